@@ -1,0 +1,40 @@
+"""Recurrent networks on sequences too long for memory.
+
+The public names load on first use, so that importing the package costs nothing and imports no JAX.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from longrnn import data, nn, stitch
+    from longrnn.api import load, plan, train
+    from longrnn.document import Document, Span
+    from longrnn.errors import LongRNNError
+    from longrnn.inference.model import Model
+    from longrnn.training.events import Plan
+
+__version__ = "0.1.0"
+__all__ = ["Document", "LongRNNError", "Model", "Plan", "Span", "data", "load", "nn", "plan", "stitch", "train"]
+
+_HOMES = {
+    "Document": "document",
+    "LongRNNError": "errors",
+    "Model": "inference.model",
+    "Plan": "training.events",
+    "Span": "document",
+    "load": "api",
+    "plan": "api",
+    "train": "api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'longrnn' has no attribute {name!r}")
+    module = importlib.import_module(f"longrnn.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

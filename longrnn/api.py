@@ -1,0 +1,118 @@
+"""`train`, `plan` and `load`. Settings and data are checked first, so that a mistake is reported before JAX loads."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from longrnn import host
+from longrnn.config import Config, Kernel
+from longrnn.data.dataset import Dataset
+from longrnn.data.spool import Spool, spool_labelled
+from longrnn.errors import LongRNNError
+from longrnn.formats.sources import Sources
+from longrnn.report.terminal import showing_progress
+from longrnn.training.events import Plan
+from longrnn.training.run_folder import RunFolder
+
+if TYPE_CHECKING:
+    from longrnn.inference.model import Model
+
+StrPath = str | os.PathLike[str]
+
+
+def train(
+    data: Sources,
+    out: StrPath,
+    *,
+    valid: Sources | None = None,
+    config: StrPath | None = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> "Model":
+    """Train a tagger in the run folder `out`, or resume the run that is there, and give its best model.
+
+    Args:
+        data: files, folders, or any iterable of `Document`s, which is read once.
+        out: a new or empty folder, or one that an earlier call with the same data and settings made.
+        valid: validation data. By default a seeded part of `data` is held out.
+        config: a TOML file of settings, which `settings` override.
+        quiet: show no plan and no progress on standard error. Warnings still go to the `longrnn` logger.
+        settings: the flags of `longrnn train`, such as `hidden_size=128`.
+    """
+    resolved = Config.of(settings, config)
+    fit(data, Path(out), valid, resolved, quiet=quiet)
+    return load(out, memory=resolved.machine.memory, kernel=resolved.machine.kernel)
+
+
+def fit(data: Sources, out: Path, valid: Sources | None, config: Config, *, quiet: bool = False) -> None:
+    """`train`, without loading the model afterwards."""
+    folder, peak_before = RunFolder(out), host.peak_bytes()
+    with showing_progress(quiet=quiet) as listener, contextlib.ExitStack() as lock:
+        folder.check(config)
+        spools = _read(data, valid, config)
+        identity = {
+            part: spool and spool.identity() for part, spool in zip(("training", "validation"), spools, strict=True)
+        }
+        # A new folder is made only when the run is known to fit.
+        if existed := folder.exists():
+            lock.enter_context(folder.locked())
+        cached = Dataset.load(folder.corpus) if folder.check(config, identity) else None
+        dataset = cached or _prepare(*spools, config)
+        del spools
+
+        from longrnn.training.run import Run
+
+        run = Run(config, dataset, peak_before)
+        if run.prepare(folder, listener):
+            if not existed:
+                lock.enter_context(folder.locked())
+                folder.check(config, identity)
+            if not cached:
+                shutil.rmtree(folder.corpus, ignore_errors=True)  # it may be of other data, and must not outlive that
+            folder.describe(config, identity)
+            if not cached:
+                dataset.save(folder.corpus)
+            run.train(folder, listener)
+
+
+def plan(
+    data: Sources,
+    out: StrPath | None = None,
+    *,
+    valid: Sources | None = None,
+    config: StrPath | None = None,
+    **settings: Any,
+) -> Plan:
+    """Check the data and plan the memory as `train` would with the same arguments, without writing anything.
+
+    If nothing fits, the plan's `fits` is false and its `advice` names settings that would.
+    """
+    resolved, peak_before = Config.of(settings, config), host.peak_bytes()
+    if out is not None:
+        RunFolder(Path(out)).check(resolved)
+    dataset = _prepare(*_read(data, valid, resolved), resolved)
+
+    from longrnn.training.checkpoints import peek
+    from longrnn.training.run import Run
+
+    return Run(resolved, dataset, peak_before).plan(None if out is None else peek(RunFolder(Path(out)).checkpoints))
+
+
+def load(path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "auto") -> "Model":
+    """The model of a run folder or a model folder. `memory` and `kernel` mean what they mean for `train`."""
+    from longrnn.inference.model import Model
+
+    return Model(path, memory=memory, kernel=kernel)
+
+
+def _read(data: Sources, valid: Sources | None, config: Config) -> tuple[Spool, Spool | None]:
+    if valid is not None and config.data.valid_fraction:
+        raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
+    return spool_labelled(data, config.reading), None if valid is None else spool_labelled(valid, config.reading)
+
+
+def _prepare(data: Spool, valid: Spool | None, config: Config) -> Dataset:
+    fraction, seed = config.data.valid_fraction, config.optimiser.seed
+    return Dataset.prepare(data, valid, fraction=fraction, ngrams=config.model.ngrams, seed=seed)

@@ -1,0 +1,66 @@
+"""The command line. Each command parses its flags, calls one function and shows the result."""
+
+import errno
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+import longrnn
+from longrnn.errors import LongRNNError, Stopped, quote
+
+COMMANDS = {
+    "demo": "Learn to label Python source, with no download.",
+    "train": "Train a tagger on labelled documents, or resume a run.",
+    "plan": "Check the data and the memory that training would take.",
+    "tag": "Label documents of any length.",
+    "eval": "Score a model on labelled documents.",
+}
+
+_USAGE = "\n".join(
+    [
+        "usage: longrnn COMMAND [ARGUMENTS]",
+        "",
+        "Recurrent networks on sequences too long for memory.",
+        "",
+        *(f"  {name:<7}{summary}" for name, summary in COMMANDS.items()),
+        "",
+        "`longrnn COMMAND --help` lists a command's flags, and `longrnn --version` gives the version.",
+    ]
+)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
+    if command in ("-h", "--help", "--version"):
+        print(f"longrnn {longrnn.__version__}" if command == "--version" else _USAGE)
+        return 0
+    if command not in COMMANDS:
+        print(f"There is no command {quote(command)}.\n\n" * bool(command) + _USAGE, file=sys.stderr)
+        return 2
+
+    from longrnn.report.terminal import showing_log
+
+    try:
+        with showing_log():
+            importlib.import_module(f"longrnn.cli.{command}").main(rest)
+            sys.stdout.flush()
+    except (LongRNNError, Stopped) as error:
+        return _fail(str(error), error.exit_status)
+    except KeyboardInterrupt:
+        return _fail("Interrupted.", 130)
+    except BrokenPipeError:  # whoever reads the output has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except MemoryError:
+        return _fail("Memory ran out. Free some, or give a smaller --memory.", 3)
+    except OSError as error:
+        advice = " Free some space, or set LONGRNN_SCRATCH to a larger disk." * (error.errno == errno.ENOSPC)
+        return _fail(f"{error.filename or 'A file'} could not be used: {error.strerror or error}.{advice}", 1)
+    return 0
+
+
+def _fail(message: str, status: int) -> int:
+    from longrnn.report.text import printable
+
+    print(printable(message), file=sys.stderr)
+    return status

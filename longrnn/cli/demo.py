@@ -1,0 +1,73 @@
+import logging
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+from rich.text import Text
+
+import longrnn
+from longrnn.cli.flags import parse
+from longrnn.demo.fragments import cut
+from longrnn.demo.stdlib import documents, source_files
+from longrnn.errors import LongRNNError
+from longrnn.report.text import console
+
+FRAGMENT = 60
+SETTINGS = {"hidden_size": 64, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}
+
+_EXCERPT_LINES = 18
+_STYLES = {
+    "string": "green",
+    "comment": "bright_black",
+    "keyword": "magenta",
+    "number": "cyan",
+    "call": "yellow",
+    "name": "blue",
+}
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Learn to label this Python's standard library, and compare whole files with fragments on files held out."""
+
+    out: Annotated[Path, tyro.conf.arg(metavar="RUN")] = Path("runs/demo")
+    """The run folder."""
+    minutes: float = 1.5
+    """How long to train."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags, files = parse(Demo, "demo", arguments), source_files()
+    if not all(files.values()):
+        raise LongRNNError(
+            "This Python has no source of its standard library, which the demo learns from. Use another."
+        )
+    logging.getLogger(__name__).info(f"Labelling {sum(map(len, files.values()))} files of the standard library.")
+    train, valid = documents(files["train"]), documents(files["valid"])
+    model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)  # type: ignore[arg-type]
+
+    out, held_out = console(), list(documents(files["test"]))
+    shown = max(held_out, key=lambda document: len(document.content))
+    out.print(f"\nFrom {shown.id}, which the model has not seen:\n")
+    out.print(_excerpt(shown.content, model.tag(shown)), soft_wrap=True)
+    out.print(Text("  ").join(Text(label, style) for label, style in _STYLES.items()))
+    whole = model.evaluate(held_out)
+    fragments = model.evaluate(fragment for document in held_out for fragment in cut(document, FRAGMENT))
+    out.print(f"\nErrors on {whole['positions']:,} held-out characters, kernel {model.kernel}:", soft_wrap=True)
+    out.print(f"  whole files             {1 - whole['accuracy']:.2%}", style="bold")
+    out.print(f"  {FRAGMENT}-character fragments  {1 - fragments['accuracy']:.2%}")
+    out.print(f"\nTry it: longrnn tag {shlex.quote(str(flags.out))} your_file.py", soft_wrap=True)
+
+
+def _excerpt(text: str, spans: list[longrnn.Span]) -> Text:
+    """The lines from the first function in the second half of the file, coloured by their predicted labels."""
+    start = text.rfind("\n", 0, max(0, text.find("def ", len(text) // 2))) + 1
+    lines = "".join(text[start:].splitlines(keepends=True)[:_EXCERPT_LINES])
+    excerpt = Text("".join(c if c.isprintable() or c == "\n" else " " for c in lines))
+    for span in spans:
+        if span.end > start and span.start < start + len(lines):
+            excerpt.stylize(_STYLES[span.label], max(0, span.start - start), span.end - start)
+    return excerpt

@@ -1,0 +1,35 @@
+import dataclasses
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+import longrnn
+from longrnn.cli.flags import TrainingFlags, parse_with_settings
+from longrnn.errors import DoesNotFitError
+from longrnn.report.tables import show_plan
+from longrnn.report.text import console
+
+
+@dataclass(frozen=True)
+class PlanFlags(TrainingFlags):
+    """Check the data, and show the memory and time that `longrnn train` would take with the same flags."""
+
+    out: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
+    """The run folder, which is only read."""
+    json: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Print one JSON object."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags, settings = parse_with_settings(PlanFlags, "plan", arguments)
+    plan = longrnn.plan(flags.inputs, flags.out, valid=flags.valid, config=flags.config, **settings)
+    if flags.json:
+        print(json.dumps(dataclasses.asdict(plan)))
+    else:
+        show_plan(console(), plan)
+    if not plan.fits:
+        raise DoesNotFitError(plan.advice)

@@ -1,0 +1,25 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import tyro
+
+from longrnn.cli.flags import parse
+from longrnn.cli.using import ModelFlags
+
+
+@dataclass(frozen=True)
+class Tag(ModelFlags):
+    """Label documents of any length, with the result of one whole pass over each."""
+
+    out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
+    """Where to write. By default standard output."""
+    to: Literal["jsonl"] | None = None
+    """The output's format."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags = parse(Tag, "tag", arguments)
+    flags.load().tag_files(
+        flags.inputs, flags.out, to=flags.to, format=flags.format, encoding=flags.encoding, window=flags.window
+    )

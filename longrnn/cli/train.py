@@ -1,0 +1,23 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from longrnn.api import fit
+from longrnn.cli.flags import TrainingFlags, parse_with_settings
+from longrnn.config import Config
+
+
+@dataclass(frozen=True, kw_only=True)
+class Train(TrainingFlags):
+    """Train a tagger on labelled documents. The same command again resumes the run."""
+
+    out: Annotated[Path, tyro.conf.arg(metavar="RUN")]
+    """The run folder."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags, settings = parse_with_settings(Train, "train", arguments)
+    fit(flags.inputs, flags.out, flags.valid, Config.of(settings, flags.config))

@@ -1,0 +1,35 @@
+"""What the commands that use a model have in common."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+import longrnn
+from longrnn.config import Format, Kernel, Machine, Reading
+
+
+@dataclass(frozen=True)
+class ModelFlags:
+    model: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="MODEL")]
+    """A run folder, or the model folder inside one."""
+    inputs: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="INPUT...")]
+    """Files or folders. - is standard input."""
+    format: Format = "auto"
+    """The files' format. auto goes by name and content."""
+    encoding: str | None = None
+    """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8."""
+    window: int | None = None
+    """Positions of a lane on the device at once. It changes memory and time, not the result."""
+    memory: str | None = None
+    """The most memory to use, such as 2GiB. By default what is free."""
+    kernel: Kernel = "auto"
+    """The LSTM's back end."""
+
+    def load(self) -> "longrnn.Model":
+        Reading(self.format, self.encoding), Machine(self.memory, self.window)  # checked before JAX loads
+        model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel)
+        logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
+        return model

@@ -1,0 +1,272 @@
+"""Every setting of a run, checked on construction. Flags, TOML keys and Python keywords share these names."""
+
+import codecs
+import dataclasses
+import difflib
+import json
+import math
+import numbers
+import os
+import tomllib
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from longrnn.errors import LongRNNError, quote
+from longrnn.sizes import parse_size
+
+Format = Literal["auto", "jsonl", "text"]
+Overlaps = Literal["error", "longest", "shortest", "first"]
+Kernel = Literal["auto", "native", "portable"]
+
+_LARGEST = 2**31 - 1
+
+
+def _number(default: Any, least: float, most: float = _LARGEST, *, above: bool = False, below: bool = False) -> Any:
+    """A field with bounds. `above` and `below` exclude the bound itself."""
+    return field(default=default, metadata={"bounds": (least, most, above, below)})
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+class _Checked:
+    def __post_init__(self: Any) -> None:
+        for spec in dataclasses.fields(self):
+            value = _typed(spec.name, getattr(self, spec.name), spec.type)
+            if "bounds" in spec.metadata and isinstance(value, int | float):
+                _check_bounds(spec.name, value, *spec.metadata["bounds"])
+            object.__setattr__(self, spec.name, value)
+
+
+def _typed(name: str, value: Any, kind: Any) -> Any:
+    """`value` as a plain value of type `kind`. NumPy's numbers pass, and `True` is not a number."""
+    options = (kind,) if typing.get_origin(kind) is Literal else typing.get_args(kind) or (kind,)
+    words = [word for option in options for word in typing.get_args(option)]
+    if isinstance(value, bool) or value is None:
+        if type(value) in options:
+            return value
+    elif isinstance(value, str):
+        if str in options or value in words:
+            return value
+    elif isinstance(value, numbers.Integral) and int in options:
+        return int(value)
+    elif isinstance(value, numbers.Real) and float in options and abs(value) < math.inf:
+        return float(value)
+    nouns = {int: "a whole number", float: "a finite number", bool: "true or false", str: "text"}
+    expected = [nouns[option] for option in options if option in nouns] + words
+    raise LongRNNError(f"{flag(name)} is {quote(value)}. It must be {' or '.join(expected)}.")
+
+
+def _check_bounds(name: str, value: float, least: float, most: float, above: bool, below: bool) -> None:
+    if value < least or (above and value == least):
+        raise LongRNNError(f"{flag(name)} is {value}. It must be {'above' if above else 'at least'} {least:,}.")
+    if value > most or (below and value == most):
+        raise LongRNNError(f"{flag(name)} is {value}. It must be {'below' if below else 'at most'} {most:,}.")
+
+
+@dataclass(frozen=True)
+class Reading(_Checked):
+    """How files are read."""
+
+    format: Format = "auto"
+    """The files' format. auto goes by name and content."""
+    encoding: str | None = None
+    """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8."""
+    overlaps: Overlaps = "error"
+    """Which of two overlapping spans to keep: the longest, the shortest, or the first listed."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "a".encode(codecs.lookup(self.encoding or "utf-8").name)
+        except (LookupError, ValueError):
+            raise LongRNNError(f"--encoding is {quote(self.encoding)}, which is unknown. Try cp1252.") from None
+
+
+@dataclass(frozen=True)
+class Data(_Checked):
+    """What is learned from."""
+
+    task: Literal["tag"] = "tag"
+    """What the model does: tag labels spans."""
+    unit: Literal["char"] = "char"
+    """What a position is: char is a Unicode code point."""
+    valid_fraction: float | None = _number(None, 0, 1, below=True)
+    """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 positions."""
+
+
+@dataclass(frozen=True)
+class Architecture(_Checked):
+    """The network."""
+
+    hidden_size: int = _number(128, 1, 1 << 20)
+    """Units in each layer and direction."""
+    layers: int = _number(1, 1, 64)
+    """Recurrent layers."""
+    embed_size: int = _number(32, 1, 1 << 20)
+    """Width of the embedding of a position, and of each n-gram."""
+    ngrams: int = _number(1, 1, 8)
+    """Also embed the n-grams up to this length that end at each position. 1 is single positions only."""
+    cell: Literal["lstm", "gru"] = "lstm"
+    """The recurrent cell. Only lstm has a tuned kernel."""
+    bidirectional: bool = True
+    """Read in both directions."""
+    dropout: float = _number(0.1, 0, 1, below=True)
+    """Share of each layer's outputs dropped in training, and of the embeddings when --ngrams is above 1."""
+    forget_bias: float = _number(1.0, -100, 100)
+    """The initial bias of the gate that keeps the state. Higher remembers longer at first."""
+
+
+@dataclass(frozen=True)
+class Batches(_Checked):
+    """What one update sees."""
+
+    batch_size: int = _number(32, 1, 1 << 16)
+    """Lanes in an update. With --bptt full, documents in an update."""
+    bptt: int | Literal["full"] | None = _number(None, 1)
+    """Positions of a lane that an update's gradient flows through. By default 128, or full with --batch-tokens."""
+    batch_tokens: int | None = _number(None, 1)
+    """Fill each update with whole documents up to this many positions."""
+    piece_length: int | None = _number(None, 1, 1 << 62)
+    """Longer documents are cut into shuffled pieces of this many positions. By default 16 bptt lengths."""
+    lookahead: int = _number(8, 0, 4096)
+    """Updates served by one look-ahead pass. With 0 the backward direction starts afresh in each update."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.bptt is None:
+            object.__setattr__(self, "bptt", "full" if self.batch_tokens else 128)
+        if self.bptt == "full" and self.piece_length:
+            raise LongRNNError(f"--piece-length is {self.piece_length}, but --bptt full cuts no document. Drop one.")
+        if isinstance(self.bptt, int):
+            if self.batch_tokens:
+                raise LongRNNError(f"--batch-tokens takes whole documents, but --bptt is {self.bptt}. Use --bptt full.")
+            object.__setattr__(self, "piece_length", self.piece_length or 16 * self.bptt)
+
+
+@dataclass(frozen=True)
+class Machine(_Checked):
+    """How the machine is used. These change memory and time, never the result beyond rounding."""
+
+    memory: str | int | None = None
+    """The most memory to use, such as 2GiB: the accelerator's or, on a CPU, the process's. By default what is free."""
+    window: int | None = _number(None, 1)
+    """Positions of a lane on the device at once. By default the fastest that fits."""
+    remat: Literal["auto", "on", "off"] = "auto"
+    """Recompute activations inside a window instead of keeping them."""
+    kernel: Kernel = "auto"
+    """The LSTM's back end. auto is native C++ on a CPU with a compiler, and otherwise portable JAX."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.memory is not None:
+            parse_size(self.memory)
+
+
+@dataclass(frozen=True)
+class Optimiser(_Checked):
+    """How the weights move."""
+
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    """The update rule."""
+    lr: float = _number(0.01, 0, above=True)
+    """The peak learning rate."""
+    warmup_steps: int = _number(20, 0)
+    """Steps over which the learning rate rises to its peak."""
+    decay_steps: int | None = _number(None, 1)
+    """The step at which a cosine decay ends. By default the rate falls slowly and without end."""
+    weight_decay: float = _number(0.01, 0)
+    """Decoupled weight decay, for matrices only."""
+    clip_norm: float = _number(1.0, 0)
+    """The largest global norm of a gradient. 0 turns clipping off."""
+    seed: int = _number(0, 0, 2**32 - 1)
+    """Seeds the weights, the validation split, the order of the data and dropout."""
+
+
+@dataclass(frozen=True)
+class Stopping(_Checked):
+    """When to stop, score and save. Any of the first four replaces the default limits."""
+
+    steps: int | None = _number(None, 1)
+    """Stop after this many updates."""
+    epochs: int | None = _number(None, 1)
+    """Stop after this many passes over the data."""
+    minutes: float | None = _number(None, 0, above=True)
+    """Stop after this many minutes of training, summed over resumes."""
+    patience: int | None = _number(None, 1)
+    """Stop after this many validations without a better one."""
+    metric: Literal["f1", "accuracy", "loss"] = "f1"
+    """What makes a validation better. A tie goes to the lower loss."""
+    eval_every: int | None = _number(None, 1)
+    """Steps between validations. By default set from the size of the data."""
+    save_every: int | None = _number(None, 1)
+    """Steps between checkpoints. By default at each validation, and every five minutes."""
+
+
+@dataclass(frozen=True)
+class Config:
+    reading: Reading = Reading()
+    data: Data = Data()
+    model: Architecture = Architecture()
+    batches: Batches = Batches()
+    machine: Machine = Machine()
+    optimiser: Optimiser = Optimiser()
+    stopping: Stopping = Stopping()
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Self:
+        """The defaults, overridden by a TOML file, overridden by `settings`."""
+        merged = {**(read_toml(Path(file)) if file is not None else {}), **settings}
+        groups: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
+        for name, value in merged.items():
+            groups[_group_of(name)][name] = value
+        return cls(**{group: kind(**groups[group]) for group, kind in GROUPS.items()})
+
+    def flat(self, *groups: str) -> dict[str, Any]:
+        """The settings of the named groups, or of all."""
+        return {k: v for group in groups or GROUPS for k, v in dataclasses.asdict(getattr(self, group)).items()}
+
+    def toml(self) -> str:
+        return "".join(f"{name} = {json.dumps(value)}\n" for name, value in self.flat().items() if value is not None)
+
+
+GROUPS: dict[str, Any] = {spec.name: spec.type for spec in dataclasses.fields(Config)}
+_HOMES = {spec.name: group for group, kind in GROUPS.items() for spec in dataclasses.fields(kind)}
+
+
+def _group_of(name: str) -> str:
+    if name not in _HOMES:
+        close = difflib.get_close_matches(name, _HOMES, n=1)
+        advice = f"Did you mean {close[0]}?" if close else "`longrnn train --help` lists them."
+        raise LongRNNError(f"There is no setting {quote(name)}. {advice}")
+    return _HOMES[name]
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    """The settings in a flat TOML file, each checked by itself so that an error can name its line."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
+    except OSError as error:
+        raise LongRNNError(f"{path}: {error.strerror}. Check the path given to --config.") from None
+    except ValueError as error:
+        raise LongRNNError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    settings: dict[str, Any] = {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        try:
+            if isinstance(value, dict):
+                raise LongRNNError(f"[{key}] is a table. Put all settings at the top level.")
+            if name in settings:
+                raise LongRNNError(f"{name} is set twice. Keep one.")
+            GROUPS[_group_of(name)](**{name: value})
+        except LongRNNError as error:
+            keys = [line.split("=")[0].strip(" \t[]\"'") for line in text.split("\n")]
+            line = f", line {keys.index(key) + 1}" if key in keys else ""
+            raise LongRNNError(f"{path}{line}: {error}") from None
+        settings[name] = value
+    return settings

@@ -1,0 +1,106 @@
+"""Code points to ids, with the ids of the n-grams that end at each position beside them.
+
+All ids index one embedding table: unknown, the characters, an unknown for each n-gram length, and the n-grams. An
+n-gram is known by its hash, among so many buckets that collisions are rare, and only if training saw it twice.
+"""
+
+import functools
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from longrnn.data.column import CHUNK
+from longrnn.data.hashing import mix
+from longrnn.data.spool import Spool
+
+UNKNOWN = 0
+MAX_NGRAMS = 100_000
+_BUCKETS = 1 << 22
+
+
+@dataclass(frozen=True, eq=False)
+class Alphabet:
+    codes: np.ndarray
+    """The known code points. The id of `codes[i]` is `i + 1`."""
+    order: int = 1
+    """The length of the longest n-gram."""
+    ngrams: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
+    """The known n-grams' buckets, in the order of their ids."""
+
+    @property
+    def symbols(self) -> list[str | None]:
+        return [None, *map(chr, self.codes.tolist())]
+
+    @property
+    def size(self) -> int:
+        return len(self.codes) + self.order + len(self.ngrams)
+
+    @property
+    def unknown_ids(self) -> np.ndarray:
+        """The unknown id for each n-gram length."""
+        return np.r_[UNKNOWN, len(self.codes) + np.arange(1, self.order)]
+
+    def encode(self, spool: Spool) -> Iterator[np.ndarray]:
+        """Chunks of ids `[position, order]`."""
+        for codes, buckets in _chunks(spool, self.order):
+            ids = [self._code_ids.take(codes, mode="clip")]
+            for unknown, bucket in zip(self.unknown_ids[1:], buckets, strict=True):
+                known = self._bucket_ids[bucket]
+                ids.append(np.where(known, known, unknown))
+            yield np.stack(ids, axis=1)
+
+    @functools.cached_property
+    def _code_ids(self) -> np.ndarray:
+        table = np.zeros(self.codes.max(initial=0) + 2, np.int32)  # every higher code point is clipped to the last
+        table[self.codes] = np.arange(1, len(self.codes) + 1)
+        return table
+
+    @functools.cached_property
+    def _bucket_ids(self) -> np.ndarray:
+        table = np.zeros(_BUCKETS, np.int32)
+        table[self.ngrams] = np.arange(self.size - len(self.ngrams), self.size)
+        return table
+
+
+def fit_alphabet(spool: Spool, order: int) -> tuple[Alphabet, np.ndarray]:
+    """The alphabet of the training data, and for each id how often training should hide it as unknown.
+
+    Rare ids are hidden most, since they are most like what will be unseen. Common characters are hidden now and then
+    too, so that the unknown id is taught even by four bases.
+    """
+    code_counts = np.zeros(sys.maxunicode + 1, np.int64)
+    bucket_counts = np.zeros(_BUCKETS if order > 1 else 0, np.float32)  # stops rising at 2**24, which is common enough
+    for codes, buckets in _chunks(spool, order):
+        counts = np.bincount(codes)
+        code_counts[: len(counts)] += counts
+        for bucket in buckets:
+            seen, counts = np.unique(bucket, return_counts=True)
+            bucket_counts[seen] += counts
+    codes, ngrams = np.flatnonzero(code_counts), np.flatnonzero(bucket_counts >= 2)
+    ngrams = np.sort(ngrams[np.argsort(-bucket_counts[ngrams], kind="stable")[:MAX_NGRAMS]])
+    hide_codes = np.maximum(0.25 / (0.25 + code_counts[codes]), 5e-4)
+    hide_ngrams = 1 - 0.8 * bucket_counts[ngrams] / (bucket_counts[ngrams] + 2)
+    hide = np.r_[0, hide_codes, np.zeros(order - 1), hide_ngrams].astype(np.float32)
+    return Alphabet(codes, order, ngrams.astype(np.int32)), hide
+
+
+def _chunks(spool: Spool, order: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+    """Code points, and the buckets of their n-grams from length 2 up. N-grams cross chunks but not documents."""
+    for start in range(0, spool.positions, CHUNK):
+        codes = spool.symbols.read(start, start + CHUNK)
+        buckets = []
+        if order > 1:
+            stop = start + len(codes)
+            first = spool.offsets.search(start + 1) - 1
+            origins = spool.offsets.read(first, spool.offsets.search(stop))
+            positions = np.arange(start, stop)
+            depth = positions - origins[np.searchsorted(origins, positions, "right") - 1]
+            before = spool.symbols.read(max(0, start - order), start)
+            extended = np.r_[np.zeros(order - len(before), np.int64), before, codes]
+            state = mix(codes)
+            for back in range(1, order):
+                state = mix(state, np.where(depth >= back, extended[order - back : -back], -1))
+                buckets.append((state % np.uint64(_BUCKETS)).astype(np.int32))
+        yield codes, buckets

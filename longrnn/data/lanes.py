@@ -1,0 +1,78 @@
+"""Training batches whose lanes continue from one step to the next."""
+
+from typing import Literal
+
+import numpy as np
+
+from longrnn.config import Architecture, Batches, Optimiser, Overlaps, Reading
+from longrnn.data.dataset import Dataset
+from longrnn.data.order import Order
+from longrnn.data.packing import spread
+from longrnn.data.spool import spool_labelled
+from longrnn.data.tiles import Batch, Noise, Tile
+from longrnn.errors import LongRNNError
+from longrnn.formats.sources import Sources
+
+
+class Lanes:
+    """Labelled documents, encoded on disk and served as batches. `batch(step)` is a pure function of seed and step.
+
+    Documents are shuffled and packed end to end. Lane i of one batch continues lane i of the batch before, and flags
+    mark where to reset each direction's carry. Every position comes exactly once an epoch. With `bptt="full"` a batch
+    is whole documents, and nothing continues. The settings mean what they mean for `longrnn.train`.
+    """
+
+    def __init__(
+        self,
+        data: Sources | Dataset,
+        *,
+        batch_size: int = 32,
+        bptt: int | Literal["full"] | None = None,
+        batch_tokens: int | None = None,
+        piece_length: int | None = None,
+        ngrams: int = 1,
+        overlaps: Overlaps = "error",
+        seed: int = 0,
+    ) -> None:
+        self._batches = Batches(batch_size, bptt, batch_tokens, piece_length)
+        self._seed = Optimiser(seed=seed).seed
+        if not isinstance(data, Dataset):
+            order = Architecture(ngrams=ngrams).ngrams
+            spool = spool_labelled(data, Reading(overlaps=overlaps))
+            data = Dataset.prepare(spool, None, fraction=0, ngrams=order, seed=seed)
+        self._data = data
+        self._order = Order(data.train, self._batches, self._seed)
+        self._tile: tuple[int, Tile] | None = None
+        self.alphabet: list[str | None] = data.alphabet.symbols
+        """The character of each id. Id 0, None, stands for unknown characters."""
+        self.id_count: int = data.alphabet.size
+        """The rows that an embedding needs, n-grams included."""
+        self.classes: list[str] = data.scheme.classes
+        """The name of each target."""
+        self.steps_per_epoch: int = self._order.round(0).steps * self._order.rounds_per_epoch
+        """Approximate with `batch_tokens`, or for a very large corpus. `epoch` is exact."""
+
+    def epoch(self, step: int) -> int:
+        """How many epochs are complete when `step` begins."""
+        return self._order.locate(step)[0] // self._order.rounds_per_epoch
+
+    def batch(self, step: int) -> Batch:
+        if step < 0:
+            raise LongRNNError(f"The step is {step}. Steps count from 0.")
+        bptt, lanes = self._batches.bptt, self._batches.batch_size
+        if not isinstance(bptt, int):
+            return Batch.of(self._data.train, spread(*self._documents(step), lanes), self._noise(step))
+        number, index = self._order.locate(step)
+        if self._tile is None or self._tile[0] != number:
+            starts, lengths, steps, _ = self._order.round(number)
+            self._tile = number, Tile(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
+        return Batch(self._data.train, self._tile[1], index * bptt, (index + 1) * bptt, range(lanes), self._noise(step))
+
+    def _documents(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        number, index = self._order.locate(step)
+        starts, lengths, _, edges = self._order.round(number)
+        assert edges is not None
+        return starts[edges[index] : edges[index + 1]], lengths[edges[index] : edges[index + 1]]
+
+    def _noise(self, step: int) -> Noise:
+        return Noise(self._seed, step, self._data.hide, self._data.alphabet.unknown_ids)

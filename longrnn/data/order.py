@@ -1,0 +1,76 @@
+"""The order in which training meets the corpus: a pure function of the seed, in bounded memory.
+
+An epoch cuts long documents into pieces, at other places each time, and shuffles the pieces. So that the shuffle's
+memory does not grow with the corpus, an epoch of many pieces goes in several rounds, each of every k-th piece.
+"""
+
+import bisect
+from typing import NamedTuple
+
+import numpy as np
+
+from longrnn.config import Batches
+from longrnn.data.corpus import Corpus
+from longrnn.data.hashing import mix
+
+PIECES_IN_A_ROUND = 1 << 18
+
+
+class Round(NamedTuple):
+    """Shuffled pieces. Whole documents are grouped into updates: update i is pieces `edges[i]` to `edges[i + 1]`."""
+
+    starts: np.ndarray
+    lengths: np.ndarray
+    steps: int
+    edges: np.ndarray | None
+
+
+class Order:
+    def __init__(self, corpus: Corpus, batches: Batches, seed: int) -> None:
+        self._corpus, self._batches, self._seed = corpus, batches, seed
+        # Every epoch has at least this many pieces, so no round is empty.
+        pieces = sum(int((-(-n // (batches.piece_length or 1 << 62))).sum()) for _, n in corpus.extents())
+        self.rounds_per_epoch = -(-pieces // PIECES_IN_A_ROUND)
+        self._first_steps = [0]
+        self._latest = 0, self._shuffle(0)
+
+    def locate(self, step: int) -> tuple[int, int]:
+        """The round that `step` is in, and how many steps of that round come before it."""
+        while self._first_steps[-1] <= step:
+            self._first_steps.append(self._first_steps[-1] + self.round(len(self._first_steps) - 1).steps)
+        number = bisect.bisect_right(self._first_steps, step) - 1
+        return number, step - self._first_steps[number]
+
+    def round(self, number: int) -> Round:
+        if self._latest[0] != number:
+            self._latest = number, self._shuffle(number)
+        return self._latest[1]
+
+    def _shuffle(self, number: int) -> Round:
+        starts, lengths = self._pieces(*divmod(number, self.rounds_per_epoch))
+        shuffled = np.argsort(mix(self._seed, number, starts), kind="stable")
+        starts, lengths, batches = starts[shuffled], lengths[shuffled], self._batches
+        if isinstance(batches.bptt, int):
+            return Round(starts, lengths, -(-int(lengths.sum()) // (batches.batch_size * batches.bptt)), None)
+        if batches.batch_tokens:
+            sums, edges = np.r_[0, np.cumsum(lengths)], [0]
+            while (last := edges[-1]) < len(lengths):  # a document longer than the limit is an update by itself
+                edges.append(max(last + 1, int(sums.searchsorted(sums[last] + batches.batch_tokens, "right")) - 1))
+        else:
+            edges = [*range(0, len(lengths), batches.batch_size), len(lengths)]
+        return Round(starts, lengths, len(edges) - 1, np.array(edges))
+
+    def _pieces(self, epoch: int, part: int) -> tuple[np.ndarray, np.ndarray]:
+        size, seen, found = self._batches.piece_length or 1 << 62, 0, []
+        for starts, lengths in self._corpus.extents():
+            # The first piece of a long document is `shift` positions short.
+            shifts = np.where(lengths > size, mix(self._seed, epoch, starts, 1) % np.uint64(size), 0).astype(np.int64)
+            counts = -(-(lengths + shifts) // size)
+            sums = np.cumsum(counts)
+            wanted = np.arange((part - seen) % self.rounds_per_epoch, sums[-1], self.rounds_per_epoch)
+            document = sums.searchsorted(wanted, "right")
+            begins = (wanted - (sums - counts)[document]) * size - shifts[document]
+            begins, ends = begins.clip(0), np.minimum(begins + size, lengths[document])
+            found.append((starts[document] + begins, ends - begins))
+            seen += int(sums[-1])
+        return np.concatenate([starts for starts, _ in found]), np.concatenate([lengths for _, lengths in found])

@@ -1,0 +1,146 @@
+"""Stretches of a corpus laid out in lanes, and the windows that are read from them."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from longrnn import allocator
+from longrnn.data.corpus import Corpus
+from longrnn.data.hashing import mix, uniform
+from longrnn.errors import LongRNNError
+
+
+class Window(NamedTuple):
+    """What the device sees at once. Every array starts with `[position, lane]`, so a slice of a window is a window."""
+
+    ids: Any
+    """int32 `[position, lane, n-gram length]`"""
+    starts: Any
+    """Where a document or piece begins: reset the forward carry."""
+    ends: Any
+    """Where one ends: reset the backward carry."""
+    targets: Any = None
+    """int32 classes."""
+    weights: Any = None
+    """float32: 1 where the position counts in the loss, 0 for padding."""
+    noise: Any = None
+    """uint32 random bits from which dropout draws, in training only."""
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Run i is `lengths[i]` positions of the corpus from `sources[i]`. It is placed at `begins[i]`, counted along the
+    lanes as if they lay end to end. A run's edges and a lane's edges reset both carries."""
+
+    lanes: int
+    length: int
+    begins: np.ndarray
+    sources: np.ndarray
+    lengths: np.ndarray
+
+    def locate(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The corpus position of each `[position, lane]`, or -1 for padding, and the flags for starts and ends."""
+        offsets = np.arange(start, stop)
+        flat = np.array(lanes)[:, None] * self.length + offsets
+        run = np.searchsorted(self.begins, flat, "right") - 1
+        depth = flat - self.begins[run]
+        left = self.lengths[run] - depth
+        padding = (left <= 0) | (offsets >= self.length)
+        starts, ends = padding | (depth == 0) | (offsets == 0), padding | (left == 1) | (offsets == self.length - 1)
+        return np.where(padding, -1, self.sources[run] + depth).T, starts.T.copy(), ends.T.copy()
+
+    def count(self, start: int, stop: int, lanes: range) -> int:
+        """How many of those are not padding."""
+        flat = np.array(lanes) * self.length + np.array([[start], [stop]]).clip(max=self.length)
+        run = np.searchsorted(self.begins, flat, "right") - 1
+        filled = self._filled[run] + np.minimum(flat - self.begins[run], self.lengths[run])
+        return int((filled[1] - filled[0]).sum())
+
+    @functools.cached_property
+    def _filled(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+
+class Noise(NamedTuple):
+    """Training's randomness. It follows the corpus position, so no window, lane split or packing can change it."""
+
+    seed: int
+    step: int
+    hide: np.ndarray
+    """For each id, how often it is replaced by the unknown id."""
+    unknown_ids: np.ndarray
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Positions `[start, stop)` of some lanes. Nothing is read from disk until a window is asked for."""
+
+    corpus: Corpus
+    tile: Tile
+    start: int
+    stop: int
+    lanes: range
+    noise: Noise | None = None
+
+    @classmethod
+    def of(cls, corpus: Corpus, tile: Tile, noise: Noise | None = None) -> Self:
+        return cls(corpus, tile, 0, tile.length, range(tile.lanes), noise)
+
+    @property
+    def count(self) -> int:
+        """The positions that are not padding. Divide a summed loss by this."""
+        return self.tile.count(self.start, self.stop, self.lanes)
+
+    def positions(self) -> np.ndarray:
+        """The corpus position of each `[position, lane]`, or -1 for padding."""
+        return self.tile.locate(self.start, self.stop, self.lanes)[0]
+
+    def read(self) -> Window:
+        """The whole batch as one window."""
+        allocator.check()  # here, since every program's input comes this way
+        positions, starts, ends = self.tile.locate(self.start, self.stop, self.lanes)
+        window = Window(self.corpus.ids.take(positions).astype(np.int32), starts, ends)
+        if self.corpus.targets is not None:
+            targets = self.corpus.targets.take(positions).astype(np.int32)
+            weights = (positions >= 0) & (targets >= 0)
+            window = window._replace(targets=targets.clip(0), weights=weights.astype(np.float32))
+        if noise := self.noise:
+            bits = np.ascontiguousarray(mix(noise.seed, noise.step, positions))
+            hidden = uniform(bits[..., None], np.arange(len(noise.unknown_ids))) < noise.hide[window.ids]
+            ids = np.where(hidden, noise.unknown_ids, window.ids).astype(np.int32)
+            window = window._replace(ids=ids, noise=bits.astype(np.uint32))
+        return window
+
+    def windows(self, size: int) -> "Windows":
+        """The batch in windows of `size` positions, each read when it is indexed. The last may be shorter."""
+        return Windows([self], size)
+
+    def split(self, lanes: int) -> list[Self]:
+        """The batch in groups of at most `lanes` lanes."""
+        return [dataclasses.replace(self, lanes=self.lanes[at : at + lanes]) for at in range(0, len(self.lanes), lanes)]
+
+
+class Windows(Sequence[Window]):
+    """Consecutive batches of one length, each cut into `per_batch` windows."""
+
+    def __init__(self, batches: Sequence[Batch], size: int) -> None:
+        if size < 1:
+            raise LongRNNError(f"The window is {size}. It must be at least 1.")
+        self._batches, self._size = batches, size
+        self.per_batch = -((batches[0].start - batches[0].stop) // size)
+
+    def __len__(self) -> int:
+        return len(self._batches) * self.per_batch
+
+    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
+        return self.part(index).read()
+
+    def part(self, index: int) -> Batch:
+        number, window = divmod(range(len(self))[index], self.per_batch)
+        batch = self._batches[number]
+        start = batch.start + window * self._size
+        return dataclasses.replace(batch, start=start, stop=min(start + self._size, batch.stop))

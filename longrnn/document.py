@@ -1,0 +1,28 @@
+"""Documents and spans, as users give and get them."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """The labelled range `[start, end)` of a document, counted in code points.
+
+    A predicted span has a `score`, the mean probability of its classes. Comparisons ignore it, so that a prediction
+    equals the gold span that it found.
+    """
+
+    start: int
+    end: int
+    label: str
+    score: float | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    """One sequence of any length. `spans=[]` says that nothing is there; `spans=None`, that nobody has looked."""
+
+    content: str
+    spans: Sequence[Span] | None = None
+    _: KW_ONLY
+    id: str | int | None = None

@@ -1,0 +1,36 @@
+"""The errors that a user can mend. Anything else that is raised is a fault in longrnn."""
+
+import reprlib
+
+
+class LongRNNError(Exception):
+    """A mistake in data, settings or files. The message gives the place, the value and a way forward."""
+
+    exit_status = 2
+
+
+class DoesNotFitError(LongRNNError):
+    """The work needs more memory than it may use."""
+
+    exit_status = 3
+
+
+class RunError(LongRNNError):
+    """The input was sound but the work failed: training diverged, say, or a disk is full."""
+
+    exit_status = 1
+
+
+class Stopped(KeyboardInterrupt):
+    """A signal ended training, after a checkpoint was saved."""
+
+    def __init__(self, signal_number: int, step: int) -> None:
+        super().__init__(f"Stopped and saved at step {step:,}. Run the same command again to go on.")
+        self.exit_status = 128 + signal_number
+
+
+def quote(value: object) -> str:
+    """A user's value as it stands in a message: quoted, escaped and of bounded length."""
+    short = reprlib.Repr()
+    short.maxstring = short.maxother = 60
+    return short.repr(value)

@@ -1,0 +1,118 @@
+"""Files that appear whole or not at all, and scratch space on real disk."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from longrnn.errors import LongRNNError, quote
+
+RUN_FILE = "run.json"
+"""Marks a run folder, which is never read as data."""
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write to a hidden file beside `path`, which takes its place once it is complete and on disk."""
+    path = path.resolve()  # so that a link keeps pointing at the result
+    partial = path.with_name(f".{path.name[:200]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Fill a hidden folder beside `path`, which then takes its place. Only one process may do this at a time."""
+    partial, previous = path.with_name(f".{path.name}.partial"), previous_folder(path)
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        yield partial
+        sync_tree(partial)
+        if path.exists():
+            shutil.rmtree(previous, ignore_errors=True)
+            path.rename(previous)
+        partial.rename(path)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def previous_folder(path: Path) -> Path:
+    """Where the old folder is between the two renames of `replacing_folder`, and stays if the process dies there."""
+    return path.with_name(f".{path.name}.previous")
+
+
+def sync_tree(folder: Path) -> None:
+    for path in [*folder.rglob("*"), folder]:
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=1).encode() + b"\n")
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """A JSON object that longrnn stored, in format `version` or an earlier one."""
+    try:
+        stored = json.loads(path.read_bytes())
+        found = stored["format_version"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise LongRNNError(f"{path} is damaged or is not longrnn's ({error}). Restore it from a copy.") from None
+    if type(found) is not int or not 1 <= found <= version:
+        raise LongRNNError(
+            f"{path} has format version {quote(found)}, and this release reads up to {version}. Upgrade longrnn."
+        )
+    return stored
+
+
+def scratch_file() -> IO[bytes]:
+    """A file without a name, so that it is gone however the process ends."""
+    named = os.environ.get("LONGRNN_SCRATCH")
+    folder = named or _disk_folder(tempfile.gettempdir())
+    try:
+        return tempfile.TemporaryFile(dir=folder, buffering=0)
+    except OSError as error:
+        raise LongRNNError(f"Cannot write in {folder}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
+
+
+@functools.cache
+def _disk_folder(preferred: str) -> str:
+    """Many systems keep /tmp in memory, where a spill would save nothing."""
+    folders = (preferred, "/var/tmp", os.path.expanduser("~"))  # noqa: PTH111, as Path.home() raises without a home
+    return next((f for f in folders if os.access(f, os.W_OK) and not _in_memory(Path(f).resolve())), preferred)
+
+
+def _in_memory(folder: Path) -> bool:
+    try:
+        mounts = re.findall(r"^\S+ (\S+) (\S+)", Path("/proc/mounts").read_text(errors="replace"), re.MULTILINE)
+    except OSError:
+        return False
+    kinds = {Path(point): kind for point, kind in mounts}
+    return next((kinds[p] for p in (folder, *folder.parents) if p in kinds), "") in ("tmpfs", "ramfs")

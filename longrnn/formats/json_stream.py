@@ -1,0 +1,124 @@
+"""A cursor over JSON text that arrives in chunks, for records too long to hold."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from longrnn.errors import LongRNNError
+
+LIMIT = 1 << 20
+"""The most characters that are parsed at once. Strings and arrays that are streamed may be any length."""
+
+_STRING_BODY = re.compile(r'(?:[^"\\]+|\\u.{4}|\\[^u])*+', re.DOTALL)
+_SPACE = re.compile(r"[ \t\r]*")
+_DECODER = json.JSONDecoder()
+
+
+class Cursor:
+    def __init__(self, chunks: Iterator[str], name: str) -> None:
+        self._chunks, self._name = chunks, name
+        self._text, self._at, self._line = "", 0, 0
+
+    @property
+    def place(self) -> str:
+        return f"{self._name}, line {self._line}"
+
+    def lines(self) -> Iterator[str | None]:
+        """Each line, or None for one longer than `LIMIT`, which the caller must then read through this cursor."""
+        while self._at < len(self._text) or self._fill():
+            self._line += 1
+            end = self._text.find("\n", self._at, self._at + LIMIT)
+            if end < 0 and self._fill():
+                end = self._text.find("\n", self._at, self._at + LIMIT)
+            if end < 0 and len(self._text) - self._at >= LIMIT:
+                yield None
+                if self.peek():
+                    self._expect("\n")
+            else:
+                start, self._at = self._at, end + 1 if end >= 0 else len(self._text)
+                yield self._text[start : self._at]
+
+    def peek(self) -> str:
+        """The next character that is not a blank, or nothing at the end of the file."""
+        while True:
+            self._at = _end(_SPACE, self._text, self._at)
+            if self._at < len(self._text) or not self._fill():
+                return self._text[self._at : self._at + 1]
+
+    def value(self) -> Any:
+        self.peek()
+        if len(self._text) - self._at < LIMIT:
+            self._fill()
+        try:
+            value, self._at = _DECODER.raw_decode(self._text, self._at)
+        except (ValueError, RecursionError):
+            raise self._broken(
+                f"a value of at most {LIMIT:,} characters (only text and arrays may be longer)"
+            ) from None
+        return value
+
+    def keys(self) -> Iterator[str]:
+        """An object's keys. The caller reads each value."""
+        for _ in self._members("{", "}"):
+            if self.peek() != '"':
+                raise self._broken("a key")
+            key = self.value()
+            self._expect(":")
+            yield key
+
+    def items(self) -> Iterator[Any]:
+        for _ in self._members("[", "]"):
+            yield self.value()
+
+    def string(self) -> Iterator[str]:
+        """A string, in parts."""
+        self._expect('"')
+        while True:
+            more = self._fill()
+            end = _end(_STRING_BODY, self._text, self._at)
+            closed = self._text[end : end + 1] == '"'
+            try:
+                part = json.loads(f'"{self._text[self._at : end]}"')
+            except ValueError:
+                raise self._broken("a string with valid escapes and no raw control characters") from None
+            if not closed and "\ud800" <= part[-1:] <= "\udbff":  # its other half may be in the next chunk
+                part, end = part[:-1], end - len(r"\ud800")
+            if not closed and not more and end == self._at:
+                raise self._broken("the end of a string")
+            self._at = end + closed
+            yield part
+            if closed:
+                return
+
+    def _members(self, opening: str, closing: str) -> Iterator[None]:
+        self._expect(opening)
+        if self.peek() != closing:
+            yield
+            while self.peek() == ",":
+                self._at += 1
+                yield
+        self._expect(closing)
+
+    def _expect(self, character: str) -> None:
+        if self.peek() != character:
+            raise self._broken(repr(character))
+        self._at += 1
+
+    def _broken(self, expected: str) -> LongRNNError:
+        return LongRNNError(f"{self.place}: broken JSON: expected {expected}. Each line must be one JSON object.")
+
+    def _fill(self) -> bool:
+        """Read until twice `LIMIT` lies ahead, so that refills are rare. Says whether anything was added."""
+        added, size = [], len(self._text) - self._at
+        while size < 2 * LIMIT and (chunk := next(self._chunks, "")):
+            added.append(chunk)
+            size += len(chunk)
+        if added:
+            self._text, self._at = "".join([self._text[self._at :], *added]), 0
+        return bool(added)
+
+
+def _end(pattern: re.Pattern[str], text: str, start: int) -> int:
+    match = pattern.match(text, start)
+    return match.end() if match else start

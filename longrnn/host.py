@@ -1,0 +1,56 @@
+"""This process's memory, and how much more it may have."""
+
+import os
+import re
+import resource
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def resident_bytes() -> int:
+    """What the process holds now. Where the system does not say, the most that it has held."""
+    pages = _read(Path("/proc/self/statm")).split()
+    return int(pages[1]) * resource.getpagesize() if pages else peak_bytes()
+
+
+def peak_bytes() -> int:
+    # On Linux, getrusage would include the peak of the parent that this process was forked from.
+    usage = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return _numbers(Path("/proc/self/status")).get("VmHWM", 0) * 1024 or usage
+
+
+def free_bytes(root: Path = Path("/")) -> int:
+    """The least of what the machine has available and what each enclosing control group still allows."""
+    available = _numbers(root / "proc/meminfo").get("MemAvailable", 0) * 1024
+    installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return max(0, min([available or installed // 2, *_cgroup_room(root)]))
+
+
+def _cgroup_room(root: Path) -> Iterator[int]:
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        # A container may see its own group at the mount's root, under a path that names it from outside.
+        group = Path(path.lstrip("/"))
+        for part in (group, *group.parents):
+            folder = root / "sys/fs/cgroup" / controllers / part
+            stat = _numbers(folder / "memory.stat")
+            if controllers:  # version 1
+                limit, usage = str(stat.get("hierarchical_memory_limit", "")), _read(folder / "memory.usage_in_bytes")
+            else:
+                limit, usage = _read(folder / "memory.max"), _read(folder / "memory.current")
+            if limit.isdecimal() and usage.isdecimal():
+                yield int(limit) - int(usage) + stat.get("total_inactive_file", stat.get("inactive_file", 0))
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def _numbers(path: Path) -> dict[str, int]:
+    return {name: int(value) for name, value in re.findall(r"^(\w+):?\s+(\d+)", _read(path), re.MULTILINE)}

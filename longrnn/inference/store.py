@@ -1,0 +1,123 @@
+"""The model folder: `model.json` and `model.safetensors`, with PyTorch's names and layouts where it has them."""
+
+import dataclasses
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from longrnn.config import Architecture
+from longrnn.data.alphabet import Alphabet
+from longrnn.data.scheme import Bioes
+from longrnn.errors import LongRNNError
+from longrnn.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, write_json
+
+FORMAT_VERSION = 1
+
+_DESCRIPTION, _WEIGHTS, _NGRAMS = "model.json", "model.safetensors", "ngrams.buckets"
+_PLAIN_NAMES = {"embedding": "embedding.weight", "head_weights": "head.weight", "head_bias": "head.bias"}
+_LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
+
+
+@dataclass(frozen=True)
+class Stored:
+    architecture: Architecture
+    alphabet: Alphabet
+    scheme: Bioes
+    tensors: dict[str, np.ndarray]
+    """The weights under their stored names."""
+    training: dict[str, Any]
+    """The step that the weights are from, and their validation scores."""
+
+
+def _stored_name(name: str) -> str:
+    if not (match := re.fullmatch(r"stack\.(forward|backward)\.(\d+)\.(.+)", name)):
+        return _PLAIN_NAMES[name]
+    return f"rnn.{_LSTM_NAMES.get(match[3], match[3])}_l{match[2]}{'_reverse' if match[1] == 'backward' else ''}"
+
+
+def _flip(name: str, array: np.ndarray) -> np.ndarray:
+    """PyTorch has a matrix's outputs first. The copy matters: safetensors scrambles a transposed view."""
+    return np.ascontiguousarray(array if name == "embedding" else array.T)
+
+
+def to_tensors(params: dict[str, Any]) -> dict[str, np.ndarray]:
+    tensors = {_stored_name(name): _flip(name, np.asarray(array)) for name, array in params.items()}
+    # PyTorch's LSTM has two biases and uses only their sum.
+    return tensors | {name.replace("_ih", "_hh"): np.zeros_like(a) for name, a in tensors.items() if "bias_ih" in name}
+
+
+def to_params(tensors: dict[str, np.ndarray], shapes: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The reverse of `to_tensors`. It empties `tensors`, and raises ValueError if they do not fit `shapes`."""
+    params = {}
+    for name, expected in shapes.items():
+        stored = _stored_name(name)
+        params[name] = _flip(name, tensors.pop(stored, np.empty(0)))
+        if "bias_ih" in stored:
+            params[name] = params[name] + tensors.pop(stored.replace("_ih", "_hh"), 0)
+        if params[name].shape != expected.shape:
+            raise ValueError(f"{stored} is missing or has the wrong shape")
+    if tensors:
+        raise ValueError(f"{min(tensors)} is not part of it")
+    return params
+
+
+def save(path: Path, model: Stored) -> None:
+    ngrams = {_NGRAMS: model.alphabet.ngrams} if model.alphabet.order > 1 else {}
+    with replacing_folder(path) as folder:
+        safetensors.numpy.save_file(model.tensors | ngrams, folder / _WEIGHTS)
+        description = {
+            "format_version": FORMAT_VERSION,
+            "task": "tag",
+            "unit": "char",
+            **dataclasses.asdict(model.architecture),
+            "scheme": "bioes",
+            "labels": model.scheme.labels,
+            "classes": model.scheme.classes,
+            "alphabet": model.alphabet.symbols,
+            "training": model.training,
+            "weights_sha256": checksum(folder / _WEIGHTS),
+        }
+        write_json(folder / _DESCRIPTION, description)
+        shutil.copymode(folder / _DESCRIPTION, folder / _WEIGHTS)  # safetensors lets only the owner read
+
+
+def find(path: Path) -> Path:
+    """The model folder of `path`, which is one itself or a run folder."""
+    for folder in (path, path / "model", previous_folder(path / "model")):
+        if (folder / _DESCRIPTION).is_file():
+            return folder
+    if (path / RUN_FILE).is_file():
+        raise LongRNNError(f"{path} is a run that has no model yet. Run its train command again to go on.")
+    problem = f"has no {_DESCRIPTION}" if path.exists() else "does not exist"
+    raise LongRNNError(f"{path} {problem}. Give a run folder, or the model folder inside one.")
+
+
+def describe(folder: Path) -> dict[str, Any]:
+    return read_versioned(folder / _DESCRIPTION, FORMAT_VERSION)
+
+
+def load(folder: Path) -> Stored:
+    description = describe(folder)
+    try:
+        if checksum(folder / _WEIGHTS) != description["weights_sha256"]:
+            raise ValueError(f"{_WEIGHTS} does not match its checksum")
+        tensors = safetensors.numpy.load_file(folder / _WEIGHTS)
+        architecture = Architecture(**{spec.name: description[spec.name] for spec in dataclasses.fields(Architecture)})
+        codes = np.array([ord(symbol) for symbol in description["alphabet"][1:]], np.int64)
+        alphabet = Alphabet(codes, architecture.ngrams, tensors.pop(_NGRAMS, np.empty(0, np.int32)))
+        scheme = Bioes(tuple(description["labels"]))
+        if scheme.classes != description["classes"]:
+            raise ValueError("its classes do not follow from its labels")
+        return Stored(architecture, alphabet, scheme, tensors, description["training"])
+    except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
+        raise damaged(folder, error) from None
+
+
+def damaged(folder: Path, error: Exception) -> LongRNNError:
+    reason = f"{_DESCRIPTION} lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+    return LongRNNError(f"The model in {folder} is damaged: {reason}. Restore it, or run its train command again.")

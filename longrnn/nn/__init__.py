@@ -1,0 +1,7 @@
+"""Cells, the scan, the stack, and the tagger built from them. Arrays are `[position, lane, ...]` throughout."""
+
+from longrnn.nn.cells import LSTMCell
+from longrnn.nn.scan import Lookup
+from longrnn.nn.stack import Seam, Stack
+
+__all__ = ["LSTMCell", "Lookup", "Seam", "Stack"]

@@ -1,0 +1,62 @@
+"""Formulas for what the tagging network takes in memory and time. They rank shapes, and XLA verifies the winner."""
+
+import math
+
+from longrnn.config import Architecture
+from longrnn.data.packing import Pace, Shape
+from longrnn.device import on_cpu
+from longrnn.kernels.native import thread_count
+
+REMAT_SLOWDOWN = 1.35
+
+
+def remat_block(window: int) -> int:
+    """About the square root, which keeps the least, and a divisor if one is near, which saves compiling a remainder."""
+    root = math.isqrt(window - 1) + 1
+    return next((block for block in range(root, 2 * root) if window % block == 0), root)
+
+
+class Costs:
+    def __init__(self, architecture: Architecture, classes: int, *, native: bool) -> None:
+        a = self._architecture = architecture
+        self._classes, self._native = classes, native and a.cell == "lstm"
+        self._width = a.hidden_size * (2 if a.bidirectional else 1)
+        self._embedded = a.embed_size * a.ngrams
+
+    @property
+    def flops(self) -> int:
+        """Of one position's forward pass."""
+        a = self._architecture
+        inputs = self._embedded + (a.layers - 1) * self._width + a.layers * a.hidden_size
+        return 2 * self._width * ((4 if a.cell == "lstm" else 3) * inputs + self._classes)
+
+    def seconds_per_position(self, matrix_rate: float) -> float:
+        """Of training, roughly, on a device that does `matrix_rate` operations a second in a large product."""
+        return (3.5 * self.flops + 1500 * self._width) / (matrix_rate * (1 if self._native else 0.4))
+
+    def pace(self, *, training: bool) -> Pace:
+        a = self._architecture
+        both_ways = 1 + 0.7 * a.layers if training else 1 + 0.4 * a.layers
+        stitching = both_ways if a.bidirectional else (1.35 if training else 1)
+        if not on_cpu():
+            return Pace(idle_lanes=256, call=256, stitching=stitching)
+        call = 4e7 / (self.flops * (3 if training else 1) + 1e5)
+        return Pace(idle_lanes=0.7 * thread_count(), call=call, stitching=stitching)
+
+    def inference_bytes(self, shape: Shape) -> int:
+        floats = (2 if self._native else 6) * self._width + self._width * (self._architecture.layers > 1)
+        return 4 * shape.lanes * shape.window * (floats + self._embedded + 2 * self._classes)
+
+    def training_bytes(self, shape: Shape, *, remat: bool) -> int:
+        a = self._architecture
+        kept, passing = (7, 2) if self._native else (8, 7)
+        floats = (kept * a.layers + passing) * self._width + 2 * self._embedded + 3 * self._classes
+        if not remat:
+            return 4 * shape.lanes * shape.window * floats
+        block = remat_block(shape.window)
+        outputs = (a.layers + 3) * self._width + 2 * self._embedded if a.bidirectional else 0
+        return 4 * shape.lanes * (block * floats + shape.window * (outputs + 2 * a.layers * self._width // block + 1))
+
+    def host_bytes(self, shape: Shape, width: int = 0) -> int:
+        """Windows being read, and those on their way to the device and back, with outputs of `width` floats."""
+        return shape.lanes * shape.window * (100 + 60 * self._architecture.ngrams + 12 * width)

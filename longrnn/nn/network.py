@@ -1,0 +1,57 @@
+"""The tagger as plain JAX sees it: a structure, and weights in a dict."""
+
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from longrnn.config import Architecture
+from longrnn.data.packing import Shape
+from longrnn.data.tiles import Window
+from longrnn.kernels.lstm import KernelName, choose_kernel
+from longrnn.nn.costs import Costs
+from longrnn.nn.stack import Seam
+from longrnn.nn.tagger import Tagger
+
+Params = dict[str, Any]
+"""Weights by name. A plain dict crosses `jax.jit` far faster than a module, and is what gets saved."""
+
+
+class Network:
+    """A tagger's structure without its weights: pure functions of `Params`. Making one allocates nothing."""
+
+    def __init__(self, architecture: Architecture, ids: int, classes: int, kernel: KernelName = "auto") -> None:
+        self.architecture = architecture
+        self.native = architecture.cell == "lstm" and choose_kernel(kernel) is not None
+        self.costs = Costs(architecture, classes, native=self.native)
+        self.seam_shapes = functools.cache(self._seam_shapes)
+        self._make = lambda key: Tagger(architecture, ids, classes, kernel, nnx.Rngs(key))
+        self._graph, state = nnx.split(nnx.eval_shape(lambda: self._make(0)))
+        self._structure = jax.tree.structure(state)
+        self.shapes: Params = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in _named(state).items()}
+
+    def initial(self, seed: int) -> Params:
+        return jax.jit(lambda key: _named(nnx.state(self._make(key))))(jax.random.key(seed))
+
+    def bind(self, params: Params) -> Tagger:
+        return nnx.merge(self._graph, self._structure.unflatten([params[name] for name in self.shapes]))
+
+    def _seam_shapes(self, lanes: int) -> Seam:
+        return jax.eval_shape(lambda params: self.bind(params).stack.fresh_seam(lanes), self.shapes)
+
+    def window_shapes(self, shape: Shape, *, training: bool) -> Window:
+        def array(dtype: Any, *trailing: int) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct((shape.window, shape.lanes, *trailing), dtype)
+
+        labels = (array(np.int32), array(np.float32), array(np.uint32)) if training else ()
+        return Window(array(np.int32, self.architecture.ngrams), array(bool), array(bool), *labels)
+
+    def blank_seam(self, lanes: int) -> Seam:
+        """Zeros, on the host. Any carries will do for a lane's outer edges, since those are flagged as resets."""
+        return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.seam_shapes(lanes))
+
+
+def _named(state: Any) -> Params:
+    return {".".join(map(str, path)): variable.get_value() for path, variable in nnx.to_flat_state(state)}

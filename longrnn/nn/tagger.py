@@ -1,0 +1,83 @@
+"""The tagging network: embeddings, a stack, and a linear head at every position."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from longrnn.config import Architecture
+from longrnn.data.tiles import Window
+from longrnn.kernels.lstm import KernelName
+from longrnn.nn.cells import LSTMCell, uniform
+from longrnn.nn.dropout import dropout
+from longrnn.nn.remat import in_blocks
+from longrnn.nn.scan import Lookup
+from longrnn.nn.stack import Seam, Stack
+
+
+class Tagger(nnx.Module):
+    def __init__(self, shape: Architecture, ids: int, classes: int, kernel: KernelName, rngs: nnx.Rngs) -> None:
+        cells = {
+            "lstm": functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel),
+            "gru": functools.partial(nnx.GRUCell, bias_init=functools.partial(_gru_bias, shape.forget_bias)),
+        }
+        self.embedding = nnx.Param(jax.random.normal(rngs.params(), (ids, shape.embed_size), jnp.float32))
+        self.stack = Stack(
+            shape.embed_size * shape.ngrams,
+            shape.hidden_size,
+            layers=shape.layers,
+            bidirectional=shape.bidirectional,
+            dropout=shape.dropout,
+            cell=cells[shape.cell],
+            rngs=rngs,
+        )
+        width = self.stack.out_features
+        self.head_weights = nnx.Param(uniform(rngs.params(), (width, classes), width))
+        self.head_bias = nnx.Param(jnp.zeros(classes, jnp.float32))
+
+    def states(
+        self, seam: Seam, window: Window, block: int | None = None
+    ) -> tuple[Float[Array, "position lane hidden"], Seam]:
+        ids = jnp.asarray(window.ids)
+        if ids.shape[2] == 1:  # no dropout here, since it would rule out folding the table into the first layer
+            inputs: Any = Lookup(self.embedding[...], ids[..., 0])
+        else:
+            inputs = dropout(self.embedding[...][ids].reshape(*ids.shape[:2], -1), window.noise, self.stack.dropout, 0)
+        return self.stack(inputs, seam, window.starts, window.ends, noise=window.noise, remat_block=block)
+
+    def head(self, states: Float[Array, "position lane hidden"]) -> Float[Array, "position lane class"]:
+        """Log probabilities."""
+        return jax.nn.log_softmax(states @ self.head_weights[...] + self.head_bias[...])
+
+    def loss(self, seam: Seam, window: Window, block: int | None = None) -> tuple[Float[Array, ""], Seam]:
+        """The summed cross-entropy. With `block`, logits exist for only that many positions at a time.
+
+        A forward-only network then keeps nothing but a seam for each block. One that reads both ways cannot finish a
+        block by itself, and also keeps each layer's outputs.
+        """
+
+        def add_loss(total: Array, part: tuple[Array, Array, Array]) -> tuple[Array, None]:
+            return total + cross_entropy(self.head(part[0]), *part[1:]), None
+
+        def whole_block(carry: tuple[Array, Seam], part: Window) -> tuple[tuple[Array, Seam], None]:
+            states, seam = self.states(carry[1], part)
+            return (add_loss(carry[0], (states, part.targets, part.weights))[0], seam), None
+
+        zero = jnp.zeros((), self.head_bias[...].dtype)
+        if not seam.backward:
+            return in_blocks(whole_block, (zero, seam), window, block)[0]
+        states, seam = self.states(seam, window, block)
+        return in_blocks(add_loss, zero, (states, window.targets, window.weights), block)[0], seam
+
+
+def cross_entropy(log_probabilities: Array, targets: Any, weights: Any) -> Float[Array, ""]:
+    # A select fuses, and its gradient is another select, where a gather's would be a slow scatter.
+    is_target = targets[..., None] == jnp.arange(log_probabilities.shape[-1])
+    return -jnp.sum(jnp.where(is_target, log_probabilities, 0) * weights[..., None])
+
+
+def _gru_bias(forget_bias: float, key: Array, shape: tuple[int], dtype: Any) -> Array:
+    return jnp.array([0, forget_bias, 0], dtype).repeat(shape[0] // 3)  # the second gate keeps the old state

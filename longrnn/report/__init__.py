@@ -1,0 +1,1 @@
+"""What people read: tables and progress on a terminal."""

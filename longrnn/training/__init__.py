@@ -1,0 +1,1 @@
+"""The memory plan, the update step, the loop and its checkpoints."""

@@ -1,0 +1,143 @@
+"""Checkpoints through Orbax: named arrays and a JSON record, written in the background.
+
+Orbax notices neither a flipped bit nor a loss of power, so the record holds a checksum, and the checkpoint before the
+latest is kept.
+"""
+
+import hashlib
+import itertools
+import json
+import logging
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from longrnn.errors import LongRNNError, RunError
+from longrnn.files import sync_tree
+
+FORMAT_VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+def named_arrays(tree: Any) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
+
+
+def fill(template: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """The reverse of `named_arrays`."""
+    return jax.tree.structure(template).unflatten([arrays[name] for name in named_arrays(template)])
+
+
+def saved_steps(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
+
+
+def peek(folder: Path) -> dict[str, Any] | None:
+    """The latest checkpoint's record, if it looks whole, without the cost of reading and verifying its arrays."""
+    try:
+        record = json.loads((folder / str(saved_steps(folder)[-1]) / "record" / "metadata").read_bytes())
+        whole = record.pop("record_sha256") == _record_checksum(record)
+    except (OSError, ValueError, LookupError, AttributeError, TypeError):
+        return None
+    return record if whole and record["format_version"] <= FORMAT_VERSION else None
+
+
+class Checkpoints:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder.resolve()
+        logging.getLogger("absl").setLevel(logging.CRITICAL)  # failures are raised, and Orbax would log them as well
+        self._checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
+        self._thread = ThreadPoolExecutor(1)
+        self._saving: Future[None] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+        self._checkpointer.close()
+        self.wait()
+
+    def latest(self) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
+        """The arrays and the record of the latest whole checkpoint. Damaged ones are set aside."""
+        for step in reversed(saved_steps(self._folder)):
+            path = self._folder / str(step)
+            try:
+                return self._read(path)
+            except (LongRNNError, MemoryError):
+                raise
+            except Exception as error:  # Orbax raises a bare Exception for a truncated file
+                aside = next(p for n in itertools.count(1) if not (p := path.with_name(f"{step}.damaged-{n}")).exists())
+                path.rename(aside)
+                log.warning(
+                    f"The checkpoint {path} is damaged ({str(error)[:80]}). It is now {aside.name}, and unused."
+                )
+        return None
+
+    def save(self, step: int, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
+        """Start saving. The arrays must not change until `wait` or the next `save`."""
+        self.wait()
+        self._saving = self._thread.submit(self._write, step, arrays, record)
+
+    def wait(self) -> None:
+        saving, self._saving = self._saving, None
+        try:
+            if saving:
+                saving.result()
+        except MemoryError:
+            raise
+        except Exception as error:
+            raise RunError(
+                f"A checkpoint could not be written in {self._folder}: {str(error)[:200]}. The earlier ones are whole. "
+                "Free some disk space, or mend the permissions, and run the same command again."
+            ) from None
+
+    def _write(self, step: int, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
+        """A folder is named by a step only while it is whole and on disk. All other work is done in a hidden one."""
+        record = {"format_version": FORMAT_VERSION, **record, "arrays_sha256": _arrays_checksum(arrays)}
+        record["record_sha256"] = _record_checksum(record)
+        items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), record=ocp.args.JsonSave(record))
+        scratch = self._folder / ".partial"
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(parents=True)
+        try:
+            self._checkpointer.save(scratch / str(step), args=items)
+            sync_tree(scratch)
+            (scratch / str(step)).rename(self._folder / str(step))
+            for old in saved_steps(self._folder)[:-2]:
+                (self._folder / str(old)).rename(scratch / str(old))
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _read(self, path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        record = self._checkpointer.restore(path, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
+        if record["format_version"] > FORMAT_VERSION:
+            raise LongRNNError(
+                f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "
+                "Upgrade longrnn."
+            )
+        arrays = self._checkpointer.restore(path, args=ocp.args.Composite(arrays=ocp.args.StandardRestore()))["arrays"]
+        if record.pop("record_sha256") != _record_checksum(record) or record["arrays_sha256"] != _arrays_checksum(
+            arrays
+        ):
+            raise ValueError("it does not match its checksum")
+        return arrays, record
+
+
+def _record_checksum(record: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+
+
+def _arrays_checksum(arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()

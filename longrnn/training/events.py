@@ -1,0 +1,56 @@
+"""What training reports: its plan, and then its progress. Nothing here imports JAX."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a run will use the machine, and what its data holds. `dataclasses.asdict` gives `longrnn plan --json`."""
+
+    fits: bool
+    peak_bytes: int
+    """The most memory that the run will hold: the accelerator's or, on a CPU, the whole process's."""
+    memory_bytes: int
+    """The most that it may."""
+    breakdown: dict[str, int]
+    """Where `peak_bytes` go."""
+    window: int
+    lanes: int
+    """The largest shape on the device at once."""
+    remat: bool
+    kernel: str
+    """native or portable."""
+    device: str
+    """The device and the kernel, in words."""
+    parameters: int
+    seconds_per_step: float
+    """A rough estimate, from the operation count and this machine's matrix-product rate."""
+    steps_per_epoch: int
+    most_steps: int | None
+    """None when only --minutes or --patience ends the run."""
+    documents: int
+    positions: int
+    spans: int
+    """These three count the labelled training data as given, before any of it is held out."""
+    data: dict[str, dict[str, Any]]
+    """Counts, lengths and labels of the parts `train` and `valid`."""
+    warnings: list[str]
+    advice: str | None
+    """If it does not fit: why, and settings that would."""
+
+
+class Listener:
+    """Hears how a run goes. This one stays silent."""
+
+    def planned(self, plan: Plan, compile_seconds: float) -> None:
+        """Before the first step."""
+
+    def advanced(self, step: int, share_done: float | None) -> None:
+        """After each step."""
+
+    def evaluated(self, row: dict[str, Any], is_best: bool) -> None:
+        """With the row of `metrics.jsonl`, after each validation or, if there is none, when it would have been."""
+
+    def finished(self, reason: str, kept: dict[str, Any]) -> None:
+        """With the step and the scores of the model that was kept."""

@@ -1,0 +1,73 @@
+"""One update of the weights. The learning rate depends on the step alone, so that any limit can be raised."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from longrnn.config import Optimiser
+from longrnn.nn.network import Params
+from longrnn.stitch.gradients import Totals, zero_totals
+
+Weights = dict[str, Params]
+"""`params`, their moving `average`, which is what is scored and saved, and Adam's moments `mu` and `nu`.
+
+These are plain dicts and not optax's own state, so that a checkpoint does not depend on optax's version.
+"""
+
+_SLOW_DECAY_STEPS = 1000
+
+
+def learning_rate(settings: Optimiser, step: int) -> float:
+    warm = min(1, (step + 1) / max(1, settings.warmup_steps))
+    if settings.decay_steps is None:
+        return settings.lr * warm / math.sqrt(1 + step / _SLOW_DECAY_STEPS)
+    progress = (step - settings.warmup_steps) / max(1, settings.decay_steps - settings.warmup_steps)
+    return settings.lr * warm * (0.505 + 0.495 * math.cos(math.pi * min(1, max(0, progress))))
+
+
+def weight_names(settings: Optimiser) -> tuple[str, ...]:
+    return ("params", "average", "mu", "nu") if settings.optimizer == "adamw" else ("params", "average")
+
+
+class Updater:
+    def __init__(self, settings: Optimiser) -> None:
+        self._settings = settings
+        self._apply = jax.jit(self._applied, donate_argnums=(0, 1))
+
+    def initial(self, params: Params) -> Weights:
+        moments = {name: zero_totals(params)[1] for name in weight_names(self._settings)[2:]}
+        return {"params": params, "average": jax.tree.map(np.array, params), **moments}
+
+    def apply(self, weights: Weights, totals: Totals, count: int, step: int) -> tuple[Weights, Totals, Any]:
+        """The new weights, zeroed totals, and the summed loss with the gradient's norm. Both inputs are used up."""
+        return self._apply(weights, totals, *self._scalars(count, step))
+
+    def lower(self, params: Params) -> Any:
+        weights = dict.fromkeys(weight_names(self._settings), params)
+        return self._apply.lower(weights, jax.eval_shape(zero_totals, params), *self._scalars(1, 0))
+
+    def _scalars(self, count: int, step: int) -> tuple[np.ndarray, np.int32]:
+        # The average spans about the last tenth of the run, and at most a thousand steps.
+        floats = 1 / max(1, count), learning_rate(self._settings, step), max(1e-3, 10 / (10 + step))
+        return np.array(floats, np.float32), np.int32(step)
+
+    def _applied(self, weights: Weights, totals: Totals, floats: Any, step: Any) -> tuple[Weights, Totals, Any]:
+        settings, params, (loss, grads), (scale, rate, averaging) = self._settings, weights["params"], totals, floats
+        norm = optax.tree.norm(grads) * scale
+        if settings.clip_norm:
+            scale *= jnp.minimum(1, settings.clip_norm / norm)
+        updates, moments = optax.tree.scale(scale, grads), {}
+        if settings.optimizer == "adamw":
+            state = optax.ScaleByAdamState(step, weights["mu"], weights["nu"])
+            updates, state = optax.scale_by_adam(b2=0.99).update(updates, state)
+            moments = {"mu": state.mu, "nu": state.nu}
+        params = {
+            name: old - rate * (updates[name] + settings.weight_decay * old if old.ndim > 1 else updates[name])
+            for name, old in params.items()
+        }
+        average = optax.incremental_update(params, weights["average"], averaging)
+        return {"params": params, "average": average, **moments}, zero_totals(params), jnp.stack([loss, norm])

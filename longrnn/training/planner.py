@@ -1,0 +1,168 @@
+"""The memory plan: the fastest split that fits, known before the first step.
+
+A formula picks a split, or refuses. Then every program of the run is compiled, which allocates none of their buffers
+and is not repeated later, and XLA's own analysis replaces the formula. If that is too much, the next split is tried.
+"""
+
+import dataclasses
+import itertools
+import math
+import time
+from typing import Any
+
+import jax
+import numpy as np
+
+from longrnn import allocator, host
+from longrnn.config import Config, Machine
+from longrnn.device import Budget, on_cpu, program_bytes, tree_bytes, used_bytes
+from longrnn.kernels.lstm import describe_kernel
+from longrnn.nn.network import Network
+from longrnn.sizes import MIB, format_size
+from longrnn.training.events import Plan
+from longrnn.training.optimiser import Updater, weight_names
+from longrnn.training.splits import Splits
+from longrnn.training.steps import Split
+from longrnn.training.stopping import Limits
+from longrnn.training.tagging import Tagging
+
+_COMPILER_BYTES = 96 * MIB
+"""What compiling may add to the process. Once it is done, the process is measured instead."""
+_RESERVE_BYTES = 72 * MIB
+"""Orbax's threads, the order of the data, shelves, decoding, and what the allocator keeps."""
+_ROUNDING = 16 * MIB
+"""The process's size varies a little from run to run, which should seldom change the split, and so the bits."""
+
+_PROCESS, _WEIGHTS, _WORK = "in use, with compiled programs", "weights and optimiser", "windows"
+
+
+class Planner:
+    def __init__(self, task: Tagging, updater: Updater, limits: Limits, peak_before: int) -> None:
+        """`peak_before` is the process's peak before the data was read, which is not this run's doing."""
+        self._task, self._updater, self._limits, self._peak_before = task, updater, limits, peak_before
+        self._budget = Budget.of(task.config.machine.memory)
+        self._splits = self._splits_for(task.network, task.config)
+        self._process = _process_bytes() + on_cpu() * _COMPILER_BYTES
+
+    def plan(self, preferred: Split | None = None) -> tuple[Plan, Split]:
+        """Plan, and set the task up to match. `preferred`, a resumed run's split, is kept if it fits."""
+        task, splits, limit = self._task, self._splits, self._budget.limit
+        fixed = self._fixed(task.network, self._process)
+        room = limit - sum(fixed.values())
+        if preferred and not (splits.allows(preferred) and splits.estimate(preferred) <= 2 * room):
+            preferred = None
+        if (least := self._least_work(task.network, task.config)) > room and not preferred:
+            return self._described(splits.smallest(), fixed | {_WORK: least}), splits.smallest()
+        split, rate = preferred or splits.fastest(room) or splits.smallest(), _matrix_rate()
+        while True:
+            steps = task.make_steps(split)
+            work = program_bytes([*steps.lower(), self._updater.lower(task.network.shapes)])
+            work += max(map(splits.host_bytes, split.shapes))
+            fixed = self._fixed(task.network, _process_bytes())
+            spare = limit - sum(fixed.values())
+            if work <= spare and task.data.valid:
+                # Validation gets what a step takes, or what it needs to run at full speed if that is more.
+                wanted = min(max(work, 24 * MIB), spare - on_cpu() * _COMPILER_BYTES // 4)
+                task.schedule = task.engine.schedule(task.data.valid, wanted, task.config.machine.window)
+                work, fixed = max(work, task.schedule.bytes), self._fixed(task.network, _process_bytes())
+                spare = limit - sum(fixed.values())
+            smaller = splits.fastest(splits.estimate(split) * min(0.9, spare / work)) or splits.smallest()
+            if work <= spare or splits.estimate(smaller) >= splits.estimate(split):
+                task.steps = steps
+                kept = min(allocator.worth_keeping(work), max(0, spare - work)) if on_cpu() else 0
+                allocator.grow_until(fixed[_PROCESS] + fixed[_WEIGHTS] + _RESERVE_BYTES // 2 + kept)
+                return self._described(split, fixed | {_WORK: work + kept}, rate), split
+            split = smaller
+
+    def _fixed(self, network: Network, process: int) -> dict[str, int]:
+        """What does not depend on the split."""
+        config, size = self._task.config, tree_bytes(network.shapes)
+        copies, carries = len(weight_names(config.optimiser)), 0
+        if config.batches.bptt != "full":
+            carries = tree_bytes(network.seam_shapes(config.batches.batch_size)) * (config.batches.lookahead + 2)
+        if not on_cpu():
+            return {_PROCESS: process, _WEIGHTS: (copies + 1) * size + carries, "reserve": _RESERVE_BYTES}
+        return {
+            _PROCESS: process,
+            _WEIGHTS: (copies + 1) * size + carries,
+            "best model and saving": (copies + 2) * size + carries,
+            "reserve": _RESERVE_BYTES,
+        }
+
+    def _splits_for(self, network: Network, config: Config) -> Splits:
+        return Splits(network.costs, config, self._task.lanes, self._task.longest)
+
+    def _least_work(self, network: Network, config: Config) -> int:
+        splits = self._splits_for(network, config)
+        return splits.estimate(splits.smallest())
+
+    def _advice(self, needed: int) -> str:
+        task, config, limit = self._task, self._task.config, self._budget.limit
+
+        def fits(config: Config) -> bool:
+            network = Network(config.model, *task.sizes, config.machine.kernel)
+            return sum(self._fixed(network, self._process).values()) + self._least_work(network, config) <= limit
+
+        options = []
+        free_hand = dataclasses.replace(config, machine=Machine(kernel=config.machine.kernel))
+        if (config.machine.window or config.machine.remat != "auto") and fits(free_hand):
+            options.append("leaving out --window and --remat")
+        else:
+            sizes = [1 << power for power in reversed(range(3, (config.model.hidden_size - 1).bit_length()))]
+            smaller = (
+                dataclasses.replace(config, model=dataclasses.replace(config.model, hidden_size=n)) for n in sizes
+            )
+            options += [f"--hidden-size {c.model.hidden_size}" for c in itertools.islice(filter(fits, smaller), 1)]
+        enough = 32 * math.ceil((1.03 * needed / MIB + 32) / 32)
+        options.append(f"--memory {enough}MiB" if enough * MIB <= Budget.of(None).limit else "a larger machine")
+        weights = format_size(self._fixed(task.network, 0)[_WEIGHTS])
+        process = f", and the process itself {format_size(self._process)}" if on_cpu() else ""
+        ways = " or ".join(options)
+        return f"{self._budget.shortfall(needed)} The weights and optimiser take {weights}{process}: try {ways}."
+
+    def _described(self, split: Split, breakdown: dict[str, int], rate: float | None = None) -> Plan:
+        task, network, given = self._task, self._task.network, self._task.data.counts["given"]
+        so_far = host.peak_bytes() if on_cpu() else 0
+        if so_far > max(self._peak_before, sum(breakdown.values())):
+            breakdown["more while reading and compiling"] = so_far - sum(breakdown.values())
+        peak, shape = sum(breakdown.values()), max(split.shapes, key=math.prod)
+        fits = peak <= self._budget.limit
+        kernel = describe_kernel(task.config.machine.kernel if task.config.model.cell == "lstm" else "portable")
+        device: Any = jax.local_devices()[0]
+        return Plan(
+            fits=fits,
+            peak_bytes=peak,
+            memory_bytes=self._budget.limit,
+            breakdown=breakdown,
+            window=shape.window,
+            lanes=shape.lanes,
+            remat=split.remat,
+            kernel="native" if network.native else "portable",
+            device=f"{device.device_kind}, kernel {kernel}",
+            parameters=sum(array.size for array in network.shapes.values()),
+            seconds_per_step=self._splits.cost(split) * network.costs.seconds_per_position(rate or _matrix_rate()),
+            steps_per_epoch=task.lanes.steps_per_epoch,
+            most_steps=self._limits.most_steps,
+            documents=given.documents,
+            positions=given.positions,
+            spans=given.spans,
+            data={name: dataclasses.asdict(counts) for name, counts in task.data.counts.items() if name != "given"},
+            warnings=task.data.warnings,
+            advice=None if fits else self._advice(peak),
+        )
+
+
+def _process_bytes() -> int:
+    allocator.release()
+    return _ROUNDING * math.ceil(used_bytes() / _ROUNDING)
+
+
+def _matrix_rate() -> float:
+    """Floating-point operations a second."""
+    size = 512 if on_cpu() else 2048
+    matrix, times = jax.device_put(np.ones((size, size), np.float32)), []
+    for _ in range(6):
+        start = time.perf_counter()
+        (matrix @ matrix).block_until_ready()
+        times.append(time.perf_counter() - start)
+    return 2 * size**3 / min(times)

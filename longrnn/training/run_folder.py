@@ -1,0 +1,115 @@
+"""The run folder: whose it is, what it was started with, and its log. Nothing here imports JAX."""
+
+import contextlib
+import itertools
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+import longrnn
+from longrnn.config import Config, flag
+from longrnn.errors import LongRNNError
+from longrnn.files import RUN_FILE, read_versioned, replacing, write_json
+
+FORMAT_VERSION = 1
+
+_LOCK = ".lock"
+_LEARNING = ("data", "model", "batches", "optimiser")
+"""The groups of settings that change what is learned. How files are read shows in the data's digest."""
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.model, self.checkpoints, self.corpus = path / "model", path / "checkpoints", path / "corpus"
+        self._metrics = path / "metrics.jsonl"
+
+    def exists(self) -> bool:
+        return (self.path / RUN_FILE).is_file()
+
+    def check(self, config: Config, data: dict[str, Any] | None = None) -> bool:
+        """Whether this is a run to resume. Refuses anything else that is here, and changed settings or `data`."""
+        if not self.exists():
+            self._check_empty()
+            return False
+        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
+        if not {"longrnn_version", "settings", "data"} <= stored.keys():
+            raise LongRNNError(f"{self.path / RUN_FILE} is damaged or is not longrnn's. Name another --out.")
+        old = Config().flat(*_LEARNING) | stored["settings"]  # a setting added since then had its default
+        changes = [
+            f"{flag(name)} was {_shown(old[name])} and is now {_shown(value)}"
+            for name, value in config.flat(*_LEARNING).items()
+            if old[name] != value
+        ]
+        for part, new in (data or {}).items():
+            if (before := stored["data"][part]) != new:
+                changes.append(f"the {part} data has changed (it was {_sketch(before)}, and is now {_sketch(new)})")
+        has_results = self.model.exists() or any(path.name.isdecimal() for path in self.checkpoints.glob("*"))
+        if changes and has_results:
+            raise LongRNNError(
+                f"{self.path} holds another run: {'; '.join(changes)}. Undo that to resume it, or name another --out."
+            )
+        return not changes
+
+    def _check_empty(self) -> None:
+        if os.path.lexists(self.path) and not self.path.is_dir():
+            raise LongRNNError(f"--out {self.path} is a file. Name a new or empty folder.")
+        ours = (_LOCK, f".{RUN_FILE}.")  # what a run leaves if it is killed while it starts
+        if others := sorted(path.name for path in self.path.glob("*") if not path.name.startswith(ours)):
+            raise LongRNNError(
+                f"--out {self.path} is not a run folder, and already holds {others[0]}. Name a new or empty folder."
+            )
+        parent = next(folder for folder in (self.path, *self.path.absolute().parents) if os.path.lexists(folder))
+        if not (parent.is_dir() and os.access(parent, os.W_OK)):
+            raise LongRNNError(f"--out {self.path} cannot be made, since {parent} is not a writable folder.")
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
+        except filelock.Timeout:
+            raise LongRNNError(f"Another process is training in {self.path}. Wait, or name another --out.") from None
+        with lock:
+            yield
+
+    def describe(self, config: Config, data: dict[str, Any]) -> None:
+        """`run.json` identifies the run. `config.toml` is for people, and for `--config`."""
+        identity = {"format_version": FORMAT_VERSION, "longrnn_version": longrnn.__version__}
+        write_json(self.path / RUN_FILE, {**identity, "settings": config.flat(*_LEARNING), "data": data})
+        with replacing(self.path / "config.toml") as file:
+            file.write(config.toml().encode())
+        for leftover in self.path.glob(".*.*.partial"):
+            leftover.unlink()
+
+    def rewind_metrics(self, step: int) -> None:
+        """Drop the rows after `step`, which will be written again, and any row that a kill cut short."""
+        with self._metrics.open("a+b") as file:
+            file.seek(0)
+            file.truncate(sum(map(len, itertools.takewhile(lambda line: _step_of(line) <= step, file))))
+
+    def log(self, row: dict[str, Any]) -> None:
+        with self._metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(row) + "\n")
+
+
+def _step_of(line: bytes) -> float:
+    try:
+        return json.loads(line)["step"] if line.endswith(b"\n") else math.inf
+    except (ValueError, KeyError, TypeError):
+        return math.inf
+
+
+def _shown(value: Any) -> str:
+    return "not set" if value is None else json.dumps(value).strip('"')
+
+
+def _sketch(data: dict[str, Any] | None) -> str:
+    if data is None:
+        return "not given"
+    return "{documents:,} documents, {positions:,} positions, {spans:,} spans, digest {sha256:.8}".format(**data)

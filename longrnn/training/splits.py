@@ -1,0 +1,78 @@
+"""The fastest way to cut up an update that fits in a given memory, by formula."""
+
+import math
+
+import numpy as np
+
+from longrnn.config import Config
+from longrnn.data.lanes import Lanes
+from longrnn.data.packing import Shape, choose_shapes, packed_cost
+from longrnn.device import on_cpu
+from longrnn.nn.costs import REMAT_SLOWDOWN, Costs
+from longrnn.training.steps import Split
+
+_SHORTEST_WINDOW = 16
+_SAMPLED_UPDATES = 16
+_RAGGED_SLOWDOWN = 1.05
+"""A split that does not divide the batch doubles what is compiled."""
+
+
+class Splits:
+    def __init__(self, costs: Costs, config: Config, lanes: Lanes, longest: int) -> None:
+        self._costs, self._pace, self._batches = costs, costs.pace(training=True), config.batches
+        self._remats = {"auto": (False, True), "on": (True,), "off": (False,)}[config.machine.remat]
+        bptt, batch_size, window = config.batches.bptt, config.batches.batch_size, config.machine.window
+        if isinstance(bptt, int):
+            self._samples = []
+            lane_counts = {-(-batch_size // parts) for parts in _ladder(1, batch_size)}
+            windows = {-(-bptt // parts) for parts in _ladder(1, max(1, bptt // _SHORTEST_WINDOW))}
+        else:
+            steps = range(min(_SAMPLED_UPDATES, lanes.steps_per_epoch))
+            self._samples = [lanes.batch(step).tile.lengths for step in steps]
+            if longest > max(lengths.max() for lengths in self._samples):
+                self._samples.append(np.array([longest]))
+            lane_counts = _ladder(1, batch_size)
+            most = max(longest, max(int(lengths.sum()) for lengths in self._samples))
+            windows = _ladder(min(_SHORTEST_WINDOW, longest), most) | {longest}
+        if window:
+            windows = {min(window, bptt if isinstance(bptt, int) else longest)}
+        self._shapes = sorted(Shape(count, size) for count in lane_counts for size in windows)
+
+    def estimate(self, split: Split) -> int:
+        """The bytes that its largest window takes."""
+        return max(self._costs.training_bytes(s, remat=split.remat) + self.host_bytes(s) for s in split.shapes)
+
+    def host_bytes(self, shape: Shape) -> int:
+        return self._costs.host_bytes(shape) if on_cpu() else 0
+
+    def allows(self, split: Split) -> bool:
+        """Whether it agrees with --window and --remat."""
+        return split.remat in self._remats and set(split.shapes) <= set(self._shapes)
+
+    def smallest(self) -> Split:
+        return min((Split([shape], remat) for shape in self._shapes for remat in self._remats), key=self.estimate)
+
+    def fastest(self, room: float) -> Split | None:
+        splits = []
+        for remat in self._remats:
+            fitting = [shape for shape in self._shapes if self.estimate(Split([shape], remat)) <= room]
+            if self._samples and fitting:
+                splits.append(Split(choose_shapes(self._samples, fitting, self._pace), remat))
+            else:
+                splits += [Split([shape], remat) for shape in fitting]
+        return min(splits, key=self.cost, default=None)
+
+    def cost(self, split: Split) -> float:
+        """Of a typical update, in units of one position in a full batch."""
+        slowdown, batch_size, bptt = REMAT_SLOWDOWN if split.remat else 1, self._batches.batch_size, self._batches.bptt
+        if not isinstance(bptt, int):
+            return slowdown * packed_cost(self._samples, split.shapes, self._pace) / len(self._samples)
+        (shape,) = split.shapes
+        if batch_size % shape.lanes or bptt % shape.window:
+            slowdown *= _RAGGED_SLOWDOWN
+        return slowdown * math.ceil(batch_size / shape.lanes) * self._pace.cost(shape, math.ceil(bptt / shape.window))
+
+
+def _ladder(least: int, most: int) -> set[int]:
+    """The bounds, and the numbers between them in 1, 2, 3, 4, 6, 8, 12, ..."""
+    return {least, most} | {n for power in range(63) for n in (1 << power, 3 << power) if least <= n <= most}

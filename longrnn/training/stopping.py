@@ -1,0 +1,77 @@
+"""When a run validates and stops, and which of its models is the best."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from longrnn.config import Stopping
+from longrnn.data.lanes import Lanes
+
+_PATIENCE = 6
+_EPOCHS, _LEAST_STEPS = 100, 1000
+_EPOCHS_UNWATCHED, _LEAST_STEPS_UNWATCHED = 20, 300
+"""Without validation nothing guards against overfitting, so the default run is shorter."""
+
+
+@dataclass
+class Progress:
+    """How far a run has come. A checkpoint stores it as JSON."""
+
+    step: int = 0
+    seconds: float = 0.0
+    best: dict[str, Any] | None = None
+    """The step and scores of the best scheduled validation."""
+    worse: int = 0
+    """Scheduled validations since that one."""
+    loss: float = 0.0
+    positions: int = 0
+    """The summed loss and its positions since the last row of metrics."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    settings: Stopping
+    lanes: Lanes
+    eval_every: int
+
+    @classmethod
+    def of(cls, settings: Stopping, lanes: Lanes, train_positions: int, valid_positions: int) -> Self:
+        """Fill in the defaults. `eval_every` depends on the data alone, so that raising a limit changes no choice."""
+        if not (settings.steps or settings.epochs or settings.minutes or (settings.patience and valid_positions)):
+            epochs, least = (_EPOCHS, _LEAST_STEPS) if valid_positions else (_EPOCHS_UNWATCHED, _LEAST_STEPS_UNWATCHED)
+            steps = max(epochs * lanes.steps_per_epoch, least)
+            settings = dataclasses.replace(settings, steps=steps, patience=_PATIENCE)
+        # About once an epoch, within bounds, and seldom enough to take about a tenth of the time.
+        seldom = 4 * lanes.steps_per_epoch * valid_positions / train_positions
+        every = 50 * math.ceil(max(min(lanes.steps_per_epoch, 500), seldom) / 50)
+        return cls(settings, lanes, settings.eval_every or every)
+
+    def reached(self, progress: Progress) -> str | None:
+        """Why the run is over, if it is."""
+        settings = self.settings
+        if settings.steps and progress.step >= settings.steps:
+            return f"the limit of {settings.steps:,} steps"
+        if settings.epochs and self.lanes.epoch(progress.step) >= settings.epochs:
+            return f"the limit of {settings.epochs:,} epochs"
+        if settings.minutes and progress.seconds >= 60 * settings.minutes:
+            return f"the limit of {settings.minutes:g} minutes"
+        if settings.patience and progress.worse >= settings.patience:
+            return f"{progress.worse} validations without a better one"
+        return None
+
+    @property
+    def most_steps(self) -> int | None:
+        steps = (self.settings.steps, (self.settings.epochs or 0) * self.lanes.steps_per_epoch)
+        return min(filter(None, steps), default=None)
+
+    def share_done(self, progress: Progress) -> float | None:
+        """Of the nearest limit that is known in advance."""
+        pairs = ((progress.step, self.most_steps), (progress.seconds / 60, self.settings.minutes))
+        return max((min(1, done / limit) for done, limit in pairs if limit), default=None)
+
+    def is_better(self, scores: dict[str, Any], best: dict[str, Any] | None) -> bool:
+        def rank(scores: dict[str, Any]) -> tuple[float, float]:
+            return 0 if self.settings.metric == "loss" else scores[self.settings.metric], -scores["loss"]
+
+        return best is None or rank(scores) > rank(best)

@@ -1,0 +1,50 @@
+"""The tagging task: a network and its data, set up for the loop."""
+
+from pathlib import Path
+from typing import Any
+
+from longrnn.config import Config
+from longrnn.data.dataset import Dataset
+from longrnn.data.lanes import Lanes
+from longrnn.inference import store
+from longrnn.inference.decoder import Decoder
+from longrnn.inference.engine import Engine, Schedule
+from longrnn.nn.network import Network, Params
+from longrnn.training.steps import Split, Truncated, WholeDocuments
+
+
+class Tagging:
+    """The planner completes it, by setting `steps` and `schedule`."""
+
+    steps: Truncated | WholeDocuments
+    schedule: Schedule
+
+    def __init__(self, config: Config, data: Dataset) -> None:
+        self.config, self.data, batches = config, data, config.batches
+        self.sizes = data.alphabet.size, len(data.scheme.classes)
+        self.network = Network(config.model, *self.sizes, config.machine.kernel)
+        self.lanes = Lanes(
+            data,
+            batch_size=batches.batch_size,
+            bptt=batches.bptt,
+            batch_tokens=batches.batch_tokens,
+            piece_length=batches.piece_length,
+            seed=config.optimiser.seed,
+        )
+        self.longest = data.counts["train"].lengths["max"]
+        self.engine, self.decoder = Engine(self.network, "log_probabilities"), Decoder(data.scheme)
+
+    def make_steps(self, split: Split) -> Truncated | WholeDocuments:
+        if self.config.batches.bptt == "full":
+            return WholeDocuments(self.network, self.lanes, split, self.longest)
+        return Truncated(self.network, self.lanes, split, self.config)
+
+    def validate(self, params: Params) -> dict[str, Any] | None:
+        valid = self.data.valid
+        return valid and self.decoder.scores(self.engine.run(params, valid, self.schedule), valid)
+
+    def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None:
+        data = self.data
+        store.save(
+            folder, store.Stored(self.config.model, data.alphabet, data.scheme, store.to_tensors(params), training)
+        )
