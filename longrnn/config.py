@@ -4,7 +4,6 @@ import codecs
 import dataclasses
 import difflib
 import json
-import math
 import numbers
 import os
 import tomllib
@@ -54,7 +53,7 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
             return value
     elif isinstance(value, numbers.Integral) and int in options:
         return int(value)
-    elif isinstance(value, numbers.Real) and float in options and abs(value) < math.inf:
+    elif isinstance(value, numbers.Real) and float in options and -1e300 < typing.cast(float, value) < 1e300:
         return float(value)
     nouns = {int: "a whole number", float: "a finite number", bool: "true or false", str: "text"}
     expected = [nouns[option] for option in options if option in nouns] + words

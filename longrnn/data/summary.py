@@ -53,7 +53,7 @@ def compare(train: Spool, valid: Spool, alphabet: Alphabet) -> Iterator[str]:
     held, copies = np.unique(np.fromiter(_fingerprints(valid, lengths), np.int64), return_counts=True)
     seen = np.zeros(len(held), bool)
     for fingerprint in _fingerprints(train, lengths):
-        index = min(held.searchsorted(fingerprint), len(held) - 1)
+        index = min(int(held.searchsorted(fingerprint)), len(held) - 1)
         seen[index] |= held[index] == fingerprint
     if both := copies[seen].sum():
         yield f"Documents in both training and validation, which flatter the scores: {both:,} of {valid.documents:,}."

@@ -36,7 +36,7 @@ class Network:
         return jax.jit(lambda key: _named(nnx.state(self._make(key))))(jax.random.key(seed))
 
     def bind(self, params: Params) -> Tagger:
-        return nnx.merge(self._graph, self._structure.unflatten([params[name] for name in self.shapes]))
+        return nnx.merge(self._graph, jax.tree.unflatten(self._structure, [params[name] for name in self.shapes]))
 
     def _seam_shapes(self, lanes: int) -> Seam:
         return jax.eval_shape(lambda params: self.bind(params).stack.fresh_seam(lanes), self.shapes)

@@ -20,7 +20,7 @@ from longrnn.nn.stack import Seam, Stack
 
 class Tagger(nnx.Module):
     def __init__(self, shape: Architecture, ids: int, classes: int, kernel: KernelName, rngs: nnx.Rngs) -> None:
-        cells = {
+        cells: dict[str, Any] = {
             "lstm": functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel),
             "gru": functools.partial(nnx.GRUCell, bias_init=functools.partial(_gru_bias, shape.forget_bias)),
         }
@@ -59,7 +59,7 @@ class Tagger(nnx.Module):
         block by itself, and also keeps each layer's outputs.
         """
 
-        def add_loss(total: Array, part: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        def add_loss(total: Array, part: tuple[Array, Any, Any]) -> tuple[Array, None]:
             return total + cross_entropy(self.head(part[0]), *part[1:]), None
 
         def whole_block(carry: tuple[Array, Seam], part: Window) -> tuple[tuple[Array, Seam], None]:

@@ -65,19 +65,16 @@ class _Handler(logging.Handler):
 
 @contextlib.contextmanager
 def showing_log() -> Iterator[None]:
-    """Show the package's notes and warnings, unless the program has given them a handler of its own."""
-    logger, handler = logging.getLogger("longrnn"), _Handler()
-    level, propagate = logger.level, logger.propagate
-    if not logger.hasHandlers():
-        logger.addHandler(handler)
-        logger.setLevel(logging.INFO)
-        logger.propagate = False  # Orbax gives the root logger a handler, which would show everything twice
+    """Show the package's notes and warnings here, and nowhere else. It may be nested."""
+    logger = logging.getLogger("longrnn")
+    handlers, level, propagate = logger.handlers, logger.level, logger.propagate
+    logger.handlers, logger.propagate = [_Handler()], False
+    logger.setLevel(logging.INFO)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
+        logger.handlers, logger.propagate = handlers, propagate
         logger.setLevel(level)
-        logger.propagate = propagate
 
 
 class _Quiet(Listener):

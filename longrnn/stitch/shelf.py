@@ -34,4 +34,4 @@ class Shelf:
         assert self._file is not None
         self._file.seek(index * self._size)
         arrays = [np.frombuffer(self._file.read(size), dtype).reshape(shape) for shape, dtype, size in self._layout]
-        return self._structure.unflatten(arrays)
+        return jax.tree.unflatten(self._structure, arrays)

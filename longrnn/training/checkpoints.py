@@ -32,7 +32,7 @@ def named_arrays(tree: Any) -> dict[str, Any]:
 
 def fill(template: Any, arrays: dict[str, np.ndarray]) -> Any:
     """The reverse of `named_arrays`."""
-    return jax.tree.structure(template).unflatten([arrays[name] for name in named_arrays(template)])
+    return jax.tree.unflatten(jax.tree.structure(template), [arrays[name] for name in named_arrays(template)])
 
 
 def saved_steps(folder: Path) -> list[int]:
@@ -53,6 +53,9 @@ class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
         logging.getLogger("absl").setLevel(logging.CRITICAL)  # failures are raised, and Orbax would log them as well
+        # If the root logger has no handler, Orbax gives it one for good. So it gets Python's default, for now.
+        self._placeholder = logging.NullHandler() if logging.root.handlers else logging.StreamHandler()
+        logging.root.addHandler(self._placeholder)
         self._checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
         self._thread = ThreadPoolExecutor(1)
         self._saving: Future[None] | None = None
@@ -63,6 +66,7 @@ class Checkpoints:
     def __exit__(self, *_: object) -> None:
         self._thread.shutdown()
         self._checkpointer.close()
+        logging.root.removeHandler(self._placeholder)
         self.wait()
 
     def latest(self) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:

@@ -41,7 +41,7 @@ class Tagging:
 
     def validate(self, params: Params) -> dict[str, Any] | None:
         valid = self.data.valid
-        return valid and self.decoder.scores(self.engine.run(params, valid, self.schedule), valid)
+        return self.decoder.scores(self.engine.run(params, valid, self.schedule), valid) if valid else None
 
     def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None:
         data = self.data

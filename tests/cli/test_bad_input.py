@@ -1,0 +1,125 @@
+import json
+
+import pytest
+
+from tests.support import snapshot, toy_documents, write_jsonl
+
+GOOD = b'{"text": "Ada ran", "spans": [{"start": 0, "end": 3, "label": "PER"}]}\n'
+
+
+def with_spans(*spans):
+    return (
+        GOOD + json.dumps({"text": "hello", "spans": [{"start": s, "end": e, "label": "X"} for s, e in spans]}).encode()
+    )
+
+
+def assert_refused(result, *parts):
+    assert (result.status, result.out) == (2, ""), result.err
+    assert "Traceback" not in result.err
+    for part in parts:
+        assert part in result.err
+
+
+@pytest.mark.parametrize(
+    ("content", "parts"),
+    [
+        (None, ["no such file"]),
+        (b"", ["is empty"]),
+        (b" \n\n", ["is empty"]),
+        (GOOD + b"\n" + GOOD[:20], ["line 3", "broken JSON"]),
+        (GOOD + b"[" * 100_000, ["line 2", "broken JSON"]),
+        (GOOD + b"[1]", ["line 2", "not a JSON object"]),
+        (GOOD + b'{"content": "x"}', ["line 2", "'content'", '"text"']),
+        (GOOD + b'{"text": "x", "spans": [[0, 1, "A"]]}', ["line 2", '"start"']),
+        (with_spans((2, 9)), ["line 2", "2-9", "5 characters"]),
+        (with_spans((0, 3), (2, 4)), ["line 2", "0-3", "2-4", "--overlaps"]),
+        (b'{"text": "x"}', ["line 1", "no document has labels"]),
+        (b'{"text": "x", "spans": []}', ["line 1", "no labels"]),
+        (GOOD * 2 + b'{"text": "\xff"}', ["line 3", "0xff", "UTF-8"]),
+    ],
+    ids=lambda value: value[-1] if isinstance(value, list) else "",
+)
+def test_bad_data_gets_one_message_and_leaves_nothing(cli, tmp_path, content, parts):
+    if content is not None:
+        (tmp_path / "data.jsonl").write_bytes(content)
+    result = cli("train", tmp_path / "data.jsonl", "--out", tmp_path / "run")
+    assert_refused(result, "data.jsonl", *parts)
+    assert len(result.err.splitlines()) == 1
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "part"),
+    [
+        ("--hiden-size 3", "--hiden-size"),
+        ("--hidden-size 0", "--hidden-size is 0"),
+        ("--dropout 1", "below 1"),
+        ("--lr nan", "finite"),
+        ("--bptt some", "bptt"),
+        ("--bptt 8 --batch-tokens 100", "--bptt full"),
+        ("--bptt full --piece-length 9", "cuts no document"),
+        ("--memory lots", "'lots'"),
+        ("--encoding klingon", "'klingon'"),
+        ("--encoding hex", "'hex'"),
+        ("--valid a.jsonl --valid-fraction 0.2", "Drop one"),
+        ("--config none.toml", "none.toml"),
+    ],
+)
+def test_a_bad_setting_is_refused_before_the_data_is_read(cli, tmp_path, arguments, part):
+    assert_refused(cli("train", "missing.jsonl", "--out", tmp_path / "run", *arguments.split()), part)
+
+
+@pytest.mark.parametrize(
+    ("line", "part"),
+    [
+        ("hiden_size = 3", "Did you mean hidden_size"),
+        ('layers = "2"', "whole number"),
+        ("layers = true", "whole number"),
+        ("[model]", "table"),
+        ("lr =", "TOML"),
+    ],
+)
+def test_a_bad_config_file_is_named_with_its_line(cli, tmp_path, line, part):
+    (tmp_path / "c.toml").write_text(f"seed = 1\n{line}\n")
+    assert_refused(
+        cli("train", "a.jsonl", "--out", tmp_path / "run", "--config", tmp_path / "c.toml"), "c.toml", "line 2", part
+    )
+
+
+@pytest.mark.parametrize("out", [".", "data.jsonl", "data.jsonl/run", "other"])
+def test_an_out_that_holds_something_else_is_left_alone(cli, tmp_path, out):
+    data = write_jsonl(tmp_path / "data.jsonl", toy_documents(3))
+    (tmp_path / "other").mkdir()
+    (tmp_path / "other" / "run.json").write_text('{"format_version": 1}')
+    before = snapshot(tmp_path)
+    assert_refused(cli("train", data, "--out", tmp_path / out), "--out")
+    assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize("out", ["in/a.txt", "in/../in/a.txt", "symbolic", "hard", "in", "new.csv", "hard/x.jsonl"])
+def test_an_output_that_is_an_input_or_cannot_hold_the_result_is_refused(cli, trained, tmp_path, out):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "a.txt").write_text("Xa 12")
+    (tmp_path / "symbolic").symlink_to(tmp_path / "in" / "a.txt")
+    (tmp_path / "hard").hardlink_to(tmp_path / "in" / "a.txt")
+    before = snapshot(tmp_path)
+    assert_refused(cli("tag", trained, tmp_path / "in", "--out", tmp_path / out), out)
+    assert snapshot(tmp_path) == before
+
+
+def test_an_output_is_replaced_only_by_a_whole_one(cli, trained, tmp_path):
+    (tmp_path / "in.jsonl").write_bytes(GOOD + b"{")
+    (tmp_path / "out.jsonl").write_text("earlier")
+    before = snapshot(tmp_path)
+    assert_refused(cli("tag", trained, tmp_path / "in.jsonl", "--out", tmp_path / "out.jsonl"), "line 2")
+    assert_refused(
+        cli("tag", trained, tmp_path / "in.jsonl", "--out", trained / "model" / "model.json"), "also the input"
+    )
+    assert snapshot(tmp_path) == before
+
+
+def test_other_formats_and_folders_without_a_model_are_named(cli, trained, tmp_path):
+    (tmp_path / "a.conllu").write_text("1\tHi\n")
+    assert_refused(cli("tag", trained, tmp_path / "a.conllu"), "a.conllu", "--format text")
+    assert_refused(cli("eval", tmp_path, tmp_path / "a.conllu"), "no model.json")
+    assert_refused(cli("fly"), "'fly'")

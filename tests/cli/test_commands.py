@@ -1,0 +1,99 @@
+import gzip
+import json
+import tomllib
+
+import pytest
+
+from longrnn import Span
+from longrnn.cli import demo
+from longrnn.demo import stdlib
+from longrnn.demo.fragments import cut
+from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
+
+
+@pytest.mark.parametrize(
+    "arguments", [["--help"], ["train", "--help"], ["tag", "--help"], ["train", "a", "--out", "b", "--layers", "0"]]
+)
+def test_help_and_config_errors_do_not_import_jax(arguments):
+    result = run_python("-X", "importtime", "-m", "longrnn", *arguments)
+    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert result.returncode == (0 if "--help" in arguments else 2)
+    assert "longrnn.cli" in imported and "jax" not in imported
+
+
+def test_flags_override_the_file_which_overrides_the_defaults(cli, tmp_path):
+    (tmp_path / "c.toml").write_text("hidden-size = 7\nlayers = 2\nsteps = 2\nbptt = 8\nbidirectional = true\n")
+    data = write_jsonl(tmp_path / "a.jsonl", toy_documents(9))
+    result = cli(
+        "train", data, "--out", tmp_path / "run", "--config", tmp_path / "c.toml", "--layers=1", "--no-bidirectional"
+    )
+    assert (result.status, result.out, "kernel" in result.err) == (0, "", True)
+    resolved = tomllib.loads((tmp_path / "run" / "config.toml").read_text())
+    names = "hidden_size", "layers", "bidirectional", "embed_size", "piece_length"
+    assert [resolved[name] for name in names] == [7, 1, False, 32, 128]
+
+
+def test_offsets_count_the_code_points_of_the_text_as_given(cli, tmp_path):
+    """Through training, a file with a byte-order mark, standard input, and back through eval."""
+    text = "  \U0001f4f7 12 e\u0301\r\n345 \u0130\r\n 6\u2028"
+    spans = [{"start": text.index(n), "end": text.index(n) + len(n), "label": "[b]N"} for n in ("12", "345", "6")]
+    (tmp_path / "a.jsonl").write_text(
+        (json.dumps({"text": text, "spans": spans}, ensure_ascii=False) + "\r\n") * 20, "utf-8-sig"
+    )
+    (tmp_path / "a.txt").write_bytes(text.encode("utf-8-sig"))
+    assert (
+        cli("train", tmp_path / "a.jsonl", "--out", tmp_path / "run", *flags(TINY), "--steps", 100, "--lr", 0.03).status
+        == 0
+    )
+    with (tmp_path / "a.txt").open("rb") as stdin:
+        piped = run_python("-m", "longrnn", "tag", tmp_path / "run", "-", stdin=stdin, encoding="utf-8")
+    assert cli("tag", tmp_path / "run", tmp_path / "a.txt", "--out", tmp_path / "out.jsonl.gz").status == 0
+    for output in (piped.stdout, gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).decode()):
+        (record,) = map(json.loads, output.splitlines())
+        assert record["text"] == text
+        assert [text[span["start"] : span["end"]] for span in record["spans"]] == ["12", "345", "6"]
+    assert json.loads(cli("eval", tmp_path / "run", tmp_path / "out.jsonl.gz", "--json").out)["f1"] == 1
+    assert "[b]N" in cli("eval", tmp_path / "run", tmp_path / "a.jsonl").out
+
+
+def test_tag_keeps_ids_ignores_spans_and_warns_of_unknown_characters(cli, trained, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": 5, "text": "", "spans": [{"end": 9}]}\n{"text": "\\ud83d?? 12 "}\n')
+    (tmp_path / "empty.txt").touch()
+    result = cli("tag", trained, tmp_path / "a.jsonl", tmp_path / "empty.txt")
+    records = [(record["id"], record["text"]) for record in map(json.loads, result.out.splitlines())]
+    assert records == [(5, ""), (f"{tmp_path}/a.jsonl:2", "\ud83d?? 12 "), (f"{tmp_path}/empty.txt", "")]
+    assert "42.9% of the positions are characters unknown" in result.err
+
+
+def test_the_demos_labels_are_the_tokenizers():
+    text = 'def é(x):  # hi\n\f\n    return f"{x!r} {g(1)}" + """a\né""" + h(2.5)\n'
+    assert [(text[span.start : span.end], span.label) for span in stdlib.label(text)] == [
+        ("def", "keyword"),
+        ("é", "call"),
+        ("x", "name"),
+        ("# hi", "comment"),
+        ("return", "keyword"),
+        ('f"{x!r} {g(1)}"', "string"),
+        ('"""a\né"""', "string"),
+        ("h", "call"),
+        ("2.5", "number"),
+    ]
+
+
+def test_fragments_share_out_the_spans_that_they_cut():
+    document = stdlib.Document("0123456789", [Span(1, 9, "A"), Span(9, 10, "B")])
+    fragments = [(fragment.content, fragment.spans) for fragment in cut(document, 4)]
+    assert fragments == [
+        ("0123", [Span(1, 4, "A")]),
+        ("4567", [Span(0, 4, "A")]),
+        ("89", [Span(0, 1, "A"), Span(1, 2, "B")]),
+    ]
+
+
+def test_the_demo_runs(cli, tmp_path, monkeypatch):
+    parts = stdlib.source_files()
+    assert not set(parts["test"]) & {*parts["train"], *parts["valid"]}
+    monkeypatch.setattr(demo, "source_files", lambda: {name: paths[:2] for name, paths in parts.items()})
+    result = cli("demo", "--out", tmp_path / "run", "--minutes", 0.005)
+    assert result.status == 0, result.err
+    assert "whole files" in result.out and "60-character fragments" in result.out

@@ -1,0 +1,45 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+
+import longrnn
+from longrnn.cli import main
+from tests.support import TINY, toy_documents
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """A run of two layers that remember, trained with 8 lanes on 619 documents."""
+    run = tmp_path_factory.mktemp("trained") / "run"
+    settings = TINY | {"layers": 2, "batch_size": 8, "forget_bias": 3, "lr": 0.03}
+    longrnn.train(toy_documents(619), run, steps=300, quiet=True, **settings)
+    return run
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return longrnn.load(trained)
+
+
+@pytest.fixture
+def cli(capsysbinary):
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsysbinary.readouterr()
+        return SimpleNamespace(status=status, out=out.decode(), err=err.decode())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def native_kernels():
+    from longrnn.kernels import native
+
+    found = native.load()
+    if isinstance(found, str):
+        (pytest.fail if os.environ.get("LONGRNN_REQUIRE_NATIVE") else pytest.skip)(f"no native kernel: {found}")
+    return found

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+
+from longrnn import Document, LongRNNError, Span
+from longrnn.config import Reading
+from longrnn.data import alphabet as alphabet_module
+from longrnn.data.alphabet import fit_alphabet
+from longrnn.data.column import Column
+from longrnn.data.corpus import encode
+from longrnn.data.dataset import Dataset
+from longrnn.data.scheme import Bioes
+from longrnn.data.split import split
+from longrnn.data.spool import spool_labelled
+from tests.support import toy_documents
+
+
+def spooled(documents, **reading):
+    return spool_labelled(documents, Reading(**reading))
+
+
+def contents(spool):
+    edges, spans = spool.offsets.read().tolist(), spool.spans.read().tolist()
+    return [
+        ("".join(spool.text(a, b)), [Span(s - a, e - a, spool.labels[n]) for s, e, n in spans if a <= s < b])
+        for a, b in zip(edges, edges[1:], strict=False)  # noqa: RUF007
+    ]
+
+
+def test_take_and_put_equal_indexing():
+    rows, column, copy = np.arange(60).reshape(30, 2), Column(np.int16, (2,)), Column(np.int16, (2,))
+    column.append(rows)
+    positions = np.array([[-1, 0, 1, 2, -1, -1], [7, 8, 3, -1, 29, 4], [5, 6, -1, 9, 10, -1]]).T
+    taken = column.take(positions)
+    np.testing.assert_equal(taken, np.where(positions[..., None] >= 0, rows[positions], 0))
+    copy.put(positions, taken)
+    np.testing.assert_equal(copy.read(0, 11), rows[:11])
+
+
+def test_the_spool_keeps_every_code_point_and_leaves_out_unlabelled_documents():
+    kept = [("plain", []), ("", []), ("é\r\n", [Span(0, 1, "A")]), ("中\U0001f4f7\ud83d\0", [Span(1, 3, "B")])]
+    spool = spooled([document for pair in kept for document in (Document("left out"), Document(*pair))])
+    assert contents(spool) == kept
+    assert spool.unlabelled == 4
+
+
+@pytest.mark.parametrize(
+    ("rule", "kept"),
+    [
+        ("longest", [(0, 6, "L"), (8, 9, "Z")]),
+        ("shortest", [(1, 2, "S"), (4, 8, "F"), (8, 9, "Z")]),
+        ("first", [(1, 2, "S"), (4, 8, "F"), (8, 9, "Z")]),
+    ],
+)
+def test_overlap_rules(rule, kept):
+    spans = [Span(8, 9, "Z"), Span(4, 8, "F"), Span(0, 6, "L"), Span(1, 2, "S"), Span(8, 9, "Z")]
+    spool = spooled([Document("before", []), Document("0123456789", spans)], overlaps=rule)
+    assert contents(spool)[1][1] == [Span(*span) for span in kept]
+
+
+def test_first_keeps_the_first_listed_whatever_its_length():
+    spans = [Span(1, 4, "A"), Span(0, 9, "B"), Span(2, 3, "C")]
+    assert contents(spooled(Document("0123456789", spans), overlaps="first"))[0][1] == spans[:1]
+
+
+@pytest.mark.parametrize(
+    ("span", "message"),
+    [
+        (Span(2, 9, "A"), "span 2-9 ends after the text, which has 5 characters"),
+        (Span(-1, 2, "A"), "lies outside"),
+        (Span(0, 10**30, "A"), "lies outside"),
+        (Span(2, 2, "A"), "holds no position"),
+        (Span("0", 2, "A"), "not a whole number"),
+        (Span(0, float("nan"), "A"), "not a whole number"),
+        (Span(False, 2, "A"), "not a whole number"),
+        (Span(0, 2, ""), "label ''"),
+        (Span(0, 2, ["A"]), r"label \['A'\]"),
+        ((0, 2, "A"), "longrnn.Span"),
+    ],
+)
+def test_a_bad_span_is_named_with_its_document(span, message):
+    with pytest.raises(LongRNNError, match=rf"document 2 \('b'\): .*{message}"):
+        spooled([Document("fine", []), Document("hello", [span], id="b")])
+
+
+def test_spans_survive_the_scheme_in_chunks_of_any_size():
+    spool = spooled([Document("x" * 12, [Span(0, 2, "A"), Span(2, 3, "A"), Span(3, 10, "A"), Span(11, 12, "B")])])
+    scheme = Bioes(("A", "B"))
+    classes = encode(spool, fit_alphabet(spool, 1)[0], scheme).targets.read()
+    assert (scheme.leaves[classes] == np.r_[0, scheme.enters[classes][:-1]]).all()
+    for size in (1, 2, 5, 12):
+        read, probabilities = scheme.span_reader(0), np.arange(12) / 20
+        spans = np.concatenate(
+            [read(classes[at : at + size], probabilities[at : at + size]) for at in range(0, 12, size)]
+        )
+        assert spans[["start", "end", "label"]].tolist() == spool.spans.read().tolist()
+        np.testing.assert_allclose(spans["score"], [0.025, 0.1, 0.3, 0.55])
+
+
+def test_ngrams_cross_chunks_but_not_documents_and_unseen_ones_are_unknown(monkeypatch):
+    alphabet, _ = fit_alphabet(spooled([Document("abcabc", []), Document("abcabcba", [])]), 3)
+
+    def ids(*texts):
+        return encode(spooled([Document(text, []) for text in texts]), alphabet).ids.read()
+
+    whole = ids("abcabc", "abz", "ba")
+    np.testing.assert_equal(whole, np.concatenate([ids("abcabc"), ids("abz"), ids("ba")]))
+    assert (whole[2] == whole[5]).all() and whole[0, 1] != whole[3, 1]
+    assert whole[8].tolist() == alphabet.unknown_ids.tolist()
+    assert whole[10, 1] == alphabet.unknown_ids[1]  # "ba" was seen only once
+    monkeypatch.setattr(alphabet_module, "CHUNK", 2)
+    np.testing.assert_equal(ids("abcabc", "abz", "ba"), whole)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_split_takes_whole_documents_and_never_a_labels_only_examples(seed):
+    documents = [*toy_documents(60), *(Document("rare one", [Span(0, 4, f"R{n}")]) for n in range(20))]
+    train, valid = split(spooled(documents), 0.3, seed)
+    assert sorted(contents(train) + contents(valid), key=str) == sorted(
+        ((d.content, d.spans) for d in documents), key=str
+    )
+    assert 0.3 <= valid.positions / (train.positions + valid.positions) < 0.35
+    assert (train.label_counts()[0] > 0).all()
+    assert contents(valid) != contents(split(spooled(documents), 0.3, seed + 1)[1])
+
+
+def test_one_document_gives_up_its_end_without_cutting_a_span():
+    train, valid = split(spooled(Document("x" * 100, [Span(0, 5, "A"), Span(85, 93, "A"), Span(95, 99, "A")])), None, 0)
+    assert contents(train) == [("x" * 93, [Span(0, 5, "A"), Span(85, 93, "A")])]
+    assert contents(valid) == [("x" * 7, [Span(2, 6, "A")])]
+
+
+def test_a_few_long_documents_give_up_an_end_rather_than_a_half():
+    train, valid = split(spooled(toy_documents(2, 0, (4000, 4001))), None, 0)
+    assert (train.documents, valid.documents) == (2, 1)
+    assert valid.positions / (train.positions + valid.positions) == pytest.approx(0.1, abs=0.001)
+
+
+def test_a_stored_dataset_comes_back_whole_or_not_at_all(tmp_path):
+    dataset = Dataset.prepare(spooled(toy_documents(30)), None, fraction=None, ngrams=2, seed=0)
+    dataset.save(tmp_path / "corpus")
+    loaded = Dataset.load(tmp_path / "corpus")
+    for name in ("ids", "targets", "offsets", "spans"):
+        np.testing.assert_equal(getattr(loaded.valid, name).read(), getattr(dataset.valid, name).read())
+    assert (loaded.counts, loaded.scheme) == (dataset.counts, dataset.scheme)
+    (tmp_path / "corpus" / "train.ids").write_bytes(b"damaged")
+    assert Dataset.load(tmp_path / "corpus") is None

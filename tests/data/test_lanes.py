@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+
+from longrnn import Document, LongRNNError, Span
+from longrnn.data import Lanes, order
+from longrnn.data.packing import Pace, Shape, choose_shapes, pack
+from tests.support import toy_documents
+
+DOCUMENTS = [*toy_documents(40), Document("", []), *toy_documents(2, 1, (150, 200))]
+LENGTHS = np.array([len(document.content) for document in DOCUMENTS])
+OWNER = np.repeat(np.arange(len(DOCUMENTS)), LENGTHS)
+
+
+def epoch(lanes, number):
+    return [lanes.batch(step) for step in range(3 * lanes.steps_per_epoch + 50) if lanes.epoch(step) == number]
+
+
+@pytest.mark.parametrize("round_size", [order.PIECES_IN_A_ROUND, 7])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"bptt": 16, "piece_length": 100},
+        {"bptt": 7, "piece_length": 7},
+        {"bptt": 5000},
+        {"bptt": "full"},
+        {"batch_tokens": 300},
+    ],
+)
+def test_every_position_comes_once_an_epoch_and_flags_mark_every_break(settings, round_size, monkeypatch):
+    monkeypatch.setattr(order, "PIECES_IN_A_ROUND", round_size)
+    lanes = Lanes(DOCUMENTS, batch_size=3, **settings)
+    for number in (0, 1):
+        batches = epoch(lanes, number)
+        positions = np.concatenate([batch.positions() for batch in batches])
+        window = [batch.read() for batch in batches]
+        starts, ends, weights = (
+            np.concatenate([getattr(w, name) for w in window]) for name in ("starts", "ends", "weights")
+        )
+        assert sorted(positions[positions >= 0]) == list(range(LENGTHS.sum()))
+        assert [batch.count for batch in batches] == [w.weights.sum() for w in window]
+        assert (weights == (positions >= 0)).all()
+        assert (starts[1:] == ends[:-1]).all() and starts[0].all() and ends[-1].all()
+        continues = (np.diff(positions, axis=0) == 1) & (np.diff(OWNER[positions], axis=0) == 0)
+        assert (continues | starts[1:]).all()
+        if "piece_length" in settings:
+            assert max(np.diff(np.flatnonzero(starts.T))) == settings["piece_length"]
+        elif settings.get("bptt") != 5000:
+            assert (starts & (positions >= 0)).sum() == np.count_nonzero(LENGTHS)  # no document is cut
+
+
+def test_token_batches_stay_within_the_limit_unless_one_document_exceeds_it():
+    batches = epoch(Lanes(DOCUMENTS, batch_tokens=300), 0)
+    assert all(batch.count <= 300 or len(batch.tile.lengths) == 1 for batch in batches)
+    assert all(a.count + b.count > 300 for a, b in zip(batches, batches[1:], strict=False))  # noqa: RUF007
+
+
+def test_a_batch_depends_on_seed_and_step_alone():
+    first, second, other = (Lanes(DOCUMENTS, batch_size=3, bptt=16, seed=seed) for seed in (1, 1, 2))
+    forwards = [first.batch(step).read() for step in range(200)]
+    for step in (199, 0, 77):
+        np.testing.assert_equal(second.batch(step).read(), forwards[step])
+    assert (other.batch(0).read().ids != forwards[0].ids).any()
+    assert (first.batch(first.steps_per_epoch).positions() != first.batch(0).positions()).any()
+
+
+def test_windows_and_lane_groups_are_slices_of_the_batch():
+    batch = Lanes(DOCUMENTS, batch_size=5, bptt=23, ngrams=2).batch(2)
+    groups = [[np.concatenate(parts) for parts in zip(*group.windows(7), strict=True)] for group in batch.split(2)]
+    np.testing.assert_equal([np.concatenate(parts, axis=1) for parts in zip(*groups, strict=True)], list(batch.read()))
+
+
+def test_ids_and_targets_are_the_documents_own():
+    lanes = Lanes(
+        [Document("abab" * 500 + "b", [Span(0, 2, "X"), Span(2, 5, "X"), Span(5, 6, "Y")])], batch_size=1, bptt="full"
+    )
+    window = lanes.batch(0).read()
+    assert [lanes.classes[t] for t in window.targets[:7, 0]] == ["B-X", "E-X", "B-X", "I-X", "E-X", "S-Y", "O"]
+    assert [lanes.alphabet[i] for i in window.ids[:4, 0, 0]] == list("abab")
+
+
+def test_training_meets_the_unknown_id_even_when_no_character_is_rare():
+    lanes = Lanes([Document("ACGT" * 20_000, [Span(0, 3, "CDS")])], batch_size=1, bptt="full")
+    assert 0.0002 < (lanes.batch(0).read().ids == 0).mean() < 0.001
+
+
+def test_impossible_settings_are_refused():
+    with pytest.raises(LongRNNError, match="--bptt is 0"):
+        Lanes(DOCUMENTS, bptt=0)
+
+
+def test_documents_of_very_different_lengths_pack_whole_with_little_padding():
+    lengths = np.random.default_rng(0).lognormal(4, 1.2, 3000).astype(np.int64)
+    starts, pace = np.cumsum(lengths) - lengths, Pace(1.4, 100, 2)
+    shapes = choose_shapes([lengths], [Shape(1 << a, 1 << b) for a in range(6) for b in range(4, 11)], pace)
+    tiles = pack(starts, lengths, shapes, pace)
+    placed = sorted(run for _, tile in tiles for run in zip(tile.sources, tile.lengths, strict=True))
+    assert placed == [run for run in zip(starts, lengths, strict=True) if run[1]]
+    assert all((tile.begins % tile.length + tile.lengths <= tile.length).all() for _, tile in tiles)
+    assert len(shapes) <= 3
+    assert sum(tile.lanes * tile.length for _, tile in tiles) < 1.05 * lengths.sum()

@@ -1,0 +1,41 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from longrnn import LongRNNError
+from longrnn.kernels import build, native
+from longrnn.kernels.lstm import choose_kernel, describe_kernel
+
+
+@pytest.fixture
+def unbuilt(monkeypatch):
+    monkeypatch.setattr(build, "FLAGS", (*build.FLAGS, "-DNEVER_BUILT"))
+    monkeypatch.setattr(native, "load", native.load.__wrapped__)
+
+
+def test_auto_is_the_native_kernel(native_kernels):
+    assert describe_kernel("auto") == f"native ({native_kernels[0].instruction_set})"
+
+
+@pytest.mark.parametrize(("compiler", "reason"), [("no-such-compiler", "not found"), ("false", "false failed")])
+def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monkeypatch, compiler, reason):
+    monkeypatch.setenv("CXX", compiler)
+    assert choose_kernel("auto") is None
+    assert reason in describe_kernel("auto")
+    with pytest.raises(LongRNNError, match=f"{reason}.*--kernel portable"):
+        choose_kernel("native")
+
+
+def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
+    sanitize = ["-std=c++17", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    (tmp_path / "empty.cc").write_text("int main() {}")
+    if subprocess.run([*build.compiler(), *sanitize, "empty.cc"], cwd=tmp_path, check=False).returncode:
+        pytest.skip("the compiler has no sanitizers")
+    source = Path(__file__).with_name("sanitize.cc")
+    subprocess.run([*build.compiler(), *sanitize, "-I", build.SOURCES, source], cwd=tmp_path, check=True)
+    # The leak checker needs ptrace, which many containers forbid.
+    output = subprocess.check_output([tmp_path / "a.out"], text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    digests = {name: float(digest) for name, digest in map(str.split, output.splitlines())}
+    assert list(digests) == [kernel.instruction_set for kernel in native_kernels]
+    assert min(digests.values()) == pytest.approx(max(digests.values()), rel=1e-6)

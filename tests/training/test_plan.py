@@ -1,0 +1,147 @@
+import json
+import re
+import sys
+
+import pytest
+
+import longrnn
+from longrnn import Document, Span, host
+from longrnn.sizes import GIB, MIB
+from longrnn.training import optimiser
+from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
+
+needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+
+MEASURE = """
+import json, sys
+import jax.monitoring
+from longrnn import host
+from longrnn.cli import main
+from longrnn.report.terminal import _Terminal
+seen = {"compilations": 0, "rows": []}
+
+def count(event, *_, **__):
+    seen["compilations"] += event.endswith("backend_compile_duration")
+
+jax.monitoring.register_event_duration_secs_listener(count)
+_Terminal.planned = lambda self, plan, seconds: seen.update(plan=vars(plan))
+_Terminal.evaluated = lambda *_: seen["rows"].append([seen["compilations"], host.resident_bytes()])
+print(json.dumps({"status": main(sys.argv[1:]), "peak": host.peak_bytes(), **seen}))
+"""
+
+
+def measured(*arguments):
+    """A command in a process of its own, whose peak is then the command's."""
+    result = run_python("-c", MEASURE, *arguments)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout.splitlines()[-1]) | {"err": result.stderr}
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_jsonl(tmp_path / "data.jsonl", toy_documents(40))
+
+
+def test_the_plan_counts_the_data_and_writes_nothing(cli, data, tmp_path):
+    result = cli("plan", data, *flags(TINY), "--out", tmp_path / "run", "--kernel", "portable", "--json")
+    plan, documents = json.loads(result.out), toy_documents(40)
+    counts = len(documents), sum(len(d.content) for d in documents), sum(len(d.spans) for d in documents)
+    assert (plan["documents"], plan["positions"], plan["spans"]) == counts
+    assert (plan["fits"], plan["window"], plan["remat"], plan["kernel"]) == (True, 16, False, "portable")
+    assert sum(plan["breakdown"].values()) == plan["peak_bytes"]
+    assert list(tmp_path.iterdir()) == [data]
+
+
+def test_the_plan_warns_of_what_only_validation_has_and_of_what_both_have():
+    documents = toy_documents(10)
+    valid = [*documents[:2], Document("ab €", [Span(3, 4, "[money]")])]
+    warnings = "\n".join(longrnn.plan(documents, valid=valid, memory="1MiB").warnings)
+    assert re.fullmatch(r"Labels only.*'\[money\]'.\nCharacters only.*'€'.\nDocuments in both.*2 of 3.", warnings)
+
+
+@needs_proc
+def test_a_refusal_comes_before_any_work_and_its_advice_fits(data, tmp_path):
+    command = ["train", data, "--out", tmp_path / "run", "--steps", 2, "--batch-size", 2, "--bptt", 16]
+    refused = measured(*command, "--hidden-size", 1024, "--memory", "600MiB")
+    assert refused["status"] == 3 and refused["peak"] < 400 * MIB
+    assert not (tmp_path / "run").exists()
+    hidden, memory = re.search(r"try --hidden-size (\d+) or --memory (\d+)MiB", refused["err"]).groups()
+    smaller = measured(*command, "--hidden-size", hidden, "--memory", "600MiB")
+    larger = measured(*command, "--hidden-size", 1024, "--memory", f"{memory}MiB", "--out", tmp_path / "other")
+    for run, limit in ((smaller, 600), (larger, int(memory))):
+        assert run["status"] == 0
+        assert run["peak"] <= run["plan"]["peak_bytes"] <= limit * MIB
+
+
+@needs_proc
+def test_an_update_far_larger_than_the_budget_stays_within_it(tmp_path):
+    data = write_jsonl(tmp_path / "a.jsonl", toy_documents(1, 0, (40_000, 40_001)))
+    run = measured("train", data, "--out", tmp_path / "run", "--bptt", "full", "--steps", 1, "--memory", "520MiB")
+    assert run["status"] == 0 and run["plan"]["window"] < run["plan"]["positions"] / 2
+    assert run["peak"] <= run["plan"]["peak_bytes"] <= 520 * MIB
+    tagging = measured("tag", tmp_path / "run", data, "--out", tmp_path / "out.jsonl", "--memory", "420MiB")
+    assert tagging["status"] == 0 and tagging["peak"] <= 420 * MIB
+
+
+@needs_proc
+def test_a_validation_document_a_thousand_times_longer_stays_within_the_plan(data, tmp_path):
+    (long,) = toy_documents(1, 1, (25_000, 25_001))
+    assert len(long.content) > 1000 * max(len(d.content) for d in toy_documents(40))
+    valid = write_jsonl(tmp_path / "valid.jsonl", [long])
+    run = measured("train", data, "--valid", valid, "--out", tmp_path / "run", "--steps", 4, "--eval-every", 2)
+    assert run["peak"] <= run["plan"]["peak_bytes"] <= run["peak"] + 150 * MIB
+
+
+@needs_proc
+@pytest.mark.parametrize("batches", [{}, {"bptt": "full", "batch_tokens": 300}])
+def test_memory_and_compilations_are_flat_over_thirty_epochs(data, tmp_path, batches):
+    settings = TINY | batches | {"epochs": 30, "eval_every": 4 if batches else 17}
+    run = measured("train", data, "--out", tmp_path / "run", *flags(settings))
+    compilations, resident = zip(*run["rows"][1:], strict=True)
+    assert len(compilations) > 25 and len(set(compilations)) == 1
+    assert max(resident[-5:]) - max(resident[:5]) < 10 * MIB
+
+
+def test_tagging_that_cannot_fit_is_refused(cli, trained, data):
+    result = cli("tag", trained, data, "--memory", "50MiB")
+    assert (result.status, result.out) == (3, "")
+    assert "--memory is 50 MiB" in result.err
+
+
+def test_an_allocation_failure_is_reported_in_the_plans_terms(cli, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(optimiser.Updater, "apply", lambda *_: optimiser.jnp.zeros(1 << 46).block_until_ready())
+    result = cli("train", data, "--out", tmp_path / "run", *flags(TINY))
+    assert result.status == 3
+    assert re.search(r"Memory ran out although the plan was \d.*smaller --memory", result.err)
+
+
+@pytest.mark.parametrize(
+    ("files", "free"),
+    [
+        ({"proc/self/cgroup": "0::/\n"}, 8 * GIB),
+        (
+            {
+                "proc/self/cgroup": "0::/a/b\n",
+                "sys/fs/cgroup/a/b/memory.max": "max\n",
+                "sys/fs/cgroup/a/b/memory.current": "100\n",
+                "sys/fs/cgroup/a/memory.max": "1000\n",
+                "sys/fs/cgroup/a/memory.current": "700\n",
+                "sys/fs/cgroup/a/memory.stat": "active_file 9\ninactive_file 50\n",
+            },
+            350,
+        ),
+        (
+            {
+                "proc/self/cgroup": "4:memory:/docker/x\n3:cpu:/docker/x\n0::/\n",
+                "sys/fs/cgroup/memory/memory.usage_in_bytes": "600\n",
+                "sys/fs/cgroup/memory/memory.stat": "hierarchical_memory_limit 1000\ntotal_inactive_file 20\n",
+            },
+            420,
+        ),
+    ],
+)
+def test_free_memory_respects_container_limits(tmp_path, files, free):
+    for name, content in (files | {"proc/meminfo": "MemTotal: 9 kB\nMemAvailable:  8388608 kB\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content)
+    assert host.free_bytes(tmp_path) == free

@@ -1,0 +1,77 @@
+import dataclasses
+
+import jax
+import numpy as np
+import pytest
+
+from longrnn.config import Config, Reading
+from longrnn.data.dataset import Dataset
+from longrnn.data.packing import Shape
+from longrnn.data.spool import spool_labelled
+from longrnn.device import program_bytes
+from longrnn.stitch.gradients import zero_totals
+from longrnn.training.steps import Split
+from longrnn.training.tagging import Tagging
+from tests.stacks import relative_error
+from tests.support import TINY, toy_documents
+
+DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]
+
+
+def make_task(documents=DOCUMENTS, **settings):
+    config = Config.of(TINY | {"forget_bias": 3} | settings)
+    spool = spool_labelled(documents, Reading())
+    return Tagging(config, Dataset.prepare(spool, None, fraction=0, ngrams=config.model.ngrams, seed=0))
+
+
+def gradients(task, split, count):
+    steps, params = task.make_steps(split), task.network.initial(0)
+    return [steps.add_gradients(zero_totals(params), params, step) for step in range(count)]
+
+
+@pytest.mark.parametrize("settings", [{"layers": 2, "ngrams": 2, "lookahead": 2}, {"bidirectional": False}])
+def test_windows_lane_groups_and_remat_give_the_same_truncated_update(settings):
+    task = make_task(dropout=0.3, **settings)
+    whole = gradients(task, Split([Shape(4, 16)], False), 5)
+    for split in (Split([Shape(3, 16)], True), Split([Shape(4, 6)], False)):
+        assert relative_error(gradients(task, split, 5), whole) < 1e-5
+
+
+def test_any_packing_of_whole_documents_gives_the_gradient_of_one_pass():
+    task = make_task(dropout=0.3, bptt="full", batch_tokens=700)
+    params, window = task.network.initial(0), task.lanes.batch(0).read()
+    loss = jax.value_and_grad(lambda params: task.network.bind(params).loss(task.network.blank_seam(4), window)[0])
+    expected = jax.jit(loss)(params), window.weights.sum()
+    for split in (Split([Shape(1, 1024)], True), Split([Shape(2, 48), Shape(3, 16)], False)):
+        assert relative_error(gradients(task, split, 1)[0], expected) < 1e-5
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_truncated_updates_see_the_context_on_both_sides(layers):
+    """With the weights held still and a look-ahead to the end, each update's loss is that of one whole pass."""
+    documents = toy_documents(4, 1, (25, 30))
+    task = make_task(documents, dropout=0, layers=layers, lookahead=20)
+    task.data.hide[:] = 0
+    count, tagger = task.lanes.steps_per_epoch, task.network.bind(task.network.initial(0))
+    whole = dataclasses.replace(task.lanes.batch(0), stop=16 * count).read()
+    rows = np.asarray(tagger.head(tagger.states(task.network.blank_seam(4), whole)[0]))
+    expected = (
+        -(np.take_along_axis(rows, whole.targets[..., None], 2)[..., 0] * whole.weights).reshape(count, -1).sum(1)
+    )
+
+    def losses(task):
+        return [loss for (loss, _), _ in gradients(task, Split([Shape(4, 16)], False), count)]
+
+    np.testing.assert_allclose(losses(task), expected, rtol=2e-6)
+    blind = make_task(documents, dropout=0, layers=layers, lookahead=0)
+    blind.data.hide[:] = 0
+    assert np.abs(np.array(losses(blind)) / expected - 1).max() > 1e-3
+
+
+@pytest.mark.parametrize("bidirectional", [False, True])
+def test_with_remat_the_logits_never_exist_for_a_whole_window(bidirectional):
+    task = make_task(bptt=1024, bidirectional=bidirectional, lookahead=0)
+    task.network = type(task.network)(task.config.model, task.sizes[0], 2000)
+    without, with_remat = (program_bytes(task.make_steps(Split([Shape(4, 1024)], on)).lower()) for on in (False, True))
+    logits = 4 * 1024 * 2000 * 4
+    assert without > logits > 5 * with_remat
