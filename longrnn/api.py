@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from longrnn import host
+from longrnn import allocator, host
 from longrnn.config import Config, Kernel
 from longrnn.data.dataset import Dataset
 from longrnn.data.spool import Spool, spool_labelled
@@ -48,6 +48,7 @@ def train(
 
 def fit(data: Sources, out: Path, valid: Sources | None, config: Config, *, quiet: bool = False) -> None:
     """`train`, without loading the model afterwards."""
+    allocator.share_one_heap()
     folder, peak_before = RunFolder(out), host.peak_bytes()
     with showing_progress(quiet=quiet) as listener, contextlib.ExitStack() as lock:
         folder.check(config)
@@ -89,6 +90,7 @@ def plan(
 
     If nothing fits, the plan's `fits` is false and its `advice` names settings that would.
     """
+    allocator.share_one_heap()
     resolved, peak_before = Config.of(settings, config), host.peak_bytes()
     if out is not None:
         RunFolder(Path(out)).check(resolved)

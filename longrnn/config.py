@@ -19,6 +19,7 @@ from longrnn.sizes import parse_size
 Format = Literal["auto", "jsonl", "text"]
 Overlaps = Literal["error", "longest", "shortest", "first"]
 Kernel = Literal["auto", "native", "portable"]
+Dtype = Literal["float32", "bfloat16"]
 
 _LARGEST = 2**31 - 1
 
@@ -159,6 +160,8 @@ class Machine(_Checked):
     """Recompute activations inside a window instead of keeping them."""
     kernel: Kernel = "auto"
     """The LSTM's back end. auto is native C++ on a CPU with a compiler, and otherwise portable JAX."""
+    dtype: Dtype = "float32"
+    """The precision of the factors in the cells' matrix products, in training. bfloat16 is for accelerators."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -92,6 +92,10 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
     return stored
 
 
+def user_cache() -> Path:
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "longrnn")  # noqa: PTH111
+
+
 def scratch_file() -> IO[bytes]:
     """A file without a name, so that it is gone however the process ends."""
     named = os.environ.get("LONGRNN_SCRATCH")

@@ -39,8 +39,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"There is no command {quote(command)}.\n\n" * bool(command) + _USAGE, file=sys.stderr)
         return 2
 
+    from longrnn.compilation import keep_compiled_programs
     from longrnn.report.terminal import showing_log
 
+    keep_compiled_programs()
     try:
         with showing_log():
             importlib.import_module(f"longrnn.cli.{command}").main(rest)

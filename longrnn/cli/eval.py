@@ -24,7 +24,12 @@ class Eval(ModelFlags):
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
     scores = flags.load().evaluate(
-        flags.inputs, format=flags.format, encoding=flags.encoding, overlaps=flags.overlaps, window=flags.window
+        flags.inputs,
+        format=flags.format,
+        encoding=flags.encoding,
+        overlaps=flags.overlaps,
+        window=flags.window,
+        sequential=flags.sequential,
     )
     if flags.json:
         print(json.dumps(scores))

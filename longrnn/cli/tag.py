@@ -21,5 +21,11 @@ class Tag(ModelFlags):
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Tag, "tag", arguments)
     flags.load().tag_files(
-        flags.inputs, flags.out, to=flags.to, format=flags.format, encoding=flags.encoding, window=flags.window
+        flags.inputs,
+        flags.out,
+        to=flags.to,
+        format=flags.format,
+        encoding=flags.encoding,
+        window=flags.window,
+        sequential=flags.sequential,
     )

@@ -28,6 +28,9 @@ class ModelFlags:
     kernel: Kernel = "auto"
     """The LSTM's back end."""
 
+    sequential: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Take plain sweeps, which are exact, instead of running windows side by side and repairing their seams."""
+
     def load(self) -> "longrnn.Model":
         Reading(self.format, self.encoding), Machine(self.memory, self.window)  # checked before JAX loads
         model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel)

@@ -88,6 +88,11 @@ class Column:
         for start, stop, offset in self._runs(positions):
             self._write(view[start:stop], offset)
 
+    def write(self, start: int, rows: ArrayLike) -> None:
+        """The reverse of `read`. The column grows as needed."""
+        self._flush()
+        self._write(_bytes(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
+
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
             for rows in self.chunks():

@@ -4,6 +4,7 @@ Packing changes time and memory, never a result: no state crosses from one docum
 """
 
 import bisect
+import heapq
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -68,15 +69,15 @@ def _fill(sizes: list[int], sources: list[int], lanes: int, length: int) -> list
     return runs
 
 
-def spread(starts: np.ndarray, lengths: np.ndarray, lanes: int) -> Tile:
+def spread(starts: np.ndarray, lengths: np.ndarray, lanes: int, multiple: int = 1) -> Tile:
     """One tile of exactly `lanes` lanes: each document, longest first, goes to the emptiest."""
-    used, runs = np.zeros(lanes, np.int64), []
-    for index in np.argsort(-lengths, kind="stable"):
-        lane = used.argmin()
-        runs.append((lane, used[lane], starts[index], lengths[index]))
-        used[lane] += lengths[index]
+    used, runs, order = [(0, lane) for lane in range(lanes)], [], np.argsort(-lengths, kind="stable")
+    for start, size in zip(starts[order].tolist(), lengths[order].tolist(), strict=True):
+        offset, lane = heapq.heapreplace(used, (used[0][0] + size, used[0][1]))
+        runs.append((lane, offset, start, size))
     lane_of, offsets, sources, sizes = np.array(sorted(runs)).T
-    return Tile(lanes, int(used.max()), lane_of * used.max() + offsets, sources, sizes)
+    length = -(-max(used)[0] // multiple) * multiple
+    return Tile(lanes, length, lane_of * length + offsets, sources, sizes)
 
 
 def packed_cost(samples: Sequence[np.ndarray], shapes: Sequence[Shape], pace: Pace) -> float:

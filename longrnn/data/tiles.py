@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from longrnn import allocator
 from longrnn.data.corpus import Corpus
 from longrnn.data.hashing import mix, uniform
 from longrnn.errors import LongRNNError
@@ -101,7 +100,6 @@ class Batch:
 
     def read(self) -> Window:
         """The whole batch as one window."""
-        allocator.check()  # here, since every program's input comes this way
         positions, starts, ends = self.tile.locate(self.start, self.stop, self.lanes)
         window = Window(self.corpus.ids.take(positions).astype(np.int32), starts, ends)
         if self.corpus.targets is not None:

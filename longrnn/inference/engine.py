@@ -10,19 +10,24 @@ import numpy as np
 
 from longrnn.data.column import Column
 from longrnn.data.corpus import Corpus
-from longrnn.data.packing import Shape, choose_shapes, pack
+from longrnn.data.packing import Shape, spread
+from longrnn.data.strip import Strip
 from longrnn.data.tiles import Batch, Window
 from longrnn.device import on_cpu, program_bytes
+from longrnn.inference.schedule import Loads, Scheduler
 from longrnn.nn.network import Network, Params
 from longrnn.nn.stack import Seam
-from longrnn.stitch.sweeps import Sweeps
+from longrnn.sizes import GIB, MIB
+from longrnn.stitch.parallel import Cuts, Parallel, Repairs
+from longrnn.stitch.sweeps import Sweeps, one_ahead
 
-_GROUP_DOCUMENTS, _GROUP_POSITIONS = 4096, 1 << 21
-_SHORTEST_WINDOW = 64
+_GROUP_DOCUMENTS, _GROUP_POSITIONS = 1 << 15, 1 << 21
 
 
 class Schedule(NamedTuple):
-    shapes: list[Shape]
+    sweeps: Shape
+    cuts: Cuts | None
+    """With these, windows run in parallel, and sweeps are only the fall-back."""
     bytes: int
     """What running them takes beyond the weights."""
 
@@ -33,6 +38,7 @@ class Group(NamedTuple):
     start: int
     lengths: np.ndarray
     outputs: Column
+    repairs: Repairs | None
 
 
 class Engine:
@@ -41,8 +47,8 @@ class Engine:
     def __init__(self, network: Network, gives: Literal["log_probabilities", "states"]) -> None:
         self._network, self._gives = network, gives
         self.width = network.shapes["head_weights"].shape[gives == "log_probabilities"]
-        self._pace = network.costs.pace(training=False)
-        self._sweeps = Sweeps(self._window_fn)
+        self._scheduler = Scheduler(network.costs.pace(training=False), network.costs.efficient_lanes)
+        self._sweeps, self._parallel = Sweeps(self._window_fn), Parallel(self._window_fn, network.seam_shapes)
         self._verified_bytes = functools.cache(self._program_bytes)
 
     @property
@@ -52,80 +58,71 @@ class Engine:
     def estimate(self, shape: Shape) -> int:
         return self._network.costs.inference_bytes(shape) + self._host_bytes(shape)
 
-    def smallest(self, window: int | None) -> Shape:
-        return Shape(1, window or _SHORTEST_WINDOW)
+    def schedule(self, corpus: Corpus, room: int, window: int | None, *, sequential: bool = False) -> Schedule:
+        """The fastest shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
+        loads = Loads(*np.array([(n.sum(), n.max()) for _, n in _groups(corpus)]).reshape(-1, 2).T)
+        # More than this is hardly faster, and would only take memory from other work.
+        limit = room if window else min(room, 400 * MIB if on_cpu() else 4 * GIB)
 
-    def schedule(self, corpus: Corpus, room: int, window: int | None) -> Schedule:
-        """The fastest few shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
-        samples, longest = _samples(corpus)
-        # Larger windows than this are no faster, and would only take memory from other work.
-        limit = min(room, (1 << 28) if on_cpu() else (1 << 32))
+        def fits(shape: Shape) -> bool:
+            return self.estimate(shape) <= limit
+
         while True:
-            ladder = [shape for shape in self._ladder(longest, window) if self.estimate(shape) <= limit]
-            shapes = choose_shapes(
-                samples, ladder or [self.smallest(window and min(window, _rung(longest)))], self._pace
-            )
-            several = longest > max(shape.window for shape in shapes)
-            needed = max(self._verified_bytes(shape, several) + self._host_bytes(shape) for shape in shapes)
-            if needed <= room or not ladder:
-                return Schedule(shapes, needed)
-            limit = int(max(map(self.estimate, shapes)) * min(0.8, room / needed))
+            sweeps = self._scheduler.sweeps(loads, fits, window)
+            cuts = None if sequential else self._scheduler.cuts(loads, fits, window, sweeps)
+            several = bool(loads.positions.max(initial=0) > sweeps.window)
+            needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts, True) if cuts else 0)
+            if needed <= room or not fits(sweeps):
+                return Schedule(sweeps, cuts, needed)
+            limit = int(max(map(self.estimate, (sweeps, *(cuts or ())))) * min(0.8, room / needed))
 
     def run(self, params: Params, corpus: Corpus, schedule: Schedule) -> Iterator[Group]:
         corpus = dataclasses.replace(corpus, targets=None)
         for starts, lengths in _groups(corpus):
-            outputs = Column(np.float32, (self.width,))
-            for shape, tile in pack(starts, lengths, schedule.shapes, self._pace):
-                windows = Batch.of(corpus, tile).windows(shape.window)
-                results = self._sweeps(params, self._network.blank_seam(shape.lanes), windows)
-                for index, result in enumerate(_one_ahead(results)):
-                    outputs.put((windows.part(index).positions() - starts[0]).clip(-1), result)
-            yield Group(int(starts[0]), lengths, outputs)
+            outputs, repairs = Column(np.float32, (self.width,)), None
+            if schedule.cuts and lengths.any():
+                strip = Strip(corpus.ids, np.r_[starts, starts[-1] + lengths[-1]])
+                loads = Loads(lengths.sum(keepdims=True), lengths.max(keepdims=True))
+                most_calls = self._scheduler.most_calls(loads, schedule.cuts, schedule.sweeps)
+                repairs = self._parallel(params, strip, outputs, schedule.cuts, most_calls)
+            if lengths.any() and not (repairs and repairs.settled):
+                self._sweep(params, corpus, starts, lengths, schedule.sweeps, outputs)
+            yield Group(int(starts[0]), lengths, outputs, repairs)
 
-    def _ladder(self, longest: int, window: int | None) -> list[Shape]:
-        top = _rung(longest)
-        windows = [min(window, top)] if window else [top >> n for n in range(63) if top >> n >= _SHORTEST_WINDOW]
-        return [Shape(1 << n, size) for n in range(6 if on_cpu() else 11) for size in windows]
+    def lower(self, shapes: Shape | Cuts, several: bool) -> list[Any]:
+        """The programs that these shapes take: lowered, and not run."""
+        network = self._network
+        window_shapes = functools.partial(network.window_shapes, training=False)
+        if isinstance(shapes, Cuts):
+            return list(self._parallel.lower(network.shapes, window_shapes, shapes))
+        seam = network.seam_shapes(shapes.lanes)
+        return self._sweeps.lower(network.shapes, seam, window_shapes(shapes), several=several)
+
+    def _sweep(
+        self, params: Params, corpus: Corpus, starts: np.ndarray, lengths: np.ndarray, shape: Shape, outputs: Column
+    ) -> None:
+        tile = spread(starts[lengths > 0], lengths[lengths > 0], shape.lanes, multiple=shape.window)
+        windows = Batch.of(corpus, tile).windows(shape.window)
+        results = self._sweeps(params, self._network.blank_seam(shape.lanes), windows)
+        for index, result in enumerate(one_ahead(results)):
+            outputs.put((windows.part(index).positions() - starts[0]).clip(-1), result)
 
     def _host_bytes(self, shape: Shape) -> int:
         return self._network.costs.host_bytes(shape, self.width) if on_cpu() else 0
 
-    def _program_bytes(self, shape: Shape, several: bool) -> int:
-        window = self._network.window_shapes(shape, training=False)
-        seam = self._network.seam_shapes(shape.lanes)
-        return program_bytes(self._sweeps.lower(self._network.shapes, seam, window, several=several))
+    def _program_bytes(self, shapes: Shape | Cuts, several: bool) -> int:
+        largest = shapes.first if isinstance(shapes, Cuts) else shapes
+        return program_bytes(self.lower(shapes, several)) + self._host_bytes(largest)
 
-    def _window_fn(self, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+    def _window_fn(self, params: Params, seam: Seam, window: Window, block: int | None = None) -> tuple[Any, Seam]:
         with jax.default_matmul_precision("highest"):  # or accelerators would round float32 products to fewer bits
             tagger = self._network.bind(params)
-            states, seam = tagger.states(seam, window)
+            states, seam = tagger.passages(seam, window, block) if block else tagger.states(seam, window)
             return states if self._gives == "states" else tagger.head(states), seam
 
 
-def _rung(length: int) -> int:
-    return max(_SHORTEST_WINDOW, 1 << (length - 1).bit_length())
-
-
 def _groups(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Documents that are packed together, and whose outputs are on disk together."""
+    """Documents that run together, and whose outputs are on disk together."""
     for starts, lengths in corpus.extents(_GROUP_DOCUMENTS):
         cuts = np.flatnonzero(np.diff((starts - starts[0]) // _GROUP_POSITIONS)) + 1
         yield from zip(np.split(starts, cuts), np.split(lengths, cuts), strict=True)
-
-
-def _samples(corpus: Corpus) -> tuple[list[np.ndarray], int]:
-    """The document lengths of the first group and of the group with the longest document, and that one's length."""
-    samples: list[np.ndarray] = []
-    for _, lengths in _groups(corpus):
-        if not samples or lengths.max() > samples[-1].max():
-            samples[1:] = [lengths]
-    return samples, int(samples[-1].max()) if samples else 0
-
-
-def _one_ahead(results: Iterator[Any]) -> Iterator[Any]:
-    """Start the next window before handing over this one, so that the device works while the host writes."""
-    current = next(results)
-    for following in results:
-        yield current
-        current = following
-    yield current

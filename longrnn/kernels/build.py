@@ -17,6 +17,8 @@ from pathlib import Path
 import jax
 import jaxlib
 
+from longrnn.files import user_cache
+
 SOURCES = Path(__file__).parent / "cpp"
 FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
 
@@ -33,8 +35,7 @@ def library_path() -> Path:
     for source in sorted(SOURCES.iterdir()):
         digest.update(source.read_bytes())
     name = f"lstm-{digest.hexdigest()[:16]}.so"
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "longrnn"
-    folders = (SOURCES.parent / "__pycache__", user_cache)
+    folders = (SOURCES.parent / "__pycache__", user_cache())
     for folder in folders:
         if os.access(folder / name, os.R_OK):
             return folder / name

@@ -1,4 +1,4 @@
-"""One LSTM direction with a hand-written VJP, over either back end.
+"""An LSTM layer's directions with a hand-written VJP, over either back end.
 
 Only the two recurrences are sequential. The backward one yields the gates' cotangents at every position, and the
 gradients of the weights and the features are then three large matrix products. The backward pass keeps 5 floats per
@@ -6,76 +6,59 @@ unit and position (6 on the portable back end), where autodiff through a scan ke
 """
 
 import functools
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
 
-from longrnn.errors import LongRNNError, quote
-from longrnn.kernels import native, portable
-from longrnn.kernels.types import Carry, Steps, Weights
+from longrnn.kernels.native import Native
+from longrnn.kernels.portable import Portable
+from longrnn.kernels.types import Carry, Leeway, Outputs, Steps, Weights
 
-KernelName = Literal["auto", "native", "portable"]
-Kernel = native.Native | None
-"""A native back end, or None for the portable one."""
+Backend = Native | Portable
 
 
-def choose_kernel(name: str = "auto") -> Kernel:
-    if name not in ("auto", "native", "portable"):
-        raise LongRNNError(f"There is no kernel {quote(name)}. Use auto, native or portable.")
-    if name == "portable":
-        return None
-    found = _native_kernels()
-    if not isinstance(found, str):
-        return found[0]
-    if name == "native":
-        raise LongRNNError(f"The native kernel is not available: {found}. Use --kernel portable.")
-    return None
-
-
-def describe_kernel(name: str) -> str:
-    """The back end that `name` stands for here, with its instruction set or the reason for falling back."""
-    if kernel := choose_kernel(name):
-        return f"native ({kernel.instruction_set})"
-    return "portable" if name == "portable" else f"portable ({_native_kernels()})"
-
-
-def _native_kernels() -> tuple[native.Native, ...] | str:
-    platform = jax.default_backend()
-    return native.load() if platform == "cpu" else f"the device is a {platform.upper()}"
-
-
-def lstm(
-    weights: Weights, carry: Carry, steps: Steps, *, reverse: bool = False, kernel: Kernel = None
-) -> tuple[Carry, Float[Array, "position lane hidden"]]:
+def lstm(weights: Weights, carry: Carry, steps: Steps, *, reverse: bool, backend: Backend) -> tuple[Carry, Outputs]:
     """Run over all positions, from the last to the first if `reverse`. Any dtype but float32 runs portably."""
+    return _lstm(reverse, *_prepared(backend, weights, carry, steps))
+
+
+def lstm_in_blocks(
+    weights: Weights, carry: Carry, steps: Steps, block: int, *, backend: Backend
+) -> tuple[Carry, Outputs, Leeway]:
+    """The same without a gradient, with each block's last carry and the leeway of its first cell state."""
+    backend, weights, carry, steps = _prepared(backend, weights, carry, steps)
+    return backend.in_blocks(weights, carry, steps, block)
+
+
+def _prepared(backend: Backend, weights: Weights, carry: Carry, steps: Steps) -> tuple[Backend, Any, Any, Any]:
     dtype = jnp.result_type(*weights, *carry, steps.features)
     weights, carry, features = jax.tree.map(lambda x: x.astype(dtype), (weights, carry, steps.features))
-    backend = kernel if kernel and dtype == jnp.float32 and steps.ids.size else portable
-    return _lstm(backend, reverse, weights, carry, steps._replace(features=features))
+    if isinstance(backend, Native) and not (dtype == jnp.float32 and steps.ids.size):
+        backend = Portable()
+    return backend, weights, carry, steps._replace(features=features)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _lstm(backend: Any, reverse: bool, weights: Weights, carry: Carry, steps: Steps) -> Any:
+def _lstm(reverse: bool, backend: Backend, weights: Weights, carry: Carry, steps: Steps) -> Any:
     return backend.forward(weights, carry, steps, reverse=reverse, save=False)[:2]
 
 
-def _forward(backend: Any, reverse: bool, weights: Weights, carry: Carry, steps: Steps) -> Any:
+def _forward(reverse: bool, backend: Backend, weights: Weights, carry: Carry, steps: Steps) -> Any:
     last, outputs, saved = backend.forward(weights, carry, steps, reverse=reverse, save=True)
     return (last, outputs), (weights, carry, steps, saved)
 
 
-def _backward(backend: Any, reverse: bool, residuals: Any, cotangents: Any) -> Any:
+def _backward(reverse: bool, backend: Backend, residuals: Any, cotangents: Any) -> Any:
     weights, _, steps, _ = residuals
     d = backend.backward(*residuals, *cotangents, reverse=reverse)
-    d_weights = Weights(d.table, _outer(steps.features, d.gates), _outer(d.previous_h, d.gates))
-    return d_weights, d.carry, steps._replace(ids=None, resets=None, features=d.gates @ weights.input.T)
-
-
-def _outer(left: Array, right: Array) -> Array:
-    rows = left.shape[0] * left.shape[1]
-    return jnp.einsum("ri,rj->ij", left.reshape(rows, left.shape[2]), right.reshape(rows, right.shape[2]))
+    gates, previous_h, features = (jax.lax.collapse(x, 0, 2) for x in (d.gates, d.previous_h, steps.features))
+    # The directions share their inputs, so those meet both in one product.
+    joined, side_by_side = jax.lax.collapse(gates, 1), weights.input.swapaxes(0, 1)
+    d_input = backend.outer(features[:, None], joined[:, None]).reshape(side_by_side.shape).swapaxes(0, 1)
+    d_features = backend.product(joined, jax.lax.collapse(side_by_side, 1).T).reshape(steps.features.shape)
+    d_weights = Weights(d.table, d_input, backend.outer(previous_h, gates))
+    return d_weights, d.carry, steps._replace(ids=None, resets=None, features=d_features)
 
 
 _lstm.defvjp(_forward, _backward)

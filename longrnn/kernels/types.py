@@ -1,15 +1,25 @@
-"""What the LSTM's back ends take and give. Gates are in PyTorch's order: input, forget, candidate, output."""
+"""What the LSTM's back ends take and give. Gates are in PyTorch's order: input, forget, candidate, output.
 
-from typing import NamedTuple
+A call runs one direction or two. The second runs against the first, on the same inputs.
+"""
+
+from typing import Any, NamedTuple
 
 from jaxtyping import Array, Bool, Float, Int
+
+Outputs = Float[Array, "position lane direction hidden"]
+
+TOLERANCE = 1e-5
+"""How far off a carry may be, relative to its size if that is above 1, and still count as right."""
+SATURATED = 7.0
+"""Beyond this, tanh changes by less than the tolerance."""
 
 
 class Carry(NamedTuple):
     """An LSTM's recurrent state."""
 
-    h: Float[Array, "lane hidden"]
-    c: Float[Array, "lane hidden"]
+    h: Float[Array, "... lane hidden"]
+    c: Float[Array, "... lane hidden"]
 
 
 class Weights(NamedTuple):
@@ -19,9 +29,9 @@ class Weights(NamedTuple):
     no features.
     """
 
-    table: Float[Array, "row gates"]
-    input: Float[Array, "feature gates"]
-    recurrent: Float[Array, "hidden gates"]
+    table: Float[Array, "direction row gates"]
+    input: Float[Array, "direction feature gates"]
+    recurrent: Float[Array, "direction hidden gates"]
 
 
 class Steps(NamedTuple):
@@ -29,13 +39,27 @@ class Steps(NamedTuple):
 
     ids: Int[Array, "position lane"]
     features: Float[Array, "position lane feature"]
-    resets: Bool[Array, "position lane"]
+    resets: Bool[Array, "position lane direction"]
+
+
+class Leeway(NamedTuple):
+    """How far `below` or `above` each unit of an entering carry the true one may lie without changing any output, and
+    the share of such an error that is `kept` in the carry that leaves.
+
+    Trained LSTMs have cells that sit at 1,000 and forget over thousands of positions. An error there does not show
+    while tanh hides it, and meanwhile it is only multiplied by the forget gates. So it can be corrected by arithmetic,
+    where running again until it has died away would take ten times the positions.
+    """
+
+    kept: Any
+    below: Any
+    above: Any
 
 
 class Cotangents(NamedTuple):
     """The result of the backward recurrence, from which large matrix products give every gradient."""
 
-    gates: Float[Array, "position lane gates"]
-    previous_h: Float[Array, "position lane hidden"]
-    table: Float[Array, "row gates"]
+    gates: Float[Array, "position lane direction gates"]
+    previous_h: Outputs
+    table: Float[Array, "direction row gates"]
     carry: Carry

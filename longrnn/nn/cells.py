@@ -1,5 +1,6 @@
 """The tuned LSTM as a Flax NNX cell."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -7,8 +8,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from longrnn.kernels.lstm import KernelName, choose_kernel, lstm
-from longrnn.kernels.types import Carry, Steps, Weights
+from longrnn.config import Dtype, Kernel
+from longrnn.kernels.choice import choose_backend
+from longrnn.kernels.lstm import lstm, lstm_in_blocks
+from longrnn.kernels.types import Carry, Leeway, Steps, Weights
 from longrnn.nn.scan import Inputs, Lookup, dense
 
 MOST_FOLDED_ROWS = 512
@@ -29,10 +32,11 @@ class LSTMCell(nnx.Module):
         hidden_features: int,
         *,
         forget_bias: float = 1.0,
-        kernel: KernelName = "auto",
+        kernel: Kernel = "auto",
+        dtype: Dtype = "float32",
         rngs: nnx.Rngs,
     ) -> None:
-        self.hidden_features, self.kernel = hidden_features, choose_kernel(kernel)
+        self.hidden_features, self.backend = hidden_features, choose_backend(kernel, dtype)
         self.input_weights = nnx.Param(uniform(rngs.params(), (in_features, 4 * hidden_features), hidden_features))
         self.hidden_weights = nnx.Param(uniform(rngs.params(), (hidden_features, 4 * hidden_features), hidden_features))
         self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
@@ -49,11 +53,39 @@ class LSTMCell(nnx.Module):
     def run(
         self, carry: Carry, inputs: Inputs, resets: Bool[Array, "position lane"], *, reverse: bool
     ) -> tuple[Carry, Float[Array, "position lane hidden"]]:
-        projection, recurrent, bias = self.input_weights[...], self.hidden_weights[...], self.bias[...]
-        if isinstance(inputs, Lookup) and len(inputs.table) <= MOST_FOLDED_ROWS:
-            weights = Weights(inputs.table @ projection + bias, projection[:0], recurrent)
-            steps = Steps(inputs.ids, jnp.zeros((*resets.shape, 0), bias.dtype), resets)
-        else:
-            weights = Weights(bias[None], projection, recurrent)
-            steps = Steps(jnp.zeros(resets.shape, jnp.int32), dense(inputs), resets)
-        return lstm(weights, carry, steps, reverse=reverse, kernel=self.kernel)
+        carries, outputs = run_lstms([self], [carry], inputs, [resets], reverse=reverse)
+        return carries[0], outputs
+
+
+def run_lstms(
+    cells: Sequence[LSTMCell], carries: Sequence[Carry], inputs: Inputs, flags: Sequence[Any], *, reverse: bool = False
+) -> tuple[list[Carry], Float[Array, "position lane unit"]]:
+    """One cell, or two that run against each other, in one call of the kernel. Their outputs lie side by side."""
+    last, outputs = lstm(*_problem(cells, carries, inputs, flags), reverse=reverse, backend=cells[0].backend)
+    return _unstacked(last), jax.lax.collapse(outputs, 2)
+
+
+def run_lstms_in_blocks(
+    cells: Sequence[LSTMCell], carries: Sequence[Carry], inputs: Inputs, flags: Sequence[Any], block: int
+) -> tuple[list[Carry], Float[Array, "position lane unit"], list[Leeway]]:
+    """The same, with the carry that leaves each block, and the leeway of the cell state that enters it."""
+    last, outputs, leeway = lstm_in_blocks(*_problem(cells, carries, inputs, flags), block, backend=cells[0].backend)
+    return _unstacked(last), jax.lax.collapse(outputs, 2), _unstacked(leeway)
+
+
+def _problem(cells: Any, carries: Any, inputs: Inputs, flags: Any) -> tuple[Weights, Carry, Steps]:
+    projection, recurrent, bias = _stacked([(c.input_weights[...], c.hidden_weights[...], c.bias[None]) for c in cells])
+    carry, resets = Carry(*_stacked(carries)), jnp.stack(flags[: len(cells)], axis=2)
+    shape = resets.shape[:2]
+    if isinstance(inputs, Lookup) and len(inputs.table) <= MOST_FOLDED_ROWS:
+        weights = Weights(inputs.table @ projection + bias, projection[:, :0], recurrent)
+        return weights, carry, Steps(inputs.ids, jnp.zeros((*shape, 0), bias.dtype), resets)
+    return Weights(bias, projection, recurrent), carry, Steps(jnp.zeros(shape, jnp.int32), dense(inputs), resets)
+
+
+def _stacked(tuples: Any) -> list[Array]:
+    return [jnp.stack(parts) for parts in zip(*tuples, strict=True)]
+
+
+def _unstacked(named: Any) -> list[Any]:
+    return [type(named)(*parts) for parts in zip(*named, strict=True)]

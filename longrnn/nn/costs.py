@@ -30,6 +30,14 @@ class Costs:
         inputs = self._embedded + (a.layers - 1) * self._width + a.layers * a.hidden_size
         return 2 * self._width * ((4 if a.cell == "lstm" else 3) * inputs + self._classes)
 
+    @property
+    def efficient_lanes(self) -> int:
+        """With fewer, the device waits for weights or between steps. With more, windows are only shorter."""
+        if not on_cpu():
+            return 1024
+        each = 3 if self._native and self._architecture.hidden_size <= 128 else 8
+        return each * max(1, thread_count() // (2 if self._native and self._architecture.bidirectional else 1))
+
     def seconds_per_position(self, matrix_rate: float) -> float:
         """Of training, roughly, on a device that does `matrix_rate` operations a second in a large product."""
         return (3.5 * self.flops + 1500 * self._width) / (matrix_rate * (1 if self._native else 0.4))
@@ -41,11 +49,16 @@ class Costs:
         if not on_cpu():
             return Pace(idle_lanes=256, call=256, stitching=stitching)
         call = 4e7 / (self.flops * (3 if training else 1) + 1e5)
-        return Pace(idle_lanes=0.7 * thread_count(), call=call, stitching=stitching)
+        return Pace(
+            idle_lanes=(0.25 if a.bidirectional and self._native else 0.7) * thread_count(),
+            call=call,
+            stitching=stitching,
+        )
 
     def inference_bytes(self, shape: Shape) -> int:
-        floats = (2 if self._native else 6) * self._width + self._width * (self._architecture.layers > 1)
-        return 4 * shape.lanes * shape.window * (floats + self._embedded + 2 * self._classes)
+        a = self._architecture
+        floats = (min(2, a.layers) if self._native else 7) * self._width + self._embedded * (a.ngrams > 1)
+        return 4 * shape.lanes * shape.window * (floats + self._width // 16 + 2 * self._classes)
 
     def training_bytes(self, shape: Shape, *, remat: bool) -> int:
         a = self._architecture
@@ -59,4 +72,4 @@ class Costs:
 
     def host_bytes(self, shape: Shape, width: int = 0) -> int:
         """Windows being read, and those on their way to the device and back, with outputs of `width` floats."""
-        return shape.lanes * shape.window * (100 + 60 * self._architecture.ngrams + 12 * width)
+        return shape.lanes * shape.window * (100 + 60 * self._architecture.ngrams + 8 * width)

@@ -7,10 +7,11 @@ import jax
 import numpy as np
 from flax import nnx
 
-from longrnn.config import Architecture
+from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.data.packing import Shape
 from longrnn.data.tiles import Window
-from longrnn.kernels.lstm import KernelName, choose_kernel
+from longrnn.kernels.choice import choose_backend, describe_backend
+from longrnn.kernels.native import Native
 from longrnn.nn.costs import Costs
 from longrnn.nn.stack import Seam
 from longrnn.nn.tagger import Tagger
@@ -22,12 +23,15 @@ Params = dict[str, Any]
 class Network:
     """A tagger's structure without its weights: pure functions of `Params`. Making one allocates nothing."""
 
-    def __init__(self, architecture: Architecture, ids: int, classes: int, kernel: KernelName = "auto") -> None:
+    def __init__(
+        self, architecture: Architecture, ids: int, classes: int, kernel: Kernel = "auto", dtype: Dtype = "float32"
+    ) -> None:
         self.architecture = architecture
-        self.native = architecture.cell == "lstm" and choose_kernel(kernel) is not None
+        kernel = kernel if architecture.cell == "lstm" else "portable"
+        self.native, self.kernel = isinstance(choose_backend(kernel, dtype), Native), describe_backend(kernel, dtype)
         self.costs = Costs(architecture, classes, native=self.native)
         self.seam_shapes = functools.cache(self._seam_shapes)
-        self._make = lambda key: Tagger(architecture, ids, classes, kernel, nnx.Rngs(key))
+        self._make = lambda key: Tagger(architecture, ids, classes, kernel, dtype, nnx.Rngs(key))
         self._graph, state = nnx.split(nnx.eval_shape(lambda: self._make(0)))
         self._structure = jax.tree.structure(state)
         self.shapes: Params = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in _named(state).items()}

@@ -1,5 +1,6 @@
 """One direction of one layer, for any Flax NNX cell."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +21,21 @@ Inputs = Float[Array, "position lane feature"] | Lookup
 
 def dense(inputs: Inputs) -> Float[Array, "position lane feature"]:
     return inputs.table[inputs.ids] if isinstance(inputs, Lookup) else inputs
+
+
+def positionwise(inputs: Inputs) -> tuple[Array, Callable[[Array], Inputs]]:
+    """The array that has a row for each position, and a function that makes inputs of any part of it."""
+    if isinstance(inputs, Lookup):
+        return inputs.ids, lambda ids: Lookup(inputs.table, ids)
+    return inputs, lambda features: features
+
+
+def side_by_side(
+    direction: Callable[..., Any], cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Array]
+) -> tuple[list[Any], Float[Array, "position lane unit"]]:
+    """A layer's directions, one after the other, by a function like `run`."""
+    results = [direction(cell, carries[n], inputs, flags[n], reverse=n == 1) for n, cell in enumerate(cells)]
+    return [carry for carry, _ in results], jnp.concatenate([outputs for _, outputs in results], axis=-1)
 
 
 def fresh_carry(cell: Any, lanes: int, features: int) -> Any:

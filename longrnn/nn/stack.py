@@ -1,6 +1,7 @@
 """Recurrent layers in one or both directions, as a function of one window and the seams at its edges."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +11,10 @@ from jaxtyping import Array, Float
 
 from longrnn.config import Architecture
 from longrnn.errors import LongRNNError
-from longrnn.nn.cells import LSTMCell
+from longrnn.nn.cells import LSTMCell, run_lstms
 from longrnn.nn.dropout import dropout
 from longrnn.nn.remat import in_blocks
-from longrnn.nn.scan import Lookup, fresh_carry, run
+from longrnn.nn.scan import Lookup, fresh_carry, positionwise, run, side_by_side
 
 
 class Seam(NamedTuple):
@@ -89,24 +90,34 @@ class Stack(nnx.Module):
                 f"{shape}, {flags[0].shape} and {flags[1].shape}."
             )
         seam = self.fresh_seam(shape[1]) if seam is None else jax.tree.map(jnp.asarray, seam)
-        directions = (self.forward, self.backward) if len(self.backward) else (self.forward,)
-        leaving: tuple[list[Any], list[Any]] = ([], [])
-        for layer in range(len(self.widths)):
-            outputs = []
-            for side, cells in enumerate(directions):
-                carry, output = _direction(cells[layer], seam[side][layer], inputs, flags[side], side == 1, remat_block)
-                leaving[side].append(carry)
-                outputs.append(output)
-            inputs = dropout(jnp.concatenate(outputs, axis=-1), noise, self.dropout, site=layer + 1)
-        return inputs, Seam(*map(tuple, leaving))
+        return run_layers(self, inputs, seam, flags, noise, functools.partial(_run_layer, remat_block))
 
 
-def _direction(
-    cell: Any, carry: Any, inputs: Any, resets: Array, reverse: bool, block: int | None
-) -> tuple[Any, Array]:
-    looked_up = isinstance(inputs, Lookup)
+def run_layers(
+    stack: Stack, inputs: Any, seam: Seam, flags: Sequence[Array], noise: Any, layer_fn: Callable[..., Any]
+) -> tuple[Array, Seam]:
+    """The top layer's outputs, and what `layer_fn(cells, carries, inputs, flags)` gives for the carries that leave."""
+    layers = []
+    for layer, cells in enumerate(zip(*filter(len, (stack.forward, stack.backward)), strict=True)):
+        leaving, outputs = layer_fn(cells, [side[layer] for side in seam if side], inputs, flags)
+        inputs = dropout(outputs, noise, stack.dropout, site=layer + 1)
+        layers.append(leaving)
+    return inputs, Seam(*[*zip(*layers, strict=True), ()][:2])
+
+
+def _run_layer(
+    block: int | None, cells: Sequence[Any], carries: Sequence[Any], inputs: Any, flags: Sequence[Array]
+) -> tuple[list[Any], Array]:
+    # XLA cannot drop the direction that a sweep does not need from a call with both, so that must be free.
+    if block is None and all(type(cell) is LSTMCell for cell in cells) and cells[0].backend.has_room(flags[0].shape[1]):
+        return run_lstms(cells, carries, inputs, flags)
+    return side_by_side(functools.partial(_run_with_remat, block), cells, carries, inputs, flags)
+
+
+def _run_with_remat(block: int | None, cell: Any, carry: Any, inputs: Any, resets: Array, *, reverse: bool) -> Any:
+    arrays, rebuild = positionwise(inputs)
 
     def run_block(carry: Any, part: tuple[Array, Array]) -> tuple[Any, Array]:
-        return run(cell, carry, Lookup(inputs.table, part[0]) if looked_up else part[0], part[1], reverse=reverse)
+        return run(cell, carry, rebuild(part[0]), part[1], reverse=reverse)
 
-    return in_blocks(run_block, carry, (inputs.ids if looked_up else inputs, resets), block, reverse=reverse)
+    return in_blocks(run_block, carry, (arrays, resets), block, reverse=reverse)

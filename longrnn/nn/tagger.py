@@ -8,21 +8,27 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from longrnn.config import Architecture
+from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.data.tiles import Window
-from longrnn.kernels.lstm import KernelName
+from longrnn.nn import passages
 from longrnn.nn.cells import LSTMCell, uniform
 from longrnn.nn.dropout import dropout
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import Lookup
-from longrnn.nn.stack import Seam, Stack
+from longrnn.nn.stack import Seam, Stack, run_layers
 
 
 class Tagger(nnx.Module):
-    def __init__(self, shape: Architecture, ids: int, classes: int, kernel: KernelName, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self, shape: Architecture, ids: int, classes: int, kernel: Kernel, dtype: Dtype, rngs: nnx.Rngs
+    ) -> None:
         cells: dict[str, Any] = {
-            "lstm": functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel),
-            "gru": functools.partial(nnx.GRUCell, bias_init=functools.partial(_gru_bias, shape.forget_bias)),
+            "lstm": functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel, dtype=dtype),
+            "gru": functools.partial(
+                nnx.GRUCell,
+                bias_init=functools.partial(_gru_bias, shape.forget_bias),
+                dtype=None if dtype == "float32" else dtype,
+            ),
         }
         self.embedding = nnx.Param(jax.random.normal(rngs.params(), (ids, shape.embed_size), jnp.float32))
         self.stack = Stack(
@@ -41,12 +47,19 @@ class Tagger(nnx.Module):
     def states(
         self, seam: Seam, window: Window, block: int | None = None
     ) -> tuple[Float[Array, "position lane hidden"], Seam]:
+        inputs = self._embedded(window)
+        return self.stack(inputs, seam, window.starts, window.ends, noise=window.noise, remat_block=block)
+
+    def passages(self, seam: Seam, window: Window, block: int) -> tuple[Float[Array, "position lane hidden"], Seam]:
+        """The states, and in place of each carry that leaves, its `Passage` through every block."""
+        flags, layer_fn = (window.starts, window.ends), functools.partial(passages.run_layer, block)
+        return run_layers(self.stack, self._embedded(window), seam, flags, None, layer_fn)
+
+    def _embedded(self, window: Window) -> Any:
         ids = jnp.asarray(window.ids)
         if ids.shape[2] == 1:  # no dropout here, since it would rule out folding the table into the first layer
-            inputs: Any = Lookup(self.embedding[...], ids[..., 0])
-        else:
-            inputs = dropout(self.embedding[...][ids].reshape(*ids.shape[:2], -1), window.noise, self.stack.dropout, 0)
-        return self.stack(inputs, seam, window.starts, window.ends, noise=window.noise, remat_block=block)
+            return Lookup(self.embedding[...], ids[..., 0])
+        return dropout(self.embedding[...][ids].reshape(*ids.shape[:2], -1), window.noise, self.stack.dropout, 0)
 
     def head(self, states: Float[Array, "position lane hidden"]) -> Float[Array, "position lane class"]:
         """Log probabilities."""

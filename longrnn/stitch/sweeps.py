@@ -6,6 +6,7 @@ left to right and has every carry. Each sweep's program returns only what it set
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -32,6 +33,15 @@ def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any
         shelf[index] = entering
     shelf[last] = running
     return shelf
+
+
+def one_ahead(results: Iterator[Any]) -> Iterator[Any]:
+    """Start the next window before handing over this one, so that the device works while the host writes."""
+    waiting = list(itertools.islice(results, 1))
+    for result in results:
+        waiting.append(result)
+        yield waiting.pop(0)
+    yield from waiting
 
 
 class Sweeps:

@@ -14,9 +14,8 @@ import jax
 import numpy as np
 
 from longrnn import allocator, host
-from longrnn.config import Config, Machine
+from longrnn.config import Config
 from longrnn.device import Budget, on_cpu, program_bytes, tree_bytes, used_bytes
-from longrnn.kernels.lstm import describe_kernel
 from longrnn.nn.network import Network
 from longrnn.sizes import MIB, format_size
 from longrnn.training.events import Plan
@@ -30,9 +29,13 @@ _COMPILER_BYTES = 96 * MIB
 """What compiling may add to the process. Once it is done, the process is measured instead."""
 _RESERVE_BYTES = 72 * MIB
 """Orbax's threads, the order of the data, shelves, decoding, and what the allocator keeps."""
+_VALIDATION_BYTES = 96 * MIB
+_LARGEST_POOL = 96 * MIB
+"""A larger step computes for so long that fresh huge pages cost it little."""
 _ROUNDING = 16 * MIB
 """The process's size varies a little from run to run, which should seldom change the split, and so the bits."""
 
+POOL, SAVING = "kept for reuse, which is faster", "best model and saving"
 _PROCESS, _WEIGHTS, _WORK = "in use, with compiled programs", "weights and optimiser", "windows"
 
 
@@ -57,21 +60,20 @@ class Planner:
         while True:
             steps = task.make_steps(split)
             work = program_bytes([*steps.lower(), self._updater.lower(task.network.shapes)])
-            work += max(map(splits.host_bytes, split.shapes))
+            work = step_work = work + max(map(splits.host_bytes, split.shapes))
             fixed = self._fixed(task.network, _process_bytes())
             spare = limit - sum(fixed.values())
             if work <= spare and task.data.valid:
                 # Validation gets what a step takes, or what it needs to run at full speed if that is more.
-                wanted = min(max(work, 24 * MIB), spare - on_cpu() * _COMPILER_BYTES // 4)
+                wanted = min(max(work, _VALIDATION_BYTES), spare - on_cpu() * _COMPILER_BYTES // 4)
                 task.schedule = task.engine.schedule(task.data.valid, wanted, task.config.machine.window)
                 work, fixed = max(work, task.schedule.bytes), self._fixed(task.network, _process_bytes())
                 spare = limit - sum(fixed.values())
             smaller = splits.fastest(splits.estimate(split) * min(0.9, spare / work)) or splits.smallest()
             if work <= spare or splits.estimate(smaller) >= splits.estimate(split):
                 task.steps = steps
-                kept = min(allocator.worth_keeping(work), max(0, spare - work)) if on_cpu() else 0
-                allocator.grow_until(fixed[_PROCESS] + fixed[_WEIGHTS] + _RESERVE_BYTES // 2 + kept)
-                return self._described(split, fixed | {_WORK: work + kept}, rate), split
+                pool = allocator.pool_bytes(step_work, min(spare - work, _LARGEST_POOL)) if on_cpu() else 0
+                return self._described(split, fixed | {_WORK: work} | ({POOL: pool} if pool else {}), rate), split
             split = smaller
 
     def _fixed(self, network: Network, process: int) -> dict[str, int]:
@@ -85,7 +87,7 @@ class Planner:
         return {
             _PROCESS: process,
             _WEIGHTS: (copies + 1) * size + carries,
-            "best model and saving": (copies + 2) * size + carries,
+            SAVING: (copies + 2) * size + carries,
             "reserve": _RESERVE_BYTES,
         }
 
@@ -100,11 +102,11 @@ class Planner:
         task, config, limit = self._task, self._task.config, self._budget.limit
 
         def fits(config: Config) -> bool:
-            network = Network(config.model, *task.sizes, config.machine.kernel)
+            network = Network(config.model, *task.sizes, config.machine.kernel, config.machine.dtype)
             return sum(self._fixed(network, self._process).values()) + self._least_work(network, config) <= limit
 
         options = []
-        free_hand = dataclasses.replace(config, machine=Machine(kernel=config.machine.kernel))
+        free_hand = dataclasses.replace(config, machine=dataclasses.replace(config.machine, window=None, remat="auto"))
         if (config.machine.window or config.machine.remat != "auto") and fits(free_hand):
             options.append("leaving out --window and --remat")
         else:
@@ -127,7 +129,6 @@ class Planner:
             breakdown["more while reading and compiling"] = so_far - sum(breakdown.values())
         peak, shape = sum(breakdown.values()), max(split.shapes, key=math.prod)
         fits = peak <= self._budget.limit
-        kernel = describe_kernel(task.config.machine.kernel if task.config.model.cell == "lstm" else "portable")
         device: Any = jax.local_devices()[0]
         return Plan(
             fits=fits,
@@ -138,7 +139,7 @@ class Planner:
             lanes=shape.lanes,
             remat=split.remat,
             kernel="native" if network.native else "portable",
-            device=f"{device.device_kind}, kernel {kernel}",
+            device=f"{device.device_kind}, {task.config.machine.dtype}, kernel {network.kernel}",
             parameters=sum(array.size for array in network.shapes.values()),
             seconds_per_step=self._splits.cost(split) * network.costs.seconds_per_position(rate or _matrix_rate()),
             steps_per_epoch=task.lanes.steps_per_epoch,

@@ -8,6 +8,7 @@ import jax
 import jaxlib
 
 import longrnn
+from longrnn import allocator
 from longrnn.config import Config
 from longrnn.data.dataset import Dataset
 from longrnn.data.packing import Shape
@@ -20,7 +21,7 @@ from longrnn.training import checkpoints
 from longrnn.training.events import Listener, Plan
 from longrnn.training.loop import Loop
 from longrnn.training.optimiser import Updater
-from longrnn.training.planner import Planner
+from longrnn.training.planner import POOL, SAVING, Planner
 from longrnn.training.run_folder import RunFolder
 from longrnn.training.steps import Split
 from longrnn.training.stopping import Limits, Progress
@@ -80,7 +81,8 @@ class Run:
                 loop.resume(self._task.network.shapes, arrays, record)
             else:
                 loop.start(self._task.network.initial(self._config.optimiser.seed))
-            loop.run()
+            with allocator.pool(self._plan.breakdown.get(POOL, 0), self._plan.breakdown.get(SAVING, 0)):
+                loop.run()
 
 
 def _ended(folder: RunFolder, record: dict[str, Any]) -> bool:

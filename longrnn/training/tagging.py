@@ -22,7 +22,7 @@ class Tagging:
     def __init__(self, config: Config, data: Dataset) -> None:
         self.config, self.data, batches = config, data, config.batches
         self.sizes = data.alphabet.size, len(data.scheme.classes)
-        self.network = Network(config.model, *self.sizes, config.machine.kernel)
+        self.network = Network(config.model, *self.sizes, config.machine.kernel, config.machine.dtype)
         self.lanes = Lanes(
             data,
             batch_size=batches.batch_size,
@@ -32,7 +32,8 @@ class Tagging:
             seed=config.optimiser.seed,
         )
         self.longest = data.counts["train"].lengths["max"]
-        self.engine, self.decoder = Engine(self.network, "log_probabilities"), Decoder(data.scheme)
+        in_float32 = Network(config.model, *self.sizes, config.machine.kernel)
+        self.engine, self.decoder = Engine(in_float32, "log_probabilities"), Decoder(data.scheme)
 
     def make_steps(self, split: Split) -> Truncated | WholeDocuments:
         if self.config.batches.bptt == "full":

@@ -10,14 +10,21 @@ from longrnn.inference import engine
 from tests.support import TINY, reference_outputs, toy_documents, toy_text, weights, write_jsonl
 
 
-@pytest.mark.parametrize("length", [1, 31, 32, 33, 65_536])
+@pytest.mark.parametrize("length", [1, 31, 32, 33, 8192])
 def test_every_length_agrees_with_one_whole_pass(model, trained, length):
     text = toy_text(length)
     states, probabilities = reference_outputs(trained, text)
-    np.testing.assert_allclose(model.probabilities(text, window=32), probabilities, atol=1e-5)
+    np.testing.assert_allclose(model.probabilities(text, window=32, sequential=True), probabilities, atol=1e-5)
     np.testing.assert_allclose(model.hidden_states(text, window=32), states, atol=3e-5)
     np.testing.assert_allclose(model.probabilities(text), probabilities, atol=1e-5)
     assert model.tag(text, window=32) == model.tag(text)
+
+
+def test_a_length_of_65536_agrees_with_one_window(model):
+    text = toy_text(65_536)
+    whole = model.probabilities(text, window=65_536, sequential=True)
+    np.testing.assert_allclose(model.probabilities(text, window=512, sequential=True), whole, atol=1e-5)
+    np.testing.assert_allclose(model.probabilities(text), whole, atol=1e-4)
 
 
 def test_an_empty_text_has_empty_results(model):

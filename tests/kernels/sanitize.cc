@@ -34,29 +34,33 @@ static Floats transposed_panels(Index seed, Index H, Index width) {
   return packed;
 }
 
-static double run(const Kernel& kernel, Index T, Index B, Index H, Index D, bool reverse) {
-  const Index rows = 3, N = T * B;
+// The last of S interleaved directions, which is the one that reaches the ends of the buffers.
+static double run(const Kernel& kernel, Index T, Index B, Index H, Index D, Index S, bool reverse) {
+  const Index rows = 3, N = T * B, d = S - 1, block = T % 3 ? T : T / 3, carries = T / block * B * H;
   std::vector<std::int32_t> ids(N);
-  const auto resets = std::make_unique<bool[]>(N);
-  for (Index i = 0; i < N; ++i) ids[i] = i % 5 - 1, resets[i] = i % 7 == 3;  // two of the ids are out of range
+  const auto resets = std::make_unique<bool[]>(N * S);
+  for (Index i = 0; i < N; ++i) ids[i] = i % 5 - 1, resets[i * S + d] = i % 7 == 3;  // two ids are out of range
   const Floats h = dense(1, B * H), c = dense(2, B * H), table = dense(3, rows * 4 * H), inputs = dense(4, N * D);
   const Floats w_in = panels(5, D, H, kernel.width), w = panels(6, H, H, kernel.width);
-  const Floats w_back = transposed_panels(6, H, kernel.width), d_outputs = dense(7, N * H);
-  Floats outputs(N * H), last_h(B * H), last_c(B * H), gates(N * 4 * H), cells(N * H), d_table(rows * 4 * H);
+  const Floats w_back = transposed_panels(6, H, kernel.width), d_outputs = dense(7, N * S * H);
+  Floats outputs(N * S * H), last_h(carries), last_c(carries), leeway(3 * carries);
+  Floats gates(N * S * 4 * H), cells(N * S * H), d_table(rows * 4 * H), d_weights(H * 4 * H);
   Floats d_h = dense(8, B * H), d_c = dense(9, B * H);
-  const Sequence sequence{T, B, H, rows, reverse, ids.data(), resets.get(), h.data(), c.data()};
-  Forward forward{sequence, D, table.data(), inputs.data(), w_in.data(), w.data(), outputs.data(), last_h.data(),
-                  last_c.data(), nullptr, nullptr};
+  float *const own_gates = gates.data() + d * 4 * H, *const own_cells = cells.data() + d * H;
+  const Sequence sequence{T, B, S, H, rows, reverse, ids.data(), resets.get() + d, h.data(), c.data()};
+  Forward forward{sequence, D, table.data(), inputs.data(), w_in.data(), w.data(), outputs.data() + d * H,
+                  nullptr, nullptr, block, last_h.data(), last_c.data(), leeway.data(), 1e-5f, 7.0f};
   kernel.forward(forward, 0, B);
-  forward.gates = gates.data(), forward.cells = cells.data();
-  const Backward backward{sequence, w_back.data(), d_outputs.data(), gates.data(), cells.data(), d_h.data(), d_c.data()};
+  forward.gates = own_gates, forward.cells = own_cells, forward.leeway = nullptr;
+  const Backward backward{sequence, w_back.data(), d_outputs.data() + d * H, own_gates, own_cells, d_h.data(), d_c.data()};
   for (const auto [begin, end] : {std::pair{Index{0}, B / 3}, std::pair{B / 3, B}}) {
     if (begin == end) continue;
     kernel.forward(forward, begin, end);
     kernel.backward(backward, begin, end, d_table.data());
   }
+  kernel.outer({N, S, H, 4 * H, own_cells, own_gates, d_weights.data()}, 0, 4 * H);
   double digest = 0;
-  for (const Floats* result : {&outputs, &last_h, &last_c, &gates, &cells, &d_table, &d_h, &d_c})
+  for (const Floats* result : {&outputs, &last_h, &last_c, &gates, &cells, &d_table, &d_weights, &d_h, &d_c})
     for (size_t i = 0; i < result->size(); ++i) digest += std::fabs((*result)[i]) * (1 + i % 3);
   return digest;
 }
@@ -64,10 +68,10 @@ static double run(const Kernel& kernel, Index T, Index B, Index H, Index D, bool
 int main() {
   for (const Kernel& kernel : supported_kernels()) {
     double digest = 0;
-    for (Index T : {1, 2, 53})
-      for (Index B : {1, 2, 7, 20})
-        for (Index H : {16, 80})
-          for (Index D : {0, 5}) digest += run(kernel, T, B, H, D, (T + B + D) % 2);
+    for (Index T : {1, 2, 51})
+      for (Index B : {1, 2, 13})
+        for (Index H : {16, 144})
+          for (Index D : {0, 5}) digest += run(kernel, T, B, H, D, 1 + (T + B) % 2, (T + B + D) % 2);
     std::printf("%s %.3f\n", kernel.name, digest);
   }
 }

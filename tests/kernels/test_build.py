@@ -5,7 +5,8 @@ import pytest
 
 from longrnn import LongRNNError
 from longrnn.kernels import build, native
-from longrnn.kernels.lstm import choose_kernel, describe_kernel
+from longrnn.kernels.choice import choose_backend, describe_backend
+from longrnn.kernels.portable import Portable
 
 
 @pytest.fixture
@@ -15,16 +16,16 @@ def unbuilt(monkeypatch):
 
 
 def test_auto_is_the_native_kernel(native_kernels):
-    assert describe_kernel("auto") == f"native ({native_kernels[0].instruction_set})"
+    assert describe_backend("auto") == f"native ({native_kernels[0].instruction_set})"
 
 
 @pytest.mark.parametrize(("compiler", "reason"), [("no-such-compiler", "not found"), ("false", "false failed")])
 def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monkeypatch, compiler, reason):
     monkeypatch.setenv("CXX", compiler)
-    assert choose_kernel("auto") is None
-    assert reason in describe_kernel("auto")
+    assert choose_backend("auto") == Portable()
+    assert reason in describe_backend("auto")
     with pytest.raises(LongRNNError, match=f"{reason}.*--kernel portable"):
-        choose_kernel("native")
+        choose_backend("native")
 
 
 def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):

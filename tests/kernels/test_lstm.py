@@ -5,41 +5,48 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from longrnn.kernels.lstm import lstm
-from longrnn.kernels.types import Carry, Steps, Weights
+from longrnn.kernels.lstm import lstm, lstm_in_blocks
+from longrnn.kernels.portable import Portable
+from longrnn.kernels.types import TOLERANCE, Carry, Steps, Weights
 
 
-@pytest.fixture(params=["portable", "avx512", "avx2", "baseline", "neon"])
+@pytest.fixture(params=["portable", "accelerated", "avx512", "avx2", "baseline", "neon"])
 def kernel(request):
-    if request.param == "portable":
-        return None
+    if request.param in ("portable", "accelerated"):
+        return Portable(accelerated=request.param == "accelerated")
     found = {kernel.instruction_set: kernel for kernel in request.getfixturevalue("native_kernels")}
     return found.get(request.param) or pytest.skip(f"this processor has no {request.param}")
 
 
 def plain(weights, carry, steps, reverse):
-    def step(carry, position):
-        ids, features, reset = position
-        h, c = (jnp.where(reset[:, None], 0, part) for part in carry)
-        i, f, g, o = jnp.split(weights.table[ids] + features @ weights.input + h @ weights.recurrent, 4, axis=1)
-        c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
-        h = jax.nn.sigmoid(o) * jnp.tanh(c)
-        return Carry(h, c), h
+    def direction(d):
+        def step(carry, position):
+            ids, features, reset = position
+            h, c = (jnp.where(reset[:, d, None], 0, part) for part in carry)
+            gates = weights.table[d, ids] + features @ weights.input[d] + h @ weights.recurrent[d]
+            i, f, g, o = jnp.split(gates, 4, axis=1)
+            c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * (2 * jax.nn.sigmoid(2 * c) - 1)  # the rule for tanh would cancel huge terms
+            return Carry(h, c), h
 
-    return jax.lax.scan(step, carry, tuple(steps), reverse=reverse)
+        return jax.lax.scan(step, Carry(carry.h[d], carry.c[d]), tuple(steps), reverse=reverse != bool(d))
+
+    carries, outputs = zip(*map(direction, range(len(carry.h))), strict=True)
+    return jax.tree.map(lambda *parts: jnp.stack(parts), *carries), jnp.stack(outputs, axis=2)
 
 
-def problem(positions, lanes, hidden, features, rows):
+def problem(positions, lanes, hidden, features, rows, directions=1):
     rng = np.random.default_rng(positions * lanes)
 
     def draw(*shape, scale=1.0):
         return (rng.normal(size=shape) * scale).astype(np.float32)
 
-    weights = Weights(draw(rows, 4 * hidden), draw(features, 4 * hidden), draw(hidden, 4 * hidden, scale=hidden**-0.5))
-    ids, resets = rng.integers(rows, size=(positions, lanes), dtype=np.int32), rng.random((positions, lanes)) < 0.15
-    carries = [Carry(draw(lanes, hidden), draw(lanes, hidden)) for _ in range(2)]
-    steps = Steps(ids, draw(positions, lanes, features), resets)
-    return weights, carries[0], steps, (carries[1], draw(positions, lanes, hidden))
+    table, projection = draw(directions, rows, 4 * hidden), draw(directions, features, 4 * hidden)
+    weights = Weights(table, projection, draw(directions, hidden, 4 * hidden, scale=hidden**-0.5))
+    ids = rng.integers(rows, size=(positions, lanes), dtype=np.int32)
+    carries = [Carry(draw(directions, lanes, hidden), draw(directions, lanes, hidden)) for _ in range(2)]
+    steps = Steps(ids, draw(positions, lanes, features), rng.random((positions, lanes, directions)) < 0.15)
+    return weights, carries[0], steps, (carries[1], draw(positions, lanes, directions, hidden))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -47,7 +54,7 @@ def results(kernel, reverse, weights, carry, steps, cotangents):
     """The outputs with and without a backward pass, and every gradient."""
 
     def run(weights, carry, features):
-        fn = plain if kernel == "autodiff" else functools.partial(lstm, kernel=kernel)
+        fn = plain if kernel == "autodiff" else functools.partial(lstm, backend=kernel)
         return fn(weights, carry, steps._replace(features=features), reverse=reverse)
 
     outputs, pull = jax.vjp(run, weights, carry, steps.features)
@@ -73,8 +80,8 @@ def assert_matches_autodiff(kernel, reverse, *arguments, tolerance=1e-5):
     [
         (False, (9, 7, 5, 3, 1)),
         (True, (1, 1, 1, 0, 2)),
-        (True, (61, 1, 33, 4, 1)),
-        (False, (7, 29, 80, 0, 11)),
+        (True, (61, 1, 33, 4, 1, 2)),
+        (False, (11, 29, 112, 0, 11, 2)),
         (True, (12, 14, 16, 6, 3)),
     ],
 )
@@ -84,8 +91,8 @@ def test_outputs_and_gradients_equal_autodiff(kernel, reverse, shape):
 
 def test_the_portable_kernel_is_exact_in_float64():
     with jax.enable_x64():
-        arguments = doubled(problem(9, 7, 5, 3, 4))
-        assert_matches_autodiff(None, True, *arguments, tolerance=1e-12)
+        arguments = doubled(problem(9, 7, 5, 3, 4, 2))
+        assert_matches_autodiff(Portable(), True, *arguments, tolerance=1e-12)
 
 
 @pytest.mark.parametrize("size", [2e3, 1e30])
@@ -96,22 +103,65 @@ def test_huge_cell_states_equal_autodiff(kernel, size):
 
 def test_a_closing_forget_gate_leaves_nothing_of_a_huge_state(kernel):
     weights, carry, steps, cotangents = problem(9, 7, 5, 3, 1)
-    weights.table[:, 5:10] = -18
+    weights.table[..., 5:10] = -18
     arguments = weights, carry._replace(c=carry.c * np.float32(1e7)), steps, cotangents
     assert_matches_autodiff(kernel, False, *arguments)
 
 
 def test_saturated_gates_equal_autodiff(kernel):
     weights, *rest = problem(9, 7, 5, 3, 1)
-    weights.table[0, ::3], weights.table[0, 1::3] = 1e4, -1e4
+    weights.table[..., ::3], weights.table[..., 1::3] = 1e4, -1e4
     assert_matches_autodiff(kernel, False, weights, *rest)
 
 
 def test_nan_spreads_as_in_autodiff_and_stops_at_a_reset(kernel):
     weights, carry, steps, cotangents = problem(9, 7, 5, 3, 1)
-    steps.resets[:, 2] = np.isin(range(9), [2, 6])
-    steps.features[3, 2, 0] = carry.c[4, 1] = np.nan
+    steps.resets[:, 2, 0] = np.isin(range(9), [2, 6])
+    steps.features[3, 2, 0] = carry.c[0, 4, 1] = np.nan
     assert_matches_autodiff(kernel, False, weights, carry, steps, cotangents)
     (_, outputs), _, (_, _, d_features) = results(kernel, False, weights, carry, steps, cotangents)
-    assert np.flatnonzero(np.isnan(outputs[:, 2]).any(1)).tolist() == [3, 4, 5]
+    assert np.flatnonzero(np.isnan(outputs[:, 2, 0]).any(1)).tolist() == [3, 4, 5]
     assert np.flatnonzero(np.isnan(d_features[:, 2]).any(1)).tolist() == [2, 3, 4, 5]
+
+
+def test_bfloat16_rounds_the_factors_and_nothing_else():
+    weights, carry, *rest = problem(9, 7, 16, 3, 4, 2)
+    assert_matches_autodiff(Portable(accelerated=True, bfloat16=True), False, weights, carry, *rest, tolerance=0.03)
+    rounded, exact = (results(Portable(bfloat16=on), False, weights, carry, *rest) for on in (True, False))
+    assert {leaf.dtype.name for leaf in jax.tree.leaves(rounded)} == {"float32"}
+    assert np.abs(rounded[0][1] - exact[0][1]).max() > 1e-4
+
+
+def remembering_problem():
+    """Forget gates near 1, and cell states of either sign, from far inside saturation to far outside."""
+    weights, carry, steps, _ = problem(12, 7, 20, 3, 4, 2)
+    weights.table[..., 20:40] += 7
+    steps.resets[:, 1:] = False
+    carry = carry._replace(c=carry.c * np.geomspace(0.1, 300, 20, dtype=np.float32))
+    return jax.tree.map(jnp.asarray, (weights, carry, steps))
+
+
+def test_blocks_give_the_outputs_and_carries_of_separate_calls(kernel):
+    weights, carry, steps = remembering_problem()
+    last, outputs, leeway = lstm_in_blocks(weights, carry, steps, 4, backend=kernel)
+    np.testing.assert_allclose(outputs, plain(weights, carry, steps, False)[1], atol=1e-5)
+    for block in range(3):
+        for side, part in enumerate([slice(4 * block + 4), slice(4 * block, None)]):
+            expected = plain(weights, carry, Steps(*(x[part] for x in steps)), False)[0]
+            np.testing.assert_allclose(np.array(last)[:, side, block], np.array(expected)[:, side], 1e-5, 1e-5)
+    portable = lstm_in_blocks(weights, carry, steps, 4, backend=Portable())[2]
+    np.testing.assert_allclose(leeway, portable, rtol=0.02)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_an_error_within_the_leeway_shows_in_no_output_and_is_kept_as_stated(kernel, sign):
+    weights, carry, steps = remembering_problem()
+    last, outputs, leeway = lstm_in_blocks(weights, carry, steps, 12, backend=kernel)
+    kept, below, above = np.array(leeway)[:, :, 0]
+    error = sign * np.minimum(above if sign > 0 else below, 500)
+    assert (np.abs(error) > 10).mean() > 0.2
+    moved, same = lstm(weights, carry._replace(c=carry.c + error), steps, reverse=False, backend=kernel)
+    assert np.abs(same - outputs).max() < 5 * TOLERANCE
+    np.testing.assert_allclose(moved.c, last.c[:, 0] + kept * error, rtol=1e-4, atol=2e-4)
+    _, changed = lstm(weights, carry._replace(c=carry.c + 3 * error), steps, reverse=False, backend=kernel)
+    assert np.abs(changed - outputs).max() > 0.1

@@ -4,29 +4,12 @@ import jax
 import numpy as np
 import pytest
 
-from longrnn.config import Config, Reading
-from longrnn.data.dataset import Dataset
 from longrnn.data.packing import Shape
-from longrnn.data.spool import spool_labelled
 from longrnn.device import program_bytes
-from longrnn.stitch.gradients import zero_totals
 from longrnn.training.steps import Split
-from longrnn.training.tagging import Tagging
 from tests.stacks import relative_error
-from tests.support import TINY, toy_documents
-
-DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]
-
-
-def make_task(documents=DOCUMENTS, **settings):
-    config = Config.of(TINY | {"forget_bias": 3} | settings)
-    spool = spool_labelled(documents, Reading())
-    return Tagging(config, Dataset.prepare(spool, None, fraction=0, ngrams=config.model.ngrams, seed=0))
-
-
-def gradients(task, split, count):
-    steps, params = task.make_steps(split), task.network.initial(0)
-    return [steps.add_gradients(zero_totals(params), params, step) for step in range(count)]
+from tests.support import toy_documents
+from tests.training.tasks import gradients, make_task
 
 
 @pytest.mark.parametrize("settings", [{"layers": 2, "ngrams": 2, "lookahead": 2}, {"bidirectional": False}])

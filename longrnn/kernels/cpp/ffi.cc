@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <new>
 
 #include "kernels.h"
@@ -21,21 +22,24 @@ const std::vector<Kernel>& kernels() {
   return supported;
 }
 
-// Runs work(kernel, group, begin, end) for each group of lanes on XLA's pool, without blocking one of its threads.
+// Runs work(kernel, direction, group, begin, end) for each direction and each group of `items` on XLA's pool, without
+// blocking one of its threads. XLA runs one call at a time, which is why a call can take both directions.
 template <typename Work>
-ffi::Future spread(ffi::ThreadPool& pool, Index width, Index lanes, Index groups, Work work) {
-  ffi::CountDownPromise done(groups);
+ffi::Future spread(ffi::ThreadPool& pool, Index width, Index directions, Index items, Index groups, Work work) {
+  const Index tasks = directions * groups;
+  ffi::CountDownPromise done(tasks);
   ffi::Future future(done);
   const auto kernel = std::find_if(kernels().begin(), kernels().end(), [&](auto& k) { return k.width == width; });
   if (kernel == kernels().end()) {
-    done.CountDown(groups, ffi::Error::InvalidArgument("the LSTM's weights were packed for another processor"));
+    done.CountDown(tasks, ffi::Error::InvalidArgument("the LSTM's weights were packed for another processor"));
     return future;
   }
-  for (Index group = 0; group < groups; ++group) {
+  for (Index task = 0; task < tasks; ++task) {
     pool.Schedule([=]() mutable {
+      const Index group = task % groups;
       ffi::Error error = ffi::Error::Success();
       try {
-        work(*kernel, group, lanes * group / groups, lanes * (group + 1) / groups);
+        work(*kernel, task / groups, group, items * group / groups, items * (group + 1) / groups);
       } catch (const std::bad_alloc&) {
         error = ffi::Error(ffi::ErrorCode::kResourceExhausted, "out of memory in the LSTM kernel");
       }
@@ -55,45 +59,79 @@ void prefer_huge_pages([[maybe_unused]] Out& buffer) {
 #endif
 }
 
-Sequence sequence(const Ids& ids, const Flags& resets, const In& h, const In& c, Index table_rows, bool reverse) {
-  return {ids.dimensions()[0], ids.dimensions()[1], h.dimensions()[1], table_rows,    reverse,
-          ids.typed_data(),    resets.typed_data(), h.typed_data(),    c.typed_data()};
+// A direction's part of an array whose first axis is the direction. Null if the array is empty.
+float* part(const In& array, Index direction) {
+  return array.element_count() ? array.typed_data() + direction * (array.element_count() / array.dimensions()[0]) : nullptr;
+}
+
+// Its first floats in an array [position, lane, direction, floats].
+float* interleaved(const In& array, Index direction, Index floats) {
+  return array.element_count() ? array.typed_data() + direction * floats : nullptr;
+}
+
+// The second direction runs against the first.
+std::array<Sequence, 2> sequences(const Ids& ids, const Flags& resets, const In& h, const In& c, Index rows, bool reverse) {
+  const auto shape = resets.dimensions();
+  std::array<Sequence, 2> both{};
+  for (Index d = 0; d < shape[2]; ++d)
+    both[d] = {shape[0],         shape[1],                shape[2],   h.dimensions()[2], rows, reverse != (d == 1),
+               ids.typed_data(), resets.typed_data() + d, part(h, d), part(c, d)};
+  return both;
 }
 
 ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In table, In inputs, In input_panels,
-                    In hidden_panels, Out outputs, Out last_h, Out last_c, Out gates, Out cells, bool reverse,
-                    Index width, Index groups) {
+                    In hidden_panels, Out outputs, Out gates, Out cells, Out last_h, Out last_c, Out leeway,
+                    bool reverse, Index width, Index groups, float tolerance, float saturated) {
   for (Out* buffer : {&outputs, &gates, &cells}) prefer_huge_pages(*buffer);
-  const bool save = gates->element_count() > 0;
-  const Forward p{sequence(ids, resets, h, c, table.dimensions()[0], reverse),
-                  inputs.dimensions()[2],
-                  table.typed_data(),
-                  inputs.typed_data(),
-                  input_panels.typed_data(),
-                  hidden_panels.typed_data(),
-                  outputs->typed_data(),
-                  last_h->typed_data(),
-                  last_c->typed_data(),
-                  save ? gates->typed_data() : nullptr,
-                  save ? cells->typed_data() : nullptr};
-  return spread(pool, width, p.lanes, groups,
-                [p](const Kernel& kernel, Index, Index begin, Index end) { kernel.forward(p, begin, end); });
+  const auto both = sequences(ids, resets, h, c, table.dimensions()[1], reverse);
+  const Index directions = both[0].directions, H = both[0].hidden;
+  std::array<Forward, 2> p{};
+  for (Index d = 0; d < directions; ++d)
+    p[d] = {both[d],
+            input_panels.dimensions()[2],
+            part(table, d),
+            inputs.typed_data(),
+            part(input_panels, d),
+            part(hidden_panels, d),
+            interleaved(*outputs, d, H),
+            interleaved(*gates, d, 4 * H),
+            interleaved(*cells, d, H),
+            both[d].positions / last_h->dimensions()[1],
+            part(*last_h, d),
+            part(*last_c, d),
+            part(*leeway, d),
+            tolerance,
+            saturated};
+  return spread(pool, width, directions, p[0].lanes, groups,
+                [p](const Kernel& kernel, Index d, Index, Index begin, Index end) { kernel.forward(p[d], begin, end); });
 }
 
 // The four unnamed arguments share their memory with the first four results.
 ffi::Future backward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In panels, In d_outputs, In, In, In, In,
                      Out gates, Out cells, Out d_h, Out d_c, Out d_tables, bool reverse, Index width) {
-  const Backward p{sequence(ids, resets, h, c, d_tables->dimensions()[1], reverse),
-                   panels.typed_data(),
-                   d_outputs.typed_data(),
-                   gates->typed_data(),
-                   cells->typed_data(),
-                   d_h->typed_data(),
-                   d_c->typed_data()};
+  const auto both = sequences(ids, resets, h, c, d_tables->dimensions()[2], reverse);
+  const Index directions = both[0].directions, H = both[0].hidden, table = both[0].table_rows * 4 * H;
+  std::array<Backward, 2> p{};
+  for (Index d = 0; d < directions; ++d)
+    p[d] = {both[d],       part(panels, d), interleaved(d_outputs, d, H), interleaved(*gates, d, 4 * H),
+            interleaved(*cells, d, H), part(*d_h, d),   part(*d_c, d)};
   float* const tables = d_tables->typed_data();
-  return spread(pool, width, p.lanes, d_tables->dimensions()[0],
-                [p, tables](const Kernel& kernel, Index group, Index begin, Index end) {
-                  kernel.backward(p, begin, end, tables + group * p.table_rows * 4 * p.hidden);
+  return spread(pool, width, directions, p[0].lanes, d_tables->dimensions()[0],
+                [=](const Kernel& kernel, Index d, Index group, Index begin, Index end) {
+                  kernel.backward(p[d], begin, end, tables + (group * directions + d) * table);
+                });
+}
+
+ffi::Future outer(ffi::ThreadPool pool, In left, In right, Out product, Index width, Index groups) {
+  const Index directions = left.dimensions()[1], rows = left.dimensions()[2], columns = right.dimensions()[2];
+  const Index panel = 4 * width;
+  std::array<Outer, 2> p{};
+  for (Index d = 0; d < directions; ++d)
+    p[d] = {left.dimensions()[0], directions, rows, columns, interleaved(left, d, rows), interleaved(right, d, columns),
+            part(*product, d)};
+  return spread(pool, width, directions, columns / panel, groups,
+                [=](const Kernel& kernel, Index d, Index, Index begin, Index end) {
+                  kernel.outer(p[d], begin * panel, end * panel);
                 });
 }
 
@@ -105,14 +143,19 @@ auto bind_sequence() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Ids>()
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_lstm_forward, forward,
                               bind_sequence()
                                   .Arg<In>().Arg<In>().Arg<In>().Arg<In>()
-                                  .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
-                                  .Attr<bool>("reverse").Attr<Index>("width").Attr<Index>("groups"));
+                                  .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
+                                  .Attr<bool>("reverse").Attr<Index>("width").Attr<Index>("groups")
+                                  .Attr<float>("tolerance").Attr<float>("saturated"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_lstm_backward, backward,
                               bind_sequence()
                                   .Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>()
                                   .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
                                   .Attr<bool>("reverse").Attr<Index>("width"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_outer, outer,
+                              ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<In>().Ret<In>()
+                                  .Attr<Index>("width").Attr<Index>("groups"));
 
 extern "C" int longrnn_kernel_count() { return kernels().size(); }
 extern "C" const char* longrnn_kernel_name(int index) { return kernels()[index].name; }

@@ -26,6 +26,7 @@ struct alignas(64) Aligned {
 #if defined(__x86_64__)
 LONGRNN_TARGET("avx512f,avx2,fma")
 namespace avx512 {
+constexpr const char* kName = "avx512";
 constexpr int kWidth = 16, kRows = 6;
 #include "recurrences.inc"
 }  // namespace avx512
@@ -33,6 +34,7 @@ LONGRNN_END_TARGET
 
 LONGRNN_TARGET("avx2,fma")
 namespace avx2 {
+constexpr const char* kName = "avx2";
 constexpr int kWidth = 8, kRows = 3;
 #include "recurrences.inc"
 }  // namespace avx2
@@ -54,11 +56,10 @@ constexpr int kWidth = 4, kRows = 2;
 inline std::vector<Kernel> supported_kernels() {
   std::vector<Kernel> kernels;
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) kernels.push_back({"avx512", avx512::kWidth, avx512::forward, avx512::backward});
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-    kernels.push_back({"avx2", avx2::kWidth, avx2::forward, avx2::backward});
+  if (__builtin_cpu_supports("avx512f")) kernels.push_back(avx512::kKernel);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) kernels.push_back(avx2::kKernel);
 #endif
-  kernels.push_back({baseline::kName, baseline::kWidth, baseline::forward, baseline::backward});
+  kernels.push_back(baseline::kKernel);
   return kernels;
 }
 

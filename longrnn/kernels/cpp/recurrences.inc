@@ -1,5 +1,5 @@
 // The LSTM's two recurrences over the compiler's vector types. kernels.h includes this once per instruction set, in a
-// namespace that defines kWidth (floats in a vector) and kRows (lanes whose 4 accumulators fit in the registers).
+// namespace that defines kName, kWidth (floats in a vector) and kRows (lanes whose 4 sums fit in the registers).
 //
 // Lanes never meet, so a thread takes its lanes through the whole window without a barrier, and a lane's bits do not
 // depend on its neighbours.
@@ -47,12 +47,12 @@ LONGRNN_INLINE Vec tanh(Vec x) {
   return expm1 / (expm1 + 2.0f);
 }
 
-// tile[r] += rows[r][0:depth] @ panel[depth, 4 vectors], with the sums in registers.
-template <int Rows>
+// tile[r] += rows[r][0:depth] @ panel[depth, 4 vectors], with the sums in registers. A row's floats are Step apart.
+template <int Rows, int Step = 1>
 __attribute__((noinline)) static void multiply(Index count, const float* const* rows, const float* panel, Index depth,
                                                Tile& tile) {
   if constexpr (Rows > 1) {
-    if (count < Rows) return multiply<Rows - 1>(count, rows, panel, depth, tile);
+    if (count < Rows) return multiply<Rows - 1, Step>(count, rows, panel, depth, tile);
   }
   Vec sums[Rows][4];
 #pragma GCC unroll 8
@@ -62,7 +62,7 @@ __attribute__((noinline)) static void multiply(Index count, const float* const* 
   for (Index k = 0; k < depth; ++k, panel += 4 * kWidth) {
     Vec factors[Rows];
 #pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) factors[r] = rows[r][k] - Vec{};
+    for (int r = 0; r < Rows; ++r) factors[r] = rows[r][k * Step] - Vec{};
 #pragma GCC unroll 4
     for (int v = 0; v < 4; ++v) {
       const Vec weights = load(panel + v * kWidth);
@@ -98,6 +98,18 @@ static void project(const Forward& p, Index total, const float* const* inputs, c
   }
 }
 
+// Narrow the range within which the first cell state could have been wrong without showing in an output.
+LONGRNN_INLINE void watch(const Forward& p, Index offset, Vec forget, Vec c, Vec slope) {
+  const Index size = p.lanes * p.hidden;
+  float *const kept = p.leeway + offset, *const below = kept + size, *const above = below + size;
+  const Vec share = load(kept) * forget, inward = (c < 0 ? -c : c) - p.saturated;
+  const Vec steepness = slope + 4.0f * p.tolerance;  // so the range stays within 1/4, over which the slope holds
+  const Vec near = (inward * steepness > p.tolerance ? inward * steepness : Vec{} + p.tolerance) / (share * steepness);
+  store(kept, share);
+  store(below, c < -p.saturated || load(below) < near ? load(below) : near);
+  store(above, c > p.saturated || load(above) < near ? load(above) : near);
+}
+
 // One step of `lanes` lanes from `begin`, given each one's previous h and what its input adds to the gates.
 static void advance(const Forward& p, Index step, Index begin, Index lanes, const float* const* previous,
                     const float* const* addends) {
@@ -120,7 +132,9 @@ static void advance(const Forward& p, Index step, Index begin, Index lanes, cons
         const Index lane = begin + first + r, at = p.at(step, lane);
         const Vec c = gates[1] * load(p.last_c + lane * H + unit) + gates[0] * gates[2];
         store(p.last_c + lane * H + unit, c);
-        store(p.outputs + at * H + unit, gates[3] * tanh(c));
+        const Vec squashed = tanh(c), h = gates[3] * squashed;
+        store(p.outputs + at * H + unit, h);
+        if (p.leeway) watch(p, lane * H + unit, gates[1], c, gates[3] - h * squashed);
         if (!p.gates) continue;
         store(p.cells + at * H + unit, c);
         for (int gate = 0; gate < 4; ++gate) store(p.gates + (at * 4 + gate) * H + unit, gates[gate]);
@@ -131,7 +145,7 @@ static void advance(const Forward& p, Index step, Index begin, Index lanes, cons
 
 // Inputs are projected a few steps at a time, into a buffer that stays in cache: the projection runs at the rate of a
 // large product even for one lane, and no [position, lane, 4 hidden] array is written for it.
-static void forward(const Forward& p, Index begin, Index end) {
+static void forward_block(const Forward& p, Index begin, Index end) {
   constexpr Index kProjectedRows = 48;
   const Index H = p.hidden, lanes = end - begin, stride = (kProjectedRows + lanes - 1) / lanes;
   const std::vector<float> zeros(H);
@@ -140,13 +154,15 @@ static void forward(const Forward& p, Index begin, Index end) {
   std::vector<const float*> previous(lanes), inputs(stride * lanes), addends(stride * lanes);
 
   std::copy(p.first_c + begin * H, p.first_c + end * H, p.last_c + begin * H);
+  for (int part = 0; p.leeway && part < 3; ++part)
+    std::fill_n(p.leeway + (part * p.lanes + begin) * H, lanes * H, part ? __builtin_inff() : 1.0f);
   for (Index r = 0; r < lanes; ++r) previous[r] = p.first_h + (begin + r) * H;
   for (Index start = 0; start < p.positions; start += stride) {
     const Index steps = std::min(stride, p.positions - start);
     for (Index r = 0; r < steps * lanes; ++r) {
-      const Index at = p.at(start + r / lanes, begin + r % lanes);
-      addends[r] = p.table + p.row(at);
-      inputs[r] = p.inputs + at * p.features;
+      const Index step = start + r / lanes, lane = begin + r % lanes;
+      addends[r] = p.table + p.row(step, lane);
+      inputs[r] = p.inputs + p.input_at(step, lane) * p.features;
     }
     if (p.features) {
       project(p, steps * lanes, inputs.data(), addends.data(), projected);
@@ -157,12 +173,29 @@ static void forward(const Forward& p, Index begin, Index end) {
         if (!p.resets[p.at(step, begin + r)]) continue;
         previous[r] = zeros.data();
         std::fill_n(p.last_c + (begin + r) * H, H, 0.0f);
+        if (p.leeway) std::fill_n(p.leeway + (begin + r) * H, H, 0.0f);
       }
       advance(p, step, begin, lanes, previous.data(), addends.data() + (step - start) * lanes);
       for (Index r = 0; r < lanes; ++r) previous[r] = p.outputs + p.at(step, begin + r) * H;
     }
   }
   for (Index r = 0; r < lanes; ++r) std::copy_n(previous[r], H, p.last_h + (begin + r) * H);
+}
+
+static void forward(const Forward& whole, Index begin, Index end) {
+  const Index blocks = whole.positions / whole.block, carry = whole.lanes * whole.hidden;
+  const float *h = whole.first_h, *c = whole.first_c;
+  for (Index n = 0; n < blocks; ++n) {
+    const Index index = whole.reverse ? blocks - 1 - n : n;
+    const Index input_at = index * whole.block * whole.lanes, at = input_at * whole.directions;
+    Forward p = whole;
+    p.positions = p.block, p.first_h = h, p.first_c = c;
+    p.ids += input_at, p.inputs += input_at * p.features, p.resets += at, p.outputs += at * p.hidden;
+    h = p.last_h += index * carry, c = p.last_c += index * carry;
+    if (p.gates) p.gates += at * 4 * p.hidden, p.cells += at * p.hidden;
+    if (p.leeway) p.leeway += index * 3 * carry;
+    forward_block(p, begin, end);
+  }
 }
 
 // Turn one position's saved gates into their cotangents, and add those to the table's gradient.
@@ -172,7 +205,7 @@ static void retreat(const Backward& p, Index step, Index lane, float* d_table) {
   const Index next = has_next ? p.at(step + 1, lane) : at;
   const float* old_c = step ? p.cells + p.at(step - 1, lane) * H : p.first_c + lane * H;
   float* gates = p.gates + at * 4 * H;
-  float* d_row = d_table + p.row(at);
+  float* d_row = d_table + p.row(step, lane);
   for (Index unit = 0; unit < H; unit += kWidth) {
     const Vec i = load(gates + unit), f = load(gates + H + unit);
     const Vec g = load(gates + 2 * H + unit), o = load(gates + 3 * H + unit);
@@ -216,5 +249,45 @@ static void backward(const Backward& p, Index begin, Index end, float* d_table) 
     }
   }
 }
+
+// Both factors are copied a block at a time, since rows a power of two apart would evict each other from the cache.
+static void outer(const Outer& p, Index begin, Index end) {
+  constexpr Index kDepth = 1024 / kWidth, kSlab = 16 * kRows, kPanel = 4 * kWidth, kColumns = 512;
+  const Index slabs = (p.rows + kSlab - 1) / kSlab;
+  std::vector<Aligned> buffer(kDepth * (kColumns + slabs * kSlab) / 16);
+  float *const panels = reinterpret_cast<float*>(buffer.data()), *const factors = panels + kDepth * kColumns;
+  const float* rows[kRows];
+  Tile tile;
+  for (Index left = begin; left < end; left += kColumns) {
+    const Index columns = std::min(kColumns, end - left);
+    for (Index start = 0; start < p.depth; start += kDepth) {
+      const Index depth = std::min(kDepth, p.depth - start);
+      for (Index k = 0; k < depth; ++k) {
+        const Index at = (start + k) * p.directions;
+        const float* from = p.right + at * p.columns + left;
+        for (Index column = 0; column < columns; column += kPanel)
+          for (int v = 0; v < kPanel; v += kWidth)
+            store(panels + column * kDepth + k * kPanel + v, load(from + column + v));
+        for (Index top = 0; top < p.rows; top += kSlab)
+          std::copy_n(p.left + at * p.rows + top, std::min(kSlab, p.rows - top), factors + top * kDepth + k * kSlab);
+      }
+      for (Index column = 0; column < columns; column += kPanel) {
+        for (Index first = 0; first < p.rows; first += kRows) {
+          const Index count = std::min<Index>(kRows, p.rows - first);
+          float* const to = p.product + first * p.columns + left + column;
+          for (Index r = 0; r < count; ++r) {
+            rows[r] = factors + first / kSlab * kSlab * kDepth + first % kSlab + r;
+            for (int v = 0; v < 4; ++v) tile[r][v] = start ? load(to + r * p.columns + v * kWidth) : Vec{};
+          }
+          multiply<kRows, kSlab>(count, rows, panels + column * kDepth, depth, tile);
+          for (Index r = 0; r < count; ++r)
+            for (int v = 0; v < 4; ++v) store(to + r * p.columns + v * kWidth, tile[r][v]);
+        }
+      }
+    }
+  }
+}
+
+constexpr Kernel kKernel{kName, kWidth, forward, backward, outer};
 
 #undef LONGRNN_INLINE

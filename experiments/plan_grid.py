@@ -1,0 +1,52 @@
+"""The peak that `longrnn plan` states, against the peak of `longrnn train` with the same flags."""
+
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from measure import MIB, command, heading, row
+from sources import corpus
+
+GRID = """
+--hidden-size 16
+--hidden-size 64 --no-bidirectional
+--hidden-size 128
+--hidden-size 256
+--hidden-size 512 --batch-size 8
+--hidden-size 1024 --batch-size 4 --bptt 32 --no-bidirectional
+--hidden-size 1024 --batch-size 2 --bptt 16 --layers 2 --valid-fraction 0
+--layers 2
+--layers 3 --hidden-size 64 --batch-size 128
+--layers 2 --bptt 1024 --lookahead 1
+--layers 2 --bptt 1024 --lookahead 1 --memory 600MiB
+--bptt 512 --remat on --lookahead 1
+--bptt 512 --window 64 --lookahead 1
+--bptt 4096 --no-bidirectional --hidden-size 64
+--bptt full --batch-size 2 --hidden-size 64
+--bptt full --batch-size 2 --memory 520MiB
+--batch-tokens 50000 --hidden-size 64 --layers 2
+--batch-tokens 50000 --hidden-size 64 --memory 500MiB
+--kernel portable
+--cell gru --hidden-size 64
+--dtype bfloat16 --hidden-size 64
+--ngrams 4 --embed-size 64
+--optimizer sgd --hidden-size 256 --valid-fraction 0
+--batch-size 1024 --bptt 16 --hidden-size 64
+""".strip().splitlines()
+
+if __name__ == "__main__":
+    os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # the worst case, in which both commands compile
+    heading("Peak memory in MiB", "Flags", "Planned", "Measured", "Within 25% or 150 MiB above")
+    for flags in [GRID[int(number)] for number in sys.argv[1:]] or GRID:
+        arguments = corpus("valid"), *flags.split(), "--steps", 4, "--eval-every", 2, "--save-every", 1
+        planned = json.loads(command("plan", *arguments, "--json").out)["peak_bytes"] / MIB
+        with tempfile.TemporaryDirectory() as folder:
+            peak = command("train", *arguments, "--out", Path(folder)).peak
+        row(
+            f"`{flags}`",
+            round(planned),
+            round(peak),
+            "yes" if peak <= planned <= max(1.25 * peak, peak + 150) else "NO",
+        )

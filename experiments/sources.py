@@ -1,0 +1,49 @@
+"""The demo's corpus and models trained on it, made on first use and kept in $LONGRNN_EXPERIMENTS (runs/experiments)."""
+
+import itertools
+import json
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from longrnn import Document, Span
+from longrnn.demo import stdlib
+from measure import command
+
+FOLDER = Path(os.environ.get("LONGRNN_EXPERIMENTS", "runs/experiments"))
+MODELS = {
+    "1x64": ["--hidden-size", 64, "--dropout", 0, "--steps", 5000, "--eval-every", 5000],
+    "2x128": ["--layers", 2, "--steps", 1500, "--eval-every", 1500],
+}
+
+
+def write(path: Path, documents: Iterable[Document]) -> Path:
+    with path.with_suffix(".partial").open("w", encoding="utf-8") as file:
+        for document in documents:
+            spans = [{"start": s.start, "end": s.end, "label": s.label} for s in document.spans or ()]
+            file.write(json.dumps({"text": document.content, "spans": spans}) + "\n")
+    return path.with_suffix(".partial").replace(path)
+
+
+def corpus(part: str) -> Path:
+    """train, valid or test."""
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    path = FOLDER / f"{part}.jsonl"
+    return path if path.exists() else write(path, stdlib.documents(stdlib.source_files()[part]))
+
+
+def one_document(length: int, part: str = "valid") -> Document:
+    """The part's files joined, and repeated if they are too short."""
+    text, spans = "", []
+    for line in itertools.cycle(corpus(part).read_text(encoding="utf-8").splitlines()):
+        record = json.loads(line)
+        spans += [Span(len(text) + s["start"], len(text) + s["end"], s["label"]) for s in record["spans"]]
+        text += record["text"]
+        if len(text) >= length:
+            break
+    return Document(text[:length], [span for span in spans if span.end <= length])
+
+
+def model(name: str) -> Path:
+    command("train", corpus("train"), "--valid", corpus("valid"), "--out", FOLDER / name, *MODELS[name])
+    return FOLDER / name

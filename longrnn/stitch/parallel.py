@@ -1,0 +1,126 @@
+"""One long sequence at the speed of a batch: its windows run as lanes from guessed seams, which are then repaired.
+
+Every window starts from zeros and reports the carries of each of its blocks. The ledgers find the blocks that were
+given something other than what their neighbours left, beyond their leeway. Those run again, as lanes, and so on in
+rounds, so that a repair spreads from each cut until it rejoins the earlier trajectory. The result is not exact, but
+every seam has been checked. A model that never forgets would spread its repairs everywhere, so the work is bounded.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from longrnn.data.column import Column
+from longrnn.data.packing import Shape
+from longrnn.nn.stack import Seam
+from longrnn.stitch.ledger import Ledger
+from longrnn.stitch.sweeps import one_ahead
+
+_BLOCKS_CHECKED_IN_A_CALL = 1000
+"""Checking this many takes about as long as one call that repairs."""
+
+
+class Readable(Protocol):
+    def __len__(self) -> int: ...
+
+    def read(self, firsts: np.ndarray, length: int) -> Any: ...
+
+
+class Cuts(NamedTuple):
+    """The shapes of the first pass and of a repair, whose window is one block."""
+
+    first: Shape
+    repair: Shape
+
+
+class Repairs(NamedTuple):
+    rounds: int
+    positions: int
+    settled: bool
+    """If not, the outputs are wrong, and plain sweeps must replace them."""
+
+
+class Parallel:
+    """Holds compiled programs, so make it once.
+
+    `blocks_fn(params, seam, window, block)` gives the outputs, and a seam that has a `Passage` in place of each carry.
+    `seam_shapes(lanes)` describes its seams.
+    """
+
+    def __init__(self, blocks_fn: Callable[..., tuple[Any, Seam]], seam_shapes: Callable[[int], Seam]) -> None:
+        self._blocks_fn, self._seam_shapes = blocks_fn, seam_shapes
+        self._run = jax.jit(self._flattened, static_argnums=0)
+
+    def __call__(self, params: Any, sequence: Readable, outputs: Column, cuts: Cuts, most_calls: float) -> Repairs:
+        """Fill `outputs`, unless the repairs would take more than `most_calls` windows of their shape."""
+        length, (lanes, block) = len(sequence), cuts.repair
+        blocks = -(-length // block)
+        ledgers = [Ledger(blocks, units, reverse=side == 1) for side, units in enumerate(self._units())]
+
+        def start(shape: Shape, firsts: np.ndarray, guess: bool) -> tuple[np.ndarray, Any]:
+            entering = [np.zeros((shape.lanes, units), np.float32) for units in self._units()]
+            for carries, ledger in zip(entering, () if guess else ledgers, strict=False):
+                carries[: len(firsts)] = [ledger.wanted(first // block) for first in firsts.tolist()]
+            window = sequence.read(np.r_[firsts, [length] * (shape.lanes - len(firsts))].astype(int), shape.window)
+            return firsts, self._run(block, params, entering, window)
+
+        def run(shape: Shape, firsts: np.ndarray, *, guess: bool) -> None:
+            for begun, results in one_ahead(start(shape, part, guess) for part in _parts(firsts, shape.lanes)):
+                rows, *passages = map(np.asarray, results)
+                for lane, first in enumerate(begun.tolist()):
+                    outputs.write(first, rows[lane, : length - first])
+                    for ledger, records in zip(ledgers, passages, strict=True):
+                        ledger.record(first // block, records[lane, : blocks - first // block])
+                del results, rows, passages, records  # before the next window is started
+
+        run(cuts.first, np.arange(0, length, cuts.first.window), guess=True)
+        calls, positions = 0.0, 0
+        for rounds in itertools.count():
+            calls += sum(ledger.check() for ledger in ledgers) / _BLOCKS_CHECKED_IN_A_CALL * bool(rounds)
+            wrong = _next_blocks(ledgers, lanes)
+            calls += math.ceil(len(wrong) / lanes)
+            if not len(wrong) or calls > most_calls:
+                return Repairs(rounds, positions, settled=not len(wrong))
+            run(cuts.repair, wrong * block, guess=False)
+            positions += len(wrong) * block
+        raise AssertionError
+
+    def lower(self, params: Any, window_shapes: Callable[[Shape], Any], cuts: Cuts) -> Iterable[Any]:
+        """The programs that a call runs: lowered, and not run."""
+        for shape in cuts:
+            entering = [jax.ShapeDtypeStruct((shape.lanes, units), np.float32) for units in self._units()]
+            yield self._run.lower(cuts.repair.window, params, entering, window_shapes(shape))
+
+    def _units(self) -> list[int]:
+        """The floats in a lane's carries, for each direction that there is."""
+        return [sum(leaf.size for leaf in jax.tree.leaves(side)) for side in self._seam_shapes(1) if side]
+
+    def _flattened(self, block: int, params: Any, entering: list[Any], window: Any) -> list[Any]:
+        """The outputs `[lane, position, ...]`, and each direction's passages `[lane, block, field, unit]`."""
+        leaves, structure = jax.tree.flatten(self._seam_shapes(len(entering[0])))
+        edges = np.cumsum([math.prod(leaf.shape[1:]) for leaf in leaves])[:-1]
+        parts = jnp.split(jnp.concatenate(entering, axis=1), edges, axis=1)
+        seam = jax.tree.unflatten(structure, [x.reshape(leaf.shape) for x, leaf in zip(parts, leaves, strict=True)])
+        outputs, passages = self._blocks_fn(params, seam, window, block)
+
+        def flat(carries: Any) -> Any:
+            return jnp.concatenate([jax.lax.collapse(leaf, 2) for leaf in jax.tree.leaves(carries)], axis=2)
+
+        records = [jnp.stack([flat(field) for field in zip(*side, strict=True)], axis=2) for side in passages if side]
+        return [array.swapaxes(0, 1) for array in (outputs, *records)]
+
+
+def _next_blocks(ledgers: list[Ledger], lanes: int) -> np.ndarray:
+    """The foremost wrong blocks, and as many of the others as fill the lanes of the last call."""
+    foremost = np.unique(np.concatenate([ledger.foremost() for ledger in ledgers]))
+    others = np.setdiff1d(np.flatnonzero(np.any([ledger.wrong for ledger in ledgers], axis=0)), foremost)
+    return np.r_[foremost, others[: -len(foremost) % lanes]]
+
+
+def _parts(firsts: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (firsts[at : at + size] for at in range(0, len(firsts), size))

@@ -1,0 +1,71 @@
+"""What can be checked of a GPU's and a TPU's programs without one."""
+
+import jax
+import numpy as np
+import pytest
+
+import longrnn
+from longrnn import LongRNNError
+from longrnn.data.packing import Shape
+from longrnn.kernels.portable import Portable
+from longrnn.nn import cells
+from longrnn.stitch.parallel import Cuts
+from longrnn.training.optimiser import Updater
+from longrnn.training.steps import Split
+from tests.stacks import relative_error
+from tests.support import TINY, toy_documents
+from tests.training.tasks import gradients, make_task
+
+
+@pytest.fixture
+def as_on_an_accelerator(monkeypatch):
+    monkeypatch.setattr(cells, "choose_backend", lambda _, dtype: Portable(True, dtype == "bfloat16"))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, monkeypatch, dtype):
+    exported, jit = [], jax.jit
+
+    class Exporting:
+        def __init__(self, fn, **options):
+            self.jitted = jit(fn, **options)
+
+        def lower(self, *arguments):
+            exported.append(jax.export.export(self.jitted, platforms=("cuda", "tpu"))(*arguments).mlir_module())
+
+    monkeypatch.setattr(jax, "jit", Exporting)
+    task = make_task(layers=2, dtype=dtype)
+    steps, updater = task.make_steps(Split([Shape(4, 8)], False)), Updater(task.config.optimiser)
+    monkeypatch.setattr(jax, "jit", jit)
+    list(steps.lower())
+    assert all(("bf16" in module) == (dtype == "bfloat16") for module in exported)
+    training = len(exported)
+    updater.lower(task.network.shapes)
+    task.engine.lower(Shape(2, 64), True), task.engine.lower(Cuts(Shape(2, 64), Shape(4, 16)), True)
+    assert training >= 5 and len(exported) == training + 6
+    assert not any("longrnn_lstm" in module or "bf16" in module for module in exported[training:])
+    assert exported[-3].count("stablehlo.while") == 2  # one loop a layer, for both directions
+
+
+def test_an_accelerators_form_gives_the_same_update(request):
+    splits = Split([Shape(4, 16)], False), Split([Shape(4, 8)], True)
+    expected = gradients(make_task(layers=2), splits[0], 2)
+    request.getfixturevalue("as_on_an_accelerator")
+    for split in splits:
+        assert relative_error(gradients(make_task(layers=2), split, 2), expected) < 1e-5
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_bfloat16_learns_with_float32_carries_and_weights(tmp_path, cell):
+    settings = TINY | {"dtype": "bfloat16", "cell": cell, "lr": 0.03, "batch_size": 8}
+    task = make_task(**settings)
+    steps = task.make_steps(Split([Shape(8, 16)], False))
+    (loss, grads), _ = steps.add_gradients((np.float32(0), task.network.initial(0)), task.network.initial(0), 0)
+    assert {leaf.dtype.name for leaf in jax.tree.leaves((loss, grads, steps.state()))} == {"float32"}
+    model = longrnn.train(toy_documents(200), tmp_path, steps=150, quiet=True, **settings)
+    assert model.evaluate(toy_documents(30, 9))["f1"] > 0.95
+
+
+def test_the_native_kernel_refuses_bfloat16():
+    with pytest.raises(LongRNNError, match=r"no bfloat16.*--kernel portable"):
+        make_task(dtype="bfloat16", kernel="native")
