@@ -37,7 +37,7 @@ class Alphabet:
     def size(self) -> int:
         return len(self.codes) + self.order + len(self.ngrams)
 
-    @property
+    @functools.cached_property
     def unknown_ids(self) -> np.ndarray:
         """The unknown id for each n-gram length."""
         return np.r_[UNKNOWN, len(self.codes) + np.arange(1, self.order)]

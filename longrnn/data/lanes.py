@@ -9,9 +9,11 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.order import Order
 from longrnn.data.packing import spread
 from longrnn.data.spool import spool_labelled
-from longrnn.data.tiles import Batch, Noise, Tile
+from longrnn.data.tiles import Batch, Noise, ReadAhead, Tile
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
+
+_READ_AHEAD = 1 << 15
 
 
 class Lanes:
@@ -42,7 +44,7 @@ class Lanes:
             data = Dataset.prepare(spool, None, fraction=0, ngrams=order, seed=seed)
         self._data = data
         self._order = Order(data.train, self._batches, self._seed)
-        self._tile: tuple[int, Tile] | None = None
+        self._tile: tuple[int, Tile, ReadAhead | None] | None = None
         self.alphabet: list[str | None] = data.alphabet.symbols
         """The character of each id. Id 0, None, stands for unknown characters."""
         self.id_count: int = data.alphabet.size
@@ -65,8 +67,11 @@ class Lanes:
         number, index = self._order.locate(step)
         if self._tile is None or self._tile[0] != number:
             starts, lengths, steps, _ = self._order.round(number)
-            self._tile = number, Tile(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
-        return Batch(self._data.train, self._tile[1], index * bptt, (index + 1) * bptt, range(lanes), self._noise(step))
+            tile = Tile(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
+            batches = min(steps, _READ_AHEAD // (lanes * bptt))
+            self._tile = number, tile, ReadAhead(self._data.train, tile, batches * bptt) if batches > 1 else None
+        _, tile, ahead = self._tile
+        return Batch(self._data.train, tile, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)
 
     def _documents(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         number, index = self._order.locate(step)

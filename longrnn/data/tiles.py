@@ -64,6 +64,32 @@ class Tile:
         return np.cumsum(self.lengths) - self.lengths
 
 
+def _read(corpus: Corpus, tile: Tile, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window]:
+    positions, starts, ends = tile.locate(start, stop, lanes)
+    window = Window(corpus.ids.take(positions).astype(np.int32), starts, ends)
+    if corpus.targets is not None:
+        targets = corpus.targets.take(positions).astype(np.int32)
+        weights = (positions >= 0) & (targets >= 0)
+        window = window._replace(targets=targets.clip(0), weights=weights.astype(np.float32))
+    return positions, window
+
+
+class ReadAhead:
+    """Reads `size` positions of all of a tile's lanes at once, since a read costs most for being made at all."""
+
+    def __init__(self, corpus: Corpus, tile: Tile, size: int) -> None:
+        self._size = size
+        self._stretch = functools.lru_cache(2)(lambda at: _read(corpus, tile, at, at + size, range(tile.lanes)))
+
+    def part(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window] | None:
+        origin = start - start % self._size
+        if stop > origin + self._size:
+            return None
+        positions, window = self._stretch(origin)
+        index = slice(start - origin, stop - origin), slice(lanes.start, lanes.stop, lanes.step)
+        return positions[index], Window(*(array[index].copy() for array in window if array is not None))
+
+
 class Noise(NamedTuple):
     """Training's randomness. It follows the corpus position, so no window, lane split or packing can change it."""
 
@@ -84,6 +110,7 @@ class Batch:
     stop: int
     lanes: range
     noise: Noise | None = None
+    ahead: "ReadAhead | None" = None
 
     @classmethod
     def of(cls, corpus: Corpus, tile: Tile, noise: Noise | None = None) -> Self:
@@ -100,18 +127,20 @@ class Batch:
 
     def read(self) -> Window:
         """The whole batch as one window."""
-        positions, starts, ends = self.tile.locate(self.start, self.stop, self.lanes)
-        window = Window(self.corpus.ids.take(positions).astype(np.int32), starts, ends)
-        if self.corpus.targets is not None:
-            targets = self.corpus.targets.take(positions).astype(np.int32)
-            weights = (positions >= 0) & (targets >= 0)
-            window = window._replace(targets=targets.clip(0), weights=weights.astype(np.float32))
+        positions, window = self._stored()
+        if self.corpus.targets is None:
+            window = Window(*window[:3])
         if noise := self.noise:
             bits = np.ascontiguousarray(mix(noise.seed, noise.step, positions))
             hidden = uniform(bits[..., None], np.arange(len(noise.unknown_ids))) < noise.hide[window.ids]
             ids = np.where(hidden, noise.unknown_ids, window.ids).astype(np.int32)
             window = window._replace(ids=ids, noise=bits.astype(np.uint32))
         return window
+
+    def _stored(self) -> tuple[np.ndarray, Window]:
+        if self.ahead and (found := self.ahead.part(self.start, self.stop, self.lanes)):
+            return found
+        return _read(self.corpus, self.tile, self.start, self.stop, self.lanes)
 
     def windows(self, size: int) -> "Windows":
         """The batch in windows of `size` positions, each read when it is indexed. The last may be shorter."""

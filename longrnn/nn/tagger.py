@@ -10,6 +10,8 @@ from jaxtyping import Array, Float
 
 from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.data.tiles import Window
+from longrnn.kernels.portable import Portable
+from longrnn.kernels.projection import project
 from longrnn.nn import passages
 from longrnn.nn.cells import LSTMCell, uniform
 from longrnn.nn.dropout import dropout
@@ -63,7 +65,8 @@ class Tagger(nnx.Module):
 
     def head(self, states: Float[Array, "position lane hidden"]) -> Float[Array, "position lane class"]:
         """Log probabilities."""
-        return jax.nn.log_softmax(states @ self.head_weights[...] + self.head_bias[...])
+        backend = getattr(self.stack.forward[0], "backend", Portable())
+        return jax.nn.log_softmax(project(backend, states, self.head_weights[...]) + self.head_bias[...])
 
     def loss(self, seam: Seam, window: Window, block: int | None = None) -> tuple[Float[Array, ""], Seam]:
         """The summed cross-entropy. With `block`, logits exist for only that many positions at a time.

@@ -264,12 +264,25 @@ static void outer(const Outer& p, Index begin, Index end) {
       const Index depth = std::min(kDepth, p.depth - start);
       for (Index k = 0; k < depth; ++k) {
         const Index at = (start + k) * p.directions;
-        const float* from = p.right + at * p.columns + left;
-        for (Index column = 0; column < columns; column += kPanel)
+        const float *const from = p.right + at * p.columns + left, *const other = p.left + at * p.rows;
+        // The rows are too short, and too far apart, for the processor to fetch them ahead by itself.
+        const Index ahead = std::min<Index>(8, p.depth - 1 - start - k) * p.directions;
+        for (Index column = 0; column < columns; column += kPanel) {
+          for (int v = 0; v < kPanel; v += 16) __builtin_prefetch(from + ahead * p.columns + column + v);
+#pragma GCC unroll 4
           for (int v = 0; v < kPanel; v += kWidth)
             store(panels + column * kDepth + k * kPanel + v, load(from + column + v));
-        for (Index top = 0; top < p.rows; top += kSlab)
-          std::copy_n(p.left + at * p.rows + top, std::min(kSlab, p.rows - top), factors + top * kDepth + k * kSlab);
+        }
+        for (Index top = 0; top < p.rows; top += kSlab) {
+          float* const to = factors + top * kDepth + k * kSlab;
+          const Index count = std::min(kSlab, p.rows - top);
+          Index i = 0;
+          for (; i + kWidth <= count; i += kWidth) {
+            __builtin_prefetch(other + ahead * p.rows + top + i);
+            store(to + i, load(other + top + i));
+          }
+          for (; i < count; ++i) to[i] = other[top + i];
+        }
       }
       for (Index column = 0; column < columns; column += kPanel) {
         for (Index first = 0; first < p.rows; first += kRows) {
