@@ -49,7 +49,8 @@ def in_turn(contenders: Mapping[str, Callable[[], Trial]], rounds: int, peers: I
 
     The `peers` run with glibc's default thresholds and with raised ones, and are given the faster.
     """
-    entries = [(name, {}) for name in contenders] + [(name, TUNED_MALLOC) for name in peers]
+    entries: list[tuple[str, dict[str, str]]] = [(name, {}) for name in contenders]
+    entries += [(name, TUNED_MALLOC) for name in peers]
     context, pipes = multiprocessing.get_context("spawn"), []
     with contextlib.ExitStack() as stack:
         for name, environment in entries:

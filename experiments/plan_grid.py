@@ -35,12 +35,14 @@ GRID = """
 --optimizer sgd --hidden-size 256 --valid-fraction 0
 --batch-size 1024 --bptt 16 --hidden-size 64
 """.strip().splitlines()
+TRUNCATED = "--steps", 4, "--eval-every", 2, "--save-every", 1
+WHOLE = "--epochs", 1, "--eval-every", 5  # a whole epoch, so that the longest document comes
 
 if __name__ == "__main__":
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # the worst case, in which both commands compile
     heading("Peak memory in MiB", "Flags", "Planned", "Measured", "Within 25% or 150 MiB above")
     for flags in [GRID[int(number)] for number in sys.argv[1:]] or GRID:
-        arguments = corpus("valid"), *flags.split(), "--steps", 4, "--eval-every", 2, "--save-every", 1
+        arguments = corpus("valid"), *flags.split(), *(WHOLE if "full" in flags or "tokens" in flags else TRUNCATED)
         planned = json.loads(command("plan", *arguments, "--json").out)["peak_bytes"] / MIB
         with tempfile.TemporaryDirectory() as folder:
             peak = command("train", *arguments, "--out", Path(folder)).peak

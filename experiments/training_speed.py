@@ -15,7 +15,11 @@ if __name__ == "__main__":
     heading("Milliseconds a step", "Network", "longrnn", *PEERS, "Fastest peer / longrnn", "Share of product rate")
     for work in WORKS:
         contenders: dict[str, Any] = {"longrnn": partial(ours.training, work), "product": ours.matrix_product}
-        times = in_turn(contenders | {name: partial(make, work) for name, make in PEERS.items()}, 5, PEERS)
+        times = in_turn(
+            contenders | {name: partial(make, work._replace(steps=work.steps // 2)) for name, make in PEERS.items()},
+            5,
+            PEERS,
+        )
         fastest = min((times[name] for name in PEERS), key=lambda peer: peer.median)
         share = work.flops * times["product"].over(times["longrnn"]).median
         shown = (times[name].show(1000) for name in ("longrnn", *PEERS))

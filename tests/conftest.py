@@ -1,11 +1,23 @@
 import os
+import shutil
+import tempfile
 from types import SimpleNamespace
 
 import pytest
 
 import longrnn
 from longrnn.cli import main
+from longrnn.compilation import keep_compiled_programs
 from tests.support import TINY, toy_documents
+
+
+def pytest_configure(config):
+    """Workers and subprocesses share compiled programs, in a cache that starts empty and is not the user's."""
+    if not hasattr(config, "workerinput"):
+        folder = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
+        config.add_cleanup(lambda: shutil.rmtree(folder))
+        os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"  # a limit would have the workers wait for a lock
+        keep_compiled_programs()
 
 
 @pytest.fixture(scope="session")

@@ -48,7 +48,8 @@ def _parse(line: str, place: str) -> dict[str, Any]:
         why = (
             f"{error.msg} at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else "too deep or long"
         )
-        raise LongRNNError(f"{place}: broken JSON: {why}. Each line must be one JSON object.") from None
+        hint = " Its lines end in a bare carriage return: save it with LF or CRLF." if "}\r{" in line else ""
+        raise LongRNNError(f"{place}: broken JSON: {why}. Each line must be one JSON object.{hint}") from None
     if not isinstance(record, dict):
         raise LongRNNError(f'{place}: {quote(record)} is not a JSON object. Write one {{"text": ...}} a line.')
     return record

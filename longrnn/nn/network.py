@@ -32,12 +32,16 @@ class Network:
         self.costs = Costs(architecture, classes, native=self.native)
         self.seam_shapes = functools.cache(self._seam_shapes)
         self._make = lambda key: Tagger(architecture, ids, classes, kernel, dtype, nnx.Rngs(key))
+        self._initial = jax.jit(lambda seed: _named(nnx.state(self._make(jax.random.key(seed)))))
         self._graph, state = nnx.split(nnx.eval_shape(lambda: self._make(0)))
         self._structure = jax.tree.structure(state)
         self.shapes: Params = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in _named(state).items()}
 
     def initial(self, seed: int) -> Params:
-        return jax.jit(lambda key: _named(nnx.state(self._make(key))))(jax.random.key(seed))
+        return self._initial(np.uint32(seed))
+
+    def lower_initial(self) -> Any:
+        return self._initial.lower(np.uint32(0))
 
     def bind(self, params: Params) -> Tagger:
         return nnx.merge(self._graph, jax.tree.unflatten(self._structure, [params[name] for name in self.shapes]))

@@ -1,7 +1,7 @@
 """Checkpoints through Orbax: named arrays and a JSON record, written in the background.
 
 Orbax notices neither a flipped bit nor a loss of power, so the record holds a checksum, and the checkpoint before the
-latest is kept.
+latest is kept. It also holds up to three copies of what it is writing, so a large state goes in several parts.
 """
 
 import hashlib
@@ -9,6 +9,7 @@ import itertools
 import json
 import logging
 import shutil
+from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,7 @@ from longrnn.errors import LongRNNError, RunError
 from longrnn.files import sync_tree
 
 FORMAT_VERSION = 1
+_PART_BYTES = 8 << 20
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,11 @@ def named_arrays(tree: Any) -> dict[str, Any]:
 def fill(template: Any, arrays: dict[str, np.ndarray]) -> Any:
     """The reverse of `named_arrays`."""
     return jax.tree.unflatten(jax.tree.structure(template), [arrays[name] for name in named_arrays(template)])
+
+
+def writing_bytes(sizes: Sequence[int]) -> int:
+    """What writing or reading arrays of these sizes takes beside them."""
+    return 3 * min(sum(sizes), max(_PART_BYTES, *sizes))
 
 
 def saved_steps(folder: Path) -> list[int]:
@@ -105,14 +112,23 @@ class Checkpoints:
 
     def _write(self, step: int, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
         """A folder is named by a step only while it is whole and on disk. All other work is done in a hidden one."""
-        record = {"format_version": FORMAT_VERSION, **record, "arrays_sha256": _arrays_checksum(arrays)}
+        first, *more = _parts(arrays)
+        record = {
+            "format_version": FORMAT_VERSION,
+            **record,
+            "more": len(more),
+            "arrays_sha256": _arrays_checksum(arrays),
+        }
         record["record_sha256"] = _record_checksum(record)
-        items = ocp.args.Composite(arrays=ocp.args.StandardSave(arrays), record=ocp.args.JsonSave(record))
+        items = ocp.args.Composite(arrays=ocp.args.StandardSave(first), record=ocp.args.JsonSave(record))
         scratch = self._folder / ".partial"
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(parents=True)
         try:
             self._checkpointer.save(scratch / str(step), args=items)
+            for number, part in enumerate(more):
+                items = ocp.args.Composite(arrays=ocp.args.StandardSave(part))
+                self._checkpointer.save(scratch / str(step) / f"more-{number}", args=items)
             sync_tree(scratch)
             (scratch / str(step)).rename(self._folder / str(step))
             for old in saved_steps(self._folder)[:-2]:
@@ -127,12 +143,25 @@ class Checkpoints:
                 f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade longrnn."
             )
-        arrays = self._checkpointer.restore(path, args=ocp.args.Composite(arrays=ocp.args.StandardRestore()))["arrays"]
-        if record.pop("record_sha256") != _record_checksum(record) or record["arrays_sha256"] != _arrays_checksum(
-            arrays
-        ):
+        if record.pop("record_sha256") != _record_checksum(record):
+            raise ValueError("its record does not match its checksum")
+        arrays = {}
+        for part in (path, *(path / f"more-{number}" for number in range(record["more"]))):
+            arrays |= self._checkpointer.restore(part, args=ocp.args.Composite(arrays=ocp.args.StandardRestore()))[
+                "arrays"
+            ]
+        if record["arrays_sha256"] != _arrays_checksum(arrays):
             raise ValueError("it does not match its checksum")
         return arrays, record
+
+
+def _parts(arrays: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+    parts: list[dict[str, np.ndarray]] = [{}]
+    for name, array in sorted(arrays.items(), key=lambda item: item[1].nbytes):
+        if parts[-1] and array.nbytes + sum(other.nbytes for other in parts[-1].values()) > _PART_BYTES:
+            parts.append({})
+        parts[-1][name] = array
+    return parts
 
 
 def _record_checksum(record: dict[str, Any]) -> str:

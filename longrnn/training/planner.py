@@ -16,8 +16,10 @@ import numpy as np
 from longrnn import allocator, host
 from longrnn.config import Config
 from longrnn.device import Budget, on_cpu, program_bytes, tree_bytes, used_bytes
+from longrnn.kernels.native import thread_count
 from longrnn.nn.network import Network
 from longrnn.sizes import MIB, format_size
+from longrnn.training.checkpoints import writing_bytes
 from longrnn.training.events import Plan
 from longrnn.training.optimiser import Updater, weight_names
 from longrnn.training.splits import Splits
@@ -27,8 +29,10 @@ from longrnn.training.tagging import Tagging
 
 _COMPILER_BYTES = 96 * MIB
 """What compiling may add to the process. Once it is done, the process is measured instead."""
-_RESERVE_BYTES = 72 * MIB
+_RESERVE_BYTES = 80 * MIB
 """Orbax's threads, the order of the data, shelves, decoding, and what the allocator keeps."""
+_THREAD_BYTES = 2 * MIB
+"""A thread's stack, and the kernel's scratch space."""
 _VALIDATION_BYTES = 96 * MIB
 _LARGEST_POOL = 96 * MIB
 """A larger step computes for so long that fresh huge pages cost it little."""
@@ -57,6 +61,7 @@ class Planner:
         if (least := self._least_work(task.network, task.config)) > room and not preferred:
             return self._described(splits.smallest(), fixed | {_WORK: least}), splits.smallest()
         split, rate = preferred or splits.fastest(room) or splits.smallest(), _matrix_rate()
+        task.network.lower_initial().compile()  # so that the process is measured with it; its buffers are the weights
         while True:
             steps = task.make_steps(split)
             work = program_bytes([*steps.lower(), self._updater.lower(task.network.shapes)])
@@ -78,7 +83,8 @@ class Planner:
 
     def _fixed(self, network: Network, process: int) -> dict[str, int]:
         """What does not depend on the split."""
-        config, size = self._task.config, tree_bytes(network.shapes)
+        config, each = self._task.config, [tree_bytes(array) for array in network.shapes.values()]
+        size = sum(each)
         copies, carries = len(weight_names(config.optimiser)), 0
         if config.batches.bptt != "full":
             carries = tree_bytes(network.seam_shapes(config.batches.batch_size)) * (config.batches.lookahead + 2)
@@ -87,8 +93,8 @@ class Planner:
         return {
             _PROCESS: process,
             _WEIGHTS: (copies + 1) * size + carries,
-            SAVING: (copies + 2) * size + carries,
-            "reserve": _RESERVE_BYTES,
+            SAVING: (copies + 2) * size + carries + writing_bytes([carries, *each * (copies + 1)]),
+            "reserve": _RESERVE_BYTES + thread_count() * _THREAD_BYTES,
         }
 
     def _splits_for(self, network: Network, config: Config) -> Splits:

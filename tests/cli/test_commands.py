@@ -1,5 +1,7 @@
+import functools
 import gzip
 import json
+import os
 import tomllib
 
 import pytest
@@ -19,6 +21,18 @@ def test_help_and_config_errors_do_not_import_jax(arguments):
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert result.returncode == (0 if "--help" in arguments else 2)
     assert "longrnn.cli" in imported and "jax" not in imported
+
+
+def test_a_second_call_compiles_nothing_and_a_damaged_cache_does_no_harm(trained, tmp_path):
+    (tmp_path / "a.txt").write_text("Xa 12")
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    environment |= {"XDG_CACHE_HOME": str(tmp_path), "JAX_EXPLAIN_CACHE_MISSES": "1"}
+    tag = functools.partial(run_python, "-m", "longrnn", "tag", trained, tmp_path / "a.txt", env=environment)
+    first, second = tag(), tag()
+    assert ["PERSISTENT COMPILATION CACHE MISS" in result.stderr for result in (first, second)] == [True, False]
+    for entry in tmp_path.rglob("*-cache"):
+        entry.write_bytes(entry.read_bytes()[:20])
+    assert first.stdout == second.stdout == tag().stdout != ""
 
 
 def test_flags_override_the_file_which_overrides_the_defaults(cli, tmp_path):

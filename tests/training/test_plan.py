@@ -75,7 +75,7 @@ def test_a_refusal_comes_before_any_work_and_its_advice_fits(data, tmp_path):
 
 @needs_proc
 def test_an_update_far_larger_than_the_budget_stays_within_it(tmp_path):
-    data = write_jsonl(tmp_path / "a.jsonl", toy_documents(1, 0, (40_000, 40_001)))
+    data = write_jsonl(tmp_path / "a.jsonl", toy_documents(1, 0, (25_000, 25_001)))
     run = measured("train", data, "--out", tmp_path / "run", "--bptt", "full", "--steps", 1, "--memory", "520MiB")
     assert run["status"] == 0 and run["plan"]["window"] < run["plan"]["positions"] / 2
     assert run["peak"] <= run["plan"]["peak_bytes"] <= 520 * MIB

@@ -7,6 +7,7 @@ import pytest
 
 import longrnn
 from longrnn import Document, LongRNNError
+from longrnn.training import checkpoints
 from longrnn.training.run_folder import RunFolder
 from tests.support import TINY, flags, metrics, run_python, snapshot, toy_documents, weights, write_jsonl
 
@@ -73,6 +74,12 @@ def test_a_killed_run_resumes_to_the_same_bits(unbroken, tmp_path, number, in_sa
 def test_raising_a_limit_continues_to_the_same_bits_from_moved_folders(unbroken, tmp_path):
     train(tmp_path / "a", iter(DOCUMENTS), steps=17).rename(tmp_path / "b")
     assert final_state(train(tmp_path / "b", write_jsonl(tmp_path / "moved.jsonl", DOCUMENTS))) == final_state(unbroken)
+
+
+def test_a_state_saved_in_several_parts_resumes_to_the_same_bits(unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_PART_BYTES", 20_000)
+    assert (train(tmp_path, steps=17) / "checkpoints" / "17" / "more-0").is_dir()
+    assert final_state(train(tmp_path)) == final_state(unbroken)
 
 
 def test_validating_more_often_changes_no_weight(tmp_path):
