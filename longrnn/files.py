@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
-from longrnn.errors import LongRNNError, quote
+from longrnn.errors import LongRNNError, RunError, quote
+from longrnn.sizes import format_size
 
 RUN_FILE = "run.json"
 """Marks a run folder, which is never read as data."""
@@ -98,12 +99,25 @@ def user_cache() -> Path:
 
 def scratch_file() -> IO[bytes]:
     """A file without a name, so that it is gone however the process ends."""
-    named = os.environ.get("LONGRNN_SCRATCH")
-    folder = named or _disk_folder(tempfile.gettempdir())
+    folder = _scratch_folder()
     try:
         return tempfile.TemporaryFile(dir=folder, buffering=0)
     except OSError as error:
         raise LongRNNError(f"Cannot write in {folder}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
+
+
+def require_scratch(size: int) -> None:
+    """Refuse now, and not when the disk is full an hour later."""
+    folder = _scratch_folder()
+    if size > (free := shutil.disk_usage(folder).free):
+        raise RunError(
+            f"This needs {format_size(size)} of scratch space, and {folder} has {format_size(free)} free. "
+            "Set LONGRNN_SCRATCH to a folder on a larger disk."
+        )
+
+
+def _scratch_folder() -> str:
+    return os.environ.get("LONGRNN_SCRATCH") or _disk_folder(tempfile.gettempdir())
 
 
 @functools.cache

@@ -14,6 +14,7 @@ from longrnn.data.packing import Shape, spread
 from longrnn.data.strip import Strip
 from longrnn.data.tiles import Batch, Window
 from longrnn.device import on_cpu, program_bytes
+from longrnn.files import require_scratch
 from longrnn.inference.schedule import Loads, Scheduler
 from longrnn.nn.network import Network, Params
 from longrnn.nn.stack import Seam
@@ -61,6 +62,7 @@ class Engine:
     def schedule(self, corpus: Corpus, room: int, window: int | None, *, sequential: bool = False) -> Schedule:
         """The fastest shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
         loads = Loads(*np.array([(n.sum(), n.max()) for _, n in _groups(corpus)]).reshape(-1, 2).T)
+        require_scratch(4 * self.width * int(loads.positions.max(initial=0)))
         # More than this is hardly faster, and would only take memory from other work.
         limit = room if window else min(room, 400 * MIB if on_cpu() else 4 * GIB)
 

@@ -44,6 +44,8 @@ class Scheduler(NamedTuple):
     def cuts(self, loads: Loads, fits: Callable[[Shape], bool], window: int | None, sweeps: Shape) -> Cuts | None:
         """For parallel tagging; or None if sweeps are faster, as they are for little work or with little memory."""
         most, block = int(loads.positions.max(initial=1)), min(BLOCK, window or BLOCK)
+        if most <= _BLOCKS_A_CUT * block:
+            return None
         options = []
         for lanes in {self.lanes >> n for n in range(self.lanes.bit_length())}:
             if window:

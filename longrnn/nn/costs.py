@@ -22,6 +22,7 @@ class Costs:
         self._classes, self._native = classes, native and a.cell == "lstm"
         self._width = a.hidden_size * (2 if a.bidirectional else 1)
         self._embedded = a.embed_size * a.ngrams
+        self._weight_bytes = 2 * self.flops
 
     @property
     def flops(self) -> int:
@@ -58,9 +59,13 @@ class Costs:
     def inference_bytes(self, shape: Shape) -> int:
         a = self._architecture
         floats = (min(2, a.layers) if self._native else 7) * self._width + self._embedded * (a.ngrams > 1)
-        return 4 * shape.lanes * shape.window * (floats + self._width // 16 + 2 * self._classes)
+        return self._weight_bytes + 4 * shape.lanes * shape.window * (floats + self._width // 16 + 2 * self._classes)
 
     def training_bytes(self, shape: Shape, *, remat: bool) -> int:
+        """The weights count thrice: laid out for each recurrence, and as a gradient."""
+        return 3 * self._weight_bytes + self._activation_bytes(shape, remat)
+
+    def _activation_bytes(self, shape: Shape, remat: bool) -> int:
         a = self._architecture
         kept, passing = (7, 2) if self._native else (8, 7)
         floats = (kept * a.layers + passing) * self._width + 2 * self._embedded + 3 * self._classes

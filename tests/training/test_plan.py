@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import sys
 
 import pytest
@@ -106,6 +107,14 @@ def test_tagging_that_cannot_fit_is_refused(cli, trained, data):
     result = cli("tag", trained, data, "--memory", "50MiB")
     assert (result.status, result.out) == (3, "")
     assert "--memory is 50 MiB" in result.err
+
+
+def test_tagging_that_would_fill_the_disk_is_refused(cli, trained, data, monkeypatch):
+    usage = shutil.disk_usage(data)._replace(free=1024)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    result = cli("tag", trained, data)
+    assert (result.status, result.out) == (1, "")
+    assert "has 1 KiB free. Set LONGRNN_SCRATCH" in result.err
 
 
 def test_an_allocation_failure_is_reported_in_the_plans_terms(cli, data, tmp_path, monkeypatch):
