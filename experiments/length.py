@@ -1,6 +1,6 @@
 """Peak memory and time of one exact gradient of 2 x 128 both ways, against the document's length.
 
-It draws docs/length.png, and needs 8 GB. Then `longrnn train` makes one update on a million positions in 1 GiB.
+It draws docs/length.png, and needs 6 GB. Then `longrnn train` makes one update on a million positions in 1 GiB.
 """
 
 import math
@@ -10,8 +10,9 @@ from pathlib import Path
 
 from measure import Finished, Trial, command, heading, metrics, python, row, timed
 
-LENGTHS = (1_000, 10_000, 100_000, 300_000, 1_000_000)
-LONGEST = {"plain": 300_000, "remat": 1_000_000, "stitched": 1_000_000, "PyTorch": 300_000}
+LENGTHS = (1_000, 10_000, 100_000, 1_000_000)
+LONGEST = {"plain": 100_000, "remat": 1_000_000, "stitched": 1_000_000, "PyTorch": 100_000}
+"""At a million positions the other two would need over 15 GB."""
 WINDOW = 10_000
 
 

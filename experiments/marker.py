@@ -17,16 +17,16 @@ from measure import heading, row
 WINDOW = 16
 SETTINGS: dict[str, Any] = {
     "hidden_size": 32,
-    "embed_size": 4,
-    "forget_bias": 5,
-    "lr": 0.003,
+    "embed_size": 8,
+    "forget_bias": 6,
+    "lr": 0.002,
     "window": WINDOW,
     "dropout": 0,
     "valid_fraction": 0,
 }
 WAYS: dict[str, dict[str, Any]] = {
-    "--bptt full": {"bptt": "full", "batch_size": 16, "steps": 1000},
-    "--bptt 16, with three times the updates": {"bptt": WINDOW, "batch_size": 160, "steps": 3000, "lookahead": 16},
+    "--bptt full": {"bptt": "full", "batch_size": 16, "steps": 1500},
+    "--bptt 16, with twice the updates": {"bptt": WINDOW, "batch_size": 160, "steps": 3000, "lookahead": 16},
 }
 
 
@@ -43,10 +43,10 @@ def documents(count: int, seed: int) -> Iterator[longrnn.Document]:
 def accuracy(settings: dict[str, Any], seed: int) -> float:
     with tempfile.TemporaryDirectory() as run:
         model = longrnn.train(documents(4000, seed), run, seed=seed, quiet=True, **SETTINGS, **settings)
-        return float(model.evaluate(documents(500, 2000))["recall"])
+        return float(model.evaluate(documents(500, 3000))["recall"])
 
 
 if __name__ == "__main__":
-    heading("Question marks labelled rightly; chance is 50%", "", "Seed 1", "Seed 2", "Seed 3")
+    heading("Question marks labelled rightly; chance is 50%", "", "Seed 4", "Seed 5", "Seed 6")
     for name, settings in WAYS.items():
-        row(name, *(f"{accuracy(settings, seed):.0%}" for seed in (1, 2, 3)))
+        row(name, *(f"{accuracy(settings, seed):.0%}" for seed in (4, 5, 6)))

@@ -21,6 +21,6 @@ def scores(piece_length: int, seed: int) -> tuple[float, float]:
 
 if __name__ == "__main__":
     heading("Over three seeds", "Piece length in bptt", "Errors", "Mean loss")
-    for multiple in (1, 4, 16, 64, 10_000):
+    for multiple in (1, 4, 16, 10_000):
         errors, losses = zip(*(scores(128 * multiple, seed) for seed in range(3)), strict=True)
         row(multiple, ", ".join(f"{error:.2%}" for error in errors), f"{statistics.mean(losses):.4f}")

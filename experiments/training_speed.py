@@ -1,5 +1,6 @@
 """longrnn's whole training loop beside the peers' bare steps."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -7,11 +8,14 @@ import ours
 import peers
 from measure import heading, in_turn, row
 from ours import Work
+from sources import FOLDER
 
 PEERS = {"PyTorch": peers.torch_training, "Keras": peers.keras_training, "Flax": peers.flax_training}
 WORKS = [Work(64, steps=48), Work(128, steps=24), Work(256), Work(512, steps=4), Work(128, 2, True)]
 
 if __name__ == "__main__":
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(FOLDER / "programs")  # compiling is not timed, only waited for
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     heading("Milliseconds a step", "Network", "longrnn", *PEERS, "Fastest peer / longrnn", "Share of product rate")
     for work in WORKS:
         contenders: dict[str, Any] = {"longrnn": partial(ours.training, work), "product": ours.matrix_product}

@@ -52,8 +52,9 @@ static double run(const Kernel& kernel, Index T, Index B, Index H, Index D, Inde
                   nullptr, nullptr, block, last_h.data(), last_c.data(), leeway.data(), 1e-5f, 7.0f};
   kernel.forward(forward, 0, B);
   forward.gates = own_gates, forward.cells = own_cells, forward.leeway = nullptr;
-  const Backward backward{sequence, w_back.data(), d_outputs.data() + d * H, own_gates, own_cells, d_h.data(), d_c.data()};
-  for (const auto [begin, end] : {std::pair{Index{0}, B / 3}, std::pair{B / 3, B}}) {
+  const Backward backward{sequence, w_back.data(), d_outputs.data() + d * H, own_gates, own_cells,
+                          d_h.data(), d_c.data()};
+  for (const auto& [begin, end] : {std::pair{Index{0}, B / 3}, std::pair{B / 3, B}}) {
     if (begin == end) continue;
     kernel.forward(forward, begin, end);
     kernel.backward(backward, begin, end, d_table.data());

@@ -61,7 +61,8 @@ void prefer_huge_pages([[maybe_unused]] Out& buffer) {
 
 // A direction's part of an array whose first axis is the direction. Null if the array is empty.
 float* part(const In& array, Index direction) {
-  return array.element_count() ? array.typed_data() + direction * (array.element_count() / array.dimensions()[0]) : nullptr;
+  const Index count = array.element_count();
+  return count ? array.typed_data() + direction * (count / array.dimensions()[0]) : nullptr;
 }
 
 // Its first floats in an array [position, lane, direction, floats].
@@ -70,7 +71,8 @@ float* interleaved(const In& array, Index direction, Index floats) {
 }
 
 // The second direction runs against the first.
-std::array<Sequence, 2> sequences(const Ids& ids, const Flags& resets, const In& h, const In& c, Index rows, bool reverse) {
+std::array<Sequence, 2> sequences(const Ids& ids, const Flags& resets, const In& h, const In& c, Index rows,
+                                  bool reverse) {
   const auto shape = resets.dimensions();
   std::array<Sequence, 2> both{};
   for (Index d = 0; d < shape[2]; ++d)
@@ -103,7 +105,9 @@ ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In 
             tolerance,
             saturated};
   return spread(pool, width, directions, p[0].lanes, groups,
-                [p](const Kernel& kernel, Index d, Index, Index begin, Index end) { kernel.forward(p[d], begin, end); });
+                [p](const Kernel& kernel, Index d, Index, Index begin, Index end) {
+                  kernel.forward(p[d], begin, end);
+                });
 }
 
 // The four unnamed arguments share their memory with the first four results.
@@ -113,8 +117,8 @@ ffi::Future backward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In
   const Index directions = both[0].directions, H = both[0].hidden, table = both[0].table_rows * 4 * H;
   std::array<Backward, 2> p{};
   for (Index d = 0; d < directions; ++d)
-    p[d] = {both[d],       part(panels, d), interleaved(d_outputs, d, H), interleaved(*gates, d, 4 * H),
-            interleaved(*cells, d, H), part(*d_h, d),   part(*d_c, d)};
+    p[d] = {both[d], part(panels, d), interleaved(d_outputs, d, H), interleaved(*gates, d, 4 * H),
+            interleaved(*cells, d, H), part(*d_h, d), part(*d_c, d)};
   float* const tables = d_tables->typed_data();
   return spread(pool, width, directions, p[0].lanes, d_tables->dimensions()[0],
                 [=](const Kernel& kernel, Index d, Index group, Index begin, Index end) {
