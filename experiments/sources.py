@@ -18,11 +18,12 @@ MODELS = {
 
 
 def write(path: Path, documents: Iterable[Document]) -> Path:
-    with path.with_suffix(".partial").open("w", encoding="utf-8") as file:
+    partial = path.with_suffix(f".{os.getpid()}.partial")
+    with partial.open("w", encoding="utf-8") as file:
         for document in documents:
             spans = [{"start": s.start, "end": s.end, "label": s.label} for s in document.spans or ()]
             file.write(json.dumps({"text": document.content, "spans": spans}) + "\n")
-    return path.with_suffix(".partial").replace(path)
+    return partial.replace(path)
 
 
 def corpus(part: str) -> Path:
