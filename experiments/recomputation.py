@@ -32,11 +32,11 @@ def main() -> None:
         row(on, f"{plan.breakdown['windows'] / MIB:.1f}", seconds.over(times["off"]).show())
 
     heading(f"128 both ways, {LENGTH:,} positions", "Layers", "Lanes", "Seconds in memory", "Stitched over that")
-    for layers, lanes in ((1, 8), (2, 8), (1, 1), (2, 1)):
+    for layers, lanes in ((1, 6), (2, 6)):
         ways: dict[str, Any] = {
             way: partial(gradient, layers, lanes, way == "stitched") for way in ("whole", "stitched")
         }
-        times = in_turn(ways, 5, ["whole"])
+        times = in_turn(ways, 5, ways)
         row(layers, lanes, times["whole"].show(), times["stitched"].over(times["whole"]).show())
 
 

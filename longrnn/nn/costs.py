@@ -13,7 +13,7 @@ REMAT_SLOWDOWN = 1.35
 def remat_block(window: int) -> int:
     """About the square root, which keeps the least, and a divisor if one is near, which saves compiling a remainder."""
     root = math.isqrt(window - 1) + 1
-    return next((block for block in range(root, 2 * root) if window % block == 0), root)
+    return next((block for block in reversed(range(root, 2 * root)) if window % block == 0), root)
 
 
 class Costs:
