@@ -145,7 +145,7 @@ class Checkpoints:
             )
         if record.pop("record_sha256") != _record_checksum(record):
             raise ValueError("its record does not match its checksum")
-        arrays = {}
+        arrays: dict[str, np.ndarray] = {}
         for part in (path, *(path / f"more-{number}" for number in range(record["more"]))):
             arrays |= self._checkpointer.restore(part, args=ocp.args.Composite(arrays=ocp.args.StandardRestore()))[
                 "arrays"
