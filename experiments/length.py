@@ -1,6 +1,6 @@
 """Peak memory and time of one exact gradient of 2 x 128 both ways, against the document's length.
 
-It draws docs/length.png, and needs 6 GB. Then `longrnn train` makes one update on a million positions in 1 GiB.
+It draws docs/length.png, and needs 7 GB. Then `longrnn train` makes one update on a million positions in 1 GiB.
 """
 
 import math
