@@ -12,7 +12,7 @@ from measure import Finished, Trial, command, heading, metrics, python, row, tim
 
 LENGTHS = (1_000, 10_000, 100_000, 1_000_000)
 LONGEST = {"plain": 100_000, "remat": 1_000_000, "stitched": 1_000_000, "PyTorch": 100_000}
-"""At a million positions the other two would need over 15 GB."""
+"""At a million positions the other two would need about 13 and 25 GB."""
 WINDOW = 10_000
 
 
