@@ -7,7 +7,7 @@ import bisect
 import heapq
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,7 +33,7 @@ class Pace(NamedTuple):
     stitching: float
     """How many times longer a window takes when it is one of several."""
 
-    def cost(self, shape: Shape, windows: int) -> float:
+    def cost(self, shape: Shape, windows: Any) -> float:
         one = (shape.lanes + self.idle_lanes) * shape.window + self.call
         return one * (1 + (windows - 1) * self.stitching)
 

@@ -73,7 +73,7 @@ class Engine:
             sweeps = self._scheduler.sweeps(loads, fits, window)
             cuts = None if sequential else self._scheduler.cuts(loads, fits, window, sweeps)
             several = bool(loads.positions.max(initial=0) > sweeps.window)
-            needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts, True) if cuts else 0)
+            needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts) if cuts else 0)
             if needed <= room or not fits(sweeps):
                 return Schedule(sweeps, cuts, needed)
             limit = int(max(map(self.estimate, (sweeps, *(cuts or ())))) * min(0.8, room / needed))
@@ -91,8 +91,8 @@ class Engine:
                 self._sweep(params, corpus, starts, lengths, schedule.sweeps, outputs)
             yield Group(int(starts[0]), lengths, outputs, repairs)
 
-    def lower(self, shapes: Shape | Cuts, several: bool) -> list[Any]:
-        """The programs that these shapes take: lowered, and not run."""
+    def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Any]:
+        """The programs that these shapes take, lowered and not run. Sweeps take fewer for one window than `several`."""
         network = self._network
         window_shapes = functools.partial(network.window_shapes, training=False)
         if isinstance(shapes, Cuts):
@@ -112,7 +112,7 @@ class Engine:
     def _host_bytes(self, shape: Shape) -> int:
         return self._network.costs.host_bytes(shape, self.width) if on_cpu() else 0
 
-    def _program_bytes(self, shapes: Shape | Cuts, several: bool) -> int:
+    def _program_bytes(self, shapes: Shape | Cuts, several: bool = True) -> int:
         largest = shapes.first if isinstance(shapes, Cuts) else shapes
         return program_bytes(self.lower(shapes, several)) + self._host_bytes(largest)
 

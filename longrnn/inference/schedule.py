@@ -68,7 +68,7 @@ class Scheduler(NamedTuple):
         # Documents cannot be shared out quite evenly.
         even = loads.positions / shape.lanes + (shape.lanes > 1) * loads.longest / 4
         windows = np.ceil(np.maximum(loads.longest, even) / shape.window)
-        return float(np.sum(self.pace.cost(shape, 1) * (1 + (windows - 1) * self.pace.stitching)))
+        return float(np.sum(self.pace.cost(shape, windows)))
 
     def _costs(self, loads: Loads, cuts: Cuts) -> tuple[float, float]:
         """Of the first pass, and of the usual repairs, which end at a document's edge at the latest."""

@@ -6,7 +6,7 @@ rounds, so that a repair spreads from each cut until it rejoins the earlier traj
 every seam has been checked. A model that never forgets would spread its repairs everywhere, so the work is bounded.
 """
 
-import itertools
+import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Protocol
@@ -60,10 +60,10 @@ class Parallel:
         """Fill `outputs`, unless the repairs would take more than `most_calls` windows of their shape."""
         length, (lanes, block) = len(sequence), cuts.repair
         blocks = -(-length // block)
-        ledgers = [Ledger(blocks, units, reverse=side == 1) for side, units in enumerate(self._units())]
+        ledgers = [Ledger(blocks, units, reverse=side == 1) for side, units in enumerate(self._units)]
 
         def start(shape: Shape, firsts: np.ndarray, guess: bool) -> tuple[np.ndarray, Any]:
-            entering = [np.zeros((shape.lanes, units), np.float32) for units in self._units()]
+            entering = [np.zeros((shape.lanes, units), np.float32) for units in self._units]
             for carries, ledger in zip(entering, () if guess else ledgers, strict=False):
                 carries[: len(firsts)] = [ledger.wanted(first // block) for first in firsts.tolist()]
             window = sequence.read(np.r_[firsts, [length] * (shape.lanes - len(firsts))].astype(int), shape.window)
@@ -79,23 +79,23 @@ class Parallel:
                 del results, rows, passages, records  # before the next window is started
 
         run(cuts.first, np.arange(0, length, cuts.first.window), guess=True)
-        calls, positions = 0.0, 0
-        for rounds in itertools.count():
+        calls, positions, rounds = 0.0, 0, 0
+        while True:
             calls += sum(ledger.check() for ledger in ledgers) / _BLOCKS_CHECKED_IN_A_CALL * bool(rounds)
             wrong = _next_blocks(ledgers, lanes)
             calls += math.ceil(len(wrong) / lanes)
             if not len(wrong) or calls > most_calls:
                 return Repairs(rounds, positions, settled=not len(wrong))
             run(cuts.repair, wrong * block, guess=False)
-            positions += len(wrong) * block
-        raise AssertionError
+            positions, rounds = positions + len(wrong) * block, rounds + 1
 
     def lower(self, params: Any, window_shapes: Callable[[Shape], Any], cuts: Cuts) -> Iterable[Any]:
         """The programs that a call runs: lowered, and not run."""
         for shape in cuts:
-            entering = [jax.ShapeDtypeStruct((shape.lanes, units), np.float32) for units in self._units()]
+            entering = [jax.ShapeDtypeStruct((shape.lanes, units), np.float32) for units in self._units]
             yield self._run.lower(cuts.repair.window, params, entering, window_shapes(shape))
 
+    @functools.cached_property
     def _units(self) -> list[int]:
         """The floats in a lane's carries, for each direction that there is."""
         return [sum(leaf.size for leaf in jax.tree.leaves(side)) for side in self._seam_shapes(1) if side]
