@@ -25,7 +25,7 @@ def setup(hidden: int, layers: int, lanes: int, *, block: int | None = None, cel
     table, head = (rng.normal(size=shape).astype(np.float32) for shape in ((IDS, EMBED), (2 * hidden, CLASSES)))
 
     def loss(params: Any, seam: Seam, window: Window) -> tuple[Any, Seam]:
-        stack, inputs = nnx.merge(graph, params[0]), Lookup(params[1], window.ids)
+        stack, inputs = nnx.merge(graph, params[0]), Lookup(params[1], window.inputs)
         states, seam = stack(inputs, seam, window.starts, window.ends, noise=window.noise, remat_block=block)
         return optax.softmax_cross_entropy_with_integer_labels(states @ params[2], window.targets).sum(), seam
 
@@ -40,4 +40,4 @@ def made_up(length: int, lanes: int, resets: float = 0) -> Window:
 
 
 def cut(whole: Window, size: int) -> list[Window]:
-    return [Window(*(x if x is None else x[at : at + size] for x in whole)) for at in range(0, len(whole.ids), size)]
+    return [Window(*(x if x is None else x[at : at + size] for x in whole)) for at in range(0, len(whole.inputs), size)]

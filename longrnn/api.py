@@ -1,15 +1,19 @@
 """`train`, `plan` and `load`. Settings and data are checked first, so that a mistake is reported before JAX loads."""
 
 import contextlib
+import dataclasses
 import os
 import shutil
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from longrnn import allocator, host
-from longrnn.config import Config, Kernel
+from longrnn.config import Config, Kernel, given_settings
+from longrnn.data import cache
 from longrnn.data.dataset import Dataset
-from longrnn.data.spool import Spool, spool_labelled
+from longrnn.data.spool import Spool
+from longrnn.data.spooling import spool_labelled
+from longrnn.defaults import defaults_for
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
 from longrnn.report.terminal import showing_progress
@@ -41,26 +45,25 @@ def train(
         quiet: show no plan and no progress on standard error. Warnings still go to the `longrnn` logger.
         settings: the flags of `longrnn train`, such as `hidden_size=128`.
     """
-    resolved = Config.of(settings, config)
-    fit(data, Path(out), valid, resolved, quiet=quiet)
-    return load(out, memory=resolved.machine.memory, kernel=resolved.machine.kernel)
+    machine = fit(data, Path(out), valid, given_settings(settings, config), quiet=quiet).machine
+    return load(out, memory=machine.memory, kernel=machine.kernel)
 
 
-def fit(data: Sources, out: Path, valid: Sources | None, config: Config, *, quiet: bool = False) -> None:
-    """`train`, without loading the model afterwards."""
+def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False) -> Config:
+    """`train`, without loading the model afterwards. Gives the settings, resolved."""
     allocator.share_one_heap()
     folder, peak_before = RunFolder(out), host.peak_bytes()
     with showing_progress(quiet=quiet) as listener, contextlib.ExitStack() as lock:
-        folder.check(config)
-        spools = _read(data, valid, config)
+        folder.check(Config.of(given), only=given)
+        config, spools = _read(data, valid, given)
         identity = {
             part: spool and spool.identity() for part, spool in zip(("training", "validation"), spools, strict=True)
         }
         # A new folder is made only when the run is known to fit.
         if existed := folder.exists():
             lock.enter_context(folder.locked())
-        cached = Dataset.load(folder.corpus) if folder.check(config, identity) else None
-        dataset = cached or _prepare(*spools, config)
+        cached = cache.load(folder.corpus) if folder.check(config, identity) else None
+        dataset = cached or Dataset.prepare(*spools, config)
         del spools
 
         from longrnn.training.run import Run
@@ -74,8 +77,9 @@ def fit(data: Sources, out: Path, valid: Sources | None, config: Config, *, quie
                 shutil.rmtree(folder.corpus, ignore_errors=True)  # it may be of other data, and must not outlive that
             folder.describe(config, identity)
             if not cached:
-                dataset.save(folder.corpus)
+                cache.save(dataset, folder.corpus)
             run.train(folder, listener)
+    return config
 
 
 def plan(
@@ -91,10 +95,12 @@ def plan(
     If nothing fits, the plan's `fits` is false and its `advice` names settings that would.
     """
     allocator.share_one_heap()
-    resolved, peak_before = Config.of(settings, config), host.peak_bytes()
+    given, peak_before = given_settings(settings, config), host.peak_bytes()
+    resolved, spools = _read(data, valid, given)
     if out is not None:
         RunFolder(Path(out)).check(resolved)
-    dataset = _prepare(*_read(data, valid, resolved), resolved)
+    dataset = Dataset.prepare(*spools, resolved)
+    del spools
 
     from longrnn.training.checkpoints import peek
     from longrnn.training.run import Run
@@ -109,12 +115,12 @@ def load(path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "au
     return Model(path, memory=memory, kernel=kernel)
 
 
-def _read(data: Sources, valid: Sources | None, config: Config) -> tuple[Spool, Spool | None]:
+def _read(data: Sources, valid: Sources | None, given: dict[str, Any]) -> tuple[Config, tuple[Spool, Spool | None]]:
+    """The data, and the settings with the defaults that suit it."""
+    config = Config.of(given)
     if valid is not None and config.data.valid_fraction:
         raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
-    return spool_labelled(data, config.reading), None if valid is None else spool_labelled(valid, config.reading)
-
-
-def _prepare(data: Spool, valid: Spool | None, config: Config) -> Dataset:
-    fraction, seed = config.data.valid_fraction, config.optimiser.seed
-    return Dataset.prepare(data, valid, fraction=fraction, ngrams=config.model.ngrams, seed=seed)
+    spool = spool_labelled(data, config.reading)
+    reading = dataclasses.replace(config.reading, feature_columns=tuple(spool.features or ()) or None)
+    held = None if valid is None else spool_labelled(valid, reading, spool.scheme)
+    return Config.of(defaults_for(spool) | given), (spool, held)

@@ -16,8 +16,8 @@ from typing import Any, Literal, Self
 from longrnn.errors import LongRNNError, quote
 from longrnn.sizes import parse_size
 
-Format = Literal["auto", "jsonl", "text"]
-Overlaps = Literal["error", "longest", "shortest", "first"]
+Format = Literal["auto", "jsonl", "text", "conllu", "conll", "fasta", "gff3", "bed", "csv", "tsv", "npy"]
+Overlaps = Literal["error", "longest", "shortest", "first", "trim"]
 Kernel = Literal["auto", "native", "portable"]
 Dtype = Literal["float32", "bfloat16"]
 
@@ -45,6 +45,13 @@ class _Checked:
 def _typed(name: str, value: Any, kind: Any) -> Any:
     """`value` as a plain value of type `kind`. NumPy's numbers pass, and `True` is not a number."""
     options = (kind,) if typing.get_origin(kind) is Literal else typing.get_args(kind) or (kind,)
+    if tuple[str, ...] in options and value is not None:
+        names = [value] if isinstance(value, str) else value
+        if isinstance(names, list | tuple) and names and all(isinstance(n, str | int) and n != "" for n in names):
+            return tuple(dict.fromkeys(map(str, names)))
+        raise LongRNNError(f"{flag(name)} is {quote(value)}. It must be one or more names.")
+    if name.endswith("_column") and type(value) is int:
+        return str(value)
     words = [word for option in options for word in typing.get_args(option)]
     if isinstance(value, bool) or value is None:
         if type(value) in options:
@@ -76,8 +83,19 @@ class Reading(_Checked):
     """The files' format. auto goes by name and content."""
     encoding: str | None = None
     """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8."""
-    overlaps: Overlaps = "error"
-    """Which of two overlapping spans to keep: the longest, the shortest, or the first listed."""
+    overlaps: Overlaps | None = None
+    """Of spans that overlap, keep the longest, shortest or first listed; or trim the shorter. By default features of
+    FASTA sequences are trimmed, and other overlaps are an error."""
+    gff_type: tuple[str, ...] | None = None
+    """The types of GFF3 feature to learn, by default CDS. A single one is also the type of BED's features."""
+    bed_names: bool = False
+    """Take the names of BED's features as their types."""
+    label_column: str | None = None
+    """A table's column of labels, by name or by number from 0. By default label; in CoNLL columns, the last."""
+    document_column: str | None = None
+    """A table's column that says which document a row is in. By default document, if there is one."""
+    feature_columns: tuple[str, ...] | None = None
+    """A table's columns to learn from. By default all the others that hold numbers."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,11 +115,17 @@ class Data(_Checked):
     """What a position is: char is a Unicode code point."""
     valid_fraction: float | None = _number(None, 0, 1, below=True)
     """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 positions."""
+    keep_case: bool = False
+    """Tell small letters from capitals in FASTA, where they mark repeats."""
+    reverse_complement: bool = True
+    """Train on both strands of DNA."""
+    jitter: float = _number(1.0, 0, 100)
+    """In training, shift each float feature by up to this many standard deviations, for 256 positions at a time."""
 
 
 @dataclass(frozen=True)
 class Architecture(_Checked):
-    """The network."""
+    """The network. Defaults of this and of --metric depend on the kind of data: `longrnn plan` shows them."""
 
     hidden_size: int = _number(128, 1, 1 << 20)
     """Units in each layer and direction."""
@@ -201,7 +225,7 @@ class Stopping(_Checked):
     """Stop after this many minutes of training, summed over resumes."""
     patience: int | None = _number(None, 1)
     """Stop after this many validations without a better one."""
-    metric: Literal["f1", "accuracy", "loss"] = "f1"
+    metric: Literal["f1", "macro_f1", "accuracy", "loss"] = "f1"
     """What makes a validation better. A tie goes to the lower loss."""
     eval_every: int | None = _number(None, 1)
     """Steps between validations. By default set from the size of the data."""
@@ -220,20 +244,20 @@ class Config:
     stopping: Stopping = Stopping()
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any], file: str | os.PathLike[str] | None = None) -> Self:
-        """The defaults, overridden by a TOML file, overridden by `settings`."""
-        merged = {**(read_toml(Path(file)) if file is not None else {}), **settings}
+    def of(cls, settings: Mapping[str, Any]) -> Self:
         groups: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
-        for name, value in merged.items():
+        for name, value in settings.items():
             groups[_group_of(name)][name] = value
         return cls(**{group: kind(**groups[group]) for group, kind in GROUPS.items()})
 
     def flat(self, *groups: str) -> dict[str, Any]:
         """The settings of the named groups, or of all."""
-        return {k: v for group in groups or GROUPS for k, v in dataclasses.asdict(getattr(self, group)).items()}
+        items = (item for group in groups or GROUPS for item in dataclasses.asdict(getattr(self, group)).items())
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in items}
 
     def toml(self) -> str:
-        return "".join(f"{name} = {json.dumps(value)}\n" for name, value in self.flat().items() if value is not None)
+        values = {name: json.dumps(value, ensure_ascii=False) for name, value in self.flat().items()}
+        return "".join(f"{name} = {text}\n" for name, text in values.items() if text != "null")
 
 
 GROUPS: dict[str, Any] = {spec.name: spec.type for spec in dataclasses.fields(Config)}
@@ -248,7 +272,12 @@ def _group_of(name: str) -> str:
     return _HOMES[name]
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def given_settings(settings: Mapping[str, Any], file: str | os.PathLike[str] | None) -> dict[str, Any]:
+    """Those of a TOML file, overridden by `settings`."""
+    return {**(_read_toml(Path(file)) if file is not None else {}), **settings}
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
     """The settings in a flat TOML file, each checked by itself so that an error can name its line."""
     try:
         text = path.read_text(encoding="utf-8-sig")

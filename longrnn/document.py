@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,9 +21,14 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    """One sequence of any length. `spans=[]` says that nothing is there; `spans=None`, that nobody has looked."""
+    """One sequence of any length: a text, or numbers `[position, feature]`.
 
-    content: str
+    `spans=[]` says that nothing is there; `spans=None`, that nobody has looked. In place of spans, `target` may give
+    a label for each position, with None where there is none.
+    """
+
+    content: Any
     spans: Sequence[Span] | None = None
     _: KW_ONLY
     id: str | int | None = None
+    target: Any = None

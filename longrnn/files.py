@@ -79,6 +79,22 @@ def write_json(path: Path, value: object) -> None:
         file.write(json.dumps(value, indent=1).encode() + b"\n")
 
 
+def seal(value: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def write_sealed(path: Path, value: dict[str, Any]) -> None:
+    """With a checksum of its own, since a flipped bit may leave valid JSON."""
+    write_json(path, value | {"sha256": seal(value)})
+
+
+def read_sealed(path: Path, version: int) -> dict[str, Any]:
+    stored = read_versioned(path, version)
+    if stored.get("sha256") != seal({key: value for key, value in stored.items() if key != "sha256"}):
+        raise LongRNNError(f"{path} does not match its checksum. Restore it from a copy.")
+    return stored
+
+
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
     """A JSON object that longrnn stored, in format `version` or an earlier one."""
     try:

@@ -1,4 +1,4 @@
-"""Byte counts as people write them."""
+"""Counts, of bytes above all, as people write them."""
 
 import re
 
@@ -15,6 +15,10 @@ def parse_size(size: str | int) -> int:
         raise LongRNNError(f"--memory is {quote(size)}, which is not a size. Write it like 2GiB or 500MB.")
     power = "kmgt".index(match[2]) + 1 if match[2] else 0
     return int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** power)
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.12g} {noun}" + "s" * (count != 1)
 
 
 def format_size(size: float) -> str:

@@ -1,5 +1,6 @@
 """Toy data, and plain NumPy versions of what the package does quickly."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import numpy as np
 import safetensors.numpy
 
 from longrnn import Document, Span
+from longrnn.config import Reading
+from longrnn.data.spooling import spool_labelled
 
 TINY = {"hidden_size": 12, "embed_size": 5, "batch_size": 4, "bptt": 16}
 
@@ -44,6 +47,25 @@ def record(document):
 def write_jsonl(path, documents):
     path.write_text("".join(json.dumps(record(document)) + "\n" for document in documents))
     return path
+
+
+def contents(spool):
+    """Each document's text or rows, and its spans."""
+    spans, found = [span for level in spool.levels for span in level.read().tolist()], []
+    for a, b in itertools.pairwise(spool.offsets.read().tolist()):
+        content = spool.content.read(a, b).tolist() if spool.features else "".join(spool.read(a, b))
+        found.append((content, [Span(s - a, e - a, spool.labels[n]) for s, e, n, _ in spans if a <= s < b]))
+    return found
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return [folder / name for name in files]
+
+
+def read_files(folder, files, **reading):
+    return spool_labelled(write_files(folder, files), Reading(**reading))
 
 
 def run_python(*arguments, **options):

@@ -15,22 +15,19 @@ from longrnn.report.text import console
 class Eval(ModelFlags):
     """Score a model on labelled documents."""
 
-    overlaps: Overlaps = "error"
-    """Which of two overlapping spans to keep: the longest, the shortest, or the first listed."""
+    overlaps: Overlaps | None = None
+    """Of spans that overlap, keep the longest, shortest or first listed; or trim the shorter, as is usual for FASTA."""
+    gff_type: tuple[str, ...] | None = None
+    """The types of GFF3 feature to score. By default the model's."""
+    bed_names: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Take the names of BED's features as their types, even those that the model lacks."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one JSON object."""
 
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
-    scores = flags.load().evaluate(
-        flags.inputs,
-        format=flags.format,
-        encoding=flags.encoding,
-        overlaps=flags.overlaps,
-        window=flags.window,
-        sequential=flags.sequential,
-    )
+    scores = flags.load().evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names"))
     if flags.json:
         print(json.dumps(scores))
     else:

@@ -14,18 +14,10 @@ class Tag(ModelFlags):
 
     out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
     """Where to write. By default standard output."""
-    to: Literal["jsonl"] | None = None
-    """The output's format."""
+    to: Literal["jsonl", "conllu", "conll", "bed", "gff3", "csv", "tsv", "npy"] | None = None
+    """The output's format. By default it follows the suffix of --out, or else the input."""
 
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Tag, "tag", arguments)
-    flags.load().tag_files(
-        flags.inputs,
-        flags.out,
-        to=flags.to,
-        format=flags.format,
-        encoding=flags.encoding,
-        window=flags.window,
-        sequential=flags.sequential,
-    )
+    flags.load().tag_files(flags.inputs, flags.out, to=flags.to, **flags.options())

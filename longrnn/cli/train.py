@@ -7,7 +7,7 @@ import tyro
 
 from longrnn.api import fit
 from longrnn.cli.flags import TrainingFlags, parse_with_settings
-from longrnn.config import Config
+from longrnn.config import given_settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,4 +20,4 @@ class Train(TrainingFlags):
 
 def main(arguments: Sequence[str]) -> None:
     flags, settings = parse_with_settings(Train, "train", arguments)
-    fit(flags.inputs, flags.out, flags.valid, Config.of(settings, flags.config))
+    fit(flags.inputs, flags.out, flags.valid, given_settings(settings, flags.config))

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
@@ -21,6 +21,10 @@ class ModelFlags:
     """The files' format. auto goes by name and content."""
     encoding: str | None = None
     """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8."""
+    label_column: str | None = None
+    """A table's column of labels, if it differs from training's."""
+    document_column: str | None = None
+    """A table's column that says which document a row is in, if it differs from training's."""
     window: int | None = None
     """Positions of a lane on the device at once. It changes memory and time, not the result."""
     memory: str | None = None
@@ -30,6 +34,10 @@ class ModelFlags:
 
     sequential: tyro.conf.FlagCreatePairsOff[bool] = False
     """Take plain sweeps, which are exact, instead of running windows side by side and repairing their seams."""
+
+    def options(self, *more: str) -> dict[str, Any]:
+        names = ("format", "encoding", "label_column", "document_column", "window", "sequential", *more)
+        return {name: getattr(self, name) for name in names}
 
     def load(self) -> "longrnn.Model":
         Reading(self.format, self.encoding), Machine(self.memory, self.window)  # checked before JAX loads

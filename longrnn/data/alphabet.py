@@ -8,15 +8,21 @@ import functools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
+from longrnn.data import spacing
 from longrnn.data.column import CHUNK
 from longrnn.data.hashing import mix
 from longrnn.data.spool import Spool
+from longrnn.errors import LongRNNError
+
+Fold = Literal["none", "case", "blanks"]
+"""What counts as the same: ASCII letters of either case; or all blanks, but for the line end that ends a paragraph."""
 
 UNKNOWN = 0
-MAX_NGRAMS = 100_000
+MAX_SYMBOLS, MAX_NGRAMS = 1 << 17, 100_000
 _BUCKETS = 1 << 22
 
 
@@ -28,6 +34,18 @@ class Alphabet:
     """The length of the longest n-gram."""
     ngrams: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
     """The known n-grams' buckets, in the order of their ids."""
+    fold: Fold = "none"
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.min_scalar_type(self.size)
+
+    @property
+    def width(self) -> int:
+        return self.order
+
+    def count_unknown(self, ids: np.ndarray) -> int:
+        return int(np.count_nonzero(ids[:, 0] == UNKNOWN))
 
     @property
     def symbols(self) -> list[str | None]:
@@ -44,7 +62,7 @@ class Alphabet:
 
     def encode(self, spool: Spool) -> Iterator[np.ndarray]:
         """Chunks of ids `[position, order]`."""
-        for codes, buckets in _chunks(spool, self.order):
+        for codes, buckets in _chunks(spool, self.order, self.fold):
             ids = [self._code_ids.take(codes, mode="clip")]
             for unknown, bucket in zip(self.unknown_ids[1:], buckets, strict=True):
                 known = self._bucket_ids[bucket]
@@ -64,41 +82,53 @@ class Alphabet:
         return table
 
 
-def fit_alphabet(spool: Spool, order: int) -> tuple[Alphabet, np.ndarray]:
+def fit_alphabet(spool: Spool, order: int, fold: Fold = "none", dropout: float = 0.5) -> tuple[Alphabet, np.ndarray]:
     """The alphabet of the training data, and for each id how often training should hide it as unknown.
 
     Rare ids are hidden most, since they are most like what will be unseen. Common characters are hidden now and then
-    too, so that the unknown id is taught even by four bases.
+    too, so that the unknown id is taught even by four bases. Common n-grams are hidden in proportion to `dropout`.
     """
     code_counts = np.zeros(sys.maxunicode + 1, np.int64)
     bucket_counts = np.zeros(_BUCKETS if order > 1 else 0, np.float32)  # stops rising at 2**24, which is common enough
-    for codes, buckets in _chunks(spool, order):
+    for codes, buckets in _chunks(spool, order, fold):
         counts = np.bincount(codes)
         code_counts[: len(counts)] += counts
         for bucket in buckets:
             seen, counts = np.unique(bucket, return_counts=True)
             bucket_counts[seen] += counts
+    if fold == "blanks":  # raw text has them, even where a treebank has none
+        code_counts[list(b" \n")] += 1
     codes, ngrams = np.flatnonzero(code_counts), np.flatnonzero(bucket_counts >= 2)
+    if len(codes) > MAX_SYMBOLS:
+        raise LongRNNError(
+            f"{spool.place} and on: there are {len(codes):,} distinct characters, and the limit is {MAX_SYMBOLS:,}. "
+            "Is this text, and is --encoding right?"
+        )
     ngrams = np.sort(ngrams[np.argsort(-bucket_counts[ngrams], kind="stable")[:MAX_NGRAMS]])
     hide_codes = np.maximum(0.25 / (0.25 + code_counts[codes]), 5e-4)
-    hide_ngrams = 1 - 0.8 * bucket_counts[ngrams] / (bucket_counts[ngrams] + 2)
+    hide_ngrams = 1 - (1 - 0.4 * dropout) * bucket_counts[ngrams] / (bucket_counts[ngrams] + 2)
     hide = np.r_[0, hide_codes, np.zeros(order - 1), hide_ngrams].astype(np.float32)
-    return Alphabet(codes, order, ngrams.astype(np.int32)), hide
+    return Alphabet(codes, order, ngrams.astype(np.int32), fold), hide
 
 
-def _chunks(spool: Spool, order: int) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+def folded(spool: Spool, start: int, stop: int, fold: Fold) -> np.ndarray:
+    codes = spool.content.read(start, stop)
+    if fold == "case":
+        return np.where((ord("a") <= codes) & (codes <= ord("z")), codes - 32, codes)
+    if fold == "blanks":
+        kinds = spacing.kinds(spool, start, stop, spacing.all_blanks())
+        return np.where(kinds == spacing.BLANK, ord(" "), codes)
+    return codes
+
+
+def _chunks(spool: Spool, order: int, fold: Fold) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
     """Code points, and the buckets of their n-grams from length 2 up. N-grams cross chunks but not documents."""
     for start in range(0, spool.positions, CHUNK):
-        codes = spool.symbols.read(start, start + CHUNK)
-        buckets = []
+        first, stop = max(0, start - order), min(start + CHUNK, spool.positions)
+        extended = folded(spool, first, stop, fold)
+        codes, buckets = extended[start - first :], []
         if order > 1:
-            stop = start + len(codes)
-            first = spool.offsets.search(start + 1) - 1
-            origins = spool.offsets.read(first, spool.offsets.search(stop))
-            positions = np.arange(start, stop)
-            depth = positions - origins[np.searchsorted(origins, positions, "right") - 1]
-            before = spool.symbols.read(max(0, start - order), start)
-            extended = np.r_[np.zeros(order - len(before), np.int64), before, codes]
+            depth, extended = spool.depths(start, stop), np.r_[np.zeros(order - start + first, np.int64), extended]
             state = mix(codes)
             for back in range(1, order):
                 state = mix(state, np.where(depth >= back, extended[order - back : -back], -1))

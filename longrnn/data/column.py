@@ -72,6 +72,10 @@ class Column:
         for at in range(start, stop, size):
             yield self.read(at, min(at + size, stop))
 
+    def reversed_chunks(self, stop: int | None = None) -> Iterator[np.ndarray]:
+        for at in range(len(self) if stop is None else stop, 0, -CHUNK):
+            yield self.read(max(0, at - CHUNK), at)[::-1]
+
     def take(self, positions: np.ndarray) -> np.ndarray:
         """The rows at `positions[position, lane]`, and zeros at -1. Each run of neighbours in a lane is one read."""
         rows = np.zeros((*positions.T.shape, *self.shape), self.dtype)
@@ -95,7 +99,7 @@ class Column:
 
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
-            for rows in self.chunks():
+            for rows in self.chunks(size=max(1, _BUFFER_BYTES // self._row_bytes)):
                 file.write(_bytes(rows))
 
     def _runs(self, positions: np.ndarray) -> list[list[int]]:

@@ -1,33 +1,42 @@
-"""The encoded corpus: ids and targets for every position of every document, end to end on disk."""
+"""The encoded corpus: inputs and targets for every position of every document, end to end on disk."""
 
-import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.data.alphabet import UNKNOWN, Alphabet
+from longrnn.data import spacing
+from longrnn.data.alphabet import Alphabet
 from longrnn.data.column import CHUNK, Column
-from longrnn.data.scheme import Bioes
+from longrnn.data.scaler import Scaler
+from longrnn.data.scheme import Scheme
 from longrnn.data.spans import overlapping
 from longrnn.data.spool import Spool
+from longrnn.errors import LongRNNError
+from longrnn.formats import conll
+
+Encoder = Alphabet | Scaler
 
 
 @dataclass(frozen=True)
 class Corpus:
-    ids: Column
-    """[position, n-gram length]"""
+    inputs: Column
+    """Ids `[position, n-gram length]`, or normalised features `[position, feature]`."""
     offsets: Column
     """Document i is positions `offsets[i]` to `offsets[i + 1]`."""
-    spans: Column
+    levels: tuple[Column, ...]
     """The gold spans, whose labels index `labels`."""
     labels: list[str]
     unknown: int
-    """How many positions have a character that the alphabet lacks."""
+    """How many positions are unlike any in training."""
     unlabelled: int = 0
     """How many documents were left out for having no labels."""
     targets: Column | None = None
     """Each position's class, where the corpus is labelled."""
+    gaps: int = 0
+    """How many positions have no class."""
+    spacing: Column | None = None
+    """Each position's kind, where blanks constrain the result."""
 
     @property
     def documents(self) -> int:
@@ -35,7 +44,7 @@ class Corpus:
 
     @property
     def positions(self) -> int:
-        return len(self.ids)
+        return len(self.inputs)
 
     def extents(self, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The starts and lengths of `size` documents at a time."""
@@ -48,19 +57,39 @@ def extents(offsets: Column, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np
         yield edges[:-1], np.diff(edges)
 
 
-def encode(spool: Spool, alphabet: Alphabet, scheme: Bioes | None = None) -> Corpus:
-    """Ids in the smallest type that holds them and, given a scheme, targets."""
-    ids, unknown = Column(np.min_scalar_type(alphabet.size), (alphabet.order,)), 0
-    for chunk in alphabet.encode(spool):
-        ids.append(chunk)
-        unknown += int(np.count_nonzero(chunk[:, 0] == UNKNOWN))
-    corpus = Corpus(ids, spool.offsets, spool.spans, spool.labels, unknown, spool.unlabelled)
-    if scheme is None:
-        return corpus
-    targets, indices = Column(np.min_scalar_type(-len(scheme.classes))), scheme.label_indices(spool.labels)
-    for start in range(0, spool.positions, CHUNK):
-        stop = min(start + CHUNK, spool.positions)
-        spans = overlapping(spool.spans, start, stop)
-        spans["label"] = indices[spans["label"]]
-        targets.append(scheme.targets(spans, start, stop))
-    return dataclasses.replace(corpus, targets=targets)
+def encode(spool: Spool, encoder: Encoder, scheme: Scheme, *, labelled: bool = True, words: bool = False) -> Corpus:
+    """With `words`, or for input that came as tokens, spans will begin and end where words do."""
+    if spool.positions and bool(spool.features) != isinstance(encoder, Scaler):
+        advice = "Pass --format text to take its characters as they are." if spool.features else "Give it a table."
+        kinds = ("numbers", "text") if spool.features else ("text", "numbers")
+        raise LongRNNError(f"{spool.place} and on: this is {kinds[0]}, and the model reads {kinds[1]}. {advice}")
+    inputs, unknown = Column(encoder.dtype, (encoder.width,)), 0
+    for chunk in encoder.encode(spool):
+        inputs.append(chunk)
+        unknown += encoder.count_unknown(chunk)
+    targets, gaps = _targets(spool, scheme) if labelled else (None, 0)
+    words = scheme.name == "bioes" and (words or spool.formats == ["conll"])
+    kinds_of_spacing = Column(np.uint8) if words or scheme.name == "tokens" else None
+    if kinds_of_spacing is not None:
+        for start, stop in _ranges(spool):
+            kinds_of_spacing.append(spacing.kinds(spool, start, stop, conll.BLANKS if words else spacing.all_blanks()))
+    return Corpus(
+        inputs, spool.offsets, spool.levels, spool.labels, unknown, spool.unlabelled, targets, gaps, kinds_of_spacing
+    )
+
+
+def _targets(spool: Spool, scheme: Scheme) -> tuple[Column, int]:
+    targets, indices = Column(np.min_scalar_type(-len(scheme.leaves) - 1)), scheme.label_indices(spool.labels)
+    gaps = 0
+    for start, stop in _ranges(spool):
+        levels = [overlapping(level, start, stop) for level in spool.levels]
+        for spans in levels:
+            spans["label"] = indices[spans["label"]]
+        targets.append(classes := scheme.targets(levels, start, stop))
+        gaps += int(np.count_nonzero(classes < 0))
+    return targets, gaps
+
+
+def _ranges(spool: Spool) -> Iterator[tuple[int, int]]:
+    size = CHUNK // 4
+    return ((start, min(start + size, spool.positions)) for start in range(0, spool.positions, size))

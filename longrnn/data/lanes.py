@@ -1,14 +1,15 @@
 """Training batches whose lanes continue from one step to the next."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from longrnn.config import Architecture, Batches, Optimiser, Overlaps, Reading
+from longrnn.config import Config
+from longrnn.data.alphabet import Alphabet
 from longrnn.data.dataset import Dataset
 from longrnn.data.order import Order
 from longrnn.data.packing import spread
-from longrnn.data.spool import spool_labelled
+from longrnn.data.spooling import spool_labelled
 from longrnn.data.tiles import Batch, Noise, ReadAhead, Tile
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
@@ -21,7 +22,8 @@ class Lanes:
 
     Documents are shuffled and packed end to end. Lane i of one batch continues lane i of the batch before, and flags
     mark where to reset each direction's carry. Every position comes exactly once an epoch. With `bptt="full"` a batch
-    is whole documents, and nothing continues. The settings mean what they mean for `longrnn.train`.
+    is whole documents, and nothing continues. The settings mean what they mean for `longrnn.train`, and
+    those of how files are read, such as `label_column`, may be given too.
     """
 
     def __init__(
@@ -33,22 +35,23 @@ class Lanes:
         batch_tokens: int | None = None,
         piece_length: int | None = None,
         ngrams: int = 1,
-        overlaps: Overlaps = "error",
         seed: int = 0,
+        **settings: Any,
     ) -> None:
-        self._batches = Batches(batch_size, bptt, batch_tokens, piece_length)
-        self._seed = Optimiser(seed=seed).seed
+        batches = {"batch_size": batch_size, "bptt": bptt, "batch_tokens": batch_tokens, "piece_length": piece_length}
+        config = Config.of(batches | {"ngrams": ngrams, "seed": seed, "valid_fraction": 0} | settings)
+        self._batches, self._seed = config.batches, config.optimiser.seed
         if not isinstance(data, Dataset):
-            order = Architecture(ngrams=ngrams).ngrams
-            spool = spool_labelled(data, Reading(overlaps=overlaps))
-            data = Dataset.prepare(spool, None, fraction=0, ngrams=order, seed=seed)
-        self._data = data
+            data = Dataset.prepare(spool_labelled(data, config.reading), None, config)
+        self._data, self._alphabet = data, data.encoder if isinstance(data.encoder, Alphabet) else None
         self._order = Order(data.train, self._batches, self._seed)
         self._tile: tuple[int, Tile, ReadAhead | None] | None = None
-        self.alphabet: list[str | None] = data.alphabet.symbols
+        self.alphabet: list[str | None] = self._alphabet.symbols if self._alphabet else []
         """The character of each id. Id 0, None, stands for unknown characters."""
-        self.id_count: int = data.alphabet.size
+        self.id_count: int = self._alphabet.size if self._alphabet else 0
         """The rows that an embedding needs, n-grams included."""
+        self.feature_count: int = 0 if self._alphabet else data.encoder.width
+        """The width of the inputs, if they are numbers and not ids."""
         self.classes: list[str] = data.scheme.classes
         """The name of each target."""
         self.steps_per_epoch: int = self._order.round(0).steps * self._order.rounds_per_epoch
@@ -68,7 +71,7 @@ class Lanes:
         if self._tile is None or self._tile[0] != number:
             starts, lengths, steps, _ = self._order.round(number)
             tile = Tile(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
-            batches = min(steps, _READ_AHEAD // (lanes * bptt))
+            batches = min(steps, _READ_AHEAD // (lanes * bptt * max(1, self.feature_count // 8)))
             self._tile = number, tile, ReadAhead(self._data.train, tile, batches * bptt) if batches > 1 else None
         _, tile, ahead = self._tile
         return Batch(self._data.train, tile, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)
@@ -80,4 +83,4 @@ class Lanes:
         return starts[edges[index] : edges[index + 1]], lengths[edges[index] : edges[index + 1]]
 
     def _noise(self, step: int) -> Noise:
-        return Noise(self._seed, step, self._data.hide, self._data.alphabet.unknown_ids)
+        return Noise(self._seed, step, self._data.noise, self._alphabet.unknown_ids if self._alphabet else None)

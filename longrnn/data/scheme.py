@@ -1,79 +1,237 @@
-"""The label scheme: how spans become one class a position, and which sequences of classes are legal.
+"""Label schemes: how spans become one class a position, and which sequences of classes are legal.
 
 Legality is a small automaton. Each class is an arc from the state it `leaves` to the state it `enters`, and a document
 begins and ends in state 0. Decoding needs only that, and nothing outside this file knows what a class means.
 """
 
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from longrnn.data.spans import SCORED_SPAN
+from longrnn.data import spacing
+from longrnn.formats.annotations import CODING, type_and_strand
+from longrnn.formats.parts import SENTENCE, TOKEN
 
-UNSCORED = -1
-"""The target of a position that has no class: padding, or a gold label that the model lacks."""
+LACKING, UNLABELLED = -1, -2
+"""The targets of positions that have no class: the model lacks their gold label, or nobody gave them one."""
 
-_BEGIN, _INSIDE, _END, _SINGLE = range(4)
+_PARTS = {"B": (True, False), "I": (False, False), "E": (False, True), "S": (True, True)}
+
+
+class Arc(NamedTuple):
+    name: str
+    leaves: int = 0
+    enters: int = 0
+    label: int = -1
+    opens: bool = False
+    closes: bool = False
+    detail: int = 0
+    """What tells apart classes that agree in the three fields above."""
+
+
+class Level(NamedTuple):
+    """For each class, its index in `labels` or -1, and whether a span opens or closes there."""
+
+    labels: np.ndarray
+    opens: np.ndarray | None
+    closes: np.ndarray | None
+    """Without these, a span is a run of one class."""
+
+
+class Cover(NamedTuple):
+    """For each position, the span that covers it."""
+
+    inside: np.ndarray
+    span: np.ndarray
+    before: np.ndarray
+    after: np.ndarray
+    """How many of the span's positions come before and after this one."""
 
 
 @dataclass(frozen=True)
-class Bioes:
-    """Outside, then Begin, Inside, End and Single for each label. Touching spans of one label stay distinct."""
-
+class Scheme:
     labels: tuple[str, ...]
+    name: ClassVar[str]
+
+    def _arcs(self) -> Iterator[Arc]:
+        raise NotImplementedError
+
+    def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
+        return np.zeros_like(labels)
+
+    @functools.cached_property
+    def _table(self) -> Arc:
+        """Each field as an array over the classes."""
+        return Arc(*map(np.array, zip(*self._arcs(), strict=True)))  # type: ignore[arg-type]
+
+    def _column(self, field: str) -> np.ndarray:
+        return getattr(self._table, field)
 
     @property
     def classes(self) -> list[str]:
-        return ["O", *(f"{part}-{label}" for label in self.labels for part in "BIES")]
-
-    @property
-    def class_labels(self) -> np.ndarray:
-        """Each class's index in `labels`, and -1 for no label."""
-        return np.r_[-1, np.arange(len(self.labels)).repeat(4)]
+        return [arc.name for arc in self._arcs()]
 
     @property
     def leaves(self) -> np.ndarray:
-        return np.where(self._is(_INSIDE, _END), self.class_labels + 1, 0)
+        return self._column("leaves")
 
     @property
     def enters(self) -> np.ndarray:
-        return np.where(self._is(_BEGIN, _INSIDE), self.class_labels + 1, 0)
+        return self._column("enters")
 
-    def _is(self, *parts: int) -> np.ndarray:
-        return np.r_[False, np.tile(np.isin(range(4), parts), len(self.labels))]
+    @property
+    def levels(self) -> list[Level]:
+        return [Level(*map(self._column, ("label", "opens", "closes")))]
 
     def label_indices(self, names: Iterable[str]) -> np.ndarray:
         """Each name's index in `labels`, or -1."""
         indices = {label: index for index, label in enumerate(self.labels)}
         return np.array([indices.get(name, -1) for name in names], np.int64)
 
-    def targets(self, spans: np.ndarray, start: int, stop: int) -> np.ndarray:
-        """The classes of positions `[start, stop)`, given the sorted spans there. A span's label may be -1."""
-        targets = np.zeros(stop - start, np.int64)
-        if not len(spans):
-            return targets
-        positions = np.arange(start, stop)
-        span = spans[(np.searchsorted(spans["start"], positions, "right") - 1).clip(0)]
-        first, last = positions == span["start"], positions == span["end"] - 1
-        part = np.where(first, np.where(last, _SINGLE, _BEGIN), np.where(last, _END, _INSIDE))
-        classes = np.where(span["label"] < 0, UNSCORED, 1 + 4 * span["label"] + part)
-        return np.where((span["start"] <= positions) & (positions < span["end"]), classes, targets)
+    def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
+        """The classes of positions `[start, stop)`, given each level's sorted spans there. A label may be -1."""
+        covers = [_cover(spans, np.arange(start, stop)) for spans in levels]
+        inside, span, before, after = covers[0]
+        labels = np.where(inside, span["label"], -1)
+        key = labels, inside & (before == 0), inside & (after == 0), self._details(covers, labels)
+        return np.where(inside & (labels < 0), LACKING, self._classes[tuple(part.astype(np.intp) for part in key)])
 
-    def span_reader(self, start: int) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
-        """A function from each next chunk of legal classes, and their probabilities, to the spans that end in it."""
-        opens, closes, labels = self._is(_BEGIN, _SINGLE), self._is(_END, _SINGLE), self.class_labels
-        open_start, open_sum = np.empty(0, np.int64), np.empty(0)  # of the span, if any, that the last chunk left open
+    @functools.cached_property
+    def _classes(self) -> np.ndarray:
+        """By label, opens, closes and detail. The last row is for no label."""
+        table = np.full((len(self.labels) + 1, 2, 2, 4), LACKING)
+        for index, arc in enumerate(self._arcs()):
+            table[arc.label, int(arc.opens), int(arc.closes), arc.detail] = index
+        return table
 
-        def read(classes: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-            nonlocal start, open_start, open_sum
-            sums = np.r_[0, np.cumsum(probabilities, dtype=np.float64)]
-            firsts, lasts = np.flatnonzero(opens[classes]), np.flatnonzero(closes[classes])
-            starts, before, count = np.r_[open_start, start + firsts], np.r_[open_sum, sums[firsts]], len(lasts)
-            spans = np.empty(count, SCORED_SPAN)
-            spans["start"], spans["end"], spans["label"] = starts[:count], start + lasts + 1, labels[classes[lasts]]
-            spans["score"] = ((sums[lasts + 1] - before[:count]) / (spans["end"] - spans["start"])).clip(0, 1)
-            start, open_start, open_sum = start + len(classes), starts[count:], before[count:] - sums[-1]
-            return spans
+    def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
+        return np.zeros(len(spans), int)
 
-        return read
+    def permitted(self) -> np.ndarray:
+        """`[kind of spacing, class]`: spans begin and end where words do."""
+        table = np.ones((spacing.KINDS, len(self.leaves)), bool)
+        for edge, field in ((spacing.FIRST, "opens"), (spacing.LAST, "closes")):
+            table &= ~self._column(field) | np.isin(range(spacing.KINDS), (edge, spacing.ONLY))[:, None]
+        return table
+
+    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """The scores whose sum along a path decoding makes greatest."""
+        return log_probabilities
+
+
+class Bioes(Scheme):
+    """Outside, then Begin, Inside, End and Single for each label. Touching spans of one label stay distinct."""
+
+    name = "bioes"
+
+    def _arcs(self) -> Iterator[Arc]:
+        yield Arc("O")
+        for index, label in enumerate(self.labels):
+            yield from _plain_arcs(label, index, index + 1)
+
+
+class Genes(Scheme):
+    """BIOES for labels with strands. A coding base also has its place in the codon, which must go round in order."""
+
+    name = "genes"
+
+    @functools.cached_property
+    def _steps(self) -> np.ndarray:
+        """How each label's place in the codon changes from left to right. The last is for no label."""
+        steps = {(CODING, "+"): 1, (CODING, "-"): -1}
+        return np.array([*(steps.get(type_and_strand(label), 0) for label in self.labels), 0])
+
+    def _arcs(self) -> Iterator[Arc]:
+        yield Arc("O")
+        state = 1
+        for index, (label, step) in enumerate(zip(self.labels, self._steps.tolist(), strict=False)):
+            if not step:
+                yield from _plain_arcs(label, index, state)
+            for place in range(3 if step else 0):
+                for part, (opens, closes) in _PARTS.items():
+                    leaves, enters = 0 if opens else state + place, 0 if closes else state + (place + step) % 3
+                    yield Arc(f"{part}{place + 1}-{label}", leaves, enters, index, opens, closes, place)
+            state += 3 if step else 1
+
+    def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
+        steps, (_, span, before, after) = self._steps[labels], covers[0]
+        return np.abs(steps) * ((np.where(steps > 0, before, after) - span["phase"]) % 3)
+
+    def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
+        after_first = (self._steps[spans["label"]] > 0) * (spans["end"] - spans["start"] - 1)
+        return (after_first - self._column("detail")[last_classes]) % 3
+
+
+@dataclass(frozen=True)
+class Tokens(Scheme):
+    """Tokens within sentences. The states are between sentences, between a sentence's tokens, and inside a token."""
+
+    labels: tuple[str, ...] = (SENTENCE, TOKEN)
+    inner_blanks: bool = True
+    """Whether a token may have a blank inside."""
+    name = "tokens"
+
+    def _arcs(self) -> Iterator[Arc]:
+        yield Arc("O")
+        yield Arc("gap", 1, 1, detail=1)
+        for part, (opens, closes) in _PARTS.items():
+            for first in range(1 + opens):
+                for last in range(1 + closes):
+                    name = f"{part}-{TOKEN}" + "-first" * first + "-last" * last
+                    yield Arc(
+                        name, 1 - first if opens else 2, 1 - last if closes else 2, 1, opens, closes, first + 2 * last
+                    )
+
+    def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
+        token, sentence = covers
+        first, last = (
+            sentence.inside & (own == 0) & (outer == 0) for own, outer in zip(token[2:], sentence[2:], strict=True)
+        )
+        return np.where(token.inside, first + 2 * last, sentence.inside)
+
+    @property
+    def levels(self) -> list[Level]:
+        inside = np.arange(len(self.leaves)) > 0
+        return [*super().levels, Level(inside - 1, inside & (self.leaves == 0), inside & (self.enters == 0))]
+
+    def permitted(self) -> np.ndarray:
+        """Every other character is in a token, and a blank line ends the sentence."""
+        in_token = self._column("label") >= 0
+        table = np.tile(in_token, (spacing.KINDS, 1))
+        table[spacing.BLANK] = ~in_token | (self.inner_blanks & (self.leaves == 2) & (self.enters == 2))
+        table[spacing.PARAGRAPH] = np.arange(len(in_token)) == 0
+        return table
+
+
+class Rows(Scheme):
+    """A class for each label, in any order. A position in no span is unlabelled."""
+
+    name = "rows"
+
+    def _arcs(self) -> Iterator[Arc]:
+        return (Arc(label, label=index) for index, label in enumerate(self.labels))
+
+    @property
+    def levels(self) -> list[Level]:
+        return [Level(self._column("label"), None, None)]
+
+    def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
+        cover = _cover(levels[0], np.arange(start, stop))
+        return np.where(cover.inside, cover.span["label"], UNLABELLED)
+
+
+SCHEMES: dict[str, type[Scheme]] = {scheme.name: scheme for scheme in (Bioes, Genes, Tokens, Rows)}
+
+
+def _plain_arcs(label: str, index: int, state: int) -> Iterator[Arc]:
+    for part, (opens, closes) in _PARTS.items():
+        yield Arc(f"{part}-{label}", 0 if opens else state, 0 if closes else state, index, opens, closes)
+
+
+def _cover(spans: np.ndarray, positions: np.ndarray) -> Cover:
+    spans = np.r_[np.zeros(1, spans.dtype), spans]
+    span = spans[np.searchsorted(spans["start"], positions, "right") - 1]
+    return Cover(positions < span["end"], span, positions - span["start"], span["end"] - 1 - positions)

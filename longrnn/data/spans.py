@@ -1,13 +1,14 @@
 """Spans as sorted rows on disk, with offsets that count from the start of the corpus."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from longrnn.data.column import Column
-from longrnn.errors import LongRNNError, quote
+from longrnn.formats.annotations import CODING, stranded
 
-SPAN = np.dtype([("start", "<i8"), ("end", "<i8"), ("label", "<i8")])
+SPAN = np.dtype([("start", "<i8"), ("end", "<i8"), ("label", "<i4"), ("phase", "<i4")])
 SCORED_SPAN = np.dtype([*SPAN.descr, ("score", "<f8")])
 
 
@@ -27,25 +28,11 @@ def tally(spans: np.ndarray, labels: int) -> np.ndarray:
     return np.stack([np.bincount(spans["label"], minlength=labels), positions.astype(np.int64)])
 
 
-def resolve_overlaps(spans: np.ndarray, rule: str, place: str, origin: int, labels: list[str]) -> np.ndarray:
-    """One document's spans, sorted, with repeats merged and without those that `rule` drops."""
-    spans, listed = np.unique(spans, return_index=True)
-    clashes = np.flatnonzero(spans["start"][1:] < spans["end"][:-1])
-    if not len(clashes):
-        return spans
-    if rule == "error":
-        pair = spans[clashes[0] : clashes[0] + 2].tolist()
-        first, second = (f"{start - origin}-{end - origin} ({quote(labels[label])})" for start, end, label in pair)
-        raise LongRNNError(
-            f"{place}: spans {first} and {second} overlap, and a position can have only one label. "
-            "Mend the data, or choose one of them with --overlaps longest, shortest or first."
-        )
-    lengths = spans["end"] - spans["start"]
-    rank = {"longest": -lengths, "shortest": lengths, "first": listed}[rule]
-    edges, cells = np.unique(np.stack([spans["start"], spans["end"]]), return_inverse=True)
-    taken, keep = np.zeros(len(edges), bool), np.zeros(len(spans), bool)
-    for index in np.lexsort((listed, rank)):
-        covered = taken[cells[0, index] : cells[1, index]]
-        if not covered.any():
-            covered[:] = keep[index] = True
-    return spans[keep]
+def clipped(spans: np.ndarray, start: Any, stop: Any, labels: list[str]) -> np.ndarray:
+    """What is left of each span in `[start, stop)`. Coding spans keep their reading frame."""
+    left = spans.copy()
+    left["start"], left["end"] = np.maximum(spans["start"], start), np.minimum(spans["end"], stop)
+    for strand, lost in (("+", left["start"] - spans["start"]), ("-", spans["end"] - left["end"])):
+        if (label := stranded(CODING, strand)) in labels:
+            left["phase"] = (left["phase"] - lost * (spans["label"] == labels.index(label))) % 3
+    return left[left["start"] < left["end"]]

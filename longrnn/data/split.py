@@ -8,7 +8,7 @@ import numpy as np
 
 from longrnn.data.corpus import extents
 from longrnn.data.hashing import mix
-from longrnn.data.spans import overlapping, starting_in
+from longrnn.data.spans import clipped, overlapping, starting_in
 from longrnn.data.spool import Spool
 
 DEFAULT_FRACTION = 0.1
@@ -58,22 +58,25 @@ class _Chooser:
             return
         while wanted:
             cut = max(start + 1, stop - wanted)
-            for span in overlapping(self.spool.spans, cut, cut + 1):
-                cut = cut if span["start"] == cut else int(span["end"])
+            # A run of rows with one label may be most of a table, and loses nothing by being cut.
+            for level in () if self.spool.scheme == "rows" else self.spool.levels:
+                for span in overlapping(level, cut, cut + 1):
+                    cut = cut if span["start"] == cut else int(span["end"])
             if cut >= stop or self._take(cut, stop):
                 return
             wanted = wanted * 3 // 4
 
     def _take(self, start: int, stop: int) -> bool:
         counts = np.zeros_like(self.left)
-        for spans in starting_in(self.spool.spans, start, stop):
-            counts += np.bincount(spans["label"], minlength=len(counts))
+        for level in self.spool.levels:
+            for spans in starting_in(level, start, stop):
+                counts += np.bincount(spans["label"], minlength=len(counts))
         if ((counts > 0) & (counts == self.left)).any():
             return False
         self.left -= counts
         self.ranges.append((start, stop))
         self.positions += stop - start
-        self.spans += int(counts.sum())
+        self.spans += int(counts.sum()) or len(overlapping(self.spool.levels[0], start, start + 1))
         return True
 
 
@@ -89,18 +92,20 @@ def _shuffled(count: int, seed: int) -> Iterator[int]:
 
 def _select(spool: Spool, edges: np.ndarray) -> Spool:
     """The ranges between each pair of `edges`. A range's end also ends a document."""
-    part = Spool(spool.symbols.dtype, spool.labels)
+    part = spool.blank()
     for start, stop in edges.reshape(-1, 2).tolist():
         if start == stop:
             continue
         shift = part.positions - start
-        for codes in spool.symbols.chunks(start, stop):
-            part.symbols.append(codes)
+        for rows in spool.content.chunks(start, stop, spool.chunk):
+            part.content.append(rows)
         inside = spool.offsets.search(start + 1), spool.offsets.search(stop)
         for offsets in itertools.chain(spool.offsets.chunks(*inside), [np.array([stop])]):
             part.offsets.append(offsets + shift)
-        for spans in starting_in(spool.spans, start, stop):
-            spans["start"] += shift
-            spans["end"] += shift
-            part.spans.append(spans)
+        for level, copy in zip(spool.levels, part.levels, strict=True):
+            for whole in level.chunks(level.search(start + 1, "end"), level.search(stop, "start")):
+                spans = clipped(whole, start, stop, spool.labels)
+                spans["start"] += shift
+                spans["end"] += shift
+                copy.append(spans)
     return part

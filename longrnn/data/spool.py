@@ -5,40 +5,57 @@ Pipes and generators can be read only once and only forwards. Everything later r
 
 import hashlib
 import json
-import logging
-import numbers
-from collections.abc import Iterator, Sequence
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from longrnn.config import Reading
-from longrnn.data.column import Column
-from longrnn.data.spans import SPAN, resolve_overlaps, tally
-from longrnn.errors import LongRNNError, quote
-from longrnn.formats.parts import End, Marks
-from longrnn.formats.sources import Sources, read_parts
+from longrnn.data.column import CHUNK, Column
+from longrnn.data.spans import SPAN, tally
 
-MAX_LABELS = 4096
-MAX_UNSORTED_SPANS = 1 << 18
-"""Spans in order stream. A document whose spans must be sorted or resolved holds them in memory."""
 
-LABELS_HINT = 'A labelled record looks like {"text": "Ada ran", "spans": [{"start": 0, "end": 3, "label": "PER"}]}.'
+class Records:
+    """JSON values on disk, to be read in order."""
 
-log = logging.getLogger(__name__)
+    def __init__(self) -> None:
+        self._bytes = Column(np.uint8)
+
+    def append(self, value: Any) -> None:
+        self._bytes.append(np.frombuffer(json.dumps(value, default=str).encode() + b"\n", np.uint8))
+
+    def __iter__(self) -> Iterator[Any]:
+        rest = b""
+        for chunk in self._bytes.chunks():
+            *lines, rest = (rest + chunk.tobytes()).split(b"\n")
+            yield from map(json.loads, lines)
 
 
 class Spool:
-    """Code points, the offsets at which documents meet, and spans whose labels index `labels`."""
+    """Content, the offsets at which documents meet, and spans whose labels index `labels`."""
 
-    def __init__(self, dtype: DTypeLike = np.uint8, labels: Sequence[str] = ()) -> None:
-        self.symbols, self.offsets, self.spans = Column(dtype), Column(np.int64), Column(SPAN)
+    def __init__(self) -> None:
+        self.content = Column(np.uint8)
+        """Code points in the smallest type that holds them, or float64 `[position, feature]`."""
+        self.features: list[str] | None = None
+        self.offsets = Column(np.int64)
         self.offsets.append(0)
-        self.labels = list(labels)
-        self.ids = Column(np.uint8)  # a line of JSON for each document
+        self.levels = Column(SPAN), Column(SPAN)
+        """Spans that do not overlap. The second level is for those that enclose the first's: sentences of tokens."""
+        self.labels: list[str] = []
+        self.scheme = "bioes"
+        """The name of the label scheme that the files' format calls for."""
+        self.formats: list[str] = []
+        self.ids, self.cells = Records(), Records()
         self.unlabelled = 0  # documents that were left out
         self.place = ""  # of the first document, for messages
+
+    def blank(self) -> Self:
+        """An empty spool for the same kind of data."""
+        other = type(self)()
+        other.content, other.labels = Column(self.content.dtype, self.content.shape), list(self.labels)
+        other.features, other.scheme, other.formats, other.place = self.features, self.scheme, self.formats, self.place
+        return other
 
     @property
     def documents(self) -> int:
@@ -46,161 +63,51 @@ class Spool:
 
     @property
     def positions(self) -> int:
-        return len(self.symbols)
+        return len(self.content)
 
-    def text(self, start: int, stop: int) -> Iterator[str]:
-        for codes in self.symbols.chunks(start, stop):
-            yield codes.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    @property
+    def spans(self) -> int:
+        return sum(map(len, self.levels))
 
-    def document_ids(self) -> Iterator[Any]:
-        rest = b""
-        for chunk in self.ids.chunks():
-            *lines, rest = (rest + chunk.tobytes()).split(b"\n")
-            yield from map(json.loads, lines)
+    @property
+    def chunk(self) -> int:
+        """The positions to handle at once."""
+        return max(1, CHUNK // math.prod(self.content.shape))
+
+    def read(self, start: int, stop: int) -> Iterator[Any]:
+        """Chunks of text, or of rows."""
+        for rows in self.content.chunks(start, stop, self.chunk):
+            yield rows if self.features else rows.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+    def depths(self, start: int, stop: int) -> np.ndarray:
+        """How far each position lies from its document's start."""
+        origins = self.offsets.read(self.offsets.search(start + 1) - 1, self.offsets.search(stop))
+        positions = np.arange(start, stop)
+        return positions - origins[np.searchsorted(origins, positions, "right") - 1]
 
     def label_counts(self) -> np.ndarray:
         """Each label's number of spans, and of positions: `[2, label]`."""
         counts = np.zeros((2, len(self.labels)), np.int64)
-        for spans in self.spans.chunks():
-            counts += tally(spans, len(self.labels))
+        for level in self.levels:
+            for spans in level.chunks():
+                counts += tally(spans, len(self.labels))
         return counts
 
+    def digest(self, start: int, stop: int, digest: Any) -> None:
+        for rows in self.content.chunks(start, stop, self.chunk):
+            digest.update(rows.astype("<f8" if self.features else "<u4").data)
+
     def identity(self) -> dict[str, Any]:
-        """Identifies the text and the labels, whatever the files were called and however they were encoded."""
-        digest = hashlib.sha256(json.dumps([self.documents, self.positions, sorted(self.labels)]).encode())
+        """Identifies the content and the labels, whatever the files were called and however they were encoded."""
+        kind = [self.scheme, self.features] if self.features or self.scheme != "bioes" else []
+        digest = hashlib.sha256(json.dumps([self.documents, self.positions, sorted(self.labels), *kind]).encode())
         ranks = np.argsort(np.argsort(np.array(self.labels, object)))
         for offsets in self.offsets.chunks():
             digest.update(offsets.data)
-        for codes in self.symbols.chunks():
-            digest.update(codes.astype("<u4").data)
-        for spans in self.spans.chunks():
-            spans["label"] = ranks[spans["label"]]
-            digest.update(spans.tobytes())
-        sizes = {"documents": self.documents, "positions": self.positions, "spans": len(self.spans)}
+        self.digest(0, self.positions, digest)
+        for level in self.levels:
+            for spans in level.chunks():
+                spans["label"] = ranks[spans["label"]]
+                digest.update(spans.tobytes())
+        sizes = {"documents": self.documents, "positions": self.positions, "spans": self.spans}
         return {**sizes, "sha256": digest.hexdigest()}
-
-
-def spool_inputs(data: Sources, reading: Reading) -> Spool:
-    """All documents with their ids, and none of their spans."""
-    return _Writer(reading, labelled=False).read(data)
-
-
-def spool_labelled(data: Sources, reading: Reading) -> Spool:
-    """The labelled documents with their spans, checked. The others are only counted."""
-    writer = _Writer(reading, labelled=True)
-    spool = writer.read(data)
-    if not spool.documents and not spool.unlabelled:
-        raise LongRNNError("The data holds no documents. If it is a generator, was it already used up?")
-    if not spool.positions:
-        problem = "the labelled documents are all empty" if spool.documents else "no document has labels"
-        raise LongRNNError(f"{spool.place} and on: {problem}. {LABELS_HINT}")
-    if spool.unlabelled:
-        log.warning(f"Unlabelled documents left out: {spool.unlabelled:,}. The first is {writer.first_unlabelled}.")
-    if writer.dropped:
-        log.warning(f"Repeated or overlapping spans dropped: {writer.dropped:,}.")
-    return spool
-
-
-class _Writer:
-    def __init__(self, reading: Reading, *, labelled: bool) -> None:
-        self.reading, self.labelled = reading, labelled
-        self.spool = Spool()
-        self.label_ids: dict[str, int] = {}
-        self.first_unlabelled = ""
-        self.dropped = 0
-        self._begin()
-
-    def read(self, data: Sources) -> Spool:
-        for part in read_parts(data, self.reading, with_spans=self.labelled):
-            if isinstance(part, str):
-                self._add_text(part)
-            elif isinstance(part, Marks):
-                self._add_spans(part)
-            else:
-                self._end(part)
-                self._begin()
-        self.spool.labels = list(self.label_ids)
-        return self.spool
-
-    def _begin(self) -> None:
-        self.origin, self.first_span = self.spool.positions, len(self.spool.spans)
-        self.farthest, self.ordered = (0, 0), True
-
-    def _add_text(self, text: str) -> None:
-        if text.isascii():
-            codes = np.frombuffer(text.encode(), np.uint8)
-        else:
-            codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-            needed = np.min_scalar_type(codes.max())
-            if needed.itemsize > self.spool.symbols.dtype.itemsize:  # at most twice, and DNA stays at a byte a base
-                wider = Column(needed)
-                for chunk in self.spool.symbols.chunks():
-                    wider.append(chunk)
-                self.spool.symbols = wider
-        self.spool.symbols.append(codes)
-
-    def _add_spans(self, marks: Marks) -> None:
-        rows, origin = [], self.origin
-        for start, end, label in marks.spans:
-            if not (type(start) is type(end) is int and 0 <= start < end < 1 << 62 and type(label) is str and label):
-                start, end, label = _checked(marks.place, start, end, label)
-            self.ordered &= start >= self.farthest[1]
-            if end > self.farthest[1]:
-                self.farthest = start, end
-            rows.append((origin + start, origin + end, self.label_ids.setdefault(label, len(self.label_ids))))
-        if len(self.label_ids) > MAX_LABELS:
-            raise LongRNNError(
-                f"{marks.place}: the data has more than {MAX_LABELS:,} labels, the limit, such as "
-                f"{quote(list(self.label_ids)[-1])}. Is the label field holding the span's text?"
-            )
-        self.spool.spans.append(rows)
-
-    def _end(self, end: End) -> None:
-        spool = self.spool
-        spool.place = spool.place or end.place
-        if self.labelled and not end.labelled:
-            spool.symbols.truncate(self.origin)
-            spool.spans.truncate(self.first_span)
-            spool.unlabelled += 1
-            self.first_unlabelled = self.first_unlabelled or end.place
-            return
-        length = spool.positions - self.origin
-        if self.farthest[1] > length:
-            raise LongRNNError(
-                f"{end.place}: span {self.farthest[0]}-{self.farthest[1]} ends after the text, which has {length} "
-                "characters. Were the offsets counted in bytes?"
-            )
-        if not self.ordered:
-            self._put_in_order(end.place)
-        if not self.labelled:
-            spool.ids.append(np.frombuffer(json.dumps(end.id, default=str).encode() + b"\n", np.uint8))
-        spool.offsets.append(spool.positions)
-
-    def _put_in_order(self, place: str) -> None:
-        spans = self.spool.spans
-        count = len(spans) - self.first_span
-        if count > MAX_UNSORTED_SPANS:
-            raise LongRNNError(
-                f"{place}: its {count:,} spans overlap or are out of order, and the limit for such a document is "
-                f"{MAX_UNSORTED_SPANS:,}. Sorted spans that do not overlap have no limit."
-            )
-        rule, labels = self.reading.overlaps, list(self.label_ids)
-        kept = resolve_overlaps(spans.read(self.first_span), rule, place, self.origin, labels)
-        spans.truncate(self.first_span)
-        spans.append(kept)
-        self.dropped += count - len(kept)
-
-
-def _checked(place: str, start: Any, end: Any, label: Any) -> tuple[int, int, str]:
-    """A span that is unusual but sound, such as one with NumPy offsets or 3.0 for 3; otherwise the error."""
-    span = f"{place}: span {quote(start)}-{quote(end)}"
-    for offset in (start, end):
-        if isinstance(offset, bool) or not isinstance(offset, numbers.Real) or offset % 1 != 0:
-            raise LongRNNError(f"{span} has an offset that is not a whole number. Write offsets like 12.")
-    if start < 0 or end >= 1 << 62:
-        raise LongRNNError(f"{span} lies outside the text. Offsets count from 0.")
-    if end <= start:
-        raise LongRNNError(f"{span} holds no position. The end is exclusive, and must be above the start.")
-    if not isinstance(label, str) or not label:
-        raise LongRNNError(f"{span} has the label {quote(label)}. A label must be a string that is not empty.")
-    return int(start), int(end), str(label)

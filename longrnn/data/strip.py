@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from longrnn.data.column import Column
-from longrnn.data.tiles import Window
+from longrnn.data.tiles import Window, device_dtype
 
 
 @dataclass(frozen=True)
 class Strip:
     """Unlike a tile's, its lanes reset no carry at their edges: only documents do."""
 
-    ids: Column
+    inputs: Column
     edges: np.ndarray
     """The corpus positions at which the documents begin, and the last one ends."""
 
@@ -21,10 +21,10 @@ class Strip:
 
     def read(self, firsts: np.ndarray, length: int) -> Window:
         """A lane from each of `firsts`, which count from the strip's start. Beyond its end is padding."""
-        ids = np.zeros((length, len(firsts), *self.ids.shape), np.int32)
+        inputs: np.ndarray = np.zeros((length, len(firsts), *self.inputs.shape), device_dtype(self.inputs))
         breaks = np.ones((length + 1, len(firsts)), bool)
         for lane, first in enumerate((firsts + self.edges[0]).tolist()):
-            rows = self.ids.read(first, min(first + length, self.edges[-1]))
-            ids[: len(rows), lane], breaks[: len(rows) + 1, lane] = rows, False
+            rows = self.inputs.read(first, min(first + length, self.edges[-1]))
+            inputs[: len(rows), lane], breaks[: len(rows) + 1, lane] = rows, False
             breaks[self.edges[slice(*self.edges.searchsorted([first, first + length + 1]))] - first, lane] = True
-        return Window(ids, breaks[:-1], breaks[1:])
+        return Window(inputs, breaks[:-1], breaks[1:])

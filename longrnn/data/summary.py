@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.data.alphabet import Alphabet
+from longrnn.data.alphabet import Alphabet, folded
 from longrnn.data.column import CHUNK
-from longrnn.data.corpus import extents
+from longrnn.data.corpus import Encoder, extents
 from longrnn.data.spool import Spool
 from longrnn.errors import quote
 
@@ -37,16 +37,18 @@ def count(spool: Spool) -> Counts:
         for label, index in sorted((label, index) for index, label in enumerate(spool.labels) if spans[index])
     }
     quantiles = {"min": shortest, "median": median, "p95": p95, "max": longest}
-    return Counts(spool.documents, spool.positions, len(spool.spans), quantiles, labels)
+    return Counts(spool.documents, spool.positions, spool.spans, quantiles, labels)
 
 
-def compare(train: Spool, valid: Spool, alphabet: Alphabet) -> Iterator[str]:
+def compare(train: Spool, valid: Spool, encoder: Encoder) -> Iterator[str]:
     """Warnings about validation data that training cannot prepare for, or that training has seen."""
     if labels := sorted(set(count(valid).labels) - set(count(train).labels)):
         yield f"Labels only in validation, where they count as misses: {_some(labels)}."
     unseen: set[int] = set()
-    for codes in valid.symbols.chunks():
-        unseen.update(np.setdiff1d(codes, alphabet.codes).tolist())
+    if isinstance(encoder, Alphabet):
+        for start in range(0, valid.positions, CHUNK):
+            codes = folded(valid, start, min(start + CHUNK, valid.positions), encoder.fold)
+            unseen.update(np.setdiff1d(codes, encoder.codes).tolist())
     if unseen:
         yield f"Characters only in validation, where they are read as unknown: {_some([*map(chr, sorted(unseen))])}."
     lengths = np.unique(np.concatenate([np.unique(lengths) for _, lengths in extents(valid.offsets)]))
@@ -64,8 +66,7 @@ def _fingerprints(spool: Spool, wanted: np.ndarray) -> Iterator[int]:
     for starts, lengths in extents(spool.offsets):
         for index in np.flatnonzero(np.isin(lengths, wanted) & (lengths > 0)):
             digest = hashlib.sha256()
-            for codes in spool.symbols.chunks(int(starts[index]), int(starts[index] + lengths[index])):
-                digest.update(codes.astype("<u4").data)
+            spool.digest(int(starts[index]), int(starts[index] + lengths[index]), digest)
             yield int.from_bytes(digest.digest()[:8], signed=True)
 
 

@@ -8,16 +8,19 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from longrnn.data.column import CHUNK, Column
 from longrnn.data.corpus import Corpus
 from longrnn.data.hashing import mix, uniform
 from longrnn.errors import LongRNNError
+
+_SHIFT_LENGTH = 256
 
 
 class Window(NamedTuple):
     """What the device sees at once. Every array starts with `[position, lane]`, so a slice of a window is a window."""
 
-    ids: Any
-    """int32 `[position, lane, n-gram length]`"""
+    inputs: Any
+    """int32 ids `[position, lane, n-gram length]`, or float32 features `[position, lane, feature]`, normalised."""
     starts: Any
     """Where a document or piece begins: reset the forward carry."""
     ends: Any
@@ -25,7 +28,7 @@ class Window(NamedTuple):
     targets: Any = None
     """int32 classes."""
     weights: Any = None
-    """float32: 1 where the position counts in the loss, 0 for padding."""
+    """float32: 1 where the position counts in the loss, 0 for padding and where there is no label."""
     noise: Any = None
     """uint32 random bits from which dropout draws, in training only."""
 
@@ -64,9 +67,13 @@ class Tile:
         return np.cumsum(self.lengths) - self.lengths
 
 
+def device_dtype(inputs: Column) -> type:
+    return np.float32 if inputs.dtype.kind == "f" else np.int32
+
+
 def _read(corpus: Corpus, tile: Tile, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window]:
     positions, starts, ends = tile.locate(start, stop, lanes)
-    window = Window(corpus.ids.take(positions).astype(np.int32), starts, ends)
+    window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
     if corpus.targets is not None:
         targets = corpus.targets.take(positions).astype(np.int32)
         weights = (positions >= 0) & (targets >= 0)
@@ -95,9 +102,20 @@ class Noise(NamedTuple):
 
     seed: int
     step: int
-    hide: np.ndarray
-    """For each id, how often it is replaced by the unknown id."""
-    unknown_ids: np.ndarray
+    amounts: np.ndarray
+    """For each id, how often it is replaced by the unknown id; or for each feature, how far it is shifted."""
+    unknown_ids: np.ndarray | None
+
+    def applied(self, window: Window, positions: np.ndarray) -> Window:
+        bits, columns = np.ascontiguousarray(mix(self.seed, self.step, positions)), np.arange(window.inputs.shape[2])
+        if self.unknown_ids is not None:
+            hidden = uniform(bits[..., None], columns) < self.amounts[window.inputs]
+            inputs = np.where(hidden, self.unknown_ids, window.inputs).astype(np.int32)
+        else:
+            # A shift lasts, as a sensor's drift does. A network would average out one that changed at every position.
+            stretches = mix(self.seed, self.step, (positions + 37 * self.step) // _SHIFT_LENGTH, 1)
+            inputs = window.inputs + self.amounts * (2 * uniform(stretches[..., None], columns) - 1)
+        return window._replace(inputs=inputs, noise=bits.astype(np.uint32))
 
 
 @dataclass(frozen=True)
@@ -118,8 +136,11 @@ class Batch:
 
     @property
     def count(self) -> int:
-        """The positions that are not padding. Divide a summed loss by this."""
-        return self.tile.count(self.start, self.stop, self.lanes)
+        """The positions that have a label and are not padding. Divide a summed loss by this."""
+        if not self.corpus.gaps:
+            return self.tile.count(self.start, self.stop, self.lanes)
+        windows = self.windows(max(1, CHUNK // (len(self.lanes) * self.corpus.inputs.shape[0])))
+        return sum(int(windows.part(n)._stored()[1].weights.sum()) for n in range(len(windows)))
 
     def positions(self) -> np.ndarray:
         """The corpus position of each `[position, lane]`, or -1 for padding."""
@@ -130,12 +151,7 @@ class Batch:
         positions, window = self._stored()
         if self.corpus.targets is None:
             window = Window(*window[:3])
-        if noise := self.noise:
-            bits = np.ascontiguousarray(mix(noise.seed, noise.step, positions))
-            hidden = uniform(bits[..., None], np.arange(len(noise.unknown_ids))) < noise.hide[window.ids]
-            ids = np.where(hidden, noise.unknown_ids, window.ids).astype(np.int32)
-            window = window._replace(ids=ids, noise=bits.astype(np.uint32))
-        return window
+        return self.noise.applied(window, positions) if self.noise else window
 
     def _stored(self) -> tuple[np.ndarray, Window]:
         if self.ahead and (found := self.ahead.part(self.start, self.stop, self.lanes)):

@@ -27,17 +27,17 @@ def display_name(path: Path) -> str:
     return "standard input" if path == STDIN else str(path)
 
 
-def read_text(path: Path, encoding: str | None) -> Iterator[str]:
-    """The file's text without its byte-order mark. No chunk is empty, and newlines are not translated."""
+def decode(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[str]:
+    """The text of `read_bytes` without its byte-order mark. No chunk is empty, and newlines are not translated."""
     decoder, line, first = None, 1, True
-    for chunk in _read_bytes(path):
+    for chunk in chunks:
         if decoder is None:
-            encoding = encoding or next((name for mark, name in _MARKS.items() if chunk.startswith(mark)), "utf-8")
+            encoding = encoding or next((kind for mark, kind in _MARKS.items() if chunk.startswith(mark)), "utf-8")
             decoder = codecs.getincrementaldecoder(encoding)()
         try:
             text = decoder.decode(chunk, final=not chunk)
         except UnicodeError as error:
-            raise _undecodable(error, display_name(path), line, str(encoding)) from None
+            raise _undecodable(error, name, line, str(encoding)) from None
         if first and text:
             text, first = text.removeprefix("\ufeff"), False
         line += text.count("\n")
@@ -56,7 +56,7 @@ def _undecodable(error: UnicodeError, name: str, line: int, encoding: str) -> Lo
     )
 
 
-def _read_bytes(path: Path) -> Iterator[bytes]:
+def read_bytes(path: Path) -> Iterator[bytes]:
     """Chunks of the decompressed file, and then an empty one."""
     with contextlib.ExitStack() as stack:
         try:

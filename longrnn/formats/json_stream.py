@@ -11,7 +11,8 @@ LIMIT = 1 << 20
 """The most characters that are parsed at once. Strings and arrays that are streamed may be any length."""
 
 _STRING_BODY = re.compile(r'(?:[^"\\]+|\\u.{4}|\\[^u])*+', re.DOTALL)
-_SPACE = re.compile(r"[ \t\r]*")
+_SPACE, _SPACE_AND_LINES = re.compile(r"[ \t\r]*"), re.compile(r"[ \t\r\n]*")
+_REQUIRED = object()
 _DECODER = json.JSONDecoder()
 
 
@@ -19,10 +20,32 @@ class Cursor:
     def __init__(self, chunks: Iterator[str], name: str) -> None:
         self._chunks, self._name = chunks, name
         self._text, self._at, self._line = "", 0, 0
+        self._space = _SPACE
+        self._counted = 0  # how far `_line` has counted, where records cross lines
 
     @property
     def place(self) -> str:
         return f"{self._name}, line {self._line}"
+
+    def default_id(self, record: int) -> str:
+        """The file and the line or, where records cross lines or share one, the record's number."""
+        return f"{self._name}:{self._line if self._space is _SPACE else record}"
+
+    def begins_with(self, pattern: re.Pattern[str]) -> bool:
+        self._fill()
+        return bool(pattern.match(self._text))
+
+    def cross_lines(self) -> None:
+        """Take line ends as blanks from here on. `mark` then updates the place."""
+        self._space, self._line = _SPACE_AND_LINES, 1
+
+    def mark(self) -> None:
+        self.peek()
+        self._count_lines(self._at)
+
+    def _count_lines(self, stop: int) -> None:
+        if self._space is not _SPACE:
+            self._line, self._counted = self._line + self._text.count("\n", self._counted, stop), stop
 
     def lines(self) -> Iterator[str | None]:
         """Each line, or None for one longer than `LIMIT`, which the caller must then read through this cursor."""
@@ -42,17 +65,20 @@ class Cursor:
     def peek(self) -> str:
         """The next character that is not a blank, or nothing at the end of the file."""
         while True:
-            self._at = _end(_SPACE, self._text, self._at)
+            self._at = _end(self._space, self._text, self._at)
             if self._at < len(self._text) or not self._fill():
                 return self._text[self._at : self._at + 1]
 
-    def value(self) -> Any:
+    def value(self, otherwise: Any = _REQUIRED) -> Any:
+        """The next value. If that is too long or broken, `otherwise`, and the cursor stays."""
         self.peek()
         if len(self._text) - self._at < LIMIT:
             self._fill()
         try:
             value, self._at = _DECODER.raw_decode(self._text, self._at)
         except (ValueError, RecursionError):
+            if otherwise is not _REQUIRED:
+                return otherwise
             raise self._broken(
                 f"a value of at most {LIMIT:,} characters (only text and arrays may be longer)"
             ) from None
@@ -60,7 +86,7 @@ class Cursor:
 
     def keys(self) -> Iterator[str]:
         """An object's keys. The caller reads each value."""
-        for _ in self._members("{", "}"):
+        for _ in self.members("{", "}"):
             if self.peek() != '"':
                 raise self._broken("a key")
             key = self.value()
@@ -68,7 +94,7 @@ class Cursor:
             yield key
 
     def items(self) -> Iterator[Any]:
-        for _ in self._members("[", "]"):
+        for _ in self.members("[", "]"):
             yield self.value()
 
     def string(self) -> Iterator[str]:
@@ -91,7 +117,7 @@ class Cursor:
             if closed:
                 return
 
-    def _members(self, opening: str, closing: str) -> Iterator[None]:
+    def members(self, opening: str, closing: str) -> Iterator[None]:
         self._expect(opening)
         if self.peek() != closing:
             yield
@@ -106,7 +132,9 @@ class Cursor:
         self._at += 1
 
     def _broken(self, expected: str) -> LongRNNError:
-        return LongRNNError(f"{self.place}: broken JSON: expected {expected}. Each line must be one JSON object.")
+        self._count_lines(self._at)
+        advice = "Each line must be one JSON object." if self._space is _SPACE else "Is it cut short?"
+        return LongRNNError(f"{self.place}: broken JSON: expected {expected}. {advice}")
 
     def _fill(self) -> bool:
         """Read until twice `LIMIT` lies ahead, so that refills are rare. Says whether anything was added."""
@@ -115,7 +143,8 @@ class Cursor:
             added.append(chunk)
             size += len(chunk)
         if added:
-            self._text, self._at = "".join([self._text[self._at :], *added]), 0
+            self._count_lines(self._at)
+            self._text, self._at, self._counted = "".join([self._text[self._at :], *added]), 0, 0
         return bool(added)
 
 

@@ -1,62 +1,79 @@
-"""Span JSON Lines: `{"id": "a", "text": "...", "spans": [{"start": 0, "end": 3, "label": "PER"}]}`, one a line."""
+"""Span JSON: `{"id": "a", "text": "...", "spans": [{"start": 0, "end": 3, "label": "PER"}]}`, one a line.
+
+Indented objects, and one list of them all, are read too.
+"""
 
 import functools
 import itertools
 import json
-from collections.abc import Iterable, Iterator
-from typing import IO, Any
+import logging
+import re
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any
+
+import numpy as np
 
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats import exports
 from longrnn.formats.json_stream import Cursor
-from longrnn.formats.parts import End, Marks, Part, Tagged
+from longrnn.formats.parts import SPANS_IN_A_PART, End, Outline, Part, Rows, Tagged
 
-_SPANS_IN_A_PART = 4096
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
+_FREE_FORM = re.compile(r"\s*(\[\s*[\[{\]]|[\[{][ \t]*\r?\n)")
+_LONG = object()
+"""Stands for a record that is too long to parse at once."""
+
+log = logging.getLogger(__name__)
 
 
 def read(chunks: Iterator[str], name: str, *, with_spans: bool) -> Iterator[Part]:
-    cursor, empty = Cursor(chunks, name), True
-    for number, line in enumerate(cursor.lines(), 1):
-        place = cursor.place
-        if line is None:
-            record: dict[str, Any] = {}
-            yield from _stream(cursor, record, with_spans)
-        elif line.isspace():
-            continue
-        else:
-            record = _parse(line, place)
-        text, spans = record.get("text"), record.get("spans")
-        if not isinstance(text, str):
-            found = f'"text" is {quote(text)}' if "text" in record else f"the keys are {quote(list(record))}"
-            raise LongRNNError(f'{place}: {found}. Each record needs a "text" that is a string.')
-        yield text
-        # Prodigy keeps the spans of annotations that were turned down.
-        labelled = with_spans and spans is not None and record.get("answer") not in ("reject", "ignore")
-        if labelled:
-            yield _marks(place, spans, text if line else None)
-        yield End(place, record["id"] if record.get("id") is not None else f"{name}:{number}", labelled)
-        empty = False
-    if empty:
+    cursor, count, predicted = Cursor(chunks, name), 0, 0
+    for value in _free_form(cursor) if cursor.begins_with(_FREE_FORM) else _by_line(cursor):
+        place, count, streamed = cursor.place, count + 1, value is _LONG
+        if streamed:
+            value = yield from _stream(cursor, with_spans)
+        record = exports.interpret(value, place, with_spans=with_spans)
+        is_text = isinstance(record.content, str)
+        yield record.content if is_text else _rows(place, record.content)
+        if record.spans is not None:
+            yield exports.marks(place, record.spans, record.content if is_text else None)
+        yield End(place, record.id if record.id is not None else cursor.default_id(count), record.spans is not None)
+        predicted += record.predicted
+    if not count:
         raise LongRNNError(f"{name} is empty. Remove it, or fill it with one JSON record a line.")
+    if predicted:
+        log.warning(f"{name}: tasks that have only predictions, which are taken as their labels: {predicted:,}.")
 
 
-def _parse(line: str, place: str) -> dict[str, Any]:
+def _by_line(cursor: Cursor) -> Iterator[Any]:
+    for line in cursor.lines():
+        if line is None or not line.isspace():
+            yield _LONG if line is None else _parse(line, cursor.place)
+
+
+def _free_form(cursor: Cursor) -> Iterator[Any]:
+    cursor.cross_lines()
+    while cursor.peek():
+        for _ in cursor.members("[", "]") if cursor.peek() == "[" else [None]:
+            cursor.mark()
+            yield cursor.value(_LONG) if cursor.peek() == "{" else cursor.value()
+
+
+def _parse(line: str, place: str) -> Any:
     try:
         # Files that were joined with `cat` have a byte-order mark at each join.
-        record = json.loads(line.removeprefix("\ufeff"))
+        return json.loads(line.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
         why = (
             f"{error.msg} at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else "too deep or long"
         )
         hint = " Its lines end in a bare carriage return: save it with LF or CRLF." if "}\r{" in line else ""
         raise LongRNNError(f"{place}: broken JSON: {why}. Each line must be one JSON object.{hint}") from None
-    if not isinstance(record, dict):
-        raise LongRNNError(f'{place}: {quote(record)} is not a JSON object. Write one {{"text": ...}} a line.')
-    return record
 
 
-def _stream(cursor: Cursor, record: dict[str, Any], with_spans: bool) -> Iterator[Part]:
-    """Yield a long record's text and spans as they come. `record` gets the other keys, and those two as empty."""
+def _stream(cursor: Cursor, with_spans: bool) -> Generator[Part, None, dict[str, Any]]:
+    """Yield a long record's content and spans as they come. Gives the record, with those two empty."""
+    record: dict[str, Any] = {}
     for key in cursor.keys():  # noqa: SIM118, as a cursor is not a dict
         if key in record:
             raise LongRNNError(f"{cursor.place}: the key {quote(key)} stands twice. Keep one.")
@@ -65,50 +82,51 @@ def _stream(cursor: Cursor, record: dict[str, Any], with_spans: bool) -> Iterato
             yield from cursor.string()
         elif cursor.peek() == "[":
             record[key], items = [], cursor.items()
-            while batch := list(itertools.islice(items, _SPANS_IN_A_PART)):
-                if key == "spans" and with_spans:
-                    yield _marks(cursor.place, batch, None)
+            while batch := list(itertools.islice(items, SPANS_IN_A_PART)):
+                if key == "features" and "text" not in record:
+                    yield _rows(cursor.place, batch)
+                elif key in exports.SPAN_KEYS and with_spans and (key == "spans" or "spans" not in record):
+                    if key != "spans" and not exports.is_span(batch[0]):
+                        record[key] = None
+                    elif isinstance(batch[0], dict) and "result" in batch[0]:  # a task of Label Studio's
+                        record[key] += batch
+                    else:
+                        yield exports.marks(cursor.place, batch, None)
         else:
             record[key] = cursor.value()
+    return record
 
 
-def _marks(place: str, spans: Any, text: str | None) -> Marks:
-    if not isinstance(spans, list):
-        raise LongRNNError(f'{place}: "spans" is {quote(spans)}. It must be a list.')
-    found = []
-    for span in spans:
-        try:
-            start, end, label = span["start"], span["end"], span["label"]
-        except (KeyError, TypeError):
-            raise LongRNNError(f'{place}: the span {quote(span)} needs the keys "start", "end" and "label".') from None
-        # Where a span quotes its text, offsets counted in other units cannot pass unnoticed.
-        if "text" in span and text and type(start) is type(end) is int and text[start:end] != span["text"]:
-            raise LongRNNError(
-                f"{place}: span {start}-{end} covers {quote(text[start:end])} but says {quote(span['text'])}. "
-                "Were the offsets counted in bytes or UTF-16 units? They must count code points."
-            )
-        found.append((start, end, label))
-    return Marks(place, found)
+def _rows(place: str, rows: list[Any]) -> Rows:
+    try:
+        values = np.array(rows)
+    except ValueError:
+        values = np.array(None)
+    if values.dtype.kind not in "biuf" or (values.ndim != 2 and len(values)):
+        raise LongRNNError(f'{place}: "features" is {quote(rows)}. It must be rows of equally many numbers.')
+    return Rows(place, values)
 
 
-def write(documents: Iterable[Tagged], file: IO[bytes]) -> None:
-    def put(text: str) -> None:
-        # A lone surrogate has no UTF-8 form, and its backslash form is a JSON escape.
-        file.write(text.encode("utf-8", "backslashreplace"))
-
+def write(documents: Iterable[Tagged], outline: Outline) -> Iterator[str]:
     label_json = functools.cache(_json)
     for document in documents:
-        put(f'{{"id": {_json(document.id)}, "text": "')
-        for chunk in document.text:
-            put(_json(chunk)[1:-1])
-        put('", "spans": [')
+        chunks = document.content(0, document.length)
+        if outline.features is None:
+            yield f'{{"id": {_json(document.id)}, "text": "'
+            yield from (_json(chunk)[1:-1] for chunk in chunks)
+            yield '", "spans": ['
+        else:
+            yield f'{{"id": {_json(document.id)}, "features": ['
+            yield from ((", " if index else "") + _json(rows.tolist())[1:-1] for index, rows in enumerate(chunks))
+            yield '], "spans": ['
         for index, spans in enumerate(filter(None, document.spans)):
             objects = (
-                f'{{"start": {start}, "end": {end}, "label": {label_json(label)}, "score": {score:.6f}}}'
-                for start, end, label, score in spans
+                f'{{"start": {start}, "end": {end}, "label": {label_json(label)}, "score": {score:.6f}'
+                + (f', "phase": {phase}}}' if phase else "}")
+                for start, end, label, phase, score in spans
             )
-            put((", " if index else "") + ", ".join(objects))
-        put("]}\n")
+            yield (", " if index else "") + ", ".join(objects)
+        yield "]}\n"
 
 
 def _json(value: Any) -> str:

@@ -1,31 +1,82 @@
-"""Where results go: checked before the work starts, and replaced only when complete."""
+"""Where results go, and in which format: checked before the work starts, and replaced only when complete."""
 
 import contextlib
+import functools
 import os
 import stat
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 from xopen import xopen
 
-from longrnn.errors import LongRNNError
+from longrnn.errors import LongRNNError, quote
 from longrnn.files import replacing
+from longrnn.formats import bed, conll, conllu, delimited, gff, jsonl, npy
 from longrnn.formats.decoding import STDIN
-from longrnn.formats.sources import format_suffix
+from longrnn.formats.detection import COMPRESSION, FORMATS, format_suffix
+from longrnn.formats.parts import Outline, Tagged
 
-_COMPRESSION = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
-_OTHER_FORMATS = (".conllu", ".conll", ".bed", ".gff", ".gff3", ".csv", ".tsv", ".html", ".npy")
+_WRITERS: dict[str, Callable[[Iterable[Tagged], Outline], Iterator[str] | Iterator[bytes]]] = {
+    "jsonl": jsonl.write,
+    "conllu": conllu.write,
+    "conll": conll.write,
+    "bed": bed.write,
+    "gff3": gff.write,
+    "csv": delimited.write,
+    "tsv": functools.partial(delimited.write, delimiter="\t"),
+    "npy": npy.write,
+}
 
 
-def check_output(out: Path | None, to: str | None, inputs: Iterable[Path]) -> None:
-    """Refuse an output that cannot be written, cannot hold the result, or is one of `inputs`. None is stdout."""
-    if to not in (None, "jsonl"):
-        raise LongRNNError(f"--to {to} is not supported. Use --to jsonl.")
+def able_formats(scheme: str, *, features: bool) -> list[str]:
+    """Those that can hold a model's results."""
+    if features:
+        return ["jsonl", "npy", "csv", "tsv"] if scheme == "rows" else ["jsonl"]
+    return ["jsonl", "npy", *{"tokens": ["conllu"], "genes": ["gff3", "bed"]}.get(scheme, ["conll", "gff3", "bed"])]
+
+
+def asked_format(out: Path | None, to: str | None, able: list[str]) -> str | None:
+    """What `to` or the suffix asks for, if anything."""
+    suffix = format_suffix(out) if out else ""
+    named = suffix[1:] if suffix in (".tsv", ".html", ".gtf") else FORMATS.get(suffix)
+    asked = named if to is None or (to, named) == ("csv", "tsv") else to
+    if asked is not None and asked not in able:
+        place = f"--to {quote(to)}" if to else f"--out {out}"
+        raise LongRNNError(f"{place}: {quote(asked)} cannot hold this model's results. Use {' or '.join(able)}.")
+    return asked
+
+
+def usual_format(inputs: Iterable[str], able: list[str]) -> str:
+    """That of the input, where it can hold the results."""
+    (only, *others) = {"gff3" if name == "fasta" else name for name in inputs} or {"jsonl"}
+    return only if only in able and not others else "jsonl"
+
+
+def check_ids(format: str, outline: Outline) -> None:
+    if format in ("bed", "gff3", "csv", "tsv", "npy") and (format != "npy" or outline.features):
+        seen: set[int] = set()
+        for id in outline.ids:
+            if hash(str(id)) in seen:
+                raise LongRNNError(
+                    f"Two documents have the id {quote(id)}, and {format} could not tell them apart. "
+                    "Tag their files one at a time, or use --to jsonl."
+                )
+            if len(seen) < 1 << 19:
+                seen.add(hash(str(id)))
+
+
+def write(out: Path | None, format: str, documents: Iterable[Tagged], outline: Outline) -> None:
+    with _open(out) as file:
+        for chunk in _WRITERS[format](documents, outline):
+            # A lone surrogate has no UTF-8 form, and its backslash form is a JSON escape.
+            file.write(chunk.encode("utf-8", "backslashreplace") if isinstance(chunk, str) else chunk)
+
+
+def check_output(out: Path | None, inputs: Iterable[Path]) -> None:
+    """Refuse an output that cannot be written, or is one of `inputs`. None is stdout."""
     if out is not None:
-        if to is None and format_suffix(out) in _OTHER_FORMATS:
-            raise LongRNNError(f"{out}: {format_suffix(out)} files cannot be written. Name it .jsonl.")
         if out.is_dir():
             raise LongRNNError(f"--out {out} is a folder. Name a file, such as {out / 'tagged.jsonl'}.")
         folder = next(parent for parent in out.resolve().parents if parent.exists())
@@ -52,7 +103,7 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def open_output(out: Path | None) -> Iterator[IO[bytes]]:
+def _open(out: Path | None) -> Iterator[IO[bytes]]:
     with contextlib.ExitStack() as stack:
         if out is None:
             file: IO[bytes] = sys.stdout.buffer
@@ -61,7 +112,7 @@ def open_output(out: Path | None) -> Iterator[IO[bytes]]:
         else:
             out.resolve().parent.mkdir(parents=True, exist_ok=True)
             file = stack.enter_context(replacing(out))
-            if compression := _COMPRESSION.get(out.suffix.lower()):
+            if compression := COMPRESSION.get(out.suffix.lower()):
                 file = stack.enter_context(xopen(file, "wb", format=compression, threads=0))
         yield file
         file.flush()

@@ -1,10 +1,32 @@
 """Documents in parts, so that none has to fit in memory.
 
-A reader yields a document's text and spans in any number of parts and in any order, and then its `End`.
+A reader yields a document's content and spans in any number of parts and in any order, and then its `End`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
+
+TOKEN, SENTENCE = "token", "sentence"
+SPANS_IN_A_PART = 4096
+
+
+class Opening(NamedTuple):
+    """What follows comes from this file, or from `Document`s."""
+
+    name: str
+    format: str
+
+
+class Rows(NamedTuple):
+    """Content that is numbers, `[position, feature]`. Text is a plain `str`."""
+
+    place: str
+    values: np.ndarray
+    names: Sequence[str] | None = None
+    cells: dict[str, Sequence[str]] | None = None
+    """All the table's columns but its labels, for writing them back beside the predictions."""
 
 
 class Marks(NamedTuple):
@@ -12,6 +34,8 @@ class Marks(NamedTuple):
 
     place: str
     spans: list[tuple[Any, Any, Any]]
+    phases: Sequence[int] | None = None
+    """As in GFF3: the bases before a coding span's first whole codon, from its 5' end."""
 
 
 class End(NamedTuple):
@@ -20,12 +44,46 @@ class End(NamedTuple):
     labelled: bool
 
 
-Part = str | Marks | End
+Part = str | Rows | Marks | End | Opening
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    label: str
+    phase: int
+    score: float
 
 
 class Tagged(NamedTuple):
-    """A document for a writer, which must use up `text` and then `spans`: batches of (start, end, label, score)."""
+    """A document for a writer. `spans` can be read once: batches of `Found`'s fields, in the order of their ends."""
 
     id: Any
-    text: Iterable[str]
-    spans: Iterable[list[tuple[int, int, str, float]]]
+    length: int
+    content: Callable[[int, int], Iterator[Any]]
+    """Chunks of the text, or of the rows, between two positions."""
+    spans: Iterable[list[tuple[int, int, str, int, float]]]
+    probabilities: Callable[[], Iterator[np.ndarray]]
+
+    def text(self, start: int, stop: int) -> str:
+        return "".join(self.content(start, stop))
+
+    def found(self) -> Iterator[Found]:
+        return (Found(*span) for spans in self.spans for span in spans)
+
+
+class Outline(NamedTuple):
+    """What a writer knows beforehand, of the model and of the input."""
+
+    scheme: str
+    labels: Sequence[str]
+    classes: Sequence[str]
+    features: Sequence[str] | None
+    label_column: str
+    document_column: str
+    formats: Sequence[str]
+    documents: int
+    positions: int
+    ids: Iterable[Any]
+    cells: Iterable[dict[str, list[str]]]
+    """`Rows.cells` of the whole input, or its features where it had none."""

@@ -1,30 +1,22 @@
 """Whatever a user calls data (files, folders, standard input, `Document`s) as one stream of parts."""
 
-import itertools
 import logging
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from longrnn.config import Reading
-from longrnn.document import Document, Span
+from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import RUN_FILE
-from longrnn.formats import jsonl
-from longrnn.formats.decoding import STDIN, display_name, read_text
-from longrnn.formats.parts import End, Marks, Part
+from longrnn.formats import conll, conllu, delimited, genomes, jsonl, npy, objects
+from longrnn.formats.decoding import STDIN
+from longrnn.formats.detection import File
+from longrnn.formats.parts import End, Opening, Part
 
 Source = str | os.PathLike[str] | Document
 Sources = Source | Iterable[Source]
-
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
-_JSON = (".jsonl", ".ndjson", ".json")
-# Read as plain text, these would give a result that looks fine and means nothing.
-_OTHER_FORMATS = (".conllu", ".conll", ".fa", ".fna", ".fasta", ".gff", ".gff3", ".bed", ".csv", ".tsv", ".npy")
-_RECORD_START = re.compile(r'\s*\{\s*"')
-_TEXT_CHUNK = 1 << 18
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +24,46 @@ log = logging.getLogger(__name__)
 def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator[Part]:
     """Read each source once, in order. Without `with_spans`, labels are not even looked at."""
     single = isinstance(data, str | bytes | os.PathLike | Document | dict) or not isinstance(data, Iterable)
+    unpaired: list[File] = []
     for number, source in enumerate([data] if single else data, 1):  # type: ignore[arg-type]
         if isinstance(source, Document):
-            yield from _document_parts(source, number, with_spans)
+            yield from objects.read(source, number, with_spans=with_spans)
         elif isinstance(source, str | os.PathLike):
-            files = list_files(source)
             formats = {}
-            for path in files:
-                formats[path], parts = _open(path, reading, with_spans)
-                yield from parts
+            for path in list_files(source):
+                file = File(path, reading, labelled=with_spans)
+                formats[file.name] = "fasta" if file.format in genomes.FORMATS else file.format
+                if with_spans and file.format in genomes.FORMATS:
+                    unpaired.append(file)
+                else:
+                    yield from _read(file, reading, with_spans)
             _name_strays(formats, with_spans)
         else:
             raise LongRNNError(f"Item {number} of the data is {quote(source)}. Give paths or longrnn.Document objects.")
+    yield from genomes.read_labelled(unpaired, reading)
+
+
+def _read(file: File, reading: Reading, with_spans: bool) -> Iterator[Part]:
+    if with_spans and file.empty:
+        raise LongRNNError(f"{file.name} is empty. Remove it, or fill it.")
+    if file.format in genomes.FORMATS:
+        yield from genomes.read_unlabelled(file)
+        return
+    yield Opening(file.name, file.format)
+    match file.format:
+        case "jsonl":
+            yield from jsonl.read(file.text(), file.name, with_spans=with_spans)
+        case "conllu":
+            yield from conllu.read(file.lines(), with_spans=with_spans)
+        case "conll":
+            yield from conll.read(file.lines(), reading.label_column, with_spans=with_spans)
+        case "csv":
+            yield from delimited.read(file.lines(), reading, labelled=with_spans)
+        case "npy":
+            yield from npy.read(file.bytes(), file.name, reading, labelled=with_spans)
+        case _:
+            yield from () if with_spans else file.text()
+            yield End(file.name, str(file.path), labelled=False)
 
 
 def list_files(source: str | os.PathLike[str]) -> list[Path]:
@@ -81,54 +101,13 @@ def _is_run(folder: Path) -> bool:
         return b'"longrnn_version"' in file.read(200)
 
 
-def format_suffix(path: Path) -> str:
-    return (path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path).suffix.lower()
-
-
-def _open(path: Path, reading: Reading, with_spans: bool) -> tuple[str, Iterator[Part]]:
-    name, suffix, kind = display_name(path), format_suffix(path), reading.format
-    if kind == "auto" and suffix in _OTHER_FORMATS:
-        raise LongRNNError(
-            f"{name}: {suffix} files are not supported. Convert it to span JSON Lines, "
-            "or pass --format text to take its characters as they are."
-        )
-    chunks = read_text(path, reading.encoding)
-    head = next(chunks, "")
-    chunks = itertools.chain([head] if head else [], chunks)
-    if kind == "auto":
-        if "\0" in head[:4096]:
-            raise LongRNNError(
-                f"{name} holds NUL characters, so it is binary, or UTF-16 without a byte-order mark. "
-                "Move it away, or pass --encoding utf-16-le or --format text."
-            )
-        is_record = _RECORD_START.match(head) and '"text"' in head.lstrip().partition("\n")[0]
-        kind = "jsonl" if suffix in _JSON or is_record else "text"
-    if with_spans and not head:
-        raise LongRNNError(f"{name} is empty. Remove it, or fill it with one JSON record a line.")
-    if kind == "jsonl":
-        return kind, jsonl.read(chunks, name, with_spans=with_spans)
-    return kind, itertools.chain(chunks, [End(name, str(path), labelled=False)])
-
-
-def _name_strays(formats: dict[Path, str], with_spans: bool) -> None:
+def _name_strays(formats: dict[str, str], with_spans: bool) -> None:
     """Name plain text where labels are needed, and otherwise the files of a folder's rarer format."""
-    usual = "jsonl" if with_spans else Counter(formats.values()).most_common(1)[0][0]
-    strays = [display_name(path) for path, kind in formats.items() if kind != usual]
+    usual = Counter(formats.values()).most_common(1)[0][0]
+    strays = [name for name, kind in formats.items() if (kind == "text" if with_spans else kind != usual)]
     if strays and len(strays) < len(formats):
         names = ", ".join(strays[:10]) + (f" and {len(strays) - 10:,} more" if len(strays) > 10 else "")
-        fate = "left out, since plain text has no labels" if with_spans else "read in their own format"
-        log.warning(f"Unlike the other files, these are not {usual} and were {fate}: {names}.")
-
-
-def _document_parts(document: Document, number: int, with_spans: bool) -> Iterator[Part]:
-    place = f"document {number}" + ("" if document.id is None else f" ({quote(document.id)})")
-    if not isinstance(document.content, str):
-        raise LongRNNError(f"{place}: the content is a {type(document.content).__name__}. It must be a str.")
-    for start in range(0, len(document.content), _TEXT_CHUNK):
-        yield document.content[start : start + _TEXT_CHUNK]
-    if with_spans and document.spans is not None:
-        spans = list(document.spans) if isinstance(document.spans, Iterable) else None
-        if spans is None or not all(isinstance(span, Span) for span in spans):
-            raise LongRNNError(f"{place}: the spans are {quote(document.spans)}. Give a list of longrnn.Span objects.")
-        yield Marks(place, [(span.start, span.end, span.label) for span in spans])
-    yield End(place, number if document.id is None else document.id, with_spans and document.spans is not None)
+        if with_spans:
+            log.warning(f"These files are plain text, which has no labels, and were left out: {names}.")
+        else:
+            log.warning(f"Unlike the other files, these are not {usual} and were read in their own format: {names}.")

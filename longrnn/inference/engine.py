@@ -83,7 +83,7 @@ class Engine:
         for starts, lengths in _groups(corpus):
             outputs, repairs = Column(np.float32, (self.width,)), None
             if schedule.cuts and lengths.any():
-                strip = Strip(corpus.ids, np.r_[starts, starts[-1] + lengths[-1]])
+                strip = Strip(corpus.inputs, np.r_[starts, starts[-1] + lengths[-1]])
                 loads = Loads(lengths.sum(keepdims=True), lengths.max(keepdims=True))
                 most_calls = self._scheduler.most_calls(loads, schedule.cuts, schedule.sweeps)
                 repairs = self._parallel(params, strip, outputs, schedule.cuts, most_calls)

@@ -1,5 +1,6 @@
 """A trained model, for documents of any length."""
 
+import dataclasses
 import logging
 import os
 from collections.abc import Iterable, Iterator
@@ -10,28 +11,33 @@ import jax
 import numpy as np
 
 from longrnn import allocator
-from longrnn.config import Format, Kernel, Machine, Overlaps, Reading
+from longrnn.config import Format, Kernel, Machine, Reading
+from longrnn.data.alphabet import Alphabet
 from longrnn.data.column import Column
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.packing import Shape
-from longrnn.data.spool import Spool, spool_inputs, spool_labelled
+from longrnn.data.scaler import FAR, Scaler
+from longrnn.data.spool import Spool
+from longrnn.data.spooling import spool_inputs, spool_labelled
 from longrnn.device import Budget, allocation_failures, on_cpu, used_bytes
 from longrnn.document import Document, Span
-from longrnn.errors import DoesNotFitError, quote
-from longrnn.formats import jsonl
-from longrnn.formats.output import check_output, open_output
-from longrnn.formats.parts import Tagged
+from longrnn.errors import DoesNotFitError, LongRNNError, quote
+from longrnn.formats import output, tables
+from longrnn.formats.annotations import type_and_strand
+from longrnn.formats.parts import Outline, Tagged
 from longrnn.formats.sources import Sources, list_files
 from longrnn.inference import store
 from longrnn.inference.decoder import Decoder
 from longrnn.inference.engine import Engine, Group
+from longrnn.inference.results import ROWS_AT_ONCE, documents_of
 from longrnn.inference.schedule import SHORTEST_WINDOW
-from longrnn.nn.network import Network
+from longrnn.nn.network import Network, sizes_of
 from longrnn.sizes import MIB, format_size
 from longrnn.stitch.parallel import Repairs
 
+Content = str | np.ndarray | Document
+
 _COMPILER_BYTES, _STREAMING_BYTES = 120 * MIB, 48 * MIB
-_ROWS_AT_ONCE = 4096
 
 log = logging.getLogger(__name__)
 
@@ -54,11 +60,13 @@ class Model:
         self.path: Path = store.find(Path(path))
         """The model folder."""
         stored = store.load(self.path)
-        self._alphabet, self._scheme = stored.alphabet, stored.scheme
+        self._encoder, self._scheme, self._stored_reading = stored.encoder, stored.scheme, stored.reading
         self.labels: list[str] = list(stored.scheme.labels)
         self.classes: list[str] = stored.scheme.classes
         """The names of the columns of `probabilities`."""
-        network = Network(stored.architecture, stored.alphabet.size, len(self.classes), kernel)
+        self.features: list[str] | None = stored.encoder.names if isinstance(stored.encoder, Scaler) else None
+        """The names of the input's columns, if the model reads numbers and not text."""
+        network = Network(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel)
         self.kernel: str = network.kernel
         try:
             self._params = jax.device_put(store.to_params(stored.tensors, network.shapes))
@@ -71,32 +79,30 @@ class Model:
     def __repr__(self) -> str:
         return f"<longrnn.Model {str(self.path)!r}, labels {self.labels}>"
 
-    def tag(self, text: str | Document, *, window: int | None = None, sequential: bool = False) -> list[Span]:
-        """The spans of the most probable legal labelling, in order."""
+    def tag(self, text: Content, *, window: int | None = None, sequential: bool = False) -> list[Span]:
+        """The spans of the most probable legal labelling, in order. A sentence comes after its tokens."""
         return list(self.iter_spans(text, window=window, sequential=sequential))
 
-    def iter_spans(
-        self, text: str | Document, *, window: int | None = None, sequential: bool = False
-    ) -> Iterator[Span]:
+    def iter_spans(self, text: Content, *, window: int | None = None, sequential: bool = False) -> Iterator[Span]:
         """Like `tag`, for more spans than fit in memory."""
-        for document in self._tagged(_spool_text(text), window, sequential):
-            for spans in document.spans:
-                yield from (Span(*span) for span in spans)
+        spool = self._spool(text)
+        for document in self._tagged(spool, self._encode(spool), window, sequential):
+            yield from (Span(span.start, span.end, span.label, span.score) for span in document.found())
 
-    def probabilities(self, text: str | Document, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
+    def probabilities(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """float32 `[position, class]`."""
         rows = self._outputs(self._classifier, text, window, sequential).read()
         return np.exp(rows, out=rows)
 
-    def hidden_states(self, text: str | Document, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
+    def hidden_states(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """float32 `[position, directions * hidden]`: the top layer at every position, forward half first."""
         return self._outputs(self._reader, text, window, sequential).read()
 
     def iter_hidden_states(
-        self, text: str | Document, *, window: int | None = None, sequential: bool = False
+        self, text: Content, *, window: int | None = None, sequential: bool = False
     ) -> Iterator[np.ndarray]:
         """Like `hidden_states`, in consecutive blocks of rows, for more than fit in memory. They wait on disk."""
-        return self._outputs(self._reader, text, window, sequential).chunks(size=_ROWS_AT_ONCE)
+        return self._outputs(self._reader, text, window, sequential).chunks(size=ROWS_AT_ONCE)
 
     def tag_files(
         self,
@@ -105,54 +111,102 @@ class Model:
         *,
         to: str | None = None,
         format: Format = "auto",
-        encoding: str | None = None,
         window: int | None = None,
         sequential: bool = False,
+        **reading: Any,
     ) -> None:
-        """Tag files and folders into span JSON Lines, on standard output or in `out`, which appears only when whole."""
+        """Tag files and folders, on standard output or in `out`, which appears only when whole.
+
+        The format is `to`, or else follows the suffix of `out`, or else the input. `reading` takes the flags of
+        `longrnn tag` that say how files are read, such as `encoding`.
+        """
         inputs = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
         path = None if out in (None, "-") else Path(out or "")
-        reading, machine = Reading(format, encoding), Machine(window=window)
-        check_output(path, to, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
-        spool = spool_inputs(inputs, reading)
-        with open_output(path) as file:
-            jsonl.write(self._tagged(spool, machine.window, sequential), file)
+        settings, machine = self._reading(format, reading), Machine(window=window)
+        able = output.able_formats(self._scheme.name, features=bool(self.features))
+        to = output.asked_format(path, to, able)
+        output.check_output(path, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
+        spool = spool_inputs(inputs, settings)
+        if not spool.documents:
+            raise LongRNNError("The input holds nothing to tag. Give the FASTA files, not only their annotations.")
+        to, outline = to or output.usual_format(spool.formats, able), self._outline(spool, settings)
+        output.check_ids(to, outline)
+        corpus = self._encode(spool, words=to == "conll")
+        output.write(path, to, self._tagged(spool, corpus, machine.window, sequential), outline)
 
     def evaluate(
         self,
         data: Sources,
         *,
         format: Format = "auto",
-        encoding: str | None = None,
-        overlaps: Overlaps = "error",
         window: int | None = None,
         sequential: bool = False,
+        **reading: Any,
     ) -> dict[str, Any]:
-        """Score labelled files or documents. The result is what `longrnn eval --json` prints."""
-        corpus = encode(spool_labelled(data, Reading(format, encoding, overlaps)), self._alphabet, self._scheme)
+        """Score labelled files or documents. The result is what `longrnn eval --json` prints.
+
+        `reading` takes the flags of `longrnn eval` that say how files are read, such as `encoding` and `overlaps`.
+        """
+        corpus = self._encode(spool_labelled(data, self._reading(format, reading), self._scheme.name), labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
         return self._decoder.scores(self._run(self._classifier, corpus, window, sequential), corpus)
 
-    def _tagged(self, spool: Spool, window: int | None, sequential: bool) -> Iterator[Tagged]:
-        ids = spool.document_ids()
-        for group in self._run(self._classifier, encode(spool, self._alphabet), window, sequential):
-            spans, start = _Spans(self._decoder.spans(group), self.labels), group.start
-            for length in group.lengths.tolist():
-                yield Tagged(next(ids), spool.text(start, start + length), spans.take(start, start + length))
-                start += length
+    def _reading(self, format: Format, given: dict[str, Any]) -> Reading:
+        """As in training, unless `given` says otherwise."""
+        if unknown := given.keys() - {spec.name for spec in dataclasses.fields(Reading)} - {"feature_columns"}:
+            raise LongRNNError(f"There is no setting {quote(min(unknown))} for reading files.")
+        types = [type_and_strand(label)[0] for label in self.labels] if self._scheme.name == "genes" else self.labels
+        usual: dict[str, Any] = {"format": format, "gff_type": types, "feature_columns": self.features}
+        return dataclasses.replace(self._stored_reading, **usual | {k: v for k, v in given.items() if v is not None})
 
-    def _outputs(self, engine: Engine, text: str | Document, window: int | None, sequential: bool) -> Column:
-        (group,) = self._run(engine, encode(_spool_text(text), self._alphabet), window, sequential)
+    def _outline(self, spool: Spool, reading: Reading) -> Outline:
+        return Outline(
+            scheme=self._scheme.name,
+            labels=self.labels,
+            classes=self.classes,
+            features=self.features,
+            label_column=reading.label_column or tables.LABEL,
+            document_column=reading.document_column or tables.DOCUMENT,
+            formats=spool.formats,
+            documents=spool.documents,
+            positions=spool.positions,
+            ids=spool.ids,
+            cells=spool.cells,
+        )
+
+    def _spool(self, content: Content) -> Spool:
+        return spool_inputs(content if isinstance(content, Document) else Document(content), self._reading("auto", {}))
+
+    def _encode(self, spool: Spool, *, labelled: bool = False, words: bool = False) -> Corpus:
+        encoder = self._encoder
+        # Soft-masked DNA must not be unknown to a model that met only capitals, whatever format it learned from.
+        if isinstance(encoder, Alphabet) and spool.formats == ["fasta"] and encoder.codes.max() < ord("a"):
+            encoder = dataclasses.replace(encoder, fold="case")
+        corpus = encode(spool, encoder, self._scheme, labelled=labelled, words=words)
+        if corpus.unknown > corpus.positions / 100:
+            what = (
+                f"have a feature over {FAR} standard deviations from its mean in training. Check the units"
+                if self.features
+                else "are characters unknown to the model. Check the encoding"
+            )
+            log.warning(
+                f"{corpus.unknown / corpus.positions:.1%} of the positions {what}, and that this is the kind of data "
+                "it was trained on."
+            )
+        return corpus
+
+    def _tagged(self, spool: Spool, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Tagged]:
+        ids = iter(spool.ids)
+        for group in self._run(self._classifier, corpus, window, sequential):
+            yield from documents_of(group, self._decoder.spans(group, corpus), spool, ids, self.labels)
+
+    def _outputs(self, engine: Engine, text: Content, window: int | None, sequential: bool) -> Column:
+        (group,) = self._run(engine, self._encode(self._spool(text)), window, sequential)
         return group.outputs
 
     def _run(self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Group]:
         window, budget = Machine(window=window).window, Budget.of(self._memory)
-        if corpus.unknown > corpus.positions / 100:
-            log.warning(
-                f"{corpus.unknown / corpus.positions:.1%} of the positions are characters unknown to the model. "
-                "Check the encoding, and that this is the kind of data it was trained on."
-            )
         taken = used_bytes() + on_cpu() * (_STREAMING_BYTES + (0 if engine.compiled else _COMPILER_BYTES))
         schedule = engine.schedule(corpus, budget.limit - taken, window, sequential=sequential)
         if (needed := taken + schedule.bytes) > budget.limit:
@@ -179,26 +233,3 @@ def _report(repairs: list[Repairs], positions: int) -> None:
         note = f"Seams repaired in {rounds} rounds, which redid {redone:.0%} of the positions."
         gave_up = "This model remembers too far for repair, so plain sweeps took over. --sequential starts with them."
         log.info(note if all(r.settled for r in repairs) else gave_up)
-
-
-class _Spans:
-    """Hands out a group's spans document by document, reading ahead, since most documents have only a few."""
-
-    def __init__(self, spans: Column, labels: list[str]) -> None:
-        self._rows = (row for rows in spans.chunks(size=_ROWS_AT_ONCE) for row in rows.tolist())
-        self._next, self._labels = next(self._rows, None), labels
-
-    def take(self, origin: int, stop: int) -> Iterator[list[tuple[int, int, str, float]]]:
-        batch = []
-        while self._next and self._next[0] < stop:
-            start, end, label, score = self._next
-            batch.append((start - origin, end - origin, self._labels[label], score))
-            self._next = next(self._rows, None)
-            if len(batch) == _ROWS_AT_ONCE:
-                yield batch
-                batch = []
-        yield batch
-
-
-def _spool_text(text: str | Document) -> Spool:
-    return spool_inputs(text if isinstance(text, Document) else Document(text), Reading())

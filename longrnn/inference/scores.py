@@ -1,75 +1,107 @@
-"""Loss, accuracy and exact-span scores, added up chunk by chunk."""
+"""Loss, and scores of positions and of exact spans, added up chunk by chunk."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.scheme import Bioes
+from longrnn.data.scheme import LACKING, Scheme
 from longrnn.data.spans import tally
+
+_MOST_CONFUSIONS = 100
 
 
 class Scorer:
     """Scores predictions against a labelled corpus. Gold labels that the scheme lacks count as misses."""
 
-    def __init__(self, corpus: Corpus, scheme: Bioes) -> None:
-        self._corpus, self._class_labels = corpus, scheme.class_labels
+    def __init__(self, corpus: Corpus, scheme: Scheme) -> None:
+        self._corpus, self._levels = corpus, scheme.levels
         self._labels = [*scheme.labels, *sorted(set(corpus.labels) - set(scheme.labels))]
-        self._from_gold = Bioes(tuple(self._labels)).label_indices(corpus.labels)
-        self._gold = np.zeros((2, len(self._labels)), np.int64)
-        self._predicted, self._found, self._right = np.zeros((3, len(self._labels)), np.int64)
+        self._from_gold = Scheme(tuple(self._labels)).label_indices(corpus.labels)
+        self._gold, self._predicted = np.zeros((2, 2, len(self._labels)), np.int64)
+        self._found, self._right = np.zeros((2, len(self._labels)), np.int64)
+        self._pairs = Counter[tuple[int, int]]()  # of gold and predicted labels, with -1 for none
         self._loss = 0.0
-        self._scored = self._all_right = self._at = 0
+        self._at = self._lacking = self._all_right = 0
 
     def add(self, classes: np.ndarray, log_probabilities: np.ndarray, spans: np.ndarray) -> None:
         """The next positions of the corpus, and the predicted spans that end there."""
         assert self._corpus.targets is not None
-        start, stop, labels = self._at, self._at + len(classes), len(self._labels)
+        start, stop, count = self._at, self._at + len(classes), len(self._labels)
         targets = self._corpus.targets.read(start, stop)
         known = np.flatnonzero(targets >= 0)
         self._loss -= float(log_probabilities[known, targets[known]].sum(dtype=np.float64))
-        gold_labels = self._class_labels[targets[known]]
-        right = gold_labels[gold_labels == self._class_labels[classes[known]]]
-        self._right += np.bincount(right[right >= 0], minlength=labels)
-        self._at, self._scored, self._all_right = stop, self._scored + len(known), self._all_right + len(right)
+        self._at, self._lacking = stop, self._lacking + int(np.count_nonzero(targets == LACKING))
+        self._add_positions(targets[known], classes[known])
 
-        gold = self._corpus.spans.read(*(self._corpus.spans.search(edge + 1, "end") for edge in (start, stop)))
+        levels = (
+            level.read(*(level.search(edge + 1, "end") for edge in (start, stop))) for level in self._corpus.levels
+        )
+        gold = np.concatenate(list(levels))
         gold["label"] = self._from_gold[gold["label"]]
-        _, left, right = np.intersect1d(gold["end"], spans["end"], assume_unique=True, return_indices=True)
-        same = (gold["start"][left] == spans["start"][right]) & (gold["label"][left] == spans["label"][right])
-        self._found += np.bincount(gold["label"][left[same]], minlength=labels)
-        self._gold += tally(gold, labels)
-        self._predicted += np.bincount(spans["label"], minlength=labels)
+        gold_keys, keys = ((both["end"] - start) * count + both["label"] for both in (gold, spans))
+        _, left, right = np.intersect1d(gold_keys, keys, assume_unique=True, return_indices=True)
+        self._found += np.bincount(gold["label"][left[gold["start"][left] == spans["start"][right]]], minlength=count)
+        self._gold += tally(gold, count)
+        self._predicted += tally(spans, count)
+
+    def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
+        count, all_right = len(self._labels), np.ones(len(targets), bool)
+        for level in reversed(self._levels):
+            gold, predicted = level.labels[targets], level.labels[classes]
+            self._right += np.bincount(gold[(gold == predicted) & (gold >= 0)], minlength=count)
+            all_right &= gold == predicted
+        self._all_right += int(all_right.sum())
+        pairs, positions = np.unique((gold + 1) * (count + 1) + predicted + 1, return_counts=True)
+        for pair, n in zip(pairs.tolist(), positions.tolist(), strict=True):
+            self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += n
 
     def result(self) -> dict[str, Any]:
-        gold, positions = self._gold
+        (gold, gold_positions), (predicted, predicted_positions) = self._gold, self._predicted
         labels = {
             label: {
-                "positions": int(positions[i]),
-                "accuracy": _share(self._right[i], positions[i]),
-                **_span_scores(self._found[i], self._predicted[i], gold[i]),
+                "positions": int(gold_positions[i]),
+                "accuracy": _share(self._right[i], gold_positions[i]),
+                **_scores("position_", self._right[i], predicted_positions[i], gold_positions[i]),
+                **_span_scores(self._found[i], predicted[i], gold[i]),
             }
             for i, label in enumerate(self._labels)
         }
+        scored, names = self._pairs.total(), [*self._labels, None]
+        positions, by_gold = scored + self._lacking, Counter[int]()
+        for (label, _), n in self._pairs.items():
+            by_gold[label] += n
+        # A label that is neither there nor predicted has no F1.
+        present = [scores for scores in labels.values() if scores["gold_spans"] or scores["predicted_spans"]]
+        mistakes = [(pair, n) for pair, n in self._pairs.most_common() if pair[0] != pair[1]][:_MOST_CONFUSIONS]
+        outside = {} if self._levels[0].opens is None else {-1: by_gold[-1]}
+        inner = [i for i in range(len(self._labels)) if not self._levels[1:] or i not in self._levels[1].labels]
+        commonest, most = max(({i: int(gold_positions[i]) for i in inner} | outside).items(), key=lambda item: item[1])
         return {
             "documents": self._corpus.documents,
             "unlabelled_documents": self._corpus.unlabelled,
-            "positions": self._at,
-            "loss": _share(self._loss, self._scored),
-            "accuracy": _share(self._all_right, self._at),
-            **_span_scores(self._found.sum(), self._predicted.sum(), gold.sum()),
+            "positions": positions,
+            "unlabelled_positions": self._at - positions,
+            "loss": _share(self._loss, scored),
+            "accuracy": _share(self._all_right, positions),
+            "majority_label": names[commonest],
+            "majority_accuracy": _share(most, positions),
+            **_span_scores(self._found.sum(), predicted.sum(), gold.sum()),
+            "macro_f1": _share(sum(scores["f1"] for scores in present), len(present)),
+            "position_macro_f1": _share(sum(scores["position_f1"] for scores in present), len(present)),
             "labels": labels,
+            "confusions": [{"gold": names[a], "predicted": names[b], "positions": n} for (a, b), n in mistakes],
         }
 
 
 def _span_scores(found: int, predicted: int, gold: int) -> dict[str, float]:
-    return {
-        "precision": _share(found, predicted),
-        "recall": _share(found, gold),
-        "f1": _share(2 * found, predicted + gold),
-        "gold_spans": int(gold),
-        "predicted_spans": int(predicted),
-    }
+    return {**_scores("", found, predicted, gold), "gold_spans": int(gold), "predicted_spans": int(predicted)}
+
+
+def _scores(prefix: str, found: int, predicted: int, gold: int) -> dict[str, float]:
+    shares = {"precision": (found, predicted), "recall": (found, gold), "f1": (2 * found, predicted + gold)}
+    return {prefix + name: _share(*pair) for name, pair in shares.items()}
 
 
 def _share(part: float, whole: float) -> float:

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from longrnn.config import Architecture
-from longrnn.data.alphabet import Alphabet
-from longrnn.data.scheme import Bioes
+from longrnn.config import Architecture, Reading
+from longrnn.data import description
+from longrnn.data.corpus import Encoder
+from longrnn.data.scheme import Scheme
 from longrnn.errors import LongRNNError
 from longrnn.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, write_json
 
 FORMAT_VERSION = 1
 
-_DESCRIPTION, _WEIGHTS, _NGRAMS = "model.json", "model.safetensors", "ngrams.buckets"
+_DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
+_KEPT_READING = ("label_column", "document_column")
 _PLAIN_NAMES = {"embedding": "embedding.weight", "head_weights": "head.weight", "head_bias": "head.bias"}
 _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
 
@@ -26,8 +28,10 @@ _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bia
 @dataclass(frozen=True)
 class Stored:
     architecture: Architecture
-    alphabet: Alphabet
-    scheme: Bioes
+    encoder: Encoder
+    scheme: Scheme
+    reading: Reading
+    """How the training data's tables were read."""
     tensors: dict[str, np.ndarray]
     """The weights under their stored names."""
     training: dict[str, Any]
@@ -67,22 +71,20 @@ def to_params(tensors: dict[str, np.ndarray], shapes: dict[str, Any]) -> dict[st
 
 
 def save(path: Path, model: Stored) -> None:
-    ngrams = {_NGRAMS: model.alphabet.ngrams} if model.alphabet.order > 1 else {}
+    about, arrays = description.describe(model.encoder, model.scheme)
     with replacing_folder(path) as folder:
-        safetensors.numpy.save_file(model.tensors | ngrams, folder / _WEIGHTS)
-        description = {
+        safetensors.numpy.save_file(model.tensors | arrays, folder / _WEIGHTS)
+        whole = {
             "format_version": FORMAT_VERSION,
             "task": "tag",
             "unit": "char",
             **dataclasses.asdict(model.architecture),
-            "scheme": "bioes",
-            "labels": model.scheme.labels,
-            "classes": model.scheme.classes,
-            "alphabet": model.alphabet.symbols,
+            "reading": {name: getattr(model.reading, name) for name in _KEPT_READING},
+            **about,
             "training": model.training,
             "weights_sha256": checksum(folder / _WEIGHTS),
         }
-        write_json(folder / _DESCRIPTION, description)
+        write_json(folder / _DESCRIPTION, whole)
         shutil.copymode(folder / _DESCRIPTION, folder / _WEIGHTS)  # safetensors lets only the owner read
 
 
@@ -97,23 +99,15 @@ def find(path: Path) -> Path:
     raise LongRNNError(f"{path} {problem}. Give a run folder, or the model folder inside one.")
 
 
-def describe(folder: Path) -> dict[str, Any]:
-    return read_versioned(folder / _DESCRIPTION, FORMAT_VERSION)
-
-
 def load(folder: Path) -> Stored:
-    description = describe(folder)
+    about = read_versioned(folder / _DESCRIPTION, FORMAT_VERSION)
     try:
-        if checksum(folder / _WEIGHTS) != description["weights_sha256"]:
+        if checksum(folder / _WEIGHTS) != about["weights_sha256"]:
             raise ValueError(f"{_WEIGHTS} does not match its checksum")
         tensors = safetensors.numpy.load_file(folder / _WEIGHTS)
-        architecture = Architecture(**{spec.name: description[spec.name] for spec in dataclasses.fields(Architecture)})
-        codes = np.array([ord(symbol) for symbol in description["alphabet"][1:]], np.int64)
-        alphabet = Alphabet(codes, architecture.ngrams, tensors.pop(_NGRAMS, np.empty(0, np.int32)))
-        scheme = Bioes(tuple(description["labels"]))
-        if scheme.classes != description["classes"]:
-            raise ValueError("its classes do not follow from its labels")
-        return Stored(architecture, alphabet, scheme, tensors, description["training"])
+        architecture = Architecture(**{spec.name: about[spec.name] for spec in dataclasses.fields(Architecture)})
+        encoder, scheme = description.restore(about, tensors)
+        return Stored(architecture, encoder, scheme, Reading(**about.get("reading", {})), tensors, about["training"])
     except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
         raise damaged(folder, error) from None
 

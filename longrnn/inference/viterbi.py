@@ -6,7 +6,7 @@ runs on the CPU, where XLA compiles the loop into one function.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from longrnn.data.column import Column
-from longrnn.data.scheme import Bioes
+from longrnn.data.scheme import Scheme
 from longrnn.stitch.shelf import Shelf
 
 _IMPOSSIBLE = -1e30
@@ -22,7 +22,7 @@ _CHUNK_FLOATS = 1 << 18
 
 
 class Viterbi:
-    def __init__(self, scheme: Bioes) -> None:
+    def __init__(self, scheme: Scheme) -> None:
         self._leaves, enters = scheme.leaves, scheme.enters
         arcs = [np.flatnonzero(enters == state) for state in range(enters.max() + 1)]
         # Neighbouring states with equally many arcs into them are handled as one array.
@@ -31,8 +31,13 @@ class Viterbi:
         self.chunk = int(np.clip(_CHUNK_FLOATS // len(enters), 16, 8192))
         self._forward, self._backward = jax.jit(self._score), jax.jit(self._trace)
 
-    def decode(self, log_probabilities: Column, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Chunks of classes, with the rows that they were chosen from. `starts` are where documents begin."""
+    def decode(
+        self, log_probabilities: Column, starts: np.ndarray, scores: Callable[[int, np.ndarray], np.ndarray]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Chunks of classes, with the rows that they were chosen from. `starts` are where documents begin.
+
+        `scores(position, rows)` gives what is added up along a path.
+        """
         total, size = len(log_probabilities), self.chunk
         count = -(-total // size)
         pointers, classes = Shelf(count), Shelf(count)
@@ -42,7 +47,8 @@ class Viterbi:
                 # Padding is documents of one position, which makes the last real one end outside a span.
                 resets = np.arange(size) >= len(rows)
                 resets[starts[slice(*starts.searchsorted([index * size, (index + 1) * size]))] - index * size] = True
-                best, pointers[index] = self._forward(best, np.pad(rows, [(0, size - len(rows)), (0, 0)]), resets)
+                padded = np.pad(scores(index * size, rows), [(0, size - len(rows)), (0, 0)])
+                best, pointers[index] = self._forward(best, padded, resets)
             state = np.int32(0)
             for index in reversed(range(count)):
                 state, classes[index] = self._backward(state, pointers[index])
@@ -52,7 +58,7 @@ class Viterbi:
     def _score(self, best: Any, rows: Any, resets: Any) -> tuple[Any, Any]:
         def step(best: Any, position: Any) -> tuple[Any, Any]:
             row, reset = position
-            before = jnp.where(reset, self._outside, best - best[0])  # relative, or long sums would lose precision
+            before = jnp.where(reset, self._outside, best - best.max())  # relative, or long sums would lose precision
             scores = before[self._leaves] + row
             return jnp.concatenate([scores[group].max(1) for group in self._groups]), before
 

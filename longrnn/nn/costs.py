@@ -6,6 +6,7 @@ from longrnn.config import Architecture
 from longrnn.data.packing import Pace, Shape
 from longrnn.device import on_cpu
 from longrnn.kernels.native import thread_count
+from longrnn.nn.tagger import Sizes
 
 REMAT_SLOWDOWN = 1.35
 
@@ -17,11 +18,11 @@ def remat_block(window: int) -> int:
 
 
 class Costs:
-    def __init__(self, architecture: Architecture, classes: int, *, native: bool) -> None:
+    def __init__(self, architecture: Architecture, sizes: Sizes, *, native: bool) -> None:
         a = self._architecture = architecture
-        self._classes, self._native = classes, native and a.cell == "lstm"
+        self._classes, self._native = sizes.classes, native and a.cell == "lstm"
         self._width = a.hidden_size * (2 if a.bidirectional else 1)
-        self._embedded = a.embed_size * a.ngrams
+        self._embedded, self._columns = sizes.features or a.embed_size * a.ngrams, sizes.features or a.ngrams
         self._weight_bytes = 2 * self.flops
 
     @property
@@ -58,7 +59,7 @@ class Costs:
 
     def inference_bytes(self, shape: Shape) -> int:
         a = self._architecture
-        floats = (min(2, a.layers) if self._native else 7) * self._width + self._embedded * (a.ngrams > 1)
+        floats = (min(2, a.layers) if self._native else 7) * self._width + self._embedded * (self._columns > 1)
         return self._weight_bytes + 4 * shape.lanes * shape.window * (floats + self._width // 16 + 2 * self._classes)
 
     def training_bytes(self, shape: Shape, *, remat: bool) -> int:
@@ -77,4 +78,4 @@ class Costs:
 
     def host_bytes(self, shape: Shape, width: int = 0) -> int:
         """Windows being read, and those on their way to the device and back, with outputs of `width` floats."""
-        return shape.lanes * shape.window * (100 + 60 * self._architecture.ngrams + 8 * width)
+        return shape.lanes * shape.window * (100 + 60 * self._columns + 8 * width)

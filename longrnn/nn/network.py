@@ -8,30 +8,38 @@ import numpy as np
 from flax import nnx
 
 from longrnn.config import Architecture, Dtype, Kernel
+from longrnn.data.alphabet import Alphabet
+from longrnn.data.corpus import Encoder
 from longrnn.data.packing import Shape
+from longrnn.data.scheme import Scheme
 from longrnn.data.tiles import Window
 from longrnn.kernels.choice import choose_backend, describe_backend
 from longrnn.kernels.native import Native
 from longrnn.nn.costs import Costs
 from longrnn.nn.stack import Seam
-from longrnn.nn.tagger import Tagger
+from longrnn.nn.tagger import Sizes, Tagger
 
 Params = dict[str, Any]
 """Weights by name. A plain dict crosses `jax.jit` far faster than a module, and is what gets saved."""
+
+
+def sizes_of(encoder: Encoder, scheme: Scheme) -> Sizes:
+    ids, features = (encoder.size, 0) if isinstance(encoder, Alphabet) else (0, encoder.width)
+    return Sizes(ids, features, len(scheme.leaves))
 
 
 class Network:
     """A tagger's structure without its weights: pure functions of `Params`. Making one allocates nothing."""
 
     def __init__(
-        self, architecture: Architecture, ids: int, classes: int, kernel: Kernel = "auto", dtype: Dtype = "float32"
+        self, architecture: Architecture, sizes: Sizes, kernel: Kernel = "auto", dtype: Dtype = "float32"
     ) -> None:
-        self.architecture = architecture
+        self.architecture, self.sizes = architecture, sizes
         kernel = kernel if architecture.cell == "lstm" else "portable"
         self.native, self.kernel = isinstance(choose_backend(kernel, dtype), Native), describe_backend(kernel, dtype)
-        self.costs = Costs(architecture, classes, native=self.native)
+        self.costs = Costs(architecture, sizes, native=self.native)
         self.seam_shapes = functools.cache(self._seam_shapes)
-        self._make = lambda key: Tagger(architecture, ids, classes, kernel, dtype, nnx.Rngs(key))
+        self._make = lambda key: Tagger(architecture, sizes, kernel, dtype, nnx.Rngs(key))
         self._initial = jax.jit(lambda seed: _named(nnx.state(self._make(jax.random.key(seed)))))
         self._graph, state = nnx.split(nnx.eval_shape(lambda: self._make(0)))
         self._structure = jax.tree.structure(state)
@@ -54,7 +62,8 @@ class Network:
             return jax.ShapeDtypeStruct((shape.window, shape.lanes, *trailing), dtype)
 
         labels = (array(np.int32), array(np.float32), array(np.uint32)) if training else ()
-        return Window(array(np.int32, self.architecture.ngrams), array(bool), array(bool), *labels)
+        inputs = array(np.int32, self.architecture.ngrams) if self.sizes.ids else array(np.float32, self.sizes.features)
+        return Window(inputs, array(bool), array(bool), *labels)
 
     def blank_seam(self, lanes: int) -> Seam:
         """Zeros, on the host. Any carries will do for a lane's outer edges, since those are flagged as resets."""

@@ -1,7 +1,7 @@
 """The tagging network: embeddings, a stack, and a linear head at every position."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,10 +20,16 @@ from longrnn.nn.scan import Lookup
 from longrnn.nn.stack import Seam, Stack, run_layers
 
 
+class Sizes(NamedTuple):
+    """What the data decides. The inputs are `ids` or `features`, and the other is 0."""
+
+    ids: int
+    features: int
+    classes: int
+
+
 class Tagger(nnx.Module):
-    def __init__(
-        self, shape: Architecture, ids: int, classes: int, kernel: Kernel, dtype: Dtype, rngs: nnx.Rngs
-    ) -> None:
+    def __init__(self, shape: Architecture, sizes: Sizes, kernel: Kernel, dtype: Dtype, rngs: nnx.Rngs) -> None:
         cells: dict[str, Any] = {
             "lstm": functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel, dtype=dtype),
             "gru": functools.partial(
@@ -32,9 +38,10 @@ class Tagger(nnx.Module):
                 dtype=None if dtype == "float32" else dtype,
             ),
         }
-        self.embedding = nnx.Param(jax.random.normal(rngs.params(), (ids, shape.embed_size), jnp.float32))
+        if sizes.ids:
+            self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
         self.stack = Stack(
-            shape.embed_size * shape.ngrams,
+            sizes.features or shape.embed_size * shape.ngrams,
             shape.hidden_size,
             layers=shape.layers,
             bidirectional=shape.bidirectional,
@@ -43,8 +50,8 @@ class Tagger(nnx.Module):
             rngs=rngs,
         )
         width = self.stack.out_features
-        self.head_weights = nnx.Param(uniform(rngs.params(), (width, classes), width))
-        self.head_bias = nnx.Param(jnp.zeros(classes, jnp.float32))
+        self.head_weights = nnx.Param(uniform(rngs.params(), (width, sizes.classes), width))
+        self.head_bias = nnx.Param(jnp.zeros(sizes.classes, jnp.float32))
 
     def states(
         self, seam: Seam, window: Window, block: int | None = None
@@ -58,7 +65,9 @@ class Tagger(nnx.Module):
         return run_layers(self.stack, self._embedded(window), seam, flags, None, layer_fn)
 
     def _embedded(self, window: Window) -> Any:
-        ids = jnp.asarray(window.ids)
+        ids = jnp.asarray(window.inputs)
+        if not hasattr(self, "embedding"):
+            return ids
         if ids.shape[2] == 1:  # no dropout here, since it would rule out folding the table into the first layer
             return Lookup(self.embedding[...], ids[..., 0])
         return dropout(self.embedding[...][ids].reshape(*ids.shape[:2], -1), window.noise, self.stack.dropout, 0)

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from longrnn.report.text import duration, printable
-from longrnn.sizes import format_size
+from longrnn.sizes import counted, format_size
 from longrnn.training.events import Plan
 
 _MOST_LABELS = 30
@@ -49,12 +49,16 @@ def show_summary(out: Console, plan: Plan) -> None:
     """In a few lines, before training."""
     held = f", and {plan.data['valid']['positions']:,} for validation" if "valid" in plan.data else ""
     train, step = plan.data["train"], plan.seconds_per_step
-    end = f", and at most {duration(step * plan.most_steps)} for {plan.most_steps:,} steps" if plan.most_steps else ""
+    end = (
+        f", and at most {duration(step * plan.most_steps)} for {counted(plan.most_steps, 'step')}"
+        if plan.most_steps
+        else ""
+    )
     lines = [
-        f"Data: {train['positions']:,} positions in {train['documents']:,} documents{held}.",
-        f"Model: {plan.parameters:,} weights on {plan.device}.",
+        f"Data: {train['positions']:,} positions in {counted(train['documents'], 'document')}{held}.",
+        f"Model: {_network(plan.settings)}; {plan.parameters:,} weights on {plan.device}.",
         f"Memory: at most {format_size(plan.peak_bytes)} of {format_size(plan.memory_bytes)}, "
-        f"with {plan.lanes} lanes, window {plan.window:,} and remat {'on' if plan.remat else 'off'}.",
+        f"with {counted(plan.lanes, 'lane')}, window {plan.window:,} and remat {'on' if plan.remat else 'off'}.",
         f"Time: roughly {duration(step)} a step, {duration(step * plan.steps_per_epoch)} an epoch{end}.",
         *(f"Warning: {warning}" for warning in plan.warnings),
     ]
@@ -62,16 +66,31 @@ def show_summary(out: Console, plan: Plan) -> None:
         out.print(printable(line), soft_wrap=True)
 
 
-def show_scores(out: Console, scores: dict[str, Any]) -> None:
-    def row(name: str, scores: dict[str, Any]) -> list[str]:
-        shares = (f"{scores[key]:.2%}" for key in ("precision", "recall", "f1", "accuracy"))
-        return [name, f"{scores['gold_spans']:,}", f"{scores['predicted_spans']:,}", *shares]
+def _network(settings: dict[str, Any]) -> str:
+    shape = "{layers} x {hidden_size} {cell}".format(**settings) + " both ways" * settings["bidirectional"]
+    return shape + f", {settings['ngrams']}-grams" * (settings["ngrams"] > 1) + f", dropout {settings['dropout']:g}"
 
-    rows = [*(row(*item) for item in scores["labels"].items()), row("(all)", scores)]
-    out.print(_table(["label", "gold", "predicted", "precision", "recall", "F1", "accuracy"], rows))
+
+def show_scores(out: Console, scores: dict[str, Any]) -> None:
+    def shares(scores: dict[str, Any], prefix: str = "") -> list[str]:
+        return [f"{scores[prefix + key]:.2%}" for key in ("precision", "recall", "f1")]
+
+    labels = scores["labels"].items()
+    spans = [
+        [name, f"{each['gold_spans']:,}", f"{each['predicted_spans']:,}", *shares(each)]
+        for name, each in (*labels, ("(all)", scores))
+    ]
+    spans.append(["(macro)", *[""] * 4, f"{scores['macro_f1']:.2%}"])
+    out.print(_table(["exact spans", "gold", "predicted", "precision", "recall", "F1"], spans))
+    positions = [[name, f"{each['positions']:,}", *shares(each, "position_")] for name, each in labels]
+    positions.append(["(macro)", *[""] * 3, f"{scores['position_macro_f1']:.2%}"])
+    out.print(_table(["positions", "gold", "precision", "recall", "F1"], positions))
+    majority = "no label" if scores["majority_label"] is None else printable(scores["majority_label"])
     out.print(
-        f"{scores['positions']:,} positions in {scores['documents']:,} documents; loss {scores['loss']:.4f} nats a "
-        "position. Precision, recall and F1 count exact spans; accuracy counts positions."
+        f"Accuracy {scores['accuracy']:.2%}, where {majority} everywhere would get {scores['majority_accuracy']:.2%}.\n"
+        f"Loss {scores['loss']:.4f} nats a position, over {counted(scores['positions'], 'position')} in "
+        f"{counted(scores['documents'], 'document')}.",
+        soft_wrap=True,
     )
 
 

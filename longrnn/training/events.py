@@ -23,6 +23,8 @@ class Plan:
     """native or portable."""
     device: str
     """The device and the kernel, in words."""
+    settings: dict[str, Any]
+    """All of them, with the defaults that suit the data."""
     parameters: int
     seconds_per_step: float
     """A rough estimate, from the operation count and this machine's matrix-product rate."""

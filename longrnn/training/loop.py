@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import math
 import signal
 import threading
@@ -26,7 +27,9 @@ from longrnn.training.stopping import Limits, Progress
 
 LOG_EVERY = 50
 SAVE_SECONDS = 300
-_SCORES = ("loss", "accuracy", "precision", "recall", "f1")
+_SCORES = ("loss", "accuracy", "precision", "recall", "f1", "macro_f1")
+
+log = logging.getLogger(__name__)
 
 
 class Steps(Protocol):
@@ -103,13 +106,16 @@ class Loop:
                 self.listener.advanced(progress.step, self.limits.share_done(progress))
         self.checkpoints.wait()
         self.listener.finished(reason, self._kept)
+        if self._still_improving:
+            log.warning("The model was still improving at the end. Raise the limit, and run the same command again.")
 
     def _absorb(self, pending: tuple[Any, int] | None) -> None:
         if pending:
             loss, self._norm = np.asarray(pending[0]).tolist()
             if not math.isfinite(loss + self._norm):
+                loss /= max(1, pending[1])
                 raise RunError(
-                    f"Training diverged by step {self.progress.step:,}: the loss is {loss / pending[1]:.3g} and the "
+                    f"Training diverged by step {self.progress.step:,}: the loss is {loss:.3g} and the "
                     f"gradient's norm {self._norm:.3g}. Nothing of that was saved. "
                     f"Try a --lr below {self.config.optimiser.lr:g}."
                 )
@@ -160,7 +166,7 @@ class Loop:
         return {
             "step": progress.step,
             "epoch": self.limits.lanes.epoch(progress.step - 1) + 1,
-            "loss": progress.loss / progress.positions,
+            "loss": progress.loss / max(1, progress.positions),
             "gradient_norm": self._norm,
             "lr": learning_rate(self.config.optimiser, progress.step - 1),
             "positions_per_second": round((progress.positions - positions) / (progress.seconds - since), 1),
@@ -179,6 +185,9 @@ class Loop:
         """
         last = scores is None or self.limits.is_better(scores, self.progress.best)
         self._keep(*((self.weights["average"], scores) if last else (self.best, self.progress.best)), final=True)
+        # The very first validation is the best one by default, and says nothing.
+        recent = last or self.progress.step - self._kept["step"] <= self.progress.step / 20
+        self._still_improving = recent and scores is not None and self.progress.step > self.limits.eval_every
         return last and scores is not None
 
     def _keep(self, params: Params, scores: dict[str, Any] | None, *, final: bool) -> None:

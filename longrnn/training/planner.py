@@ -108,7 +108,7 @@ class Planner:
         task, config, limit = self._task, self._task.config, self._budget.limit
 
         def fits(config: Config) -> bool:
-            network = Network(config.model, *task.sizes, config.machine.kernel, config.machine.dtype)
+            network = Network(config.model, task.network.sizes, config.machine.kernel, config.machine.dtype)
             return sum(self._fixed(network, self._process).values()) + self._least_work(network, config) <= limit
 
         options = []
@@ -146,6 +146,7 @@ class Planner:
             remat=split.remat,
             kernel="native" if network.native else "portable",
             device=f"{device.device_kind}, {task.config.machine.dtype}, kernel {network.kernel}",
+            settings=task.config.flat(),
             parameters=sum(array.size for array in network.shapes.values()),
             seconds_per_step=self._splits.cost(split) * network.costs.seconds_per_position(rate or _matrix_rate()),
             steps_per_epoch=task.lanes.steps_per_epoch,

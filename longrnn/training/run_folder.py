@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,11 @@ class RunFolder:
     def exists(self) -> bool:
         return (self.path / RUN_FILE).is_file()
 
-    def check(self, config: Config, data: dict[str, Any] | None = None) -> bool:
-        """Whether this is a run to resume. Refuses anything else that is here, and changed settings or `data`."""
+    def check(self, config: Config, data: dict[str, Any] | None = None, *, only: Container[str] | None = None) -> bool:
+        """Whether this is a run to resume. Refuses anything else that is here, and changed settings or `data`.
+
+        Before the data is read its defaults are unknown, so `only` the settings that were given can be compared.
+        """
         if not self.exists():
             self._check_empty()
             return False
@@ -44,7 +47,7 @@ class RunFolder:
         changes = [
             f"{flag(name)} was {_shown(old[name])} and is now {_shown(value)}"
             for name, value in config.flat(*_LEARNING).items()
-            if old[name] != value
+            if old[name] != value and (only is None or name in only)
         ]
         for part, new in (data or {}).items():
             if (before := stored["data"][part]) != new:

@@ -34,7 +34,7 @@ class _Steps:
         self._gradients = Gradients(self._loss)
 
     def _loss(self, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
-        block = remat_block(len(window.ids)) if self._split.remat else None
+        block = remat_block(len(window.inputs)) if self._split.remat else None
         return self._network.bind(params).loss(seam, window, block)
 
     def _arguments(self, shape: Shape, *, training: bool = True) -> tuple[Params, Seam, Window]:

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from longrnn.config import Stopping
 from longrnn.data.lanes import Lanes
+from longrnn.sizes import counted
 
 _PATIENCE = 6
 _EPOCHS, _LEAST_STEPS = 100, 1000
@@ -51,13 +52,13 @@ class Limits:
         """Why the run is over, if it is."""
         settings = self.settings
         if settings.steps and progress.step >= settings.steps:
-            return f"the limit of {settings.steps:,} steps"
+            return f"the limit of {counted(settings.steps, 'step')}"
         if settings.epochs and self.lanes.epoch(progress.step) >= settings.epochs:
-            return f"the limit of {settings.epochs:,} epochs"
+            return f"the limit of {counted(settings.epochs, 'epoch')}"
         if settings.minutes and progress.seconds >= 60 * settings.minutes:
-            return f"the limit of {settings.minutes:g} minutes"
+            return f"the limit of {counted(settings.minutes, 'minute')}"
         if settings.patience and progress.worse >= settings.patience:
-            return f"{progress.worse} validations without a better one"
+            return f"{counted(progress.worse, 'validation')} without a better one"
         return None
 
     @property
@@ -72,6 +73,6 @@ class Limits:
 
     def is_better(self, scores: dict[str, Any], best: dict[str, Any] | None) -> bool:
         def rank(scores: dict[str, Any]) -> tuple[float, float]:
-            return 0 if self.settings.metric == "loss" else scores[self.settings.metric], -scores["loss"]
+            return 0 if self.settings.metric == "loss" else scores.get(self.settings.metric, 0), -scores["loss"]
 
         return best is None or rank(scores) > rank(best)

@@ -9,7 +9,7 @@ from longrnn.data.lanes import Lanes
 from longrnn.inference import store
 from longrnn.inference.decoder import Decoder
 from longrnn.inference.engine import Engine, Schedule
-from longrnn.nn.network import Network, Params
+from longrnn.nn.network import Network, Params, sizes_of
 from longrnn.training.steps import Split, Truncated, WholeDocuments
 
 
@@ -21,8 +21,8 @@ class Tagging:
 
     def __init__(self, config: Config, data: Dataset) -> None:
         self.config, self.data, batches = config, data, config.batches
-        self.sizes = data.alphabet.size, len(data.scheme.classes)
-        self.network = Network(config.model, *self.sizes, config.machine.kernel, config.machine.dtype)
+        sizes = sizes_of(data.encoder, data.scheme)
+        self.network = Network(config.model, sizes, config.machine.kernel, config.machine.dtype)
         self.lanes = Lanes(
             data,
             batch_size=batches.batch_size,
@@ -32,7 +32,7 @@ class Tagging:
             seed=config.optimiser.seed,
         )
         self.longest = data.counts["train"].lengths["max"]
-        in_float32 = Network(config.model, *self.sizes, config.machine.kernel)
+        in_float32 = Network(config.model, sizes, config.machine.kernel)
         self.engine, self.decoder = Engine(in_float32, "log_probabilities"), Decoder(data.scheme)
 
     def make_steps(self, split: Split) -> Truncated | WholeDocuments:
@@ -45,7 +45,5 @@ class Tagging:
         return self.decoder.scores(self.engine.run(params, valid, self.schedule), valid) if valid else None
 
     def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None:
-        data = self.data
-        store.save(
-            folder, store.Stored(self.config.model, data.alphabet, data.scheme, store.to_tensors(params), training)
-        )
+        config, data, tensors = self.config, self.data, store.to_tensors(params)
+        store.save(folder, store.Stored(config.model, data.encoder, data.scheme, config.reading, tensors, training))

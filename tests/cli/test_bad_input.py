@@ -31,7 +31,7 @@ def assert_refused(result, *parts):
         (GOOD.replace(b"\n", b"\r") * 2, ["line 1", "carriage return"]),
         (GOOD + b"[1]", ["line 2", "not a JSON object"]),
         (GOOD + b'{"content": "x"}', ["line 2", "'content'", '"text"']),
-        (GOOD + b'{"text": "x", "spans": [[0, 1, "A"]]}', ["line 2", '"start"']),
+        (GOOD + b'{"text": "x", "spans": [[0, 1]]}', ["line 2", '"start"']),
         (with_spans((2, 9)), ["line 2", "2-9", "5 characters"]),
         (with_spans((0, 3), (2, 4)), ["line 2", "0-3", "2-4", "--overlaps"]),
         (b'{"text": "x"}', ["line 1", "no document has labels"]),
@@ -120,7 +120,8 @@ def test_an_output_is_replaced_only_by_a_whole_one(cli, trained, tmp_path):
 
 
 def test_other_formats_and_folders_without_a_model_are_named(cli, trained, tmp_path):
-    (tmp_path / "a.conllu").write_text("1\tHi\n")
-    assert_refused(cli("tag", trained, tmp_path / "a.conllu"), "a.conllu", "--format text")
+    for name, advice in {"a.csv": "--format text", "a.gbk": "FASTA with GFF3", "a.conllu": "has 1 col"}.items():
+        (tmp_path / name).write_text("a,b\n1,2\n")
+        assert_refused(cli("tag", trained, tmp_path / name), name, advice)
     assert_refused(cli("eval", tmp_path, tmp_path / "a.conllu"), "no model.json")
     assert_refused(cli("fly"), "'fly'")

@@ -2,28 +2,19 @@ import numpy as np
 import pytest
 
 from longrnn import Document, LongRNNError, Span
-from longrnn.config import Reading
+from longrnn.config import Config, Reading
 from longrnn.data import alphabet as alphabet_module
+from longrnn.data import cache
 from longrnn.data.alphabet import fit_alphabet
 from longrnn.data.column import Column
-from longrnn.data.corpus import encode
 from longrnn.data.dataset import Dataset
-from longrnn.data.scheme import Bioes
 from longrnn.data.split import split
-from longrnn.data.spool import spool_labelled
-from tests.support import toy_documents
+from longrnn.data.spooling import spool_labelled
+from tests.support import contents, toy_documents
 
 
 def spooled(documents, **reading):
     return spool_labelled(documents, Reading(**reading))
-
-
-def contents(spool):
-    edges, spans = spool.offsets.read().tolist(), spool.spans.read().tolist()
-    return [
-        ("".join(spool.text(a, b)), [Span(s - a, e - a, spool.labels[n]) for s, e, n in spans if a <= s < b])
-        for a, b in zip(edges, edges[1:], strict=False)  # noqa: RUF007
-    ]
 
 
 def test_take_and_put_equal_indexing():
@@ -48,6 +39,7 @@ def test_the_spool_keeps_every_code_point_and_leaves_out_unlabelled_documents():
     [
         ("longest", [(0, 6, "L"), (8, 9, "Z")]),
         ("shortest", [(1, 2, "S"), (4, 8, "F"), (8, 9, "Z")]),
+        ("trim", [(0, 6, "L"), (6, 8, "F"), (8, 9, "Z")]),
         ("first", [(1, 2, "S"), (4, 8, "F"), (8, 9, "Z")]),
     ],
 )
@@ -82,25 +74,11 @@ def test_a_bad_span_is_named_with_its_document(span, message):
         spooled([Document("fine", []), Document("hello", [span], id="b")])
 
 
-def test_spans_survive_the_scheme_in_chunks_of_any_size():
-    spool = spooled([Document("x" * 12, [Span(0, 2, "A"), Span(2, 3, "A"), Span(3, 10, "A"), Span(11, 12, "B")])])
-    scheme = Bioes(("A", "B"))
-    classes = encode(spool, fit_alphabet(spool, 1)[0], scheme).targets.read()
-    assert (scheme.leaves[classes] == np.r_[0, scheme.enters[classes][:-1]]).all()
-    for size in (1, 2, 5, 12):
-        read, probabilities = scheme.span_reader(0), np.arange(12) / 20
-        spans = np.concatenate(
-            [read(classes[at : at + size], probabilities[at : at + size]) for at in range(0, 12, size)]
-        )
-        assert spans[["start", "end", "label"]].tolist() == spool.spans.read().tolist()
-        np.testing.assert_allclose(spans["score"], [0.025, 0.1, 0.3, 0.55])
-
-
 def test_ngrams_cross_chunks_but_not_documents_and_unseen_ones_are_unknown(monkeypatch):
     alphabet, _ = fit_alphabet(spooled([Document("abcabc", []), Document("abcabcba", [])]), 3)
 
     def ids(*texts):
-        return encode(spooled([Document(text, []) for text in texts]), alphabet).ids.read()
+        return np.concatenate(list(alphabet.encode(spooled([Document(text, []) for text in texts]))))
 
     whole = ids("abcabc", "abz", "ba")
     np.testing.assert_equal(whole, np.concatenate([ids("abcabc"), ids("abz"), ids("ba")]))
@@ -136,11 +114,12 @@ def test_a_few_long_documents_give_up_an_end_rather_than_a_half():
 
 
 def test_a_stored_dataset_comes_back_whole_or_not_at_all(tmp_path):
-    dataset = Dataset.prepare(spooled(toy_documents(30)), None, fraction=None, ngrams=2, seed=0)
-    dataset.save(tmp_path / "corpus")
-    loaded = Dataset.load(tmp_path / "corpus")
-    for name in ("ids", "targets", "offsets", "spans"):
+    dataset = Dataset.prepare(spooled(toy_documents(30)), None, Config.of({"ngrams": 2}))
+    cache.save(dataset, tmp_path / "corpus")
+    loaded = cache.load(tmp_path / "corpus")
+    for name in ("inputs", "targets", "offsets"):
         np.testing.assert_equal(getattr(loaded.valid, name).read(), getattr(dataset.valid, name).read())
+    np.testing.assert_equal(loaded.valid.levels[0].read(), dataset.valid.levels[0].read())
     assert (loaded.counts, loaded.scheme) == (dataset.counts, dataset.scheme)
-    (tmp_path / "corpus" / "train.ids").write_bytes(b"damaged")
-    assert Dataset.load(tmp_path / "corpus") is None
+    (tmp_path / "corpus" / "train.inputs").write_bytes(b"damaged")
+    assert cache.load(tmp_path / "corpus") is None

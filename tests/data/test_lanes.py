@@ -59,7 +59,7 @@ def test_a_batch_depends_on_seed_and_step_alone():
     forwards = [first.batch(step).read() for step in range(200)]
     for step in (199, 0, 77):
         np.testing.assert_equal(second.batch(step).read(), forwards[step])
-    assert (other.batch(0).read().ids != forwards[0].ids).any()
+    assert (other.batch(0).read().inputs != forwards[0].inputs).any()
     assert (first.batch(first.steps_per_epoch).positions() != first.batch(0).positions()).any()
 
 
@@ -75,12 +75,12 @@ def test_ids_and_targets_are_the_documents_own():
     )
     window = lanes.batch(0).read()
     assert [lanes.classes[t] for t in window.targets[:7, 0]] == ["B-X", "E-X", "B-X", "I-X", "E-X", "S-Y", "O"]
-    assert [lanes.alphabet[i] for i in window.ids[:4, 0, 0]] == list("abab")
+    assert [lanes.alphabet[i] for i in window.inputs[:4, 0, 0]] == list("abab")
 
 
 def test_training_meets_the_unknown_id_even_when_no_character_is_rare():
     lanes = Lanes([Document("ACGT" * 20_000, [Span(0, 3, "CDS")])], batch_size=1, bptt="full")
-    assert 0.0002 < (lanes.batch(0).read().ids == 0).mean() < 0.001
+    assert 0.0002 < (lanes.batch(0).read().inputs == 0).mean() < 0.001
 
 
 def test_impossible_settings_are_refused():

@@ -8,7 +8,7 @@ import pytest
 
 from longrnn import LongRNNError
 from longrnn.config import Reading
-from longrnn.data.spool import spool_inputs, spool_labelled
+from longrnn.data.spooling import spool_inputs, spool_labelled
 from longrnn.formats import decoding, json_stream
 from tests.support import record, toy_documents, write_jsonl
 
@@ -108,7 +108,7 @@ def test_folders_are_read_in_order_without_hidden_files_runs_or_loops(tmp_path, 
         (tmp_path / name).write_text(name)
     (tmp_path / "run").symlink_to(trained)
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    ids = list(spool_inputs(tmp_path, Reading()).document_ids())
+    ids = list(spool_inputs(tmp_path, Reading()).ids)
     assert ids == [str(tmp_path / name) for name in ("a/z.txt", "b.txt", "c.py")]
 
 

@@ -8,7 +8,7 @@ from longrnn.config import Architecture, Reading
 from longrnn.data.alphabet import fit_alphabet
 from longrnn.data.corpus import encode
 from longrnn.data.packing import Shape
-from longrnn.data.spool import spool_inputs
+from longrnn.data.spooling import spool_inputs
 from longrnn.inference import schedule
 from longrnn.inference.engine import Engine, Schedule
 from longrnn.nn.network import Network

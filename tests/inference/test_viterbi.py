@@ -19,7 +19,9 @@ def legal(names):
 def decode(viterbi, rows, starts):
     column = Column(np.float32, (9,))
     column.append(rows)
-    return np.concatenate([classes for classes, _ in viterbi.decode(column, np.array(starts))]).tolist()
+    return np.concatenate(
+        [classes for classes, _ in viterbi.decode(column, np.array(starts), lambda _, rows: rows)]
+    ).tolist()
 
 
 @pytest.mark.parametrize("chunk", [1, 3, 64])

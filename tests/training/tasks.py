@@ -2,7 +2,7 @@
 
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
-from longrnn.data.spool import spool_labelled
+from longrnn.data.spooling import spool_labelled
 from longrnn.stitch.gradients import zero_totals
 from longrnn.training.tagging import Tagging
 from tests.support import TINY, toy_documents
@@ -11,9 +11,9 @@ DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]
 
 
 def make_task(documents=DOCUMENTS, **settings):
-    config = Config.of(TINY | {"forget_bias": 3} | settings)
+    config = Config.of(TINY | {"forget_bias": 3, "valid_fraction": 0} | settings)
     spool = spool_labelled(documents, Reading())
-    return Tagging(config, Dataset.prepare(spool, None, fraction=0, ngrams=config.model.ngrams, seed=0))
+    return Tagging(config, Dataset.prepare(spool, None, config))
 
 
 def gradients(task, split, count):

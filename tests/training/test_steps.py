@@ -34,7 +34,7 @@ def test_truncated_updates_see_the_context_on_both_sides(layers):
     """With the weights held still and a look-ahead to the end, each update's loss is that of one whole pass."""
     documents = toy_documents(4, 1, (25, 30))
     task = make_task(documents, dropout=0, layers=layers, lookahead=20)
-    task.data.hide[:] = 0
+    task.data.noise[:] = 0
     count, tagger = task.lanes.steps_per_epoch, task.network.bind(task.network.initial(0))
     whole = dataclasses.replace(task.lanes.batch(0), stop=16 * count).read()
     rows = np.asarray(tagger.head(tagger.states(task.network.blank_seam(4), whole)[0]))
@@ -47,14 +47,14 @@ def test_truncated_updates_see_the_context_on_both_sides(layers):
 
     np.testing.assert_allclose(losses(task), expected, rtol=2e-6)
     blind = make_task(documents, dropout=0, layers=layers, lookahead=0)
-    blind.data.hide[:] = 0
+    blind.data.noise[:] = 0
     assert np.abs(np.array(losses(blind)) / expected - 1).max() > 1e-3
 
 
 @pytest.mark.parametrize("bidirectional", [False, True])
 def test_with_remat_the_logits_never_exist_for_a_whole_window(bidirectional):
     task = make_task(bptt=1024, bidirectional=bidirectional, lookahead=0)
-    task.network = type(task.network)(task.config.model, task.sizes[0], 2000)
+    task.network = type(task.network)(task.config.model, task.network.sizes._replace(classes=2000))
     without, with_remat = (program_bytes(task.make_steps(Split([Shape(4, 1024)], on)).lower()) for on in (False, True))
     logits = 4 * 1024 * 2000 * 4
     assert without > logits > 5 * with_remat

@@ -1,0 +1,38 @@
+"""An encoder and a label scheme as JSON and arrays, the same in a model folder and in a run's corpus."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from longrnn.data.alphabet import Alphabet
+from longrnn.data.corpus import Encoder
+from longrnn.data.scaler import Scaler
+from longrnn.data.scheme import SCHEMES, Scheme, Tokens
+
+_NGRAMS = "ngrams.buckets"
+
+
+def describe(encoder: Encoder, scheme: Scheme) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    about: dict[str, Any] = {"scheme": scheme.name, **dataclasses.asdict(scheme), "classes": scheme.classes}
+    if isinstance(encoder, Scaler):
+        scale = [None if np.isinf(value) else value for value in encoder.scale.tolist()]
+        features = {"names": encoder.names, "mean": encoder.mean.tolist(), "scale": scale}
+        return about | {"alphabet": [], "features": features}, {}
+    about |= {"alphabet": encoder.symbols, "fold": encoder.fold, "ngrams": encoder.order}
+    return about, {_NGRAMS: encoder.ngrams} if encoder.order > 1 else {}
+
+
+def restore(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Encoder, Scheme]:
+    """The reverse of `describe`. It takes its own out of `arrays`, and raises ValueError or KeyError on damage."""
+    kind, labels = SCHEMES[about["scheme"]], tuple(about["labels"])
+    scheme = Tokens(labels, about["inner_blanks"]) if kind is Tokens else kind(labels)
+    if scheme.classes != about["classes"]:
+        raise ValueError("its classes do not follow from its labels")
+    if features := about.get("features"):
+        given = [np.inf if value is None else value for value in features["scale"]]
+        mean, scale = np.array([features["mean"], given], np.float64).reshape(2, len(features["names"]))
+        return Scaler(features["names"], mean, scale), scheme
+    codes = np.array([ord(symbol) for symbol in about["alphabet"][1:]], np.int64)
+    ngrams = arrays.pop(_NGRAMS, np.empty(0, np.int32))
+    return Alphabet(codes, about["ngrams"], ngrams, about.get("fold", "none")), scheme

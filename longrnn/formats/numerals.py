@@ -1,0 +1,35 @@
+"""Numbers as spreadsheets write them. Where a comma or a point could mean two things, nothing is guessed."""
+
+import math
+import re
+from collections.abc import Iterable
+
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_SWAP = str.maketrans(",.", ".,")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:([, '\u00a0\u202f\u2019])\d{3})(?:\1\d{3})*(\.\d*)?", re.ASCII)
+
+
+def plain(cell: str, mark: str) -> str | None:
+    """The cell as Python writes numbers, given the file's decimal mark; or None if it is not a finite number."""
+    text = cell.strip().replace("\u2212", "-")
+    text = text.translate(_SWAP) if mark == "," else text
+    if len(text) > 400:
+        return None
+    if grouped := _GROUPED.fullmatch(text):
+        text = text.replace(grouped[1], "")
+    return text if _PLAIN.fullmatch(text) and math.isfinite(float(text)) else None
+
+
+def is_number(cell: str) -> bool:
+    return plain(cell, ".") is not None or plain(cell, ",") is not None
+
+
+def evidence(cells: Iterable[str]) -> dict[str, str]:
+    """For each decimal mark, a cell that only it can read. Under "?", one that the two read differently."""
+    found: dict[str, str] = {}
+    for cell in cells:
+        if "." in cell or "," in cell:
+            point, comma = plain(cell, "."), plain(cell, ",")
+            if point or comma:
+                found.setdefault("?" if point and comma else "." if point else ",", cell.strip())
+    return found

@@ -1,0 +1,93 @@
+import tracemalloc
+
+import pytest
+
+from longrnn import LongRNNError, Span
+from longrnn.config import Reading
+from longrnn.data.spooling import spool_inputs
+from tests.formats.samples import BED, FASTA, GFF
+from tests.support import contents, read_files, write_files
+
+GENES = [Span(0, 9, "CDS+"), Span(11, 20, "CDS-")]
+
+
+def cds(*features):
+    return "".join(f"c1\t.\tCDS\t{a}\t{b}\t.\t{strand}\t{phase}\t{id}\n" for a, b, strand, phase, id in features)
+
+
+def rows(folder, name, content, **reading):
+    spool = read_files(folder, {"a.fa": FASTA, name: content}, **reading)
+    return [(start, end, spool.labels[label], phase) for start, end, label, phase in spool.levels[0].read().tolist()]
+
+
+def test_files_pair_in_order_and_ids_may_repeat_across_them(tmp_path):
+    files = {"a.fa": FASTA, "b.fa": ">c1\nAAAA", "a.gff3": GFF, "b.bed": "c1 1 3"}
+    first, second, third = contents(read_files(tmp_path, files))
+    assert [first, second, third] == [("ATGAAATAACCTTATTTCAT", GENES), ("ACGT", []), ("AAAA", [Span(1, 3, "feature")])]
+
+
+def test_gff3_with_its_own_sequences_and_bed_give_the_same_data(tmp_path):
+    clean = read_files(tmp_path, {"a.fa": FASTA, "a.gff3": GFF}).identity()
+    assert read_files(tmp_path, {"a.gff3": f"{GFF}##FASTA\n{FASTA}"}).identity() == clean
+    assert read_files(tmp_path, {"a.fa": FASTA, "a.gff3": GFF + FASTA}).identity() == clean
+    assert read_files(tmp_path, {"a.fa": FASTA, "a.bed": BED}, gff_type="CDS").identity() == clean
+
+
+def test_bed_names_are_labels_only_on_request_and_blocks_are_spans(tmp_path):
+    line = "c1\t2\t20\tCD4\t0\t-\t4\t19\t0\t2\t5,4,\t0,14,\n"
+    assert rows(tmp_path, "a.bed", line) == [(2, 7, "feature-", 0), (16, 20, "feature-", 0)]
+    assert rows(tmp_path, "a.bed", line, bed_names=True)[0] == (2, 7, "CD4-", 0)
+    assert rows(tmp_path, "a.bed", line.replace("19", "20"), gff_type="CDS") == [(4, 7, "CDS-", 2), (16, 20, "CDS-", 0)]
+
+
+def test_the_parts_of_a_split_feature_continue_its_reading_frame(tmp_path):
+    parts = cds((7, 11, "+", ".", "Parent=t"), (1, 4, "+", ".", "Parent=t"), (13, 20, "-", 2, "ID=u"))
+    assert rows(tmp_path, "a.gff3", parts) == [(0, 4, "CDS+", 0), (6, 11, "CDS+", 2), (12, 20, "CDS-", 2)]
+
+
+def test_phases_that_count_from_one_are_not_believed(tmp_path, caplog):
+    genes = cds(*((start, start + 5, "+", 1, f"ID={start}") for start in (1, 8, 15)))
+    assert [row[3] for row in rows(tmp_path, "a.gff3", genes)] == [0, 0, 0]
+    assert "phases are ignored" in caplog.text
+
+
+def test_a_feature_may_cross_the_origin_of_a_circular_sequence(tmp_path):
+    content = "c1\t.\tregion\t1\t20\t.\t+\t.\tIs_circular=true\n" + cds((17, 25, "+", 0, "."))
+    assert rows(tmp_path, "a.gff3", content) == [(0, 5, "CDS+", 2), (16, 20, "CDS+", 0)]
+
+
+def test_overlaps_merge_or_are_trimmed_in_frame_and_are_counted(tmp_path, caplog):
+    genes = cds(
+        (1, 6, "-", 0, "."), (6, 14, "+", 0, "."), (6, 14, "+", 0, "."), (8, 10, "+", 0, "."), (13, 18, "+", 0, ".")
+    )
+    assert rows(tmp_path, "a.gff3", genes) == [(0, 5, "CDS-", 2), (5, 14, "CDS+", 0), (14, 18, "CDS+", 1)]
+    assert "1 merged, 2 trimmed to what a longer one leaves, 1 dropped" in caplog.text
+    assert rows(tmp_path, "a.gff3", genes, overlaps="longest") == [(5, 14, "CDS+", 0)]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"a.fa": FASTA}, "a.fa has no annotations"),
+        ({"a.gff3": GFF}, "a.gff3 has no sequences"),
+        ({"a.fa": FASTA, "a.bed": "c1\t0\t9\nc2\t0\t5\n"}, "a.bed, line 2: a feature ends at 5, but 'c2' has 4 bases"),
+        ({"a.fa": FASTA, "a.bed": "chr1\t0\t9\n"}, "a.bed, line 1: the sequence 'chr1' is not in .*'c1', 'c2'"),
+        ({"a.fa": FASTA.replace("CAT", "CATT"), "a.gff3": GFF}, "line 2: it declares 20 bases, but 'c1' has 21"),
+        ({"a.fa": FASTA * 2, "a.gff3": GFF}, "line 6: the id 'c1' stands twice"),
+        ({"a.fa": FASTA, "a.gff3": cds((0, 3, "+", 0, "."))}, "line 1: the feature is 0-3. GFF3 counts from 1"),
+        ({"a.fa": FASTA, "a.gff3": GFF.replace("CDS", "exon")}, "no feature of type 'CDS'. It has 'exon', 'gene'"),
+        ({"a.fa": ">c1\nAC\nGT>c2\nAA", "a.bed": "#"}, "a.fa, line 3: a sequence holds '>'"),
+    ],
+)
+def test_annotations_that_do_not_fit_are_refused(tmp_path, files, message):
+    with pytest.raises(LongRNNError, match=message):
+        read_files(tmp_path, files)
+
+
+def test_a_record_on_one_line_is_never_held_whole(tmp_path):
+    paths = write_files(tmp_path, {"a.fa": ">c\n" + "ACGT" * 5_000_000})
+    tracemalloc.start()
+    spool = spool_inputs(paths, Reading())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert spool.positions == 20_000_000 > 4 * peak
