@@ -1,6 +1,4 @@
-import sys
-
-from longrnn.cli import main
+from longrnn.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -17,6 +17,7 @@ from longrnn.defaults import defaults_for
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
 from longrnn.report.terminal import showing_progress
+from longrnn.training.cluster import Cluster, join
 from longrnn.training.events import Plan
 from longrnn.training.run_folder import RunFolder
 
@@ -46,38 +47,48 @@ def train(
         settings: the flags of `longrnn train`, such as `hidden_size=128`.
     """
     machine = fit(data, Path(out), valid, given_settings(settings, config), quiet=quiet).machine
-    return load(out, memory=machine.memory, kernel=machine.kernel)
+    return load(out, memory=machine.memory, kernel=machine.kernel, devices=machine.devices)
 
 
 def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False) -> Config:
     """`train`, without loading the model afterwards. Gives the settings, resolved."""
     allocator.share_one_heap()
-    folder, peak_before = RunFolder(out), host.peak_bytes()
-    with showing_progress(quiet=quiet) as listener, contextlib.ExitStack() as lock:
-        folder.check(Config.of(given), only=given)
-        config, spools = _read(data, valid, given)
-        identity = {
-            part: spool and spool.identity() for part, spool in zip(("training", "validation"), spools, strict=True)
-        }
-        # A new folder is made only when the run is known to fit.
-        if existed := folder.exists():
-            lock.enter_context(folder.locked())
-        cached = cache.load(folder.corpus) if folder.check(config, identity) else None
-        dataset = cached or Dataset.prepare(*spools, config)
-        del spools
+    folder, peak_before, config = RunFolder(out), host.peak_bytes(), Config.of(given)
+    cluster = join(config.machine)
+    with showing_progress(quiet=quiet or not cluster.leads) as listener, contextlib.ExitStack() as lock:
+        with cluster.together():
+            if cluster.leads:
+                folder.check(config, only=given)
+            config, spools = _read(data, valid, given)
+            parts = zip(("training", "validation"), spools, strict=True)
+            identity = {part: spool and spool.identity() for part, spool in parts}
+            # A new folder is made only when the run is known to fit.
+            if existed := cluster.leads and folder.exists():
+                with folder.writing():
+                    lock.enter_context(folder.locked())
+            cached = cache.load(folder.corpus) if cluster.leads and folder.check(config, identity) else None
+            dataset = cached or Dataset.prepare(*spools, config)
+            del spools, parts
+        cluster.require_same(identity, config.flat("data", "model", "batches", "optimiser", "stopping"))
 
         from longrnn.training.run import Run
 
-        run = Run(config, dataset, peak_before)
-        if run.prepare(folder, listener):
-            if not existed:
-                lock.enter_context(folder.locked())
-                folder.check(config, identity)
-            if not cached:
-                shutil.rmtree(folder.corpus, ignore_errors=True)  # it may be of other data, and must not outlive that
-            folder.describe(config, identity)
-            if not cached:
-                cache.save(dataset, folder.corpus)
+        run = Run(config, dataset, cluster, peak_before)
+        if not run.prepare(folder, listener):
+            return config
+        with cluster.together(), folder.writing():
+            if cluster.leads:
+                if not existed:
+                    lock.enter_context(folder.locked())
+                    folder.check(config, identity)
+                if not cached:
+                    shutil.rmtree(
+                        folder.corpus, ignore_errors=True
+                    )  # it may be of other data, and must not outlive that
+                folder.describe(config, identity)
+                if not cached:
+                    cache.save(dataset, folder.corpus)
+        with folder.writing():
             run.train(folder, listener)
     return config
 
@@ -105,14 +116,19 @@ def plan(
     from longrnn.training.checkpoints import peek
     from longrnn.training.run import Run
 
-    return Run(resolved, dataset, peak_before).plan(None if out is None else peek(RunFolder(Path(out)).checkpoints))
+    cluster = Cluster()
+    cluster.count = resolved.machine.num_processes or 1  # the plan is for one of them, and waits for no other
+    run = Run(resolved, dataset, cluster, peak_before)
+    return run.plan(None if out is None else peek(RunFolder(Path(out)).checkpoints))
 
 
-def load(path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "auto") -> "Model":
-    """The model of a run folder or a model folder. `memory` and `kernel` mean what they mean for `train`."""
+def load(
+    path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "auto", devices: int | None = None
+) -> "Model":
+    """The model of a run folder or a model folder. The settings mean what they mean for `train`."""
     from longrnn.inference.model import Model
 
-    return Model(path, memory=memory, kernel=kernel)
+    return Model(path, memory=memory, kernel=kernel, devices=devices)
 
 
 def _read(data: Sources, valid: Sources | None, given: dict[str, Any]) -> tuple[Config, tuple[Spool, Spool | None]]:

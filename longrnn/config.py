@@ -6,6 +6,7 @@ import difflib
 import json
 import numbers
 import os
+import re
 import tomllib
 import typing
 from collections.abc import Mapping
@@ -21,6 +22,8 @@ Overlaps = Literal["error", "longest", "shortest", "first", "trim"]
 Kernel = Literal["auto", "native", "portable"]
 Dtype = Literal["float32", "bfloat16"]
 
+_LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
+"""These are left out of a run's config.toml, which must also serve a single process."""
 _LARGEST = 2**31 - 1
 
 
@@ -186,11 +189,34 @@ class Machine(_Checked):
     """The LSTM's back end. auto is native C++ on a CPU with a compiler, and otherwise portable JAX."""
     dtype: Dtype = "float32"
     """The precision of the factors in the cells' matrix products, in training. bfloat16 is for accelerators."""
+    devices: int | None = _number(None, 1)
+    """How many of this machine's devices share the lanes. By default all."""
+    coordinator: str | None = None
+    """With several processes: HOST:PORT, where process 0 listens."""
+    num_processes: int | None = _number(None, 1)
+    """How many processes train together."""
+    process_id: int | None = _number(None, 0)
+    """Which of them this is, from 0."""
+    detect_cluster: bool = False
+    """Take those three from Slurm or from a TPU pod."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.memory is not None:
             parse_size(self.memory)
+        if self.coordinator is not None and not re.fullmatch(r"\S+:[1-9][0-9]{0,4}", self.coordinator):
+            raise LongRNNError(f"--coordinator is {quote(self.coordinator)}. Write it like 10.0.0.1:1234.")
+
+    def check_processes(self) -> None:
+        """Apart from the other checks, since a config file may give some of these and flags the rest."""
+        names = _LAUNCH[:3]
+        missing = [flag(name) for name in names if getattr(self, name) is None]
+        if 0 < len(missing) < len(names) and not self.detect_cluster and self.num_processes != 1:
+            raise LongRNNError(f"Several processes need {' and '.join(missing)} too, or --detect-cluster.")
+        if self.num_processes and (self.process_id or 0) >= self.num_processes:
+            raise LongRNNError(
+                f"--process-id is {self.process_id}. It must be below {self.num_processes}, since it counts from 0."
+            )
 
 
 @dataclass(frozen=True)
@@ -230,7 +256,9 @@ class Stopping(_Checked):
     eval_every: int | None = _number(None, 1)
     """Steps between validations. By default set from the size of the data."""
     save_every: int | None = _number(None, 1)
-    """Steps between checkpoints. By default at each validation, and every five minutes."""
+    """Steps between checkpoints. By default at each validation."""
+    save_minutes: float = _number(5.0, 0, above=True)
+    """The longest time between checkpoints."""
 
 
 @dataclass(frozen=True)
@@ -257,7 +285,7 @@ class Config:
 
     def toml(self) -> str:
         values = {name: json.dumps(value, ensure_ascii=False) for name, value in self.flat().items()}
-        return "".join(f"{name} = {text}\n" for name, text in values.items() if text != "null")
+        return "".join(f"{name} = {text}\n" for name, text in values.items() if text != "null" and name not in _LAUNCH)
 
 
 GROUPS: dict[str, Any] = {spec.name: spec.type for spec in dataclasses.fields(Config)}

@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import glob
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -33,6 +35,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         if path.exists():
             shutil.copymode(path, partial)
         partial.replace(path)
+        with contextlib.suppress(OSError):  # a folder may be writable and not readable
+            sync(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -50,6 +54,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
             shutil.rmtree(previous, ignore_errors=True)
             path.rename(previous)
         partial.rename(path)
+        sync(path.parent)
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -60,13 +65,29 @@ def previous_folder(path: Path) -> Path:
     return path.with_name(f".{path.name}.previous")
 
 
+def remove_partials(path: Path) -> None:
+    """What killed processes left of `replacing`. No live one may be writing `path`."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name[:200])}.{'[0-9a-f]' * 8}.partial"):
+        leftover.unlink(missing_ok=True)
+
+
+def set_aside(path: Path, why: str) -> Path:
+    names = (path.with_name(f"{path.name}.{why}-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
+def sync(path: Path) -> None:
+    """A file's content or, for a folder, the names in it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def sync_tree(folder: Path) -> None:
     for path in [*folder.rglob("*"), folder]:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync(path)
 
 
 def checksum(path: Path) -> str:

@@ -8,7 +8,8 @@ import pytest
 import longrnn
 from longrnn.cli import main
 from longrnn.compilation import keep_compiled_programs
-from tests.support import TINY, toy_documents
+from tests.support import TINY, metrics, toy_documents
+from tests.training.runs import train
 
 
 def pytest_configure(config):
@@ -32,6 +33,13 @@ def trained(tmp_path_factory):
 @pytest.fixture(scope="session")
 def model(trained):
     return longrnn.load(trained)
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory):
+    run = train(tmp_path_factory.mktemp("unbroken") / "run")
+    assert metrics(run)[-1]["epoch"] == 2
+    return run
 
 
 @pytest.fixture

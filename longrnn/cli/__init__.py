@@ -1,10 +1,14 @@
 """The command line. Each command parses its flags, calls one function and shows the result."""
 
+import contextlib
 import errno
 import importlib
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
 
 import longrnn
 from longrnn.errors import LongRNNError, Stopped, quote
@@ -30,6 +34,24 @@ _USAGE = "\n".join(
 )
 
 
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM, which unwinds as Ctrl-C does, so that no partial file is left."""
+
+
+def run() -> NoReturn:
+    """`main`, as a process. A failure does not wait for abandoned work on the device, or for other processes."""
+    try:
+        status = main()
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        status = 1
+    if status and "jax" in sys.modules:
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
     if command in ("-h", "--help", "--version"):
@@ -44,13 +66,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     keep_compiled_programs()
     try:
-        with showing_log():
+        with showing_log(), _terminating():
             importlib.import_module(f"longrnn.cli.{command}").main(rest)
             sys.stdout.flush()
     except (LongRNNError, Stopped) as error:
         return _fail(str(error), error.exit_status)
-    except KeyboardInterrupt:
-        return _fail("Interrupted.", 130)
+    except KeyboardInterrupt as stop:
+        return _fail("Interrupted.", 143 if isinstance(stop, _Terminated) else 130)
     except BrokenPipeError:  # whoever reads the output has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except MemoryError:
@@ -59,6 +81,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
         advice = " Free some space, or set LONGRNN_SCRATCH to a larger disk." * (error.errno == errno.ENOSPC)
         return _fail(f"{error.filename or 'A file'} could not be used: {error.strerror or error}.{advice}", 1)
     return 0
+
+
+@contextlib.contextmanager
+def _terminating() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
+        yield
 
 
 def _fail(message: str, status: int) -> int:

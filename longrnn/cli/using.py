@@ -31,7 +31,8 @@ class ModelFlags:
     """The most memory to use, such as 2GiB. By default what is free."""
     kernel: Kernel = "auto"
     """The LSTM's back end."""
-
+    devices: int | None = None
+    """How many of this machine's devices share the lanes. By default all."""
     sequential: tyro.conf.FlagCreatePairsOff[bool] = False
     """Take plain sweeps, which are exact, instead of running windows side by side and repairing their seams."""
 
@@ -41,6 +42,6 @@ class ModelFlags:
 
     def load(self) -> "longrnn.Model":
         Reading(self.format, self.encoding), Machine(self.memory, self.window)  # checked before JAX loads
-        model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel)
+        model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel, devices=self.devices)
         logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
         return model

@@ -11,12 +11,15 @@ from longrnn.data import spacing, strands
 from longrnn.data.alphabet import Fold, fit_alphabet
 from longrnn.data.corpus import Corpus, Encoder, encode
 from longrnn.data.scaler import fit_scaler
-from longrnn.data.scheme import SCHEMES, Scheme, Tokens
+from longrnn.data.scheme import SCHEMES, Genes, Scheme, Tokens
 from longrnn.data.split import split
 from longrnn.data.spool import Spool
 from longrnn.data.spooling import LABELS_HINT
 from longrnn.data.summary import Counts, compare, count
 from longrnn.errors import LongRNNError
+
+_OBSERVATIONS_IN_A_GENE = 30
+"""How many independent positions a feature of the mean length counts as in decoding."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,9 @@ class Dataset:
         corpus, held = encode(train, encoder, scheme), encode(valid, encoder, scheme) if valid else None
         if isinstance(scheme, Tokens):
             scheme = dataclasses.replace(scheme, inner_blanks=_has_blanks_in_tokens(corpus, scheme))
+        if isinstance(scheme, Genes):
+            spans, positions = train.label_counts().sum(1).tolist()
+            scheme = dataclasses.replace(scheme, evidence=min(1, _OBSERVATIONS_IN_A_GENE * spans / positions))
         if valid is not None:
             warnings += compare(train, valid, encoder)
         return cls(encoder, noise, scheme, corpus, held, counts, warnings)

@@ -8,7 +8,7 @@ import numpy as np
 from longrnn.data.alphabet import Alphabet
 from longrnn.data.corpus import Encoder
 from longrnn.data.scaler import Scaler
-from longrnn.data.scheme import SCHEMES, Scheme, Tokens
+from longrnn.data.scheme import SCHEMES, Scheme
 
 _NGRAMS = "ngrams.buckets"
 
@@ -25,8 +25,8 @@ def describe(encoder: Encoder, scheme: Scheme) -> tuple[dict[str, Any], dict[str
 
 def restore(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Encoder, Scheme]:
     """The reverse of `describe`. It takes its own out of `arrays`, and raises ValueError or KeyError on damage."""
-    kind, labels = SCHEMES[about["scheme"]], tuple(about["labels"])
-    scheme = Tokens(labels, about["inner_blanks"]) if kind is Tokens else kind(labels)
+    kind = SCHEMES[about["scheme"]]
+    scheme = kind(tuple(about["labels"]), *(about[spec.name] for spec in dataclasses.fields(kind)[1:]))
     if scheme.classes != about["classes"]:
         raise ValueError("its classes do not follow from its labels")
     if features := about.get("features"):

@@ -22,6 +22,10 @@ class Shape(NamedTuple):
     lanes: int
     window: int
 
+    def shared(self, devices: int) -> "Shape":
+        """What each of several devices has of it."""
+        return Shape(-(-self.lanes // devices), self.window)
+
 
 class Pace(NamedTuple):
     """A rough model of time, in units of what one position takes in a full batch."""

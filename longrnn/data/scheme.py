@@ -133,9 +133,12 @@ class Bioes(Scheme):
             yield from _plain_arcs(label, index, index + 1)
 
 
+@dataclass(frozen=True)
 class Genes(Scheme):
     """BIOES for labels with strands. A coding base also has its place in the codon, which must go round in order."""
 
+    evidence: float = 1.0
+    """The weight of what a position says of its label, against what it says of an edge."""
     name = "genes"
 
     @functools.cached_property
@@ -163,6 +166,12 @@ class Genes(Scheme):
     def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
         after_first = (self._steps[spans["label"]] > 0) * (spans["end"] - spans["start"] - 1)
         return (after_first - self._column("detail")[last_classes]) % 3
+
+    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """Neighbouring bases all repeat the same evidence, which at full weight would drown a start or stop codon."""
+        firsts = np.r_[0, 1 : log_probabilities.shape[1] : len(_PARTS)]
+        of_labels = np.log(np.add.reduceat(np.exp(log_probabilities), firsts, axis=1) + 1e-30)
+        return log_probabilities - (1 - self.evidence) * of_labels[:, (np.arange(len(self.leaves)) + 3) // len(_PARTS)]
 
 
 @dataclass(frozen=True)

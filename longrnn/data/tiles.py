@@ -82,18 +82,18 @@ def _read(corpus: Corpus, tile: Tile, start: int, stop: int, lanes: range) -> tu
 
 
 class ReadAhead:
-    """Reads `size` positions of all of a tile's lanes at once, since a read costs most for being made at all."""
+    """Reads `size` positions at once of the lanes that are asked for, since a read costs most for being made at all."""
 
     def __init__(self, corpus: Corpus, tile: Tile, size: int) -> None:
         self._size = size
-        self._stretch = functools.lru_cache(2)(lambda at: _read(corpus, tile, at, at + size, range(tile.lanes)))
+        self._stretch = functools.lru_cache(2)(lambda at, lanes: _read(corpus, tile, at, at + size, lanes))
 
     def part(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window] | None:
         origin = start - start % self._size
         if stop > origin + self._size:
             return None
-        positions, window = self._stretch(origin)
-        index = slice(start - origin, stop - origin), slice(lanes.start, lanes.stop, lanes.step)
+        positions, window = self._stretch(origin, lanes)
+        index = slice(start - origin, stop - origin)
         return positions[index], Window(*(array[index].copy() for array in window if array is not None))
 
 
@@ -164,7 +164,11 @@ class Batch:
 
     def split(self, lanes: int) -> list[Self]:
         """The batch in groups of at most `lanes` lanes."""
-        return [dataclasses.replace(self, lanes=self.lanes[at : at + lanes]) for at in range(0, len(self.lanes), lanes)]
+        ahead = self.ahead if lanes >= len(self.lanes) else None  # groups would push each other out of its cache
+        return [
+            dataclasses.replace(self, lanes=self.lanes[at : at + lanes], ahead=ahead)
+            for at in range(0, len(self.lanes), lanes)
+        ]
 
 
 class Windows(Sequence[Window]):

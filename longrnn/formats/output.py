@@ -80,7 +80,7 @@ def check_output(out: Path | None, inputs: Iterable[Path]) -> None:
         if out.is_dir():
             raise LongRNNError(f"--out {out} is a folder. Name a file, such as {out / 'tagged.jsonl'}.")
         folder = next(parent for parent in out.resolve().parents if parent.exists())
-        if not _is_stream(out) and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        if not is_stream(out) and not (folder.is_dir() and os.access(folder, os.W_OK)):
             raise LongRNNError(f"--out {out} cannot be written, since {folder} is not a writable folder.")
     if written := _identity(out, sys.stdout):
         for path in inputs:
@@ -97,7 +97,7 @@ def _identity(path: Path | None, standard: IO[str]) -> tuple[int, int] | None:
     return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     """A device or a pipe is written to, never replaced."""
     return path.exists() and (not path.is_file() or path.parts[:3] in (("/", "dev", "stdout"), ("/", "dev", "fd")))
 
@@ -107,7 +107,7 @@ def _open(out: Path | None) -> Iterator[IO[bytes]]:
     with contextlib.ExitStack() as stack:
         if out is None:
             file: IO[bytes] = sys.stdout.buffer
-        elif _is_stream(out):
+        elif is_stream(out):
             file = stack.enter_context(out.open("ab"))
         else:
             out.resolve().parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +18,7 @@ from longrnn.device import on_cpu, program_bytes
 from longrnn.files import require_scratch
 from longrnn.inference.schedule import Loads, Scheduler
 from longrnn.nn.network import Network, Params
+from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
 from longrnn.sizes import GIB, MIB
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs
@@ -45,11 +47,14 @@ class Group(NamedTuple):
 class Engine:
     """Gives log probabilities, or the top layer's states. It holds compiled programs, so make it once."""
 
-    def __init__(self, network: Network, gives: Literal["log_probabilities", "states"]) -> None:
-        self._network, self._gives = network, gives
+    def __init__(self, network: Network, devices: Devices, gives: Literal["log_probabilities", "states"]) -> None:
+        self._network, self._devices, self._gives = network, devices, gives
         self.width = network.shapes["head_weights"].shape[gives == "log_probabilities"]
-        self._scheduler = Scheduler(network.costs.pace(training=False), network.costs.efficient_lanes)
-        self._sweeps, self._parallel = Sweeps(self._window_fn), Parallel(self._window_fn, network.seam_shapes)
+        self._scheduler = Scheduler(
+            network.costs.pace(devices.count, training=False), network.costs.efficient_lanes, devices.count
+        )
+        self._sweeps = Sweeps(devices.by_lane(self._window_fn), devices.jit)
+        self._parallel = Parallel(devices.by_lane(self._window_fn, blocks=True), network.seam_shapes, devices.jit)
         self._verified_bytes = functools.cache(self._program_bytes)
 
     @property
@@ -57,11 +62,12 @@ class Engine:
         return self._verified_bytes.cache_info().currsize > 0
 
     def estimate(self, shape: Shape) -> int:
-        return self._network.costs.inference_bytes(shape) + self._host_bytes(shape)
+        own = self._network.costs.inference_bytes(shape.shared(self._devices.count))
+        return own * self._devices.sharing_memory + self._host_bytes(shape)
 
     def schedule(self, corpus: Corpus, room: int, window: int | None, *, sequential: bool = False) -> Schedule:
         """The fastest shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
-        loads = Loads(*np.array([(n.sum(), n.max()) for _, n in _groups(corpus)]).reshape(-1, 2).T)
+        loads = Loads(*np.array([(n.sum(), n.max()) for _, n in groups_of(corpus)]).reshape(-1, 2).T)
         require_scratch(4 * self.width * int(loads.positions.max(initial=0)))
         # More than this is hardly faster, and would only take memory from other work.
         limit = room if window else min(room, 400 * MIB if on_cpu() else 4 * GIB)
@@ -78,9 +84,10 @@ class Engine:
                 return Schedule(sweeps, cuts, needed)
             limit = int(max(map(self.estimate, (sweeps, *(cuts or ())))) * min(0.8, room / needed))
 
-    def run(self, params: Params, corpus: Corpus, schedule: Schedule) -> Iterator[Group]:
+    def run(self, params: Params, corpus: Corpus, schedule: Schedule, skip: int = 0) -> Iterator[Group]:
+        """The groups after the first `skip`."""
         corpus = dataclasses.replace(corpus, targets=None)
-        for starts, lengths in _groups(corpus):
+        for starts, lengths in itertools.islice(groups_of(corpus), skip, None):
             outputs, repairs = Column(np.float32, (self.width,)), None
             if schedule.cuts and lengths.any():
                 strip = Strip(corpus.inputs, np.r_[starts, starts[-1] + lengths[-1]])
@@ -114,7 +121,7 @@ class Engine:
 
     def _program_bytes(self, shapes: Shape | Cuts, several: bool = True) -> int:
         largest = shapes.first if isinstance(shapes, Cuts) else shapes
-        return program_bytes(self.lower(shapes, several)) + self._host_bytes(largest)
+        return program_bytes(self.lower(shapes, several)) * self._devices.sharing_memory + self._host_bytes(largest)
 
     def _window_fn(self, params: Params, seam: Seam, window: Window, block: int | None = None) -> tuple[Any, Seam]:
         with jax.default_matmul_precision("highest"):  # or accelerators would round float32 products to fewer bits
@@ -123,7 +130,7 @@ class Engine:
             return states if self._gives == "states" else tagger.head(states), seam
 
 
-def _groups(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def groups_of(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Documents that run together, and whose outputs are on disk together."""
     for starts, lengths in corpus.extents(_GROUP_DOCUMENTS):
         cuts = np.flatnonzero(np.diff((starts - starts[0]) // _GROUP_POSITIONS)) + 1

@@ -1,5 +1,6 @@
 """A trained model, for documents of any length."""
 
+import contextlib
 import dataclasses
 import logging
 import os
@@ -7,7 +8,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 
 from longrnn import allocator
@@ -22,17 +22,20 @@ from longrnn.data.spooling import spool_inputs, spool_labelled
 from longrnn.device import Budget, allocation_failures, on_cpu, used_bytes
 from longrnn.document import Document, Span
 from longrnn.errors import DoesNotFitError, LongRNNError, quote
+from longrnn.files import checksum, seal
 from longrnn.formats import output, tables
 from longrnn.formats.annotations import type_and_strand
 from longrnn.formats.parts import Outline, Tagged
 from longrnn.formats.sources import Sources, list_files
 from longrnn.inference import store
 from longrnn.inference.decoder import Decoder
-from longrnn.inference.engine import Engine, Group
+from longrnn.inference.engine import Engine, Group, groups_of
+from longrnn.inference.journal import Journal, journal_for
 from longrnn.inference.results import ROWS_AT_ONCE, documents_of
 from longrnn.inference.schedule import SHORTEST_WINDOW
 from longrnn.nn.network import Network, sizes_of
-from longrnn.sizes import MIB, format_size
+from longrnn.nn.sharding import Devices
+from longrnn.sizes import MIB, counted, format_size
 from longrnn.stitch.parallel import Repairs
 
 Content = str | np.ndarray | Document
@@ -53,10 +56,16 @@ class Model:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], *, memory: str | int | None = None, kernel: Kernel = "auto"
+        self,
+        path: str | os.PathLike[str],
+        *,
+        memory: str | int | None = None,
+        kernel: Kernel = "auto",
+        devices: int | None = None,
     ) -> None:
         allocator.share_one_heap()
-        self._memory = Machine(memory=memory, kernel=kernel).memory
+        machine = Machine(memory=memory, kernel=kernel, devices=devices)
+        self._memory, shared = machine.memory, Devices(machine.devices)
         self.path: Path = store.find(Path(path))
         """The model folder."""
         stored = store.load(self.path)
@@ -69,11 +78,11 @@ class Model:
         network = Network(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel)
         self.kernel: str = network.kernel
         try:
-            self._params = jax.device_put(store.to_params(stored.tensors, network.shapes))
+            self._params = shared.place(store.to_params(stored.tensors, network.shapes))
         except ValueError as error:
             raise store.damaged(self.path, error) from None
-        self._classifier, self._reader = Engine(network, "log_probabilities"), Engine(network, "states")
-        self._decoder = Decoder(stored.scheme)
+        self._classifier, self._reader = Engine(network, shared, "log_probabilities"), Engine(network, shared, "states")
+        self._decoder, self._identity = Decoder(stored.scheme), checksum(self.path / "model.json")
         allocator.release()
 
     def __repr__(self) -> str:
@@ -117,6 +126,8 @@ class Model:
     ) -> None:
         """Tag files and folders, on standard output or in `out`, which appears only when whole.
 
+        If the job is killed, the same call skips the documents that it had finished.
+
         The format is `to`, or else follows the suffix of `out`, or else the input. `reading` takes the flags of
         `longrnn tag` that say how files are read, such as `encoding`.
         """
@@ -132,7 +143,18 @@ class Model:
         to, outline = to or output.usual_format(spool.formats, able), self._outline(spool, settings)
         output.check_ids(to, outline)
         corpus = self._encode(spool, words=to == "conll")
-        output.write(path, to, self._tagged(spool, corpus, machine.window, sequential), outline)
+        with contextlib.ExitStack() as stack:
+            journal = None
+            # Probabilities are too large to keep twice.
+            if (
+                path
+                and not output.is_stream(path)
+                and (to != "npy" or self.features)
+                and len(list(groups_of(corpus))) > 1
+            ):
+                job = {"model": self._identity, "input": spool.identity(), "how": [to, sequential, machine.window]}
+                journal = stack.enter_context(journal_for(path, seal(job)))
+            output.write(path, to, self._tagged(spool, corpus, machine.window, sequential, journal), outline)
 
     def evaluate(
         self,
@@ -196,16 +218,30 @@ class Model:
             )
         return corpus
 
-    def _tagged(self, spool: Spool, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Tagged]:
-        ids = iter(spool.ids)
-        for group in self._run(self._classifier, corpus, window, sequential):
-            yield from documents_of(group, self._decoder.spans(group, corpus), spool, ids, self.labels)
+    def _tagged(
+        self, spool: Spool, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None
+    ) -> Iterator[Tagged]:
+        ids, done, documents = iter(spool.ids), 0, 0
+        for spans, (starts, lengths) in zip(journal.finished() if journal else (), groups_of(corpus), strict=False):
+            yield from documents_of(
+                Group(int(starts[0]), lengths, Column(np.float32), None), spans, spool, ids, self.labels
+            )
+            done, documents = done + 1, documents + len(lengths)
+        if done:
+            log.info(f"Resuming after {counted(documents, 'document')} that an earlier run finished.")
+        for group in self._run(self._classifier, corpus, window, sequential, done):
+            spans = self._decoder.spans(group, corpus)
+            if journal:
+                journal.add(spans)
+            yield from documents_of(group, spans, spool, ids, self.labels)
 
     def _outputs(self, engine: Engine, text: Content, window: int | None, sequential: bool) -> Column:
         (group,) = self._run(engine, self._encode(self._spool(text)), window, sequential)
         return group.outputs
 
-    def _run(self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Group]:
+    def _run(
+        self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
+    ) -> Iterator[Group]:
         window, budget = Machine(window=window).window, Budget.of(self._memory)
         taken = used_bytes() + on_cpu() * (_STREAMING_BYTES + (0 if engine.compiled else _COMPILER_BYTES))
         schedule = engine.schedule(corpus, budget.limit - taken, window, sequential=sequential)
@@ -215,7 +251,7 @@ class Model:
             raise DoesNotFitError(f"{budget.shortfall(needed)} {advice}")
         repairs = []
         with allocation_failures(f"the plan was {format_size(needed)}", "Try a smaller --memory."):
-            groups = engine.run(self._params, corpus, schedule)
+            groups = engine.run(self._params, corpus, schedule, skip)
             while group := _next_group(groups):
                 repairs += [group.repairs] if group.repairs else []
                 yield group

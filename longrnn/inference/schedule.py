@@ -28,7 +28,8 @@ class Loads(NamedTuple):
 class Scheduler(NamedTuple):
     pace: Pace
     lanes: int
-    """As many as make the device efficient."""
+    """As many as make one device efficient."""
+    devices: int = 1
 
     def sweeps(self, loads: Loads, fits: Callable[[Shape], bool], window: int | None) -> Shape:
         """For plain sweeps, where lanes hold whole documents. If nothing fits, the smallest."""
@@ -36,9 +37,9 @@ class Scheduler(NamedTuple):
         windows = sorted({_rounded(n, 2) for n in np.geomspace(SHORTEST_WINDOW, most, 80).tolist()})
         windows = [min(window, windows[-1])] if window else windows
         counts = {min(1 << power, self.lanes) for power in range(self.lanes.bit_length() + 1)}
-        shapes = filter(fits, (Shape(count, size) for count in sorted(counts) for size in windows))
+        shapes = filter(fits, (Shape(count * self.devices, size) for count in sorted(counts) for size in windows))
         return _thriftiest({shape: self.sweeps_cost(loads, shape) for shape in shapes}, math.prod) or Shape(
-            1, windows[0]
+            self.devices, windows[0]
         )
 
     def cuts(self, loads: Loads, fits: Callable[[Shape], bool], window: int | None, sweeps: Shape) -> Cuts | None:
@@ -47,7 +48,7 @@ class Scheduler(NamedTuple):
         if most <= _BLOCKS_A_CUT * block:
             return None
         options = []
-        for lanes in {self.lanes >> n for n in range(self.lanes.bit_length())}:
+        for lanes in {(self.lanes >> n) * self.devices for n in range(self.lanes.bit_length())}:
             if window:
                 sizes = {min(window // block, _rounded(most / lanes / block, 4))}
             else:

@@ -15,7 +15,7 @@ from longrnn.data import description
 from longrnn.data.corpus import Encoder
 from longrnn.data.scheme import Scheme
 from longrnn.errors import LongRNNError
-from longrnn.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, write_json
+from longrnn.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
 
 FORMAT_VERSION = 1
 
@@ -73,7 +73,10 @@ def to_params(tensors: dict[str, np.ndarray], shapes: dict[str, Any]) -> dict[st
 def save(path: Path, model: Stored) -> None:
     about, arrays = description.describe(model.encoder, model.scheme)
     with replacing_folder(path) as folder:
-        safetensors.numpy.save_file(model.tensors | arrays, folder / _WEIGHTS)
+        try:
+            safetensors.numpy.save_file(model.tensors | arrays, folder / _WEIGHTS)
+        except safetensors.SafetensorError as error:
+            raise OSError(None, str(error), str(path)) from None
         whole = {
             "format_version": FORMAT_VERSION,
             "task": "tag",
@@ -84,8 +87,13 @@ def save(path: Path, model: Stored) -> None:
             "training": model.training,
             "weights_sha256": checksum(folder / _WEIGHTS),
         }
-        write_json(folder / _DESCRIPTION, whole)
+        write_json(folder / _DESCRIPTION, whole | {"description_sha256": _seal(whole)})
         shutil.copymode(folder / _DESCRIPTION, folder / _WEIGHTS)  # safetensors lets only the owner read
+
+
+def _seal(about: dict[str, Any]) -> str:
+    """Of all that gives the weights their meaning. A flipped bit in the alphabet would still be valid JSON."""
+    return seal({key: value for key, value in about.items() if key != "training" and not key.endswith("_sha256")})
 
 
 def find(path: Path) -> Path:
@@ -104,6 +112,8 @@ def load(folder: Path) -> Stored:
     try:
         if checksum(folder / _WEIGHTS) != about["weights_sha256"]:
             raise ValueError(f"{_WEIGHTS} does not match its checksum")
+        if about.get("description_sha256", _seal(about)) != _seal(about):
+            raise ValueError(f"{_DESCRIPTION} does not match its checksum")
         tensors = safetensors.numpy.load_file(folder / _WEIGHTS)
         architecture = Architecture(**{spec.name: about[spec.name] for spec in dataclasses.fields(Architecture)})
         encoder, scheme = description.restore(about, tensors)

@@ -44,12 +44,12 @@ class Costs:
         """Of training, roughly, on a device that does `matrix_rate` operations a second in a large product."""
         return (3.5 * self.flops + 1500 * self._width) / (matrix_rate * (1 if self._native else 0.4))
 
-    def pace(self, *, training: bool) -> Pace:
+    def pace(self, devices: int, *, training: bool) -> Pace:
         a = self._architecture
         both_ways = 1 + 0.7 * a.layers if training else 1 + 0.4 * a.layers
         stitching = both_ways if a.bidirectional else (1.35 if training else 1)
         if not on_cpu():
-            return Pace(idle_lanes=256, call=256, stitching=stitching)
+            return Pace(idle_lanes=256 * devices, call=256 * devices, stitching=stitching)
         call = 4e7 / (self.flops * (3 if training else 1) + 1e5)
         return Pace(
             idle_lanes=(0.25 if a.bidirectional and self._native else 0.7) * thread_count(),

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import math
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -47,7 +48,7 @@ class _Terminal(Listener):
         if not self._headed:
             self._console.print(" ".join(f"{title:>9}" for title, _ in columns.values()), style="bold", soft_wrap=True)
             self._headed = True
-        cells = " ".join(f"{row[key]:>9{spec}}" for key, (_, spec) in columns.items())
+        cells = " ".join(f"{math.nan if row[key] is None else row[key]:>9{spec}}" for key, (_, spec) in columns.items())
         self._console.print(cells + ("  best" if is_best else ""), soft_wrap=True)
 
     def finished(self, reason: str, kept: dict[str, Any]) -> None:

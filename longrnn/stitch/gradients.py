@@ -31,11 +31,11 @@ def zero_totals(params: Any) -> Totals:
 class Gradients:
     """The gradient sweeps of one loss function. It holds their compiled programs, so make it once."""
 
-    def __init__(self, loss_fn: WindowFn) -> None:
-        self._loss_fn = loss_fn
-        self._states = Sweeps(loss_fn)
-        self._pull = jax.jit(self._pulled, static_argnums=(0, 1))
-        self._add = jax.jit(self._added, static_argnums=0, donate_argnums=1)
+    def __init__(self, loss_fn: WindowFn, jit: Callable[..., Any] | None = None) -> None:
+        self._loss_fn, jit = loss_fn, jit or jax.jit
+        self._states = Sweeps(loss_fn, jit)
+        self._pull = jit(self._pulled, static_argnums=(0, 1))
+        self._add = jit(self._added, static_argnums=0, donate_argnums=1)
 
     def __call__(self, params: Any, seam: Seam, windows: Sequence[Any]) -> tuple[tuple[Any, Seam], Any]:
         (loss, grads), seam = self.add(zero_totals(params), params, seam, windows)

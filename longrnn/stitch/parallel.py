@@ -52,9 +52,11 @@ class Parallel:
     `seam_shapes(lanes)` describes its seams.
     """
 
-    def __init__(self, blocks_fn: Callable[..., tuple[Any, Seam]], seam_shapes: Callable[[int], Seam]) -> None:
+    def __init__(
+        self, blocks_fn: Callable[..., tuple[Any, Seam]], seam_shapes: Callable[[int], Seam], jit: Callable[..., Any]
+    ) -> None:
         self._blocks_fn, self._seam_shapes = blocks_fn, seam_shapes
-        self._run = jax.jit(self._flattened, static_argnums=0)
+        self._run = jit(self._flattened, static_argnums=0)
 
     def __call__(self, params: Any, sequence: Readable, outputs: Column, cuts: Cuts, most_calls: float) -> Repairs:
         """Fill `outputs`, unless the repairs would take more than `most_calls` windows of their shape."""
@@ -67,7 +69,7 @@ class Parallel:
             for carries, ledger in zip(entering, () if guess else ledgers, strict=False):
                 carries[: len(firsts)] = [ledger.wanted(first // block) for first in firsts.tolist()]
             window = sequence.read(np.r_[firsts, [length] * (shape.lanes - len(firsts))].astype(int), shape.window)
-            return firsts, self._run(block, params, entering, window)
+            return firsts, self._run(block, params, _as_seam(entering), window)
 
         def run(shape: Shape, firsts: np.ndarray, *, guess: bool) -> None:
             for begun, results in one_ahead(start(shape, part, guess) for part in _parts(firsts, shape.lanes)):
@@ -93,15 +95,16 @@ class Parallel:
         """The programs that a call runs: lowered, and not run."""
         for shape in cuts:
             entering = [jax.ShapeDtypeStruct((shape.lanes, units), np.float32) for units in self._units]
-            yield self._run.lower(cuts.repair.window, params, entering, window_shapes(shape))
+            yield self._run.lower(cuts.repair.window, params, _as_seam(entering), window_shapes(shape))
 
     @functools.cached_property
     def _units(self) -> list[int]:
         """The floats in a lane's carries, for each direction that there is."""
         return [sum(leaf.size for leaf in jax.tree.leaves(side)) for side in self._seam_shapes(1) if side]
 
-    def _flattened(self, block: int, params: Any, entering: list[Any], window: Any) -> list[Any]:
+    def _flattened(self, block: int, params: Any, flat_seam: Seam, window: Any) -> list[Any]:
         """The outputs `[lane, position, ...]`, and each direction's passages `[lane, block, field, unit]`."""
+        entering = jax.tree.leaves(flat_seam)
         leaves, structure = jax.tree.flatten(self._seam_shapes(len(entering[0])))
         edges = np.cumsum([math.prod(leaf.shape[1:]) for leaf in leaves])[:-1]
         parts = jnp.split(jnp.concatenate(entering, axis=1), edges, axis=1)
@@ -113,6 +116,11 @@ class Parallel:
 
         records = [jnp.stack([flat(field) for field in zip(*side, strict=True)], axis=2) for side in passages if side]
         return [array.swapaxes(0, 1) for array in (outputs, *records)]
+
+
+def _as_seam(flat: list[Any]) -> Seam:
+    """With one array `[lane, unit]` for all of a direction's carries."""
+    return Seam(tuple(flat[:1]), tuple(flat[1:]))
 
 
 def _next_blocks(ledgers: list[Ledger], lanes: int) -> np.ndarray:

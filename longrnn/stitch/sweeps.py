@@ -47,10 +47,10 @@ def one_ahead(results: Iterator[Any]) -> Iterator[Any]:
 class Sweeps:
     """The sweeps of one window function. It holds their compiled programs, so make it once."""
 
-    def __init__(self, window_fn: WindowFn) -> None:
-        self._window_fn = window_fn
-        self._whole = jax.jit(window_fn)
-        self._settle = jax.jit(self._settled, static_argnums=(0, 1))
+    def __init__(self, window_fn: WindowFn, jit: Callable[..., Any] | None = None) -> None:
+        self._window_fn, jit = window_fn, jit or jax.jit
+        self._whole = jit(window_fn)
+        self._settle = jit(self._settled, static_argnums=(0, 1))
 
     def __call__(self, params: Any, seam: Seam, windows: Sequence[Any]) -> Iterator[Any]:
         several = len(windows) > 1 and seam.backward

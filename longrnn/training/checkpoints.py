@@ -1,11 +1,11 @@
 """Checkpoints through Orbax: named arrays and a JSON record, written in the background.
 
-Orbax notices neither a flipped bit nor a loss of power, so the record holds a checksum, and the checkpoint before the
-latest is kept. It also holds up to three copies of what it is writing, so a large state goes in several parts.
+Orbax notices neither a flipped bit nor a loss of power, so every file has a checksum, which is checked before Orbax
+sees it, and the checkpoint before the latest is kept. Orbax also holds up to three copies of what it is writing, so a
+large state goes in several parts.
 """
 
 import hashlib
-import itertools
 import json
 import logging
 import shutil
@@ -19,10 +19,11 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from longrnn.errors import LongRNNError, RunError
-from longrnn.files import sync_tree
+from longrnn.files import checksum, seal, set_aside, sync, sync_tree
 
 FORMAT_VERSION = 1
 _PART_BYTES = 8 << 20
+_CHECKSUMS = "checksums.json"
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +48,11 @@ def saved_steps(folder: Path) -> list[int]:
 
 
 def peek(folder: Path) -> dict[str, Any] | None:
-    """The latest checkpoint's record, if it looks whole, without the cost of reading and verifying its arrays."""
+    """The latest checkpoint's record, if it is whole, without holding its arrays."""
     try:
-        record = json.loads((folder / str(saved_steps(folder)[-1]) / "record" / "metadata").read_bytes())
-        whole = record.pop("record_sha256") == _record_checksum(record)
+        path = folder / str(saved_steps(folder)[-1])
+        record = json.loads((path / "record" / "metadata").read_bytes())
+        whole = record.pop("record_sha256") == seal(record) and not _damaged_file(path)
     except (OSError, ValueError, LookupError, AttributeError, TypeError):
         return None
     return record if whole and record["format_version"] <= FORMAT_VERSION else None
@@ -63,7 +65,7 @@ class Checkpoints:
         # If the root logger has no handler, Orbax gives it one for good. So it gets Python's default, for now.
         self._placeholder = logging.NullHandler() if logging.root.handlers else logging.StreamHandler()
         logging.root.addHandler(self._placeholder)
-        self._checkpointer = ocp.Checkpointer(ocp.CompositeCheckpointHandler())
+        self._checkpointer = _checkpointer()
         self._thread = ThreadPoolExecutor(1)
         self._saving: Future[None] | None = None
 
@@ -85,8 +87,7 @@ class Checkpoints:
             except (LongRNNError, MemoryError):
                 raise
             except Exception as error:  # Orbax raises a bare Exception for a truncated file
-                aside = next(p for n in itertools.count(1) if not (p := path.with_name(f"{step}.damaged-{n}")).exists())
-                path.rename(aside)
+                aside = set_aside(path, "damaged")
                 log.warning(
                     f"The checkpoint {path} is damaged ({str(error)[:80]}). It is now {aside.name}, and unused."
                 )
@@ -119,7 +120,7 @@ class Checkpoints:
             "more": len(more),
             "arrays_sha256": _arrays_checksum(arrays),
         }
-        record["record_sha256"] = _record_checksum(record)
+        record["record_sha256"] = seal(record)
         items = ocp.args.Composite(arrays=ocp.args.StandardSave(first), record=ocp.args.JsonSave(record))
         scratch = self._folder / ".partial"
         shutil.rmtree(scratch, ignore_errors=True)
@@ -129,22 +130,30 @@ class Checkpoints:
             for number, part in enumerate(more):
                 items = ocp.args.Composite(arrays=ocp.args.StandardSave(part))
                 self._checkpointer.save(scratch / str(step) / f"more-{number}", args=items)
+            new, path = scratch / str(step), self._folder / str(step)
+            files = {str(file.relative_to(new)): checksum(file) for file in sorted(new.rglob("*")) if file.is_file()}
+            (new / _CHECKSUMS).write_text(json.dumps(files, indent=1))
             sync_tree(scratch)
-            (scratch / str(step)).rename(self._folder / str(step))
+            if path.exists():  # a signal came before the next step, or cut this one's validation short
+                path.rename(scratch / "replaced")
+            new.rename(path)
+            sync(self._folder)
             for old in saved_steps(self._folder)[:-2]:
                 (self._folder / str(old)).rename(scratch / str(old))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
     def _read(self, path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        record = self._checkpointer.restore(path, args=ocp.args.Composite(record=ocp.args.JsonRestore()))["record"]
+        record = json.loads((path / "record" / "metadata").read_bytes())
         if record["format_version"] > FORMAT_VERSION:
             raise LongRNNError(
                 f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "
                 "Upgrade longrnn."
             )
-        if record.pop("record_sha256") != _record_checksum(record):
+        if record.pop("record_sha256") != seal(record):
             raise ValueError("its record does not match its checksum")
+        if name := _damaged_file(path):
+            raise ValueError(f"{name} does not match its checksum")
         arrays: dict[str, np.ndarray] = {}
         for part in (path, *(path / f"more-{number}" for number in range(record["more"]))):
             arrays |= self._checkpointer.restore(part, args=ocp.args.Composite(arrays=ocp.args.StandardRestore()))[
@@ -164,8 +173,24 @@ def _parts(arrays: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
     return parts
 
 
-def _record_checksum(record: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+def _checkpointer() -> Any:
+    """One that waits for no other process: the first has gathered all that there is to write."""
+    alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
+    handlers = ocp.handlers.create_default_handler_registry(
+        arrays=ocp.StandardCheckpointHandler(multiprocessing_options=alone),
+        record=ocp.JsonCheckpointHandler(multiprocessing_options=alone),
+    )
+    options = ocp.CompositeOptions(multiprocessing_options=alone)
+    handler = ocp.CompositeCheckpointHandler(composite_options=options, handler_registry=handlers)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+
+
+def _damaged_file(path: Path) -> str | None:
+    """Without the list of files, the arrays' own checksum has to do."""
+    files = json.loads((path / _CHECKSUMS).read_bytes()) if (path / _CHECKSUMS).exists() else {}
+    return next(
+        (name for name, digest in files.items() if not (path / name).is_file() or checksum(path / name) != digest), None
+    )
 
 
 def _arrays_checksum(arrays: dict[str, np.ndarray]) -> str:

@@ -1,14 +1,12 @@
-"""The training loop. It knows a task only by the `Task` protocol, and reports only through a `Listener`."""
+"""The training loop. It knows a task only by the `Task` protocol, and reports only through a `Listener`.
 
-import contextlib
+Every process runs it, and takes the same decisions: they follow from the step, or from what the cluster agreed.
+"""
+
 import dataclasses
 import logging
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, Protocol
 
 import jax
@@ -18,15 +16,18 @@ import numpy as np
 from longrnn.config import Config
 from longrnn.errors import RunError, Stopped
 from longrnn.nn.network import Params
+from longrnn.sizes import counted
 from longrnn.stitch.gradients import Totals, zero_totals
-from longrnn.training.checkpoints import Checkpoints, fill, named_arrays
+from longrnn.training.checkpoints import fill
+from longrnn.training.cluster import Cluster, Vote
 from longrnn.training.events import Listener
+from longrnn.training.keeper import Keeper
 from longrnn.training.optimiser import Updater, learning_rate, weight_names
-from longrnn.training.run_folder import RunFolder
+from longrnn.training.signals import Signals
 from longrnn.training.stopping import Limits, Progress
 
 LOG_EVERY = 50
-SAVE_SECONDS = 300
+MOST_SKIPPED_IN_A_ROW = 20
 _SCORES = ("loss", "accuracy", "precision", "recall", "f1", "macro_f1")
 
 log = logging.getLogger(__name__)
@@ -34,10 +35,15 @@ log = logging.getLogger(__name__)
 
 class Steps(Protocol):
     def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
-        """Add the step's summed loss and gradient to `totals`, and give the number of positions in the sum."""
+        """Add this process's summed loss and gradient to `totals`, and give the positions in all processes' sum.
+
+        It may be abandoned at any moment, so it must change no state before `commit`.
+        """
+
+    def commit(self) -> None: ...
 
     def state(self) -> Any:
-        """A pytree of host arrays: whatever one step leaves for the next."""
+        """A pytree of host arrays: whatever one step leaves for the next, of all processes."""
 
     def restore(self, state: Any) -> None: ...
 
@@ -49,8 +55,6 @@ class Task(Protocol):
     def validate(self, params: Params) -> dict[str, Any] | None:
         """Scores, or None if there is no validation data."""
 
-    def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None: ...
-
 
 @dataclasses.dataclass
 class Loop:
@@ -58,14 +62,14 @@ class Loop:
     updater: Updater
     limits: Limits
     config: Config
-    folder: RunFolder
-    checkpoints: Checkpoints
+    cluster: Cluster
+    keeper: Keeper
     listener: Listener
-    setup: dict[str, Any]
-    """The plan and the versions, which each checkpoint records."""
+    slow: bool
+    """Whether a step takes too long for a signal to wait for it."""
 
     def start(self, params: Params) -> None:
-        self.weights, self.progress = jax.device_put(self.updater.initial(params)), Progress()
+        self.weights, self.progress = self.updater.initial(params), Progress()
         self.best: Params = {}
 
     def resume(self, shapes: Params, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
@@ -79,49 +83,83 @@ class Loop:
         tree = fill(template, arrays)
         arrays.clear()
         self.task.steps.restore(tree["state"])
-        self.best = tree["best"]
-        self.weights = {name: jax.tree.map(jnp.array, tree["weights"].pop(name)) for name in template["weights"]}
+        self.best, place = tree["best"], self.updater.devices.place
+        self.weights = {name: place(jax.tree.map(jnp.array, tree["weights"].pop(name))) for name in template["weights"]}
 
     def run(self) -> None:
-        progress, totals, pending = self.progress, zero_totals(self.weights["params"]), None
-        self.folder.rewind_metrics(progress.step)
-        reason = self.limits.reached(progress)
-        if reason:  # killed before its model was written, or its limit was lowered
-            self._keep_final(self._validate())
+        progress = self.progress
+        self.keeper.rewind(progress.step - bool(progress.unfinished))
         self._origin = time.monotonic() - progress.seconds
         self._saved_at, self._pace = progress.seconds, (progress.seconds, progress.positions)
-        with _signals() as received:
+        self._pending: tuple[Any, int, int] | None = None
+        with Signals() as self._signals:
+            reason = self._pause() if progress.unfinished else self._finish_again()
+            totals = zero_totals(self.weights["params"])
             while not reason:
-                totals, count = self.task.steps.add_gradients(totals, self.weights["params"], progress.step)
-                self.weights, totals, figures = self.updater.apply(self.weights, totals, count, progress.step)
-                progress.step += 1
-                # Waiting for the previous step, not this one, keeps the device busy and its queue short.
-                self._absorb(pending)
-                pending, signalled = (figures, count), list(received)
-                if signalled or self._due() or self.limits.reached(progress):
-                    self._absorb(pending)
-                    pending, reason = None, self._pause(must_save=bool(signalled))
-                if signalled and not reason:
-                    raise Stopped(signalled[0], progress.step)
+                totals = self._step(totals)
+                if self._due() or self.limits.reached(progress):
+                    reason = self._pause()
                 self.listener.advanced(progress.step, self.limits.share_done(progress))
-        self.checkpoints.wait()
+            self.keeper.wait()
         self.listener.finished(reason, self._kept)
+        if progress.skipped:
+            log.warning(f"Skipped for a loss or gradient that was not finite: {counted(progress.skipped, 'step')}.")
         if self._still_improving:
             log.warning("The model was still improving at the end. Raise the limit, and run the same command again.")
 
-    def _absorb(self, pending: tuple[Any, int] | None) -> None:
-        if pending:
-            loss, self._norm = np.asarray(pending[0]).tolist()
-            if not math.isfinite(loss + self._norm):
-                loss /= max(1, pending[1])
-                raise RunError(
-                    f"Training diverged by step {self.progress.step:,}: the loss is {loss:.3g} and the "
-                    f"gradient's norm {self._norm:.3g}. Nothing of that was saved. "
-                    f"Try a --lr below {self.config.optimiser.lr:g}."
-                )
-            self.progress.loss += loss
-            self.progress.positions += pending[1]
-        self.progress.seconds = time.monotonic() - self._origin
+    def _finish_again(self) -> str | None:
+        """If the run was killed before its model was written, or its limit has been lowered."""
+        if reason := self.limits.reached(self.progress):
+            self._keep_final(self._validate())
+        return reason
+
+    def _step(self, totals: Totals) -> Totals:
+        progress, params = self.progress, self.weights["params"]
+
+        def gradients() -> tuple[Totals, int]:
+            result = self.task.steps.add_gradients(totals, params, progress.step)
+            return jax.block_until_ready(result) if self.slow else result
+
+        totals, count = self._signals.attempt(gradients) or (None, 0)  # type: ignore[assignment]
+        vote = Vote(self._signals.number, time.monotonic() - self._origin)
+        if totals is None and self.cluster.count > 1:
+            totals = zero_totals(params)
+        totals, vote = self.cluster.add_up(totals, vote)
+        if vote.signal:
+            raise self._stopped(vote.signal)
+        self.task.steps.commit()
+        self.weights, totals, figures = self.updater.apply(self.weights, totals, count, progress.step)
+        progress.step, progress.seconds = progress.step + 1, vote.seconds
+        self._absorb()  # waiting for the previous step, not this one, keeps the device busy and its queue short
+        self._pending = figures, count, progress.step
+        return totals
+
+    def _absorb(self) -> None:
+        if not self._pending:
+            return
+        progress, (figures, count, step), self._pending = self.progress, self._pending, None
+        loss, norm, applied = np.asarray(figures).tolist()
+        if applied:
+            progress.loss, progress.positions = progress.loss + loss, progress.positions + count
+            progress.norm, progress.streak = norm, 0
+            return
+        progress.skipped, progress.streak = progress.skipped + 1, progress.streak + 1
+        if progress.skipped == 1:
+            log.warning(f"Step {step:,} was skipped: the loss is {loss / max(1, count):.3g}, its gradient {norm:.3g}.")
+        if progress.streak >= MOST_SKIPPED_IN_A_ROW:
+            raise self._diverged(f"the last {progress.streak} steps were not finite")
+
+    def _diverged(self, problem: str) -> RunError:
+        return RunError(
+            f"Training diverged by step {self.progress.step:,}: {problem}. Nothing of that was saved. "
+            f"Try a --lr below {self.config.optimiser.lr:g}, or a lower --clip-norm, in another --out."
+        )
+
+    def _stopped(self, number: int) -> Stopped:
+        self._absorb()
+        self._save()
+        self.keeper.wait()
+        return Stopped(number, self.progress.step)
 
     def _due(self) -> set[str]:
         step, stopping = self.progress.step, self.config.stopping
@@ -130,52 +168,63 @@ class Loop:
             "validate": self.limits.eval_every,
             "save": stopping.save_every or self.limits.eval_every,
         }
-        late = not stopping.save_every and self.progress.seconds - self._saved_at >= SAVE_SECONDS
+        late = self.progress.seconds - self._saved_at >= 60 * stopping.save_minutes
         return {job for job, period in periods.items() if step % period == 0} | ({"save"} if late else set())
 
-    def _pause(self, *, must_save: bool) -> str | None:
+    def _pause(self) -> str | None:
         """Validate, log and save as is due after this step. Gives the reason if the run is over."""
+        self._absorb()
         progress, due, row = self.progress, self._due(), self._row()
-        scores = self._validate() if "validate" in due else None
-        improved = scores is not None and self.limits.is_better(scores, progress.best)
+        if progress.streak:  # these weights may be the cause, and must not replace good ones
+            due &= {"log"}
+        scheduled, progress.unfinished = "validate" in due, True
+        scores = self._validate() if scheduled or self.limits.reached(progress) else None
+        progress.unfinished = False
+        improved = scheduled and scores is not None and self.limits.is_better(scores, progress.best)
         if improved:
             self.best, progress.best, progress.worse = jax.tree.map(np.array, self.weights["average"]), scores, 0
             self._keep(self.best, progress.best, final=False)
-        elif scores:
+        elif scheduled and scores:
             progress.worse += 1
-        elif "validate" in due:
+        elif scheduled:
             self._keep(self.weights["average"], None, final=False)
-        progress.seconds = time.monotonic() - self._origin
         if reason := self.limits.reached(progress):
-            scores = scores or self._validate()
             improved |= self._keep_final(scores)
         if reason or due & {"log", "validate"}:
             row |= {f"valid_{name}": scores[name] for name in _SCORES} if scores else {}
-            self.folder.log(row)
+            self.keeper.log(row)
             progress.loss, progress.positions = 0.0, 0
-            if reason or "validate" in due:
+            if reason or scheduled:
                 self.listener.evaluated(row, improved)
-        if reason or must_save or "save" in due:
+        if reason or "save" in due:
             self._save()
         if not progress.positions:
             self._pace = time.monotonic() - self._origin, 0
         return reason
 
     def _row(self) -> dict[str, Any]:
-        progress, (since, positions) = self.progress, self._pace
+        progress, (since, positions), now = self.progress, self._pace, time.monotonic() - self._origin
         return {
             "step": progress.step,
             "epoch": self.limits.lanes.epoch(progress.step - 1) + 1,
-            "loss": progress.loss / max(1, progress.positions),
-            "gradient_norm": self._norm,
+            "loss": progress.loss / progress.positions if progress.positions else None,
+            "gradient_norm": progress.norm,
             "lr": learning_rate(self.config.optimiser, progress.step - 1),
-            "positions_per_second": round((progress.positions - positions) / (progress.seconds - since), 1),
-            "seconds": round(progress.seconds, 3),
+            "skipped_steps": progress.skipped,
+            "positions_per_second": round((progress.positions - positions) / max(1e-9, now - since), 1),
+            "seconds": round(now, 3),
         }
 
     def _validate(self) -> dict[str, Any] | None:
-        scores = self.task.validate(self.weights["average"])
-        return scores and {"step": self.progress.step, **{name: scores[name] for name in _SCORES}}
+        """Every process does, so that none waits long. If a signal comes, a resumed run does it again."""
+        scores = self._signals.attempt(lambda: self.task.validate(self.weights["average"]))
+        scores = scores and {"step": self.progress.step, **{name: scores[name] for name in _SCORES}}
+        results = self.cluster.gather((scores, self._signals.number))
+        if number := max(number for _, number in results):
+            raise self._stopped(number)
+        if (scores := results[0][0]) and not math.isfinite(scores["loss"]):
+            raise self._diverged(f"the validation loss is {scores['loss']}")
+        return scores
 
     def _keep_final(self, scores: dict[str, Any] | None) -> bool:
         """Write the final model, and say whether that is the last one.
@@ -183,48 +232,21 @@ class Loop:
         A validation off the schedule leaves no trace in the checkpoint: a run that is stopped and continued must
         choose from the same models as an unbroken one.
         """
-        last = scores is None or self.limits.is_better(scores, self.progress.best)
-        self._keep(*((self.weights["average"], scores) if last else (self.best, self.progress.best)), final=True)
+        progress = self.progress
+        if 2 * progress.streak >= progress.step > 0:
+            raise self._diverged(f"the last {counted(progress.streak, 'step')} were not finite")
+        last = scores is None or self.limits.is_better(scores, progress.best)
+        self._keep(*((self.weights["average"], scores) if last else (self.best, progress.best)), final=True)
         # The very first validation is the best one by default, and says nothing.
-        recent = last or self.progress.step - self._kept["step"] <= self.progress.step / 20
-        self._still_improving = recent and scores is not None and self.progress.step > self.limits.eval_every
+        recent = progress.step - self._kept["step"] <= progress.step / 20
+        self._still_improving = recent and scores is not None and progress.step > self.limits.eval_every
         return last and scores is not None
 
     def _keep(self, params: Params, scores: dict[str, Any] | None, *, final: bool) -> None:
-        self._kept = {
-            "step": self.progress.step,
-            **(scores or {}),
-            "run_ended_at": self.progress.step if final else None,
-        }
-        self.checkpoints.wait()  # so that the two copies are never in memory together
-        self.task.save_model(self.folder.model, params, self._kept)
+        step = self.progress.step
+        self._kept = {"step": step, **(scores or {}), "run_ended_at": step if final else None}
+        self.keeper.keep(params, self._kept)
 
     def _save(self) -> None:
-        self.checkpoints.wait()
-        tree = {"weights": jax.tree.map(np.array, self.weights), "best": self.best, "state": self.task.steps.state()}
-        record = {"progress": dataclasses.asdict(self.progress), **self.setup}
-        self.checkpoints.save(self.progress.step, named_arrays(tree), record)
+        self.keeper.save(self.progress, self.weights, self.best, self.task.steps.state())
         self._saved_at = self.progress.seconds
-
-
-@contextlib.contextmanager
-def _signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, to act on them between steps. A second one acts as it would have."""
-    received: list[int] = []
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: handler for number in numbers if (handler := signal.getsignal(number)) is not None}
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def receive(number: int, _: object) -> None:
-        received.append(number)
-        restore()
-
-    for number in previous:
-        signal.signal(number, receive)
-    try:
-        yield received
-    finally:
-        restore()

@@ -10,6 +10,7 @@ import optax
 
 from longrnn.config import Optimiser
 from longrnn.nn.network import Params
+from longrnn.nn.sharding import Devices
 from longrnn.stitch.gradients import Totals, zero_totals
 
 Weights = dict[str, Params]
@@ -34,16 +35,19 @@ def weight_names(settings: Optimiser) -> tuple[str, ...]:
 
 
 class Updater:
-    def __init__(self, settings: Optimiser) -> None:
-        self._settings = settings
-        self._apply = jax.jit(self._applied, donate_argnums=(0, 1))
+    def __init__(self, settings: Optimiser, devices: Devices) -> None:
+        self._settings, self.devices = settings, devices
+        self._apply = devices.jit(self._applied, donate_argnums=(0, 1))
 
     def initial(self, params: Params) -> Weights:
         moments = {name: zero_totals(params)[1] for name in weight_names(self._settings)[2:]}
-        return {"params": params, "average": jax.tree.map(np.array, params), **moments}
+        return self.devices.place({"params": params, "average": jax.tree.map(np.array, params), **moments})
 
     def apply(self, weights: Weights, totals: Totals, count: int, step: int) -> tuple[Weights, Totals, Any]:
-        """The new weights, zeroed totals, and the summed loss with the gradient's norm. Both inputs are used up."""
+        """The new weights, zeroed totals, and figures. Both inputs are used up.
+
+        The figures are the summed loss, the gradient's norm, and whether both were finite. If not, nothing changes.
+        """
         return self._apply(weights, totals, *self._scalars(count, step))
 
     def lower(self, params: Params) -> Any:
@@ -70,4 +74,5 @@ class Updater:
             for name, old in params.items()
         }
         average = optax.incremental_update(params, weights["average"], averaging)
-        return {"params": params, "average": average, **moments}, zero_totals(params), jnp.stack([loss, norm])
+        finite, new = jnp.isfinite(loss + norm), {"params": params, "average": average, **moments}
+        return optax.tree.where(finite, new, weights), zero_totals(params), jnp.stack([loss, norm, finite])

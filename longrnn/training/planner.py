@@ -8,7 +8,6 @@ import dataclasses
 import itertools
 import math
 import time
-from typing import Any
 
 import jax
 import numpy as np
@@ -65,7 +64,7 @@ class Planner:
         while True:
             steps = task.make_steps(split)
             work = program_bytes([*steps.lower(), self._updater.lower(task.network.shapes)])
-            work = step_work = work + max(map(splits.host_bytes, split.shapes))
+            work = step_work = work * task.place.devices.sharing_memory + max(map(splits.host_bytes, split.shapes))
             fixed = self._fixed(task.network, _process_bytes())
             spare = limit - sum(fixed.values())
             if work <= spare and task.data.valid:
@@ -84,21 +83,23 @@ class Planner:
     def _fixed(self, network: Network, process: int) -> dict[str, int]:
         """What does not depend on the split."""
         config, each = self._task.config, [tree_bytes(array) for array in network.shapes.values()]
-        size = sum(each)
+        size, place = sum(each), self._task.place
         copies, carries = len(weight_names(config.optimiser)), 0
         if config.batches.bptt != "full":
             carries = tree_bytes(network.seam_shapes(config.batches.batch_size)) * (config.batches.lookahead + 2)
+        # Processes add up their gradients through two flat copies.
+        held = (copies + 1 + 2 * (place.cluster.count > 1)) * size * place.devices.sharing_memory + carries
         if not on_cpu():
-            return {_PROCESS: process, _WEIGHTS: (copies + 1) * size + carries, "reserve": _RESERVE_BYTES}
+            return {_PROCESS: process, _WEIGHTS: held, "reserve": _RESERVE_BYTES}
         return {
             _PROCESS: process,
-            _WEIGHTS: (copies + 1) * size + carries,
+            _WEIGHTS: held,
             SAVING: (copies + 2) * size + carries + writing_bytes([carries, *each * (copies + 1)]),
             "reserve": _RESERVE_BYTES + thread_count() * _THREAD_BYTES,
         }
 
     def _splits_for(self, network: Network, config: Config) -> Splits:
-        return Splits(network.costs, config, self._task.lanes, self._task.longest)
+        return Splits(network.costs, config, self._task.lanes, self._task.longest, self._task.place)
 
     def _least_work(self, network: Network, config: Config) -> int:
         splits = self._splits_for(network, config)
@@ -135,7 +136,9 @@ class Planner:
             breakdown["more while reading and compiling"] = so_far - sum(breakdown.values())
         peak, shape = sum(breakdown.values()), max(split.shapes, key=math.prod)
         fits = peak <= self._budget.limit
-        device: Any = jax.local_devices()[0]
+        devices, processes = task.place.devices, task.place.cluster.count
+        where = f"{devices.count} x " * (devices.count > 1) + devices.all[0].device_kind
+        where += f" in each of {processes} processes" * (processes > 1)
         return Plan(
             fits=fits,
             peak_bytes=peak,
@@ -145,7 +148,7 @@ class Planner:
             lanes=shape.lanes,
             remat=split.remat,
             kernel="native" if network.native else "portable",
-            device=f"{device.device_kind}, {task.config.machine.dtype}, kernel {network.kernel}",
+            device=f"{where}, {task.config.machine.dtype}, kernel {network.kernel}",
             settings=task.config.flat(),
             parameters=sum(array.size for array in network.shapes.values()),
             seconds_per_step=self._splits.cost(split) * network.costs.seconds_per_position(rate or _matrix_rate()),

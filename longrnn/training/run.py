@@ -1,5 +1,6 @@
 """A run from its data to its model: plan it, then start it, resume it, or find it finished."""
 
+import contextlib
 import logging
 import time
 from typing import Any
@@ -16,14 +17,17 @@ from longrnn.device import allocation_failures
 from longrnn.errors import DoesNotFitError, LongRNNError
 from longrnn.inference import store
 from longrnn.kernels.native import thread_count
+from longrnn.nn.sharding import Devices
 from longrnn.sizes import format_size
 from longrnn.training import checkpoints
+from longrnn.training.cluster import Cluster
 from longrnn.training.events import Listener, Plan
+from longrnn.training.keeper import Keeper
 from longrnn.training.loop import Loop
 from longrnn.training.optimiser import Updater
 from longrnn.training.planner import POOL, SAVING, Planner
 from longrnn.training.run_folder import RunFolder
-from longrnn.training.steps import Split
+from longrnn.training.steps import Place, Split
 from longrnn.training.stopping import Limits, Progress
 from longrnn.training.tagging import Tagging
 
@@ -31,9 +35,10 @@ log = logging.getLogger(__name__)
 
 
 class Run:
-    def __init__(self, config: Config, data: Dataset, peak_before: int) -> None:
-        self._config, self._peak_before = config, peak_before
-        self._task, self._updater = Tagging(config, data), Updater(config.optimiser)
+    def __init__(self, config: Config, data: Dataset, cluster: Cluster, peak_before: int) -> None:
+        self._config, self._cluster, self._peak_before = config, cluster, peak_before
+        devices = Devices(config.machine.devices)
+        self._task, self._updater = Tagging(config, data, Place(devices, cluster)), Updater(config.optimiser, devices)
         valid_positions = data.valid.positions if data.valid else 0
         self._limits = Limits.of(config.stopping, self._task.lanes, data.train.positions, valid_positions)
 
@@ -46,13 +51,16 @@ class Run:
 
     def prepare(self, folder: RunFolder, listener: Listener) -> bool:
         """Plan, and say whether there is anything left to do. Writes nothing."""
-        record, start = checkpoints.peek(folder.checkpoints), time.monotonic()
-        if record and (reason := self._limits.reached(Progress(**record["progress"]))) and _ended(folder, record):
+        cluster, start = self._cluster, time.monotonic()
+        record = cluster.leading(checkpoints.peek(folder.checkpoints) if cluster.leads else None)
+        reason = record and self._limits.reached(Progress(**record["progress"]))
+        if record and reason and cluster.leading(cluster.leads and _ended(folder, record)):
             log.info(f"{folder.path} is already finished, after {reason}. Raise a limit to go on.")
             return False
-        self._plan = self.plan(record)
-        if not self._plan.fits:
-            raise DoesNotFitError(self._plan.advice)
+        with cluster.together():
+            self._plan = self.plan(record)
+            if not self._plan.fits:
+                raise DoesNotFitError(self._plan.advice)
         listener.planned(self._plan, time.monotonic() - start)
         return True
 
@@ -66,28 +74,41 @@ class Run:
         advice = "Run the same command with a smaller --memory: it resumes from the last checkpoint."
         with (
             allocation_failures(f"the plan was {format_size(self._plan.peak_bytes)}", advice),
-            checkpoints.Checkpoints(folder.checkpoints) as saver,
+            checkpoints.Checkpoints(folder.checkpoints) if self._cluster.leads else contextlib.nullcontext() as saver,
         ):
-            loop = Loop(
-                self._task, self._updater, self._limits, self._config, folder, saver, listener, {"setup": setup}
-            )
-            if latest := saver.latest():
-                arrays, record = latest
-                log.info(f"Resuming from step {record['progress']['step']:,}.")
-                if changes := [
-                    f"{k} ({v} before, {setup[k]} now)" for k, v in record["setup"].items() if v != setup[k]
-                ]:
-                    log.warning(f"This will match an unbroken run only to rounding. Changed: {'; '.join(changes)}.")
-                loop.resume(self._task.network.shapes, arrays, record)
-            else:
-                loop.start(self._task.network.initial(self._config.optimiser.seed))
+            keeper, slow = Keeper(folder, saver, self._task.save_model, setup), self._slow()
+            loop = Loop(self._task, self._updater, self._limits, self._config, self._cluster, keeper, listener, slow)
+            self._begin(loop, saver, folder, setup)
             with allocator.pool(self._plan.breakdown.get(POOL, 0), self._plan.breakdown.get(SAVING, 0)):
                 loop.run()
+        self._cluster.gather(None)  # so that none goes on before the model is written
+
+    def _slow(self) -> bool:
+        """Whole documents differ in length, and any update may hold the longest."""
+        return self._plan.seconds_per_step > 0.5 or (self._config.batches.bptt == "full" and self._task.longest > 2000)
+
+    def _begin(
+        self, loop: Loop, saver: checkpoints.Checkpoints | None, folder: RunFolder, setup: dict[str, Any]
+    ) -> None:
+        had_one = bool(saver and checkpoints.saved_steps(folder.checkpoints))
+        with self._cluster.together():
+            arrays, record = (saver and saver.latest()) or ({}, None)
+        if not (record := self._cluster.leading(record)):
+            if had_one:
+                folder.set_model_aside()
+            loop.start(self._task.network.initial(self._config.optimiser.seed))
+            return
+        log.info(f"Resuming from step {record['progress']['step']:,}.")
+        if changes := [f"{k} ({v} before, {setup[k]} now)" for k, v in record["setup"].items() if v != setup[k]]:
+            log.warning(f"This will match an unbroken run only to rounding. Changed: {'; '.join(changes)}.")
+        loop.resume(self._task.network.shapes, self._cluster.leading_arrays(arrays), record)
 
 
 def _ended(folder: RunFolder, record: dict[str, Any]) -> bool:
     """Whether the model folder is whole, and is the one chosen when the run ended at this checkpoint."""
     try:
-        return bool(store.load(folder.model).training["run_ended_at"] == record["progress"]["step"])
+        return not record["progress"].get("unfinished") and bool(
+            store.load(folder.model).training["run_ended_at"] == record["progress"]["step"]
+        )
     except LongRNNError:
         return False

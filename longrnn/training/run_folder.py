@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import logging
 import math
 import os
 from collections.abc import Container, Iterator
@@ -13,14 +14,16 @@ import filelock
 
 import longrnn
 from longrnn.config import Config, flag
-from longrnn.errors import LongRNNError
-from longrnn.files import RUN_FILE, read_versioned, replacing, write_json
+from longrnn.errors import LongRNNError, RunError
+from longrnn.files import RUN_FILE, read_versioned, replacing, set_aside, sync, write_json
 
 FORMAT_VERSION = 1
 
 _LOCK = ".lock"
 _LEARNING = ("data", "model", "batches", "optimiser")
 """The groups of settings that change what is learned. How files are read shows in the data's digest."""
+
+log = logging.getLogger(__name__)
 
 
 class RunFolder:
@@ -99,6 +102,25 @@ class RunFolder:
     def log(self, row: dict[str, Any]) -> None:
         with self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
+
+    def sync_metrics(self) -> None:
+        sync(self._metrics)
+
+    def set_model_aside(self) -> None:
+        """Training that starts again would replace it with an early one."""
+        if self.model.exists():
+            aside = set_aside(self.model, "earlier")
+            log.warning(f"No checkpoint is whole, so training starts again. The model so far is now {aside}.")
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise RunError(
+                f"{error.filename or self.path} could not be written: {error.strerror or error}. The last checkpoint "
+                "and model are whole. Free some disk space or mend the permissions, and run the same command again."
+            ) from None
 
 
 def _step_of(line: bytes) -> float:

@@ -9,7 +9,7 @@ from longrnn.data.lanes import Lanes
 from longrnn.data.packing import Shape, choose_shapes, packed_cost
 from longrnn.device import on_cpu
 from longrnn.nn.costs import REMAT_SLOWDOWN, Costs
-from longrnn.training.steps import Split
+from longrnn.training.steps import Place, Split
 
 _SHORTEST_WINDOW = 16
 _SAMPLED_UPDATES = 16
@@ -18,29 +18,35 @@ _RAGGED_SLOWDOWN = 1.05
 
 
 class Splits:
-    def __init__(self, costs: Costs, config: Config, lanes: Lanes, longest: int) -> None:
-        self._costs, self._pace, self._batches = costs, costs.pace(training=True), config.batches
+    def __init__(self, costs: Costs, config: Config, lanes: Lanes, longest: int, place: Place) -> None:
+        self._costs, self._batches, self._devices = costs, config.batches, place.devices
+        self._pace, self._own = (
+            costs.pace(place.devices.count, training=True),
+            len(place.lanes(config.batches.batch_size)),
+        )
         self._remats = {"auto": (False, True), "on": (True,), "off": (False,)}[config.machine.remat]
-        bptt, batch_size, window = config.batches.bptt, config.batches.batch_size, config.machine.window
+        bptt, each, window = config.batches.bptt, self._own // place.devices.count, config.machine.window
         if isinstance(bptt, int):
             self._samples = []
-            lane_counts = {-(-batch_size // parts) for parts in _ladder(1, batch_size)}
+            lane_counts = {-(-each // parts) for parts in _ladder(1, each)}
             windows = {-(-bptt // parts) for parts in _ladder(1, max(1, bptt // _SHORTEST_WINDOW))}
         else:
             steps = range(min(_SAMPLED_UPDATES, lanes.steps_per_epoch))
-            self._samples = [lanes.batch(step).tile.lengths for step in steps]
+            self._samples = [lanes.batch(step).tile.lengths[:: place.cluster.count] for step in steps]
             if longest > max(lengths.max() for lengths in self._samples):
                 self._samples.append(np.array([longest]))
-            lane_counts = _ladder(1, batch_size)
+            lane_counts = _ladder(1, each)
             most = max(longest, max(int(lengths.sum()) for lengths in self._samples))
             windows = _ladder(min(_SHORTEST_WINDOW, longest), most) | {longest}
         if window:
             windows = {min(window, bptt if isinstance(bptt, int) else longest)}
-        self._shapes = sorted(Shape(count, size) for count in lane_counts for size in windows)
+        self._shapes = sorted(Shape(count * place.devices.count, size) for count in lane_counts for size in windows)
 
     def estimate(self, split: Split) -> int:
         """The bytes that its largest window takes."""
-        return max(self._costs.training_bytes(s, remat=split.remat) + self.host_bytes(s) for s in split.shapes)
+        shape, devices = max(split.shapes, key=math.prod), self._devices
+        own = max(self._costs.training_bytes(s.shared(devices.count), remat=split.remat) for s in split.shapes)
+        return own * devices.sharing_memory + self.host_bytes(shape)
 
     def host_bytes(self, shape: Shape) -> int:
         return self._costs.host_bytes(shape) if on_cpu() else 0
@@ -64,7 +70,7 @@ class Splits:
 
     def cost(self, split: Split) -> float:
         """Of a typical update, in units of one position in a full batch."""
-        slowdown, batch_size, bptt = REMAT_SLOWDOWN if split.remat else 1, self._batches.batch_size, self._batches.bptt
+        slowdown, batch_size, bptt = REMAT_SLOWDOWN if split.remat else 1, self._own, self._batches.bptt
         if not isinstance(bptt, int):
             return slowdown * packed_cost(self._samples, split.shapes, self._pace) / len(self._samples)
         (shape,) = split.shapes

@@ -1,12 +1,13 @@
 """Tagging as a task of the training loop: the gradients of each step, and the state that it leaves for the next."""
 
 import dataclasses
+import functools
 import itertools
-import operator
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from longrnn.config import Config
@@ -15,9 +16,11 @@ from longrnn.data.packing import Shape, pack
 from longrnn.data.tiles import Batch, Window, Windows
 from longrnn.nn.costs import remat_block
 from longrnn.nn.network import Network, Params
+from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
 from longrnn.stitch.gradients import Gradients, Totals
 from longrnn.stitch.sweeps import Sweeps
+from longrnn.training.cluster import Cluster
 
 
 class Split(NamedTuple):
@@ -28,31 +31,49 @@ class Split(NamedTuple):
     remat: bool
 
 
+class Place(NamedTuple):
+    """Where this process's part of an update runs."""
+
+    devices: Devices
+    cluster: Cluster
+
+    def lanes(self, batch_size: int) -> range:
+        """This process's. Those beyond the batch are padding."""
+        share = self.devices.fill(-(-batch_size // self.cluster.count))
+        return range(self.cluster.index * share, (self.cluster.index + 1) * share)
+
+
 class _Steps:
-    def __init__(self, network: Network, lanes: Lanes, split: Split) -> None:
-        self._network, self._lanes, self._split = network, lanes, split
-        self._gradients = Gradients(self._loss)
+    def __init__(self, network: Network, lanes: Lanes, split: Split, place: Place) -> None:
+        self._network, self._lanes, self._split, self._place = network, lanes, split, place
+        self._gradients = Gradients(place.devices.by_lane(self._loss, sums=True), place.devices.jit)
 
     def _loss(self, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
         block = remat_block(len(window.inputs)) if self._split.remat else None
-        return self._network.bind(params).loss(seam, window, block)
+        return self._network.bind(params).loss(_cleaned(seam), window, block)
 
     def _arguments(self, shape: Shape, *, training: bool = True) -> tuple[Params, Seam, Window]:
         network = self._network
         return network.shapes, network.seam_shapes(shape.lanes), network.window_shapes(shape, training=training)
 
 
+def _cleaned(seam: Seam) -> Seam:
+    """A step that was not finite is skipped, and its carries must not spoil the next."""
+    return jax.tree.map(lambda carry: jnp.where(jnp.isfinite(carry), carry, 0), seam)
+
+
 class WholeDocuments(_Steps):
     """Exact gradients of whole documents. No state passes from one update to the next."""
 
-    def __init__(self, network: Network, lanes: Lanes, split: Split, longest: int) -> None:
-        super().__init__(network, lanes, split)
-        self._pace = network.costs.pace(training=True)
+    def __init__(self, network: Network, lanes: Lanes, split: Split, place: Place, longest: int) -> None:
+        super().__init__(network, lanes, split, place)
+        self._pace = network.costs.pace(place.devices.count, training=True)
         self._several = longest > max(shape.window for shape in split.shapes)
 
     def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
-        batch = self._lanes.batch(step)
-        for shape, tile in pack(batch.tile.sources, batch.tile.lengths, self._split.shapes, self._pace):
+        batch, cluster = self._lanes.batch(step), self._place.cluster
+        own = np.sort(np.argsort(-batch.tile.lengths, kind="stable")[cluster.index :: cluster.count])
+        for shape, tile in pack(batch.tile.sources[own], batch.tile.lengths[own], self._split.shapes, self._pace):
             windows = Batch.of(batch.corpus, tile, batch.noise).windows(shape.window)
             totals, _ = self._gradients.add(totals, params, self._network.blank_seam(shape.lanes), windows)
         return totals, batch.count
@@ -61,6 +82,9 @@ class WholeDocuments(_Steps):
         for shape in self._split.shapes:
             for several in {False, self._several}:
                 yield from self._gradients.lower(*self._arguments(shape), several=several)
+
+    def commit(self) -> None:
+        """There is no state."""
 
     def state(self) -> Any:
         return {}
@@ -76,27 +100,34 @@ class Truncated(_Steps):
     which serves `lookahead` updates and reads one more bptt than it serves. Both are a few updates stale.
     """
 
-    def __init__(self, network: Network, lanes: Lanes, split: Split, config: Config) -> None:
-        super().__init__(network, lanes, split)
+    def __init__(self, network: Network, lanes: Lanes, split: Split, place: Place, config: Config) -> None:
+        super().__init__(network, lanes, split, place)
         assert isinstance(config.batches.bptt, int)
         self._bptt, self._batch_size, (self._shape,) = config.batches.bptt, config.batches.batch_size, split.shapes
+        self._own = place.lanes(self._batch_size)
         self._served = config.batches.lookahead if config.model.bidirectional else 0
-        self._sweeps = Sweeps(lambda params, seam, window: network.bind(params).states(seam, window))
+        self._sweeps = Sweeps(place.devices.by_lane(self._states_of), place.devices.jit)
         blank = network.blank_seam(self._batch_size)
         self.restore({"forward": blank.forward, "ahead": [blank.backward] * max(1, self._served)})
 
     def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
         batch = self._lanes.batch(step)
-        turn = batch.start // self._bptt % max(1, self._served)
-        for part, state in zip(batch.split(self._shape.lanes), self._states, strict=True):
-            if self._served and turn == 0:
-                self._look_ahead(params, part, state)
-            seam = Seam(state["forward"], state["ahead"][turn])
+        turn, self._next = batch.start // self._bptt % max(1, self._served), []
+        parts = dataclasses.replace(batch, lanes=self._own).split(self._shape.lanes)
+        for part, state in zip(parts, self._states, strict=True):
+            ahead = self._look_ahead(params, part, state) if self._served and turn == 0 else state["ahead"]
+            seam = Seam(state["forward"], ahead[turn])
             totals, seam = self._gradients.add(totals, params, seam, part.windows(self._shape.window))
-            state["forward"] = seam.forward
+            self._next.append({"forward": seam.forward, "ahead": ahead})
         return totals, batch.count
 
-    def _look_ahead(self, params: Params, batch: Batch, state: dict[str, Any]) -> None:
+    def commit(self) -> None:
+        self._states = self._next
+
+    def _states_of(self, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+        return self._network.bind(params).states(_cleaned(seam), window)
+
+    def _look_ahead(self, params: Params, batch: Batch, state: dict[str, Any]) -> list[Any]:
         starts = range(batch.start, batch.tile.length, self._bptt)[: self._served + 1]
         plain = dataclasses.replace(batch, corpus=dataclasses.replace(batch.corpus, targets=None), noise=None)
         windows = Windows(
@@ -104,23 +135,28 @@ class Truncated(_Steps):
         )
         seam = self._network.blank_seam(len(batch.lanes))._replace(forward=state["forward"])
         backward = self._sweeps.backward_carries(params, seam, windows)
-        for turn in range(min(self._served, len(starts))):
-            state["ahead"][turn] = backward[(turn + 1) * windows.per_batch - 1]
+        ahead = [backward[(turn + 1) * windows.per_batch - 1] for turn in range(min(self._served, len(starts)))]
+        return ahead + state["ahead"][len(ahead) :]
 
     def lower(self) -> Iterator[Any]:
         lanes, window = self._shape
         for shape in itertools.product(
-            {lanes, self._batch_size % lanes or lanes}, {window, self._bptt % window or window}
+            {lanes, len(self._own) % lanes or lanes}, {window, self._bptt % window or window}
         ):
             yield from self._gradients.lower(*self._arguments(Shape(*shape)), several=window < self._bptt)
             if self._served:
                 yield from self._sweeps.lower_states(*self._arguments(Shape(*shape), training=False))
 
     def state(self) -> Any:
-        """The carries by global lane, so that a run can resume under another split."""
-        return jax.tree.map(lambda *parts: np.concatenate(parts), *self._states)
+        """The carries by global lane, so that a run can resume under another split, or on other devices."""
+        own = jax.tree.map(lambda *parts: np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0), *self._states)
+        return jax.tree.map(lambda carries: carries[: self._batch_size], self._place.cluster.join_lanes(own))
 
     def restore(self, state: Any) -> None:
-        lanes = self._shape.lanes
-        slices = [slice(first, first + lanes) for first in range(0, self._batch_size, lanes)]
-        self._states = [jax.tree.map(operator.itemgetter(part), state) for part in slices]
+        def part(lanes: range, carries: np.ndarray) -> np.ndarray:
+            return carries.take(lanes, axis=0, mode="clip")  # padding resets whatever it is given
+
+        size, own = self._shape.lanes, self._own
+        self._states = [
+            jax.tree.map(functools.partial(part, own[at : at + size]), state) for at in range(0, len(own), size)
+        ]

@@ -28,6 +28,13 @@ class Progress:
     loss: float = 0.0
     positions: int = 0
     """The summed loss and its positions since the last row of metrics."""
+    norm: float | None = None
+    """Of the last gradient that was applied."""
+    skipped: int = 0
+    streak: int = 0
+    """Steps that were not finite: in all, and since the last that was."""
+    unfinished: bool = False
+    """Whether a signal cut short this step's validation."""
 
 
 @dataclass(frozen=True)

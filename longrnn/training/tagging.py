@@ -10,7 +10,7 @@ from longrnn.inference import store
 from longrnn.inference.decoder import Decoder
 from longrnn.inference.engine import Engine, Schedule
 from longrnn.nn.network import Network, Params, sizes_of
-from longrnn.training.steps import Split, Truncated, WholeDocuments
+from longrnn.training.steps import Place, Split, Truncated, WholeDocuments
 
 
 class Tagging:
@@ -19,8 +19,8 @@ class Tagging:
     steps: Truncated | WholeDocuments
     schedule: Schedule
 
-    def __init__(self, config: Config, data: Dataset) -> None:
-        self.config, self.data, batches = config, data, config.batches
+    def __init__(self, config: Config, data: Dataset, place: Place) -> None:
+        self.config, self.data, self.place, batches = config, data, place, config.batches
         sizes = sizes_of(data.encoder, data.scheme)
         self.network = Network(config.model, sizes, config.machine.kernel, config.machine.dtype)
         self.lanes = Lanes(
@@ -33,12 +33,12 @@ class Tagging:
         )
         self.longest = data.counts["train"].lengths["max"]
         in_float32 = Network(config.model, sizes, config.machine.kernel)
-        self.engine, self.decoder = Engine(in_float32, "log_probabilities"), Decoder(data.scheme)
+        self.engine, self.decoder = Engine(in_float32, place.devices, "log_probabilities"), Decoder(data.scheme)
 
     def make_steps(self, split: Split) -> Truncated | WholeDocuments:
         if self.config.batches.bptt == "full":
-            return WholeDocuments(self.network, self.lanes, split, self.longest)
-        return Truncated(self.network, self.lanes, split, self.config)
+            return WholeDocuments(self.network, self.lanes, split, self.place, self.longest)
+        return Truncated(self.network, self.lanes, split, self.place, self.config)
 
     def validate(self, params: Params) -> dict[str, Any] | None:
         valid = self.data.valid

@@ -3,7 +3,10 @@
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
 from longrnn.data.spooling import spool_labelled
+from longrnn.nn.sharding import Devices
 from longrnn.stitch.gradients import zero_totals
+from longrnn.training.cluster import Cluster
+from longrnn.training.steps import Place
 from longrnn.training.tagging import Tagging
 from tests.support import TINY, toy_documents
 
@@ -13,9 +16,13 @@ DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]
 def make_task(documents=DOCUMENTS, **settings):
     config = Config.of(TINY | {"forget_bias": 3, "valid_fraction": 0} | settings)
     spool = spool_labelled(documents, Reading())
-    return Tagging(config, Dataset.prepare(spool, None, config))
+    return Tagging(config, Dataset.prepare(spool, None, config), Place(Devices(), Cluster()))
 
 
 def gradients(task, split, count):
     steps, params = task.make_steps(split), task.network.initial(0)
-    return [steps.add_gradients(zero_totals(params), params, step) for step in range(count)]
+    results = []
+    for step in range(count):
+        results.append(steps.add_gradients(zero_totals(params), params, step))
+        steps.commit()
+    return results

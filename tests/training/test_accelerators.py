@@ -34,7 +34,7 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
 
     monkeypatch.setattr(jax, "jit", Exporting)
     task = make_task(layers=2, dtype=dtype)
-    steps, updater = task.make_steps(Split([Shape(4, 8)], False)), Updater(task.config.optimiser)
+    steps, updater = task.make_steps(Split([Shape(4, 8)], False)), Updater(task.config.optimiser, task.place.devices)
     monkeypatch.setattr(jax, "jit", jit)
     list(steps.lower())
     assert all(("bf16" in module) == (dtype == "bfloat16") for module in exported)

@@ -1,74 +1,44 @@
+import itertools
 import json
+import os
 import shutil
 import signal
+import time
 
 import numpy as np
 import pytest
 
-import longrnn
 from longrnn import Document, LongRNNError
+from longrnn.inference.engine import Engine
+from longrnn.stitch.gradients import Gradients
 from longrnn.training import checkpoints
-from longrnn.training.run_folder import RunFolder
-from tests.support import TINY, flags, metrics, run_python, snapshot, toy_documents, weights, write_jsonl
+from tests.support import flags, run_python, snapshot, weights, write_jsonl
+from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
 
-DOCUMENTS = [*toy_documents(40), *toy_documents(1, 1, (100, 101))]
-SETTINGS = TINY | {"dropout": 0.3, "lookahead": 3, "eval_every": 10}
-
-KILL = """
-import os, sys
+KILL_IN_FILES = """
+import itertools, os, sys
 from longrnn.cli import main
-from longrnn.training import checkpoints, optimiser
-number, where, at = map(int, sys.argv[1:4])
-apply, sync_tree = optimiser.Updater.apply, checkpoints.sync_tree
+calls = itertools.count(1)
 
-def apply_or_die(self, weights, totals, count, step):
-    if where == 0 and step == at:
-        os.kill(os.getpid(), number)
-    return apply(self, weights, totals, count, step)
+def counted(call):
+    return lambda *a, **k: os.kill(os.getpid(), 9) if next(calls) == int(sys.argv[1]) else call(*a, **k)
 
-def sync_or_die(folder):
-    if where == 1 and (folder / str(at)).exists():
-        os.kill(os.getpid(), number)
-    sync_tree(folder)
-
-optimiser.Updater.apply, checkpoints.sync_tree = apply_or_die, sync_or_die
-sys.exit(main(sys.argv[4:]))
+os.fsync, os.rename, os.replace, os.rmdir = map(counted, (os.fsync, os.rename, os.replace, os.rmdir))
+main(sys.argv[2:])
 """
 
 
-def train(out, data=DOCUMENTS, **changes):
-    longrnn.train(data, out, quiet=True, **SETTINGS | {"steps": 40} | changes)
-    return out
-
-
-def final_state(run):
-    """Covers the weights, the optimiser, the carries, the look-ahead and the best model."""
-    record = json.loads((run / "checkpoints" / "40" / "record" / "metadata").read_text())
-    progress = record["progress"]
-    return record["arrays_sha256"], progress["best"], progress["worse"], (run / "model" / "model.json").read_text()
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    run = train(tmp_path_factory.mktemp("unbroken") / "run")
-    assert metrics(run)[-1]["epoch"] == 2
-    return run
-
-
 @pytest.mark.parametrize(
-    ("number", "in_save", "at", "status"),
-    [(signal.SIGKILL, 0, 17, -9), (signal.SIGKILL, 1, 21, -9), (signal.SIGTERM, 0, 31, 143)],
+    ("number", "at", "status", "saved"), [(signal.SIGKILL, 17, -9, "7"), (signal.SIGTERM, 31, 143, "32")]
 )
-def test_a_killed_run_resumes_to_the_same_bits(unbroken, tmp_path, number, in_save, at, status):
+def test_a_killed_run_resumes_to_the_same_bits(unbroken, tmp_path, number, at, status, saved):
     data, run = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), tmp_path / "run"
     command = ["train", data, "--out", run, *flags(SETTINGS | {"steps": 40, "save_every": 7})]
-    killed = run_python("-c", KILL, int(number), in_save, at, *command)
+    killed = run_python("-c", SIGNAL_AT_STEP, int(number), at, *command)
     assert killed.returncode == status, killed.stderr
-    assert (run / "checkpoints" / ("32" if status == 143 else "7")).exists()
+    assert (run / "checkpoints" / saved).exists()
     assert final_state(train(run, data)) == final_state(unbroken)
-    assert [(row["step"], row["loss"]) for row in metrics(run)] == [
-        (row["step"], row["loss"]) for row in metrics(unbroken)
-    ]
+    assert losses(run) == losses(unbroken)
 
 
 def test_raising_a_limit_continues_to_the_same_bits_from_moved_folders(unbroken, tmp_path):
@@ -86,16 +56,6 @@ def test_validating_more_often_changes_no_weight(tmp_path):
     runs = [train(tmp_path / str(every), eval_every=every, metric="loss", steps=12) for every in (1, 1000)]
     assert json.loads((runs[0] / "model" / "model.json").read_text())["training"]["step"] == 12
     np.testing.assert_equal(*map(weights, runs))
-
-
-def test_a_damaged_checkpoint_and_corpus_are_replaced(unbroken, tmp_path, cli):
-    run = train(tmp_path / "run", steps=20)
-    largest = max((run / "checkpoints" / "20" / "arrays").rglob("d/*"), key=lambda path: path.stat().st_size)
-    largest.write_bytes(largest.read_bytes()[:50] + b"damage" * 20 + largest.read_bytes()[170:])
-    (run / "corpus" / "train.targets").write_bytes(b"")
-    result = cli("train", write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), "--out", run, *flags(SETTINGS), "--steps", 40)
-    assert "20 is damaged" in result.err and "Resuming from step 10" in result.err
-    assert final_state(run) == final_state(unbroken)
 
 
 def test_a_run_resumes_under_another_split_and_says_so(unbroken, tmp_path, cli):
@@ -139,15 +99,42 @@ def test_changed_settings_or_data_are_refused(unbroken, changes, message):
     assert snapshot(unbroken) == before
 
 
-def test_two_runs_cannot_share_a_folder(unbroken):
-    with RunFolder(unbroken).locked(), pytest.raises(LongRNNError, match="Another process"):
-        train(unbroken, steps=50)
+def test_saves_also_come_by_the_clock(tmp_path):
+    assert checkpoints.saved_steps(train(tmp_path, steps=5, save_every=1000, save_minutes=1e-9) / "checkpoints") == [
+        4,
+        5,
+    ]
 
 
-def test_a_newer_checkpoint_is_refused_and_left_alone(unbroken, tmp_path):
-    run = shutil.copytree(unbroken, tmp_path / "run")
-    path = run / "checkpoints" / "40" / "record" / "metadata"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
-    with pytest.raises(LongRNNError, match=r"format version 99.*Upgrade"):
-        train(run, steps=50)
-    assert path.exists()
+@pytest.mark.parametrize(
+    ("owner", "name", "call"), [(Gradients, "add", 30), (Engine, "run", 2)], ids=["update", "validation"]
+)
+def test_a_signal_abandons_long_work_and_the_run_resumes_to_the_same_bits(
+    unbroken, tmp_path, monkeypatch, owner, name, call
+):
+    original, calls = getattr(owner, name), itertools.count(1)
+
+    def endless(*arguments):
+        result = original(*arguments)
+        if next(calls) == call:
+            os.kill(os.getpid(), signal.SIGINT)
+            time.sleep(30)
+            pytest.fail("the work was not abandoned")
+        return result
+
+    monkeypatch.setattr(owner, name, endless)
+    with pytest.raises(KeyboardInterrupt, match=f"saved at step {29 if owner is Gradients else 20}") as stop:
+        train(tmp_path)
+    assert stop.value.exit_status == 130
+    assert final_state(train(tmp_path)) == final_state(unbroken)
+    assert losses(tmp_path) == losses(unbroken)
+
+
+def test_kills_at_random_moments_change_no_bit(unbroken, tmp_path):
+    """After a seeded number of the calls that put files in place, from the first of start-up on."""
+    data, run = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), tmp_path / "run"
+    command = ["train", data, "--out", run, *flags(SETTINGS | {"steps": 40, "save_every": 3})]
+    for calls in np.random.default_rng(0).integers([1, 10, 30], [10, 100, 200]):
+        assert run_python("-c", KILL_IN_FILES, calls, *command).returncode == -9
+    assert final_state(train(run, data)) == final_state(unbroken)
+    assert losses(run) == losses(unbroken)

@@ -1,0 +1,101 @@
+"""This process's devices: lanes and their carries are shared out among them, and the weights are on all.
+
+Each device runs a window function on its own lanes, under `shard_map`, since XLA cannot split the native kernel by
+itself. With one device nothing is wrapped.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from longrnn.data.tiles import Window
+from longrnn.device import on_cpu
+from longrnn.errors import LongRNNError
+from longrnn.nn.stack import Seam
+from longrnn.sizes import counted
+
+_EVERYWHERE, _LANES_FIRST, _LANES_SECOND = PartitionSpec(), PartitionSpec("lane"), PartitionSpec(None, "lane")
+
+
+class Devices:
+    def __init__(self, count: int | None = None) -> None:
+        found = jax.local_devices()
+        if count and count > len(found):
+            raise LongRNNError(
+                f"--devices is {count}, but JAX finds {counted(len(found), f'{jax.default_backend()} device')} here. "
+                "Lower it, or install the JAX that matches your accelerators."
+            )
+        self.all = found[:count]
+        self.count = len(self.all)
+        self.sharing_memory = self.count if on_cpu() else 1
+        """How many of them draw on one budget."""
+        self._mesh = Mesh(self.all, ("lane",))
+
+    def fill(self, lanes: int) -> int:
+        """Up to a number that divides among the devices."""
+        return lanes + -lanes % self.count
+
+    def by_lane(self, window_fn: Callable[..., Any], *, sums: bool = False, blocks: bool = False) -> Callable[..., Any]:
+        """`window_fn(params, seam, window, *static)` on all devices.
+
+        Its result is `[position, lane, ...]`, or a scalar that `sums` over lanes. With `blocks`, its seam has an axis
+        before the lanes too.
+        """
+        if self.count == 1:
+            return window_fn
+
+        def shared(params: Any, seam: Seam, window: Window, *static: Any) -> Any:
+            def own(*arguments: Any) -> Any:
+                result, seam = window_fn(*arguments, *static)
+                return result[None, None] if sums else result, seam
+
+            # The kernel and its VJP say nothing of how they vary over devices, so that is not checked.
+            result, seam = jax.shard_map(
+                own,
+                mesh=self._mesh,
+                in_specs=(_EVERYWHERE, _LANES_FIRST, _LANES_SECOND),
+                out_specs=(_LANES_SECOND, _LANES_SECOND if blocks else _LANES_FIRST),
+                check_vma=False,
+            )(params, seam, window)
+            return result.sum() if sums else result, seam
+
+        return shared
+
+    def place(self, tree: Any) -> Any:
+        """Seams and windows by lane, and anything else on every device. Shapes may stand in for arrays."""
+        if self.count == 1:
+            return jax.device_put(tree)
+
+        def put(spec: PartitionSpec, array: Any) -> Any:
+            sharding = NamedSharding(self._mesh, spec)
+            if isinstance(array, jax.ShapeDtypeStruct):
+                return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
+            return jax.device_put(array, sharding)
+
+        spec = _LANES_FIRST if isinstance(tree, Seam) else _LANES_SECOND if isinstance(tree, Window) else _EVERYWHERE
+        return jax.tree.map(functools.partial(put, spec), tree)
+
+    def jit(self, fn: Callable[..., Any], **options: Any) -> Any:
+        jitted = jax.jit(fn, **options)
+        return jitted if self.count == 1 else _Placing(jitted, self)
+
+
+class _Placing:
+    """Places its arguments, so that the program that the plan verified is the one that runs, wherever they were."""
+
+    def __init__(self, jitted: Any, devices: Devices) -> None:
+        self._jitted, self._devices = jitted, devices
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._jitted(*self._placed(arguments))
+
+    def lower(self, *arguments: Any) -> Any:
+        return self._jitted.lower(*self._placed(arguments))
+
+    def _placed(self, arguments: tuple[Any, ...]) -> list[Any]:
+        return [
+            value if isinstance(value, int) else self._devices.place(value) for value in arguments
+        ]  # ints are static

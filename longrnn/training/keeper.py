@@ -1,0 +1,51 @@
+"""Everything that the loop writes, of which only the first process writes any."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from longrnn.nn.network import Params
+from longrnn.training.checkpoints import Checkpoints, named_arrays
+from longrnn.training.optimiser import Weights
+from longrnn.training.run_folder import RunFolder
+from longrnn.training.stopping import Progress
+
+
+@dataclasses.dataclass
+class Keeper:
+    folder: RunFolder
+    checkpoints: Checkpoints | None
+    """None in the other processes."""
+    save_model: Callable[[Path, Params, dict[str, Any]], None]
+    setup: dict[str, Any]
+    """The plan and the versions, which each checkpoint records."""
+
+    def rewind(self, step: int) -> None:
+        if self.checkpoints:
+            self.folder.rewind_metrics(step)
+
+    def log(self, row: dict[str, Any]) -> None:
+        if self.checkpoints:
+            self.folder.log(row)
+
+    def keep(self, params: Params, training: dict[str, Any]) -> None:
+        if self.checkpoints:
+            self.checkpoints.wait()  # so that the two copies are never in memory together
+            self.save_model(self.folder.model, params, training)
+
+    def save(self, progress: Progress, weights: Weights, best: Params, state: Any) -> None:
+        """In the background."""
+        if self.checkpoints:
+            self.checkpoints.wait()
+            self.folder.sync_metrics()  # or a loss of power could leave the checkpoint without its rows
+            tree = {"weights": jax.tree.map(np.array, weights), "best": best, "state": state}
+            record = {"progress": dataclasses.asdict(progress), "setup": self.setup}
+            self.checkpoints.save(progress.step, named_arrays(tree), record)
+
+    def wait(self) -> None:
+        if self.checkpoints:
+            self.checkpoints.wait()

@@ -1,0 +1,120 @@
+"""Several devices and several processes, all real, and all on this machine's loopback."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from tests.support import flags, run_python, toy_text, weights, write_jsonl
+from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, losses, train
+
+RAGGED = {"batch_size": 5, "steps": 20}
+WHOLE = {"batch_size": 5, "steps": 4, "bptt": "full", "window": 32, "valid_fraction": 0}
+
+ON_DEVICES = """
+import json, sys
+import numpy as np
+import longrnn
+from tests.support import toy_text
+from tests.training.runs import train
+for out, settings in json.loads(sys.argv[2]).items():
+    train(out, **settings)
+model = longrnn.load(sys.argv[1])
+np.save(out + ".npy", [model.probabilities(toy_text(40_000), window=1024, sequential=on) for on in (False, True)])
+"""
+
+
+def with_devices(count):
+    return os.environ | {"XLA_FLAGS": f"--xla_force_host_platform_device_count={count}", "JAX_PLATFORMS": "cpu"}
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("alone") / "run", **RAGGED)
+
+
+def assert_same(run, expected):
+    np.testing.assert_allclose(losses(run), losses(expected), rtol=1e-5)
+    for name, array in weights(expected).items():
+        np.testing.assert_allclose(weights(run)[name], array, atol=2e-5)
+
+
+def test_any_number_of_devices_gives_the_same_weights_and_tags(alone, model, trained, tmp_path):
+    train(tmp_path / "four", **RAGGED | {"steps": 10})  # begun on one device
+    runs = {"two": RAGGED | {"devices": 2}, "four": RAGGED, "whole": WHOLE | {"devices": 2}}
+    settings = json.dumps({str(tmp_path / name): value for name, value in runs.items()})
+    result = run_python("-c", ON_DEVICES, trained, settings, env=with_devices(4))
+    assert result.returncode == 0, result.stderr
+    assert "4 x cpu" in result.stderr
+    assert_same(tmp_path / "two", alone)
+    assert_same(tmp_path / "four", alone)
+    assert_same(tmp_path / "whole", train(tmp_path / "whole on one", **WHOLE))
+    for probabilities in np.load(tmp_path / "whole.npy"):
+        np.testing.assert_allclose(probabilities, model.probabilities(toy_text(40_000)), atol=1e-4)
+
+
+def two_processes(folder, settings, second=("-m", "longrnn"), more=(), devices=1):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    command = [
+        "train",
+        write_jsonl(folder / "a.jsonl", DOCUMENTS),
+        "--out",
+        folder / "run",
+        *flags(SETTINGS | settings),
+    ]
+    command += ["--coordinator", address, "--num-processes", 2, "--process-id"]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": with_devices(devices)}
+    processes = [
+        subprocess.Popen([sys.executable, *map(str, arguments)], **options)
+        for arguments in (["-m", "longrnn", *command, 0], [*second, *command, 1, *more])
+    ]
+    try:
+        outputs = [process.communicate(timeout=240) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+    assert [out for out, _ in outputs] == ["", ""]
+    return [process.returncode for process in processes], [err for _, err in outputs]
+
+
+def test_two_processes_stop_together_on_a_signal_to_one_and_resume(alone, tmp_path):
+    statuses, errors = two_processes(tmp_path, RAGGED, ["-c", SIGNAL_AT_STEP, int(signal.SIGTERM), 6])
+    assert statuses == [143, 143] and all("saved at step 7" in error for error in errors), errors
+    statuses, errors = two_processes(tmp_path, RAGGED, devices=2)
+    assert statuses == [0, 0] and "2 x cpu in each of 2 processes" in errors[0], errors
+    assert_same(tmp_path / "run", alone)
+
+
+def test_when_one_process_dies_the_other_ends_and_one_alone_resumes(alone, tmp_path):
+    statuses, errors = two_processes(
+        tmp_path, RAGGED | {"save_every": 4}, ["-c", SIGNAL_AT_STEP, int(signal.SIGKILL), 13]
+    )
+    assert statuses == [1, -9] and "Another process of this run has died" in errors[0], errors
+    assert (tmp_path / "run" / "checkpoints" / "12").is_dir()
+    assert_same(train(tmp_path / "run", **RAGGED), alone)
+
+
+def test_processes_with_different_settings_are_refused(tmp_path):
+    statuses, errors = two_processes(tmp_path, RAGGED, more=["--lr", 0.5])
+    assert statuses == [2, 2] and all("differ in their --lr" in error for error in errors), errors
+
+
+@pytest.mark.parametrize(
+    ("arguments", "part"),
+    [
+        ("--devices 99", "--devices is 99"),
+        ("--num-processes 2", "--coordinator and --process-id"),
+        ("--coordinator 127.0.0.1 --num-processes 2 --process-id 0", "like 10.0.0.1:1234"),
+        ("--coordinator 127.0.0.1:1 --num-processes 2 --process-id 2", "below 2"),
+    ],
+)
+def test_a_launch_that_cannot_work_is_refused(cli, tmp_path, arguments, part):
+    result = cli("train", write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), "--out", tmp_path / "run", *arguments.split())
+    assert (result.status, part in result.err) == (2, True), result.err
