@@ -1,7 +1,6 @@
 """`train`, `plan` and `load`. Settings and data are checked first, so that a mistake is reported before JAX loads."""
 
 import contextlib
-import dataclasses
 import os
 import shutil
 from pathlib import Path
@@ -10,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 from longrnn import allocator, host
 from longrnn.config import Config, Kernel, given_settings
 from longrnn.data import cache
-from longrnn.data.dataset import Dataset
-from longrnn.data.spool import Spool
-from longrnn.data.spooling import spool_labelled
-from longrnn.defaults import defaults_for
-from longrnn.errors import LongRNNError
+from longrnn.data.dataset import Base, Dataset
+from longrnn.data.material import Material
+from longrnn.defaults import resolve
+from longrnn.files import checksum
 from longrnn.formats.sources import Sources
+from longrnn.inference import store
 from longrnn.report.terminal import showing_progress
 from longrnn.training.cluster import Cluster, join
 from longrnn.training.events import Plan
@@ -36,7 +35,7 @@ def train(
     quiet: bool = False,
     **settings: Any,
 ) -> "Model":
-    """Train a tagger in the run folder `out`, or resume the run that is there, and give its best model.
+    """Train a model in the run folder `out`, or resume the run that is there, and give its best model.
 
     Args:
         data: files, folders, or any iterable of `Document`s, which is read once.
@@ -53,27 +52,28 @@ def train(
 def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False) -> Config:
     """`train`, without loading the model afterwards. Gives the settings, resolved."""
     allocator.share_one_heap()
-    folder, peak_before, config = RunFolder(out), host.peak_bytes(), Config.of(given)
+    folder, peak_before, base = RunFolder(out), host.peak_bytes(), _base(given)
+    config = resolve(given, base)
     cluster = join(config.machine)
     with showing_progress(quiet=quiet or not cluster.leads) as listener, contextlib.ExitStack() as lock:
         with cluster.together():
             if cluster.leads:
                 folder.check(config, only=given)
-            config, spools = _read(data, valid, given)
-            parts = zip(("training", "validation"), spools, strict=True)
-            identity = {part: spool and spool.identity() for part, spool in parts}
+            material = Material.read(data, valid, config)
+            config = resolve(given, base, material.train)
+            identity = material.identity() | _start_identity(config)
             # A new folder is made only when the run is known to fit.
             if existed := cluster.leads and folder.exists():
                 with folder.writing():
                     lock.enter_context(folder.locked())
             cached = cache.load(folder.corpus) if cluster.leads and folder.check(config, identity) else None
-            dataset = cached or Dataset.prepare(*spools, config)
-            del spools, parts
+            dataset = cached or _prepared(material, config, base)
+            del material
         cluster.require_same(identity, config.flat("data", "model", "batches", "optimiser", "stopping"))
 
         from longrnn.training.run import Run
 
-        run = Run(config, dataset, cluster, peak_before)
+        run = Run(config, dataset, base, cluster, peak_before)
         if not run.prepare(folder, listener):
             return config
         with cluster.together(), folder.writing():
@@ -81,10 +81,8 @@ def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], 
                 if not existed:
                     lock.enter_context(folder.locked())
                     folder.check(config, identity)
-                if not cached:
-                    shutil.rmtree(
-                        folder.corpus, ignore_errors=True
-                    )  # it may be of other data, and must not outlive that
+                if not cached:  # it may be of other data, and must not outlive that
+                    shutil.rmtree(folder.corpus, ignore_errors=True)
                 folder.describe(config, identity)
                 if not cached:
                     cache.save(dataset, folder.corpus)
@@ -107,18 +105,20 @@ def plan(
     """
     allocator.share_one_heap()
     given, peak_before = given_settings(settings, config), host.peak_bytes()
-    resolved, spools = _read(data, valid, given)
+    base = _base(given)
+    material = Material.read(data, valid, resolve(given, base))
+    resolved = resolve(given, base, material.train)
     if out is not None:
         RunFolder(Path(out)).check(resolved)
-    dataset = Dataset.prepare(*spools, resolved)
-    del spools
+    dataset = _prepared(material, resolved, base)
+    del material
 
     from longrnn.training.checkpoints import peek
     from longrnn.training.run import Run
 
     cluster = Cluster()
     cluster.count = resolved.machine.num_processes or 1  # the plan is for one of them, and waits for no other
-    run = Run(resolved, dataset, cluster, peak_before)
+    run = Run(resolved, dataset, base, cluster, peak_before)
     return run.plan(None if out is None else peek(RunFolder(Path(out)).checkpoints))
 
 
@@ -131,12 +131,19 @@ def load(
     return Model(path, memory=memory, kernel=kernel, devices=devices)
 
 
-def _read(data: Sources, valid: Sources | None, given: dict[str, Any]) -> tuple[Config, tuple[Spool, Spool | None]]:
-    """The data, and the settings with the defaults that suit it."""
-    config = Config.of(given)
-    if valid is not None and config.data.valid_fraction:
-        raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
-    spool = spool_labelled(data, config.reading)
-    reading = dataclasses.replace(config.reading, feature_columns=tuple(spool.features or ()) or None)
-    held = None if valid is None else spool_labelled(valid, reading, spool.scheme)
-    return Config.of(defaults_for(spool) | given), (spool, held)
+def _base(given: dict[str, Any]) -> store.Stored | None:
+    path = Config.of(given).start.init_from
+    return None if path is None else store.load(store.find(Path(path)))
+
+
+def _prepared(material: Material, config: Config, base: store.Stored | None) -> Dataset[Any, Any]:
+    return material.prepare(config, Base(base.encoder, base.scheme) if base else None)
+
+
+def _start_identity(config: Config) -> dict[str, Any]:
+    """By content, like the data."""
+    model, vectors = config.start.init_from, config.start.vectors
+    return {
+        "model of --init-from": {"sha256": store.identity(store.find(Path(model)))} if model else None,
+        "file of --vectors": {"sha256": checksum(Path(vectors))} if vectors else None,
+    }

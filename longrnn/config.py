@@ -19,6 +19,7 @@ from longrnn.sizes import parse_size
 
 Format = Literal["auto", "jsonl", "text", "conllu", "conll", "fasta", "gff3", "bed", "csv", "tsv", "npy"]
 Overlaps = Literal["error", "longest", "shortest", "first", "trim"]
+Unit = Literal["char", "byte", "word"]
 Kernel = Literal["auto", "native", "portable"]
 Dtype = Literal["float32", "bfloat16"]
 
@@ -55,6 +56,8 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
         raise LongRNNError(f"{flag(name)} is {quote(value)}. It must be one or more names.")
     if name.endswith("_column") and type(value) is int:
         return str(value)
+    if isinstance(value, os.PathLike) and str in options:
+        return os.fspath(value)
     words = [word for option in options for word in typing.get_args(option)]
     if isinstance(value, bool) or value is None:
         if type(value) in options:
@@ -85,7 +88,8 @@ class Reading(_Checked):
     format: Format = "auto"
     """The files' format. auto goes by name and content."""
     encoding: str | None = None
-    """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8."""
+    """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8. bytes is UTF-8 that
+    lets any other byte through, as is usual for --unit byte."""
     overlaps: Overlaps | None = None
     """Of spans that overlap, keep the longest, shortest or first listed; or trim the shorter. By default features of
     FASTA sequences are trimmed, and other overlaps are an error."""
@@ -103,21 +107,33 @@ class Reading(_Checked):
     def __post_init__(self) -> None:
         super().__post_init__()
         try:
-            "a".encode(codecs.lookup(self.encoding or "utf-8").name)
+            "a".encode(codecs.lookup("utf-8" if self.encoding in (None, "", "bytes") else str(self.encoding)).name)
         except (LookupError, ValueError):
             raise LongRNNError(f"--encoding is {quote(self.encoding)}, which is unknown. Try cp1252.") from None
+
+    def over(self, given: Mapping[str, Any]) -> Self:
+        """These, but for what is `given` and not None."""
+        if unknown := given.keys() - {spec.name for spec in dataclasses.fields(self)}:
+            raise LongRNNError(f"There is no setting {quote(min(unknown))} for reading files.")
+        return dataclasses.replace(self, **{name: value for name, value in given.items() if value is not None})
 
 
 @dataclass(frozen=True)
 class Data(_Checked):
     """What is learned from."""
 
-    task: Literal["tag"] = "tag"
-    """What the model does: tag labels spans."""
-    unit: Literal["char"] = "char"
-    """What a position is: char is a Unicode code point."""
+    task: Literal["tag", "lm", "seq2seq"] = "tag"
+    """What the model does: label spans, predict the next position, or turn a source into a target."""
+    unit: Unit = "char"
+    """What a position is: a Unicode code point or, for lm and seq2seq, a byte of UTF-8 or a word between blanks."""
+    target_unit: Unit | None = None
+    """The same for the targets of seq2seq. By default --unit."""
+    vocab_size: int | None = _number(None, 1, 1_000_000)
+    """For lm and seq2seq, how many of the commonest symbols are known. By default up to 50,000."""
+    max_length: int = _number(512, 1, 16_384)
+    """Pairs with a longer side are left out of training, and counted."""
     valid_fraction: float | None = _number(None, 0, 1, below=True)
-    """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 positions."""
+    """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 or 2,000 pairs."""
     keep_case: bool = False
     """Tell small letters from capitals in FASTA, where they mark repeats."""
     reverse_complement: bool = True
@@ -128,7 +144,7 @@ class Data(_Checked):
 
 @dataclass(frozen=True)
 class Architecture(_Checked):
-    """The network. Defaults of this and of --metric depend on the kind of data: `longrnn plan` shows them."""
+    """The network. Here and below, defaults depend on the task and the data: `longrnn plan --json` shows them."""
 
     hidden_size: int = _number(128, 1, 1 << 20)
     """Units in each layer and direction."""
@@ -138,14 +154,30 @@ class Architecture(_Checked):
     """Width of the embedding of a position, and of each n-gram."""
     ngrams: int = _number(1, 1, 8)
     """Also embed the n-grams up to this length that end at each position. 1 is single positions only."""
-    cell: Literal["lstm", "gru"] = "lstm"
+    cell: Literal["lstm", "gru", "layernorm-lstm"] = "lstm"
     """The recurrent cell. Only lstm has a tuned kernel."""
     bidirectional: bool = True
-    """Read in both directions."""
+    """Read in both directions. A language model cannot."""
     dropout: float = _number(0.1, 0, 1, below=True)
     """Share of each layer's outputs dropped in training, and of the embeddings when --ngrams is above 1."""
     forget_bias: float = _number(1.0, -100, 100)
     """The initial bias of the gate that keeps the state. Higher remembers longer at first."""
+    weight_dropout: float = _number(0.0, 0, 1, below=True)
+    """Share of the recurrent weights dropped in each update."""
+    label_smoothing: float = _number(0.0, 0, 1, below=True)
+    """Share of each target that training spreads over all classes."""
+    tie_embeddings: bool = False
+    """For lm and seq2seq, use the embeddings as the output weights too."""
+
+
+@dataclass(frozen=True)
+class Start(_Checked):
+    """Weights to start from."""
+
+    init_from: str | None = None
+    """A model to fine-tune, which decides the network's shape. A language model can start a tagger."""
+    vectors: str | None = None
+    """A GloVe or word2vec text file that starts the embeddings."""
 
 
 @dataclass(frozen=True)
@@ -153,13 +185,13 @@ class Batches(_Checked):
     """What one update sees."""
 
     batch_size: int = _number(32, 1, 1 << 16)
-    """Lanes in an update. With --bptt full, documents in an update."""
+    """Lanes in an update. With --bptt full or seq2seq, documents in an update."""
     bptt: int | Literal["full"] | None = _number(None, 1)
     """Positions of a lane that an update's gradient flows through. By default 128, or full with --batch-tokens."""
     batch_tokens: int | None = _number(None, 1)
-    """Fill each update with whole documents up to this many positions."""
+    """Fill each update with whole documents up to this many positions. Pairs count by their longer side, padded."""
     piece_length: int | None = _number(None, 1, 1 << 62)
-    """Longer documents are cut into shuffled pieces of this many positions. By default 16 bptt lengths."""
+    """Longer documents are cut into shuffled pieces of this many positions. By default 4 bptt lengths."""
     lookahead: int = _number(8, 0, 4096)
     """Updates served by one look-ahead pass. With 0 the backward direction starts afresh in each update."""
 
@@ -172,7 +204,7 @@ class Batches(_Checked):
         if isinstance(self.bptt, int):
             if self.batch_tokens:
                 raise LongRNNError(f"--batch-tokens takes whole documents, but --bptt is {self.bptt}. Use --bptt full.")
-            object.__setattr__(self, "piece_length", self.piece_length or 16 * self.bptt)
+            object.__setattr__(self, "piece_length", self.piece_length or 4 * self.bptt)
 
 
 @dataclass(frozen=True)
@@ -251,7 +283,7 @@ class Stopping(_Checked):
     """Stop after this many minutes of training, summed over resumes."""
     patience: int | None = _number(None, 1)
     """Stop after this many validations without a better one."""
-    metric: Literal["f1", "macro_f1", "accuracy", "loss"] = "f1"
+    metric: Literal["f1", "macro_f1", "accuracy", "loss", "exact_match", "chrf"] = "f1"
     """What makes a validation better. A tie goes to the lower loss."""
     eval_every: int | None = _number(None, 1)
     """Steps between validations. By default set from the size of the data."""
@@ -266,6 +298,7 @@ class Config:
     reading: Reading = Reading()
     data: Data = Data()
     model: Architecture = Architecture()
+    start: Start = Start()
     batches: Batches = Batches()
     machine: Machine = Machine()
     optimiser: Optimiser = Optimiser()

@@ -24,7 +24,7 @@ class Document:
     """One sequence of any length: a text, or numbers `[position, feature]`.
 
     `spans=[]` says that nothing is there; `spans=None`, that nobody has looked. In place of spans, `target` may give
-    a label for each position, with None where there is none.
+    a label for each position, with None where there is none. For sequence to sequence, it is the target text.
     """
 
     content: Any

@@ -5,7 +5,7 @@ import longrnn
 from tests.support import run_python
 
 ROOT = Path(longrnn.__file__).parent
-LAYERS = "cli demo api report training inference stitch nn kernels device data formats".split()  # noqa: SIM905
+LAYERS = "cli demo api defaults report training inference stitch nn kernels device data formats".split()  # noqa: SIM905
 
 
 def layer(module):

@@ -15,10 +15,12 @@ from longrnn.errors import LongRNNError, Stopped, quote
 
 COMMANDS = {
     "demo": "Learn to label Python source, with no download.",
-    "train": "Train a tagger on labelled documents, or resume a run.",
+    "train": "Train a tagger, a language model or a translator, or resume a run.",
     "plan": "Check the data and the memory that training would take.",
     "tag": "Label documents of any length.",
-    "eval": "Score a model on labelled documents.",
+    "eval": "Score a model.",
+    "generate": "Sample from a language model.",
+    "translate": "Translate lines with a sequence-to-sequence model.",
 }
 
 _USAGE = "\n".join(
@@ -27,7 +29,7 @@ _USAGE = "\n".join(
         "",
         "Recurrent networks on sequences too long for memory.",
         "",
-        *(f"  {name:<7}{summary}" for name, summary in COMMANDS.items()),
+        *(f"  {name:<11}{summary}" for name, summary in COMMANDS.items()),
         "",
         "`longrnn COMMAND --help` lists a command's flags, and `longrnn --version` gives the version.",
     ]

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import tyro
 
 from longrnn.cli.flags import parse
-from longrnn.cli.using import ModelFlags
+from longrnn.cli.using import DocumentFlags
 from longrnn.config import Overlaps
 from longrnn.report.tables import show_scores
 from longrnn.report.text import console
 
 
 @dataclass(frozen=True)
-class Eval(ModelFlags):
-    """Score a model on labelled documents."""
+class Eval(DocumentFlags):
+    """Score a model on data of the kind that it was trained on."""
 
     overlaps: Overlaps | None = None
     """Of spans that overlap, keep the longest, shortest or first listed; or trim the shorter, as is usual for FASTA."""
@@ -21,13 +21,15 @@ class Eval(ModelFlags):
     """The types of GFF3 feature to score. By default the model's."""
     bed_names: tyro.conf.FlagCreatePairsOff[bool] = False
     """Take the names of BED's features as their types, even those that the model lacks."""
+    beam: int | None = None
+    """For sequence to sequence: hypotheses kept for each source. By default 4."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one JSON object."""
 
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
-    scores = flags.load().evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names"))
+    scores = flags.load().evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names", "beam"))
     if flags.json:
         print(json.dumps(scores))
     else:

@@ -20,7 +20,7 @@ def parse(kind: type[T], command: str, arguments: Sequence[str]) -> T:
 @dataclass(frozen=True)
 class TrainingFlags:
     inputs: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="DATA...")]
-    """Labelled files or folders. - is standard input."""
+    """Files or folders. - is standard input."""
     valid: Annotated[list[str] | None, tyro.conf.arg(metavar="DATA...")] = None
     """Validation data. By default a part of the training data is held out."""
     config: Annotated[Path | None, tyro.conf.arg(metavar="FILE.toml")] = None

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import tyro
 
 from longrnn.cli.flags import parse
-from longrnn.cli.using import ModelFlags
+from longrnn.cli.using import DocumentFlags
 
 
 @dataclass(frozen=True)
-class Tag(ModelFlags):
+class Tag(DocumentFlags):
     """Label documents of any length, with the result of one whole pass over each."""
 
     out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None

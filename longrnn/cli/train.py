@@ -12,7 +12,7 @@ from longrnn.config import given_settings
 
 @dataclass(frozen=True, kw_only=True)
 class Train(TrainingFlags):
-    """Train a tagger on labelled documents. The same command again resumes the run."""
+    """Train a tagger, a language model or a translator. The same command again resumes the run."""
 
     out: Annotated[Path, tyro.conf.arg(metavar="RUN")]
     """The run folder."""

@@ -4,11 +4,13 @@ All ids index one embedding table: unknown, the characters, an unknown for each 
 n-gram is known by its hash, among so many buckets that collisions are rare, and only if training saw it twice.
 """
 
+import dataclasses
 import functools
+import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 
@@ -62,12 +64,19 @@ class Alphabet:
 
     def encode(self, spool: Spool) -> Iterator[np.ndarray]:
         """Chunks of ids `[position, order]`."""
-        for codes, buckets in _chunks(spool, self.order, self.fold):
-            ids = [self._code_ids.take(codes, mode="clip")]
-            for unknown, bucket in zip(self.unknown_ids[1:], buckets, strict=True):
-                known = self._bucket_ids[bucket]
-                ids.append(np.where(known, known, unknown))
-            yield np.stack(ids, axis=1)
+        return itertools.starmap(self._ids_of, _chunks(spool, self.order, self.fold))
+
+    def encode_last(self, codes: list[int]) -> np.ndarray:
+        """The ids `[1, order]` at a document's end, from its last `order` codes, or all if it has fewer."""
+        extended = np.array([0] * (self.order + 1 - len(codes)) + codes)
+        return self._ids_of(extended[-1:], _buckets(extended, np.array([len(codes) - 1]), self.order)).astype(np.int32)
+
+    def _ids_of(self, codes: np.ndarray, buckets: list[np.ndarray]) -> np.ndarray:
+        ids = [self._code_ids.take(codes, mode="clip")]
+        for unknown, bucket in zip(self.unknown_ids[1:], buckets, strict=True):
+            known = self._bucket_ids[bucket]
+            ids.append(np.where(known, known, unknown))
+        return np.stack(ids, axis=1)
 
     @functools.cached_property
     def _code_ids(self) -> np.ndarray:
@@ -82,12 +91,28 @@ class Alphabet:
         return table
 
 
-def fit_alphabet(spool: Spool, order: int, fold: Fold = "none", dropout: float = 0.5) -> tuple[Alphabet, np.ndarray]:
-    """The alphabet of the training data, and for each id how often training should hide it as unknown.
+A = TypeVar("A", bound=Alphabet)
 
-    Rare ids are hidden most, since they are most like what will be unseen. Common characters are hidden now and then
-    too, so that the unknown id is taught even by four bases. Common n-grams are hidden in proportion to `dropout`.
-    """
+
+def fit_alphabet(
+    spool: Spool, order: int, fold: Fold = "none", dropout: float = 0.5, base: Alphabet | None = None
+) -> tuple[Alphabet, np.ndarray]:
+    """The alphabet of `base`, under its old ids, and of the training data; and how often to hide each id."""
+    code_counts, bucket_counts = count_symbols(spool, order, fold)
+    if fold == "blanks":  # raw text has them, even where a treebank has none
+        code_counts[list(b" \n")] += 1
+    base = base or Alphabet(np.empty(0, np.int64))
+    codes = np.r_[base.codes, np.setdiff1d(np.flatnonzero(code_counts), base.codes)]
+    if len(codes) > MAX_SYMBOLS:
+        raise LongRNNError(
+            f"{spool.place} and on: there are {len(codes):,} distinct characters, and the limit is {MAX_SYMBOLS:,}. "
+            "Is this text, and is --encoding right?"
+        )
+    return with_ngrams(Alphabet(codes, order, base.ngrams, fold), code_counts, bucket_counts, dropout)
+
+
+def count_symbols(spool: Spool, order: int, fold: Fold = "none") -> tuple[np.ndarray, np.ndarray]:
+    """How often each code and each bucket of n-grams occurs."""
     code_counts = np.zeros(sys.maxunicode + 1, np.int64)
     bucket_counts = np.zeros(_BUCKETS if order > 1 else 0, np.float32)  # stops rising at 2**24, which is common enough
     for codes, buckets in _chunks(spool, order, fold):
@@ -96,19 +121,23 @@ def fit_alphabet(spool: Spool, order: int, fold: Fold = "none", dropout: float =
         for bucket in buckets:
             seen, counts = np.unique(bucket, return_counts=True)
             bucket_counts[seen] += counts
-    if fold == "blanks":  # raw text has them, even where a treebank has none
-        code_counts[list(b" \n")] += 1
-    codes, ngrams = np.flatnonzero(code_counts), np.flatnonzero(bucket_counts >= 2)
-    if len(codes) > MAX_SYMBOLS:
-        raise LongRNNError(
-            f"{spool.place} and on: there are {len(codes):,} distinct characters, and the limit is {MAX_SYMBOLS:,}. "
-            "Is this text, and is --encoding right?"
-        )
-    ngrams = np.sort(ngrams[np.argsort(-bucket_counts[ngrams], kind="stable")[:MAX_NGRAMS]])
-    hide_codes = np.maximum(0.25 / (0.25 + code_counts[codes]), 5e-4)
+    return code_counts, bucket_counts
+
+
+def with_ngrams(
+    alphabet: A, code_counts: np.ndarray, bucket_counts: np.ndarray, dropout: float
+) -> tuple[A, np.ndarray]:
+    """The alphabet with the common n-grams after its own, and for each id how often training hides it as unknown.
+
+    Rare ids are hidden most, since they are most like what will be unseen. Common characters are hidden now and then
+    too, so that the unknown id is taught even by four bases. Common n-grams are hidden in proportion to `dropout`.
+    """
+    new = np.setdiff1d(np.flatnonzero(bucket_counts >= 2), alphabet.ngrams)
+    ngrams = np.r_[alphabet.ngrams, np.sort(new[np.argsort(-bucket_counts[new], kind="stable")[:MAX_NGRAMS]])]
+    hide_codes = np.maximum(0.25 / (0.25 + code_counts[alphabet.codes]), 5e-4)
     hide_ngrams = 1 - (1 - 0.4 * dropout) * bucket_counts[ngrams] / (bucket_counts[ngrams] + 2)
-    hide = np.r_[0, hide_codes, np.zeros(order - 1), hide_ngrams].astype(np.float32)
-    return Alphabet(codes, order, ngrams.astype(np.int32), fold), hide
+    hide = np.r_[0, hide_codes, np.zeros(alphabet.order - 1), hide_ngrams].astype(np.float32)
+    return dataclasses.replace(alphabet, ngrams=ngrams.astype(np.int32)), hide
 
 
 def folded(spool: Spool, start: int, stop: int, fold: Fold) -> np.ndarray:
@@ -128,9 +157,15 @@ def _chunks(spool: Spool, order: int, fold: Fold) -> Iterator[tuple[np.ndarray, 
         extended = folded(spool, first, stop, fold)
         codes, buckets = extended[start - first :], []
         if order > 1:
-            depth, extended = spool.depths(start, stop), np.r_[np.zeros(order - start + first, np.int64), extended]
-            state = mix(codes)
-            for back in range(1, order):
-                state = mix(state, np.where(depth >= back, extended[order - back : -back], -1))
-                buckets.append((state % np.uint64(_BUCKETS)).astype(np.int32))
+            padded = np.r_[np.zeros(order - start + first, np.int64), extended]
+            buckets = _buckets(padded, spool.depths(start, stop), order)
         yield codes, buckets
+
+
+def _buckets(codes: np.ndarray, depths: np.ndarray, order: int) -> list[np.ndarray]:
+    """Of all but the first `order` codes, which are only context."""
+    state, buckets = mix(codes[order:]), []
+    for back in range(1, order):
+        state = mix(state, np.where(depths >= back, codes[order - back : -back], -1))
+        buckets.append((state % np.uint64(_BUCKETS)).astype(np.int32))
+    return buckets

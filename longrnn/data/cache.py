@@ -17,10 +17,10 @@ from longrnn.files import checksum, read_sealed, replacing_folder, write_sealed
 
 FORMAT_VERSION = 2
 
-_COLUMNS = ("inputs", "offsets", "targets", "spacing")
+_COLUMNS = ("inputs", "offsets", "targets", "spacing", "target_offsets")
 
 
-def save(dataset: Dataset, path: Path) -> None:
+def save(dataset: Dataset[Any, Any], path: Path) -> None:
     about, arrays = describe(dataset.encoder, dataset.scheme)
     with replacing_folder(path) as folder:
         np.savez(folder / "arrays.npz", noise=dataset.noise, **arrays)  # type: ignore[arg-type]
@@ -36,7 +36,7 @@ def save(dataset: Dataset, path: Path) -> None:
         write_sealed(folder / "corpus.json", stored)
 
 
-def load(folder: Path) -> Dataset | None:
+def load(folder: Path) -> Dataset[Any, Any] | None:
     try:
         stored = read_sealed(folder / "corpus.json", FORMAT_VERSION)
         if any(checksum(folder / name) != digest for name, digest in stored["files"].items()):

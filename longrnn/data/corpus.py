@@ -37,6 +37,8 @@ class Corpus:
     """How many positions have no class."""
     spacing: Column | None = None
     """Each position's kind, where blanks constrain the result."""
+    target_offsets: Column | None = None
+    """For pairs, whose targets have lengths of their own."""
 
     @property
     def documents(self) -> int:

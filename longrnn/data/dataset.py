@@ -2,41 +2,56 @@
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from longrnn.config import Config
 from longrnn.data import spacing, strands
-from longrnn.data.alphabet import Fold, fit_alphabet
+from longrnn.data.alphabet import Alphabet, Fold, fit_alphabet
 from longrnn.data.corpus import Corpus, Encoder, encode
-from longrnn.data.scaler import fit_scaler
+from longrnn.data.scaler import Scaler, fit_scaler
 from longrnn.data.scheme import SCHEMES, Genes, Scheme, Tokens
 from longrnn.data.split import split
 from longrnn.data.spool import Spool
 from longrnn.data.spooling import LABELS_HINT
 from longrnn.data.summary import Counts, compare, count
+from longrnn.data.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 
 _OBSERVATIONS_IN_A_GENE = 30
 """How many independent positions a feature of the mean length counts as in decoding."""
 
 
+E = TypeVar("E")
+S = TypeVar("S")
+
+
+class Base(NamedTuple):
+    """Those of a model to start from, whose ids and labels stay."""
+
+    encoder: Any
+    scheme: Any
+
+
 @dataclass(frozen=True)
-class Dataset:
-    encoder: Encoder
+class Dataset(Generic[E, S]):
+    encoder: E
     noise: np.ndarray
     """For each id, how often training replaces it by the unknown id; or for each feature, how far it is shifted."""
-    scheme: Scheme
+    scheme: S
+    """What the outputs mean: a label scheme, or a vocabulary."""
     train: Corpus
     valid: Corpus | None
     counts: dict[str, Counts]
     """Of the data as `given`, and of its parts `train` and, if there is one, `valid`."""
     warnings: list[str]
 
-    @classmethod
-    def prepare(cls, data: Spool, valid: Spool | None, config: Config) -> Self:
-        """Without `valid`, hold out a part of the data. The alphabet and labels come from the training part."""
+    @staticmethod
+    def prepare(
+        data: Spool, valid: Spool | None, config: Config, base: Base | None = None
+    ) -> "Dataset[Encoder, Scheme]":
+        """For tagging. Without `valid`, hold out a part of the data. Ids and labels come from the rest."""
         if not data.spans:
             hint = {"genes": "Check --gff-type.", "rows": "Check --label-column."}.get(data.scheme, LABELS_HINT)
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {hint}")
@@ -51,8 +66,10 @@ class Dataset:
         if data.scheme == "genes" and strands.is_nucleic(data):
             warnings += strands.misfits(data)
             train = strands.with_reverse_complements(train) if config.data.reverse_complement else train
-        encoder, noise = _fit(train, config)
+        encoder, noise = _fit(train, config, base and base.encoder)
         labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
+        if base and isinstance(base.scheme, SCHEMES[data.scheme]):
+            labels = tuple(dict.fromkeys([*base.scheme.labels, *labels]))
         scheme = Tokens() if data.scheme == "tokens" else SCHEMES[data.scheme](labels)
         corpus, held = encode(train, encoder, scheme), encode(valid, encoder, scheme) if valid else None
         if isinstance(scheme, Tokens):
@@ -62,16 +79,22 @@ class Dataset:
             scheme = dataclasses.replace(scheme, evidence=min(1, _OBSERVATIONS_IN_A_GENE * spans / positions))
         if valid is not None:
             warnings += compare(train, valid, encoder)
-        return cls(encoder, noise, scheme, corpus, held, counts, warnings)
+        return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
 
 
-def _fit(train: Spool, config: Config) -> tuple[Encoder, np.ndarray]:
+def _fit(train: Spool, config: Config, base: Encoder | None) -> tuple[Encoder, np.ndarray]:
+    if base and bool(train.features) != isinstance(base, Scaler):
+        kinds = ("numbers", "text") if train.features else ("text", "numbers")
+        raise LongRNNError(f"{train.place} and on: this is {kinds[0]}, and the model of --init-from reads {kinds[1]}.")
     if train.features:
         if config.model.ngrams > 1:
             raise LongRNNError(f"--ngrams is {config.model.ngrams}, but the data is numbers, not text. Drop it.")
-        return fit_scaler(train), np.full(len(train.features), config.data.jitter, np.float32)
+        return base or fit_scaler(train), np.full(len(train.features), config.data.jitter, np.float32)
     folds: dict[str, Fold] = {"tokens": "blanks", "genes": "none" if config.data.keep_case else "case"}
-    return fit_alphabet(train, config.model.ngrams, folds.get(train.scheme, "none"), config.model.dropout)
+    if isinstance(base, Vocabulary):
+        base = Alphabet(np.array(list(map(ord, base.known))))
+    assert not isinstance(base, Scaler)
+    return fit_alphabet(train, config.model.ngrams, folds.get(train.scheme, "none"), config.model.dropout, base)
 
 
 def _has_blanks_in_tokens(corpus: Corpus, scheme: Scheme) -> bool:

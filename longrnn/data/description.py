@@ -1,4 +1,4 @@
-"""An encoder and a label scheme as JSON and arrays, the same in a model folder and in a run's corpus."""
+"""An encoder and a label scheme or vocabulary, as JSON and arrays, the same in a model folder and in a run's corpus."""
 
 import dataclasses
 from typing import Any
@@ -9,12 +9,17 @@ from longrnn.data.alphabet import Alphabet
 from longrnn.data.corpus import Encoder
 from longrnn.data.scaler import Scaler
 from longrnn.data.scheme import SCHEMES, Scheme
+from longrnn.data.vocabulary import RESERVED, Vocabulary
 
 _NGRAMS = "ngrams.buckets"
 
 
-def describe(encoder: Encoder, scheme: Scheme) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    about: dict[str, Any] = {"scheme": scheme.name, **dataclasses.asdict(scheme), "classes": scheme.classes}
+def describe(encoder: Encoder, scheme: Scheme | Vocabulary) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    about: dict[str, Any] = {"unit": getattr(encoder, "unit", "char"), "classes": scheme.classes}
+    if isinstance(scheme, Vocabulary):
+        about |= {"scheme": "vocabulary", "target_unit": scheme.unit}
+    else:
+        about |= {"scheme": scheme.name, **dataclasses.asdict(scheme)}
     if isinstance(encoder, Scaler):
         scale = [None if np.isinf(value) else value for value in encoder.scale.tolist()]
         features = {"names": encoder.names, "mean": encoder.mean.tolist(), "scale": scale}
@@ -23,8 +28,13 @@ def describe(encoder: Encoder, scheme: Scheme) -> tuple[dict[str, Any], dict[str
     return about, {_NGRAMS: encoder.ngrams} if encoder.order > 1 else {}
 
 
-def restore(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Encoder, Scheme]:
+def restore(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Encoder, Scheme | Vocabulary]:
     """The reverse of `describe`. It takes its own out of `arrays`, and raises ValueError or KeyError on damage."""
+    ngrams = arrays.pop(_NGRAMS, np.empty(0, np.int32))
+    if about["scheme"] == "vocabulary":
+        source = Vocabulary.of(about["unit"], about["alphabet"][RESERVED:])
+        target = Vocabulary.of(about["target_unit"], about["classes"][RESERVED:])
+        return dataclasses.replace(source, order=about["ngrams"], ngrams=ngrams), target
     kind = SCHEMES[about["scheme"]]
     scheme = kind(tuple(about["labels"]), *(about[spec.name] for spec in dataclasses.fields(kind)[1:]))
     if scheme.classes != about["classes"]:
@@ -34,5 +44,4 @@ def restore(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[Encod
         mean, scale = np.array([features["mean"], given], np.float64).reshape(2, len(features["names"]))
         return Scaler(features["names"], mean, scale), scheme
     codes = np.array([ord(symbol) for symbol in about["alphabet"][1:]], np.int64)
-    ngrams = arrays.pop(_NGRAMS, np.empty(0, np.int32))
     return Alphabet(codes, about["ngrams"], ngrams, about.get("fold", "none")), scheme

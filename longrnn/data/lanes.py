@@ -28,7 +28,7 @@ class Lanes:
 
     def __init__(
         self,
-        data: Sources | Dataset,
+        data: Sources | Dataset[Any, Any],
         *,
         batch_size: int = 32,
         bptt: int | Literal["full"] | None = None,

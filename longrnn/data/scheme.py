@@ -107,6 +107,10 @@ class Scheme:
             table[arc.label, int(arc.opens), int(arc.closes), arc.detail] = index
         return table
 
+    def breaks(self, classes: np.ndarray) -> np.ndarray:
+        """Whether a span ends between each two neighbours, where a level does not say. -1 is no class."""
+        return np.diff(classes) != 0
+
     def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
         return np.zeros(len(spans), int)
 

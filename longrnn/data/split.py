@@ -20,7 +20,7 @@ _LONG = 10_000
 
 
 def split(spool: Spool, fraction: float | None, seed: int) -> tuple[Spool, Spool | None]:
-    """The training and validation parts. There is no validation part if it would hold no span."""
+    """The training and validation parts. There is no validation part if it would hold none of the spans."""
     share = spool.positions * (DEFAULT_FRACTION if fraction is None else fraction)
     wanted = math.ceil(min(share, DEFAULT_MOST) if fraction is None else share)
     if not wanted:
@@ -31,7 +31,7 @@ def split(spool: Spool, fraction: float | None, seed: int) -> tuple[Spool, Spool
         chooser.take_documents(wanted, seed, slack=wanted // 2 if length >= _LONG else spool.positions)
     if length == spool.positions or (chooser.positions < wanted // 2 and length >= _LONG):
         chooser.take_end(int(start), int(start + length), wanted - chooser.positions)
-    if not chooser.spans:
+    if not (chooser.spans if spool.spans else 0 < chooser.positions < spool.positions):
         return spool, None
     edges = np.array(sorted(chooser.ranges)).ravel()
     return _select(spool, np.r_[0, edges, spool.positions]), _select(spool, edges)

@@ -26,18 +26,19 @@ class Counts:
 
 def count(spool: Spool) -> Counts:
     stride = -(-spool.documents // CHUNK)
-    sample, shortest, longest = [], spool.positions, 0
+    positions = int(spool.offsets.read(spool.documents)[0])
+    sample, shortest, longest = [], positions, 0
     for _, lengths in extents(spool.offsets):
         sample.append(lengths[::stride].copy())
         shortest, longest = min(shortest, int(lengths.min())), max(longest, int(lengths.max()))
     median, p95 = np.quantile(np.concatenate(sample), [0.5, 0.95], method="nearest").tolist()
-    spans, positions = spool.label_counts()
+    spans, covered = spool.label_counts()
     labels = {
-        label: {"spans": int(spans[index]), "positions": int(positions[index])}
+        label: {"spans": int(spans[index]), "positions": int(covered[index])}
         for label, index in sorted((label, index) for index, label in enumerate(spool.labels) if spans[index])
     }
     quantiles = {"min": shortest, "median": median, "p95": p95, "max": longest}
-    return Counts(spool.documents, spool.positions, spool.spans, quantiles, labels)
+    return Counts(spool.documents, positions, spool.spans, quantiles, labels)
 
 
 def compare(train: Spool, valid: Spool, encoder: Encoder) -> Iterator[str]:

@@ -29,7 +29,10 @@ def display_name(path: Path) -> str:
 
 def decode(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[str]:
     """The text of `read_bytes` without its byte-order mark. No chunk is empty, and newlines are not translated."""
-    decoder, line, first = None, 1, True
+    decoder: codecs.IncrementalDecoder | None = None
+    line, first = 1, encoding != "bytes"
+    if encoding == "bytes":
+        decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     for chunk in chunks:
         if decoder is None:
             encoding = encoding or next((kind for mark, kind in _MARKS.items() if chunk.startswith(mark)), "utf-8")

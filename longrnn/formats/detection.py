@@ -73,7 +73,7 @@ class File:
 
 
 def _format(head: str, name: str, named: str | None, reading: Reading, labelled: bool) -> str:
-    if "\0" in head[:4096]:
+    if "\0" in head[:4096] and reading.encoding != "bytes":
         raise LongRNNError(
             f"{name} holds NUL characters, so it is binary, or UTF-16 without a byte-order mark. "
             "Move it away, or pass --encoding utf-16-le or --format text."

@@ -68,8 +68,12 @@ def check_ids(format: str, outline: Outline) -> None:
 
 
 def write(out: Path | None, format: str, documents: Iterable[Tagged], outline: Outline) -> None:
+    write_text(out, _WRITERS[format](documents, outline))
+
+
+def write_text(out: Path | None, chunks: Iterator[str] | Iterator[bytes]) -> None:
     with _open(out) as file:
-        for chunk in _WRITERS[format](documents, outline):
+        for chunk in chunks:
             # A lone surrogate has no UTF-8 form, and its backslash form is a JSON escape.
             file.write(chunk.encode("utf-8", "backslashreplace") if isinstance(chunk, str) else chunk)
 

@@ -23,12 +23,11 @@ log = logging.getLogger(__name__)
 
 def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator[Part]:
     """Read each source once, in order. Without `with_spans`, labels are not even looked at."""
-    single = isinstance(data, str | bytes | os.PathLike | Document | dict) or not isinstance(data, Iterable)
     unpaired: list[File] = []
-    for number, source in enumerate([data] if single else data, 1):  # type: ignore[arg-type]
+    for number, source in each_source(data):
         if isinstance(source, Document):
             yield from objects.read(source, number, with_spans=with_spans)
-        elif isinstance(source, str | os.PathLike):
+        else:
             formats = {}
             for path in list_files(source):
                 file = File(path, reading, labelled=with_spans)
@@ -38,9 +37,15 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
                 else:
                     yield from _read(file, reading, with_spans)
             _name_strays(formats, with_spans)
-        else:
-            raise LongRNNError(f"Item {number} of the data is {quote(source)}. Give paths or longrnn.Document objects.")
     yield from genomes.read_labelled(unpaired, reading)
+
+
+def each_source(data: Sources) -> Iterator[tuple[int, Source]]:
+    single = isinstance(data, str | bytes | os.PathLike | Document | dict) or not isinstance(data, Iterable)
+    for number, source in enumerate([data] if single else data, 1):  # type: ignore[arg-type]
+        if not isinstance(source, str | os.PathLike | Document):
+            raise LongRNNError(f"Item {number} of the data is {quote(source)}. Give paths or longrnn.Document objects.")
+        yield number, source
 
 
 def _read(file: File, reading: Reading, with_spans: bool) -> Iterator[Part]:

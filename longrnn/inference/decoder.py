@@ -12,6 +12,7 @@ from longrnn.data.scheme import UNLABELLED, Level, Scheme
 from longrnn.data.spans import SCORED_SPAN
 from longrnn.inference.engine import Group
 from longrnn.inference.scores import Scorer
+from longrnn.inference.stretches import Stretches
 from longrnn.inference.viterbi import Viterbi
 
 _NO_CLASS = np.array([-1])
@@ -28,11 +29,13 @@ class Decoder:
             spans.append(found)
         return spans
 
-    def scores(self, groups: Iterator[Group], corpus: Corpus) -> dict[str, Any]:
+    def scores(self, groups: Iterator[Group], corpus: Corpus, worst: Stretches | None = None) -> dict[str, Any]:
         scorer = Scorer(corpus, self._scheme)
         for group in groups:
             for chunk in self._chunks(group, corpus):
                 scorer.add(*chunk)
+                if worst:
+                    worst.add(*chunk[:2])
         return scorer.result()
 
     def _chunks(self, group: Group, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -41,7 +44,7 @@ class Decoder:
         edges, at, before = np.r_[0, np.cumsum(group.lengths)], 0, _NO_CLASS
         chunks = itertools.chain(self._classes(group, corpus, edges[:-1]), [(_NO_CLASS, _NO_CLASS)])
         for (classes, rows), (after, _) in itertools.pairwise(chunks):
-            changes = np.diff(np.r_[before[-1], classes, after[0]]) != 0
+            changes = self._scheme.breaks(np.r_[before[-1], classes, after[0]])
             changes[edges[slice(*edges.searchsorted([at, at + len(changes)]))] - at] = True
             probabilities = np.exp(rows[np.arange(len(rows)), classes])
             spans = np.concatenate([reader.read(classes, probabilities, changes) for reader in readers])

@@ -17,6 +17,7 @@ from longrnn.data.tiles import Batch, Window
 from longrnn.device import on_cpu, program_bytes
 from longrnn.files import require_scratch
 from longrnn.inference.schedule import Loads, Scheduler
+from longrnn.nn.head import likelihoods
 from longrnn.nn.network import Network, Params
 from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
@@ -25,6 +26,10 @@ from longrnn.stitch.parallel import Cuts, Parallel, Repairs
 from longrnn.stitch.sweeps import Sweeps, one_ahead
 
 _GROUP_DOCUMENTS, _GROUP_POSITIONS = 1 << 15, 1 << 21
+
+
+Gives = Literal["log_probabilities", "states", "likelihoods"]
+"""For `likelihoods`, the last column of the inputs holds the targets."""
 
 
 class Schedule(NamedTuple):
@@ -45,11 +50,12 @@ class Group(NamedTuple):
 
 
 class Engine:
-    """Gives log probabilities, or the top layer's states. It holds compiled programs, so make it once."""
+    """It holds compiled programs, so make it once."""
 
-    def __init__(self, network: Network, devices: Devices, gives: Literal["log_probabilities", "states"]) -> None:
+    def __init__(self, network: Network, devices: Devices, gives: Gives) -> None:
         self._network, self._devices, self._gives = network, devices, gives
-        self.width = network.shapes["head_weights"].shape[gives == "log_probabilities"]
+        states = network.architecture.hidden_size * (1 + network.architecture.bidirectional)
+        self.width = {"log_probabilities": network.sizes.classes, "states": states, "likelihoods": 2}[gives]
         self._scheduler = Scheduler(
             network.costs.pace(devices.count, training=False), network.costs.efficient_lanes, devices.count
         )
@@ -101,7 +107,7 @@ class Engine:
     def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Any]:
         """The programs that these shapes take, lowered and not run. Sweeps take fewer for one window than `several`."""
         network = self._network
-        window_shapes = functools.partial(network.window_shapes, training=False)
+        window_shapes = functools.partial(network.window_shapes, training=False, more=self._gives == "likelihoods")
         if isinstance(shapes, Cuts):
             return list(self._parallel.lower(network.shapes, window_shapes, shapes))
         seam = network.seam_shapes(shapes.lanes)
@@ -125,9 +131,12 @@ class Engine:
 
     def _window_fn(self, params: Params, seam: Seam, window: Window, block: int | None = None) -> tuple[Any, Seam]:
         with jax.default_matmul_precision("highest"):  # or accelerators would round float32 products to fewer bits
-            tagger = self._network.bind(params)
+            tagger, targets = self._network.bind(params), window.inputs[..., -1]
+            if self._gives == "likelihoods":
+                window = window._replace(inputs=window.inputs[..., :-1])
             states, seam = tagger.passages(seam, window, block) if block else tagger.states(seam, window)
-            return states if self._gives == "states" else tagger.head(states), seam
+            outputs = states if self._gives == "states" else tagger.head(states)
+            return likelihoods(outputs, targets) if self._gives == "likelihoods" else outputs, seam
 
 
 def groups_of(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from longrnn.config import Architecture, Reading
+from longrnn.config import Architecture, Data, Reading
 from longrnn.data import description
 from longrnn.data.corpus import Encoder
 from longrnn.data.scheme import Scheme
+from longrnn.data.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
 
@@ -21,32 +22,35 @@ FORMAT_VERSION = 1
 
 _DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
 _KEPT_READING = ("label_column", "document_column")
-_PLAIN_NAMES = {"embedding": "embedding.weight", "head_weights": "head.weight", "head_bias": "head.bias"}
+_PLAIN_NAMES = {"embedding": "embedding.weight", "output.weights": "head.weight", "output.bias": "head.bias"}
 _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
 
 
 @dataclass(frozen=True)
 class Stored:
+    task: str
     architecture: Architecture
     encoder: Encoder
-    scheme: Scheme
+    scheme: Scheme | Vocabulary
     reading: Reading
     """How the training data's tables were read."""
     tensors: dict[str, np.ndarray]
     """The weights under their stored names."""
     training: dict[str, Any]
     """The step that the weights are from, and their validation scores."""
+    growth: float | None = None
+    """A translation has at most this many positions for each of its source's, and ten more."""
 
 
 def _stored_name(name: str) -> str:
     if not (match := re.fullmatch(r"stack\.(forward|backward)\.(\d+)\.(.+)", name)):
-        return _PLAIN_NAMES[name]
+        return _PLAIN_NAMES.get(name, name)
     return f"rnn.{_LSTM_NAMES.get(match[3], match[3])}_l{match[2]}{'_reverse' if match[1] == 'backward' else ''}"
 
 
 def _flip(name: str, array: np.ndarray) -> np.ndarray:
     """PyTorch has a matrix's outputs first. The copy matters: safetensors scrambles a transposed view."""
-    return np.ascontiguousarray(array if name == "embedding" else array.T)
+    return np.ascontiguousarray(array if name.endswith("embedding") else array.T)
 
 
 def to_tensors(params: dict[str, Any]) -> dict[str, np.ndarray]:
@@ -79,8 +83,8 @@ def save(path: Path, model: Stored) -> None:
             raise OSError(None, str(error), str(path)) from None
         whole = {
             "format_version": FORMAT_VERSION,
-            "task": "tag",
-            "unit": "char",
+            "task": model.task,
+            **({} if model.growth is None else {"growth": model.growth}),
             **dataclasses.asdict(model.architecture),
             "reading": {name: getattr(model.reading, name) for name in _KEPT_READING},
             **about,
@@ -115,11 +119,18 @@ def load(folder: Path) -> Stored:
         if about.get("description_sha256", _seal(about)) != _seal(about):
             raise ValueError(f"{_DESCRIPTION} does not match its checksum")
         tensors = safetensors.numpy.load_file(folder / _WEIGHTS)
-        architecture = Architecture(**{spec.name: about[spec.name] for spec in dataclasses.fields(Architecture)})
+        architecture = Architecture(
+            **{f.name: about[f.name] for f in dataclasses.fields(Architecture) if f.name in about}
+        )
         encoder, scheme = description.restore(about, tensors)
-        return Stored(architecture, encoder, scheme, Reading(**about.get("reading", {})), tensors, about["training"])
+        task, reading = Data(about["task"]).task, Reading(**about.get("reading", {}))
+        return Stored(task, architecture, encoder, scheme, reading, tensors, about["training"], about.get("growth"))
     except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
         raise damaged(folder, error) from None
+
+
+def identity(folder: Path) -> str:
+    return checksum(folder / _DESCRIPTION)
 
 
 def damaged(folder: Path, error: Exception) -> LongRNNError:

@@ -1,8 +1,10 @@
-"""Formulas for what the tagging network takes in memory and time. They rank shapes, and XLA verifies the winner."""
+"""Formulas for what a network takes in memory and time. They rank shapes, and XLA verifies the winner."""
 
 import math
+from typing import Any
 
 from longrnn.config import Architecture
+from longrnn.data.buckets import Bucket
 from longrnn.data.packing import Pace, Shape
 from longrnn.device import on_cpu
 from longrnn.kernels.native import thread_count
@@ -30,7 +32,7 @@ class Costs:
         """Of one position's forward pass."""
         a = self._architecture
         inputs = self._embedded + (a.layers - 1) * self._width + a.layers * a.hidden_size
-        return 2 * self._width * ((4 if a.cell == "lstm" else 3) * inputs + self._classes)
+        return 2 * self._width * ((3 if a.cell == "gru" else 4) * inputs + self._classes)
 
     @property
     def efficient_lanes(self) -> int:
@@ -79,3 +81,27 @@ class Costs:
     def host_bytes(self, shape: Shape, width: int = 0) -> int:
         """Windows being read, and those on their way to the device and back, with outputs of `width` floats."""
         return shape.lanes * shape.window * (100 + 60 * self._columns + 8 * width)
+
+
+class PairCosts:
+    def __init__(self, architecture: Architecture, sizes: Sizes, shapes: dict[str, Any], *, native: bool) -> None:
+        def weights(*prefixes: str) -> int:
+            return sum(array.size for name, array in shapes.items() if name.startswith(prefixes))
+
+        a = self._architecture = architecture
+        self._classes, self._native, self._all = sizes.classes, native, weights("")
+        head = sizes.classes * (a.embed_size if a.tie_embeddings else a.hidden_size)
+        self._weights = weights("encoder", "keys"), weights("decoder") + head
+
+    def seconds(self, shape: Bucket, matrix_rate: float) -> float:
+        """Of training on one batch, roughly. Each step waits for its weights as if it had two more lanes."""
+        flops = 8 * (shape.source * self._weights[0] + shape.target * self._weights[1])
+        return (shape.lanes + 2) * flops / (matrix_rate * (0.7 if self._native else 0.3))
+
+    def training_bytes(self, shape: Bucket, *, remat: bool) -> int:
+        a, kept = self._architecture, 7 if self._native else 10
+        layer = shape.source * a.hidden_size * (kept * (1 + a.bidirectional) + 4)
+        layer += shape.target * (a.hidden_size * (kept + 7) + 3 * shape.source)
+        outputs = (shape.source + shape.target) * a.hidden_size * (a.layers + 3)
+        logits = 3 * self._classes * (remat_block(shape.target) if remat else shape.target)
+        return 4 * (shape.lanes * (layer * (1 if remat else a.layers) + outputs + logits) + self._all)

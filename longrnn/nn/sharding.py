@@ -11,6 +11,7 @@ from typing import Any
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from longrnn.data.buckets import Pairs
 from longrnn.data.tiles import Window
 from longrnn.device import on_cpu
 from longrnn.errors import LongRNNError
@@ -47,7 +48,7 @@ class Devices:
         if self.count == 1:
             return window_fn
 
-        def shared(params: Any, seam: Seam, window: Window, *static: Any) -> Any:
+        def shared(params: Any, seam: Seam, window: Window | Pairs, *static: Any) -> Any:
             def own(*arguments: Any) -> Any:
                 result, seam = window_fn(*arguments, *static)
                 return result[None, None] if sums else result, seam
@@ -75,7 +76,13 @@ class Devices:
                 return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
             return jax.device_put(array, sharding)
 
-        spec = _LANES_FIRST if isinstance(tree, Seam) else _LANES_SECOND if isinstance(tree, Window) else _EVERYWHERE
+        spec = (
+            _LANES_FIRST
+            if isinstance(tree, Seam)
+            else _LANES_SECOND
+            if isinstance(tree, Window | Pairs)
+            else _EVERYWHERE
+        )
         return jax.tree.map(functools.partial(put, spec), tree)
 
     def jit(self, fn: Callable[..., Any], **options: Any) -> Any:
@@ -96,6 +103,5 @@ class _Placing:
         return self._jitted.lower(*self._placed(arguments))
 
     def _placed(self, arguments: tuple[Any, ...]) -> list[Any]:
-        return [
-            value if isinstance(value, int) else self._devices.place(value) for value in arguments
-        ]  # ints are static
+        """Whole numbers are static."""
+        return [value if isinstance(value, int) else self._devices.place(value) for value in arguments]

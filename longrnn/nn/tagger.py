@@ -1,6 +1,7 @@
-"""The tagging network: embeddings, a stack, and a linear head at every position."""
+"""The network of a tagger or a language model: embeddings, a stack, and a linear head at every position."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -10,11 +11,11 @@ from jaxtyping import Array, Float
 
 from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.data.tiles import Window
-from longrnn.kernels.portable import Portable
-from longrnn.kernels.projection import project
 from longrnn.nn import passages
-from longrnn.nn.cells import LSTMCell, uniform
+from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
+from longrnn.nn.head import Head, cross_entropy
+from longrnn.nn.layernorm import LayerNormLSTMCell
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import Lookup
 from longrnn.nn.stack import Seam, Stack, run_layers
@@ -28,16 +29,17 @@ class Sizes(NamedTuple):
     classes: int
 
 
+def cell_maker(shape: Architecture, kernel: Kernel, dtype: Dtype) -> Callable[..., Any]:
+    factors = None if dtype == "float32" else dtype
+    if shape.cell == "lstm":
+        return functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel, dtype=dtype)
+    if shape.cell == "gru":
+        return functools.partial(nnx.GRUCell, bias_init=functools.partial(_gru_bias, shape.forget_bias), dtype=factors)
+    return functools.partial(LayerNormLSTMCell, forget_bias=shape.forget_bias, dtype=factors)
+
+
 class Tagger(nnx.Module):
     def __init__(self, shape: Architecture, sizes: Sizes, kernel: Kernel, dtype: Dtype, rngs: nnx.Rngs) -> None:
-        cells: dict[str, Any] = {
-            "lstm": functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel, dtype=dtype),
-            "gru": functools.partial(
-                nnx.GRUCell,
-                bias_init=functools.partial(_gru_bias, shape.forget_bias),
-                dtype=None if dtype == "float32" else dtype,
-            ),
-        }
         if sizes.ids:
             self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
         self.stack = Stack(
@@ -46,12 +48,11 @@ class Tagger(nnx.Module):
             layers=shape.layers,
             bidirectional=shape.bidirectional,
             dropout=shape.dropout,
-            cell=cells[shape.cell],
+            cell=cell_maker(shape, kernel, dtype),
             rngs=rngs,
         )
-        width = self.stack.out_features
-        self.head_weights = nnx.Param(uniform(rngs.params(), (width, sizes.classes), width))
-        self.head_bias = nnx.Param(jnp.zeros(sizes.classes, jnp.float32))
+        tied, self.smoothing = shape.embed_size * shape.tie_embeddings, shape.label_smoothing
+        self.output = Head(self.stack.out_features, sizes.classes, tied, kernel, dtype, rngs)
 
     def states(
         self, seam: Seam, window: Window, block: int | None = None
@@ -74,8 +75,7 @@ class Tagger(nnx.Module):
 
     def head(self, states: Float[Array, "position lane hidden"]) -> Float[Array, "position lane class"]:
         """Log probabilities."""
-        backend = getattr(self.stack.forward[0], "backend", Portable())
-        return jax.nn.log_softmax(project(backend, states, self.head_weights[...]) + self.head_bias[...])
+        return self.output(states, self.embedding[...] if hasattr(self, "embedding") else None)
 
     def loss(self, seam: Seam, window: Window, block: int | None = None) -> tuple[Float[Array, ""], Seam]:
         """The summed cross-entropy. With `block`, logits exist for only that many positions at a time.
@@ -85,23 +85,17 @@ class Tagger(nnx.Module):
         """
 
         def add_loss(total: Array, part: tuple[Array, Any, Any]) -> tuple[Array, None]:
-            return total + cross_entropy(self.head(part[0]), *part[1:]), None
+            return total + cross_entropy(self.head(part[0]), *part[1:], self.smoothing), None
 
         def whole_block(carry: tuple[Array, Seam], part: Window) -> tuple[tuple[Array, Seam], None]:
             states, seam = self.states(carry[1], part)
             return (add_loss(carry[0], (states, part.targets, part.weights))[0], seam), None
 
-        zero = jnp.zeros((), self.head_bias[...].dtype)
+        zero = jnp.zeros((), self.output.bias[...].dtype)
         if not seam.backward:
             return in_blocks(whole_block, (zero, seam), window, block)[0]
         states, seam = self.states(seam, window, block)
         return in_blocks(add_loss, zero, (states, window.targets, window.weights), block)[0], seam
-
-
-def cross_entropy(log_probabilities: Array, targets: Any, weights: Any) -> Float[Array, ""]:
-    # A select fuses, and its gradient is another select, where a gather's would be a slow scatter.
-    is_target = targets[..., None] == jnp.arange(log_probabilities.shape[-1])
-    return -jnp.sum(jnp.where(is_target, log_probabilities, 0) * weights[..., None])
 
 
 def _gru_bias(forget_bias: float, key: Array, shape: tuple[int], dtype: Any) -> Array:

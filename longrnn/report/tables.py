@@ -11,6 +11,19 @@ from longrnn.report.text import duration, printable
 from longrnn.sizes import counted, format_size
 from longrnn.training.events import Plan
 
+SCORES = {
+    "documents": ("documents", ","),
+    "positions": ("positions", ","),
+    "unknown_positions": ("outside the vocabulary", ","),
+    "loss": ("loss, nats a position", ".4f"),
+    "bits_per_position": ("bits a position", ".4f"),
+    "perplexity": ("perplexity", ",.2f"),
+    "accuracy": ("accuracy by position", ".2%"),
+    "f1": ("span F1", ".2%"),
+    "macro_f1": ("macro F1", ".2%"),
+    "exact_match": ("exact match", ".2%"),
+    "chrf": ("chrF", ".2%"),
+}
 _MOST_LABELS = 30
 
 
@@ -39,7 +52,8 @@ def show_plan(out: Console, plan: Plan) -> None:
         for label, n in labels[:_MOST_LABELS]
     ]
     more = [[f"and {len(labels) - _MOST_LABELS:,} rarer"]] if len(labels) > _MOST_LABELS else []
-    out.print(_table(["label", "spans", "of positions", "validation spans"], rows + more))
+    if rows:
+        out.print(_table(["label", "spans", "of positions", "validation spans"], rows + more))
     parts = [*plan.breakdown.items(), ("peak", plan.peak_bytes)]
     out.print(_table(["memory", ""], ([name, format_size(size)] for name, size in parts)))
     show_summary(out, plan)
@@ -75,6 +89,12 @@ def show_scores(out: Console, scores: dict[str, Any]) -> None:
     def shares(scores: dict[str, Any], prefix: str = "") -> list[str]:
         return [f"{scores[prefix + key]:.2%}" for key in ("precision", "recall", "f1")]
 
+    if "labels" not in scores:
+        shown = (
+            [title, format(scores[key], spec)] for key, (title, spec) in SCORES.items() if scores.get(key) is not None
+        )
+        out.print(_table(["", "value"], shown))
+        return
     labels = scores["labels"].items()
     spans = [
         [name, f"{each['gold_spans']:,}", f"{each['predicted_spans']:,}", *shares(each)]

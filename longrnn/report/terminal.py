@@ -20,6 +20,9 @@ _COLUMNS = {
     "valid_loss": ("val loss", ".4f"),
     "valid_accuracy": ("accuracy", ".2%"),
     "valid_f1": ("span F1", ".2%"),
+    "valid_perplexity": ("perplexity", ".2f"),
+    "valid_exact_match": ("exact", ".2%"),
+    "valid_chrf": ("chrF", ".2%"),
     "positions_per_second": ("pos/s", ",.0f"),
 }
 
@@ -46,15 +49,19 @@ class _Terminal(Listener):
     def evaluated(self, row: dict[str, Any], is_best: bool) -> None:
         columns = {key: column for key, column in _COLUMNS.items() if key in row}
         if not self._headed:
-            self._console.print(" ".join(f"{title:>9}" for title, _ in columns.values()), style="bold", soft_wrap=True)
+            self._console.print(" ".join(f"{title:>10}" for title, _ in columns.values()), style="bold", soft_wrap=True)
             self._headed = True
-        cells = " ".join(f"{math.nan if row[key] is None else row[key]:>9{spec}}" for key, (_, spec) in columns.items())
+        cells = " ".join(
+            f"{math.nan if row[key] is None else row[key]:>10{spec}}" for key, (_, spec) in columns.items()
+        )
         self._console.print(cells + ("  best" if is_best else ""), soft_wrap=True)
 
     def finished(self, reason: str, kept: dict[str, Any]) -> None:
-        scores = f" (validation F1 {kept['f1']:.2%}, accuracy {kept['accuracy']:.2%})" if "f1" in kept else ""
+        columns = ((key.removeprefix("valid_"), *column) for key, column in _COLUMNS.items() if "valid_" in key)
+        scores = ", ".join(f"{title} {kept[key]:{spec}}" for key, title, spec in columns if key in kept)
         self._console.print(
-            f"Finished after {reason}. Kept the model of step {kept['step']:,}{scores}.", soft_wrap=True
+            f"Finished after {reason}. Kept the model of step {kept['step']:,}{scores and f' ({scores})'}.",
+            soft_wrap=True,
         )
 
 

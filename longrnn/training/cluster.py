@@ -64,9 +64,8 @@ class Cluster:
     def require_same(self, data: dict[str, Any], settings: dict[str, Any]) -> None:
         (first_data, first), *others = self.gather((data, settings))
         for index, (other_data, other) in enumerate(others, 1):
-            changes = [flag(name) for name in first if first[name] != other[name]] + ["data"] * (
-                other_data != first_data
-            )
+            changes = [flag(name) for name in first if first[name] != other[name]]
+            changes += [part for part in first_data if first_data[part] != other_data[part]]
             if changes:
                 raise LongRNNError(
                     f"Processes 0 and {index} differ in their {' and '.join(changes)}. Give them all the same command."

@@ -8,11 +8,17 @@ from typing import Any
 import jax
 import numpy as np
 
+from longrnn.device import on_cpu, tree_bytes
 from longrnn.nn.network import Params
+from longrnn.sizes import MIB
 from longrnn.training.checkpoints import Checkpoints, named_arrays
 from longrnn.training.optimiser import Weights
 from longrnn.training.run_folder import RunFolder
 from longrnn.training.stopping import Progress
+
+
+def saves_a_copy(weight_bytes: int) -> bool:
+    return weight_bytes <= 64 * MIB or not on_cpu()
 
 
 @dataclasses.dataclass
@@ -35,16 +41,21 @@ class Keeper:
     def keep(self, params: Params, training: dict[str, Any]) -> None:
         if self.checkpoints:
             self.checkpoints.wait()  # so that the two copies are never in memory together
-            self.save_model(self.folder.model, params, training)
+            # The details quote the validation data, which must not travel with the model.
+            self.save_model(self.folder.model, params, {k: v for k, v in training.items() if k != "details"})
+            self.folder.note("validation", training)
 
     def save(self, progress: Progress, weights: Weights, best: Params, state: Any) -> None:
-        """In the background."""
+        """In the background, from a copy, unless the weights are too large to hold twice."""
         if self.checkpoints:
             self.checkpoints.wait()
             self.folder.sync_metrics()  # or a loss of power could leave the checkpoint without its rows
-            tree = {"weights": jax.tree.map(np.array, weights), "best": best, "state": state}
+            copying = saves_a_copy(tree_bytes(weights["params"]))
+            tree = {"weights": jax.tree.map(np.array if copying else np.asarray, weights), "best": best, "state": state}
             record = {"progress": dataclasses.asdict(progress), "setup": self.setup}
             self.checkpoints.save(progress.step, named_arrays(tree), record)
+            if not copying:
+                self.checkpoints.wait()
 
     def wait(self) -> None:
         if self.checkpoints:

@@ -1,4 +1,4 @@
-"""The training loop. It knows a task only by the `Task` protocol, and reports only through a `Listener`.
+"""The training loop. It knows only what all tasks have, and reports only through a `Listener`.
 
 Every process runs it, and takes the same decisions: they follow from the step, or from what the cluster agreed.
 """
@@ -7,7 +7,7 @@ import dataclasses
 import logging
 import math
 import time
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,35 +25,12 @@ from longrnn.training.keeper import Keeper
 from longrnn.training.optimiser import Updater, learning_rate, weight_names
 from longrnn.training.signals import Signals
 from longrnn.training.stopping import Limits, Progress
+from longrnn.training.task import Task
 
 LOG_EVERY = 50
 MOST_SKIPPED_IN_A_ROW = 20
-_SCORES = ("loss", "accuracy", "precision", "recall", "f1", "macro_f1")
 
 log = logging.getLogger(__name__)
-
-
-class Steps(Protocol):
-    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
-        """Add this process's summed loss and gradient to `totals`, and give the positions in all processes' sum.
-
-        It may be abandoned at any moment, so it must change no state before `commit`.
-        """
-
-    def commit(self) -> None: ...
-
-    def state(self) -> Any:
-        """A pytree of host arrays: whatever one step leaves for the next, of all processes."""
-
-    def restore(self, state: Any) -> None: ...
-
-
-class Task(Protocol):
-    @property
-    def steps(self) -> Steps: ...
-
-    def validate(self, params: Params) -> dict[str, Any] | None:
-        """Scores, or None if there is no validation data."""
 
 
 @dataclasses.dataclass
@@ -182,6 +159,8 @@ class Loop:
         progress.unfinished = False
         improved = scheduled and scores is not None and self.limits.is_better(scores, progress.best)
         if improved:
+            self.keeper.wait()
+            self.best = {}  # so that it is not held twice
             self.best, progress.best, progress.worse = jax.tree.map(np.array, self.weights["average"]), scores, 0
             self._keep(self.best, progress.best, final=False)
         elif scheduled and scores:
@@ -191,7 +170,7 @@ class Loop:
         if reason := self.limits.reached(progress):
             improved |= self._keep_final(scores)
         if reason or due & {"log", "validate"}:
-            row |= {f"valid_{name}": scores[name] for name in _SCORES} if scores else {}
+            row |= {f"valid_{name}": value for name, value in (scores or {}).items() if name not in ("step", "details")}
             self.keeper.log(row)
             progress.loss, progress.positions = 0.0, 0
             if reason or scheduled:
@@ -218,7 +197,7 @@ class Loop:
     def _validate(self) -> dict[str, Any] | None:
         """Every process does, so that none waits long. If a signal comes, a resumed run does it again."""
         scores = self._signals.attempt(lambda: self.task.validate(self.weights["average"]))
-        scores = scores and {"step": self.progress.step, **{name: scores[name] for name in _SCORES}}
+        scores = scores and {"step": self.progress.step, **scores}
         results = self.cluster.gather((scores, self._signals.number))
         if number := max(number for _, number in results):
             raise self._stopped(number)

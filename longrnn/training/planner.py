@@ -16,15 +16,14 @@ from longrnn import allocator, host
 from longrnn.config import Config
 from longrnn.device import Budget, on_cpu, program_bytes, tree_bytes, used_bytes
 from longrnn.kernels.native import thread_count
-from longrnn.nn.network import Network
 from longrnn.sizes import MIB, format_size
 from longrnn.training.checkpoints import writing_bytes
 from longrnn.training.events import Plan
+from longrnn.training.keeper import saves_a_copy
 from longrnn.training.optimiser import Updater, weight_names
-from longrnn.training.splits import Splits
 from longrnn.training.steps import Split
 from longrnn.training.stopping import Limits
-from longrnn.training.tagging import Tagging
+from longrnn.training.task import Task
 
 _COMPILER_BYTES = 96 * MIB
 """What compiling may add to the process. Once it is done, the process is measured instead."""
@@ -43,35 +42,34 @@ _PROCESS, _WEIGHTS, _WORK = "in use, with compiled programs", "weights and optim
 
 
 class Planner:
-    def __init__(self, task: Tagging, updater: Updater, limits: Limits, peak_before: int) -> None:
+    def __init__(self, task: Task, updater: Updater, limits: Limits, peak_before: int) -> None:
         """`peak_before` is the process's peak before the data was read, which is not this run's doing."""
         self._task, self._updater, self._limits, self._peak_before = task, updater, limits, peak_before
         self._budget = Budget.of(task.config.machine.memory)
-        self._splits = self._splits_for(task.network, task.config)
+        self._splits = task.splits()
         self._process = _process_bytes() + on_cpu() * _COMPILER_BYTES
 
     def plan(self, preferred: Split | None = None) -> tuple[Plan, Split]:
         """Plan, and set the task up to match. `preferred`, a resumed run's split, is kept if it fits."""
         task, splits, limit = self._task, self._splits, self._budget.limit
-        fixed = self._fixed(task.network, self._process)
+        fixed = self._fixed(task, self._process)
         room = limit - sum(fixed.values())
         if preferred and not (splits.allows(preferred) and splits.estimate(preferred) <= 2 * room):
             preferred = None
-        if (least := self._least_work(task.network, task.config)) > room and not preferred:
+        if (least := _least_work(task)) > room and not preferred:
             return self._described(splits.smallest(), fixed | {_WORK: least}), splits.smallest()
         split, rate = preferred or splits.fastest(room) or splits.smallest(), _matrix_rate()
         task.network.lower_initial().compile()  # so that the process is measured with it; its buffers are the weights
         while True:
             steps = task.make_steps(split)
             work = program_bytes([*steps.lower(), self._updater.lower(task.network.shapes)])
-            work = step_work = work * task.place.devices.sharing_memory + max(map(splits.host_bytes, split.shapes))
-            fixed = self._fixed(task.network, _process_bytes())
+            step_work = work * task.place.devices.sharing_memory + splits.host_bytes(split)
+            work, fixed = max(step_work, _saving_work(task)), self._fixed(task, _process_bytes())
             spare = limit - sum(fixed.values())
             if work <= spare and task.data.valid:
                 # Validation gets what a step takes, or what it needs to run at full speed if that is more.
                 wanted = min(max(work, _VALIDATION_BYTES), spare - on_cpu() * _COMPILER_BYTES // 4)
-                task.schedule = task.engine.schedule(task.data.valid, wanted, task.config.machine.window)
-                work, fixed = max(work, task.schedule.bytes), self._fixed(task.network, _process_bytes())
+                work, fixed = max(work, task.plan_validation(wanted)), self._fixed(task, _process_bytes())
                 spare = limit - sum(fixed.values())
             smaller = splits.fastest(splits.estimate(split) * min(0.9, spare / work)) or splits.smallest()
             if work <= spare or splits.estimate(smaller) >= splits.estimate(split):
@@ -80,37 +78,32 @@ class Planner:
                 return self._described(split, fixed | {_WORK: work} | ({POOL: pool} if pool else {}), rate), split
             split = smaller
 
-    def _fixed(self, network: Network, process: int) -> dict[str, int]:
+    def _fixed(self, task: Task, process: int) -> dict[str, int]:
         """What does not depend on the split."""
-        config, each = self._task.config, [tree_bytes(array) for array in network.shapes.values()]
-        size, place = sum(each), self._task.place
-        copies, carries = len(weight_names(config.optimiser)), 0
-        if config.batches.bptt != "full":
-            carries = tree_bytes(network.seam_shapes(config.batches.batch_size)) * (config.batches.lookahead + 2)
+        each, place, carries = (
+            [tree_bytes(array) for array in task.network.shapes.values()],
+            task.place,
+            task.carry_bytes,
+        )
+        size, copies = sum(each), len(weight_names(task.config.optimiser))
         # Processes add up their gradients through two flat copies.
-        held = (copies + 1 + 2 * (place.cluster.count > 1)) * size * place.devices.sharing_memory + carries
+        held = ((copies + 1 + 2 * (place.cluster.count > 1)) * size + task.mask_bytes) * place.devices.sharing_memory
         if not on_cpu():
-            return {_PROCESS: process, _WEIGHTS: held, "reserve": _RESERVE_BYTES}
+            return {_PROCESS: process, _WEIGHTS: held + carries, "reserve": _RESERVE_BYTES}
+        saving = (copies + 1) * size + carries + writing_bytes([carries, *each * (copies + 1)])
         return {
             _PROCESS: process,
-            _WEIGHTS: held,
-            SAVING: (copies + 2) * size + carries + writing_bytes([carries, *each * (copies + 1)]),
+            _WEIGHTS: held + carries,
+            SAVING: size + saving if saves_a_copy(size) else size * bool(task.data.valid),
             "reserve": _RESERVE_BYTES + thread_count() * _THREAD_BYTES,
         }
-
-    def _splits_for(self, network: Network, config: Config) -> Splits:
-        return Splits(network.costs, config, self._task.lanes, self._task.longest, self._task.place)
-
-    def _least_work(self, network: Network, config: Config) -> int:
-        splits = self._splits_for(network, config)
-        return splits.estimate(splits.smallest())
 
     def _advice(self, needed: int) -> str:
         task, config, limit = self._task, self._task.config, self._budget.limit
 
         def fits(config: Config) -> bool:
-            network = Network(config.model, task.network.sizes, config.machine.kernel, config.machine.dtype)
-            return sum(self._fixed(network, self._process).values()) + self._least_work(network, config) <= limit
+            other = type(task)(config, task.data, task.place)
+            return sum(self._fixed(other, self._process).values()) + _least_work(other) <= limit
 
         options = []
         free_hand = dataclasses.replace(config, machine=dataclasses.replace(config.machine, window=None, remat="auto"))
@@ -124,7 +117,7 @@ class Planner:
             options += [f"--hidden-size {c.model.hidden_size}" for c in itertools.islice(filter(fits, smaller), 1)]
         enough = 32 * math.ceil((1.03 * needed / MIB + 32) / 32)
         options.append(f"--memory {enough}MiB" if enough * MIB <= Budget.of(None).limit else "a larger machine")
-        weights = format_size(self._fixed(task.network, 0)[_WEIGHTS])
+        weights = format_size(self._fixed(task, 0)[_WEIGHTS])
         process = f", and the process itself {format_size(self._process)}" if on_cpu() else ""
         ways = " or ".join(options)
         return f"{self._budget.shortfall(needed)} The weights and optimiser take {weights}{process}: try {ways}."
@@ -151,7 +144,7 @@ class Planner:
             device=f"{where}, {task.config.machine.dtype}, kernel {network.kernel}",
             settings=task.config.flat(),
             parameters=sum(array.size for array in network.shapes.values()),
-            seconds_per_step=self._splits.cost(split) * network.costs.seconds_per_position(rate or _matrix_rate()),
+            seconds_per_step=self._splits.seconds(split, rate or _matrix_rate()),
             steps_per_epoch=task.lanes.steps_per_epoch,
             most_steps=self._limits.most_steps,
             documents=given.documents,
@@ -161,6 +154,17 @@ class Planner:
             warnings=task.data.warnings,
             advice=None if fits else self._advice(peak),
         )
+
+
+def _least_work(task: Task) -> int:
+    splits = task.splits()
+    return max(splits.estimate(splits.smallest()), _saving_work(task))
+
+
+def _saving_work(task: Task) -> int:
+    """Large weights are saved between steps, in the memory that those use."""
+    each = [tree_bytes(array) for array in task.network.shapes.values()]
+    return 0 if saves_a_copy(sum(each)) else max(sum(each) + max(each), writing_bytes(each * 3))
 
 
 def _process_bytes() -> int:

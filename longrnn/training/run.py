@@ -1,6 +1,7 @@
 """A run from its data to its model: plan it, then start it, resume it, or find it finished."""
 
 import contextlib
+import dataclasses
 import logging
 import time
 from typing import Any
@@ -27,18 +28,22 @@ from longrnn.training.loop import Loop
 from longrnn.training.optimiser import Updater
 from longrnn.training.planner import POOL, SAVING, Planner
 from longrnn.training.run_folder import RunFolder
+from longrnn.training.start import Start
 from longrnn.training.steps import Place, Split
 from longrnn.training.stopping import Limits, Progress
-from longrnn.training.tagging import Tagging
+from longrnn.training.tasks import TASKS
 
 log = logging.getLogger(__name__)
 
 
 class Run:
-    def __init__(self, config: Config, data: Dataset, cluster: Cluster, peak_before: int) -> None:
+    def __init__(
+        self, config: Config, data: Dataset[Any, Any], base: store.Stored | None, cluster: Cluster, peak_before: int
+    ) -> None:
         self._config, self._cluster, self._peak_before = config, cluster, peak_before
         devices = Devices(config.machine.devices)
-        self._task, self._updater = Tagging(config, data, Place(devices, cluster)), Updater(config.optimiser, devices)
+        self._task = TASKS[config.data.task](config, data, Place(devices, cluster))
+        self._updater, self._start = Updater(config.optimiser, devices), Start(self._task, base)
         valid_positions = data.valid.positions if data.valid else 0
         self._limits = Limits.of(config.stopping, self._task.lanes, data.train.positions, valid_positions)
 
@@ -71,21 +76,20 @@ class Run:
             "threads": thread_count(),
             "versions": {"longrnn": longrnn.__version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__},
         }
+        if self._cluster.leads:
+            folder.note("plan", dataclasses.asdict(self._plan))
         advice = "Run the same command with a smaller --memory: it resumes from the last checkpoint."
         with (
             allocation_failures(f"the plan was {format_size(self._plan.peak_bytes)}", advice),
             checkpoints.Checkpoints(folder.checkpoints) if self._cluster.leads else contextlib.nullcontext() as saver,
         ):
-            keeper, slow = Keeper(folder, saver, self._task.save_model, setup), self._slow()
+            keeper = Keeper(folder, saver, self._task.save_model, setup)
+            slow = self._plan.seconds_per_step > 0.5 or self._task.uneven
             loop = Loop(self._task, self._updater, self._limits, self._config, self._cluster, keeper, listener, slow)
             self._begin(loop, saver, folder, setup)
             with allocator.pool(self._plan.breakdown.get(POOL, 0), self._plan.breakdown.get(SAVING, 0)):
                 loop.run()
         self._cluster.gather(None)  # so that none goes on before the model is written
-
-    def _slow(self) -> bool:
-        """Whole documents differ in length, and any update may hold the longest."""
-        return self._plan.seconds_per_step > 0.5 or (self._config.batches.bptt == "full" and self._task.longest > 2000)
 
     def _begin(
         self, loop: Loop, saver: checkpoints.Checkpoints | None, folder: RunFolder, setup: dict[str, Any]
@@ -96,7 +100,7 @@ class Run:
         if not (record := self._cluster.leading(record)):
             if had_one:
                 folder.set_model_aside()
-            loop.start(self._task.network.initial(self._config.optimiser.seed))
+            loop.start(self._start.params())
             return
         log.info(f"Resuming from step {record['progress']['step']:,}.")
         if changes := [f"{k} ({v} before, {setup[k]} now)" for k, v in record["setup"].items() if v != setup[k]]:

@@ -53,8 +53,8 @@ class RunFolder:
             if old[name] != value and (only is None or name in only)
         ]
         for part, new in (data or {}).items():
-            if (before := stored["data"][part]) != new:
-                changes.append(f"the {part} data has changed (it was {_sketch(before)}, and is now {_sketch(new)})")
+            if (before := stored["data"].get(part)) != new:
+                changes.append(f"the {part} has changed (it was {_sketch(before)}, and is now {_sketch(new)})")
         has_results = self.model.exists() or any(path.name.isdecimal() for path in self.checkpoints.glob("*"))
         if changes and has_results:
             raise LongRNNError(
@@ -92,6 +92,10 @@ class RunFolder:
             file.write(config.toml().encode())
         for leftover in self.path.glob(".*.*.partial"):
             leftover.unlink()
+
+    def note(self, name: str, value: dict[str, Any]) -> None:
+        """For the report."""
+        write_json(self.path / f"{name}.json", value)
 
     def rewind_metrics(self, step: int) -> None:
         """Drop the rows after `step`, which will be written again, and any row that a kill cut short."""
@@ -137,4 +141,4 @@ def _shown(value: Any) -> str:
 def _sketch(data: dict[str, Any] | None) -> str:
     if data is None:
         return "not given"
-    return "{documents:,} documents, {positions:,} positions, {spans:,} spans, digest {sha256:.8}".format(**data)
+    return ", ".join(f"digest {value:.8}" if name == "sha256" else f"{value:,} {name}" for name, value in data.items())

@@ -11,6 +11,8 @@ from longrnn.device import on_cpu
 from longrnn.nn.costs import REMAT_SLOWDOWN, Costs
 from longrnn.training.steps import Place, Split
 
+REMATS = {"auto": (False, True), "on": (True,), "off": (False,)}
+
 _SHORTEST_WINDOW = 16
 _SAMPLED_UPDATES = 16
 _RAGGED_SLOWDOWN = 1.05
@@ -20,36 +22,37 @@ _RAGGED_SLOWDOWN = 1.05
 class Splits:
     def __init__(self, costs: Costs, config: Config, lanes: Lanes, longest: int, place: Place) -> None:
         self._costs, self._batches, self._devices = costs, config.batches, place.devices
-        self._pace, self._own = (
-            costs.pace(place.devices.count, training=True),
-            len(place.lanes(config.batches.batch_size)),
-        )
-        self._remats = {"auto": (False, True), "on": (True,), "off": (False,)}[config.machine.remat]
+        self._pace = costs.pace(place.devices.count, training=True)
+        self._own = len(place.lanes(config.batches.batch_size))
+        self._remats = REMATS[config.machine.remat]
         bptt, each, window = config.batches.bptt, self._own // place.devices.count, config.machine.window
         if isinstance(bptt, int):
             self._samples = []
-            lane_counts = {-(-each // parts) for parts in _ladder(1, each)}
-            windows = {-(-bptt // parts) for parts in _ladder(1, max(1, bptt // _SHORTEST_WINDOW))}
+            lane_counts = {-(-each // parts) for parts in ladder(1, each)}
+            windows = {-(-bptt // parts) for parts in ladder(1, max(1, bptt // _SHORTEST_WINDOW))}
         else:
             steps = range(min(_SAMPLED_UPDATES, lanes.steps_per_epoch))
             self._samples = [lanes.batch(step).tile.lengths[:: place.cluster.count] for step in steps]
             if longest > max(lengths.max() for lengths in self._samples):
                 self._samples.append(np.array([longest]))
-            lane_counts = _ladder(1, each)
+            lane_counts = ladder(1, each)
             most = max(longest, max(int(lengths.sum()) for lengths in self._samples))
-            windows = _ladder(min(_SHORTEST_WINDOW, longest), most) | {longest}
+            windows = ladder(min(_SHORTEST_WINDOW, longest), most) | {longest}
         if window:
             windows = {min(window, bptt if isinstance(bptt, int) else longest)}
         self._shapes = sorted(Shape(count * place.devices.count, size) for count in lane_counts for size in windows)
 
     def estimate(self, split: Split) -> int:
         """The bytes that its largest window takes."""
-        shape, devices = max(split.shapes, key=math.prod), self._devices
+        devices = self._devices
         own = max(self._costs.training_bytes(s.shared(devices.count), remat=split.remat) for s in split.shapes)
-        return own * devices.sharing_memory + self.host_bytes(shape)
+        return own * devices.sharing_memory + self.host_bytes(split)
 
-    def host_bytes(self, shape: Shape) -> int:
-        return self._costs.host_bytes(shape) if on_cpu() else 0
+    def host_bytes(self, split: Split) -> int:
+        return max(map(self._costs.host_bytes, split.shapes)) if on_cpu() else 0
+
+    def seconds(self, split: Split, matrix_rate: float) -> float:
+        return self.cost(split) * self._costs.seconds_per_position(matrix_rate)
 
     def allows(self, split: Split) -> bool:
         """Whether it agrees with --window and --remat."""
@@ -79,6 +82,6 @@ class Splits:
         return slowdown * math.ceil(batch_size / shape.lanes) * self._pace.cost(shape, math.ceil(bptt / shape.window))
 
 
-def _ladder(least: int, most: int) -> set[int]:
+def ladder(least: int, most: int) -> set[int]:
     """The bounds, and the numbers between them in 1, 2, 3, 4, 6, 8, 12, ..."""
     return {least, most} | {n for power in range(63) for n in (1 << power, 3 << power) if least <= n <= most}

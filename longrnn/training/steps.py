@@ -1,10 +1,10 @@
-"""Tagging as a task of the training loop: the gradients of each step, and the state that it leaves for the next."""
+"""The gradients of each step, and the state that it leaves for the next."""
 
 import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ class Split(NamedTuple):
     """How an update is cut up for the device. It changes memory and time, and the result only by rounding."""
 
     shapes: list[Shape]
-    """One for truncated training. Whole documents are packed into a few."""
+    """One for truncated training. Whole documents are packed into a few, and pairs have one a bucket."""
     remat: bool
 
 
@@ -41,6 +41,37 @@ class Place(NamedTuple):
         """This process's. Those beyond the batch are padding."""
         share = self.devices.fill(-(-batch_size // self.cluster.count))
         return range(self.cluster.index * share, (self.cluster.index + 1) * share)
+
+
+class Steps(Protocol):
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
+        """Add this process's summed loss and gradient to `totals`, and give the positions in all processes' sum.
+
+        It may be abandoned at any moment, so it must change no state before `commit`.
+        """
+
+    def commit(self) -> None: ...
+
+    def state(self) -> Any:
+        """A pytree of host arrays: whatever one step leaves for the next, of all processes."""
+
+    def restore(self, state: Any) -> None: ...
+
+    def lower(self) -> Iterator[Any]:
+        """All its programs, lowered and not run."""
+
+
+class Stateless:
+    """Steps that leave nothing for the next."""
+
+    def commit(self) -> None:
+        """There is nothing to commit."""
+
+    def state(self) -> Any:
+        return {}
+
+    def restore(self, state: Any) -> None:
+        """There is nothing to restore."""
 
 
 class _Steps:
@@ -62,7 +93,7 @@ def _cleaned(seam: Seam) -> Seam:
     return jax.tree.map(lambda carry: jnp.where(jnp.isfinite(carry), carry, 0), seam)
 
 
-class WholeDocuments(_Steps):
+class WholeDocuments(_Steps, Stateless):
     """Exact gradients of whole documents. No state passes from one update to the next."""
 
     def __init__(self, network: Network, lanes: Lanes, split: Split, place: Place, longest: int) -> None:
@@ -82,15 +113,6 @@ class WholeDocuments(_Steps):
         for shape in self._split.shapes:
             for several in {False, self._several}:
                 yield from self._gradients.lower(*self._arguments(shape), several=several)
-
-    def commit(self) -> None:
-        """There is no state."""
-
-    def state(self) -> Any:
-        return {}
-
-    def restore(self, state: Any) -> None:
-        """There is nothing to restore."""
 
 
 class Truncated(_Steps):

@@ -3,16 +3,21 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from longrnn.config import Stopping
-from longrnn.data.lanes import Lanes
 from longrnn.sizes import counted
 
 _PATIENCE = 6
 _EPOCHS, _LEAST_STEPS = 100, 1000
 _EPOCHS_UNWATCHED, _LEAST_STEPS_UNWATCHED = 20, 300
 """Without validation nothing guards against overfitting, so the default run is shorter."""
+
+
+class Epochs(Protocol):
+    steps_per_epoch: int
+
+    def epoch(self, step: int) -> int: ...
 
 
 @dataclass
@@ -40,11 +45,11 @@ class Progress:
 @dataclass(frozen=True)
 class Limits:
     settings: Stopping
-    lanes: Lanes
+    lanes: Epochs
     eval_every: int
 
     @classmethod
-    def of(cls, settings: Stopping, lanes: Lanes, train_positions: int, valid_positions: int) -> Self:
+    def of(cls, settings: Stopping, lanes: Epochs, train_positions: int, valid_positions: int) -> Self:
         """Fill in the defaults. `eval_every` depends on the data alone, so that raising a limit changes no choice."""
         if not (settings.steps or settings.epochs or settings.minutes or (settings.patience and valid_positions)):
             epochs, least = (_EPOCHS, _LEAST_STEPS) if valid_positions else (_EPOCHS_UNWATCHED, _LEAST_STEPS_UNWATCHED)

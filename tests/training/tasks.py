@@ -7,7 +7,7 @@ from longrnn.nn.sharding import Devices
 from longrnn.stitch.gradients import zero_totals
 from longrnn.training.cluster import Cluster
 from longrnn.training.steps import Place
-from longrnn.training.tagging import Tagging
+from longrnn.training.tasks import Tagging
 from tests.support import TINY, toy_documents
 
 DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]

@@ -1,0 +1,17 @@
+"""Whether an office is occupied, from five sensors. Dev is the last fifth of the training file."""
+
+import statistics
+
+from jobs import arguments, train
+from measure import heading, row
+
+if __name__ == "__main__":
+    data, ways = arguments()
+    folder, tests = data / "occupancy", ("datatest.txt", "datatest2.txt")
+    flags = folder / "datatraining.txt", "--label-column", "Occupancy", "--valid-fraction", 0.2
+    heading("Occupancy: accuracy, as the mean and by seed", "Settings", "Minutes", *tests)
+    for way in ways:
+        runs = [train("occupancy", way, *flags, seed=seed) for seed in range(3)]
+        accuracies = [[100 * run.scores(folder / test)["accuracy"] for run in runs] for test in tests]
+        cells = (f"{statistics.mean(each):.1f} ({', '.join(f'{a:.1f}' for a in each)})" for each in accuracies)
+        row(way, runs[0].minutes, *cells)

@@ -1,0 +1,23 @@
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated
+
+import tyro
+
+from longrnn.cli.flags import parse
+from longrnn.cli.using import InputFlags
+
+
+@dataclass(frozen=True)
+class Translate(InputFlags):
+    """Translate each line of the input, keeping their order and number."""
+
+    out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
+    """Where to write. By default standard output."""
+    beam: int = 4
+    """Hypotheses kept for each line. 1 is a greedy search."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags = parse(Translate, "translate", arguments)
+    flags.load().translate_files(flags.inputs, flags.out, beam=flags.beam, format=flags.format, encoding=flags.encoding)

@@ -1,0 +1,58 @@
+"""Word vectors as text: GloVe's, or word2vec's and fastText's, which begin with a count and a width."""
+
+import re
+from collections.abc import Container, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.decoding import decode, read_bytes
+from longrnn.formats.lines import Lines
+
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+
+
+def vector_width(path: Path) -> int:
+    return len(next(_rows(path))[2])
+
+
+def read_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:
+    """Those of the `wanted` words, though every line's width is checked. Of a word's repeats, the first counts."""
+    found: dict[str, np.ndarray] = {}
+    for lines, word, numbers in _rows(path):
+        if word in wanted and word not in found:
+            values = np.array([float(text) if _NUMBER.fullmatch(text) else np.nan for text in numbers])
+            for index in np.flatnonzero(~(np.abs(values) < 1e6))[:1]:
+                raise lines.error(
+                    f"the vector of {quote(word)} holds {quote(numbers[index])}. Write numbers like 0.25."
+                )
+            found[word] = values.astype(np.float32)
+    return found
+
+
+def _rows(path: Path) -> Iterator[tuple[Lines, str, list[str]]]:
+    if not path.is_file():
+        raise LongRNNError(f"--vectors {path} is not a file. Check the path.")
+    if path.suffix in (".bin", ".zip", ".npy", ".kv", ".model"):
+        raise LongRNNError(f"--vectors {path} is not a text file. Give one with a word and its numbers on each line.")
+    lines = Lines(decode(read_bytes(path), str(path), None), str(path))
+    width, stated, count = 0, None, 0
+    for line in lines:
+        # Not `split()`: a word may be a no-break space.
+        if not (fields := list(filter(None, line.replace("\t", " ").split(" ")))):
+            continue
+        if not width and len(fields) == 2 and all(map(str.isdecimal, fields)):
+            stated, width = map(int, fields)
+            continue
+        width = width or len(fields) - 1
+        # GloVe has a few words with spaces in them.
+        if not 0 < width < len(fields) or (len(fields) > width + 1 and _NUMBER.fullmatch(fields[-width - 1])):
+            raise lines.error(
+                f"{quote(fields[0])} has {len(fields) - 1} numbers, and the file's vectors have {width}. "
+                "Is the file cut short, or joined from two?"
+            )
+        count += 1
+        yield lines, " ".join(fields[:-width]), fields[-width:]
+    if not count or stated not in (None, count):
+        raise LongRNNError(f"{path} holds {count:,} vectors, and should hold {stated or 'some'}. Is it cut short?")

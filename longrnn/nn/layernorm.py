@@ -1,0 +1,40 @@
+"""An LSTM with layer normalisation (Ba, Kiros and Hinton, 2016). It is a plain Flax cell, as a user's own would be."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from longrnn.kernels.types import Carry
+from longrnn.nn.cells import uniform
+
+
+class LayerNormLSTMCell(nnx.Module):
+    """It normalises the gates before their bias, and the cell state on its way out."""
+
+    def __init__(
+        self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, dtype: Any = None, rngs: nnx.Rngs
+    ) -> None:
+        self.hidden_features, self.dtype = hidden_features, dtype
+        self.input_weights = nnx.Param(uniform(rngs.params(), (in_features, 4 * hidden_features), hidden_features))
+        self.hidden_weights = nnx.Param(uniform(rngs.params(), (hidden_features, 4 * hidden_features), hidden_features))
+        self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
+        self.gate_norm = nnx.LayerNorm(4 * hidden_features, use_bias=False, epsilon=1e-5, rngs=rngs)
+        self.cell_norm = nnx.LayerNorm(hidden_features, epsilon=1e-5, rngs=rngs)
+
+    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Carry:
+        zeros = jnp.zeros((*input_shape[:-1], self.hidden_features), self.bias[...].dtype)
+        return Carry(zeros, zeros)
+
+    def __call__(self, carry: Carry, inputs: Float[Array, "lane feature"]) -> tuple[Carry, Float[Array, "lane hidden"]]:
+        gates = self._product(inputs, self.input_weights[...]) + self._product(carry.h, self.hidden_weights[...])
+        i, f, g, o = jnp.split(self.gate_norm(gates) + self.bias[...], 4, axis=-1)
+        c = jax.nn.sigmoid(f) * carry.c + jax.nn.sigmoid(i) * jnp.tanh(g)
+        h = jax.nn.sigmoid(o) * jnp.tanh(self.cell_norm(c))
+        return Carry(h, c), h
+
+    def _product(self, values: Array, weights: Array) -> Array:
+        factors = (array.astype(self.dtype or weights.dtype) for array in (values, weights))
+        return jnp.matmul(*factors, preferred_element_type=weights.dtype)

@@ -1,0 +1,85 @@
+"""The gradient of a batch of pairs, and the ways to cut it up: fewer lanes at a time, and remat."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from longrnn.config import Config
+from longrnn.data.buckets import Bucket, Buckets, Pairs
+from longrnn.data.packing import Shape
+from longrnn.inference.pair_engine import NO_SEAM
+from longrnn.nn.costs import REMAT_SLOWDOWN, remat_block
+from longrnn.nn.network import PairNetwork, Params
+from longrnn.nn.stack import Seam
+from longrnn.stitch.gradients import Gradients, Totals
+from longrnn.training.splits import REMATS, ladder
+from longrnn.training.steps import Place, Split, Stateless
+
+
+def _buckets(buckets: Buckets, split: Split) -> list[Bucket]:
+    """A split has a shape for each bucket."""
+    return [bucket._replace(lanes=shape.lanes) for bucket, shape in zip(buckets.shapes, split.shapes, strict=True)]
+
+
+class PairSteps(Stateless):
+    def __init__(self, network: PairNetwork, buckets: Buckets, split: Split, place: Place) -> None:
+        self._network, self._buckets, self._remat, self._cluster = network, buckets, split.remat, place.cluster
+        self._shapes = _buckets(buckets, split)
+        self._gradients = Gradients(place.devices.by_lane(self._loss, sums=True), place.devices.jit)
+
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
+        (bucket, indices), reader = self._buckets.batch(step), self._buckets.reader
+        own, shape = indices[self._cluster.index :: self._cluster.count], self._shapes[bucket]
+        for at in range(0, len(own), shape.lanes):
+            pairs = reader.read(own[at : at + shape.lanes], shape, self._buckets.noise(step))
+            totals[0].block_until_ready() if at else None  # or the parts' temporaries could exist together
+            totals, _ = self._gradients.add(totals, params, NO_SEAM, [pairs])
+        return totals, int(reader.lengths(1, indices).sum())
+
+    def lower(self) -> Iterator[Any]:
+        for shape in self._shapes:
+            pairs = self._network.pair_shapes(shape, training=True)
+            yield from self._gradients.lower(self._network.shapes, NO_SEAM, pairs, several=False)
+
+    def _loss(self, params: Params, seam: Seam, pairs: Pairs) -> tuple[Any, Seam]:
+        return self._network.bind(params).loss(pairs, remat_block(len(pairs.targets)) if self._remat else None), seam
+
+
+class PairSplits:
+    def __init__(self, network: PairNetwork, buckets: Buckets, config: Config, place: Place) -> None:
+        self._costs, self._buckets, self._devices = network.costs, buckets, place.devices
+        self._own = [len(place.lanes(bucket.lanes)) for bucket in buckets.shapes]
+        count = place.devices.count
+        self._splits = [
+            Split(
+                [
+                    Shape(-(-own // count // parts) * count, b.target)
+                    for own, b in zip(self._own, buckets.shapes, strict=True)
+                ],
+                remat,
+            )
+            for parts in sorted(ladder(1, max(self._own)))
+            for remat in REMATS[config.machine.remat]
+        ]
+
+    def estimate(self, split: Split) -> int:
+        devices = self._devices
+        own = (bucket._replace(lanes=bucket.lanes // devices.count) for bucket in _buckets(self._buckets, split))
+        return max(self._costs.training_bytes(bucket, remat=split.remat) for bucket in own) * devices.sharing_memory
+
+    def host_bytes(self, split: Split) -> int:
+        return 200 * max(b.lanes * (b.source + b.target) for b in _buckets(self._buckets, split))
+
+    def allows(self, split: Split) -> bool:
+        return split in self._splits
+
+    def smallest(self) -> Split:
+        return min(self._splits, key=self.estimate)
+
+    def fastest(self, room: float) -> Split | None:
+        fitting = (split for split in self._splits if self.estimate(split) <= room)
+        return min(fitting, key=lambda split: self.seconds(split, 1), default=None)
+
+    def seconds(self, split: Split, matrix_rate: float) -> float:
+        each = zip(self._buckets.steps, self._own, _buckets(self._buckets, split), strict=True)
+        total = sum(steps * -(-own // b.lanes) * self._costs.seconds(b, matrix_rate) for steps, own, b in each)
+        return total / self._buckets.steps_per_epoch * (REMAT_SLOWDOWN if split.remat else 1)

@@ -1,0 +1,83 @@
+"""What the planner and the loop need of a task: a network and its data, and the ways to cut up an update."""
+
+from pathlib import Path
+from typing import Any, Protocol
+
+from longrnn.config import Config
+from longrnn.data.dataset import Dataset
+from longrnn.device import tree_bytes
+from longrnn.inference import store
+from longrnn.nn.network import Params, Structure
+from longrnn.training.steps import Place, Split, Steps
+from longrnn.training.stopping import Epochs
+from longrnn.training.weight_dropout import WeightDropout, recurrent
+
+
+class Splitter(Protocol):
+    def estimate(self, split: Split) -> int:
+        """The bytes that its largest part takes, by formula."""
+
+    def host_bytes(self, split: Split) -> int:
+        """The share of them that XLA's analysis does not see."""
+
+    def allows(self, split: Split) -> bool: ...
+
+    def smallest(self) -> Split: ...
+
+    def fastest(self, room: float) -> Split | None: ...
+
+    def seconds(self, split: Split, matrix_rate: float) -> float: ...
+
+
+class Task:
+    """Making one allocates nothing on the device. The planner completes it, by `steps` and `plan_validation`."""
+
+    network: Structure[Any]
+    lanes: Epochs
+    steps: Steps
+    growth: float | None = None
+
+    def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
+        self.config, self.data, self.place = config, data, place
+
+    @property
+    def carry_bytes(self) -> int:
+        """What one update leaves for the next."""
+        return 0
+
+    @property
+    def mask_bytes(self) -> int:
+        """The masked weights, and their masked gradient."""
+        return 2 * tree_bytes(recurrent(self.network.shapes)) if self.config.model.weight_dropout else 0
+
+    @property
+    def uneven(self) -> bool:
+        """Whether some updates may take far longer than the typical one."""
+        return False
+
+    def splits(self) -> Splitter:
+        raise NotImplementedError
+
+    def make_steps(self, split: Split) -> Steps:
+        steps, rate = self._steps(split), self.config.model.weight_dropout
+        seed, devices = self.config.optimiser.seed, self.place.devices
+        return WeightDropout(steps, self.network.shapes, rate, seed, devices) if rate else steps
+
+    def plan_validation(self, room: int) -> int:
+        """Compile it to fit in `room` if it can, and give the bytes that it takes."""
+        raise NotImplementedError
+
+    def validate(self, params: Params) -> dict[str, Any] | None:
+        """Scores, or None if there is no validation data. All but `details`, which is for the report, are floats."""
+        return self._scores(params) if self.data.valid else None
+
+    def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None:
+        config, data, tensors = self.config, self.data, store.to_tensors(params)
+        parts = config.data.task, config.model, data.encoder, data.scheme, config.reading
+        store.save(folder, store.Stored(*parts, tensors, training, self.growth))
+
+    def _steps(self, split: Split) -> Steps:
+        raise NotImplementedError
+
+    def _scores(self, params: Params) -> dict[str, Any]:
+        raise NotImplementedError
