@@ -1,26 +1,27 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 
 .PHONY: demo test lint bench
 
-demo: .venv/.installed
+demo: $(VENV)/.installed
 	$(BIN)/longrnn demo
 
-test: .venv/.installed
+test: $(VENV)/.installed
 	$(BIN)/pytest -q -n 2
 
-lint: .venv/.installed
+lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: .venv/.installed
+bench: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[experiments]'
 	$(BIN)/python experiments/training_speed.py
 	$(BIN)/python experiments/tagging_speed.py
 
-.venv/.installed: pyproject.toml
+$(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "longrnn needs Python 3.11 or later: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@

@@ -34,7 +34,7 @@ def networks(symbols: int) -> tuple[Any, Any, Any]:
     embedded, head = layers.Embedding(symbols, 64, mask_zero=True)(previous), layers.Dense(symbols)
     lstm, carry = layers.LSTM(HIDDEN, return_sequences=True, return_state=True), [keras.Input((HIDDEN,)) for _ in "hc"]
     whole = keras.Model([source, previous], head(lstm(embedded, initial_state=first[1:])[0]))
-    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True, ignore_class=PADDING)
     whole.compile(keras.optimizers.Adam(RATE, global_clipnorm=1), loss, jit_compile=True)
     outputs, *leaving = lstm(embedded, initial_state=carry)
     return whole, keras.Model(source, first[1:]), keras.Model([previous, *carry], [head(outputs), *leaving])

@@ -8,14 +8,27 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from longrnn import data, nn, stitch
-    from longrnn.api import load, plan, train
+    from longrnn.api import from_torch, load, plan, train
     from longrnn.document import Document, Span
     from longrnn.errors import LongRNNError
     from longrnn.inference.model import Model
     from longrnn.training.events import Plan
 
 __version__ = "0.1.0"
-__all__ = ["Document", "LongRNNError", "Model", "Plan", "Span", "data", "load", "nn", "plan", "stitch", "train"]
+__all__ = [
+    "Document",
+    "LongRNNError",
+    "Model",
+    "Plan",
+    "Span",
+    "data",
+    "from_torch",
+    "load",
+    "nn",
+    "plan",
+    "stitch",
+    "train",
+]
 
 _HOMES = {
     "Document": "document",
@@ -23,6 +36,7 @@ _HOMES = {
     "Model": "inference.model",
     "Plan": "training.events",
     "Span": "document",
+    "from_torch": "api",
     "load": "api",
     "plan": "api",
     "train": "api",

@@ -1,8 +1,9 @@
-"""`train`, `plan` and `load`. Settings and data are checked first, so that a mistake is reported before JAX loads."""
+"""The Python entry points. Settings and data are checked first, so that a mistake is reported before JAX loads."""
 
 import contextlib
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,10 +13,14 @@ from longrnn.data import cache
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.material import Material
 from longrnn.defaults import resolve
+from longrnn.errors import Stopped
 from longrnn.files import checksum
 from longrnn.formats.sources import Sources
 from longrnn.inference import store
+from longrnn.inference.from_torch import Names, convert
+from longrnn.report.page import write_report
 from longrnn.report.terminal import showing_progress
+from longrnn.training import board
 from longrnn.training.cluster import Cluster, join
 from longrnn.training.events import Plan
 from longrnn.training.run_folder import RunFolder
@@ -54,13 +59,15 @@ def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], 
     allocator.share_one_heap()
     folder, peak_before, base = RunFolder(out), host.peak_bytes(), _base(given)
     config = resolve(given, base)
+    if config.stopping.tensorboard:
+        board.writer_class()
     cluster = join(config.machine)
     with showing_progress(quiet=quiet or not cluster.leads) as listener, contextlib.ExitStack() as lock:
         with cluster.together():
             if cluster.leads:
                 folder.check(config, only=given)
             material = Material.read(data, valid, config)
-            config = resolve(given, base, material.train)
+            config = resolve(folder.defaults() | given, base, material.train)
             identity = material.identity() | _start_identity(config)
             # A new folder is made only when the run is known to fit.
             if existed := cluster.leads and folder.exists():
@@ -83,10 +90,10 @@ def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], 
                     folder.check(config, identity)
                 if not cached:  # it may be of other data, and must not outlive that
                     shutil.rmtree(folder.corpus, ignore_errors=True)
-                folder.describe(config, identity)
+                folder.describe(config, given, identity)
                 if not cached:
                     cache.save(dataset, folder.corpus)
-        with folder.writing():
+        with folder.writing(), _reporting(out) if cluster.leads else contextlib.nullcontext():
             run.train(folder, listener)
     return config
 
@@ -107,9 +114,11 @@ def plan(
     given, peak_before = given_settings(settings, config), host.peak_bytes()
     base = _base(given)
     material = Material.read(data, valid, resolve(given, base))
-    resolved = resolve(given, base, material.train)
-    if out is not None:
-        RunFolder(Path(out)).check(resolved)
+    folder = None if out is None else RunFolder(Path(out))
+    kept = folder.defaults() if folder and folder.check(resolve(given, base), only=given) else {}
+    resolved = resolve(kept | given, base, material.train)
+    if folder:
+        folder.check(resolved)
     dataset = _prepared(material, resolved, base)
     del material
 
@@ -119,7 +128,7 @@ def plan(
     cluster = Cluster()
     cluster.count = resolved.machine.num_processes or 1  # the plan is for one of them, and waits for no other
     run = Run(resolved, dataset, base, cluster, peak_before)
-    return run.plan(None if out is None else peek(RunFolder(Path(out)).checkpoints))
+    return run.plan(peek(folder.checkpoints) if folder else None)
 
 
 def load(
@@ -129,6 +138,31 @@ def load(
     from longrnn.inference.model import Model
 
     return Model(path, memory=memory, kernel=kernel, devices=devices)
+
+
+def from_torch(module: Any, out: StrPath, *, alphabet: Names, classes: Names, unknown: int | None = None) -> "Model":
+    """Import a PyTorch tagger of characters as the model folder `out`. It then tags sequences of any length.
+
+    Args:
+        module: an `nn.Module`, or its `state_dict()`, whose parts under any names are an `nn.Embedding`, one
+            `nn.LSTM` and an `nn.Linear`. Its `forward` is not read, and must apply just those, from zero states.
+        out: a new or empty folder.
+        alphabet: the character of each id, or a mapping from character to id. Entries such as `<pad>` are dropped.
+        classes: the name of each output, or a mapping. `O` is no label, and prefixes such as `B-` are understood.
+        unknown: the id of unseen characters. By default that of None or `<unk>`, or else they embed as zeros.
+    """
+    convert(module, Path(out), alphabet, classes, unknown)
+    return load(out)
+
+
+@contextlib.contextmanager
+def _reporting(run: Path) -> Iterator[None]:
+    try:
+        yield
+    except Stopped:
+        write_report(run)
+        raise
+    write_report(run)
 
 
 def _base(given: dict[str, Any]) -> store.Stored | None:

@@ -291,6 +291,8 @@ class Stopping(_Checked):
     """Steps between checkpoints. By default at each validation."""
     save_minutes: float = _number(5.0, 0, above=True)
     """The longest time between checkpoints."""
+    tensorboard: bool = False
+    """Also log to tensorboard/ in the run folder."""
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ def pytest_configure(config):
         config.add_cleanup(lambda: shutil.rmtree(folder))
         os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"  # a limit would have the workers wait for a lock
         keep_compiled_programs()
+        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # LLVM's, which would take most of the tests' time
 
 
 @pytest.fixture(scope="session")

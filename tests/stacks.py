@@ -8,7 +8,8 @@ import numpy as np
 from flax import nnx
 
 from longrnn.nn import LSTMCell, Stack
-from tests.support import gru_step, lstm_step, whole_pass
+from longrnn.nn.layernorm import LayerNormLSTMCell
+from tests.support import gru_step, layernorm_step, lstm_step, whole_pass
 
 FEATURES, HIDDEN, LANES = 4, 5, 3
 
@@ -23,7 +24,9 @@ class Part(NamedTuple):
 
 def remembering_stack(cell, layers, dtype, *, bidirectional=True, dropout=0.0, seed=0):
     """With a high bias on the gate that keeps the state, so that a dropped seam shows."""
-    make = LSTMCell if cell == "lstm" else functools.partial(nnx.GRUCell, param_dtype=dtype)
+    make = {"lstm": LSTMCell, "layernorm": LayerNormLSTMCell, "gru": functools.partial(nnx.GRUCell, param_dtype=dtype)}[
+        cell
+    ]
     shape = {"layers": layers, "bidirectional": bidirectional, "dropout": dropout, "cell": make}
     graph, state = nnx.split(nnx.eval_shape(lambda: Stack(FEATURES, HIDDEN, **shape, rngs=nnx.Rngs(0))))
     rng = np.random.default_rng(seed)
@@ -56,6 +59,11 @@ def reference(stack, part):
     def step(cell):
         if isinstance(cell, LSTMCell):
             return lstm_step(*(np.float64(p[...]) for p in (cell.input_weights, cell.hidden_weights, cell.bias)))
+        if isinstance(cell, LayerNormLSTMCell):
+            norms = cell.gate_norm.scale, cell.cell_norm.scale, cell.cell_norm.bias
+            return layernorm_step(
+                *(np.float64(p[...]) for p in (cell.input_weights, cell.hidden_weights, cell.bias, *norms))
+            )
         return gru_step(*(np.float64(p[...]) for p in (cell.dense_i.kernel, cell.dense_h.kernel, cell.dense_i.bias)))
 
     layers = [

@@ -101,6 +101,20 @@ def lstm_step(w_in, w_hidden, bias):
     return step
 
 
+def layernorm_step(w_in, w_hidden, bias, gate_scale, cell_scale, cell_bias):
+    def normal(x):
+        return (x - x.mean()) / np.sqrt(x.var() + 1e-5)
+
+    def step(carry, x):
+        h, c = carry or (np.zeros(len(w_hidden)),) * 2
+        i, f, g, o = np.split(normal(x @ w_in + h @ w_hidden) * gate_scale + bias, 4)
+        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+        h = sigmoid(o) * np.tanh(normal(c) * cell_scale + cell_bias)
+        return (h, c), h
+
+    return step
+
+
 def gru_step(w_in, w_hidden, bias):
     def step(carry, x):
         (h,) = carry or (np.zeros(len(w_hidden)),)

@@ -1,5 +1,11 @@
+import json
 import re
+import runpy
+from importlib.util import find_spec
 from pathlib import Path
+
+from longrnn.cli import COMMANDS
+from tests.support import toy_documents, write_files, write_jsonl
 
 ROOT = Path(__file__).parents[1]
 
@@ -7,8 +13,38 @@ ROOT = Path(__file__).parents[1]
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
-    assert len(examples) == 2
-    exec("\n".join(examples), {})
+    assert len(examples) == 5
+    exec("\n".join(example for example in examples if "import torch" not in example or find_spec("torch")), {})
+
+
+def test_the_commands_in_the_docs_take_their_flags(cli):
+    pages = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
+    lines = re.findall(r"^(?:srun )?longrnn (\w+)(.*)", pages.replace("\\\n", ""), re.MULTILINE)
+    helps = {command: cli(command, "--help").out for command in COMMANDS}
+    assert {command for command, _ in lines} >= set(COMMANDS) - {"demo"}
+    for command, rest in lines:
+        for flag in re.findall(r"--[a-z-]+", rest):
+            assert re.search(rf"{flag}\b(?!-)", helps[command]), (command, flag)
+
+
+def test_the_first_models_commands_run(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (ROOT / "docs" / "first-model.md").read_text()
+    record, commands = (re.findall(rf"```{kind}\n(.*?)```", page, re.DOTALL)[0] for kind in ("json", "sh"))
+    write_files(tmp_path, {"train.jsonl": record, "test.jsonl": record, "new.txt": "Ada met Bob."})
+    for line in commands.splitlines():
+        brief = ["--steps", 40, "--batch-size", 1, "--bptt", 16] * ("train.jsonl" in line)
+        assert cli(*line.split()[1:], *brief).status == 0, line
+    assert json.loads((tmp_path / "tagged.jsonl").read_text())["spans"][1]["end"] == 11
+
+
+def test_the_scripts_with_their_own_head_and_loss_are_short_and_learn(tmp_path):
+    train, test = (write_jsonl(tmp_path / f"{n}.jsonl", toy_documents(200, n)) for n in range(2))
+    scripts = [ROOT / "experiments" / f"own_{name}.py" for name in ("classifier", "regression")]
+    assert all(len(script.read_text().splitlines()) < 60 for script in scripts)
+    classifier, regression = (runpy.run_path(str(script))["main"] for script in scripts)
+    assert classifier(train, test, 150) > 0.95
+    assert regression(150) < 0.3
 
 
 def test_links_lead_to_pages_and_headings():

@@ -14,7 +14,7 @@ class Tag(DocumentFlags):
 
     out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
     """Where to write. By default standard output."""
-    to: Literal["jsonl", "conllu", "conll", "bed", "gff3", "csv", "tsv", "npy"] | None = None
+    to: Literal["jsonl", "conllu", "conll", "bed", "gff3", "csv", "tsv", "html", "npy"] | None = None
     """The output's format. By default it follows the suffix of --out, or else the input."""
 
 

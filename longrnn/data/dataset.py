@@ -66,7 +66,7 @@ class Dataset(Generic[E, S]):
         if data.scheme == "genes" and strands.is_nucleic(data):
             warnings += strands.misfits(data)
             train = strands.with_reverse_complements(train) if config.data.reverse_complement else train
-        encoder, noise = _fit(train, config, base and base.encoder)
+        encoder, noise = fit_encoder(train, config, base and base.encoder)
         labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
         if base and isinstance(base.scheme, SCHEMES[data.scheme]):
             labels = tuple(dict.fromkeys([*base.scheme.labels, *labels]))
@@ -82,7 +82,7 @@ class Dataset(Generic[E, S]):
         return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
 
 
-def _fit(train: Spool, config: Config, base: Encoder | None) -> tuple[Encoder, np.ndarray]:
+def fit_encoder(train: Spool, config: Config, base: Encoder | None) -> tuple[Encoder, np.ndarray]:
     if base and bool(train.features) != isinstance(base, Scaler):
         kinds = ("numbers", "text") if train.features else ("text", "numbers")
         raise LongRNNError(f"{train.place} and on: this is {kinds[0]}, and the model of --init-from reads {kinds[1]}.")

@@ -4,12 +4,15 @@ from typing import Any, Literal
 
 import numpy as np
 
-from longrnn.config import Config
+from longrnn.config import Batches, Config
+from longrnn.data import regression as numbers
 from longrnn.data.alphabet import Alphabet
-from longrnn.data.dataset import Dataset
+from longrnn.data.corpus import encode
+from longrnn.data.dataset import Dataset, fit_encoder
 from longrnn.data.order import Order
 from longrnn.data.packing import spread
-from longrnn.data.spooling import spool_labelled
+from longrnn.data.scheme import Rows
+from longrnn.data.spooling import spool_inputs, spool_labelled
 from longrnn.data.tiles import Batch, Noise, ReadAhead, Tile
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
@@ -24,6 +27,9 @@ class Lanes:
     mark where to reset each direction's carry. Every position comes exactly once an epoch. With `bptt="full"` a batch
     is whole documents, and nothing continues. The settings mean what they mean for `longrnn.train`, and
     those of how files are read, such as `label_column`, may be given too.
+
+    With `regression`, each `Document`'s `target` is numbers, `[position]` or `[position, target]`, with NaN where there
+    is none. They are served as they are, and the features are not jittered unless `jitter` is given.
     """
 
     def __init__(
@@ -36,11 +42,18 @@ class Lanes:
         piece_length: int | None = None,
         ngrams: int = 1,
         seed: int = 0,
+        regression: bool = False,
         **settings: Any,
     ) -> None:
         batches = {"batch_size": batch_size, "bptt": bptt, "batch_tokens": batch_tokens, "piece_length": piece_length}
+        settings = {"jitter": 0} | settings if regression else settings
         config = Config.of(batches | {"ngrams": ngrams, "seed": seed, "valid_fraction": 0} | settings)
         self._batches, self._seed = config.batches, config.optimiser.seed
+        self._reading, self._regression = config.reading, regression
+        if regression and not isinstance(data, Dataset):
+            spool, targets = numbers.read(data, config.reading)
+            encoder, noise = fit_encoder(spool, config, None)
+            data = Dataset(encoder, noise, Rows(()), numbers.corpus_of(spool, targets, encoder), None, {}, [])
         if not isinstance(data, Dataset):
             data = Dataset.prepare(spool_labelled(data, config.reading), None, config)
         self._data, self._alphabet = data, data.encoder if isinstance(data.encoder, Alphabet) else None
@@ -75,6 +88,26 @@ class Lanes:
             self._tile = number, tile, ReadAhead(self._data.train, tile, batches * bptt) if batches > 1 else None
         _, tile, ahead = self._tile
         return Batch(self._data.train, tile, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)
+
+    def encode(self, data: Sources, *, lanes: int = 1, labelled: bool = True) -> Batch:
+        """Other documents as one batch, with these ids, scales and classes, and no noise: for scoring or predicting.
+
+        `Batch.positions` counts along the documents as given, which with one lane is simply their order.
+        """
+        encoder, scheme = self._data.encoder, self._data.scheme
+        reading = self._reading.over({"feature_columns": getattr(encoder, "names", None)})
+        if labelled and self._regression:
+            corpus = numbers.corpus_of(*numbers.read(data, reading), encoder)
+        else:
+            spool = spool_labelled(data, reading, scheme.name) if labelled else spool_inputs(data, reading)
+            corpus = encode(spool, encoder, scheme, labelled=labelled)
+        if not corpus.positions:
+            raise LongRNNError("The data holds no positions. If it is a generator, was it already used up?")
+        edges = np.unique(corpus.offsets.read())
+        starts, lengths = edges[:-1], np.diff(edges)
+        if Batches(batch_size=lanes).batch_size == 1:
+            return Batch.of(corpus, Tile(1, corpus.positions, starts, starts, lengths))
+        return Batch.of(corpus, spread(starts, lengths, lanes))
 
     def _documents(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         number, index = self._order.locate(step)

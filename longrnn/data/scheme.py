@@ -7,7 +7,7 @@ begins and ends in state 0. Decoding needs only that, and nothing outside this f
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Level(NamedTuple):
     labels: np.ndarray
     opens: np.ndarray | None
     closes: np.ndarray | None
-    """Without these, a span is a run of one class."""
+    """Without these, the scheme's `breaks` part the spans."""
 
 
 class Cover(NamedTuple):
@@ -236,7 +236,57 @@ class Rows(Scheme):
         return np.where(cover.inside, cover.span["label"], UNLABELLED)
 
 
-SCHEMES: dict[str, type[Scheme]] = {scheme.name: scheme for scheme in (Bioes, Genes, Tokens, Rows)}
+@dataclass(frozen=True)
+class Tags(Scheme):
+    """An imported model's classes as they are, in any order: O, and labels with or without a prefix such as B-.
+
+    As in the CoNLL scorer, a span ends where the label changes, before a tag that opens one, and after one that closes.
+    """
+
+    tags: Sequence[str] = ()
+    prefixed: bool = True
+    name = "tags"
+
+    @classmethod
+    def of(cls, tags: Iterable[str]) -> Self:
+        tags = list(tags)
+        prefixed = (
+            any(tag[:2] in ("B-", "B_", "I-", "I_") for tag in tags)
+            or {"B", "I"} <= set(tags)
+            or {"B", "E", "S"} <= set(tags)
+        )
+        return cls(tuple(dict.fromkeys(_parsed(tag, prefixed)[0] for tag in tags if tag != "O")), tags, prefixed)
+
+    def _arcs(self) -> Iterator[Arc]:
+        for tag in self.tags:
+            label, opens, closes = _parsed(tag, self.prefixed)
+            yield Arc(tag) if tag == "O" else Arc(tag, 0, 0, self.labels.index(label), opens, closes)
+
+    @functools.cached_property
+    def _classes(self) -> np.ndarray:
+        """Each kind of position takes the tag that says most about it, and nothing untrue."""
+        table = np.full((len(self.labels) + 1, 2, 2, 4), LACKING)
+        for index, arc in sorted(enumerate(self._arcs()), key=lambda item: (item[1].opens, item[1].closes)):
+            table[arc.label, int(arc.opens) :, int(arc.closes) :] = index
+        return table
+
+    @property
+    def levels(self) -> list[Level]:
+        return [Level(self._column("label"), None, None)]
+
+    def breaks(self, classes: np.ndarray) -> np.ndarray:
+        labels = np.where(classes >= 0, self._column("label")[classes], -1)
+        return (np.diff(labels) != 0) | self._column("opens")[classes[1:]] | self._column("closes")[classes[:-1]]
+
+
+def _parsed(tag: str, prefixed: bool) -> tuple[str, bool, bool]:
+    parts = _PARTS | {"M": _PARTS["I"], "L": _PARTS["E"], "U": _PARTS["S"]}
+    if prefixed and tag[0] in parts and tag[1:2] in ("-", "_") and tag[2:]:
+        return tag[2:], *parts[tag[0]]
+    return ("span", *parts[tag]) if prefixed and tag in parts else (tag, False, False)
+
+
+SCHEMES: dict[str, type[Scheme]] = {scheme.name: scheme for scheme in (Bioes, Genes, Tokens, Rows, Tags)}
 
 
 def _plain_arcs(label: str, index: int, state: int) -> Iterator[Arc]:

@@ -26,7 +26,7 @@ class Window(NamedTuple):
     ends: Any
     """Where one ends: reset the backward carry."""
     targets: Any = None
-    """int32 classes."""
+    """int32 classes or, for regression, float32 `[position, lane, target]`."""
     weights: Any = None
     """float32: 1 where the position counts in the loss, 0 for padding and where there is no label."""
     noise: Any = None
@@ -67,17 +67,18 @@ class Tile:
         return np.cumsum(self.lengths) - self.lengths
 
 
-def device_dtype(inputs: Column) -> type:
-    return np.float32 if inputs.dtype.kind == "f" else np.int32
+def device_dtype(column: Column) -> type:
+    return np.float32 if column.dtype.kind == "f" else np.int32
 
 
 def _read(corpus: Corpus, tile: Tile, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window]:
     positions, starts, ends = tile.locate(start, stop, lanes)
     window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
     if corpus.targets is not None:
-        targets = corpus.targets.take(positions).astype(np.int32)
-        weights = (positions >= 0) & (targets >= 0)
-        window = window._replace(targets=targets.clip(0), weights=weights.astype(np.float32))
+        targets: np.ndarray = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
+        known = np.isfinite(targets).all(2) if corpus.targets.shape else targets >= 0
+        targets[~known] = 0
+        window = window._replace(targets=targets, weights=((positions >= 0) & known).astype(np.float32))
     return positions, window
 
 

@@ -13,7 +13,7 @@ from xopen import xopen
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import replacing
-from longrnn.formats import bed, conll, conllu, delimited, gff, jsonl, npy
+from longrnn.formats import bed, conll, conllu, delimited, gff, html, jsonl, npy
 from longrnn.formats.decoding import STDIN
 from longrnn.formats.detection import COMPRESSION, FORMATS, format_suffix
 from longrnn.formats.parts import Outline, Tagged
@@ -27,6 +27,7 @@ _WRITERS: dict[str, Callable[[Iterable[Tagged], Outline], Iterator[str] | Iterat
     "csv": delimited.write,
     "tsv": functools.partial(delimited.write, delimiter="\t"),
     "npy": npy.write,
+    "html": html.write,
 }
 
 
@@ -34,7 +35,12 @@ def able_formats(scheme: str, *, features: bool) -> list[str]:
     """Those that can hold a model's results."""
     if features:
         return ["jsonl", "npy", "csv", "tsv"] if scheme == "rows" else ["jsonl"]
-    return ["jsonl", "npy", *{"tokens": ["conllu"], "genes": ["gff3", "bed"]}.get(scheme, ["conll", "gff3", "bed"])]
+    return [
+        "jsonl",
+        "html",
+        "npy",
+        *{"tokens": ["conllu"], "bioes": ["conll", "gff3", "bed"]}.get(scheme, ["gff3", "bed"]),
+    ]
 
 
 def asked_format(out: Path | None, to: str | None, able: list[str]) -> str | None:

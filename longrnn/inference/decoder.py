@@ -78,8 +78,9 @@ class _SpanReader:
     def read(self, classes: np.ndarray, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """`changes` says, for the edge before each position and after the last, whether a run of one class ends."""
         labels, opens, closes = self._level
-        firsts = np.flatnonzero(changes[:-1] & (classes >= 0) if opens is None else opens[classes])
-        lasts = np.flatnonzero(changes[1:] & (classes >= 0) if closes is None else closes[classes])
+        inside = (classes >= 0) & (labels[classes] >= 0) if opens is None else False
+        firsts = np.flatnonzero(changes[:-1] & inside if opens is None else opens[classes])
+        lasts = np.flatnonzero(changes[1:] & inside if closes is None else closes[classes])
         sums, count = np.r_[0, np.cumsum(probabilities, dtype=np.float64)], len(lasts)
         starts, before = np.r_[self._open_start, self._at + firsts], np.r_[self._open_sum, sums[firsts]]
         spans = np.empty(count, SCORED_SPAN)

@@ -75,7 +75,7 @@ class Scorer:
         # A label that is neither there nor predicted has no F1.
         present = [scores for scores in labels.values() if scores["gold_spans"] or scores["predicted_spans"]]
         mistakes = [(pair, n) for pair, n in self._pairs.most_common() if pair[0] != pair[1]][:_MOST_CONFUSIONS]
-        outside = {} if self._levels[0].opens is None else {-1: by_gold[-1]}
+        outside = {} if self._levels[0].labels.min() >= 0 else {-1: by_gold[-1]}
         inner = [i for i in range(len(self._labels)) if not self._levels[1:] or i not in self._levels[1].labels]
         commonest, most = max(({i: int(gold_positions[i]) for i in inner} | outside).items(), key=lambda item: item[1])
         return {

@@ -60,7 +60,11 @@ def show_plan(out: Console, plan: Plan) -> None:
 
 
 def show_summary(out: Console, plan: Plan) -> None:
-    """In a few lines, before training."""
+    for line in summary(plan):
+        out.print(printable(line), soft_wrap=True)
+
+
+def summary(plan: Plan) -> list[str]:
     held = f", and {plan.data['valid']['positions']:,} for validation" if "valid" in plan.data else ""
     train, step = plan.data["train"], plan.seconds_per_step
     end = (
@@ -68,7 +72,7 @@ def show_summary(out: Console, plan: Plan) -> None:
         if plan.most_steps
         else ""
     )
-    lines = [
+    return [
         f"Data: {train['positions']:,} positions in {counted(train['documents'], 'document')}{held}.",
         f"Model: {_network(plan.settings)}; {plan.parameters:,} weights on {plan.device}.",
         f"Memory: at most {format_size(plan.peak_bytes)} of {format_size(plan.memory_bytes)}, "
@@ -76,8 +80,6 @@ def show_summary(out: Console, plan: Plan) -> None:
         f"Time: roughly {duration(step)} a step, {duration(step * plan.steps_per_epoch)} an epoch{end}.",
         *(f"Warning: {warning}" for warning in plan.warnings),
     ]
-    for line in lines:
-        out.print(printable(line), soft_wrap=True)
 
 
 def _network(settings: dict[str, Any]) -> str:

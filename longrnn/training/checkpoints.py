@@ -9,6 +9,7 @@ import hashlib
 import json
 import logging
 import shutil
+import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -65,7 +66,7 @@ class Checkpoints:
         # If the root logger has no handler, Orbax gives it one for good. So it gets Python's default, for now.
         self._placeholder = logging.NullHandler() if logging.root.handlers else logging.StreamHandler()
         logging.root.addHandler(self._placeholder)
-        self._checkpointer = _checkpointer()
+        self._checkpointer, self._hook, sys.unraisablehook = _checkpointer(), sys.unraisablehook, self._unraisable
         self._thread = ThreadPoolExecutor(1)
         self._saving: Future[None] | None = None
 
@@ -76,7 +77,13 @@ class Checkpoints:
         self._thread.shutdown()
         self._checkpointer.close()
         logging.root.removeHandler(self._placeholder)
+        sys.unraisablehook = self._hook
         self.wait()
+
+    def _unraisable(self, event: Any) -> None:
+        """After a write has failed, those that were under way beside it find nobody waiting."""
+        if str(event.exc_value) != "Event loop is closed":
+            self._hook(event)
 
     def latest(self) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
         """The arrays and the record of the latest whole checkpoint. Damaged ones are set aside."""

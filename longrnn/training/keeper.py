@@ -29,6 +29,7 @@ class Keeper:
     save_model: Callable[[Path, Params, dict[str, Any]], None]
     setup: dict[str, Any]
     """The plan and the versions, which each checkpoint records."""
+    board: Callable[[dict[str, Any]], None] | None = None
 
     def rewind(self, step: int) -> None:
         if self.checkpoints:
@@ -37,6 +38,8 @@ class Keeper:
     def log(self, row: dict[str, Any]) -> None:
         if self.checkpoints:
             self.folder.log(row)
+        if self.board:
+            self.board(row)
 
     def keep(self, params: Params, training: dict[str, Any]) -> None:
         if self.checkpoints:

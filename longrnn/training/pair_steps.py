@@ -77,7 +77,7 @@ class PairSplits:
 
     def fastest(self, room: float) -> Split | None:
         fitting = (split for split in self._splits if self.estimate(split) <= room)
-        return min(fitting, key=lambda split: self.seconds(split, 1), default=None)
+        return min(fitting, key=lambda split: self.seconds(split, 1.0), default=None)
 
     def seconds(self, split: Split, matrix_rate: float) -> float:
         each = zip(self._buckets.steps, self._own, _buckets(self._buckets, split), strict=True)

@@ -20,6 +20,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from longrnn.config import Machine
 from longrnn.errors import LongRNNError, RunError
 from longrnn.nn.sharding import Devices
+from longrnn.nn.stack import Seam
 from longrnn.training.cluster import Cluster, Vote
 
 T = TypeVar("T")
@@ -50,12 +51,12 @@ class Processes(Cluster):
             self._pack, self._unpack = self._devices.jit(_packed), self._devices.jit(_unpacked, donate_argnums=0)
             jax.block_until_ready(self.add_up(np.zeros(1, np.float32), Vote(0, 0))[0])  # so that all connect here
             self.leading_arrays({"": np.zeros(1)})
+            jnp.sum(self._devices.place(Seam((np.zeros(self._devices.count),), ())).forward[0]).block_until_ready()
 
     def gather(self, value: T) -> list[T]:
         text = json.dumps(value).encode()
-        size = (
-            1 << int(self._all(np.array([len(text) + 1000], np.int32)).max()).bit_length()
-        )  # so that few are compiled
+        # A power of two, so that few programs are compiled.
+        size = 1 << int(self._all(np.array([len(text) + 1000], np.int32)).max()).bit_length()
         return [json.loads(row.tobytes()) for row in self._all(np.frombuffer(text.ljust(size), np.uint8))]
 
     def leading_arrays(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

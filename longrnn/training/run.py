@@ -21,6 +21,7 @@ from longrnn.kernels.native import thread_count
 from longrnn.nn.sharding import Devices
 from longrnn.sizes import format_size
 from longrnn.training import checkpoints
+from longrnn.training.board import board
 from longrnn.training.cluster import Cluster
 from longrnn.training.events import Listener, Plan
 from longrnn.training.keeper import Keeper
@@ -82,11 +83,14 @@ class Run:
         with (
             allocation_failures(f"the plan was {format_size(self._plan.peak_bytes)}", advice),
             checkpoints.Checkpoints(folder.checkpoints) if self._cluster.leads else contextlib.nullcontext() as saver,
+            contextlib.ExitStack() as stack,
         ):
             keeper = Keeper(folder, saver, self._task.save_model, setup)
             slow = self._plan.seconds_per_step > 0.5 or self._task.uneven
             loop = Loop(self._task, self._updater, self._limits, self._config, self._cluster, keeper, listener, slow)
             self._begin(loop, saver, folder, setup)
+            if saver and self._config.stopping.tensorboard:
+                keeper.board = stack.enter_context(board(folder.path / "tensorboard", loop.progress.step))
             with allocator.pool(self._plan.breakdown.get(POOL, 0), self._plan.breakdown.get(SAVING, 0)):
                 loop.run()
         self._cluster.gather(None)  # so that none goes on before the model is written

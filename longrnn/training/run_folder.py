@@ -55,12 +55,19 @@ class RunFolder:
         for part, new in (data or {}).items():
             if (before := stored["data"].get(part)) != new:
                 changes.append(f"the {part} has changed (it was {_sketch(before)}, and is now {_sketch(new)})")
-        has_results = self.model.exists() or any(path.name.isdecimal() for path in self.checkpoints.glob("*"))
-        if changes and has_results:
+        if changes and self._has_results():
             raise LongRNNError(
                 f"{self.path} holds another run: {'; '.join(changes)}. Undo that to resume it, or name another --out."
             )
         return not changes
+
+    def defaults(self) -> dict[str, Any]:
+        """Those that the run began with, which it keeps even if a later release has others."""
+        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION) if self.exists() and self._has_results() else {}
+        return {name: stored["settings"][name] for name in stored.get("defaulted", ())}
+
+    def _has_results(self) -> bool:
+        return self.model.exists() or any(path.name.isdecimal() for path in self.checkpoints.glob("*"))
 
     def _check_empty(self) -> None:
         if os.path.lexists(self.path) and not self.path.is_dir():
@@ -84,10 +91,12 @@ class RunFolder:
         with lock:
             yield
 
-    def describe(self, config: Config, data: dict[str, Any]) -> None:
+    def describe(self, config: Config, given: Container[str], data: dict[str, Any]) -> None:
         """`run.json` identifies the run. `config.toml` is for people, and for `--config`."""
         identity = {"format_version": FORMAT_VERSION, "longrnn_version": longrnn.__version__}
-        write_json(self.path / RUN_FILE, {**identity, "settings": config.flat(*_LEARNING), "data": data})
+        settings = config.flat(*_LEARNING) | {"metric": config.stopping.metric}
+        defaulted = [name for name in settings if name not in given]
+        write_json(self.path / RUN_FILE, {**identity, "settings": settings, "defaulted": defaulted, "data": data})
         with replacing(self.path / "config.toml") as file:
             file.write(config.toml().encode())
         for leftover in self.path.glob(".*.*.partial"):
@@ -96,6 +105,15 @@ class RunFolder:
     def note(self, name: str, value: dict[str, Any]) -> None:
         """For the report."""
         write_json(self.path / f"{name}.json", value)
+
+    def noted(self, name: str) -> dict[str, Any]:
+        path = self.path / f"{name}.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The whole rows of metrics.jsonl."""
+        lines = self._metrics.read_bytes().splitlines(keepends=True) if self._metrics.exists() else []
+        return [json.loads(line) for line in lines if _step_of(line) < math.inf]
 
     def rewind_metrics(self, step: int) -> None:
         """Drop the rows after `step`, which will be written again, and any row that a kill cut short."""

@@ -98,3 +98,14 @@ def test_documents_of_very_different_lengths_pack_whole_with_little_padding():
     assert all((tile.begins % tile.length + tile.lengths <= tile.length).all() for _, tile in tiles)
     assert len(shapes) <= 3
     assert sum(tile.lanes * tile.length for _, tile in tiles) < 1.05 * lengths.sum()
+
+
+def test_numbers_are_served_as_targets_and_other_data_gets_the_same_scale():
+    lanes = Lanes(Document([1.0, 3, 1, 3], target=[-2.5, np.nan, 0, 7]), batch_size=1, bptt=5, regression=True)
+    window = lanes.batch(0).read()
+    assert (window.targets[:, 0, 0].tolist(), window.weights[:, 0].tolist()) == ([-2.5, 0, 0, 7, 0], [1, 0, 1, 1, 0])
+    assert (window.inputs[:4, 0, 0].tolist(), lanes.batch(0).count) == ([-1, 1, -1, 1], 3)
+    other = lanes.encode([Document([5.0]), Document([2.0, 0])], labelled=False).read()
+    assert (other.inputs.ravel().tolist(), other.starts.ravel().tolist()) == ([3, 0, -2], [True, True, False])
+    with pytest.raises(LongRNNError, match=r"shape \(1, 1\). It must be \(2, 1\)"):
+        lanes.encode(Document([1.0, 2], target=[1.0]))

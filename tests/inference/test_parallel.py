@@ -8,10 +8,13 @@ from longrnn.config import Architecture, Reading
 from longrnn.data.alphabet import fit_alphabet
 from longrnn.data.corpus import encode
 from longrnn.data.packing import Shape
+from longrnn.data.scheme import Bioes
 from longrnn.data.spooling import spool_inputs
 from longrnn.inference import schedule
 from longrnn.inference.engine import Engine, Schedule
 from longrnn.nn.network import Network
+from longrnn.nn.sharding import Devices
+from longrnn.nn.tagger import Sizes
 from longrnn.sizes import GIB
 from longrnn.stitch import ledger
 from longrnn.stitch.parallel import Cuts
@@ -22,13 +25,13 @@ HIDDEN, CUTS = 6, Cuts(Shape(3, 256), Shape(4, 16))
 
 def corpus_of(*texts):
     spool = spool_inputs(map(Document, texts), Reading())
-    return encode(spool, fit_alphabet(spool, 1)[0])
+    return encode(spool, fit_alphabet(spool, 1)[0], Bioes(()), labelled=False)
 
 
 @functools.cache
 def engine_for(kernel="auto", **shape):
-    network = Network(Architecture(HIDDEN, embed_size=4, **shape), 24, 5, kernel)
-    return Engine(network, "states"), network
+    network = Network(Architecture(HIDDEN, embed_size=4, **shape), Sizes(24, 0, 5), kernel)
+    return Engine(network, Devices(), "states"), network
 
 
 def weights_for(network):

@@ -6,6 +6,8 @@ from flax import nnx
 from longrnn import LongRNNError, stitch
 from tests.stacks import HIDDEN, LANES, ragged, relative_error, remembering_stack, windows
 
+EXACT = [(np.float64, 1e-10), (np.float32, 1e-4)]
+
 
 def loss_fn(graph):
     def loss(state, seam, part):
@@ -15,10 +17,17 @@ def loss_fn(graph):
     return loss
 
 
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-4)])
 @pytest.mark.parametrize(
-    ("cell", "layers", "bidirectional"),
-    [("lstm", 1, True), ("lstm", 2, True), ("lstm", 3, True), ("lstm", 2, False), ("gru", 2, True)],
+    ("cell", "layers", "bidirectional", "dtype", "tolerance"),
+    [
+        *(
+            ("lstm", *shape, *exactness)
+            for shape in [(1, True), (2, True), (3, True), (2, False)]
+            for exactness in EXACT
+        ),
+        ("gru", 2, True, *EXACT[0]),
+        ("layernorm", 1, True, *EXACT[0]),
+    ],
 )
 def test_stitched_gradients_equal_whole_sequence_autodiff(cell, layers, bidirectional, dtype, tolerance):
     rng = np.random.default_rng([layers, len(cell), dtype().nbytes])

@@ -14,7 +14,7 @@ def states_fn(graph):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-10), (np.float32, 1e-5)])
 @pytest.mark.parametrize(("layers", "bidirectional"), [(1, True), (2, True), (3, True), (2, False)])
-@pytest.mark.parametrize("cell", ["lstm", "gru"])
+@pytest.mark.parametrize("cell", ["lstm", "gru", "layernorm"])
 def test_stitched_outputs_equal_one_whole_pass(cell, layers, bidirectional, dtype, tolerance):
     rng = np.random.default_rng([layers, len(cell), dtype().nbytes])
     with jax.enable_x64(dtype is np.float64):

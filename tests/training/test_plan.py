@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import sys
@@ -33,7 +34,7 @@ print(json.dumps({"status": main(sys.argv[1:]), "peak": host.peak_bytes(), **see
 
 def measured(*arguments):
     """A command in a process of its own, whose peak is then the command's."""
-    result = run_python("-c", MEASURE, *arguments)
+    result = run_python("-c", MEASURE, *arguments, env=os.environ | {"JAX_DISABLE_MOST_OPTIMIZATIONS": "0"})
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout.splitlines()[-1]) | {"err": result.stderr}
 

@@ -8,10 +8,10 @@ import time
 import numpy as np
 import pytest
 
-from longrnn import Document, LongRNNError
+from longrnn import Document, LongRNNError, defaults
 from longrnn.inference.engine import Engine
 from longrnn.stitch.gradients import Gradients
-from longrnn.training import checkpoints
+from longrnn.training import checkpoints, keeper
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
 
@@ -49,6 +49,12 @@ def test_raising_a_limit_continues_to_the_same_bits_from_moved_folders(unbroken,
 def test_a_state_saved_in_several_parts_resumes_to_the_same_bits(unbroken, tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoints, "_PART_BYTES", 20_000)
     assert (train(tmp_path, steps=17) / "checkpoints" / "17" / "more-0").is_dir()
+    assert final_state(train(tmp_path)) == final_state(unbroken)
+
+
+def test_weights_too_large_to_copy_are_saved_in_place(unbroken, tmp_path, monkeypatch):
+    monkeypatch.setattr(keeper, "saves_a_copy", lambda _: False)
+    train(tmp_path, steps=17, save_every=1)
     assert final_state(train(tmp_path)) == final_state(unbroken)
 
 
@@ -99,11 +105,15 @@ def test_changed_settings_or_data_are_refused(unbroken, changes, message):
     assert snapshot(unbroken) == before
 
 
+def test_a_run_keeps_the_defaults_that_it_began_with(unbroken, tmp_path, monkeypatch):
+    train(tmp_path, steps=17)
+    monkeypatch.setattr(defaults, "_for_tagging", lambda *_: {"lr": 0.5, "layers": 3, "metric": "loss"})
+    assert final_state(train(tmp_path)) == final_state(unbroken)
+
+
 def test_saves_also_come_by_the_clock(tmp_path):
-    assert checkpoints.saved_steps(train(tmp_path, steps=5, save_every=1000, save_minutes=1e-9) / "checkpoints") == [
-        4,
-        5,
-    ]
+    run = train(tmp_path, steps=5, save_every=1000, save_minutes=1e-9)
+    assert checkpoints.saved_steps(run / "checkpoints") == [4, 5]
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,16 @@ from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, losses, tra
 
 RAGGED = {"batch_size": 5, "steps": 20}
 WHOLE = {"batch_size": 5, "steps": 4, "bptt": "full", "window": 32, "valid_fraction": 0}
+PAIRS = {
+    "task": "seq2seq",
+    "bptt": "full",
+    "lookahead": 8,
+    "layers": 1,
+    "batch_size": 5,
+    "steps": 4,
+    "valid_fraction": 0,
+    "weight_dropout": 0.2,
+}
 
 ON_DEVICES = """
 import json, sys
@@ -46,7 +56,9 @@ def assert_same(run, expected):
 
 def test_any_number_of_devices_gives_the_same_weights_and_tags(alone, model, trained, tmp_path):
     train(tmp_path / "four", **RAGGED | {"steps": 10})  # begun on one device
-    runs = {"two": RAGGED | {"devices": 2}, "four": RAGGED, "whole": WHOLE | {"devices": 2}}
+    (pairs := tmp_path / "a.tsv").write_text("".join(f"{'ab'[: n % 2 + 1]}c{n}\tx{n * n}\n" for n in range(9)))
+    runs = {"pairs": PAIRS | {"data": str(pairs), "devices": 2}}
+    runs |= {"two": RAGGED | {"devices": 2}, "four": RAGGED, "whole": WHOLE | {"devices": 2}}
     settings = json.dumps({str(tmp_path / name): value for name, value in runs.items()})
     result = run_python("-c", ON_DEVICES, trained, settings, env=with_devices(4))
     assert result.returncode == 0, result.stderr
@@ -54,6 +66,7 @@ def test_any_number_of_devices_gives_the_same_weights_and_tags(alone, model, tra
     assert_same(tmp_path / "two", alone)
     assert_same(tmp_path / "four", alone)
     assert_same(tmp_path / "whole", train(tmp_path / "whole on one", **WHOLE))
+    assert_same(tmp_path / "pairs", train(tmp_path / "pairs on one", pairs, **PAIRS))
     for probabilities in np.load(tmp_path / "whole.npy"):
         np.testing.assert_allclose(probabilities, model.probabilities(toy_text(40_000)), atol=1e-4)
 

@@ -25,13 +25,14 @@ def test_one_short_document_trains_with_the_defaults(tmp_path, capsys):
     assert "the last model is kept" in capsys.readouterr().err
 
 
-def test_touching_spans_stay_distinct_and_other_cells_and_ngrams_learn(tmp_path):
+@pytest.mark.parametrize("cell", ["gru", "layernorm-lstm"])
+def test_touching_spans_stay_distinct_and_other_cells_and_ngrams_learn(tmp_path, cell):
     rng, documents = np.random.default_rng(0), []
     for _ in range(60):
         lengths = rng.integers(1, 5, size=6)
         spans = [Span(end - n, end, "W") for end, n in zip(np.cumsum(lengths), lengths, strict=True)]
         documents.append(Document("".join("A" + "b" * (n - 1) for n in lengths), spans))
-    model = longrnn.train(documents, tmp_path, **TINY, cell="gru", ngrams=2, steps=120, lr=0.03, quiet=True)
+    model = longrnn.train(documents, tmp_path, **TINY, cell=cell, ngrams=2, steps=120, lr=0.03, quiet=True)
     assert model.tag("AbAAbbbAbb") == [Span(0, 2, "W"), Span(2, 3, "W"), Span(3, 7, "W"), Span(7, 10, "W")]
 
 
@@ -41,7 +42,7 @@ def test_one_labelled_position_trains(tmp_path):
     assert metrics(tmp_path)[-1]["step"] == 40
 
 
-def test_training_stops_early_and_keeps_the_best_model(tmp_path):
+def test_training_stops_early_and_keeps_the_best_model(tmp_path, caplog):
     documents = toy_documents(50)
     swapped = [Document(d.content, [Span(s.start, s.end, "NUM") for s in d.spans]) for d in documents]
     settings = TINY | {"metric": "loss", "patience": 3, "eval_every": 10, "lr": 0.03}
@@ -51,6 +52,9 @@ def test_training_stops_early_and_keeps_the_best_model(tmp_path):
     assert max(losses) == best + 30
     assert json.loads((tmp_path / "model" / "model.json").read_text())["training"]["step"] == best
     assert model.evaluate(swapped)["loss"] == pytest.approx(losses[best], rel=1e-5)
+    assert "still improving" not in caplog.text
+    longrnn.train(documents, tmp_path / "brief", valid=documents, steps=30, quiet=True, **settings)
+    assert "still improving" in caplog.text
 
 
 def test_a_diverged_run_saves_nothing_and_may_start_again_with_other_settings(tmp_path, cli):

@@ -1,0 +1,31 @@
+"""The rows of metrics.jsonl for TensorBoard as well."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from longrnn.errors import LongRNNError
+
+
+def writer_class() -> Any:
+    try:
+        from tensorboardX import SummaryWriter
+    except ImportError:
+        raise LongRNNError(
+            "--tensorboard needs tensorboardX. Install it with: pip install 'longrnn[tensorboard]'"
+        ) from None
+    return SummaryWriter
+
+
+@contextlib.contextmanager
+def board(folder: Path, step: int) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """What an earlier process logged after `step` is withdrawn."""
+    with writer_class()(str(folder.resolve()), purge_step=step + 1, flush_secs=10) as writer:
+
+        def log(row: dict[str, Any]) -> None:
+            for name, value in row.items():
+                if name != "step" and value is not None:
+                    writer.add_scalar(name.replace("valid_", "valid/"), value, row["step"])
+
+        yield log

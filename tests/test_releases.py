@@ -1,0 +1,47 @@
+"""A run folder of each task in each stored format, as that release wrote it. Never make these again: add new ones."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import longrnn
+from longrnn.inference import store
+from longrnn.training import checkpoints, run_folder
+from tests.support import metrics
+
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def outputs(model, text):
+    if model.task == "seq2seq":
+        return model.translate(text)
+    return (
+        model.generate(text, length=9, temperature=0)
+        if model.task == "lm"
+        else [[s.start, s.end, s.label] for s in model.tag(text)]
+    )
+
+
+def test_every_format_has_fixtures():
+    latest = max(module.FORMAT_VERSION for module in (store, checkpoints, run_folder))
+    expected = {f"v{version}-{task}" for version in range(1, latest + 1) for task in ("tag", "lm", "seq2seq")}
+    assert {path.name for path in FIXTURES.iterdir()} == expected
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.iterdir()))
+def test_a_stored_model_gives_its_outputs_and_its_checkpoint_resumes(name, tmp_path):
+    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
+    expected, data, run = (
+        json.loads((folder / "expected.json").read_text()),
+        next(folder.glob("data.*")),
+        folder / "run",
+    )
+    model = longrnn.load(run)
+    assert outputs(model, expected["text"]) == expected["outputs"]
+    assert model.evaluate(data)["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+    longrnn.train(data, run, config=run / "config.toml", steps=expected["next"]["step"], quiet=True)
+    np.testing.assert_allclose(metrics(run)[-1]["loss"], expected["next"]["loss"], rtol=1e-3)
+    assert not list(run.glob("checkpoints/*damaged*"))
