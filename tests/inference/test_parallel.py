@@ -109,7 +109,7 @@ def test_long_input_runs_in_parallel_unless_asked_not_to_and_short_input_is_one_
 def test_two_million_positions_take_like_work_and_memory_as_one_record_or_ten_thousand(model, monkeypatch):
     work, run = [], Engine.run
 
-    def measured(self, params, corpus, plan):
+    def measured(self, params, corpus, plan, skip):
         (group,) = run(self, params, corpus, plan)
         work.append((plan.bytes, corpus.positions + group.repairs.positions, group.repairs.settled))
         yield group
