@@ -74,7 +74,7 @@ class _Table:
         self._name, self._labelled, self._header, width = name, labelled, header, dialect.usual_width(rows)
         self.names = list(map(str, range(width))) if header is None else header
         if len(self.names) == width - 1:  # R leaves its row names unnamed, and other programs end rows in a delimiter
-            trailing = not any(row[-1].strip() for row in rows if len(row) == width)
+            trailing = self.names[-1] and not any(row[-1].strip() for row in rows if len(row) == width)
             self.names = [*self.names, ""] if trailing else ["", *self.names]
         while len(self.names) > width and not self.names[-1]:
             self.names = self.names[:-1]

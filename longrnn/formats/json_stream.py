@@ -79,6 +79,8 @@ class Cursor:
         except (ValueError, RecursionError):
             if otherwise is not _REQUIRED:
                 return otherwise
+            if len(self._text) - self._at < LIMIT or self.peek() in ",]}":
+                raise self._broken("a valid value") from None
             raise self._broken(
                 f"a value of at most {LIMIT:,} characters (only text and arrays may be longer)"
             ) from None

@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.formats.decoding import decode, display_name, read_bytes
 from longrnn.formats.lines import Lines
 from longrnn.formats.sources import Sources, each_source, list_files
+
+_QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
 
 log = logging.getLogger(__name__)
 
@@ -73,14 +76,22 @@ def _has_tab(lines: Lines, reading: Reading, *, may_be_empty: bool = False) -> t
 
 
 def _columns(lines: Lines, texts: Iterator[str]) -> Iterator[Pair]:
-    width = 0
+    width, quoted = 0, False
     for text in filter(str.strip, texts):
         cells = text.rstrip().split("\t")
         if not width and len(cells) > 2:
             log.warning(f"{lines.name} has {len(cells)} columns. The first two are read, as source and target.")
+        if not quoted and (quoted := any(map(_QUOTED.fullmatch, cells)) or (not width and all(map(_in_quotes, cells)))):
+            log.warning(
+                f"{lines.place}: a spreadsheet may have quoted this. Quotation marks are read as part of the text."
+            )
         if (width := width or len(cells)) != len(cells) and len(cells) > 1:
             raise lines.error(f"it has {len(cells)} columns, and the first line {width}. Is there a tab in a text?")
         yield _checked(Pair(lines.place, cells[0], "".join(cells[1:2])))
+
+
+def _in_quotes(cell: str) -> bool:
+    return cell[:1] == cell[-1:] == '"'
 
 
 def _side_by_side(left: Lines, sources: Iterator[str], right: Lines, targets: Iterator[str]) -> Iterator[Pair]:

@@ -74,6 +74,7 @@ def summary(plan: Plan) -> list[str]:
     )
     return [
         f"Data: {train['positions']:,} positions in {counted(train['documents'], 'document')}{held}.",
+        *([f"Features: {', '.join(plan.features[:12])}{', ...' * bool(plan.features[12:])}."] if plan.features else []),
         f"Model: {_network(plan.settings)}; {plan.parameters:,} weights on {plan.device}.",
         f"Memory: at most {format_size(plan.peak_bytes)} of {format_size(plan.memory_bytes)}, "
         f"with {counted(plan.lanes, 'lane')}, window {plan.window:,} and remat {'on' if plan.remat else 'off'}.",

@@ -40,6 +40,8 @@ class Plan:
     warnings: list[str]
     advice: str | None
     """If it does not fit: why, and settings that would."""
+    features: list[str] | None = None
+    """The columns that are learned from, if the data is numbers."""
 
 
 class Listener:

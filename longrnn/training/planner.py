@@ -153,6 +153,7 @@ class Planner:
             data={name: dataclasses.asdict(counts) for name, counts in task.data.counts.items() if name != "given"},
             warnings=task.data.warnings,
             advice=None if fits else self._advice(peak),
+            features=getattr(task.data.encoder, "names", None),
         )
 
 

@@ -71,3 +71,12 @@ def test_arrays_in_any_layout_and_documents_are_the_same_data(tmp_path):
 def test_what_could_be_misread_is_refused(tmp_path, content, message):
     with pytest.raises(LongRNNError, match=message):
         read_files(tmp_path, {"a.csv" if isinstance(content, str) else "a.npy": content})
+
+
+def test_unnamed_row_numbers_and_a_closing_delimiter_together_shift_no_column(tmp_path):
+    spool = read_files(tmp_path, {"a.csv": "x,y,label,\n1,0.5,7,0,\n2,1.5,8,1,\n"})
+    assert (spool.features, spool.content.read().tolist(), spool.labels) == (
+        ["x", "y"],
+        [[0.5, 7], [1.5, 8]],
+        ["0", "1"],
+    )

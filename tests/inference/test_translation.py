@@ -138,6 +138,12 @@ def test_pairs_are_read_as_people_save_them(tmp_path, files):
     assert found == [("Go.", "Va !"), ("Run\u2028!", "Cours")]
 
 
+@pytest.mark.parametrize("content", ['"a"\t"b"\n', 'a\tb\n"say ""c"""\td\n'])
+def test_a_spreadsheets_quotation_marks_are_named(tmp_path, caplog, content):
+    assert list(read_pairs(write_files(tmp_path, {"a.tsv": content}), Reading()))[-1].source.startswith('"')
+    assert "a spreadsheet may have quoted this" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
