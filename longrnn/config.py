@@ -89,7 +89,7 @@ class Reading(_Checked):
     """The files' format. auto goes by name and content."""
     encoding: str | None = None
     """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8. bytes is UTF-8 that
-    lets any other byte through, as is usual for --unit byte."""
+    lets any other byte through, as for a language model of bytes."""
     overlaps: Overlaps | None = None
     """Of spans that overlap, keep the longest, shortest or first listed; or trim the shorter. By default features of
     FASTA sequences are trimmed, and other overlaps are an error."""

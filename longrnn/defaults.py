@@ -46,7 +46,7 @@ def resolve(given: Mapping[str, Any], base: Stored | None, data: Any = None) -> 
         if settings.setdefault("embed_size", width) != width:
             raise LongRNNError(f"--embed-size is {settings['embed_size']}, but {path} has vectors of {width}. Drop it.")
         settings.setdefault("unit", "char" if task == "tag" else "word")
-    if settings.get("unit") == "byte" and settings.get("encoding") is None:
+    if (task, settings.get("unit")) == ("lm", "byte") and settings.get("encoding") is None:
         settings["encoding"] = "bytes"
     usual = {"tag": _for_tagging, "lm": _for_language, "seq2seq": _for_pairs}[task](Config.of(settings), given, data)
     if base and base.task == task:
@@ -70,8 +70,8 @@ def _for_tagging(config: Config, given: Mapping[str, Any], data: Spool | None) -
 
 
 def _for_language(config: Config, given: Mapping[str, Any], data: Any) -> dict[str, Any]:
-    usual = {"bidirectional": False, "metric": "loss", "hidden_size": 384, "embed_size": 64, "weight_dropout": 0.1}
-    usual |= {"lr": 0.005, "weight_decay": 0.1}
+    usual = {"bidirectional": False, "metric": "loss", "hidden_size": 384, "embed_size": 64, "weight_dropout": 0.2}
+    usual |= {"lr": 0.007, "weight_decay": 0.2}
     if config.data.unit == "word":
         usual |= {"hidden_size": 256, "embed_size": 128, "tie_embeddings": True, "dropout": 0.3, "weight_dropout": 0.3}
     if config.batches.bptt != "full":
@@ -84,8 +84,8 @@ def _for_pairs(config: Config, given: Mapping[str, Any], data: Any) -> dict[str,
     if config.batches.bptt != "full" and (given.get("bptt") or given.get("piece_length")):
         raise LongRNNError("--task seq2seq takes whole pairs, so --bptt and --piece-length do not apply. Drop them.")
     usual = {"bptt": "full", "metric": "loss", "layers": 2, "embed_size": 64, "tie_embeddings": True}
-    usual |= {"label_smoothing": 0.1, "lr": 0.005, "warmup_steps": 100}
-    return usual | ({} if "batch_size" in given else {"batch_tokens": 2048})
+    usual |= {"label_smoothing": 0.1, "lr": 0.004, "warmup_steps": 100}
+    return usual | ({} if "batch_size" in given else {"batch_tokens": 1024})
 
 
 def _inherited(config: Config, base: Stored) -> dict[str, Any]:

@@ -122,7 +122,7 @@ def require_sacrebleu() -> Any:
     try:
         import sacrebleu
     except ImportError:
-        raise LongRNNError("chrF needs sacrebleu. Install it with: pip install 'longrnn[chrf]'") from None
+        raise LongRNNError("chrF needs sacrebleu. Install it with: pip install sacrebleu") from None
     return sacrebleu
 
 

@@ -35,7 +35,7 @@ class Translation(Loaded):
 
     def translate(self, data: Sources, beam: int, reading: dict[str, Any]) -> Iterator[str]:
         _check(beam)
-        return self._translations(self._reader(pairs.PairSpool(read_sources(data, self._reading(reading)))), beam)
+        return self._translations(self._reader(pairs.PairSpool(read_sources(data, Reading().over(reading)))), beam)
 
     def translate_files(self, inputs: list[Any], out: Path | None, beam: int, reading: dict[str, Any]) -> None:
         output.check_output(out, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
@@ -43,7 +43,7 @@ class Translation(Loaded):
 
     def evaluate(self, data: Sources, reading: dict[str, Any], beam: int) -> dict[str, Any]:
         _check(beam)
-        spool = pairs.PairSpool(read_pairs(data, self._reading(reading)))
+        spool = pairs.PairSpool(read_pairs(data, Reading().over(reading)))
         if not spool.documents:
             raise LongRNNError("The data holds no pairs. If it is a generator, was it already used up?")
         reader, (budget, taken) = self._reader(spool), self._room(self._engine.compiled)
@@ -51,13 +51,10 @@ class Translation(Loaded):
         with self._within(budget, taken + batching.bytes):
             scores = self._engine.likelihood(self._params, reader, batching)
         if not (chrf := importlib.util.find_spec("sacrebleu") is not None):
-            log.warning("chrF is left out, since it needs sacrebleu: pip install 'longrnn[chrf]'")
+            log.warning("chrF is left out, since it needs sacrebleu: pip install sacrebleu")
         references = (" ".join(p.target.split()) if self._target.unit == "word" else p.target for p in spool)
         compared = compare(self._translations(reader, beam), references, chrf=chrf)
         return {"documents": spool.documents, **scores, "chrf": None, **compared}
-
-    def _reading(self, given: dict[str, Any]) -> Reading:
-        return Reading(encoding="bytes" if self._source.unit == "byte" else None).over(given)
 
     def _reader(self, spool: pairs.PairSpool) -> PairReader:
         for pair in spool:

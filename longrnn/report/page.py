@@ -44,7 +44,7 @@ def write_report(run: Path) -> Path:
             folder.path.resolve().name, Plan(**folder.noted("plan")), folder.rows(), folder.noted("validation")
         )
     except (KeyError, TypeError, ValueError):
-        raise LongRNNError(f"{run} has no whole plan.json and validation.json. Run its train command again.") from None
+        raise LongRNNError(f"{run} has no whole plan.json and validation.json. Train it a step further.") from None
     with replacing(path := folder.path / "report.html") as file:
         file.write(page.encode("utf-8", "backslashreplace"))
     return path

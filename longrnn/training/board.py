@@ -12,9 +12,7 @@ def writer_class() -> Any:
     try:
         from tensorboardX import SummaryWriter
     except ImportError:
-        raise LongRNNError(
-            "--tensorboard needs tensorboardX. Install it with: pip install 'longrnn[tensorboard]'"
-        ) from None
+        raise LongRNNError("--tensorboard needs tensorboardX. Install it with: pip install tensorboardX") from None
     return SummaryWriter
 
 

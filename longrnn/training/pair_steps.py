@@ -31,7 +31,8 @@ class PairSteps(Stateless):
         own, shape = indices[self._cluster.index :: self._cluster.count], self._shapes[bucket]
         for at in range(0, len(own), shape.lanes):
             pairs = reader.read(own[at : at + shape.lanes], shape, self._buckets.noise(step))
-            totals[0].block_until_ready() if at else None  # or the parts' temporaries could exist together
+            if at:  # or the parts' temporaries could exist together
+                totals[0].block_until_ready()
             totals, _ = self._gradients.add(totals, params, NO_SEAM, [pairs])
         return totals, int(reader.lengths(1, indices).sum())
 
