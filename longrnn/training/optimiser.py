@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from longrnn.config import Optimiser
+from longrnn.device import on_cpu
 from longrnn.nn.network import Params
 from longrnn.nn.sharding import Devices
 from longrnn.stitch.gradients import Totals, zero_totals
@@ -60,19 +61,31 @@ class Updater:
         return np.array(floats, np.float32), np.int32(step)
 
     def _applied(self, weights: Weights, totals: Totals, floats: Any, step: Any) -> tuple[Weights, Totals, Any]:
-        settings, params, (loss, grads), (scale, rate, averaging) = self._settings, weights["params"], totals, floats
+        (loss, grads), (scale, rate, averaging) = totals, floats
         norm = optax.tree.norm(grads) * scale
-        if settings.clip_norm:
-            scale *= jnp.minimum(1, settings.clip_norm / norm)
-        updates, moments = optax.tree.scale(scale, grads), {}
-        if settings.optimizer == "adamw":
+        if self._settings.clip_norm:
+            scale *= jnp.minimum(1, self._settings.clip_norm / norm)
+
+        def moved(weights: Weights) -> Weights:
+            return self._moved(weights, optax.tree.scale(scale, grads), rate, averaging, step)
+
+        # On a CPU a select would copy the weights three times. On an accelerator a branch would make the host wait.
+        finite = jnp.isfinite(loss + norm)
+        new = (
+            jax.lax.cond(finite, moved, dict, weights)
+            if on_cpu()
+            else optax.tree.where(finite, moved(weights), weights)
+        )
+        return new, zero_totals(grads), jnp.stack([loss, norm, finite])
+
+    def _moved(self, weights: Weights, updates: Params, rate: Any, averaging: Any, step: Any) -> Weights:
+        moments, decay = {}, self._settings.weight_decay
+        if self._settings.optimizer == "adamw":
             state = optax.ScaleByAdamState(step, weights["mu"], weights["nu"])
             updates, state = optax.scale_by_adam(b2=0.99).update(updates, state)
             moments = {"mu": state.mu, "nu": state.nu}
         params = {
-            name: old - rate * (updates[name] + settings.weight_decay * old if old.ndim > 1 else updates[name])
-            for name, old in params.items()
+            name: old - rate * (updates[name] + decay * old if old.ndim > 1 else updates[name])
+            for name, old in weights["params"].items()
         }
-        average = optax.incremental_update(params, weights["average"], averaging)
-        finite, new = jnp.isfinite(loss + norm), {"params": params, "average": average, **moments}
-        return optax.tree.where(finite, new, weights), zero_totals(params), jnp.stack([loss, norm, finite])
+        return {"params": params, "average": optax.incremental_update(params, weights["average"], averaging), **moments}

@@ -1,14 +1,18 @@
 """What can be checked of a GPU's and a TPU's programs without one."""
 
 import jax
+import numpy as np
 import pytest
 
 import longrnn
 from longrnn import LongRNNError
+from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
 from longrnn.kernels.portable import Portable
 from longrnn.nn import cells
+from longrnn.nn.sharding import Devices
 from longrnn.stitch.parallel import Cuts
+from longrnn.training import optimiser
 from longrnn.training.optimiser import Updater
 from longrnn.training.steps import Split
 from tests.stacks import relative_error
@@ -18,6 +22,7 @@ from tests.training.tasks import gradients, make_task
 
 @pytest.fixture
 def as_on_an_accelerator(monkeypatch):
+    monkeypatch.setattr(optimiser, "on_cpu", lambda: False)
     monkeypatch.setattr(cells, "choose_backend", lambda _, dtype: Portable(True, dtype == "bfloat16"))
 
 
@@ -50,6 +55,17 @@ def test_an_accelerators_form_gives_the_same_update(request):
     expected = gradients(make_task(layers=2), Split([Shape(4, 16)], False), 2)
     request.getfixturevalue("as_on_an_accelerator")
     assert relative_error(gradients(make_task(layers=2), Split([Shape(4, 16)], False), 2), expected) < 1e-5
+
+
+def test_an_accelerators_form_moves_the_weights_alike_and_skips_what_is_not_finite(request):
+    def moved(loss):
+        updater = Updater(Optimiser(), Devices())
+        return updater.apply(updater.initial({"w": np.eye(2, dtype="f")}), (loss, {"w": np.ones((2, 2), "f")}), 3, 0)[0]
+
+    expected = [moved(loss) for loss in np.float32([1, np.nan])]
+    request.getfixturevalue("as_on_an_accelerator")
+    assert relative_error(moved(np.float32(1)), expected[0]) < 1e-6
+    np.testing.assert_equal(jax.device_get(moved(np.float32(np.nan))), jax.device_get(expected[1]))
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])

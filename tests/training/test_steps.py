@@ -4,8 +4,11 @@ import jax
 import numpy as np
 import pytest
 
+from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
-from longrnn.device import program_bytes
+from longrnn.device import program_bytes, tree_bytes
+from longrnn.nn.sharding import Devices
+from longrnn.training.optimiser import Updater
 from longrnn.training.steps import Split
 from tests.stacks import relative_error
 from tests.support import toy_documents
@@ -58,3 +61,8 @@ def test_with_remat_the_logits_never_exist_for_a_whole_window(bidirectional):
     without, with_remat = (program_bytes(task.make_steps(Split([Shape(4, 1024)], on)).lower()) for on in (False, True))
     logits = 4 * 1024 * 2000 * 4
     assert without > logits > 5 * with_remat
+
+
+def test_an_update_takes_about_one_more_copy_of_the_weights():
+    shapes = {f"w{n}": jax.ShapeDtypeStruct((256, 256), np.float32) for n in range(8)}
+    assert program_bytes([Updater(Optimiser(), Devices()).lower(shapes)]) < 1.3 * tree_bytes(shapes)
