@@ -63,7 +63,8 @@ def _for_tagging(config: Config, given: Mapping[str, Any], data: Spool | None) -
         shape = {"hidden_size": 64, "ngrams": 3, "embed_size": 16, "dropout": 0.0, "forget_bias": 3.0}
         return shape | {"batch_size": 16, "metric": "accuracy"}
     if len(np.unique(data.content.read(0, 1 << 20))) > _LARGE_ALPHABET:
-        return {"ngrams": 2, "embed_size": 64, "dropout": 0.5}
+        shape = {"hidden_size": 96, "ngrams": 2, "embed_size": 64, "batch_size": 16}
+        return shape | {"dropout": 0.5, "weight_dropout": 0.3, "weight_decay": 0.1, "label_smoothing": 0.05}
     if data.scheme == "tokens":
         return {"hidden_size": 64, "batch_size": 16, "metric": "macro_f1"}
     return {}
