@@ -1,4 +1,4 @@
-"""Coding sequences in E. coli, from a model of three other species. S. aureus is the dev species."""
+"""Coding sequences in E. coli, from a model of other species. S. aureus is the dev species."""
 
 import gzip
 from pathlib import Path
@@ -39,7 +39,8 @@ if __name__ == "__main__":
     fasta, gff = files(data, TEST)
     heading("E. coli", "Settings", "Minutes", "Accuracy by base", "Predicted", "Exact", "Right stop codon", "Published")
     for way in ways:
-        trained = train("genes", way, *files(data, *TRAIN), "--valid", *files(data, DEV))
+        species = TRAIN[:2] if way == "tuned" else TRAIN  # Mycoplasma reads the stop codon TGA as tryptophan
+        trained = train("genes", way, *files(data, *species), "--valid", *files(data, DEV))
         command("tag", trained.run, fasta, "--out", out := trained.run.with_suffix(".gff3.gz"))
         found, gold = genes(out), genes(gff)
         stops = {gene.stop_codon for gene in found} & {gene.stop_codon for gene in gold}

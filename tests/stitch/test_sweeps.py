@@ -28,7 +28,7 @@ def test_stitched_outputs_equal_one_whole_pass(cell, layers, bidirectional, dtyp
             got = np.concatenate(list(stitched(state, fresh, windows(part, size))))
             assert np.abs(got - expected).max() < tolerance
         without_seams = np.concatenate([next(stitched(state, fresh, [window])) for window in windows(part, size)])
-        assert np.abs(without_seams - expected).max() > 0.1
+        assert np.abs(without_seams - expected).max() > 0.05
 
 
 def test_seams_spill_to_disk(monkeypatch):

@@ -9,7 +9,7 @@ from longrnn import LongRNNError
 from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
 from longrnn.kernels.portable import Portable
-from longrnn.nn import cells
+from longrnn.nn import cells, head
 from longrnn.nn.sharding import Devices
 from longrnn.stitch.parallel import Cuts
 from longrnn.training import optimiser
@@ -23,7 +23,8 @@ from tests.training.tasks import gradients, make_task
 @pytest.fixture
 def as_on_an_accelerator(monkeypatch):
     monkeypatch.setattr(optimiser, "on_cpu", lambda: False)
-    monkeypatch.setattr(cells, "choose_backend", lambda _, dtype: Portable(True, dtype == "bfloat16"))
+    for module in (cells, head):
+        monkeypatch.setattr(module, "choose_backend", lambda _, dtype: Portable(True, dtype == "bfloat16"))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

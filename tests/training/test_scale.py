@@ -83,18 +83,19 @@ def two_processes(folder, settings, second=("-m", "longrnn"), more=(), devices=1
         *flags(SETTINGS | settings),
     ]
     command += ["--coordinator", address, "--num-processes", 2, "--process-id"]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "env": with_devices(devices)}
-    processes = [
-        subprocess.Popen([sys.executable, *map(str, arguments)], **options)
-        for arguments in (["-m", "longrnn", *command, 0], [*second, *command, 1, *more])
-    ]
+    processes = []
+    # Files, since a full pipe would stop one process while the test waits for the other.
+    for n, arguments in enumerate((["-m", "longrnn", *command, 0], [*second, *command, 1, *more])):
+        with (folder / f"{n}.out").open("w") as out, (folder / f"{n}.err").open("w") as err:
+            call = [sys.executable, "-X", "faulthandler", *map(str, arguments)]
+            processes.append(subprocess.Popen(call, stdout=out, stderr=err, env=with_devices(devices)))
     try:
-        outputs = [process.communicate(timeout=240) for process in processes]
+        statuses = [process.wait(timeout=240) for process in processes]
     finally:
         for process in processes:
             process.kill()
-    assert [out for out, _ in outputs] == ["", ""]
-    return [process.returncode for process in processes], [err for _, err in outputs]
+    assert [(folder / f"{n}.out").read_text() for n in range(2)] == ["", ""]
+    return statuses, [(folder / f"{n}.err").read_text() for n in range(2)]
 
 
 def test_two_processes_stop_together_on_a_signal_to_one_and_resume(alone, tmp_path):
