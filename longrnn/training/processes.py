@@ -19,7 +19,6 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from longrnn.config import Machine
 from longrnn.errors import LongRNNError, RunError
-from longrnn.kernels.native import thread_count
 from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
 from longrnn.training.cluster import Cluster, Vote
@@ -106,8 +105,8 @@ def _unpacked(totals: Any, row: Any) -> tuple[Any, Any]:
 
 def _initialize(machine: Machine) -> None:
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from the training loop
-    if thread_count() == 1:  # with one thread, the CPU collectives of JAX 0.12 often deadlock
-        os.environ["PJRT_NPROC"] = "2"
+    # On a busy CPU, a collective of JAX 0.12 can deadlock beside other work. Each step waits for its sum in any case.
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
     named: dict[str, Any] = {"num_processes": machine.num_processes, "process_id": machine.process_id}
     if not machine.detect_cluster:
         named["cluster_detection_method"] = "deactivate"
