@@ -38,6 +38,10 @@ class Processes(Cluster):
             if not jax.distributed.is_initialized():
                 _initialize(machine)
             self.index, self.count = jax.process_index(), jax.process_count()
+            if jax.default_backend() == "cpu" and jax.__version_info__ >= (0, 12):
+                log.warning(
+                    "With JAX 0.12, processes on CPUs often hang here for good. Python 3.11 with JAX 0.10 works."
+                )
             with self.together():
                 self._devices = Devices(machine.devices)
             ids = self.gather([device.id for device in self._devices.all])
@@ -105,7 +109,7 @@ def _unpacked(totals: Any, row: Any) -> tuple[Any, Any]:
 
 def _initialize(machine: Machine) -> None:
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from the training loop
-    # On a busy CPU, a collective of JAX 0.12 can deadlock beside other work. Each step waits for its sum in any case.
+    # Each step waits for its sum in any case, and the CPU collectives of JAX 0.12 deadlock less often this way.
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     named: dict[str, Any] = {"num_processes": machine.num_processes, "process_id": machine.process_id}
     if not machine.detect_cluster:
