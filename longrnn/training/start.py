@@ -34,7 +34,7 @@ class Start:
             words = {key for keys in self._tables.values() for key in keys if isinstance(key, str) and key not in old}
             found = read_vectors(Path(path), words | {word.lower() for word in words})
             self._vectors = {
-                w: found[w if w in found else w.lower()] for w in words if w in found or w.lower() in found
+                w: found[w if w in found else w.lower()] for w in sorted(words) if w in found or w.lower() in found
             }
             if not self._vectors:
                 raise LongRNNError(f"{path} has a vector for none of the {len(words):,} symbols. Is --unit right?")
