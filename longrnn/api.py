@@ -113,9 +113,10 @@ def plan(
     allocator.share_one_heap()
     given, peak_before = given_settings(settings, config), host.peak_bytes()
     base = _base(given)
-    material = Material.read(data, valid, resolve(given, base))
+    resolved = resolve(given, base)
+    material = Material.read(data, valid, resolved)
     folder = None if out is None else RunFolder(Path(out))
-    kept = folder.defaults() if folder and folder.check(resolve(given, base), only=given) else {}
+    kept = folder.defaults() if folder and folder.check(resolved, only=given) else {}
     resolved = resolve(kept | given, base, material.train)
     if folder:
         folder.check(resolved)

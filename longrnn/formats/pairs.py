@@ -4,6 +4,7 @@ import itertools
 import logging
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from longrnn.config import Reading
@@ -32,8 +33,7 @@ def read_pairs(data: Sources, reading: Reading) -> Iterator[Pair]:
             yield _of_document(source, number)
             continue
         for path in list_files(source):
-            lines = Lines(decode(read_bytes(path), display_name(path), reading.encoding), display_name(path))
-            tabbed, texts = _has_tab(lines, reading)
+            lines, tabbed, texts = _open(path, reading)
             if waiting:
                 yield from _side_by_side(*waiting, lines, texts)
                 waiting = None
@@ -55,15 +55,16 @@ def read_sources(data: Sources, reading: Reading) -> Iterator[Pair]:
             yield Pair(f"text {number}", _text(source.content, f"text {number}", "content"), "")
             continue
         for path in list_files(source):
-            lines = Lines(decode(read_bytes(path), display_name(path), reading.encoding), display_name(path))
-            tabbed, texts = _has_tab(lines, reading, may_be_empty=True)
+            lines, tabbed, texts = _open(path, reading, may_be_empty=True)
             if tabbed:
                 log.warning(f"{lines.name} has columns, and only the first is read. --format text reads whole lines.")
             for number, text in enumerate(texts, 1):
                 yield Pair(f"{lines.name}, line {number}", (text.partition("\t")[0] if tabbed else text).strip(), "")
 
 
-def _has_tab(lines: Lines, reading: Reading, *, may_be_empty: bool = False) -> tuple[bool, Iterator[str]]:
+def _open(path: Path, reading: Reading, *, may_be_empty: bool = False) -> tuple[Lines, bool, Iterator[str]]:
+    """The place in the file, whether it has columns, and all its lines."""
+    lines = Lines(decode(read_bytes(path), display_name(path), reading.encoding), display_name(path))
     rest, blank = iter(lines), 0
     while (first := next(rest, None)) is not None and not first.strip():
         blank += 1
@@ -72,7 +73,7 @@ def _has_tab(lines: Lines, reading: Reading, *, may_be_empty: bool = False) -> t
     if "\0" in (first or ""):
         raise lines.error("it holds NUL characters. If it is UTF-16, pass --encoding utf-16-le.")
     tabbed = reading.format in ("tsv", "csv") or (reading.format != "text" and "\t" in (first or "").strip())
-    return tabbed, itertools.chain(itertools.repeat("", blank), [first] if first else [], rest)
+    return lines, tabbed, itertools.chain(itertools.repeat("", blank), [first] if first else [], rest)
 
 
 def _columns(lines: Lines, texts: Iterator[str]) -> Iterator[Pair]:

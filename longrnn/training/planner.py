@@ -23,7 +23,7 @@ from longrnn.training.keeper import saves_a_copy
 from longrnn.training.optimiser import Updater, weight_names
 from longrnn.training.steps import Split
 from longrnn.training.stopping import Limits
-from longrnn.training.task import Task
+from longrnn.training.task import Splitter, Task
 
 _COMPILER_BYTES = 96 * MIB
 """What compiling may add to the process. Once it is done, the process is measured instead."""
@@ -56,7 +56,7 @@ class Planner:
         room = limit - sum(fixed.values())
         if preferred and not (splits.allows(preferred) and splits.estimate(preferred) <= 2 * room):
             preferred = None
-        if (least := _least_work(task)) > room and not preferred:
+        if (least := _least_work(task, splits)) > room and not preferred:
             return self._described(splits.smallest(), fixed | {_WORK: least}), splits.smallest()
         split, rate = preferred or splits.fastest(room) or splits.smallest(), _matrix_rate()
         task.network.lower_initial().compile()  # so that the process is measured with it; its buffers are the weights
@@ -103,7 +103,7 @@ class Planner:
 
         def fits(config: Config) -> bool:
             other = type(task)(config, task.data, task.place)
-            return sum(self._fixed(other, self._process).values()) + _least_work(other) <= limit
+            return sum(self._fixed(other, self._process).values()) + _least_work(other, other.splits()) <= limit
 
         options = []
         free_hand = dataclasses.replace(config, machine=dataclasses.replace(config.machine, window=None, remat="auto"))
@@ -157,8 +157,7 @@ class Planner:
         )
 
 
-def _least_work(task: Task) -> int:
-    splits = task.splits()
+def _least_work(task: Task, splits: Splitter) -> int:
     return max(splits.estimate(splits.smallest()), _saving_work(task))
 
 
