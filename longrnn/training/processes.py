@@ -34,14 +34,11 @@ log = logging.getLogger(__name__)
 
 class Processes(Cluster):
     def __init__(self, machine: Machine) -> None:
+        _compile_alike()
         with _stdout_on_stderr():
             if not jax.distributed.is_initialized():
                 _initialize(machine)
             self.index, self.count = jax.process_index(), jax.process_count()
-            if jax.default_backend() == "cpu" and jax.__version_info__ >= (0, 12):
-                log.warning(
-                    "With JAX 0.12, processes on CPUs often hang here for good. Python 3.11 with JAX 0.10 works."
-                )
             with self.together():
                 self._devices = Devices(machine.devices)
             ids = self.gather([device.id for device in self._devices.all])
@@ -107,10 +104,18 @@ def _unpacked(totals: Any, row: Any) -> tuple[Any, Any]:
     return unravel(row[: flat.size]), row[flat.size :]
 
 
+def _compile_alike() -> None:
+    """From JAX 0.12, CPUs match their messages by a hash of the compiled program, with the Python stack that traced it.
+
+    So processes that were started or installed differently would wait for each other for good. Programs get no stack,
+    and the compilation cache must not supply one that has.
+    """
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    jax.config.update("jax_compilation_cache_include_metadata_in_key", True)
+
+
 def _initialize(machine: Machine) -> None:
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from the training loop
-    # Each step waits for its sum in any case, and the CPU collectives of JAX 0.12 deadlock less often this way.
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
     named: dict[str, Any] = {"num_processes": machine.num_processes, "process_id": machine.process_id}
     if not machine.detect_cluster:
         named["cluster_detection_method"] = "deactivate"

@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 
-import jax
 import numpy as np
 import pytest
 
@@ -73,8 +72,7 @@ def test_any_number_of_devices_gives_the_same_weights_and_tags(alone, model, tra
 
 
 def two_processes(folder, settings, second=("-m", "longrnn"), more=(), devices=1):
-    if jax.__version_info__ >= (0, 12):
-        pytest.skip("the processes often deadlock in their first collectives: see docs/scale.md")
+    """With `second`, the two have different Python stacks, which must not keep their programs from meeting."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
