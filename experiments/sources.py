@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from longrnn import Document, Span
-from longrnn.demo import stdlib
 from measure import command
 
 FOLDER = Path(os.environ.get("LONGRNN_EXPERIMENTS", "runs/experiments"))
@@ -28,9 +27,9 @@ def write(path: Path, documents: Iterable[Document]) -> Path:
 
 def corpus(part: str) -> Path:
     """train, valid or test."""
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    path = FOLDER / f"{part}.jsonl"
-    return path if path.exists() else write(path, stdlib.documents(stdlib.source_files()[part]))
+    if not (path := FOLDER / "stdlib" / f"{part}.jsonl").exists():
+        command("demo", "--save-data", path.parent)
+    return path
 
 
 def one_document(length: int, part: str = "valid") -> Document:

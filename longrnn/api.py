@@ -114,9 +114,9 @@ def plan(
     given, peak_before = given_settings(settings, config), host.peak_bytes()
     base = _base(given)
     resolved = resolve(given, base)
-    material = Material.read(data, valid, resolved)
     folder = None if out is None else RunFolder(Path(out))
     kept = folder.defaults() if folder and folder.check(resolved, only=given) else {}
+    material = Material.read(data, valid, resolved)
     resolved = resolve(kept | given, base, material.train)
     if folder:
         folder.check(resolved)

@@ -11,7 +11,7 @@ from rich.text import Text
 import longrnn
 from longrnn.cli.flags import parse
 from longrnn.demo.fragments import cut
-from longrnn.demo.stdlib import documents, source_files
+from longrnn.demo.stdlib import documents, save, source_files
 from longrnn.errors import LongRNNError
 from longrnn.report.text import console
 
@@ -37,6 +37,8 @@ class Demo:
     """The run folder."""
     minutes: float = 1.5
     """How long to train."""
+    save_data: Annotated[Path | None, tyro.conf.arg(metavar="FOLDER")] = None
+    """Do not train, but write the corpus there as train.jsonl, valid.jsonl and test.jsonl, to try other commands on."""
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -46,8 +48,25 @@ def main(arguments: Sequence[str]) -> None:
             "This Python has no source of its standard library, which the demo learns from. Use another."
         )
     logging.getLogger(__name__).info(f"Labelling {sum(map(len, files.values()))} files of the standard library.")
+    if flags.save_data:
+        _save(files, flags.save_data)
+    else:
+        _show(flags, files)
+
+
+def _save(files: dict[str, list[Path]], folder: Path) -> None:
+    outs = {folder / f"{part}.jsonl": paths for part, paths in files.items()}
+    if taken := next(filter(Path.exists, outs), None):
+        raise LongRNNError(f"{taken} exists already. Name another folder for --save-data.")
+    folder.mkdir(parents=True, exist_ok=True)
+    for out, paths in outs.items():
+        save(paths, out)
+
+
+def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
     train, valid = documents(files["train"]), documents(files["valid"])
     model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)  # type: ignore[arg-type]
+    logging.getLogger("longrnn").setLevel(logging.WARNING)  # notes on seams would break up the results
 
     out, held_out = console(), list(documents(files["test"]))
     shown = max(held_out, key=lambda document: len(document.content))

@@ -23,8 +23,8 @@ class ModelFlags:
     """How many of this machine's devices share the lanes. By default all."""
 
     def load(self) -> "longrnn.Model":
-        # Checked before JAX loads.
-        Reading(encoding=getattr(self, "encoding", None)), Machine(self.memory, getattr(self, "window", None))
+        Reading(encoding=getattr(self, "encoding", None))  # these check the flags before JAX loads
+        Machine(self.memory, getattr(self, "window", None))
         model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel, devices=self.devices)
         logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
         return model

@@ -124,6 +124,11 @@ def count_symbols(spool: Spool, order: int, fold: Fold = "none") -> tuple[np.nda
     return code_counts, bucket_counts
 
 
+def rarity(counts: np.ndarray) -> np.ndarray:
+    """How often to hide symbols that were seen so many times, which teaches the unknown id."""
+    return 0.25 / (0.25 + counts)
+
+
 def with_ngrams(
     alphabet: A, code_counts: np.ndarray, bucket_counts: np.ndarray, dropout: float
 ) -> tuple[A, np.ndarray]:
@@ -134,7 +139,7 @@ def with_ngrams(
     """
     new = np.setdiff1d(np.flatnonzero(bucket_counts >= 2), alphabet.ngrams)
     ngrams = np.r_[alphabet.ngrams, np.sort(new[np.argsort(-bucket_counts[new], kind="stable")[:MAX_NGRAMS]])]
-    hide_codes = np.maximum(0.25 / (0.25 + code_counts[alphabet.codes]), 5e-4)
+    hide_codes = np.maximum(rarity(code_counts[alphabet.codes]), 5e-4)
     hide_ngrams = 1 - (1 - 0.4 * dropout) * bucket_counts[ngrams] / (bucket_counts[ngrams] + 2)
     hide = np.r_[0, hide_codes, np.zeros(alphabet.order - 1), hide_ngrams].astype(np.float32)
     return dataclasses.replace(alphabet, ngrams=ngrams.astype(np.int32)), hide

@@ -15,7 +15,7 @@ from longrnn.data.scheme import Rows
 from longrnn.data.spooling import spool_inputs, spool_labelled
 from longrnn.data.tiles import Batch, Noise, ReadAhead, Tile
 from longrnn.errors import LongRNNError
-from longrnn.formats.sources import Sources
+from longrnn.formats.sources import Sources, holds_no
 
 _READ_AHEAD = 1 << 15
 
@@ -102,7 +102,7 @@ class Lanes:
             spool = spool_labelled(data, reading, scheme.name) if labelled else spool_inputs(data, reading)
             corpus = encode(spool, encoder, scheme, labelled=labelled)
         if not corpus.positions:
-            raise LongRNNError("The data holds no positions. If it is a generator, was it already used up?")
+            raise holds_no("positions")
         edges = np.unique(corpus.offsets.read())
         starts, lengths = edges[:-1], np.diff(edges)
         if Batches(batch_size=lanes).batch_size == 1:

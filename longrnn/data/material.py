@@ -9,7 +9,7 @@ from longrnn.data.dataset import Base, Dataset
 from longrnn.data.spooling import spool_inputs, spool_labelled
 from longrnn.errors import LongRNNError
 from longrnn.formats.pairs import read_pairs
-from longrnn.formats.sources import Sources
+from longrnn.formats.sources import Sources, holds_no
 
 
 class Material(NamedTuple):
@@ -41,5 +41,5 @@ def _unlabelled(data: Sources, config: Config) -> Any:
     else:
         spool = pairs.PairSpool(read_pairs(data, config.reading))
     if not spool.documents:
-        raise LongRNNError("The data holds no documents. If it is a generator, was it already used up?")
+        raise holds_no("documents")
     return spool

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from longrnn.config import Config
-from longrnn.data.alphabet import UNKNOWN
+from longrnn.data.alphabet import UNKNOWN, rarity
 from longrnn.data.column import Column
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Base, Dataset
@@ -96,7 +96,8 @@ def prepare(
     }
     counts = {name: _count(corpus) for name, corpus in corpora.items()}
     counts["given"] = counts["train"] if valid else _count(*corpora.values())
-    noise = _hiding(corpora["train"], source)
+    seen = sum(np.bincount(ids[:, 0], minlength=source.size) for ids in corpora["train"].inputs.chunks())
+    noise = rarity(np.asarray(seen)).astype(np.float32)
     return Dataset(source, noise, target, corpora["train"], corpora.get("valid"), counts, warnings)
 
 
@@ -118,9 +119,3 @@ def _count(*corpora: Corpus) -> Counts:
         for offsets in corpus.target_offsets.chunks(1):
             spool.offsets.append(origin + offsets)
     return count(spool)
-
-
-def _hiding(corpus: Corpus, source: Vocabulary) -> np.ndarray:
-    """Rare source symbols are now and then hidden, which teaches the unknown id."""
-    counts = sum(np.bincount(ids[:, 0], minlength=source.size) for ids in corpus.inputs.chunks())
-    return np.asarray(0.25 / (0.25 + counts), np.float32)

@@ -13,7 +13,7 @@ from longrnn.data.spool import Spool
 from longrnn.data.spooling import spool_inputs
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.sources import Sources, each_source
+from longrnn.formats.sources import Sources, each_source, holds_no
 
 
 def read(data: Sources, reading: Reading) -> tuple[Spool, Column]:
@@ -35,7 +35,7 @@ def read(data: Sources, reading: Reading) -> tuple[Spool, Column]:
 
     spool = spool_inputs(documents(), reading)
     if not spool.positions:
-        raise LongRNNError("The data holds no positions. If it is a generator, was it already used up?")
+        raise holds_no("positions")
     return spool, columns[0]
 
 

@@ -15,7 +15,7 @@ from longrnn.data.overlaps import resolve_overlaps
 from longrnn.data.spool import Spool
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.parts import SENTENCE, End, Marks, Opening, Rows
-from longrnn.formats.sources import Sources, read_parts
+from longrnn.formats.sources import Sources, holds_no, read_parts
 
 MAX_LABELS, MAX_LABEL_LENGTH = 4096, 1000
 MAX_UNSORTED_SPANS = 1 << 18
@@ -42,7 +42,7 @@ def spool_labelled(data: Sources, reading: Reading, scheme: str | None = None) -
     writer = _Writer(reading, labelled=True, scheme=scheme)
     spool = writer.read(data)
     if not spool.documents and not spool.unlabelled:
-        raise LongRNNError("The data holds no documents. If it is a generator, was it already used up?")
+        raise holds_no("documents")
     if not spool.positions:
         problem = "the labelled documents are all empty" if spool.documents else "no document has labels"
         raise LongRNNError(f"{spool.place} and on: {problem}. {LABELS_HINT} For text without labels, see --task.")

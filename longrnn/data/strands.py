@@ -49,11 +49,8 @@ def with_reverse_complements(spool: Spool) -> Spool:
     for offsets in spool.offsets.reversed_chunks(spool.documents):
         both.offsets.append(2 * size - offsets)
     for rows in spans.reversed_chunks():
-        rows["start"], rows["end"], rows["label"] = (
-            2 * size - rows["end"],
-            2 * size - rows["start"],
-            mirrored[rows["label"]],
-        )
+        rows["start"], rows["end"] = 2 * size - rows["end"], 2 * size - rows["start"]
+        rows["label"] = mirrored[rows["label"]]
         both.levels[0].append(rows)
     return both
 

@@ -70,6 +70,10 @@ class Vocabulary(Alphabet):
                 yield decoder.decode(symbol.encode("latin-1")) if self.unit == "byte" else symbol
         yield decoder.decode(b"", final=True)
 
+    def respaced(self, text: str) -> str:
+        """With the blanks that `spell` would give it."""
+        return re.sub(" ?\n ?", "\n", " ".join(symbols_of(text, "word"))) if self.unit == "word" else text
+
     @functools.cached_property
     def _ids(self) -> dict[str, int]:
         return {symbol: id for id, symbol in enumerate(self.known, RESERVED)}

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import keyword
 import os
 import sysconfig
@@ -11,21 +12,23 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from longrnn.document import Document, Span
+from longrnn.files import replacing
 
 _SKIPPED = {"site-packages", "dist-packages", "test", "tests", "idle_test", "lib2to3", "encodings", "pydoc_data"}
 """Other people's code, what only some installations have, and generated tables."""
 _PLAIN = {tokenize.STRING: "string", tokenize.COMMENT: "comment", tokenize.NUMBER: "number"}
 
 
-def source_files(root: Path | None = None) -> dict[str, list[Path]]:
-    """Whole files for `train`, `valid` (a twentieth) and `test` (a tenth), chosen by a hash of their names."""
-    root = root or Path(sysconfig.get_path("stdlib"))
+def source_files() -> dict[str, list[Path]]:
+    """Distinct files for `train`, `valid` (a twentieth) and `test` (a tenth), chosen by a hash of their names."""
+    root, seen = Path(sysconfig.get_path("stdlib")), set[int]()
     parts: dict[str, list[Path]] = {"train": [], "valid": [], "test": []}
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(set(subfolders) - _SKIPPED)
-        for path in (Path(folder, name) for name in sorted(names) if name.endswith(".py")):
+        for path in filter(Path.is_file, (Path(folder, name) for name in sorted(names) if name.endswith(".py"))):
             lot = zlib.crc32(path.relative_to(root).as_posix().encode()) % 20
-            if not path.name.startswith("_sysconfigdata"):
+            if not path.name.startswith("_sysconfigdata") and (digest := zlib.crc32(path.read_bytes())) not in seen:
+                seen.add(digest)
                 parts["test" if lot < 2 else "valid" if lot == 2 else "train"].append(path)
     return parts
 
@@ -37,6 +40,14 @@ def documents(paths: Iterable[Path]) -> Iterator[Document]:
             yield Document(text, list(label(text)), id=path.name)
         except (UnicodeError, SyntaxError, tokenize.TokenError):
             continue
+
+
+def save(paths: Iterable[Path], out: Path) -> None:
+    """As span JSON Lines."""
+    with replacing(out) as file:
+        for document in documents(paths):
+            spans = [{"start": span.start, "end": span.end, "label": span.label} for span in document.spans or ()]
+            file.write(json.dumps({"id": document.id, "text": document.content, "spans": spans}).encode() + b"\n")
 
 
 def label(text: str) -> Iterator[Span]:

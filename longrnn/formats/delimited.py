@@ -32,7 +32,11 @@ def read(lines: Lines, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     known = [reading.label_column or tables.LABEL, *(reading.feature_columns or ())]
     first, named = dialect.header_index([row for _, row in head], known)
     header, head = [cell.strip() for cell in head[first][1]] if named else None, head[first + named :]
-    table = _Table(lines.name, header, [row for _, row in head], delimiter, reading, labelled)
+    if not head:
+        raise LongRNNError(f"{lines.name} has a header and no rows. Remove it, or fill it.")
+    body = [row for _, row in head]
+    names = dialect.column_names(header, body, lines.name, quoted=sample[-1].startswith('"'))
+    table = _Table(lines.name, names, body, delimiter, reading, labelled)
     rows, size = itertools.chain(head, rows), max(1, _CELLS_IN_A_BLOCK // len(table.names))
     return tables.parts(map(table.block, iter(lambda: list(itertools.islice(rows, size)), [])), lines.name)
 
@@ -61,23 +65,9 @@ def _rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Numbered]
 
 class _Table:
     def __init__(
-        self,
-        name: str,
-        header: list[str] | None,
-        rows: list[list[str]],
-        delimiter: str,
-        reading: Reading,
-        labelled: bool,
+        self, name: str, names: list[str], rows: list[list[str]], delimiter: str, reading: Reading, labelled: bool
     ) -> None:
-        if not rows:
-            raise LongRNNError(f"{name} has a header and no rows. Remove it, or fill it.")
-        self._name, self._labelled, self._header, width = name, labelled, header, dialect.usual_width(rows)
-        self.names = list(map(str, range(width))) if header is None else header
-        if len(self.names) == width - 1:  # R leaves its row names unnamed, and other programs end rows in a delimiter
-            trailing = self.names[-1] and not any(row[-1].strip() for row in rows if len(row) == width)
-            self.names = [*self.names, ""] if trailing else ["", *self.names]
-        while len(self.names) > width and not self.names[-1]:
-            self.names = self.names[:-1]
+        self._name, self._labelled, self.names, width = name, labelled, names, dialect.usual_width(rows)
         columns = [*zip(*(row for row in rows if len(row) == len(self.names)), strict=True)]
         columns = columns or [()] * len(self.names)
         numeric = [_mostly_numbers(column) for column in columns]

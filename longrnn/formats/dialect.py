@@ -1,6 +1,7 @@
 """How a delimited table is laid out: its delimiter, its header below any title, and its decimal mark."""
 
 import csv
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from longrnn.formats import numerals
 
 SAMPLE_LINES = 1000
 _DELIMITERS = "\t;,| "
+
+log = logging.getLogger(__name__)
 
 
 def cells_of(lines: Sequence[str], delimiter: str) -> list[list[str]]:
@@ -61,6 +64,28 @@ def header_index(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[i
     first = next((index for index in wide if 2 * filled[index] > max(filled)), 0)
     kinds = [[numerals.is_number(cell) for cell in row] for row in rows[first : first + 2]]
     return first, not any(kinds[0]) or kinds[0] != kinds[-1]
+
+
+def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: str, *, quoted: bool) -> list[str]:
+    """One for each cell of a row. `quoted` says whether rows begin with a quotation mark.
+
+    If the header is a cell short, then either R has left its row names unnamed, or each row ends in a delimiter.
+    """
+    width = usual_width(rows)
+    names, rows = list(map(str, range(width))) if header is None else header, [row for row in rows if len(row) == width]
+    if len(names) == width - 1:
+        trailing = bool(names[-1]) and not any(row[-1].strip() for row in rows)
+        if trailing and all(row[0].isdecimal() for row in rows) and len({row[0] for row in rows}) == len(rows):
+            trailing = not quoted
+            taken = f"the column {quote(names[0])}" if trailing else "row names"
+            log.warning(
+                f"{name}: rows have one more cell than the header, and the last is empty. The first is taken as "
+                f"{taken}. If that is wrong, give the header a name for every cell."
+            )
+        names = [*names, ""] if trailing else ["", *names]
+    while len(names) > width and not names[-1]:
+        names = names[:-1]
+    return names
 
 
 def decimal_mark(cells: Sequence[str], delimiter: str, name: str) -> str:

@@ -40,9 +40,9 @@ def read_labelled(files: list[File], reading: Reading) -> Iterator[Part]:
 
 def read_unlabelled(file: File) -> Iterator[Part]:
     """A file's sequences, if it has any."""
-    own = (
-        _sequences(file) if file.format == "fasta" else gff.read(file.lines(), ())[1] if file.format == "gff3" else None
-    )
+    own = _sequences(file) if file.format == "fasta" else None
+    if file.format == "gff3":
+        _, own = gff.read(file.lines(), ())
     if own is None:
         log.warning(f"{file.name} holds annotations and no sequence, so there is nothing in it to tag.")
         return

@@ -48,6 +48,10 @@ def each_source(data: Sources) -> Iterator[tuple[int, Source]]:
         yield number, source
 
 
+def holds_no(things: str) -> LongRNNError:
+    return LongRNNError(f"The data holds no {things}. If it is a generator, was it already used up?")
+
+
 def _read(file: File, reading: Reading, with_spans: bool) -> Iterator[Part]:
     if with_spans and file.empty:
         raise LongRNNError(f"{file.name} is empty. Remove it, or fill it.")

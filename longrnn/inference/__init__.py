@@ -1,1 +1,1 @@
-"""A saved model in use: states, probabilities, spans and scores, for documents of any length."""
+"""A saved model in use: states, probabilities, spans, samples, translations and scores."""

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -122,7 +122,13 @@ class Model:
         source = prompt if isinstance(prompt, Path) else Document(prompt)
         return self._as(Language, "generate").generate(source, length, temperature, seed)
 
-    def translate(self, texts: str | Iterable[str], *, beam: int = BEAM) -> Any:
+    @overload
+    def translate(self, texts: str, *, beam: int = BEAM) -> str: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def translate(self, texts: Iterable[str], *, beam: int = BEAM) -> list[str]: ...
+
+    def translate(self, texts: str | Iterable[str], *, beam: int = BEAM) -> str | list[str]:
         """The translation of one text, or a list of those of several, by beam search."""
         documents = map(Document, [texts] if isinstance(texts, str) else texts)
         found = list(self._as(Translation, "translate").translate(documents, beam, {}))
@@ -160,6 +166,5 @@ class Model:
 
 
 def _files(inputs: Iterable[StrPath] | StrPath, out: StrPath | None) -> tuple[list[StrPath], Path | None]:
-    return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs), None if out in (None, "-") else Path(
-        out or ""
-    )
+    listed = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    return listed, None if out is None or out == "-" else Path(out)

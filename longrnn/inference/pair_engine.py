@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -11,7 +11,6 @@ import numpy as np
 from longrnn.data.buckets import Bucket, PairReader, Pairs
 from longrnn.data.vocabulary import EDGE, Vocabulary
 from longrnn.device import program_bytes
-from longrnn.errors import LongRNNError
 from longrnn.inference.beam import search
 from longrnn.inference.likelihood import likelihood_of
 from longrnn.nn.head import likelihoods
@@ -80,9 +79,8 @@ class PairEngine:
         for first in range(0, len(sizes), _GROUP):
             group = np.arange(first, min(first + _GROUP, len(sizes)))
             results = [np.empty(0, int)] * len(group)
-            group = group[
-                np.argsort(reader.lengths(0, group), kind="stable")
-            ]  # so that a batch's searches end together
+            # By length, so that a batch's searches end together.
+            group = group[np.argsort(reader.lengths(0, group), kind="stable")]
             batches = (
                 start(own[at : at + shape.lanes], shape)
                 for size, shape in batching.shapes.items()
@@ -116,18 +114,3 @@ def _sizes(reader: PairReader, beam: int) -> np.ndarray:
     sources = reader.lengths(0)
     lengths = sources if beam else np.maximum(sources, reader.lengths(1))
     return (2 ** np.ceil(np.log2(lengths.clip(_SHORTEST)))).astype(int) * (sources > 0)
-
-
-def require_sacrebleu() -> Any:
-    try:
-        import sacrebleu
-    except ImportError:
-        raise LongRNNError("chrF needs sacrebleu. Install it with: pip install sacrebleu") from None
-    return sacrebleu
-
-
-def compare(translations: Iterable[str], references: Iterable[str], *, chrf: bool) -> dict[str, float]:
-    """Exact match and, if asked for, sacrebleu's chrF, both as fractions."""
-    found, expected = list(translations), list(references)
-    scores = {"exact_match": sum(a == b for a, b in zip(found, expected, strict=True)) / len(found)}
-    return scores | ({"chrf": require_sacrebleu().corpus_chrf(found, [expected]).score / 100} if chrf else {})

@@ -38,9 +38,8 @@ class Scheduler(NamedTuple):
         windows = [min(window, windows[-1])] if window else windows
         counts = {min(1 << power, self.lanes) for power in range(self.lanes.bit_length() + 1)}
         shapes = filter(fits, (Shape(count * self.devices, size) for count in sorted(counts) for size in windows))
-        return _thriftiest({shape: self.sweeps_cost(loads, shape) for shape in shapes}, math.prod) or Shape(
-            self.devices, windows[0]
-        )
+        costs = {shape: self.sweeps_cost(loads, shape) for shape in shapes}
+        return _thriftiest(costs, math.prod) or Shape(self.devices, windows[0])
 
     def cuts(self, loads: Loads, fits: Callable[[Shape], bool], window: int | None, sweeps: Shape) -> Cuts | None:
         """For parallel tagging; or None if sweeps are faster, as they are for little work or with little memory."""

@@ -15,10 +15,11 @@ from longrnn.data.vocabulary import Vocabulary, symbols_of
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats import output
 from longrnn.formats.pairs import read_pairs, read_sources
-from longrnn.formats.sources import Sources, list_files
+from longrnn.formats.sources import Sources, holds_no, list_files
 from longrnn.inference import store
 from longrnn.inference.loaded import Loaded
-from longrnn.inference.pair_engine import PairEngine, compare
+from longrnn.inference.pair_engine import PairEngine
+from longrnn.inference.pair_scores import compare
 
 MAX_LENGTH, MAX_BEAM = 16_384, 1024
 """Attention takes time with the square of the length."""
@@ -45,14 +46,14 @@ class Translation(Loaded):
         _check(beam)
         spool = pairs.PairSpool(read_pairs(data, Reading().over(reading)))
         if not spool.documents:
-            raise LongRNNError("The data holds no pairs. If it is a generator, was it already used up?")
+            raise holds_no("pairs")
         reader, (budget, taken) = self._reader(spool), self._room(self._engine.compiled)
         batching = self._engine.batching(reader, 0, budget.limit - taken)
         with self._within(budget, taken + batching.bytes):
             scores = self._engine.likelihood(self._params, reader, batching)
         if not (chrf := importlib.util.find_spec("sacrebleu") is not None):
             log.warning("chrF is left out, since it needs sacrebleu: pip install sacrebleu")
-        references = (" ".join(p.target.split()) if self._target.unit == "word" else p.target for p in spool)
+        references = (self._target.respaced(pair.target) for pair in spool)
         compared = compare(self._translations(reader, beam), references, chrf=chrf)
         return {"documents": spool.documents, **scores, "chrf": None, **compared}
 

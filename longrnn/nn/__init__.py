@@ -1,4 +1,4 @@
-"""Cells, the scan, the stack, and the tagger built from them. Arrays are `[position, lane, ...]` throughout."""
+"""Cells, the scan, the stack, and the networks built from them. Arrays are `[position, lane, ...]` throughout."""
 
 from longrnn.nn.cells import LSTMCell
 from longrnn.nn.scan import Lookup

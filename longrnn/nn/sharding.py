@@ -76,13 +76,7 @@ class Devices:
                 return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
             return jax.device_put(array, sharding)
 
-        spec = (
-            _LANES_FIRST
-            if isinstance(tree, Seam)
-            else _LANES_SECOND
-            if isinstance(tree, Window | Pairs)
-            else _EVERYWHERE
-        )
+        spec = {Seam: _LANES_FIRST, Window: _LANES_SECOND, Pairs: _LANES_SECOND}.get(type(tree), _EVERYWHERE)
         return jax.tree.map(functools.partial(put, spec), tree)
 
     def jit(self, fn: Callable[..., Any], **options: Any) -> Any:

@@ -57,11 +57,8 @@ class Gradients:
             states = lambda index: Seam(forward[index], ())  # noqa: E731
         running, edges = zeros[1 - side], {}
         for index in range(count) if side == FORWARD else reversed(range(count)):
-            d_seam, state, window = (
-                seam_of(side, opposite[index] if opposite else (), running),
-                states(index),
-                windows[index],
-            )
+            d_seam = seam_of(side, opposite[index] if opposite else (), running)
+            state, window = states(index), windows[index]
             jax.block_until_ready(running)  # or every window would be read and queued at once
             totals, leaving, running = self._add(side, totals, params, state, d_seam, window)
             if index in (0, count - 1):

@@ -163,9 +163,8 @@ class Checkpoints:
             raise ValueError(f"{name} does not match its checksum")
         arrays: dict[str, np.ndarray] = {}
         for part in (path, *(path / f"more-{number}" for number in range(record["more"]))):
-            arrays |= self._checkpointer.restore(part, args=ocp.args.Composite(arrays=ocp.args.StandardRestore()))[
-                "arrays"
-            ]
+            items = ocp.args.Composite(arrays=ocp.args.StandardRestore())
+            arrays |= self._checkpointer.restore(part, args=items)["arrays"]
         if record["arrays_sha256"] != _arrays_checksum(arrays):
             raise ValueError("it does not match its checksum")
         return arrays, record

@@ -80,11 +80,7 @@ class Planner:
 
     def _fixed(self, task: Task, process: int) -> dict[str, int]:
         """What does not depend on the split."""
-        each, place, carries = (
-            [tree_bytes(array) for array in task.network.shapes.values()],
-            task.place,
-            task.carry_bytes,
-        )
+        each, place, carries = _weight_sizes(task), task.place, task.carry_bytes
         size, copies = sum(each), len(weight_names(task.config.optimiser))
         # Processes add up their gradients through two flat copies.
         held = ((copies + 1 + 2 * (place.cluster.count > 1)) * size + task.mask_bytes) * place.devices.sharing_memory
@@ -157,13 +153,17 @@ class Planner:
         )
 
 
+def _weight_sizes(task: Task) -> list[int]:
+    return [tree_bytes(array) for array in task.network.shapes.values()]
+
+
 def _least_work(task: Task, splits: Splitter) -> int:
     return max(splits.estimate(splits.smallest()), _saving_work(task))
 
 
 def _saving_work(task: Task) -> int:
     """Large weights are saved between steps, in the memory that those use."""
-    each = [tree_bytes(array) for array in task.network.shapes.values()]
+    each = _weight_sizes(task)
     return 0 if saves_a_copy(sum(each)) else max(sum(each) + max(each), writing_bytes(each * 3))
 
 

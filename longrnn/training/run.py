@@ -50,6 +50,8 @@ class Run:
 
     def plan(self, record: dict[str, Any] | None = None) -> Plan:
         """Given a checkpoint's record, its split is kept while it fits."""
+        if not record:
+            self._start.vectors()
         split = record and record["setup"]["split"]
         preferred = Split([Shape(*shape) for shape in split["shapes"]], split["remat"]) if split else None
         plan, self._split = Planner(self._task, self._updater, self._limits, self._peak_before).plan(preferred)

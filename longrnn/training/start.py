@@ -1,5 +1,6 @@
 """The weights that a run starts from: random ones, then an earlier model's, then word vectors."""
 
+import functools
 import logging
 from collections.abc import Hashable, Sequence
 from pathlib import Path
@@ -8,7 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from longrnn.data.alphabet import Alphabet
+from longrnn.data.alphabet import UNKNOWN, Alphabet
+from longrnn.data.column import Column
+from longrnn.data.dataset import Dataset
+from longrnn.data.spool import Spool
 from longrnn.data.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.vectors import read_vectors
@@ -20,41 +24,45 @@ log = logging.getLogger(__name__)
 
 
 class Start:
-    """Files are read when this is made, so that their faults show, and their memory counts, before the plan."""
-
     def __init__(self, task: Task, base: store.Stored | None) -> None:
-        self._task, self._base, self._vectors = task, base, dict[Hashable, np.ndarray]()
-        self._tables = _tables(task.data.encoder, task.data.scheme, task.network.shapes)
-        if path := task.config.start.vectors:
-            old = (
-                {key for keys in _tables(base.encoder, base.scheme, self._tables).values() for key in keys}
-                if base
-                else ()
-            )
-            words = {key for keys in self._tables.values() for key in keys if isinstance(key, str) and key not in old}
-            found = read_vectors(Path(path), words | {word.lower() for word in words})
-            self._vectors = {
-                w: found[w if w in found else w.lower()] for w in sorted(words) if w in found or w.lower() in found
-            }
-            if not self._vectors:
-                raise LongRNNError(f"{path} has a vector for none of the {len(words):,} symbols. Is --unit right?")
-            log.info(f"{path} has vectors for {len(self._vectors):,} of {len(words):,} symbols.")
+        self._task, self._base = task, base
+        self.vectors = functools.cache(self._read_vectors)
+        """Call this before planning a new run, so that the file's faults show and its memory counts."""
+
+    @functools.cached_property
+    def _tables(self) -> dict[str, list[Hashable]]:
+        return _tables(self._task.data.encoder, self._task.data.scheme, self._task.network.shapes)
+
+    def _read_vectors(self) -> dict[Any, np.ndarray]:
+        """For the symbols that the earlier model lacks."""
+        if not (path := self._task.config.start.vectors):
+            return {}
+        words = {key for keys in self._tables.values() for key in keys if isinstance(key, str)}
+        if self._base:
+            words.difference_update(*_tables(self._base.encoder, self._base.scheme, self._tables).values())
+        found = read_vectors(Path(path), words | {word.lower() for word in words})
+        # Sorted, since the last bits of their scale depend on the order.
+        spellings = ((word, word if word in found else word.lower()) for word in sorted(words))
+        if not (vectors := {word: found[spelling] for word, spelling in spellings if spelling in found}):
+            raise LongRNNError(f"{path} has a vector for none of the {len(words):,} symbols. Is --unit right?")
+        log.info(f"{path} has vectors for {len(vectors):,} of {len(words):,} symbols.")
+        return vectors
 
     def params(self) -> Params:
         """Once only, since it uses up the earlier model's weights."""
-        params = self._task.network.initial(self._task.config.optimiser.seed)
-        if not (self._base or self._vectors):
+        params, vectors = self._task.network.initial(self._task.config.optimiser.seed), self.vectors()
+        if not (self._base or vectors):
             return params
         params = jax.tree.map(np.array, params)
         if self._base:
             self._inherit(params, self._base)
-        if self._vectors:
+        if vectors:
             # The other rows, the weights that read them and the learning rate all suit entries of size 1.
-            scale = float(np.sqrt(np.mean(np.square(list(self._vectors.values()))))) or 1
+            scale = float(np.sqrt(np.mean(np.square(list(vectors.values()))))) or 1
             for name, keys in self._tables.items():
                 for row, key in enumerate(keys):
-                    if key in self._vectors:
-                        params[name][row] = self._vectors[key] / scale
+                    if key in vectors:
+                        params[name][row] = vectors[key] / scale
         return jax.tree.map(jax.numpy.array, params)
 
     def _inherit(self, params: Params, base: store.Stored) -> None:
@@ -71,6 +79,8 @@ class Start:
                 _copy_rows(params[name].T, _classes(data.scheme), old[name].T, _classes(base.scheme))
             else:  # a language model's upper layers have no weights for the backward direction, and ignore it at first
                 params[name][: len(old[name])], params[name][len(old[name]) :] = old[name], 0
+        if base.task != self._task.config.data.task and base.architecture.ngrams > 1:
+            _copy_ngrams(params["embedding"], data, old["embedding"], base.encoder)
 
 
 def _tables(encoder: Any, scheme: Any, names: Any) -> dict[str, list[Hashable]]:
@@ -87,6 +97,19 @@ def _rows(alphabet: Alphabet) -> list[Hashable]:
 
 def _classes(scheme: Any) -> list[Hashable]:
     return _rows(scheme)[: len(scheme.classes)] if isinstance(scheme, Vocabulary) else scheme.classes
+
+
+def _copy_ngrams(new: np.ndarray, data: Dataset[Any, Any], old: np.ndarray, vocabulary: Any) -> None:
+    """A language model hashes its n-grams from other codes than a tagger does, so only the text can pair them."""
+    text, ids = Spool(), np.r_[UNKNOWN, vocabulary.ids("".join(data.encoder.symbols[1:]))]
+    text.content, text.offsets = Column(ids.dtype), data.train.offsets
+    for inputs in data.train.inputs.chunks():
+        text.content.append(ids[inputs[:, 0]])
+    rows = np.zeros(len(new), int)
+    for ours, theirs in zip(data.train.inputs.chunks(), vocabulary.encode(text), strict=True):
+        rows[ours[:, 1:]] = theirs[:, 1:]
+    rows[data.encoder.unknown_ids] = UNKNOWN  # they have their rows already
+    new[rows != UNKNOWN] = old[rows[rows != UNKNOWN]]
 
 
 def _copy_rows(new: np.ndarray, keys: Sequence[Hashable], old: np.ndarray, old_keys: Sequence[Hashable]) -> None:

@@ -13,7 +13,8 @@ from longrnn.device import tree_bytes
 from longrnn.inference.decoder import Decoder
 from longrnn.inference.engine import Engine, Gives
 from longrnn.inference.likelihood import likelihood_of
-from longrnn.inference.pair_engine import PairEngine, compare, require_sacrebleu
+from longrnn.inference.pair_engine import PairEngine
+from longrnn.inference.pair_scores import compare, require_sacrebleu
 from longrnn.inference.stretches import Stretches
 from longrnn.nn.network import Network, PairNetwork, Params, sizes_of
 from longrnn.training.pair_steps import PairSplits, PairSteps

@@ -111,3 +111,9 @@ def test_the_demo_runs(cli, tmp_path, monkeypatch):
     result = cli("demo", "--out", tmp_path / "run", "--minutes", 0.005)
     assert result.status == 0, result.err
     assert "whole files" in result.out and "60-character fragments" in result.out
+    assert "Seams" not in result.err
+
+    assert cli("demo", "--save-data", tmp_path / "data").status == 0
+    scores = json.loads(cli("eval", tmp_path / "run", tmp_path / "data" / "test.jsonl", "--json").out)
+    assert f"whole files             {1 - scores['accuracy']:.2%}" in result.out
+    assert "train.jsonl exists already" in cli("demo", "--save-data", tmp_path / "data").err

@@ -3,10 +3,10 @@ import pytest
 
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Reading
-from longrnn.data.spooling import spool_labelled
+from longrnn.data.spooling import spool_inputs, spool_labelled
 from longrnn.formats import delimited
 from tests.formats.samples import CSV, npy
-from tests.support import contents, read_files
+from tests.support import contents, read_files, write_files
 
 VALUES = [[1.5, -2], [2.25, 1200], [3, 0.125], [4.5, 7]]
 CLEAN = [(VALUES, [Span(0, 2, "on"), Span(3, 4, "off")])]
@@ -80,3 +80,16 @@ def test_unnamed_row_numbers_and_a_closing_delimiter_together_shift_no_column(tm
         [[0.5, 7], [1.5, 8]],
         ["0", "1"],
     )
+
+
+@pytest.mark.parametrize(
+    ("rows", "values", "taken"),
+    [
+        ('"1",0.5,7,\n"2",1.5,8,\n', [[0.5, 7], [1.5, 8]], "row names"),
+        ("1,0.5,7,\n2,1.5,8,\n", [[1, 0.5], [2, 1.5]], "the column 'x'"),
+    ],
+)
+def test_row_names_before_an_empty_column_are_told_from_a_closing_delimiter(tmp_path, caplog, rows, values, taken):
+    files = write_files(tmp_path, {"a.csv": "x,y,label\n" + rows})
+    assert spool_inputs(files, Reading()).content.read().tolist() == values
+    assert f"The first is taken as {taken}" in caplog.text

@@ -66,6 +66,7 @@ def test_samples_follow_the_models_probabilities_and_the_seed(rhyming, cli, tmp_
 
 
 def test_a_word_model_starts_from_vectors_and_generates(tmp_path, caplog):
+    caplog.set_level("INFO", "longrnn")
     vectors = "4 3\none 1 2 3\nTwo 0 0 1\nfive -1 1e0 .5\n. . . 1 1 1\n"
     text, path = write_files(tmp_path, {"a.txt": RHYME.replace("one", "One") * 40 + "rare", "v.txt": vectors})
     settings = {key: value for key, value in SMALL.items() if key != "embed_size"} | {"vectors": path}
@@ -73,7 +74,9 @@ def test_a_word_model_starts_from_vectors_and_generates(tmp_path, caplog):
     assert set(model.classes[2:]) == {"One", "two", "three", "four", "five", "\n"}
     rows = weights(tmp_path / "still")["embedding.weight"][[model.classes.index(word) for word in ("One", "five")]]
     np.testing.assert_allclose(rows / rows[0, 0], [[1, 2, 3], [-1, 1, 0.5]], rtol=1e-5)
-    model = longrnn.train(text, tmp_path / "run", steps=120, **settings | {"weight_dropout": 0})
+    for steps in (1, 120):
+        model = longrnn.train(text, tmp_path / "run", steps=steps, **settings | {"weight_dropout": 0})
+    assert caplog.text.count("has vectors for 2 of 6") == 2  # and not again to resume
     assert model.generate("four five\nOne", length=5, temperature=0) == " two three\nfour five"
 
 

@@ -12,7 +12,7 @@ from longrnn.config import Architecture, Batches, Config, Reading
 from longrnn.data import pairs
 from longrnn.data.buckets import MOST_BUCKETS, Buckets, Pairs
 from longrnn.data.packing import Shape
-from longrnn.data.vocabulary import EDGE
+from longrnn.data.vocabulary import EDGE, Vocabulary
 from longrnn.formats.pairs import read_pairs
 from longrnn.inference.beam import search
 from longrnn.nn.network import PairNetwork
@@ -59,6 +59,11 @@ def test_scores_are_those_of_the_translations(mirror, cli, tmp_path):
     expected = sacrebleu.corpus_chrf(["C B A", "D C B A", "B"], [targets]).score / 100
     assert (scores["positions"], scores["exact_match"], scores["chrf"]) == (11, 1 / 3, pytest.approx(expected))
     assert metrics(mirror.path.parent)[-1]["valid_chrf"] > 0.95
+
+
+def test_a_reference_keeps_the_blanks_that_are_part_of_its_words():
+    vocabulary, text = Vocabulary.of("word", ["Va\u00a0!", "b", "\n"]), "Va\u00a0!  b \n\n b"
+    assert vocabulary.respaced(text) == "".join(vocabulary.spell(vocabulary.ids(text))) == "Va\u00a0! b\n\nb"
 
 
 def test_a_stopped_run_resumes_to_the_same_bits(mirror, tmp_path):
