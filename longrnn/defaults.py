@@ -72,9 +72,11 @@ def _for_tagging(config: Config, given: Mapping[str, Any], data: Spool | None) -
 
 def _for_language(config: Config, given: Mapping[str, Any], data: Any) -> dict[str, Any]:
     usual = {"bidirectional": False, "metric": "loss", "hidden_size": 384, "embed_size": 64, "weight_dropout": 0.2}
-    usual |= {"lr": 0.007, "weight_decay": 0.2}
     if config.data.unit == "word":
         usual |= {"hidden_size": 256, "embed_size": 128, "tie_embeddings": True, "dropout": 0.3, "weight_dropout": 0.3}
+        usual |= {"lr": 0.007, "weight_decay": 0.2}
+    else:  # the next character depends most on the last few, which cells that start out forgetful learn far sooner
+        usual |= {"forget_bias": -2.0, "weight_decay": 0.15}
     if config.batches.bptt != "full":
         bptt = given.get("bptt") or (32 if config.data.unit == "word" else 64)
         usual |= {"bptt": bptt, "piece_length": 32 * bptt}

@@ -18,7 +18,7 @@ from longrnn.inference.engine import Engine, Group
 from longrnn.inference.schedule import SHORTEST_WINDOW
 from longrnn.nn.network import network_of
 from longrnn.nn.sharding import Devices
-from longrnn.sizes import MIB, format_size
+from longrnn.sizes import MIB, counted, format_size
 from longrnn.stitch.parallel import Repairs
 
 _COMPILER_BYTES, _STREAMING_BYTES = 120 * MIB, 48 * MIB
@@ -90,6 +90,6 @@ def _next_group(groups: Iterator[Group]) -> Group | None:
 def _report(repairs: list[Repairs], positions: int) -> None:
     if repairs:
         rounds, redone = max(r.rounds for r in repairs), sum(r.positions for r in repairs) / positions
-        note = f"Seams repaired in {rounds} rounds, which redid {redone:.0%} of the positions."
+        note = f"Seams repaired in {counted(rounds, 'round')}, which redid {redone:.0%} of the positions."
         gave_up = "This model remembers too far for repair, so plain sweeps took over. --sequential starts with them."
         log.info(note if all(r.settled for r in repairs) else gave_up)
