@@ -9,6 +9,7 @@ import jax
 from longrnn import host
 from longrnn.errors import DoesNotFitError
 from longrnn.sizes import format_size, parse_size
+from longrnn.stages import stage
 
 
 def on_cpu() -> bool:
@@ -43,6 +44,7 @@ def _statistics() -> dict[str, int]:
 
 def program_bytes(lowered: Iterable[Any]) -> int:
     """Compile the programs, and give the most that one needs beyond its arguments. This allocates none of it."""
+    stage("compiling")
     analyses = [program.compile().memory_analysis() for program in lowered]
     # `peak_memory_in_bytes` would leave out the temporaries on a CPU.
     return max(a.temp_size_in_bytes + a.output_size_in_bytes - a.alias_size_in_bytes for a in analyses)

@@ -65,7 +65,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 2
 
     from longrnn.compilation import keep_compiled_programs
-    from longrnn.report.terminal import showing_log
+    from longrnn.report.notes import showing_log
 
     keep_compiled_programs()
     try:

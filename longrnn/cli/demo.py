@@ -1,5 +1,7 @@
 import logging
 import shlex
+import shutil
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,7 +80,13 @@ def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
     out.print(f"\nErrors on {whole['positions']:,} held-out characters, kernel {model.kernel}:", soft_wrap=True)
     out.print(f"  whole files             {1 - whole['accuracy']:.2%}", style="bold")
     out.print(f"  {FRAGMENT}-character fragments  {1 - fragments['accuracy']:.2%}")
-    out.print(f"\nTry it: longrnn tag {shlex.quote(str(flags.out))} your_file.py", soft_wrap=True)
+    command = shlex.join([*_program(), "tag", str(flags.out), "your_file.py", "--out", "tagged.html"])
+    out.print(f"\nTry it: {command}", soft_wrap=True)
+
+
+def _program() -> list[str]:
+    """After `make demo`, the command is not yet on the path."""
+    return ["longrnn"] if shutil.which("longrnn") else [sys.executable, "-m", "longrnn"]
 
 
 def _excerpt(text: str, spans: list[longrnn.Span]) -> Text:

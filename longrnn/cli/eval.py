@@ -7,6 +7,7 @@ import tyro
 from longrnn.cli.flags import parse
 from longrnn.cli.using import DocumentFlags
 from longrnn.config import Overlaps
+from longrnn.report.bar import showing_stages
 from longrnn.report.tables import show_scores
 from longrnn.report.text import console
 
@@ -29,8 +30,10 @@ class Eval(DocumentFlags):
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
-    scores = flags.load().evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names", "beam"))
+    with showing_stages():
+        model = flags.load()
+        scores = model.evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names", "beam"))
     if flags.json:
         print(json.dumps(scores))
     else:
-        show_scores(console(), scores)
+        show_scores(console(), scores, by_row=bool(model.features) and model.classes == model.labels)

@@ -10,6 +10,7 @@ import tyro
 import longrnn
 from longrnn.cli.flags import TrainingFlags, parse_with_settings
 from longrnn.errors import DoesNotFitError
+from longrnn.report.bar import showing_stages
 from longrnn.report.tables import show_plan
 from longrnn.report.text import console
 
@@ -26,7 +27,8 @@ class PlanFlags(TrainingFlags):
 
 def main(arguments: Sequence[str]) -> None:
     flags, settings = parse_with_settings(PlanFlags, "plan", arguments)
-    plan = longrnn.plan(flags.inputs, flags.out, valid=flags.valid, config=flags.config, **settings)
+    with showing_stages():
+        plan = longrnn.plan(flags.inputs, flags.out, valid=flags.valid, config=flags.config, **settings)
     if flags.json:
         print(json.dumps(dataclasses.asdict(plan)))
     else:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import tyro
 
 from longrnn.cli.flags import parse
-from longrnn.cli.using import DocumentFlags
+from longrnn.cli.using import DocumentFlags, showing_stages_beside
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,5 @@ class Tag(DocumentFlags):
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Tag, "tag", arguments)
-    flags.load().tag_files(flags.inputs, flags.out, to=flags.to, **flags.options())
+    with showing_stages_beside(flags.out):
+        flags.load().tag_files(flags.inputs, flags.out, to=flags.to, **flags.options())

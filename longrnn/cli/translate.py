@@ -5,7 +5,7 @@ from typing import Annotated
 import tyro
 
 from longrnn.cli.flags import parse
-from longrnn.cli.using import InputFlags
+from longrnn.cli.using import InputFlags, showing_stages_beside
 
 
 @dataclass(frozen=True)
@@ -20,4 +20,6 @@ class Translate(InputFlags):
 
 def main(arguments: Sequence[str]) -> None:
     flags = parse(Translate, "translate", arguments)
-    flags.load().translate_files(flags.inputs, flags.out, beam=flags.beam, format=flags.format, encoding=flags.encoding)
+    reading = {"format": flags.format, "encoding": flags.encoding}
+    with showing_stages_beside(flags.out):
+        flags.load().translate_files(flags.inputs, flags.out, beam=flags.beam, **reading)

@@ -1,5 +1,6 @@
 """What the commands that use a model have in common."""
 
+import contextlib
 import logging
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ import tyro
 
 import longrnn
 from longrnn.config import Format, Kernel, Machine, Reading
+from longrnn.report.bar import showing_stages
 
 
 @dataclass(frozen=True)
@@ -54,3 +56,8 @@ class DocumentFlags(InputFlags):
     def options(self, *more: str) -> dict[str, Any]:
         names = ("format", "encoding", "label_column", "document_column", "window", "sequential", *more)
         return {name: getattr(self, name) for name in names}
+
+
+def showing_stages_beside(out: str | None) -> contextlib.AbstractContextManager[None]:
+    """Only if the results go to a file. From a pipe, they too may reach the terminal, and a bar would garble them."""
+    return showing_stages() if out not in (None, "-") else contextlib.nullcontext()

@@ -119,8 +119,7 @@ def count_symbols(spool: Spool, order: int, fold: Fold = "none") -> tuple[np.nda
         counts = np.bincount(codes)
         code_counts[: len(counts)] += counts
         for bucket in buckets:
-            seen, counts = np.unique(bucket, return_counts=True)
-            bucket_counts[seen] += counts
+            np.add.at(bucket_counts, bucket, np.float32(1))
     return code_counts, bucket_counts
 
 

@@ -93,7 +93,7 @@ class Scheme:
 
     def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
         """The classes of positions `[start, stop)`, given each level's sorted spans there. A label may be -1."""
-        covers = [_cover(spans, np.arange(start, stop)) for spans in levels]
+        covers = [_cover(spans, start, stop) for spans in levels]
         inside, span, before, after = covers[0]
         labels = np.where(inside, span["label"], -1)
         key = labels, inside & (before == 0), inside & (after == 0), self._details(covers, labels)
@@ -232,7 +232,7 @@ class Rows(Scheme):
         return [Level(self._column("label"), None, None)]
 
     def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
-        cover = _cover(levels[0], np.arange(start, stop))
+        cover = _cover(levels[0], start, stop)
         return np.where(cover.inside, cover.span["label"], UNLABELLED)
 
 
@@ -294,7 +294,7 @@ def _plain_arcs(label: str, index: int, state: int) -> Iterator[Arc]:
         yield Arc(f"{part}-{label}", 0 if opens else state, 0 if closes else state, index, opens, closes)
 
 
-def _cover(spans: np.ndarray, positions: np.ndarray) -> Cover:
-    spans = np.r_[np.zeros(1, spans.dtype), spans]
-    span = spans[np.searchsorted(spans["start"], positions, "right") - 1]
+def _cover(spans: np.ndarray, start: int, stop: int) -> Cover:
+    edges, positions = np.r_[start, spans["start"].clip(start, stop), stop], np.arange(start, stop)
+    span = np.r_[np.zeros(1, spans.dtype), spans].repeat(np.diff(edges))
     return Cover(positions < span["end"], span, positions - span["start"], span["end"] - 1 - positions)

@@ -45,7 +45,7 @@ def spool_labelled(data: Sources, reading: Reading, scheme: str | None = None) -
         raise holds_no("documents")
     if not spool.positions:
         problem = "the labelled documents are all empty" if spool.documents else "no document has labels"
-        raise LongRNNError(f"{spool.place} and on: {problem}. {LABELS_HINT} For text without labels, see --task.")
+        raise LongRNNError(f"{spool.place} and on: {problem}. {LABELS_HINT} To model plain text, pass --task lm.")
     if spool.unlabelled:
         log.warning(f"Unlabelled documents left out: {spool.unlabelled:,}. The first is {writer.first_unlabelled}.")
     if spool.scheme == "rows" and (gaps := spool.positions - spool.label_counts()[1].sum()):

@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +22,7 @@ _MARKS = {
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
+_ARCHIVE = re.compile(rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\x0000|  \x00)", re.DOTALL)
 
 
 def display_name(path: Path) -> str:
@@ -35,6 +37,8 @@ def decode(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     for chunk in chunks:
         if decoder is None:
+            if _ARCHIVE.match(chunk):
+                raise LongRNNError(f"{name} is an archive, such as zip or tar. Unpack it, and give the files in it.")
             encoding = encoding or next((kind for mark, kind in _MARKS.items() if chunk.startswith(mark)), "utf-8")
             decoder = codecs.getincrementaldecoder(encoding)()
         try:

@@ -95,7 +95,7 @@ class _Finder:
             raise LongRNNError(f"{self._name} has {len(found)} columns named {quote(column)}. Rename all but one.")
         if not found and advice:
             close = difflib.get_close_matches(column, self._names, 1)
-            has = ", ".join(map(quote, close or self._names[:12]))
+            has = ", ".join(map(quote, close or [*filter(None, self._names)][:12]))
             raise LongRNNError(f"{self._name} has no column {quote(column)}. It has {has}. {advice}")
         return found[0] if found else None
 

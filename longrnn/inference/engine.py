@@ -22,6 +22,7 @@ from longrnn.nn.network import Network, Params
 from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
 from longrnn.sizes import GIB, MIB
+from longrnn.stages import stage
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs
 from longrnn.stitch.sweeps import Sweeps, one_ahead
 
@@ -95,13 +96,15 @@ class Engine:
         corpus = dataclasses.replace(corpus, targets=None)
         for starts, lengths in itertools.islice(groups_of(corpus), skip, None):
             outputs, repairs = Column(np.float32, (self.width,)), None
+            advanced = functools.partial(_advanced, corpus, int(starts[0]), int(lengths.sum()))
             if schedule.cuts and lengths.any():
                 strip = Strip(corpus.inputs, np.r_[starts, starts[-1] + lengths[-1]])
                 loads = Loads(lengths.sum(keepdims=True), lengths.max(keepdims=True))
                 most_calls = self._scheduler.most_calls(loads, schedule.cuts, schedule.sweeps)
-                repairs = self._parallel(params, strip, outputs, schedule.cuts, most_calls)
+                repairs = self._parallel(params, strip, outputs, schedule.cuts, most_calls, advanced)
             if lengths.any() and not (repairs and repairs.settled):
-                self._sweep(params, corpus, starts, lengths, schedule.sweeps, outputs)
+                for share_done in self._sweep(params, corpus, starts, lengths, schedule.sweeps, outputs):
+                    advanced(share_done)
             yield Group(int(starts[0]), lengths, outputs, repairs)
 
     def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Any]:
@@ -115,12 +118,15 @@ class Engine:
 
     def _sweep(
         self, params: Params, corpus: Corpus, starts: np.ndarray, lengths: np.ndarray, shape: Shape, outputs: Column
-    ) -> None:
+    ) -> Iterator[float]:
+        """Yields the share of the outputs that is written."""
+        yield 0
         tile = spread(starts[lengths > 0], lengths[lengths > 0], shape.lanes, multiple=shape.window)
         windows = Batch.of(corpus, tile).windows(shape.window)
         results = self._sweeps(params, self._network.blank_seam(shape.lanes), windows)
         for index, result in enumerate(one_ahead(results)):
             outputs.put((windows.part(index).positions() - starts[0]).clip(-1), result)
+            yield (index + 1) / len(windows)
 
     def _host_bytes(self, shape: Shape) -> int:
         return self._network.costs.host_bytes(shape, self.width) if on_cpu() else 0
@@ -137,6 +143,10 @@ class Engine:
             states, seam = tagger.passages(seam, window, block) if block else tagger.states(seam, window)
             outputs = states if self._gives == "states" else tagger.head(states)
             return likelihoods(outputs, targets) if self._gives == "likelihoods" else outputs, seam
+
+
+def _advanced(corpus: Corpus, start: int, length: int, share_of_group: float) -> None:
+    stage("running the model", (start + share_of_group * length) / corpus.positions)
 
 
 def groups_of(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:

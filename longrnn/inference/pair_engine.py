@@ -17,6 +17,7 @@ from longrnn.nn.head import likelihoods
 from longrnn.nn.network import PairNetwork, Params
 from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
+from longrnn.stages import stage
 from longrnn.stitch.sweeps import one_ahead
 
 NO_SEAM = Seam((), ())
@@ -66,7 +67,7 @@ class PairEngine:
             yield "".join(target.spell(ids.tolist()))
 
     def _each(self, params: Params, reader: PairReader, batching: Batching, trim: Callable[..., Any]) -> Iterator[Any]:
-        sizes = _sizes(reader, batching.beam)
+        sizes, done = _sizes(reader, batching.beam), 0
 
         def start(indices: np.ndarray, shape: Bucket) -> tuple[np.ndarray, Pairs, Any]:
             pairs = reader.read(indices, shape)
@@ -88,7 +89,8 @@ class PairEngine:
                 for at in range(0, len(own), shape.lanes)
             )
             for indices, pairs, outputs in one_ahead(batches):
-                outputs = np.asarray(outputs)
+                outputs, done = np.asarray(outputs), done + len(indices)
+                stage("translating" if batching.beam else "scoring", done / len(sizes))
                 for lane, index in enumerate(indices.tolist()):
                     results[index - first] = trim(outputs[:, lane], pairs.weights[:, lane])
             yield from results

@@ -8,7 +8,7 @@ from longrnn.errors import LongRNNError
 from longrnn.files import replacing
 from longrnn.formats.markup import escape, legend, opening
 from longrnn.report.chart import chart
-from longrnn.report.tables import SCORES, summary
+from longrnn.report.tables import SCORES, idle_scores, summary
 from longrnn.report.text import duration
 from longrnn.sizes import format_size
 from longrnn.training.events import Plan
@@ -53,7 +53,8 @@ def write_report(run: Path) -> Path:
 def _page(name: str, plan: Plan, rows: list[dict[str, Any]], kept: dict[str, Any]) -> str:
     details = kept.get("details", {})
     labels = list(details.get("labels", ()))
-    tiles = (f"<div>{title}<b>{kept[key]:{spec}}</b></div>" for key, (title, spec) in SCORES.items() if key in kept)
+    shown = {key: form for key, form in SCORES.items() if key not in idle_scores(plan)}
+    tiles = (f"<div>{title}<b>{kept[key]:{spec}}</b></div>" for key, (title, spec) in shown.items() if key in kept)
     state = f"{rows[-1]['step']:,} steps in {duration(rows[-1]['seconds'])}." if rows else "No step is logged yet."
     if kept:
         state += (
@@ -65,7 +66,7 @@ def _page(name: str, plan: Plan, rows: list[dict[str, Any]], kept: dict[str, Any
     parts = [
         opening(f"{name}: longrnn", labels, _STYLE),
         f'<h1>{escape(name)}</h1><p class="note">{state}</p><div class="tiles">{"".join(tiles)}</div>',
-        f'<div class="row">{_curves(rows)}</div>',
+        f'<div class="row">{_curves(rows, shown)}</div>',
         f'<div class="row">{_labels(details)}{_confusions(details)}</div>{_stretches(details, labels)}'
         if details
         else "",
@@ -77,11 +78,11 @@ def _page(name: str, plan: Plan, rows: list[dict[str, Any]], kept: dict[str, Any
     return "\n".join(parts)
 
 
-def _curves(rows: list[dict[str, Any]]) -> str:
+def _curves(rows: list[dict[str, Any]], shown: dict[str, tuple[str, str]]) -> str:
     def series(key: str) -> list[tuple[int, float]]:
         return [(row["step"], row[key]) for row in rows if row.get(key) is not None]
 
-    shares = {SCORES[key][0]: series(f"valid_{key}") for key in ("accuracy", "f1", "exact_match", "chrf")}
+    shares = {title: series(f"valid_{key}") for key, (title, spec) in shown.items() if spec.endswith("%")}
     return (
         chart("Loss", {"training": series("loss"), "validation": series("valid_loss")}, ".3g", log=True)
         + chart("Validation", shares, ".1%")

@@ -27,19 +27,17 @@ SCORES = {
 _MOST_LABELS = 30
 
 
+def idle_scores(plan: Plan) -> set[str]:
+    """Those that would only distract, unless they choose the model. A table's rows are judged one by one."""
+    return ({"macro_f1", "f1"} if plan.features else {"macro_f1"}) - {plan.settings["metric"]}
+
+
 def show_plan(out: Console, plan: Plan) -> None:
     """In full, for `longrnn plan`."""
-    sizes = (
-        [
-            part,
-            *(
-                f"{n:,}"
-                for n in (counts["documents"], counts["positions"], counts["spans"], *counts["lengths"].values())
-            ),
-        ]
-        for part, counts in plan.data.items()
-    )
-    out.print(_table(["data", "documents", "positions", "spans", "shortest", "median", "95%", "longest"], sizes))
+    titles = "documents", "positions", "spans", "shortest", "median", "95%", "longest"
+    sizes = ([n["documents"], n["positions"], n["spans"], *n["lengths"].values()] for n in plan.data.values())
+    counts = ([title, *(f"{n:,}" for n in row)] for title, *row in zip(titles, *sizes, strict=True))
+    out.print(_table(["data", *plan.data], counts))
     train, valid = plan.data["train"], plan.data.get("valid", {"labels": {}})
     labels = sorted(train["labels"].items(), key=lambda item: -item[1]["spans"])
     rows = [
@@ -88,7 +86,9 @@ def _network(settings: dict[str, Any]) -> str:
     return shape + f", {settings['ngrams']}-grams" * (settings["ngrams"] > 1) + f", dropout {settings['dropout']:g}"
 
 
-def show_scores(out: Console, scores: dict[str, Any]) -> None:
+def show_scores(out: Console, scores: dict[str, Any], *, by_row: bool) -> None:
+    """`by_row` leaves out exact spans, which are only runs of rows then."""
+
     def shares(scores: dict[str, Any], prefix: str = "") -> list[str]:
         return [f"{scores[prefix + key]:.2%}" for key in ("precision", "recall", "f1")]
 
@@ -104,7 +104,8 @@ def show_scores(out: Console, scores: dict[str, Any]) -> None:
         for name, each in (*labels, ("(all)", scores))
     ]
     spans.append(["(macro)", *[""] * 4, f"{scores['macro_f1']:.2%}"])
-    out.print(_table(["exact spans", "gold", "predicted", "precision", "recall", "F1"], spans))
+    if not by_row:
+        out.print(_table(["exact spans", "gold", "predicted", "precision", "recall", "F1"], spans))
     positions = [[name, f"{each['positions']:,}", *shares(each, "position_")] for name, each in labels]
     positions.append(["(macro)", *[""] * 3, f"{scores['position_macro_f1']:.2%}"])
     out.print(_table(["positions", "gold", "precision", "recall", "F1"], positions))
@@ -118,9 +119,11 @@ def show_scores(out: Console, scores: dict[str, Any]) -> None:
 
 
 def _table(headers: list[str], rows: Iterable[list[str]]) -> Table:
-    columns = [
-        Column(name, justify="right" if index else "left", overflow="fold") for index, name in enumerate(headers)
-    ]
+    """If it is too wide, the names fold and the numbers stay whole."""
+    columns = (
+        Column(headers[0], overflow="fold"),
+        *(Column(name, justify="right", no_wrap=True) for name in headers[1:]),
+    )
     table = Table(*columns, box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1))
     for row in rows:
         table.add_row(*map(printable, row))

@@ -1,16 +1,18 @@
-"""Training's progress and the package's log on standard error: a row per validation, and a bar on a terminal."""
+"""Training's progress on standard error: its plan, a row for each validation, and a bar on a terminal."""
 
 import contextlib
 import logging
 import math
-import sys
 from collections.abc import Iterator
 from typing import Any
 
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.console import Console
 
-from longrnn.report.tables import show_summary
-from longrnn.report.text import console, duration, printable
+from longrnn.report.bar import bar
+from longrnn.report.notes import showing_log
+from longrnn.report.tables import idle_scores, show_summary
+from longrnn.report.text import console, duration
+from longrnn.stages import Watcher, watching
 from longrnn.training.events import Listener, Plan
 
 _COLUMNS = {
@@ -20,6 +22,7 @@ _COLUMNS = {
     "valid_loss": ("val loss", ".4f"),
     "valid_accuracy": ("accuracy", ".2%"),
     "valid_f1": ("span F1", ".2%"),
+    "valid_macro_f1": ("macro F1", ".2%"),
     "valid_perplexity": ("perplexity", ".2f"),
     "valid_exact_match": ("exact", ".2%"),
     "valid_chrf": ("chrF", ".2%"),
@@ -28,26 +31,25 @@ _COLUMNS = {
 
 
 class _Terminal(Listener):
-    def __init__(self) -> None:
-        self._console, self._headed = console(stderr=True), False
-        columns = TextColumn("{task.description}"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
-        self.bar = Progress(
-            *columns, console=self._console, transient=True, refresh_per_second=2, redirect_stdout=False
-        )
-        self._task = self.bar.add_task("step 0", total=None)
+    def __init__(self, out: Console, show: Watcher) -> None:
+        self._console, self._show, self._headed = out, show, False
+        self._plan: Plan | None = None
+
+    def stage(self, name: str, share_done: float | None) -> None:
+        if not self._plan:  # from then on the bar is the whole run's, and not a validation's
+            self._show(name, share_done)
 
     def planned(self, plan: Plan, compile_seconds: float) -> None:
+        self._plan = plan
         show_summary(self._console, plan)
         self._console.print(f"Compiled in {duration(compile_seconds)}.")
-        if self._console.is_terminal:
-            self.bar.start()
+        self._show("starting", None)
 
     def advanced(self, step: int, share_done: float | None) -> None:
-        total = None if share_done is None else 1
-        self.bar.update(self._task, description=f"step {step:,}", completed=share_done, total=total)
+        self._show(f"step {step:,}", share_done)
 
     def evaluated(self, row: dict[str, Any], is_best: bool) -> None:
-        columns = {key: column for key, column in _COLUMNS.items() if key in row}
+        columns = {key: column for key, column in self._columns().items() if key in row}
         if not self._headed:
             self._console.print(" ".join(f"{title:>10}" for title, _ in columns.values()), style="bold", soft_wrap=True)
             self._headed = True
@@ -57,32 +59,16 @@ class _Terminal(Listener):
         self._console.print(cells + ("  best" if is_best else ""), soft_wrap=True)
 
     def finished(self, reason: str, kept: dict[str, Any]) -> None:
-        columns = ((key.removeprefix("valid_"), *column) for key, column in _COLUMNS.items() if "valid_" in key)
+        assert self._plan
+        columns = ((key.removeprefix("valid_"), *column) for key, column in self._columns().items() if "valid_" in key)
         scores = ", ".join(f"{title} {kept[key]:{spec}}" for key, title, spec in columns if key in kept)
-        self._console.print(
-            f"Finished after {reason}. Kept the model of step {kept['step']:,}{scores and f' ({scores})'}.",
-            soft_wrap=True,
-        )
+        why = scores and f", the best by {_COLUMNS['valid_' + self._plan.settings['metric']][0]} ({scores})"
+        self._console.print(f"Finished after {reason}. Kept the model of step {kept['step']:,}{why}.", soft_wrap=True)
 
-
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + printable(record.getMessage()), file=sys.stderr)
-
-
-@contextlib.contextmanager
-def showing_log() -> Iterator[None]:
-    """Show the package's notes and warnings here, and nowhere else. It may be nested."""
-    logger = logging.getLogger("longrnn")
-    handlers, level, propagate = logger.handlers, logger.level, logger.propagate
-    logger.handlers, logger.propagate = [_Handler()], False
-    logger.setLevel(logging.INFO)
-    try:
-        yield
-    finally:
-        logger.handlers, logger.propagate = handlers, propagate
-        logger.setLevel(level)
+    def _columns(self) -> dict[str, tuple[str, str]]:
+        assert self._plan
+        idle = {f"valid_{name}" for name in idle_scores(self._plan)}
+        return {key: column for key, column in _COLUMNS.items() if key not in idle}
 
 
 class _Quiet(Listener):
@@ -96,10 +82,5 @@ def showing_progress(*, quiet: bool) -> Iterator[Listener]:
     if quiet:
         yield _Quiet()
         return
-    terminal = _Terminal()
-    with showing_log():
-        try:
-            yield terminal
-        finally:
-            if terminal.bar.live.is_started:
-                terminal.bar.stop()
+    with showing_log(), bar(out := console(stderr=True)) as show, watching((terminal := _Terminal(out, show)).stage):
+        yield terminal

@@ -58,7 +58,15 @@ class Parallel:
         self._blocks_fn, self._seam_shapes = blocks_fn, seam_shapes
         self._run = jit(self._flattened, static_argnums=0)
 
-    def __call__(self, params: Any, sequence: Readable, outputs: Column, cuts: Cuts, most_calls: float) -> Repairs:
+    def __call__(
+        self,
+        params: Any,
+        sequence: Readable,
+        outputs: Column,
+        cuts: Cuts,
+        most_calls: float,
+        advanced: Callable[[float], None] = lambda share_done: None,
+    ) -> Repairs:
         """Fill `outputs`, unless the repairs would take more than `most_calls` windows of their shape."""
         length, (lanes, block) = len(sequence), cuts.repair
         blocks = -(-length // block)
@@ -78,6 +86,7 @@ class Parallel:
                     outputs.write(first, rows[lane, : length - first])
                     for ledger, records in zip(ledgers, passages, strict=True):
                         ledger.record(first // block, records[lane, : blocks - first // block])
+                advanced(len(outputs) / length)
                 del results, rows, passages, records  # before the next window is started
 
         run(cuts.first, np.arange(0, length, cuts.first.window), guess=True)

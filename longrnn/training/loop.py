@@ -24,7 +24,7 @@ from longrnn.training.events import Listener
 from longrnn.training.keeper import Keeper
 from longrnn.training.optimiser import Updater, learning_rate, weight_names
 from longrnn.training.signals import Signals
-from longrnn.training.stopping import Limits, Progress
+from longrnn.training.stopping import GOING_ON, Limits, Progress
 from longrnn.training.task import Task
 
 LOG_EVERY = 50
@@ -82,7 +82,7 @@ class Loop:
         if progress.skipped:
             log.warning(f"Skipped for a loss or gradient that was not finite: {counted(progress.skipped, 'step')}.")
         if self._still_improving:
-            log.warning("The model was still improving at the end. Raise the limit, and run the same command again.")
+            log.warning(f"The model was still improving at the end. {GOING_ON}")
 
     def _finish_again(self) -> str | None:
         """If the run was killed before its model was written, or its limit has been lowered."""

@@ -31,7 +31,7 @@ from longrnn.training.planner import POOL, SAVING, Planner
 from longrnn.training.run_folder import RunFolder
 from longrnn.training.start import Start
 from longrnn.training.steps import Place, Split
-from longrnn.training.stopping import Limits, Progress
+from longrnn.training.stopping import GOING_ON, Limits, Progress
 from longrnn.training.tasks import TASKS
 
 log = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class Run:
         record = cluster.leading(checkpoints.peek(folder.checkpoints) if cluster.leads else None)
         reason = record and self._limits.reached(Progress(**record["progress"]))
         if record and reason and cluster.leading(cluster.leads and _ended(folder, record)):
-            log.info(f"{folder.path} is already finished, after {reason}. Raise a limit to go on.")
+            log.info(f"{folder.path} is already finished, after {reason}. {GOING_ON}")
             return False
         with cluster.together():
             self._plan = self.plan(record)

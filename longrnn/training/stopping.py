@@ -13,6 +13,8 @@ _EPOCHS, _LEAST_STEPS = 100, 1000
 _EPOCHS_UNWATCHED, _LEAST_STEPS_UNWATCHED = 20, 300
 """Without validation nothing guards against overfitting, so the default run is shorter."""
 
+GOING_ON = "To go on, run the same command with a higher --steps, --epochs, --minutes or --patience."
+
 
 class Epochs(Protocol):
     steps_per_epoch: int

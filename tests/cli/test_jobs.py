@@ -84,6 +84,8 @@ def test_a_table_is_normalised_by_the_model_and_written_back_with_its_columns(cl
     assert [int(row["State"]) for row in written] == on.tolist()
     scores = json.loads(succeed(cli("eval", run, labelled, "--json")).out)
     assert (scores["positions"], scores["accuracy"], scores["f1"]) == (480 - 69, 1, 1)
+    shown = succeed(cli("eval", run, labelled)).out
+    assert "Accuracy 100.00%" in shown and "exact spans" not in shown
     model, values = longrnn.load(run), np.array([row[1:3] for row in rows])
     assert model.probabilities(values).argmax(1).tolist() == on.tolist()
     with pytest.raises(longrnn.LongRNNError, match="1 unnamed columns, and 2 are needed"):

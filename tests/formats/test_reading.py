@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import lzma
+import shutil
 
 import numpy as np
 import pytest
@@ -92,6 +93,14 @@ def test_a_span_that_quotes_other_text_is_refused(tmp_path):
 def test_a_truncated_archive_is_refused(tmp_path):
     with pytest.raises(LongRNNError, match=r"a\.jsonl\.gz cannot be read: it is cut short"):
         identity(tmp_path / "a.jsonl.gz", gzip.compress(LINES.encode())[:-20])
+
+
+@pytest.mark.parametrize("kind", ["zip", "gztar"])
+def test_several_files_in_one_are_refused_whatever_the_encoding(tmp_path, kind):
+    (folder := tmp_path / "data").mkdir()
+    write_jsonl(folder / "a.jsonl", toy_documents(3))
+    with pytest.raises(LongRNNError, match="is an archive"):
+        spool_inputs(shutil.make_archive(tmp_path / "all", kind, folder), Reading(format="text", encoding="latin-1"))
 
 
 def test_another_encoding_is_read_only_when_named(tmp_path):

@@ -27,6 +27,7 @@ def count(event, *_, **__):
 
 jax.monitoring.register_event_duration_secs_listener(count)
 _Terminal.planned = lambda self, plan, seconds: seen.update(plan=vars(plan))
+_Terminal.finished = lambda *_: None
 _Terminal.evaluated = lambda *_: seen["rows"].append([seen["compilations"], host.resident_bytes()])
 print(json.dumps({"status": main(sys.argv[1:]), "peak": host.peak_bytes(), **seen}))
 """

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+import longrnn
+from longrnn import Document
+from longrnn.stages import watching
+from tests.support import TINY, flags, toy_documents, toy_text, write_files, write_jsonl
+
+
+@pytest.mark.parametrize("sequential", [False, True])
+def test_tagging_says_how_far_it_has_come(model, sequential):
+    seen = []
+    with watching(lambda name, share_done: seen.append(share_done)):
+        model.tag(toy_text(40_000), window=1024, sequential=sequential)
+    shares = [share for share in seen if share is not None]
+    assert shares == sorted(shares) and shares[0] < 0.5 and shares[-1] == 1
+
+
+def test_a_bar_shows_only_on_a_terminal_that_the_results_do_not_share(cli, trained, tmp_path, monkeypatch):
+    tag = "tag", trained, *write_files(tmp_path, {"a.txt": toy_text(500)})
+    assert "running" not in cli(*tag, "--out", tmp_path / "a.jsonl").err
+    monkeypatch.setenv("TTY_COMPATIBLE", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert "running" in cli(*tag, "--out", tmp_path / "a.jsonl").err
+    assert "running" not in cli(*tag).err
+
+
+def test_the_score_that_chooses_the_model_is_shown_and_spans_of_rows_are_not(cli, tmp_path, capsysbinary):
+    data, settings = write_jsonl(tmp_path / "a.jsonl", toy_documents(40)), TINY | {"steps": 2, "batch_size": 2}
+    err = cli("train", data, "--out", tmp_path / "a", "--metric", "macro_f1", *flags(settings)).err
+    assert "span F1   macro F1" in err and "the best by macro F1" in err
+    longrnn.train(Document(np.arange(40.0), target=["a", "b"] * 20), tmp_path / "b", **settings | {"ngrams": 1})
+    err = capsysbinary.readouterr().err.decode()
+    assert "the best by val loss" in err and "F1" not in err
+
+
+def test_many_files_with_one_flaw_give_a_few_warnings_and_another_flaw_still_shows(cli, tmp_path):
+    files = {f"{n}.csv": "when,x,label\nnow,1,a\n" for n in range(9)} | {"z.csv": "who,x,label\nme,1,a\n"}
+    write_files(tmp_path, files)
+    err = cli("plan", tmp_path, "--memory", "1MiB").err
+    assert (err.count("'when'"), err.count("Further messages"), err.count("'who'")) == (3, 1, 1)
