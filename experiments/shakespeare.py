@@ -28,7 +28,7 @@ def write_vectors(text: str, path: Path) -> Path:
 
 
 if __name__ == "__main__":
-    data, ways = arguments(("short", "tuned", "words"))
+    data, ways = arguments(("defaults", "short", "tuned", "words"))
     text = (data / "tinyshakespeare" / "input.txt").read_text()
     FOLDER.mkdir(parents=True, exist_ok=True)
     training, test, cut = FOLDER / "shakespeare.txt", FOLDER / "shakespeare-test.txt", len(text) * 9 // 10
@@ -37,7 +37,7 @@ if __name__ == "__main__":
     heading("tinyshakespeare, test", "Settings", "Minutes", "Nats a position", "Perplexity", "Sample")
     for way in ways:
         vectors = ["--vectors", write_vectors(text[:cut], FOLDER / "vectors.txt")] if way == "words" else []
-        trained = train("shakespeare", way, training, *vectors)
+        trained = train("shakespeare", way, training, "--task", "lm", *vectors)
         scores = trained.scores(test)
         sample = command("generate", trained.run, "--prompt", "ROMEO:\n", "--length", 60, "--temperature", 0.7).out
         row(way, trained.minutes, f"{scores['loss']:.3f}", f"{scores['perplexity']:.2f}", repr(sample))
