@@ -34,8 +34,8 @@ def read(lines: Lines, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     header, head = [cell.strip() for cell in head[first][1]] if named else None, head[first + named :]
     if not head:
         raise LongRNNError(f"{lines.name} has a header and no rows. Remove it, or fill it.")
-    body = [row for _, row in head]
-    names = dialect.column_names(header, body, lines.name, quoted=sample[-1].startswith('"'))
+    body, quoted = [row for _, row in head], any(line.startswith('"') for line in sample[head[0][0] - 1 :])
+    names = dialect.column_names(header, body, lines.name, quoted=quoted)
     table = _Table(lines.name, names, body, delimiter, reading, labelled)
     rows, size = itertools.chain(head, rows), max(1, _CELLS_IN_A_BLOCK // len(table.names))
     return tables.parts(map(table.block, iter(lambda: list(itertools.islice(rows, size)), [])), lines.name)

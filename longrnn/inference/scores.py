@@ -21,7 +21,7 @@ class Scorer:
         self._from_gold = Scheme(tuple(self._labels)).label_indices(corpus.labels)
         self._gold, self._predicted = np.zeros((2, 2, len(self._labels)), np.int64)
         self._found, self._right = np.zeros((2, len(self._labels)), np.int64)
-        self._pairs = Counter[tuple[int, int]]()  # of gold and predicted labels, with -1 for none
+        self._pairs = Counter[tuple[int, int]]()  # of the innermost gold and predicted labels, with -1 for none
         self._loss = 0.0
         self._at = self._lacking = self._all_right = 0
 
@@ -48,12 +48,14 @@ class Scorer:
 
     def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
         count, all_right = len(self._labels), np.ones(len(targets), bool)
+        innermost = np.full((2, len(targets)), -1)
         for level in reversed(self._levels):
             gold, predicted = level.labels[targets], level.labels[classes]
             self._right += np.bincount(gold[(gold == predicted) & (gold >= 0)], minlength=count)
             all_right &= gold == predicted
+            innermost = np.where(np.stack([gold, predicted]) >= 0, [gold, predicted], innermost)
         self._all_right += int(all_right.sum())
-        pairs, positions = np.unique((gold + 1) * (count + 1) + predicted + 1, return_counts=True)
+        pairs, positions = np.unique((innermost[0] + 1) * (count + 1) + innermost[1] + 1, return_counts=True)
         for pair, n in zip(pairs.tolist(), positions.tolist(), strict=True):
             self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += n
 

@@ -82,7 +82,9 @@ def _curves(rows: list[dict[str, Any]], shown: dict[str, tuple[str, str]]) -> st
     def series(key: str) -> list[tuple[int, float]]:
         return [(row["step"], row[key]) for row in rows if row.get(key) is not None]
 
-    shares = {title: series(f"valid_{key}") for key, (title, spec) in shown.items() if spec.endswith("%")}
+    shares = {
+        title.split(" by ")[0]: series(f"valid_{key}") for key, (title, spec) in shown.items() if spec.endswith("%")
+    }
     return (
         chart("Loss", {"training": series("loss"), "validation": series("valid_loss")}, ".3g", log=True)
         + chart("Validation", shares, ".1%")

@@ -41,6 +41,12 @@ def test_a_treebank_teaches_tokens_that_the_official_scorer_accepts(cli, tmp_pat
         Span(5, 6, "token"),
         Span(0, 6, "sentence"),
     ]
+    tokens = [Span(0, 1, "token"), Span(2, 4, "token"), Span(4, 5, "token")]
+    scores = longrnn.load(run).evaluate(Document("c ab.", [*tokens, Span(0, 1, "sentence"), Span(2, 5, "sentence")]))
+    assert (scores["accuracy"], scores["confusions"]) == (
+        0.8,
+        [{"gold": None, "predicted": "sentence", "positions": 1}],
+    )
 
 
 def test_genes_are_found_on_both_strands_whatever_the_case(cli, tmp_path):

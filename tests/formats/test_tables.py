@@ -85,11 +85,11 @@ def test_unnamed_row_numbers_and_a_closing_delimiter_together_shift_no_column(tm
 @pytest.mark.parametrize(
     ("rows", "values", "taken"),
     [
-        ('"1",0.5,7,\n"2",1.5,8,\n', [[0.5, 7], [1.5, 8]], "row names"),
+        ('"1",0.5,7,\n"2",1.5,8,\n\n', [[0.5, 7], [1.5, 8]], "row names"),
         ("1,0.5,7,\n2,1.5,8,\n", [[1, 0.5], [2, 1.5]], "the column 'x'"),
     ],
 )
 def test_row_names_before_an_empty_column_are_told_from_a_closing_delimiter(tmp_path, caplog, rows, values, taken):
-    files = write_files(tmp_path, {"a.csv": "x,y,label\n" + rows})
+    files = write_files(tmp_path, {"a.csv": '"x","y","label"\n' + rows})
     assert spool_inputs(files, Reading()).content.read().tolist() == values
     assert f"The first is taken as {taken}" in caplog.text
