@@ -1,5 +1,6 @@
 """A deep translator with large vocabularies, on made-up pairs: real steps within 6 GiB, and a refusal at 1 GiB."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -8,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from measure import command, heading, metrics, row
+from measure import MIB, command, heading, metrics, row
 
 SIZES, LENGTH, PAIRS = (33_386, 46_952), 60, 880
-FLAGS = "--task seq2seq --unit word --embed-size 512 --hidden-size 1024 --layers 4 --batch-size 80 --lr 0.001 --steps 3"
+FLAGS = "--task seq2seq --unit word --embed-size 512 --hidden-size 1024 --layers 4 --batch-size 80 --lr 0.001"
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
@@ -26,5 +27,7 @@ if __name__ == "__main__":
         refused = subprocess.run([sys.executable, "-m", "longrnn", *arguments, "1GiB"], capture_output=True, text=True)
         heading("4 + 4 layers of 1,024", "--memory", "Result")
         row("1GiB", f"status {refused.returncode} after {time.perf_counter() - start:.0f} s: {refused.stderr.strip()}")
-        peak, last = command(*arguments, "6GiB").peak, metrics(run)[-1]
-        row("6GiB", f"{last['step']} steps in {last['seconds']:.0f} s, with a peak of {peak:,.0f} MiB")
+        for name, steps in (("6GiB", 2), ("6GiB, resumed", 3)):
+            peak, last = command(*arguments, "6GiB", "--steps", steps, "--eval-every", 1).peak, metrics(run)[-1]
+            planned = json.loads((run / "plan.json").read_text())["peak_bytes"] / MIB
+            row(name, f"step {last['step']} after {last['seconds']:.0f} s; {peak:,.0f} MiB of {planned:,.0f} planned")

@@ -1,13 +1,15 @@
 """What the device can hold, and what a compiled program needs of it."""
 
 import contextlib
+import gc
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import jax
 
-from longrnn import host
+from longrnn import allocator, host
 from longrnn.errors import DoesNotFitError
+from longrnn.fusions import scratch_bytes
 from longrnn.sizes import format_size, parse_size
 from longrnn.stages import stage
 
@@ -45,9 +47,21 @@ def _statistics() -> dict[str, int]:
 def program_bytes(lowered: Iterable[Any]) -> int:
     """Compile the programs, and give the most that one needs beyond its arguments. This allocates none of it."""
     stage("compiling")
-    analyses = [program.compile().memory_analysis() for program in lowered]
+    return max(_compiled_bytes(program.compile()) for program in lowered)
+
+
+def _compiled_bytes(compiled: Any) -> int:
+    a, scratch = compiled.memory_analysis(), scratch_bytes(compiled.as_text()) if on_cpu() else 0
     # `peak_memory_in_bytes` would leave out the temporaries on a CPU.
-    return max(a.temp_size_in_bytes + a.output_size_in_bytes - a.alias_size_in_bytes for a in analyses)
+    return a.temp_size_in_bytes + a.output_size_in_bytes - a.alias_size_in_bytes + scratch
+
+
+def settled(tree: Any) -> Any:
+    """Wait for the arrays, and give back the memory that making them took."""
+    jax.block_until_ready(tree)
+    gc.collect(0)  # JAX holds on to the NumPy arrays that it copied until a collection
+    allocator.release()
+    return tree
 
 
 def tree_bytes(tree: Any) -> int:

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from longrnn.config import Config
+from longrnn.device import settled
 from longrnn.errors import RunError, Stopped
 from longrnn.nn.network import Params
 from longrnn.sizes import counted
@@ -46,8 +47,9 @@ class Loop:
     """Whether a step takes too long for a signal to wait for it."""
 
     def start(self, params: Params) -> None:
-        self.weights, self.progress = self.updater.initial(params), Progress()
+        self.weights, self.progress = self.updater.initial(settled(params)), Progress()
         self.best: Params = {}
+        settled(self.weights)
 
     def resume(self, shapes: Params, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
         """`arrays` is emptied, so that the weights are not held twice."""
@@ -61,7 +63,9 @@ class Loop:
         arrays.clear()
         self.task.steps.restore(tree["state"])
         self.best, place = tree["best"], self.updater.devices.place
-        self.weights = {name: place(jax.tree.map(jnp.array, tree["weights"].pop(name))) for name in template["weights"]}
+        self.weights = {}
+        for name in template["weights"]:
+            self.weights[name] = settled(place(jax.tree.map(jnp.array, tree["weights"].pop(name))))
 
     def run(self) -> None:
         progress = self.progress

@@ -96,6 +96,24 @@ def test_a_validation_document_a_thousand_times_longer_stays_within_the_plan(dat
 
 
 @needs_proc
+def test_the_logits_of_a_large_vocabulary_stay_within_the_plan(tmp_path):
+    (data := tmp_path / "words.txt").write_text(" ".join([f"w{n}" for n in range(30_000)] * 3))
+    settings = {"task": "lm", "unit": "word", "hidden_size": 16, "embed_size": 16, "batch_size": 16, "bptt": 128}
+    run = measured("train", data, "--out", tmp_path / "run", *flags(settings), "--steps", 1, "--valid-fraction", 0)
+    logits = 4 * 16 * 128 * 30_000  # the plan counts a copy as scratch space, which not every JAX takes
+    assert run["status"] == 0 and run["peak"] <= run["plan"]["peak_bytes"] <= run["peak"] + logits + 200 * MIB
+
+
+@needs_proc
+def test_large_weights_start_and_resume_within_the_plan(data, tmp_path):
+    settings = {"hidden_size": 1024, "layers": 3, "batch_size": 1, "bptt": 4, "valid_fraction": 0}
+    for steps in (1, 2):
+        run = measured("train", data, "--out", tmp_path / "run", *flags(settings), "--steps", steps)
+        assert run["status"] == 0 and ("Resuming" in run["err"]) == (steps == 2)
+        assert run["peak"] <= run["plan"]["peak_bytes"]
+
+
+@needs_proc
 @pytest.mark.parametrize("batches", [{}, {"bptt": "full", "batch_tokens": 300}])
 def test_memory_and_compilations_are_flat_over_thirty_epochs(data, tmp_path, batches):
     settings = TINY | batches | {"epochs": 30, "eval_every": 4 if batches else 17}
