@@ -92,6 +92,8 @@ class PairCosts:
         self._classes, self._native, self._all = sizes.classes, native, weights("")
         head = sizes.classes * (a.embed_size if a.tie_embeddings else a.hidden_size)
         self._weights = weights("encoder", "keys"), weights("decoder") + head
+        self._least = 2 * self._all + head
+        """With few lanes it is the weights that count: laid out, as a gradient, and the head's packed."""
 
     def seconds(self, shape: Bucket, matrix_rate: float) -> float:
         """Of training on one batch, roughly. Each step waits for its weights as if it had two more lanes."""
@@ -104,4 +106,5 @@ class PairCosts:
         layer += shape.target * (a.hidden_size * (kept + 7) + 3 * shape.source)
         outputs = (shape.source + shape.target) * a.hidden_size * (a.layers + 3)
         logits = 3 * self._classes * (remat_block(shape.target) if remat else shape.target)
-        return 4 * (shape.lanes * (layer * (1 if remat else a.layers) + outputs + logits) + self._all)
+        activations = shape.lanes * (layer * (1 if remat else a.layers) + outputs + logits)
+        return 4 * max(self._all + activations, self._least + activations // 8)

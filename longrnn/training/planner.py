@@ -94,12 +94,13 @@ class Planner:
             "reserve": _RESERVE_BYTES + thread_count() * _THREAD_BYTES,
         }
 
-    def _advice(self, needed: int) -> str:
+    def _advice(self, needed: int, *, compiled: bool) -> str:
         task, config, limit = self._task, self._task.config, self._budget.limit
+        code = on_cpu() * task.code_bytes
 
         def fits(config: Config) -> bool:
             other = type(task)(config, task.data, task.place)
-            return sum(self._fixed(other, self._process).values()) + _least_work(other, other.splits()) <= limit
+            return sum(self._fixed(other, self._process + code).values()) + _least_work(other, other.splits()) <= limit
 
         options = []
         free_hand = dataclasses.replace(config, machine=dataclasses.replace(config.machine, window=None, remat="auto"))
@@ -111,7 +112,7 @@ class Planner:
                 dataclasses.replace(config, model=dataclasses.replace(config.model, hidden_size=n)) for n in sizes
             )
             options += [f"--hidden-size {c.model.hidden_size}" for c in itertools.islice(filter(fits, smaller), 1)]
-        enough = 32 * math.ceil((1.03 * needed / MIB + 32) / 32)
+        enough = 32 * math.ceil((1.03 * (needed if compiled else needed + code) / MIB + 32) / 32)
         options.append(f"--memory {enough}MiB" if enough * MIB <= Budget.of(None).limit else "a larger machine")
         weights = format_size(self._fixed(task, 0)[_WEIGHTS])
         process = f", and the process itself {format_size(self._process)}" if on_cpu() else ""
@@ -148,7 +149,7 @@ class Planner:
             spans=given.spans,
             data={name: dataclasses.asdict(counts) for name, counts in task.data.counts.items() if name != "given"},
             warnings=task.data.warnings,
-            advice=None if fits else self._advice(peak),
+            advice=None if fits else self._advice(peak, compiled=rate is not None),
             features=getattr(task.data.encoder, "names", None),
         )
 

@@ -51,6 +51,11 @@ class Task:
         return 2 * tree_bytes(recurrent(self.network.shapes)) if self.config.model.weight_dropout else 0
 
     @property
+    def code_bytes(self) -> int:
+        """What its compiled programs may take beyond a tagger's. It is generous, so it shapes advice and no refusal."""
+        return 0
+
+    @property
     def uneven(self) -> bool:
         """Whether some updates may take far longer than the typical one."""
         return False

@@ -17,6 +17,7 @@ from longrnn.inference.pair_engine import PairEngine
 from longrnn.inference.pair_scores import compare, require_sacrebleu
 from longrnn.inference.stretches import Stretches
 from longrnn.nn.network import Network, PairNetwork, Params, sizes_of
+from longrnn.sizes import MIB
 from longrnn.training.pair_steps import PairSplits, PairSteps
 from longrnn.training.splits import Splits
 from longrnn.training.steps import Place, Split, Steps, Truncated, WholeDocuments
@@ -100,6 +101,11 @@ class Translating(Task):
         self._engine = PairEngine(PairNetwork(config.model, sizes, config.machine.kernel), place.devices, self.growth)
         if config.stopping.metric == "chrf":
             require_sacrebleu()
+
+    @property
+    def code_bytes(self) -> int:
+        layers = self.config.model.layers
+        return (64 + 16 * layers + len(self.lanes.shapes) * (16 + 4 * layers)) * MIB
 
     def splits(self) -> Splitter:
         return PairSplits(self.network, self.lanes, self.config, self.place)

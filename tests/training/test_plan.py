@@ -77,6 +77,17 @@ def test_a_refusal_comes_before_any_work_and_its_advice_fits(data, tmp_path):
 
 
 @needs_proc
+def test_the_advice_fits_a_translator_too(tmp_path):
+    sides = (" ".join(f"w{n}" for n in range(first, first + 10)) for first in range(0, 30_000, 10))
+    (data := tmp_path / "pairs.tsv").write_text("".join(f"{side}\t{side}\n" for side in sides))
+    settings = {"task": "seq2seq", "unit": "word", "hidden_size": 256, "embed_size": 256, "steps": 1}
+    command = ["train", data, "--out", tmp_path / "run", *flags(settings), "--memory"]
+    (memory,) = re.findall(r"--memory (\d+)MiB", measured(*command, "300MiB")["err"])
+    run = measured(*command, f"{memory}MiB")
+    assert run["status"] == 0 and run["peak"] <= run["plan"]["peak_bytes"] <= int(memory) * MIB
+
+
+@needs_proc
 def test_an_update_far_larger_than_the_budget_stays_within_it(tmp_path):
     data = write_jsonl(tmp_path / "a.jsonl", toy_documents(1, 0, (25_000, 25_001)))
     run = measured("train", data, "--out", tmp_path / "run", "--bptt", "full", "--steps", 1, "--memory", "520MiB")
