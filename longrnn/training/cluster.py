@@ -1,4 +1,4 @@
-"""The processes of a run. Each computes the gradient of its own lanes, and the first alone uses the run folder.
+"""The processes of a run. Each computes the gradient of its own lanes, and the leader alone uses the run folder.
 
 This is the case of one process, which needs no JAX. `processes.py` has the case of several.
 """
@@ -24,18 +24,21 @@ class Vote(NamedTuple):
 
 
 class Cluster:
-    index, count = 0, 1
+    index = 0
+    count = 1
+    leader = 0
+    """The index of the process that uses the run folder. All processes must agree on it."""
 
     @property
     def leads(self) -> bool:
-        return self.index == 0
+        return self.index == self.leader
 
     def gather(self, value: T) -> list[T]:
         """Each process's value, which must be JSON."""
         return [value]
 
     def leading_arrays(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """The first process's."""
+        """Give every process the leader's arrays."""
         return arrays
 
     def join_lanes(self, state: Any) -> Any:
@@ -43,11 +46,11 @@ class Cluster:
         return state
 
     def add_up(self, totals: Any, vote: Vote) -> tuple[Any, Vote]:
-        """The sum of all processes' totals, any one's signal, and the first one's clock."""
+        """The sum of all processes' totals, any one's signal, and the leader's clock."""
         return totals, vote
 
     def leading(self, value: T) -> T:
-        return self.gather(value)[0]
+        return self.gather(value)[self.leader]
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:

@@ -65,7 +65,8 @@ class Processes(Cluster):
             # As integers, since the broadcast is a sum, which would change a negative zero.
             bits = np.ascontiguousarray(arrays[name] if self.leads else np.zeros(shape, dtype)).view(np.uint8)
             with _losing_a_process():
-                arrays[name] = np.array(multihost_utils.broadcast_one_to_all(bits), np.uint8).view(dtype).reshape(shape)
+                bits = multihost_utils.broadcast_one_to_all(bits, is_source=self.leads)
+            arrays[name] = np.array(bits, np.uint8).view(dtype).reshape(shape)
         return arrays
 
     def join_lanes(self, state: Any) -> Any:
