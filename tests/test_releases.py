@@ -1,4 +1,4 @@
-"""A run folder of each task in each stored format, as that release wrote it. Never make these again: add new ones."""
+"""Run and model folders of each kind and stored format, as that release wrote them. Never remake one: add new ones."""
 
 import json
 import shutil
@@ -13,6 +13,7 @@ from longrnn.training import checkpoints, run_folder
 from tests.support import metrics
 
 FIXTURES = Path(__file__).parent / "fixtures"
+KINDS = ("tag", "lm", "seq2seq", "genes", "tokens", "rows", "imported", "ngrams", "gru", "layernorm", "words")
 
 
 def outputs(model, text):
@@ -21,13 +22,13 @@ def outputs(model, text):
     return (
         model.generate(text, length=9, temperature=0)
         if model.task == "lm"
-        else [[s.start, s.end, s.label] for s in model.tag(text)]
+        else [[s.start, s.end, s.label] for s in model.tag(np.array(text) if model.features else text)]
     )
 
 
 def test_every_format_has_fixtures():
     latest = max(module.FORMAT_VERSION for module in (store, checkpoints, run_folder))
-    expected = {f"v{version}-{task}" for version in range(1, latest + 1) for task in ("tag", "lm", "seq2seq")}
+    expected = {f"v{version}-{kind}" for version in range(1, latest + 1) for kind in KINDS}
     assert {path.name for path in FIXTURES.iterdir()} == expected
 
 
@@ -36,12 +37,14 @@ def test_a_stored_model_gives_its_outputs_and_its_checkpoint_resumes(name, tmp_p
     folder = shutil.copytree(FIXTURES / name, tmp_path / name)
     expected, data, run = (
         json.loads((folder / "expected.json").read_text()),
-        next(folder.glob("data.*")),
+        sorted(folder.glob("data.*")),
         folder / "run",
     )
     model = longrnn.load(run)
     assert outputs(model, expected["text"]) == expected["outputs"]
     assert model.evaluate(data)["loss"] == pytest.approx(expected["loss"], rel=1e-4)
+    if name.endswith("imported"):  # it was never trained here, so it has no checkpoint
+        return
     longrnn.train(data, run, config=run / "config.toml", steps=expected["next"]["step"], quiet=True)
     np.testing.assert_allclose(metrics(run)[-1]["loss"], expected["next"]["loss"], rtol=1e-3)
     assert not list(run.glob("checkpoints/*damaged*"))
