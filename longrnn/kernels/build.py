@@ -1,10 +1,11 @@
-"""Compile the C++ kernel on first use, and keep the result.
+"""Compile C++ and CUDA libraries on first use, and keep the results.
 
-Compiling here rather than at installation keeps the wheel pure, and means that the library always matches the headers
-of the jaxlib that runs it: XLA refuses a handler built against newer ones.
+Compiling here rather than at installation keeps the wheel pure, and means that a library always matches the headers of
+the jaxlib that runs it: XLA refuses a handler built against newer ones.
 """
 
 import hashlib
+import importlib.util
 import logging
 import os
 import platform
@@ -12,48 +13,36 @@ import shlex
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
 import jaxlib
 
-from longrnn.files import user_cache
+from longrnn.files import checksum, user_cache
 
-SOURCES = Path(__file__).parent / "cpp"
-FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
+CPP_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
+CUDA_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden", "-w")
+_MOST_SECONDS = 600
 
 log = logging.getLogger(__name__)
 
 
 class BuildError(Exception):
-    """Why there is no native kernel here."""
+    """The reason why a library cannot be had on this machine."""
 
 
-def library_path() -> Path:
-    """The compiled kernel: beside the package's bytecode if that is writable, else in the user's cache."""
-    digest = hashlib.sha256(" ".join([jaxlib.__version__, platform.machine(), *platform.libc_ver(), *FLAGS]).encode())
-    for source in sorted(SOURCES.iterdir()):
-        digest.update(source.read_bytes())
-    name = f"lstm-{digest.hexdigest()[:16]}.so"
-    folders = (SOURCES.parent / "__pycache__", user_cache())
-    for folder in folders:
-        if os.access(folder / name, os.R_OK):
-            return folder / name
-    command = compiler()
-    for folder in folders:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            scratch = tempfile.TemporaryDirectory(dir=folder)
-        except OSError:
-            continue
-        with scratch:
-            log.info("Compiling the CPU kernel. This happens once.")
-            compile_library(command, Path(scratch.name, name))
-            return Path(scratch.name, name).replace(folder / name)
-    raise BuildError(f"neither {folders[0]} nor {folders[1]} is writable; set XDG_CACHE_HOME")
+def cpp_library(name: str, folder: Path, source: str) -> Path:
+    """The shared library that the C++ file `source` compiles to. It may include any other file in `folder`."""
+    return _library(name, folder / source, cpp_compiler, CPP_FLAGS)
 
 
-def compiler() -> list[str]:
+def cuda_library(name: str, folder: Path, source: str, flags: Sequence[str]) -> Path:
+    """The shared library that the CUDA file `source` compiles to. It may include any other file in `folder`."""
+    return _library(name, folder / source, cuda_compiler, (*CUDA_FLAGS, *flags))
+
+
+def cpp_compiler() -> list[str]:
     """The command that compiles C++: $CXX, or the first usual name on the PATH."""
     named = shlex.split(os.environ.get("CXX", ""))
     for command in [named] if named else [["c++"], ["g++"], ["clang++"]]:
@@ -62,9 +51,74 @@ def compiler() -> list[str]:
     raise BuildError(f"CXX is {named[0]}, which was not found" if named else "no C++ compiler was found")
 
 
-def compile_library(command: list[str], target: Path) -> None:
-    arguments = [*command, *FLAGS, "-I", jax.ffi.include_dir(), str(SOURCES / "ffi.cc"), "-o", str(target)]
-    result = subprocess.run(arguments, capture_output=True, text=True, errors="replace", check=False)
+def cuda_compiler() -> list[str]:
+    """The command that compiles CUDA: $CUDACXX, the nvcc that `jax[cuda13]` installs, or the one on the PATH."""
+    if named := shlex.split(os.environ.get("CUDACXX", "")):
+        if not shutil.which(named[0]):
+            raise BuildError(f"CUDACXX is {named[0]}, which was not found")
+        return named
+    wheels = importlib.util.find_spec("nvidia")
+    for location in (wheels and wheels.submodule_search_locations) or ():
+        toolkit = Path(location, "cu13")
+        if (toolkit / "bin" / "nvcc").is_file():
+            return [str(toolkit / "bin" / "nvcc"), "-L", str(toolkit / "lib")]
+    if shutil.which("nvcc"):
+        return ["nvcc"]
+    raise BuildError("no nvcc was found; `pip install 'jax[cuda13]'` brings one")
+
+
+def _library(name: str, source: Path, compiler: Callable[[], list[str]], flags: Sequence[str]) -> Path:
+    """Find or build a library, beside the package's bytecode if that is writable, else in the user's cache.
+
+    A file's name ends with its own checksum, since loading a truncated library would kill the process.
+    """
+    stem = f"{name}-{_build_key(source.parent, flags)}"
+    folders = (Path(__file__).parent / "__pycache__", user_cache())
+    for folder in folders:
+        for path in sorted(folder.glob(f"{stem}-*.so")):
+            if os.access(path, os.R_OK) and path.name == _checked_name(stem, path):
+                return path
+    command = [*compiler(), *flags, "-I", jax.ffi.include_dir(), str(source)]
+    for folder in folders:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            scratch = tempfile.TemporaryDirectory(dir=folder)
+        except OSError:
+            continue
+        with scratch:
+            log.info(f"Compiling {name}. This happens once.")
+            built = Path(scratch.name, "library.so")
+            _compile(command, built)
+            return built.replace(folder / _checked_name(stem, built))
+    raise BuildError(f"neither {folders[0]} nor {folders[1]} is writable; set XDG_CACHE_HOME")
+
+
+def _build_key(sources: Path, flags: Sequence[str]) -> str:
+    """A digest of everything that a library is made from."""
+    setting = [jaxlib.__version__, platform.machine(), *platform.libc_ver(), *flags]
+    digest = hashlib.sha256(" ".join(setting).encode())
+    for path in sorted(filter(Path.is_file, sources.iterdir())):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def _checked_name(stem: str, library: Path) -> str:
+    return f"{stem}-{checksum(library)[:16]}.so"
+
+
+def _compile(command: list[str], target: Path) -> None:
+    name = Path(command[0]).name
+    try:
+        result = subprocess.run(
+            [*command, "-o", str(target)],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
+            timeout=_MOST_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise BuildError(f"{name} did not finish in {_MOST_SECONDS} s") from None
     if result.returncode or not target.exists():
-        errors = [line for line in result.stderr.splitlines() if "error" in line]
-        raise BuildError(f"{command[0]} failed: {errors[0] if errors else f'exit status {result.returncode}'}")
+        errors = [line for line in result.stderr.splitlines() if "error" in line or "fatal" in line]
+        raise BuildError(f"{name} failed: {errors[0] if errors else f'exit status {result.returncode}'}")

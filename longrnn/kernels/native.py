@@ -7,6 +7,7 @@ import ctypes
 import functools
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +17,8 @@ from jaxtyping import Array, Float
 
 from longrnn.kernels import build
 from longrnn.kernels.types import SATURATED, TOLERANCE, Carry, Cotangents, Leeway, Outputs, Steps, Weights
+
+SOURCES = Path(__file__).parent / "cpp"
 
 _BUSY_LANES = 3
 """With fewer, a core waits for its weights."""
@@ -143,7 +146,7 @@ class Native:
 def load() -> tuple[Native, ...] | str:
     """A back end for each instruction set that this processor has, fastest first; or the reason why there is none."""
     try:
-        library = ctypes.CDLL(str(build.library_path()))
+        library = ctypes.CDLL(str(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc")))
         jax.devices("cpu")  # Before the back end starts, a refused handler would break it instead of raising here.
         for name in ("longrnn_lstm_forward", "longrnn_lstm_backward", "longrnn_outer"):
             jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), platform="cpu")

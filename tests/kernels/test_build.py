@@ -1,3 +1,5 @@
+import ctypes
+import os
 import subprocess
 from pathlib import Path
 
@@ -11,7 +13,7 @@ from longrnn.kernels.portable import Portable
 
 @pytest.fixture
 def unbuilt(monkeypatch):
-    monkeypatch.setattr(build, "FLAGS", (*build.FLAGS, "-DNEVER_BUILT"))
+    monkeypatch.setattr(build, "CPP_FLAGS", (*build.CPP_FLAGS, "-DNEVER_BUILT"))
     monkeypatch.setattr(native, "load", native.load.__wrapped__)
 
 
@@ -31,12 +33,22 @@ def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monke
 def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
     sanitize = ["-std=c++17", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     (tmp_path / "empty.cc").write_text("int main() {}")
-    if subprocess.run([*build.compiler(), *sanitize, "empty.cc"], cwd=tmp_path, check=False).returncode:
+    if subprocess.run([*build.cpp_compiler(), *sanitize, "empty.cc"], cwd=tmp_path, check=False).returncode:
         pytest.skip("the compiler has no sanitizers")
     source = Path(__file__).with_name("sanitize.cc")
-    subprocess.run([*build.compiler(), *sanitize, "-I", build.SOURCES, source], cwd=tmp_path, check=True)
+    subprocess.run([*build.cpp_compiler(), *sanitize, "-I", native.SOURCES, source], cwd=tmp_path, check=True)
     # The leak checker needs ptrace, which many containers forbid.
     output = subprocess.check_output([tmp_path / "a.out"], text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
     digests = {name: float(digest) for name, digest in map(str.split, output.splitlines())}
     assert list(digests) == [kernel.instruction_set for kernel in native_kernels]
     assert min(digests.values()) == pytest.approx(max(digests.values()), rel=1e-6)
+
+
+@pytest.mark.parametrize("size", [0, 3000])
+def test_a_truncated_library_is_built_again(native_kernels, tmp_path, size):
+    (tmp_path / "answer.cc").write_text('extern "C" __attribute__((visibility("default"))) int answer() { return 42; }')
+    name = f"answer-{size}"
+    os.truncate(build.cpp_library(name, tmp_path, "answer.cc"), size)
+    path = build.cpp_library(name, tmp_path, "answer.cc")
+    assert path.stat().st_size > size and ctypes.CDLL(path).answer() == 42
+    path.unlink()
