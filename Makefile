@@ -1,14 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+CUDA_VENV ?= .venv-cuda
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-cuda lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/longrnn demo
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -q -n 2
+
+# It needs no GPU, and about 5 GB for NVIDIA's compiler and libraries.
+test-cuda: $(CUDA_VENV)/.installed
+	JAX_PLATFORMS=cpu $(CUDA_VENV)/bin/pytest -q -s tests/cuda
 
 lint: $(VENV)/.installed
 	$(BIN)/ruff check .
@@ -24,4 +29,9 @@ $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "longrnn needs Python 3.11 or later: make PYTHON=python3.11")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(CUDA_VENV)/.installed: pyproject.toml
+	test -x $(CUDA_VENV)/bin/pip || $(PYTHON) -m venv $(CUDA_VENV)
+	$(CUDA_VENV)/bin/pip install --quiet --editable '.[cuda13]' beartype pytest
 	touch $@

@@ -50,6 +50,18 @@ def tagging(path: Path, length: int, sequential: bool = False) -> Trial:
     return timed(lambda: model.probabilities(text, sequential=sequential))
 
 
+def stitched_gradient(length: int) -> Trial:
+    """One exact update of 2 x 128 over one document, by the run's own log."""
+
+    def trial() -> float:
+        with tempfile.TemporaryDirectory() as run:
+            settings: dict[str, Any] = {"layers": 2, "bptt": "full", "batch_size": 1, "window": 65_536, "steps": 1}
+            longrnn.train([one_document(length)], run, valid_fraction=0, quiet=True, **settings)
+            return metrics(Path(run))[-1]["seconds"]
+
+    return trial
+
+
 def matrix_product() -> Trial:
     """The seconds that one floating-point operation takes in a large product."""
     import jax

@@ -12,14 +12,16 @@ from longrnn.sizes import MIB
 
 
 def keep_compiled_programs() -> None:
-    """Call this before JAX is imported. Any of these settings that is in the environment already is left alone."""
+    """Call this before JAX is imported. A cache that the environment names is the user's own, and is left as it is."""
+    if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
+        return
     folder = user_cache() / f"programs-{_processor()}"
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError:
         return
-    if "jax" not in sys.modules and os.access(folder, os.W_OK):
-        os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(folder))
+    if os.access(folder, os.W_OK):
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(128 * MIB))
         # An entry that a kill cut short, or a full disk, costs a compilation and nothing else.

@@ -20,7 +20,7 @@ from longrnn.sizes import parse_size
 Format = Literal["auto", "jsonl", "text", "conllu", "conll", "fasta", "gff3", "bed", "csv", "tsv", "npy"]
 Overlaps = Literal["error", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
-Kernel = Literal["auto", "native", "portable"]
+Kernel = Literal["auto", "native", "cuda", "portable"]
 Dtype = Literal["float32", "bfloat16"]
 
 _LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
@@ -218,9 +218,10 @@ class Machine(_Checked):
     remat: Literal["auto", "on", "off"] = "auto"
     """Recompute activations inside a window instead of keeping them."""
     kernel: Kernel = "auto"
-    """The LSTM's back end. auto is native C++ on a CPU with a compiler, and otherwise portable JAX."""
+    """The LSTM's back end. auto is native C++ on a CPU with a compiler, cuda on a GPU where that has passed its check,
+    and otherwise portable JAX."""
     dtype: Dtype = "float32"
-    """The precision of the factors in the cells' matrix products, in training. bfloat16 is for accelerators."""
+    """The precision of the operands of the cells' matrix products, in training. bfloat16 is for accelerators."""
     devices: int | None = _number(None, 1)
     """How many of this machine's devices share the lanes. By default all."""
     coordinator: str | None = None

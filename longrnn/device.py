@@ -1,30 +1,33 @@
-"""What the device can hold, and what a compiled program needs of it."""
+"""The memory budget, and what a compiled program needs of it."""
 
 import contextlib
 import gc
+import logging
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
 import jax
 
-from longrnn import allocator, host
-from longrnn.errors import DoesNotFitError
-from longrnn.fusions import scratch_bytes
-from longrnn.sizes import format_size, parse_size
+from longrnn import allocator, host, platforms
+from longrnn.errors import DoesNotFitError, LongRNNError
+from longrnn.platforms import Footprint
+from longrnn.sizes import GIB, format_size, parse_size
 from longrnn.stages import stage
+
+log = logging.getLogger(__name__)
 
 
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
-def used_bytes() -> int:
-    """On a CPU the whole process's resident memory, and otherwise the accelerator's memory in use."""
-    return host.resident_bytes() if on_cpu() else _statistics().get("bytes_in_use", 0)
+def in_use() -> Footprint:
+    """What this process holds now."""
+    return Footprint(platforms.current().device_bytes(), host.resident_bytes())
 
 
 class Budget(NamedTuple):
-    """The most that `used_bytes` may reach."""
+    """The most that a process may be charged with: its resident size on a CPU, and otherwise each device's memory."""
 
     limit: int
     given: bool
@@ -32,28 +35,47 @@ class Budget(NamedTuple):
     @classmethod
     def of(cls, memory: str | int | None) -> Self:
         """`--memory` or, by default, what is free. More than is free cannot be had, whatever is asked."""
-        free = host.resident_bytes() + host.free_bytes() if on_cpu() else _statistics().get("bytes_limit", 1 << 62)
-        return cls(parse_size(memory), True) if memory is not None and parse_size(memory) <= free else cls(free, False)
+        platform = platforms.current()
+        usable = platform.usable_bytes()
+        if memory is not None and (usable is None or parse_size(memory) <= usable):
+            return cls(parse_size(memory), True)
+        if usable is None:
+            raise LongRNNError(f"This {platform.name} does not say how much memory it has. Give that as --memory.")
+        return cls(usable, False)
 
     def shortfall(self, needed: int) -> str:
         limit = format_size(self.limit)
         return f"This needs {format_size(needed)} and {f'--memory is {limit}' if self.given else f'{limit} is free'}."
 
 
-def _statistics() -> dict[str, int]:
-    return jax.local_devices()[0].memory_stats() or {}
+def warn_if_unenforced(memory: str | int | None) -> None:
+    """Say so if the way in which JAX was started keeps `--memory` from having its full effect."""
+    if memory is not None and (warning := platforms.current().budget_warning(parse_size(memory))):
+        log.warning(warning)
 
 
-def program_bytes(lowered: Iterable[Any]) -> int:
-    """Compile the programs, and give the most that one needs beyond its arguments. This allocates none of it."""
+def program_bytes(lowered: Iterable[Any], estimate: int = 0) -> int:
+    """Compile the programs, and give the most that one needs on a device beyond its arguments. Nothing is allocated.
+
+    Where XLA gives no analysis, that is `estimate`. Where it refuses a program as too large, as it does on a TPU, it is
+    twice what the device has, so that the caller goes on to a smaller one.
+    """
     stage("compiling")
-    return max(_compiled_bytes(program.compile()) for program in lowered)
+    try:
+        return max(_compiled_bytes(program.compile(), estimate) for program in lowered)
+    except RuntimeError as error:
+        if not _is_out_of_memory(error):
+            raise
+        return 2 * (platforms.current().usable_bytes() or 1024 * GIB)
 
 
-def _compiled_bytes(compiled: Any) -> int:
-    a, scratch = compiled.memory_analysis(), scratch_bytes(compiled.as_text()) if on_cpu() else 0
+def _compiled_bytes(compiled: Any, estimate: int) -> int:
+    analysis = compiled.memory_analysis()
+    if analysis is None:
+        return estimate
     # `peak_memory_in_bytes` would leave out the temporaries on a CPU.
-    return a.temp_size_in_bytes + a.output_size_in_bytes - a.alias_size_in_bytes + scratch
+    buffers = analysis.temp_size_in_bytes + analysis.output_size_in_bytes - analysis.alias_size_in_bytes
+    return buffers + platforms.current().scratch_bytes(compiled)
 
 
 def settled(tree: Any) -> Any:
@@ -74,8 +96,12 @@ def allocation_failures(planned: str, advice: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError, ValueError) as error:
-        text = str(error).lower()
-        if not (isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text):
+        if not _is_out_of_memory(error):
             raise
         message = f"Memory ran out although {planned}. Something else may have taken it meanwhile. {advice}"
         raise DoesNotFitError(message) from None
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    text = str(error).lower()
+    return isinstance(error, MemoryError) or "resource_exhausted" in text or "out of memory" in text

@@ -1,4 +1,4 @@
-"""This process's memory, and how much more it may have."""
+"""This process's threads and memory, and how much more it may have."""
 
 import os
 import re
@@ -6,6 +6,19 @@ import resource
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+
+
+def thread_count() -> int:
+    """The threads in XLA's CPU pool."""
+    for name in ("PJRT_NPROC", "NPROC"):
+        if os.environ.get(name, "").isdecimal():
+            return max(1, int(os.environ[name]))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def usable_bytes() -> int:
+    """The most that the process could hold now."""
+    return resident_bytes() + free_bytes()
 
 
 def resident_bytes() -> int:

@@ -11,6 +11,8 @@ from longrnn.compilation import keep_compiled_programs
 from tests.support import TINY, metrics, toy_documents
 from tests.training.runs import train
 
+collect_ignore = ["cuda"]  # which needs the environment that `make test-cuda` sets up
+
 
 def pytest_configure(config):
     """Workers and subprocesses share compiled programs, in a cache that starts empty and is not the user's."""
@@ -59,8 +61,9 @@ def cli(capsysbinary):
 @pytest.fixture(scope="session")
 def native_kernels():
     from longrnn.kernels import native
+    from longrnn.kernels.backend import UnavailableError
 
-    found = native.load()
-    if isinstance(found, str):
-        (pytest.fail if os.environ.get("LONGRNN_REQUIRE_NATIVE") else pytest.skip)(f"no native kernel: {found}")
-    return found
+    try:
+        return native.load()
+    except UnavailableError as error:
+        (pytest.fail if os.environ.get("LONGRNN_REQUIRE_NATIVE") else pytest.skip)(f"no native kernel: {error}")

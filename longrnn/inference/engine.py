@@ -6,7 +6,6 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-import jax
 import numpy as np
 
 from longrnn.data.column import Column
@@ -14,14 +13,14 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape, spread
 from longrnn.data.strip import Strip
 from longrnn.data.tiles import Batch, Window
-from longrnn.device import on_cpu, program_bytes
+from longrnn.device import program_bytes
 from longrnn.files import require_scratch
 from longrnn.inference.schedule import Loads, Scheduler
 from longrnn.nn.head import likelihoods
 from longrnn.nn.network import Network, Params
 from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
-from longrnn.sizes import GIB, MIB
+from longrnn.platforms import Footprint
 from longrnn.stages import stage
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs
 from longrnn.stitch.sweeps import Sweeps, one_ahead
@@ -69,15 +68,13 @@ class Engine:
         return self._verified_bytes.cache_info().currsize > 0
 
     def estimate(self, shape: Shape) -> int:
-        own = self._network.costs.inference_bytes(shape.shared(self._devices.count))
-        return own * self._devices.sharing_memory + self._host_bytes(shape)
+        return self._devices.charged(self._footprint(shape))
 
     def schedule(self, corpus: Corpus, room: int, window: int | None, *, sequential: bool = False) -> Schedule:
         """The fastest shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
         loads = Loads(*np.array([(n.sum(), n.max()) for _, n in groups_of(corpus)]).reshape(-1, 2).T)
         require_scratch(4 * self.width * int(loads.positions.max(initial=0)))
-        # More than this is hardly faster, and would only take memory from other work.
-        limit = room if window else min(room, 400 * MIB if on_cpu() else 4 * GIB)
+        limit = room if window else min(room, self._devices.platform.useful_inference_bytes)
 
         def fits(shape: Shape) -> bool:
             return self.estimate(shape) <= limit
@@ -128,21 +125,23 @@ class Engine:
             outputs.put((windows.part(index).positions() - starts[0]).clip(-1), result)
             yield (index + 1) / len(windows)
 
-    def _host_bytes(self, shape: Shape) -> int:
-        return self._network.costs.host_bytes(shape, self.width) if on_cpu() else 0
+    def _footprint(self, shape: Shape) -> Footprint:
+        costs = self._network.costs
+        return Footprint(costs.inference_bytes(shape.shared(self._devices.count)), costs.host_bytes(shape, self.width))
 
     def _program_bytes(self, shapes: Shape | Cuts, several: bool = True) -> int:
-        largest = shapes.first if isinstance(shapes, Cuts) else shapes
-        return program_bytes(self.lower(shapes, several)) * self._devices.sharing_memory + self._host_bytes(largest)
+        estimate = self._footprint(shapes.first if isinstance(shapes, Cuts) else shapes)
+        verified = program_bytes(self.lower(shapes, several), estimate.device)
+        return self._devices.charged(estimate._replace(device=verified))
 
     def _window_fn(self, params: Params, seam: Seam, window: Window, block: int | None = None) -> tuple[Any, Seam]:
-        with jax.default_matmul_precision("highest"):  # or accelerators would round float32 products to fewer bits
-            tagger, targets = self._network.bind(params), window.inputs[..., -1]
-            if self._gives == "likelihoods":
-                window = window._replace(inputs=window.inputs[..., :-1])
-            states, seam = tagger.passages(seam, window, block) if block else tagger.states(seam, window)
-            outputs = states if self._gives == "states" else tagger.head(states)
-            return likelihoods(outputs, targets) if self._gives == "likelihoods" else outputs, seam
+        tagger = self._network.bind(params)
+        targets = window.inputs[..., -1]
+        if self._gives == "likelihoods":
+            window = window._replace(inputs=window.inputs[..., :-1])
+        states, seam = tagger.passages(seam, window, block) if block else tagger.states(seam, window)
+        outputs = states if self._gives == "states" else tagger.head(states)
+        return likelihoods(outputs, targets) if self._gives == "likelihoods" else outputs, seam
 
 
 def _advanced(corpus: Corpus, start: int, length: int, share_of_group: float) -> None:

@@ -33,7 +33,7 @@ class Language(Windowed):
         super().__init__(path, stored, machine)
         assert isinstance(stored.encoder, Vocabulary)
         self._vocabulary, self._scorer = stored.encoder, Engine(self.network, self._devices, "likelihoods")
-        self._advance = jax.jit(self._advanced)
+        self._advance = self._devices.platform.jit(self._advanced)
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         corpus = self._encode(data, reading)
@@ -72,10 +72,9 @@ class Language(Windowed):
             row, seam = self._advance(self._params, seam, self._vocabulary.encode_last(recent), np.zeros(1, bool))
 
     def _advanced(self, params: Params, seam: Seam, ids: Any, starts: Any) -> tuple[Any, Seam]:
-        with jax.default_matmul_precision("highest"):
-            network = self.network.bind(params)
-            states, seam = network.states(seam, Window(ids[:, None], starts[:, None], None))
-            return network.head(states[-1:])[0, 0], seam
+        network = self.network.bind(params)
+        states, seam = network.states(seam, Window(ids[:, None], starts[:, None], None))
+        return network.head(states[-1:])[0, 0], seam
 
     def _corpus_of(self, content: Any) -> Corpus:
         return self._encode(content if isinstance(content, Document) else Document(content), {})

@@ -11,13 +11,14 @@ from longrnn.config import Machine
 from longrnn.data.column import Column
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
-from longrnn.device import Budget, allocation_failures, on_cpu, used_bytes
+from longrnn.device import Budget, allocation_failures, in_use, warn_if_unenforced
 from longrnn.errors import DoesNotFitError
 from longrnn.inference import store
 from longrnn.inference.engine import Engine, Group
 from longrnn.inference.schedule import SHORTEST_WINDOW
 from longrnn.nn.network import network_of
 from longrnn.nn.sharding import Devices
+from longrnn.platforms import Footprint
 from longrnn.sizes import MIB, counted, format_size
 from longrnn.stitch.parallel import Repairs
 
@@ -30,6 +31,7 @@ class Loaded:
     def __init__(self, path: Path, stored: store.Stored, machine: Machine) -> None:
         self.path, self._stored, self._memory, self._devices = path, stored, machine.memory, Devices(machine.devices)
         self.network: Any = network_of(stored, machine.kernel)
+        warn_if_unenforced(machine.memory)
         try:
             self._params = self._devices.place(store.to_params(stored.tensors, self.network.shapes))
         except ValueError as error:
@@ -37,7 +39,10 @@ class Loaded:
 
     def _room(self, compiled: bool) -> tuple[Budget, int]:
         """The budget, and how much of it is taken or must be left."""
-        return Budget.of(self._memory), used_bytes() + on_cpu() * (_STREAMING_BYTES + (not compiled) * _COMPILER_BYTES)
+        wanted = Footprint(
+            self._devices.platform.reserve_bytes, _STREAMING_BYTES + (0 if compiled else _COMPILER_BYTES)
+        )
+        return Budget.of(self._memory), self._devices.charged(in_use()) + self._devices.charged(wanted)
 
     def _within(
         self, budget: Budget, needed: int, advice: str | None = None

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from longrnn.data.buckets import Bucket, PairReader, Pairs
@@ -17,6 +16,7 @@ from longrnn.nn.head import likelihoods
 from longrnn.nn.network import PairNetwork, Params
 from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
+from longrnn.platforms import Footprint
 from longrnn.stages import stage
 from longrnn.stitch.sweeps import one_ahead
 
@@ -101,14 +101,15 @@ class PairEngine:
     def _program_bytes(self, shape: Bucket, beam: int) -> int:
         pairs = self._network.pair_shapes(shape, training=False)
         lowered = self._run.lower(self._network.shapes, NO_SEAM, Pairs(*pairs[:3]) if beam else pairs, beam)
-        return program_bytes([lowered]) * self._devices.sharing_memory
+        own = shape._replace(lanes=shape.lanes * max(1, beam) // self._devices.count)
+        estimate = self._network.costs.training_bytes(own, remat=False)
+        return self._devices.charged(Footprint(device=program_bytes([lowered], estimate)))
 
     def _pairs_fn(self, params: Params, seam: Seam, pairs: Pairs, beam: int) -> tuple[Any, Seam]:
-        with jax.default_matmul_precision("highest"):
-            translator = self._network.bind(params)
-            if beam:
-                return search(translator, pairs, beam), seam
-            return likelihoods(translator.head(translator.states(pairs)), pairs.targets), seam
+        translator = self._network.bind(params)
+        if beam:
+            return search(translator, pairs, beam), seam
+        return likelihoods(translator.head(translator.states(pairs)), pairs.targets), seam
 
 
 def _sizes(reader: PairReader, beam: int) -> np.ndarray:

@@ -1,1 +1,1 @@
-"""The LSTM's forward and backward recurrences: portable JAX, and C++ for CPUs."""
+"""The LSTM's forward and backward recurrences: portable JAX, C++ for CPUs and CUDA for GPUs."""

@@ -20,16 +20,13 @@ import jax
 import jaxlib
 
 from longrnn.files import checksum, user_cache
+from longrnn.kernels.backend import UnavailableError
 
 CPP_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
 CUDA_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden", "-w")
 _MOST_SECONDS = 600
 
 log = logging.getLogger(__name__)
-
-
-class BuildError(Exception):
-    """The reason why a library cannot be had on this machine."""
 
 
 def cpp_library(name: str, folder: Path, source: str) -> Path:
@@ -48,14 +45,14 @@ def cpp_compiler() -> list[str]:
     for command in [named] if named else [["c++"], ["g++"], ["clang++"]]:
         if shutil.which(command[0]):
             return command
-    raise BuildError(f"CXX is {named[0]}, which was not found" if named else "no C++ compiler was found")
+    raise UnavailableError(f"CXX is {named[0]}, which was not found" if named else "no C++ compiler was found")
 
 
 def cuda_compiler() -> list[str]:
     """The command that compiles CUDA: $CUDACXX, the nvcc that `jax[cuda13]` installs, or the one on the PATH."""
     if named := shlex.split(os.environ.get("CUDACXX", "")):
         if not shutil.which(named[0]):
-            raise BuildError(f"CUDACXX is {named[0]}, which was not found")
+            raise UnavailableError(f"CUDACXX is {named[0]}, which was not found")
         return named
     wheels = importlib.util.find_spec("nvidia")
     for location in (wheels and wheels.submodule_search_locations) or ():
@@ -64,7 +61,7 @@ def cuda_compiler() -> list[str]:
             return [str(toolkit / "bin" / "nvcc"), "-L", str(toolkit / "lib")]
     if shutil.which("nvcc"):
         return ["nvcc"]
-    raise BuildError("no nvcc was found; `pip install 'jax[cuda13]'` brings one")
+    raise UnavailableError("no nvcc was found; `pip install 'jax[cuda13]'` brings one")
 
 
 def _library(name: str, source: Path, compiler: Callable[[], list[str]], flags: Sequence[str]) -> Path:
@@ -90,7 +87,7 @@ def _library(name: str, source: Path, compiler: Callable[[], list[str]], flags: 
             built = Path(scratch.name, "library.so")
             _compile(command, built)
             return built.replace(folder / _checked_name(stem, built))
-    raise BuildError(f"neither {folders[0]} nor {folders[1]} is writable; set XDG_CACHE_HOME")
+    raise UnavailableError(f"neither {folders[0]} nor {folders[1]} is writable; set XDG_CACHE_HOME")
 
 
 def _build_key(sources: Path, flags: Sequence[str]) -> str:
@@ -118,7 +115,7 @@ def _compile(command: list[str], target: Path) -> None:
             timeout=_MOST_SECONDS,
         )
     except subprocess.TimeoutExpired:
-        raise BuildError(f"{name} did not finish in {_MOST_SECONDS} s") from None
+        raise UnavailableError(f"{name} did not finish in {_MOST_SECONDS} s") from None
     if result.returncode or not target.exists():
         errors = [line for line in result.stderr.splitlines() if "error" in line or "fatal" in line]
-        raise BuildError(f"{name} failed: {errors[0] if errors else f'exit status {result.returncode}'}")
+        raise UnavailableError(f"{name} failed: {errors[0] if errors else f'exit status {result.returncode}'}")

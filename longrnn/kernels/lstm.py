@@ -1,4 +1,4 @@
-"""An LSTM layer's directions with a hand-written VJP, over either back end.
+"""An LSTM layer's directions with a hand-written VJP, over any back end.
 
 Only the two recurrences are sequential. The backward one yields the gates' cotangents at every position, and the
 gradients of the weights and the features are then three large matrix products. The backward pass keeps 5 floats per
@@ -11,11 +11,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from longrnn.kernels.native import Native
-from longrnn.kernels.portable import Portable
+from longrnn.kernels.backend import Backend
 from longrnn.kernels.types import Carry, Leeway, Outputs, Steps, Weights
-
-Backend = Native | Portable
 
 
 def lstm(weights: Weights, carry: Carry, steps: Steps, *, reverse: bool, backend: Backend) -> tuple[Carry, Outputs]:
@@ -34,9 +31,7 @@ def lstm_in_blocks(
 def _prepared(backend: Backend, weights: Weights, carry: Carry, steps: Steps) -> tuple[Backend, Any, Any, Any]:
     dtype = jnp.result_type(*weights, *carry, steps.features)
     weights, carry, features = jax.tree.map(lambda x: x.astype(dtype), (weights, carry, steps.features))
-    if isinstance(backend, Native) and not (dtype == jnp.float32 and steps.ids.size):
-        backend = Portable()
-    return backend, weights, carry, steps._replace(features=features)
+    return backend.for_arrays(dtype, steps.ids.size), weights, carry, steps._replace(features=features)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))

@@ -1,22 +1,24 @@
-"""The LSTM's two recurrences in C++, for float32 on a CPU. This side pads and packs; cpp/ does the work.
-
-The hidden size is padded to a multiple of the vector width. A padded unit has zero weights, so it stays at zero.
-"""
+"""The LSTM's two recurrences in C++, for float32 on a CPU. This side pads and packs; cpp/ does the work."""
 
 import ctypes
 import functools
-import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from longrnn.kernels import build
-from longrnn.kernels.types import SATURATED, TOLERANCE, Carry, Cotangents, Leeway, Outputs, Steps, Weights
+from longrnn.host import thread_count
+from longrnn.kernels import build, ffi
+from longrnn.kernels.backend import Backend, KernelCosts, Workload
+from longrnn.kernels.fused import ForwardResults, Fused
+from longrnn.kernels.padding import by_gate, joined_gates, pad
+from longrnn.kernels.portable import Portable
+from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Steps, Weights
 
 SOURCES = Path(__file__).parent / "cpp"
 
@@ -24,62 +26,30 @@ _BUSY_LANES = 3
 """With fewer, a core waits for its weights."""
 
 
-def thread_count() -> int:
-    """The threads in XLA's CPU pool."""
-    for name in ("PJRT_NPROC", "NPROC"):
-        if os.environ.get(name, "").isdecimal():
-            return max(1, int(os.environ[name]))
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @dataclass(frozen=True)
-class Native:
-    """The C++ back end on one instruction set, whose vectors hold `width` floats."""
+class Native(Fused, Portable):
+    """The C++ back end on the instruction set that `remark` names, whose vectors hold `width` floats."""
 
-    instruction_set: str
-    width: int
+    width: int = 0
+    name: ClassVar[str] = "native"
 
-    def has_room(self, lanes: int) -> bool:
-        """Whether a second direction would run on threads that the first leaves idle."""
-        return 2 * _groups(lanes, 1) <= thread_count()
-
-    def forward(
-        self, weights: Weights, carry: Carry, steps: Steps, *, reverse: bool, save: bool
-    ) -> tuple[Carry, Outputs, Any]:
-        """The last carry, the outputs and, if `save`, what `backward` needs."""
-        last, outputs, saved, _ = self._forward(weights, carry, steps, reverse, save=save)
-        return Carry(last.h[:, 0], last.c[:, 0]), outputs, saved
-
-    def in_blocks(self, weights: Weights, carry: Carry, steps: Steps, block: int) -> tuple[Carry, Outputs, Leeway]:
-        """The outputs, with each block's last carry and its first cell state's leeway: `[direction, block, ...]`."""
-        last, outputs, _, leeway = self._forward(weights, carry, steps, False, block=block)
-        return last, outputs, Leeway(*jnp.unstack(leeway, axis=2))
-
-    def _forward(
-        self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, *, save: bool = False, block: int = 0
-    ) -> Any:
-        (positions, lanes, directions), hidden = steps.resets.shape, carry.h.shape[-1]
-        h, c = map(self._pad, carry)
-        padded, blocks = h.shape[-1], positions // block if block else 1
-        last, kept = (directions, blocks, lanes, padded), (positions if save else 0, lanes, directions)
-        leeway = (directions, blocks, 3 if block else 0, lanes, padded)
-        results = _floats((*steps.resets.shape, padded), (*kept, 4, padded), (*kept, padded), last, last, leeway)
-        outputs, *saved, h, c, leeway = _call("longrnn_lstm_forward", results)(
-            steps.ids.astype(jnp.int32),
-            steps.resets,
-            h,
-            c,
-            self._by_gate(weights.table),
-            steps.features if steps.features.size else jnp.zeros(0, jnp.float32),
-            self._panels(weights.input),
-            self._panels(_pad(weights.recurrent, self.width, axis=1)),
-            reverse=reverse,
-            width=np.int64(self.width),
-            groups=np.int64(_groups(lanes, directions)),
-            tolerance=np.float32(TOLERANCE),
-            saturated=np.float32(SATURATED),
+    def costs(self, workload: Workload) -> KernelCosts:
+        lanes_a_thread = _BUSY_LANES if workload.hidden <= 128 else 8
+        portable = super().costs(workload)
+        return portable._replace(
+            inference_floats=min(2, workload.layers),
+            kept_floats=7,
+            passing_floats=2,
+            efficiency=1,
+            efficient_lanes=lanes_a_thread * max(1, thread_count() // workload.directions),
+            idle_lanes=0.25 * thread_count() if workload.directions == 2 else portable.idle_lanes,
         )
-        return Carry(h[..., :hidden], c[..., :hidden]), outputs[..., :hidden], saved, leeway[..., :hidden]
+
+    def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:
+        return self if dtype == jnp.float32 and positions else Portable()
+
+    def joins_directions(self, lanes: int) -> bool:
+        return 2 * _groups(lanes, 1) <= thread_count()  # the second runs on threads that the first leaves idle
 
     def backward(
         self,
@@ -95,11 +65,11 @@ class Native:
         (_, lanes, directions), hidden, rows = steps.resets.shape, carry.h.shape[-1], weights.table.shape[1]
         in_place = [*saved, *map(self._pad, d_carry)]
         padded = in_place[-1].shape[-1]
-        recurrent = _pad(self._by_gate(weights.recurrent), 4 * self.width, axis=1)
+        recurrent = pad(by_gate(weights.recurrent, self.width), 4 * self.width, axis=1)
         # Each group of lanes sums into a table of its own, so the order of additions is fixed.
         tables = (_groups(lanes, directions), directions, rows, 4, padded)
-        results = _floats(*(array.shape for array in in_place), tables)
-        gates, previous_h, d_h, d_c, sums = _call("longrnn_lstm_backward", results, {6: 0, 7: 1, 8: 2, 9: 3})(
+        shapes = [*(array.shape for array in in_place), tables]
+        gates, previous_h, d_h, d_c, sums = ffi.call("longrnn_lstm_backward", shapes, {6: 0, 7: 1, 8: 2, 9: 3})(
             steps.ids.astype(jnp.int32),
             steps.resets,
             *map(self._pad, carry),
@@ -110,9 +80,9 @@ class Native:
             width=np.int64(self.width),
         )
         return Cotangents(
-            gates=jax.lax.collapse(gates[..., :hidden], 3),
+            gates=joined_gates(gates, hidden),
             previous_h=previous_h[..., :hidden],
-            table=jax.lax.collapse(functools.reduce(jnp.add, sums)[..., :hidden], 2),
+            table=joined_gates(functools.reduce(jnp.add, sums), hidden),
             carry=Carry(d_h[..., :hidden], d_c[..., :hidden]),
         )
 
@@ -122,41 +92,74 @@ class Native:
     def outer(
         self, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
     ) -> Float[Array, "direction row column"]:
-        """Each direction's `left.T @ right`. XLA's own product is a third slower when it has to transpose."""
-        (_, directions, rows), padded = left.shape, _pad(right, 4 * self.width, axis=2)
+        """XLA's own product is a third slower when it has to transpose."""
+        (_, directions, rows), padded = left.shape, pad(right, 4 * self.width, axis=2)
         if not rows:
             return jnp.zeros((directions, 0, right.shape[2]), jnp.float32)
         groups = min(_threads_each(directions), padded.shape[2] // (4 * self.width))
-        call = _call("longrnn_outer", _floats((directions, rows, padded.shape[2])))
+        call = ffi.call("longrnn_outer", [(directions, rows, padded.shape[2])])
         return call(left, padded, width=np.int64(self.width), groups=np.int64(groups))[0][..., : right.shape[2]]
 
-    def _pad(self, array: Array) -> Array:
-        return _pad(array, self.width, axis=-1)
+    def project(
+        self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
+    ) -> Float[Array, "position lane output"]:
+        if not values.dtype == weights.dtype == jnp.float32:
+            return super().project(values, weights, bias)
+        return _project(self, values, weights) + bias
 
-    def _by_gate(self, matrices: Array) -> Array:
-        return self._pad(matrices.reshape(*matrices.shape[:2], 4, matrices.shape[2] // 4))
+    def _call_forward(
+        self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: ForwardResults
+    ) -> ForwardResults:
+        results = ffi.call("longrnn_lstm_forward", shapes)(
+            steps.ids.astype(jnp.int32),
+            steps.resets,
+            *map(self._pad, carry),
+            by_gate(weights.table, self.width),
+            steps.features if steps.features.size else jnp.zeros(0, jnp.float32),
+            self._panels(weights.input),
+            self._panels(pad(weights.recurrent, self.width, axis=1)),
+            reverse=reverse,
+            width=np.int64(self.width),
+            groups=np.int64(_groups(*steps.resets.shape[1:])),
+            tolerance=np.float32(self.tolerance),
+            saturated=np.float32(SATURATED),
+        )
+        return ForwardResults(*results)
+
+    def _pad(self, array: Array) -> Array:
+        return pad(array, self.width)
 
     def _panels(self, matrices: Array) -> Array:
         """[direction, panel, row, gate, width]: a vector of units' four gates, in the order that the kernel reads."""
-        gates = self._by_gate(matrices)
+        gates = by_gate(matrices, self.width)
         return jnp.moveaxis(gates.reshape(*gates.shape[:3], gates.shape[3] // self.width, self.width), 3, 1)
 
 
 @functools.cache
-def load() -> tuple[Native, ...] | str:
-    """A back end for each instruction set that this processor has, fastest first; or the reason why there is none."""
-    try:
-        library = ctypes.CDLL(str(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc")))
-        jax.devices("cpu")  # Before the back end starts, a refused handler would break it instead of raising here.
-        for name in ("longrnn_lstm_forward", "longrnn_lstm_backward", "longrnn_outer"):
-            jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(getattr(library, name)), platform="cpu")
-    except (build.BuildError, OSError, RuntimeError) as error:
-        return str(error)
+def load() -> tuple[Native, ...]:
+    """A back end for each instruction set that this processor has, fastest first."""
+    symbols = {name: name for name in ("longrnn_lstm_forward", "longrnn_lstm_backward", "longrnn_outer")}
+    library = ffi.register(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc"), symbols, "cpu")
     library.longrnn_kernel_name.restype = ctypes.c_char_p
     return tuple(
-        Native(library.longrnn_kernel_name(index).decode(), library.longrnn_kernel_width(index))
+        Native(remark=library.longrnn_kernel_name(index).decode(), width=library.longrnn_kernel_width(index))
         for index in range(library.longrnn_kernel_count())
     )
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _project(backend: Native, values: Array, weights: Array) -> Array:
+    """A product whose weights get their gradient from the C++."""
+    return values @ weights
+
+
+def _project_backward(backend: Native, residuals: Any, d_outputs: Array) -> tuple[Array, Array]:
+    values, weights = residuals
+    d_weights = backend.outer(*(jax.lax.collapse(x, 0, 2)[:, None] for x in (d_outputs, values)))
+    return d_outputs @ weights.T, d_weights[0].T
+
+
+_project.defvjp(lambda _, values, weights: (values @ weights, (values, weights)), _project_backward)
 
 
 def _threads_each(directions: int) -> int:
@@ -165,17 +168,3 @@ def _threads_each(directions: int) -> int:
 
 def _groups(lanes: int, directions: int) -> int:
     return max(1, min(_threads_each(directions), lanes // _BUSY_LANES))
-
-
-def _pad(array: Array, multiple: int, axis: int) -> Array:
-    widths = [(0, 0)] * array.ndim
-    widths[axis] = (0, -array.shape[axis] % multiple)
-    return jnp.pad(array, widths) if widths[axis][1] else array
-
-
-def _floats(*shapes: tuple[int, ...]) -> list[jax.ShapeDtypeStruct]:
-    return [jax.ShapeDtypeStruct(shape, jnp.float32) for shape in shapes]
-
-
-def _call(name: str, results: list[jax.ShapeDtypeStruct], aliases: dict[int, int] | None = None) -> Any:
-    return jax.ffi.ffi_call(name, results, vmap_method="sequential", input_output_aliases=aliases)

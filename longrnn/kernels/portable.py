@@ -1,56 +1,84 @@
-"""The LSTM's two recurrences as `lax.scan`s: for accelerators, other dtypes, and machines without a compiler.
+"""The LSTM's two recurrences as `lax.scan`s, for any device and dtype. The other back ends build on this one.
 
 A step is one matrix product and one fused elementwise operation. Everything else is done for all positions at once.
 Two directions share a loop, as a batch whose second member is mirrored.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float, Int
 
-from longrnn.kernels.types import SATURATED, TOLERANCE, Carry, Cotangents, Leeway, Outputs, Steps, Weights
+from longrnn.host import thread_count
+from longrnn.kernels.backend import Backend, KernelCosts, Workload
+from longrnn.kernels.types import SATURATED, Carry, Cotangents, Leeway, Outputs, Steps, Weights
 
-_UNROLL = 8
+# Fitted on x86-64 machines with two cores.
+_CALL_FLOPS = 4e7
+"""A window's fixed cost, as the operations that would take as long."""
+_POSITION_FLOPS = 1e5
+"""The same for what a position costs the host."""
 
 
 @dataclass(frozen=True)
 class Portable:
-    accelerated: bool = False
-    """Whether starting an operation costs the device more than doing it."""
-    bfloat16: bool = False
-    """Round the factors of matrix products to bfloat16. Sums, gates and carries keep their precision."""
+    """A `Backend` in plain JAX, in the form that suits a CPU."""
 
-    def has_room(self, lanes: int) -> bool:
-        """Whether a second direction would take hardly any more time."""
-        return self.accelerated
+    bfloat16: bool = False
+    """Round the operands of matrix products to bfloat16. Sums, gates and carries keep their precision."""
+    remark: str = field(default="", compare=False)
+    """What it was built for, or why nothing faster is used."""
+    name: ClassVar[str] = "portable"
+    tolerance: ClassVar[float] = 1e-5
+    precision: ClassVar[str | None] = None
+
+    @property
+    def description(self) -> str:
+        return f"{self.name} ({self.remark})" if self.remark else self.name
+
+    def costs(self, workload: Workload) -> KernelCosts:
+        return KernelCosts(
+            inference_floats=7,
+            kept_floats=8,
+            passing_floats=7,
+            efficiency=0.4,
+            efficient_lanes=8 * thread_count(),
+            idle_lanes=0.7 * thread_count(),
+            inference_call=_CALL_FLOPS / (workload.flops + _POSITION_FLOPS),
+            training_call=_CALL_FLOPS / (3 * workload.flops + _POSITION_FLOPS),
+            remat_slowdown=1.35,
+        )
+
+    def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:
+        return self
+
+    def joins_directions(self, lanes: int) -> bool:
+        return False
 
     def forward(
         self, weights: Weights, carry: Carry, steps: Steps, *, reverse: bool, save: bool
     ) -> tuple[Carry, Outputs, Any]:
-        """The last carry, the outputs and, if `save`, what `backward` needs."""
-        recurrent = self._factor(weights.recurrent)
+        recurrent = self._operand(weights.recurrent)
 
         def step(carry: Carry, position: Any) -> tuple[Carry, Any]:
             new, gates, old = self._step(recurrent, carry, *position)
-            return new, (new.h, (gates, old.c, self._factor(old.h)) if save else None)
+            return new, (new.h, (gates, old.c, self._operand(old.h)) if save else None)
 
-        carry, (outputs, saved) = self._scan(step, carry, self._positions(weights, steps), reverse)
+        carry, (outputs, saved) = self.scan(step, carry, self._positions(weights, steps), reverse=reverse)
         return carry, _by_lane(outputs), saved
 
     def in_blocks(self, weights: Weights, carry: Carry, steps: Steps, block: int) -> tuple[Carry, Outputs, Leeway]:
-        """The outputs, with each block's last carry and its first cell state's leeway: `[direction, block, ...]`."""
-
         def step(state: tuple[Carry, Leeway], position: Any) -> tuple[Any, Array]:
             new, (_, f, _, o), _ = self._step(weights.recurrent, state[0], *position)
-            return (new, _narrowed(state[1], jnp.where(position[1], 0, f), new.c, o)), new.h
+            return (new, _narrowed(state[1], jnp.where(position[1], 0, f), new.c, o, self.tolerance)), new.h
 
         def run_block(carry: Carry, positions: Any) -> tuple[Carry, Any]:
             leeway = Leeway(*(jnp.full_like(carry.c, value) for value in (1, jnp.inf, jnp.inf)))
-            state, outputs = self._scan(step, (carry, leeway), positions, False)
+            state, outputs = self.scan(step, (carry, leeway), positions, reverse=False)
             return state[0], (state, outputs)
 
         blocks = jax.tree.map(lambda x: x.reshape(-1, block, *x.shape[1:]), self._positions(weights, steps))
@@ -71,7 +99,7 @@ class Portable:
     ) -> Cotangents:
         del carry  # `saved` holds the carry that entered each position
         gates, old_c, old_h = saved
-        transposed = self._factor(weights.recurrent.mT)
+        transposed = self._operand(weights.recurrent.mT)
 
         def step(d_carry: Carry, position: Any) -> tuple[Carry, Array]:
             (i, f, g, o), old_c, d_output, reset = position
@@ -80,11 +108,11 @@ class Portable:
             d_c = d_carry.c + d_h * o * ((1 - squashed) * (1 + squashed))
             d_i, d_f = d_c * g * (i * (1 - i)), d_c * old_c * (f * (1 - f))
             d_g, d_o = d_c * i * ((1 - g) * (1 + g)), d_h * squashed * (o * (1 - o))
-            d_gates = self._factor(jnp.concatenate([d_i, d_f, d_g, d_o], axis=-1))
+            d_gates = self._operand(jnp.concatenate([d_i, d_f, d_g, d_o], axis=-1))
             return _reset(Carry(self.product(d_gates, transposed), d_c * f), reset), d_gates
 
         positions = gates, old_c, _by_direction(d_outputs), _by_direction(steps.resets[..., None])
-        d_carry, d_gates = self._scan(step, d_carry, positions, not reverse)
+        d_carry, d_gates = self.scan(step, d_carry, positions, reverse=not reverse)
         d_gates = _by_lane(d_gates)
         return Cotangents(d_gates, _by_lane(old_h), self._table_gradient(weights.table, steps, d_gates), d_carry)
 
@@ -96,12 +124,26 @@ class Portable:
     ) -> Float[Array, "direction row column"]:
         return self._einsum("kdi,kdj->dij", left, right)
 
-    def _positions(self, weights: Weights, steps: Steps) -> tuple[Array, Array]:
-        """What the inputs add to the gates, and the resets, as the loop reads them."""
+    def project(
+        self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
+    ) -> Float[Array, "position lane output"]:
+        return values @ weights + bias
+
+    def lookup(self, table: Float[Array, "row feature"], ids: Int[Array, "*batch"]) -> Float[Array, "*batch feature"]:
+        return table[ids]
+
+    def scan(self, step: Callable[[Any, Any], Any], state: Any, positions: Any, *, reverse: bool) -> Any:
+        return jax.lax.scan(step, state, positions, reverse=reverse)
+
+    def _addends(self, weights: Weights, steps: Steps) -> Float[Array, "position lane direction gates"]:
+        """What the inputs add to the gates."""
         table = weights.table.swapaxes(0, 1)
-        addends = table[0] if len(table) == 1 else table[_clamp(steps.ids, len(table))]
-        addends = addends + self._einsum("plf,dfg->pldg", steps.features, weights.input)
-        return _by_direction(addends), _by_direction(steps.resets[..., None])
+        rows = table[0] if len(table) == 1 else table[_clamp(steps.ids, len(table))]
+        return rows + self._einsum("plf,dfg->pldg", steps.features, weights.input)
+
+    def _positions(self, weights: Weights, steps: Steps) -> tuple[Array, Array]:
+        """The addends and the resets, as the loop reads them."""
+        return _by_direction(self._addends(weights, steps)), _by_direction(steps.resets[..., None])
 
     def _step(self, recurrent: Array, carry: Carry, addend: Array, reset: Array) -> tuple[Carry, Any, Carry]:
         old = _reset(carry, reset)
@@ -111,22 +153,21 @@ class Portable:
         return Carry(o * jnp.tanh(c), c), (i, f, g, o), old
 
     def _table_gradient(self, table: Array, steps: Steps, d_gates: Array) -> Array:
-        rows, ids = table.shape[1], _clamp(steps.ids, table.shape[1])
+        rows = table.shape[1]
         if rows == 1:
             return d_gates.sum((0, 1), table.dtype)[:, None]
-        if self.accelerated:  # a scatter would add in an order that differs from run to run
-            return self._einsum("plr,pldg->drg", jax.nn.one_hot(ids, rows, dtype=table.dtype), d_gates)
+        return self._sum_by_row(table, _clamp(steps.ids, rows), d_gates)
+
+    def _sum_by_row(self, table: Array, ids: Array, d_gates: Array) -> Array:
         return jnp.zeros_like(table.swapaxes(0, 1)).at[ids].add(d_gates.astype(table.dtype)).swapaxes(0, 1)
 
     def _einsum(self, axes: str, left: Array, right: Array) -> Array:
         total = jnp.float32 if self.bfloat16 else None
-        return jnp.einsum(axes, self._factor(left), self._factor(right), preferred_element_type=total)
+        operands = self._operand(left), self._operand(right)
+        return jnp.einsum(axes, *operands, precision=self.precision, preferred_element_type=total)
 
-    def _factor(self, array: Array) -> Array:
+    def _operand(self, array: Array) -> Array:
         return array.astype(jnp.bfloat16) if self.bfloat16 else array
-
-    def _scan(self, step: Callable[[Any, Any], Any], state: Any, positions: Any, reverse: bool) -> Any:
-        return jax.lax.scan(step, state, positions, reverse=reverse, unroll=_UNROLL if self.accelerated else 1)
 
 
 def _mirror(array: Array) -> Array:
@@ -142,10 +183,10 @@ def _by_lane(array: Array) -> Array:
     return _mirror(array).swapaxes(1, 2)
 
 
-def _narrowed(leeway: Leeway, forget: Array, c: Array, o: Array) -> Leeway:
+def _narrowed(leeway: Leeway, forget: Array, c: Array, o: Array, tolerance: float) -> Leeway:
     kept = leeway.kept * forget
-    slope = o * (1 - jnp.tanh(c) ** 2) + 4 * TOLERANCE  # so the range stays within 1/4, over which the slope holds
-    near = jnp.maximum(jnp.abs(c) - SATURATED, TOLERANCE / slope) / kept
+    slope = o * (1 - jnp.tanh(c) ** 2) + 4 * tolerance  # so the range stays within 1/4, over which the slope holds
+    near = jnp.maximum(jnp.abs(c) - SATURATED, tolerance / slope) / kept
     below = jnp.where(c < -SATURATED, leeway.below, jnp.minimum(leeway.below, near))
     return Leeway(kept, below, jnp.where(c > SATURATED, leeway.above, jnp.minimum(leeway.above, near)))
 

@@ -9,10 +9,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 Outputs = Float[Array, "position lane direction hidden"]
 
-TOLERANCE = 1e-5
-"""How far off a carry may be, relative to its size if that is above 1, and still count as right."""
 SATURATED = 7.0
-"""Beyond this, tanh changes by less than the tolerance."""
+"""Beyond this, tanh changes by less than any back end's tolerance."""
 
 
 class Carry(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
 from longrnn.config import Dtype, Kernel
 from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.lstm import lstm, lstm_in_blocks
 from longrnn.kernels.types import Carry, Leeway, Steps, Weights
-from longrnn.nn.scan import Inputs, Lookup, dense
+from longrnn.nn.scan import Inputs, Lookup, WindowCell, dense
 
 MOST_FOLDED_ROWS = 512
 """A larger folded table falls out of cache, and costs more to fold than it saves."""
@@ -23,7 +23,7 @@ def uniform(key: Array, shape: tuple[int, ...], fan: int) -> Array:
     return jax.random.uniform(key, shape, jnp.float32, -(fan**-0.5), fan**-0.5)
 
 
-class LSTMCell(nnx.Module):
+class LSTMCell(WindowCell):
     """An LSTM with gates in the order i, f, g, o, whose `run` takes a whole window through the tuned kernel."""
 
     def __init__(
@@ -36,7 +36,8 @@ class LSTMCell(nnx.Module):
         dtype: Dtype = "float32",
         rngs: nnx.Rngs,
     ) -> None:
-        self.hidden_features, self.backend = hidden_features, choose_backend(kernel, dtype)
+        self.hidden_features = hidden_features
+        self.backend = choose_backend(kernel, dtype, hidden_features)
         self.input_weights = nnx.Param(uniform(rngs.params(), (in_features, 4 * hidden_features), hidden_features))
         self.hidden_weights = nnx.Param(uniform(rngs.params(), (hidden_features, 4 * hidden_features), hidden_features))
         self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
@@ -47,30 +48,32 @@ class LSTMCell(nnx.Module):
 
     def __call__(self, carry: Carry, inputs: Float[Array, "lane feature"]) -> tuple[Carry, Float[Array, "lane hidden"]]:
         """One step, as any Flax cell takes it."""
-        carry, outputs = self.run(carry, inputs[None], jnp.zeros((1, len(inputs)), bool), reverse=False)
-        return carry, outputs[0]
+        carries, outputs = self.run_directions([self], [carry], inputs[None], [jnp.zeros((1, len(inputs)), bool)])
+        return carries[0], outputs[0]
 
-    def run(
-        self, carry: Carry, inputs: Inputs, resets: Bool[Array, "position lane"], *, reverse: bool
-    ) -> tuple[Carry, Float[Array, "position lane hidden"]]:
-        carries, outputs = run_lstms([self], [carry], inputs, [resets], reverse=reverse)
-        return carries[0], outputs
+    def joins_directions(self, lanes: int) -> bool:
+        return self.backend.joins_directions(lanes)
 
+    @classmethod
+    def run_directions(
+        cls,
+        cells: Sequence[Any],
+        carries: Sequence[Any],
+        inputs: Inputs,
+        flags: Sequence[Any],
+        *,
+        reverse: bool = False,
+    ) -> tuple[list[Carry], Float[Array, "position lane unit"]]:
+        last, outputs = lstm(*_problem(cells, carries, inputs, flags), reverse=reverse, backend=cells[0].backend)
+        return _unstacked(last), jax.lax.collapse(outputs, 2)
 
-def run_lstms(
-    cells: Sequence[LSTMCell], carries: Sequence[Carry], inputs: Inputs, flags: Sequence[Any], *, reverse: bool = False
-) -> tuple[list[Carry], Float[Array, "position lane unit"]]:
-    """One cell, or two that run against each other, in one call of the kernel. Their outputs lie side by side."""
-    last, outputs = lstm(*_problem(cells, carries, inputs, flags), reverse=reverse, backend=cells[0].backend)
-    return _unstacked(last), jax.lax.collapse(outputs, 2)
-
-
-def run_lstms_in_blocks(
-    cells: Sequence[LSTMCell], carries: Sequence[Carry], inputs: Inputs, flags: Sequence[Any], block: int
-) -> tuple[list[Carry], Float[Array, "position lane unit"], list[Leeway]]:
-    """The same, with the carry that leaves each block, and the leeway of the cell state that enters it."""
-    last, outputs, leeway = lstm_in_blocks(*_problem(cells, carries, inputs, flags), block, backend=cells[0].backend)
-    return _unstacked(last), jax.lax.collapse(outputs, 2), _unstacked(leeway)
+    @classmethod
+    def run_blocks(
+        cls, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any], block: int
+    ) -> tuple[list[Carry], Float[Array, "position lane unit"], list[Leeway]]:
+        problem = _problem(cells, carries, inputs, flags)
+        last, outputs, leeway = lstm_in_blocks(*problem, block, backend=cells[0].backend)
+        return _unstacked(last), jax.lax.collapse(outputs, 2), _unstacked(leeway)
 
 
 def _problem(cells: Any, carries: Any, inputs: Inputs, flags: Any) -> tuple[Weights, Carry, Steps]:

@@ -1,5 +1,7 @@
 """Dropout from a counter hash. A mask depends on a position's own bits, so it is the same in every sweep."""
 
+from typing import Any
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
@@ -14,12 +16,12 @@ def dropout(
     """`site` tells apart the places in a network that share the same `noise`. Without noise, nothing is dropped."""
     if noise is None or not rate:
         return values
-    units = _scramble(jnp.arange(values.shape[-1], dtype=jnp.uint32) + jnp.uint32((site + 1) << 24))
+    units = _scramble(np.arange(values.shape[-1], dtype=np.uint32) + np.uint32((site + 1) << 24))  # a constant
     keep = _scramble(jnp.asarray(noise)[..., None] ^ units) >= jnp.uint32(int(rate * 2**32))
     return jnp.where(keep, values * (1 / (1 - rate)), 0)
 
 
-def _scramble(bits: Array) -> Array:
+def _scramble(bits: Any) -> Any:
     """MurmurHash3's finaliser, less its last shift, which changes only low bits."""
-    bits = (bits ^ bits >> 16) * jnp.uint32(0x85EBCA6B)
-    return (bits ^ bits >> 13) * jnp.uint32(0xC2B2AE35)
+    bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
+    return (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)

@@ -7,17 +7,15 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from longrnn.config import Dtype, Kernel
-from longrnn.kernels.choice import choose_backend
-from longrnn.kernels.projection import project
+from longrnn.kernels.backend import Backend
 from longrnn.nn.cells import uniform
 
 
 class Head(nnx.Module):
     """A linear layer. With `tied`, an embedding's width, its weights are that embedding's first rows."""
 
-    def __init__(self, width: int, classes: int, tied: int, kernel: Kernel, dtype: Dtype, rngs: nnx.Rngs) -> None:
-        self.backend = choose_backend(kernel, dtype)
+    def __init__(self, width: int, classes: int, tied: int, backend: Backend, rngs: nnx.Rngs) -> None:
+        self.backend = backend
         if not tied:
             self.weights = nnx.Param(uniform(rngs.params(), (width, classes), width))
         elif tied != width:
@@ -33,7 +31,7 @@ class Head(nnx.Module):
             states = states @ self.projection[...] if hasattr(self, "projection") else states
             # An embedding's entries are of size 1, and a linear layer's far smaller.
             states, weights = states * states.shape[-1] ** -0.5, embedding[: len(self.bias[...])].T
-        return jax.nn.log_softmax(project(self.backend, states, weights) + self.bias[...])
+        return jax.nn.log_softmax(self.backend.project(states, weights, self.bias[...]))
 
 
 def cross_entropy(log_probabilities: Array, targets: Any, weights: Any, smoothing: float = 0.0) -> Float[Array, ""]:

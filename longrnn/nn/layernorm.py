@@ -1,4 +1,4 @@
-"""An LSTM with layer normalisation (Ba, Kiros and Hinton, 2016). It is a plain Flax cell, as a user's own would be."""
+"""An LSTM with layer normalisation (Ba, Kiros and Hinton, 2016)."""
 
 from typing import Any
 
@@ -9,9 +9,10 @@ from jaxtyping import Array, Float
 
 from longrnn.kernels.types import Carry
 from longrnn.nn.cells import uniform
+from longrnn.nn.staged import StagedCell
 
 
-class LayerNormLSTMCell(nnx.Module):
+class LayerNormLSTMCell(StagedCell):
     """It normalises the gates before their bias, and the cell state on its way out."""
 
     def __init__(
@@ -28,13 +29,16 @@ class LayerNormLSTMCell(nnx.Module):
         zeros = jnp.zeros((*input_shape[:-1], self.hidden_features), self.bias[...].dtype)
         return Carry(zeros, zeros)
 
-    def __call__(self, carry: Carry, inputs: Float[Array, "lane feature"]) -> tuple[Carry, Float[Array, "lane hidden"]]:
-        gates = self._product(inputs, self.input_weights[...]) + self._product(carry.h, self.hidden_weights[...])
+    def input_stage(self, inputs: Float[Array, "*batch feature"]) -> Float[Array, "*batch gates"]:
+        return self._product(inputs, self.input_weights[...])
+
+    def recurrent_stage(self, carry: Carry, staged: Float[Array, "lane gates"]) -> tuple[Carry, Array]:
+        gates = staged + self._product(carry.h, self.hidden_weights[...])
         i, f, g, o = jnp.split(self.gate_norm(gates) + self.bias[...], 4, axis=-1)
         c = jax.nn.sigmoid(f) * carry.c + jax.nn.sigmoid(i) * jnp.tanh(g)
         h = jax.nn.sigmoid(o) * jnp.tanh(self.cell_norm(c))
         return Carry(h, c), h
 
     def _product(self, values: Array, weights: Array) -> Array:
-        factors = (array.astype(self.dtype or weights.dtype) for array in (values, weights))
-        return jnp.matmul(*factors, preferred_element_type=weights.dtype)
+        operands = (array.astype(self.dtype or weights.dtype) for array in (values, weights))
+        return jnp.matmul(*operands, preferred_element_type=weights.dtype)

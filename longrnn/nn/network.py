@@ -15,8 +15,7 @@ from longrnn.data.buckets import Bucket, Pairs
 from longrnn.data.corpus import Encoder
 from longrnn.data.packing import Shape
 from longrnn.data.tiles import Window
-from longrnn.kernels.choice import choose_backend, describe_backend
-from longrnn.kernels.native import Native
+from longrnn.kernels.choice import choose_backend
 from longrnn.nn.costs import Costs, PairCosts
 from longrnn.nn.stack import Seam
 from longrnn.nn.tagger import Sizes, Tagger
@@ -42,7 +41,8 @@ class Structure(Generic[M]):
     ) -> None:
         self.architecture, self.sizes = architecture, sizes
         kernel = kernel if architecture.cell == "lstm" else "portable"
-        self.native, self.kernel = isinstance(choose_backend(kernel, dtype), Native), describe_backend(kernel, dtype)
+        self.backend = choose_backend(kernel, dtype, architecture.hidden_size)
+        self.kernel = self.backend.description
         self._make = lambda key: module(architecture, sizes, kernel, dtype, nnx.Rngs(key))
         self._initial = jax.jit(lambda seed: _named(nnx.state(self._make(jax.random.key(seed)))))
         self._graph, state = nnx.split(nnx.eval_shape(lambda: self._make(0)))
@@ -64,7 +64,7 @@ class Network(Structure[Tagger]):
         self, architecture: Architecture, sizes: Sizes, kernel: Kernel = "auto", dtype: Dtype = "float32"
     ) -> None:
         super().__init__(Tagger, architecture, sizes, kernel, dtype)
-        self.costs = Costs(architecture, sizes, native=self.native)
+        self.costs = Costs(architecture, sizes, self.backend)
         self.seam_shapes = functools.cache(self._seam_shapes)
 
     def _seam_shapes(self, lanes: int) -> Seam:
@@ -94,7 +94,7 @@ class PairNetwork(Structure[Translator]):
         self, architecture: Architecture, sizes: Sizes, kernel: Kernel = "auto", dtype: Dtype = "float32"
     ) -> None:
         super().__init__(Translator, architecture, sizes, kernel, dtype)
-        self.costs = PairCosts(architecture, sizes, self.shapes, native=self.native)
+        self.costs = PairCosts(architecture, sizes, self.shapes, self.backend)
 
     def pair_shapes(self, shape: Bucket, *, training: bool) -> Pairs:
         source, target = ((length, shape.lanes) for length in shape[1:])

@@ -8,9 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from longrnn.kernels.types import TOLERANCE
-from longrnn.nn.cells import LSTMCell, run_lstms_in_blocks
-from longrnn.nn.scan import Inputs, positionwise, run, side_by_side
+from longrnn.nn.scan import Inputs, are_window_cells, positionwise, run, side_by_side
 
 
 class Passage(NamedTuple):
@@ -24,24 +22,25 @@ class Passage(NamedTuple):
 
 
 def run_layer(
-    block: int, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Array]
+    block: int, tolerance: float, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Array]
 ) -> tuple[list[Passage], Array]:
-    """Each direction's passages, and the outputs. `block` divides the length."""
-    if not isinstance(cells[0], LSTMCell):
+    """Each direction's passages, and the outputs. `block` divides the length, and `tolerance` is the back end's."""
+    leeways = None
+    if are_window_cells(cells):
+        lefts, outputs, leeways = cells[0].run_blocks(cells, carries, inputs, flags, block)
+    else:
         lefts, outputs = side_by_side(functools.partial(_run_in_blocks, block), cells, carries, inputs, flags)
-        return [_passage(carries[side], left, side == 1) for side, left in enumerate(lefts)], outputs
-    lefts, outputs, leeways = run_lstms_in_blocks(cells, carries, inputs, flags, block)
-    passages = []
-    for side, (left, leeway) in enumerate(zip(lefts, leeways, strict=True)):
-        usual = _passage(carries[side], left, side == 1)
-        passages.append(Passage(*usual[:2], *(both._replace(c=c) for both, c in zip(usual[2:], leeway, strict=True))))
+    passages = [_passage(carries[side], left, side == 1, tolerance) for side, left in enumerate(lefts)]
+    for side, leeway in enumerate(leeways or ()):
+        entered, left, *usual = passages[side]
+        passages[side] = Passage(entered, left, *(both._replace(c=c) for both, c in zip(usual, leeway, strict=True)))
     return passages, outputs
 
 
-def _passage(first: Any, left: Any, reverse: bool) -> Passage:
-    """With the leeway of any carry: within the tolerance, an error is taken to be forgotten."""
+def _passage(first: Any, left: Any, reverse: bool, tolerance: float) -> Passage:
+    """A passage with the leeway that any carry has: within the tolerance, an error is taken to be forgotten."""
     entered = jax.tree.map(lambda x, xs: jnp.r_[xs[1:], x[None]] if reverse else jnp.r_[x[None], xs[:-1]], first, left)
-    near = jax.tree.map(lambda x: TOLERANCE * jnp.maximum(jnp.abs(x), 1), entered)
+    near = jax.tree.map(lambda x: tolerance * jnp.maximum(jnp.abs(x), 1), entered)
     return Passage(entered, left, jax.tree.map(jnp.zeros_like, entered), near, near)
 
 

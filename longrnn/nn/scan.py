@@ -8,6 +8,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from longrnn.kernels.choice import portable_backend
+from longrnn.kernels.types import Leeway
+
 
 class Lookup(NamedTuple):
     """Embeddings that have not been looked up yet, so that an LSTM can fold a small table into its input weights."""
@@ -19,8 +22,64 @@ class Lookup(NamedTuple):
 Inputs = Float[Array, "position lane feature"] | Lookup
 
 
+class WindowCell(nnx.Module):
+    """A cell that takes a whole window at once, in one direction or in two, faster than a scan of its `__call__`."""
+
+    def joins_directions(self, lanes: int) -> bool:
+        """Whether a second direction in the same call would take hardly any more time."""
+        raise NotImplementedError
+
+    @classmethod
+    def run_directions(
+        cls,
+        cells: Sequence[Any],
+        carries: Sequence[Any],
+        inputs: Inputs,
+        flags: Sequence[Any],
+        *,
+        reverse: bool = False,
+    ) -> tuple[list[Any], Float[Array, "position lane unit"]]:
+        """Run one cell, or two against each other. Gives their last carries, and their outputs side by side."""
+        raise NotImplementedError
+
+    @classmethod
+    def run_blocks(
+        cls, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any], block: int
+    ) -> tuple[list[Any], Float[Array, "position lane unit"], list[Leeway] | None]:
+        """Run likewise without a gradient, and give the carry that leaves each block.
+
+        An LSTM also gives the leeway of the cell state that enters each.
+        """
+        raise NotImplementedError
+
+    def run(
+        self, carry: Any, inputs: Inputs, resets: Bool[Array, "position lane"], *, reverse: bool
+    ) -> tuple[Any, Float[Array, "position lane hidden"]]:
+        """Take a window in one direction. Gives the last carry and the outputs."""
+        carries, outputs = self.run_directions([self], [carry], inputs, [resets], reverse=reverse)
+        return carries[0], outputs
+
+
+def are_window_cells(cells: Sequence[Any]) -> bool:
+    """Whether a layer's cells can run together, as cells of one kind whose behaviour no subclass has changed."""
+    kind = type(cells[0])
+    same = issubclass(kind, WindowCell) and all(type(cell) is kind for cell in cells)
+    return same and _runs_its_own_step(kind) and kind.run is WindowCell.run
+
+
+def _runs_its_own_step(kind: type) -> bool:
+    """Whether a class has a `run` that stands for its `__call__`, and not for one that it has overridden."""
+    for base in kind.__mro__:
+        if {"run", "run_directions"} & vars(base).keys():
+            return True
+        if "__call__" in vars(base):
+            break
+    return False
+
+
 def dense(inputs: Inputs) -> Float[Array, "position lane feature"]:
-    return inputs.table[inputs.ids] if isinstance(inputs, Lookup) else inputs
+    """The inputs as floats, with embeddings looked up."""
+    return portable_backend().lookup(*inputs) if isinstance(inputs, Lookup) else inputs
 
 
 def positionwise(inputs: Inputs) -> tuple[Array, Callable[[Array], Inputs]]:
@@ -42,17 +101,22 @@ def fresh_carry(cell: Any, lanes: int, features: int) -> Any:
     return cell.initialize_carry((lanes, features), nnx.Rngs(0))
 
 
+def reset_lanes(carry: Any, fresh: Any, resets: Bool[Array, " lane"]) -> Any:
+    """The carry with some lanes started afresh. A select, since a product would let a NaN cross."""
+    return jax.tree.map(lambda new, old: jax.vmap(jnp.where)(resets, new, old), fresh, carry)
+
+
 def run(
     cell: Any, carry: Any, inputs: Inputs, resets: Bool[Array, "position lane"], *, reverse: bool
 ) -> tuple[Any, Float[Array, "position lane hidden"]]:
     """The cell's own `run` if it has one. Otherwise an autodiff scan, whose carry is any pytree with lanes first."""
-    if hasattr(cell, "run"):
+    if _runs_its_own_step(type(cell)):
         return cell.run(carry, inputs, resets, reverse=reverse)
     features = dense(inputs)
     fresh = fresh_carry(cell, *features.shape[1:])
 
     def step(carry: Any, position: tuple[Array, Array]) -> tuple[Any, Array]:
         features, reset = position
-        return cell(jax.tree.map(lambda new, old: jax.vmap(jnp.where)(reset, new, old), fresh, carry), features)
+        return cell(reset_lanes(carry, fresh, reset), features)
 
-    return jax.lax.scan(step, carry, (features, resets), reverse=reverse)
+    return portable_backend().scan(step, carry, (features, resets), reverse=reverse)

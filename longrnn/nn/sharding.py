@@ -11,11 +11,12 @@ from typing import Any
 import jax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from longrnn import platforms
 from longrnn.data.buckets import Pairs
 from longrnn.data.tiles import Window
-from longrnn.device import on_cpu
 from longrnn.errors import LongRNNError
 from longrnn.nn.stack import Seam
+from longrnn.platforms import Footprint
 from longrnn.sizes import counted
 
 _EVERYWHERE, _LANES_FIRST, _LANES_SECOND = PartitionSpec(), PartitionSpec("lane"), PartitionSpec(None, "lane")
@@ -31,13 +32,16 @@ class Devices:
             )
         self.all = found[:count]
         self.count = len(self.all)
-        self.sharing_memory = self.count if on_cpu() else 1
-        """How many of them draw on one budget."""
+        self.platform = platforms.current()
         self._mesh = Mesh(self.all, ("lane",))
 
     def fill(self, lanes: int) -> int:
         """Up to a number that divides among the devices."""
         return lanes + -lanes % self.count
+
+    def charged(self, footprint: Footprint) -> int:
+        """The bytes of a footprint that count against `--memory`."""
+        return self.platform.charged(footprint, self.count)
 
     def by_lane(self, window_fn: Callable[..., Any], *, sums: bool = False, blocks: bool = False) -> Callable[..., Any]:
         """`window_fn(params, seam, window, *static)` on all devices.
@@ -80,7 +84,7 @@ class Devices:
         return jax.tree.map(functools.partial(put, spec), tree)
 
     def jit(self, fn: Callable[..., Any], **options: Any) -> Any:
-        jitted = jax.jit(fn, **options)
+        jitted = self.platform.jit(fn, **options)
         return jitted if self.count == 1 else _Placing(jitted, self)
 
 

@@ -11,10 +11,10 @@ from jaxtyping import Array, Float
 
 from longrnn.config import Architecture
 from longrnn.errors import LongRNNError
-from longrnn.nn.cells import LSTMCell, run_lstms
+from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
 from longrnn.nn.remat import in_blocks
-from longrnn.nn.scan import Lookup, fresh_carry, positionwise, run, side_by_side
+from longrnn.nn.scan import Lookup, are_window_cells, fresh_carry, positionwise, run, side_by_side
 
 
 class Seam(NamedTuple):
@@ -109,8 +109,8 @@ def _run_layer(
     block: int | None, cells: Sequence[Any], carries: Sequence[Any], inputs: Any, flags: Sequence[Array]
 ) -> tuple[list[Any], Array]:
     # XLA cannot drop the direction that a sweep does not need from a call with both, so that must be free.
-    if block is None and all(type(cell) is LSTMCell for cell in cells) and cells[0].backend.has_room(flags[0].shape[1]):
-        return run_lstms(cells, carries, inputs, flags)
+    if block is None and are_window_cells(cells) and cells[0].joins_directions(flags[0].shape[1]):
+        return cells[0].run_directions(cells, carries, inputs, flags)
     return side_by_side(functools.partial(_run_with_remat, block), cells, carries, inputs, flags)
 
 

@@ -11,14 +11,16 @@ from jaxtyping import Array, Float
 
 from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.data.tiles import Window
+from longrnn.kernels.choice import choose_backend
 from longrnn.nn import passages
 from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
 from longrnn.nn.head import Head, cross_entropy
 from longrnn.nn.layernorm import LayerNormLSTMCell
 from longrnn.nn.remat import in_blocks
-from longrnn.nn.scan import Lookup
+from longrnn.nn.scan import Lookup, dense
 from longrnn.nn.stack import Seam, Stack, run_layers
+from longrnn.nn.staged import GRUCell
 
 
 class Sizes(NamedTuple):
@@ -30,12 +32,11 @@ class Sizes(NamedTuple):
 
 
 def cell_maker(shape: Architecture, kernel: Kernel, dtype: Dtype) -> Callable[..., Any]:
-    factors = None if dtype == "float32" else dtype
+    """The function that makes each cell of an architecture."""
     if shape.cell == "lstm":
         return functools.partial(LSTMCell, forget_bias=shape.forget_bias, kernel=kernel, dtype=dtype)
-    if shape.cell == "gru":
-        return functools.partial(nnx.GRUCell, bias_init=functools.partial(_gru_bias, shape.forget_bias), dtype=factors)
-    return functools.partial(LayerNormLSTMCell, forget_bias=shape.forget_bias, dtype=factors)
+    cell = GRUCell if shape.cell == "gru" else LayerNormLSTMCell
+    return functools.partial(cell, forget_bias=shape.forget_bias, dtype=None if dtype == "float32" else dtype)
 
 
 class Tagger(nnx.Module):
@@ -51,8 +52,10 @@ class Tagger(nnx.Module):
             cell=cell_maker(shape, kernel, dtype),
             rngs=rngs,
         )
-        tied, self.smoothing = shape.embed_size * shape.tie_embeddings, shape.label_smoothing
-        self.output = Head(self.stack.out_features, sizes.classes, tied, kernel, dtype, rngs)
+        self.smoothing = shape.label_smoothing
+        tied = shape.embed_size if shape.tie_embeddings else 0
+        backend = choose_backend(kernel, dtype, shape.hidden_size)
+        self.output = Head(self.stack.out_features, sizes.classes, tied, backend, rngs)
 
     def states(
         self, seam: Seam, window: Window, block: int | None = None
@@ -62,7 +65,8 @@ class Tagger(nnx.Module):
 
     def passages(self, seam: Seam, window: Window, block: int) -> tuple[Float[Array, "position lane hidden"], Seam]:
         """The states, and in place of each carry that leaves, its `Passage` through every block."""
-        flags, layer_fn = (window.starts, window.ends), functools.partial(passages.run_layer, block)
+        flags = window.starts, window.ends
+        layer_fn = functools.partial(passages.run_layer, block, self.output.backend.tolerance)
         return run_layers(self.stack, self._embedded(window), seam, flags, None, layer_fn)
 
     def _embedded(self, window: Window) -> Any:
@@ -71,7 +75,8 @@ class Tagger(nnx.Module):
             return ids
         if ids.shape[2] == 1:  # no dropout here, since it would rule out folding the table into the first layer
             return Lookup(self.embedding[...], ids[..., 0])
-        return dropout(self.embedding[...][ids].reshape(*ids.shape[:2], -1), window.noise, self.stack.dropout, 0)
+        embedded = dense(Lookup(self.embedding[...], jax.lax.collapse(ids, 1)))
+        return dropout(embedded.reshape(*ids.shape[:2], -1), window.noise, self.stack.dropout, 0)
 
     def head(self, states: Float[Array, "position lane hidden"]) -> Float[Array, "position lane class"]:
         """Log probabilities."""
@@ -96,7 +101,3 @@ class Tagger(nnx.Module):
             return in_blocks(whole_block, (zero, seam), window, block)[0]
         states, seam = self.states(seam, window, block)
         return in_blocks(add_loss, zero, (states, window.targets, window.weights), block)[0], seam
-
-
-def _gru_bias(forget_bias: float, key: Array, shape: tuple[int], dtype: Any) -> Array:
-    return jnp.array([0, forget_bias, 0], dtype).repeat(shape[0] // 3)  # the second gate keeps the old state

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float
 from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.data.buckets import Pairs
 from longrnn.data.vocabulary import EDGE
+from longrnn.kernels.choice import choose_backend
 from longrnn.nn.dropout import dropout
 from longrnn.nn.head import Head, cross_entropy
 from longrnn.nn.remat import in_blocks
@@ -70,7 +71,8 @@ class Translator(nnx.Module):
         self.decoder = layers(both=False, joined=2 * hidden)
         self.keys = nnx.Linear(hidden, hidden, use_bias=False, rngs=rngs)
         self.bridge = nnx.Linear(hidden, hidden, rngs=rngs)
-        self.output = Head(hidden, sizes.classes, shape.embed_size * shape.tie_embeddings, kernel, dtype, rngs)
+        tied = shape.embed_size if shape.tie_embeddings else 0
+        self.output = Head(hidden, sizes.classes, tied, choose_backend(kernel, dtype, hidden), rngs)
 
     def encode(self, pairs: Pairs, *, remat: bool = False) -> tuple[Memory, list[Seam]]:
         """The memory, and the carries with which the decoder's layers begin, which follow from its mean."""

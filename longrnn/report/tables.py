@@ -76,6 +76,7 @@ def summary(plan: Plan) -> list[str]:
         f"Model: {_network(plan.settings)}; {plan.parameters:,} weights on {plan.device}.",
         f"Memory: at most {format_size(plan.peak_bytes)} of {format_size(plan.memory_bytes)}, "
         f"with {counted(plan.lanes, 'lane')}, window {plan.window:,} and remat {'on' if plan.remat else 'off'}.",
+        *([f"Host memory: about {format_size(plan.host_bytes)} beside that."] if plan.host_bytes else []),
         f"Time: roughly {duration(step)} a step, {duration(step * plan.steps_per_epoch)} an epoch{end}.",
         *(f"Warning: {warning}" for warning in plan.warnings),
     ]

@@ -20,7 +20,7 @@ class Plan:
     """The largest shape on the device at once."""
     remat: bool
     kernel: str
-    """native or portable."""
+    """native, cuda or portable."""
     device: str
     """The device and the kernel, in words."""
     settings: dict[str, Any]
@@ -42,6 +42,8 @@ class Plan:
     """If it does not fit: why, and settings that would."""
     features: list[str] | None = None
     """The columns that are learned from, if the data is numbers."""
+    host_bytes: int = 0
+    """The host memory that the run takes beside an accelerator's. On a CPU, `peak_bytes` has it all."""
 
 
 class Listener:

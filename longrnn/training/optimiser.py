@@ -9,7 +9,6 @@ import numpy as np
 import optax
 
 from longrnn.config import Optimiser
-from longrnn.device import on_cpu
 from longrnn.nn.network import Params
 from longrnn.nn.sharding import Devices
 from longrnn.stitch.gradients import Totals, zero_totals
@@ -62,21 +61,17 @@ class Updater:
 
     def _applied(self, weights: Weights, totals: Totals, floats: Any, step: Any) -> tuple[Weights, Totals, Any]:
         (loss, grads), (scale, rate, averaging) = totals, floats
-        norm = optax.tree.norm(grads) * scale
+        platform = self.devices.platform
+        norm = platform.norm(grads) * scale
         if self._settings.clip_norm:
             scale *= jnp.minimum(1, self._settings.clip_norm / norm)
 
         def moved(weights: Weights) -> Weights:
             return self._moved(weights, optax.tree.scale(scale, grads), rate, averaging, step)
 
-        # On a CPU a select would copy the weights three times. On an accelerator a branch would make the host wait.
         finite = jnp.isfinite(loss + norm)
-        new = (
-            jax.lax.cond(finite, moved, dict, weights)
-            if on_cpu()
-            else optax.tree.where(finite, moved(weights), weights)
-        )
-        return new, zero_totals(grads), jnp.stack([loss, norm, finite])
+        new = platform.apply_if(finite, moved, weights)
+        return new, platform.cleared(totals, step), jnp.stack([loss, norm, finite])
 
     def _moved(self, weights: Weights, updates: Params, rate: Any, averaging: Any, step: Any) -> Weights:
         moments, decay = {}, self._settings.weight_decay

@@ -7,9 +7,10 @@ from longrnn.config import Config
 from longrnn.data.buckets import Bucket, Buckets, Pairs
 from longrnn.data.packing import Shape
 from longrnn.inference.pair_engine import NO_SEAM
-from longrnn.nn.costs import REMAT_SLOWDOWN, remat_block
+from longrnn.nn.costs import remat_block
 from longrnn.nn.network import PairNetwork, Params
 from longrnn.nn.stack import Seam
+from longrnn.platforms import Footprint
 from longrnn.stitch.gradients import Gradients, Totals
 from longrnn.training.splits import REMATS, ladder
 from longrnn.training.steps import Place, Split, Stateless
@@ -63,12 +64,16 @@ class PairSplits:
         ]
 
     def estimate(self, split: Split) -> int:
-        devices = self._devices
-        own = (bucket._replace(lanes=bucket.lanes // devices.count) for bucket in _buckets(self._buckets, split))
-        return max(self._costs.training_bytes(bucket, remat=split.remat) for bucket in own) * devices.sharing_memory
+        return self._devices.charged(self.footprint(split))
 
-    def host_bytes(self, split: Split) -> int:
-        return 200 * max(b.lanes * (b.source + b.target) for b in _buckets(self._buckets, split))
+    def footprint(self, split: Split) -> Footprint:
+        buckets = _buckets(self._buckets, split)
+        own = (bucket._replace(lanes=bucket.lanes // self._devices.count) for bucket in buckets)
+        on_device = max(self._costs.training_bytes(bucket, remat=split.remat) for bucket in own)
+        return Footprint(on_device, 200 * max(bucket.lanes * (bucket.source + bucket.target) for bucket in buckets))
+
+    def warnings(self) -> list[str]:
+        return []
 
     def allows(self, split: Split) -> bool:
         return split in self._splits
@@ -83,4 +88,4 @@ class PairSplits:
     def seconds(self, split: Split, matrix_rate: float) -> float:
         each = zip(self._buckets.steps, self._own, _buckets(self._buckets, split), strict=True)
         total = sum(steps * -(-own // b.lanes) * self._costs.seconds(b, matrix_rate) for steps, own, b in each)
-        return total / self._buckets.steps_per_epoch * (REMAT_SLOWDOWN if split.remat else 1)
+        return total / self._buckets.steps_per_epoch * (self._costs.remat_slowdown if split.remat else 1)

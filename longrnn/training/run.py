@@ -16,8 +16,8 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.packing import Shape
 from longrnn.device import allocation_failures
 from longrnn.errors import DoesNotFitError, LongRNNError
+from longrnn.host import thread_count
 from longrnn.inference import store
-from longrnn.kernels.native import thread_count
 from longrnn.nn.sharding import Devices
 from longrnn.sizes import format_size
 from longrnn.training import checkpoints

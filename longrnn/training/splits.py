@@ -7,8 +7,8 @@ import numpy as np
 from longrnn.config import Config
 from longrnn.data.lanes import Lanes
 from longrnn.data.packing import Shape, choose_shapes, packed_cost
-from longrnn.device import on_cpu
-from longrnn.nn.costs import REMAT_SLOWDOWN, Costs
+from longrnn.nn.costs import Costs
+from longrnn.platforms import Footprint
 from longrnn.training.steps import Place, Split
 
 REMATS = {"auto": (False, True), "on": (True,), "off": (False,)}
@@ -17,6 +17,9 @@ _SHORTEST_WINDOW = 16
 _SAMPLED_UPDATES = 16
 _RAGGED_SLOWDOWN = 1.05
 """A split that does not divide the batch doubles what is compiled."""
+_NEARLY_FREE = 1.5
+_MANY_LANES = 64
+"""A larger batch is worth suggesting only if it has at least so many lanes, for at most that many times the time."""
 
 
 class Splits:
@@ -24,6 +27,7 @@ class Splits:
         self._costs, self._batches, self._devices = costs, config.batches, place.devices
         self._pace = costs.pace(place.devices.count, training=True)
         self._own = len(place.lanes(config.batches.batch_size))
+        self._processes = place.cluster.count
         self._remats = REMATS[config.machine.remat]
         bptt, each, window = config.batches.bptt, self._own // place.devices.count, config.machine.window
         if isinstance(bptt, int):
@@ -44,12 +48,27 @@ class Splits:
 
     def estimate(self, split: Split) -> int:
         """The bytes that its largest window takes."""
-        devices = self._devices
-        own = max(self._costs.training_bytes(s.shared(devices.count), remat=split.remat) for s in split.shapes)
-        return own * devices.sharing_memory + self.host_bytes(split)
+        return self._devices.charged(self.footprint(split))
 
-    def host_bytes(self, split: Split) -> int:
-        return max(map(self._costs.host_bytes, split.shapes)) if on_cpu() else 0
+    def footprint(self, split: Split) -> Footprint:
+        own = (shape.shared(self._devices.count) for shape in split.shapes)
+        on_device = max(self._costs.training_bytes(shape, remat=split.remat) for shape in own)
+        return Footprint(on_device, max(map(self._costs.host_bytes, split.shapes)))
+
+    def warnings(self) -> list[str]:
+        bptt = self._batches.bptt
+        if not isinstance(bptt, int):
+            return []
+        slowest = _NEARLY_FREE * self._pace.cost(Shape(self._own, bptt), 1)
+        most = self._costs.efficient_lanes * self._devices.count
+        cheap = [lanes for lanes in ladder(1, most) if self._pace.cost(Shape(lanes, bptt), 1) <= slowest]
+        lanes = max(cheap, default=0)
+        if lanes < max(_MANY_LANES, 4 * self._own):
+            return []
+        return [
+            f"--batch-size {self._batches.batch_size} leaves the device mostly idle. By estimate, --batch-size "
+            f"{lanes * self._processes} takes at most {_NEARLY_FREE:g} times as long a step, but learns differently."
+        ]
 
     def seconds(self, split: Split, matrix_rate: float) -> float:
         return self.cost(split) * self._costs.seconds_per_position(matrix_rate)
@@ -73,7 +92,7 @@ class Splits:
 
     def cost(self, split: Split) -> float:
         """Of a typical update, in units of one position in a full batch."""
-        slowdown, batch_size, bptt = REMAT_SLOWDOWN if split.remat else 1, self._own, self._batches.bptt
+        slowdown, batch_size, bptt = self._costs.remat_slowdown if split.remat else 1, self._own, self._batches.bptt
         if not isinstance(bptt, int):
             return slowdown * packed_cost(self._samples, split.shapes, self._pace) / len(self._samples)
         (shape,) = split.shapes

@@ -8,6 +8,7 @@ from longrnn.data.dataset import Dataset
 from longrnn.device import tree_bytes
 from longrnn.inference import store
 from longrnn.nn.network import Params, Structure
+from longrnn.platforms import Footprint
 from longrnn.training.steps import Place, Split, Steps
 from longrnn.training.stopping import Epochs
 from longrnn.training.weight_dropout import WeightDropout, recurrent
@@ -17,8 +18,11 @@ class Splitter(Protocol):
     def estimate(self, split: Split) -> int:
         """The bytes that its largest part takes, by formula."""
 
-    def host_bytes(self, split: Split) -> int:
-        """The share of them that XLA's analysis does not see."""
+    def footprint(self, split: Split) -> Footprint:
+        """The same, on each device and on the host. XLA's analysis does not see the host's share."""
+
+    def warnings(self) -> list[str]:
+        """Settings that leave the devices mostly idle."""
 
     def allows(self, split: Split) -> bool: ...
 

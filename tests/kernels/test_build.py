@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from longrnn import LongRNNError
-from longrnn.kernels import build, native
-from longrnn.kernels.choice import choose_backend, describe_backend
+from longrnn.kernels import build, choice, native
+from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.portable import Portable
 
 
@@ -15,19 +15,20 @@ from longrnn.kernels.portable import Portable
 def unbuilt(monkeypatch):
     monkeypatch.setattr(build, "CPP_FLAGS", (*build.CPP_FLAGS, "-DNEVER_BUILT"))
     monkeypatch.setattr(native, "load", native.load.__wrapped__)
+    monkeypatch.setattr(choice, "_find", choice._find.__wrapped__)
 
 
 def test_auto_is_the_native_kernel(native_kernels):
-    assert describe_backend("auto") == f"native ({native_kernels[0].instruction_set})"
+    assert choose_backend("auto", "float32", 8).description == f"native ({native_kernels[0].remark})"
 
 
 @pytest.mark.parametrize(("compiler", "reason"), [("no-such-compiler", "not found"), ("false", "false failed")])
 def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monkeypatch, compiler, reason):
     monkeypatch.setenv("CXX", compiler)
-    assert choose_backend("auto") == Portable()
-    assert reason in describe_backend("auto")
+    assert choose_backend("auto", "float32", 8) == Portable()
+    assert reason in choose_backend("auto", "float32", 8).description
     with pytest.raises(LongRNNError, match=f"{reason}.*--kernel portable"):
-        choose_backend("native")
+        choose_backend("native", "float32", 8)
 
 
 def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
@@ -40,7 +41,7 @@ def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
     # The leak checker needs ptrace, which many containers forbid.
     output = subprocess.check_output([tmp_path / "a.out"], text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
     digests = {name: float(digest) for name, digest in map(str.split, output.splitlines())}
-    assert list(digests) == [kernel.instruction_set for kernel in native_kernels]
+    assert list(digests) == [kernel.remark for kernel in native_kernels]
     assert min(digests.values()) == pytest.approx(max(digests.values()), rel=1e-6)
 
 

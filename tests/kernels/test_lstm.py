@@ -5,16 +5,34 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.lstm import lstm, lstm_in_blocks
 from longrnn.kernels.portable import Portable
-from longrnn.kernels.types import TOLERANCE, Carry, Steps, Weights
+from longrnn.kernels.types import Carry, Steps, Weights
+from tests.accelerators import emulated_kernel
 
 
-@pytest.fixture(params=["portable", "accelerated", "avx512", "avx2", "baseline", "neon"])
+class EmulatedCuda(Portable):
+    """Hands each problem to the CUDA kernel of its hidden size."""
+
+    def forward(self, weights, carry, *rest, **options):
+        return emulated_kernel(carry.h.shape[-1]).forward(weights, carry, *rest, **options)
+
+    def in_blocks(self, weights, carry, *rest):
+        return emulated_kernel(carry.h.shape[-1]).in_blocks(weights, carry, *rest)
+
+    def backward(self, weights, carry, *rest, **options):
+        return emulated_kernel(carry.h.shape[-1]).backward(weights, carry, *rest, **options)
+
+
+@pytest.fixture(params=["portable", "accelerated", "cuda", "avx512", "avx2", "baseline", "neon"])
 def kernel(request):
     if request.param in ("portable", "accelerated"):
-        return Portable(accelerated=request.param == "accelerated")
-    found = {kernel.instruction_set: kernel for kernel in request.getfixturevalue("native_kernels")}
+        return Accelerated() if request.param == "accelerated" else Portable()
+    if request.param == "cuda":
+        request.getfixturevalue("native_kernels")  # so there is a compiler
+        return EmulatedCuda()
+    found = {kernel.remark: kernel for kernel in request.getfixturevalue("native_kernels")}
     return found.get(request.param) or pytest.skip(f"this processor has no {request.param}")
 
 
@@ -81,7 +99,7 @@ def assert_matches_autodiff(kernel, reverse, *arguments, tolerance=1e-5):
         (False, (9, 7, 5, 3, 1)),
         (True, (1, 1, 1, 0, 2)),
         (True, (61, 1, 33, 4, 1, 2)),
-        (False, (11, 29, 112, 0, 11, 2)),
+        (False, (11, 29, 116, 0, 11, 2)),
         (True, (12, 14, 16, 6, 3)),
     ],
 )
@@ -126,7 +144,7 @@ def test_nan_spreads_as_in_autodiff_and_stops_at_a_reset(kernel):
 
 def test_bfloat16_rounds_the_factors_and_nothing_else():
     weights, carry, *rest = problem(9, 7, 16, 3, 4, 2)
-    assert_matches_autodiff(Portable(accelerated=True, bfloat16=True), False, weights, carry, *rest, tolerance=0.03)
+    assert_matches_autodiff(Accelerated(bfloat16=True), False, weights, carry, *rest, tolerance=0.03)
     rounded, exact = (results(Portable(bfloat16=on), False, weights, carry, *rest) for on in (True, False))
     assert {leaf.dtype.name for leaf in jax.tree.leaves(rounded)} == {"float32"}
     assert np.abs(rounded[0][1] - exact[0][1]).max() > 1e-4
@@ -161,7 +179,7 @@ def test_an_error_within_the_leeway_shows_in_no_output_and_is_kept_as_stated(ker
     error = sign * np.minimum(above if sign > 0 else below, 500)
     assert (np.abs(error) > 10).mean() > 0.2
     moved, same = lstm(weights, carry._replace(c=carry.c + error), steps, reverse=False, backend=kernel)
-    assert np.abs(same - outputs).max() < 5 * TOLERANCE
+    assert np.abs(same - outputs).max() < 5 * kernel.tolerance
     np.testing.assert_allclose(moved.c, last.c[:, 0] + kept * error, rtol=1e-4, atol=2e-4)
     _, changed = lstm(weights, carry._replace(c=carry.c + 3 * error), steps, reverse=False, backend=kernel)
     assert np.abs(changed - outputs).max() > 0.1

@@ -8,23 +8,25 @@ import longrnn
 from longrnn import LongRNNError
 from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
-from longrnn.kernels.portable import Portable
-from longrnn.nn import cells, head
+from longrnn.kernels.embedding import lookup_without_scatter
 from longrnn.nn.sharding import Devices
 from longrnn.stitch.parallel import Cuts
-from longrnn.training import optimiser
 from longrnn.training.optimiser import Updater
 from longrnn.training.steps import Split
+from tests.accelerators import made_up_tpu, running_on
 from tests.stacks import relative_error
 from tests.support import TINY, toy_documents
 from tests.training.tasks import gradients, make_task
 
 
 @pytest.fixture
-def as_on_an_accelerator(monkeypatch):
-    monkeypatch.setattr(optimiser, "on_cpu", lambda: False)
-    for module in (cells, head):
-        monkeypatch.setattr(module, "choose_backend", lambda _, dtype: Portable(True, dtype == "bfloat16"))
+def as_on_an_accelerator():
+    with running_on(made_up_tpu()):
+        yield
+
+
+def update_text(**settings):
+    return next(make_task(**settings).make_steps(Split([Shape(4, 16)], False)).lower()).as_text()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -52,10 +54,42 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
     assert exported[-3].count("stablehlo.while") == 2  # one loop a layer, for both directions
 
 
-def test_an_accelerators_form_gives_the_same_update(request):
-    expected = gradients(make_task(layers=2), Split([Shape(4, 16)], False), 2)
+@pytest.mark.parametrize("settings", [{"layers": 2, "ngrams": 3}, {"cell": "gru"}, {"cell": "layernorm-lstm"}], ids=str)
+def test_an_accelerators_form_gives_the_same_update(request, settings):
+    expected = gradients(make_task(**settings), Split([Shape(4, 16)], False), 2)
     request.getfixturevalue("as_on_an_accelerator")
-    assert relative_error(gradients(make_task(layers=2), Split([Shape(4, 16)], False), 2), expected) < 1e-5
+    assert relative_error(gradients(make_task(**settings), Split([Shape(4, 16)], False), 2), expected) < 1e-5
+
+
+@pytest.mark.parametrize("settings", [{"ngrams": 3}, {"cell": "gru"}], ids=str)
+def test_an_accelerators_update_has_no_scatter_and_every_product_is_in_full_float32(request, settings):
+    assert "scatter" in update_text(**settings)
+    request.getfixturevalue("as_on_an_accelerator")
+    text = update_text(**settings)
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert "scatter" not in text
+    assert len(products) > 5 and all("precision = [HIGHEST, HIGHEST]" in line for line in products)
+
+
+@pytest.mark.parametrize("cell", ["gru", "layernorm-lstm"])
+def test_other_cells_share_one_unrolled_loop_with_only_the_recurrent_product_in_it(as_on_an_accelerator, cell):
+    network = make_task(cell=cell).network
+    arguments = network.shapes, network.seam_shapes(4), network.window_shapes(Shape(4, 16), training=False)
+    program = jax.make_jaxpr(lambda params, *rest: network.bind(params).states(*rest))(*arguments)
+    (loop,) = (equation for equation in program.eqns if equation.primitive.name == "scan")
+    assert (loop.params["unroll"], str(loop.params["jaxpr"]).count("dot_general")) == (8, 1)
+
+
+@pytest.mark.parametrize(("positions", "rows"), [(1, 3), (64, 1), (700, 5), (700, 5000), (5000, 40)])
+def test_an_embeddings_gradient_by_sorting_equals_a_scatter(positions, rows):
+    rng = np.random.default_rng(positions)
+    ids = rng.zipf(1.3, (positions, 2)) % rows - rows * (rng.random((positions, 2)) < 0.1)  # some count from the end
+    cotangents, expected = rng.normal(size=(positions, 2, 3)).astype("f"), np.zeros((rows, 3))
+    np.add.at(expected, ids, cotangents)
+    found = jax.jit(jax.grad(lambda table: (lookup_without_scatter(table, ids) * cotangents).sum()))(
+        expected.astype("f")
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-6 * np.abs(expected).max())
 
 
 def test_an_accelerators_form_moves_the_weights_alike_and_skips_what_is_not_finite(request):
