@@ -21,7 +21,9 @@ def made_up_device(platform="gpu", **statistics):
 
 
 def made_up_tpu(limit=16 * GIB):
-    return platforms.Accelerator(made_up_device("tpu", bytes_limit=limit, bytes_in_use=0))
+    platform = platforms.Accelerator(made_up_device("tpu", bytes_limit=limit, bytes_in_use=0))
+    platform.probe_size = 64
+    return platform
 
 
 class EmulatedGpu(platforms.Gpu):

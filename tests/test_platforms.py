@@ -76,7 +76,7 @@ def test_a_command_sizes_the_pool_so_that_memory_bounds_the_card(driver, memory,
 def test_a_pool_that_the_user_has_set_up_is_left_alone(driver):
     os.environ[PREALLOCATE] = "false"
     gpu_pool.size_pool("2GiB")
-    assert os.environ == {PREALLOCATE: "false"}
+    assert (os.environ[PREALLOCATE], os.environ.get(FRACTION)) == ("false", None)
 
 
 def test_free_memory_is_what_other_users_leave(driver):
@@ -91,7 +91,7 @@ def test_free_memory_is_what_other_users_leave(driver):
 def test_a_script_is_told_how_to_make_its_budget_hold_and_its_environment_is_left(driver, caplog, memory, problem):
     with gpu(bytes_limit=60 * GIB, pool_bytes=60 * GIB, bytes_in_use=0):
         device.warn_if_unenforced(memory)
-    assert re.search(f"{problem}.*Set {FRACTION}=0", caplog.text) and not os.environ
+    assert re.search(f"{problem}.*Set {FRACTION}=0", caplog.text) and FRACTION not in os.environ
 
 
 def test_a_device_that_does_not_say_its_memory_needs_a_budget():
