@@ -8,9 +8,11 @@ def mix(*counters: ArrayLike) -> np.ndarray:
     """A well-spread uint64 for each element of the broadcast counters, by SplitMix64's finaliser."""
     state = np.zeros(1, np.uint64)
     for counter in counters:
-        state = state + np.asarray(counter).astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
-        state = (state ^ state >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-        state = (state ^ state >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+        state = state + np.uint64(0x9E3779B97F4A7C15) + np.asarray(counter).astype(np.uint64)
+        state ^= state >> np.uint64(30)
+        state *= np.uint64(0xBF58476D1CE4E5B9)
+        state ^= state >> np.uint64(27)
+        state *= np.uint64(0x94D049BB133111EB)
         state ^= state >> np.uint64(31)
     return state
 

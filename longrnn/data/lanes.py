@@ -17,7 +17,10 @@ from longrnn.data.tiles import Batch, Noise, ReadAhead, Tile
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, holds_no
 
-_READ_AHEAD = 1 << 15
+_LEAST_AHEAD = 1 << 15
+_MOST_AHEAD = 1 << 18
+_AHEAD_IN_A_LANE = 1 << 10
+"""Positions that are read at once. Each lane is a read of its own, so many lanes need more."""
 
 
 class Lanes:
@@ -84,7 +87,8 @@ class Lanes:
         if self._tile is None or self._tile[0] != number:
             starts, lengths, steps, _ = self._order.round(number)
             tile = Tile(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
-            batches = min(steps, _READ_AHEAD // (lanes * bptt * max(1, self.feature_count // 8)))
+            positions = min(max(_LEAST_AHEAD, lanes * _AHEAD_IN_A_LANE), _MOST_AHEAD)
+            batches = min(steps, positions // (lanes * bptt * max(1, self.feature_count // 8)))
             self._tile = number, tile, ReadAhead(self._data.train, tile, batches * bptt) if batches > 1 else None
         _, tile, ahead = self._tile
         return Batch(self._data.train, tile, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)

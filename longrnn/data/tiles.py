@@ -47,17 +47,28 @@ class Tile:
     def locate(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The corpus position of each `[position, lane]`, or -1 for padding, and the flags for starts and ends."""
         offsets = np.arange(start, stop)
-        flat = np.array(lanes)[:, None] * self.length + offsets
-        run = np.searchsorted(self.begins, flat, "right") - 1
+        flat = _numbers(lanes)[:, None] * self.length + offsets
+        run = self._runs(flat)
         depth = flat - self.begins[run]
         left = self.lengths[run] - depth
         padding = (left <= 0) | (offsets >= self.length)
         starts, ends = padding | (depth == 0) | (offsets == 0), padding | (left == 1) | (offsets == self.length - 1)
         return np.where(padding, -1, self.sources[run] + depth).T, starts.T.copy(), ends.T.copy()
 
+    def _runs(self, flat: np.ndarray) -> np.ndarray:
+        """The run at each `[lane, position]`. Only where one begins is searched for, since runs are mostly long."""
+        places = flat.ravel()
+        if not len(places) or (flat[1:, 0] <= flat[:-1, -1]).any():  # lanes that are read past their ends overlap
+            return np.searchsorted(self.begins, flat, "right") - 1
+        first, last = np.searchsorted(self.begins, places[[0, -1]], "right") - 1
+        if last - first > len(places) // 4:
+            return np.searchsorted(self.begins, flat, "right") - 1
+        edges = np.concatenate([[0], places.searchsorted(self.begins[first + 1 : last + 1]), [len(places)]])
+        return np.arange(first, last + 1).repeat(np.diff(edges)).reshape(flat.shape)
+
     def count(self, start: int, stop: int, lanes: range) -> int:
         """How many of those are not padding."""
-        flat = np.array(lanes) * self.length + np.array([[start], [stop]]).clip(max=self.length)
+        flat = _numbers(lanes) * self.length + np.array([[start], [stop]]).clip(max=self.length)
         run = np.searchsorted(self.begins, flat, "right") - 1
         filled = self._filled[run] + np.minimum(flat - self.begins[run], self.lengths[run])
         return int((filled[1] - filled[0]).sum())
@@ -65,6 +76,10 @@ class Tile:
     @functools.cached_property
     def _filled(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
+
+
+def _numbers(lanes: range) -> np.ndarray:
+    return np.arange(lanes.start, lanes.stop, lanes.step)
 
 
 def device_dtype(column: Column) -> type:
@@ -110,8 +125,8 @@ class Noise(NamedTuple):
     def applied(self, window: Window, positions: np.ndarray) -> Window:
         bits, columns = np.ascontiguousarray(mix(self.seed, self.step, positions)), np.arange(window.inputs.shape[2])
         if self.unknown_ids is not None:
-            hidden = uniform(bits[..., None], columns) < self.amounts[window.inputs]
-            inputs = np.where(hidden, self.unknown_ids, window.inputs).astype(np.int32)
+            hidden = uniform(bits[..., None], columns) < self.amounts.take(window.inputs)
+            inputs = np.where(hidden, self.unknown_ids.astype(np.int32), window.inputs)
         else:
             # A shift lasts, as a sensor's drift does. A network would average out one that changed at every position.
             stretches = mix(self.seed, self.step, (positions + 37 * self.step) // _SHIFT_LENGTH, 1)

@@ -9,17 +9,20 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from longrnn import platforms
 from longrnn.data.buckets import Pairs
 from longrnn.data.tiles import Window
 from longrnn.errors import LongRNNError
+from longrnn.nn.bundle import Bundle
 from longrnn.nn.stack import Seam
 from longrnn.platforms import Footprint
 from longrnn.sizes import counted
 
 _EVERYWHERE, _LANES_FIRST, _LANES_SECOND = PartitionSpec(), PartitionSpec("lane"), PartitionSpec(None, "lane")
+_SPECS = {Seam: _LANES_FIRST, Bundle: _LANES_FIRST, Window: _LANES_SECOND, Pairs: _LANES_SECOND}
 
 
 class Devices:
@@ -34,6 +37,8 @@ class Devices:
         self.count = len(self.all)
         self.platform = platforms.current()
         self._mesh = Mesh(self.all, ("lane",))
+        self._everywhere = NamedSharding(self._mesh, _EVERYWHERE)
+        self._shardings = {kind: NamedSharding(self._mesh, spec) for kind, spec in _SPECS.items()}
 
     def fill(self, lanes: int) -> int:
         """Up to a number that divides among the devices."""
@@ -73,26 +78,41 @@ class Devices:
         """Seams and windows by lane, and anything else on every device. Shapes may stand in for arrays."""
         if self.count == 1:
             return jax.device_put(tree)
-
-        def put(spec: PartitionSpec, array: Any) -> Any:
-            sharding = NamedSharding(self._mesh, spec)
-            if isinstance(array, jax.ShapeDtypeStruct):
-                return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
-            return jax.device_put(array, sharding)
-
-        spec = {Seam: _LANES_FIRST, Window: _LANES_SECOND, Pairs: _LANES_SECOND}.get(type(tree), _EVERYWHERE)
-        return jax.tree.map(functools.partial(put, spec), tree)
+        sharding = self._shardings.get(type(tree), self._everywhere)
+        leaves, structure = jax.tree.flatten(tree)
+        if all(getattr(leaf, "sharding", None) == sharding for leaf in leaves):
+            return tree
+        return jax.tree.unflatten(structure, [_put(sharding, leaf) for leaf in leaves])
 
     def jit(self, fn: Callable[..., Any], **options: Any) -> Any:
-        jitted = self.platform.jit(fn, **options)
+        """`jax.jit`, for positional arguments that may be anywhere. Every program of a run is made here."""
+
+        @functools.wraps(fn)
+        def unbundling(*arguments: Any) -> Any:
+            return fn(*(self._unbundled(value) if isinstance(value, Bundle) else value for value in arguments))
+
+        jitted = self.platform.jit(fn if self.count == 1 else unbundling, **options)
         return jitted if self.count == 1 else _Placing(jitted, self)
+
+    def _unbundled(self, bundle: Bundle) -> Any:
+        return jax.shard_map(Bundle.unpacked, mesh=self._mesh, in_specs=_LANES_FIRST, out_specs=_LANES_SECOND)(bundle)
+
+
+def _put(sharding: NamedSharding, array: Any) -> Any:
+    """`jax.device_put`, which is slow to find that an array is in place, and slower than need be from the host."""
+    if isinstance(array, np.ndarray | np.generic):
+        return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
+    if isinstance(array, jax.ShapeDtypeStruct):
+        return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
+    return array if getattr(array, "sharding", None) == sharding else jax.device_put(array, sharding)
 
 
 class _Placing:
     """Places its arguments, so that the program that the plan verified is the one that runs, wherever they were."""
 
     def __init__(self, jitted: Any, devices: Devices) -> None:
-        self._jitted, self._devices = jitted, devices
+        self._jitted = jitted
+        self._devices = devices
 
     def __call__(self, *arguments: Any) -> Any:
         return self._jitted(*self._placed(arguments))
@@ -102,4 +122,7 @@ class _Placing:
 
     def _placed(self, arguments: tuple[Any, ...]) -> list[Any]:
         """Whole numbers are static."""
-        return [value if isinstance(value, int) else self._devices.place(value) for value in arguments]
+        return [value if isinstance(value, int) else self._devices.place(self._bundled(value)) for value in arguments]
+
+    def _bundled(self, value: Any) -> Any:
+        return (isinstance(value, Window | Pairs) and Bundle.of(value, self._devices.count)) or value

@@ -17,7 +17,7 @@ import numpy as np
 from longrnn.errors import LongRNNError
 from longrnn.nn.stack import Seam
 from longrnn.stitch.shelf import Shelf
-from longrnn.stitch.sweeps import BACKWARD, FORWARD, Sweeps, WindowFn, seam_of, sweep
+from longrnn.stitch.sweeps import BACKWARD, FORWARD, Seams, Sweeps, WindowFn, seam_of, sweep
 
 Totals = tuple[Any, Any]
 """A summed loss and its gradient."""
@@ -78,7 +78,7 @@ class Gradients:
 
     def _settle_both_ways(
         self, params: Any, seam: Seam, zeros: Seam, windows: Sequence[Any]
-    ) -> tuple[Callable[[int], Seam], Shelf]:
+    ) -> tuple[Callable[[int], Seam], Seams]:
         """All sweeps but the last. Gives the seam that enters each window, and one direction's cotangents."""
         backward, forward = self._states.backward_carries(params, seam, windows), Shelf(len(windows))
         carries = seam.forward
@@ -86,7 +86,7 @@ class Gradients:
         def states(index: int) -> Seam:
             return Seam(forward[index], backward[index])
 
-        def advance(side: int, depth: int, opposite: Shelf | None, running: Any, index: int) -> Any:
+        def advance(side: int, depth: int, opposite: Seams | None, running: Any, index: int) -> Any:
             nonlocal carries
             d_seam, window = seam_of(side, opposite[index] if opposite else (), running), windows[index]
             if depth > 1:

@@ -16,6 +16,7 @@ from longrnn.nn.stack import Seam
 from longrnn.stitch.shelf import Shelf
 
 WindowFn = Callable[[Any, Seam, Any], tuple[Any, Seam]]
+Seams = Shelf | dict[int, Any]
 FORWARD, BACKWARD = 0, 1
 
 
@@ -23,9 +24,12 @@ def seam_of(side: int, own: tuple[Any, ...], other: tuple[Any, ...]) -> Seam:
     return Seam(own, other) if side == FORWARD else Seam(other, own)
 
 
-def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any]) -> Shelf:
-    """Record what enters each of `count` windows, as `advance(running, index)` passes it along `side`'s direction."""
-    shelf = Shelf(count)
+def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any], *, resident: bool = False) -> Seams:
+    """Record what enters each of `count` windows, as `advance(running, index)` passes it along `side`'s direction.
+
+    `resident` records stay on the device, so nothing is fetched or waited for. That is for a few windows only.
+    """
+    shelf: Seams = {} if resident else Shelf(count)
     *indices, last = range(count) if side == FORWARD else reversed(range(count))
     for index in indices:
         # Shelving waits for the previous window only, so the device is busy with this one meanwhile.
@@ -60,16 +64,16 @@ class Sweeps:
             result, seam = self._whole(params, seam, windows[index])
             yield result
 
-    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any]) -> Shelf:
+    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any], *, resident: bool = False) -> Seams:
         """The backward carries of all layers that enter each window, by L sweeps."""
         shelf = None
         for side, depth in _state_sweeps(seam):
             advance = functools.partial(self._advance, side, depth, params, seam, windows, shelf)
-            shelf = sweep(side, len(windows), seam[side][:depth], advance)
+            shelf = sweep(side, len(windows), seam[side][:depth], advance, resident=resident)
         assert shelf is not None
         return shelf
 
-    def forward_carries(self, params: Any, seam: Seam, windows: Sequence[Any]) -> Shelf:
+    def forward_carries(self, params: Any, seam: Seam, windows: Sequence[Any]) -> Seams:
         """The carries of a forward-only stack that enter each window."""
         advance = functools.partial(self._advance, FORWARD, len(seam.forward), params, seam, windows, None)
         return sweep(FORWARD, len(windows), seam.forward, advance)
@@ -91,7 +95,7 @@ class Sweeps:
         params: Any,
         edges: Seam,
         windows: Sequence[Any],
-        opposite: Shelf | None,
+        opposite: Seams | None,
         running: Any,
         index: int,
     ) -> Any:
