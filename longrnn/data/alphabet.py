@@ -6,7 +6,6 @@ n-gram is known by its hash, among so many buckets that collisions are rare, and
 
 import dataclasses
 import functools
-import itertools
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from longrnn.data import spacing
 from longrnn.data.column import CHUNK
 from longrnn.data.hashing import mix
 from longrnn.data.spool import Spool
+from longrnn.data.team import ALONE, Team
 from longrnn.errors import LongRNNError
 
 Fold = Literal["none", "case", "blanks"]
@@ -62,9 +62,13 @@ class Alphabet:
         """The unknown id for each n-gram length."""
         return np.r_[UNKNOWN, len(self.codes) + np.arange(1, self.order)]
 
-    def encode(self, spool: Spool) -> Iterator[np.ndarray]:
+    def encode(self, spool: Spool, team: Team = ALONE) -> Iterator[np.ndarray]:
         """Chunks of ids `[position, order]`."""
-        return itertools.starmap(self._ids_of, _chunks(spool, self.order, self.fold))
+
+        def ids_from(start: int) -> list[np.ndarray]:
+            return [self._ids_of(*_chunk(spool, start, self.order, self.fold)).astype(self.dtype)]
+
+        return (ids for (ids,) in team.map(ids_from, range(0, spool.positions, CHUNK)))
 
     def encode_last(self, codes: list[int]) -> np.ndarray:
         """The ids `[1, order]` at a document's end, from its last `order` codes, or all if it has fewer."""
@@ -95,10 +99,15 @@ A = TypeVar("A", bound=Alphabet)
 
 
 def fit_alphabet(
-    spool: Spool, order: int, fold: Fold = "none", dropout: float = 0.5, base: Alphabet | None = None
+    spool: Spool,
+    order: int,
+    fold: Fold = "none",
+    dropout: float = 0.5,
+    base: Alphabet | None = None,
+    team: Team = ALONE,
 ) -> tuple[Alphabet, np.ndarray]:
     """The alphabet of `base`, under its old ids, and of the training data; and how often to hide each id."""
-    code_counts, bucket_counts = count_symbols(spool, order, fold)
+    code_counts, bucket_counts = count_symbols(spool, order, fold, team)
     if fold == "blanks":  # raw text has them, even where a treebank has none
         code_counts[list(b" \n")] += 1
     base = base or Alphabet(np.empty(0, np.int64))
@@ -111,16 +120,19 @@ def fit_alphabet(
     return with_ngrams(Alphabet(codes, order, base.ngrams, fold), code_counts, bucket_counts, dropout)
 
 
-def count_symbols(spool: Spool, order: int, fold: Fold = "none") -> tuple[np.ndarray, np.ndarray]:
+def count_symbols(spool: Spool, order: int, fold: Fold = "none", team: Team = ALONE) -> tuple[np.ndarray, np.ndarray]:
     """How often each code and each bucket of n-grams occurs."""
     code_counts = np.zeros(sys.maxunicode + 1, np.int64)
     bucket_counts = np.zeros(_BUCKETS if order > 1 else 0, np.float32)  # stops rising at 2**24, which is common enough
-    for codes, buckets in _chunks(spool, order, fold):
+    for start in team.own(range(0, spool.positions, CHUNK)):
+        codes, buckets = _chunk(spool, start, order, fold)
         counts = np.bincount(codes)
         code_counts[: len(counts)] += counts
         for bucket in buckets:
             np.add.at(bucket_counts, bucket, np.float32(1))
-    return code_counts, bucket_counts
+    team.add_counts(code_counts)
+    team.add_counts(bucket_counts)
+    return code_counts, np.minimum(bucket_counts, 2**24, out=bucket_counts)
 
 
 def rarity(counts: np.ndarray) -> np.ndarray:
@@ -154,16 +166,16 @@ def folded(spool: Spool, start: int, stop: int, fold: Fold) -> np.ndarray:
     return codes
 
 
-def _chunks(spool: Spool, order: int, fold: Fold) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+def _chunk(spool: Spool, start: int, order: int, fold: Fold) -> tuple[np.ndarray, list[np.ndarray]]:
     """Code points, and the buckets of their n-grams from length 2 up. N-grams cross chunks but not documents."""
-    for start in range(0, spool.positions, CHUNK):
-        first, stop = max(0, start - order), min(start + CHUNK, spool.positions)
-        extended = folded(spool, first, stop, fold)
-        codes, buckets = extended[start - first :], []
-        if order > 1:
-            padded = np.r_[np.zeros(order - start + first, np.int64), extended]
-            buckets = _buckets(padded, spool.depths(start, stop), order)
-        yield codes, buckets
+    first = max(0, start - order)
+    stop = min(start + CHUNK, spool.positions)
+    extended = folded(spool, first, stop, fold)
+    codes = extended[start - first :]
+    if order == 1:
+        return codes, []
+    padded = np.r_[np.zeros(order - start + first, np.int64), extended]
+    return codes, _buckets(padded, spool.depths(start, stop), order)
 
 
 def _buckets(codes: np.ndarray, depths: np.ndarray, order: int) -> list[np.ndarray]:

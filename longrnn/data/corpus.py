@@ -12,6 +12,7 @@ from longrnn.data.scaler import Scaler
 from longrnn.data.scheme import Scheme
 from longrnn.data.spans import overlapping
 from longrnn.data.spool import Spool
+from longrnn.data.team import ALONE, Team
 from longrnn.errors import LongRNNError
 from longrnn.formats import conll
 
@@ -59,35 +60,43 @@ def extents(offsets: Column, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np
         yield edges[:-1], np.diff(edges)
 
 
-def encode(spool: Spool, encoder: Encoder, scheme: Scheme, *, labelled: bool = True, words: bool = False) -> Corpus:
+def encode(
+    spool: Spool, encoder: Encoder, scheme: Scheme, *, labelled: bool = True, words: bool = False, team: Team = ALONE
+) -> Corpus:
     """With `words`, or for input that came as tokens, spans will begin and end where words do."""
     if spool.positions and bool(spool.features) != isinstance(encoder, Scaler):
         advice = "Pass --format text to take its characters as they are." if spool.features else "Give it a table."
         kinds = ("numbers", "text") if spool.features else ("text", "numbers")
         raise LongRNNError(f"{spool.place} and on: this is {kinds[0]}, and the model reads {kinds[1]}. {advice}")
     inputs, unknown = Column(encoder.dtype, (encoder.width,)), 0
-    for chunk in encoder.encode(spool):
+    for chunk in encoder.encode(spool, team):
         inputs.append(chunk)
         unknown += encoder.count_unknown(chunk)
-    targets, gaps = _targets(spool, scheme) if labelled else (None, 0)
+    targets, gaps = _targets(spool, scheme, team) if labelled else (None, 0)
     words = scheme.name == "bioes" and (words or spool.formats == ["conll"])
     kinds_of_spacing = Column(np.uint8) if words or scheme.name == "tokens" else None
     if kinds_of_spacing is not None:
-        for start, stop in _ranges(spool):
-            kinds_of_spacing.append(spacing.kinds(spool, start, stop, conll.BLANKS if words else spacing.all_blanks()))
+        blanks = conll.BLANKS if words else spacing.all_blanks()
+        for (chunk,) in team.map(lambda edges: [spacing.kinds(spool, edges[0], edges[1], blanks)], _ranges(spool)):
+            kinds_of_spacing.append(chunk)
     return Corpus(
         inputs, spool.offsets, spool.levels, spool.labels, unknown, spool.unlabelled, targets, gaps, kinds_of_spacing
     )
 
 
-def _targets(spool: Spool, scheme: Scheme) -> tuple[Column, int]:
+def _targets(spool: Spool, scheme: Scheme, team: Team) -> tuple[Column, int]:
     targets, indices = Column(np.min_scalar_type(-len(scheme.leaves) - 1)), scheme.label_indices(spool.labels)
-    gaps = 0
-    for start, stop in _ranges(spool):
+
+    def classes_between(edges: tuple[int, int]) -> list[np.ndarray]:
+        start, stop = edges
         levels = [overlapping(level, start, stop) for level in spool.levels]
         for spans in levels:
             spans["label"] = indices[spans["label"]]
-        targets.append(classes := scheme.targets(levels, start, stop))
+        return [scheme.targets(levels, start, stop).astype(targets.dtype)]
+
+    gaps = 0
+    for (classes,) in team.map(classes_between, _ranges(spool)):
+        targets.append(classes)
         gaps += int(np.count_nonzero(classes < 0))
     return targets, gaps
 

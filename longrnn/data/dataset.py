@@ -16,6 +16,7 @@ from longrnn.data.split import split
 from longrnn.data.spool import Spool
 from longrnn.data.spooling import LABELS_HINT
 from longrnn.data.summary import Counts, compare, count
+from longrnn.data.team import ALONE, Team
 from longrnn.data.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 
@@ -49,7 +50,7 @@ class Dataset(Generic[E, S]):
 
     @staticmethod
     def prepare(
-        data: Spool, valid: Spool | None, config: Config, base: Base | None = None
+        data: Spool, valid: Spool | None, config: Config, base: Base | None = None, team: Team = ALONE
     ) -> "Dataset[Encoder, Scheme]":
         """For tagging. Without `valid`, hold out a part of the data. Ids and labels come from the rest."""
         if not data.spans:
@@ -66,12 +67,13 @@ class Dataset(Generic[E, S]):
         if data.scheme == "genes" and strands.is_nucleic(data):
             warnings += strands.misfits(data)
             train = strands.with_reverse_complements(train) if config.data.reverse_complement else train
-        encoder, noise = fit_encoder(train, config, base and base.encoder)
+        encoder, noise = fit_encoder(train, config, base and base.encoder, team)
         labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
         if base and isinstance(base.scheme, SCHEMES[data.scheme]):
             labels = tuple(dict.fromkeys([*base.scheme.labels, *labels]))
         scheme = Tokens() if data.scheme == "tokens" else SCHEMES[data.scheme](labels)
-        corpus, held = encode(train, encoder, scheme), encode(valid, encoder, scheme) if valid else None
+        corpus = encode(train, encoder, scheme, team=team)
+        held = encode(valid, encoder, scheme, team=team) if valid else None
         if isinstance(scheme, Tokens):
             scheme = dataclasses.replace(scheme, inner_blanks=_has_blanks_in_tokens(corpus, scheme))
         if isinstance(scheme, Genes):
@@ -82,7 +84,7 @@ class Dataset(Generic[E, S]):
         return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
 
 
-def fit_encoder(train: Spool, config: Config, base: Encoder | None) -> tuple[Encoder, np.ndarray]:
+def fit_encoder(train: Spool, config: Config, base: Encoder | None, team: Team = ALONE) -> tuple[Encoder, np.ndarray]:
     if base and bool(train.features) != isinstance(base, Scaler):
         kinds = ("numbers", "text") if train.features else ("text", "numbers")
         raise LongRNNError(f"{train.place} and on: this is {kinds[0]}, and the model of --init-from reads {kinds[1]}.")
@@ -94,7 +96,7 @@ def fit_encoder(train: Spool, config: Config, base: Encoder | None) -> tuple[Enc
     if isinstance(base, Vocabulary):
         base = Alphabet(np.array(list(map(ord, base.known))))
     assert not isinstance(base, Scaler)
-    return fit_alphabet(train, config.model.ngrams, folds.get(train.scheme, "none"), config.model.dropout, base)
+    return fit_alphabet(train, config.model.ngrams, folds.get(train.scheme, "none"), config.model.dropout, base, team)
 
 
 def _has_blanks_in_tokens(corpus: Corpus, scheme: Scheme) -> bool:

@@ -1,6 +1,7 @@
 """Text for a language model: each position's target is its symbol, and its inputs end with the symbol before."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -14,13 +15,16 @@ from longrnn.data.dataset import Base, Dataset
 from longrnn.data.split import split
 from longrnn.data.spool import Spool
 from longrnn.data.summary import count
+from longrnn.data.team import ALONE, Team, blocks
 from longrnn.data.vocabulary import EDGE, Vocabulary, fit_vocabulary
 from longrnn.errors import LongRNNError
 
 _LAST_WORD = re.compile(r"[^ \t\r\n\f\v]{0,1000}")
 
 
-def prepare(data: Spool, valid: Spool | None, config: Config, base: Base | None) -> Dataset[Vocabulary, Vocabulary]:
+def prepare(
+    data: Spool, valid: Spool | None, config: Config, base: Base | None, team: Team = ALONE
+) -> Dataset[Vocabulary, Vocabulary]:
     settings, train = config.data, data
     if valid is None:
         train, valid = split(data, settings.valid_fraction, config.optimiser.seed)
@@ -31,13 +35,13 @@ def prepare(data: Spool, valid: Spool | None, config: Config, base: Base | None)
     vocabulary = dataclasses.replace(
         vocabulary, order=config.model.ngrams, ngrams=(base.encoder if base else vocabulary).ngrams
     )
-    parts = {name: _shifted(part, vocabulary) for name, part in (("train", train), ("valid", valid)) if part}
+    parts = {name: _shifted(part, vocabulary, team=team) for name, part in (("train", train), ("valid", valid)) if part}
     parts = {name: part for name, part in parts.items() if part[0].positions}
     if "train" not in parts:
         raise LongRNNError(f"{data.place} and on: there is no {settings.unit} to learn from. Give some text.")
-    seen = count_symbols(parts["train"][0], vocabulary.order)
+    seen = count_symbols(parts["train"][0], vocabulary.order, team=team)
     vocabulary, noise = with_ngrams(vocabulary, *seen, config.model.dropout)
-    corpora = {name: _corpus(*part, vocabulary) for name, part in parts.items()}
+    corpora = {name: _corpus(*part, vocabulary, team) for name, part in parts.items()}
     counts = {name: count(previous) for name, (previous, _) in parts.items()}
     positions = sum(corpus.positions for corpus in corpora.values() if corpus is corpora["train"] or train is not data)
     counts["given"] = dataclasses.replace(counts["train"], documents=data.documents, positions=positions)
@@ -89,27 +93,31 @@ def _between_words(chunks: Iterator[str]) -> Iterator[str]:
     yield tail
 
 
-def _shifted(spool: Spool, vocabulary: Vocabulary, and_next: bool = False) -> tuple[Spool, Column]:
+def _shifted(spool: Spool, vocabulary: Vocabulary, and_next: bool = False, team: Team = ALONE) -> tuple[Spool, Column]:
     """The id before each position, and its own."""
     dtype = np.min_scalar_type(-len(vocabulary.codes) - 1)
     previous, targets = Spool(), Column(dtype)
     previous.content = Column(dtype)
-    for pieces in _documents(spool):
-        last = np.array([EDGE])
-        for ids in map(vocabulary.ids, pieces):
-            targets.append(ids)
-            previous.content.append((both := np.concatenate([last, ids]))[:-1])
-            last = both[-1:]
-        if and_next:
-            previous.content.append(last)
-            targets.append(EDGE)
-        previous.offsets.append(previous.positions)
+
+    def ids_of(block: list[str | None]) -> list[np.ndarray]:
+        """The block's ids, with the edge id after each document."""
+        return [np.concatenate([[EDGE] if text is None else vocabulary.ids(text) for text in block]).astype(dtype)]
+
+    last = np.array([EDGE], dtype)
+    texts = (text for pieces in _documents(spool) for text in itertools.chain(pieces, [None]))
+    for (ids,) in team.map(ids_of, blocks(texts, lambda text: len(text or ""))):
+        both = np.concatenate([last, ids])
+        kept = (ids != EDGE) | and_next
+        previous.offsets.append(previous.positions + np.cumsum(kept)[ids == EDGE])
+        previous.content.append(both[:-1][kept])
+        targets.append(ids[kept])
+        last = both[-1:]
     return previous, targets
 
 
-def _corpus(previous: Spool, targets: Column, vocabulary: Vocabulary) -> Corpus:
+def _corpus(previous: Spool, targets: Column, vocabulary: Vocabulary, team: Team = ALONE) -> Corpus:
     inputs = Column(vocabulary.dtype, (vocabulary.width,))
-    for chunk in vocabulary.encode(previous):
+    for chunk in vocabulary.encode(previous, team):
         inputs.append(chunk)
     unknown = sum(int(np.count_nonzero(ids == UNKNOWN)) for ids in targets.chunks())
     return Corpus(inputs, previous.offsets, previous.levels, [], unknown, targets=targets)

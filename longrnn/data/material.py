@@ -7,6 +7,7 @@ from longrnn.config import Config
 from longrnn.data import language, pairs
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.spooling import spool_inputs, spool_labelled
+from longrnn.data.team import ALONE, Team
 from longrnn.errors import LongRNNError
 from longrnn.formats.pairs import read_pairs
 from longrnn.formats.sources import Sources, holds_no
@@ -30,9 +31,10 @@ class Material(NamedTuple):
     def identity(self) -> dict[str, Any]:
         return {"training data": self.train.identity(), "validation data": self.valid and self.valid.identity()}
 
-    def prepare(self, config: Config, base: Base | None) -> Dataset[Any, Any]:
+    def prepare(self, config: Config, base: Base | None, team: Team = ALONE) -> Dataset[Any, Any]:
+        """All of a `team` must call this, with the same data and settings. Each gets what it would make alone."""
         tasks: dict[str, Any] = {"tag": Dataset.prepare, "lm": language.prepare, "seq2seq": pairs.prepare}
-        return tasks[config.data.task](self.train, self.valid, config, base)
+        return tasks[config.data.task](self.train, self.valid, config, base, team)
 
 
 def _unlabelled(data: Sources, config: Config) -> Any:

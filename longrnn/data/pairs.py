@@ -15,6 +15,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.spool import Records, Spool
 from longrnn.data.summary import Counts, count
+from longrnn.data.team import ALONE, Team, blocks
 from longrnn.data.vocabulary import EDGE, Vocabulary, fit_vocabulary, symbols_of
 from longrnn.errors import LongRNNError
 from longrnn.formats.pairs import Pair
@@ -39,23 +40,33 @@ class PairSpool:
         return {"documents": self.documents, "positions": self._characters, "sha256": self._digest.hexdigest()}
 
 
-def encode(pairs: Iterable[Pair], source: Vocabulary, target: Vocabulary) -> Corpus:
+def encode(pairs: Iterable[Pair], source: Vocabulary, target: Vocabulary, team: Team = ALONE) -> Corpus:
     """Each target ends with the edge id."""
     spool, unknown = Spool(), 0
     inputs, targets, target_offsets = Column(source.dtype, (1,)), Column(target.dtype), Column(np.int64)
     target_offsets.append(0)
-    for pair in pairs:
-        inputs.append(ids := source.ids(pair.source))
-        targets.append(target.ids(pair.target))
-        targets.append(EDGE)
-        spool.offsets.append(len(inputs))
-        target_offsets.append(len(targets))
+
+    def ids_of(block: list[Pair]) -> list[np.ndarray]:
+        sides = (
+            [source.ids(pair.source) for pair in block],
+            [np.append(target.ids(pair.target), EDGE) for pair in block],
+        )
+        return [
+            *(np.concatenate(side, dtype=np.int32) for side in sides),
+            *(np.cumsum(list(map(len, side))) for side in sides),
+        ]
+
+    for ids, target_ids, ends, target_ends in team.map(ids_of, blocks(pairs, lambda p: len(p.source) + len(p.target))):
+        spool.offsets.append(len(inputs) + ends)
+        target_offsets.append(len(targets) + target_ends)
+        inputs.append(ids)
+        targets.append(target_ids)
         unknown += int(np.count_nonzero(ids == UNKNOWN))
     return Corpus(inputs, spool.offsets, spool.levels, [], unknown, targets=targets, target_offsets=target_offsets)
 
 
 def prepare(
-    data: PairSpool, valid: PairSpool | None, config: Config, base: Base | None
+    data: PairSpool, valid: PairSpool | None, config: Config, base: Base | None, team: Team = ALONE
 ) -> Dataset[Vocabulary, Vocabulary]:
     settings = config.data
     units = settings.unit, settings.target_unit or settings.unit
@@ -92,7 +103,7 @@ def prepare(
         for side, unit in enumerate(units)
     )
     corpora = {
-        name: encode(part, source, target) for name, part in (("train", train), ("valid", held)) if part.documents
+        name: encode(part, source, target, team) for name, part in (("train", train), ("valid", held)) if part.documents
     }
     counts = {name: _count(corpus) for name, corpus in corpora.items()}
     counts["given"] = counts["train"] if valid else _count(*corpora.values())

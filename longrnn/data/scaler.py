@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longrnn.data.spool import Spool
+from longrnn.data.team import ALONE, Team
 
 FAR = 20
 """Standard deviations beyond which a value is as strange as an unknown character."""
@@ -25,7 +26,8 @@ class Scaler:
     def width(self) -> int:
         return len(self.names)
 
-    def encode(self, spool: Spool) -> Iterator[np.ndarray]:
+    def encode(self, spool: Spool, team: Team = ALONE) -> Iterator[np.ndarray]:
+        """Chunks of features. Each process works them all out, which costs less than sending them."""
         for rows in spool.read(0, spool.positions):
             yield ((rows - self.mean) / self.scale).clip(-_FARTHEST, _FARTHEST)
 

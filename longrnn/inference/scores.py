@@ -46,6 +46,31 @@ class Scorer:
         self._gold += tally(gold, count)
         self._predicted += tally(spans, count)
 
+    def counts(self) -> dict[str, Any]:
+        """All that has been added up, as JSON."""
+        return {
+            "by_label": [array.tolist() for array in self._by_label],
+            "pairs": [[*pair, n] for pair, n in self._pairs.items()],
+            "loss": self._loss,
+            "positions": self._at,
+            "lacking": self._lacking,
+            "all_right": self._all_right,
+        }
+
+    def add_counts(self, counts: dict[str, Any]) -> None:
+        """Take in the `counts` of a scorer of some of the corpus's documents."""
+        for array, more in zip(self._by_label, counts["by_label"], strict=True):
+            np.add(array, more, out=array)
+        self._pairs.update({(gold, predicted): n for gold, predicted, n in counts["pairs"]})
+        self._loss += counts["loss"]
+        self._at += counts["positions"]
+        self._lacking += counts["lacking"]
+        self._all_right += counts["all_right"]
+
+    @property
+    def _by_label(self) -> list[np.ndarray]:
+        return [self._gold, self._predicted, self._found, self._right]
+
     def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
         count, all_right = len(self._labels), np.ones(len(targets), bool)
         innermost = np.full((2, len(targets)), -1)
@@ -76,7 +101,8 @@ class Scorer:
             by_gold[label] += n
         # A label that is neither there nor predicted has no F1.
         present = [scores for scores in labels.values() if scores["gold_spans"] or scores["predicted_spans"]]
-        mistakes = [(pair, n) for pair, n in self._pairs.most_common() if pair[0] != pair[1]][:_MOST_CONFUSIONS]
+        by_count = sorted(self._pairs.items(), key=lambda item: (-item[1], item[0]))
+        mistakes = [(pair, n) for pair, n in by_count if pair[0] != pair[1]][:_MOST_CONFUSIONS]
         outside = {} if self._levels[0].labels.min() >= 0 else {-1: by_gold[-1]}
         inner = [i for i in range(len(self._labels)) if not self._levels[1:] or i not in self._levels[1].labels]
         commonest, most = max(({i: int(gold_positions[i]) for i in inner} | outside).items(), key=lambda item: item[1])

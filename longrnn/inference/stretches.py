@@ -1,6 +1,7 @@
 """The stretches of validation data that a tagger gets most wrong, with the gold and the predicted labels."""
 
 import itertools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,11 @@ from longrnn.data.corpus import Corpus, Encoder
 from longrnn.data.scheme import Scheme
 
 _KEPT, _LENGTH = 12, 90
+
+
+def worst_of(parts: Iterable[list[tuple[float, dict[str, Any]]]]) -> list[dict[str, Any]]:
+    """The worst stretches of a corpus, from the `ranked` ones of its parts."""
+    return [stretch for _, stretch in sorted(itertools.chain(*parts), key=lambda pair: -pair[0])[:_KEPT]]
 
 
 class Stretches:
@@ -46,6 +52,13 @@ class Stretches:
                 "predicted": self._runs(predicted),
             }
             for _, document, start, gold, predicted in self._worst
+        ]
+
+    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, Any]]]:
+        """How bad each stretch is, and the stretch, with the number that `original` gives its document."""
+        return [
+            (badness, stretch | {"document": original(document) + 1})
+            for (badness, document, *_), stretch in zip(self._worst, self.result(), strict=True)
         ]
 
     def _text(self, start: int, length: int) -> str:

@@ -4,6 +4,7 @@ This is the case of one process, which needs no JAX. `processes.py` has the case
 """
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from longrnn import errors
 from longrnn.config import Machine, flag
-from longrnn.errors import LongRNNError
+from longrnn.data.team import Team
+from longrnn.errors import LongRNNError, RunError
 
 T = TypeVar("T")
 
@@ -23,11 +25,11 @@ class Vote(NamedTuple):
     seconds: float
 
 
-class Cluster:
-    index = 0
-    count = 1
+class Cluster(Team):
     leader = 0
     """The index of the process that uses the run folder. All processes must agree on it."""
+    _heard: Exception | None = None
+    """Another process's failure, which all know of."""
 
     @property
     def leads(self) -> bool:
@@ -36,6 +38,14 @@ class Cluster:
     def gather(self, value: T) -> list[T]:
         """Each process's value, which must be JSON."""
         return [value]
+
+    def exchange(self, message: bytes) -> list[bytes]:
+        try:
+            self._hear_failures()
+            return self._messages(message)
+        except RunError as error:
+            self._heard = error  # a process that is lost cannot be told
+            raise
 
     def leading_arrays(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Give every process the leader's arrays."""
@@ -54,15 +64,24 @@ class Cluster:
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
-        """If any process meets a mistake here, all of them report it and end, with the same status."""
+        """If any process fails here, all of them report it and end. Within it, only `exchange` may communicate."""
         try:
             yield
-        except LongRNNError as error:
-            self.gather([type(error).__name__, str(error)])
+        except Exception as error:
+            if error is not self._heard:
+                self.gather(_described(error))
             raise
+        self._hear_failures()
+
+    def _messages(self, message: bytes) -> list[bytes]:
+        return [message]
+
+    def _hear_failures(self) -> None:
+        """Meet the others, of which any may have left its `together` with an error."""
         for index, failure in enumerate(self.gather(list[str]())):
             if failure:
-                raise getattr(errors, failure[0])(f"Process {index}: {failure[1]}")
+                self._heard = getattr(errors, failure[0], LongRNNError)(f"Process {index}: {failure[1]}")
+                raise self._heard
 
     def require_same(self, data: dict[str, Any], settings: dict[str, Any]) -> None:
         (first_data, first), *others = self.gather((data, settings))
@@ -75,9 +94,23 @@ class Cluster:
                 )
 
 
+def _described(error: Exception) -> list[str]:
+    if isinstance(error, LongRNNError):
+        return [type(error).__name__, str(error)]
+    return [RunError.__name__, f"{type(error).__name__}: {str(error)[:1000]}"]
+
+
+def _already_joined() -> bool:
+    """Whether the caller has initialised JAX as distributed, which it cannot have without importing it."""
+    jax = sys.modules.get("jax")
+    return jax is not None and jax.distributed.is_initialized() and jax.process_count() > 1
+
+
 def join(machine: Machine) -> Cluster:
+    """The processes that the settings name or, if they name none, those that the caller's JAX has joined."""
     machine.check_processes()
-    if not machine.detect_cluster and (machine.num_processes or 1) == 1:
+    several = machine.num_processes > 1 if machine.num_processes else _already_joined()
+    if not (several or machine.detect_cluster):
         return Cluster()
     from longrnn.training.processes import Processes
 

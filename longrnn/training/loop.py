@@ -199,13 +199,15 @@ class Loop:
         }
 
     def _validate(self) -> dict[str, Any] | None:
-        """Every process does, so that none waits long. If a signal comes, a resumed run does it again."""
-        scores = self._signals.attempt(lambda: self.task.validate(self.weights["average"]))
-        scores = scores and {"step": self.progress.step, **scores}
-        results = self.cluster.gather((scores, self._signals.number))
+        """Each process scores its share, and all get the same sums. If a signal comes, a resumed run does it again."""
+        with self.cluster.together():
+            tally = self._signals.attempt(lambda: self.task.tally(self.weights["average"]))
+        results = self.cluster.gather((tally, self._signals.number))
         if number := max(number for _, number in results):
             raise self._stopped(number)
-        if (scores := results[0][0]) and not math.isfinite(scores["loss"]):
+        scores = self.task.scores([tally for tally, _ in results])
+        scores = scores and {"step": self.progress.step, **scores}
+        if scores and not math.isfinite(scores["loss"]):
             raise self._diverged(f"the validation loss is {scores['loss']}")
         return scores
 

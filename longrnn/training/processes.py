@@ -1,4 +1,4 @@
-"""Several processes, through `jax.distributed`. Only one sum an update crosses between them."""
+"""Several processes, through `jax.distributed`. In training, only one sum an update crosses between them."""
 
 import contextlib
 import functools
@@ -21,6 +21,7 @@ from longrnn.config import Machine
 from longrnn.errors import LongRNNError, RunError
 from longrnn.nn.sharding import Devices
 from longrnn.nn.stack import Seam
+from longrnn.training import gpus
 from longrnn.training.cluster import Cluster, Vote
 
 T = TypeVar("T")
@@ -40,6 +41,7 @@ class Processes(Cluster):
                 _initialize(machine)
             self.index, self.count = jax.process_index(), jax.process_count()
             with self.together():
+                self._check_settings(machine)
                 self._devices = Devices(machine.devices)
             ids = self.gather([device.id for device in self._devices.all])
             if len(set(map(len, ids))) > 1:
@@ -55,10 +57,7 @@ class Processes(Cluster):
             jnp.sum(self._devices.place(Seam((np.zeros(self._devices.count),), ())).forward[0]).block_until_ready()
 
     def gather(self, value: T) -> list[T]:
-        text = json.dumps(value).encode()
-        # A power of two, so that few programs are compiled.
-        size = 1 << int(self._all(np.array([len(text) + 1000], np.int32)).max()).bit_length()
-        return [json.loads(row.tobytes()) for row in self._all(np.frombuffer(text.ljust(size), np.uint8))]
+        return list(map(json.loads, self._messages(json.dumps(value).encode())))
 
     def leading_arrays(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         for name, shape, dtype in self.leading([(name, a.shape, a.dtype.str) for name, a in arrays.items()]):
@@ -90,6 +89,19 @@ class Processes(Cluster):
             totals, counted = self._unpack(totals, own)
             *signals, seconds = np.asarray(counted).tolist()
         return totals, Vote(int(max(signals)), seconds)
+
+    def _check_settings(self, machine: Machine) -> None:
+        """They cannot be obeyed if the caller has initialised JAX otherwise."""
+        if machine.num_processes not in (None, self.count):
+            raise LongRNNError(
+                f"--num-processes is {machine.num_processes}, but JAX has joined {self.count}. Leave it out."
+            )
+
+    def _messages(self, message: bytes) -> list[bytes]:
+        lengths = self._all(np.array([len(message)], np.int32)).ravel().tolist()
+        size = 1 << (max(lengths) + 1000).bit_length()  # a power of two, so that few programs are compiled
+        rows = self._all(np.frombuffer(message.ljust(size), np.uint8))
+        return [row[:length].tobytes() for row, length in zip(rows, lengths, strict=True)]
 
     def _all(self, own: np.ndarray) -> np.ndarray:
         with _losing_a_process():
@@ -138,6 +150,27 @@ def _initialize(machine: Machine) -> None:
         ) from None
     if local:
         _keep_gloo_on(host)
+    _divide_gpus()
+
+
+def _divide_gpus() -> None:
+    """Through the coordinator, since no device may be used yet. JAX has no public way to reach it."""
+    try:
+        from jax._src import distributed
+
+        state: Any = distributed.global_state
+        publish = state.client.key_value_set
+        fetch = state.client.blocking_key_value_get
+    except (ImportError, AttributeError):
+        log.warning("With this version of JAX, give each process its own GPUs with JAX_LOCAL_DEVICE_IDS.")
+        return
+
+    def gather(uuids: list[str]) -> list[list[str]]:
+        with _losing_a_process():
+            publish(f"longrnn/gpus/{state.process_id}", json.dumps(uuids))
+            return [json.loads(fetch(f"longrnn/gpus/{n}", 1000 * JOINING_SECONDS)) for n in range(state.num_processes)]
+
+    gpus.take_own(state.process_id, gather)
 
 
 def _is_loopback(host: str) -> bool:

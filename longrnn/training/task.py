@@ -1,10 +1,12 @@
 """What the planner and the loop need of a task: a network and its data, and the ways to cut up an update."""
 
+import functools
 from pathlib import Path
 from typing import Any, Protocol
 
 from longrnn.config import Config
 from longrnn.data.dataset import Dataset
+from longrnn.data.shares import Share
 from longrnn.device import tree_bytes
 from longrnn.inference import store
 from longrnn.nn.network import Params, Structure
@@ -12,6 +14,9 @@ from longrnn.platforms import Footprint
 from longrnn.training.steps import Place, Split, Steps
 from longrnn.training.stopping import Epochs
 from longrnn.training.weight_dropout import WeightDropout, recurrent
+
+Tally = dict[str, Any]
+"""What one process found in its share of the validation data, as JSON."""
 
 
 class Splitter(Protocol):
@@ -74,19 +79,34 @@ class Task:
 
     def plan_validation(self, room: int) -> int:
         """Compile it to fit in `room` if it can, and give the bytes that it takes."""
-        raise NotImplementedError
+        return self._plan_validation(self._share, room) if self._share else 0
 
-    def validate(self, params: Params) -> dict[str, Any] | None:
+    def tally(self, params: Params) -> Tally | None:
+        """Run this process's share of the validation data, if it has one. It waits for no other process."""
+        return self._tally(self._share, params) if self._share else None
+
+    def scores(self, tallies: list[Tally | None]) -> dict[str, Any] | None:
         """Scores, or None if there is no validation data. All but `details`, which is for the report, are floats."""
-        return self._scores(params) if self.data.valid else None
+        return self._scores([tally for tally in tallies if tally]) if self.data.valid else None
 
     def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None:
         config, data, tensors = self.config, self.data, store.to_tensors(params)
         parts = config.data.task, config.model, data.encoder, data.scheme, config.reading
         store.save(folder, store.Stored(*parts, tensors, training, self.growth))
 
+    @functools.cached_property
+    def _share(self) -> Share | None:
+        cluster = self.place.cluster
+        return Share.of(self.data.valid, cluster.index, cluster.count) if self.data.valid else None
+
+    def _plan_validation(self, share: Share, room: int) -> int:
+        raise NotImplementedError
+
+    def _tally(self, share: Share, params: Params) -> Tally:
+        raise NotImplementedError
+
     def _steps(self, split: Split) -> Steps:
         raise NotImplementedError
 
-    def _scores(self, params: Params) -> dict[str, Any]:
+    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
         raise NotImplementedError

@@ -9,19 +9,21 @@ from longrnn.data.buckets import Buckets, PairReader
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
 from longrnn.data.lanes import Lanes
+from longrnn.data.shares import Share
 from longrnn.device import tree_bytes
 from longrnn.inference.decoder import Decoder
 from longrnn.inference.engine import Engine, Gives
-from longrnn.inference.likelihood import likelihood_of
+from longrnn.inference.likelihood import joint_likelihood, likelihood_of
 from longrnn.inference.pair_engine import PairEngine
 from longrnn.inference.pair_scores import compare, require_sacrebleu
-from longrnn.inference.stretches import Stretches
+from longrnn.inference.scores import Scorer
+from longrnn.inference.stretches import Stretches, worst_of
 from longrnn.nn.network import Network, PairNetwork, Params, sizes_of
 from longrnn.sizes import MIB
 from longrnn.training.pair_steps import PairSplits, PairSteps
 from longrnn.training.splits import Splits
 from longrnn.training.steps import Place, Split, Steps, Truncated, WholeDocuments
-from longrnn.training.task import Splitter, Task
+from longrnn.training.task import Splitter, Tally, Task
 
 
 class _Windowed(Task):
@@ -52,14 +54,15 @@ class _Windowed(Task):
     def splits(self) -> Splitter:
         return Splits(self.network.costs, self.config, self.lanes, self._longest, self.place)
 
-    def plan_validation(self, room: int) -> int:
+    def _plan_validation(self, share: Share, room: int) -> int:
         self._schedule = self.engine.schedule(self._valid, room, self.config.machine.window)
         return self._schedule.bytes
 
     @functools.cached_property
     def _valid(self) -> Corpus:
-        assert self.data.valid is not None
-        return language.with_targets_as_inputs(self.data.valid) if self.gives == "likelihoods" else self.data.valid
+        assert self._share is not None
+        corpus = self._share.corpus
+        return language.with_targets_as_inputs(corpus) if self.gives == "likelihoods" else corpus
 
     def _steps(self, split: Split) -> Steps:
         if self.config.batches.bptt == "full":
@@ -74,18 +77,30 @@ class Tagging(_Windowed):
     def _decoder(self) -> Decoder:
         return Decoder(self.data.scheme)
 
-    def _scores(self, params: Params) -> dict[str, Any]:
+    def _tally(self, share: Share, params: Params) -> Tally:
         worst = Stretches(self._valid, self.data.encoder, self.data.scheme)
-        scores = self._decoder.scores(self.engine.run(params, self._valid, self._schedule), self._valid, worst)
+        scorer = Scorer(self._valid, self.data.scheme)
+        self._decoder.scores(self.engine.run(params, self._valid, self._schedule), self._valid, worst, scorer)
+        return {"counts": scorer.counts(), "stretches": worst.ranked(share.original)}
+
+    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+        assert self.data.valid is not None
+        scorer = Scorer(self.data.valid, self.data.scheme)
+        for tally in tallies:
+            scorer.add_counts(tally["counts"])
+        scores = scorer.result()
         headline = {name: scores[name] for name in ("loss", "accuracy", "precision", "recall", "f1", "macro_f1")}
-        return headline | {"details": scores | {"stretches": worst.result()}}
+        return headline | {"details": scores | {"stretches": worst_of(tally["stretches"] for tally in tallies)}}
 
 
 class Modelling(_Windowed):
     gives = "likelihoods"
 
-    def _scores(self, params: Params) -> dict[str, Any]:
-        scores = likelihood_of(group.outputs for group in self.engine.run(params, self._valid, self._schedule))
+    def _tally(self, share: Share, params: Params) -> Tally:
+        return likelihood_of(group.outputs for group in self.engine.run(params, self._valid, self._schedule))
+
+    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+        scores = joint_likelihood(tallies)
         return {name: scores[name] for name in ("loss", "accuracy", "bits_per_position", "perplexity")}
 
 
@@ -110,23 +125,30 @@ class Translating(Task):
     def splits(self) -> Splitter:
         return PairSplits(self.network, self.lanes, self.config, self.place)
 
-    def plan_validation(self, room: int) -> int:
+    def _plan_validation(self, share: Share, room: int) -> int:
         """Translations cost far more than the loss, so they are made only for a metric that needs them, greedily."""
-        assert self.data.valid is not None
-        self._reader, beams = PairReader(self.data.valid), 1 + (self.config.stopping.metric in ("exact_match", "chrf"))
+        self._reader = PairReader(share.corpus)
+        beams = 1 + (self.config.stopping.metric in ("exact_match", "chrf"))
         self._batchings = [self._engine.batching(self._reader, beam, room) for beam in range(beams)]
         return max(batching.bytes for batching in self._batchings)
 
     def _steps(self, split: Split) -> Steps:
         return PairSteps(self.network, self.lanes, split, self.place)
 
-    def _scores(self, params: Params) -> dict[str, Any]:
-        assert self.data.valid is not None
-        likely, target = self._engine.likelihood(params, self._reader, self._batchings[0]), self.data.scheme
-        scores = {name: likely[name] for name in ("loss", "accuracy")}
+    def _tally(self, share: Share, params: Params) -> Tally:
+        tally = self._engine.likelihood(params, self._reader, self._batchings[0])
+        target = self.data.scheme
         for batching in self._batchings[1:]:
-            references = ("".join(target.spell(self._reader.target(n))) for n in range(self.data.valid.documents))
-            found = self._engine.translations(params, self._reader, batching, target)
+            tally["references"] = ["".join(target.spell(self._reader.target(n))) for n in range(share.corpus.documents)]
+            tally["found"] = list(self._engine.translations(params, self._reader, batching, target))
+        return tally
+
+    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+        likely = joint_likelihood(tallies)
+        scores = {name: likely[name] for name in ("loss", "accuracy")}
+        if "found" in tallies[0]:
+            found = (text for tally in tallies for text in tally["found"])
+            references = (text for tally in tallies for text in tally["references"])
             scores |= compare(found, references, chrf=self.config.stopping.metric == "chrf")
         return scores
 

@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import pytest
 
-from tests.support import flags, run_python, toy_text, weights, write_jsonl
+from tests.support import flags, metrics, run_python, toy_text, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, losses, train
 
 RAGGED = {"batch_size": 5, "steps": 20}
@@ -32,10 +32,52 @@ import numpy as np
 import longrnn
 from tests.support import toy_text
 from tests.training.runs import train
+import jax.monitoring
+from longrnn.training.loop import Loop
+compiled, step = [], Loop._step
+jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: compiled.append(event))
+
+def step_as_planned(self, totals):
+    compiled.clear()
+    totals = step(self, totals)
+    assert not [event for event in compiled if event.endswith("backend_compile_duration")], "a step compiled"
+    return totals
+
+jax.jit(lambda x: x + 1)(0)
+assert any(event.endswith("backend_compile_duration") for event in compiled)
+Loop._step = step_as_planned
 for out, settings in json.loads(sys.argv[2]).items():
     train(out, **settings)
 model = longrnn.load(sys.argv[1])
 np.save(out + ".npy", [model.probabilities(toy_text(40_000), window=1024, sequential=on) for on in (False, True)])
+"""
+
+JOINED_BY_THE_SCRIPT = """
+import os, signal, sys
+import jax
+from longrnn.errors import RunError, Stopped
+from longrnn.training import processes
+from longrnn.training.task import Task
+from tests.training.runs import train
+address, index, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+jax.distributed.initialize(address, 2, index, cluster_detection_method="deactivate", coordinator_bind_address=address)
+processes._keep_gloo_on("127.0.0.1")
+tally = Task.tally
+
+def ends_with(error, mishap):
+    Task.tally = (lambda *_: mishap()) if index else tally
+    try:
+        train(out, batch_size=5, steps=20)
+    except error as caught:
+        print(caught, file=sys.stderr)
+    Task.tally = tally
+
+try:
+    ends_with(Stopped, lambda: os.kill(os.getpid(), signal.SIGTERM))
+    ends_with((RunError, ZeroDivisionError), lambda: 1 / 0)
+    train(out, batch_size=5, steps=20)
+finally:
+    jax.distributed.shutdown()
 """
 
 
@@ -50,6 +92,9 @@ def alone(tmp_path_factory):
 
 def assert_same(run, expected):
     np.testing.assert_allclose(losses(run), losses(expected), rtol=1e-5)
+    for name in ("valid_loss", "valid_accuracy"):
+        scores = ([row.get(name, 0) for row in metrics(each)] for each in (run, expected))
+        np.testing.assert_allclose(*scores, rtol=1e-4)
     for name, array in weights(expected).items():
         np.testing.assert_allclose(weights(run)[name], array, atol=2e-5)
 
@@ -71,11 +116,14 @@ def test_any_number_of_devices_gives_the_same_weights_and_tags(alone, model, tra
         np.testing.assert_allclose(probabilities, model.probabilities(toy_text(40_000)), atol=1e-4)
 
 
-def two_processes(folder, settings, second=("-m", "longrnn"), more=(), devices=1):
-    """With `second`, the two have different Python stacks, which must not keep their programs from meeting."""
+def free_address():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+def two_processes(folder, settings, second=("-m", "longrnn"), more=(), devices=1):
+    """With `second`, the two have different Python stacks, which must not keep their programs from meeting."""
     command = [
         "train",
         write_jsonl(folder / "a.jsonl", DOCUMENTS),
@@ -83,10 +131,14 @@ def two_processes(folder, settings, second=("-m", "longrnn"), more=(), devices=1
         folder / "run",
         *flags(SETTINGS | settings),
     ]
-    command += ["--coordinator", address, "--num-processes", 2, "--process-id"]
+    command += ["--coordinator", free_address(), "--num-processes", 2, "--process-id"]
+    return run_both(folder, ["-m", "longrnn", *command, 0], [*second, *command, 1, *more], devices)
+
+
+def run_both(folder, first, second, devices=1):
     processes = []
     # Files, since a full pipe would stop one process while the test waits for the other.
-    for n, arguments in enumerate((["-m", "longrnn", *command, 0], [*second, *command, 1, *more])):
+    for n, arguments in enumerate((first, second)):
         with (folder / f"{n}.out").open("w") as out, (folder / f"{n}.err").open("w") as err:
             call = [sys.executable, "-X", "faulthandler", *map(str, arguments)]
             processes.append(subprocess.Popen(call, stdout=out, stderr=err, env=with_devices(devices)))
@@ -114,6 +166,14 @@ def test_when_one_process_dies_the_other_ends_and_one_alone_resumes(alone, tmp_p
     assert statuses == [1, -9] and "Another process of this run has died" in errors[0], errors
     assert (tmp_path / "run" / "checkpoints" / "12").is_dir()
     assert_same(train(tmp_path / "run", **RAGGED), alone)
+
+
+def test_processes_that_a_script_joined_train_as_one_and_leave_a_validation_together(alone, tmp_path):
+    address = free_address()
+    statuses, errors = run_both(tmp_path, *(["-c", JOINED_BY_THE_SCRIPT, address, n, tmp_path / "run"] for n in (0, 1)))
+    assert statuses == [0, 0] and all("saved at step 10" in error for error in errors), errors
+    assert "Process 1: ZeroDivisionError" in errors[0]
+    assert_same(tmp_path / "run", alone)
 
 
 def test_processes_with_different_settings_are_refused(tmp_path):
