@@ -48,19 +48,22 @@ class Updater:
 
         The figures are the summed loss, the gradient's norm, and whether both were finite. If not, nothing changes.
         """
-        return self._apply(weights, totals, *self._scalars(count, step))
+        return self._apply(weights, totals, self._scalars(count, step))
 
     def lower(self, params: Params) -> Any:
         weights = dict.fromkeys(weight_names(self._settings), params)
-        return self._apply.lower(weights, jax.eval_shape(zero_totals, params), *self._scalars(1, 0))
+        return self._apply.lower(weights, jax.eval_shape(zero_totals, params), self._scalars(1, 0))
 
-    def _scalars(self, count: int, step: int) -> tuple[np.ndarray, np.int32]:
+    def _scalars(self, count: int, step: int) -> np.ndarray:
+        """The bits of three floats, and the step: one array, since each is a transfer to every device."""
         # The average spans about the last tenth of the run, and at most a thousand steps.
         floats = 1 / max(1, count), learning_rate(self._settings, step), max(1e-3, 10 / (10 + step))
-        return np.array(floats, np.float32), np.int32(step)
+        return np.append(np.array(floats, np.float32).view(np.int32), np.int32(step))
 
-    def _applied(self, weights: Weights, totals: Totals, floats: Any, step: Any) -> tuple[Weights, Totals, Any]:
-        (loss, grads), (scale, rate, averaging) = totals, floats
+    def _applied(self, weights: Weights, totals: Totals, scalars: Any) -> tuple[Weights, Totals, Any]:
+        loss, grads = totals
+        scale, rate, averaging = jax.lax.bitcast_convert_type(scalars[:3], np.float32)
+        step = scalars[3]
         platform = self.devices.platform
         norm = platform.norm(grads) * scale
         if self._settings.clip_norm:

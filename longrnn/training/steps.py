@@ -156,7 +156,7 @@ class Truncated(_Steps):
             [dataclasses.replace(plain, start=s, stop=s + self._bptt) for s in starts], self._shape.window
         )
         seam = self._network.blank_seam(len(batch.lanes))._replace(forward=state["forward"])
-        backward = self._sweeps.backward_carries(params, seam, windows)
+        backward = self._sweeps.backward_carries(params, seam, windows, resident=windows.per_batch == 1)
         ahead = [backward[(turn + 1) * windows.per_batch - 1] for turn in range(min(self._served, len(starts)))]
         return ahead + state["ahead"][len(ahead) :]
 
