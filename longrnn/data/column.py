@@ -97,6 +97,22 @@ class Column:
         self._flush()
         self._write(_bytes(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
 
+    def read_lanes(self, firsts: np.ndarray, length: int, stop: int) -> np.ndarray:
+        """`[lane, row, ...]`: `length` rows from each of `firsts`, with zeros for the rows from `stop` on."""
+        lanes = np.zeros((len(firsts), length, *self.shape), self.dtype)
+        view = _bytes(lanes)
+        self._flush()
+        for start, end, offset in self._lane_runs(firsts, length, stop):
+            self._read_into(view[start:end], offset)
+        return lanes
+
+    def write_lanes(self, firsts: np.ndarray, lanes: np.ndarray, stop: int) -> None:
+        """The reverse of `read_lanes`. Lanes beyond `firsts`, and the rows from `stop` on, are left out."""
+        view = _bytes(np.ascontiguousarray(lanes[: len(firsts)], self.dtype))
+        self._flush()
+        for start, end, offset in self._lane_runs(firsts, lanes.shape[1], stop):
+            self._write(view[start:end], offset)
+
     def save(self, path: Path) -> None:
         with path.open("wb") as file:
             for rows in self.chunks(size=max(1, _BUFFER_BYTES // self._row_bytes)):
@@ -108,6 +124,15 @@ class Column:
         breaks = np.flatnonzero((np.diff(flat) != (flat[:-1] >= 0)) | ((flat[:-1] < 0) & (flat[1:] >= 0))) + 1
         starts, stops = np.r_[0, breaks], np.r_[breaks, len(flat)]
         return (np.stack([starts, stops, flat[starts]], axis=1)[flat[starts] >= 0] * self._row_bytes).tolist()
+
+    def _lane_runs(self, firsts: np.ndarray, length: int, stop: int) -> list[list[int]]:
+        """Like `_runs`, for lanes of consecutive rows. A lane that continues its predecessor joins its run."""
+        if not len(firsts):
+            return []
+        leaders = np.flatnonzero(np.concatenate([[True], np.diff(firsts) != length]))
+        sizes = np.minimum(np.diff(leaders, append=len(firsts)) * length, stop - firsts[leaders])
+        runs = np.stack([leaders * length, leaders * length + sizes, firsts[leaders]], axis=1)
+        return (runs[sizes > 0] * self._row_bytes).tolist()
 
     def _flush(self) -> None:
         if self._pending:

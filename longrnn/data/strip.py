@@ -21,10 +21,23 @@ class Strip:
 
     def read(self, firsts: np.ndarray, length: int) -> Window:
         """A lane from each of `firsts`, which count from the strip's start. Beyond its end is padding."""
-        inputs: np.ndarray = np.zeros((length, len(firsts), *self.inputs.shape), device_dtype(self.inputs))
-        breaks = np.ones((length + 1, len(firsts)), bool)
-        for lane, first in enumerate((firsts + self.edges[0]).tolist()):
-            rows = self.inputs.read(first, min(first + length, self.edges[-1]))
-            inputs[: len(rows), lane], breaks[: len(rows) + 1, lane] = rows, False
-            breaks[self.edges[slice(*self.edges.searchsorted([first, first + length + 1]))] - first, lane] = True
+        firsts = firsts + self.edges[0]
+        lanes = self.inputs.read_lanes(firsts, length, int(self.edges[-1]))
+        inputs: np.ndarray = np.ascontiguousarray(lanes.swapaxes(0, 1), device_dtype(self.inputs))
+        breaks = self._breaks(firsts, length)
         return Window(inputs, breaks[:-1], breaks[1:])
+
+    def _breaks(self, firsts: np.ndarray, length: int) -> np.ndarray:
+        """`[position + 1, lane]`: whether documents meet before each position, and after the last."""
+        breaks = np.zeros((length + 1, len(firsts)), bool)
+        left = self.edges[-1] - firsts
+        padded = np.flatnonzero(left < length)
+        breaks[:, padded] = np.arange(length + 1)[:, None] > left[padded]
+
+        edges = np.unique(self.edges)
+        lowest = edges.searchsorted(firsts)
+        counts = edges.searchsorted(firsts + length, "right") - lowest
+        lanes = np.repeat(np.arange(len(firsts)), counts)
+        ranks_in_lane = np.arange(len(lanes)) - (np.cumsum(counts) - counts)[lanes]
+        breaks[edges[lowest[lanes] + ranks_in_lane] - firsts[lanes], lanes] = True
+        return breaks

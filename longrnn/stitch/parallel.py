@@ -6,10 +6,13 @@ rounds, so that a repair spreads from each cut until it rejoins the earlier traj
 every seam has been checked. A model that never forgets would spread its repairs everywhere, so the work is bounded.
 """
 
+import collections
 import functools
+import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +22,6 @@ from longrnn.data.column import Column
 from longrnn.data.packing import Shape
 from longrnn.nn.stack import Seam
 from longrnn.stitch.ledger import Ledger
-from longrnn.stitch.sweeps import one_ahead
 
 _BLOCKS_CHECKED_IN_A_CALL = 1000
 """Checking this many takes about as long as one call that repairs."""
@@ -71,34 +73,48 @@ class Parallel:
         length, (lanes, block) = len(sequence), cuts.repair
         blocks = -(-length // block)
         ledgers = [Ledger(blocks, units, reverse=side == 1) for side, units in enumerate(self._units)]
+        room = 2 * math.prod(cuts.first)  # the positions whose outputs may be in memory at once
 
-        def start(shape: Shape, firsts: np.ndarray, guess: bool) -> tuple[np.ndarray, Any]:
+        def start(shape: Shape, firsts: np.ndarray, guess: bool) -> Any:
             entering = [np.zeros((shape.lanes, units), np.float32) for units in self._units]
             for carries, ledger in zip(entering, () if guess else ledgers, strict=False):
-                carries[: len(firsts)] = [ledger.wanted(first // block) for first in firsts.tolist()]
+                carries[: len(firsts)] = ledger.wanted(firsts // block)
             window = sequence.read(np.r_[firsts, [length] * (shape.lanes - len(firsts))].astype(int), shape.window)
-            return firsts, self._run(block, params, _as_seam(entering), window)
+            return self._run(block, params, _as_seam(entering), window)
 
         def run(shape: Shape, firsts: np.ndarray, *, guess: bool) -> None:
-            for begun, results in one_ahead(start(shape, part, guess) for part in _parts(firsts, shape.lanes)):
-                rows, *passages = map(np.asarray, results)
-                for lane, first in enumerate(begun.tolist()):
-                    outputs.write(first, rows[lane, : length - first])
-                    for ledger, records in zip(ledgers, passages, strict=True):
-                        ledger.record(first // block, records[lane, : blocks - first // block])
-                advanced(len(outputs) / length)
-                del results, rows, passages, records  # before the next window is started
+            parts = [firsts[at : at + shape.lanes] for at in range(0, len(firsts), shape.lanes)]
+            size = math.prod(shape)
+            writer.wait(leaving=room - size)
+            running = start(shape, parts[0], guess)
+            for part, following in itertools.zip_longest(parts, parts[1:]):
+                results = running
+                running = None
+                if following is not None:  # the device works on that while the host keeps these results
+                    writer.wait(leaving=room - 2 * size)
+                    running = start(shape, following, guess)
+                keep(part, results)
+                del results
+                advanced(min(1, (int(part[-1]) + shape.window) / length) if guess else 1)
 
-        run(cuts.first, np.arange(0, length, cuts.first.window), guess=True)
-        calls, positions, rounds = 0.0, 0, 0
-        while True:
-            calls += sum(ledger.check() for ledger in ledgers) / _BLOCKS_CHECKED_IN_A_CALL * bool(rounds)
-            wrong = _next_blocks(ledgers, lanes)
-            calls += math.ceil(len(wrong) / lanes)
-            if not len(wrong) or calls > most_calls:
-                return Repairs(rounds, positions, settled=not len(wrong))
-            run(cuts.repair, wrong * block, guess=False)
-            positions, rounds = positions + len(wrong) * block, rounds + 1
+        def keep(firsts: np.ndarray, results: list[Any]) -> None:
+            rows, *passages = map(np.asarray, results)
+            writer.start(firsts, rows)
+            for ledger, records in zip(ledgers, passages, strict=True):
+                ledger.record(firsts // block, records)
+
+        with _RowWriter(outputs, length) as writer, ThreadPoolExecutor(len(ledgers), "longrnn-seams") as checkers:
+            run(cuts.first, np.arange(0, length, cuts.first.window), guess=True)
+            calls, positions, rounds = 0.0, 0, 0
+            while True:
+                visited = sum(checkers.map(Ledger.check, ledgers))
+                calls += visited / _BLOCKS_CHECKED_IN_A_CALL * bool(rounds)
+                wrong = _next_blocks(ledgers, lanes)
+                calls += math.ceil(len(wrong) / lanes)
+                if not len(wrong) or calls > most_calls:
+                    return Repairs(rounds, positions, settled=not len(wrong))
+                run(cuts.repair, wrong * block, guess=False)
+                positions, rounds = positions + len(wrong) * block, rounds + 1
 
     def lower(self, params: Any, window_shapes: Callable[[Shape], Any], cuts: Cuts) -> Iterable[Any]:
         """The programs that a call runs: lowered, and not run."""
@@ -127,6 +143,37 @@ class Parallel:
         return [array.swapaxes(0, 1) for array in (outputs, *records)]
 
 
+class _RowWriter:
+    """Writes outputs in order, in a thread, since neither the check of the seams nor the next call needs them."""
+
+    def __init__(self, outputs: Column, length: int) -> None:
+        self._outputs = outputs
+        self._length = length
+        self._thread = ThreadPoolExecutor(1, "longrnn-rows")
+        self._writes = collections.deque[tuple[Future[None], int]]()
+        """Each with the positions that it holds in memory."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        try:
+            if failure is None:
+                self.wait(leaving=0)
+        finally:
+            self._thread.shutdown(cancel_futures=True)
+
+    def start(self, firsts: np.ndarray, rows: np.ndarray) -> None:
+        write = self._thread.submit(self._outputs.write_lanes, firsts, rows, self._length)
+        self._writes.append((write, math.prod(rows.shape[:2])))
+
+    def wait(self, leaving: int) -> None:
+        """Return once at most so many positions are left to write, or raise what the writing raised."""
+        while sum(positions for _, positions in self._writes) > max(0, leaving):
+            write, _ = self._writes.popleft()
+            write.result()
+
+
 def _as_seam(flat: list[Any]) -> Seam:
     """With one array `[lane, unit]` for all of a direction's carries."""
     return Seam(tuple(flat[:1]), tuple(flat[1:]))
@@ -137,7 +184,3 @@ def _next_blocks(ledgers: list[Ledger], lanes: int) -> np.ndarray:
     foremost = np.unique(np.concatenate([ledger.foremost() for ledger in ledgers]))
     others = np.setdiff1d(np.flatnonzero(np.any([ledger.wrong for ledger in ledgers], axis=0)), foremost)
     return np.r_[foremost, others[: -len(foremost) % lanes]]
-
-
-def _parts(firsts: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    return (firsts[at : at + size] for at in range(0, len(firsts), size))

@@ -1,3 +1,4 @@
+import errno
 import functools
 
 import numpy as np
@@ -6,12 +7,15 @@ import pytest
 from longrnn import Document
 from longrnn.config import Architecture, Reading
 from longrnn.data.alphabet import fit_alphabet
+from longrnn.data.column import Column
 from longrnn.data.corpus import encode
 from longrnn.data.packing import Shape
 from longrnn.data.scheme import Bioes
 from longrnn.data.spooling import spool_inputs
+from longrnn.data.strip import Strip
 from longrnn.inference import schedule
 from longrnn.inference.engine import Engine, Schedule
+from longrnn.kernels import host_loops
 from longrnn.nn.network import Network
 from longrnn.nn.sharding import Devices
 from longrnn.nn.tagger import Sizes
@@ -70,6 +74,57 @@ def test_without_repair_the_same_windows_are_wrong(monkeypatch):
     monkeypatch.setattr(ledger.Ledger, "check", lambda self: 0)
     engine, network = engine_for(forget_bias=2)
     assert compared(engine, weights_for(network), corpus_of(toy_text(3001)))[0] > 0.05
+
+
+def test_a_full_disk_is_reported_although_a_thread_writes_the_outputs(patient, monkeypatch):
+    write_lanes = Column.write_lanes
+
+    def failing(column, *given):
+        if column.shape == (2 * HIDDEN,):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write_lanes(column, *given)
+
+    monkeypatch.setattr(Column, "write_lanes", failing)
+    engine, network = engine_for(forget_bias=2)
+    for length in (10, 3001):
+        with pytest.raises(OSError, match="No space"):
+            compared(engine, weights_for(network), corpus_of(toy_text(length)))
+
+
+def test_a_strips_lanes_hold_what_lies_at_each_position():
+    inputs = Column(np.uint8, (2,))
+    inputs.append(values := np.random.default_rng(0).integers(1, 200, (60, 2)))
+    edges, firsts = [5, 12, 12, 13, 26, 47], np.array([0, 7, 14, 3, 3, 35, 42, 38, 28, 35, 42, 42])
+    window = Strip(inputs, np.array(edges)).read(firsts, 7)
+    positions = 5 + firsts + np.arange(7)[:, None]
+    np.testing.assert_array_equal(window.inputs, values[positions] * (positions < 47)[..., None])
+    np.testing.assert_array_equal(window.starts, np.isin(positions, edges) | (positions >= 47))
+    np.testing.assert_array_equal(window.ends, np.isin(positions + 1, edges) | (positions >= 47))
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_check_of_what_changed_equals_one_of_every_block(request, monkeypatch, reverse, compiled):
+    if compiled:
+        request.getfixturevalue("native_kernels")
+    else:
+        monkeypatch.setattr(host_loops, "load", lambda: None)
+    monkeypatch.setattr(ledger, "_CHUNK_FLOATS", 1)
+    rng, blocks, units = np.random.default_rng(0), 205, 11
+    checked, passages = ledger.Ledger(blocks, units, reverse=reverse), np.empty((blocks, 5, units), np.float32)
+    for changed in (np.arange(blocks), np.array([204, 0, 63, 64]), np.arange(90, 140), np.array([7])):
+        passages[changed] = rng.random((len(changed), 5, units)) * np.array([1, 1, 0.9, 8, 8])[:, None]
+        passages[50, 3, 0] = np.nan
+        checked.record(changed, passages[changed, None])
+        assert (checked.check() == blocks) == (len(changed) == blocks)
+        running = np.zeros(units, np.float32)
+        for block in range(blocks)[:: -1 if reverse else 1]:
+            entered, left, kept, below, above = passages[block]
+            error = running - entered
+            np.testing.assert_array_equal(checked.wanted(np.array([block]))[0], running)
+            assert checked.wrong[block] != np.all((-below <= error) & (error <= above))
+            running = left + kept * error
+        assert checked.wrong[50] and 20 < checked.wrong.sum() < blocks - 20
 
 
 def counting(network):

@@ -1,0 +1,83 @@
+// The loops of tagging that run on the host and take one small step after another.
+//
+// Each has a NumPy form that gives the same bits. host_loops.py documents the arguments. Arrays are in row-major order.
+
+#include <stdint.h>
+
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
+namespace {
+
+// The second wins if either is NaN.
+inline float larger(float first, float second) { return first > second ? first : second; }
+
+}  // namespace
+
+// The arcs into state s are arcs[edges[s]] to arcs[edges[s + 1] - 1], and sources[i] is the state that arcs[i] leaves.
+EXPORTED void longrnn_viterbi_advance(int64_t positions, int64_t states, const int32_t* edges, const int32_t* arcs,
+                                      const int32_t* sources, const float* outside, float lowest, const float* rows,
+                                      const uint8_t* resets, float* __restrict best, float* __restrict before,
+                                      int16_t* __restrict pointers) {
+  const int64_t classes = edges[states];
+  const auto score_of = [&](int32_t arc) { return before[sources[arc]] + larger(rows[arcs[arc]], lowest); };
+  float top = best[0];
+  for (int64_t state = 1; state < states; ++state) top = larger(best[state], top);
+
+  for (int64_t position = 0; position < positions; ++position, rows += classes, pointers += states) {
+    for (int64_t state = 0; state < states; ++state) {
+      before[state] = resets[position] ? outside[state] : best[state] - top;
+    }
+    top = -__builtin_inff();
+    for (int64_t state = 0; state < states; ++state) {
+      int32_t chosen = edges[state];
+      float highest = score_of(chosen);
+      for (int32_t arc = chosen + 1; arc < edges[state + 1]; ++arc) {
+        const float score = score_of(arc);
+        chosen = score > highest ? arc : chosen;
+        highest = larger(score, highest);
+      }
+      best[state] = highest;
+      pointers[state] = static_cast<int16_t>(arcs[chosen]);
+      top = larger(highest, top);
+    }
+  }
+}
+
+EXPORTED void longrnn_viterbi_trace(int64_t positions, int64_t states, int64_t paths, const int32_t* leaves,
+                                    const int16_t* pointers, const int32_t* ends, int64_t* classes) {
+  for (int64_t path = 0; path < paths; ++path, classes += positions) {
+    int32_t state = ends[path];
+    for (int64_t position = positions - 1; position >= 0; --position) {
+      const int16_t chosen = pointers[position * states + state];
+      classes[position] = chosen;
+      state = leaves[chosen];
+    }
+  }
+}
+
+// Only from here on, since the loops above are too short to gain from vectors.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("tree-vectorize")
+#endif
+
+EXPORTED void longrnn_pass_through(int64_t blocks, int64_t units, int32_t reverse, const float* passages,
+                                   float* __restrict running, float* __restrict wanted, uint8_t* __restrict wrong) {
+  for (int64_t step = 0; step < blocks; ++step) {
+    const int64_t block = reverse ? blocks - 1 - step : step;
+    const float* entered = passages + block * 5 * units;
+    const float* left = entered + units;
+    const float* kept = left + units;
+    const float* below = kept + units;
+    const float* above = below + units;
+    int32_t within = 1;
+    for (int64_t unit = 0; unit < units; ++unit) {
+      const float error = running[unit] - entered[unit];
+      wanted[block * units + unit] = running[unit];
+      within &= (-below[unit] <= error) & (error <= above[unit]);
+      running[unit] = kept[unit] * error;
+    }
+    // A loop of its own, since a fused multiply-add would round otherwise than NumPy does.
+    for (int64_t unit = 0; unit < units; ++unit) running[unit] += left[unit];
+    wrong[block] = !within;
+  }
+}
