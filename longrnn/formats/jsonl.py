@@ -3,7 +3,6 @@
 Indented objects, and one list of them all, are read too.
 """
 
-import functools
 import itertools
 import json
 import logging
@@ -16,9 +15,9 @@ import numpy as np
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats import exports
 from longrnn.formats.json_stream import Cursor
+from longrnn.formats.json_writing import SpanObjects, one_line
 from longrnn.formats.parts import SPANS_IN_A_PART, End, Outline, Part, Rows, Tagged
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _FREE_FORM = re.compile(r"\s*(\[\s*[\[{\]]|[\[{][ \t]*\r?\n)")
 _LONG = object()
 """Stands for a record that is too long to parse at once."""
@@ -108,28 +107,17 @@ def _rows(place: str, rows: list[Any]) -> Rows:
 
 
 def write(documents: Iterable[Tagged], outline: Outline) -> Iterator[str]:
-    label_json = functools.cache(_json)
+    span_objects = SpanObjects(outline.labels)
     for document in documents:
         chunks = document.content(0, document.length)
         if outline.features is None:
-            yield f'{{"id": {_json(document.id)}, "text": "'
-            yield from (_json(chunk)[1:-1] for chunk in chunks)
+            yield f'{{"id": {one_line(document.id)}, "text": "'
+            yield from (one_line(chunk)[1:-1] for chunk in chunks)
             yield '", "spans": ['
         else:
-            yield f'{{"id": {_json(document.id)}, "features": ['
-            yield from ((", " if index else "") + _json(rows.tolist())[1:-1] for index, rows in enumerate(chunks))
+            yield f'{{"id": {one_line(document.id)}, "features": ['
+            yield from ((", " if index else "") + one_line(rows.tolist())[1:-1] for index, rows in enumerate(chunks))
             yield '], "spans": ['
-        for index, spans in enumerate(filter(None, document.spans)):
-            objects = (
-                f'{{"start": {start}, "end": {end}, "label": {label_json(label)}, "score": {score:.6f}'
-                + (f', "phase": {phase}}}' if phase else "}")
-                for start, end, label, phase, score in spans
-            )
-            yield (", " if index else "") + ", ".join(objects)
+        for index, batch in enumerate(document.spans):
+            yield (", " if index else "") + span_objects.text(batch)
         yield "]}\n"
-
-
-def _json(value: Any) -> str:
-    """JSON that stays on one line even for `str.splitlines`, which also breaks at these three."""
-    text = _ENCODER.encode(value)
-    return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")

@@ -55,21 +55,39 @@ class Found(NamedTuple):
     score: float
 
 
+class FoundBatch(NamedTuple):
+    """Some of one document's spans, as they were decoded."""
+
+    rows: np.ndarray
+    """A structured array with `Found`'s fields, whose labels index `labels`."""
+    origin: int
+    """Where the document begins, by the count of the rows' offsets."""
+    labels: Sequence[str]
+
+    def tuples(self) -> list[tuple[int, int, str, int, float]]:
+        """`Found`'s fields for each span, with offsets that count from the document's start."""
+        rows, origin, labels = self
+        return [
+            (start - origin, end - origin, labels[label], phase, score)
+            for start, end, label, phase, score in rows.tolist()
+        ]
+
+
 class Tagged(NamedTuple):
-    """A document for a writer. `spans` can be read once: batches of `Found`'s fields, in the order of their ends."""
+    """A document for a writer. `spans` can be read once, in the order of their ends. No batch of them is empty."""
 
     id: Any
     length: int
     content: Callable[[int, int], Iterator[Any]]
     """Chunks of the text, or of the rows, between two positions."""
-    spans: Iterable[list[tuple[int, int, str, int, float]]]
+    spans: Iterable[FoundBatch]
     probabilities: Callable[[], Iterator[np.ndarray]]
 
     def text(self, start: int, stop: int) -> str:
         return "".join(self.content(start, stop))
 
     def found(self) -> Iterator[Found]:
-        return (Found(*span) for spans in self.spans for span in spans)
+        return (Found(*span) for batch in self.spans for span in batch.tuples())
 
 
 class Outline(NamedTuple):

@@ -1,8 +1,9 @@
 """From the engine's log probabilities to spans and scores."""
 
+import contextlib
 import itertools
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,27 @@ from longrnn.data.column import Column
 from longrnn.data.corpus import Corpus
 from longrnn.data.scheme import UNLABELLED, Level, Scheme
 from longrnn.data.spans import SCORED_SPAN
+from longrnn.inference.ahead import ahead
 from longrnn.inference.engine import Group
 from longrnn.inference.scores import Scorer
 from longrnn.inference.stretches import Stretches
 from longrnn.inference.viterbi import Viterbi
 
 _NO_CLASS = np.array([-1])
+_SPANS_IN_A_BATCH = 4096
+_CHUNKS_AT_ONCE = 4
+"""For Viterbi in a thread. With fewer, the threads would spend their time handing each other the interpreter's lock."""
+_PATHS_AHEAD = 8
+
+
+class _Path(NamedTuple):
+    """The best legal classes of consecutive positions, and their log probabilities."""
+
+    classes: np.ndarray
+    """-1 where the gold data says nothing, so that no span is found there."""
+    chosen: np.ndarray
+    rows: np.ndarray | None
+    """Those of all classes, if they were kept."""
 
 
 class Decoder:
@@ -25,35 +41,52 @@ class Decoder:
     def spans(self, group: Group, corpus: Corpus) -> Column:
         """In the order of their ends."""
         spans = Column(SCORED_SPAN)
-        for _, _, found in self._chunks(group, corpus):
-            spans.append(found)
+        with contextlib.closing(self.span_batches(group, corpus)) as batches:
+            for batch in batches:
+                spans.append(batch)
         return spans
+
+    def span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
+        """The same spans some thousands at a time, while a thread decodes on. No batch is empty.
+
+        Close the generator to stop early.
+        """
+        gathered: list[np.ndarray] = []
+        paths = (path._replace(rows=None) for path in self._paths(group, corpus, _CHUNKS_AT_ONCE))
+        long = len(group.outputs) > _CHUNKS_AT_ONCE * self.viterbi.chunk
+        with contextlib.closing(ahead(paths, _PATHS_AHEAD) if long else paths) as coming:
+            for _, found in self._with_spans(group, _in_chunks(coming, self.viterbi.chunk)):
+                if len(found):
+                    gathered.append(found)
+                if sum(map(len, gathered)) >= _SPANS_IN_A_BATCH:
+                    yield np.concatenate(gathered, dtype=SCORED_SPAN)
+                    gathered.clear()
+        if gathered:
+            yield np.concatenate(gathered, dtype=SCORED_SPAN)
 
     def scores(self, groups: Iterator[Group], corpus: Corpus, worst: Stretches | None = None) -> dict[str, Any]:
         scorer = Scorer(corpus, self._scheme)
         for group in groups:
-            for chunk in self._chunks(group, corpus):
-                scorer.add(*chunk)
+            for (classes, _, rows), spans in self._with_spans(group, self._paths(group, corpus)):
+                assert rows is not None
+                scorer.add(classes, rows, spans)
                 if worst:
-                    worst.add(*chunk[:2])
+                    worst.add(classes, rows)
         return scorer.result()
 
-    def _chunks(self, group: Group, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Classes, log probabilities, and the spans that end there."""
+    def _with_spans(self, group: Group, paths: Iterator[_Path]) -> Iterator[tuple[_Path, np.ndarray]]:
+        """Each of the group's consecutive paths, and the spans that end in it."""
         readers = [_SpanReader(self._scheme, level, group.start) for level in self._scheme.levels]
-        edges, at, before = np.r_[0, np.cumsum(group.lengths)], 0, _NO_CLASS
-        chunks = itertools.chain(self._classes(group, corpus, edges[:-1]), [(_NO_CLASS, _NO_CLASS)])
-        for (classes, rows), (after, _) in itertools.pairwise(chunks):
-            changes = self._scheme.breaks(np.r_[before[-1], classes, after[0]])
+        edges, at, before = _edges(group), 0, _NO_CLASS
+        for path, after in itertools.pairwise(itertools.chain(paths, [_Path(_NO_CLASS, np.zeros(1), None)])):
+            changes = self._scheme.breaks(np.concatenate([before[-1:], path.classes, after.classes[:1]]))
             changes[edges[slice(*edges.searchsorted([at, at + len(changes)]))] - at] = True
-            probabilities = np.exp(rows[np.arange(len(rows)), classes])
-            spans = np.concatenate([reader.read(classes, probabilities, changes) for reader in readers])
-            yield classes, rows, spans[np.argsort(spans["end"], kind="stable")] if readers[1:] else spans
-            at, before = at + len(classes), classes
+            probabilities = np.exp(path.chosen)
+            yield path, _merged([reader.read(path.classes, probabilities, changes) for reader in readers])
+            at += len(path.classes)
+            before = path.classes
 
-    def _classes(self, group: Group, corpus: Corpus, starts: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The best legal ones, and -1 where the gold data says nothing, so that no span is found there."""
-
+    def _paths(self, group: Group, corpus: Corpus, chunks_at_once: int = 1) -> Iterator[_Path]:
         def scores(at: int, rows: np.ndarray) -> np.ndarray:
             if corpus.spacing is None:
                 return self._scheme.weigh(rows)
@@ -61,11 +94,34 @@ class Decoder:
             return np.where(self._permitted[kinds], np.fmax(rows, -1e4), -np.inf)
 
         at = group.start
-        for classes, rows in self.viterbi.decode(group.outputs, starts, scores):
+        for classes, rows in self.viterbi.decode(group.outputs, _edges(group)[:-1], scores, chunks_at_once):
             if corpus.targets is not None and corpus.gaps:
                 classes = np.where(corpus.targets.read(at, at + len(rows)) == UNLABELLED, -1, classes)
-            yield classes, rows
+                chosen = rows[np.arange(len(rows)), classes]
+            else:
+                chosen = rows.take(np.arange(0, rows.size, rows.shape[1]) + classes)  # the same, and faster
+            yield _Path(classes, chosen, rows)
             at += len(rows)
+
+
+def _edges(group: Group) -> np.ndarray:
+    """Where in the group its documents begin, and the last one ends."""
+    return np.r_[0, np.cumsum(group.lengths)]
+
+
+def _in_chunks(paths: Iterator[_Path], size: int) -> Iterator[_Path]:
+    """Spans' scores are summed chunk by chunk, so their last bits would otherwise depend on the paths' length."""
+    for classes, chosen, _ in paths:
+        for at in range(0, len(classes), size):
+            yield _Path(classes[at : at + size], chosen[at : at + size], None)
+
+
+def _merged(levels: list[np.ndarray]) -> np.ndarray:
+    """All levels' spans in the order of their ends, and the inner level's first where they end together."""
+    if len(levels) == 1:
+        return levels[0]
+    spans = np.concatenate(levels)
+    return spans[np.argsort(spans["end"], kind="stable")]
 
 
 class _SpanReader:
@@ -79,10 +135,12 @@ class _SpanReader:
         """`changes` says, for the edge before each position and after the last, whether a run of one class ends."""
         labels, opens, closes = self._level
         inside = (classes >= 0) & (labels[classes] >= 0) if opens is None else False
-        firsts = np.flatnonzero(changes[:-1] & inside if opens is None else opens[classes])
-        lasts = np.flatnonzero(changes[1:] & inside if closes is None else closes[classes])
-        sums, count = np.r_[0, np.cumsum(probabilities, dtype=np.float64)], len(lasts)
-        starts, before = np.r_[self._open_start, self._at + firsts], np.r_[self._open_sum, sums[firsts]]
+        firsts = np.flatnonzero(changes[:-1] & inside if opens is None else opens.take(classes))
+        lasts = np.flatnonzero(changes[1:] & inside if closes is None else closes.take(classes))
+        count = len(lasts)
+        sums = np.concatenate([[0.0], probabilities]).cumsum()
+        starts = np.concatenate([self._open_start, self._at + firsts])
+        before = np.concatenate([self._open_sum, sums[firsts]])
         spans = np.empty(count, SCORED_SPAN)
         spans["start"], spans["end"], spans["label"] = starts[:count], self._at + lasts + 1, labels[classes[lasts]]
         spans["phase"] = self._scheme.phases(spans, classes[lasts])

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from longrnn.data.strip import Strip
 from longrnn.data.tiles import Batch, Window
 from longrnn.device import program_bytes
 from longrnn.files import require_scratch
+from longrnn.inference.ahead import stop_if_abandoned
 from longrnn.inference.schedule import Loads, Scheduler
 from longrnn.nn.head import likelihoods
 from longrnn.nn.network import Network, Params
@@ -120,7 +121,7 @@ class Engine:
         yield 0
         tile = spread(starts[lengths > 0], lengths[lengths > 0], shape.lanes, multiple=shape.window)
         windows = Batch.of(corpus, tile).windows(shape.window)
-        results = self._sweeps(params, self._network.blank_seam(shape.lanes), windows)
+        results = self._sweeps(params, self._network.blank_seam(shape.lanes), _Stoppable(windows))
         for index, result in enumerate(one_ahead(results)):
             outputs.put((windows.part(index).positions() - starts[0]).clip(-1), result)
             yield (index + 1) / len(windows)
@@ -144,7 +145,22 @@ class Engine:
         return likelihoods(outputs, targets) if self._gives == "likelihoods" else outputs, seam
 
 
+class _Stoppable(Sequence[Window]):
+    """Windows whose reading ends abandoned work, since the sweeps that only settle seams report no progress."""
+
+    def __init__(self, windows: Sequence[Window]) -> None:
+        self._windows = windows
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
+        stop_if_abandoned()
+        return self._windows[index]
+
+
 def _advanced(corpus: Corpus, start: int, length: int, share_of_group: float) -> None:
+    stop_if_abandoned()
     stage("running the model", (start + share_of_group * length) / corpus.positions)
 
 

@@ -45,6 +45,14 @@ class Journal:
                 return
             yield spans
 
+    def recording(self, batches: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Pass a group's spans on, and add the group once they have all come."""
+        spans = Column(SCORED_SPAN)
+        for batch in batches:
+            spans.append(batch)
+            yield batch
+        self.add(spans)
+
     def add(self, spans: Column) -> None:
         digest = hashlib.sha256(count := len(spans).to_bytes(8, "little"))
         self._file.write(count)

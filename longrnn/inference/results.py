@@ -7,21 +7,27 @@ from typing import Any
 import numpy as np
 
 from longrnn.data.column import Column
+from longrnn.data.spans import SCORED_SPAN
 from longrnn.data.spool import Spool
-from longrnn.formats.parts import Tagged
+from longrnn.formats.parts import FoundBatch, Tagged
 from longrnn.inference.engine import Group
 
 ROWS_AT_ONCE = 4096
 
 
-def documents_of(group: Group, found: Column, spool: Spool, ids: Iterator[Any], labels: list[str]) -> Iterator[Tagged]:
+def documents_of(
+    group: Group, found: Column | Iterator[np.ndarray], spool: Spool, ids: Iterator[Any], labels: list[str]
+) -> Iterator[Tagged]:
+    """Each of the group's documents. The spans `found` are on disk, or come in batches that are not empty."""
+
     def content(origin: int, start: int, stop: int) -> Iterator[Any]:
         return spool.read(origin + start, origin + stop)
 
     def probabilities(start: int, stop: int) -> Iterator[np.ndarray]:
         return map(np.exp, group.outputs.chunks(start - group.start, stop - group.start, ROWS_AT_ONCE))
 
-    spans, start = _Spans(found, labels), group.start
+    spans = _Spans(found.chunks(size=ROWS_AT_ONCE) if isinstance(found, Column) else found, labels)
+    start = group.start
     for length in group.lengths.tolist():
         own, stop = spans.take(start, start + length), start + length
         yield Tagged(
@@ -35,17 +41,23 @@ def documents_of(group: Group, found: Column, spool: Spool, ids: Iterator[Any], 
 class _Spans:
     """Reads ahead, since most documents have only a few."""
 
-    def __init__(self, spans: Column, labels: list[str]) -> None:
-        self._rows = (row for rows in spans.chunks(size=ROWS_AT_ONCE) for row in rows.tolist())
-        self._next, self._labels = next(self._rows, None), labels
+    def __init__(self, batches: Iterator[np.ndarray], labels: list[str]) -> None:
+        self._batches = batches
+        self._labels = labels
+        self._read_on()
 
-    def take(self, origin: int, stop: int) -> Iterator[list[tuple[int, int, str, int, float]]]:
-        batch = []
-        while self._next and self._next[0] < stop:
-            start, end, label, phase, score = self._next
-            batch.append((start - origin, end - origin, self._labels[label], phase, score))
-            self._next = next(self._rows, None)
-            if len(batch) == ROWS_AT_ONCE:
-                yield batch
-                batch = []
-        yield batch
+    def take(self, origin: int, stop: int) -> Iterator[FoundBatch]:
+        """The spans of the next document, which is the positions from `origin` to `stop`."""
+        while len(self._ends):
+            first = self._taken
+            self._taken = int(self._ends.searchsorted(stop, "right"))
+            if self._taken > first:
+                yield FoundBatch(self._rows[first : self._taken], origin, self._labels)
+            if self._taken < len(self._ends):
+                return
+            self._read_on()
+
+    def _read_on(self) -> None:
+        self._rows = next(self._batches, np.empty(0, SCORED_SPAN))
+        self._ends = np.ascontiguousarray(self._rows["end"])
+        self._taken = 0

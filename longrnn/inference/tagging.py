@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,7 @@ from longrnn.formats.annotations import type_and_strand
 from longrnn.formats.parts import Outline, Tagged
 from longrnn.formats.sources import Sources, list_files
 from longrnn.inference import store
+from longrnn.inference.ahead import ahead
 from longrnn.inference.decoder import Decoder
 from longrnn.inference.engine import Group, groups_of
 from longrnn.inference.journal import Journal, journal_for
@@ -68,18 +69,27 @@ class Tagging(Windowed):
         output.check_ids(to, outline)
         corpus = self._encode(spool, words=to == "conll")
         with contextlib.ExitStack() as stack:
-            journal, several = None, len(list(groups_of(corpus))) > 1
+            journal, several = None, _count_groups(corpus) > 1
             # Probabilities are too large to keep twice.
             if path and several and not output.is_stream(path) and (to != "npy" or self.features):
                 job = {"model": self._identity, "input": spool.identity(), "how": [to, sequential, machine.window]}
                 journal = stack.enter_context(journal_for(path, seal(job)))
-            output.write(path, to, self._tagged(spool, corpus, machine.window, sequential, journal), outline)
+            documents = self._tagged(spool, corpus, machine.window, sequential, journal)
+            output.write(path, to, stack.enter_context(contextlib.closing(documents)), outline)
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         corpus = self._encode(spool_labelled(data, self._reading(reading), self._scheme.name), labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
-        return self._decoder.scores(self._run(self.classifier, corpus, window, sequential), corpus)
+        with self._groups(corpus, window, sequential) as groups:
+            return self._decoder.scores(groups, corpus)
+
+    def _groups(
+        self, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
+    ) -> contextlib.AbstractContextManager[Iterator[Group]]:
+        """The model's outputs. While one group is decoded and written, the device works on the next."""
+        groups = self._run(self.classifier, corpus, window, sequential, skip)
+        return contextlib.closing(ahead(groups)) if _count_groups(corpus) > skip + 1 else contextlib.nullcontext(groups)
 
     def _reading(self, given: dict[str, Any]) -> Reading:
         """As in training, unless `given` says otherwise."""
@@ -121,7 +131,7 @@ class Tagging(Windowed):
 
     def _tagged(
         self, spool: Spool, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None
-    ) -> Iterator[Tagged]:
+    ) -> Generator[Tagged, None, None]:
         ids, done, documents = iter(spool.ids), 0, 0
         for spans, (starts, lengths) in zip(journal.finished() if journal else (), groups_of(corpus), strict=False):
             yield from documents_of(
@@ -130,8 +140,12 @@ class Tagging(Windowed):
             done, documents = done + 1, documents + len(lengths)
         if done:
             log.info(f"Resuming after {counted(documents, 'document')} that an earlier run finished.")
-        for group in self._run(self.classifier, corpus, window, sequential, done):
-            spans = self._decoder.spans(group, corpus)
-            if journal:
-                journal.add(spans)
-            yield from documents_of(group, spans, spool, ids, self.labels)
+        with self._groups(corpus, window, sequential, done) as groups:
+            for group in groups:
+                with contextlib.closing(self._decoder.span_batches(group, corpus)) as batches:
+                    found = journal.recording(batches) if journal else batches
+                    yield from documents_of(group, found, spool, ids, self.labels)
+
+
+def _count_groups(corpus: Corpus) -> int:
+    return sum(1 for _ in groups_of(corpus))

@@ -1,80 +1,107 @@
 """The best legal sequence of classes, for any length.
 
-It works on the label scheme's automaton, so a step costs O(classes) rather than O(classes squared). Scores are carried
-from chunk to chunk, and the back-pointers go on a shelf. One lane of tiny steps is no work for an accelerator, so this
-runs on the CPU, where XLA compiles the loop into one function.
+Scores are carried from chunk to chunk. Where the best paths into all states begin alike, nothing later can change what
+lies before, so that is traced back and handed over. This is exact. Usually it happens in every chunk, and the rows are
+read once. Where it does not, pointers wait on disk, and their rows are read again.
 """
 
-import itertools
+import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from longrnn.data.column import Column
 from longrnn.data.scheme import Scheme
-from longrnn.stitch.shelf import Shelf
+from longrnn.inference.ahead import stop_if_abandoned
+from longrnn.inference.trellis import Trellis, trellis_of
 
-_IMPOSSIBLE = -1e30
 _CHUNK_FLOATS = 1 << 18
+_MERGING_POSITIONS = 256
+"""How far into a chunk the paths are compared."""
 
 
 class Viterbi:
     def __init__(self, scheme: Scheme) -> None:
-        self._leaves, enters = scheme.leaves, scheme.enters
-        arcs = [np.flatnonzero(enters == state) for state in range(enters.max() + 1)]
-        # Neighbouring states with equally many arcs into them are handled as one array.
-        self._groups = [np.array(list(group)) for _, group in itertools.groupby(arcs, len)]
-        self._outside = np.r_[0, np.full(len(arcs) - 1, _IMPOSSIBLE)].astype(np.float32)
-        self.chunk = int(np.clip(_CHUNK_FLOATS // len(enters), 16, 8192))
-        self._forward, self._backward = jax.jit(self._score), jax.jit(self._trace)
+        self._scheme = scheme
+        self.chunk = int(np.clip(_CHUNK_FLOATS // len(scheme.enters), 16, 8192))
 
     def decode(
-        self, log_probabilities: Column, starts: np.ndarray, scores: Callable[[int, np.ndarray], np.ndarray]
+        self,
+        log_probabilities: Column,
+        starts: np.ndarray,
+        scores: Callable[[int, np.ndarray], np.ndarray],
+        chunks_at_once: int = 1,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Chunks of classes, with the rows that they were chosen from. `starts` are where documents begin.
 
         `scores(position, rows)` gives what is added up along a path.
         """
-        total, size = len(log_probabilities), self.chunk
-        count = -(-total // size)
-        pointers, classes = Shelf(count), Shelf(count)
-        with jax.default_device(_host_device()):
-            best = self._outside
-            for index, rows in enumerate(log_probabilities.chunks(size=size)):
-                # Padding is documents of one position, which makes the last real one end outside a span.
-                resets = np.arange(size) >= len(rows)
-                resets[starts[slice(*starts.searchsorted([index * size, (index + 1) * size]))] - index * size] = True
-                padded = np.pad(scores(index * size, rows), [(0, size - len(rows)), (0, 0)])
-                best, pointers[index] = self._forward(best, padded, resets)
-            state = np.int32(0)
-            for index in reversed(range(count)):
-                state, classes[index] = self._backward(state, pointers[index])
+        size = chunks_at_once * self.chunk
+        undecided = _Undecided(self._trellis, log_probabilities, size)
+        best = self._trellis.outside
         for index, rows in enumerate(log_probabilities.chunks(size=size)):
-            yield classes[index][: len(rows)], rows
+            stop_if_abandoned()
+            at = index * size
+            resets = np.zeros(len(rows), bool)
+            resets[starts[slice(*starts.searchsorted([at, at + len(rows)]))] - at] = True
+            best, pointers = self._trellis.advance(best, scores(at, rows), resets)
+            if (state := self._common_origin(pointers)) is not None:
+                yield from undecided.decide(state)
+            undecided.add(pointers, rows)
+        yield from undecided.decide(0)  # a document ends outside any span
 
-    def _score(self, best: Any, rows: Any, resets: Any) -> tuple[Any, Any]:
-        def step(best: Any, position: Any) -> tuple[Any, Any]:
-            row, reset = position
-            before = jnp.where(reset, self._outside, best - best.max())  # relative, or long sums would lose precision
-            scores = before[self._leaves] + row
-            return jnp.concatenate([scores[group].max(1) for group in self._groups]), before
+    @functools.cached_property
+    def _trellis(self) -> Trellis:
+        return trellis_of(self._scheme)
 
-        rows = jnp.where(rows > 1e-10 * _IMPOSSIBLE, rows, 1e-10 * _IMPOSSIBLE)  # even NaN must give a legal path
-        best, before = jax.lax.scan(step, best, (rows, resets))
-        scores = before[:, self._leaves] + rows
-        arcs = [jnp.asarray(g, jnp.int16)[np.arange(len(g)), scores[:, g].argmax(2)] for g in self._groups]
-        return best, jnp.concatenate(arcs, axis=1)
-
-    def _trace(self, state: Any, pointers: Any) -> tuple[Any, Any]:
-        leaves = jnp.asarray(self._leaves, jnp.int32)
-        return jax.lax.scan(lambda state, arcs: (leaves[arcs[state]], arcs[state]), state, pointers, reverse=True)
+    def _common_origin(self, pointers: np.ndarray) -> int | None:
+        """The state in which the best path enters a chunk, if that is the same wherever the path goes on."""
+        paths = self._trellis.trace(pointers[:_MERGING_POSITIONS], np.arange(self._trellis.states))
+        origins = self._trellis.leaves[paths[:, 0]]
+        return int(origins[0]) if (origins == origins[0]).all() else None
 
 
-def _host_device() -> Any:
-    try:
-        return jax.local_devices(backend="cpu")[0]
-    except RuntimeError:  # JAX_PLATFORMS has ruled the CPU out
-        return None
+class _Undecided:
+    """The consecutive chunks whose classes are not known yet. Only the latest is in memory."""
+
+    def __init__(self, trellis: Trellis, log_probabilities: Column, chunk: int) -> None:
+        self._trellis = trellis
+        self._log_probabilities = log_probabilities
+        self._chunk = chunk
+        self._decided = 0
+        self._earlier_pointers = Column(np.int16, (trellis.states,))
+        self._latest: tuple[np.ndarray, np.ndarray] | None = None
+
+    def add(self, pointers: np.ndarray, rows: np.ndarray) -> None:
+        if self._latest is not None:
+            self._earlier_pointers.append(self._latest[0])
+        self._latest = pointers, rows
+
+    def decide(self, state: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Hand over each chunk's classes and rows, given the `state` in which the latest ends."""
+        if self._latest is None:
+            return
+        pointers, rows = self._latest
+        self._latest = None
+        classes, state = self._trace(pointers, state)
+        if len(self._earlier_pointers):
+            yield from self._decide_earlier(state)
+        self._decided += len(rows)
+        yield classes, rows
+
+    def _decide_earlier(self, state: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        starts = range(0, len(self._earlier_pointers), self._chunk)
+        end_states = []
+        for start in reversed(starts):
+            end_states.append(state)
+            _, state = self._trace(self._earlier_pointers.read(start, start + self._chunk), state)
+        for pointers in self._earlier_pointers.chunks(size=self._chunk):
+            classes, _ = self._trace(pointers, end_states.pop())
+            yield classes, self._log_probabilities.read(self._decided, self._decided + self._chunk)
+            self._decided += self._chunk
+        self._earlier_pointers.truncate(0)
+
+    def _trace(self, pointers: np.ndarray, end: int) -> tuple[np.ndarray, int]:
+        """A chunk's classes on the best path to the state `end`, and the state in which that path enters it."""
+        (classes,) = self._trellis.trace(pointers, np.array([end]))
+        return classes, int(self._trellis.leaves[classes[0]])

@@ -1,0 +1,114 @@
+"""Values and spans as JSON text on one line.
+
+A long document has a span every few positions, and formatting them one at a time would take as long as decoding them.
+So a large batch is laid out as a table of bytes, with a row for each span and NUL wherever a row is shorter than
+others. JSON holds no NUL, so dropping those leaves the text.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from longrnn.formats.parts import FoundBatch
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+_FEWEST_FOR_A_TABLE = 256
+_LONGEST_LABEL_IN_A_TABLE = 100
+"""Every row is as wide as the longest label."""
+_MILLION = 1_000_000
+_NEAR_A_TIE = 1e-6
+"""In millionths. Far more than the error of multiplying a score by a million, which is about 1e-10."""
+_PADDED = np.array([b"%03d" % number for number in range(1000)], "S4")  # NumPy copies four bytes faster than three
+_UNPADDED = np.array([b"%d" % number for number in range(1000)], "S4")
+_BLANK_FOR_ZERO = np.array([b"", *_UNPADDED[1:]], "S4")
+
+
+def one_line(value: Any) -> str:
+    """JSON that stays on one line even for `str.splitlines`, which also breaks at these three."""
+    text = _ENCODER.encode(value)
+    return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+
+
+class SpanObjects:
+    """Writes spans whose labels index `labels` as JSON objects."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self._labels = [one_line(label) for label in labels]
+        narrow = max(map(len, self._labels), default=0) <= _LONGEST_LABEL_IN_A_TABLE
+        self._label_texts = _encoded(self._labels) if narrow else None
+
+    def text(self, batch: FoundBatch) -> str:
+        """The batch's objects, with commas between them."""
+        if self._label_texts is None or len(batch.rows) < _FEWEST_FOR_A_TABLE:
+            return self._one_at_a_time(batch)
+        scores = batch.rows["score"]
+        if np.signbit(scores).any() or not (scores <= 1).all():  # such as NaN, from a damaged model
+            return self._one_at_a_time(batch)
+        return _all_at_once(batch, self._label_texts)
+
+    def _one_at_a_time(self, batch: FoundBatch) -> str:
+        origin = batch.origin
+        return ", ".join(
+            f'{{"start": {start - origin}, "end": {end - origin}, "label": {self._labels[label]}, "score": {score:.6f}'
+            + (f', "phase": {phase}}}' if phase else "}")
+            for start, end, label, phase, score in batch.rows.tolist()
+        )
+
+
+def _all_at_once(batch: FoundBatch, label_texts: np.ndarray) -> str:
+    rows = batch.rows
+    phases = range(1, rows["phase"].max() + 1)
+    endings = _encoded(["}, ", *(f', "phase": {phase}}}, ' for phase in phases)])
+    whole, fraction = np.divmod(_millionths(rows["score"]), _MILLION)
+    table = _side_by_side(
+        len(rows),
+        b'{"start": ',
+        *_whole_numbers(rows["start"] - batch.origin),
+        b', "end": ',
+        *_whole_numbers(rows["end"] - batch.origin),
+        b', "label": ',
+        label_texts.take(rows["label"]),
+        _encoded([', "score": 0.', ', "score": 1.']).take(whole),
+        _PADDED.take(fraction // 1000),
+        _PADDED.take(fraction % 1000),
+        endings.take(rows["phase"]),
+    )
+    return table.translate(None, b"\0").decode("utf-8", "surrogatepass").removesuffix(", ")
+
+
+def _side_by_side(count: int, *columns: bytes | np.ndarray) -> bytes:
+    """`count` rows, each of which has its entry of every array, and all of every constant."""
+    arrays = [np.asarray(column) for column in columns]
+    table = np.empty(count, [("", array.dtype) for array in arrays])
+    for field, array in zip(table.dtype.names or (), arrays, strict=True):
+        table[field] = array
+    return table.tobytes()
+
+
+def _encoded(texts: Sequence[str]) -> np.ndarray:
+    """Bytes of one width, filled out with NUL."""
+    return np.array([text.encode("utf-8", "surrogatepass") for text in texts], np.bytes_)
+
+
+def _millionths(scores: np.ndarray) -> np.ndarray:
+    """Round as Python's formatting does, which goes by a float's exact value."""
+    scaled = scores * _MILLION
+    rounded = np.rint(scaled)
+    for index in np.flatnonzero(np.abs(scaled - rounded) > 0.5 - _NEAR_A_TIE).tolist():
+        rounded[index] = int(f"{scores[index]:.6f}".replace(".", ""))
+    return rounded.astype(np.int64)
+
+
+def _whole_numbers(numbers: np.ndarray) -> list[np.ndarray]:
+    """Columns of up to three digits, the most significant first, with no leading zeros."""
+    columns = []
+    while True:
+        higher = numbers // 1000
+        digits = numbers - 1000 * higher
+        leading = (_BLANK_FOR_ZERO if columns else _UNPADDED).take(digits)
+        columns.append(np.where(higher > 0, _PADDED.take(digits), leading))
+        if not higher.any():
+            return columns[::-1]
+        numbers = higher
