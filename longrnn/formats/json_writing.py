@@ -103,7 +103,7 @@ def _millionths(scores: np.ndarray) -> np.ndarray:
 
 def _whole_numbers(numbers: np.ndarray) -> list[np.ndarray]:
     """Columns of up to three digits, the most significant first, with no leading zeros."""
-    columns = []
+    columns: list[np.ndarray] = []
     while True:
         higher = numbers // 1000
         digits = numbers - 1000 * higher

@@ -1,5 +1,6 @@
 """A group's spans, shared out among its documents for a writer."""
 
+import bisect
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -44,13 +45,14 @@ class _Spans:
     def __init__(self, batches: Iterator[np.ndarray], labels: list[str]) -> None:
         self._batches = batches
         self._labels = labels
+        self._taken = 0
         self._read_on()
 
     def take(self, origin: int, stop: int) -> Iterator[FoundBatch]:
         """The spans of the next document, which is the positions from `origin` to `stop`."""
-        while len(self._ends):
+        while self._ends:
             first = self._taken
-            self._taken = int(self._ends.searchsorted(stop, "right"))
+            self._taken = bisect.bisect_right(self._ends, stop, first)
             if self._taken > first:
                 yield FoundBatch(self._rows[first : self._taken], origin, self._labels)
             if self._taken < len(self._ends):
@@ -59,5 +61,5 @@ class _Spans:
 
     def _read_on(self) -> None:
         self._rows = next(self._batches, np.empty(0, SCORED_SPAN))
-        self._ends = np.ascontiguousarray(self._rows["end"])
+        self._ends = np.ascontiguousarray(self._rows["end"]).data  # searched without the cost of a call to NumPy
         self._taken = 0
