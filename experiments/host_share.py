@@ -93,7 +93,7 @@ def measure(run: Path, length: int, rounds: int, folder: Path) -> None:
     expected = checksum(out)
     spans = out.read_bytes().count(b', "score": ')
     shapes = dict.fromkeys(jax.tree.leaves(result)[0].shape[:2] for result in recording.results)
-    print(f"{len(recording.results)} calls of {list(shapes)}, {spans:,} spans, SHA-256 {expected[:16]}")
+    print(f"{len(recording.results)} calls of {list(shapes)}, {spans:,} spans")
 
     heading(f"The host's share, {length:,} positions", "Device", "M positions a second", "CPU ns a position")
     for name, copying in {"Takes no time": False, "Copies its results into new memory": True}.items():
