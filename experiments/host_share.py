@@ -11,6 +11,7 @@ The recording takes about 200 bytes of memory a position.
 import argparse
 import contextlib
 import logging
+import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -22,10 +23,12 @@ import jax
 import numpy as np
 
 import longrnn
+from longrnn.data.packing import Shape
 from longrnn.files import checksum
-from longrnn.inference import engine
-from longrnn.nn import costs
+from longrnn.inference.engine import Engine
+from longrnn.inference.schedule import BLOCK, Scheduler
 from longrnn.nn.sharding import Devices
+from longrnn.stitch.parallel import Cuts
 from measure import Times, heading, row
 from sources import model, one_document
 
@@ -34,8 +37,17 @@ MILLION = 1_000_000
 
 @contextlib.contextmanager
 def accelerator_shapes() -> Iterator[None]:
-    """Have the scheduler choose the shapes that it would choose for an accelerator."""
-    with mock.patch.object(costs, "on_cpu", lambda: False), mock.patch.object(engine, "on_cpu", lambda: False):
+    """Tag in windows that fill about 4 GiB of an accelerator, and repair until the seams have settled."""
+    cuts = Cuts(first=Shape(512, 40 * BLOCK), repair=Shape(1024, BLOCK))
+    schedule = Engine.schedule
+
+    def with_cuts(*arguments: Any, **options: Any) -> Any:
+        return schedule(*arguments, **options)._replace(cuts=cuts)
+
+    with (
+        mock.patch.object(Engine, "schedule", with_cuts),
+        mock.patch.object(Scheduler, "most_calls", lambda *_: math.inf),
+    ):
         yield
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from longrnn.kernels.build import BuildError, cpp_library
+from longrnn.kernels.backend import UnavailableError
+from longrnn.kernels.build import cpp_library
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ def load() -> ctypes.CDLL | None:
     """
     try:
         library = ctypes.CDLL(str(cpp_library("tagging-loops", Path(__file__).parent / "host", "loops.cc")))
-    except (BuildError, OSError) as error:
+    except (UnavailableError, OSError) as error:
         log.debug(f"Decoding and the check of seams use NumPy: {error}.")
         return None
     for name, arguments in _ARGUMENTS.items():
