@@ -21,6 +21,7 @@ from longrnn.inference.from_torch import Names, convert
 from longrnn.report.page import write_report
 from longrnn.report.terminal import showing_progress
 from longrnn.training import board
+from longrnn.training.checkpoint_folder import peek
 from longrnn.training.cluster import Cluster, join
 from longrnn.training.events import Plan
 from longrnn.training.run_folder import RunFolder
@@ -123,7 +124,6 @@ def plan(
     dataset = _prepared(material, resolved, base)
     del material
 
-    from longrnn.training.checkpoints import peek
     from longrnn.training.run import Run
 
     cluster = Cluster()

@@ -5,11 +5,13 @@ sees it, and the checkpoint before the latest is kept. Orbax also holds up to th
 large state goes in several parts.
 """
 
+import contextlib
 import hashlib
 import json
 import logging
+import os
+import re
 import shutil
-import sys
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -17,14 +19,13 @@ from typing import Any, Self
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from longrnn.errors import LongRNNError, RunError
 from longrnn.files import checksum, seal, set_aside, sync, sync_tree
+from longrnn.training.array_files import array_files
+from longrnn.training.checkpoint_folder import CHECKSUMS, FORMAT_VERSION, RECORD, damaged_file, saved_steps
 
-FORMAT_VERSION = 1
 _PART_BYTES = 8 << 20
-_CHECKSUMS = "checksums.json"
 
 log = logging.getLogger(__name__)
 
@@ -44,46 +45,20 @@ def writing_bytes(sizes: Sequence[int]) -> int:
     return 3 * min(sum(sizes), max(_PART_BYTES, *sizes))
 
 
-def saved_steps(folder: Path) -> list[int]:
-    return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
-
-
-def peek(folder: Path) -> dict[str, Any] | None:
-    """The latest checkpoint's record, if it is whole, without holding its arrays."""
-    try:
-        path = folder / str(saved_steps(folder)[-1])
-        record = json.loads((path / "record" / "metadata").read_bytes())
-        whole = record.pop("record_sha256") == seal(record) and not _damaged_file(path)
-    except (OSError, ValueError, LookupError, AttributeError, TypeError):
-        return None
-    return record if whole and record["format_version"] <= FORMAT_VERSION else None
-
-
 class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self._folder = folder.resolve()
-        logging.getLogger("absl").setLevel(logging.CRITICAL)  # failures are raised, and Orbax would log them as well
-        # If the root logger has no handler, Orbax gives it one for good. So it gets Python's default, for now.
-        self._placeholder = logging.NullHandler() if logging.root.handlers else logging.StreamHandler()
-        logging.root.addHandler(self._placeholder)
-        self._checkpointer, self._hook, sys.unraisablehook = _checkpointer(), sys.unraisablehook, self._unraisable
-        self._thread = ThreadPoolExecutor(1)
+        self._resources = contextlib.ExitStack()
+        self._arrays = self._resources.enter_context(array_files())
+        self._thread = self._resources.enter_context(ThreadPoolExecutor(1))
         self._saving: Future[None] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._thread.shutdown()
-        self._checkpointer.close()
-        logging.root.removeHandler(self._placeholder)
-        sys.unraisablehook = self._hook
+        self._resources.close()
         self.wait()
-
-    def _unraisable(self, event: Any) -> None:
-        """After a write has failed, those that were under way beside it find nobody waiting."""
-        if str(event.exc_value) != "Event loop is closed":
-            self._hook(event)
 
     def latest(self) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
         """The arrays and the record of the latest whole checkpoint. Damaged ones are set aside."""
@@ -114,7 +89,7 @@ class Checkpoints:
             raise
         except Exception as error:
             raise RunError(
-                f"A checkpoint could not be written in {self._folder}: {str(error)[:200]}. The earlier ones are whole. "
+                f"A checkpoint could not be written in {self._folder}: {_cause(error)}. The earlier ones are whole. "
                 "Free some disk space, or mend the permissions, and run the same command again."
             ) from None
 
@@ -128,18 +103,19 @@ class Checkpoints:
             "arrays_sha256": _arrays_checksum(arrays),
         }
         record["record_sha256"] = seal(record)
-        items = ocp.args.Composite(arrays=ocp.args.StandardSave(first), record=ocp.args.JsonSave(record))
         scratch = self._folder / ".partial"
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(parents=True)
         try:
-            self._checkpointer.save(scratch / str(step), args=items)
+            new = scratch / str(step)
+            path = self._folder / str(step)
+            self._arrays.write(new, first)
             for number, part in enumerate(more):
-                items = ocp.args.Composite(arrays=ocp.args.StandardSave(part))
-                self._checkpointer.save(scratch / str(step) / f"more-{number}", args=items)
-            new, path = scratch / str(step), self._folder / str(step)
+                self._arrays.write(new / f"more-{number}", part)
+            (new / RECORD).parent.mkdir()
+            (new / RECORD).write_text(json.dumps(record))
             files = {str(file.relative_to(new)): checksum(file) for file in sorted(new.rglob("*")) if file.is_file()}
-            (new / _CHECKSUMS).write_text(json.dumps(files, indent=1))
+            (new / CHECKSUMS).write_text(json.dumps(files, indent=1))
             sync_tree(scratch)
             if path.exists():  # a signal came before the next step, or cut this one's validation short
                 path.rename(scratch / "replaced")
@@ -151,7 +127,7 @@ class Checkpoints:
             shutil.rmtree(scratch, ignore_errors=True)
 
     def _read(self, path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-        record = json.loads((path / "record" / "metadata").read_bytes())
+        record = json.loads((path / RECORD).read_bytes())
         if record["format_version"] > FORMAT_VERSION:
             raise LongRNNError(
                 f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "
@@ -159,15 +135,20 @@ class Checkpoints:
             )
         if record.pop("record_sha256") != seal(record):
             raise ValueError("its record does not match its checksum")
-        if name := _damaged_file(path):
+        if name := damaged_file(path):
             raise ValueError(f"{name} does not match its checksum")
         arrays: dict[str, np.ndarray] = {}
         for part in (path, *(path / f"more-{number}" for number in range(record["more"]))):
-            items = ocp.args.Composite(arrays=ocp.args.StandardRestore())
-            arrays |= self._checkpointer.restore(part, args=items)["arrays"]
+            arrays |= self._arrays.read(part)
         if record["arrays_sha256"] != _arrays_checksum(arrays):
             raise ValueError("it does not match its checksum")
         return arrays, record
+
+
+def _cause(error: Exception) -> str:
+    """TensorStore gives the system's reason only after several long paths."""
+    code = re.search(r"os_error_code='(\d+)'", str(error))
+    return os.strerror(int(code[1])) if code else str(error)[:200]
 
 
 def _parts(arrays: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
@@ -177,26 +158,6 @@ def _parts(arrays: dict[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
             parts.append({})
         parts[-1][name] = array
     return parts
-
-
-def _checkpointer() -> Any:
-    """One that waits for no other process: the first has gathered all that there is to write."""
-    alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
-    handlers = ocp.handlers.create_default_handler_registry(
-        arrays=ocp.StandardCheckpointHandler(multiprocessing_options=alone),
-        record=ocp.JsonCheckpointHandler(multiprocessing_options=alone),
-    )
-    options = ocp.CompositeOptions(multiprocessing_options=alone)
-    handler = ocp.CompositeCheckpointHandler(composite_options=options, handler_registry=handlers)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
-
-
-def _damaged_file(path: Path) -> str | None:
-    """Without the list of files, the arrays' own checksum has to do."""
-    files = json.loads((path / _CHECKSUMS).read_bytes()) if (path / _CHECKSUMS).exists() else {}
-    return next(
-        (name for name, digest in files.items() if not (path / name).is_file() or checksum(path / name) != digest), None
-    )
 
 
 def _arrays_checksum(arrays: dict[str, np.ndarray]) -> str:

@@ -22,6 +22,7 @@ from longrnn.nn.sharding import Devices
 from longrnn.sizes import format_size
 from longrnn.training import checkpoints
 from longrnn.training.board import board
+from longrnn.training.checkpoint_folder import peek, saved_steps
 from longrnn.training.cluster import Cluster
 from longrnn.training.events import Listener, Plan
 from longrnn.training.keeper import Keeper
@@ -60,7 +61,7 @@ class Run:
     def prepare(self, folder: RunFolder, listener: Listener) -> bool:
         """Plan, and say whether there is anything left to do. Writes nothing."""
         cluster, start = self._cluster, time.monotonic()
-        record = cluster.leading(checkpoints.peek(folder.checkpoints) if cluster.leads else None)
+        record = cluster.leading(peek(folder.checkpoints) if cluster.leads else None)
         reason = record and self._limits.reached(Progress(**record["progress"]))
         if record and reason and cluster.leading(cluster.leads and _ended(folder, record)):
             log.info(f"{folder.path} is already finished, after {reason}. {GOING_ON}")
@@ -100,7 +101,7 @@ class Run:
     def _begin(
         self, loop: Loop, saver: checkpoints.Checkpoints | None, folder: RunFolder, setup: dict[str, Any]
     ) -> None:
-        had_one = bool(saver and checkpoints.saved_steps(folder.checkpoints))
+        had_one = bool(saver and saved_steps(folder.checkpoints))
         with self._cluster.together():
             arrays, record = (saver and saver.latest()) or ({}, None)
         if not (record := self._cluster.leading(record)):

@@ -10,6 +10,7 @@ import pytest
 import longrnn
 from longrnn import LongRNNError
 from longrnn.training import checkpoints
+from longrnn.training.checkpoint_folder import peek
 from longrnn.training.run_folder import RunFolder
 from longrnn.training.steps import Truncated
 from tests.support import flags, metrics, snapshot, weights, write_jsonl
@@ -108,7 +109,7 @@ def test_a_full_disk_and_a_read_only_one_leave_the_last_state_whole(unbroken, ru
     assert result.stdout.split() == ["1"] * 4, result.stderr
     assert result.stderr.count("run the same command again") == 4 and "Traceback" not in result.stderr
     assert "No space left" in result.stderr and "Read-only" in result.stderr
-    assert checkpoints.peek(run / "checkpoints")["progress"]["step"] == 20 and longrnn.load(run).labels
+    assert peek(run / "checkpoints")["progress"]["step"] == 20 and longrnn.load(run).labels
     assert (final_state(train(run)), losses(run)) == (final_state(unbroken), losses(unbroken))
 
 

@@ -12,6 +12,7 @@ from longrnn import Document, LongRNNError, defaults
 from longrnn.inference.engine import Engine
 from longrnn.stitch.gradients import Gradients
 from longrnn.training import checkpoints, keeper
+from longrnn.training.checkpoint_folder import saved_steps
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
 
@@ -113,7 +114,7 @@ def test_a_run_keeps_the_defaults_that_it_began_with(unbroken, tmp_path, monkeyp
 
 def test_saves_also_come_by_the_clock(tmp_path):
     run = train(tmp_path, steps=5, save_every=1000, save_minutes=1e-9)
-    assert checkpoints.saved_steps(run / "checkpoints") == [4, 5]
+    assert saved_steps(run / "checkpoints") == [4, 5]
 
 
 @pytest.mark.parametrize(
