@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import weakref
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,14 +17,16 @@ from longrnn.defaults import resolve
 from longrnn.errors import Stopped
 from longrnn.files import checksum
 from longrnn.formats.sources import Sources
-from longrnn.inference import store
+from longrnn.inference import remote_model, store
 from longrnn.inference.from_torch import Names, convert
+from longrnn.remote import locate
 from longrnn.report.page import write_report
 from longrnn.report.terminal import showing_progress
-from longrnn.training import board
+from longrnn.training import board, hosts
 from longrnn.training.checkpoint_folder import peek
 from longrnn.training.cluster import Cluster, join
 from longrnn.training.events import Plan
+from longrnn.training.remote_run import open_run
 from longrnn.training.run_folder import RunFolder
 
 if TYPE_CHECKING:
@@ -45,35 +48,51 @@ def train(
 
     Args:
         data: files, folders, or any iterable of `Document`s, which is read once.
-        out: a new or empty folder, or one that an earlier call with the same data and settings made.
+        out: a new or empty folder, or one that an earlier call with the same data and settings made. It may be
+            a URL such as `s3://bucket/run`.
         valid: validation data. By default a seeded part of `data` is held out.
         config: a TOML file of settings, which `settings` override.
         quiet: show no plan and no progress on standard error. Warnings still go to the `longrnn` logger.
         settings: the flags of `longrnn train`, such as `hidden_size=128`.
     """
-    machine = fit(data, Path(out), valid, given_settings(settings, config), quiet=quiet).machine
-    return load(out, memory=machine.memory, kernel=machine.kernel, devices=machine.devices)
+    resolved, cluster = fit(data, out, valid, given_settings(settings, config), quiet=quiet)
+    machine = resolved.machine
+    with contextlib.ExitStack() as copy:
+        if cluster.count > 1 and isinstance(place := locate(out), Path):
+            out = copy.enter_context(hosts.leading_model(cluster, place))
+        model = load(out, memory=machine.memory, kernel=machine.kernel, devices=machine.devices)
+        weakref.finalize(model, copy.pop_all().close)
+    return model
 
 
-def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False) -> Config:
-    """`train`, without loading the model afterwards. Gives the settings, resolved."""
+def fit(
+    data: Sources, out: StrPath, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False
+) -> tuple[Config, Cluster]:
+    """`train`, without loading the model afterwards. Gives the settings, resolved, and the processes that took part."""
     allocator.share_one_heap()
-    folder, peak_before, base = RunFolder(out), host.peak_bytes(), _base(given)
+    peak_before = host.peak_bytes()
+    place = locate(out)
+    base, base_identity = _base(given)
     config = resolve(given, base)
     if config.stopping.tensorboard:
         board.writer_class()
     cluster = join(config.machine)
-    with showing_progress(quiet=quiet or not cluster.leads) as listener, contextlib.ExitStack() as lock:
+    with contextlib.ExitStack() as stack:
         with cluster.together():
-            if cluster.leads:
-                folder.check(config, only=given)
+            folder = stack.enter_context(open_run(place))
+        hosts.choose_leader(cluster, folder)
+        listener = stack.enter_context(showing_progress(quiet=quiet or not cluster.leads))
+        with cluster.together():
+            kept = _kept_defaults(folder, config, given) if cluster.leads else {}
+        kept = cluster.leading(kept)
+        with cluster.together():
             material = Material.read(data, valid, config)
-            config = resolve(folder.defaults() | given, base, material.train)
-            identity = material.identity() | _start_identity(config)
+            config = resolve(kept | given, base, material.train)
+            identity = material.identity() | _start_identity(config, base_identity)
             # A new folder is made only when the run is known to fit.
             if existed := cluster.leads and folder.exists():
                 with folder.writing():
-                    lock.enter_context(folder.locked())
+                    stack.enter_context(folder.locked())
             cached = cache.load(folder.corpus) if cluster.leads and folder.check(config, identity) else None
             dataset = cached or _prepared(material, config, base)
             del material
@@ -83,20 +102,22 @@ def fit(data: Sources, out: Path, valid: Sources | None, given: dict[str, Any], 
 
         run = Run(config, dataset, base, cluster, peak_before)
         if not run.prepare(folder, listener):
-            return config
+            return config, cluster
         with cluster.together(), folder.writing():
             if cluster.leads:
                 if not existed:
-                    lock.enter_context(folder.locked())
-                    folder.check(config, identity)
+                    stack.enter_context(folder.locked())
+                folder.take_over()
+                folder.check(config, identity)  # another process may have come first
                 if not cached:  # it may be of other data, and must not outlive that
                     shutil.rmtree(folder.corpus, ignore_errors=True)
                 folder.describe(config, given, identity)
-                if not cached:
+                if not cached and folder.on_disk:
                     cache.save(dataset, folder.corpus)
-        with folder.writing(), _reporting(out) if cluster.leads else contextlib.nullcontext():
+        hosts.note_leader(cluster, folder)
+        with folder.writing(), _reporting(folder) if cluster.leads else contextlib.nullcontext():
             run.train(folder, listener)
-    return config
+    return config, cluster
 
 
 def plan(
@@ -113,14 +134,16 @@ def plan(
     """
     allocator.share_one_heap()
     given, peak_before = given_settings(settings, config), host.peak_bytes()
-    base = _base(given)
+    place = None if out is None else locate(out)
+    base, _ = _base(given)
     resolved = resolve(given, base)
-    folder = None if out is None else RunFolder(Path(out))
-    kept = folder.defaults() if folder and folder.check(resolved, only=given) else {}
-    material = Material.read(data, valid, resolved)
-    resolved = resolve(kept | given, base, material.train)
-    if folder:
-        folder.check(resolved)
+    with contextlib.nullcontext() if place is None else open_run(place) as folder:
+        kept = _kept_defaults(folder, resolved, given) if folder else {}
+        material = Material.read(data, valid, resolved)
+        resolved = resolve(kept | given, base, material.train)
+        if folder:
+            folder.check(resolved)
+        record = peek(folder.checkpoints) if folder else None
     dataset = _prepared(material, resolved, base)
     del material
 
@@ -129,13 +152,13 @@ def plan(
     cluster = Cluster()
     cluster.count = resolved.machine.num_processes or 1  # the plan is for one of them, and waits for no other
     run = Run(resolved, dataset, base, cluster, peak_before)
-    return run.plan(peek(folder.checkpoints) if folder else None)
+    return run.plan(record)
 
 
 def load(
     path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "auto", devices: int | None = None
 ) -> "Model":
-    """The model of a run folder or a model folder. The settings mean what they mean for `train`."""
+    """The model of a run folder or a model folder, at a path or a URL. The settings mean what they mean for `train`."""
     from longrnn.inference.model import Model
 
     return Model(path, memory=memory, kernel=kernel, devices=devices)
@@ -147,17 +170,18 @@ def from_torch(module: Any, out: StrPath, *, alphabet: Names, classes: Names, un
     Args:
         module: an `nn.Module`, or its `state_dict()`, whose parts under any names are an `nn.Embedding`, one
             `nn.LSTM` and an `nn.Linear`. Its `forward` is not read, and must apply just those, from zero states.
-        out: a new or empty folder.
+        out: a new or empty folder, at a path or a URL.
         alphabet: the character of each id, or a mapping from character to id. Entries such as `<pad>` are dropped.
         classes: the name of each output, or a mapping. `O` is no label, and prefixes such as `B-` are understood.
         unknown: the id of unseen characters. By default that of None or `<unk>`, or else they embed as zeros.
     """
-    convert(module, Path(out), alphabet, classes, unknown)
+    with remote_model.creating(locate(out)) as folder:
+        convert(module, folder, alphabet, classes, unknown)
     return load(out)
 
 
 @contextlib.contextmanager
-def _reporting(run: Path) -> Iterator[None]:
+def _reporting(run: RunFolder) -> Iterator[None]:
     try:
         yield
     except Stopped:
@@ -166,19 +190,29 @@ def _reporting(run: Path) -> Iterator[None]:
     write_report(run)
 
 
-def _base(given: dict[str, Any]) -> store.Stored | None:
+def _kept_defaults(folder: RunFolder, config: Config, given: dict[str, Any]) -> dict[str, Any]:
+    """Take a first look at the run folder, and give the defaults that its run began with."""
+    folder.fetch()
+    return folder.defaults() if folder.check(config, only=given) else {}
+
+
+def _base(given: dict[str, Any]) -> tuple[store.Stored | None, str | None]:
+    """Load the model of --init-from, and give it with its checksum."""
     path = Config.of(given).start.init_from
-    return None if path is None else store.load(store.find(Path(path)))
+    if path is None:
+        return None, None
+    with remote_model.reading(locate(path)) as (folder, _):
+        return store.load(folder), store.identity(folder)
 
 
 def _prepared(material: Material, config: Config, base: store.Stored | None) -> Dataset[Any, Any]:
     return material.prepare(config, Base(base.encoder, base.scheme) if base else None)
 
 
-def _start_identity(config: Config) -> dict[str, Any]:
+def _start_identity(config: Config, model: str | None) -> dict[str, Any]:
     """By content, like the data."""
-    model, vectors = config.start.init_from, config.start.vectors
+    vectors = config.start.vectors
     return {
-        "model of --init-from": {"sha256": store.identity(store.find(Path(model)))} if model else None,
+        "model of --init-from": {"sha256": model} if model else None,
         "file of --vectors": {"sha256": checksum(Path(vectors))} if vectors else None,
     }

@@ -1,6 +1,8 @@
 """Files that appear whole or not at all, and scratch space on real disk."""
 
 import contextlib
+import errno
+import fcntl
 import functools
 import glob
 import hashlib
@@ -58,6 +60,29 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(previous, ignore_errors=True)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+
+
+def require_folder_renames(folder: Path, out: Path) -> None:
+    """Refuse an `out` whose `folder` cannot rename the folders in it, as a mounted bucket often cannot."""
+    trial = Path(tempfile.mkdtemp(prefix=f".{RUN_FILE}.", dir=folder))
+    try:
+        (trial / "old").mkdir()
+        (trial / "old" / "file").touch()
+        try:
+            (trial / "old").rename(trial / "new")
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise mounted_bucket(out, f"rename folders ({error.strerror})") from None
+    finally:
+        shutil.rmtree(trial, ignore_errors=True)
+
+
+def mounted_bucket(out: Path, lack: str) -> LongRNNError:
+    return LongRNNError(
+        f"--out {out} is on a file system that cannot {lack}. If it is a mounted bucket, give its URL instead, "
+        "such as gs://bucket/run or s3://bucket/run."
+    )
 
 
 def previous_folder(path: Path) -> Path:
@@ -136,16 +161,41 @@ def user_cache() -> Path:
 
 def scratch_file() -> IO[bytes]:
     """A file without a name, so that it is gone however the process ends."""
-    folder = _scratch_folder()
+    folder = scratch_root()
     try:
         return tempfile.TemporaryFile(dir=folder, buffering=0)
     except OSError as error:
         raise LongRNNError(f"Cannot write in {folder}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
 
 
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Give an empty folder that is removed afterwards or, if the process is killed, by the next call in any process."""
+    root = Path(scratch_root()).resolve()
+    for lock in root.glob("longrnn-copy-*/.in-use"):
+        with contextlib.suppress(OSError), lock.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(lock.parent)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="longrnn-copy-", dir=root))
+    except OSError as error:
+        raise LongRNNError(f"Cannot write in {root}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
+    maker = os.getpid()
+    try:
+        with (folder / ".new").open("wb") as held:
+            with contextlib.suppress(OSError):  # without locks, nobody else removes it
+                fcntl.flock(held, fcntl.LOCK_EX)
+                (folder / ".new").rename(folder / ".in-use")
+            (folder / "files").mkdir()
+            yield folder / "files"
+    finally:
+        if os.getpid() == maker:  # and not a fork of it
+            shutil.rmtree(folder, ignore_errors=True)
+
+
 def require_scratch(size: int) -> None:
     """Refuse now, and not when the disk is full an hour later."""
-    folder = _scratch_folder()
+    folder = scratch_root()
     if size > (free := shutil.disk_usage(folder).free):
         raise RunError(
             f"This needs {format_size(size)} of scratch space, and {folder} has {format_size(free)} free. "
@@ -153,7 +203,7 @@ def require_scratch(size: int) -> None:
         )
 
 
-def _scratch_folder() -> str:
+def scratch_root() -> str:
     return os.environ.get("LONGRNN_SCRATCH") or _disk_folder(tempfile.gettempdir())
 
 

@@ -15,6 +15,7 @@ from longrnn.cli.flags import parse
 from longrnn.demo.fragments import cut
 from longrnn.demo.stdlib import documents, save, source_files
 from longrnn.errors import LongRNNError
+from longrnn.remote import is_url, locate
 from longrnn.report.text import console
 
 FRAGMENT = 60
@@ -35,8 +36,8 @@ _STYLES = {
 class Demo:
     """Learn to label this Python's standard library, and compare whole files with fragments on files held out."""
 
-    out: Annotated[Path, tyro.conf.arg(metavar="RUN")] = Path("runs/demo")
-    """The run folder."""
+    out: Annotated[str, tyro.conf.arg(metavar="RUN")] = "runs/demo"
+    """The run folder, or its URL."""
     minutes: float = 1.5
     """How long to train."""
     save_data: Annotated[Path | None, tyro.conf.arg(metavar="FOLDER")] = None
@@ -45,6 +46,9 @@ class Demo:
 
 def main(arguments: Sequence[str]) -> None:
     flags, files = parse(Demo, "demo", arguments), source_files()
+    locate(flags.out)
+    if flags.save_data and is_url(flags.save_data):
+        raise LongRNNError(f"--save-data {flags.save_data} is a URL, and data is read from disk. Name a local folder.")
     if not all(files.values()):
         raise LongRNNError(
             "This Python has no source of its standard library, which the demo learns from. Use another."
@@ -80,7 +84,7 @@ def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
     out.print(f"\nErrors on {whole['positions']:,} held-out characters, kernel {model.kernel}:", soft_wrap=True)
     out.print(f"  whole files             {1 - whole['accuracy']:.2%}", style="bold")
     out.print(f"  {FRAGMENT}-character fragments  {1 - fragments['accuracy']:.2%}")
-    command = shlex.join([*_program(), "tag", str(flags.out), "your_file.py", "--out", "tagged.html"])
+    command = shlex.join([*_program(), "tag", flags.out, "your_file.py", "--out", "tagged.html"])
     out.print(f"\nTry it: {command}", soft_wrap=True)
 
 

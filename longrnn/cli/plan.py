@@ -2,7 +2,6 @@ import dataclasses
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import tyro
@@ -19,8 +18,8 @@ from longrnn.report.text import console
 class PlanFlags(TrainingFlags):
     """Check the data, and show the memory and time that `longrnn train` would take with the same flags."""
 
-    out: Annotated[Path | None, tyro.conf.arg(metavar="RUN")] = None
-    """The run folder, which is only read."""
+    out: Annotated[str | None, tyro.conf.arg(metavar="RUN")] = None
+    """The run folder or its URL, which is only read."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one JSON object."""
 

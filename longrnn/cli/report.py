@@ -1,12 +1,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import tyro
 
 from longrnn.cli.flags import parse
-from longrnn.report.page import write_report
+from longrnn.report.page import report_on
 from longrnn.report.text import printable
 
 
@@ -14,9 +13,9 @@ from longrnn.report.text import printable
 class Report:
     """Write a run's report.html, which training also does when it ends. The run may be under way."""
 
-    run: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="RUN")]
-    """The run folder."""
+    run: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="RUN")]
+    """The run folder, or its URL."""
 
 
 def main(arguments: Sequence[str]) -> None:
-    print(printable(str(write_report(parse(Report, "report", arguments).run))))
+    print(printable(report_on(parse(Report, "report", arguments).run)))

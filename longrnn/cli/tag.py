@@ -13,7 +13,7 @@ class Tag(DocumentFlags):
     """Label documents of any length, with the result of one whole pass over each."""
 
     out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
-    """Where to write. By default standard output."""
+    """Where to write: a file or a URL. By default standard output."""
     to: Literal["jsonl", "conllu", "conll", "bed", "gff3", "csv", "tsv", "html", "npy"] | None = None
     """The output's format. By default it follows the suffix of --out, or else the input."""
 

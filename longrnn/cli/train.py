@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated
 
 import tyro
@@ -14,8 +13,8 @@ from longrnn.config import given_settings
 class Train(TrainingFlags):
     """Train a tagger, a language model or a translator. The same command again resumes the run."""
 
-    out: Annotated[Path, tyro.conf.arg(metavar="RUN")]
-    """The run folder."""
+    out: Annotated[str, tyro.conf.arg(metavar="RUN")]
+    """The run folder, or a URL such as s3://bucket/run."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ class Translate(InputFlags):
     """Translate each line of the input, keeping their order and number."""
 
     out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
-    """Where to write. By default standard output."""
+    """Where to write: a file or a URL. By default standard output."""
     beam: int = 4
     """Hypotheses kept for each line. 1 is a greedy search."""
 

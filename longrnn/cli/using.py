@@ -3,20 +3,20 @@
 import contextlib
 import logging
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Annotated, Any
 
 import tyro
 
 import longrnn
 from longrnn.config import Format, Kernel, Machine, Reading
+from longrnn.remote import locate
 from longrnn.report.bar import showing_stages
 
 
 @dataclass(frozen=True)
 class ModelFlags:
-    model: Annotated[Path, tyro.conf.Positional, tyro.conf.arg(metavar="MODEL")]
-    """A run folder, or the model folder inside one."""
+    model: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="MODEL")]
+    """A run folder, or the model folder inside one. It may be a URL such as s3://bucket/run."""
     memory: str | None = None
     """The most memory to use, such as 2GiB. By default what is free."""
     kernel: Kernel = "auto"
@@ -27,6 +27,7 @@ class ModelFlags:
     def load(self) -> "longrnn.Model":
         Reading(encoding=getattr(self, "encoding", None))  # these check the flags before JAX loads
         Machine(self.memory, getattr(self, "window", None))
+        locate(getattr(self, "out", None) or "")
         model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel, devices=self.devices)
         logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
         return model

@@ -11,6 +11,7 @@ from longrnn.config import Architecture, Reading
 from longrnn.data.alphabet import Alphabet
 from longrnn.data.scheme import Tags
 from longrnn.errors import LongRNNError, quote
+from longrnn.files import require_folder_renames
 from longrnn.inference import store
 
 Names = Sequence[str | None] | Mapping[str, int]
@@ -60,6 +61,7 @@ def convert(module: Any, out: Path, alphabet: Names, classes: Names, unknown: in
     architecture = Architecture(hidden, layers, width, bidirectional=both)
     tensors = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
     (out := out.resolve()).parent.mkdir(parents=True, exist_ok=True)
+    require_folder_renames(out.parent, out)
     store.save(out, store.Stored("tag", architecture, encoder, Tags.of(map(str, tags)), Reading(), tensors, {}))
 
 

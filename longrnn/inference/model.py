@@ -1,6 +1,8 @@
 """A trained model, as its users see it."""
 
+import contextlib
 import os
+import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -12,13 +14,15 @@ from longrnn.config import Format, Kernel, Machine
 from longrnn.data.scaler import Scaler
 from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError
+from longrnn.formats import remote_output
 from longrnn.formats.sources import Sources
-from longrnn.inference import store
+from longrnn.inference import remote_model, store
 from longrnn.inference.language import Language
 from longrnn.inference.loaded import Loaded, Windowed
 from longrnn.inference.results import ROWS_AT_ONCE
 from longrnn.inference.tagging import Tagging
 from longrnn.inference.translation import Translation
+from longrnn.remote import Remote, locate
 
 Content = str | np.ndarray | Document
 StrPath = str | os.PathLike[str]
@@ -48,8 +52,14 @@ class Model:
     ) -> None:
         allocator.share_one_heap()
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
-        self.path: Path = store.find(Path(path))
-        """The model folder."""
+        with contextlib.ExitStack() as resources:
+            folder, self._source = resources.enter_context(remote_model.reading(locate(path)))
+            self.path: Path = folder
+            """The model folder. For a URL it is a local copy, which lasts as long as this object."""
+            self._load(machine)
+            weakref.finalize(self, resources.pop_all().close)
+
+    def _load(self, machine: Machine) -> None:
         stored = store.load(self.path)
         self.task: str = stored.task
         self.labels: list[str] = list(getattr(stored.scheme, "labels", ()))
@@ -62,7 +72,7 @@ class Model:
         allocator.release()
 
     def __repr__(self) -> str:
-        return f"<longrnn.Model {str(self.path)!r}, {f'labels {self.labels}' if self.labels else self.task}>"
+        return f"<longrnn.Model {str(self._source)!r}, {f'labels {self.labels}' if self.labels else self.task}>"
 
     def tag(self, text: Content, *, window: int | None = None, sequential: bool = False) -> list[Span]:
         """The spans of the most probable legal labelling, in order. A sentence comes after its tokens."""
@@ -104,9 +114,11 @@ class Model:
         """Tag files and folders, on standard output or in `out`, which appears only when whole.
 
         The format is `to`, or else follows the suffix of `out`, or else the input. If the job is killed, the same
-        call skips the documents that it had finished.
+        call skips the documents that it had finished, unless `out` is a URL.
         """
-        self._as(Tagging, "tag").tag_files(*_files(inputs, out), to, reading | {"format": format}, window, sequential)
+        model = self._as(Tagging, "tag")
+        with self._output(out) as file:
+            model.tag_files(_listed(inputs), file, to, reading | {"format": format}, window, sequential)
 
     def generate(self, prompt: str | Path = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0) -> str:
         """A language model's sample of the `length` positions after `prompt`: a text, or the `Path` of a file.
@@ -138,7 +150,9 @@ class Model:
         self, inputs: Iterable[StrPath] | StrPath, out: StrPath | None = None, *, beam: int = BEAM, **reading: Any
     ) -> None:
         """A line for each line of the input, on standard output or in `out`, which appears only when whole."""
-        self._as(Translation, "translate").translate_files(*_files(inputs, out), beam, reading)
+        model = self._as(Translation, "translate")
+        with self._output(out) as file:
+            model.translate_files(_listed(inputs), file, beam, reading)
 
     def evaluate(
         self,
@@ -158,13 +172,22 @@ class Model:
             return model.evaluate(data, reading | {"format": format}, BEAM if beam is None else beam)
         return model.evaluate(data, reading | {"format": format}, window, sequential)
 
+    def _output(self, out: StrPath | None) -> contextlib.AbstractContextManager[Path | None]:
+        place = None if out is None or out == "-" else locate(out)
+        if isinstance(place, Remote) and isinstance(self._source, Remote):
+            own = [(self._source / name).path for name in (store.DESCRIPTION, store.WEIGHTS)]
+            if place.system.protocol == self._source.system.protocol and place.path in own:
+                raise LongRNNError(f"The output, {place}, is also a file of the model. Name another.")
+        return remote_output.writing(place)
+
     def _as(self, kind: type[L], verb: str) -> L:
         if not isinstance(self._loaded, kind):
             _, noun, own = _KINDS[self.task]
-            raise LongRNNError(f"{self.path} is {noun} (--task {self.task}), which cannot {verb}. Use {own} or eval.")
+            raise LongRNNError(
+                f"{self._source} is {noun} (--task {self.task}), which cannot {verb}. Use {own} or eval."
+            )
         return self._loaded
 
 
-def _files(inputs: Iterable[StrPath] | StrPath, out: StrPath | None) -> tuple[list[StrPath], Path | None]:
-    listed = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    return listed, None if out is None or out == "-" else Path(out)
+def _listed(inputs: Iterable[StrPath] | StrPath) -> list[StrPath]:
+    return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)

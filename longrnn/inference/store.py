@@ -1,6 +1,7 @@
 """The model folder: `model.json` and `model.safetensors`, with PyTorch's names and layouts where it has them."""
 
 import dataclasses
+import json
 import re
 import shutil
 from dataclasses import dataclass
@@ -20,7 +21,9 @@ from longrnn.files import RUN_FILE, checksum, previous_folder, read_versioned, r
 
 FORMAT_VERSION = 1
 
-_DESCRIPTION, _WEIGHTS = "model.json", "model.safetensors"
+DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+SPARE = ".spare-"
+"""Begins the name of a copy inside a model folder, which stands in while a bucket's model is being replaced."""
 _KEPT_READING = ("label_column", "document_column")
 _PLAIN_NAMES = {"embedding": "embedding.weight", "output.weights": "head.weight", "output.bias": "head.bias"}
 _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
@@ -78,7 +81,7 @@ def save(path: Path, model: Stored) -> None:
     about, arrays = description.describe(model.encoder, model.scheme)
     with replacing_folder(path) as folder:
         try:
-            safetensors.numpy.save_file(model.tensors | arrays, folder / _WEIGHTS)
+            safetensors.numpy.save_file(model.tensors | arrays, folder / WEIGHTS)
         except safetensors.SafetensorError as error:
             raise OSError(None, str(error), str(path)) from None
         whole = {
@@ -89,10 +92,10 @@ def save(path: Path, model: Stored) -> None:
             "reading": {name: getattr(model.reading, name) for name in _KEPT_READING},
             **about,
             "training": model.training,
-            "weights_sha256": checksum(folder / _WEIGHTS),
+            "weights_sha256": checksum(folder / WEIGHTS),
         }
-        write_json(folder / _DESCRIPTION, whole | {"description_sha256": _seal(whole)})
-        shutil.copymode(folder / _DESCRIPTION, folder / _WEIGHTS)  # safetensors lets only the owner read
+        write_json(folder / DESCRIPTION, whole | {"description_sha256": _seal(whole)})
+        shutil.copymode(folder / DESCRIPTION, folder / WEIGHTS)  # safetensors lets only the owner read
 
 
 def _seal(about: dict[str, Any]) -> str:
@@ -103,22 +106,33 @@ def _seal(about: dict[str, Any]) -> str:
 def find(path: Path) -> Path:
     """The model folder of `path`, which is one itself or a run folder."""
     for folder in (path, path / "model", previous_folder(path / "model")):
-        if (folder / _DESCRIPTION).is_file():
+        spares = sorted(folder.glob(f"{SPARE}*"))
+        if spares and (whole := next(filter(is_whole, [folder, *spares]), None)):
+            return whole
+        if (folder / DESCRIPTION).is_file():
             return folder
     if (path / RUN_FILE).is_file():
         raise LongRNNError(f"{path} is a run that has no model yet. Run its train command again to go on.")
-    problem = f"has no {_DESCRIPTION}" if path.exists() else "does not exist"
+    problem = f"has no {DESCRIPTION}" if path.exists() else "does not exist"
     raise LongRNNError(f"{path} {problem}. Give a run folder, or the model folder inside one.")
 
 
-def load(folder: Path) -> Stored:
-    about = read_versioned(folder / _DESCRIPTION, FORMAT_VERSION)
+def is_whole(folder: Path) -> bool:
+    """Say whether both files are there, and belong together."""
     try:
-        if checksum(folder / _WEIGHTS) != about["weights_sha256"]:
-            raise ValueError(f"{_WEIGHTS} does not match its checksum")
+        return json.loads((folder / DESCRIPTION).read_bytes())["weights_sha256"] == checksum(folder / WEIGHTS)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def load(folder: Path) -> Stored:
+    about = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
+    try:
+        if checksum(folder / WEIGHTS) != about["weights_sha256"]:
+            raise ValueError(f"{WEIGHTS} does not match its checksum")
         if about.get("description_sha256", _seal(about)) != _seal(about):
-            raise ValueError(f"{_DESCRIPTION} does not match its checksum")
-        tensors = safetensors.numpy.load_file(folder / _WEIGHTS)
+            raise ValueError(f"{DESCRIPTION} does not match its checksum")
+        tensors = safetensors.numpy.load_file(folder / WEIGHTS)
         architecture = Architecture(
             **{f.name: about[f.name] for f in dataclasses.fields(Architecture) if f.name in about}
         )
@@ -130,9 +144,9 @@ def load(folder: Path) -> Stored:
 
 
 def identity(folder: Path) -> str:
-    return checksum(folder / _DESCRIPTION)
+    return checksum(folder / DESCRIPTION)
 
 
 def damaged(folder: Path, error: Exception) -> LongRNNError:
-    reason = f"{_DESCRIPTION} lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+    reason = f"{DESCRIPTION} lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
     return LongRNNError(f"The model in {folder} is damaged: {reason}. Restore it, or run its train command again.")

@@ -1,18 +1,20 @@
 """`report.html`, from the files of a run folder alone. It needs no JAX, and the run may be under way."""
 
+import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from longrnn.errors import LongRNNError
-from longrnn.files import replacing
+from longrnn.files import RUN_FILE, replacing
 from longrnn.formats.markup import escape, legend, opening
+from longrnn.remote import locate
 from longrnn.report.chart import chart
 from longrnn.report.tables import SCORES, idle_scores, summary
 from longrnn.report.text import duration
 from longrnn.sizes import format_size
 from longrnn.training.events import Plan
-from longrnn.training.run_folder import RunFolder
+from longrnn.training.remote_run import open_run
+from longrnn.training.run_folder import REPORT, RunFolder
 
 _MOST_LABELS, _MOST_CONFUSIONS = 200, 10
 _STYLE = """
@@ -35,19 +37,28 @@ _VISIBLE = str.maketrans(
 )
 
 
-def write_report(run: Path) -> Path:
-    folder = RunFolder(run.parent if run.name == "model" and RunFolder(run.parent).exists() else run)
+def report_on(run: str | os.PathLike[str]) -> str:
+    """Write the report of a run folder or of its model folder, at a path or a URL, and say where it is."""
+    place = locate(run)
+    if place.name == "model" and (place.parent / RUN_FILE).is_file():
+        place = place.parent
+    with open_run(place) as folder:
+        folder.fetch_notes()
+        write_report(folder)
+    return str(place / REPORT)
+
+
+def write_report(folder: RunFolder) -> None:
+    run = folder.path
     if not folder.exists():
         raise LongRNNError(f"{run} is not a run folder. Give the folder that was --out in training.")
     try:
-        page = _page(
-            folder.path.resolve().name, Plan(**folder.noted("plan")), folder.rows(), folder.noted("validation")
-        )
+        page = _page(run.resolve().name, Plan(**folder.noted("plan")), folder.rows(), folder.noted("validation"))
     except (KeyError, TypeError, ValueError):
         raise LongRNNError(f"{run} has no whole plan.json and validation.json. Train it a step further.") from None
-    with replacing(path := folder.path / "report.html") as file:
+    with replacing(run / REPORT) as file:
         file.write(page.encode("utf-8", "backslashreplace"))
-    return path
+    folder.publish_report()
 
 
 def _page(name: str, plan: Plan, rows: list[dict[str, Any]], kept: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from longrnn.errors import LongRNNError
 from longrnn.files import checksum, seal
 
 FORMAT_VERSION = 1
@@ -29,6 +30,14 @@ def whole_record(path: Path) -> dict[str, Any] | None:
         return record if whole and record["format_version"] <= FORMAT_VERSION else None
     except (OSError, ValueError, LookupError, AttributeError, TypeError):
         return None
+
+
+def refuse_later_format(path: Path, record: dict[str, Any]) -> None:
+    if record["format_version"] > FORMAT_VERSION:
+        raise LongRNNError(
+            f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade longrnn."
+        )
 
 
 def damaged_file(path: Path) -> str | None:

@@ -12,7 +12,7 @@ import logging
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Self
@@ -23,7 +23,14 @@ import numpy as np
 from longrnn.errors import LongRNNError, RunError
 from longrnn.files import checksum, seal, set_aside, sync, sync_tree
 from longrnn.training.array_files import array_files
-from longrnn.training.checkpoint_folder import CHECKSUMS, FORMAT_VERSION, RECORD, damaged_file, saved_steps
+from longrnn.training.checkpoint_folder import (
+    CHECKSUMS,
+    FORMAT_VERSION,
+    RECORD,
+    damaged_file,
+    refuse_later_format,
+    saved_steps,
+)
 
 _PART_BYTES = 8 << 20
 
@@ -46,11 +53,14 @@ def writing_bytes(sizes: Sequence[int]) -> int:
 
 
 class Checkpoints:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, publish: Callable[[int], None] = lambda step: None) -> None:
+        """`publish` is called in the background with each step that has been written."""
+        self._publish = publish
         self._folder = folder.resolve()
         self._resources = contextlib.ExitStack()
         self._arrays = self._resources.enter_context(array_files())
         self._thread = self._resources.enter_context(ThreadPoolExecutor(1))
+        self._writing: Future[None] | None = None
         self._saving: Future[None] | None = None
 
     def __enter__(self) -> Self:
@@ -76,22 +86,33 @@ class Checkpoints:
         return None
 
     def save(self, step: int, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
-        """Start saving. The arrays must not change until `wait` or the next `save`."""
+        """Start saving. The arrays must not change until a wait or the next `save`."""
         self.wait()
-        self._saving = self._thread.submit(self._write, step, arrays, record)
+        self._writing = self._thread.submit(self._write, step, arrays, record)
+        self._saving = self._thread.submit(self._finish, step, self._writing)
+
+    def wait_for_arrays(self) -> None:
+        """Wait only until the arrays may change again, while an upload goes on."""
+        if self._writing and self._writing.exception():
+            self.wait()
 
     def wait(self) -> None:
-        saving, self._saving = self._saving, None
+        saving = self._saving
+        self._writing = self._saving = None
         try:
             if saving:
                 saving.result()
-        except MemoryError:
+        except (LongRNNError, MemoryError):
             raise
         except Exception as error:
             raise RunError(
                 f"A checkpoint could not be written in {self._folder}: {_cause(error)}. The earlier ones are whole. "
                 "Free some disk space, or mend the permissions, and run the same command again."
             ) from None
+
+    def _finish(self, step: int, writing: Future[None]) -> None:
+        writing.result()
+        self._publish(step)
 
     def _write(self, step: int, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
         """A folder is named by a step only while it is whole and on disk. All other work is done in a hidden one."""
@@ -128,11 +149,7 @@ class Checkpoints:
 
     def _read(self, path: Path) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
         record = json.loads((path / RECORD).read_bytes())
-        if record["format_version"] > FORMAT_VERSION:
-            raise LongRNNError(
-                f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "
-                "Upgrade longrnn."
-            )
+        refuse_later_format(path, record)
         if record.pop("record_sha256") != seal(record):
             raise ValueError("its record does not match its checksum")
         if name := damaged_file(path):

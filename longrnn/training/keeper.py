@@ -1,4 +1,4 @@
-"""Everything that the loop writes, of which only the first process writes any."""
+"""Everything that the loop writes, of which only the leading process writes any."""
 
 import dataclasses
 from collections.abc import Callable
@@ -43,7 +43,7 @@ class Keeper:
 
     def keep(self, params: Params, training: dict[str, Any]) -> None:
         if self.checkpoints:
-            self.checkpoints.wait()  # so that the two copies are never in memory together
+            self.checkpoints.wait()  # the two copies must not be in memory together, nor the model uploading
             # The details quote the validation data, which must not travel with the model.
             self.save_model(self.folder.model, params, {k: v for k, v in training.items() if k != "details"})
             self.folder.note("validation", training)
@@ -58,7 +58,7 @@ class Keeper:
             record = {"progress": dataclasses.asdict(progress), "setup": self.setup}
             self.checkpoints.save(progress.step, named_arrays(tree), record)
             if not copying:
-                self.checkpoints.wait()
+                self.checkpoints.wait_for_arrays()
 
     def wait(self) -> None:
         if self.checkpoints:

@@ -22,7 +22,7 @@ from longrnn.nn.sharding import Devices
 from longrnn.sizes import format_size
 from longrnn.training import checkpoints
 from longrnn.training.board import board
-from longrnn.training.checkpoint_folder import peek, saved_steps
+from longrnn.training.checkpoint_folder import peek
 from longrnn.training.cluster import Cluster
 from longrnn.training.events import Listener, Plan
 from longrnn.training.keeper import Keeper
@@ -64,7 +64,7 @@ class Run:
         record = cluster.leading(peek(folder.checkpoints) if cluster.leads else None)
         reason = record and self._limits.reached(Progress(**record["progress"]))
         if record and reason and cluster.leading(cluster.leads and _ended(folder, record)):
-            log.info(f"{folder.path} is already finished, after {reason}. {GOING_ON}")
+            log.info(f"{folder.name} is already finished, after {reason}. {GOING_ON}")
             return False
         with cluster.together():
             self._plan = self.plan(record)
@@ -85,7 +85,7 @@ class Run:
         advice = "Run the same command with a smaller --memory: it resumes from the last checkpoint."
         with (
             allocation_failures(f"the plan was {format_size(self._plan.peak_bytes)}", advice),
-            checkpoints.Checkpoints(folder.checkpoints) if self._cluster.leads else contextlib.nullcontext() as saver,
+            self._checkpoints(folder) as saver,
             contextlib.ExitStack() as stack,
         ):
             keeper = Keeper(folder, saver, self._task.save_model, setup)
@@ -96,12 +96,19 @@ class Run:
                 keeper.board = stack.enter_context(board(folder.path / "tensorboard", loop.progress.step))
             with allocator.pool(self._plan.breakdown.get(POOL, 0), self._plan.breakdown.get(SAVING, 0)):
                 loop.run()
-        self._cluster.gather(None)  # so that none goes on before the model is written
+        with self._cluster.together():  # so that none goes on before the model is written
+            if self._cluster.leads:
+                folder.publish()
+
+    def _checkpoints(self, folder: RunFolder) -> contextlib.AbstractContextManager[checkpoints.Checkpoints | None]:
+        if not self._cluster.leads:
+            return contextlib.nullcontext()
+        return checkpoints.Checkpoints(folder.checkpoints, folder.publish)
 
     def _begin(
         self, loop: Loop, saver: checkpoints.Checkpoints | None, folder: RunFolder, setup: dict[str, Any]
     ) -> None:
-        had_one = bool(saver and saved_steps(folder.checkpoints))
+        had_one = bool(saver) and folder.had_checkpoint()
         with self._cluster.together():
             arrays, record = (saver and saver.latest()) or ({}, None)
         if not (record := self._cluster.leading(record)):

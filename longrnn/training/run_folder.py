@@ -1,12 +1,14 @@
 """The run folder: whose it is, what it was started with, and its log. Nothing here imports JAX."""
 
 import contextlib
+import errno
 import itertools
 import json
 import logging
 import math
 import os
-from collections.abc import Container, Iterator
+import socket
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +17,26 @@ import filelock
 import longrnn
 from longrnn.config import Config, flag
 from longrnn.errors import LongRNNError, RunError
-from longrnn.files import RUN_FILE, read_versioned, replacing, set_aside, sync, write_json
+from longrnn.files import (
+    RUN_FILE,
+    mounted_bucket,
+    read_versioned,
+    replacing,
+    require_folder_renames,
+    set_aside,
+    sync,
+    write_json,
+)
+from longrnn.training.checkpoint_folder import saved_steps
 
 FORMAT_VERSION = 1
 
+REPORT = "report.html"
+OWNER = ".owner"
+"""In a bucket, says which process may write."""
+
 _LOCK = ".lock"
+_HOLDER = ".held-elsewhere.json"
 _LEARNING = ("data", "model", "batches", "optimiser")
 """The groups of settings that change what is learned. How files are read shows in the data's digest."""
 
@@ -27,10 +44,33 @@ log = logging.getLogger(__name__)
 
 
 class RunFolder:
+    """A run on a disk. One in a bucket has the same methods, and uses those that do nothing here."""
+
+    on_disk = True
+    """Whether `path` outlasts this process."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.name = str(path)
         self.model, self.checkpoints, self.corpus = path / "model", path / "checkpoints", path / "corpus"
         self._metrics = path / "metrics.jsonl"
+
+    def fetch(self) -> None:
+        """Make the run readable at `path`."""
+
+    def fetch_notes(self) -> None:
+        """Make readable only what the report needs."""
+
+    def take_over(self) -> None:
+        """Get ready to write, with the lock held."""
+        require_folder_renames(self.path, self.path)
+        (self.path / _HOLDER).unlink(missing_ok=True)
+
+    def publish(self, step: int | None = None) -> None:
+        """Make what has been written outlast this machine, with the checkpoint of `step`."""
+
+    def publish_report(self) -> None:
+        """Make the report outlast this machine."""
 
     def exists(self) -> bool:
         return (self.path / RUN_FILE).is_file()
@@ -55,7 +95,7 @@ class RunFolder:
         for part, new in (data or {}).items():
             if (before := stored["data"].get(part)) != new:
                 changes.append(f"the {part} has changed (it was {_sketch(before)}, and is now {_sketch(new)})")
-        if changes and self._has_results():
+        if changes and self.has_results():
             raise LongRNNError(
                 f"{self.path} holds another run: {'; '.join(changes)}. Undo that to resume it, or name another --out."
             )
@@ -63,17 +103,39 @@ class RunFolder:
 
     def defaults(self) -> dict[str, Any]:
         """Those that the run began with, which it keeps even if a later release has others."""
-        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION) if self.exists() and self._has_results() else {}
+        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION) if self.exists() and self.has_results() else {}
         return {name: stored["settings"][name] for name in stored.get("defaulted", ())}
 
-    def _has_results(self) -> bool:
-        return self.model.exists() or any(path.name.isdecimal() for path in self.checkpoints.glob("*"))
+    def has_results(self) -> bool:
+        return self.model.exists() or self.had_checkpoint()
+
+    def had_checkpoint(self) -> bool:
+        return bool(saved_steps(self.checkpoints))
+
+    def holder(self) -> list[str] | None:
+        """Give the host and the folder that have this run, if this host only took part in it."""
+        try:
+            note = json.loads((self.path / _HOLDER).read_bytes())
+            return [note["host"], note["folder"]]
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def note_holder(self, holder: Sequence[str]) -> None:
+        if not self._strangers():
+            self.path.mkdir(parents=True, exist_ok=True)
+            write_json(self.path / _HOLDER, {"host": holder[0], "folder": holder[1]})
+
+    def _strangers(self) -> list[str]:
+        """Name what is here, but for what a run leaves if it is killed while it starts."""
+        ours = (_LOCK, OWNER, f".{RUN_FILE}.", _HOLDER, f".{_HOLDER}.")
+        return sorted(path.name for path in self.path.glob("*") if not path.name.startswith(ours))
 
     def _check_empty(self) -> None:
         if os.path.lexists(self.path) and not self.path.is_dir():
             raise LongRNNError(f"--out {self.path} is a file. Name a new or empty folder.")
-        ours = (_LOCK, f".{RUN_FILE}.")  # what a run leaves if it is killed while it starts
-        if others := sorted(path.name for path in self.path.glob("*") if not path.name.startswith(ours)):
+        if holder := self.holder():
+            raise held_elsewhere(self.name, holder, [socket.gethostname()])
+        if others := self._strangers():
             raise LongRNNError(
                 f"--out {self.path} is not a run folder, and already holds {others[0]}. Name a new or empty folder."
             )
@@ -88,6 +150,10 @@ class RunFolder:
             lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
         except filelock.Timeout:
             raise LongRNNError(f"Another process is training in {self.path}. Wait, or name another --out.") from None
+        except (NotImplementedError, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (errno.ENOSYS, errno.ENOTSUP):
+                raise
+            raise mounted_bucket(self.path, "lock files") from None
         with lock:
             yield
 
@@ -143,6 +209,15 @@ class RunFolder:
                 f"{error.filename or self.path} could not be written: {error.strerror or error}. The last checkpoint "
                 "and model are whole. Free some disk space or mend the permissions, and run the same command again."
             ) from None
+
+
+def held_elsewhere(run: str, holder: Sequence[str], witnesses: Sequence[str]) -> LongRNNError:
+    host, folder = holder
+    return LongRNNError(
+        f"The run {run} cannot resume: it was kept in {folder} on the host {host}, and no process has it now. "
+        f"Include that host, or copy its folder to --out on one of these. To begin again at step 0, name another "
+        f"--out or remove {run} on {', '.join(witnesses)}. A bucket's URL as --out outlasts any host."
+    )
 
 
 def _step_of(line: bytes) -> float:
