@@ -13,6 +13,7 @@ from longrnn.config import Config, Kernel, given_settings
 from longrnn.data import cache
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.material import Material
+from longrnn.data.team import ALONE, Team
 from longrnn.defaults import resolve
 from longrnn.errors import Stopped
 from longrnn.files import checksum
@@ -94,9 +95,11 @@ def fit(
                 with folder.writing():
                     stack.enter_context(folder.locked())
             cached = cache.load(folder.corpus) if cluster.leads and folder.check(config, identity) else None
-            dataset = cached or _prepared(material, config, base)
-            del material
         cluster.require_same(identity, config.flat("data", "model", "batches", "optimiser", "stopping"))
+        with cluster.together():
+            # The others have no cache, and are done sooner if the leader does its share.
+            dataset = cached if cached and cluster.count == 1 else _prepared(material, config, base, cluster)
+        del material
 
         from longrnn.training.run import Run
 
@@ -205,8 +208,8 @@ def _base(given: dict[str, Any]) -> tuple[store.Stored | None, str | None]:
         return store.load(folder), store.identity(folder)
 
 
-def _prepared(material: Material, config: Config, base: store.Stored | None) -> Dataset[Any, Any]:
-    return material.prepare(config, Base(base.encoder, base.scheme) if base else None)
+def _prepared(material: Material, config: Config, base: store.Stored | None, team: Team = ALONE) -> Dataset[Any, Any]:
+    return material.prepare(config, Base(base.encoder, base.scheme) if base else None, team)
 
 
 def _start_identity(config: Config, model: str | None) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """What NVIDIA's driver says about its cards, and JAX does not. Nothing here imports JAX.
 
-Cards are numbered as CUDA numbers them, after `CUDA_VISIBLE_DEVICES`. Every function gives None without a driver.
+Cards are numbered as CUDA numbers them, after `CUDA_VISIBLE_DEVICES`. Without a driver, the answers are None or empty.
 """
 
 import contextlib
@@ -22,11 +22,15 @@ def version() -> int | None:
 def total_bytes() -> int | None:
     """The memory of the largest card. Asking takes none of it."""
     with contextlib.suppress(OSError):
-        count = ctypes.c_int()
-        _call("cuInit", 0)
-        _call("cuDeviceGetCount", ctypes.byref(count))
-        return max(map(_total_bytes, range(count.value)), default=None)
+        return max(map(_total_bytes, _cards()), default=None)
     return None
+
+
+def uuids() -> list[str]:
+    """What identifies each card, or part of a partitioned one, to all processes. Asking takes none of their memory."""
+    with contextlib.suppress(OSError):
+        return [_uuid(card) for card in _cards()]
+    return []
 
 
 def free_bytes(card: int) -> int | None:
@@ -38,6 +42,19 @@ def free_bytes(card: int) -> int | None:
     return None
 
 
+def _cards() -> range:
+    count = ctypes.c_int()
+    _call("cuInit", 0)
+    _call("cuDeviceGetCount", ctypes.pointer(count))
+    return range(count.value)
+
+
+def _uuid(card: int) -> str:
+    uuid = ctypes.create_string_buffer(16)
+    _call("cuDeviceGetUuid_v2", uuid, _handle(card))
+    return uuid.raw.hex()
+
+
 def _total_bytes(card: int) -> int:
     total = ctypes.c_size_t()
     _call("cuDeviceTotalMem_v2", ctypes.byref(total), _handle(card))
@@ -46,7 +63,7 @@ def _total_bytes(card: int) -> int:
 
 def _handle(card: int) -> ctypes.c_int:
     handle = ctypes.c_int()
-    _call("cuDeviceGet", ctypes.byref(handle), card)
+    _call("cuDeviceGet", ctypes.pointer(handle), card)
     return handle
 
 

@@ -17,10 +17,6 @@ from longrnn.stages import stage
 log = logging.getLogger(__name__)
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
 def in_use() -> Footprint:
     """What this process holds now."""
     return Footprint(platforms.current().device_bytes(), host.resident_bytes())

@@ -4,6 +4,7 @@ Callers state what they need as a `Footprint`, and never ask which platform they
 """
 
 import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -73,6 +74,10 @@ class Platform(ABC):
         """The most that a new command could be charged with, if this process ended."""
         return self.usable_bytes()
 
+    def spare_host_bytes(self) -> float:
+        """How much more of the host's memory may be taken, apart from any limit that `--memory` sets."""
+        return host.free_bytes()
+
     def budget_warning(self, memory: int) -> str | None:
         """Why `--memory` cannot have its full effect in this process, if it cannot."""
         return None
@@ -137,6 +142,9 @@ class Cpu(Platform):
 
     def usable_bytes(self) -> int:
         return host.usable_bytes()
+
+    def spare_host_bytes(self) -> float:
+        return math.inf  # the budget covers it
 
     def scratch_bytes(self, compiled: Any) -> int:
         return scratch_bytes(compiled.as_text())

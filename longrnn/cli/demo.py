@@ -15,6 +15,7 @@ from longrnn.cli.flags import parse
 from longrnn.demo.fragments import cut
 from longrnn.demo.stdlib import documents, save, source_files
 from longrnn.errors import LongRNNError
+from longrnn.gpu_pool import size_pool
 from longrnn.remote import is_url, locate
 from longrnn.report.text import console
 
@@ -70,6 +71,7 @@ def _save(files: dict[str, list[Path]], folder: Path) -> None:
 
 
 def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
+    size_pool(None)
     train, valid = documents(files["train"]), documents(files["valid"])
     model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)  # type: ignore[arg-type]
     logging.getLogger("longrnn").setLevel(logging.WARNING)  # notes on seams would break up the results

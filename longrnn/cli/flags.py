@@ -8,7 +8,8 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
-from longrnn.config import GROUPS
+from longrnn.config import GROUPS, Machine, given_settings
+from longrnn.gpu_pool import size_pool
 
 T = TypeVar("T")
 
@@ -28,7 +29,7 @@ class TrainingFlags:
 
 
 def parse_with_settings(kind: type[T], command: str, arguments: Sequence[str]) -> tuple[T, dict[str, Any]]:
-    """A command's own flags, and only those settings that were given, so that a config file can supply the rest."""
+    """A command's own flags, and the settings that its flags and its config file give. It sizes a GPU's pool too."""
     groups = [(name, _unchecked(group)) for name, group in GROUPS.items()]
     fields = [(name, group, dataclasses.field(default_factory=group)) for name, group in groups]
     whole: Any = dataclasses.make_dataclass(kind.__name__, fields, bases=(kind,), frozen=True, kw_only=True)
@@ -40,7 +41,9 @@ def parse_with_settings(kind: type[T], command: str, arguments: Sequence[str]) -
         if argument.startswith("--")
     }
     values = {name: value for group in GROUPS for name, value in vars(getattr(flags, group)).items()}
-    return flags, {name: value for name, value in values.items() if name in given}
+    settings = given_settings({name: value for name, value in values.items() if name in given}, flags.config)
+    size_pool(Machine(memory=settings.get("memory")).memory)
+    return flags, settings
 
 
 def _unchecked(group: Any) -> Any:

@@ -27,7 +27,7 @@ class PlanFlags(TrainingFlags):
 def main(arguments: Sequence[str]) -> None:
     flags, settings = parse_with_settings(PlanFlags, "plan", arguments)
     with showing_stages():
-        plan = longrnn.plan(flags.inputs, flags.out, valid=flags.valid, config=flags.config, **settings)
+        plan = longrnn.plan(flags.inputs, flags.out, valid=flags.valid, **settings)
     if flags.json:
         print(json.dumps(dataclasses.asdict(plan)))
     else:

@@ -6,7 +6,6 @@ import tyro
 
 from longrnn.api import fit
 from longrnn.cli.flags import TrainingFlags, parse_with_settings
-from longrnn.config import given_settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,4 +18,4 @@ class Train(TrainingFlags):
 
 def main(arguments: Sequence[str]) -> None:
     flags, settings = parse_with_settings(Train, "train", arguments)
-    fit(flags.inputs, flags.out, flags.valid, given_settings(settings, flags.config))
+    fit(flags.inputs, flags.out, flags.valid, settings)

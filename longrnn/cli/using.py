@@ -9,6 +9,7 @@ import tyro
 
 import longrnn
 from longrnn.config import Format, Kernel, Machine, Reading
+from longrnn.gpu_pool import size_pool
 from longrnn.remote import locate
 from longrnn.report.bar import showing_stages
 
@@ -28,6 +29,7 @@ class ModelFlags:
         Reading(encoding=getattr(self, "encoding", None))  # these check the flags before JAX loads
         Machine(self.memory, getattr(self, "window", None))
         locate(getattr(self, "out", None) or "")
+        size_pool(self.memory)
         model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel, devices=self.devices)
         logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
         return model

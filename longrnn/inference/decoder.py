@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Generator, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,8 @@ class Decoder:
         if gathered:
             yield np.concatenate(gathered, dtype=SCORED_SPAN)
 
-    def scores(self, groups: Iterator[Group], corpus: Corpus, worst: Stretches | None = None) -> dict[str, Any]:
+    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Stretches | None = None) -> Scorer:
+        """Decode a labelled corpus, and count what is right."""
         scorer = Scorer(corpus, self._scheme)
         for group in groups:
             for (classes, _, rows), spans in self._with_spans(group, self._paths(group, corpus)):
@@ -72,7 +73,7 @@ class Decoder:
                 scorer.add(classes, rows, spans)
                 if worst:
                     worst.add(classes, rows)
-        return scorer.result()
+        return scorer
 
     def _with_spans(self, group: Group, paths: Iterator[_Path]) -> Iterator[tuple[_Path, np.ndarray]]:
         """Each of the group's consecutive paths, and the spans that end in it."""

@@ -74,11 +74,15 @@ class Engine:
     def schedule(self, corpus: Corpus, room: int, window: int | None, *, sequential: bool = False) -> Schedule:
         """The fastest shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
         loads = Loads(*np.array([(n.sum(), n.max()) for _, n in groups_of(corpus)]).reshape(-1, 2).T)
-        require_scratch(4 * self.width * int(loads.positions.max(initial=0)))
+        # One group is decoded while the next is computed.
+        neighbours = np.r_[loads.positions, 0] + np.r_[0, loads.positions]
+        require_scratch(4 * self.width * int(neighbours.max()))
         limit = room if window else min(room, self._devices.platform.useful_inference_bytes)
+        host_room = self._devices.platform.spare_host_bytes() / 2
 
         def fits(shape: Shape) -> bool:
-            return self.estimate(shape) <= limit
+            footprint = self._footprint(shape)
+            return self._devices.charged(footprint) <= limit and footprint.host <= host_room
 
         while True:
             sweeps = self._scheduler.sweeps(loads, fits, window)

@@ -82,7 +82,7 @@ class Tagging(Windowed):
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
         with self._groups(corpus, window, sequential) as groups:
-            return self._decoder.scores(groups, corpus)
+            return self._decoder.score(groups, corpus).result()
 
     def _groups(
         self, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0

@@ -4,13 +4,13 @@ JAX gives a process all that it sees or, under Slurm, the one with the task's nu
 if Slurm shows the task only its own. Ordinals cannot tell those cases apart, so GPUs are known by their UUIDs.
 """
 
-import ctypes
 import importlib.util
 import os
 from collections.abc import Callable
 
 import jax
 
+from longrnn import cuda_driver
 from longrnn.errors import LongRNNError
 from longrnn.sizes import counted
 
@@ -20,7 +20,7 @@ _CHOSEN_BY_THE_USER = ("JAX_LOCAL_DEVICE_IDS", "JAX_CUDA_VISIBLE_DEVICES", "JAX_
 def take_own(index: int, gather: Callable[[list[str]], list[list[str]]]) -> None:
     """Restrict JAX to this process's GPUs. Call it once the processes have met, and before JAX looks for devices."""
     chosen = any(os.environ.get(name) for name in _CHOSEN_BY_THE_USER)
-    ordinals = divide(gather(visible() if _uses_cuda() and not chosen else []))[index]
+    ordinals = divide(gather(cuda_driver.uuids() if _uses_cuda() and not chosen else []))[index]
     if ordinals:
         jax.config.update("jax_cuda_visible_devices", ",".join(map(str, ordinals)))
     elif not chosen and os.environ.get("ROCR_VISIBLE_DEVICES", "").isdigit():
@@ -51,26 +51,6 @@ def divide(seen: list[list[str]]) -> list[list[int]]:
             own = seen[processes[0]][turn * each : (turn + 1) * each]
             ordinals[process] = sorted(map(seen[process].index, own))
     return ordinals
-
-
-def visible() -> list[str]:
-    """The UUIDs of the NVIDIA GPUs that this process may use, by ordinal. Asking takes none of their memory."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-        uuid_of = driver.cuDeviceGetUuid_v2  # which tells the parts of a partitioned card apart
-    except (OSError, AttributeError):
-        return []
-    count = ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.pointer(count)):
-        return []
-    uuids = []
-    for ordinal in range(count.value):
-        device = ctypes.c_int()
-        uuid = ctypes.create_string_buffer(16)
-        if driver.cuDeviceGet(ctypes.pointer(device), ordinal) or uuid_of(uuid, device):
-            return []
-        uuids.append(uuid.raw.hex())
-    return uuids
 
 
 def _uses_cuda() -> bool:

@@ -8,17 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from longrnn.device import on_cpu, tree_bytes
+from longrnn import platforms
+from longrnn.device import tree_bytes
 from longrnn.nn.network import Params
-from longrnn.sizes import MIB
 from longrnn.training.checkpoints import Checkpoints, named_arrays
 from longrnn.training.optimiser import Weights
 from longrnn.training.run_folder import RunFolder
 from longrnn.training.stopping import Progress
-
-
-def saves_a_copy(weight_bytes: int) -> bool:
-    return weight_bytes <= 64 * MIB or not on_cpu()
 
 
 @dataclasses.dataclass
@@ -53,7 +49,7 @@ class Keeper:
         if self.checkpoints:
             self.checkpoints.wait()
             self.folder.sync_metrics()  # or a loss of power could leave the checkpoint without its rows
-            copying = saves_a_copy(tree_bytes(weights["params"]))
+            copying = platforms.current().saves_a_copy(tree_bytes(weights["params"]))
             tree = {"weights": jax.tree.map(np.array if copying else np.asarray, weights), "best": best, "state": state}
             record = {"progress": dataclasses.asdict(progress), "setup": self.setup}
             self.checkpoints.save(progress.step, named_arrays(tree), record)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import os
 import time
 from typing import Any
 
@@ -78,6 +79,8 @@ class Run:
             "split": {"shapes": [list(shape) for shape in self._split.shapes], "remat": self._split.remat},
             "device": self._plan.device,
             "threads": thread_count(),
+            "compiler options": self._task.place.devices.platform.compiler_options(),
+            "XLA_FLAGS": os.environ.get("XLA_FLAGS", ""),
             "versions": {"longrnn": longrnn.__version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__},
         }
         if self._cluster.leads:

@@ -79,8 +79,7 @@ class Tagging(_Windowed):
 
     def _tally(self, share: Share, params: Params) -> Tally:
         worst = Stretches(self._valid, self.data.encoder, self.data.scheme)
-        scorer = Scorer(self._valid, self.data.scheme)
-        self._decoder.scores(self.engine.run(params, self._valid, self._schedule), self._valid, worst, scorer)
+        scorer = self._decoder.score(self.engine.run(params, self._valid, self._schedule), self._valid, worst)
         return {"counts": scorer.counts(), "stretches": worst.ranked(share.original)}
 
     def _scores(self, tallies: list[Tally]) -> dict[str, Any]:

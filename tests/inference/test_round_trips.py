@@ -73,7 +73,7 @@ def test_what_is_written_reads_back_the_same(tmp_path, make, formats):
         scheme, targets, decoder = data.scheme, data.train.targets.read(), Decoder(data.scheme)
         decoder.viterbi.chunk = 7
         group = group_of(data.train, np.log(np.eye(len(scheme.classes))[targets] + 1e-9))
-        scores = decoder.scores([group], data.train)
+        scores = decoder.score([group], data.train).result()
         assert [scores[name] for name in ("accuracy", "f1", "macro_f1", "position_macro_f1")] == [1] * 4
         about = scheme.name, scheme.labels, scheme.classes, gold.features, "label", "document", inputs.formats
         outline = Outline(*about, inputs.documents, inputs.positions, inputs.ids, inputs.cells)
@@ -123,8 +123,10 @@ def test_the_other_strand_has_the_same_genes_with_the_same_codons(tmp_path):
 def test_scores_of_rows_leave_out_the_unlabelled_and_give_the_majority():
     spool = spool_labelled(Document(np.arange(8), target=[*"aaa", None, *"abbc"]), Reading())
     data = Dataset.prepare(spool, None, Config.of({"valid_fraction": 0}))
-    scores = Decoder(data.scheme).scores(
-        [group_of(data.train, np.log(np.eye(3) + 0.1)[[0, 0, 0, 0, 1, 1, 1, 1]])], data.train
+    scores = (
+        Decoder(data.scheme)
+        .score([group_of(data.train, np.log(np.eye(3) + 0.1)[[0, 0, 0, 0, 1, 1, 1, 1]])], data.train)
+        .result()
     )
     assert (scores["positions"], scores["unlabelled_positions"], scores["majority_label"]) == (7, 1, "a")
     assert (scores["gold_spans"], scores["predicted_spans"]) == (4, 2)

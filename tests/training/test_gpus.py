@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from longrnn import LongRNNError
+from longrnn import LongRNNError, cuda_driver
 from longrnn.training import gpus
 
 
@@ -55,6 +55,6 @@ def test_the_second_process_on_a_machine_tells_jax_its_own(own, other, environme
     config = SimpleNamespace(update=settings.__setitem__, values={"jax_platforms": "cuda,cpu"})
     monkeypatch.setattr(gpus, "jax", SimpleNamespace(config=config))
     monkeypatch.setattr(gpus, "os", SimpleNamespace(environ=environment))
-    monkeypatch.setattr(gpus.ctypes, "CDLL", lambda name: driver(own))
+    monkeypatch.setattr(cuda_driver.ctypes, "CDLL", lambda name: driver(own))
     gpus.take_own(1, lambda uuids: [[(letter.encode() * 16).hex() for letter in other], uuids])
     assert settings == expected

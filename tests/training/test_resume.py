@@ -8,10 +8,10 @@ import time
 import numpy as np
 import pytest
 
-from longrnn import Document, LongRNNError, defaults
+from longrnn import Document, LongRNNError, defaults, platforms
 from longrnn.inference.engine import Engine
 from longrnn.stitch.gradients import Gradients
-from longrnn.training import checkpoints, keeper
+from longrnn.training import checkpoints
 from longrnn.training.checkpoint_folder import saved_steps
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
@@ -54,7 +54,7 @@ def test_a_state_saved_in_several_parts_resumes_to_the_same_bits(unbroken, tmp_p
 
 
 def test_weights_too_large_to_copy_are_saved_in_place(unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr(keeper, "saves_a_copy", lambda _: False)
+    monkeypatch.setattr(platforms.Cpu, "saves_a_copy", lambda *_: False)
     train(tmp_path, steps=17, save_every=1)
     assert final_state(train(tmp_path)) == final_state(unbroken)
 
