@@ -47,8 +47,8 @@ def main_job(folder: Path) -> Findings:
 
 def tight_budget(folder: Path) -> Findings:
     """An update of 2.4 GiB through the command, which sizes the GPU's pool."""
-    from longrnn import cuda_driver, gpu_pool
     from longrnn.cli import main
+    from longrnn.hardware import cuda_driver, gpu_pool
 
     os.environ.pop(gpu_pool.PREALLOCATE, None)
     before = _used_on_the_card()
@@ -86,7 +86,7 @@ def gradients(folder: Path) -> Findings:
     import jax
 
     import exactness
-    from longrnn import platforms
+    from longrnn.hardware import platforms
 
     with jax.default_matmul_precision(platforms.current().matmul_precision):
         yield "A stitched gradient against autodiff", exactness.error(2, np.float32), 1e-4
@@ -119,7 +119,8 @@ def _peak_bytes() -> int:
     """The peak of the process on a CPU, and otherwise of the device's arrays, with the plan's allowance for CUDA."""
     import jax
 
-    from longrnn import host, platforms
+    from longrnn.hardware import platforms
+    from longrnn.system import host
 
     if not (statistics := jax.local_devices()[0].memory_stats()):
         return host.peak_bytes()

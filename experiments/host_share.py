@@ -24,11 +24,11 @@ import numpy as np
 
 import longrnn
 from longrnn.data.packing import Shape
-from longrnn.files import checksum
-from longrnn.inference.engine import Engine
-from longrnn.inference.schedule import BLOCK, Scheduler
-from longrnn.nn.sharding import Devices
+from longrnn.runtime.engine import Engine
+from longrnn.runtime.schedule import BLOCK, Scheduler
+from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
+from longrnn.system.files import checksum
 from measure import Times, heading, row
 from sources import model, one_document
 

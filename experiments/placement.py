@@ -17,16 +17,16 @@ import jax
 import numpy as np
 
 from longrnn import Document, Span
-from longrnn.data.material import Material
 from longrnn.data.packing import Shape
-from longrnn.data.tiles import Batch
-from longrnn.defaults import resolve
-from longrnn.nn import sharding
+from longrnn.data.windows import Batch
+from longrnn.processes.cluster import Cluster
+from longrnn.runtime import sharding
 from longrnn.stitch.gradients import zero_totals
-from longrnn.training.cluster import Cluster
+from longrnn.tasks.defaults import resolve
+from longrnn.tasks.learners import Tagging
+from longrnn.tasks.raw_data import RawData
 from longrnn.training.optimiser import Updater
-from longrnn.training.steps import Place, Split
-from longrnn.training.tasks import Tagging
+from longrnn.training.updates import Place, UpdateShape
 from measure import Times, heading, row
 
 ROUNDS = 5
@@ -66,11 +66,11 @@ def documents() -> list[Document]:
     return [Document(text, [Span(at, at + 9, "ABC"[at % 3]) for at in range(0, len(text) - 9, 50)]) for text in texts]
 
 
-def updating(material: Material, devices: sharding.Devices, lanes: int) -> Callable[[], None]:
+def updating(material: RawData, devices: sharding.Devices, lanes: int) -> Callable[[], None]:
     """A function that takes a round of updates, as the training loop does."""
     config = resolve({"batch_size": lanes, "valid_fraction": 0}, None, material.train)
     task = Tagging(config, material.prepare(config, None), Place(devices, Cluster()))
-    steps = task.make_steps(Split([Shape(lanes, 128)], remat=False))
+    steps = task.make_steps(UpdateShape([Shape(lanes, 128)], remat=False))
     updater = Updater(config.optimiser, devices)
     weights = updater.initial(task.network.initial(0))
     totals = zero_totals(weights["params"])
@@ -100,7 +100,7 @@ def per_update(take_round: Callable[[], None], *watches: Stopwatch) -> list[Time
     return results
 
 
-def placing(material: Material, lanes: int) -> Times:
+def placing(material: RawData, lanes: int) -> Times:
     """With the real programs. They refuse any transfer, so none can escape the stopwatch."""
     watch = Stopwatch()
     placed = watch.around(sharding._Placing._placed)
@@ -114,7 +114,7 @@ def placing(material: Material, lanes: int) -> Times:
         return per_update(updating(material, sharding.Devices(8), lanes), watch)[0]
 
 
-def host_alone(material: Material, lanes: int) -> list[Times]:
+def host_alone(material: RawData, lanes: int) -> list[Times]:
     reading = Stopwatch()
     everything = Stopwatch()
     with mock.patch.object(Batch, "read", reading.around(Batch.read)):
@@ -122,7 +122,7 @@ def host_alone(material: Material, lanes: int) -> list[Times]:
 
 
 if __name__ == "__main__":
-    material = Material.read(documents(), None, resolve({}, None))
+    material = RawData.read(documents(), None, resolve({}, None))
     columns = "Placing on 8 devices", "Reading and noise", "All, with one device that takes no time"
     heading("Milliseconds of the host an update", "Lanes x positions", *columns)
     for lanes in (32, 256):

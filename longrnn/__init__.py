@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from longrnn.api import from_torch, load, plan, train
     from longrnn.document import Document, Span
     from longrnn.errors import LongRNNError
-    from longrnn.inference.model import Model
-    from longrnn.training.events import Plan
+    from longrnn.model import Model
+    from longrnn.training.progress import Plan
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,8 +33,8 @@ __all__ = [
 _HOMES = {
     "Document": "document",
     "LongRNNError": "errors",
-    "Model": "inference.model",
-    "Plan": "training.events",
+    "Model": "model",
+    "Plan": "training.progress",
     "Span": "document",
     "from_torch": "api",
     "load": "api",

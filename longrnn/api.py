@@ -8,30 +8,29 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from longrnn import allocator, host
 from longrnn.config import Config, Kernel, given_settings
-from longrnn.data import cache
 from longrnn.data.dataset import Base, Dataset
-from longrnn.data.material import Material
-from longrnn.data.team import ALONE, Team
-from longrnn.defaults import resolve
 from longrnn.errors import Stopped
-from longrnn.files import checksum
 from longrnn.formats.sources import Sources
-from longrnn.inference import remote_model, store
-from longrnn.inference.from_torch import Names, convert
-from longrnn.remote import locate
+from longrnn.processes import hosts
+from longrnn.processes.cluster import Cluster, join
 from longrnn.report.page import write_report
 from longrnn.report.terminal import showing_progress
-from longrnn.training import board, hosts
-from longrnn.training.checkpoint_folder import peek
-from longrnn.training.cluster import Cluster, join
-from longrnn.training.events import Plan
-from longrnn.training.remote_run import open_run
-from longrnn.training.run_folder import RunFolder
+from longrnn.storage import corpus_cache, model_folder, remote_model, tensorboard
+from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.from_torch import Names, convert
+from longrnn.storage.remote_run import open_run
+from longrnn.storage.run_folder import RunFolder
+from longrnn.system import allocator, host
+from longrnn.system.files import checksum
+from longrnn.system.remote import locate
+from longrnn.system.team import ALONE, Team
+from longrnn.tasks.defaults import resolve
+from longrnn.tasks.raw_data import RawData
+from longrnn.training.progress import Plan
 
 if TYPE_CHECKING:
-    from longrnn.inference.model import Model
+    from longrnn.model import Model
 
 StrPath = str | os.PathLike[str]
 
@@ -76,7 +75,7 @@ def fit(
     base, base_identity = _base(given)
     config = resolve(given, base)
     if config.stopping.tensorboard:
-        board.writer_class()
+        tensorboard.writer_class()
     cluster = join(config.machine)
     with contextlib.ExitStack() as stack:
         with cluster.together():
@@ -87,14 +86,14 @@ def fit(
             kept = _kept_defaults(folder, config, given) if cluster.leads else {}
         kept = cluster.leading(kept)
         with cluster.together():
-            material = Material.read(data, valid, config)
+            material = RawData.read(data, valid, config)
             config = resolve(kept | given, base, material.train)
             identity = material.identity() | _start_identity(config, base_identity)
             # A new folder is made only when the run is known to fit.
             if existed := cluster.leads and folder.exists():
                 with folder.writing():
                     stack.enter_context(folder.locked())
-            cached = cache.load(folder.corpus) if cluster.leads and folder.check(config, identity) else None
+            cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(config, identity) else None
         cluster.require_same(identity, config.flat("data", "model", "batches", "optimiser", "stopping"))
         with cluster.together():
             # The others have no cache, and are done sooner if the leader does its share.
@@ -116,7 +115,7 @@ def fit(
                     shutil.rmtree(folder.corpus, ignore_errors=True)
                 folder.describe(config, given, identity)
                 if not cached and folder.on_disk:
-                    cache.save(dataset, folder.corpus)
+                    corpus_cache.save(dataset, folder.corpus)
         hosts.note_leader(cluster, folder)
         with folder.writing(), _reporting(folder) if cluster.leads else contextlib.nullcontext():
             run.train(folder, listener)
@@ -142,7 +141,7 @@ def plan(
     resolved = resolve(given, base)
     with contextlib.nullcontext() if place is None else open_run(place) as folder:
         kept = _kept_defaults(folder, resolved, given) if folder else {}
-        material = Material.read(data, valid, resolved)
+        material = RawData.read(data, valid, resolved)
         resolved = resolve(kept | given, base, material.train)
         if folder:
             folder.check(resolved)
@@ -162,7 +161,7 @@ def load(
     path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "auto", devices: int | None = None
 ) -> "Model":
     """The model of a run folder or a model folder, at a path or a URL. The settings mean what they mean for `train`."""
-    from longrnn.inference.model import Model
+    from longrnn.model import Model
 
     return Model(path, memory=memory, kernel=kernel, devices=devices)
 
@@ -199,16 +198,18 @@ def _kept_defaults(folder: RunFolder, config: Config, given: dict[str, Any]) -> 
     return folder.defaults() if folder.check(config, only=given) else {}
 
 
-def _base(given: dict[str, Any]) -> tuple[store.Stored | None, str | None]:
+def _base(given: dict[str, Any]) -> tuple[model_folder.Stored | None, str | None]:
     """Load the model of --init-from, and give it with its checksum."""
     path = Config.of(given).start.init_from
     if path is None:
         return None, None
     with remote_model.reading(locate(path)) as (folder, _):
-        return store.load(folder), store.identity(folder)
+        return model_folder.load(folder), model_folder.identity(folder)
 
 
-def _prepared(material: Material, config: Config, base: store.Stored | None, team: Team = ALONE) -> Dataset[Any, Any]:
+def _prepared(
+    material: RawData, config: Config, base: model_folder.Stored | None, team: Team = ALONE
+) -> Dataset[Any, Any]:
     return material.prepare(config, Base(base.encoder, base.scheme) if base else None, team)
 
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.sizes import parse_size
+from longrnn.system.units import parse_size
 
 Format = Literal["auto", "jsonl", "text", "conllu", "conll", "fasta", "gff3", "bed", "csv", "tsv", "npy"]
 Overlaps = Literal["error", "longest", "shortest", "first", "trim"]

@@ -8,10 +8,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
-from longrnn import platforms
+from longrnn.hardware import platforms
+from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, choice, cuda
-from longrnn.platforms import Card
-from longrnn.sizes import GIB
+from longrnn.system.units import GIB
 
 EMULATOR = Path(__file__).parent / "kernels" / "emulator"
 

@@ -7,7 +7,7 @@ import pytest
 
 import longrnn
 from longrnn.cli import main
-from longrnn.compilation import keep_compiled_programs
+from longrnn.system.compile_cache import keep_compiled_programs
 from tests.support import TINY, metrics, toy_documents
 from tests.training.runs import train
 

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from longrnn import Document, Span
 from longrnn.config import Reading
-from longrnn.data.spooling import spool_labelled
+from longrnn.data.read import spool_labelled
 
 TINY = {"hidden_size": 12, "embed_size": 5, "batch_size": 4, "bptt": 16}
 

@@ -10,14 +10,17 @@ import jax
 import pytest
 
 import longrnn
-from longrnn import LongRNNError, cuda_driver, device, gpu_pool, host, platforms
-from longrnn.compilation import keep_compiled_programs
+from longrnn import LongRNNError
 from longrnn.data.packing import Shape
-from longrnn.device import Budget
-from longrnn.gpu_pool import CONTEXT_BYTES, FRACTION, PREALLOCATE
+from longrnn.hardware import cuda_driver, gpu_pool, platforms
+from longrnn.hardware.gpu_pool import CONTEXT_BYTES, FRACTION, PREALLOCATE
 from longrnn.kernels import build
-from longrnn.sizes import GIB, MIB
-from longrnn.training.steps import Split
+from longrnn.runtime import budget
+from longrnn.runtime.budget import Budget
+from longrnn.system import host
+from longrnn.system.compile_cache import keep_compiled_programs
+from longrnn.system.units import GIB, MIB
+from longrnn.training.updates import UpdateShape
 from tests.accelerators import made_up_device, made_up_tpu, running_on
 from tests.support import TINY, toy_documents
 from tests.training.tasks import make_task
@@ -90,7 +93,7 @@ def test_free_memory_is_what_other_users_leave(driver):
 @pytest.mark.parametrize(("memory", "problem"), [("2GiB", "has reserved 61 GiB"), ("65GiB", "may use only 61 GiB")])
 def test_a_script_is_told_how_to_make_its_budget_hold_and_its_environment_is_left(driver, caplog, memory, problem):
     with gpu(bytes_limit=60 * GIB, pool_bytes=60 * GIB, bytes_in_use=0):
-        device.warn_if_unenforced(memory)
+        budget.warn_if_unenforced(memory)
     assert re.search(f"{problem}.*Set {FRACTION}=0", caplog.text) and FRACTION not in os.environ
 
 
@@ -131,7 +134,7 @@ def test_a_program_that_the_compiler_refuses_as_too_large_gives_way_to_a_smaller
 
 def test_without_an_analysis_the_formula_stands():
     lowered = SimpleNamespace(compile=lambda: SimpleNamespace(memory_analysis=lambda: None))
-    assert device.program_bytes([lowered], estimate=123) == 123
+    assert budget.program_bytes([lowered], estimate=123) == 123
 
 
 def test_an_accelerator_gets_long_windows_an_honest_price_for_remat_and_a_word_on_small_batches():
@@ -139,7 +142,7 @@ def test_an_accelerator_gets_long_windows_an_honest_price_for_remat_and_a_word_o
         task = make_task(hidden_size=128, batch_size=32, bptt=128)
         splits = task.splits()
         pace = task.network.costs.pace(1, training=False)
-    assert splits.cost(Split([Shape(32, 128)], True)) == 3 * splits.cost(Split([Shape(32, 128)], False))
+    assert splits.cost(UpdateShape([Shape(32, 128)], True)) == 3 * splits.cost(UpdateShape([Shape(32, 128)], False))
     assert pace.cost(Shape(1, 64), 1024) > 1.5 * pace.cost(Shape(1, 4096), 16)
     assert re.search(r"--batch-size 32 leaves the device mostly idle.*--batch-size \d{3}", splits.warnings()[0])
     assert not make_task(hidden_size=128, batch_size=32, bptt=128).splits().warnings()

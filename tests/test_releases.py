@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn.inference import store
-from longrnn.training import checkpoints, run_folder
+from longrnn.storage import checkpoints, model_folder, run_folder
 from tests.support import metrics
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -27,7 +26,7 @@ def outputs(model, text):
 
 
 def test_every_format_has_fixtures():
-    latest = max(module.FORMAT_VERSION for module in (store, checkpoints, run_folder))
+    latest = max(module.FORMAT_VERSION for module in (model_folder, checkpoints, run_folder))
     expected = {f"v{version}-{kind}" for version in range(1, latest + 1) for kind in KINDS}
     assert {path.name for path in FIXTURES.iterdir()} == expected
 

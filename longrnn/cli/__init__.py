@@ -64,8 +64,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"There is no command {quote(command)}.\n\n" * bool(command) + _USAGE, file=sys.stderr)
         return 2
 
-    from longrnn.compilation import keep_compiled_programs
     from longrnn.report.notes import showing_log
+    from longrnn.system.compile_cache import keep_compiled_programs
 
     keep_compiled_programs()
     try:

@@ -15,9 +15,9 @@ from longrnn.cli.flags import parse
 from longrnn.demo.fragments import cut
 from longrnn.demo.stdlib import documents, save, source_files
 from longrnn.errors import LongRNNError
-from longrnn.gpu_pool import size_pool
-from longrnn.remote import is_url, locate
+from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.text import console
+from longrnn.system.remote import is_url, locate
 
 FRAGMENT = 60
 SETTINGS = {"hidden_size": 64, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}

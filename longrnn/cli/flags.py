@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import tyro
 
 from longrnn.config import GROUPS, Machine, given_settings
-from longrnn.gpu_pool import size_pool
+from longrnn.hardware.gpu_pool import size_pool
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ import tyro
 
 import longrnn
 from longrnn.config import Format, Kernel, Machine, Reading
-from longrnn.gpu_pool import size_pool
-from longrnn.remote import locate
+from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.bar import showing_stages
+from longrnn.system.remote import locate
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.data import spacing
-from longrnn.data.alphabet import Alphabet
-from longrnn.data.column import CHUNK, Column
-from longrnn.data.scaler import Scaler
-from longrnn.data.scheme import Scheme
-from longrnn.data.spans import overlapping
-from longrnn.data.spool import Spool
-from longrnn.data.team import ALONE, Team
+from longrnn.encoders.alphabet import Alphabet
+from longrnn.encoders.features import Scaler
 from longrnn.errors import LongRNNError
 from longrnn.formats import conll
+from longrnn.labels import spacing
+from longrnn.labels.scheme import Scheme
+from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.spans import overlapping
+from longrnn.system.column import CHUNK, Column
+from longrnn.system.team import ALONE, Team
 
 Encoder = Alphabet | Scaler
 
@@ -61,7 +61,13 @@ def extents(offsets: Column, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np
 
 
 def encode(
-    spool: Spool, encoder: Encoder, scheme: Scheme, *, labelled: bool = True, words: bool = False, team: Team = ALONE
+    spool: RawCorpus,
+    encoder: Encoder,
+    scheme: Scheme,
+    *,
+    labelled: bool = True,
+    words: bool = False,
+    team: Team = ALONE,
 ) -> Corpus:
     """With `words`, or for input that came as tokens, spans will begin and end where words do."""
     if spool.positions and bool(spool.features) != isinstance(encoder, Scaler):
@@ -84,7 +90,7 @@ def encode(
     )
 
 
-def _targets(spool: Spool, scheme: Scheme, team: Team) -> tuple[Column, int]:
+def _targets(spool: RawCorpus, scheme: Scheme, team: Team) -> tuple[Column, int]:
     targets, indices = Column(np.min_scalar_type(-len(scheme.leaves) - 1)), scheme.label_indices(spool.labels)
 
     def classes_between(edges: tuple[int, int]) -> list[np.ndarray]:
@@ -101,6 +107,6 @@ def _targets(spool: Spool, scheme: Scheme, team: Team) -> tuple[Column, int]:
     return targets, gaps
 
 
-def _ranges(spool: Spool) -> Iterator[tuple[int, int]]:
+def _ranges(spool: RawCorpus) -> Iterator[tuple[int, int]]:
     size = CHUNK // 4
     return ((start, min(start + size, spool.positions)) for start in range(0, spool.positions, size))

@@ -7,18 +7,19 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 
 from longrnn.config import Config
-from longrnn.data import spacing, strands
-from longrnn.data.alphabet import Alphabet, Fold, fit_alphabet
 from longrnn.data.corpus import Corpus, Encoder, encode
-from longrnn.data.scaler import Scaler, fit_scaler
-from longrnn.data.scheme import SCHEMES, Genes, Scheme, Tokens
-from longrnn.data.split import split
-from longrnn.data.spool import Spool
-from longrnn.data.spooling import LABELS_HINT
+from longrnn.data.holdout import split
+from longrnn.data.read import LABELS_HINT
 from longrnn.data.summary import Counts, compare, count
-from longrnn.data.team import ALONE, Team
-from longrnn.data.vocabulary import Vocabulary
+from longrnn.encoders.alphabet import Alphabet, Fold, fit_alphabet
+from longrnn.encoders.features import Scaler, fit_scaler
+from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
+from longrnn.labels import spacing
+from longrnn.labels.scheme import SCHEMES, Genes, Scheme, Tokens
+from longrnn.raw import strands
+from longrnn.raw.corpus import RawCorpus
+from longrnn.system.team import ALONE, Team
 
 _OBSERVATIONS_IN_A_GENE = 30
 """How many independent positions a feature of the mean length counts as in decoding."""
@@ -50,7 +51,7 @@ class Dataset(Generic[E, S]):
 
     @staticmethod
     def prepare(
-        data: Spool, valid: Spool | None, config: Config, base: Base | None = None, team: Team = ALONE
+        data: RawCorpus, valid: RawCorpus | None, config: Config, base: Base | None = None, team: Team = ALONE
     ) -> "Dataset[Encoder, Scheme]":
         """For tagging. Without `valid`, hold out a part of the data. Ids and labels come from the rest."""
         if not data.spans:
@@ -84,7 +85,9 @@ class Dataset(Generic[E, S]):
         return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
 
 
-def fit_encoder(train: Spool, config: Config, base: Encoder | None, team: Team = ALONE) -> tuple[Encoder, np.ndarray]:
+def fit_encoder(
+    train: RawCorpus, config: Config, base: Encoder | None, team: Team = ALONE
+) -> tuple[Encoder, np.ndarray]:
     if base and bool(train.features) != isinstance(base, Scaler):
         kinds = ("numbers", "text") if train.features else ("text", "numbers")
         raise LongRNNError(f"{train.place} and on: this is {kinds[0]}, and the model of --init-from reads {kinds[1]}.")

@@ -6,16 +6,16 @@ import numpy as np
 
 from longrnn.config import Batches, Config
 from longrnn.data import regression as numbers
-from longrnn.data.alphabet import Alphabet
 from longrnn.data.corpus import encode
 from longrnn.data.dataset import Dataset, fit_encoder
 from longrnn.data.order import Order
 from longrnn.data.packing import spread
-from longrnn.data.scheme import Rows
-from longrnn.data.spooling import spool_inputs, spool_labelled
-from longrnn.data.tiles import Batch, Noise, ReadAhead, Tile
+from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
+from longrnn.encoders.alphabet import Alphabet
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, holds_no
+from longrnn.labels.scheme import Rows
 
 _LEAST_AHEAD = 1 << 15
 _MOST_AHEAD = 1 << 18
@@ -61,7 +61,7 @@ class Lanes:
             data = Dataset.prepare(spool_labelled(data, config.reading), None, config)
         self._data, self._alphabet = data, data.encoder if isinstance(data.encoder, Alphabet) else None
         self._order = Order(data.train, self._batches, self._seed)
-        self._tile: tuple[int, Tile, ReadAhead | None] | None = None
+        self._tile: tuple[int, LaneLayout, ReadAhead | None] | None = None
         self.alphabet: list[str | None] = self._alphabet.symbols if self._alphabet else []
         """The character of each id. Id 0, None, stands for unknown characters."""
         self.id_count: int = self._alphabet.size if self._alphabet else 0
@@ -86,7 +86,7 @@ class Lanes:
         number, index = self._order.locate(step)
         if self._tile is None or self._tile[0] != number:
             starts, lengths, steps, _ = self._order.round(number)
-            tile = Tile(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
+            tile = LaneLayout(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
             positions = min(max(_LEAST_AHEAD, lanes * _AHEAD_IN_A_LANE), _MOST_AHEAD)
             batches = min(steps, positions // (lanes * bptt * max(1, self.feature_count // 8)))
             self._tile = number, tile, ReadAhead(self._data.train, tile, batches * bptt) if batches > 1 else None
@@ -110,7 +110,7 @@ class Lanes:
         edges = np.unique(corpus.offsets.read())
         starts, lengths = edges[:-1], np.diff(edges)
         if Batches(batch_size=lanes).batch_size == 1:
-            return Batch.of(corpus, Tile(1, corpus.positions, starts, starts, lengths))
+            return Batch.of(corpus, LaneLayout(1, corpus.positions, starts, starts, lengths))
         return Batch.of(corpus, spread(starts, lengths, lanes))
 
     def _documents(self, step: int) -> tuple[np.ndarray, np.ndarray]:

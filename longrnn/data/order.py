@@ -11,7 +11,7 @@ import numpy as np
 
 from longrnn.config import Batches
 from longrnn.data.corpus import Corpus
-from longrnn.data.hashing import mix
+from longrnn.system.hashing import mix
 
 PIECES_IN_A_ROUND = 1 << 18
 

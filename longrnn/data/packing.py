@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from longrnn.data.tiles import Tile
+from longrnn.data.windows import LaneLayout
 
 MOST_SHAPES = 3
 
@@ -27,7 +27,7 @@ class Shape(NamedTuple):
         return Shape(-(-self.lanes // devices), self.window)
 
 
-class Pace(NamedTuple):
+class TimeModel(NamedTuple):
     """A rough model of time, in units of what one position takes in a full batch."""
 
     idle_lanes: float
@@ -42,7 +42,9 @@ class Pace(NamedTuple):
         return one * (1 + (windows - 1) * self.stitching)
 
 
-def pack(starts: np.ndarray, lengths: np.ndarray, shapes: Sequence[Shape], pace: Pace) -> list[tuple[Shape, Tile]]:
+def pack(
+    starts: np.ndarray, lengths: np.ndarray, shapes: Sequence[Shape], pace: TimeModel
+) -> list[tuple[Shape, LaneLayout]]:
     """Tiles of a whole number of windows, and of just one unless a document is longer than every shape's window.
 
     Each tile takes the longest document left, in the shape that costs least for each position that it holds.
@@ -58,7 +60,7 @@ def pack(starts: np.ndarray, lengths: np.ndarray, shapes: Sequence[Shape], pace:
             if (cost := pace.cost(shape, windows) / held) < least:
                 best, least = shape, cost
         length = -(-sizes[-1] // best.window) * best.window
-        tiles.append((best, Tile(best.lanes, length, *np.array(_fill(sizes, sources, best.lanes, length)).T)))
+        tiles.append((best, LaneLayout(best.lanes, length, *np.array(_fill(sizes, sources, best.lanes, length)).T)))
     return tiles
 
 
@@ -73,7 +75,7 @@ def _fill(sizes: list[int], sources: list[int], lanes: int, length: int) -> list
     return runs
 
 
-def spread(starts: np.ndarray, lengths: np.ndarray, lanes: int, multiple: int = 1) -> Tile:
+def spread(starts: np.ndarray, lengths: np.ndarray, lanes: int, multiple: int = 1) -> LaneLayout:
     """One tile of exactly `lanes` lanes: each document, longest first, goes to the emptiest."""
     used, runs, order = [(0, lane) for lane in range(lanes)], [], np.argsort(-lengths, kind="stable")
     for start, size in zip(starts[order].tolist(), lengths[order].tolist(), strict=True):
@@ -81,16 +83,16 @@ def spread(starts: np.ndarray, lengths: np.ndarray, lanes: int, multiple: int = 
         runs.append((lane, offset, start, size))
     lane_of, offsets, sources, sizes = np.array(sorted(runs)).T
     length = -(-max(used)[0] // multiple) * multiple
-    return Tile(lanes, length, lane_of * length + offsets, sources, sizes)
+    return LaneLayout(lanes, length, lane_of * length + offsets, sources, sizes)
 
 
-def packed_cost(samples: Sequence[np.ndarray], shapes: Sequence[Shape], pace: Pace) -> float:
+def packed_cost(samples: Sequence[np.ndarray], shapes: Sequence[Shape], pace: TimeModel) -> float:
     """The time for these groups of document lengths."""
     tiles = (tile for lengths in samples for tile in pack(lengths, lengths, shapes, pace))
     return sum(pace.cost(shape, tile.length // shape.window) for shape, tile in tiles)
 
 
-def choose_shapes(samples: Sequence[np.ndarray], ladder: Sequence[Shape], pace: Pace) -> list[Shape]:
+def choose_shapes(samples: Sequence[np.ndarray], ladder: Sequence[Shape], pace: TimeModel) -> list[Shape]:
     """The few shapes of `ladder` that pack these groups of document lengths fastest."""
     useful = {shape for lengths in samples for shape, _ in pack(lengths, lengths, ladder, pace)} or {min(ladder)}
     chosen: list[Shape] = []

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.data.column import Column
 from longrnn.data.corpus import Corpus, Encoder, encode
-from longrnn.data.scheme import Rows
-from longrnn.data.spool import Spool
-from longrnn.data.spooling import spool_inputs
+from longrnn.data.read import spool_inputs
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.sources import Sources, each_source, holds_no
+from longrnn.labels.scheme import Rows
+from longrnn.raw.corpus import RawCorpus
+from longrnn.system.column import Column
 
 
-def read(data: Sources, reading: Reading) -> tuple[Spool, Column]:
+def read(data: Sources, reading: Reading) -> tuple[RawCorpus, Column]:
     columns: list[Column] = []
 
     def documents() -> Iterator[Document]:
@@ -39,6 +39,6 @@ def read(data: Sources, reading: Reading) -> tuple[Spool, Column]:
     return spool, columns[0]
 
 
-def corpus_of(spool: Spool, targets: Column, encoder: Encoder) -> Corpus:
+def corpus_of(spool: RawCorpus, targets: Column, encoder: Encoder) -> Corpus:
     gaps = sum(int(np.count_nonzero(~np.isfinite(rows).all(1))) for rows in targets.chunks())
     return dataclasses.replace(encode(spool, encoder, Rows(()), labelled=False), targets=targets, gaps=gaps)

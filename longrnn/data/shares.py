@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from longrnn.data.column import Column
 from longrnn.data.corpus import Corpus, extents
-from longrnn.data.spans import SPAN, starting_in
+from longrnn.raw.spans import SPAN, starting_in
+from longrnn.system.column import Column
 
 _FINENESS = 32
 """A document is placed by itself if a fair share holds fewer than so many of its length."""

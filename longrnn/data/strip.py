@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.data.column import Column
-from longrnn.data.tiles import Window, device_dtype
+from longrnn.data.windows import Window, device_dtype
+from longrnn.system.column import Column
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.data.alphabet import Alphabet, folded
-from longrnn.data.column import CHUNK
 from longrnn.data.corpus import Encoder, extents
-from longrnn.data.spool import Spool
+from longrnn.encoders.alphabet import Alphabet, folded
 from longrnn.errors import quote
+from longrnn.raw.corpus import RawCorpus
+from longrnn.system.column import CHUNK
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Counts:
     """Each label's `spans` and `positions`."""
 
 
-def count(spool: Spool) -> Counts:
+def count(spool: RawCorpus) -> Counts:
     stride = -(-spool.documents // CHUNK)
     positions = int(spool.offsets.read(spool.documents)[0])
     sample, shortest, longest = [], positions, 0
@@ -41,7 +41,7 @@ def count(spool: Spool) -> Counts:
     return Counts(spool.documents, positions, spool.spans, quantiles, labels)
 
 
-def compare(train: Spool, valid: Spool, encoder: Encoder) -> Iterator[str]:
+def compare(train: RawCorpus, valid: RawCorpus, encoder: Encoder) -> Iterator[str]:
     """Warnings about validation data that training cannot prepare for, or that training has seen."""
     if labels := sorted(set(count(valid).labels) - set(count(train).labels)):
         yield f"Labels only in validation, where they count as misses: {_some(labels)}."
@@ -62,7 +62,7 @@ def compare(train: Spool, valid: Spool, encoder: Encoder) -> Iterator[str]:
         yield f"Documents in both training and validation, which flatter the scores: {both:,} of {valid.documents:,}."
 
 
-def _fingerprints(spool: Spool, wanted: np.ndarray) -> Iterator[int]:
+def _fingerprints(spool: RawCorpus, wanted: np.ndarray) -> Iterator[int]:
     """A hash of the text of each document that has one of the `wanted` lengths."""
     for starts, lengths in extents(spool.offsets):
         for index in np.flatnonzero(np.isin(lengths, wanted) & (lengths > 0)):

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from longrnn.document import Document, Span
-from longrnn.files import replacing
+from longrnn.system.files import replacing
 
 _SKIPPED = {"site-packages", "dist-packages", "test", "tests", "idle_test", "lib2to3", "encodings", "pydoc_data"}
 """Other people's code, what only some installations have, and generated tables."""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.lines import Lines
-from longrnn.formats.parts import SPANS_IN_A_PART, End, Marks, Outline, Part, Tagged
+from longrnn.formats.parts import SPANS_IN_A_PART, End, OutputInfo, Part, RawSpans, Tagged
 
 TAG = re.compile(r"O|([BIESLUM])[-_](.+)", re.IGNORECASE)
 BLANKS = " \t\r\n"
@@ -48,7 +48,7 @@ class _Document:
 
     def parts(self) -> list[Part]:
         done = len(self.spans) - self.open
-        parts: list[Part] = ["".join(self.texts), Marks(self.end.place, self.spans[:done])]
+        parts: list[Part] = ["".join(self.texts), RawSpans(self.end.place, self.spans[:done])]
         self.texts, self.spans = [], self.spans[done:]
         return parts
 
@@ -100,7 +100,7 @@ def _tag(lines: Lines, columns: list[str], width: int, column: int) -> tuple[str
     return (tag[1] or "O").upper(), tag[2]
 
 
-def write(documents: Iterable[Tagged], outline: Outline) -> Iterator[str]:
+def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
     """BIO tags. Tokens are parted by blanks, and sentences by line ends."""
     space = " " if "conll" in outline.formats else _INNER_SPACE
     grouped = False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.lines import Lines
-from longrnn.formats.parts import SENTENCE, TOKEN, End, Found, Marks, Outline, Part, Tagged
+from longrnn.formats.parts import SENTENCE, TOKEN, End, Found, OutputInfo, Part, RawSpans, Tagged
 
 MOST_TOKENS = 20_000
 """In a sentence, which is held in memory. The writer ends a longer one here."""
@@ -54,7 +54,7 @@ def read(lines: Lines, *, with_spans: bool) -> Iterator[Part]:
         before = "" if not at else "\n\n" if sentence.paragraph and not _PARAGRAPH.search(gap) else gap
         yield before + text
         if with_spans:
-            yield Marks(sentence.place, _spans(sentence, text, at + len(before)))
+            yield RawSpans(sentence.place, _spans(sentence, text, at + len(before)))
         at, gap = at + len(before) + len(text), gaps[-1]
     assert end
     yield end
@@ -162,7 +162,7 @@ def _unescape(match: re.Match[str]) -> str:
     return chr(int(match[1], 16)) if match[1] else _UNESCAPED.get(match[2], match[2])
 
 
-def write(documents: Iterable[Tagged], outline: Outline) -> Iterator[str]:
+def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
     """The official scorer wants a tree, so each sentence's first token is its root, and the rest hang from that."""
     numbers = itertools.count(1)
     for document in documents:

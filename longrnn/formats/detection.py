@@ -7,9 +7,10 @@ from pathlib import Path
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
-from longrnn.formats import conll, dialect
-from longrnn.formats.decoding import decode, display_name, read_bytes
+from longrnn.formats import conll
+from longrnn.formats.charsets import decode, display_name, read_bytes
 from longrnn.formats.lines import Lines
+from longrnn.formats.table import dialect
 
 COMPRESSION = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _SUFFIXES = {

@@ -6,7 +6,7 @@ The parts after the first wait as inert text in `script` elements, which they ca
 from collections.abc import Iterable, Iterator
 
 from longrnn.formats.markup import escape, legend, opening
-from longrnn.formats.parts import SENTENCE, Outline, Tagged
+from longrnn.formats.parts import SENTENCE, OutputInfo, Tagged
 
 PART, DOUBTFUL = 20_000, 0.8
 _HEADING = 200
@@ -36,7 +36,7 @@ if (location.hash) show(location.hash.slice(1));
 """
 
 
-def write(documents: Iterable[Tagged], outline: Outline) -> Iterator[str]:
+def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
     yield opening("Tagged by longrnn", outline.labels, _STYLE, scripts=True)
     yield (
         f'<header>{legend(outline.labels)}<p class="note">Paler is less sure, and <span class="doubt">dots</span> mark '
@@ -64,7 +64,7 @@ def write(documents: Iterable[Tagged], outline: Outline) -> Iterator[str]:
     yield f"{closing}\n<script>{_SCRIPT}</script></html>\n"
 
 
-def _pieces(document: Tagged, outline: Outline) -> Iterator[tuple[int, str, str]]:
+def _pieces(document: Tagged, outline: OutputInfo) -> Iterator[tuple[int, str, str]]:
     """The whole text in order, with each piece's start and attributes. A sentence is only a mark at its end."""
     indices, at = {label: index for index, label in enumerate(outline.labels)}, 0
     chunks, chunk, origin = document.content(0, document.length), "", 0

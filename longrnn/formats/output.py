@@ -12,13 +12,16 @@ from typing import IO
 from xopen import xopen
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.files import replacing
-from longrnn.formats import bed, conll, conllu, delimited, gff, html, jsonl, npy
-from longrnn.formats.decoding import STDIN
+from longrnn.formats import conll, conllu, html
+from longrnn.formats.charsets import STDIN
 from longrnn.formats.detection import COMPRESSION, FORMATS, format_suffix
-from longrnn.formats.parts import Outline, Tagged
+from longrnn.formats.genome import bed, gff
+from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats.span_json import jsonl
+from longrnn.formats.table import delimited, npy
+from longrnn.system.files import replacing
 
-_WRITERS: dict[str, Callable[[Iterable[Tagged], Outline], Iterator[str] | Iterator[bytes]]] = {
+_WRITERS: dict[str, Callable[[Iterable[Tagged], OutputInfo], Iterator[str] | Iterator[bytes]]] = {
     "jsonl": jsonl.write,
     "conllu": conllu.write,
     "conll": conll.write,
@@ -60,7 +63,7 @@ def usual_format(inputs: Iterable[str], able: list[str]) -> str:
     return only if only in able and not others else "jsonl"
 
 
-def check_ids(format: str, outline: Outline) -> None:
+def check_ids(format: str, outline: OutputInfo) -> None:
     if format in ("bed", "gff3", "csv", "tsv", "npy") and (format != "npy" or outline.features):
         seen: set[int] = set()
         for id in outline.ids:
@@ -73,7 +76,7 @@ def check_ids(format: str, outline: Outline) -> None:
                 seen.add(hash(str(id)))
 
 
-def write(out: Path | None, format: str, documents: Iterable[Tagged], outline: Outline) -> None:
+def write(out: Path | None, format: str, documents: Iterable[Tagged], outline: OutputInfo) -> None:
     write_text(out, _WRITERS[format](documents, outline))
 
 

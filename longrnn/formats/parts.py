@@ -29,7 +29,7 @@ class Rows(NamedTuple):
     """All the table's columns but its labels, for writing them back beside the predictions."""
 
 
-class Marks(NamedTuple):
+class RawSpans(NamedTuple):
     """Spans as `(start, end, label)`, just as they were written: the spool checks them, once for all formats."""
 
     place: str
@@ -44,7 +44,7 @@ class End(NamedTuple):
     labelled: bool
 
 
-Part = str | Rows | Marks | End | Opening
+Part = str | Rows | RawSpans | End | Opening
 
 
 class Found(NamedTuple):
@@ -90,7 +90,7 @@ class Tagged(NamedTuple):
         return (Found(*span) for batch in self.spans for span in batch.tuples())
 
 
-class Outline(NamedTuple):
+class OutputInfo(NamedTuple):
     """What a writer knows beforehand, of the model and of the input."""
 
     scheme: str

@@ -9,11 +9,14 @@ from pathlib import Path
 from longrnn.config import Reading
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
-from longrnn.files import RUN_FILE
-from longrnn.formats import conll, conllu, delimited, genomes, jsonl, npy, objects
-from longrnn.formats.decoding import STDIN
+from longrnn.formats import conll, conllu, documents
+from longrnn.formats.charsets import STDIN
 from longrnn.formats.detection import File
+from longrnn.formats.genome import genomes
 from longrnn.formats.parts import End, Opening, Part
+from longrnn.formats.span_json import jsonl
+from longrnn.formats.table import delimited, npy
+from longrnn.system.files import RUN_FILE
 
 Source = str | os.PathLike[str] | Document
 Sources = Source | Iterable[Source]
@@ -26,7 +29,7 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
     unpaired: list[File] = []
     for number, source in each_source(data):
         if isinstance(source, Document):
-            yield from objects.read(source, number, with_spans=with_spans)
+            yield from documents.read(source, number, with_spans=with_spans)
         else:
             formats = {}
             for path in list_files(source):

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.decoding import decode, read_bytes
+from longrnn.formats.charsets import decode, read_bytes
 from longrnn.formats.lines import Lines
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)

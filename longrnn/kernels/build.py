@@ -19,8 +19,8 @@ from pathlib import Path
 import jax
 import jaxlib
 
-from longrnn.files import checksum, user_cache
 from longrnn.kernels.backend import UnavailableError
+from longrnn.system.files import checksum, user_cache
 
 CPP_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
 CUDA_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden", "-w")

@@ -5,9 +5,9 @@ import functools
 from collections.abc import Callable
 from typing import NamedTuple, cast
 
-from longrnn import platforms
 from longrnn.config import Dtype, Kernel, Machine
 from longrnn.errors import LongRNNError
+from longrnn.hardware import platforms
 from longrnn.kernels import cuda, native, verdict
 from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.backend import Backend, UnavailableError

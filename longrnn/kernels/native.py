@@ -12,13 +12,13 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from longrnn.host import thread_count
 from longrnn.kernels import build, ffi
 from longrnn.kernels.backend import Backend, KernelCosts, Workload
 from longrnn.kernels.fused import ForwardResults, Fused
 from longrnn.kernels.padding import by_gate, joined_gates, pad
 from longrnn.kernels.portable import Portable
 from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Steps, Weights
+from longrnn.system.host import thread_count
 
 SOURCES = Path(__file__).parent / "cpp"
 

@@ -13,9 +13,9 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from longrnn.host import thread_count
 from longrnn.kernels.backend import Backend, KernelCosts, Workload
 from longrnn.kernels.types import SATURATED, Carry, Cotangents, Leeway, Outputs, Steps, Weights
+from longrnn.system.host import thread_count
 
 # Fitted on x86-64 machines with two cores.
 _CALL_FLOPS = 4e7

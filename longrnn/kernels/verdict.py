@@ -14,12 +14,12 @@ from pathlib import Path
 
 import filelock
 
-from longrnn import gpu_pool
 from longrnn.errors import LongRNNError
-from longrnn.files import read_sealed, seal, user_cache, write_sealed
+from longrnn.hardware import gpu_pool
+from longrnn.hardware.platforms import Card
 from longrnn.kernels.backend import UnavailableError
 from longrnn.kernels.trial import STARTED, Measurement, Trial
-from longrnn.platforms import Card
+from longrnn.system.files import read_sealed, seal, user_cache, write_sealed
 
 FORMAT_VERSION = 1
 MOST_SECONDS = 240

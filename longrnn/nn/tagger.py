@@ -10,9 +10,9 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from longrnn.config import Architecture, Dtype, Kernel
-from longrnn.data.tiles import Window
+from longrnn.data.windows import Window
 from longrnn.kernels.choice import choose_backend
-from longrnn.nn import passages
+from longrnn.nn import blocks
 from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
 from longrnn.nn.head import Head, cross_entropy
@@ -64,9 +64,9 @@ class Tagger(nnx.Module):
         return self.stack(inputs, seam, window.starts, window.ends, noise=window.noise, remat_block=block)
 
     def passages(self, seam: Seam, window: Window, block: int) -> tuple[Float[Array, "position lane hidden"], Seam]:
-        """The states, and in place of each carry that leaves, its `Passage` through every block."""
+        """The states, and in place of each carry that leaves, its `BlockCarries` through every block."""
         flags = window.starts, window.ends
-        layer_fn = functools.partial(passages.run_layer, block, self.output.backend.tolerance)
+        layer_fn = functools.partial(blocks.run_layer, block, self.output.backend.tolerance)
         return run_layers(self.stack, self._embedded(window), seam, flags, None, layer_fn)
 
     def _embedded(self, window: Window) -> Any:

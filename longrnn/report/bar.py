@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn, TimeRemainingColumn
 
 from longrnn.report.text import console
-from longrnn.stages import Watcher, watching
+from longrnn.system.stages import Watcher, watching
 
 
 @contextlib.contextmanager

@@ -5,16 +5,16 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from longrnn.errors import LongRNNError
-from longrnn.files import RUN_FILE, replacing
 from longrnn.formats.markup import escape, legend, opening
-from longrnn.remote import locate
 from longrnn.report.chart import chart
 from longrnn.report.tables import SCORES, idle_scores, summary
 from longrnn.report.text import duration
-from longrnn.sizes import format_size
-from longrnn.training.events import Plan
-from longrnn.training.remote_run import open_run
-from longrnn.training.run_folder import REPORT, RunFolder
+from longrnn.storage.remote_run import open_run
+from longrnn.storage.run_folder import REPORT, RunFolder
+from longrnn.system.files import RUN_FILE, replacing
+from longrnn.system.remote import locate
+from longrnn.system.units import format_size
+from longrnn.training.progress import Plan
 
 _MOST_LABELS, _MOST_CONFUSIONS = 200, 10
 _STYLE = """

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from longrnn.report.text import duration, printable
-from longrnn.sizes import counted, format_size
-from longrnn.training.events import Plan
+from longrnn.system.units import counted, format_size
+from longrnn.training.progress import Plan
 
 SCORES = {
     "documents": ("documents", ","),

@@ -12,8 +12,8 @@ from longrnn.report.bar import bar
 from longrnn.report.notes import showing_log
 from longrnn.report.tables import idle_scores, show_summary
 from longrnn.report.text import console, duration
-from longrnn.stages import Watcher, watching
-from longrnn.training.events import Listener, Plan
+from longrnn.system.stages import Watcher, watching
+from longrnn.training.progress import Listener, Plan
 
 _COLUMNS = {
     "step": ("step", ","),

@@ -16,7 +16,7 @@ import numpy as np
 
 from longrnn.errors import LongRNNError
 from longrnn.nn.stack import Seam
-from longrnn.stitch.shelf import Shelf
+from longrnn.stitch.seam_store import SeamStore
 from longrnn.stitch.sweeps import BACKWARD, FORWARD, Seams, Sweeps, WindowFn, seam_of, sweep
 
 Totals = tuple[Any, Any]
@@ -80,7 +80,7 @@ class Gradients:
         self, params: Any, seam: Seam, zeros: Seam, windows: Sequence[Any]
     ) -> tuple[Callable[[int], Seam], Seams]:
         """All sweeps but the last. Gives the seam that enters each window, and one direction's cotangents."""
-        backward, forward = self._states.backward_carries(params, seam, windows), Shelf(len(windows))
+        backward, forward = self._states.backward_carries(params, seam, windows), SeamStore(len(windows))
         carries = seam.forward
 
         def states(index: int) -> Seam:

@@ -18,10 +18,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from longrnn.data.column import Column
 from longrnn.data.packing import Shape
 from longrnn.nn.stack import Seam
-from longrnn.stitch.ledger import Ledger
+from longrnn.stitch.seam_records import SeamRecords
+from longrnn.system.column import Column
 
 _BLOCKS_CHECKED_IN_A_CALL = 1000
 """Checking this many takes about as long as one call that repairs."""
@@ -50,7 +50,7 @@ class Repairs(NamedTuple):
 class Parallel:
     """Holds compiled programs, so make it once.
 
-    `blocks_fn(params, seam, window, block)` gives the outputs, and a seam that has a `Passage` in place of each carry.
+    `blocks_fn(params, seam, window, block)` gives the outputs, and a seam with `BlockCarries` for each carry.
     `seam_shapes(lanes)` describes its seams.
     """
 
@@ -72,7 +72,7 @@ class Parallel:
         """Fill `outputs`, unless the repairs would take more than `most_calls` windows of their shape."""
         length, (lanes, block) = len(sequence), cuts.repair
         blocks = -(-length // block)
-        ledgers = [Ledger(blocks, units, reverse=side == 1) for side, units in enumerate(self._units)]
+        ledgers = [SeamRecords(blocks, units, reverse=side == 1) for side, units in enumerate(self._units)]
         room = 2 * math.prod(cuts.first)  # the positions whose outputs may be in memory at once
 
         def start(shape: Shape, firsts: np.ndarray, guess: bool) -> Any:
@@ -107,7 +107,7 @@ class Parallel:
             run(cuts.first, np.arange(0, length, cuts.first.window), guess=True)
             calls, positions, rounds = 0.0, 0, 0
             while True:
-                visited = sum(checkers.map(Ledger.check, ledgers))
+                visited = sum(checkers.map(SeamRecords.check, ledgers))
                 calls += visited / _BLOCKS_CHECKED_IN_A_CALL * bool(rounds)
                 wrong = _next_blocks(ledgers, lanes)
                 calls += math.ceil(len(wrong) / lanes)
@@ -179,7 +179,7 @@ def _as_seam(flat: list[Any]) -> Seam:
     return Seam(tuple(flat[:1]), tuple(flat[1:]))
 
 
-def _next_blocks(ledgers: list[Ledger], lanes: int) -> np.ndarray:
+def _next_blocks(ledgers: list[SeamRecords], lanes: int) -> np.ndarray:
     """The foremost wrong blocks, and as many of the others as fill the lanes of the last call."""
     foremost = np.unique(np.concatenate([ledger.foremost() for ledger in ledgers]))
     others = np.setdiff1d(np.flatnonzero(np.any([ledger.wrong for ledger in ledgers], axis=0)), foremost)

@@ -13,10 +13,10 @@ from typing import Any
 import jax
 
 from longrnn.nn.stack import Seam
-from longrnn.stitch.shelf import Shelf
+from longrnn.stitch.seam_store import SeamStore
 
 WindowFn = Callable[[Any, Seam, Any], tuple[Any, Seam]]
-Seams = Shelf | dict[int, Any]
+Seams = SeamStore | dict[int, Any]
 FORWARD, BACKWARD = 0, 1
 
 
@@ -29,7 +29,7 @@ def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any
 
     `resident` records stay on the device, so nothing is fetched or waited for. That is for a few windows only.
     """
-    shelf: Seams = {} if resident else Shelf(count)
+    shelf: Seams = {} if resident else SeamStore(count)
     *indices, last = range(count) if side == FORWARD else reversed(range(count))
     for index in indices:
         # Shelving waits for the previous window only, so the device is busy with this one meanwhile.

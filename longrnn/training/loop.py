@@ -14,19 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from longrnn.config import Config
-from longrnn.device import settled
 from longrnn.errors import RunError, Stopped
-from longrnn.nn.network import Params
-from longrnn.sizes import counted
+from longrnn.processes.cluster import Cluster, Vote
+from longrnn.runtime.budget import settled
+from longrnn.runtime.network import Params
 from longrnn.stitch.gradients import Totals, zero_totals
-from longrnn.training.checkpoints import fill
-from longrnn.training.cluster import Cluster, Vote
-from longrnn.training.events import Listener
-from longrnn.training.keeper import Keeper
+from longrnn.storage.checkpoints import fill
+from longrnn.system.units import counted
+from longrnn.training.checkpointer import Checkpointer
+from longrnn.training.learner import Learner
 from longrnn.training.optimiser import Updater, learning_rate, weight_names
+from longrnn.training.progress import Listener
 from longrnn.training.signals import Signals
 from longrnn.training.stopping import GOING_ON, Limits, Progress
-from longrnn.training.task import Task
 
 LOG_EVERY = 50
 MOST_SKIPPED_IN_A_ROW = 20
@@ -36,12 +36,12 @@ log = logging.getLogger(__name__)
 
 @dataclasses.dataclass
 class Loop:
-    task: Task
+    task: Learner
     updater: Updater
     limits: Limits
     config: Config
     cluster: Cluster
-    keeper: Keeper
+    keeper: Checkpointer
     listener: Listener
     slow: bool
     """Whether a step takes too long for a signal to wait for it."""

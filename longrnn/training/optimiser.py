@@ -9,8 +9,8 @@ import numpy as np
 import optax
 
 from longrnn.config import Optimiser
-from longrnn.nn.network import Params
-from longrnn.nn.sharding import Devices
+from longrnn.runtime.network import Params
+from longrnn.runtime.sharding import Devices
 from longrnn.stitch.gradients import Totals, zero_totals
 
 Weights = dict[str, Params]

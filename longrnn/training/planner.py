@@ -16,17 +16,17 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
-from longrnn import allocator, host
 from longrnn.config import Config
-from longrnn.device import Budget, in_use, program_bytes, tree_bytes, warn_if_unenforced
-from longrnn.platforms import Footprint
-from longrnn.sizes import MIB, format_size
-from longrnn.training.checkpoints import writing_bytes
-from longrnn.training.events import Plan
+from longrnn.hardware.platforms import Footprint
+from longrnn.runtime.budget import Budget, in_use, program_bytes, tree_bytes, warn_if_unenforced
+from longrnn.storage.checkpoints import writing_bytes
+from longrnn.system import allocator, host
+from longrnn.system.units import MIB, format_size
+from longrnn.training.learner import Learner, ShapeChooser
 from longrnn.training.optimiser import Updater, weight_names
-from longrnn.training.steps import Split, Steps
+from longrnn.training.progress import Plan
 from longrnn.training.stopping import Limits
-from longrnn.training.task import Splitter, Task
+from longrnn.training.updates import Steps, UpdateShape
 
 _COMPILER_BYTES = 96 * MIB
 """What compiling may add to the process. Once it is done, the process is measured instead."""
@@ -53,7 +53,7 @@ Parts = Mapping[str, Footprint]
 class Planner:
     """Chooses how a task's updates are cut up, and says what the run will take."""
 
-    def __init__(self, task: Task, updater: Updater, limits: Limits, peak_before: int) -> None:
+    def __init__(self, task: Learner, updater: Updater, limits: Limits, peak_before: int) -> None:
         """`peak_before` is the process's peak before the data was read, which is not this run's doing."""
         self._task = task
         self._updater = updater
@@ -65,7 +65,7 @@ class Planner:
         self._uncompiled = _process(more_host=_COMPILER_BYTES)
         warn_if_unenforced(task.config.machine.memory)
 
-    def plan(self, preferred: Split | None = None) -> tuple[Plan, Split]:
+    def plan(self, preferred: UpdateShape | None = None) -> tuple[Plan, UpdateShape]:
         """Plan, and set the task up to match. `preferred`, a resumed run's split, is kept if it fits."""
         task = self._task
         splits = self._splits
@@ -105,23 +105,23 @@ class Planner:
         """What the budget leaves for windows, with the process as it is now."""
         return self._budget.limit - self._total(self._fixed(self._task, _process()))
 
-    def _step_work(self, steps: Steps, split: Split) -> int:
+    def _step_work(self, steps: Steps, split: UpdateShape) -> int:
         """What the largest program of an update takes, by XLA's analysis, with its windows."""
         estimate = self._splits.footprint(split)
         programs = [*steps.lower(), self._updater.lower(self._task.network.shapes)]
         return self._charged(Footprint(program_bytes(programs, estimate.device), estimate.host))
 
-    def _least_work(self, task: Task, splits: Splitter) -> int:
+    def _least_work(self, task: Learner, splits: ShapeChooser) -> int:
         return max(splits.estimate(splits.smallest()), self._saving_work(task))
 
-    def _saving_work(self, task: Task) -> int:
+    def _saving_work(self, task: Learner) -> int:
         """Large weights may be saved between steps, in the memory that those use."""
         each = _weight_sizes(task)
         if self._platform.saves_a_copy(sum(each)):
             return 0
         return self._charged(Footprint(host=max(sum(each) + max(each), writing_bytes(each * 3))))
 
-    def _fixed(self, task: Task, process: Footprint) -> Parts:
+    def _fixed(self, task: Learner, process: Footprint) -> Parts:
         """The parts that do not depend on the split."""
         each = _weight_sizes(task)
         size = sum(each)
@@ -171,7 +171,7 @@ class Planner:
             f"{process}: try {' or '.join(options)}."
         )
 
-    def _described(self, split: Split, fixed: Parts, work: dict[str, int], rate: float | None = None) -> Plan:
+    def _described(self, split: UpdateShape, fixed: Parts, work: dict[str, int], rate: float | None = None) -> Plan:
         task = self._task
         network = task.network
         given = task.data.counts["given"]
@@ -238,7 +238,7 @@ class Planner:
         return 2 * size**3 / min(times)
 
 
-def _weight_sizes(task: Task) -> list[int]:
+def _weight_sizes(task: Learner) -> list[int]:
     return [tree_bytes(array) for array in task.network.shapes.values()]
 
 

@@ -11,37 +11,41 @@ import jax
 import jaxlib
 
 import longrnn
-from longrnn import allocator
 from longrnn.config import Config
 from longrnn.data.dataset import Dataset
 from longrnn.data.packing import Shape
-from longrnn.device import allocation_failures
 from longrnn.errors import DoesNotFitError, LongRNNError
-from longrnn.host import thread_count
-from longrnn.inference import store
-from longrnn.nn.sharding import Devices
-from longrnn.sizes import format_size
-from longrnn.training import checkpoints
-from longrnn.training.board import board
-from longrnn.training.checkpoint_folder import peek
-from longrnn.training.cluster import Cluster
-from longrnn.training.events import Listener, Plan
-from longrnn.training.keeper import Keeper
+from longrnn.processes.cluster import Cluster
+from longrnn.runtime.budget import allocation_failures
+from longrnn.runtime.sharding import Devices
+from longrnn.storage import checkpoints, model_folder
+from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.run_folder import RunFolder
+from longrnn.storage.tensorboard import board
+from longrnn.system import allocator
+from longrnn.system.host import thread_count
+from longrnn.system.units import format_size
+from longrnn.tasks.learners import TASKS
+from longrnn.training.checkpointer import Checkpointer
 from longrnn.training.loop import Loop
 from longrnn.training.optimiser import Updater
 from longrnn.training.planner import POOL, SAVING, Planner
-from longrnn.training.run_folder import RunFolder
-from longrnn.training.start import Start
-from longrnn.training.steps import Place, Split
+from longrnn.training.progress import Listener, Plan
 from longrnn.training.stopping import GOING_ON, Limits, Progress
-from longrnn.training.tasks import TASKS
+from longrnn.training.updates import Place, UpdateShape
+from longrnn.training.warm_start import Start
 
 log = logging.getLogger(__name__)
 
 
 class Run:
     def __init__(
-        self, config: Config, data: Dataset[Any, Any], base: store.Stored | None, cluster: Cluster, peak_before: int
+        self,
+        config: Config,
+        data: Dataset[Any, Any],
+        base: model_folder.Stored | None,
+        cluster: Cluster,
+        peak_before: int,
     ) -> None:
         self._config, self._cluster, self._peak_before = config, cluster, peak_before
         devices = Devices(config.machine.devices)
@@ -55,7 +59,7 @@ class Run:
         if not record:
             self._start.vectors()
         split = record and record["setup"]["split"]
-        preferred = Split([Shape(*shape) for shape in split["shapes"]], split["remat"]) if split else None
+        preferred = UpdateShape([Shape(*shape) for shape in split["shapes"]], split["remat"]) if split else None
         plan, self._split = Planner(self._task, self._updater, self._limits, self._peak_before).plan(preferred)
         return plan
 
@@ -91,7 +95,7 @@ class Run:
             self._checkpoints(folder) as saver,
             contextlib.ExitStack() as stack,
         ):
-            keeper = Keeper(folder, saver, self._task.save_model, setup)
+            keeper = Checkpointer(folder, saver, self._task.save_model, setup)
             slow = self._plan.seconds_per_step > 0.5 or self._task.uneven
             loop = Loop(self._task, self._updater, self._limits, self._config, self._cluster, keeper, listener, slow)
             self._begin(loop, saver, folder, setup)
@@ -129,7 +133,7 @@ def _ended(folder: RunFolder, record: dict[str, Any]) -> bool:
     """Whether the model folder is whole, and is the one chosen when the run ended at this checkpoint."""
     try:
         return not record["progress"].get("unfinished") and bool(
-            store.load(folder.model).training["run_ended_at"] == record["progress"]["step"]
+            model_folder.load(folder.model).training["run_ended_at"] == record["progress"]["step"]
         )
     except LongRNNError:
         return False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 from longrnn.config import Stopping
-from longrnn.sizes import counted
+from longrnn.system.units import counted
 
 _PATIENCE = 6
 _EPOCHS, _LEAST_STEPS = 100, 1000

@@ -10,12 +10,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from longrnn.data.hashing import mix
 from longrnn.nn.dropout import dropout
-from longrnn.nn.network import Params
-from longrnn.nn.sharding import Devices
+from longrnn.runtime.network import Params
+from longrnn.runtime.sharding import Devices
 from longrnn.stitch.gradients import Totals
-from longrnn.training.steps import Steps
+from longrnn.system.hashing import mix
+from longrnn.training.updates import Steps
 
 
 def recurrent(params: Params) -> Params:

@@ -8,8 +8,8 @@ import jax
 from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from longrnn import platforms
-from longrnn.sizes import GIB
+from longrnn.hardware import platforms
+from longrnn.system.units import GIB
 
 TARGET = """
 platform_name: "CUDA"

@@ -12,18 +12,18 @@ import pytest
 
 import longrnn
 from longrnn.config import Config
-from longrnn.data.material import Material
 from longrnn.data.packing import Shape
-from longrnn.defaults import resolve
 from longrnn.demo.stdlib import documents, source_files
 from longrnn.kernels import build, cuda
-from longrnn.nn.sharding import Devices
-from longrnn.sizes import GIB
+from longrnn.processes.cluster import Cluster
+from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
-from longrnn.training.cluster import Cluster
+from longrnn.system.units import GIB
+from longrnn.tasks.defaults import resolve
+from longrnn.tasks.learners import TASKS
+from longrnn.tasks.raw_data import RawData
 from longrnn.training.optimiser import Updater
-from longrnn.training.steps import Place, Split
-from longrnn.training.tasks import TASKS
+from longrnn.training.updates import Place, UpdateShape
 from tests.accelerators import running_on
 from tests.cuda.h100 import H100, launches
 
@@ -63,7 +63,7 @@ def test_the_kernel_builds_and_keeps_to_its_registers(tmp_path, capability, hidd
 
 def task_of(corpus, **given):
     given = {"kernel": "cuda", "valid_fraction": 0} | given
-    material = Material.read(corpus, None, Config.of(given))
+    material = RawData.read(corpus, None, Config.of(given))
     config = resolve(given, None, material.train)
     return TASKS[config.data.task](config, material.prepare(config, None), Place(Devices(), Cluster()))
 
@@ -72,7 +72,9 @@ def update_launches(corpus, **given):
     """Of the gradient and the optimiser, with the look-ahead's share: it reads one bptt more than it serves."""
     task = task_of(corpus, **given)
     batches = task.config.batches
-    gradient, *ahead = map(launches, task.make_steps(Split([Shape(batches.batch_size, batches.bptt)], False)).lower())
+    gradient, *ahead = map(
+        launches, task.make_steps(UpdateShape([Shape(batches.batch_size, batches.bptt)], False)).lower()
+    )
     optimiser = launches(Updater(task.config.optimiser, task.place.devices).lower(task.network.shapes))
     looking = sum(ahead, Counter())
     total = gradient.total() + optimiser.total() + looking.total() * (batches.lookahead + 1) / batches.lookahead
@@ -98,7 +100,7 @@ def test_the_portable_form_shows_that_loops_are_counted(corpus):
 def test_other_updates_have_no_loop_and_no_scatter(corpus, given):
     assert not update_launches(corpus, **given)[1]["while"]
     task = task_of(corpus, **given)
-    assert "scatter" not in next(task.make_steps(Split([Shape(32, 128)], False)).lower()).as_text()
+    assert "scatter" not in next(task.make_steps(UpdateShape([Shape(32, 128)], False)).lower()).as_text()
 
 
 def test_tagging_takes_one_launch_of_the_kernel_for_each_layer(corpus):

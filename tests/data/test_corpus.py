@@ -3,13 +3,13 @@ import pytest
 
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Config, Reading
-from longrnn.data import alphabet as alphabet_module
-from longrnn.data import cache
-from longrnn.data.alphabet import fit_alphabet
-from longrnn.data.column import Column
 from longrnn.data.dataset import Dataset
-from longrnn.data.split import split
-from longrnn.data.spooling import spool_labelled
+from longrnn.data.holdout import split
+from longrnn.data.read import spool_labelled
+from longrnn.encoders import alphabet as alphabet_module
+from longrnn.encoders.alphabet import fit_alphabet
+from longrnn.storage import corpus_cache
+from longrnn.system.column import Column
 from tests.support import contents, toy_documents
 
 
@@ -115,11 +115,11 @@ def test_a_few_long_documents_give_up_an_end_rather_than_a_half():
 
 def test_a_stored_dataset_comes_back_whole_or_not_at_all(tmp_path):
     dataset = Dataset.prepare(spooled(toy_documents(30)), None, Config.of({"ngrams": 2}))
-    cache.save(dataset, tmp_path / "corpus")
-    loaded = cache.load(tmp_path / "corpus")
+    corpus_cache.save(dataset, tmp_path / "corpus")
+    loaded = corpus_cache.load(tmp_path / "corpus")
     for name in ("inputs", "targets", "offsets"):
         np.testing.assert_equal(getattr(loaded.valid, name).read(), getattr(dataset.valid, name).read())
     np.testing.assert_equal(loaded.valid.levels[0].read(), dataset.valid.levels[0].read())
     assert (loaded.counts, loaded.scheme) == (dataset.counts, dataset.scheme)
     (tmp_path / "corpus" / "train.inputs").write_bytes(b"damaged")
-    assert cache.load(tmp_path / "corpus") is None
+    assert corpus_cache.load(tmp_path / "corpus") is None

@@ -3,7 +3,7 @@ import pytest
 
 from longrnn import Document, LongRNNError, Span
 from longrnn.data import Lanes, order
-from longrnn.data.packing import Pace, Shape, choose_shapes, pack
+from longrnn.data.packing import Shape, TimeModel, choose_shapes, pack
 from tests.support import toy_documents
 
 DOCUMENTS = [*toy_documents(40), Document("", []), *toy_documents(2, 1, (150, 200))]
@@ -90,7 +90,7 @@ def test_impossible_settings_are_refused():
 
 def test_documents_of_very_different_lengths_pack_whole_with_little_padding():
     lengths = np.random.default_rng(0).lognormal(4, 1.2, 3000).astype(np.int64)
-    starts, pace = np.cumsum(lengths) - lengths, Pace(1.4, 100, 2)
+    starts, pace = np.cumsum(lengths) - lengths, TimeModel(1.4, 100, 2)
     shapes = choose_shapes([lengths], [Shape(1 << a, 1 << b) for a in range(6) for b in range(4, 11)], pace)
     tiles = pack(starts, lengths, shapes, pace)
     placed = sorted(run for _, tile in tiles for run in zip(tile.sources, tile.lengths, strict=True))

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 import pytest
 
-from longrnn.data.tiles import Tile, Window
-from longrnn.nn.bundle import Bundle
+from longrnn.data.windows import LaneLayout, Window
+from longrnn.runtime.bundle import Bundle
 
 
 @pytest.mark.parametrize("longest", [3, 90])
@@ -13,7 +13,7 @@ from longrnn.nn.bundle import Bundle
 def test_a_tile_locates_each_position(longest, start, stop, lanes):
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, longest, 300 // longest)
-    tile = Tile(4, 50, np.cumsum(lengths) - lengths, rng.integers(0, 1000, len(lengths)), lengths)
+    tile = LaneLayout(4, 50, np.cumsum(lengths) - lengths, rng.integers(0, 1000, len(lengths)), lengths)
     laid = [source + n for source, length in zip(tile.sources, lengths, strict=True) for n in range(length)]
     laid += [-1] * 400
     expected = [[laid[50 * lane + at] if at < 50 else -1 for lane in lanes] for at in range(start, stop)]

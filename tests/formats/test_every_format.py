@@ -10,8 +10,9 @@ from xopen import xopen
 
 from longrnn import LongRNNError
 from longrnn.config import Reading
-from longrnn.data.spooling import spool_inputs, spool_labelled
-from longrnn.formats import decoding, json_stream, lines
+from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.formats import charsets, lines
+from longrnn.formats.span_json import json_stream
 from tests.formats.samples import SAMPLES
 from tests.support import read_files, write_files
 
@@ -45,7 +46,7 @@ def test_files_as_people_save_them_are_the_same_data(tmp_path, monkeypatch, name
     *paths, last = write_files(tmp_path, files)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(last.read_bytes()))))
     assert spool_labelled([*paths, "-"], Reading(**reading)).identity() == clean
-    monkeypatch.setattr(decoding, "CHUNK_BYTES", 7)
+    monkeypatch.setattr(charsets, "CHUNK_BYTES", 7)
     for save in [] if name == "npy" else SAVINGS:
         assert read_files(tmp_path, {file: save(text) for file, text in files.items()}, **reading).identity() == clean
 

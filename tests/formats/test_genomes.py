@@ -4,7 +4,7 @@ import pytest
 
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
-from longrnn.data.spooling import spool_inputs
+from longrnn.data.read import spool_inputs
 from tests.formats.samples import BED, FASTA, GFF
 from tests.support import contents, read_files, write_files
 

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
-from longrnn.data.spans import SCORED_SPAN
-from longrnn.formats.json_writing import SpanObjects
 from longrnn.formats.parts import FoundBatch
+from longrnn.formats.span_json.json_writing import SpanObjects
+from longrnn.raw.spans import SCORED_SPAN
 
 LABELS = ["a", 'q"\\', "\0\n\u2028", "\ud800", "é😀", "%s {0}", " "]
 ORIGIN = 77

@@ -9,8 +9,9 @@ import pytest
 
 from longrnn import LongRNNError
 from longrnn.config import Reading
-from longrnn.data.spooling import spool_inputs, spool_labelled
-from longrnn.formats import decoding, json_stream
+from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.formats import charsets
+from longrnn.formats.span_json import json_stream
 from tests.support import record, toy_documents, write_jsonl
 
 TEXT = ' é"\\\n\U0001f4f7\u2028x' * 40
@@ -36,7 +37,7 @@ def identity(path, content, **reading):
 @pytest.fixture
 def small_buffers(monkeypatch):
     monkeypatch.setattr(json_stream, "LIMIT", 60)
-    monkeypatch.setattr(decoding, "CHUNK_BYTES", 7)
+    monkeypatch.setattr(charsets, "CHUNK_BYTES", 7)
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import pytest
 
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Reading
-from longrnn.data.spooling import spool_inputs, spool_labelled
-from longrnn.formats import delimited
+from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.formats.table import delimited
 from tests.formats.samples import CSV, npy
 from tests.support import contents, read_files, write_files
 

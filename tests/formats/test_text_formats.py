@@ -3,7 +3,7 @@ import json
 import pytest
 
 from longrnn import LongRNNError
-from longrnn.formats import json_stream
+from longrnn.formats.span_json import json_stream
 from tests.formats.samples import CONLL, CONLLU, word
 from tests.support import contents, read_files
 
@@ -90,6 +90,6 @@ def test_exports_give_the_same_spans_by_line_indented_and_listed(tmp_path, name)
 
 def test_a_long_record_in_a_list_is_streamed(tmp_path, monkeypatch):
     monkeypatch.setattr(json_stream, "LIMIT", 60)
-    monkeypatch.setattr("longrnn.formats.decoding.CHUNK_BYTES", 7)
+    monkeypatch.setattr("longrnn.formats.charsets.CHUNK_BYTES", 7)
     content = json.dumps([EXPORTS["doccano"] | {"text": TEXT * 9}] * 2, indent=1)
     assert slices(tmp_path, "a.json", content) == [(TEXT * 9, [("Ada", "7")])] * 2

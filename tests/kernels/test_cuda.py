@@ -15,12 +15,12 @@ import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.data.packing import Shape
 from longrnn.demo.stdlib import documents, source_files
-from longrnn.inference.engine import Schedule
 from longrnn.kernels import build, cuda, trial, verdict
 from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.backend import UnavailableError
 from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.portable import Portable
+from longrnn.runtime.engine import Schedule
 from longrnn.stitch.parallel import Cuts
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_kernel, emulating_nvcc, running_on
 from tests.support import metrics, weights

@@ -3,7 +3,7 @@ import pytest
 
 import longrnn
 from longrnn import Document
-from longrnn.stages import watching
+from longrnn.system.stages import watching
 from tests.support import TINY, flags, toy_documents, toy_text, write_files, write_jsonl
 
 

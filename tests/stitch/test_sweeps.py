@@ -4,7 +4,7 @@ import pytest
 from flax import nnx
 
 from longrnn import stitch
-from longrnn.stitch import shelf
+from longrnn.stitch import seam_store
 from tests.stacks import LANES, ragged, reference, remembering_stack, windows
 
 
@@ -32,9 +32,9 @@ def test_stitched_outputs_equal_one_whole_pass(cell, layers, bidirectional, dtyp
 
 
 def test_seams_spill_to_disk(monkeypatch):
-    files, scratch_file = [], shelf.scratch_file
-    monkeypatch.setattr(shelf, "MEMORY_BYTES", 100)
-    monkeypatch.setattr(shelf, "scratch_file", lambda: files.append(scratch_file()) or files[-1])
+    files, scratch_file = [], seam_store.scratch_file
+    monkeypatch.setattr(seam_store, "MEMORY_BYTES", 100)
+    monkeypatch.setattr(seam_store, "scratch_file", lambda: files.append(scratch_file()) or files[-1])
     graph, state = remembering_stack("lstm", 2, np.float32)
     stack, part = nnx.merge(graph, state), ragged(40, np.float32, 0)
     got = np.concatenate(list(stitch.outputs(states_fn(graph))(state, stack.fresh_seam(LANES), windows(part, 4))))

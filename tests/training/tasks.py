@@ -2,12 +2,12 @@
 
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
-from longrnn.data.spooling import spool_labelled
-from longrnn.nn.sharding import Devices
+from longrnn.data.read import spool_labelled
+from longrnn.processes.cluster import Cluster
+from longrnn.runtime.sharding import Devices
 from longrnn.stitch.gradients import zero_totals
-from longrnn.training.cluster import Cluster
-from longrnn.training.steps import Place
-from longrnn.training.tasks import Tagging
+from longrnn.tasks.learners import Tagging
+from longrnn.training.updates import Place
 from tests.support import TINY, toy_documents
 
 DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]

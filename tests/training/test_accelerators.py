@@ -9,10 +9,10 @@ from longrnn import LongRNNError
 from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
 from longrnn.kernels.embedding import lookup_without_scatter
-from longrnn.nn.sharding import Devices
+from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
 from longrnn.training.optimiser import Updater
-from longrnn.training.steps import Split
+from longrnn.training.updates import UpdateShape
 from tests.accelerators import made_up_tpu, running_on
 from tests.stacks import relative_error
 from tests.support import TINY, toy_documents
@@ -26,7 +26,7 @@ def as_on_an_accelerator():
 
 
 def update_text(**settings):
-    return next(make_task(**settings).make_steps(Split([Shape(4, 16)], False)).lower()).as_text()
+    return next(make_task(**settings).make_steps(UpdateShape([Shape(4, 16)], False)).lower()).as_text()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
@@ -42,7 +42,10 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
 
     monkeypatch.setattr(jax, "jit", Exporting)
     task = make_task(layers=2, dtype=dtype)
-    steps, updater = task.make_steps(Split([Shape(4, 8)], False)), Updater(task.config.optimiser, task.place.devices)
+    steps, updater = (
+        task.make_steps(UpdateShape([Shape(4, 8)], False)),
+        Updater(task.config.optimiser, task.place.devices),
+    )
     monkeypatch.setattr(jax, "jit", jit)
     list(steps.lower())
     assert all(("bf16" in module) == (dtype == "bfloat16") for module in exported)
@@ -56,9 +59,9 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
 
 @pytest.mark.parametrize("settings", [{"layers": 2, "ngrams": 3}, {"cell": "gru"}, {"cell": "layernorm-lstm"}], ids=str)
 def test_an_accelerators_form_gives_the_same_update(request, settings):
-    expected = gradients(make_task(**settings), Split([Shape(4, 16)], False), 2)
+    expected = gradients(make_task(**settings), UpdateShape([Shape(4, 16)], False), 2)
     request.getfixturevalue("as_on_an_accelerator")
-    assert relative_error(gradients(make_task(**settings), Split([Shape(4, 16)], False), 2), expected) < 1e-5
+    assert relative_error(gradients(make_task(**settings), UpdateShape([Shape(4, 16)], False), 2), expected) < 1e-5
 
 
 @pytest.mark.parametrize("settings", [{"ngrams": 3}, {"cell": "gru"}], ids=str)
@@ -106,7 +109,7 @@ def test_an_accelerators_form_moves_the_weights_alike_and_skips_what_is_not_fini
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_bfloat16_learns_with_float32_carries_and_weights(tmp_path, cell):
     settings = TINY | {"dtype": "bfloat16", "cell": cell, "lr": 0.03, "batch_size": 8}
-    update = next(make_task(**settings).make_steps(Split([Shape(8, 16)], False)).lower())
+    update = next(make_task(**settings).make_steps(UpdateShape([Shape(8, 16)], False)).lower())
     assert {leaf.dtype.name for leaf in jax.tree.leaves(update.out_info)} == {"float32"}
     model = longrnn.train(toy_documents(200), tmp_path, steps=150, quiet=True, **settings)
     assert model.evaluate(toy_documents(30, 9))["f1"] > 0.95

@@ -15,16 +15,17 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
+from tests.inference.test_from_torch import ALPHABET, CLASSES, state
 
 import longrnn
-from longrnn import LongRNNError, files
+from longrnn import LongRNNError
 from longrnn.errors import RunError
-from longrnn.inference import remote_model, store
-from longrnn.remote import Remote, locate
-from longrnn.training.checkpoint_folder import peek
+from longrnn.storage import model_folder, remote_model
+from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.remote_run import open_run
+from longrnn.system import files
+from longrnn.system.remote import Remote, locate
 from longrnn.training.optimiser import Updater
-from longrnn.training.remote_run import open_run
-from tests.inference.test_from_torch import ALPHABET, CLASSES, state
 from tests.support import flags, run_python, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
 
@@ -100,7 +101,7 @@ def fetched():
     with open_run(locate(RUN)) as folder:
         folder.fetch()
         record = peek(folder.checkpoints)
-        model = store.load(folder.model).training["step"] if folder.model.exists() else 0
+        model = model_folder.load(folder.model).training["step"] if folder.model.exists() else 0
         return record["progress"]["step"] if record else 0, max([0, *(row["step"] for row in folder.rows())]), model
 
 
@@ -209,7 +210,10 @@ def test_a_kill_after_any_request_leaves_a_whole_model_and_checkpoint(history, t
         checkpoint, log, model = fetched()
         assert log >= checkpoint and (model or not checkpoint)
         if model:
-            assert store.load(store.find(copied(MEMORY, RUN, tmp_path / str(number)))).training["step"] == model
+            assert (
+                model_folder.load(model_folder.find(copied(MEMORY, RUN, tmp_path / str(number)))).training["step"]
+                == model
+            )
         found.append((checkpoint, model))
     assert found == sorted(found) and {checkpoint for checkpoint, _ in found} == {0, 10, 20, 30}
     assert len({model for _, model in found}) > 2 and "damaged" not in caplog.text
@@ -283,7 +287,7 @@ def test_a_reader_gets_a_whole_model_while_it_is_being_replaced(unbroken, tmp_pa
         return found
 
     monkeypatch.setattr(Remote, "download", replace_in_between)
-    assert remote_model.fetch(remote, tmp_path / "model") and store.is_whole(tmp_path / "model")
+    assert remote_model.fetch(remote, tmp_path / "model") and model_folder.is_whole(tmp_path / "model")
 
 
 def test_checkpoints_upload_in_the_background_and_a_failure_is_clear(monkeypatch, unbroken, tmp_path):

@@ -9,10 +9,10 @@ import pytest
 
 import longrnn
 from longrnn import LongRNNError
-from longrnn.training import checkpoints
-from longrnn.training.checkpoint_folder import peek
-from longrnn.training.run_folder import RunFolder
-from longrnn.training.steps import Truncated
+from longrnn.storage import checkpoints
+from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.run_folder import RunFolder
+from longrnn.training.updates import Truncated
 from tests.support import flags, metrics, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
 

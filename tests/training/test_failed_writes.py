@@ -7,7 +7,7 @@ import json, logging, resource, signal, sys, time
 from pathlib import Path
 import numpy as np
 from longrnn.errors import RunError
-from longrnn.training.checkpoints import Checkpoints
+from longrnn.storage.checkpoints import Checkpoints
 
 def host():
     return [logging.getLogger("absl").level, len(logging.root.handlers), logging.root.level, id(sys.unraisablehook)]

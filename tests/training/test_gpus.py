@@ -4,8 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from longrnn import LongRNNError, cuda_driver
-from longrnn.training import gpus
+from longrnn import LongRNNError
+from longrnn.hardware import cuda_driver
+from longrnn.processes import gpus
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ ON_HOSTS = """
 import json, socket, sys
 from pathlib import Path
 import longrnn
-from longrnn.inference import store
+from longrnn.storage import model_folder
 from tests.training.runs import DOCUMENTS, SETTINGS
 folder, address, index, runs = Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), json.loads(sys.argv[4])
 launch = {"coordinator": address, "num_processes": 2, "process_id": index}
@@ -24,7 +24,7 @@ for hosts, name, steps in runs:
     socket.gethostname = lambda: hosts[index]
     try:
         model = longrnn.train(DOCUMENTS, folder / hosts[index] / name, steps=steps, **SETTINGS, **launch)
-        print(store.load(model.path).training["run_ended_at"])
+        print(model_folder.load(model.path).training["run_ended_at"])
     except longrnn.LongRNNError as error:
         print(error)
 """

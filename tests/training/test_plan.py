@@ -7,8 +7,9 @@ import sys
 import pytest
 
 import longrnn
-from longrnn import Document, Span, host
-from longrnn.sizes import GIB, MIB
+from longrnn import Document, Span
+from longrnn.system import host
+from longrnn.system.units import GIB, MIB
 from longrnn.training import optimiser
 from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
 
@@ -17,7 +18,7 @@ needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 MEASURE = """
 import json, sys
 import jax.monitoring
-from longrnn import host
+from longrnn.system import host
 from longrnn.cli import main
 from longrnn.report.terminal import _Terminal
 seen = {"compilations": 0, "rows": []}

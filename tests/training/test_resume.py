@@ -8,11 +8,13 @@ import time
 import numpy as np
 import pytest
 
-from longrnn import Document, LongRNNError, defaults, platforms
-from longrnn.inference.engine import Engine
+from longrnn import Document, LongRNNError
+from longrnn.hardware import platforms
+from longrnn.runtime.engine import Engine
 from longrnn.stitch.gradients import Gradients
-from longrnn.training import checkpoints
-from longrnn.training.checkpoint_folder import saved_steps
+from longrnn.storage import checkpoints
+from longrnn.storage.checkpoint_folder import saved_steps
+from longrnn.tasks import defaults
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
 

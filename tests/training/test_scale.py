@@ -56,21 +56,21 @@ JOINED_BY_THE_SCRIPT = """
 import os, signal, sys
 import jax
 from longrnn.errors import RunError, Stopped
-from longrnn.training import processes
-from longrnn.training.task import Task
+from longrnn.processes import jax_cluster
+from longrnn.training.learner import Learner
 from tests.training.runs import train
 address, index, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 jax.distributed.initialize(address, 2, index, cluster_detection_method="deactivate", coordinator_bind_address=address)
-processes._keep_gloo_on("127.0.0.1")
-tally = Task.tally
+jax_cluster._keep_gloo_on("127.0.0.1")
+tally = Learner.tally
 
 def ends_with(error, mishap):
-    Task.tally = (lambda *_: mishap()) if index else tally
+    Learner.tally = (lambda *_: mishap()) if index else tally
     try:
         train(out, batch_size=5, steps=20)
     except error as caught:
         print(caught, file=sys.stderr)
-    Task.tally = tally
+    Learner.tally = tally
 
 try:
     ends_with(Stopped, lambda: os.kill(os.getpid(), signal.SIGTERM))

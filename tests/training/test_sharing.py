@@ -8,16 +8,19 @@ import numpy as np
 import pytest
 
 from longrnn import Document, LongRNNError
-from longrnn.data import alphabet, cache, corpus, shares, team
-from longrnn.data.column import Column
-from longrnn.data.material import Material
-from longrnn.defaults import resolve
+from longrnn.data import corpus, shares
+from longrnn.encoders import alphabet
 from longrnn.errors import RunError
-from longrnn.nn.sharding import Devices
-from longrnn.sizes import GIB
-from longrnn.training.cluster import Cluster
-from longrnn.training.steps import Place
-from longrnn.training.tasks import TASKS
+from longrnn.processes.cluster import Cluster
+from longrnn.runtime.sharding import Devices
+from longrnn.storage import corpus_cache
+from longrnn.system import team
+from longrnn.system.column import Column
+from longrnn.system.units import GIB
+from longrnn.tasks.defaults import resolve
+from longrnn.tasks.learners import TASKS
+from longrnn.tasks.raw_data import RawData
+from longrnn.training.updates import Place
 from tests.support import toy_documents
 
 SMALL = {"hidden_size": 6, "embed_size": 5, "layers": 1}
@@ -60,12 +63,12 @@ def material_of(kind, folder):
         data = valid = folder / "a.conllu"
         sentence = "# text = a{0} b\n1\ta{0}" + "\t_" * 8 + "\n2\tb" + "\t_" * 8 + "\n\n"
         data.write_text("".join(f"# newdoc\n{sentence.format(n) * (n % 4 + 1)}" for n in range(20)))
-    material = Material.read(data, valid, resolve(SMALL | settings, None))
+    material = RawData.read(data, valid, resolve(SMALL | settings, None))
     return material, resolve(SMALL | settings, None, material.train)
 
 
 def stored(dataset, folder):
-    cache.save(dataset, folder)
+    corpus_cache.save(dataset, folder)
     with np.load(folder / "arrays.npz") as arrays:
         found = {name: array.tobytes() for name, array in arrays.items()}
     about = json.loads((folder / "corpus.json").read_text())
@@ -163,6 +166,6 @@ def test_shared_validation_scores_as_one_process_does(kind, count, tmp_path):
 
 def test_a_process_for_which_no_document_is_left_validates_nothing():
     config = resolve(SMALL, None)
-    data = Material.read(toy_documents(20), toy_documents(1, 3, (60, 90)), config).prepare(config, None)
+    data = RawData.read(toy_documents(20), toy_documents(1, 3, (60, 90)), config).prepare(config, None)
     task = TASKS["tag"](config, data, Place(Devices(), Thread(1, 2)))
     assert (task.plan_validation(GIB), task.tally({})) == (0, None)

@@ -5,7 +5,7 @@ import pytest
 import longrnn
 from longrnn import Document, LongRNNError, Span
 from longrnn.data.packing import Shape
-from longrnn.training.steps import Split
+from longrnn.training.updates import UpdateShape
 from tests.stacks import relative_error
 from tests.support import TINY, toy_documents, toy_text, weights
 from tests.training.tasks import gradients, make_task
@@ -67,7 +67,7 @@ def test_a_model_that_cannot_start_the_run_is_refused(trained, data, settings, m
 
 
 def test_weight_dropout_gives_the_gradient_of_the_masked_network():
-    settings, split = {"bidirectional": False, "dropout": 0}, Split([Shape(4, 16)], False)
+    settings, split = {"bidirectional": False, "dropout": 0}, UpdateShape([Shape(4, 16)], False)
     task = make_task(weight_dropout=0.25, **settings)
     name, (((loss, grads), _), ((_, later), _)) = "stack.forward.0.hidden_weights", gradients(task, split, 2)
     mask, params, window = (grads[name] != 0) / 0.75, task.network.initial(0), task.lanes.batch(0).read()

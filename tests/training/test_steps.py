@@ -6,10 +6,10 @@ import pytest
 
 from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
-from longrnn.device import program_bytes, tree_bytes
-from longrnn.nn.sharding import Devices
+from longrnn.runtime.budget import program_bytes, tree_bytes
+from longrnn.runtime.sharding import Devices
 from longrnn.training.optimiser import Updater
-from longrnn.training.steps import Split
+from longrnn.training.updates import UpdateShape
 from tests.stacks import relative_error
 from tests.support import toy_documents
 from tests.training.tasks import gradients, make_task
@@ -18,8 +18,8 @@ from tests.training.tasks import gradients, make_task
 @pytest.mark.parametrize("settings", [{"layers": 2, "ngrams": 2, "lookahead": 2}, {"bidirectional": False}])
 def test_windows_lane_groups_and_remat_give_the_same_truncated_update(settings):
     task = make_task(dropout=0.3, **settings)
-    whole = gradients(task, Split([Shape(4, 16)], False), 5)
-    for split in (Split([Shape(3, 16)], True), Split([Shape(4, 6)], False)):
+    whole = gradients(task, UpdateShape([Shape(4, 16)], False), 5)
+    for split in (UpdateShape([Shape(3, 16)], True), UpdateShape([Shape(4, 6)], False)):
         assert relative_error(gradients(task, split, 5), whole) < 1e-5
 
 
@@ -28,7 +28,7 @@ def test_any_packing_of_whole_documents_gives_the_gradient_of_one_pass():
     params, window = task.network.initial(0), task.lanes.batch(0).read()
     loss = jax.value_and_grad(lambda params: task.network.bind(params).loss(task.network.blank_seam(4), window)[0])
     expected = jax.jit(loss)(params), window.weights.sum()
-    for split in (Split([Shape(1, 1024)], True), Split([Shape(2, 48), Shape(3, 16)], False)):
+    for split in (UpdateShape([Shape(1, 1024)], True), UpdateShape([Shape(2, 48), Shape(3, 16)], False)):
         assert relative_error(gradients(task, split, 1)[0], expected) < 1e-5
 
 
@@ -46,7 +46,7 @@ def test_truncated_updates_see_the_context_on_both_sides(layers):
     )
 
     def losses(task):
-        return [loss for (loss, _), _ in gradients(task, Split([Shape(4, 16)], False), count)]
+        return [loss for (loss, _), _ in gradients(task, UpdateShape([Shape(4, 16)], False), count)]
 
     np.testing.assert_allclose(losses(task), expected, rtol=2e-6)
     blind = make_task(documents, dropout=0, layers=layers, lookahead=0)
@@ -58,7 +58,9 @@ def test_truncated_updates_see_the_context_on_both_sides(layers):
 def test_with_remat_the_logits_never_exist_for_a_whole_window(bidirectional):
     task = make_task(bptt=1024, bidirectional=bidirectional, lookahead=0)
     task.network = type(task.network)(task.config.model, task.network.sizes._replace(classes=2000))
-    without, with_remat = (program_bytes(task.make_steps(Split([Shape(4, 1024)], on)).lower()) for on in (False, True))
+    without, with_remat = (
+        program_bytes(task.make_steps(UpdateShape([Shape(4, 1024)], on)).lower()) for on in (False, True)
+    )
     logits = 4 * 1024 * 2000 * 4
     assert without > logits > 5 * with_remat
 

@@ -1,0 +1,209 @@
+"""Stretches of a corpus laid out in lanes, and the windows that are read from them."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from longrnn.data.corpus import Corpus
+from longrnn.errors import LongRNNError
+from longrnn.system.column import CHUNK, Column
+from longrnn.system.hashing import mix, uniform
+
+_SHIFT_LENGTH = 256
+
+
+class Window(NamedTuple):
+    """What the device sees at once. Every array starts with `[position, lane]`, so a slice of a window is a window."""
+
+    inputs: Any
+    """int32 ids `[position, lane, n-gram length]`, or float32 features `[position, lane, feature]`, normalised."""
+    starts: Any
+    """Where a document or piece begins: reset the forward carry."""
+    ends: Any
+    """Where one ends: reset the backward carry."""
+    targets: Any = None
+    """int32 classes or, for regression, float32 `[position, lane, target]`."""
+    weights: Any = None
+    """float32: 1 where the position counts in the loss, 0 for padding and where there is no label."""
+    noise: Any = None
+    """uint32 random bits from which dropout draws, in training only."""
+
+
+@dataclass(frozen=True)
+class LaneLayout:
+    """Run i is `lengths[i]` positions of the corpus from `sources[i]`. It is placed at `begins[i]`, counted along the
+    lanes as if they lay end to end. A run's edges and a lane's edges reset both carries."""
+
+    lanes: int
+    length: int
+    begins: np.ndarray
+    sources: np.ndarray
+    lengths: np.ndarray
+
+    def locate(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The corpus position of each `[position, lane]`, or -1 for padding, and the flags for starts and ends."""
+        offsets = np.arange(start, stop)
+        flat = _numbers(lanes)[:, None] * self.length + offsets
+        run = self._runs(flat)
+        depth = flat - self.begins[run]
+        left = self.lengths[run] - depth
+        padding = (left <= 0) | (offsets >= self.length)
+        starts, ends = padding | (depth == 0) | (offsets == 0), padding | (left == 1) | (offsets == self.length - 1)
+        return np.where(padding, -1, self.sources[run] + depth).T, starts.T.copy(), ends.T.copy()
+
+    def _runs(self, flat: np.ndarray) -> np.ndarray:
+        """The run at each `[lane, position]`. Only where one begins is searched for, since runs are mostly long."""
+        places = flat.ravel()
+        if not len(places) or (flat[1:, 0] <= flat[:-1, -1]).any():  # lanes that are read past their ends overlap
+            return np.searchsorted(self.begins, flat, "right") - 1
+        first, last = np.searchsorted(self.begins, places[[0, -1]], "right") - 1
+        if last - first > len(places) // 4:
+            return np.searchsorted(self.begins, flat, "right") - 1
+        edges = np.concatenate([[0], places.searchsorted(self.begins[first + 1 : last + 1]), [len(places)]])
+        return np.arange(first, last + 1).repeat(np.diff(edges)).reshape(flat.shape)
+
+    def count(self, start: int, stop: int, lanes: range) -> int:
+        """How many of those are not padding."""
+        flat = _numbers(lanes) * self.length + np.array([[start], [stop]]).clip(max=self.length)
+        run = np.searchsorted(self.begins, flat, "right") - 1
+        filled = self._filled[run] + np.minimum(flat - self.begins[run], self.lengths[run])
+        return int((filled[1] - filled[0]).sum())
+
+    @functools.cached_property
+    def _filled(self) -> np.ndarray:
+        return np.cumsum(self.lengths) - self.lengths
+
+
+def _numbers(lanes: range) -> np.ndarray:
+    return np.arange(lanes.start, lanes.stop, lanes.step)
+
+
+def device_dtype(column: Column) -> type:
+    return np.float32 if column.dtype.kind == "f" else np.int32
+
+
+def _read(corpus: Corpus, tile: LaneLayout, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window]:
+    positions, starts, ends = tile.locate(start, stop, lanes)
+    window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
+    if corpus.targets is not None:
+        targets: np.ndarray = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
+        known = np.isfinite(targets).all(2) if corpus.targets.shape else targets >= 0
+        targets[~known] = 0
+        window = window._replace(targets=targets, weights=((positions >= 0) & known).astype(np.float32))
+    return positions, window
+
+
+class ReadAhead:
+    """Reads `size` positions at once of the lanes that are asked for, since a read costs most for being made at all."""
+
+    def __init__(self, corpus: Corpus, tile: LaneLayout, size: int) -> None:
+        self._size = size
+        self._stretch = functools.lru_cache(2)(lambda at, lanes: _read(corpus, tile, at, at + size, lanes))
+
+    def part(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window] | None:
+        origin = start - start % self._size
+        if stop > origin + self._size:
+            return None
+        positions, window = self._stretch(origin, lanes)
+        index = slice(start - origin, stop - origin)
+        return positions[index], Window(*(array[index].copy() for array in window if array is not None))
+
+
+class Noise(NamedTuple):
+    """Training's randomness. It follows the corpus position, so no window, lane split or packing can change it."""
+
+    seed: int
+    step: int
+    amounts: np.ndarray
+    """For each id, how often it is replaced by the unknown id; or for each feature, how far it is shifted."""
+    unknown_ids: np.ndarray | None
+
+    def applied(self, window: Window, positions: np.ndarray) -> Window:
+        bits, columns = np.ascontiguousarray(mix(self.seed, self.step, positions)), np.arange(window.inputs.shape[2])
+        if self.unknown_ids is not None:
+            hidden = uniform(bits[..., None], columns) < self.amounts.take(window.inputs)
+            inputs = np.where(hidden, self.unknown_ids.astype(np.int32), window.inputs)
+        else:
+            # A shift lasts, as a sensor's drift does. A network would average out one that changed at every position.
+            stretches = mix(self.seed, self.step, (positions + 37 * self.step) // _SHIFT_LENGTH, 1)
+            inputs = window.inputs + self.amounts * (2 * uniform(stretches[..., None], columns) - 1)
+        return window._replace(inputs=inputs, noise=bits.astype(np.uint32))
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Positions `[start, stop)` of some lanes. Nothing is read from disk until a window is asked for."""
+
+    corpus: Corpus
+    tile: LaneLayout
+    start: int
+    stop: int
+    lanes: range
+    noise: Noise | None = None
+    ahead: "ReadAhead | None" = None
+
+    @classmethod
+    def of(cls, corpus: Corpus, tile: LaneLayout, noise: Noise | None = None) -> Self:
+        return cls(corpus, tile, 0, tile.length, range(tile.lanes), noise)
+
+    @property
+    def count(self) -> int:
+        """The positions that have a label and are not padding. Divide a summed loss by this."""
+        if not self.corpus.gaps:
+            return self.tile.count(self.start, self.stop, self.lanes)
+        windows = self.windows(max(1, CHUNK // (len(self.lanes) * self.corpus.inputs.shape[0])))
+        return sum(int(windows.part(n)._stored()[1].weights.sum()) for n in range(len(windows)))
+
+    def positions(self) -> np.ndarray:
+        """The corpus position of each `[position, lane]`, or -1 for padding."""
+        return self.tile.locate(self.start, self.stop, self.lanes)[0]
+
+    def read(self) -> Window:
+        """The whole batch as one window."""
+        positions, window = self._stored()
+        if self.corpus.targets is None:
+            window = Window(*window[:3])
+        return self.noise.applied(window, positions) if self.noise else window
+
+    def _stored(self) -> tuple[np.ndarray, Window]:
+        if self.ahead and (found := self.ahead.part(self.start, self.stop, self.lanes)):
+            return found
+        return _read(self.corpus, self.tile, self.start, self.stop, self.lanes)
+
+    def windows(self, size: int) -> "Windows":
+        """The batch in windows of `size` positions, each read when it is indexed. The last may be shorter."""
+        return Windows([self], size)
+
+    def split(self, lanes: int) -> list[Self]:
+        """The batch in groups of at most `lanes` lanes."""
+        ahead = self.ahead if lanes >= len(self.lanes) else None  # groups would push each other out of its cache
+        return [
+            dataclasses.replace(self, lanes=self.lanes[at : at + lanes], ahead=ahead)
+            for at in range(0, len(self.lanes), lanes)
+        ]
+
+
+class Windows(Sequence[Window]):
+    """Consecutive batches of one length, each cut into `per_batch` windows."""
+
+    def __init__(self, batches: Sequence[Batch], size: int) -> None:
+        if size < 1:
+            raise LongRNNError(f"The window is {size}. It must be at least 1.")
+        self._batches, self._size = batches, size
+        self.per_batch = -((batches[0].start - batches[0].stop) // size)
+
+    def __len__(self) -> int:
+        return len(self._batches) * self.per_batch
+
+    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
+        return self.part(index).read()
+
+    def part(self, index: int) -> Batch:
+        number, window = divmod(range(len(self))[index], self.per_batch)
+        batch = self._batches[number]
+        start = batch.start + window * self._size
+        return dataclasses.replace(batch, start=start, stop=min(start + self._size, batch.stop))

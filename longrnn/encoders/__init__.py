@@ -1,0 +1,1 @@
+"""From a document's content to a network's inputs."""

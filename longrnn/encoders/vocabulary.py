@@ -1,0 +1,95 @@
+"""The symbols that a language model or a translator reads and writes: characters, bytes or words."""
+
+import codecs
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from longrnn.config import Unit
+from longrnn.encoders.alphabet import UNKNOWN, Alphabet
+
+EDGE, RESERVED = 1, 2
+"""The id that comes before a document's first symbol, and after a target's last."""
+USUAL_SIZE = 50_000
+
+_WORD = re.compile(r"[^ \t\r\n\f\v]+|\n")
+_MOST_COUNTED = 1 << 20
+
+
+def symbols_of(text: str, unit: Unit) -> Sequence[str]:
+    """A byte stands as the character of its number. Words are what ASCII blanks part, and the line end is one."""
+    if unit == "word":
+        return _WORD.findall(text)
+    if unit == "char":
+        return text
+    try:
+        return text.encode("utf-8", "surrogateescape").decode("latin-1")
+    except UnicodeError:
+        return text.encode("utf-8", "surrogatepass").decode("latin-1")
+
+
+@dataclass(frozen=True, eq=False)
+class Vocabulary(Alphabet):
+    """An alphabet whose codes are ids already, so that its n-grams are of symbols."""
+
+    unit: Unit = "char"
+    known: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, unit: Unit, known: Iterable[str]) -> Self:
+        known = tuple(known)
+        return cls(np.arange(1, RESERVED + len(known)), unit=unit, known=known)
+
+    @property
+    def symbols(self) -> list[str | None]:
+        return [*[None] * RESERVED, *self.known]
+
+    @property
+    def classes(self) -> list[str | None]:
+        return self.symbols
+
+    def ids(self, text: str) -> np.ndarray:
+        symbols = symbols_of(text, self.unit)
+        return np.fromiter(map(self._ids.get, symbols, itertools.repeat(UNKNOWN)), np.int32, len(symbols))
+
+    def spell(self, ids: Iterable[int], *, after_word: bool = False) -> Iterator[str]:
+        """The text of ids, piece by piece. An unknown id, and bytes that are not UTF-8, come out as U+FFFD."""
+        decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        unknown = symbols_of("\N{REPLACEMENT CHARACTER}", "byte" if self.unit == "byte" else "char")
+        for symbol in (self.known[id - RESERVED] if id >= RESERVED else str(unknown) for id in ids):
+            if self.unit == "word":
+                yield " " * (after_word and symbol != "\n") + symbol
+                after_word = symbol != "\n"
+            else:
+                yield decoder.decode(symbol.encode("latin-1")) if self.unit == "byte" else symbol
+        yield decoder.decode(b"", final=True)
+
+    def respaced(self, text: str) -> str:
+        """With the blanks that `spell` would give it."""
+        return re.sub(" ?\n ?", "\n", " ".join(symbols_of(text, "word"))) if self.unit == "word" else text
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {symbol: id for id, symbol in enumerate(self.known, RESERVED)}
+
+
+def fit_vocabulary(
+    texts: Iterable[str], unit: Unit, size: int | None, base: Vocabulary | None = None, *, least: int = 1
+) -> Vocabulary:
+    """The symbols of `base` under their old ids, and then the commonest of those seen `least` times, up to `size`."""
+    counts = Counter[str]()
+    for text in texts:
+        counts.update(symbols_of(text, unit))
+        if len(counts) > _MOST_COUNTED:  # only the rarest are miscounted
+            counts = Counter(dict(counts.most_common(_MOST_COUNTED // 2)))
+    old = base.known if base else ()
+    least = min(least, max(counts.values(), default=1))
+    new = [symbol for symbol in counts.keys() - set(old) if counts[symbol] >= least]
+    new.sort(key=lambda symbol: (-counts[symbol], symbol))
+    return Vocabulary.of(unit, [*old, *new[: max(0, size - len(old)) if size else USUAL_SIZE]])

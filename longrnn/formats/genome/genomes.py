@@ -1,0 +1,64 @@
+"""Sequence files paired with annotation files, in the order given."""
+
+import logging
+from collections.abc import Iterator
+
+from longrnn.config import Reading
+from longrnn.errors import LongRNNError
+from longrnn.formats.detection import File
+from longrnn.formats.genome import bed, fasta, gff
+from longrnn.formats.genome.annotations import Annotations
+from longrnn.formats.lines import unix_newlines
+from longrnn.formats.parts import End, Opening, Part
+
+FORMATS = ("fasta", "gff3", "bed")
+
+log = logging.getLogger(__name__)
+
+
+def read_labelled(files: list[File], reading: Reading) -> Iterator[Part]:
+    sequences = [file for file in files if file.format == "fasta"]
+    annotations = [file for file in files if file.format != "fasta"]
+    if len(sequences) > len(annotations):
+        raise _unpaired(f"{sequences[len(annotations)].name} has no annotations")
+    each_has_one = len(sequences) == len(annotations)
+    for file in annotations:
+        found, own = _annotations(file, reading)
+        source = file
+        if each_has_one or own is None:
+            if not sequences:
+                raise _unpaired(f"{file.name} has no sequences")
+            source = sequences.pop(0)
+            own = _sequences(source)
+        if not found:
+            log.warning(f"{file.name} holds no feature, so its sequences are taken to have none.")
+        yield Opening(file.name, "fasta")
+        yield from found.label(own, source.name)
+    if sequences:
+        raise _unpaired(f"{sequences[0].name} has no annotations, since the GFF3 files hold their own sequences")
+
+
+def read_unlabelled(file: File) -> Iterator[Part]:
+    """A file's sequences, if it has any."""
+    own = _sequences(file) if file.format == "fasta" else None
+    if file.format == "gff3":
+        _, own = gff.read(file.lines(), ())
+    if own is None:
+        log.warning(f"{file.name} holds annotations and no sequence, so there is nothing in it to tag.")
+        return
+    yield Opening(file.name, "fasta")
+    yield from own
+
+
+def _sequences(file: File) -> Iterator[str | End]:
+    return fasta.read(unix_newlines(file.text()), file.name)
+
+
+def _annotations(file: File, reading: Reading) -> tuple[Annotations, Iterator[str | End] | None]:
+    if file.format == "bed":
+        return bed.read(file.lines(), reading.gff_type, names=reading.bed_names), None
+    return gff.read(file.lines(), reading.gff_type)
+
+
+def _unpaired(problem: str) -> LongRNNError:
+    return LongRNNError(f"{problem}. Give a GFF3 or BED file for each FASTA file: they are paired in the order given.")

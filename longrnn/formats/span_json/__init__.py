@@ -1,0 +1,1 @@
+"""Spans in JSON, and the exports of annotation tools."""

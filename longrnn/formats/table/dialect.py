@@ -1,0 +1,102 @@
+"""How a delimited table is laid out: its delimiter, its header below any title, and its decimal mark."""
+
+import csv
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.table import numerals
+
+SAMPLE_LINES = 1000
+_DELIMITERS = "\t;,| "
+
+log = logging.getLogger(__name__)
+
+
+def cells_of(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    try:
+        return [row for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True) if "".join(row).strip()]
+    except csv.Error:
+        return []
+
+
+def delimiter_of(lines: Sequence[str]) -> str:
+    """The one that parts the most lines evenly, header included. On a tie the comma loses: it may be a decimal one."""
+    if declared := re.fullmatch(r"sep=([^\"\s]|\t)", next(iter(lines), ""), re.IGNORECASE):
+        return declared[1]
+
+    def merit(delimiter: str) -> tuple[bool, float]:
+        rows = cells_of(lines[:100], delimiter)
+        width = usual_width(rows)
+        even = [row for row in rows if len(row) == width]
+        numeric = width > 1 and any(numerals.is_number(cell) for row in even[-5:] for cell in row)
+        return numeric and delimiter != " ", numeric * round(len(even) / max(1, len(rows)), 1)
+
+    best = max(_DELIMITERS, key=merit)
+    return best if merit(best)[1] else max(",;\t", key="".join(lines).count)
+
+
+def usual_width(rows: Sequence[Sequence[str]]) -> int:
+    return max(((count, width) for width, count in Counter(map(len, rows)).items()), default=(0, 0))[1]
+
+
+def looks_like_table(lines: Sequence[str], *, asked: bool) -> bool:
+    """Most lines have the same number of cells, and numbers among them. Unless a table was `asked` for, many."""
+    delimiter = delimiter_of(lines)
+    rows = cells_of(lines, delimiter)
+    numbers = [sum(map(numerals.is_number, row)) for row in rows if len(row) == usual_width(rows)]
+    if asked:
+        return any(numbers)
+    return delimiter != " " and len(rows) > 3 and sum(count > 1 for count in numbers) >= 0.7 * len(rows)
+
+
+def header_index(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[int, bool]:
+    """The first row of the table, and whether it names the columns. A `known` name in it settles both."""
+    width, names = usual_width(rows), {name.casefold() for name in known if not numerals.is_number(name)}
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    least = min(2, usual_width([range(n) for n in filled]))  # type: ignore[misc]
+    wide = [index for index, row in enumerate(rows[:50]) if len(row) >= width - 1 and filled[index] >= least]
+    for index in wide:
+        if any(cell.strip().casefold() in names for cell in rows[index]):
+            return index, True
+    first = next((index for index in wide if 2 * filled[index] > max(filled)), 0)
+    kinds = [[numerals.is_number(cell) for cell in row] for row in rows[first : first + 2]]
+    return first, not any(kinds[0]) or kinds[0] != kinds[-1]
+
+
+def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: str, *, quoted: bool) -> list[str]:
+    """One for each cell of a row. `quoted` says whether rows begin with a quotation mark.
+
+    If the header is a cell short, then either R has left its row names unnamed, or each row ends in a delimiter.
+    """
+    width = usual_width(rows)
+    names, rows = list(map(str, range(width))) if header is None else header, [row for row in rows if len(row) == width]
+    if len(names) == width - 1:
+        trailing = bool(names[-1]) and not any(row[-1].strip() for row in rows)
+        if trailing and all(row[0].isdecimal() for row in rows) and len({row[0] for row in rows}) == len(rows):
+            trailing = not quoted
+            taken = f"the column {quote(names[0])}" if trailing else "row names"
+            log.warning(
+                f"{name}: rows have one more cell than the header, and the last is empty. The first is taken as "
+                f"{taken}. If that is wrong, give the header a name for every cell."
+            )
+        names = [*names, ""] if trailing else ["", *names]
+    while len(names) > width and not names[-1]:
+        names = names[:-1]
+    return names
+
+
+def decimal_mark(cells: Sequence[str], delimiter: str, name: str) -> str:
+    found = numerals.evidence(cells)
+    if "." in found and "," in found:
+        raise LongRNNError(
+            f"{name} has both {quote(found['.'])} and {quote(found[','])}. Save it with one kind of decimal mark."
+        )
+    if found.keys() == {"?"} and ("," in found["?"]) != (delimiter == ";"):
+        raise LongRNNError(
+            f"{name}: {quote(found['?'])} could be a fraction or over a thousand, and no other number tells which. "
+            "Save it with commas between cells, decimal points, and no thousands separators."
+        )
+    return "," if "," in found or ("." not in found and "," in found.get("?", "")) else "."

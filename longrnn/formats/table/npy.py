@@ -1,0 +1,115 @@
+"""NumPy's .npy: `[position, column]`, whose columns are named by their numbers, or records with named fields."""
+
+import io
+import itertools
+import math
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import numpy as np
+
+from longrnn.config import Reading
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.parts import OutputInfo, Part, Rows, Tagged
+from longrnn.formats.table import tables
+from longrnn.system.files import scratch_file
+
+_BLOCK_BYTES = 1 << 20
+
+
+def read(chunks: Iterator[bytes], name: str, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+    with io.BufferedRandom(scratch_file()) as file:  # type: ignore[arg-type]
+        file.writelines(chunks)  # columns may be stored one after the other, and a pipe cannot be read that way
+        array = _Array(file, name)
+        roles = tables.choose(array.names, array.numeric, name, reading, labelled=labelled)
+        if others := [array.names[index] for index in roles.features if not array.numeric[index]]:
+            raise LongRNNError(f"{name}: the field {quote(others[0])} holds no numbers, so it cannot be a feature.")
+        names = reading.feature_columns or [array.names[index] for index in roles.features]
+
+        def block(first: int, columns: list[np.ndarray]) -> tables.Block:
+            values = np.stack([columns[index] for index in roles.features], axis=1, dtype=np.float64)
+            labels, documents = (None if index is None else _texts(columns[index]) for index in roles[1:])
+            rows = Rows(f"{name}, from row {first}", values, names)
+            return tables.Block(rows, labels if labelled else None, documents, lambda n: f"{name}, row {first + n}")
+
+        yield from tables.parts(itertools.starmap(block, array.blocks()), name)
+
+
+class _Array:
+    def __init__(self, file: IO[bytes], name: str) -> None:
+        size, self._file = file.tell(), file
+        file.seek(0)
+        try:
+            old = np.lib.format.read_magic(file) == (1, 0)
+            read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+            shape, self._by_column, self._dtype = read_header(file)
+        except Exception as error:  # the header is Python source, whose parser has exceptions of its own
+            raise LongRNNError(f"{name} is not a whole .npy file ({str(error)[:80]}). Save it again.") from None
+        fields, self._origin = self._dtype.names, file.tell()
+        plain = len(shape) in (1, 2) and self._dtype.kind in "biuf"
+        if not (plain or (fields and len(shape) == 1)) or self._dtype.hasobject or min(shape[1:], default=1) < 1:
+            raise LongRNNError(
+                f"{name} holds {self._dtype} in the shape {shape}. Save numbers as [position, column], or records "
+                "without Python objects."
+            )
+        self._length, self._width = shape[0], math.prod(shape[1:])
+        if self._width > tables.MOST_COLUMNS:
+            raise LongRNNError(f"{name} has over {tables.MOST_COLUMNS:,} columns, the limit. Is it transposed?")
+        if size - self._origin != self._length * self._width * self._dtype.itemsize:
+            raise LongRNNError(f"{name} does not have the size that its header states. Is it cut short?")
+        self.names = list(fields or map(str, range(self._width)))
+        self.numeric = [self._dtype[field].kind in "biuf" for field in fields] if fields else [True] * self._width
+
+    def blocks(self) -> Iterator[tuple[int, list[np.ndarray]]]:
+        size = max(1, _BLOCK_BYTES // max(1, self._width * self._dtype.itemsize))
+        for first in range(0, self._length, size):
+            count = min(size, self._length - first)
+            if self._dtype.names:
+                yield first, [*map(self._read(first, count).__getitem__, self._dtype.names)]
+            elif self._by_column:
+                yield first, [self._read(column * self._length + first, count) for column in range(self._width)]
+            else:
+                yield first, list(self._read(first * self._width, count * self._width).reshape(count, -1).T)
+
+    def _read(self, start: int, count: int) -> np.ndarray:
+        self._file.seek(self._origin + start * self._dtype.itemsize)
+        return np.frombuffer(self._file.read(count * self._dtype.itemsize), self._dtype)
+
+
+def _texts(column: np.ndarray) -> list[str]:
+    values, indices = np.unique(column, return_inverse=True)
+    texts = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist()]
+    return np.array(texts, object)[indices.ravel()[: len(column)]].tolist()
+
+
+def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[bytes]:
+    """Records of the features, label and score; or, for text, the probabilities `[position, class]`."""
+    if outline.features is None:
+        yield _header(np.dtype("<f4"), (outline.positions, len(outline.classes)))
+        for document in documents:
+            yield from (rows.astype("<f4").tobytes() for rows in document.probabilities())
+        return
+    label = tables.unused(outline.label_column, outline.features)
+    score, named = tables.unused(tables.SCORE, [*outline.features, label]), outline.documents > 1
+    fields: list[Any] = [(outline.document_column, f"<U{max(len(str(id)) for id in outline.ids)}")] if named else []
+    fields += [*((name, "<f8") for name in outline.features), (label, f"<U{max(map(len, outline.labels))}")]
+    dtype = np.dtype([*fields, (score, "<f4")])
+    yield _header(dtype, (outline.positions,))
+    for document in documents:
+        predictions = tables.predictions(document)
+        for values in document.content(0, document.length):
+            records = np.empty(len(values), dtype)
+            records[label], records[score] = zip(*itertools.islice(predictions, len(values)), strict=True)
+            for name, column in zip(outline.features, values.T, strict=True):
+                records[name] = column
+            if named:
+                records[outline.document_column] = str(document.id)
+            yield records.tobytes()
+
+
+def _header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    """In ASCII, with escapes for other characters in the fields' names."""
+    text = repr({"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape})
+    text = text.encode("ascii", "backslashreplace").decode()
+    padded = (text + " " * (-(len(text) + 13) % 64) + "\n").encode()
+    return np.lib.format.magic(2, 0) + len(padded).to_bytes(4, "little") + padded

@@ -1,0 +1,177 @@
+"""What all tables share: choosing columns by name, and turning rows with labels into documents with spans."""
+
+import difflib
+import itertools
+import logging
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from longrnn.config import Reading
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.parts import End, Part, RawSpans, Rows, Tagged
+
+LABEL, DOCUMENT, SCORE = "label", "document", "score"
+MOST_COLUMNS = 16_384
+
+_INDEX = re.compile(r"(unnamed: ?\d+)?", re.IGNORECASE)
+_MISSING = {"", "na", "n/a", "nan", "null", "#n/a"}
+_WHOLE = re.compile(r"(-?\d+)[.,]0+")
+_FORMULA = re.compile(r"'*[=+\-@\t\r].", re.DOTALL)
+
+log = logging.getLogger(__name__)
+
+
+Place = Callable[[int], str]
+
+
+class Roles(NamedTuple):
+    """Indices of columns."""
+
+    features: list[int]
+    label: int | None
+    document: int | None
+
+
+class Block(NamedTuple):
+    """Consecutive rows."""
+
+    rows: Rows
+    labels: Sequence[str] | None
+    documents: Sequence[str] | None
+    place: Place
+    """Of each row."""
+
+
+def choose(names: Sequence[str], numeric: Sequence[bool], name: str, reading: Reading, *, labelled: bool) -> Roles:
+    """By default the features are the columns of numbers, less the label, the document and an unnamed row number."""
+    if len(names) > MOST_COLUMNS:
+        raise LongRNNError(f"{name} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}. Is it transposed?")
+    wanted, unnamed = reading.feature_columns, list(names) == list(map(str, range(len(names))))
+    if wanted and unnamed and len(names) == len(wanted) and not labelled:
+        return Roles(list(range(len(names))), None, None)
+    find = _Finder(names, name)
+    label = find.numbered(reading.label_column or LABEL, "Name the labels' column with --label-column." * labelled)
+    needs_document = labelled and not wanted and reading.document_column
+    document = find.numbered(reading.document_column or DOCUMENT, "Check --document-column." * bool(needs_document))
+    if wanted:
+        features = [find(column, "It is one of the model's features.") or 0 for column in wanted]
+        if label in features and labelled:
+            raise LongRNNError(f"{name}: {quote(names[label or 0])} is both the label and a feature. Choose one.")
+        return Roles(features, *(None if index in features else index for index in (label, document)))
+    others = [
+        index for index, text in enumerate(names) if index not in (label, document) and not _INDEX.fullmatch(text)
+    ]
+    if not (features := [index for index in others if numeric[index]]):
+        raise LongRNNError(f"{name} has no column of numbers to learn from. For text, see the manual's other formats.")
+    if ignored := [names[index] for index in others if not numeric[index]]:
+        log.warning(f"{name}: these columns hold no numbers, and are not used: {quote(ignored)}.")
+    for index in features:
+        find(names[index], "")
+    return Roles(features, label, document)
+
+
+class _Finder:
+    def __init__(self, names: Sequence[str], name: str) -> None:
+        self._names, self._name, self._indices = names, name, dict[str, list[int]]()
+        for index, text in enumerate(names):
+            self._indices.setdefault(_key(text), []).append(index)
+
+    def numbered(self, column: str, advice: str) -> int | None:
+        """By name or else by number, which counts from 0, or from the end if it is negative."""
+        count = len(self._names)
+        if self(column, "") is None and re.fullmatch(r"-?[0-9]{1,9}", column) and -count <= int(column) < count:
+            return int(column) % count
+        return self(column, advice)
+
+    def __call__(self, column: str, advice: str) -> int | None:
+        """By name, in any letter case. With `advice`, it must be there."""
+        found = self._indices.get(_key(column), [])
+        found = [index for index in found if self._names[index] == column] or found
+        if len(found) > 1:
+            raise LongRNNError(f"{self._name} has {len(found)} columns named {quote(column)}. Rename all but one.")
+        if not found and advice:
+            close = difflib.get_close_matches(column, self._names, 1)
+            has = ", ".join(map(quote, close or [*filter(None, self._names)][:12]))
+            raise LongRNNError(f"{self._name} has no column {quote(column)}. It has {has}. {advice}")
+        return found[0] if found else None
+
+
+def _key(name: str) -> str:
+    return " ".join(name.casefold().replace("_", " ").split())
+
+
+def label_of(cell: str) -> str:
+    """Empty for no label. 1.0 is 1, since a column with gaps is often saved as floats."""
+    text = from_sheet(cell.strip())
+    return "" if text.casefold() in _MISSING else whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def for_sheet(text: str) -> str:
+    """A spreadsheet would run text that begins like a formula."""
+    return "'" + text if _FORMULA.match(text) and not re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text) else text
+
+
+def from_sheet(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def parts(blocks: Iterator[Block], name: str) -> Iterator[Part]:
+    """A document is a run of rows with the same document cell, and a span is a run with the same label."""
+    end, at, run, seen = None, 0, (0, ""), set[int]()
+
+    def closing() -> Iterator[Part]:
+        if end:
+            yield RawSpans(end.place, [(run[0], at, run[1])] if run[1] else [])
+            yield end
+
+    for block in blocks:
+        for first, stop, document in runs(block.documents or [name] * len(block.rows.values)):
+            if not end or document != end.id:
+                yield from closing()
+                _check_new(document, seen, block.place(first))
+                end, at, run = End(block.place(first), document, block.labels is not None), 0, (0, "")
+            cells = block.rows.cells and {key: column[first:stop] for key, column in block.rows.cells.items()}
+            yield block.rows._replace(values=block.rows.values[first:stop], cells=cells)
+            spans = []
+            for start, _, cell in runs((block.labels or [])[first:stop]):
+                if (label := label_of(cell)) != run[1]:
+                    spans += [(run[0], at + start, run[1])] if run[1] else []
+                    run = at + start, label
+            yield RawSpans(block.place(first), spans)
+            at += stop - first
+    if not end:
+        raise LongRNNError(f"{name} has no rows. Remove it, or fill it.")
+    yield from closing()
+
+
+def _check_new(document: str, seen: set[int], place: str) -> None:
+    if not document or hash(document) in seen:
+        problem = f"the document {quote(document)} goes on after another" if document else "the document is not named"
+        raise LongRNNError(f"{place}: {problem}. Name the document in every row, and sort the rows by it.")
+    if len(seen) < 1 << 18:  # interleaving shows long before that
+        seen.add(hash(document))
+
+
+def runs(cells: Sequence[str]) -> list[tuple[int, int, str]]:
+    array = np.array(cells, object)
+    edges = [0, *(np.flatnonzero(array[1:] != array[:-1]) + 1).tolist(), len(cells)] if len(cells) else []
+    return [(start, stop, cells[start]) for start, stop in itertools.pairwise(edges)]
+
+
+def predictions(document: Tagged) -> Iterator[tuple[str, float]]:
+    """Each row's label and its span's score. A row in no span has neither."""
+    at = 0
+    for start, end, label, _, score in document.found():
+        yield from itertools.repeat(("", math.nan), start - at)
+        yield from itertools.repeat((label, score), end - start)
+        at = end
+    yield from itertools.repeat(("", math.nan), document.length - at)
+
+
+def unused(name: str, taken: Sequence[str]) -> str:
+    """A name for a new column."""
+    return unused(f"{name}_2", taken) if _key(name) in map(_key, taken) else name

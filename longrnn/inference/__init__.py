@@ -1,1 +1,0 @@
-"""A saved model in use: states, probabilities, spans, samples, translations and scores."""

@@ -1,0 +1,1 @@
+"""Spans, and the schemes that turn them into one class a position."""

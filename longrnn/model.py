@@ -1,0 +1,192 @@
+"""A trained model, as its users see it."""
+
+import contextlib
+import os
+import weakref
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, overload
+
+import numpy as np
+
+from longrnn.config import Format, Kernel, Machine
+from longrnn.document import Document, Span
+from longrnn.encoders.features import Scaler
+from longrnn.errors import LongRNNError
+from longrnn.formats.sources import Sources
+from longrnn.runtime.predictor import Predictor, WindowedPredictor
+from longrnn.storage import model_folder, remote_model, remote_output
+from longrnn.system import allocator
+from longrnn.system.remote import Remote, locate
+from longrnn.tasks.lm.predict import LanguagePredictor
+from longrnn.tasks.seq2seq.predict import TranslationPredictor
+from longrnn.tasks.tag.predict import Tagging
+from longrnn.tasks.tag.results import ROWS_AT_ONCE
+
+Content = str | np.ndarray | Document
+StrPath = str | os.PathLike[str]
+L = TypeVar("L", bound=Predictor)
+
+BEAM = 4
+_KINDS: dict[str, tuple[type[Predictor], str, str]] = {
+    "tag": (Tagging, "a tagger", "tag"),
+    "lm": (LanguagePredictor, "a language model", "generate"),
+    "seq2seq": (TranslationPredictor, "a sequence-to-sequence model", "translate"),
+}
+
+
+class Model:
+    """A trained model of any task. `longrnn.train` and `longrnn.load` give one. It keeps no state between calls.
+
+    A tagger or a language model gives the result of one whole pass over each document. `window`, the positions of a
+    lane on the device at once, changes memory and time but not the result. Long input is cut into windows that run
+    side by side, and their seams are repaired until probabilities are right to 1e-4. `sequential=True` takes plain
+    sweeps, which are slower and exact.
+
+    `reading` takes the command's flags that say how files are read, such as `encoding`.
+    """
+
+    def __init__(
+        self, path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "auto", devices: int | None = None
+    ) -> None:
+        allocator.share_one_heap()
+        machine = Machine(memory=memory, kernel=kernel, devices=devices)
+        with contextlib.ExitStack() as resources:
+            folder, self._source = resources.enter_context(remote_model.reading(locate(path)))
+            self.path: Path = folder
+            """The model folder. For a URL it is a local copy, which lasts as long as this object."""
+            self._load(machine)
+            weakref.finalize(self, resources.pop_all().close)
+
+    def _load(self, machine: Machine) -> None:
+        stored = model_folder.load(self.path)
+        self.task: str = stored.task
+        self.labels: list[str] = list(getattr(stored.scheme, "labels", ()))
+        self.classes: list[Any] = stored.scheme.classes
+        """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""
+        self.features: list[str] | None = stored.encoder.names if isinstance(stored.encoder, Scaler) else None
+        """The names of the input's columns, if the model reads numbers and not text."""
+        self._loaded = _KINDS[stored.task][0](self.path, stored, machine)
+        self.kernel: str = self._loaded.network.kernel
+        allocator.release()
+
+    def __repr__(self) -> str:
+        return f"<longrnn.Model {str(self._source)!r}, {f'labels {self.labels}' if self.labels else self.task}>"
+
+    def tag(self, text: Content, *, window: int | None = None, sequential: bool = False) -> list[Span]:
+        """The spans of the most probable legal labelling, in order. A sentence comes after its tokens."""
+        return list(self.iter_spans(text, window=window, sequential=sequential))
+
+    def iter_spans(self, text: Content, *, window: int | None = None, sequential: bool = False) -> Iterator[Span]:
+        """Like `tag`, for more spans than fit in memory."""
+        return self._as(Tagging, "tag").spans(text, window, sequential)
+
+    def probabilities(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
+        """float32 `[position, class]`. A language model's row is its forecast of that position, from those before."""
+        model = self._as(WindowedPredictor, "give probabilities by position")
+        rows = model.outputs(model.classifier, text, window, sequential).read()
+        return np.exp(rows, out=rows)
+
+    def hidden_states(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
+        """float32 `[position, directions * hidden]`: the top layer at every position, forward half first."""
+        model = self._as(WindowedPredictor, "give states by position")
+        return model.outputs(model.reader, text, window, sequential).read()
+
+    def iter_hidden_states(
+        self, text: Content, *, window: int | None = None, sequential: bool = False
+    ) -> Iterator[np.ndarray]:
+        """Like `hidden_states`, in consecutive blocks of rows, for more than fit in memory. They wait on disk."""
+        model = self._as(WindowedPredictor, "give states by position")
+        return model.outputs(model.reader, text, window, sequential).chunks(size=ROWS_AT_ONCE)
+
+    def tag_files(
+        self,
+        inputs: Iterable[StrPath] | StrPath,
+        out: StrPath | None = None,
+        *,
+        to: str | None = None,
+        format: Format = "auto",
+        window: int | None = None,
+        sequential: bool = False,
+        **reading: Any,
+    ) -> None:
+        """Tag files and folders, on standard output or in `out`, which appears only when whole.
+
+        The format is `to`, or else follows the suffix of `out`, or else the input. If the job is killed, the same
+        call skips the documents that it had finished, unless `out` is a URL.
+        """
+        model = self._as(Tagging, "tag")
+        with self._output(out) as file:
+            model.tag_files(_listed(inputs), file, to, reading | {"format": format}, window, sequential)
+
+    def generate(self, prompt: str | Path = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0) -> str:
+        """A language model's sample of the `length` positions after `prompt`: a text, or the `Path` of a file.
+
+        A `temperature` of 0 always takes the most probable symbol.
+        """
+        return "".join(self.iter_generate(prompt, length=length, temperature=temperature, seed=seed))
+
+    def iter_generate(
+        self, prompt: str | Path = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0
+    ) -> Iterator[str]:
+        """Like `generate`, piece by piece as it is made."""
+        source = prompt if isinstance(prompt, Path) else Document(prompt)
+        return self._as(LanguagePredictor, "generate").generate(source, length, temperature, seed)
+
+    @overload
+    def translate(self, texts: str, *, beam: int = BEAM) -> str: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def translate(self, texts: Iterable[str], *, beam: int = BEAM) -> list[str]: ...
+
+    def translate(self, texts: str | Iterable[str], *, beam: int = BEAM) -> str | list[str]:
+        """The translation of one text, or a list of those of several, by beam search."""
+        documents = map(Document, [texts] if isinstance(texts, str) else texts)
+        found = list(self._as(TranslationPredictor, "translate").translate(documents, beam, {}))
+        return found[0] if isinstance(texts, str) else found
+
+    def translate_files(
+        self, inputs: Iterable[StrPath] | StrPath, out: StrPath | None = None, *, beam: int = BEAM, **reading: Any
+    ) -> None:
+        """A line for each line of the input, on standard output or in `out`, which appears only when whole."""
+        model = self._as(TranslationPredictor, "translate")
+        with self._output(out) as file:
+            model.translate_files(_listed(inputs), file, beam, reading)
+
+    def evaluate(
+        self,
+        data: Sources,
+        *,
+        format: Format = "auto",
+        window: int | None = None,
+        sequential: bool = False,
+        beam: int | None = None,
+        **reading: Any,
+    ) -> dict[str, Any]:
+        """Score files or documents of the kind that the model was trained on, as `longrnn eval --json` does."""
+        model: Any = self._loaded if beam is None else self._as(TranslationPredictor, "search with --beam")
+        if isinstance(model, TranslationPredictor):
+            if window or sequential:
+                self._as(WindowedPredictor, "take --window or --sequential")
+            return model.evaluate(data, reading | {"format": format}, BEAM if beam is None else beam)
+        return model.evaluate(data, reading | {"format": format}, window, sequential)
+
+    def _output(self, out: StrPath | None) -> contextlib.AbstractContextManager[Path | None]:
+        place = None if out is None or out == "-" else locate(out)
+        if isinstance(place, Remote) and isinstance(self._source, Remote):
+            own = [(self._source / name).path for name in (model_folder.DESCRIPTION, model_folder.WEIGHTS)]
+            if place.system.protocol == self._source.system.protocol and place.path in own:
+                raise LongRNNError(f"The output, {place}, is also a file of the model. Name another.")
+        return remote_output.writing(place)
+
+    def _as(self, kind: type[L], verb: str) -> L:
+        if not isinstance(self._loaded, kind):
+            _, noun, own = _KINDS[self.task]
+            raise LongRNNError(
+                f"{self._source} is {noun} (--task {self.task}), which cannot {verb}. Use {own} or eval."
+            )
+        return self._loaded
+
+
+def _listed(inputs: Iterable[StrPath] | StrPath) -> list[StrPath]:
+    return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)

@@ -1,0 +1,1 @@
+"""The processes of a run, on one host or several."""

@@ -1,0 +1,117 @@
+"""The processes of a run. Each computes the gradient of its own lanes, and the leader alone uses the run folder.
+
+This is the case of one process, which needs no JAX. `processes.py` has the case of several.
+"""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from longrnn import errors
+from longrnn.config import Machine, flag
+from longrnn.errors import LongRNNError, RunError
+from longrnn.system.team import Team
+
+T = TypeVar("T")
+
+
+class Vote(NamedTuple):
+    """What the processes must agree on at each step, and cannot each work out for itself."""
+
+    signal: int
+    seconds: float
+
+
+class Cluster(Team):
+    leader = 0
+    """The index of the process that uses the run folder. All processes must agree on it."""
+    _heard: Exception | None = None
+    """Another process's failure, which all know of."""
+
+    @property
+    def leads(self) -> bool:
+        return self.index == self.leader
+
+    def gather(self, value: T) -> list[T]:
+        """Each process's value, which must be JSON."""
+        return [value]
+
+    def exchange(self, message: bytes) -> list[bytes]:
+        try:
+            self._hear_failures()
+            return self._messages(message)
+        except RunError as error:
+            self._heard = error  # a process that is lost cannot be told
+            raise
+
+    def leading_arrays(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Give every process the leader's arrays."""
+        return arrays
+
+    def join_lanes(self, state: Any) -> Any:
+        """Host arrays with this process's lanes first, as arrays with all lanes."""
+        return state
+
+    def add_up(self, totals: Any, vote: Vote) -> tuple[Any, Vote]:
+        """The sum of all processes' totals, any one's signal, and the leader's clock."""
+        return totals, vote
+
+    def leading(self, value: T) -> T:
+        return self.gather(value)[self.leader]
+
+    @contextlib.contextmanager
+    def together(self) -> Iterator[None]:
+        """If any process fails here, all of them report it and end. Within it, only `exchange` may communicate."""
+        try:
+            yield
+        except Exception as error:
+            if error is not self._heard:
+                self.gather(_described(error))
+            raise
+        self._hear_failures()
+
+    def _messages(self, message: bytes) -> list[bytes]:
+        return [message]
+
+    def _hear_failures(self) -> None:
+        """Meet the others, of which any may have left its `together` with an error."""
+        for index, failure in enumerate(self.gather(list[str]())):
+            if failure:
+                self._heard = getattr(errors, failure[0], LongRNNError)(f"Process {index}: {failure[1]}")
+                raise self._heard
+
+    def require_same(self, data: dict[str, Any], settings: dict[str, Any]) -> None:
+        (first_data, first), *others = self.gather((data, settings))
+        for index, (other_data, other) in enumerate(others, 1):
+            changes = [flag(name) for name in first if first[name] != other[name]]
+            changes += [part for part in first_data if first_data[part] != other_data[part]]
+            if changes:
+                raise LongRNNError(
+                    f"Processes 0 and {index} differ in their {' and '.join(changes)}. Give them all the same command."
+                )
+
+
+def _described(error: Exception) -> list[str]:
+    if isinstance(error, LongRNNError):
+        return [type(error).__name__, str(error)]
+    return [RunError.__name__, f"{type(error).__name__}: {str(error)[:1000]}"]
+
+
+def _already_joined() -> bool:
+    """Whether the caller has initialised JAX as distributed, which it cannot have without importing it."""
+    jax = sys.modules.get("jax")
+    return jax is not None and jax.distributed.is_initialized() and jax.process_count() > 1
+
+
+def join(machine: Machine) -> Cluster:
+    """The processes that the settings name or, if they name none, those that the caller's JAX has joined."""
+    machine.check_processes()
+    several = machine.num_processes > 1 if machine.num_processes else _already_joined()
+    if not (several or machine.detect_cluster):
+        return Cluster()
+    from longrnn.processes.jax_cluster import Processes
+
+    return Processes(machine)

@@ -1,0 +1,223 @@
+"""Several processes, through `jax.distributed`. In training, only one sum an update crosses between them."""
+
+import contextlib
+import functools
+import ipaddress
+import json
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.flatten_util import ravel_pytree
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from longrnn.config import Machine
+from longrnn.errors import LongRNNError, RunError
+from longrnn.nn.stack import Seam
+from longrnn.processes import gpus
+from longrnn.processes.cluster import Cluster, Vote
+from longrnn.runtime.sharding import Devices
+
+T = TypeVar("T")
+
+HEARTBEAT_SECONDS = 20
+"""A process that has been silent for so long is dead, and the others end."""
+JOINING_SECONDS = 300
+
+log = logging.getLogger(__name__)
+
+
+class Processes(Cluster):
+    def __init__(self, machine: Machine) -> None:
+        _compile_alike()
+        with _stdout_on_stderr():
+            if not jax.distributed.is_initialized():
+                _initialize(machine)
+            self.index, self.count = jax.process_index(), jax.process_count()
+            with self.together():
+                self._check_settings(machine)
+                self._devices = Devices(machine.devices)
+            ids = self.gather([device.id for device in self._devices.all])
+            if len(set(map(len, ids))) > 1:
+                counts = ", ".join(str(len(own)) for own in ids)
+                raise LongRNNError(f"The processes have {counts} devices. Give them all as many, with --devices.")
+            by_id = {device.id: device for device in jax.devices()}
+            mesh = Mesh([[by_id[id] for id in own] for own in ids], ("process", "lane"))
+            self._by_process = NamedSharding(mesh, PartitionSpec("process"))
+            self._sum = jax.jit(lambda rows: rows.sum(0), out_shardings=NamedSharding(mesh, PartitionSpec()))
+            self._pack, self._unpack = self._devices.jit(_packed), self._devices.jit(_unpacked, donate_argnums=0)
+            jax.block_until_ready(self.add_up(np.zeros(1, np.float32), Vote(0, 0))[0])  # so that all connect here
+            self.leading_arrays({"": np.zeros(1)})
+            jnp.sum(self._devices.place(Seam((np.zeros(self._devices.count),), ())).forward[0]).block_until_ready()
+
+    def gather(self, value: T) -> list[T]:
+        return list(map(json.loads, self._messages(json.dumps(value).encode())))
+
+    def leading_arrays(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        for name, shape, dtype in self.leading([(name, a.shape, a.dtype.str) for name, a in arrays.items()]):
+            # As integers, since the broadcast is a sum, which would change a negative zero.
+            bits = np.ascontiguousarray(arrays[name] if self.leads else np.zeros(shape, dtype)).view(np.uint8)
+            with _losing_a_process():
+                bits = multihost_utils.broadcast_one_to_all(bits, is_source=self.leads)
+            arrays[name] = np.array(bits, np.uint8).view(dtype).reshape(shape)
+        return arrays
+
+    def join_lanes(self, state: Any) -> Any:
+        return jax.tree.map(lambda own: np.concatenate(self._all(own)), state)
+
+    def add_up(self, totals: Any, vote: Vote) -> tuple[Any, Vote]:
+        ballot = np.zeros(self.count + 1, np.float32)
+        ballot[self.index], ballot[-1] = vote.signal, vote.seconds * self.leads
+        row = self._pack(totals, ballot)
+        with _losing_a_process():
+            shards = [shard.data for shard in row.addressable_shards]
+            total = self._sum(
+                jax.make_array_from_single_device_arrays((self.count, row.size), self._by_process, shards)
+            )
+            shards = [shard.data for shard in total.addressable_shards]
+            own = (
+                shards[0]
+                if len(shards) == 1
+                else jax.make_array_from_single_device_arrays(total.shape, row.sharding, shards)
+            )
+            totals, counted = self._unpack(totals, own)
+            *signals, seconds = np.asarray(counted).tolist()
+        return totals, Vote(int(max(signals)), seconds)
+
+    def _check_settings(self, machine: Machine) -> None:
+        """They cannot be obeyed if the caller has initialised JAX otherwise."""
+        if machine.num_processes not in (None, self.count):
+            raise LongRNNError(
+                f"--num-processes is {machine.num_processes}, but JAX has joined {self.count}. Leave it out."
+            )
+
+    def _messages(self, message: bytes) -> list[bytes]:
+        lengths = self._all(np.array([len(message)], np.int32)).ravel().tolist()
+        size = 1 << (max(lengths) + 1000).bit_length()  # a power of two, so that few programs are compiled
+        rows = self._all(np.frombuffer(message.ljust(size), np.uint8))
+        return [row[:length].tobytes() for row, length in zip(rows, lengths, strict=True)]
+
+    def _all(self, own: np.ndarray) -> np.ndarray:
+        with _losing_a_process():
+            return np.asarray(multihost_utils.process_allgather(own))
+
+
+def _packed(totals: Any, ballot: Any) -> Any:
+    return jnp.concatenate([ravel_pytree(totals)[0], ballot])[None]
+
+
+def _unpacked(totals: Any, row: Any) -> tuple[Any, Any]:
+    flat, unravel = ravel_pytree(totals)
+    return unravel(row[: flat.size]), row[flat.size :]
+
+
+def _compile_alike() -> None:
+    """From JAX 0.12, CPUs match their messages by a hash of the compiled program, with the Python stack that traced it.
+
+    So processes that were started or installed differently would wait for each other for good. Programs get no stack,
+    and the compilation cache must not supply one that has.
+    """
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    jax.config.update("jax_compilation_cache_include_metadata_in_key", True)
+
+
+def _initialize(machine: Machine) -> None:
+    jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from the training loop
+    named: dict[str, Any] = {"num_processes": machine.num_processes, "process_id": machine.process_id}
+    if not machine.detect_cluster:
+        named["cluster_detection_method"] = "deactivate"
+    host = (machine.coordinator or "").rpartition(":")[0].strip("[]")
+    if local := _is_loopback(host):  # or it would listen on every interface
+        named["coordinator_bind_address"] = machine.coordinator
+    log.info("Waiting for the other processes.")
+    try:
+        jax.distributed.initialize(
+            machine.coordinator,
+            heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+            initialization_timeout=JOINING_SECONDS,
+            **named,
+        )
+    except (RuntimeError, ValueError) as error:
+        raise LongRNNError(
+            f"The processes could not be joined: {str(error).splitlines()[0][:300]} Check --coordinator, "
+            "--num-processes and --process-id. In a script, train before anything else uses JAX."
+        ) from None
+    if local:
+        _keep_gloo_on(host)
+    _divide_gpus()
+
+
+def _divide_gpus() -> None:
+    """Through the coordinator, since no device may be used yet. JAX has no public way to reach it."""
+    try:
+        from jax._src import distributed
+
+        state: Any = distributed.global_state
+        publish = state.client.key_value_set
+        fetch = state.client.blocking_key_value_get
+    except (ImportError, AttributeError):
+        log.warning("With this version of JAX, give each process its own GPUs with JAX_LOCAL_DEVICE_IDS.")
+        return
+
+    def gather(uuids: list[str]) -> list[list[str]]:
+        with _losing_a_process():
+            publish(f"longrnn/gpus/{state.process_id}", json.dumps(uuids))
+            return [json.loads(fetch(f"longrnn/gpus/{n}", 1000 * JOINING_SECONDS)) for n in range(state.num_processes)]
+
+    gpus.take_own(state.process_id, gather)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _keep_gloo_on(host: str) -> None:
+    """CPUs exchange data at whatever address the machine's name has, and JAX has no public setting for another."""
+    try:
+        from jax._src import distributed, xla_bridge
+        from jax._src.lib import _jax
+
+        client: Any = distributed.global_state.client
+        gloo = _jax.make_gloo_tcp_collectives(distributed_client=client, hostname=host)
+        xla_bridge.register_backend_factory(
+            "cpu", functools.partial(xla_bridge.make_cpu_client, gloo), fail_quietly=False
+        )
+    except (ImportError, AttributeError, TypeError):
+        log.warning(
+            "With this version of JAX, the processes exchange data at the machine's own address, not on loopback."
+        )
+
+
+@contextlib.contextmanager
+def _stdout_on_stderr() -> Iterator[None]:
+    """Gloo reports its connections on standard output, which is for results."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+@contextlib.contextmanager
+def _losing_a_process() -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        if not any(word in str(error).lower() for word in ("gloo", "nccl", "unavailable", "deadline_exceeded")):
+            raise
+        raise RunError(
+            "Another process of this run has died or cannot be reached. Run the same commands again: they resume "
+            "from the last checkpoint."
+        ) from None

@@ -1,0 +1,1 @@
+"""Documents and their spans as they were read, on disk."""

@@ -1,0 +1,38 @@
+"""Spans as sorted rows on disk, with offsets that count from the start of the corpus."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from longrnn.formats.genome.annotations import CODING, stranded
+from longrnn.system.column import Column
+
+SPAN = np.dtype([("start", "<i8"), ("end", "<i8"), ("label", "<i4"), ("phase", "<i4")])
+SCORED_SPAN = np.dtype([*SPAN.descr, ("score", "<f8")])
+
+
+def overlapping(spans: Column, start: int, stop: int) -> np.ndarray:
+    """The spans that have a position in `[start, stop)`."""
+    return spans.read(spans.search(start + 1, "end"), spans.search(stop, "start"))
+
+
+def starting_in(spans: Column, start: int, stop: int) -> Iterator[np.ndarray]:
+    """Chunks of the spans that start in `[start, stop)`."""
+    return spans.chunks(spans.search(start, "start"), spans.search(stop, "start"))
+
+
+def tally(spans: np.ndarray, labels: int) -> np.ndarray:
+    """Each label's number of spans, and of positions: `[2, label]`."""
+    positions = np.bincount(spans["label"], spans["end"] - spans["start"], labels)
+    return np.stack([np.bincount(spans["label"], minlength=labels), positions.astype(np.int64)])
+
+
+def clipped(spans: np.ndarray, start: Any, stop: Any, labels: list[str]) -> np.ndarray:
+    """What is left of each span in `[start, stop)`. Coding spans keep their reading frame."""
+    left = spans.copy()
+    left["start"], left["end"] = np.maximum(spans["start"], start), np.minimum(spans["end"], stop)
+    for strand, lost in (("+", left["start"] - spans["start"]), ("-", spans["end"] - left["end"])):
+        if (label := stranded(CODING, strand)) in labels:
+            left["phase"] = (left["phase"] - lost * (spans["label"] == labels.index(label))) % 3
+    return left[left["start"] < left["end"]]

@@ -1,0 +1,1 @@
+"""A network on this process's devices, within a memory budget."""

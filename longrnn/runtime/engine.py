@@ -1,0 +1,175 @@
+"""Run a network over a corpus within a memory budget, with the result of one whole pass over each document."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from longrnn.data.corpus import Corpus
+from longrnn.data.packing import Shape, spread
+from longrnn.data.strip import Strip
+from longrnn.data.windows import Batch, Window
+from longrnn.hardware.platforms import Footprint
+from longrnn.nn.head import likelihoods
+from longrnn.nn.stack import Seam
+from longrnn.runtime.budget import program_bytes
+from longrnn.runtime.network import Network, Params
+from longrnn.runtime.schedule import Loads, Scheduler
+from longrnn.runtime.sharding import Devices
+from longrnn.stitch.parallel import Cuts, Parallel, Repairs
+from longrnn.stitch.sweeps import Sweeps, one_ahead
+from longrnn.system.ahead import stop_if_abandoned
+from longrnn.system.column import Column
+from longrnn.system.files import require_scratch
+from longrnn.system.stages import stage
+
+_GROUP_DOCUMENTS, _GROUP_POSITIONS = 1 << 15, 1 << 21
+
+
+Gives = Literal["log_probabilities", "states", "likelihoods"]
+"""For `likelihoods`, the last column of the inputs holds the targets."""
+
+
+class Schedule(NamedTuple):
+    sweeps: Shape
+    cuts: Cuts | None
+    """With these, windows run in parallel, and sweeps are only the fall-back."""
+    bytes: int
+    """What running them takes beyond the weights."""
+
+
+class Group(NamedTuple):
+    """Consecutive documents, from position `start` of the corpus, and a row of outputs for each of their positions."""
+
+    start: int
+    lengths: np.ndarray
+    outputs: Column
+    repairs: Repairs | None
+
+
+class Engine:
+    """It holds compiled programs, so make it once."""
+
+    def __init__(self, network: Network, devices: Devices, gives: Gives) -> None:
+        self._network, self._devices, self._gives = network, devices, gives
+        states = network.architecture.hidden_size * (1 + network.architecture.bidirectional)
+        self.width = {"log_probabilities": network.sizes.classes, "states": states, "likelihoods": 2}[gives]
+        self._scheduler = Scheduler(
+            network.costs.pace(devices.count, training=False), network.costs.efficient_lanes, devices.count
+        )
+        self._sweeps = Sweeps(devices.by_lane(self._window_fn), devices.jit)
+        self._parallel = Parallel(devices.by_lane(self._window_fn, blocks=True), network.seam_shapes, devices.jit)
+        self._verified_bytes = functools.cache(self._program_bytes)
+
+    @property
+    def compiled(self) -> bool:
+        return self._verified_bytes.cache_info().currsize > 0
+
+    def estimate(self, shape: Shape) -> int:
+        return self._devices.charged(self._footprint(shape))
+
+    def schedule(self, corpus: Corpus, room: int, window: int | None, *, sequential: bool = False) -> Schedule:
+        """The fastest shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
+        loads = Loads(*np.array([(n.sum(), n.max()) for _, n in groups_of(corpus)]).reshape(-1, 2).T)
+        # One group is decoded while the next is computed.
+        neighbours = np.r_[loads.positions, 0] + np.r_[0, loads.positions]
+        require_scratch(4 * self.width * int(neighbours.max()))
+        limit = room if window else min(room, self._devices.platform.useful_inference_bytes)
+        host_room = self._devices.platform.spare_host_bytes() / 2
+
+        def fits(shape: Shape) -> bool:
+            footprint = self._footprint(shape)
+            return self._devices.charged(footprint) <= limit and footprint.host <= host_room
+
+        while True:
+            sweeps = self._scheduler.sweeps(loads, fits, window)
+            cuts = None if sequential else self._scheduler.cuts(loads, fits, window, sweeps)
+            several = bool(loads.positions.max(initial=0) > sweeps.window)
+            needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts) if cuts else 0)
+            if needed <= room or not fits(sweeps):
+                return Schedule(sweeps, cuts, needed)
+            limit = int(max(map(self.estimate, (sweeps, *(cuts or ())))) * min(0.8, room / needed))
+
+    def run(self, params: Params, corpus: Corpus, schedule: Schedule, skip: int = 0) -> Iterator[Group]:
+        """The groups after the first `skip`."""
+        corpus = dataclasses.replace(corpus, targets=None)
+        for starts, lengths in itertools.islice(groups_of(corpus), skip, None):
+            outputs, repairs = Column(np.float32, (self.width,)), None
+            advanced = functools.partial(_advanced, corpus, int(starts[0]), int(lengths.sum()))
+            if schedule.cuts and lengths.any():
+                strip = Strip(corpus.inputs, np.r_[starts, starts[-1] + lengths[-1]])
+                loads = Loads(lengths.sum(keepdims=True), lengths.max(keepdims=True))
+                most_calls = self._scheduler.most_calls(loads, schedule.cuts, schedule.sweeps)
+                repairs = self._parallel(params, strip, outputs, schedule.cuts, most_calls, advanced)
+            if lengths.any() and not (repairs and repairs.settled):
+                for share_done in self._sweep(params, corpus, starts, lengths, schedule.sweeps, outputs):
+                    advanced(share_done)
+            yield Group(int(starts[0]), lengths, outputs, repairs)
+
+    def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Any]:
+        """The programs that these shapes take, lowered and not run. Sweeps take fewer for one window than `several`."""
+        network = self._network
+        window_shapes = functools.partial(network.window_shapes, training=False, more=self._gives == "likelihoods")
+        if isinstance(shapes, Cuts):
+            return list(self._parallel.lower(network.shapes, window_shapes, shapes))
+        seam = network.seam_shapes(shapes.lanes)
+        return self._sweeps.lower(network.shapes, seam, window_shapes(shapes), several=several)
+
+    def _sweep(
+        self, params: Params, corpus: Corpus, starts: np.ndarray, lengths: np.ndarray, shape: Shape, outputs: Column
+    ) -> Iterator[float]:
+        """Yields the share of the outputs that is written."""
+        yield 0
+        tile = spread(starts[lengths > 0], lengths[lengths > 0], shape.lanes, multiple=shape.window)
+        windows = Batch.of(corpus, tile).windows(shape.window)
+        results = self._sweeps(params, self._network.blank_seam(shape.lanes), _Stoppable(windows))
+        for index, result in enumerate(one_ahead(results)):
+            outputs.put((windows.part(index).positions() - starts[0]).clip(-1), result)
+            yield (index + 1) / len(windows)
+
+    def _footprint(self, shape: Shape) -> Footprint:
+        costs = self._network.costs
+        return Footprint(costs.inference_bytes(shape.shared(self._devices.count)), costs.host_bytes(shape, self.width))
+
+    def _program_bytes(self, shapes: Shape | Cuts, several: bool = True) -> int:
+        estimate = self._footprint(shapes.first if isinstance(shapes, Cuts) else shapes)
+        verified = program_bytes(self.lower(shapes, several), estimate.device)
+        return self._devices.charged(estimate._replace(device=verified))
+
+    def _window_fn(self, params: Params, seam: Seam, window: Window, block: int | None = None) -> tuple[Any, Seam]:
+        tagger = self._network.bind(params)
+        targets = window.inputs[..., -1]
+        if self._gives == "likelihoods":
+            window = window._replace(inputs=window.inputs[..., :-1])
+        states, seam = tagger.passages(seam, window, block) if block else tagger.states(seam, window)
+        outputs = states if self._gives == "states" else tagger.head(states)
+        return likelihoods(outputs, targets) if self._gives == "likelihoods" else outputs, seam
+
+
+class _Stoppable(Sequence[Window]):
+    """Windows whose reading ends abandoned work, since the sweeps that only settle seams report no progress."""
+
+    def __init__(self, windows: Sequence[Window]) -> None:
+        self._windows = windows
+
+    def __len__(self) -> int:
+        return len(self._windows)
+
+    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
+        stop_if_abandoned()
+        return self._windows[index]
+
+
+def _advanced(corpus: Corpus, start: int, length: int, share_of_group: float) -> None:
+    stop_if_abandoned()
+    stage("running the model", (start + share_of_group * length) / corpus.positions)
+
+
+def groups_of(corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Documents that run together, and whose outputs are on disk together."""
+    for starts, lengths in corpus.extents(_GROUP_DOCUMENTS):
+        cuts = np.flatnonzero(np.diff((starts - starts[0]) // _GROUP_POSITIONS)) + 1
+        yield from zip(np.split(starts, cuts), np.split(lengths, cuts), strict=True)

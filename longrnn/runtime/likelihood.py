@@ -1,0 +1,36 @@
+"""How well a model predicts each next symbol."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from longrnn.system.column import Column
+
+
+def likelihood_of(parts: Iterable[Column | np.ndarray]) -> dict[str, Any]:
+    """From rows of a target's log probability, and 1 if it was the most probable."""
+    sums, positions = np.zeros(2), 0
+    for part in parts:
+        for rows in part.chunks() if isinstance(part, Column) else [part]:
+            sums, positions = sums + rows.sum(0, dtype=np.float64), positions + len(rows)
+    loss, accuracy = (sums * [-1, 1] / positions).tolist()
+    return _scores(positions, loss, accuracy)
+
+
+def joint_likelihood(parts: list[dict[str, Any]]) -> dict[str, Any]:
+    """The scores of a corpus, from those that `likelihood_of` gave for its parts."""
+    positions = sum(part["positions"] for part in parts)
+    loss, accuracy = (sum(part["positions"] / positions * part[key] for part in parts) for key in ("loss", "accuracy"))
+    return _scores(positions, loss, accuracy)
+
+
+def _scores(positions: int, loss: float, accuracy: float) -> dict[str, Any]:
+    return {
+        "positions": positions,
+        "loss": loss,
+        "bits_per_position": loss / math.log(2),
+        "perplexity": math.exp(min(loss, 700)),
+        "accuracy": accuracy,
+    }

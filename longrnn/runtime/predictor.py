@@ -1,0 +1,100 @@
+"""A stored model on the device, and the memory that its work may take."""
+
+import contextlib
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from longrnn.config import Machine
+from longrnn.data.corpus import Corpus
+from longrnn.data.packing import Shape
+from longrnn.errors import DoesNotFitError
+from longrnn.hardware.platforms import Footprint
+from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced
+from longrnn.runtime.engine import Engine, Group
+from longrnn.runtime.network import network_of
+from longrnn.runtime.schedule import SHORTEST_WINDOW
+from longrnn.runtime.sharding import Devices
+from longrnn.stitch.parallel import Repairs
+from longrnn.storage import model_folder
+from longrnn.system import allocator
+from longrnn.system.column import Column
+from longrnn.system.units import MIB, counted, format_size
+
+_COMPILER_BYTES, _STREAMING_BYTES = 120 * MIB, 48 * MIB
+
+log = logging.getLogger(__name__)
+
+
+class Predictor:
+    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
+        self.path, self._stored, self._memory, self._devices = path, stored, machine.memory, Devices(machine.devices)
+        self.network: Any = network_of(stored, machine.kernel)
+        warn_if_unenforced(machine.memory)
+        try:
+            self._params = self._devices.place(model_folder.to_params(stored.tensors, self.network.shapes))
+        except ValueError as error:
+            raise model_folder.damaged(path, error) from None
+
+    def _room(self, compiled: bool) -> tuple[Budget, int]:
+        """The budget, and how much of it is taken or must be left."""
+        wanted = Footprint(
+            self._devices.platform.reserve_bytes, _STREAMING_BYTES + (0 if compiled else _COMPILER_BYTES)
+        )
+        return Budget.of(self._memory), self._devices.charged(in_use()) + self._devices.charged(wanted)
+
+    def _within(
+        self, budget: Budget, needed: int, advice: str | None = None
+    ) -> contextlib.AbstractContextManager[None]:
+        if needed > budget.limit:
+            raise DoesNotFitError(f"{budget.shortfall(needed)} {advice or f'Try --memory {needed // MIB + 32}MiB.'}")
+        return allocation_failures(f"the plan was {format_size(needed)}", "Try a smaller --memory.")
+
+    def _warn_of_unknown(self, corpus: Corpus, what: str) -> None:
+        if corpus.unknown > corpus.positions / 100:
+            share = corpus.unknown / corpus.positions
+            log.warning(f"{share:.1%} of the positions {what}, and that this is the kind of data it was trained on.")
+
+
+class WindowedPredictor(Predictor):
+    """A tagger or a language model."""
+
+    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
+        super().__init__(path, stored, machine)
+        self.classifier = Engine(self.network, self._devices, "log_probabilities")
+        self.reader = Engine(self.network, self._devices, "states")
+
+    def outputs(self, engine: Engine, content: Any, window: int | None, sequential: bool) -> Column:
+        (group,) = self._run(engine, self._corpus_of(content), window, sequential)
+        return group.outputs
+
+    def _corpus_of(self, content: Any) -> Corpus:
+        raise NotImplementedError
+
+    def _run(
+        self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
+    ) -> Iterator[Group]:
+        window, (budget, taken) = Machine(window=window).window, self._room(engine.compiled)
+        schedule = engine.schedule(corpus, budget.limit - taken, window, sequential=sequential)
+        smaller = window and taken + engine.estimate(Shape(1, SHORTEST_WINDOW)) < budget.limit
+        repairs = []
+        with self._within(budget, taken + schedule.bytes, "Leave --window out." if smaller else None):
+            groups = engine.run(self._params, corpus, schedule, skip)
+            while group := _next_group(groups):
+                repairs += [group.repairs] if group.repairs else []
+                yield group
+        _report(repairs, corpus.positions)
+
+
+def _next_group(groups: Iterator[Group]) -> Group | None:
+    with allocator.keeping(8 * MIB):  # enough for repairs, and for short documents
+        return next(groups, None)
+
+
+def _report(repairs: list[Repairs], positions: int) -> None:
+    if repairs:
+        rounds, redone = max(r.rounds for r in repairs), sum(r.positions for r in repairs) / positions
+        note = f"Seams repaired in {counted(rounds, 'round')}, which redid {redone:.0%} of the positions."
+        gave_up = "This model remembers too far for repair, so plain sweeps took over. --sequential starts with them."
+        log.info(note if all(r.settled for r in repairs) else gave_up)

@@ -1,0 +1,128 @@
+"""This process's devices: lanes and their carries are shared out among them, and the weights are on all.
+
+Each device runs a window function on its own lanes, under `shard_map`, since XLA cannot split the native kernel by
+itself. With one device nothing is wrapped.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from longrnn.data.windows import Window
+from longrnn.errors import LongRNNError
+from longrnn.hardware import platforms
+from longrnn.hardware.platforms import Footprint
+from longrnn.nn.stack import Seam
+from longrnn.runtime.bundle import Bundle
+from longrnn.system.units import counted
+from longrnn.tasks.seq2seq.buckets import Pairs
+
+_EVERYWHERE, _LANES_FIRST, _LANES_SECOND = PartitionSpec(), PartitionSpec("lane"), PartitionSpec(None, "lane")
+_SPECS = {Seam: _LANES_FIRST, Bundle: _LANES_FIRST, Window: _LANES_SECOND, Pairs: _LANES_SECOND}
+
+
+class Devices:
+    def __init__(self, count: int | None = None) -> None:
+        found = jax.local_devices()
+        if count and count > len(found):
+            raise LongRNNError(
+                f"--devices is {count}, but JAX finds {counted(len(found), f'{jax.default_backend()} device')} here. "
+                "Lower it, or install the JAX that matches your accelerators."
+            )
+        self.all = found[:count]
+        self.count = len(self.all)
+        self.platform = platforms.current()
+        self._mesh = Mesh(self.all, ("lane",))
+        self._everywhere = NamedSharding(self._mesh, _EVERYWHERE)
+        self._shardings = {kind: NamedSharding(self._mesh, spec) for kind, spec in _SPECS.items()}
+
+    def fill(self, lanes: int) -> int:
+        """Up to a number that divides among the devices."""
+        return lanes + -lanes % self.count
+
+    def charged(self, footprint: Footprint) -> int:
+        """The bytes of a footprint that count against `--memory`."""
+        return self.platform.charged(footprint, self.count)
+
+    def by_lane(self, window_fn: Callable[..., Any], *, sums: bool = False, blocks: bool = False) -> Callable[..., Any]:
+        """`window_fn(params, seam, window, *static)` on all devices.
+
+        Its result is `[position, lane, ...]`, or a scalar that `sums` over lanes. With `blocks`, its seam has an axis
+        before the lanes too.
+        """
+        if self.count == 1:
+            return window_fn
+
+        def shared(params: Any, seam: Seam, window: Window | Pairs, *static: Any) -> Any:
+            def own(*arguments: Any) -> Any:
+                result, seam = window_fn(*arguments, *static)
+                return result[None, None] if sums else result, seam
+
+            # The kernel and its VJP say nothing of how they vary over devices, so that is not checked.
+            result, seam = jax.shard_map(
+                own,
+                mesh=self._mesh,
+                in_specs=(_EVERYWHERE, _LANES_FIRST, _LANES_SECOND),
+                out_specs=(_LANES_SECOND, _LANES_SECOND if blocks else _LANES_FIRST),
+                check_vma=False,
+            )(params, seam, window)
+            return result.sum() if sums else result, seam
+
+        return shared
+
+    def place(self, tree: Any) -> Any:
+        """Seams and windows by lane, and anything else on every device. Shapes may stand in for arrays."""
+        if self.count == 1:
+            return jax.device_put(tree)
+        sharding = self._shardings.get(type(tree), self._everywhere)
+        leaves, structure = jax.tree.flatten(tree)
+        if all(getattr(leaf, "sharding", None) == sharding for leaf in leaves):
+            return tree
+        return jax.tree.unflatten(structure, [_put(sharding, leaf) for leaf in leaves])
+
+    def jit(self, fn: Callable[..., Any], **options: Any) -> Any:
+        """`jax.jit`, for positional arguments that may be anywhere. Every program of a run is made here."""
+
+        @functools.wraps(fn)
+        def unbundling(*arguments: Any) -> Any:
+            return fn(*(self._unbundled(value) if isinstance(value, Bundle) else value for value in arguments))
+
+        jitted = self.platform.jit(fn if self.count == 1 else unbundling, **options)
+        return jitted if self.count == 1 else _Placing(jitted, self)
+
+    def _unbundled(self, bundle: Bundle) -> Any:
+        return jax.shard_map(Bundle.unpacked, mesh=self._mesh, in_specs=_LANES_FIRST, out_specs=_LANES_SECOND)(bundle)
+
+
+def _put(sharding: NamedSharding, array: Any) -> Any:
+    """`jax.device_put`, which is slow to find that an array is in place, and slower than need be from the host."""
+    if isinstance(array, np.ndarray | np.generic):
+        return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
+    if isinstance(array, jax.ShapeDtypeStruct):
+        return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
+    return array if getattr(array, "sharding", None) == sharding else jax.device_put(array, sharding)
+
+
+class _Placing:
+    """Places its arguments, so that the program that the plan verified is the one that runs, wherever they were."""
+
+    def __init__(self, jitted: Any, devices: Devices) -> None:
+        self._jitted = jitted
+        self._devices = devices
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._jitted(*self._placed(arguments))
+
+    def lower(self, *arguments: Any) -> Any:
+        return self._jitted.lower(*self._placed(arguments))
+
+    def _placed(self, arguments: tuple[Any, ...]) -> list[Any]:
+        """Whole numbers are static."""
+        return [value if isinstance(value, int) else self._devices.place(self._bundled(value)) for value in arguments]
+
+    def _bundled(self, value: Any) -> Any:
+        return (isinstance(value, Window | Pairs) and Bundle.of(value, self._devices.count)) or value

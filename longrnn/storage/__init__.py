@@ -1,0 +1,1 @@
+"""What is kept on a disk or in a bucket: models, runs, checkpoints and the encoded corpus."""

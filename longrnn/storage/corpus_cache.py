@@ -1,0 +1,70 @@
+"""A dataset's stored form in a run folder. It is only a cache: if it is damaged or old, it is prepared again."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from longrnn.data.corpus import Corpus
+from longrnn.data.dataset import Dataset
+from longrnn.data.summary import Counts
+from longrnn.errors import LongRNNError
+from longrnn.raw.spans import SPAN
+from longrnn.storage.description import describe, restore
+from longrnn.system.column import Column
+from longrnn.system.files import checksum, read_sealed, replacing_folder, write_sealed
+
+FORMAT_VERSION = 2
+
+_COLUMNS = ("inputs", "offsets", "targets", "spacing", "target_offsets")
+
+
+def save(dataset: Dataset[Any, Any], path: Path) -> None:
+    about, arrays = describe(dataset.encoder, dataset.scheme)
+    with replacing_folder(path) as folder:
+        np.savez(folder / "arrays.npz", noise=dataset.noise, **arrays)  # type: ignore[arg-type]
+        parts = {"train": dataset.train, "valid": dataset.valid}
+        stored = {
+            "format_version": FORMAT_VERSION,
+            **about,
+            "parts": {name: _save_corpus(part, folder, name) for name, part in parts.items() if part},
+            "counts": {name: dataclasses.asdict(counts) for name, counts in dataset.counts.items()},
+            "warnings": dataset.warnings,
+            "files": {file.name: checksum(file) for file in sorted(folder.iterdir())},
+        }
+        write_sealed(folder / "corpus.json", stored)
+
+
+def load(folder: Path) -> Dataset[Any, Any] | None:
+    try:
+        stored = read_sealed(folder / "corpus.json", FORMAT_VERSION)
+        if any(checksum(folder / name) != digest for name, digest in stored["files"].items()):
+            return None
+        with np.load(folder / "arrays.npz") as file:
+            arrays = dict(file)
+        encoder, scheme = restore(stored, arrays)
+        parts = {name: _load_corpus(part, folder, name) for name, part in stored["parts"].items()}
+        counts = {name: Counts(**counts) for name, counts in stored["counts"].items()}
+        return Dataset(encoder, arrays["noise"], scheme, parts["train"], parts.get("valid"), counts, stored["warnings"])
+    except (LongRNNError, OSError, KeyError, TypeError, ValueError):
+        return None
+
+
+def _save_corpus(corpus: Corpus, folder: Path, name: str) -> dict[str, Any]:
+    columns = {key: column for key in _COLUMNS if (column := getattr(corpus, key)) is not None}
+    for key, column in (*columns.items(), *enumerate(corpus.levels)):
+        column.save(folder / f"{name}.{key}")
+    return {
+        "columns": {key: [column.dtype.str, column.shape] for key, column in columns.items()},
+        "values": {"labels": corpus.labels, "unknown": corpus.unknown, "gaps": corpus.gaps},
+    }
+
+
+def _load_corpus(stored: dict[str, Any], folder: Path, name: str) -> Corpus:
+    columns: dict[str, Any] = {
+        key: Column.open(folder / f"{name}.{key}", dtype, tuple(shape))
+        for key, (dtype, shape) in stored["columns"].items()
+    }
+    levels = tuple(Column.open(folder / f"{name}.{level}", SPAN) for level in range(2))
+    return Corpus(levels=levels, **columns, **stored["values"])

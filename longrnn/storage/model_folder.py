@@ -1,0 +1,152 @@
+"""The model folder: `model.json` and `model.safetensors`, with PyTorch's names and layouts where it has them."""
+
+import dataclasses
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from longrnn.config import Architecture, Data, Reading
+from longrnn.data.corpus import Encoder
+from longrnn.encoders.vocabulary import Vocabulary
+from longrnn.errors import LongRNNError
+from longrnn.labels.scheme import Scheme
+from longrnn.storage import description
+from longrnn.system.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
+
+FORMAT_VERSION = 1
+
+DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+SPARE = ".spare-"
+"""Begins the name of a copy inside a model folder, which stands in while a bucket's model is being replaced."""
+_KEPT_READING = ("label_column", "document_column")
+_PLAIN_NAMES = {"embedding": "embedding.weight", "output.weights": "head.weight", "output.bias": "head.bias"}
+_LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
+
+
+@dataclass(frozen=True)
+class Stored:
+    task: str
+    architecture: Architecture
+    encoder: Encoder
+    scheme: Scheme | Vocabulary
+    reading: Reading
+    """How the training data's tables were read."""
+    tensors: dict[str, np.ndarray]
+    """The weights under their stored names."""
+    training: dict[str, Any]
+    """The step that the weights are from, and their validation scores."""
+    growth: float | None = None
+    """A translation has at most this many positions for each of its source's, and ten more."""
+
+
+def _stored_name(name: str) -> str:
+    if not (match := re.fullmatch(r"stack\.(forward|backward)\.(\d+)\.(.+)", name)):
+        return _PLAIN_NAMES.get(name, name)
+    return f"rnn.{_LSTM_NAMES.get(match[3], match[3])}_l{match[2]}{'_reverse' if match[1] == 'backward' else ''}"
+
+
+def _flip(name: str, array: np.ndarray) -> np.ndarray:
+    """PyTorch has a matrix's outputs first. The copy matters: safetensors scrambles a transposed view."""
+    return np.ascontiguousarray(array if name.endswith("embedding") else array.T)
+
+
+def to_tensors(params: dict[str, Any]) -> dict[str, np.ndarray]:
+    tensors = {_stored_name(name): _flip(name, np.asarray(array)) for name, array in params.items()}
+    # PyTorch's LSTM has two biases and uses only their sum.
+    return tensors | {name.replace("_ih", "_hh"): np.zeros_like(a) for name, a in tensors.items() if "bias_ih" in name}
+
+
+def to_params(tensors: dict[str, np.ndarray], shapes: dict[str, Any]) -> dict[str, np.ndarray]:
+    """The reverse of `to_tensors`. It empties `tensors`, and raises ValueError if they do not fit `shapes`."""
+    params = {}
+    for name, expected in shapes.items():
+        stored = _stored_name(name)
+        params[name] = _flip(name, tensors.pop(stored, np.empty(0)))
+        if "bias_ih" in stored:
+            params[name] = params[name] + tensors.pop(stored.replace("_ih", "_hh"), 0)
+        if params[name].shape != expected.shape:
+            raise ValueError(f"{stored} is missing or has the wrong shape")
+    if tensors:
+        raise ValueError(f"{min(tensors)} is not part of it")
+    return params
+
+
+def save(path: Path, model: Stored) -> None:
+    about, arrays = description.describe(model.encoder, model.scheme)
+    with replacing_folder(path) as folder:
+        try:
+            safetensors.numpy.save_file(model.tensors | arrays, folder / WEIGHTS)
+        except safetensors.SafetensorError as error:
+            raise OSError(None, str(error), str(path)) from None
+        whole = {
+            "format_version": FORMAT_VERSION,
+            "task": model.task,
+            **({} if model.growth is None else {"growth": model.growth}),
+            **dataclasses.asdict(model.architecture),
+            "reading": {name: getattr(model.reading, name) for name in _KEPT_READING},
+            **about,
+            "training": model.training,
+            "weights_sha256": checksum(folder / WEIGHTS),
+        }
+        write_json(folder / DESCRIPTION, whole | {"description_sha256": _seal(whole)})
+        shutil.copymode(folder / DESCRIPTION, folder / WEIGHTS)  # safetensors lets only the owner read
+
+
+def _seal(about: dict[str, Any]) -> str:
+    """Of all that gives the weights their meaning. A flipped bit in the alphabet would still be valid JSON."""
+    return seal({key: value for key, value in about.items() if key != "training" and not key.endswith("_sha256")})
+
+
+def find(path: Path) -> Path:
+    """The model folder of `path`, which is one itself or a run folder."""
+    for folder in (path, path / "model", previous_folder(path / "model")):
+        spares = sorted(folder.glob(f"{SPARE}*"))
+        if spares and (whole := next(filter(is_whole, [folder, *spares]), None)):
+            return whole
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    if (path / RUN_FILE).is_file():
+        raise LongRNNError(f"{path} is a run that has no model yet. Run its train command again to go on.")
+    problem = f"has no {DESCRIPTION}" if path.exists() else "does not exist"
+    raise LongRNNError(f"{path} {problem}. Give a run folder, or the model folder inside one.")
+
+
+def is_whole(folder: Path) -> bool:
+    """Say whether both files are there, and belong together."""
+    try:
+        return json.loads((folder / DESCRIPTION).read_bytes())["weights_sha256"] == checksum(folder / WEIGHTS)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
+def load(folder: Path) -> Stored:
+    about = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
+    try:
+        if checksum(folder / WEIGHTS) != about["weights_sha256"]:
+            raise ValueError(f"{WEIGHTS} does not match its checksum")
+        if about.get("description_sha256", _seal(about)) != _seal(about):
+            raise ValueError(f"{DESCRIPTION} does not match its checksum")
+        tensors = safetensors.numpy.load_file(folder / WEIGHTS)
+        architecture = Architecture(
+            **{f.name: about[f.name] for f in dataclasses.fields(Architecture) if f.name in about}
+        )
+        encoder, scheme = description.restore(about, tensors)
+        task, reading = Data(about["task"]).task, Reading(**about.get("reading", {}))
+        return Stored(task, architecture, encoder, scheme, reading, tensors, about["training"], about.get("growth"))
+    except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
+        raise damaged(folder, error) from None
+
+
+def identity(folder: Path) -> str:
+    return checksum(folder / DESCRIPTION)
+
+
+def damaged(folder: Path, error: Exception) -> LongRNNError:
+    reason = f"{DESCRIPTION} lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+    return LongRNNError(f"The model in {folder} is damaged: {reason}. Restore it, or run its train command again.")

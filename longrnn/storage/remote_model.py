@@ -1,0 +1,96 @@
+"""A model folder in a bucket, where its two files cannot be replaced together.
+
+A new model goes first to a spare folder of its own inside the model folder, and is copied into place from there. Only
+then are the older spares removed. So whenever the two files in place do not match, a spare is whole.
+"""
+
+import contextlib
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from longrnn.errors import LongRNNError
+from longrnn.storage import model_folder
+from longrnn.system.files import RUN_FILE, scratch_folder
+from longrnn.system.remote import Remote, naming, working_copy
+
+_FILES = (model_folder.WEIGHTS, model_folder.DESCRIPTION)
+_SPARE = re.compile(rf"{re.escape(model_folder.SPARE)}(\d+)-\w+")
+_ATTEMPTS = 5
+
+
+def send(folder: Path, remote: Remote) -> None:
+    """Replace the model at `remote` with the one in `folder`."""
+    old = [(match, name) for name in remote.files() if (match := _SPARE.fullmatch(name.partition("/")[0]))]
+    number = 1 + max((int(match[1]) for match, _ in old), default=0)
+    spare = remote / f"{model_folder.SPARE}{number:08}-{secrets.token_hex(4)}"
+    for name in _FILES:
+        (spare / name).upload(folder / name)
+    for name in _FILES:
+        (remote / name).copy_from(spare / name, folder / name)
+    for _, name in old:
+        (remote / name).remove()
+
+
+def fetch(remote: Remote, folder: Path) -> bool:
+    """Copy the model at `remote` to `folder`, and say whether there is one. It is whole unless none there is."""
+    seen = None
+    for _ in range(_ATTEMPTS):
+        if _download(remote, folder) and model_folder.is_whole(folder):
+            return True
+        spares = [name for name in remote.names() if _SPARE.fullmatch(name)]
+        if any(_download(remote / name, folder) and model_folder.is_whole(folder) for name in spares):
+            return True
+        if spares == seen or not spares:  # otherwise a live run has replaced them meanwhile
+            break
+        seen = spares
+    return _download(remote, folder)
+
+
+def find(remote: Remote, folder: Path) -> Remote:
+    """Copy the model of a run folder or a model folder to `folder`, and say where it was."""
+    for place in (remote, remote / "model"):
+        if fetch(place, folder):
+            return place
+    if (remote / RUN_FILE).is_file():
+        raise LongRNNError(f"{remote} is a run that has no model yet. Run its train command again to go on.")
+    problem = f"has no {model_folder.DESCRIPTION}" if remote.names() else "does not exist"
+    raise LongRNNError(f"{remote} {problem}. Give a run folder, or the model folder inside one.")
+
+
+@contextlib.contextmanager
+def reading(place: Path | Remote) -> Iterator[tuple[Path, Path | Remote]]:
+    """Give a local model folder for a run folder or a model folder anywhere, and the place that it stands for."""
+    if isinstance(place, Path):
+        folder = model_folder.find(place)
+        yield folder, folder
+        return
+    with scratch_folder() as scratch:
+        source = find(place, scratch / "model")
+        with naming(scratch / "model", source):
+            yield scratch / "model", source
+
+
+@contextlib.contextmanager
+def creating(place: Path | Remote) -> Iterator[Path]:
+    """Give a local folder to save a new model in, which then goes to `place`."""
+    if isinstance(place, Path):
+        yield place
+        return
+    unfinished = all(_SPARE.fullmatch(name) for name in place.names())
+    if place.is_file() or not unfinished:
+        raise LongRNNError(f"{place} is in use. Name a new or empty folder.")
+    with working_copy(place) as folder:
+        yield folder
+        send(folder, place)
+
+
+def _download(remote: Remote, folder: Path) -> bool:
+    shutil.rmtree(folder, ignore_errors=True)
+    if not (remote / model_folder.DESCRIPTION).download(folder / model_folder.DESCRIPTION):
+        folder.rmdir()
+        return False
+    (remote / model_folder.WEIGHTS).download(folder / model_folder.WEIGHTS)
+    return True

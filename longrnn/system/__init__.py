@@ -1,0 +1,1 @@
+"""Files, memory and threads of the host. Nothing here imports JAX."""

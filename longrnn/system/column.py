@@ -1,0 +1,156 @@
+"""An array on disk.
+
+It is read with `pread` rather than mapped: mapped pages count as resident, so memory would grow with the corpus.
+"""
+
+import bisect
+import os
+import weakref
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from longrnn.system.files import scratch_file
+
+CHUNK = 1 << 18
+"""Rows handled at once by every pass over a corpus, which bounds the memory of them all."""
+
+_BUFFER_BYTES = 1 << 20
+
+
+class Column:
+    """Rows of one dtype and trailing shape, in a scratch file unless `file` is given."""
+
+    def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = (), file: IO[bytes] | None = None) -> None:
+        self.dtype, self.shape = np.dtype(dtype), shape
+        self._row_bytes = self.dtype.itemsize * int(np.prod(shape))
+        self._file = file or scratch_file()
+        weakref.finalize(self, self._file.close)
+        self._written = os.fstat(self._file.fileno()).st_size
+        self._pending = bytearray()
+
+    @classmethod
+    def open(cls, path: Path, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> Self:
+        return cls(dtype, shape, path.open("rb", buffering=0))
+
+    def __len__(self) -> int:
+        return (self._written + len(self._pending)) // self._row_bytes
+
+    def search(self, value: int, field: str | None = None) -> int:
+        """The first index whose row, or that field of it, is at least `value`. It must be a sorted int64."""
+        self._flush()
+        descriptor, skip = self._file.fileno(), self.dtype.fields[field][1] if field and self.dtype.fields else 0
+
+        def row(index: int) -> int:
+            return int.from_bytes(os.pread(descriptor, 8, index * self._row_bytes + skip), "little")
+
+        return bisect.bisect_left(range(len(self)), value, key=row)
+
+    def append(self, rows: ArrayLike) -> None:
+        self._pending += np.asarray(rows, self.dtype).tobytes()
+        if len(self._pending) >= _BUFFER_BYTES:
+            self._flush()
+
+    def truncate(self, length: int) -> None:
+        size = length * self._row_bytes
+        del self._pending[max(0, size - self._written) :]
+        if size < self._written:
+            self._written = self._file.truncate(size)
+
+    def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        stop = len(self) if stop is None else min(stop, len(self))
+        rows = np.empty((max(0, stop - start), *self.shape), self.dtype)
+        self._flush()
+        self._read_into(_bytes(rows), start * self._row_bytes)
+        return rows
+
+    def chunks(self, start: int = 0, stop: int | None = None, size: int = CHUNK) -> Iterator[np.ndarray]:
+        stop = len(self) if stop is None else stop
+        for at in range(start, stop, size):
+            yield self.read(at, min(at + size, stop))
+
+    def reversed_chunks(self, stop: int | None = None) -> Iterator[np.ndarray]:
+        for at in range(len(self) if stop is None else stop, 0, -CHUNK):
+            yield self.read(max(0, at - CHUNK), at)[::-1]
+
+    def take(self, positions: np.ndarray) -> np.ndarray:
+        """The rows at `positions[position, lane]`, and zeros at -1. Each run of neighbours in a lane is one read."""
+        rows = np.zeros((*positions.T.shape, *self.shape), self.dtype)
+        view = _bytes(rows)
+        self._flush()
+        for start, stop, offset in self._runs(positions):
+            self._read_into(view[start:stop], offset)
+        return np.ascontiguousarray(rows.swapaxes(0, 1))
+
+    def put(self, positions: np.ndarray, rows: ArrayLike) -> None:
+        """The reverse of `take`. The column grows as needed."""
+        view = _bytes(np.ascontiguousarray(np.asarray(rows, self.dtype).swapaxes(0, 1)))
+        self._flush()
+        for start, stop, offset in self._runs(positions):
+            self._write(view[start:stop], offset)
+
+    def write(self, start: int, rows: ArrayLike) -> None:
+        """The reverse of `read`. The column grows as needed."""
+        self._flush()
+        self._write(_bytes(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
+
+    def read_lanes(self, firsts: np.ndarray, length: int, stop: int) -> np.ndarray:
+        """`[lane, row, ...]`: `length` rows from each of `firsts`, with zeros for the rows from `stop` on."""
+        lanes = np.zeros((len(firsts), length, *self.shape), self.dtype)
+        view = _bytes(lanes)
+        self._flush()
+        for start, end, offset in self._lane_runs(firsts, length, stop):
+            self._read_into(view[start:end], offset)
+        return lanes
+
+    def write_lanes(self, firsts: np.ndarray, lanes: np.ndarray, stop: int) -> None:
+        """The reverse of `read_lanes`. Lanes beyond `firsts`, and the rows from `stop` on, are left out."""
+        view = _bytes(np.ascontiguousarray(lanes[: len(firsts)], self.dtype))
+        self._flush()
+        for start, end, offset in self._lane_runs(firsts, lanes.shape[1], stop):
+            self._write(view[start:end], offset)
+
+    def save(self, path: Path) -> None:
+        with path.open("wb") as file:
+            for rows in self.chunks(size=max(1, _BUFFER_BYTES // self._row_bytes)):
+                file.write(_bytes(rows))
+
+    def _runs(self, positions: np.ndarray) -> list[list[int]]:
+        """For each run: its start and stop among the lanes laid end to end, and its offset in the file, in bytes."""
+        flat = positions.T.ravel()
+        breaks = np.flatnonzero((np.diff(flat) != (flat[:-1] >= 0)) | ((flat[:-1] < 0) & (flat[1:] >= 0))) + 1
+        starts, stops = np.r_[0, breaks], np.r_[breaks, len(flat)]
+        return (np.stack([starts, stops, flat[starts]], axis=1)[flat[starts] >= 0] * self._row_bytes).tolist()
+
+    def _lane_runs(self, firsts: np.ndarray, length: int, stop: int) -> list[list[int]]:
+        """Like `_runs`, for lanes of consecutive rows. A lane that continues its predecessor joins its run."""
+        if not len(firsts):
+            return []
+        leaders = np.flatnonzero(np.concatenate([[True], np.diff(firsts) != length]))
+        sizes = np.minimum(np.diff(leaders, append=len(firsts)) * length, stop - firsts[leaders])
+        runs = np.stack([leaders * length, leaders * length + sizes, firsts[leaders]], axis=1)
+        return (runs[sizes > 0] * self._row_bytes).tolist()
+
+    def _flush(self) -> None:
+        if self._pending:
+            pending, self._pending = self._pending, bytearray()
+            self._write(memoryview(pending), self._written)
+
+    def _write(self, view: memoryview, offset: int) -> None:
+        while view:
+            count = os.pwrite(self._file.fileno(), view, offset)
+            view, offset = view[count:], offset + count
+        self._written = max(self._written, offset)
+
+    def _read_into(self, view: memoryview, offset: int) -> None:
+        while view:
+            if not (count := os.preadv(self._file.fileno(), [view], offset)):
+                raise OSError(f"{self._file.name} was cut short while in use")
+            view, offset = view[count:], offset + count
+
+
+def _bytes(rows: np.ndarray) -> memoryview:
+    return rows.reshape(-1).view(np.uint8).data

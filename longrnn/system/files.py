@@ -1,0 +1,223 @@
+"""Files that appear whole or not at all, and scratch space on real disk."""
+
+import contextlib
+import errno
+import fcntl
+import functools
+import glob
+import hashlib
+import itertools
+import json
+import os
+import re
+import secrets
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+from longrnn.errors import LongRNNError, RunError, quote
+from longrnn.system.units import format_size
+
+RUN_FILE = "run.json"
+"""Marks a run folder, which is never read as data."""
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write to a hidden file beside `path`, which takes its place once it is complete and on disk."""
+    path = path.resolve()  # so that a link keeps pointing at the result
+    partial = path.with_name(f".{path.name[:200]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if path.exists():
+            shutil.copymode(path, partial)
+        partial.replace(path)
+        with contextlib.suppress(OSError):  # a folder may be writable and not readable
+            sync(path.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Fill a hidden folder beside `path`, which then takes its place. Only one process may do this at a time."""
+    partial, previous = path.with_name(f".{path.name}.partial"), previous_folder(path)
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir()
+    try:
+        yield partial
+        sync_tree(partial)
+        if path.exists():
+            shutil.rmtree(previous, ignore_errors=True)
+            path.rename(previous)
+        partial.rename(path)
+        sync(path.parent)
+        shutil.rmtree(previous, ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def require_folder_renames(folder: Path, out: Path) -> None:
+    """Refuse an `out` whose `folder` cannot rename the folders in it, as a mounted bucket often cannot."""
+    trial = Path(tempfile.mkdtemp(prefix=f".{RUN_FILE}.", dir=folder))
+    try:
+        (trial / "old").mkdir()
+        (trial / "old" / "file").touch()
+        try:
+            (trial / "old").rename(trial / "new")
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise mounted_bucket(out, f"rename folders ({error.strerror})") from None
+    finally:
+        shutil.rmtree(trial, ignore_errors=True)
+
+
+def mounted_bucket(out: Path, lack: str) -> LongRNNError:
+    return LongRNNError(
+        f"--out {out} is on a file system that cannot {lack}. If it is a mounted bucket, give its URL instead, "
+        "such as gs://bucket/run or s3://bucket/run."
+    )
+
+
+def previous_folder(path: Path) -> Path:
+    """Where the old folder is between the two renames of `replacing_folder`, and stays if the process dies there."""
+    return path.with_name(f".{path.name}.previous")
+
+
+def remove_partials(path: Path) -> None:
+    """What killed processes left of `replacing`. No live one may be writing `path`."""
+    for leftover in path.parent.glob(f".{glob.escape(path.name[:200])}.{'[0-9a-f]' * 8}.partial"):
+        leftover.unlink(missing_ok=True)
+
+
+def set_aside(path: Path, why: str) -> Path:
+    names = (path.with_name(f"{path.name}.{why}-{number}") for number in itertools.count(1))
+    return path.rename(next(name for name in names if not name.exists()))
+
+
+def sync(path: Path) -> None:
+    """A file's content or, for a folder, the names in it."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    for path in [*folder.rglob("*"), folder]:
+        sync(path)
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_json(path: Path, value: object) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=1).encode() + b"\n")
+
+
+def seal(value: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def write_sealed(path: Path, value: dict[str, Any]) -> None:
+    """With a checksum of its own, since a flipped bit may leave valid JSON."""
+    write_json(path, value | {"sha256": seal(value)})
+
+
+def read_sealed(path: Path, version: int) -> dict[str, Any]:
+    stored = read_versioned(path, version)
+    if stored.get("sha256") != seal({key: value for key, value in stored.items() if key != "sha256"}):
+        raise LongRNNError(f"{path} does not match its checksum. Restore it from a copy.")
+    return stored
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    """A JSON object that longrnn stored, in format `version` or an earlier one."""
+    try:
+        stored = json.loads(path.read_bytes())
+        found = stored["format_version"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise LongRNNError(f"{path} is damaged or is not longrnn's ({error}). Restore it from a copy.") from None
+    if type(found) is not int or not 1 <= found <= version:
+        raise LongRNNError(
+            f"{path} has format version {quote(found)}, and this release reads up to {version}. Upgrade longrnn."
+        )
+    return stored
+
+
+def user_cache() -> Path:
+    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "longrnn")  # noqa: PTH111
+
+
+def scratch_file() -> IO[bytes]:
+    """A file without a name, so that it is gone however the process ends."""
+    folder = scratch_root()
+    try:
+        return tempfile.TemporaryFile(dir=folder, buffering=0)
+    except OSError as error:
+        raise LongRNNError(f"Cannot write in {folder}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
+
+
+@contextlib.contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """Give an empty folder that is removed afterwards or, if the process is killed, by the next call in any process."""
+    root = Path(scratch_root()).resolve()
+    for lock in root.glob("longrnn-copy-*/.in-use"):
+        with contextlib.suppress(OSError), lock.open("r+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            shutil.rmtree(lock.parent)
+    try:
+        folder = Path(tempfile.mkdtemp(prefix="longrnn-copy-", dir=root))
+    except OSError as error:
+        raise LongRNNError(f"Cannot write in {root}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
+    maker = os.getpid()
+    try:
+        with (folder / ".new").open("wb") as held:
+            with contextlib.suppress(OSError):  # without locks, nobody else removes it
+                fcntl.flock(held, fcntl.LOCK_EX)
+                (folder / ".new").rename(folder / ".in-use")
+            (folder / "files").mkdir()
+            yield folder / "files"
+    finally:
+        if os.getpid() == maker:  # and not a fork of it
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def require_scratch(size: int) -> None:
+    """Refuse now, and not when the disk is full an hour later."""
+    folder = scratch_root()
+    if size > (free := shutil.disk_usage(folder).free):
+        raise RunError(
+            f"This needs {format_size(size)} of scratch space, and {folder} has {format_size(free)} free. "
+            "Set LONGRNN_SCRATCH to a folder on a larger disk."
+        )
+
+
+def scratch_root() -> str:
+    return os.environ.get("LONGRNN_SCRATCH") or _disk_folder(tempfile.gettempdir())
+
+
+@functools.cache
+def _disk_folder(preferred: str) -> str:
+    """Many systems keep /tmp in memory, where a spill would save nothing."""
+    folders = (preferred, "/var/tmp", os.path.expanduser("~"))  # noqa: PTH111, as Path.home() raises without a home
+    return next((f for f in folders if os.access(f, os.W_OK) and not _in_memory(Path(f).resolve())), preferred)
+
+
+def _in_memory(folder: Path) -> bool:
+    try:
+        mounts = re.findall(r"^\S+ (\S+) (\S+)", Path("/proc/mounts").read_text(errors="replace"), re.MULTILINE)
+    except OSError:
+        return False
+    kinds = {Path(point): kind for point, kind in mounts}
+    return next((kinds[p] for p in (folder, *folder.parents) if p in kinds), "") in ("tmpfs", "ramfs")

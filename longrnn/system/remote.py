@@ -1,0 +1,237 @@
+"""Files and folders at fsspec URLs. This is the only module that uses fsspec, and it loads it only for a URL.
+
+It asks of a store only what all object stores give: a single object appears whole, and is seen as soon as it has.
+"""
+
+import contextlib
+import dataclasses
+import errno
+import io
+import os
+import posixpath
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, Self
+
+from longrnn.errors import LongRNNError, RunError, quote
+from longrnn.system.files import scratch_folder
+
+_URL = re.compile(r"((?:[a-z][\w+.-]+::)*)([a-z][\w+.-]+)://?(.*)", re.IGNORECASE | re.DOTALL)
+"""With one slash too, which is what pathlib leaves of two."""
+_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
+_BLOCK_BYTES = 8 << 20
+_MOST_BLOCKS = 9000
+"""S3 takes an object in at most 10,000 parts."""
+_ATTEMPTS = 3
+
+
+def is_url(place: str | os.PathLike[str]) -> bool:
+    return bool(_URL.fullmatch(os.fspath(place)))
+
+
+def locate(place: str | os.PathLike[str]) -> "Path | Remote":
+    """Tell a local path from a URL, and refuse a URL that nothing installed can open."""
+    if not (match := _URL.fullmatch(os.fspath(place))):
+        return Path(place)
+    chain, scheme, rest = match.groups()
+    scheme = scheme.lower()
+    if scheme in ("file", "local") and not chain:
+        return Path("/" + rest.removeprefix("localhost/").lstrip("/"))
+    url = f"{chain}{scheme}://{rest.rstrip('/')}"
+    shown = re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)  # without a password
+    for each in re.findall(r"(?:^|::)([\w+.-]+)(?=::|://)", url):
+        _require_scheme(each, shown)
+    if not rest.strip("/") and "::" not in url:
+        raise LongRNNError(f"{shown} names no bucket. Write it like {scheme}://bucket/run.")
+    if "cache::" in chain:
+        raise LongRNNError(f"{shown} has a cache, which would hide what others write there. Give the plain URL.")
+
+    import fsspec
+
+    with _reaching(shown, "opened"):
+        system, path = fsspec.core.url_to_fs(url)
+    return Remote(shown, system, path)
+
+
+def _require_scheme(scheme: str, url: str) -> None:
+    import fsspec
+
+    try:
+        fsspec.get_filesystem_class(scheme)
+    except ValueError:
+        raise LongRNNError(
+            f"{url} has the scheme {quote(scheme)}, which no installed package gives to fsspec. Check the spelling "
+            "(s3 needs s3fs, gs needs gcsfs, az needs adlfs). For a local folder of that name, give its full path."
+        ) from None
+    except ImportError as error:
+        package = _PACKAGES.get(scheme)
+        advice = f"Install it with: pip install {package}" if package else f"{str(error).rstrip('.')}."
+        raise LongRNNError(f"{url} needs {package or 'a package'}, which is not installed. {advice}") from None
+
+
+@dataclasses.dataclass(frozen=True)
+class Remote:
+    """A file or a folder at a URL. Failures are raised as `RunError`, and transfers hold a few blocks in memory."""
+
+    url: str
+    system: Any
+    path: str
+    guard: Callable[[], None] = lambda: None
+    """Called just before each change to anything here or below, which it may forbid by raising."""
+
+    def __str__(self) -> str:
+        return self.url
+
+    def __truediv__(self, name: str) -> Self:
+        return dataclasses.replace(self, url=f"{self.url}/{name}", path=posixpath.join(self.path, name))
+
+    @property
+    def name(self) -> str:
+        last = posixpath.basename(self.path)
+        return last if last not in ("", ".", "..") else "run"
+
+    @property
+    def parent(self) -> Self:
+        return dataclasses.replace(self, url=self.url.rpartition("/")[0], path=posixpath.dirname(self.path))
+
+    def is_file(self) -> bool:
+        with self._reading():
+            return self.system.info(self.path)["type"] == "file"
+        return False
+
+    def is_folder(self) -> bool:
+        is_bucket = self.system.async_impl and "/" not in self.path
+        return is_bucket or bool(self.names())
+
+    def names(self) -> list[str]:
+        """List what is directly in this folder."""
+        with self._reading(), contextlib.suppress(NotADirectoryError):
+            return self._relative(path.rstrip("/") for path in self.system.ls(self.path, detail=False))
+        return []
+
+    def files(self) -> list[str]:
+        """List the files at any depth below this folder."""
+        with self._reading():
+            return self._relative(self.system.find(self.path))
+        return []
+
+    def read(self) -> bytes | None:
+        """Give a small file's content, or None if there is no such file."""
+        with self._reading(), contextlib.suppress(NotADirectoryError):
+            return self.system.cat_file(self.path)
+        return None
+
+    def download(self, target: Path) -> bool:
+        """Copy this file to `target`, and say whether there was one."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with self._reading():
+            for attempt in range(1, _ATTEMPTS + 1):
+                try:
+                    with (
+                        self.system.open(self.path, "rb", block_size=_BLOCK_BYTES) as source,
+                        target.open("wb") as file,
+                    ):
+                        shutil.copyfileobj(source, file, _BLOCK_BYTES)
+                    return True
+                except OSError as error:
+                    if error.errno == errno.ENOSPC:
+                        raise RunError(
+                            f"{self} does not fit in {target.parent}. Set LONGRNN_SCRATCH to a folder on a larger disk."
+                        ) from None
+                    if error.errno != errno.EBUSY or attempt == _ATTEMPTS:  # which means replaced while it was read
+                        raise
+        target.unlink(missing_ok=True)
+        return False
+
+    def write(self, content: bytes) -> None:
+        self._put(io.BytesIO(content), len(content))
+
+    def upload(self, source: Path) -> None:
+        """Replace this file with `source`, as far as that goes now: it may be growing."""
+        with source.open("rb") as file:
+            self._put(file, os.fstat(file.fileno()).st_size)
+
+    def copy_from(self, twin: Self, source: Path) -> None:
+        """Upload `source`, or have the store copy `twin`, which has the same content."""
+        self.guard()
+        with _reaching(self.url, "written"), contextlib.suppress(NotImplementedError):
+            self.system.cp_file(twin.path, self.path)
+            return
+        self.upload(source)
+
+    def remove(self) -> None:
+        self.guard()
+        with _reaching(self.url, "removed"), contextlib.suppress(FileNotFoundError):
+            self.system.rm_file(self.path)
+
+    def _put(self, source: IO[bytes], size: int) -> None:
+        with _reaching(self.url, "written"):
+            if not self.system.async_impl:  # object stores need no folders, and would make a bucket of a mistyped name
+                self.system.makedirs(posixpath.dirname(self.path), exist_ok=True)
+            if size <= _BLOCK_BYTES:
+                content = source.read(size)
+                self.guard()
+                self.system.pipe_file(self.path, content)
+                return
+            block = max(_BLOCK_BYTES, size // _MOST_BLOCKS)
+            file = self.system.open(self.path, "wb", block_size=block, autocommit=False)
+            try:
+                for start in range(0, size, block):
+                    file.write(source.read(min(block, size - start)))
+                file.close()
+                self.guard()
+                file.commit()
+            except BaseException:
+                # Closed first, or the garbage collector would send what is left.
+                for step in (file.close, file.discard):
+                    with contextlib.suppress(Exception):
+                        step()
+                raise
+
+    def _relative(self, paths: Any) -> list[str]:
+        """Leave out the empty objects that stand for folders, and names that would lead out of a local copy."""
+        prefix = posixpath.join(self.path, "")
+        names = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
+        return sorted({name for name in names if not {"", ".", ".."} & set(name.split("/"))})
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        """Read afresh, and end the block quietly if nothing is there."""
+        with _reaching(self.url, "read"), contextlib.suppress(FileNotFoundError):
+            self.system.invalidate_cache()
+            yield
+
+
+@contextlib.contextmanager
+def _reaching(url: str, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except (LongRNNError, MemoryError):
+        raise
+    except Exception as error:  # each store's client has errors of its own
+        reason = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        raise RunError(
+            f"{url} could not be {verb}: {reason}. Check the bucket's name, the credentials and the network, "
+            "and run the same command again."
+        ) from None
+
+
+@contextlib.contextmanager
+def working_copy(remote: Remote) -> Iterator[Path]:
+    """Give a free local path that stands for `remote`, and is removed afterwards. Errors that name it name the URL."""
+    with scratch_folder() as folder, naming(folder / remote.name, remote):
+        yield folder / remote.name
+
+
+@contextlib.contextmanager
+def naming(local: Path, remote: Remote) -> Iterator[None]:
+    """Make errors name the URL that the user gave, and not its local copy."""
+    try:
+        yield
+    except RunError:
+        raise  # a full disk is the local one
+    except LongRNNError as error:
+        error.args = (str(error).replace(str(local), str(remote)),)
+        raise

@@ -1,0 +1,1 @@
+"""Language models: the next symbol at every position."""

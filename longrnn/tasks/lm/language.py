@@ -1,0 +1,125 @@
+"""Text for a language model: each position's target is its symbol, and its inputs end with the symbol before."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from longrnn.config import Config
+from longrnn.data.corpus import Corpus, extents
+from longrnn.data.dataset import Base, Dataset
+from longrnn.data.holdout import split
+from longrnn.data.summary import count
+from longrnn.encoders.alphabet import UNKNOWN, count_symbols, with_ngrams
+from longrnn.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary
+from longrnn.errors import LongRNNError
+from longrnn.raw.corpus import RawCorpus
+from longrnn.system.column import Column
+from longrnn.system.team import ALONE, Team, blocks
+
+_LAST_WORD = re.compile(r"[^ \t\r\n\f\v]{0,1000}")
+
+
+def prepare(
+    data: RawCorpus, valid: RawCorpus | None, config: Config, base: Base | None, team: Team = ALONE
+) -> Dataset[Vocabulary, Vocabulary]:
+    settings, train = config.data, data
+    if valid is None:
+        train, valid = split(data, settings.valid_fraction, config.optimiser.seed)
+    # Words that are seen once stand for those that will be unseen, and so teach the unknown id.
+    least = 2 if settings.unit == "word" and not settings.vocab_size else 1
+    texts = (text for pieces in _documents(train) for text in pieces)
+    vocabulary = fit_vocabulary(texts, settings.unit, settings.vocab_size, base and base.encoder, least=least)
+    vocabulary = dataclasses.replace(
+        vocabulary, order=config.model.ngrams, ngrams=(base.encoder if base else vocabulary).ngrams
+    )
+    parts = {name: _shifted(part, vocabulary, team=team) for name, part in (("train", train), ("valid", valid)) if part}
+    parts = {name: part for name, part in parts.items() if part[0].positions}
+    if "train" not in parts:
+        raise LongRNNError(f"{data.place} and on: there is no {settings.unit} to learn from. Give some text.")
+    seen = count_symbols(parts["train"][0], vocabulary.order, team=team)
+    vocabulary, noise = with_ngrams(vocabulary, *seen, config.model.dropout)
+    corpora = {name: _corpus(*part, vocabulary, team) for name, part in parts.items()}
+    counts = {name: count(previous) for name, (previous, _) in parts.items()}
+    positions = sum(corpus.positions for corpus in corpora.values() if corpus is corpora["train"] or train is not data)
+    counts["given"] = dataclasses.replace(counts["train"], documents=data.documents, positions=positions)
+    warnings = [
+        f"{corpus.unknown / corpus.positions:.1%} of the positions in {name} are outside the vocabulary of "
+        f"{len(vocabulary.known):,}, and count as one unknown symbol."
+        for name, corpus in zip(("training", "validation"), corpora.values(), strict=False)
+        if corpus.unknown > corpus.positions / 100
+    ]
+    return Dataset(vocabulary, noise, vocabulary, corpora["train"], corpora.get("valid"), counts, warnings)
+
+
+def encode(spool: RawCorpus, vocabulary: Vocabulary, *, and_next: bool = False) -> Corpus:
+    """With `and_next`, each document has one more position, whose inputs end with its last symbol."""
+    return _corpus(*_shifted(spool, vocabulary, and_next), vocabulary)
+
+
+def require_text(spool: RawCorpus) -> RawCorpus:
+    if spool.features:
+        raise LongRNNError(
+            f"{spool.place} and on: this is a table of numbers, and a language model reads text. "
+            "Pass --format text to take its characters as they are."
+        )
+    return spool
+
+
+def with_targets_as_inputs(corpus: Corpus) -> Corpus:
+    """In a last column, so that the device can pick their probabilities, and no row over all symbols leaves it."""
+    assert corpus.targets is not None
+    inputs = Column(corpus.inputs.dtype, (corpus.inputs.shape[0] + 1,))
+    for columns in zip(corpus.inputs.chunks(), corpus.targets.chunks(), strict=True):
+        inputs.append(np.column_stack(columns))
+    return dataclasses.replace(corpus, inputs=inputs)
+
+
+def _documents(spool: RawCorpus) -> Iterator[Iterator[str]]:
+    for starts, lengths in extents(spool.offsets):
+        for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
+            yield _between_words(spool.read(start, start + length))
+
+
+def _between_words(chunks: Iterator[str]) -> Iterator[str]:
+    tail = ""
+    for chunk in chunks:
+        text = tail + chunk
+        cut = len(text) - len(_LAST_WORD.findall(text[:-1001:-1])[0])
+        yield text[:cut]
+        tail = text[cut:]
+    yield tail
+
+
+def _shifted(
+    spool: RawCorpus, vocabulary: Vocabulary, and_next: bool = False, team: Team = ALONE
+) -> tuple[RawCorpus, Column]:
+    """The id before each position, and its own."""
+    dtype = np.min_scalar_type(-len(vocabulary.codes) - 1)
+    previous, targets = RawCorpus(), Column(dtype)
+    previous.content = Column(dtype)
+
+    def ids_of(block: list[str | None]) -> list[np.ndarray]:
+        """The block's ids, with the edge id after each document."""
+        return [np.concatenate([[EDGE] if text is None else vocabulary.ids(text) for text in block]).astype(dtype)]
+
+    last = np.array([EDGE], dtype)
+    texts = (text for pieces in _documents(spool) for text in itertools.chain(pieces, [None]))
+    for (ids,) in team.map(ids_of, blocks(texts, lambda text: len(text or ""))):
+        both = np.concatenate([last, ids])
+        kept = (ids != EDGE) | and_next
+        previous.offsets.append(previous.positions + np.cumsum(kept)[ids == EDGE])
+        previous.content.append(both[:-1][kept])
+        targets.append(ids[kept])
+        last = both[-1:]
+    return previous, targets
+
+
+def _corpus(previous: RawCorpus, targets: Column, vocabulary: Vocabulary, team: Team = ALONE) -> Corpus:
+    inputs = Column(vocabulary.dtype, (vocabulary.width,))
+    for chunk in vocabulary.encode(previous, team):
+        inputs.append(chunk)
+    unknown = sum(int(np.count_nonzero(ids == UNKNOWN)) for ids in targets.chunks())
+    return Corpus(inputs, previous.offsets, previous.levels, [], unknown, targets=targets)

@@ -1,0 +1,88 @@
+"""A language model in use: scores over every position, and samples."""
+
+import math
+import numbers
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from longrnn.config import Machine, Optimiser, Reading
+from longrnn.data.corpus import Corpus
+from longrnn.data.read import spool_inputs
+from longrnn.data.windows import Window
+from longrnn.document import Document
+from longrnn.encoders.vocabulary import EDGE, RESERVED, Vocabulary
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.sources import Sources
+from longrnn.nn.stack import Seam
+from longrnn.runtime.engine import Engine
+from longrnn.runtime.likelihood import likelihood_of
+from longrnn.runtime.network import Params
+from longrnn.runtime.predictor import WindowedPredictor
+from longrnn.storage import model_folder
+from longrnn.tasks.lm import language
+
+_PROMPT_WINDOW = 256
+
+
+class LanguagePredictor(WindowedPredictor):
+    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
+        super().__init__(path, stored, machine)
+        assert isinstance(stored.encoder, Vocabulary)
+        self._vocabulary, self._scorer = stored.encoder, Engine(self.network, self._devices, "likelihoods")
+        self._advance = self._devices.platform.jit(self._advanced)
+
+    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
+        corpus = self._encode(data, reading)
+        if not corpus.positions:
+            raise LongRNNError(f"The data holds no {self._vocabulary.unit} to score. Give some text.")
+        groups = self._run(self._scorer, language.with_targets_as_inputs(corpus), window, sequential)
+        scores = likelihood_of(group.outputs for group in groups)
+        return {"documents": corpus.documents, **scores, "unknown_positions": corpus.unknown}
+
+    def generate(self, prompt: Sources, length: int, temperature: float, seed: int) -> Iterator[str]:
+        if not (isinstance(length, numbers.Integral) and length >= 0):
+            raise LongRNNError(f"--length is {quote(length)}. It must be a whole number, and at least 0.")
+        if not (isinstance(temperature, numbers.Real) and 0 <= temperature < math.inf):
+            raise LongRNNError(f"--temperature is {quote(temperature)}. It must be a finite number, and at least 0.")
+        rng = np.random.default_rng(Optimiser(seed=seed).seed)
+        corpus = self._encode(prompt, {"format": "text"}, and_next=True)
+        if corpus.documents != 1:
+            raise LongRNNError(f"The prompt is {corpus.documents} documents. Give one text or one file.")
+        recent = corpus.inputs.read(max(0, corpus.positions - self._vocabulary.order))[:, 0].tolist()
+        after_word = recent[-1] != EDGE and self._vocabulary.symbols[recent[-1]] != "\n"
+        return self._vocabulary.spell(self._sample(corpus, recent, length, temperature, rng), after_word=after_word)
+
+    def _sample(
+        self, prompt: Corpus, recent: list[int], length: int, temperature: float, rng: np.random.Generator
+    ) -> Iterator[int]:
+        # Padding goes before the prompt, so that the last window's carries are those of the prompt's end.
+        seam = self.network.blank_seam(1)
+        for start in range(-(-prompt.positions % _PROMPT_WINDOW), prompt.positions, _PROMPT_WINDOW):
+            ids = np.pad(prompt.inputs.read(max(0, start), start + _PROMPT_WINDOW), [(max(0, -start), 0), (0, 0)])
+            starts = np.arange(start, start + _PROMPT_WINDOW) <= 0
+            row, seam = self._advance(self._params, jax.block_until_ready(seam), ids.astype(np.int32), starts)
+        for _ in range(length):
+            scores = np.asarray(row)[RESERVED:]
+            yield (id := RESERVED + int(np.argmax(scores + temperature * rng.gumbel(size=len(scores)))))
+            recent = [*recent, id][-self._vocabulary.order :]
+            row, seam = self._advance(self._params, seam, self._vocabulary.encode_last(recent), np.zeros(1, bool))
+
+    def _advanced(self, params: Params, seam: Seam, ids: Any, starts: Any) -> tuple[Any, Seam]:
+        network = self.network.bind(params)
+        states, seam = network.states(seam, Window(ids[:, None], starts[:, None], None))
+        return network.head(states[-1:])[0, 0], seam
+
+    def _corpus_of(self, content: Any) -> Corpus:
+        return self._encode(content if isinstance(content, Document) else Document(content), {})
+
+    def _encode(self, data: Sources, reading: dict[str, Any], *, and_next: bool = False) -> Corpus:
+        settings = Reading(encoding="bytes" if self._vocabulary.unit == "byte" else None).over(reading)
+        corpus = language.encode(
+            language.require_text(spool_inputs(data, settings)), self._vocabulary, and_next=and_next
+        )
+        self._warn_of_unknown(corpus, "are outside the vocabulary, and count as one symbol. Check the encoding")
+        return corpus

@@ -1,0 +1,1 @@
+"""Sequence to sequence: a target for each source."""

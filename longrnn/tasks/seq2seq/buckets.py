@@ -1,0 +1,127 @@
+"""Pairs of like length in batches of a few fixed shapes. `batch(step)` is a pure function of seed and step."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from longrnn.config import Batches
+from longrnn.data.corpus import Corpus
+from longrnn.data.windows import Noise, Window
+from longrnn.encoders.alphabet import UNKNOWN
+from longrnn.encoders.vocabulary import EDGE
+from longrnn.system.hashing import mix
+
+MOST_BUCKETS = 8
+
+
+class Bucket(NamedTuple):
+    lanes: int
+    source: int
+    target: int
+
+
+class Pairs(NamedTuple):
+    """A pair in each lane. Every array is `[position, lane]`, and padded at its end."""
+
+    source: Any
+    real: Any
+    """Where the source is not padding."""
+    weights: Any
+    """float32: 1 where the target is not padding. For a search, where it may have a symbol."""
+    targets: Any = None
+    source_noise: Any = None
+    target_noise: Any = None
+
+
+class PairReader:
+    """Holds 16 bytes a pair."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        assert corpus.targets is not None and corpus.target_offsets is not None
+        self._sources, self._targets = corpus.inputs, corpus.targets
+        self._edges = corpus.offsets.read(), corpus.target_offsets.read()
+
+    def lengths(self, side: int, indices: Any = slice(None)) -> np.ndarray:
+        return self._edges[side][1:][indices] - self._edges[side][:-1][indices]
+
+    def read(self, indices: np.ndarray, shape: Bucket, noise: Noise | None = None) -> Pairs:
+        at_source, at_target = (self._positions(side, indices, shape.lanes, shape[1 + side]) for side in range(2))
+        source, targets = self._sources.take(at_source).astype(np.int32), self._targets.take(at_target).astype(np.int32)
+        pairs = Pairs(source[..., 0], at_source >= 0, (at_target >= 0).astype(np.float32), targets)
+        if noise is None:
+            return pairs
+        noisy, bits = noise.applied(Window(source, None, None), at_source), mix(noise.seed, noise.step, 1, at_target)
+        return pairs._replace(
+            source=noisy.inputs[..., 0], source_noise=noisy.noise, target_noise=bits.astype(np.uint32)
+        )
+
+    def target(self, index: int) -> list[int]:
+        return [id for id in self._targets.read(*self._edges[1][index : index + 2]).tolist() if id != EDGE]
+
+    def _positions(self, side: int, indices: np.ndarray, lanes: int, size: int) -> np.ndarray:
+        positions, offsets = np.full((size, lanes), -1), np.arange(size)[:, None]
+        positions[:, : len(indices)] = np.where(
+            offsets < self.lengths(side, indices), self._edges[side][indices] + offsets, -1
+        )
+        return positions
+
+
+class Buckets:
+    def __init__(self, corpus: Corpus, hiding: np.ndarray, batches: Batches, seed: int) -> None:
+        self.reader, self._hiding, self._seed = PairReader(corpus), hiding, seed
+        sources, targets = map(self.reader.lengths, range(2))
+        self._members, self.shapes = _grouped(sources, targets), []
+        for members in self._members:
+            source, target = int(sources[members].max()), int(targets[members].max())
+            lanes = max(1, batches.batch_tokens // max(source, target)) if batches.batch_tokens else batches.batch_size
+            self.shapes.append(Bucket(min(lanes, len(members)), source, target))
+        self.steps = [
+            -(-len(members) // shape.lanes) for members, shape in zip(self._members, self.shapes, strict=True)
+        ]
+        """Each bucket's in an epoch."""
+        self.steps_per_epoch = sum(self.steps)
+        self._latest = 0, self._shuffle(0)
+
+    def epoch(self, step: int) -> int:
+        return step // self.steps_per_epoch
+
+    def batch(self, step: int) -> tuple[int, np.ndarray]:
+        """A bucket's number, and the pairs' numbers."""
+        if self._latest[0] != (epoch := self.epoch(step)):
+            self._latest = epoch, self._shuffle(epoch)
+        members, order = self._latest[1]
+        bucket, part = order[step % self.steps_per_epoch].tolist()
+        # Equal parts, so that no update has only a few pairs.
+        return bucket, members[bucket][part :: self.steps[bucket]]
+
+    def noise(self, step: int) -> Noise:
+        return Noise(self._seed, step, self._hiding, np.array([UNKNOWN]))
+
+    def _shuffle(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
+        order = np.concatenate([np.c_[np.full(steps, n), np.arange(steps)] for n, steps in enumerate(self.steps)])
+        members = [each[np.argsort(mix(self._seed, epoch, each), kind="stable")] for each in self._members]
+        return members, order[np.argsort(mix(self._seed, epoch, 1, np.arange(len(order))), kind="stable")]
+
+
+def _grouped(sources: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
+    """The cuts by length that leave the least padding, by dynamic programming. Each must be worth a compilation."""
+    sizes = np.maximum(np.ceil(sources * targets.sum() / sources.sum()), targets)
+    sizes = np.ceil(128 * np.log(sizes))  # which bounds the number of ranks
+    _, ranks, counts = np.unique(sizes, return_inverse=True, return_counts=True)
+    longest = np.zeros((2, len(counts)), np.int64)
+    for side, lengths in zip(longest, (sources, targets), strict=True):
+        np.maximum.at(side, ranks, lengths)
+    widths, before = np.maximum.accumulate(longest, axis=1).sum(0), np.r_[0, np.cumsum(counts)]
+    # costs[i, j] is that of one bucket for the ranks i to j.
+    costs = np.where(np.tri(len(counts), dtype=bool).T, (before[1:] - before[:-1, None]) * widths, np.inf)
+    best, firsts = costs[0], list[np.ndarray]()
+    while len(firsts) + 1 < MOST_BUCKETS:
+        totals = np.r_[0, best[:-1]][:, None] + costs
+        if best[-1] - totals[:, -1].min() < max(0.03 * best[-1], 5000):
+            break
+        best, firsts = totals.min(0), [*firsts, totals.argmin(0)]
+    cuts = [len(counts)]
+    for first in reversed(firsts):
+        cuts.append(int(first[cuts[-1] - 1]) if cuts[-1] else 0)
+    buckets = np.searchsorted(sorted(cuts), ranks, "right")
+    return [np.flatnonzero(buckets == number) for number in np.unique(buckets)]

@@ -1,0 +1,81 @@
+"""A sequence-to-sequence model in use: translations and their scores."""
+
+import importlib.util
+import logging
+import numbers
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from longrnn.config import Machine, Reading
+from longrnn.encoders.vocabulary import Vocabulary, symbols_of
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats import output
+from longrnn.formats.parallel_text import read_pairs, read_sources
+from longrnn.formats.sources import Sources, holds_no, list_files
+from longrnn.runtime.predictor import Predictor
+from longrnn.storage import model_folder
+from longrnn.tasks.seq2seq import pairs
+from longrnn.tasks.seq2seq.buckets import PairReader
+from longrnn.tasks.seq2seq.engine import PairEngine
+from longrnn.tasks.seq2seq.scores import compare
+
+MAX_LENGTH, MAX_BEAM = 16_384, 1024
+"""Attention takes time with the square of the length."""
+
+log = logging.getLogger(__name__)
+
+
+class TranslationPredictor(Predictor):
+    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
+        super().__init__(path, stored, machine)
+        assert isinstance(stored.encoder, Vocabulary) and isinstance(stored.scheme, Vocabulary)
+        self._source, self._target = stored.encoder, stored.scheme
+        self._engine = PairEngine(self.network, self._devices, stored.growth or 1)
+
+    def translate(self, data: Sources, beam: int, reading: dict[str, Any]) -> Iterator[str]:
+        _check(beam)
+        return self._translations(self._reader(pairs.RawPairs(read_sources(data, Reading().over(reading)))), beam)
+
+    def translate_files(self, inputs: list[Any], out: Path | None, beam: int, reading: dict[str, Any]) -> None:
+        output.check_output(out, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
+        output.write_text(out, (re.sub("[\r\n]", " ", line) + "\n" for line in self.translate(inputs, beam, reading)))
+
+    def evaluate(self, data: Sources, reading: dict[str, Any], beam: int) -> dict[str, Any]:
+        _check(beam)
+        spool = pairs.RawPairs(read_pairs(data, Reading().over(reading)))
+        if not spool.documents:
+            raise holds_no("pairs")
+        reader, (budget, taken) = self._reader(spool), self._room(self._engine.compiled)
+        batching = self._engine.batching(reader, 0, budget.limit - taken)
+        with self._within(budget, taken + batching.bytes):
+            scores = self._engine.likelihood(self._params, reader, batching)
+        if not (chrf := importlib.util.find_spec("sacrebleu") is not None):
+            log.warning("chrF is left out, since it needs sacrebleu: pip install sacrebleu")
+        references = (self._target.respaced(pair.target) for pair in spool)
+        compared = compare(self._translations(reader, beam), references, chrf=chrf)
+        return {"documents": spool.documents, **scores, "chrf": None, **compared}
+
+    def _reader(self, spool: pairs.RawPairs) -> PairReader:
+        for pair in spool:
+            sides = symbols_of(pair.source, self._source.unit), symbols_of(pair.target, self._target.unit)
+            if (length := max(map(len, sides))) > MAX_LENGTH:
+                raise LongRNNError(
+                    f"{pair.place}: it has {length:,} positions, and the limit is {MAX_LENGTH:,}. "
+                    "Put each sentence on a line of its own."
+                )
+        corpus = pairs.encode(spool, self._source, self._target)
+        self._warn_of_unknown(corpus, "of the sources are unknown to the model. Check the encoding")
+        return PairReader(corpus)
+
+    def _translations(self, reader: PairReader, beam: int) -> Iterator[str]:
+        budget, taken = self._room(self._engine.compiled)
+        batching = self._engine.batching(reader, beam, budget.limit - taken)
+        with self._within(budget, taken + batching.bytes):
+            yield from self._engine.translations(self._params, reader, batching, self._target)
+
+
+def _check(beam: int) -> None:
+    if not (isinstance(beam, numbers.Integral) and 1 <= beam <= MAX_BEAM):
+        raise LongRNNError(f"--beam is {quote(beam)}. It must be a whole number from 1 to {MAX_BEAM:,}.")

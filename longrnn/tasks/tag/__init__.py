@@ -1,0 +1,1 @@
+"""Tagging: a label for every position."""

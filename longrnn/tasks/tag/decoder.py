@@ -1,0 +1,150 @@
+"""From the engine's log probabilities to spans and scores."""
+
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from longrnn.data.corpus import Corpus
+from longrnn.labels.scheme import UNLABELLED, Level, Scheme
+from longrnn.raw.spans import SCORED_SPAN
+from longrnn.runtime.engine import Group
+from longrnn.system.ahead import ahead
+from longrnn.system.column import Column
+from longrnn.tasks.tag.scores import Scorer
+from longrnn.tasks.tag.viterbi import Viterbi
+from longrnn.tasks.tag.worst_errors import WorstErrors
+
+_NO_CLASS = np.array([-1])
+_SPANS_IN_A_BATCH = 4096
+_CHUNKS_AT_ONCE = 4
+"""For Viterbi in a thread. With fewer, the threads would spend their time handing each other the interpreter's lock."""
+_PATHS_AHEAD = 8
+
+
+class _Path(NamedTuple):
+    """The best legal classes of consecutive positions, and their log probabilities."""
+
+    classes: np.ndarray
+    """-1 where the gold data says nothing, so that no span is found there."""
+    chosen: np.ndarray
+    rows: np.ndarray | None
+    """Those of all classes, if they were kept."""
+
+
+class Decoder:
+    def __init__(self, scheme: Scheme) -> None:
+        self._scheme, self.viterbi, self._permitted = scheme, Viterbi(scheme), scheme.permitted()
+
+    def spans(self, group: Group, corpus: Corpus) -> Column:
+        """In the order of their ends."""
+        spans = Column(SCORED_SPAN)
+        with contextlib.closing(self.span_batches(group, corpus)) as batches:
+            for batch in batches:
+                spans.append(batch)
+        return spans
+
+    def span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
+        """The same spans some thousands at a time, while a thread decodes on. No batch is empty.
+
+        Close the generator to stop early.
+        """
+        gathered: list[np.ndarray] = []
+        paths = (path._replace(rows=None) for path in self._paths(group, corpus, _CHUNKS_AT_ONCE))
+        long = len(group.outputs) > _CHUNKS_AT_ONCE * self.viterbi.chunk
+        with contextlib.closing(ahead(paths, _PATHS_AHEAD) if long else paths) as coming:
+            for _, found in self._with_spans(group, _in_chunks(coming, self.viterbi.chunk)):
+                if len(found):
+                    gathered.append(found)
+                if sum(map(len, gathered)) >= _SPANS_IN_A_BATCH:
+                    yield np.concatenate(gathered, dtype=SCORED_SPAN)
+                    gathered.clear()
+        if gathered:
+            yield np.concatenate(gathered, dtype=SCORED_SPAN)
+
+    def score(self, groups: Iterator[Group], corpus: Corpus, worst: WorstErrors | None = None) -> Scorer:
+        """Decode a labelled corpus, and count what is right."""
+        scorer = Scorer(corpus, self._scheme)
+        for group in groups:
+            for (classes, _, rows), spans in self._with_spans(group, self._paths(group, corpus)):
+                assert rows is not None
+                scorer.add(classes, rows, spans)
+                if worst:
+                    worst.add(classes, rows)
+        return scorer
+
+    def _with_spans(self, group: Group, paths: Iterator[_Path]) -> Iterator[tuple[_Path, np.ndarray]]:
+        """Each of the group's consecutive paths, and the spans that end in it."""
+        readers = [_SpanReader(self._scheme, level, group.start) for level in self._scheme.levels]
+        edges, at, before = _edges(group), 0, _NO_CLASS
+        for path, after in itertools.pairwise(itertools.chain(paths, [_Path(_NO_CLASS, np.zeros(1), None)])):
+            changes = self._scheme.breaks(np.concatenate([before[-1:], path.classes, after.classes[:1]]))
+            changes[edges[slice(*edges.searchsorted([at, at + len(changes)]))] - at] = True
+            probabilities = np.exp(path.chosen)
+            yield path, _merged([reader.read(path.classes, probabilities, changes) for reader in readers])
+            at += len(path.classes)
+            before = path.classes
+
+    def _paths(self, group: Group, corpus: Corpus, chunks_at_once: int = 1) -> Iterator[_Path]:
+        def scores(at: int, rows: np.ndarray) -> np.ndarray:
+            if corpus.spacing is None:
+                return self._scheme.weigh(rows)
+            kinds = corpus.spacing.read(group.start + at, group.start + at + len(rows))
+            return np.where(self._permitted[kinds], np.fmax(rows, -1e4), -np.inf)
+
+        at = group.start
+        for classes, rows in self.viterbi.decode(group.outputs, _edges(group)[:-1], scores, chunks_at_once):
+            if corpus.targets is not None and corpus.gaps:
+                classes = np.where(corpus.targets.read(at, at + len(rows)) == UNLABELLED, -1, classes)
+                chosen = rows[np.arange(len(rows)), classes]
+            else:
+                chosen = rows.take(np.arange(0, rows.size, rows.shape[1]) + classes)  # the same, and faster
+            yield _Path(classes, chosen, rows)
+            at += len(rows)
+
+
+def _edges(group: Group) -> np.ndarray:
+    """Where in the group its documents begin, and the last one ends."""
+    return np.r_[0, np.cumsum(group.lengths)]
+
+
+def _in_chunks(paths: Iterator[_Path], size: int) -> Iterator[_Path]:
+    """Spans' scores are summed chunk by chunk, so their last bits would otherwise depend on the paths' length."""
+    for classes, chosen, _ in paths:
+        for at in range(0, len(classes), size):
+            yield _Path(classes[at : at + size], chosen[at : at + size], None)
+
+
+def _merged(levels: list[np.ndarray]) -> np.ndarray:
+    """All levels' spans in the order of their ends, and the inner level's first where they end together."""
+    if len(levels) == 1:
+        return levels[0]
+    spans = np.concatenate(levels)
+    return spans[np.argsort(spans["end"], kind="stable")]
+
+
+class _SpanReader:
+    """Takes each next chunk of legal classes, and gives one level's spans that end in it."""
+
+    def __init__(self, scheme: Scheme, level: Level, start: int) -> None:
+        self._scheme, self._level, self._at = scheme, level, start
+        self._open_start, self._open_sum = np.empty(0, np.int64), np.empty(0)  # of a span that is left open, if any
+
+    def read(self, classes: np.ndarray, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """`changes` says, for the edge before each position and after the last, whether a run of one class ends."""
+        labels, opens, closes = self._level
+        inside = (classes >= 0) & (labels[classes] >= 0) if opens is None else False
+        firsts = np.flatnonzero(changes[:-1] & inside if opens is None else opens.take(classes))
+        lasts = np.flatnonzero(changes[1:] & inside if closes is None else closes.take(classes))
+        count = len(lasts)
+        sums = np.concatenate([[0.0], probabilities]).cumsum()
+        starts = np.concatenate([self._open_start, self._at + firsts])
+        before = np.concatenate([self._open_sum, sums[firsts]])
+        spans = np.empty(count, SCORED_SPAN)
+        spans["start"], spans["end"], spans["label"] = starts[:count], self._at + lasts + 1, labels[classes[lasts]]
+        spans["phase"] = self._scheme.phases(spans, classes[lasts])
+        spans["score"] = ((sums[lasts + 1] - before[:count]) / (spans["end"] - spans["start"])).clip(0, 1)
+        self._at, self._open_start, self._open_sum = self._at + len(classes), starts[count:], before[count:] - sums[-1]
+        return spans

@@ -1,0 +1,65 @@
+"""A group's spans, shared out among its documents for a writer."""
+
+import bisect
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from longrnn.formats.parts import FoundBatch, Tagged
+from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.spans import SCORED_SPAN
+from longrnn.runtime.engine import Group
+from longrnn.system.column import Column
+
+ROWS_AT_ONCE = 4096
+
+
+def documents_of(
+    group: Group, found: Column | Iterator[np.ndarray], spool: RawCorpus, ids: Iterator[Any], labels: list[str]
+) -> Iterator[Tagged]:
+    """Each of the group's documents. The spans `found` are on disk, or come in batches that are not empty."""
+
+    def content(origin: int, start: int, stop: int) -> Iterator[Any]:
+        return spool.read(origin + start, origin + stop)
+
+    def probabilities(start: int, stop: int) -> Iterator[np.ndarray]:
+        return map(np.exp, group.outputs.chunks(start - group.start, stop - group.start, ROWS_AT_ONCE))
+
+    spans = _Spans(found.chunks(size=ROWS_AT_ONCE) if isinstance(found, Column) else found, labels)
+    start = group.start
+    for length in group.lengths.tolist():
+        own, stop = spans.take(start, start + length), start + length
+        yield Tagged(
+            next(ids), length, functools.partial(content, start), own, functools.partial(probabilities, start, stop)
+        )
+        for _ in own:  # whatever the writer did not need
+            pass
+        start = stop
+
+
+class _Spans:
+    """Reads ahead, since most documents have only a few."""
+
+    def __init__(self, batches: Iterator[np.ndarray], labels: list[str]) -> None:
+        self._batches = batches
+        self._labels = labels
+        self._taken = 0
+        self._read_on()
+
+    def take(self, origin: int, stop: int) -> Iterator[FoundBatch]:
+        """The spans of the next document, which is the positions from `origin` to `stop`."""
+        while self._ends:
+            first = self._taken
+            self._taken = bisect.bisect_right(self._ends, stop, first)
+            if self._taken > first:
+                yield FoundBatch(self._rows[first : self._taken], origin, self._labels)
+            if self._taken < len(self._ends):
+                return
+            self._read_on()
+
+    def _read_on(self) -> None:
+        self._rows = next(self._batches, np.empty(0, SCORED_SPAN))
+        self._ends = np.ascontiguousarray(self._rows["end"]).data  # searched without the cost of a call to NumPy
+        self._taken = 0

@@ -1,0 +1,136 @@
+"""Loss, and scores of positions and of exact spans, added up chunk by chunk."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from longrnn.data.corpus import Corpus
+from longrnn.labels.scheme import LACKING, Scheme
+from longrnn.raw.spans import tally
+
+_MOST_CONFUSIONS = 100
+
+
+class Scorer:
+    """Scores predictions against a labelled corpus. Gold labels that the scheme lacks count as misses."""
+
+    def __init__(self, corpus: Corpus, scheme: Scheme) -> None:
+        self._corpus, self._levels = corpus, scheme.levels
+        self._labels = [*scheme.labels, *sorted(set(corpus.labels) - set(scheme.labels))]
+        self._from_gold = Scheme(tuple(self._labels)).label_indices(corpus.labels)
+        self._gold, self._predicted = np.zeros((2, 2, len(self._labels)), np.int64)
+        self._found, self._right = np.zeros((2, len(self._labels)), np.int64)
+        self._pairs = Counter[tuple[int, int]]()  # of the innermost gold and predicted labels, with -1 for none
+        self._loss = 0.0
+        self._at = self._lacking = self._all_right = 0
+
+    def add(self, classes: np.ndarray, log_probabilities: np.ndarray, spans: np.ndarray) -> None:
+        """The next positions of the corpus, and the predicted spans that end there."""
+        assert self._corpus.targets is not None
+        start, stop, count = self._at, self._at + len(classes), len(self._labels)
+        targets = self._corpus.targets.read(start, stop)
+        known = np.flatnonzero(targets >= 0)
+        self._loss -= float(log_probabilities[known, targets[known]].sum(dtype=np.float64))
+        self._at, self._lacking = stop, self._lacking + int(np.count_nonzero(targets == LACKING))
+        self._add_positions(targets[known], classes[known])
+
+        levels = (
+            level.read(*(level.search(edge + 1, "end") for edge in (start, stop))) for level in self._corpus.levels
+        )
+        gold = np.concatenate(list(levels))
+        gold["label"] = self._from_gold[gold["label"]]
+        gold_keys, keys = ((both["end"] - start) * count + both["label"] for both in (gold, spans))
+        _, left, right = np.intersect1d(gold_keys, keys, assume_unique=True, return_indices=True)
+        self._found += np.bincount(gold["label"][left[gold["start"][left] == spans["start"][right]]], minlength=count)
+        self._gold += tally(gold, count)
+        self._predicted += tally(spans, count)
+
+    def counts(self) -> dict[str, Any]:
+        """All that has been added up, as JSON."""
+        return {
+            "by_label": [array.tolist() for array in self._by_label],
+            "pairs": [[*pair, n] for pair, n in self._pairs.items()],
+            "loss": self._loss,
+            "positions": self._at,
+            "lacking": self._lacking,
+            "all_right": self._all_right,
+        }
+
+    def add_counts(self, counts: dict[str, Any]) -> None:
+        """Take in the `counts` of a scorer of some of the corpus's documents."""
+        for array, more in zip(self._by_label, counts["by_label"], strict=True):
+            np.add(array, more, out=array)
+        self._pairs.update({(gold, predicted): n for gold, predicted, n in counts["pairs"]})
+        self._loss += counts["loss"]
+        self._at += counts["positions"]
+        self._lacking += counts["lacking"]
+        self._all_right += counts["all_right"]
+
+    @property
+    def _by_label(self) -> list[np.ndarray]:
+        return [self._gold, self._predicted, self._found, self._right]
+
+    def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
+        count, all_right = len(self._labels), np.ones(len(targets), bool)
+        innermost = np.full((2, len(targets)), -1)
+        for level in reversed(self._levels):
+            gold, predicted = level.labels[targets], level.labels[classes]
+            self._right += np.bincount(gold[(gold == predicted) & (gold >= 0)], minlength=count)
+            all_right &= gold == predicted
+            innermost = np.where(np.stack([gold, predicted]) >= 0, [gold, predicted], innermost)
+        self._all_right += int(all_right.sum())
+        pairs, positions = np.unique((innermost[0] + 1) * (count + 1) + innermost[1] + 1, return_counts=True)
+        for pair, n in zip(pairs.tolist(), positions.tolist(), strict=True):
+            self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += n
+
+    def result(self) -> dict[str, Any]:
+        (gold, gold_positions), (predicted, predicted_positions) = self._gold, self._predicted
+        labels = {
+            label: {
+                "positions": int(gold_positions[i]),
+                "accuracy": _share(self._right[i], gold_positions[i]),
+                **_scores("position_", self._right[i], predicted_positions[i], gold_positions[i]),
+                **_span_scores(self._found[i], predicted[i], gold[i]),
+            }
+            for i, label in enumerate(self._labels)
+        }
+        scored, names = self._pairs.total(), [*self._labels, None]
+        positions, by_gold = scored + self._lacking, Counter[int]()
+        for (label, _), n in self._pairs.items():
+            by_gold[label] += n
+        # A label that is neither there nor predicted has no F1.
+        present = [scores for scores in labels.values() if scores["gold_spans"] or scores["predicted_spans"]]
+        by_count = sorted(self._pairs.items(), key=lambda item: (-item[1], item[0]))
+        mistakes = [(pair, n) for pair, n in by_count if pair[0] != pair[1]][:_MOST_CONFUSIONS]
+        outside = {} if self._levels[0].labels.min() >= 0 else {-1: by_gold[-1]}
+        inner = [i for i in range(len(self._labels)) if not self._levels[1:] or i not in self._levels[1].labels]
+        commonest, most = max(({i: int(gold_positions[i]) for i in inner} | outside).items(), key=lambda item: item[1])
+        return {
+            "documents": self._corpus.documents,
+            "unlabelled_documents": self._corpus.unlabelled,
+            "positions": positions,
+            "unlabelled_positions": self._at - positions,
+            "loss": _share(self._loss, scored),
+            "accuracy": _share(self._all_right, positions),
+            "majority_label": names[commonest],
+            "majority_accuracy": _share(most, positions),
+            **_span_scores(self._found.sum(), predicted.sum(), gold.sum()),
+            "macro_f1": _share(sum(scores["f1"] for scores in present), len(present)),
+            "position_macro_f1": _share(sum(scores["position_f1"] for scores in present), len(present)),
+            "labels": labels,
+            "confusions": [{"gold": names[a], "predicted": names[b], "positions": n} for (a, b), n in mistakes],
+        }
+
+
+def _span_scores(found: int, predicted: int, gold: int) -> dict[str, float]:
+    return {**_scores("", found, predicted, gold), "gold_spans": int(gold), "predicted_spans": int(predicted)}
+
+
+def _scores(prefix: str, found: int, predicted: int, gold: int) -> dict[str, float]:
+    shares = {"precision": (found, predicted), "recall": (found, gold), "f1": (2 * found, predicted + gold)}
+    return {prefix + name: _share(*pair) for name, pair in shares.items()}
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part / whole) if whole else 0.0

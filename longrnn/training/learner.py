@@ -1,0 +1,112 @@
+"""What the planner and the loop need of a task: a network and its data, and the ways to cut up an update."""
+
+import functools
+from pathlib import Path
+from typing import Any, Protocol
+
+from longrnn.config import Config
+from longrnn.data.dataset import Dataset
+from longrnn.data.shares import Share
+from longrnn.hardware.platforms import Footprint
+from longrnn.runtime.budget import tree_bytes
+from longrnn.runtime.network import Params, Structure
+from longrnn.storage import model_folder
+from longrnn.training.stopping import Epochs
+from longrnn.training.updates import Place, Steps, UpdateShape
+from longrnn.training.weight_dropout import WeightDropout, recurrent
+
+Tally = dict[str, Any]
+"""What one process found in its share of the validation data, as JSON."""
+
+
+class ShapeChooser(Protocol):
+    def estimate(self, split: UpdateShape) -> int:
+        """The bytes that its largest part takes, by formula."""
+
+    def footprint(self, split: UpdateShape) -> Footprint:
+        """The same, on each device and on the host. XLA's analysis does not see the host's share."""
+
+    def warnings(self) -> list[str]:
+        """Settings that leave the devices mostly idle."""
+
+    def allows(self, split: UpdateShape) -> bool: ...
+
+    def smallest(self) -> UpdateShape: ...
+
+    def fastest(self, room: float) -> UpdateShape | None: ...
+
+    def seconds(self, split: UpdateShape, matrix_rate: float) -> float: ...
+
+
+class Learner:
+    """Making one allocates nothing on the device. The planner completes it, by `steps` and `plan_validation`."""
+
+    network: Structure[Any]
+    lanes: Epochs
+    steps: Steps
+    growth: float | None = None
+
+    def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
+        self.config, self.data, self.place = config, data, place
+
+    @property
+    def carry_bytes(self) -> int:
+        """What one update leaves for the next."""
+        return 0
+
+    @property
+    def mask_bytes(self) -> int:
+        """The masked weights, and their masked gradient."""
+        return 2 * tree_bytes(recurrent(self.network.shapes)) if self.config.model.weight_dropout else 0
+
+    @property
+    def code_bytes(self) -> int:
+        """What its compiled programs may take beyond a tagger's. It is generous, so it shapes advice and no refusal."""
+        return 0
+
+    @property
+    def uneven(self) -> bool:
+        """Whether some updates may take far longer than the typical one."""
+        return False
+
+    def splits(self) -> ShapeChooser:
+        raise NotImplementedError
+
+    def make_steps(self, split: UpdateShape) -> Steps:
+        steps, rate = self._steps(split), self.config.model.weight_dropout
+        seed, devices = self.config.optimiser.seed, self.place.devices
+        return WeightDropout(steps, self.network.shapes, rate, seed, devices) if rate else steps
+
+    def plan_validation(self, room: int) -> int:
+        """Compile it to fit in `room` if it can, and give the bytes that it takes."""
+        return self._plan_validation(self._share, room) if self._share else 0
+
+    def tally(self, params: Params) -> Tally | None:
+        """Run this process's share of the validation data, if it has one. It waits for no other process."""
+        return self._tally(self._share, params) if self._share else None
+
+    def scores(self, tallies: list[Tally | None]) -> dict[str, Any] | None:
+        """Scores, or None if there is no validation data. All but `details`, which is for the report, are floats."""
+        return self._scores([tally for tally in tallies if tally]) if self.data.valid else None
+
+    def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None:
+        config, data, tensors = self.config, self.data, model_folder.to_tensors(params)
+        parts = config.data.task, config.model, data.encoder, data.scheme, config.reading
+        model_folder.save(folder, model_folder.Stored(*parts, tensors, training, self.growth))
+
+    @functools.cached_property
+    def _share(self) -> Share | None:
+        cluster = self.place.cluster
+        return Share.of(self.data.valid, cluster.index, cluster.count) if self.data.valid else None
+
+    def _plan_validation(self, share: Share, room: int) -> int:
+        raise NotImplementedError
+
+    def _tally(self, share: Share, params: Params) -> Tally:
+        raise NotImplementedError
+
+    def _steps(self, split: UpdateShape) -> Steps:
+        raise NotImplementedError
+
+    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+        raise NotImplementedError

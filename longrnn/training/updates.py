@@ -1,0 +1,184 @@
+"""The gradients of each step, and the state that it leaves for the next."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from longrnn.config import Config
+from longrnn.data.lanes import Lanes
+from longrnn.data.packing import Shape, pack
+from longrnn.data.windows import Batch, Window, Windows
+from longrnn.nn.stack import Seam
+from longrnn.processes.cluster import Cluster
+from longrnn.runtime.costs import remat_block
+from longrnn.runtime.network import Network, Params
+from longrnn.runtime.sharding import Devices
+from longrnn.stitch.gradients import Gradients, Totals
+from longrnn.stitch.sweeps import Sweeps
+
+
+class UpdateShape(NamedTuple):
+    """How an update is cut up for the device. It changes memory and time, and the result only by rounding."""
+
+    shapes: list[Shape]
+    """One for truncated training. Whole documents are packed into a few, and pairs have one a bucket."""
+    remat: bool
+
+
+class Place(NamedTuple):
+    """Where this process's part of an update runs."""
+
+    devices: Devices
+    cluster: Cluster
+
+    def lanes(self, batch_size: int) -> range:
+        """This process's. Those beyond the batch are padding."""
+        share = self.devices.fill(-(-batch_size // self.cluster.count))
+        return range(self.cluster.index * share, (self.cluster.index + 1) * share)
+
+
+class Steps(Protocol):
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
+        """Add this process's summed loss and gradient to `totals`, and give the positions in all processes' sum.
+
+        It may be abandoned at any moment, so it must change no state before `commit`.
+        """
+
+    def commit(self) -> None: ...
+
+    def state(self) -> Any:
+        """A pytree of host arrays: whatever one step leaves for the next, of all processes."""
+
+    def restore(self, state: Any) -> None: ...
+
+    def lower(self) -> Iterator[Any]:
+        """All its programs, lowered and not run."""
+
+
+class Stateless:
+    """Steps that leave nothing for the next."""
+
+    def commit(self) -> None:
+        """There is nothing to commit."""
+
+    def state(self) -> Any:
+        return {}
+
+    def restore(self, state: Any) -> None:
+        """There is nothing to restore."""
+
+
+class _Steps:
+    def __init__(self, network: Network, lanes: Lanes, split: UpdateShape, place: Place) -> None:
+        self._network, self._lanes, self._split, self._place = network, lanes, split, place
+        self._gradients = Gradients(place.devices.by_lane(self._loss, sums=True), place.devices.jit)
+
+    def _loss(self, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+        block = remat_block(len(window.inputs)) if self._split.remat else None
+        return self._network.bind(params).loss(_cleaned(seam), window, block)
+
+    def _arguments(self, shape: Shape, *, training: bool = True) -> tuple[Params, Seam, Window]:
+        network = self._network
+        return network.shapes, network.seam_shapes(shape.lanes), network.window_shapes(shape, training=training)
+
+
+def _cleaned(seam: Seam) -> Seam:
+    """A step that was not finite is skipped, and its carries must not spoil the next."""
+    return jax.tree.map(lambda carry: jnp.where(jnp.isfinite(carry), carry, 0), seam)
+
+
+class WholeDocuments(_Steps, Stateless):
+    """Exact gradients of whole documents. No state passes from one update to the next."""
+
+    def __init__(self, network: Network, lanes: Lanes, split: UpdateShape, place: Place, longest: int) -> None:
+        super().__init__(network, lanes, split, place)
+        self._pace = network.costs.pace(place.devices.count, training=True)
+        self._several = longest > max(shape.window for shape in split.shapes)
+
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
+        batch, cluster = self._lanes.batch(step), self._place.cluster
+        own = np.sort(np.argsort(-batch.tile.lengths, kind="stable")[cluster.index :: cluster.count])
+        for shape, tile in pack(batch.tile.sources[own], batch.tile.lengths[own], self._split.shapes, self._pace):
+            windows = Batch.of(batch.corpus, tile, batch.noise).windows(shape.window)
+            totals, _ = self._gradients.add(totals, params, self._network.blank_seam(shape.lanes), windows)
+        return totals, batch.count
+
+    def lower(self) -> Iterator[Any]:
+        for shape in self._split.shapes:
+            for several in {False, self._several}:
+                yield from self._gradients.lower(*self._arguments(shape), several=several)
+
+
+class Truncated(_Steps):
+    """Gradients within `bptt` positions, with both directions' carries supplied from outside them.
+
+    The forward carries come from the previous update. The backward carries come from a look-ahead without gradients,
+    which serves `lookahead` updates and reads one more bptt than it serves. Both are a few updates stale.
+    """
+
+    def __init__(self, network: Network, lanes: Lanes, split: UpdateShape, place: Place, config: Config) -> None:
+        super().__init__(network, lanes, split, place)
+        assert isinstance(config.batches.bptt, int)
+        self._bptt, self._batch_size, (self._shape,) = config.batches.bptt, config.batches.batch_size, split.shapes
+        self._own = place.lanes(self._batch_size)
+        self._served = config.batches.lookahead if config.model.bidirectional else 0
+        self._sweeps = Sweeps(place.devices.by_lane(self._states_of), place.devices.jit)
+        blank = network.blank_seam(self._batch_size)
+        self.restore({"forward": blank.forward, "ahead": [blank.backward] * max(1, self._served)})
+
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
+        batch = self._lanes.batch(step)
+        turn, self._next = batch.start // self._bptt % max(1, self._served), []
+        parts = dataclasses.replace(batch, lanes=self._own).split(self._shape.lanes)
+        for part, state in zip(parts, self._states, strict=True):
+            ahead = self._look_ahead(params, part, state) if self._served and turn == 0 else state["ahead"]
+            seam = Seam(state["forward"], ahead[turn])
+            totals, seam = self._gradients.add(totals, params, seam, part.windows(self._shape.window))
+            self._next.append({"forward": seam.forward, "ahead": ahead})
+        return totals, batch.count
+
+    def commit(self) -> None:
+        self._states = self._next
+
+    def _states_of(self, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+        return self._network.bind(params).states(_cleaned(seam), window)
+
+    def _look_ahead(self, params: Params, batch: Batch, state: dict[str, Any]) -> list[Any]:
+        starts = range(batch.start, batch.tile.length, self._bptt)[: self._served + 1]
+        plain = dataclasses.replace(batch, corpus=dataclasses.replace(batch.corpus, targets=None), noise=None)
+        windows = Windows(
+            [dataclasses.replace(plain, start=s, stop=s + self._bptt) for s in starts], self._shape.window
+        )
+        seam = self._network.blank_seam(len(batch.lanes))._replace(forward=state["forward"])
+        backward = self._sweeps.backward_carries(params, seam, windows, resident=windows.per_batch == 1)
+        ahead = [backward[(turn + 1) * windows.per_batch - 1] for turn in range(min(self._served, len(starts)))]
+        return ahead + state["ahead"][len(ahead) :]
+
+    def lower(self) -> Iterator[Any]:
+        lanes, window = self._shape
+        for shape in itertools.product(
+            {lanes, len(self._own) % lanes or lanes}, {window, self._bptt % window or window}
+        ):
+            yield from self._gradients.lower(*self._arguments(Shape(*shape)), several=window < self._bptt)
+            if self._served:
+                yield from self._sweeps.lower_states(*self._arguments(Shape(*shape), training=False))
+
+    def state(self) -> Any:
+        """The carries by global lane, so that a run can resume under another split, or on other devices."""
+        own = jax.tree.map(lambda *parts: np.nan_to_num(np.concatenate(parts), posinf=0, neginf=0), *self._states)
+        return jax.tree.map(lambda carries: carries[: self._batch_size], self._place.cluster.join_lanes(own))
+
+    def restore(self, state: Any) -> None:
+        def part(lanes: range, carries: np.ndarray) -> np.ndarray:
+            return carries.take(lanes, axis=0, mode="clip")  # padding resets whatever it is given
+
+        size, own = self._shape.lanes, self._own
+        self._states = [
+            jax.tree.map(functools.partial(part, own[at : at + size]), state) for at in range(0, len(own), size)
+        ]

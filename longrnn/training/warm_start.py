@@ -1,0 +1,118 @@
+"""The weights that a run starts from: random ones, then an earlier model's, then word vectors."""
+
+import functools
+import logging
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from longrnn.data.dataset import Dataset
+from longrnn.encoders.alphabet import UNKNOWN, Alphabet
+from longrnn.encoders.vocabulary import Vocabulary
+from longrnn.errors import LongRNNError
+from longrnn.formats.vectors import read_vectors
+from longrnn.raw.corpus import RawCorpus
+from longrnn.runtime.network import Params, network_of
+from longrnn.storage import model_folder
+from longrnn.system.column import Column
+from longrnn.training.learner import Learner
+
+log = logging.getLogger(__name__)
+
+
+class Start:
+    def __init__(self, task: Learner, base: model_folder.Stored | None) -> None:
+        self._task, self._base = task, base
+        self.vectors = functools.cache(self._read_vectors)
+        """Call this before planning a new run, so that the file's faults show and its memory counts."""
+
+    @functools.cached_property
+    def _tables(self) -> dict[str, list[Hashable]]:
+        return _tables(self._task.data.encoder, self._task.data.scheme, self._task.network.shapes)
+
+    def _read_vectors(self) -> dict[Any, np.ndarray]:
+        """For the symbols that the earlier model lacks."""
+        if not (path := self._task.config.start.vectors):
+            return {}
+        words = {key for keys in self._tables.values() for key in keys if isinstance(key, str)}
+        if self._base:
+            words.difference_update(*_tables(self._base.encoder, self._base.scheme, self._tables).values())
+        found = read_vectors(Path(path), words | {word.lower() for word in words})
+        # Sorted, since the last bits of their scale depend on the order.
+        spellings = ((word, word if word in found else word.lower()) for word in sorted(words))
+        if not (vectors := {word: found[spelling] for word, spelling in spellings if spelling in found}):
+            raise LongRNNError(f"{path} has a vector for none of the {len(words):,} symbols. Is --unit right?")
+        log.info(f"{path} has vectors for {len(vectors):,} of {len(words):,} symbols.")
+        return vectors
+
+    def params(self) -> Params:
+        """Once only, since it uses up the earlier model's weights."""
+        params, vectors = self._task.network.initial(self._task.config.optimiser.seed), self.vectors()
+        if not (self._base or vectors):
+            return params
+        params = jax.tree.map(np.array, params)
+        if self._base:
+            self._inherit(params, self._base)
+        if vectors:
+            # The other rows, the weights that read them and the learning rate all suit entries of size 1.
+            scale = float(np.sqrt(np.mean(np.square(list(vectors.values()))))) or 1
+            for name, keys in self._tables.items():
+                for row, key in enumerate(keys):
+                    if key in vectors:
+                        params[name][row] = vectors[key] / scale
+        return jax.tree.map(jax.numpy.array, params)
+
+    def _inherit(self, params: Params, base: model_folder.Stored) -> None:
+        data, old = self._task.data, model_folder.to_params(base.tensors, network_of(base).shapes)
+        old_tables = _tables(base.encoder, base.scheme, old)
+        for name in old.keys() & params.keys():
+            if name in self._tables:
+                _copy_rows(params[name], self._tables[name], old[name], old_tables[name])
+            elif name.startswith("output.") and base.task != self._task.config.data.task:
+                continue
+            elif name in ("output.weights", "output.bias"):
+                if name == "output.bias":  # a new class starts as unlikely as the least likely old one
+                    params[name][:] = old[name].min()
+                _copy_rows(params[name].T, _classes(data.scheme), old[name].T, _classes(base.scheme))
+            else:  # a language model's upper layers have no weights for the backward direction, and ignore it at first
+                params[name][: len(old[name])], params[name][len(old[name]) :] = old[name], 0
+        if base.task != self._task.config.data.task and base.architecture.ngrams > 1:
+            _copy_ngrams(params["embedding"], data, old["embedding"], base.encoder)
+
+
+def _tables(encoder: Any, scheme: Any, names: Any) -> dict[str, list[Hashable]]:
+    """What each row of each embedding stands for."""
+    sides = {"embedding": encoder, "target_embedding": scheme}
+    return {name: _rows(side) for name, side in sides.items() if name in names and isinstance(side, Alphabet)}
+
+
+def _rows(alphabet: Alphabet) -> list[Hashable]:
+    symbols = [("reserved", id) if symbol is None else symbol for id, symbol in enumerate(alphabet.symbols)]
+    unknowns = [("unknown", length) for length in range(1, alphabet.order)]
+    return [*symbols, *unknowns, *((type(alphabet).__name__, bucket) for bucket in alphabet.ngrams.tolist())]
+
+
+def _classes(scheme: Any) -> list[Hashable]:
+    return _rows(scheme)[: len(scheme.classes)] if isinstance(scheme, Vocabulary) else scheme.classes
+
+
+def _copy_ngrams(new: np.ndarray, data: Dataset[Any, Any], old: np.ndarray, vocabulary: Any) -> None:
+    """A language model hashes its n-grams from other codes than a tagger does, so only the text can pair them."""
+    text, ids = RawCorpus(), np.r_[UNKNOWN, vocabulary.ids("".join(data.encoder.symbols[1:]))]
+    text.content, text.offsets = Column(ids.dtype), data.train.offsets
+    for inputs in data.train.inputs.chunks():
+        text.content.append(ids[inputs[:, 0]])
+    rows = np.zeros(len(new), int)
+    for ours, theirs in zip(data.train.inputs.chunks(), vocabulary.encode(text), strict=True):
+        rows[ours[:, 1:]] = theirs[:, 1:]
+    rows[data.encoder.unknown_ids] = UNKNOWN  # they have their rows already
+    new[rows != UNKNOWN] = old[rows[rows != UNKNOWN]]
+
+
+def _copy_rows(new: np.ndarray, keys: Sequence[Hashable], old: np.ndarray, old_keys: Sequence[Hashable]) -> None:
+    places = {key: row for row, key in enumerate(old_keys)}
+    rows = [row for row, key in enumerate(keys) if key in places]
+    new[rows] = old[[places[keys[row]] for row in rows]]

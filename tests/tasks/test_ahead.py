@@ -1,0 +1,82 @@
+import threading
+
+import numpy as np
+import pytest
+
+from longrnn import Document
+from longrnn.config import Reading
+from longrnn.data.corpus import encode
+from longrnn.data.read import spool_inputs
+from longrnn.encoders.alphabet import fit_alphabet
+from longrnn.labels.scheme import Bioes, Rows, Tokens
+from longrnn.runtime.engine import Group
+from longrnn.system.ahead import ahead, stop_if_abandoned
+from longrnn.system.column import Column
+from longrnn.system.stages import stage, watching
+from longrnn.tasks.tag import decoder
+from longrnn.tasks.tag.results import documents_of
+from tests.support import toy_text
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_items_come_in_order_with_their_progress_and_no_further_ahead_than_asked(depth):
+    made, taken = [], []
+
+    def items():
+        for item in range(20):
+            stage("counting", item)
+            yield item
+
+    with watching(lambda _, item: made.append(item)):
+        for item in ahead(items(), depth):
+            assert len(made) <= item + 1 + depth
+            taken.append(item)
+    assert made == taken == list(range(20))
+
+
+def test_an_error_comes_after_the_items_before_it():
+    items = ahead((1 // number for number in (1, 1, 0, 1)), 3)
+    assert [next(items), next(items)] == [1, 1]
+    with pytest.raises(ZeroDivisionError):
+        next(items)
+
+
+def test_closing_ends_the_item_that_is_being_made_and_its_thread():
+    begun, threads, finished = threading.Event(), [], []
+
+    def items():
+        yield 1
+        threads.append(threading.current_thread())
+        begun.set()
+        for _ in range(6000):
+            stop_if_abandoned()
+            threading.Event().wait(0.01)
+        finished.append(2)
+        yield 2
+
+    coming = ahead(items())
+    assert next(coming) == 1 and begun.wait(60)
+    coming.close()
+    assert not finished and not threads[0].is_alive()
+    stop_if_abandoned()
+
+
+@pytest.mark.parametrize("scheme", [Bioes(("A", "B")), Tokens(), Rows(("A", "B"))], ids=lambda scheme: scheme.name)
+def test_spans_that_are_decoded_in_a_thread_and_shared_out_are_those_of_each_document_alone(scheme, monkeypatch):
+    def tagged(texts, rows, chunk):
+        spool = spool_inputs(map(Document, texts), Reading())
+        corpus = encode(spool, fit_alphabet(spool, 1)[0], scheme, labelled=False)
+        group = Group(0, np.array([len(text) for text in texts]), Column(np.float32, rows.shape[1:]), None)
+        group.outputs.append(rows)
+        decoding = decoder.Decoder(scheme)
+        decoding.viterbi.chunk = chunk
+        documents = documents_of(group, decoding.span_batches(group, corpus), spool, iter(spool.ids), scheme.labels)
+        return [[(*span[:4], round(span.score, 9)) for span in document.found()] for document in documents]
+
+    lengths = [0, 300, 1, 0, 2, 555, 0]
+    texts = [toy_text(length, length) for length in lengths]
+    rows = -3 * np.random.default_rng(0).random((sum(lengths), len(scheme.classes)))
+    parts = np.split(rows, np.cumsum(lengths)[:-1])
+    alone = [tagged([text], part, 8192)[0] for text, part in zip(texts, parts, strict=True)]
+    monkeypatch.setattr(decoder, "_SPANS_IN_A_BATCH", 9)
+    assert tagged(texts, rows, 5) == alone and len(alone[5]) > 50
