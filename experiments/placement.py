@@ -19,12 +19,11 @@ import numpy as np
 from longrnn import Document, Span
 from longrnn.data.packing import Shape
 from longrnn.data.windows import Batch
+from longrnn.fitting import Job
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime import sharding
 from longrnn.stitch.gradients import zero_totals
-from longrnn.tasks.defaults import resolve
-from longrnn.tasks.learners import Tagging
-from longrnn.tasks.raw_data import RawData
+from longrnn.tasks.tag.train import TagLearner
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import Place, UpdateShape
 from measure import Times, heading, row
@@ -66,10 +65,12 @@ def documents() -> list[Document]:
     return [Document(text, [Span(at, at + 9, "ABC"[at % 3]) for at in range(0, len(text) - 9, 50)]) for text in texts]
 
 
-def updating(material: RawData, devices: sharding.Devices, lanes: int) -> Callable[[], None]:
+def updating(devices: sharding.Devices, lanes: int) -> Callable[[], None]:
     """A function that takes a round of updates, as the training loop does."""
-    config = resolve({"batch_size": lanes, "valid_fraction": 0}, None, material.train)
-    task = Tagging(config, material.prepare(config, None), Place(devices, Cluster()))
+    job = Job({"batch_size": lanes, "valid_fraction": 0})
+    dataset = job.prepare(job.read(documents(), None, {}))
+    config = job.config
+    task = TagLearner(config, dataset, Place(devices, Cluster()))
     steps = task.make_steps(UpdateShape([Shape(lanes, 128)], remat=False))
     updater = Updater(config.optimiser, devices)
     weights = updater.initial(task.network.initial(0))
@@ -100,7 +101,7 @@ def per_update(take_round: Callable[[], None], *watches: Stopwatch) -> list[Time
     return results
 
 
-def placing(material: RawData, lanes: int) -> Times:
+def placing(lanes: int) -> Times:
     """With the real programs. They refuse any transfer, so none can escape the stopwatch."""
     watch = Stopwatch()
     placed = watch.around(sharding._Placing._placed)
@@ -111,20 +112,19 @@ def placing(material: RawData, lanes: int) -> Times:
             return program._jitted(*on_devices)
 
     with mock.patch.object(sharding._Placing, "__call__", call):
-        return per_update(updating(material, sharding.Devices(8), lanes), watch)[0]
+        return per_update(updating(sharding.Devices(8), lanes), watch)[0]
 
 
-def host_alone(material: RawData, lanes: int) -> list[Times]:
+def host_alone(lanes: int) -> list[Times]:
     reading = Stopwatch()
     everything = Stopwatch()
     with mock.patch.object(Batch, "read", reading.around(Batch.read)):
-        return per_update(everything.around(updating(material, IdleDevice(1), lanes)), reading, everything)
+        return per_update(everything.around(updating(IdleDevice(1), lanes)), reading, everything)
 
 
 if __name__ == "__main__":
-    material = RawData.read(documents(), None, resolve({}, None))
     columns = "Placing on 8 devices", "Reading and noise", "All, with one device that takes no time"
     heading("Milliseconds of the host an update", "Lanes x positions", *columns)
     for lanes in (32, 256):
-        results = placing(material, lanes), *host_alone(material, lanes)
+        results = placing(lanes), *host_alone(lanes)
         row(f"{lanes} x 128", *(times.show(1000) for times in results))

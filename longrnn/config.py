@@ -12,16 +12,25 @@ import typing
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
+from longrnn import registry
 from longrnn.errors import LongRNNError, quote
+from longrnn.own_code import OwnCode
 from longrnn.system.units import parse_size
 
 Format = Literal["auto", "jsonl", "text", "conllu", "conll", "fasta", "gff3", "bed", "csv", "tsv", "npy"]
 Overlaps = Literal["error", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
-Kernel = Literal["auto", "native", "cuda", "portable"]
 Dtype = Literal["float32", "bfloat16"]
+if TYPE_CHECKING:
+    TaskName = str
+    CellName = str
+    Kernel = str
+else:
+    TaskName = Literal[*registry.TASKS]
+    CellName = Literal[*registry.CELLS]
+    Kernel = Literal["auto", *registry.KERNELS, "portable"]
 
 _LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
 """These are left out of a run's config.toml, which must also serve a single process."""
@@ -122,7 +131,7 @@ class Reading(_Checked):
 class Data(_Checked):
     """What is learned from."""
 
-    task: Literal["tag", "lm", "seq2seq"] = "tag"
+    task: TaskName = "tag"
     """What the model does: label spans, predict the next position, or turn a source into a target."""
     unit: Unit = "char"
     """What a position is: a Unicode code point or, for lm and seq2seq, a byte of UTF-8 or a word between blanks."""
@@ -134,6 +143,10 @@ class Data(_Checked):
     """Pairs with a longer side are left out of training, and counted."""
     valid_fraction: float | None = _number(None, 0, 1, below=True)
     """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 or 2,000 pairs."""
+    split_seed: int | None = _number(None, 0, 2**32 - 1)
+    """Seeds the choice of that share. By default --seed. Fix it to compare runs of several seeds on the same data."""
+    class_weights: Literal["none", "balanced"] = "none"
+    """balanced gives each label, and the lack of one, the same total weight in the training loss."""
     keep_case: bool = False
     """Tell small letters from capitals in FASTA, where they mark repeats."""
     reverse_complement: bool = True
@@ -154,7 +167,7 @@ class Architecture(_Checked):
     """Width of the embedding of a position, and of each n-gram."""
     ngrams: int = _number(1, 1, 8)
     """Also embed the n-grams up to this length that end at each position. 1 is single positions only."""
-    cell: Literal["lstm", "gru", "layernorm-lstm"] = "lstm"
+    cell: CellName = "lstm"
     """The recurrent cell. Only lstm has a tuned kernel."""
     bidirectional: bool = True
     """Read in both directions. A language model cannot."""
@@ -269,7 +282,7 @@ class Optimiser(_Checked):
     clip_norm: float = _number(1.0, 0)
     """The largest global norm of a gradient. 0 turns clipping off."""
     seed: int = _number(0, 0, 2**32 - 1)
-    """Seeds the weights, the validation split, the order of the data and dropout."""
+    """Seeds the weights, the order of the data, dropout and, without --split-seed, the validation part."""
 
 
 @dataclass(frozen=True)
@@ -298,6 +311,8 @@ class Stopping(_Checked):
 
 @dataclass(frozen=True)
 class Config:
+    """All of a run's settings, in groups, and the parts of it that a script gave as code."""
+
     reading: Reading = Reading()
     data: Data = Data()
     model: Architecture = Architecture()
@@ -306,13 +321,20 @@ class Config:
     machine: Machine = Machine()
     optimiser: Optimiser = Optimiser()
     stopping: Stopping = Stopping()
+    own: OwnCode = field(default_factory=OwnCode)
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
         groups: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
-        for name, value in settings.items():
+        own, plain = OwnCode.take_from(settings)
+        for name, value in plain.items():
             groups[_group_of(name)][name] = value
-        return cls(**{group: kind(**groups[group]) for group, kind in GROUPS.items()})
+        return cls(**{group: kind(**groups[group]) for group, kind in GROUPS.items()}, own=own)
+
+    @property
+    def split_seed(self) -> int:
+        """The seed by which the validation part is held out."""
+        return self.optimiser.seed if self.data.split_seed is None else self.data.split_seed
 
     def flat(self, *groups: str) -> dict[str, Any]:
         """The settings of the named groups, or of all."""
@@ -324,7 +346,7 @@ class Config:
         return "".join(f"{name} = {text}\n" for name, text in values.items() if text != "null" and name not in _LAUNCH)
 
 
-GROUPS: dict[str, Any] = {spec.name: spec.type for spec in dataclasses.fields(Config)}
+GROUPS: dict[str, Any] = {spec.name: spec.type for spec in dataclasses.fields(Config) if spec.name != "own"}
 _HOMES = {spec.name: group for group, kind in GROUPS.items() for spec in dataclasses.fields(kind)}
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -14,25 +14,21 @@ from longrnn.document import Document, Span
 from longrnn.encoders.features import Scaler
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
-from longrnn.runtime.predictor import Predictor, WindowedPredictor
+from longrnn.runtime.predictor import LoadOptions, Predictor, WindowedPredictor
 from longrnn.storage import model_folder, remote_model, remote_output
 from longrnn.system import allocator
+from longrnn.system.files import StrPath
 from longrnn.system.remote import Remote, locate
+from longrnn.tasks.base import task_named
 from longrnn.tasks.lm.predict import LanguagePredictor
 from longrnn.tasks.seq2seq.predict import TranslationPredictor
-from longrnn.tasks.tag.predict import Tagging
+from longrnn.tasks.tag.predict import TagPredictor
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
 
 Content = str | np.ndarray | Document
-StrPath = str | os.PathLike[str]
 L = TypeVar("L", bound=Predictor)
 
 BEAM = 4
-_KINDS: dict[str, tuple[type[Predictor], str, str]] = {
-    "tag": (Tagging, "a tagger", "tag"),
-    "lm": (LanguagePredictor, "a language model", "generate"),
-    "seq2seq": (TranslationPredictor, "a sequence-to-sequence model", "translate"),
-}
 
 
 class Model:
@@ -47,7 +43,13 @@ class Model:
     """
 
     def __init__(
-        self, path: StrPath, *, memory: str | int | None = None, kernel: Kernel = "auto", devices: int | None = None
+        self,
+        path: StrPath,
+        *,
+        network: Callable[..., Any] | None = None,
+        memory: str | int | None = None,
+        kernel: Kernel = "auto",
+        devices: int | None = None,
     ) -> None:
         allocator.share_one_heap()
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
@@ -55,10 +57,10 @@ class Model:
             folder, self._source = resources.enter_context(remote_model.reading(locate(path)))
             self.path: Path = folder
             """The model folder. For a URL it is a local copy, which lasts as long as this object."""
-            self._load(machine)
+            self._load(LoadOptions(machine, network))
             weakref.finalize(self, resources.pop_all().close)
 
-    def _load(self, machine: Machine) -> None:
+    def _load(self, options: LoadOptions) -> None:
         stored = model_folder.load(self.path)
         self.task: str = stored.task
         self.labels: list[str] = list(getattr(stored.scheme, "labels", ()))
@@ -66,7 +68,7 @@ class Model:
         """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""
         self.features: list[str] | None = stored.encoder.names if isinstance(stored.encoder, Scaler) else None
         """The names of the input's columns, if the model reads numbers and not text."""
-        self._loaded = _KINDS[stored.task][0](self.path, stored, machine)
+        self._loaded = task_named(stored.task).predictor()(self.path, stored, options)
         self.kernel: str = self._loaded.network.kernel
         allocator.release()
 
@@ -79,7 +81,7 @@ class Model:
 
     def iter_spans(self, text: Content, *, window: int | None = None, sequential: bool = False) -> Iterator[Span]:
         """Like `tag`, for more spans than fit in memory."""
-        return self._as(Tagging, "tag").spans(text, window, sequential)
+        return self._as(TagPredictor, "tag").spans(text, window, sequential)
 
     def probabilities(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """float32 `[position, class]`. A language model's row is its forecast of that position, from those before."""
@@ -115,7 +117,7 @@ class Model:
         The format is `to`, or else follows the suffix of `out`, or else the input. If the job is killed, the same
         call skips the documents that it had finished, unless `out` is a URL.
         """
-        model = self._as(Tagging, "tag")
+        model = self._as(TagPredictor, "tag")
         with self._output(out) as file:
             model.tag_files(_listed(inputs), file, to, reading | {"format": format}, window, sequential)
 
@@ -181,9 +183,9 @@ class Model:
 
     def _as(self, kind: type[L], verb: str) -> L:
         if not isinstance(self._loaded, kind):
-            _, noun, own = _KINDS[self.task]
+            task = task_named(self.task)
             raise LongRNNError(
-                f"{self._source} is {noun} (--task {self.task}), which cannot {verb}. Use {own} or eval."
+                f"{self._source} is {task.noun} (--task {self.task}), which cannot {verb}. Use {task.command} or eval."
             )
         return self._loaded
 

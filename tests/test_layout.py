@@ -5,7 +5,24 @@ import longrnn
 from tests.support import run_python
 
 ROOT = Path(longrnn.__file__).parent
-LAYERS = "cli demo api defaults report training inference stitch nn kernels device data formats".split()  # noqa: SIM905
+LAYERS = [
+    *(
+        "cli",
+        "demo",
+        "api",
+        "fitting",
+        "model",
+        "report",
+        "tasks",
+        "training",
+        "processes",
+        "runtime",
+        "storage",
+        "nn",
+        "stitch",
+    ),
+    *("kernels", "hardware", "data", "encoders", "labels", "raw", "formats", "config", "system"),
+]
 
 
 def layer(module):

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import tyro
 
-from longrnn.api import fit
 from longrnn.cli.flags import TrainingFlags, parse_with_settings
+from longrnn.fitting import fit
 
 
 @dataclass(frozen=True, kw_only=True)

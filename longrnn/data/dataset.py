@@ -59,7 +59,7 @@ class Dataset(Generic[E, S]):
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {hint}")
         train, fraction, warnings = data, config.data.valid_fraction, []
         if valid is None:
-            train, valid = split(data, fraction, config.optimiser.seed)
+            train, valid = split(data, fraction, config.split_seed)
         if valid is None or not valid.spans:
             if valid is not None or fraction != 0:
                 warnings.append("Validation would hold no span, so there is none, and the last model is kept.")

@@ -32,6 +32,11 @@ class Window(NamedTuple):
     noise: Any = None
     """uint32 random bits from which dropout draws, in training only."""
 
+    @property
+    def lane_axis(self) -> int:
+        """The axis of its arrays along which devices share them out."""
+        return 1
+
 
 @dataclass(frozen=True)
 class LaneLayout:

@@ -2,6 +2,7 @@
 
 from longrnn.nn.cells import LSTMCell
 from longrnn.nn.scan import Lookup
-from longrnn.nn.stack import Seam, Stack
+from longrnn.nn.stack import Stack
+from longrnn.stitch.seam import Seam
 
 __all__ = ["LSTMCell", "Lookup", "Seam", "Stack"]

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,16 +15,7 @@ from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import Lookup, are_window_cells, fresh_carry, positionwise, run, side_by_side
-
-
-class Seam(NamedTuple):
-    """A carry for each layer, lowest first. `backward` is empty for a forward-only stack.
-
-    Forward carries enter a window on the left and leave it on the right; backward carries do the opposite.
-    """
-
-    forward: tuple[Any, ...]
-    backward: tuple[Any, ...]
+from longrnn.stitch.seam import Seam
 
 
 class Stack(nnx.Module):

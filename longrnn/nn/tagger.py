@@ -19,8 +19,9 @@ from longrnn.nn.head import Head, cross_entropy
 from longrnn.nn.layernorm import LayerNormLSTMCell
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import Lookup, dense
-from longrnn.nn.stack import Seam, Stack, run_layers
+from longrnn.nn.stack import Stack, run_layers
 from longrnn.nn.staged import GRUCell
+from longrnn.stitch.seam import Seam
 
 
 class Sizes(NamedTuple):

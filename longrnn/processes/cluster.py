@@ -31,6 +31,13 @@ class Cluster(Team):
     _heard: Exception | None = None
     """Another process's failure, which all know of."""
 
+    @classmethod
+    def imagined(cls, count: int) -> "Cluster":
+        """The first of `count` processes, for planning. It waits for no other."""
+        cluster = cls()
+        cluster.count = count
+        return cluster
+
     @property
     def leads(self) -> bool:
         return self.index == self.leader

@@ -19,10 +19,10 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from longrnn.config import Machine
 from longrnn.errors import LongRNNError, RunError
-from longrnn.nn.stack import Seam
 from longrnn.processes import gpus
 from longrnn.processes.cluster import Cluster, Vote
 from longrnn.runtime.sharding import Devices
+from longrnn.stitch.seam import Seam
 
 T = TypeVar("T")
 

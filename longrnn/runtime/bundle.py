@@ -22,6 +22,11 @@ class Bundle:
     layout: tuple[tuple[tuple[int, ...], np.dtype], ...] = dataclasses.field(metadata={"static": True})
     """The shape and type of each array on one device."""
 
+    @property
+    def lane_axis(self) -> int:
+        """The axis of its arrays along which devices share them out."""
+        return 0
+
     @classmethod
     def of(cls, tree: Any, devices: int) -> "Bundle | None":
         """Pack host arrays or their shapes. Gives None if one has a type that no word holds."""

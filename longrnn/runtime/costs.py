@@ -5,13 +5,11 @@ times of taggers and translators of 16 to 1,024 units, on x86-64 machines with t
 """
 
 import math
-from typing import Any
 
 from longrnn.config import Architecture
 from longrnn.data.packing import Shape, TimeModel
 from longrnn.kernels.backend import Backend, Workload
 from longrnn.nn.tagger import Sizes
-from longrnn.tasks.seq2seq.buckets import Bucket
 
 
 def remat_block(window: int) -> int:
@@ -82,39 +80,3 @@ class Costs:
     def host_bytes(self, shape: Shape, width: int = 0) -> int:
         """Windows being read, and those on their way to the device and back, with outputs of `width` floats."""
         return shape.lanes * shape.window * (100 + 60 * self._columns + 8 * width)
-
-
-class PairCosts:
-    """The memory and time of a translator on one device."""
-
-    remat_slowdown = 1.35
-    """Whole layers are recomputed, so their directions stay together on any back end."""
-
-    def __init__(self, architecture: Architecture, sizes: Sizes, shapes: dict[str, Any], backend: Backend) -> None:
-        def weights(*prefixes: str) -> int:
-            return sum(array.size for name, array in shapes.items() if name.startswith(prefixes))
-
-        a = self._architecture = architecture
-        head = sizes.classes * (a.embed_size if a.tie_embeddings else a.hidden_size)
-        self._classes = sizes.classes
-        self._all = weights("")
-        self._source_weights = weights("encoder", "keys")
-        self._target_weights = weights("decoder") + head
-        self._least = 2 * self._all + head
-        """With few lanes it is the weights that count: laid out, as a gradient, and the head's packed."""
-        self._kernel = backend.costs(Workload(a.hidden_size, a.layers, 1, 2 * self._target_weights))
-
-    def seconds(self, shape: Bucket, matrix_rate: float) -> float:
-        """Training's time for one batch, roughly. Each step waits for its weights as if it had more lanes."""
-        flops = 8 * (shape.source * self._source_weights + shape.target * self._target_weights)
-        return (shape.lanes + max(2, self._kernel.idle_lanes)) * flops / (0.7 * matrix_rate * self._kernel.efficiency)
-
-    def training_bytes(self, shape: Bucket, *, remat: bool) -> int:
-        a = self._architecture
-        kept = self._kernel.kept_floats + self._kernel.passing_floats // 3
-        layer = shape.source * a.hidden_size * (kept * (1 + a.bidirectional) + 4)
-        layer += shape.target * (a.hidden_size * (kept + 7) + 3 * shape.source)
-        outputs = (shape.source + shape.target) * a.hidden_size * (a.layers + 3)
-        logits = 3 * self._classes * (remat_block(shape.target) if remat else shape.target)
-        activations = shape.lanes * (layer * (1 if remat else a.layers) + outputs + logits)
-        return 4 * max(self._all + activations, self._least + activations // 8)

@@ -14,12 +14,12 @@ from longrnn.data.strip import Strip
 from longrnn.data.windows import Batch, Window
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.head import likelihoods
-from longrnn.nn.stack import Seam
 from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.network import Network, Params
 from longrnn.runtime.schedule import Loads, Scheduler
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs
+from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps, one_ahead
 from longrnn.system.ahead import stop_if_abandoned
 from longrnn.system.column import Column

@@ -1,9 +1,8 @@
 """A network as plain JAX sees it: a structure, and weights in a dict."""
 
 import functools
-import itertools
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import jax
 import numpy as np
@@ -15,11 +14,10 @@ from longrnn.data.packing import Shape
 from longrnn.data.windows import Window
 from longrnn.encoders.alphabet import Alphabet
 from longrnn.kernels.choice import choose_backend
-from longrnn.nn.stack import Seam
 from longrnn.nn.tagger import Sizes, Tagger
-from longrnn.runtime.costs import Costs, PairCosts
-from longrnn.tasks.seq2seq.buckets import Bucket, Pairs
-from longrnn.tasks.seq2seq.translator import Translator
+from longrnn.runtime.costs import Costs
+from longrnn.stitch.seam import Seam
+from longrnn.storage.model_folder import Stored
 
 Params = dict[str, Any]
 """Weights by name. A plain dict crosses `jax.jit` far faster than a module, and is what gets saved."""
@@ -48,6 +46,11 @@ class Structure(Generic[M]):
         self._graph, state = nnx.split(nnx.eval_shape(lambda: self._make(0)))
         self._structure = jax.tree.structure(state)
         self.shapes: Params = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in _named(state).items()}
+
+    @classmethod
+    def of_stored(cls, stored: Stored, kernel: Kernel = "auto") -> Self:
+        """Build the network that a stored model describes."""
+        return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel)  # type: ignore[call-arg, arg-type]
 
     def initial(self, seed: int) -> Params:
         return self._initial(np.uint32(seed))
@@ -87,26 +90,6 @@ class Network(Structure[Tagger]):
     def blank_seam(self, lanes: int) -> Seam:
         """Zeros, on the host. Any carries will do for a lane's outer edges, since those are flagged as resets."""
         return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), self.seam_shapes(lanes))
-
-
-class PairNetwork(Structure[Translator]):
-    def __init__(
-        self, architecture: Architecture, sizes: Sizes, kernel: Kernel = "auto", dtype: Dtype = "float32"
-    ) -> None:
-        super().__init__(Translator, architecture, sizes, kernel, dtype)
-        self.costs = PairCosts(architecture, sizes, self.shapes, self.backend)
-
-    def pair_shapes(self, shape: Bucket, *, training: bool) -> Pairs:
-        source, target = ((length, shape.lanes) for length in shape[1:])
-        arrays = [(source, np.int32), (source, bool), (target, np.float32), (target, np.int32)]
-        arrays += [(source, np.uint32), (target, np.uint32)] * training
-        return Pairs(*itertools.starmap(jax.ShapeDtypeStruct, arrays))
-
-
-def network_of(stored: Any, kernel: Kernel = "auto") -> Network | PairNetwork:
-    """Of a stored model."""
-    kind = PairNetwork if stored.task == "seq2seq" else Network
-    return kind(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel)
 
 
 def _named(state: Any) -> Params:

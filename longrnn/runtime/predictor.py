@@ -2,9 +2,9 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from longrnn.config import Machine
 from longrnn.data.corpus import Corpus
@@ -13,7 +13,7 @@ from longrnn.errors import DoesNotFitError
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced
 from longrnn.runtime.engine import Engine, Group
-from longrnn.runtime.network import network_of
+from longrnn.runtime.network import Network, Structure
 from longrnn.runtime.schedule import SHORTEST_WINDOW
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Repairs
@@ -27,10 +27,26 @@ _COMPILER_BYTES, _STREAMING_BYTES = 120 * MIB, 48 * MIB
 log = logging.getLogger(__name__)
 
 
+class LoadOptions(NamedTuple):
+    """How a stored model is to be used."""
+
+    machine: Machine
+    network: Callable[..., Any] | None
+    """The user's own, if the model was trained with one."""
+
+
 class Predictor:
-    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
-        self.path, self._stored, self._memory, self._devices = path, stored, machine.memory, Devices(machine.devices)
-        self.network: Any = network_of(stored, machine.kernel)
+    """A stored model on the devices. Each task has a subclass, with what its models can do."""
+
+    network_class: type[Structure[Any]] = Network
+
+    def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
+        machine = options.machine
+        self.path = path
+        self._stored = stored
+        self._memory = machine.memory
+        self._devices = Devices(machine.devices)
+        self.network: Any = self.network_class.of_stored(stored, machine.kernel)
         warn_if_unenforced(machine.memory)
         try:
             self._params = self._devices.place(model_folder.to_params(stored.tensors, self.network.shapes))
@@ -60,8 +76,8 @@ class Predictor:
 class WindowedPredictor(Predictor):
     """A tagger or a language model."""
 
-    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
-        super().__init__(path, stored, machine)
+    def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
+        super().__init__(path, stored, options)
         self.classifier = Engine(self.network, self._devices, "log_probabilities")
         self.reader = Engine(self.network, self._devices, "states")
 

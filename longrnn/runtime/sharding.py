@@ -12,17 +12,14 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
 from longrnn.hardware.platforms import Footprint
-from longrnn.nn.stack import Seam
 from longrnn.runtime.bundle import Bundle
+from longrnn.stitch.seam import Seam
 from longrnn.system.units import counted
-from longrnn.tasks.seq2seq.buckets import Pairs
 
 _EVERYWHERE, _LANES_FIRST, _LANES_SECOND = PartitionSpec(), PartitionSpec("lane"), PartitionSpec(None, "lane")
-_SPECS = {Seam: _LANES_FIRST, Bundle: _LANES_FIRST, Window: _LANES_SECOND, Pairs: _LANES_SECOND}
 
 
 class Devices:
@@ -38,7 +35,7 @@ class Devices:
         self.platform = platforms.current()
         self._mesh = Mesh(self.all, ("lane",))
         self._everywhere = NamedSharding(self._mesh, _EVERYWHERE)
-        self._shardings = {kind: NamedSharding(self._mesh, spec) for kind, spec in _SPECS.items()}
+        self._by_lane_axis = [NamedSharding(self._mesh, spec) for spec in (_LANES_FIRST, _LANES_SECOND)]
 
     def fill(self, lanes: int) -> int:
         """Up to a number that divides among the devices."""
@@ -57,7 +54,7 @@ class Devices:
         if self.count == 1:
             return window_fn
 
-        def shared(params: Any, seam: Seam, window: Window | Pairs, *static: Any) -> Any:
+        def shared(params: Any, seam: Seam, window: Any, *static: Any) -> Any:
             def own(*arguments: Any) -> Any:
                 result, seam = window_fn(*arguments, *static)
                 return result[None, None] if sums else result, seam
@@ -78,7 +75,8 @@ class Devices:
         """Seams and windows by lane, and anything else on every device. Shapes may stand in for arrays."""
         if self.count == 1:
             return jax.device_put(tree)
-        sharding = self._shardings.get(type(tree), self._everywhere)
+        axis = _lane_axis(tree)
+        sharding = self._everywhere if axis is None else self._by_lane_axis[axis]
         leaves, structure = jax.tree.flatten(tree)
         if all(getattr(leaf, "sharding", None) == sharding for leaf in leaves):
             return tree
@@ -96,6 +94,11 @@ class Devices:
 
     def _unbundled(self, bundle: Bundle) -> Any:
         return jax.shard_map(Bundle.unpacked, mesh=self._mesh, in_specs=_LANES_FIRST, out_specs=_LANES_SECOND)(bundle)
+
+
+def _lane_axis(tree: Any) -> int | None:
+    """The axis along which a tree's arrays are shared out, which its type declares. Other trees are on every device."""
+    return getattr(tree, "lane_axis", None)
 
 
 def _put(sharding: NamedSharding, array: Any) -> Any:
@@ -125,4 +128,4 @@ class _Placing:
         return [value if isinstance(value, int) else self._devices.place(self._bundled(value)) for value in arguments]
 
     def _bundled(self, value: Any) -> Any:
-        return (isinstance(value, Window | Pairs) and Bundle.of(value, self._devices.count)) or value
+        return (_lane_axis(value) == 1 and Bundle.of(value, self._devices.count)) or value

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from longrnn.errors import LongRNNError
-from longrnn.nn.stack import Seam
+from longrnn.stitch.seam import Seam
 from longrnn.stitch.seam_store import SeamStore
 from longrnn.stitch.sweeps import BACKWARD, FORWARD, Seams, Sweeps, WindowFn, seam_of, sweep
 

@@ -19,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from longrnn.data.packing import Shape
-from longrnn.nn.stack import Seam
+from longrnn.stitch.seam import Seam
 from longrnn.stitch.seam_records import SeamRecords
 from longrnn.system.column import Column
 

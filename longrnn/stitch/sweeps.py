@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 
-from longrnn.nn.stack import Seam
+from longrnn.stitch.seam import Seam
 from longrnn.stitch.seam_store import SeamStore
 
 WindowFn = Callable[[Any, Seam, Any], tuple[Any, Seam]]

@@ -234,4 +234,5 @@ def _shown(value: Any) -> str:
 def _sketch(data: dict[str, Any] | None) -> str:
     if data is None:
         return "not given"
-    return ", ".join(f"digest {value:.8}" if name == "sha256" else f"{value:,} {name}" for name, value in data.items())
+    forms = {"sha256": "digest {value:.8}", "name": "{value}"}
+    return ", ".join(forms.get(name, "{value:,} {name}").format(name=name, value=value) for name, value in data.items())

@@ -20,6 +20,8 @@ from typing import IO, Any
 from longrnn.errors import LongRNNError, RunError, quote
 from longrnn.system.units import format_size
 
+StrPath = str | os.PathLike[str]
+
 RUN_FILE = "run.json"
 """Marks a run folder, which is never read as data."""
 

@@ -25,8 +25,8 @@ from longrnn.storage.tensorboard import board
 from longrnn.system import allocator
 from longrnn.system.host import thread_count
 from longrnn.system.units import format_size
-from longrnn.tasks.learners import TASKS
 from longrnn.training.checkpointer import Checkpointer
+from longrnn.training.learner import Learner
 from longrnn.training.loop import Loop
 from longrnn.training.optimiser import Updater
 from longrnn.training.planner import POOL, SAVING, Planner
@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 class Run:
     def __init__(
         self,
+        learner: type[Learner],
         config: Config,
         data: Dataset[Any, Any],
         base: model_folder.Stored | None,
@@ -49,7 +50,7 @@ class Run:
     ) -> None:
         self._config, self._cluster, self._peak_before = config, cluster, peak_before
         devices = Devices(config.machine.devices)
-        self._task = TASKS[config.data.task](config, data, Place(devices, cluster))
+        self._task = learner(config, data, Place(devices, cluster))
         self._updater, self._start = Updater(config.optimiser, devices), Start(self._task, base)
         valid_positions = data.valid.positions if data.valid else 0
         self._limits = Limits.of(config.stopping, self._task.lanes, data.train.positions, valid_positions)

@@ -14,12 +14,12 @@ from longrnn.config import Config
 from longrnn.data.lanes import Lanes
 from longrnn.data.packing import Shape, pack
 from longrnn.data.windows import Batch, Window, Windows
-from longrnn.nn.stack import Seam
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.costs import remat_block
 from longrnn.runtime.network import Network, Params
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.gradients import Gradients, Totals
+from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps
 
 

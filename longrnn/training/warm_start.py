@@ -15,7 +15,7 @@ from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.vectors import read_vectors
 from longrnn.raw.corpus import RawCorpus
-from longrnn.runtime.network import Params, network_of
+from longrnn.runtime.network import Params
 from longrnn.storage import model_folder
 from longrnn.system.column import Column
 from longrnn.training.learner import Learner
@@ -66,7 +66,7 @@ class Start:
         return jax.tree.map(jax.numpy.array, params)
 
     def _inherit(self, params: Params, base: model_folder.Stored) -> None:
-        data, old = self._task.data, model_folder.to_params(base.tensors, network_of(base).shapes)
+        data, old = self._task.data, model_folder.to_params(base.tensors, self._task.network.of_stored(base).shapes)
         old_tables = _tables(base.encoder, base.scheme, old)
         for name in old.keys() & params.keys():
             if name in self._tables:

@@ -11,17 +11,15 @@ import jax
 import pytest
 
 import longrnn
-from longrnn.config import Config
 from longrnn.data.packing import Shape
 from longrnn.demo.stdlib import documents, source_files
+from longrnn.fitting import Job
 from longrnn.kernels import build, cuda
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
 from longrnn.system.units import GIB
-from longrnn.tasks.defaults import resolve
-from longrnn.tasks.learners import TASKS
-from longrnn.tasks.raw_data import RawData
+from longrnn.tasks.tag.train import TagLearner
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import Place, UpdateShape
 from tests.accelerators import running_on
@@ -62,10 +60,9 @@ def test_the_kernel_builds_and_keeps_to_its_registers(tmp_path, capability, hidd
 
 
 def task_of(corpus, **given):
-    given = {"kernel": "cuda", "valid_fraction": 0} | given
-    material = RawData.read(corpus, None, Config.of(given))
-    config = resolve(given, None, material.train)
-    return TASKS[config.data.task](config, material.prepare(config, None), Place(Devices(), Cluster()))
+    job = Job({"kernel": "cuda", "valid_fraction": 0} | given)
+    data = job.prepare(job.read(corpus, None, {}))
+    return TagLearner(job.config, data, Place(Devices(), Cluster()))
 
 
 def update_launches(corpus, **given):

@@ -16,10 +16,10 @@ from longrnn.nn.tagger import Sizes
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.network import PairNetwork
 from longrnn.runtime.sharding import Devices
-from longrnn.tasks.learners import Translating
 from longrnn.tasks.seq2seq import pairs
 from longrnn.tasks.seq2seq.beam import search
 from longrnn.tasks.seq2seq.buckets import MOST_BUCKETS, Buckets, Pairs
+from longrnn.tasks.seq2seq.train import TranslationLearner
 from longrnn.training.updates import Place, UpdateShape
 from tests.stacks import relative_error
 from tests.support import metrics, weights, write_files
@@ -98,7 +98,7 @@ def test_a_beam_wide_enough_finds_the_best_target_and_padding_changes_nothing():
 
 
 def test_lane_groups_and_remat_give_the_same_update():
-    task = Translating(*prepared(mirrored(20), layers=2, batch_size=7, dropout=0.3), Place(Devices(), Cluster()))
+    task = TranslationLearner(*prepared(mirrored(20), layers=2, batch_size=7, dropout=0.3), Place(Devices(), Cluster()))
     whole = gradients(task, UpdateShape([Shape(7, 6)], False), 3)
     assert relative_error(gradients(task, UpdateShape([Shape(3, 6)], True), 3), whole) < 1e-5
 

@@ -6,7 +6,7 @@ from longrnn.data.read import spool_labelled
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.gradients import zero_totals
-from longrnn.tasks.learners import Tagging
+from longrnn.tasks.tag.train import TagLearner
 from longrnn.training.updates import Place
 from tests.support import TINY, toy_documents
 
@@ -16,7 +16,7 @@ DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]
 def make_task(documents=DOCUMENTS, **settings):
     config = Config.of(TINY | {"forget_bias": 3, "valid_fraction": 0} | settings)
     spool = spool_labelled(documents, Reading())
-    return Tagging(config, Dataset.prepare(spool, None, config), Place(Devices(), Cluster()))
+    return TagLearner(config, Dataset.prepare(spool, None, config), Place(Devices(), Cluster()))
 
 
 def gradients(task, split, count):

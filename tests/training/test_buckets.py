@@ -15,7 +15,6 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
-from tests.inference.test_from_torch import ALPHABET, CLASSES, state
 
 import longrnn
 from longrnn import LongRNNError
@@ -27,6 +26,7 @@ from longrnn.system import files
 from longrnn.system.remote import Remote, locate
 from longrnn.training.optimiser import Updater
 from tests.support import flags, run_python, write_jsonl
+from tests.tasks.test_from_torch import ALPHABET, CLASSES, state
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

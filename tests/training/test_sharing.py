@@ -8,18 +8,16 @@ import numpy as np
 import pytest
 
 from longrnn import Document, LongRNNError
-from longrnn.data import corpus, shares
+from longrnn.data import corpus, shares, team
 from longrnn.encoders import alphabet
 from longrnn.errors import RunError
+from longrnn.fitting import Job
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.storage import corpus_cache
-from longrnn.system import team
 from longrnn.system.column import Column
 from longrnn.system.units import GIB
-from longrnn.tasks.defaults import resolve
-from longrnn.tasks.learners import TASKS
-from longrnn.tasks.raw_data import RawData
+from longrnn.tasks.base import task_named
 from longrnn.training.updates import Place
 from tests.support import toy_documents
 
@@ -48,7 +46,7 @@ def in_threads(count, work):
         return [pool.submit(work, Thread(index, count, barrier, table)) for index in range(count)]
 
 
-def material_of(kind, folder):
+def job_of(kind, folder):
     settings = {
         "spans": {"ngrams": 3},
         "tokens": {},
@@ -63,8 +61,8 @@ def material_of(kind, folder):
         data = valid = folder / "a.conllu"
         sentence = "# text = a{0} b\n1\ta{0}" + "\t_" * 8 + "\n2\tb" + "\t_" * 8 + "\n\n"
         data.write_text("".join(f"# newdoc\n{sentence.format(n) * (n % 4 + 1)}" for n in range(20)))
-    material = RawData.read(data, valid, resolve(SMALL | settings, None))
-    return material, resolve(SMALL | settings, None, material.train)
+    job = Job(SMALL | settings)
+    return job, job.read(data, valid, {})
 
 
 def stored(dataset, folder):
@@ -78,13 +76,13 @@ def stored(dataset, folder):
 
 @pytest.mark.parametrize("kind", ["spans", "tokens", "words", "pairs"])
 def test_a_team_encodes_the_same_bits_as_one_process(kind, tmp_path, monkeypatch):
-    materials = [material_of(kind, tmp_path) for _ in range(4)]
-    material, config = materials.pop()
-    expected = stored(material.prepare(config, None), tmp_path / "alone")
+    jobs = [job_of(kind, tmp_path) for _ in range(4)]
+    job, raw = jobs.pop()
+    expected = stored(job.prepare(raw), tmp_path / "alone")
     for module in (alphabet, corpus):
         monkeypatch.setattr(module, "CHUNK", 100)
     monkeypatch.setattr(team, "_BLOCK", 100)
-    results = in_threads(3, lambda cluster: materials[cluster.index][0].prepare(config, None, cluster))
+    results = in_threads(3, lambda cluster: job.prepare(jobs[cluster.index][1], cluster))
     for index, result in enumerate(results):
         assert stored(result.result(), tmp_path / str(index)) == expected
 
@@ -139,10 +137,10 @@ def test_shares_hold_each_document_once_and_are_even(lengths, count, most):
 
 @pytest.mark.parametrize(("kind", "count"), [("spans", 2), ("words", 2), ("pairs", 2)])
 def test_shared_validation_scores_as_one_process_does(kind, count, tmp_path):
-    material, config = material_of(kind, tmp_path)
-    data = material.prepare(config, None)
+    job, raw = job_of(kind, tmp_path)
+    data = job.prepare(raw)
     alone, *parts = (
-        TASKS[config.data.task](config, data, Place(Devices(), cluster))
+        task_named(job.config.data.task).learner()(job.config, data, Place(Devices(), cluster))
         for cluster in (Cluster(), *(Thread(index, count) for index in range(count)))
     )
     params = alone.network.initial(0)
@@ -165,7 +163,7 @@ def test_shared_validation_scores_as_one_process_does(kind, count, tmp_path):
 
 
 def test_a_process_for_which_no_document_is_left_validates_nothing():
-    config = resolve(SMALL, None)
-    data = RawData.read(toy_documents(20), toy_documents(1, 3, (60, 90)), config).prepare(config, None)
-    task = TASKS["tag"](config, data, Place(Devices(), Thread(1, 2)))
+    job = Job(SMALL)
+    data = job.prepare(job.read(toy_documents(20), toy_documents(1, 3, (60, 90)), {}))
+    task = task_named("tag").learner()(job.config, data, Place(Devices(), Thread(1, 2)))
     assert (task.plan_validation(GIB), task.tally({})) == (0, None)

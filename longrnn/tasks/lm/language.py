@@ -27,7 +27,7 @@ def prepare(
 ) -> Dataset[Vocabulary, Vocabulary]:
     settings, train = config.data, data
     if valid is None:
-        train, valid = split(data, settings.valid_fraction, config.optimiser.seed)
+        train, valid = split(data, settings.valid_fraction, config.split_seed)
     # Words that are seen once stand for those that will be unseen, and so teach the unknown id.
     least = 2 if settings.unit == "word" and not settings.vocab_size else 1
     texts = (text for pieces in _documents(train) for text in pieces)

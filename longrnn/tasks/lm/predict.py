@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from longrnn.config import Machine, Optimiser, Reading
+from longrnn.config import Optimiser, Reading
 from longrnn.data.corpus import Corpus
 from longrnn.data.read import spool_inputs
 from longrnn.data.windows import Window
@@ -17,11 +17,11 @@ from longrnn.document import Document
 from longrnn.encoders.vocabulary import EDGE, RESERVED, Vocabulary
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.sources import Sources
-from longrnn.nn.stack import Seam
 from longrnn.runtime.engine import Engine
 from longrnn.runtime.likelihood import likelihood_of
 from longrnn.runtime.network import Params
-from longrnn.runtime.predictor import WindowedPredictor
+from longrnn.runtime.predictor import LoadOptions, WindowedPredictor
+from longrnn.stitch.seam import Seam
 from longrnn.storage import model_folder
 from longrnn.tasks.lm import language
 
@@ -29,8 +29,8 @@ _PROMPT_WINDOW = 256
 
 
 class LanguagePredictor(WindowedPredictor):
-    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
-        super().__init__(path, stored, machine)
+    def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
+        super().__init__(path, stored, options)
         assert isinstance(stored.encoder, Vocabulary)
         self._vocabulary, self._scorer = stored.encoder, Engine(self.network, self._devices, "likelihoods")
         self._advance = self._devices.platform.jit(self._advanced)

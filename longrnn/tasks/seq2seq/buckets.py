@@ -32,6 +32,11 @@ class Pairs(NamedTuple):
     source_noise: Any = None
     target_noise: Any = None
 
+    @property
+    def lane_axis(self) -> int:
+        """The axis of its arrays along which devices share them out."""
+        return 1
+
 
 class PairReader:
     """Holds 16 bytes a pair."""

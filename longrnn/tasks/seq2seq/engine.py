@@ -10,15 +10,16 @@ import numpy as np
 from longrnn.encoders.vocabulary import EDGE, Vocabulary
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.head import likelihoods
-from longrnn.nn.stack import Seam
 from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.likelihood import likelihood_of
-from longrnn.runtime.network import PairNetwork, Params
+from longrnn.runtime.network import Params
 from longrnn.runtime.sharding import Devices
+from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import one_ahead
 from longrnn.system.stages import stage
 from longrnn.tasks.seq2seq.beam import search
 from longrnn.tasks.seq2seq.buckets import Bucket, PairReader, Pairs
+from longrnn.tasks.seq2seq.network import PairNetwork
 
 NO_SEAM = Seam((), ())
 

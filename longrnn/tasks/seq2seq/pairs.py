@@ -80,7 +80,7 @@ def prepare(
 
     def is_held(pair: Pair) -> bool:
         """By the source, so that its other translations go with it."""
-        digest = hashlib.sha256(json.dumps([config.optimiser.seed, pair.source]).encode()).digest()
+        digest = hashlib.sha256(json.dumps([config.split_seed, pair.source]).encode()).digest()
         return int.from_bytes(digest[:4]) < fraction * 2**32
 
     train = RawPairs(pair for pair in data if not too_long(pair) and not is_held(pair))

@@ -8,17 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from longrnn.config import Machine, Reading
+from longrnn.config import Reading
 from longrnn.encoders.vocabulary import Vocabulary, symbols_of
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats import output
 from longrnn.formats.parallel_text import read_pairs, read_sources
 from longrnn.formats.sources import Sources, holds_no, list_files
-from longrnn.runtime.predictor import Predictor
+from longrnn.runtime.predictor import LoadOptions, Predictor
 from longrnn.storage import model_folder
 from longrnn.tasks.seq2seq import pairs
 from longrnn.tasks.seq2seq.buckets import PairReader
 from longrnn.tasks.seq2seq.engine import PairEngine
+from longrnn.tasks.seq2seq.network import PairNetwork
 from longrnn.tasks.seq2seq.scores import compare
 
 MAX_LENGTH, MAX_BEAM = 16_384, 1024
@@ -28,8 +29,10 @@ log = logging.getLogger(__name__)
 
 
 class TranslationPredictor(Predictor):
-    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
-        super().__init__(path, stored, machine)
+    network_class = PairNetwork
+
+    def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
+        super().__init__(path, stored, options)
         assert isinstance(stored.encoder, Vocabulary) and isinstance(stored.scheme, Vocabulary)
         self._source, self._target = stored.encoder, stored.scheme
         self._engine = PairEngine(self.network, self._devices, stored.growth or 1)

@@ -20,8 +20,9 @@ from longrnn.nn.dropout import dropout
 from longrnn.nn.head import Head, cross_entropy
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import Lookup
-from longrnn.nn.stack import Seam, Stack
+from longrnn.nn.stack import Stack
 from longrnn.nn.tagger import Sizes, cell_maker
+from longrnn.stitch.seam import Seam
 from longrnn.tasks.seq2seq.buckets import Pairs
 
 

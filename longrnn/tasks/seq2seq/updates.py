@@ -6,12 +6,13 @@ from typing import Any
 from longrnn.config import Config
 from longrnn.data.packing import Shape
 from longrnn.hardware.platforms import Footprint
-from longrnn.nn.stack import Seam
 from longrnn.runtime.costs import remat_block
-from longrnn.runtime.network import PairNetwork, Params
+from longrnn.runtime.network import Params
 from longrnn.stitch.gradients import Gradients, Totals
+from longrnn.stitch.seam import Seam
 from longrnn.tasks.seq2seq.buckets import Bucket, Buckets, Pairs
 from longrnn.tasks.seq2seq.engine import NO_SEAM
+from longrnn.tasks.seq2seq.network import PairNetwork
 from longrnn.training.update_shapes import REMATS, ladder
 from longrnn.training.updates import Place, Stateless, UpdateShape
 

@@ -24,7 +24,7 @@ from longrnn.formats.table import tables
 from longrnn.labels.scheme import Scheme
 from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.engine import Group, groups_of
-from longrnn.runtime.predictor import WindowedPredictor
+from longrnn.runtime.predictor import LoadOptions, WindowedPredictor
 from longrnn.storage import model_folder
 from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
@@ -37,9 +37,9 @@ from longrnn.tasks.tag.results import documents_of
 log = logging.getLogger(__name__)
 
 
-class Tagging(WindowedPredictor):
-    def __init__(self, path: Path, stored: model_folder.Stored, machine: Machine) -> None:
-        super().__init__(path, stored, machine)
+class TagPredictor(WindowedPredictor):
+    def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
+        super().__init__(path, stored, options)
         assert isinstance(stored.scheme, Scheme)
         self._scheme, self._decoder, self._identity = stored.scheme, Decoder(stored.scheme), model_folder.identity(path)
         self.labels = list(stored.scheme.labels)

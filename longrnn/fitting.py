@@ -1,0 +1,167 @@
+"""From what a user gives to a planned or a trained run. Mistakes in settings and data show before JAX loads."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from longrnn.config import Config
+from longrnn.data.dataset import Base, Dataset
+from longrnn.errors import LongRNNError, Stopped
+from longrnn.formats.sources import Sources
+from longrnn.processes import hosts
+from longrnn.processes.cluster import Cluster, join
+from longrnn.report.page import write_report
+from longrnn.report.terminal import showing_progress
+from longrnn.storage import corpus_cache, model_folder, remote_model, tensorboard
+from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.remote_run import open_run
+from longrnn.storage.run_folder import RunFolder
+from longrnn.system import allocator, host
+from longrnn.system.files import StrPath, checksum
+from longrnn.system.remote import locate
+from longrnn.system.team import ALONE, Team
+from longrnn.tasks.base import RawData, task_named
+from longrnn.tasks.defaults import resolve
+from longrnn.training.progress import Plan
+
+if TYPE_CHECKING:
+    from longrnn.training.run import Run
+
+
+class Job:
+    """What a user has asked for. Its `config` is provisional until the data has been read."""
+
+    def __init__(self, given: dict[str, Any]) -> None:
+        allocator.share_one_heap()
+        self.given = given
+        self._peak_before = host.peak_bytes()
+        self._base, self._base_checksum = _load_base(Config.of(given).start.init_from)
+        self.config = resolve(given, self._base)
+
+    def kept_defaults(self, folder: RunFolder) -> dict[str, Any]:
+        """Take a first look at the run folder, and give the defaults that its run began with."""
+        folder.fetch()
+        return folder.defaults() if folder.check(self.config, only=self.given) else {}
+
+    def read(self, data: Sources, valid: Sources | None, kept_defaults: dict[str, Any]) -> RawData:
+        """Read the data, and settle the defaults that depend on it."""
+        config = self.config
+        if valid is not None and config.data.valid_fraction:
+            raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
+        task = task_named(config.data.task)
+        train = task.read(data, config)
+        raw = RawData(train, None if valid is None else task.read_validation(valid, train, config))
+        self.config = resolve(kept_defaults | self.given, self._base, train)
+        return raw
+
+    def identity(self, raw: RawData) -> dict[str, Any]:
+        """All that a run is made from but its settings. Files are known by their content."""
+        vectors = self.config.start.vectors
+        start = {
+            "model of --init-from": self._base_checksum and {"sha256": self._base_checksum},
+            "file of --vectors": vectors and {"sha256": checksum(Path(vectors))},
+        }
+        return raw.identity() | start | self.config.own.identity()
+
+    def prepare(self, raw: RawData, team: Team = ALONE) -> Dataset[Any, Any]:
+        """Hold out the validation part, and encode."""
+        base = Base(self._base.encoder, self._base.scheme) if self._base else None
+        return task_named(self.config.data.task).prepare(raw, self.config, base, team)
+
+    def run(self, dataset: Dataset[Any, Any], cluster: Cluster) -> "Run":
+        """The run of this job, which is neither planned nor begun. This is where JAX loads."""
+        from longrnn.training.run import Run
+
+        learner = task_named(self.config.data.task).learner()
+        return Run(learner, self.config, dataset, self._base, cluster, self._peak_before)
+
+
+def fit(
+    data: Sources, out: StrPath, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False
+) -> tuple[Config, Cluster]:
+    """Train, or resume. Gives the settings, resolved, and the processes that took part."""
+    place = locate(out)
+    job = Job(given)
+    if job.config.stopping.tensorboard:
+        tensorboard.writer_class()
+    cluster = join(job.config.machine)
+    with contextlib.ExitStack() as stack:
+        with cluster.together():
+            folder = stack.enter_context(open_run(place))
+        hosts.choose_leader(cluster, folder)
+        listener = stack.enter_context(showing_progress(quiet=quiet or not cluster.leads))
+        with cluster.together():
+            kept = job.kept_defaults(folder) if cluster.leads else {}
+        kept = cluster.leading(kept)
+        with cluster.together():
+            raw = job.read(data, valid, kept)
+            identity = job.identity(raw)
+            # A new folder is made only when the run is known to fit.
+            if existed := cluster.leads and folder.exists():
+                with folder.writing():
+                    stack.enter_context(folder.locked())
+            cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(job.config, identity) else None
+        cluster.require_same(identity, job.config.flat("data", "model", "batches", "optimiser", "stopping"))
+        with cluster.together():
+            # The others have no cache, and are done sooner if the leader does its share.
+            dataset = cached if cached and cluster.count == 1 else job.prepare(raw, cluster)
+        del raw
+
+        run = job.run(dataset, cluster)
+        if not run.prepare(folder, listener):
+            return job.config, cluster
+        with cluster.together(), folder.writing():
+            if cluster.leads:
+                if not existed:
+                    stack.enter_context(folder.locked())
+                _begin_folder(folder, job, identity, None if cached else dataset)
+        hosts.note_leader(cluster, folder)
+        with folder.writing(), _reporting(folder) if cluster.leads else contextlib.nullcontext():
+            run.train(folder, listener)
+    return job.config, cluster
+
+
+def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: dict[str, Any]) -> Plan:
+    """Plan as `fit` would, and write nothing."""
+    place = None if out is None else locate(out)
+    job = Job(given)
+    with contextlib.nullcontext() if place is None else open_run(place) as folder:
+        raw = job.read(data, valid, job.kept_defaults(folder) if folder else {})
+        if folder:
+            folder.check(job.config)
+        record = peek(folder.checkpoints) if folder else None
+    dataset = job.prepare(raw)
+    del raw
+    return job.run(dataset, Cluster.imagined(job.config.machine.num_processes or 1)).plan(record)
+
+
+def _begin_folder(folder: RunFolder, job: Job, identity: dict[str, Any], uncached: Dataset[Any, Any] | None) -> None:
+    """Claim the run folder, whose lock is held, and write what identifies the run."""
+    folder.take_over()
+    folder.check(job.config, identity)  # another process may have come first
+    if uncached:  # the cache may be of other data, and must not outlive that
+        shutil.rmtree(folder.corpus, ignore_errors=True)
+    folder.describe(job.config, job.given, identity)
+    if uncached and folder.on_disk:
+        corpus_cache.save(uncached, folder.corpus)
+
+
+@contextlib.contextmanager
+def _reporting(run: RunFolder) -> Iterator[None]:
+    """Write the report when training ends or is stopped."""
+    try:
+        yield
+    except Stopped:
+        write_report(run)
+        raise
+    write_report(run)
+
+
+def _load_base(path: str | None) -> tuple[model_folder.Stored | None, str | None]:
+    """Load the model of --init-from, and give it with its checksum."""
+    if path is None:
+        return None, None
+    with remote_model.reading(locate(path)) as (folder, _):
+        return model_folder.load(folder), model_folder.identity(folder)

@@ -1,0 +1,23 @@
+"""All that the rest of a sequence means to a window: the carries at its edges."""
+
+from typing import Any, NamedTuple
+
+FORWARD = 0
+BACKWARD = 1
+"""The indices of a seam's two sides."""
+
+
+class Seam(NamedTuple):
+    """The carries at a window's edges, lowest layer first. `backward` is empty for a forward-only network.
+
+    Forward carries enter a window on the left and leave it on the right; backward carries do the opposite. A carry is
+    any pytree of arrays whose first axis is the lane. The two sides may differ in length.
+    """
+
+    forward: tuple[Any, ...]
+    backward: tuple[Any, ...]
+
+    @property
+    def lane_axis(self) -> int:
+        """The axis of its arrays along which devices share them out."""
+        return 0

@@ -1,0 +1,97 @@
+"""What a task is: its settings, its data, and the two halves that need JAX. No caller asks which task it has."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+
+from longrnn import registry
+from longrnn.config import Config
+from longrnn.data.dataset import Base, Dataset
+from longrnn.formats.sources import Sources
+from longrnn.storage.model_folder import Stored
+from longrnn.system.team import Team
+
+if TYPE_CHECKING:
+    from longrnn.runtime.predictor import Predictor
+    from longrnn.training.learner import Learner
+
+Settings = Mapping[str, Any]
+
+LABEL_SETTINGS = (
+    *("overlaps", "gff_type", "bed_names", "label_column", "document_column", "feature_columns", "keep_case"),
+    "class_weights",
+)
+"""The settings that only labelled data has a use for."""
+
+
+class Raw(Protocol):
+    """Training or validation data as it was read."""
+
+    def identity(self) -> dict[str, Any]:
+        """Its sizes and a digest of its content, by which a resumed run knows it again."""
+
+
+class RawData(NamedTuple):
+    """A run's data as it was read. `valid` is None unless it was given."""
+
+    train: Any
+    valid: Any
+
+    def identity(self) -> dict[str, Any]:
+        return {"training data": self.train.identity(), "validation data": self.valid and self.valid.identity()}
+
+
+class Task(ABC):
+    """One kind of thing to learn. Its module imports no JAX, so that mistakes are reported before that loads."""
+
+    noun: ClassVar[str]
+    """What its models are called in messages."""
+    command: ClassVar[str]
+    """What uses them."""
+    unused: ClassVar[tuple[str, ...]]
+    """The settings that it refuses."""
+    metrics: ClassVar[tuple[str, ...]]
+    """The values of `--metric` that it has."""
+    vectors_unit: ClassVar[str] = "word"
+    """The default `--unit` when there are `--vectors`."""
+    takes_own_network: ClassVar[bool] = True
+
+    @abstractmethod
+    def defaults(self, config: Config, given: Settings, data: Any) -> dict[str, Any]:
+        """The settings that suit the task and its raw training data. Before that is read, `data` is None."""
+
+    def check(self, config: Config) -> None:  # noqa: B027, as most tasks have nothing to refuse
+        """Refuse settings that contradict the task."""
+
+    def can_start_from(self, base: Stored) -> bool:
+        """Whether `--init-from` may name a model of another task."""
+        return False
+
+    def inherited(self, base: Stored) -> dict[str, Any]:
+        """The settings of its data that an earlier model decides."""
+        return {}
+
+    @abstractmethod
+    def read(self, data: Sources, config: Config) -> Raw:
+        """Read the training data, once."""
+
+    def read_validation(self, valid: Sources, train: Any, config: Config) -> Raw:
+        """Read the validation data in the way that the training data was."""
+        return self.read(valid, config)
+
+    @abstractmethod
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+        """Hold out a part and encode. All of a `team` must call this, and each gets what it would make alone."""
+
+    @abstractmethod
+    def learner(self) -> "type[Learner]":
+        """The class that trains and validates."""
+
+    @abstractmethod
+    def predictor(self) -> "type[Predictor]":
+        """The class that uses a stored model."""
+
+
+def task_named(name: str) -> Task:
+    """The task that a value of `--task` stands for."""
+    return registry.load(registry.TASKS[name])()

@@ -1,0 +1,72 @@
+"""Language modelling as a task: its defaults and its data."""
+
+from typing import TYPE_CHECKING, Any
+
+from longrnn.config import Config
+from longrnn.data.dataset import Base, Dataset
+from longrnn.data.read import spool_inputs
+from longrnn.encoders.vocabulary import Vocabulary
+from longrnn.errors import LongRNNError
+from longrnn.formats.sources import Sources, holds_no
+from longrnn.raw.corpus import RawCorpus
+from longrnn.storage.model_folder import Stored
+from longrnn.system.team import Team
+from longrnn.tasks.base import LABEL_SETTINGS, RawData, Settings, Task
+from longrnn.tasks.lm import language
+
+if TYPE_CHECKING:
+    from longrnn.tasks.lm.predict import LanguagePredictor
+    from longrnn.tasks.lm.train import LanguageLearner
+
+
+class LanguageModelling(Task):
+    """The next symbol at every position: a forward tagger whose inputs lag its targets by one."""
+
+    noun = "a language model"
+    command = "generate"
+    unused = ("target_unit", "max_length", *LABEL_SETTINGS)
+    metrics = ("loss", "accuracy")
+
+    def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
+        unit = config.data.unit
+        usual = {"bidirectional": False, "metric": "loss", "hidden_size": 384, "embed_size": 64, "weight_dropout": 0.2}
+        if unit == "word":
+            usual |= {"hidden_size": 256, "embed_size": 128, "tie_embeddings": True}
+            usual |= {"dropout": 0.3, "weight_dropout": 0.3, "lr": 0.007, "weight_decay": 0.2}
+        else:  # the next character depends most on the last few, which cells that start out forgetful learn far sooner
+            usual |= {"forget_bias": -2.0, "weight_decay": 0.15}
+        if unit == "byte":
+            usual["encoding"] = "bytes"
+        if config.batches.bptt != "full":
+            bptt = given.get("bptt") or (32 if unit == "word" else 64)
+            usual |= {"bptt": bptt, "piece_length": 32 * bptt}
+        return usual
+
+    def check(self, config: Config) -> None:
+        if config.model.bidirectional:
+            raise LongRNNError(
+                "--bidirectional would let a language model see the symbol that it is to predict. Drop it."
+            )
+
+    def inherited(self, base: Stored) -> dict[str, Any]:
+        assert isinstance(base.encoder, Vocabulary)
+        return {"unit": base.encoder.unit}
+
+    def read(self, data: Sources, config: Config) -> RawCorpus:
+        corpus = language.require_text(spool_inputs(data, config.reading))
+        if not corpus.documents:
+            raise holds_no("documents")
+        return corpus
+
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+        return language.prepare(raw.train, raw.valid, config, base, team)
+
+    def learner(self) -> "type[LanguageLearner]":
+        from longrnn.tasks.lm.train import LanguageLearner
+
+        return LanguageLearner
+
+    def predictor(self) -> "type[LanguagePredictor]":
+        from longrnn.tasks.lm.predict import LanguagePredictor
+
+        return LanguagePredictor

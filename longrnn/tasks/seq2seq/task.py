@@ -1,0 +1,60 @@
+"""Sequence to sequence as a task: its defaults and its data."""
+
+from typing import TYPE_CHECKING, Any
+
+from longrnn.config import Config
+from longrnn.data.dataset import Base, Dataset
+from longrnn.encoders.vocabulary import Vocabulary
+from longrnn.errors import LongRNNError
+from longrnn.formats.parallel_text import read_pairs
+from longrnn.formats.sources import Sources, holds_no
+from longrnn.storage.model_folder import Stored
+from longrnn.system.team import Team
+from longrnn.tasks.base import LABEL_SETTINGS, RawData, Settings, Task
+from longrnn.tasks.seq2seq import pairs
+
+if TYPE_CHECKING:
+    from longrnn.tasks.seq2seq.predict import TranslationPredictor
+    from longrnn.tasks.seq2seq.train import TranslationLearner
+
+
+class Translation(Task):
+    """A target for each source, by an encoder and an attention decoder."""
+
+    noun = "a sequence-to-sequence model"
+    command = "translate"
+    unused = ("ngrams", "window", "lookahead", *LABEL_SETTINGS)
+    metrics = ("loss", "accuracy", "exact_match", "chrf")
+    takes_own_network = False
+
+    def defaults(self, config: Config, given: Settings, data: pairs.RawPairs | None) -> dict[str, Any]:
+        if config.batches.bptt != "full" and (given.get("bptt") or given.get("piece_length")):
+            raise LongRNNError(
+                "--task seq2seq takes whole pairs, so --bptt and --piece-length do not apply. Drop them."
+            )
+        usual = {"bptt": "full", "metric": "loss", "layers": 2, "embed_size": 64, "tie_embeddings": True}
+        usual |= {"label_smoothing": 0.1, "lr": 0.004, "warmup_steps": 100}
+        return usual | ({} if "batch_size" in given else {"batch_tokens": 1024})
+
+    def inherited(self, base: Stored) -> dict[str, Any]:
+        assert isinstance(base.encoder, Vocabulary) and isinstance(base.scheme, Vocabulary)
+        return {"unit": base.encoder.unit, "target_unit": base.scheme.unit}
+
+    def read(self, data: Sources, config: Config) -> pairs.RawPairs:
+        raw = pairs.RawPairs(read_pairs(data, config.reading))
+        if not raw.documents:
+            raise holds_no("documents")
+        return raw
+
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+        return pairs.prepare(raw.train, raw.valid, config, base, team)
+
+    def learner(self) -> "type[TranslationLearner]":
+        from longrnn.tasks.seq2seq.train import TranslationLearner
+
+        return TranslationLearner
+
+    def predictor(self) -> "type[TranslationPredictor]":
+        from longrnn.tasks.seq2seq.predict import TranslationPredictor
+
+        return TranslationPredictor

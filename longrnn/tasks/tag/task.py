@@ -1,0 +1,74 @@
+"""Tagging as a task: its defaults and its data."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from longrnn.config import Config
+from longrnn.data.dataset import Base, Dataset
+from longrnn.data.read import spool_labelled
+from longrnn.encoders.features import Scaler
+from longrnn.formats.sources import Sources
+from longrnn.raw.corpus import RawCorpus
+from longrnn.storage.model_folder import Stored
+from longrnn.system.team import Team
+from longrnn.tasks.base import RawData, Settings, Task
+
+if TYPE_CHECKING:
+    from longrnn.tasks.tag.predict import TagPredictor
+    from longrnn.tasks.tag.train import TagLearner
+
+_LARGE_ALPHABET = 1000
+"""With so many characters, each is nearly a word, and pairs of them are the vocabulary."""
+
+
+class Tagging(Task):
+    """A label for every position, learned from spans."""
+
+    noun = "a tagger"
+    command = "tag"
+    unused = ("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings")
+    metrics = ("f1", "macro_f1", "accuracy", "loss")
+    vectors_unit = "char"
+
+    def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
+        if data is None:
+            return {}
+        if data.features:
+            return {"hidden_size": 32, "metric": "loss"}
+        if data.scheme == "genes":
+            shape = {"hidden_size": 64, "ngrams": 3, "embed_size": 16, "dropout": 0.0, "forget_bias": 3.0}
+            return shape | {"batch_size": 16, "metric": "accuracy"}
+        if len(np.unique(data.content.read(0, 1 << 20))) > _LARGE_ALPHABET:
+            shape = {"hidden_size": 96, "ngrams": 2, "embed_size": 64, "batch_size": 16}
+            return shape | {"dropout": 0.5, "weight_dropout": 0.3, "weight_decay": 0.1, "label_smoothing": 0.05}
+        if data.scheme == "tokens":
+            return {"hidden_size": 64, "batch_size": 16, "metric": "macro_f1"}
+        return {}
+
+    def can_start_from(self, base: Stored) -> bool:
+        return (base.task, getattr(base.encoder, "unit", None)) == ("lm", "char")
+
+    def inherited(self, base: Stored) -> dict[str, Any]:
+        return {"feature_columns": base.encoder.names} if isinstance(base.encoder, Scaler) else {}
+
+    def read(self, data: Sources, config: Config) -> RawCorpus:
+        return spool_labelled(data, config.reading)
+
+    def read_validation(self, valid: Sources, train: RawCorpus, config: Config) -> RawCorpus:
+        reading = dataclasses.replace(config.reading, feature_columns=tuple(train.features or ()) or None)
+        return spool_labelled(valid, reading, train.scheme)
+
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+        return Dataset.prepare(raw.train, raw.valid, config, base, team)
+
+    def learner(self) -> "type[TagLearner]":
+        from longrnn.tasks.tag.train import TagLearner
+
+        return TagLearner
+
+    def predictor(self) -> "type[TagPredictor]":
+        from longrnn.tasks.tag.predict import TagPredictor
+
+        return TagPredictor

@@ -1,0 +1,63 @@
+"""Training for tasks that have an output at each position."""
+
+import functools
+from typing import Any
+
+from longrnn.config import Config
+from longrnn.data.corpus import Corpus
+from longrnn.data.dataset import Dataset
+from longrnn.data.lanes import Lanes
+from longrnn.data.shares import Share
+from longrnn.runtime.budget import tree_bytes
+from longrnn.runtime.engine import Engine, Gives
+from longrnn.runtime.network import Network, sizes_of
+from longrnn.training.learner import Learner, ShapeChooser
+from longrnn.training.update_shapes import UpdateShapes
+from longrnn.training.updates import Place, Steps, Truncated, UpdateShape, WholeDocuments
+
+
+class WindowedLearner(Learner):
+    """An output for each position, so documents of any length go through in windows."""
+
+    network: Network
+    lanes: Lanes
+    gives: Gives
+
+    def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
+        super().__init__(config, data, place)
+        sizes = sizes_of(data.encoder, data.scheme)
+        self.network = Network(config.model, sizes, config.machine.kernel, config.machine.dtype)
+        self.lanes = Lanes(data, seed=config.optimiser.seed, **config.flat("batches"))
+        self._longest = data.counts["train"].lengths["max"]
+        self.engine = Engine(Network(config.model, sizes, config.machine.kernel), place.devices, self.gives)
+
+    @property
+    def carry_bytes(self) -> int:
+        batches = self.config.batches
+        seam = self.network.seam_shapes(batches.batch_size)
+        return 0 if batches.bptt == "full" else tree_bytes(seam) * (batches.lookahead + 2)
+
+    @property
+    def uneven(self) -> bool:
+        return self.config.batches.bptt == "full" and self._longest > 2000
+
+    def splits(self) -> ShapeChooser:
+        return UpdateShapes(self.network.costs, self.config, self.lanes, self._longest, self.place)
+
+    def _plan_validation(self, share: Share, room: int) -> int:
+        self._schedule = self.engine.schedule(self._valid, room, self.config.machine.window)
+        return self._schedule.bytes
+
+    @functools.cached_property
+    def _valid(self) -> Corpus:
+        assert self._share is not None
+        return self._as_engine_input(self._share.corpus)
+
+    def _as_engine_input(self, corpus: Corpus) -> Corpus:
+        """The validation data as the engine takes it."""
+        return corpus
+
+    def _steps(self, split: UpdateShape) -> Steps:
+        if self.config.batches.bptt == "full":
+            return WholeDocuments(self.network, self.lanes, split, self.place, self._longest)
+        return Truncated(self.network, self.lanes, split, self.place, self.config)
