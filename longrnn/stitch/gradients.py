@@ -3,7 +3,8 @@
 A carry's cotangent flows against the carry, and depends on both directions of the layers above. So cotangents settle
 from the top layer down, in L + 1 alternating sweeps of the window function's VJP. The first of them also settles the
 forward carries, and the last adds up the parameters' gradients. With the L sweeps for the backward carries that is
-2L + 1 in all, and two for a forward-only stack. One window takes only the last.
+2L + 1 in all, and two for a forward-only stack. `order.py` finds them for any mix of layers. One window takes only the
+last.
 """
 
 import functools
@@ -15,9 +16,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from longrnn.errors import LongRNNError
-from longrnn.stitch.seam import Seam
+from longrnn.stitch.mixing import warn_of_mixing
+from longrnn.stitch.order import Order, Sweep, WindowFn, overlaid, selected
+from longrnn.stitch.seam import FORWARD, Seam
 from longrnn.stitch.seam_store import SeamStore
-from longrnn.stitch.sweeps import BACKWARD, FORWARD, Seams, Sweeps, WindowFn, seam_of, sweep
+from longrnn.stitch.sweeps import Seams, Sweeps, along, seam_of, sweep
 
 Totals = tuple[Any, Any]
 """A summed loss and its gradient."""
@@ -25,97 +28,127 @@ Totals = tuple[Any, Any]
 
 @jax.jit
 def zero_totals(params: Any) -> Totals:
-    return jnp.zeros((), jnp.result_type(*jax.tree.leaves(params))), jax.tree.map(jnp.zeros_like, params)
+    """Totals of zero. They are at least float32, since a narrower sum over many windows would lose precision."""
+
+    def zeros(array: Any) -> Any:
+        return jnp.zeros_like(array, jnp.promote_types(array.dtype, jnp.float32))
+
+    return zeros(jnp.zeros((), jnp.result_type(*jax.tree.leaves(params)))), jax.tree.map(zeros, params)
 
 
 class Gradients:
     """The gradient sweeps of one loss function. It holds their compiled programs, so make it once."""
 
     def __init__(self, loss_fn: WindowFn, jit: Callable[..., Any] | None = None) -> None:
-        self._loss_fn, jit = loss_fn, jit or jax.jit
+        jit = jit or jax.jit
+        self._loss_fn = loss_fn
         self._states = Sweeps(loss_fn, jit)
         self._pull = jit(self._pulled, static_argnums=(0, 1))
         self._add = jit(self._added, static_argnums=0, donate_argnums=1)
+        self._checked = False
 
     def __call__(self, params: Any, seam: Seam, windows: Sequence[Any]) -> tuple[tuple[Any, Seam], Any]:
-        (loss, grads), seam = self.add(zero_totals(params), params, seam, windows)
-        return (loss, seam), grads
+        """The loss and the carries that leave, and the gradient."""
+        (loss, grads), leaving = self.add(zero_totals(params), params, seam, windows)
+        if len(windows) > 1 and not self._checked:
+            self._checked = True
+            warn_of_mixing(self._states, params, seam, windows)
+        return (loss, leaving), jax.tree.map(lambda grad, param: grad.astype(jnp.result_type(param)), grads, params)
 
     def add(self, totals: Totals, params: Any, seam: Seam, windows: Sequence[Any]) -> tuple[Totals, Seam]:
         """Add the windows' loss and gradient to `totals`, whose memory is reused, and give the carries that leave."""
-        count, side = len(windows), _last_side(seam)
+        count = len(windows)
         if not count:
             raise LongRNNError("There are no windows to take a gradient over. Give at least one.")
         if count == 1:
-            totals, leaving, _ = self._add(side, totals, params, seam, None, windows[0])
+            totals, leaving, _ = self._add(FORWARD, totals, params, seam, None, windows[0])
             return totals, leaving
+        order = self._states.order(params, seam, lambda: windows[0])
+        side = order.last_side
         zeros = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), seam)
-        if seam.backward:
-            states, opposite = self._settle_both_ways(params, seam, zeros, windows)
-        else:
-            forward, opposite = self._states.forward_carries(params, seam, windows), None
-            states = lambda index: Seam(forward[index], ())  # noqa: E731
-        running, edges = zeros[1 - side], {}
-        for index in range(count) if side == FORWARD else reversed(range(count)):
-            d_seam = seam_of(side, opposite[index] if opposite else (), running)
-            state, window = states(index), windows[index]
+        states, cotangents = self._settle(order, params, seam, zeros, windows)
+        running = zeros[1 - side]
+        edges = {}
+        for index in along(side, count):
+            d_seam = seam_of(side, cotangents[index], running)
+            entering = states(index)
+            window = windows[index]
             jax.block_until_ready(running)  # or every window would be read and queued at once
-            totals, leaving, running = self._add(side, totals, params, state, d_seam, window)
+            totals, leaving, running = self._add(side, totals, params, entering, d_seam, window)
             if index in (0, count - 1):
                 edges[index] = leaving
         return totals, Seam(edges[count - 1].forward, edges[0].backward)
 
     def lower(self, params: Any, seam: Seam, window: Any, *, several: bool) -> list[Any]:
         """The programs that a call runs on one window of this shape, or on `several`: lowered, and not run."""
-        totals, side, layers = jax.eval_shape(zero_totals, params), _last_side(seam), len(seam.backward)
+        totals = jax.eval_shape(zero_totals, params)
         if not several:
-            return [self._add.lower(side, totals, params, seam, None, window)]
-        return [
-            *self._states.lower_states(params, seam, window),
-            *(self._pull.lower(n % 2, n + 1, params, seam, _top(seam, n % 2, n + 1), window) for n in range(layers)),
-            self._add.lower(side, totals, params, seam, seam, window),
-        ]
+            return [self._add.lower(FORWARD, totals, params, seam, None, window)]
+        order = self._states.order(params, seam, lambda: window)
+        programs = self._states.lower_states(params, seam, window)
+        settled = 0
+        for number, (side, mask) in enumerate(order.cotangents):
+            d_seam = seam_of(side, selected(seam[side], settled), selected(seam[1 - side], mask))
+            programs.append(self._pull.lower(side, number == 0, params, seam, d_seam, window))
+            settled = mask
+        return [*programs, self._add.lower(order.last_side, totals, params, seam, seam, window)]
 
-    def _settle_both_ways(
-        self, params: Any, seam: Seam, zeros: Seam, windows: Sequence[Any]
+    def _settle(
+        self, order: Order, params: Any, seam: Seam, zeros: Seam, windows: Sequence[Any]
     ) -> tuple[Callable[[int], Seam], Seams]:
-        """All sweeps but the last. Gives the seam that enters each window, and one direction's cotangents."""
-        backward, forward = self._states.backward_carries(params, seam, windows), SeamStore(len(windows))
+        """Run all sweeps but the last. Gives the seam that enters each window, and one direction's cotangents."""
+        count = len(windows)
+        backward = self._states.backward_carries(params, seam, windows) if seam.backward else None
+        forward = SeamStore(count)
         carries = seam.forward
 
-        def states(index: int) -> Seam:
-            return Seam(forward[index], backward[index])
+        def entering(index: int, forward_carries: tuple[Any, ...]) -> Seam:
+            return Seam(forward_carries, backward[index] if backward else ())
 
-        def advance(side: int, depth: int, opposite: Seams | None, running: Any, index: int) -> Any:
+        def states(index: int) -> Seam:
+            return entering(index, forward[index])
+
+        def advance_first(running: Any, index: int) -> Any:
             nonlocal carries
-            d_seam, window = seam_of(side, opposite[index] if opposite else (), running), windows[index]
-            if depth > 1:
-                return self._pull(side, depth, params, states(index), d_seam, window)[0]
-            entering = carries
-            running, carries = self._pull(side, depth, params, Seam(entering, backward[index]), d_seam, window)
-            forward[index] = entering
+            before = carries
+            d_seam = Seam(selected(seam.forward, 0), running)
+            running, carries = self._pull(FORWARD, True, params, entering(index, before), d_seam, windows[index])
+            forward[index] = before
             return running
 
-        shelf = None
-        for depth in range(1, len(seam.backward) + 1):
-            side = (depth - 1) % 2
-            shelf = sweep(side, len(windows), zeros[1 - side][-depth:], functools.partial(advance, side, depth, shelf))
-            if depth == 1:
-                forward[len(windows) - 1] = carries
-        assert shelf is not None
-        return states, shelf
+        def advance(side: int, opposite: Seams, running: Any, index: int) -> Any:
+            d_seam = seam_of(side, opposite[index], running)
+            return self._pull(side, False, params, states(index), d_seam, windows[index])[0]
 
-    def _pulled(self, side: int, depth: int, params: Any, seam: Seam, d_seam: Seam, window: Any) -> Any:
-        """The cotangents of the top `depth` carries that run against `side`. `d_seam` has only the settled layers."""
-        against = seam[1 - side]
+        def run(current: Sweep, step: Callable[[Any, int], Any]) -> Seams:
+            return sweep(current.side, count, selected(zeros[1 - current.side], current.mask), step)
 
-        # Nothing else is differentiated, so the layers below save no activations.
-        def objective(top: Any) -> tuple[Any, Seam]:
-            loss, leaving = self._loss_fn(params, seam_of(side, seam[side], against[:-depth] + top), window)
-            return (loss, _top(leaving, side, depth)), leaving
+        first, *others = order.cotangents
+        cotangents = run(first, advance_first)
+        forward[count - 1] = carries
+        for current in others:
+            cotangents = run(current, functools.partial(advance, current.side, cotangents))
+        return states, cotangents
 
-        (loss, _), pull, leaving = jax.vjp(objective, against[-depth:], has_aux=True)
-        return pull((jnp.ones_like(loss), d_seam))[0], leaving.forward if depth == 1 else None
+    def _pulled(self, side: int, first: bool, params: Any, seam: Seam, d_seam: Seam, window: Any) -> Any:
+        """The cotangents of the carries that run against `side` and, in the `first` sweep, the forward carries.
+
+        `d_seam` has None for each carry whose cotangent is not settled yet. None of those is differentiated, so the
+        layers below save no activations.
+        """
+
+        def known(carries: Seam) -> Seam:
+            sides = (zip(*pair, strict=True) for pair in zip(carries, d_seam, strict=True))
+            return Seam(*(tuple(None if d is None else carry for carry, d in pairs) for pairs in sides))
+
+        def objective(against: tuple[Any, ...]) -> tuple[Any, Seam]:
+            entering = seam_of(side, seam[side], overlaid(seam[1 - side], against))
+            loss, leaving = self._loss_fn(params, entering, window)
+            return (loss, known(leaving)), leaving
+
+        (loss, _), pull, leaving = jax.vjp(objective, known(seam)[1 - side], has_aux=True)
+        (cotangents,) = pull((jnp.ones_like(loss), d_seam))
+        return cotangents, leaving.forward if first else None
 
     def _added(self, side: int, totals: Totals, params: Any, seam: Seam, d_seam: Seam | None, window: Any) -> Any:
         def objective(params: Any, seam: Seam) -> tuple[Any, Seam]:
@@ -129,15 +162,6 @@ class Gradients:
         return jax.tree.map(jnp.add, totals, (loss, grads)), leaving, None if d_seam is None else d_entering[1 - side]
 
 
-def _last_side(seam: Seam) -> int:
-    return len(seam.backward) % 2 if seam.backward else BACKWARD
-
-
-def _top(seam: Seam, side: int, depth: int) -> Seam:
-    """The layers whose cotangents a sweep along `side` has: the top `depth` against it, and one fewer with it."""
-    return seam_of(side, seam[side][len(seam[side]) - depth + 1 :], seam[1 - side][-depth:])
-
-
 def value_and_grad(loss_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], tuple[tuple[Any, Seam], Any]]:
     """Like `jax.value_and_grad(loss_fn, has_aux=True)`, over a sequence of windows that need not fit on the device.
 
@@ -146,7 +170,9 @@ def value_and_grad(loss_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], tu
     forward carries that enter the first window and the backward carries that enter the last; the one that comes out
     holds those that leave at the opposite ends. The function is jitted inside: do not jit it again.
 
-    It is exact: the gradient is that of one call on all the windows joined. It keeps a seam and its cotangent for each
-    window, on the host or on disk, and recomputes activations in each sweep. `windows` is indexed once in each sweep.
+    It is exact: the gradient is that of one call on all the windows joined, however the carries depend on each other,
+    if only the seam passes between positions. The first call on several windows tests that on a few positions, and
+    logs a warning if it fails. It keeps a seam and its cotangent for each window, on the host or on disk, and
+    recomputes activations in each sweep. `windows` is indexed once in each sweep.
     """
     return Gradients(loss_fn)

@@ -1,7 +1,7 @@
 """Exact outputs by alternating sweeps.
 
-Layer n reads both directions of layer n - 1, so L layers that read both ways take L + 1 sweeps. Sweep n runs one
-direction of the lowest n layers, against the seams that sweep n - 1 recorded for the other direction. The last runs
+Layer n reads both directions of layer n - 1, so L layers that read both ways take L + 1 sweeps. Each runs some carries
+of one direction, against the seams that the sweep before recorded for the other; `order.py` says which. The last runs
 left to right and has every carry. Each sweep's program returns only what it settles, and XLA drops the rest.
 """
 
@@ -12,16 +12,22 @@ from typing import Any
 
 import jax
 
-from longrnn.stitch.seam import Seam
+from longrnn.stitch.order import Order, Sweep, WindowFn, overlaid, selected
+from longrnn.stitch.seam import FORWARD, Seam
 from longrnn.stitch.seam_store import SeamStore
 
-WindowFn = Callable[[Any, Seam, Any], tuple[Any, Seam]]
 Seams = SeamStore | dict[int, Any]
-FORWARD, BACKWARD = 0, 1
+"""What enters each window, by its index."""
 
 
 def seam_of(side: int, own: tuple[Any, ...], other: tuple[Any, ...]) -> Seam:
+    """The seam that has `own` on `side`, and `other` opposite."""
     return Seam(own, other) if side == FORWARD else Seam(other, own)
+
+
+def along(side: int, count: int) -> range:
+    """The indices of `count` windows, in the direction of `side`."""
+    return range(count) if side == FORWARD else range(count)[::-1]
 
 
 def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any], *, resident: bool = False) -> Seams:
@@ -29,14 +35,14 @@ def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any
 
     `resident` records stay on the device, so nothing is fetched or waited for. That is for a few windows only.
     """
-    shelf: Seams = {} if resident else SeamStore(count)
-    *indices, last = range(count) if side == FORWARD else reversed(range(count))
+    records: Seams = {} if resident else SeamStore(count)
+    *indices, last = along(side, count)
     for index in indices:
-        # Shelving waits for the previous window only, so the device is busy with this one meanwhile.
-        entering, running = running, advance(running, index)
-        shelf[index] = entering
-    shelf[last] = running
-    return shelf
+        entering = running
+        running = advance(entering, index)
+        records[index] = entering  # which waits for the previous window only, while the device is busy with this one
+    records[last] = running
+    return records
 
 
 def one_ahead(results: Iterator[Any]) -> Iterator[Any]:
@@ -52,11 +58,14 @@ class Sweeps:
     """The sweeps of one window function. It holds their compiled programs, so make it once."""
 
     def __init__(self, window_fn: WindowFn, jit: Callable[..., Any] | None = None) -> None:
-        self._window_fn, jit = window_fn, jit or jax.jit
+        jit = jit or jax.jit
+        self._window_fn = window_fn
         self._whole = jit(window_fn)
         self._settle = jit(self._settled, static_argnums=(0, 1))
+        self._orders: dict[Any, Order] = {}
 
     def __call__(self, params: Any, seam: Seam, windows: Sequence[Any]) -> Iterator[Any]:
+        """Yield each window's result, from left to right."""
         several = len(windows) > 1 and seam.backward
         backward = self.backward_carries(params, seam, windows) if several else None
         for index in range(len(windows)):
@@ -64,34 +73,36 @@ class Sweeps:
             result, seam = self._whole(params, seam, windows[index])
             yield result
 
-    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any], *, resident: bool = False) -> Seams:
-        """The backward carries of all layers that enter each window, by L sweeps."""
-        shelf = None
-        for side, depth in _state_sweeps(seam):
-            advance = functools.partial(self._advance, side, depth, params, seam, windows, shelf)
-            shelf = sweep(side, len(windows), seam[side][:depth], advance, resident=resident)
-        assert shelf is not None
-        return shelf
+    def order(self, params: Any, seam: Seam, window: Callable[[], Any]) -> Order:
+        """The order of the sweeps. `window()` gives a window or its shapes, and is called for a new kind of seam."""
+        structure = jax.tree.structure(seam)
+        if structure not in self._orders:
+            self._orders[structure] = Order.of(self._window_fn, params, seam, window())
+        return self._orders[structure]
 
-    def forward_carries(self, params: Any, seam: Seam, windows: Sequence[Any]) -> Seams:
-        """The carries of a forward-only stack that enter each window."""
-        advance = functools.partial(self._advance, FORWARD, len(seam.forward), params, seam, windows, None)
-        return sweep(FORWARD, len(windows), seam.forward, advance)
+    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any], *, resident: bool = False) -> Seams:
+        """The backward carries of all layers that enter each window."""
+        records = None
+        for each in self.order(params, seam, lambda: windows[0]).states:
+            advance = functools.partial(self._advance, each, params, seam, windows, records)
+            records = sweep(each.side, len(windows), selected(seam[each.side], each.mask), advance, resident=resident)
+        assert records is not None
+        return records
 
     def lower_states(self, params: Any, seam: Seam, window: Any) -> list[Any]:
-        """The programs that settle carries, lowered for these shapes and not run."""
-        sweeps = _state_sweeps(seam) or [(FORWARD, len(seam.forward))]
-        return [self._settle.lower(side, depth, params, seam, window) for side, depth in sweeps]
+        """The programs that settle the backward carries, lowered for these shapes and not run."""
+        return [
+            self._settle.lower(*each, params, seam, window) for each in self.order(params, seam, lambda: window).states
+        ]
 
     def lower(self, params: Any, seam: Seam, window: Any, *, several: bool) -> list[Any]:
         """The programs that a call runs on one window of this shape, or on `several`."""
-        states = self.lower_states(params, seam, window) if several and seam.backward else []
+        states = self.lower_states(params, seam, window) if several else []
         return [*states, self._whole.lower(params, seam, window)]
 
     def _advance(
         self,
-        side: int,
-        depth: int,
+        current: Sweep,
         params: Any,
         edges: Seam,
         windows: Sequence[Any],
@@ -99,19 +110,14 @@ class Sweeps:
         running: Any,
         index: int,
     ) -> Any:
-        # The layers above are filled with carries that only have the right shape: nothing settled depends on them.
-        other = opposite[index] if opposite else ()
-        seam = seam_of(side, running + edges[side][depth:], other + edges[1 - side][len(other) :])
-        return self._settle(side, depth, params, seam, windows[index])
+        # The other carries only have the right shape: nothing that this sweep settles depends on them.
+        side = current.side
+        other = overlaid(edges[1 - side], opposite[index]) if opposite else edges[1 - side]
+        return self._settle(*current, params, seam_of(side, overlaid(edges[side], running), other), windows[index])
 
-    def _settled(self, side: int, depth: int, params: Any, seam: Seam, window: Any) -> Any:
-        return self._window_fn(params, seam, window)[1][side][:depth]
-
-
-def _state_sweeps(seam: Seam) -> list[tuple[int, int]]:
-    """The side and depth of each sweep. They alternate so that the last runs right to left."""
-    layers = len(seam.backward)
-    return [((layers - depth + 1) % 2, depth) for depth in range(1, layers + 1)]
+    def _settled(self, side: int, mask: int, params: Any, seam: Seam, window: Any) -> tuple[Any, ...]:
+        _, leaving = self._window_fn(params, seam, window)
+        return selected(leaving[side], mask)
 
 
 def outputs(window_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], Iterator[Any]]:
@@ -119,7 +125,8 @@ def outputs(window_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], Iterato
 
     The new function takes `(params, seam, windows)` and yields each window's outputs, left to right. `seam` holds the
     forward carries that enter the first window and the backward carries that enter the last. It is exact: the outputs
-    are those of one call on all the windows joined. It keeps one seam for each window, on the host, and recomputes the
-    lower layers in each sweep. `windows` is indexed once in each sweep, so it can read from disk.
+    are those of one call on all the windows joined, if only the seam passes between positions. It keeps one seam for
+    each window, on the host, and recomputes the lower layers in each sweep. `windows` is indexed once in each sweep,
+    so it can read from disk.
     """
     return Sweeps(window_fn)
