@@ -141,7 +141,7 @@ def test_an_accelerator_gets_long_windows_an_honest_price_for_remat_and_a_word_o
     with running_on(made_up_tpu()):
         task = make_task(hidden_size=128, batch_size=32, bptt=128)
         splits = task.splits()
-        pace = task.network.costs.pace(1, training=False)
+        pace = task.network.costs.time_model(1, training=False)
     assert splits.cost(UpdateShape([Shape(32, 128)], True)) == 3 * splits.cost(UpdateShape([Shape(32, 128)], False))
     assert pace.cost(Shape(1, 64), 1024) > 1.5 * pace.cost(Shape(1, 4096), 16)
     assert re.search(r"--batch-size 32 leaves the device mostly idle.*--batch-size \d{3}", splits.warnings()[0])

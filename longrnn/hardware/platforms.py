@@ -46,8 +46,6 @@ class Platform(ABC):
     """What differs between a CPU, a GPU and a TPU, apart from the LSTM's back end."""
 
     name: str
-    tuned_kernel: str | None = None
-    """The back end that `--kernel auto` tries first."""
     portable_form: str
     """The form of the portable back end that suits it."""
     matmul_precision: str | None = None
@@ -130,7 +128,6 @@ class Cpu(Platform):
     """The devices and the host share one memory, and `--memory` bounds the whole process's resident size."""
 
     name = "CPU"
-    tuned_kernel = "native"
     portable_form = "plain"
     useful_inference_bytes = 400 * MIB
     probe_size = 512
@@ -204,8 +201,6 @@ class Accelerator(Platform):
 
 class Gpu(Accelerator):
     """An NVIDIA card. JAX allocates from a pool on it, and other processes may hold the rest."""
-
-    tuned_kernel = "cuda"
 
     def card(self) -> Card:
         device = self._device

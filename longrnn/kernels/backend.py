@@ -1,6 +1,6 @@
 """What a back end is: the LSTM's recurrences, the operations around them, and what they cost.
 
-`choice.py` names the back ends that there are. No caller asks which it has.
+`registry.py` names the tuned ones. No caller asks which it has.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,15 @@ from longrnn.kernels.types import Carry, Cotangents, Leeway, Outputs, Steps, Wei
 
 class UnavailableError(Exception):
     """The reason why a back end cannot be used here."""
+
+
+class Request(NamedTuple):
+    """What a tuned back end is asked for."""
+
+    hidden: int
+    bfloat16: bool
+    insisted: bool
+    """Whether the user named it, so that it need not earn its place."""
 
 
 class Workload(NamedTuple):

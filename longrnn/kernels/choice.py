@@ -1,75 +1,61 @@
-"""Which back end `--kernel` and `--dtype` stand for on this machine. A new one needs a line in `TUNED`."""
+"""Which back end `--kernel` and `--dtype` stand for on this machine. `registry.py` names the tuned ones."""
 
+import contextlib
 import dataclasses
 import functools
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from contextvars import ContextVar
 
+from longrnn import registry
 from longrnn.config import Dtype, Kernel, Machine
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
-from longrnn.kernels import cuda, native, verdict
 from longrnn.kernels.accelerated import Accelerated
-from longrnn.kernels.backend import Backend, UnavailableError
+from longrnn.kernels.backend import Backend, Request, UnavailableError
 from longrnn.kernels.portable import Portable
 
+_PORTABLE_FORMS: dict[str, type[Portable]] = {"plain": Portable, "unrolled": Accelerated}
+_DEFAULTS: tuple[Kernel, Dtype] = ("auto", "float32")
+_preferred = ContextVar("preferred", default=_DEFAULTS)
 
-class Request(NamedTuple):
-    """What a tuned back end is asked for."""
 
-    hidden: int
-    bfloat16: bool
-    insisted: bool
-    """Whether the user named it, so that it need not earn its place."""
+@contextlib.contextmanager
+def preferring(kernel: Kernel, dtype: Dtype) -> Iterator[None]:
+    """Let cells that are made here with the default kernel and dtype take a run's settings."""
+    token = _preferred.set((kernel, dtype))
+    try:
+        yield
+    finally:
+        _preferred.reset(token)
 
 
 def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int) -> Backend:
     """The back end for LSTMs of `hidden` units. `auto` falls back to the portable one, which then says why."""
     Machine(kernel=kernel, dtype=dtype)  # checks them
-    platform = platforms.current()
+    kernel = _preferred.get()[0] if kernel == "auto" else kernel
     portable = portable_backend(dtype)
-    name = platform.tuned_kernel if kernel == "auto" else kernel
     if kernel == "portable":
         return portable
-    if name is None or name != platform.tuned_kernel:
-        found: Backend | str = f"the device is a {platform.name}"
-    else:
-        found = _find(name, Request(hidden, portable.bfloat16, insisted=kernel != "auto"))
+    request = Request(hidden, portable.bfloat16, insisted=kernel != "auto")
+    results = (_find(name, request) for name in registry.KERNELS if kernel in ("auto", name))
+    found = next(filter(None, results), f"the device is a {platforms.current().name}")
     if not isinstance(found, str):
         return found
-    if kernel != "auto":
+    if request.insisted:
         raise LongRNNError(f"The {kernel} kernel is not available: {found}. Use --kernel portable.")
     return dataclasses.replace(portable, remark=found)
 
 
 def portable_backend(dtype: Dtype = "float32") -> Portable:
     """The portable back end, in the form that suits this machine's devices."""
-    return _PORTABLE_FORMS[platforms.current().portable_form](bfloat16=dtype == "bfloat16")
+    bfloat16 = "bfloat16" in (dtype, _preferred.get()[1])
+    return _PORTABLE_FORMS[platforms.current().portable_form](bfloat16=bfloat16)
 
 
 @functools.cache
-def _find(name: str, request: Request) -> Backend | str:
-    """A tuned back end, or the reason why there is none. Neither is looked for twice."""
+def _find(name: str, request: Request) -> Backend | str | None:
+    """A tuned back end, the reason why it cannot be had, or None if it is for other devices."""
     try:
-        return TUNED[name](request)
+        return registry.load(registry.KERNELS[name])(request)
     except UnavailableError as error:
         return str(error)
-
-
-def _native(request: Request) -> Backend:
-    if request.bfloat16:
-        raise UnavailableError("the C++ has no bfloat16")
-    return native.load()[0]
-
-
-def _cuda(request: Request) -> Backend:
-    card = cast(platforms.Gpu, platforms.current()).card()
-    library = cuda.library(request.hidden, request.bfloat16, card.capability)
-    if not request.insisted:
-        verdict.require_earned(library, card, request.hidden, request.bfloat16)
-    backend = cuda.load(library, request.bfloat16, card.ffi_platform)
-    return dataclasses.replace(backend, remark=f"sm_{card.capability}")
-
-
-TUNED: dict[str, Callable[[Request], Backend]] = {"native": _native, "cuda": _cuda}
-_PORTABLE_FORMS: dict[str, type[Portable]] = {"plain": Portable, "unrolled": Accelerated}

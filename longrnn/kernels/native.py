@@ -12,8 +12,9 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from longrnn.hardware import platforms
 from longrnn.kernels import build, ffi
-from longrnn.kernels.backend import Backend, KernelCosts, Workload
+from longrnn.kernels.backend import Backend, KernelCosts, Request, UnavailableError, Workload
 from longrnn.kernels.fused import ForwardResults, Fused
 from longrnn.kernels.padding import by_gate, joined_gates, pad
 from longrnn.kernels.portable import Portable
@@ -133,6 +134,15 @@ class Native(Fused, Portable):
         """[direction, panel, row, gate, width]: a vector of units' four gates, in the order that the kernel reads."""
         gates = by_gate(matrices, self.width)
         return jnp.moveaxis(gates.reshape(*gates.shape[:3], gates.shape[3] // self.width, self.width), 3, 1)
+
+
+def find(request: Request) -> Native | None:
+    """The fastest C++ back end, if the devices are CPUs."""
+    if not isinstance(platforms.current(), platforms.Cpu):
+        return None
+    if request.bfloat16:
+        raise UnavailableError("the C++ has no bfloat16")
+    return load()[0]
 
 
 @functools.cache

@@ -4,6 +4,7 @@ A child process finds that out once for each kind of card, driver and build. The
 """
 
 import contextlib
+import dataclasses
 import json
 import logging
 import os
@@ -15,9 +16,10 @@ from pathlib import Path
 import filelock
 
 from longrnn.errors import LongRNNError
-from longrnn.hardware import gpu_pool
+from longrnn.hardware import gpu_pool, platforms
 from longrnn.hardware.platforms import Card
-from longrnn.kernels.backend import UnavailableError
+from longrnn.kernels import cuda
+from longrnn.kernels.backend import Request, UnavailableError
 from longrnn.kernels.trial import STARTED, Measurement, Trial
 from longrnn.system.files import read_sealed, seal, user_cache, write_sealed
 
@@ -35,6 +37,18 @@ _MOST_BFLOAT16_ERROR = 0.03
 _MOST_LEEWAY_MISMATCH = 0.01
 
 log = logging.getLogger(__name__)
+
+
+def find(request: Request) -> cuda.Cuda | None:
+    """The CUDA back end, if the devices are NVIDIA's cards and it has earned its place or is insisted on."""
+    if not isinstance(platform := platforms.current(), platforms.Gpu):
+        return None
+    card = platform.card()
+    library = cuda.library(request.hidden, request.bfloat16, card.capability)
+    if not request.insisted:
+        require_earned(library, card, request.hidden, request.bfloat16)
+    backend = cuda.load(library, request.bfloat16, card.ffi_platform)
+    return dataclasses.replace(backend, remark=f"sm_{card.capability}")
 
 
 def require_earned(library: Path, card: Card, hidden: int, bfloat16: bool) -> None:

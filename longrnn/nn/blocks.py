@@ -1,4 +1,4 @@
-"""A layer run in blocks, with a record of each block's carries, for tagging from guessed seams."""
+"""Layers run in blocks, with a record of each block's carries, for tagging from guessed seams."""
 
 import functools
 from collections.abc import Sequence
@@ -8,7 +8,17 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from longrnn.nn.scan import Inputs, are_window_cells, positionwise, run, side_by_side
+from longrnn.nn.scan import Inputs, are_window_cells, positionwise, run, side_by_side, stands_for_call
+from longrnn.stitch.seam import BACKWARD
+
+
+class Recording(NamedTuple):
+    """A request for each block's carries."""
+
+    block: int
+    """Its positions, which divide the window's."""
+    tolerance: float
+    """The back end's."""
 
 
 class BlockCarries(NamedTuple):
@@ -21,27 +31,36 @@ class BlockCarries(NamedTuple):
     above: Any
 
 
-def run_layer(
-    block: int, tolerance: float, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Array]
+def can_record(layer: Any) -> bool:
+    """Whether a layer has a `record` that computes what its `__call__` does."""
+    return stands_for_call(type(layer), "record")
+
+
+def record_cells(
+    recording: Recording, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Array]
 ) -> tuple[list[BlockCarries], Array]:
-    """Each direction's passages, and the outputs. `block` divides the length, and `tolerance` is the back end's."""
+    """Run a recurrent layer. Gives each direction's carries, and the outputs."""
+    block, tolerance = recording
     leeways = None
     if are_window_cells(cells):
         lefts, outputs, leeways = cells[0].run_blocks(cells, carries, inputs, flags, block)
     else:
         lefts, outputs = side_by_side(functools.partial(_run_in_blocks, block), cells, carries, inputs, flags)
-    passages = [_passage(carries[side], left, side == 1, tolerance) for side, left in enumerate(lefts)]
+    records = [block_carries(carries[side], left, side, tolerance) for side, left in enumerate(lefts)]
     for side, leeway in enumerate(leeways or ()):
-        entered, left, *usual = passages[side]
-        passages[side] = BlockCarries(
-            entered, left, *(both._replace(c=c) for both, c in zip(usual, leeway, strict=True))
-        )
-    return passages, outputs
+        entered, left, *usual = records[side]
+        measured = (both._replace(c=c) for both, c in zip(usual, leeway, strict=True))
+        records[side] = BlockCarries(entered, left, *measured)
+    return records, outputs
 
 
-def _passage(first: Any, left: Any, reverse: bool, tolerance: float) -> BlockCarries:
-    """A passage with the leeway that any carry has: within the tolerance, an error is taken to be forgotten."""
-    entered = jax.tree.map(lambda x, xs: jnp.r_[xs[1:], x[None]] if reverse else jnp.r_[x[None], xs[:-1]], first, left)
+def block_carries(first: Any, left: Any, side: int, tolerance: float) -> BlockCarries:
+    """The record of a carry with the usual leeway: within the tolerance, an error is taken to be forgotten."""
+
+    def shifted(carry: Array, leaving: Array) -> Array:
+        return jnp.r_[leaving[1:], carry[None]] if side == BACKWARD else jnp.r_[carry[None], leaving[:-1]]
+
+    entered = jax.tree.map(shifted, first, left)
     near = jax.tree.map(lambda x: tolerance * jnp.maximum(jnp.abs(x), 1), entered)
     return BlockCarries(entered, left, jax.tree.map(jnp.zeros_like, entered), near, near)
 

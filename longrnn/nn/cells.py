@@ -24,7 +24,11 @@ def uniform(key: Array, shape: tuple[int, ...], fan: int) -> Array:
 
 
 class LSTMCell(WindowCell):
-    """An LSTM with gates in the order i, f, g, o, whose `run` takes a whole window through the tuned kernel."""
+    """An LSTM with gates in the order i, f, g, o, whose `run` takes a whole window through the tuned kernel.
+
+    In a network given to `longrnn.train` or `longrnn.load`, the default `kernel` and `dtype` follow theirs. It has a
+    reverse-mode gradient only, so `jax.jvp` cannot pass through it.
+    """
 
     def __init__(
         self,
@@ -43,16 +47,14 @@ class LSTMCell(WindowCell):
         self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
 
     def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Carry:
-        shape, dtype = (*input_shape[:-1], self.hidden_features), self.bias[...].dtype
-        return Carry(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype))
+        """Zeros, for inputs of this shape."""
+        zeros = jnp.zeros((*input_shape[:-1], self.hidden_features), self.bias[...].dtype)
+        return Carry(zeros, zeros)
 
     def __call__(self, carry: Carry, inputs: Float[Array, "lane feature"]) -> tuple[Carry, Float[Array, "lane hidden"]]:
         """One step, as any Flax cell takes it."""
         carries, outputs = self.run_directions([self], [carry], inputs[None], [jnp.zeros((1, len(inputs)), bool)])
         return carries[0], outputs[0]
-
-    def joins_directions(self, lanes: int) -> bool:
-        return self.backend.joins_directions(lanes)
 
     @classmethod
     def run_directions(
@@ -78,7 +80,8 @@ class LSTMCell(WindowCell):
 
 def _problem(cells: Any, carries: Any, inputs: Inputs, flags: Any) -> tuple[Weights, Carry, Steps]:
     projection, recurrent, bias = _stacked([(c.input_weights[...], c.hidden_weights[...], c.bias[None]) for c in cells])
-    carry, resets = Carry(*_stacked(carries)), jnp.stack(flags[: len(cells)], axis=2)
+    carry = Carry(*_stacked(carries))
+    resets = jnp.stack(flags[: len(cells)], axis=2)
     shape = resets.shape[:2]
     if isinstance(inputs, Lookup) and len(inputs.table) <= MOST_FOLDED_ROWS:
         weights = Weights(inputs.table @ projection + bias, projection[:, :0], recurrent)

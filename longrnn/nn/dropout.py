@@ -13,12 +13,19 @@ def dropout(
     rate: float,
     site: int,
 ) -> Float[Array, "position lane unit"]:
-    """`site` tells apart the places in a network that share the same `noise`. Without noise, nothing is dropped."""
+    """Drop a share of the values, or none without `noise`. `site` tells apart places that share the same noise."""
     if noise is None or not rate:
         return values
     units = _scramble(np.arange(values.shape[-1], dtype=np.uint32) + np.uint32((site + 1) << 24))  # a constant
     keep = _scramble(jnp.asarray(noise)[..., None] ^ units) >= jnp.uint32(int(rate * 2**32))
     return jnp.where(keep, values * (1 / (1 - rate)), 0)
+
+
+def varied(noise: Any, number: int) -> Any:
+    """Other random bits for each `number` above 0, made from the same noise."""
+    if noise is None or not number:
+        return noise
+    return _scramble(jnp.asarray(noise) + np.uint32(number * 0x9E3779B9 % 2**32))
 
 
 def _scramble(bits: Any) -> Any:

@@ -13,12 +13,10 @@ from longrnn.nn.staged import StagedCell
 
 
 class LayerNormLSTMCell(StagedCell):
-    """It normalises the gates before their bias, and the cell state on its way out."""
+    """An LSTM that normalises the gates before their bias, and the cell state on its way out."""
 
-    def __init__(
-        self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, dtype: Any = None, rngs: nnx.Rngs
-    ) -> None:
-        self.hidden_features, self.dtype = hidden_features, dtype
+    def __init__(self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, rngs: nnx.Rngs) -> None:
+        super().__init__(hidden_features)
         self.input_weights = nnx.Param(uniform(rngs.params(), (in_features, 4 * hidden_features), hidden_features))
         self.hidden_weights = nnx.Param(uniform(rngs.params(), (hidden_features, 4 * hidden_features), hidden_features))
         self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
@@ -30,15 +28,11 @@ class LayerNormLSTMCell(StagedCell):
         return Carry(zeros, zeros)
 
     def input_stage(self, inputs: Float[Array, "*batch feature"]) -> Float[Array, "*batch gates"]:
-        return self._product(inputs, self.input_weights[...])
+        return self.backend.product(inputs, self.input_weights[...])
 
     def recurrent_stage(self, carry: Carry, staged: Float[Array, "lane gates"]) -> tuple[Carry, Array]:
-        gates = staged + self._product(carry.h, self.hidden_weights[...])
+        gates = staged + self.backend.product(carry.h, self.hidden_weights[...])
         i, f, g, o = jnp.split(self.gate_norm(gates) + self.bias[...], 4, axis=-1)
         c = jax.nn.sigmoid(f) * carry.c + jax.nn.sigmoid(i) * jnp.tanh(g)
         h = jax.nn.sigmoid(o) * jnp.tanh(self.cell_norm(c))
         return Carry(h, c), h
-
-    def _product(self, values: Array, weights: Array) -> Array:
-        operands = (array.astype(self.dtype or weights.dtype) for array in (values, weights))
-        return jnp.matmul(*operands, preferred_element_type=weights.dtype)

@@ -1,13 +1,15 @@
 """One direction of one layer, for any Flax NNX cell."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from longrnn.errors import LongRNNError
+from longrnn.kernels.backend import Backend
 from longrnn.kernels.choice import portable_backend
 from longrnn.kernels.types import Leeway
 
@@ -25,9 +27,13 @@ Inputs = Float[Array, "position lane feature"] | Lookup
 class WindowCell(nnx.Module):
     """A cell that takes a whole window at once, in one direction or in two, faster than a scan of its `__call__`."""
 
+    backend: Backend
+    recurrent_weights: ClassVar[str] = "hidden_weights"
+    """The path of the matrix that multiplies the carry."""
+
     def joins_directions(self, lanes: int) -> bool:
         """Whether a second direction in the same call would take hardly any more time."""
-        raise NotImplementedError
+        return self.backend.joins_directions(lanes)
 
     @classmethod
     def run_directions(
@@ -64,17 +70,29 @@ def are_window_cells(cells: Sequence[Any]) -> bool:
     """Whether a layer's cells can run together, as cells of one kind whose behaviour no subclass has changed."""
     kind = type(cells[0])
     same = issubclass(kind, WindowCell) and all(type(cell) is kind for cell in cells)
-    return same and _runs_its_own_step(kind) and kind.run is WindowCell.run
+    return same and stands_for_call(kind, "run", "run_directions") and kind.run is WindowCell.run
 
 
-def _runs_its_own_step(kind: type) -> bool:
-    """Whether a class has a `run` that stands for its `__call__`, and not for one that it has overridden."""
+def stands_for_call(kind: type, *methods: str) -> bool:
+    """Whether a class has one of these methods, and no subclass has overridden `__call__` since it was written."""
     for base in kind.__mro__:
-        if {"run", "run_directions"} & vars(base).keys():
+        if vars(base).keys() & methods:
             return True
         if "__call__" in vars(base):
             break
     return False
+
+
+def checked_flags(layer: str, inputs: Inputs, features: int, starts: Any, ends: Any) -> tuple[Array, Array]:
+    """The flags for starts and ends, which are False by default. Inputs or flags of another shape are refused."""
+    shape = (*inputs.ids.shape, inputs.table.shape[-1]) if isinstance(inputs, Lookup) else inputs.shape
+    starts, ends = (jnp.zeros(shape[:2], bool) if flag is None else jnp.asarray(flag, bool) for flag in (starts, ends))
+    if shape[2:] != (features,) or not starts.shape == ends.shape == shape[:2]:
+        raise LongRNNError(
+            f"The {layer} takes inputs [position, lane, {features}] and flags [position, lane], but got "
+            f"{shape}, {starts.shape} and {ends.shape}."
+        )
+    return starts, ends
 
 
 def dense(inputs: Inputs) -> Float[Array, "position lane feature"]:
@@ -98,6 +116,7 @@ def side_by_side(
 
 
 def fresh_carry(cell: Any, lanes: int, features: int) -> Any:
+    """The carry with which documents begin."""
     return cell.initialize_carry((lanes, features), nnx.Rngs(0))
 
 
@@ -109,8 +128,8 @@ def reset_lanes(carry: Any, fresh: Any, resets: Bool[Array, " lane"]) -> Any:
 def run(
     cell: Any, carry: Any, inputs: Inputs, resets: Bool[Array, "position lane"], *, reverse: bool
 ) -> tuple[Any, Float[Array, "position lane hidden"]]:
-    """The cell's own `run` if it has one. Otherwise an autodiff scan, whose carry is any pytree with lanes first."""
-    if _runs_its_own_step(type(cell)):
+    """Run one direction of any cell: by its own `run`, or else by a scan of its `__call__`."""
+    if stands_for_call(type(cell), "run", "run_directions"):
         return cell.run(carry, inputs, resets, reverse=reverse)
     features = dense(inputs)
     fresh = fresh_carry(cell, *features.shape[1:])

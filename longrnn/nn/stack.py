@@ -10,11 +10,11 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from longrnn.config import Architecture
-from longrnn.errors import LongRNNError
+from longrnn.nn.blocks import Recording, record_cells
 from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
 from longrnn.nn.remat import in_blocks
-from longrnn.nn.scan import Lookup, are_window_cells, fresh_carry, positionwise, run, side_by_side
+from longrnn.nn.scan import are_window_cells, checked_flags, fresh_carry, positionwise, run, side_by_side
 from longrnn.stitch.seam import Seam
 
 
@@ -73,27 +73,26 @@ class Stack(nnx.Module):
                 many positions. The result is the same.
         """
         inputs = jax.tree.map(jnp.asarray, inputs)
-        shape = (*inputs.ids.shape, inputs.table.shape[-1]) if isinstance(inputs, Lookup) else inputs.shape
-        flags = [jnp.zeros(shape[:2], bool) if f is None else jnp.asarray(f, bool) for f in (starts, ends)]
-        if shape[2:] != self.widths[:1] or any(flag.shape != shape[:2] for flag in flags):
-            raise LongRNNError(
-                f"The stack takes inputs [position, lane, {self.widths[0]}] and flags [position, lane], but got "
-                f"{shape}, {flags[0].shape} and {flags[1].shape}."
-            )
-        seam = self.fresh_seam(shape[1]) if seam is None else jax.tree.map(jnp.asarray, seam)
-        return run_layers(self, inputs, seam, flags, noise, functools.partial(_run_layer, remat_block))
+        flags = checked_flags("stack", inputs, self.widths[0], starts, ends)
+        seam = self.fresh_seam(flags[0].shape[1]) if seam is None else jax.tree.map(jnp.asarray, seam)
+        return self._through_layers(inputs, seam, flags, noise, functools.partial(_run_layer, remat_block))
 
+    def record(self, inputs: Any, seam: Seam, starts: Array, ends: Array, recording: Recording) -> tuple[Array, Seam]:
+        """The top layer's outputs, and in place of each carry that leaves, its `BlockCarries`."""
+        return self._through_layers(inputs, seam, (starts, ends), None, functools.partial(record_cells, recording))
 
-def run_layers(
-    stack: Stack, inputs: Any, seam: Seam, flags: Sequence[Array], noise: Any, layer_fn: Callable[..., Any]
-) -> tuple[Array, Seam]:
-    """The top layer's outputs, and what `layer_fn(cells, carries, inputs, flags)` gives for the carries that leave."""
-    layers = []
-    for layer, cells in enumerate(zip(*filter(len, (stack.forward, stack.backward)), strict=True)):
-        leaving, outputs = layer_fn(cells, [side[layer] for side in seam if side], inputs, flags)
-        inputs = dropout(outputs, noise, stack.dropout, site=layer + 1)
-        layers.append(leaving)
-    return inputs, Seam(*[*zip(*layers, strict=True), ()][:2])
+    def _through_layers(
+        self, inputs: Any, seam: Seam, flags: Sequence[Array], noise: Any, layer_fn: Callable[..., Any]
+    ) -> tuple[Array, Seam]:
+        """Call `layer_fn(cells, carries, inputs, flags) -> (what leaves, outputs)` for each layer."""
+        sides = [self.forward, self.backward] if self.backward else [self.forward]
+        leaving: tuple[list[Any], list[Any]] = ([], [])
+        for layer, cells in enumerate(zip(*sides, strict=True)):
+            carries, outputs = layer_fn(cells, [seam[side][layer] for side in range(len(sides))], inputs, flags)
+            inputs = dropout(outputs, noise, self.dropout, site=layer + 1)
+            for side, carry in enumerate(carries):
+                leaving[side].append(carry)
+        return inputs, Seam(*map(tuple, leaving))
 
 
 def _run_layer(

@@ -16,6 +16,10 @@ from longrnn.nn.scan import Inputs, WindowCell, dense, fresh_carry, reset_lanes
 class StagedCell(WindowCell):
     """A cell in two stages. Where the back end gains by it, both directions run as a batch in one loop."""
 
+    def __init__(self, hidden_features: int) -> None:
+        self.hidden_features = hidden_features
+        self.backend = portable_backend()
+
     def input_stage(self, inputs: Float[Array, "*batch feature"]) -> Float[Array, "*batch gates"]:
         """The part of a step that does not depend on the carry."""
         raise NotImplementedError
@@ -26,9 +30,6 @@ class StagedCell(WindowCell):
 
     def __call__(self, carry: Any, inputs: Float[Array, "lane feature"]) -> tuple[Any, Float[Array, "lane hidden"]]:
         return self.recurrent_stage(carry, self.input_stage(inputs))
-
-    def joins_directions(self, lanes: int) -> bool:
-        return portable_backend().joins_directions(lanes)
 
     @classmethod
     def run_directions(
@@ -41,7 +42,7 @@ class StagedCell(WindowCell):
         reverse: bool = False,
     ) -> tuple[list[Any], Float[Array, "position lane unit"]]:
         step, carry, positions = _loop(cells, carries, inputs, flags)
-        last, outputs = portable_backend().scan(step, carry, positions, reverse=reverse)
+        last, outputs = cells[0].backend.scan(step, carry, positions, reverse=reverse)
         return _apart(last, len(cells)), jnp.concatenate(_apart(outputs, len(cells), mirrored=True), axis=-1)
 
     @classmethod
@@ -51,7 +52,7 @@ class StagedCell(WindowCell):
         step, carry, positions = _loop(cells, carries, inputs, flags)
 
         def run_block(carry: Any, part: Any) -> tuple[Any, Any]:
-            result = portable_backend().scan(step, carry, part, reverse=False)
+            result = cells[0].backend.scan(step, carry, part, reverse=False)
             return result[0], result
 
         blocks = jax.tree.map(lambda x: x.reshape(-1, block, *x.shape[1:]), positions)
@@ -63,14 +64,15 @@ class StagedCell(WindowCell):
 class GRUCell(StagedCell):
     """A GRU with the parameters and the arithmetic of `nnx.GRUCell`, and a bias on the gate that keeps the state."""
 
-    def __init__(
-        self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, dtype: Any = None, rngs: nnx.Rngs
-    ) -> None:
+    recurrent_weights = "dense_h.kernel"
+
+    def __init__(self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, rngs: nnx.Rngs) -> None:
+        super().__init__(hidden_features)
+
         def bias(key: Array, shape: Any, dtype: Any) -> Array:
             return jnp.array([0, forget_bias, 0], dtype).repeat(hidden_features)
 
-        linear = functools.partial(nnx.Linear, out_features=3 * hidden_features, dtype=dtype, rngs=rngs)
-        self.hidden_features = hidden_features
+        linear = functools.partial(nnx.Linear, out_features=3 * hidden_features, rngs=rngs)
         self.dense_i = linear(in_features, bias_init=bias)
         self.dense_h = linear(hidden_features, use_bias=False, kernel_init=nnx.initializers.orthogonal())
 
@@ -78,11 +80,12 @@ class GRUCell(StagedCell):
         return jnp.zeros((*input_shape[:-1], self.hidden_features), self.dense_h.kernel[...].dtype)
 
     def input_stage(self, inputs: Float[Array, "*batch feature"]) -> Float[Array, "*batch gates"]:
-        return self.dense_i(inputs)
+        return self.backend.product(inputs, self.dense_i.kernel[...]) + self.dense_i.bias[...]  # type: ignore[index]
 
     def recurrent_stage(self, carry: Any, staged: Float[Array, "lane gates"]) -> tuple[Any, Array]:
         input_reset, input_keep, input_new = jnp.split(staged, 3, axis=-1)
-        hidden_reset, hidden_keep, hidden_new = jnp.split(self.dense_h(carry), 3, axis=-1)
+        recurrent = self.backend.product(carry, self.dense_h.kernel[...])
+        hidden_reset, hidden_keep, hidden_new = jnp.split(recurrent, 3, axis=-1)
         keep = jax.nn.sigmoid(input_keep + hidden_keep)
         new = jnp.tanh(input_new + jax.nn.sigmoid(input_reset + hidden_reset) * hidden_new)
         h = (1 - keep) * new + keep * carry

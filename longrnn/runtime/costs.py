@@ -1,15 +1,57 @@
 """Formulas for what a network takes in memory and time. They rank shapes, and XLA verifies the winner.
 
-What depends on the device and the kernel comes from the back end. The constants here were fitted to the plans and step
-times of taggers and translators of 16 to 1,024 units, on x86-64 machines with two cores.
+They know a network by the layers that it runs through its context, so a user's own may take more than they say. What
+depends on the device and the kernel comes from the back end. The constants here were fitted to the plans and step times
+of taggers of 16 to 1,024 units, on x86-64 machines with two cores.
 """
 
 import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from longrnn.config import Architecture
+import jax
+from flax import nnx
+
 from longrnn.data.packing import Shape, TimeModel
 from longrnn.kernels.backend import Backend, Workload
-from longrnn.nn.tagger import Sizes
+from longrnn.nn.context import LayerCall, Sizes
+from longrnn.nn.stack import Stack
+
+_PASSES_IN_TRAINING = 3.5
+"""An update's operations, in forward passes, with the look-ahead."""
+_FLOPS_A_UNIT = 1500
+"""The time of a unit's gates and dropout, as the operations of a large product that would take as long."""
+_WINDOW_BYTES = 100
+_COLUMN_BYTES = 60
+"""What the host takes for a position, and for each of its input columns, while it reads a window."""
+
+
+class Profile(NamedTuple):
+    """A network, as far as its costs depend on it. Widths are in floats for each position."""
+
+    workload: Workload
+    width: int
+    """The outputs of a recurrent layer, in all its directions."""
+    embedded: int
+    """The inputs of the first layer, and the inputs and outputs of any that is not recurrent."""
+    columns: int
+    classes: int
+
+
+def profile_of(calls: Sequence[LayerCall], shapes: Mapping[str, Any], sizes: Sizes, columns: int) -> Profile:
+    """The profile of a network that made these calls of `Context.run`, and has weights of these shapes."""
+    stacks = [call.layer for call in calls if isinstance(call.layer, Stack)]
+    others = [call for call in calls if not isinstance(call.layer, Stack)]
+    width = max((stack.out_features for stack in stacks), default=1)
+    directions = 2 if any(stack.backward for stack in stacks) else 1
+    embedded = stacks[0].widths[0] if stacks else 0
+    embedded += sum(2 * call.outputs.shape[-1] for call in others)
+    recurrent = sum(array.size for array in jax.tree.leaves(nnx.state(stacks)) if array.ndim > 1)
+    matrices = sum(array.size for array in shapes.values() if array.ndim > 1)
+    embeddings = sum(array.size for array in shapes.values() if array.ndim == 2 and len(array) == sizes.ids)
+    flops = 2 * max(matrices - embeddings, recurrent + width * sizes.classes)  # a tied head multiplies by an embedding
+    layers = max(1, sum(len(stack.forward) for stack in stacks))
+    return Profile(Workload(width // directions, layers, directions, flops), width, embedded, columns, sizes.classes)
 
 
 def remat_block(window: int) -> int:
@@ -22,61 +64,55 @@ def remat_block(window: int) -> int:
 
 
 class Costs:
-    """The memory and time of a tagger or a language model on one device."""
+    """The memory and time of a network with an output at each position, on one device."""
 
-    def __init__(self, architecture: Architecture, sizes: Sizes, backend: Backend) -> None:
-        a = self._architecture = architecture
-        directions = 2 if a.bidirectional else 1
-        self._classes = sizes.classes
-        self._width = a.hidden_size * directions
-        self._embedded = sizes.features or a.embed_size * a.ngrams
-        self._columns = sizes.features or a.ngrams
-        self._weight_bytes = 2 * self.flops
-        self._kernel = backend.costs(Workload(a.hidden_size, a.layers, directions, self.flops))
+    def __init__(self, profile: Profile, backend: Backend) -> None:
+        self._profile = profile
+        self._layers = profile.workload.layers
+        self._both_ways = profile.workload.directions == 2
+        self._weight_bytes = 2 * profile.workload.flops
+        self._kernel = backend.costs(profile.workload)
         self.efficient_lanes = self._kernel.efficient_lanes
         self.remat_slowdown = self._kernel.remat_slowdown
 
-    @property
-    def flops(self) -> int:
-        """The operations of one position's forward pass."""
-        a = self._architecture
-        inputs = self._embedded + (a.layers - 1) * self._width + a.layers * a.hidden_size
-        return 2 * self._width * ((3 if a.cell == "gru" else 4) * inputs + self._classes)
-
     def seconds_per_position(self, matrix_rate: float) -> float:
         """Training's time, roughly, on a device that does `matrix_rate` operations a second in a large product."""
-        return (3.5 * self.flops + 1500 * self._width) / (matrix_rate * self._kernel.efficiency)
+        flops = _PASSES_IN_TRAINING * self._profile.workload.flops + _FLOPS_A_UNIT * self._profile.width
+        return flops / (matrix_rate * self._kernel.efficiency)
 
-    def pace(self, devices: int, *, training: bool) -> TimeModel:
+    def time_model(self, devices: int, *, training: bool) -> TimeModel:
         """The model of time for windows that are shared out among `devices`."""
-        a = self._architecture
-        both_ways = 1 + 0.7 * a.layers if training else 1 + 0.4 * a.layers
+        both_ways = 1 + (0.7 if training else 0.4) * self._layers
         forward_only = 1.35 if training else 1
         call = self._kernel.training_call if training else self._kernel.inference_call
         return TimeModel(
             idle_lanes=self._kernel.idle_lanes * devices,
             call=call * devices,
-            stitching=both_ways if a.bidirectional else forward_only,
+            stitching=both_ways if self._both_ways else forward_only,
         )
 
     def inference_bytes(self, shape: Shape) -> int:
-        floats = self._kernel.inference_floats * self._width + self._embedded * (self._columns > 1)
-        return self._weight_bytes + 4 * shape.lanes * shape.window * (floats + self._width // 16 + 2 * self._classes)
+        """What a window takes on the device without a gradient."""
+        _, width, embedded, columns, classes = self._profile
+        folded = columns == 1  # into the first layer's weights
+        floats = self._kernel.inference_floats * width + (0 if folded else embedded) + width // 16 + 2 * classes
+        return self._weight_bytes + 4 * shape.lanes * shape.window * floats
 
     def training_bytes(self, shape: Shape, *, remat: bool) -> int:
-        """The weights count thrice: laid out for each recurrence, and as a gradient."""
+        """What a window's gradient takes. The weights count thrice: laid out for each recurrence, and as a gradient."""
         return 3 * self._weight_bytes + self._activation_bytes(shape, remat)
-
-    def _activation_bytes(self, shape: Shape, remat: bool) -> int:
-        a = self._architecture
-        per_unit = self._kernel.kept_floats * a.layers + self._kernel.passing_floats
-        floats = per_unit * self._width + 2 * self._embedded + 3 * self._classes
-        if not remat:
-            return 4 * shape.lanes * shape.window * floats
-        block = remat_block(shape.window)
-        outputs = (a.layers + 3) * self._width + 2 * self._embedded if a.bidirectional else 0
-        return 4 * shape.lanes * (block * floats + shape.window * (outputs + 2 * a.layers * self._width // block + 1))
 
     def host_bytes(self, shape: Shape, width: int = 0) -> int:
         """Windows being read, and those on their way to the device and back, with outputs of `width` floats."""
-        return shape.lanes * shape.window * (100 + 60 * self._columns + 8 * width)
+        return shape.lanes * shape.window * (_WINDOW_BYTES + _COLUMN_BYTES * self._profile.columns + 8 * width)
+
+    def _activation_bytes(self, shape: Shape, remat: bool) -> int:
+        _, width, embedded, _, classes = self._profile
+        per_unit = self._kernel.kept_floats * self._layers + self._kernel.passing_floats
+        floats = per_unit * width + 2 * embedded + 3 * classes
+        if not remat:
+            return 4 * shape.lanes * shape.window * floats
+        block = remat_block(shape.window)
+        outputs = (self._layers + 3) * width + 2 * embedded if self._both_ways else 0
+        seams = 2 * self._layers * width // block + 1
+        return 4 * shape.lanes * (block * floats + shape.window * (outputs + seams))

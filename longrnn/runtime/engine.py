@@ -13,7 +13,7 @@ from longrnn.data.packing import Shape, spread
 from longrnn.data.strip import Strip
 from longrnn.data.windows import Batch, Window
 from longrnn.hardware.platforms import Footprint
-from longrnn.nn.head import likelihoods
+from longrnn.nn.heads import likelihoods
 from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.network import Network, Params
 from longrnn.runtime.schedule import Loads, Scheduler
@@ -26,14 +26,16 @@ from longrnn.system.column import Column
 from longrnn.system.files import require_scratch
 from longrnn.system.stages import stage
 
-_GROUP_DOCUMENTS, _GROUP_POSITIONS = 1 << 15, 1 << 21
+_GROUP_DOCUMENTS = 1 << 15
+_GROUP_POSITIONS = 1 << 21
 
-
-Gives = Literal["log_probabilities", "states", "likelihoods"]
+Gives = Literal["outputs", "states", "likelihoods"]
 """For `likelihoods`, the last column of the inputs holds the targets."""
 
 
 class Schedule(NamedTuple):
+    """The shapes in which a corpus runs."""
+
     sweeps: Shape
     cuts: Cuts | None
     """With these, windows run in parallel, and sweeps are only the fall-back."""
@@ -51,17 +53,23 @@ class Group(NamedTuple):
 
 
 class Engine:
-    """It holds compiled programs, so make it once."""
+    """Runs a network over corpora. It holds compiled programs, so make it once."""
 
     def __init__(self, network: Network, devices: Devices, gives: Gives) -> None:
-        self._network, self._devices, self._gives = network, devices, gives
-        states = network.architecture.hidden_size * (1 + network.architecture.bidirectional)
-        self.width = {"log_probabilities": network.sizes.classes, "states": states, "likelihoods": 2}[gives]
-        self._scheduler = Scheduler(
-            network.costs.pace(devices.count, training=False), network.costs.efficient_lanes, devices.count
+        self._network = network
+        self._devices = devices
+        self._gives = gives
+        self.width = {"outputs": network.sizes.classes, "states": network.hidden_width, "likelihoods": 2}[gives]
+        time = network.costs.time_model(devices.count, training=False)
+        self._scheduler = Scheduler(time, network.costs.efficient_lanes, devices.count)
+        window_fn = functools.partial(_window_fn, network, gives)
+        self._sweeps, self._parallel = network.shared(
+            ("inference", gives, devices),
+            lambda: (
+                Sweeps(devices.by_lane(window_fn), devices.jit),
+                Parallel(devices.by_lane(window_fn, blocks=True), network.seam_shapes, devices.jit),
+            ),
         )
-        self._sweeps = Sweeps(devices.by_lane(self._window_fn), devices.jit)
-        self._parallel = Parallel(devices.by_lane(self._window_fn, blocks=True), network.seam_shapes, devices.jit)
         self._verified_bytes = functools.cache(self._program_bytes)
 
     @property
@@ -86,7 +94,11 @@ class Engine:
 
         while True:
             sweeps = self._scheduler.sweeps(loads, fits, window)
-            cuts = None if sequential else self._scheduler.cuts(loads, fits, window, sweeps)
+            cuts = (
+                None
+                if sequential or not self._network.runs_in_blocks
+                else self._scheduler.cuts(loads, fits, window, sweeps)
+            )
             several = bool(loads.positions.max(initial=0) > sweeps.window)
             needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts) if cuts else 0)
             if needed <= room or not fits(sweeps):
@@ -97,7 +109,8 @@ class Engine:
         """The groups after the first `skip`."""
         corpus = dataclasses.replace(corpus, targets=None)
         for starts, lengths in itertools.islice(groups_of(corpus), skip, None):
-            outputs, repairs = Column(np.float32, (self.width,)), None
+            outputs = Column(np.float32, (self.width,))
+            repairs = None
             advanced = functools.partial(_advanced, corpus, int(starts[0]), int(lengths.sum()))
             if schedule.cuts and lengths.any():
                 strip = Strip(corpus.inputs, np.r_[starts, starts[-1] + lengths[-1]])
@@ -123,8 +136,8 @@ class Engine:
     ) -> Iterator[float]:
         """Yields the share of the outputs that is written."""
         yield 0
-        tile = spread(starts[lengths > 0], lengths[lengths > 0], shape.lanes, multiple=shape.window)
-        windows = Batch.of(corpus, tile).windows(shape.window)
+        layout = spread(starts[lengths > 0], lengths[lengths > 0], shape.lanes, multiple=shape.window)
+        windows = Batch.of(corpus, layout).windows(shape.window)
         results = self._sweeps(params, self._network.blank_seam(shape.lanes), _Stoppable(windows))
         for index, result in enumerate(one_ahead(results)):
             outputs.put((windows.part(index).positions() - starts[0]).clip(-1), result)
@@ -139,14 +152,18 @@ class Engine:
         verified = program_bytes(self.lower(shapes, several), estimate.device)
         return self._devices.charged(estimate._replace(device=verified))
 
-    def _window_fn(self, params: Params, seam: Seam, window: Window, block: int | None = None) -> tuple[Any, Seam]:
-        tagger = self._network.bind(params)
-        targets = window.inputs[..., -1]
-        if self._gives == "likelihoods":
-            window = window._replace(inputs=window.inputs[..., :-1])
-        states, seam = tagger.passages(seam, window, block) if block else tagger.states(seam, window)
-        outputs = states if self._gives == "states" else tagger.head(states)
-        return likelihoods(outputs, targets) if self._gives == "likelihoods" else outputs, seam
+
+def _window_fn(
+    network: Network, gives: Gives, params: Params, seam: Seam, window: Window, block: int | None = None
+) -> tuple[Any, Seam]:
+    targets = window.inputs[..., -1]
+    if gives == "likelihoods":
+        window = window._replace(inputs=window.inputs[..., :-1])
+    scores, hidden_states, leaving = network.run(params, seam, window, block=block)
+    if gives == "states":
+        return hidden_states.reshape(*hidden_states.shape[:2], -1), leaving
+    outputs = network.outputs(scores)
+    return likelihoods(outputs, targets) if gives == "likelihoods" else outputs, leaving
 
 
 class _Stoppable(Sequence[Window]):

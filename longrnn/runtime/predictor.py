@@ -13,7 +13,7 @@ from longrnn.errors import DoesNotFitError
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced
 from longrnn.runtime.engine import Engine, Group
-from longrnn.runtime.network import Network, Structure
+from longrnn.runtime.network import Network
 from longrnn.runtime.schedule import SHORTEST_WINDOW
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Repairs
@@ -22,7 +22,8 @@ from longrnn.system import allocator
 from longrnn.system.column import Column
 from longrnn.system.units import MIB, counted, format_size
 
-_COMPILER_BYTES, _STREAMING_BYTES = 120 * MIB, 48 * MIB
+_COMPILER_BYTES = 120 * MIB
+_STREAMING_BYTES = 48 * MIB
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class LoadOptions(NamedTuple):
 class Predictor:
     """A stored model on the devices. Each task has a subclass, with what its models can do."""
 
-    network_class: type[Structure[Any]] = Network
+    network_class: Any = Network
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         machine = options.machine
@@ -46,12 +47,10 @@ class Predictor:
         self._stored = stored
         self._memory = machine.memory
         self._devices = Devices(machine.devices)
-        self.network: Any = self.network_class.of_stored(stored, machine.kernel)
+        model_folder.require_network(path, stored, options.network)
+        self.network = self.network_class.of_stored(stored, machine.kernel, options.network)
         warn_if_unenforced(machine.memory)
-        try:
-            self._params = self._devices.place(model_folder.to_params(stored.tensors, self.network.shapes))
-        except ValueError as error:
-            raise model_folder.damaged(path, error) from None
+        self._params = self._devices.place(model_folder.params_of(path, stored, self.network.shapes))
 
     def _room(self, compiled: bool) -> tuple[Budget, int]:
         """The budget, and how much of it is taken or must be left."""
@@ -78,7 +77,7 @@ class WindowedPredictor(Predictor):
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
-        self.classifier = Engine(self.network, self._devices, "log_probabilities")
+        self.classifier = Engine(self.network, self._devices, "outputs")
         self.reader = Engine(self.network, self._devices, "states")
 
     def outputs(self, engine: Engine, content: Any, window: int | None, sequential: bool) -> Column:
@@ -91,7 +90,8 @@ class WindowedPredictor(Predictor):
     def _run(
         self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
     ) -> Iterator[Group]:
-        window, (budget, taken) = Machine(window=window).window, self._room(engine.compiled)
+        window = Machine(window=window).window
+        budget, taken = self._room(engine.compiled)
         schedule = engine.schedule(corpus, budget.limit - taken, window, sequential=sequential)
         smaller = window and taken + engine.estimate(Shape(1, SHORTEST_WINDOW)) < budget.limit
         repairs = []
@@ -110,7 +110,8 @@ def _next_group(groups: Iterator[Group]) -> Group | None:
 
 def _report(repairs: list[Repairs], positions: int) -> None:
     if repairs:
-        rounds, redone = max(r.rounds for r in repairs), sum(r.positions for r in repairs) / positions
+        rounds = max(r.rounds for r in repairs)
+        redone = sum(r.positions for r in repairs) / positions
         note = f"Seams repaired in {counted(rounds, 'round')}, which redid {redone:.0%} of the positions."
         gave_up = "This model remembers too far for repair, so plain sweeps took over. --sequential starts with them."
         log.info(note if all(r.settled for r in repairs) else gave_up)

@@ -19,10 +19,14 @@ from longrnn.runtime.bundle import Bundle
 from longrnn.stitch.seam import Seam
 from longrnn.system.units import counted
 
-_EVERYWHERE, _LANES_FIRST, _LANES_SECOND = PartitionSpec(), PartitionSpec("lane"), PartitionSpec(None, "lane")
+_EVERYWHERE = PartitionSpec()
+_LANES_FIRST = PartitionSpec("lane")
+_LANES_SECOND = PartitionSpec(None, "lane")
 
 
 class Devices:
+    """The first `count` of this process's devices, or all. Two that compile the same programs are equal."""
+
     def __init__(self, count: int | None = None) -> None:
         found = jax.local_devices()
         if count and count > len(found):
@@ -37,8 +41,17 @@ class Devices:
         self._everywhere = NamedSharding(self._mesh, _EVERYWHERE)
         self._by_lane_axis = [NamedSharding(self._mesh, spec) for spec in (_LANES_FIRST, _LANES_SECOND)]
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Devices) and self._identity() == other._identity()
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[Any, ...]:
+        return type(self), type(self.platform), *self.all
+
     def fill(self, lanes: int) -> int:
-        """Up to a number that divides among the devices."""
+        """Round a number of lanes up to one that divides among the devices."""
         return lanes + -lanes % self.count
 
     def charged(self, footprint: Footprint) -> int:

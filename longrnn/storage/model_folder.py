@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ import safetensors.numpy
 from longrnn.config import Architecture, Data, Reading
 from longrnn.data.corpus import Encoder
 from longrnn.encoders.vocabulary import Vocabulary
-from longrnn.errors import LongRNNError
+from longrnn.errors import LongRNNError, quote
 from longrnn.labels.scheme import Scheme
 from longrnn.storage import description
 from longrnn.system.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
 
 FORMAT_VERSION = 1
 
-DESCRIPTION, WEIGHTS = "model.json", "model.safetensors"
+DESCRIPTION = "model.json"
+WEIGHTS = "model.safetensors"
 SPARE = ".spare-"
 """Begins the name of a copy inside a model folder, which stands in while a bucket's model is being replaced."""
 _KEPT_READING = ("label_column", "document_column")
@@ -31,6 +33,8 @@ _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bia
 
 @dataclass(frozen=True)
 class Stored:
+    """All that a model folder holds."""
+
     task: str
     architecture: Architecture
     encoder: Encoder
@@ -43,6 +47,8 @@ class Stored:
     """The step that the weights are from, and their validation scores."""
     growth: float | None = None
     """A translation has at most this many positions for each of its source's, and ten more."""
+    network: str | None = None
+    """The name of the user's own network, for messages. Its weights are stored as they are, under their own names."""
 
 
 def _stored_name(name: str) -> str:
@@ -77,6 +83,41 @@ def to_params(tensors: dict[str, np.ndarray], shapes: dict[str, Any]) -> dict[st
     return params
 
 
+def require_network(path: Path, model: Stored, network: object) -> None:
+    """Refuse a model that needs the user's own network and is given none, or the reverse. Nothing is imported."""
+    if model.network and network is None:
+        raise LongRNNError(
+            f"The model in {path} was trained with your own network, {quote(model.network)}, and stores no code. "
+            "Give it again with --network."
+        )
+    if network is not None and not model.network:
+        raise LongRNNError(f"The model in {path} has the built-in network. Drop --network.")
+
+
+def params_of(path: Path, model: Stored, shapes: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Take a model's weights, for a network of these `shapes`. This empties its `tensors`."""
+    if not model.network:
+        try:
+            return to_params(model.tensors, shapes)
+        except ValueError as error:
+            raise damaged(path, error) from None
+    if difference := shape_difference(model.tensors, shapes):
+        raise LongRNNError(
+            f"The model in {path} was trained with {quote(model.network)}, and does not fit this network: "
+            f"{difference}. Give the network as it was in training."
+        )
+    return {name: model.tensors.pop(name) for name in shapes}
+
+
+def shape_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
+    """The first way in which two sets of named arrays differ in their shapes, in words."""
+    for name in sorted(stored.keys() | wanted.keys()):
+        before, now = (list(arrays[name].shape) if name in arrays else "absent" for arrays in (stored, wanted))
+        if before != now:
+            return f"{name} was {before} and is now {now}"
+    return None
+
+
 def save(path: Path, model: Stored) -> None:
     about, arrays = description.describe(model.encoder, model.scheme)
     with replacing_folder(path) as folder:
@@ -88,6 +129,7 @@ def save(path: Path, model: Stored) -> None:
             "format_version": FORMAT_VERSION,
             "task": model.task,
             **({} if model.growth is None else {"growth": model.growth}),
+            **({} if model.network is None else {"network": model.network}),
             **dataclasses.asdict(model.architecture),
             "reading": {name: getattr(model.reading, name) for name in _KEPT_READING},
             **about,
@@ -99,7 +141,7 @@ def save(path: Path, model: Stored) -> None:
 
 
 def _seal(about: dict[str, Any]) -> str:
-    """Of all that gives the weights their meaning. A flipped bit in the alphabet would still be valid JSON."""
+    """A checksum of all that gives the weights their meaning, since a flipped bit may leave valid JSON."""
     return seal({key: value for key, value in about.items() if key != "training" and not key.endswith("_sha256")})
 
 
@@ -137,8 +179,10 @@ def load(folder: Path) -> Stored:
             **{f.name: about[f.name] for f in dataclasses.fields(Architecture) if f.name in about}
         )
         encoder, scheme = description.restore(about, tensors)
-        task, reading = Data(about["task"]).task, Reading(**about.get("reading", {}))
-        return Stored(task, architecture, encoder, scheme, reading, tensors, about["training"], about.get("growth"))
+        task = Data(about["task"]).task
+        reading = Reading(**about.get("reading", {}))
+        parts = architecture, encoder, scheme, reading, tensors
+        return Stored(task, *parts, about["training"], about.get("growth"), about.get("network"))
     except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
         raise damaged(folder, error) from None
 

@@ -34,6 +34,8 @@ def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
         usual["lr"] = usual.get("lr", Config().optimiser.lr) / 3
     if plain.own.network:
         usual.pop("weight_dropout", None)  # the network's own dropout is the user's to choose
+    if plain.own.loss:
+        usual.pop("label_smoothing", None)
     config = Config.of(usual | settings)
     _check(task, config)
     if plain.own.network and data is not None:
@@ -73,6 +75,8 @@ def _check(task: Task, config: Config) -> None:
         raise LongRNNError(f"--task {name} takes no network or loss of your own. Drop it.")
     if config.own.network and config.start.vectors:
         raise LongRNNError("--vectors starts the built-in network's embeddings. Your own network loads its own.")
+    if config.own.loss and config.model.label_smoothing:
+        raise LongRNNError("--label-smoothing is part of the built-in loss, and this run has your own. Drop it.")
     task.check(config)
     if config.stopping.metric not in task.metrics:
         raise LongRNNError(f"--metric is {config.stopping.metric}. For --task {name} use {' or '.join(task.metrics)}.")

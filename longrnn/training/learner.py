@@ -4,22 +4,28 @@ import functools
 from pathlib import Path
 from typing import Any, Protocol
 
+import numpy as np
+
 from longrnn.config import Config
 from longrnn.data.dataset import Dataset
 from longrnn.data.shares import Share
+from longrnn.errors import LongRNNError
 from longrnn.hardware.platforms import Footprint
+from longrnn.own_code import name_of
 from longrnn.runtime.budget import tree_bytes
-from longrnn.runtime.network import Params, Structure
+from longrnn.runtime.structure import Params
 from longrnn.storage import model_folder
 from longrnn.training.stopping import Epochs
 from longrnn.training.updates import Place, Steps, UpdateShape
-from longrnn.training.weight_dropout import WeightDropout, recurrent
+from longrnn.training.weight_dropout import WeightDropout
 
 Tally = dict[str, Any]
 """What one process found in its share of the validation data, as JSON."""
 
 
 class ShapeChooser(Protocol):
+    """The ways to cut up a task's update, with formulas for their memory and time."""
+
     def estimate(self, split: UpdateShape) -> int:
         """The bytes that its largest part takes, by formula."""
 
@@ -39,15 +45,21 @@ class ShapeChooser(Protocol):
 
 
 class Learner:
-    """Making one allocates nothing on the device. The planner completes it, by `steps` and `plan_validation`."""
+    """A task's network with its data. Making one allocates nothing on the device.
 
-    network: Structure[Any]
+    The planner completes it, by `steps` and `plan_validation`.
+    """
+
+    network: Any
+    """A `Structure`."""
     lanes: Epochs
     steps: Steps
     growth: float | None = None
 
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
-        self.config, self.data, self.place = config, data, place
+        self.config = config
+        self.data = data
+        self.place = place
 
     @property
     def carry_bytes(self) -> int:
@@ -57,7 +69,8 @@ class Learner:
     @property
     def mask_bytes(self) -> int:
         """The masked weights, and their masked gradient."""
-        return 2 * tree_bytes(recurrent(self.network.shapes)) if self.config.model.weight_dropout else 0
+        masked = [self.network.shapes[name] for name in self.network.recurrent_weights]
+        return 2 * tree_bytes(masked) if self.config.model.weight_dropout else 0
 
     @property
     def code_bytes(self) -> int:
@@ -73,9 +86,14 @@ class Learner:
         raise NotImplementedError
 
     def make_steps(self, split: UpdateShape) -> Steps:
-        steps, rate = self._steps(split), self.config.model.weight_dropout
-        seed, devices = self.config.optimiser.seed, self.place.devices
-        return WeightDropout(steps, self.network.shapes, rate, seed, devices) if rate else steps
+        """The steps that take each update's gradient in this shape."""
+        steps = self._steps(split)
+        rate = self.config.model.weight_dropout
+        if rate and not self.network.recurrent_weights:
+            raise LongRNNError(f"--weight-dropout is {rate}, but the network has none of longrnn's own cells. Drop it.")
+        return (
+            WeightDropout(steps, self.network, rate, self.config.optimiser.seed, self.place.devices) if rate else steps
+        )
 
     def plan_validation(self, room: int) -> int:
         """Compile it to fit in `room` if it can, and give the bytes that it takes."""
@@ -90,9 +108,17 @@ class Learner:
         return self._scores([tally for tally in tallies if tally]) if self.data.valid else None
 
     def save_model(self, folder: Path, params: Params, training: dict[str, Any]) -> None:
-        config, data, tensors = self.config, self.data, model_folder.to_tensors(params)
-        parts = config.data.task, config.model, data.encoder, data.scheme, config.reading
-        model_folder.save(folder, model_folder.Stored(*parts, tensors, training, self.growth))
+        """Write a model folder with these weights, and with what `training` says of them."""
+        config = self.config
+        own = config.own.network
+        if own:
+            tensors = {name: np.asarray(array, order="C") for name, array in params.items()}
+        else:
+            tensors = model_folder.to_tensors(params)
+        parts = config.data.task, config.model, self.data.encoder, self.data.scheme, config.reading
+        model_folder.save(
+            folder, model_folder.Stored(*parts, tensors, training, self.growth, name_of(own) if own else None)
+        )
 
     @functools.cached_property
     def _share(self) -> Share | None:

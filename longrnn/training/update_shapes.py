@@ -25,7 +25,7 @@ _MANY_LANES = 64
 class UpdateShapes:
     def __init__(self, costs: Costs, config: Config, lanes: Lanes, longest: int, place: Place) -> None:
         self._costs, self._batches, self._devices = costs, config.batches, place.devices
-        self._pace = costs.pace(place.devices.count, training=True)
+        self._time = costs.time_model(place.devices.count, training=True)
         self._own = len(place.lanes(config.batches.batch_size))
         self._processes = place.cluster.count
         self._remats = REMATS[config.machine.remat]
@@ -59,9 +59,9 @@ class UpdateShapes:
         bptt = self._batches.bptt
         if not isinstance(bptt, int):
             return []
-        slowest = _NEARLY_FREE * self._pace.cost(Shape(self._own, bptt), 1)
+        slowest = _NEARLY_FREE * self._time.cost(Shape(self._own, bptt), 1)
         most = self._costs.efficient_lanes * self._devices.count
-        cheap = [lanes for lanes in ladder(1, most) if self._pace.cost(Shape(lanes, bptt), 1) <= slowest]
+        cheap = [lanes for lanes in ladder(1, most) if self._time.cost(Shape(lanes, bptt), 1) <= slowest]
         lanes = max(cheap, default=0)
         if lanes < max(_MANY_LANES, 4 * self._own):
             return []
@@ -85,7 +85,7 @@ class UpdateShapes:
         for remat in self._remats:
             fitting = [shape for shape in self._shapes if self.estimate(UpdateShape([shape], remat)) <= room]
             if self._samples and fitting:
-                splits.append(UpdateShape(choose_shapes(self._samples, fitting, self._pace), remat))
+                splits.append(UpdateShape(choose_shapes(self._samples, fitting, self._time), remat))
             else:
                 splits += [UpdateShape([shape], remat) for shape in fitting]
         return min(splits, key=self.cost, default=None)
@@ -94,11 +94,11 @@ class UpdateShapes:
         """Of a typical update, in units of one position in a full batch."""
         slowdown, batch_size, bptt = self._costs.remat_slowdown if split.remat else 1, self._own, self._batches.bptt
         if not isinstance(bptt, int):
-            return slowdown * packed_cost(self._samples, split.shapes, self._pace) / len(self._samples)
+            return slowdown * packed_cost(self._samples, split.shapes, self._time) / len(self._samples)
         (shape,) = split.shapes
         if batch_size % shape.lanes or bptt % shape.window:
             slowdown *= _RAGGED_SLOWDOWN
-        return slowdown * math.ceil(batch_size / shape.lanes) * self._pace.cost(shape, math.ceil(bptt / shape.window))
+        return slowdown * math.ceil(batch_size / shape.lanes) * self._time.cost(shape, math.ceil(bptt / shape.window))
 
 
 def ladder(least: int, most: int) -> set[int]:

@@ -15,7 +15,7 @@ from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.vectors import read_vectors
 from longrnn.raw.corpus import RawCorpus
-from longrnn.runtime.network import Params
+from longrnn.runtime.network import Network, Params
 from longrnn.storage import model_folder
 from longrnn.system.column import Column
 from longrnn.training.learner import Learner
@@ -24,8 +24,13 @@ log = logging.getLogger(__name__)
 
 
 class Start:
+    """Makes a run's first weights."""
+
     def __init__(self, task: Learner, base: model_folder.Stored | None) -> None:
-        self._task, self._base = task, base
+        self._task = task
+        self._base = base
+        if base:
+            model_folder.require_network(Path(str(task.config.start.init_from)), base, task.config.own.network)
         self.vectors = functools.cache(self._read_vectors)
         """Call this before planning a new run, so that the file's faults show and its memory counts."""
 
@@ -55,7 +60,7 @@ class Start:
             return params
         params = jax.tree.map(np.array, params)
         if self._base:
-            self._inherit(params, self._base)
+            (self._inherit_own if self._base.network else self._inherit)(params, self._base)
         if vectors:
             # The other rows, the weights that read them and the learning rate all suit entries of size 1.
             scale = float(np.sqrt(np.mean(np.square(list(vectors.values()))))) or 1
@@ -64,6 +69,25 @@ class Start:
                     if key in vectors:
                         params[name][row] = vectors[key] / scale
         return jax.tree.map(jax.numpy.array, params)
+
+    def _inherit_own(self, params: Params, base: model_folder.Stored) -> None:
+        """Take a user's own network's weights. An axis that has grown with the ids or the classes keeps its rows."""
+        data = self._task.data
+        before = Network.of_stored(base, own=self._task.config.own.network)
+        old = model_folder.params_of(Path(str(self._task.config.start.init_from)), base, before.shapes)
+        meanings = [(_classes(data.scheme), _classes(base.scheme))]
+        if isinstance(base.encoder, Alphabet):
+            meanings.append((_rows(data.encoder), _rows(base.encoder)))
+        matches = {(len(keys), len(old_keys)): _matching_rows(keys, old_keys) for keys, old_keys in meanings}
+        for name, array in params.items():
+            lengths = list(zip(array.shape, old[name].shape, strict=True))
+            if any(new != was and (new, was) not in matches for new, was in lengths):
+                raise LongRNNError(
+                    f"{name} was {list(old[name].shape)} in the model of --init-from, and is {list(array.shape)} for "
+                    "this data. Only an axis of sizes.ids or sizes.classes can grow."
+                )
+            axes = [(range(new), range(new)) if new == was else matches[new, was] for new, was in lengths]
+            array[np.ix_(*(rows for rows, _ in axes))] = old[name][np.ix_(*(rows for _, rows in axes))]
 
     def _inherit(self, params: Params, base: model_folder.Stored) -> None:
         data, old = self._task.data, model_folder.to_params(base.tensors, self._task.network.of_stored(base).shapes)
@@ -113,6 +137,12 @@ def _copy_ngrams(new: np.ndarray, data: Dataset[Any, Any], old: np.ndarray, voca
 
 
 def _copy_rows(new: np.ndarray, keys: Sequence[Hashable], old: np.ndarray, old_keys: Sequence[Hashable]) -> None:
+    rows, old_rows = _matching_rows(keys, old_keys)
+    new[rows] = old[old_rows]
+
+
+def _matching_rows(keys: Sequence[Hashable], old_keys: Sequence[Hashable]) -> tuple[list[int], list[int]]:
+    """The new and the old index of each key that both have."""
     places = {key: row for row, key in enumerate(old_keys)}
     rows = [row for row, key in enumerate(keys) if key in places]
-    new[rows] = old[[places[keys[row]] for row in rows]]
+    return rows, [places[keys[row]] for row in rows]

@@ -8,16 +8,18 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
 from longrnn.data.lanes import Lanes
 from longrnn.data.shares import Share
+from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.engine import Engine, Gives
 from longrnn.runtime.network import Network, sizes_of
 from longrnn.training.learner import Learner, ShapeChooser
+from longrnn.training.mixing import require_no_mixing
 from longrnn.training.update_shapes import UpdateShapes
 from longrnn.training.updates import Place, Steps, Truncated, UpdateShape, WholeDocuments
 
 
 class WindowedLearner(Learner):
-    """An output for each position, so documents of any length go through in windows."""
+    """A learner whose network has an output at each position, so that documents of any length go in windows."""
 
     network: Network
     lanes: Lanes
@@ -26,10 +28,11 @@ class WindowedLearner(Learner):
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
         super().__init__(config, data, place)
         sizes = sizes_of(data.encoder, data.scheme)
-        self.network = Network(config.model, sizes, config.machine.kernel, config.machine.dtype)
+        network = functools.partial(Network, config.model, sizes, config.machine.kernel, own=config.own.network)
+        self.network = network(config.machine.dtype, head=self._head())
         self.lanes = Lanes(data, seed=config.optimiser.seed, **config.flat("batches"))
         self._longest = data.counts["train"].lengths["max"]
-        self.engine = Engine(Network(config.model, sizes, config.machine.kernel), place.devices, self.gives)
+        self.engine = Engine(network(head=type(self.network.head)()), place.devices, self.gives)
 
     @property
     def carry_bytes(self) -> int:
@@ -57,7 +60,13 @@ class WindowedLearner(Learner):
         """The validation data as the engine takes it."""
         return corpus
 
+    def _head(self) -> Head:
+        """What the network's scores mean in training."""
+        return Classes(self.config.own.loss, self.config.model.label_smoothing)
+
     def _steps(self, split: UpdateShape) -> Steps:
+        if self.config.own.network or self.config.own.loss:
+            self.network.shared("mixing", lambda: require_no_mixing(self.network, self.place.devices))
         if self.config.batches.bptt == "full":
             return WholeDocuments(self.network, self.lanes, split, self.place, self._longest)
-        return Truncated(self.network, self.lanes, split, self.place, self.config)
+        return Truncated(self.network, self.lanes, split, self.place, self.config.batches)

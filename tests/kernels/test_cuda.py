@@ -21,6 +21,7 @@ from longrnn.kernels.backend import UnavailableError
 from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.portable import Portable
 from longrnn.runtime.engine import Schedule
+from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_kernel, emulating_nvcc, running_on
 from tests.support import metrics, weights
@@ -133,6 +134,7 @@ def test_the_main_job_earns_the_kernel_and_agrees_with_the_portable_form(gpu, mo
     assert model.tag(text[:500]) == same_weights.tag(text[:500]) != []
     monkeypatch.setattr(cuda.Cuda, "forward", lambda *_, **__: pytest.fail("Plain sweeps took over from the blocks."))
     monkeypatch.setattr(model._loaded.classifier, "schedule", lambda *_, **__: PARALLEL)
+    monkeypatch.setattr(Scheduler, "most_calls", lambda *_: math.inf)
     np.testing.assert_allclose(model.probabilities(text), whole, atol=1e-4)
 
 

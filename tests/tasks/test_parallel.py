@@ -13,7 +13,7 @@ from longrnn.data.strip import Strip
 from longrnn.encoders.alphabet import fit_alphabet
 from longrnn.kernels import host_loops
 from longrnn.labels.scheme import Bioes
-from longrnn.nn.tagger import Sizes
+from longrnn.nn.context import Sizes
 from longrnn.runtime import schedule
 from longrnn.runtime.engine import Engine, Schedule
 from longrnn.runtime.network import Network

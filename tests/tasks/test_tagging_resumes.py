@@ -88,7 +88,7 @@ def test_ctrl_c_leaves_no_thread_and_no_partial_file_and_the_job_resumes(model, 
     model.tag_files(data, tmp_path / "unbroken.jsonl")
     add = Journal.add
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Journal, "add", lambda *given: add(*given) or signal.raise_signal(signal.SIGINT))
+        patch.setattr(Journal, "add", lambda *given: add(*given) or signal.default_int_handler(signal.SIGINT, None))
         model.tag_files(data, out)
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("longrnn")]
     assert [path.name for path in out.parent.iterdir()] == [".tagged.jsonl.resume"]

@@ -12,7 +12,7 @@ from longrnn.config import Architecture, Batches, Config, Reading
 from longrnn.data.packing import Shape
 from longrnn.encoders.vocabulary import EDGE, Vocabulary
 from longrnn.formats.parallel_text import read_pairs
-from longrnn.nn.tagger import Sizes
+from longrnn.nn.context import Sizes
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.network import PairNetwork
 from longrnn.runtime.sharding import Devices

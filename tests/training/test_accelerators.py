@@ -1,5 +1,7 @@
 """What can be checked of a GPU's and a TPU's programs without one."""
 
+from collections import OrderedDict
+
 import jax
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from longrnn import LongRNNError
 from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
 from longrnn.kernels.embedding import lookup_without_scatter
+from longrnn.runtime import structure
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
 from longrnn.training.optimiser import Updater
@@ -40,6 +43,7 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
         def lower(self, *arguments):
             exported.append(jax.export.export(self.jitted, platforms=("cuda", "tpu"))(*arguments).mlir_module())
 
+    monkeypatch.setattr(structure, "_programs", OrderedDict())
     monkeypatch.setattr(jax, "jit", Exporting)
     task = make_task(layers=2, dtype=dtype)
     steps, updater = (
@@ -78,7 +82,7 @@ def test_an_accelerators_update_has_no_scatter_and_every_product_is_in_full_floa
 def test_other_cells_share_one_unrolled_loop_with_only_the_recurrent_product_in_it(as_on_an_accelerator, cell):
     network = make_task(cell=cell).network
     arguments = network.shapes, network.seam_shapes(4), network.window_shapes(Shape(4, 16), training=False)
-    program = jax.make_jaxpr(lambda params, *rest: network.bind(params).states(*rest))(*arguments)
+    program = jax.make_jaxpr(lambda *given: network.run(*given).hidden_states)(*arguments)
     (loop,) = (equation for equation in program.eqns if equation.primitive.name == "scan")
     assert (loop.params["unroll"], str(loop.params["jaxpr"]).count("dot_general")) == (8, 1)
 

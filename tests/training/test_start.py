@@ -74,6 +74,6 @@ def test_weight_dropout_gives_the_gradient_of_the_masked_network():
     assert 0.2 < np.mean(mask == 0) < 0.3 and np.mean((later[name] == 0) != (mask == 0)) > 0.3
 
     def masked(params):
-        return task.network.bind(params | {name: params[name] * mask}).loss(task.network.blank_seam(4), window)[0]
+        return task.network.loss(params | {name: params[name] * mask}, task.network.blank_seam(4), window)[0]
 
     assert relative_error((loss, grads), jax.jit(jax.value_and_grad(masked))(params)) < 1e-5

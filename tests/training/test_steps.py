@@ -26,7 +26,7 @@ def test_windows_lane_groups_and_remat_give_the_same_truncated_update(settings):
 def test_any_packing_of_whole_documents_gives_the_gradient_of_one_pass():
     task = make_task(dropout=0.3, bptt="full", batch_tokens=700)
     params, window = task.network.initial(0), task.lanes.batch(0).read()
-    loss = jax.value_and_grad(lambda params: task.network.bind(params).loss(task.network.blank_seam(4), window)[0])
+    loss = jax.value_and_grad(lambda params: task.network.loss(params, task.network.blank_seam(4), window)[0])
     expected = jax.jit(loss)(params), window.weights.sum()
     for split in (UpdateShape([Shape(1, 1024)], True), UpdateShape([Shape(2, 48), Shape(3, 16)], False)):
         assert relative_error(gradients(task, split, 1)[0], expected) < 1e-5
@@ -38,9 +38,9 @@ def test_truncated_updates_see_the_context_on_both_sides(layers):
     documents = toy_documents(4, 1, (25, 30))
     task = make_task(documents, dropout=0, layers=layers, lookahead=20)
     task.data.noise[:] = 0
-    count, tagger = task.lanes.steps_per_epoch, task.network.bind(task.network.initial(0))
+    count, network = task.lanes.steps_per_epoch, task.network
     whole = dataclasses.replace(task.lanes.batch(0), stop=16 * count).read()
-    rows = np.asarray(tagger.head(tagger.states(task.network.blank_seam(4), whole)[0]))
+    rows = np.asarray(network.outputs(network.run(network.initial(0), network.blank_seam(4), whole).scores))
     expected = (
         -(np.take_along_axis(rows, whole.targets[..., None], 2)[..., 0] * whole.weights).reshape(count, -1).sum(1)
     )

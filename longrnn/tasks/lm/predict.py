@@ -29,10 +29,13 @@ _PROMPT_WINDOW = 256
 
 
 class LanguagePredictor(WindowedPredictor):
+    """A stored language model, which scores texts and samples them."""
+
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         assert isinstance(stored.encoder, Vocabulary)
-        self._vocabulary, self._scorer = stored.encoder, Engine(self.network, self._devices, "likelihoods")
+        self._vocabulary = stored.encoder
+        self._scorer = Engine(self.network, self._devices, "likelihoods")
         self._advance = self._devices.platform.jit(self._advanced)
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
@@ -72,9 +75,8 @@ class LanguagePredictor(WindowedPredictor):
             row, seam = self._advance(self._params, seam, self._vocabulary.encode_last(recent), np.zeros(1, bool))
 
     def _advanced(self, params: Params, seam: Seam, ids: Any, starts: Any) -> tuple[Any, Seam]:
-        network = self.network.bind(params)
-        states, seam = network.states(seam, Window(ids[:, None], starts[:, None], None))
-        return network.head(states[-1:])[0, 0], seam
+        scores, _, leaving = self.network.run(params, seam, Window(ids[:, None], starts[:, None], None))
+        return self.network.outputs(scores._replace(states=scores.states[-1:]))[0, 0], leaving
 
     def _corpus_of(self, content: Any) -> Corpus:
         return self._encode(content if isinstance(content, Document) else Document(content), {})

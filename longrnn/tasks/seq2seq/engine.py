@@ -9,7 +9,7 @@ import numpy as np
 
 from longrnn.encoders.vocabulary import EDGE, Vocabulary
 from longrnn.hardware.platforms import Footprint
-from longrnn.nn.head import likelihoods
+from longrnn.nn.heads import likelihoods
 from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.likelihood import likelihood_of
 from longrnn.runtime.network import Params
@@ -39,7 +39,8 @@ class PairEngine:
 
     def __init__(self, network: PairNetwork, devices: Devices, growth: float) -> None:
         self._network, self._devices, self._growth = network, devices, growth
-        self._run = devices.jit(devices.by_lane(self._pairs_fn), static_argnums=3)
+        pairs_fn = devices.by_lane(functools.partial(_pairs_fn, network))
+        self._run = network.shared(("inference", devices), lambda: devices.jit(pairs_fn, static_argnums=3))
         self._verified_bytes = functools.cache(self._program_bytes)
 
     @property
@@ -106,11 +107,12 @@ class PairEngine:
         estimate = self._network.costs.training_bytes(own, remat=False)
         return self._devices.charged(Footprint(device=program_bytes([lowered], estimate)))
 
-    def _pairs_fn(self, params: Params, seam: Seam, pairs: Pairs, beam: int) -> tuple[Any, Seam]:
-        translator = self._network.bind(params)
-        if beam:
-            return search(translator, pairs, beam), seam
-        return likelihoods(translator.head(translator.states(pairs)), pairs.targets), seam
+
+def _pairs_fn(network: PairNetwork, params: Params, seam: Seam, pairs: Pairs, beam: int) -> tuple[Any, Seam]:
+    translator = network.bind(params)
+    if beam:
+        return search(translator, pairs, beam), seam
+    return likelihoods(translator.head(translator.states(pairs)), pairs.targets), seam
 
 
 def _sizes(reader: PairReader, beam: int) -> np.ndarray:

@@ -1,28 +1,45 @@
 """A translator as plain JAX sees it, and formulas for its memory and time."""
 
+import functools
 import itertools
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, Self
 
 import jax
 import numpy as np
 
 from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.kernels.backend import Backend, Workload
-from longrnn.nn.tagger import Sizes
+from longrnn.nn.context import Sizes
 from longrnn.runtime.costs import remat_block
-from longrnn.runtime.network import Structure
+from longrnn.runtime.network import sizes_of
+from longrnn.runtime.structure import Structure
+from longrnn.storage.model_folder import Stored
 from longrnn.tasks.seq2seq.buckets import Bucket, Pairs
 from longrnn.tasks.seq2seq.translator import Translator
 
 
 class PairNetwork(Structure[Translator]):
+    """A translator without its weights."""
+
     def __init__(
         self, architecture: Architecture, sizes: Sizes, kernel: Kernel = "auto", dtype: Dtype = "float32"
     ) -> None:
-        super().__init__(Translator, architecture, sizes, kernel, dtype)
+        self.architecture = architecture
+        self.sizes = sizes
+        super().__init__(functools.partial(Translator, architecture, sizes), kernel, dtype)
         self.costs = PairCosts(architecture, sizes, self.shapes, self.backend)
 
+    @classmethod
+    def of_stored(cls, stored: Stored, kernel: Kernel = "auto", own: None = None) -> Self:
+        """Build the network that a stored model describes."""
+        return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel)
+
+    def _identity(self) -> Hashable:
+        return self.architecture, self.sizes
+
     def pair_shapes(self, shape: Bucket, *, training: bool) -> Pairs:
+        """The shapes of a batch of pairs."""
         source, target = ((length, shape.lanes) for length in shape[1:])
         arrays = [(source, np.int32), (source, bool), (target, np.float32), (target, np.int32)]
         arrays += [(source, np.uint32), (target, np.uint32)] * training

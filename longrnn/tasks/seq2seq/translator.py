@@ -13,15 +13,16 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
-from longrnn.config import Architecture, Dtype, Kernel
+from longrnn.config import Architecture
 from longrnn.encoders.vocabulary import EDGE
-from longrnn.kernels.choice import choose_backend
+from longrnn.nn.context import Sizes
 from longrnn.nn.dropout import dropout
-from longrnn.nn.head import Head, cross_entropy
+from longrnn.nn.heads import Classes
+from longrnn.nn.output_layer import OutputLayer
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import Lookup
 from longrnn.nn.stack import Stack
-from longrnn.nn.tagger import Sizes, cell_maker
+from longrnn.nn.tagger import cell_maker
 from longrnn.stitch.seam import Seam
 from longrnn.tasks.seq2seq.buckets import Pairs
 
@@ -35,9 +36,14 @@ class Memory(NamedTuple):
 
 
 class _Layer(nnx.Module):
+    """A recurrent layer with its residual connection and layer norm."""
+
     def __init__(self, stack: Stack, joined: int, hidden: int, rate: float, site: int, rngs: nnx.Rngs) -> None:
-        self.stack, self.rate, self.site = stack, rate, site
-        self.mix, self.norm = nnx.Linear(joined, hidden, rngs=rngs), nnx.LayerNorm(hidden, rngs=rngs)
+        self.stack = stack
+        self.rate = rate
+        self.site = site
+        self.mix = nnx.Linear(joined, hidden, rngs=rngs)
+        self.norm = nnx.LayerNorm(hidden, rngs=rngs)
 
     def join(self, below: Any, mixed: Array, noise: Any) -> Array:
         mixed = dropout(mixed, noise, self.rate, self.site)
@@ -56,11 +62,14 @@ class _Layer(nnx.Module):
 
 
 class Translator(nnx.Module):
-    def __init__(self, shape: Architecture, sizes: Sizes, kernel: Kernel, dtype: Dtype, rngs: nnx.Rngs) -> None:
-        hidden, self.smoothing = shape.hidden_size, shape.label_smoothing
+    """The network of a sequence-to-sequence model."""
+
+    def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
+        hidden = shape.hidden_size
+        self.smoothing = shape.label_smoothing
 
         def layers(*, both: bool, joined: int) -> Any:
-            stack = functools.partial(Stack, bidirectional=both, cell=cell_maker(shape, kernel, dtype), rngs=rngs)
+            stack = functools.partial(Stack, bidirectional=both, cell=cell_maker(shape), rngs=rngs)
             widths = enumerate([shape.embed_size, *[hidden] * (shape.layers - 1)])
             return nnx.List([_Layer(stack(w, hidden), joined, hidden, shape.dropout, n, rngs) for n, w in widths])
 
@@ -73,7 +82,7 @@ class Translator(nnx.Module):
         self.keys = nnx.Linear(hidden, hidden, use_bias=False, rngs=rngs)
         self.bridge = nnx.Linear(hidden, hidden, rngs=rngs)
         tied = shape.embed_size if shape.tie_embeddings else 0
-        self.output = Head(hidden, sizes.classes, tied, choose_backend(kernel, dtype, hidden), rngs)
+        self.output = OutputLayer(hidden, sizes.classes, tied, self.decoder[0].stack.forward[0].backend, rngs)
 
     def encode(self, pairs: Pairs, *, remat: bool = False) -> tuple[Memory, list[Seam]]:
         """The memory, and the carries with which the decoder's layers begin, which follow from its mean."""
@@ -99,10 +108,11 @@ class Translator(nnx.Module):
         return values, leaving
 
     def head(self, states: Float[Array, "position lane unit"]) -> Float[Array, "position lane class"]:
-        return self.output(states, self.target_embedding[...])
+        """The log probability of each symbol."""
+        return jax.nn.log_softmax(self.output(states, self.target_embedding[...]))
 
     def states(self, pairs: Pairs, *, remat: bool = False) -> Float[Array, "position lane unit"]:
-        """At each position of the target, given the true symbols before it."""
+        """The decoder's states at each position of the target, given the true symbols before it."""
         previous = jnp.roll(pairs.targets, 1, axis=0).at[0].set(EDGE)
         return self.decode(*self.encode(pairs, remat=remat), previous, pairs.target_noise, remat=remat)[0]
 
@@ -111,7 +121,9 @@ class Translator(nnx.Module):
         and logits exist for only that many positions at a time."""
 
         def add(total: Array, part: tuple[Array, Any, Any]) -> tuple[Array, None]:
-            return total + cross_entropy(self.head(part[0]), *part[1:], self.smoothing), None
+            states, targets, weights = part
+            scores = self.output(states, self.target_embedding[...])
+            return total + Classes(smoothing=self.smoothing).loss(scores, targets, weights), None
 
         states = self.states(pairs, remat=block is not None)
         return in_blocks(add, jnp.zeros((), states.dtype), (states, pairs.targets, pairs.weights), block)[0]

@@ -1,5 +1,6 @@
 """The gradient of a batch of pairs, and the ways to cut it up: fewer lanes at a time, and remat."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -24,9 +25,13 @@ def _buckets(buckets: Buckets, split: UpdateShape) -> list[Bucket]:
 
 class PairSteps(Stateless):
     def __init__(self, network: PairNetwork, buckets: Buckets, split: UpdateShape, place: Place) -> None:
-        self._network, self._buckets, self._remat, self._cluster = network, buckets, split.remat, place.cluster
+        self._network = network
+        self._buckets = buckets
+        self._cluster = place.cluster
         self._shapes = _buckets(buckets, split)
-        self._gradients = Gradients(place.devices.by_lane(self._loss, sums=True), place.devices.jit)
+        devices = place.devices
+        loss = devices.by_lane(functools.partial(_loss, network, split.remat), sums=True)
+        self._gradients = network.shared(("gradients", split.remat, devices), lambda: Gradients(loss, devices.jit))
 
     def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
         (bucket, indices), reader = self._buckets.batch(step), self._buckets.reader
@@ -43,8 +48,9 @@ class PairSteps(Stateless):
             pairs = self._network.pair_shapes(shape, training=True)
             yield from self._gradients.lower(self._network.shapes, NO_SEAM, pairs, several=False)
 
-    def _loss(self, params: Params, seam: Seam, pairs: Pairs) -> tuple[Any, Seam]:
-        return self._network.bind(params).loss(pairs, remat_block(len(pairs.targets)) if self._remat else None), seam
+
+def _loss(network: PairNetwork, remat: bool, params: Params, seam: Seam, pairs: Pairs) -> tuple[Any, Seam]:
+    return network.bind(params).loss(pairs, remat_block(len(pairs.targets)) if remat else None), seam
 
 
 class PairUpdateShapes:

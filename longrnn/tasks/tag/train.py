@@ -3,7 +3,11 @@
 import functools
 from typing import Any
 
+import numpy as np
+
+from longrnn.data.dataset import Dataset
 from longrnn.data.shares import Share
+from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.network import Params
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.scores import Scorer
@@ -15,7 +19,11 @@ from longrnn.training.windowed import WindowedLearner
 class TagLearner(WindowedLearner):
     """Validation decodes spans and scores them."""
 
-    gives = "log_probabilities"
+    gives = "outputs"
+
+    def _head(self) -> Head:
+        weights = balanced_weights(self.data) if self.config.data.class_weights == "balanced" else None
+        return Classes(self.config.own.loss, self.config.model.label_smoothing, weights)
 
     @functools.cached_property
     def _decoder(self) -> Decoder:
@@ -34,3 +42,17 @@ class TagLearner(WindowedLearner):
         scores = scorer.result()
         headline = {name: scores[name] for name in ("loss", "accuracy", "precision", "recall", "f1", "macro_f1")}
         return headline | {"details": scores | {"stretches": worst_of(tally["stretches"] for tally in tallies)}}
+
+
+def balanced_weights(data: Dataset[Any, Any]) -> tuple[float, ...]:
+    """Each class's weight, such that every label and the lack of one count alike, and positions weigh 1 on average.
+
+    A label's classes share its weight: the rare ones at a span's edges would otherwise outweigh all the rest.
+    """
+    assert data.train.targets is not None
+    labels = data.scheme.levels[0].labels + 1
+    counts = np.zeros(labels.max() + 1, np.int64)
+    for targets in data.train.targets.chunks():
+        counts += np.bincount(labels[targets[targets >= 0]], minlength=len(counts))
+    weights = counts.sum() / np.count_nonzero(counts) / counts.clip(1)
+    return tuple(weights[labels].tolist())
