@@ -16,18 +16,20 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 
 from longrnn import registry
 from longrnn.errors import LongRNNError, quote
+from longrnn.format_table import READABLE
 from longrnn.own_code import OwnCode
 from longrnn.system.units import parse_size
 
-Format = Literal["auto", "jsonl", "text", "conllu", "conll", "fasta", "gff3", "bed", "csv", "tsv", "npy"]
 Overlaps = Literal["error", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
 Dtype = Literal["float32", "bfloat16"]
 if TYPE_CHECKING:
+    Format = str
     TaskName = str
     CellName = str
     Kernel = str
 else:
+    Format = Literal["auto", *READABLE]
     TaskName = Literal[*registry.TASKS]
     CellName = Literal[*registry.CELLS]
     Kernel = Literal["auto", *registry.KERNELS, "portable"]
@@ -43,10 +45,13 @@ def _number(default: Any, least: float, most: float = _LARGEST, *, above: bool =
 
 
 def flag(name: str) -> str:
+    """Spell a setting's name as a flag."""
     return "--" + name.replace("_", "-")
 
 
 class _Checked:
+    """A dataclass whose fields are checked against their types and bounds, and made plain values."""
+
     def __post_init__(self: Any) -> None:
         for spec in dataclasses.fields(self):
             value = _typed(spec.name, getattr(self, spec.name), spec.type)
@@ -121,7 +126,7 @@ class Reading(_Checked):
             raise LongRNNError(f"--encoding is {quote(self.encoding)}, which is unknown. Try cp1252.") from None
 
     def over(self, given: Mapping[str, Any]) -> Self:
-        """These, but for what is `given` and not None."""
+        """Override these settings with those that are `given` and not None."""
         if unknown := given.keys() - {spec.name for spec in dataclasses.fields(self)}:
             raise LongRNNError(f"There is no setting {quote(min(unknown))} for reading files.")
         return dataclasses.replace(self, **{name: value for name, value in given.items() if value is not None})
@@ -254,7 +259,10 @@ class Machine(_Checked):
             raise LongRNNError(f"--coordinator is {quote(self.coordinator)}. Write it like 10.0.0.1:1234.")
 
     def check_processes(self) -> None:
-        """Apart from the other checks, since a config file may give some of these and flags the rest."""
+        """Refuse a launch that is half described.
+
+        This runs apart from the other checks, since a config file may give some of its settings and flags the rest.
+        """
         names = _LAUNCH[:3]
         missing = [flag(name) for name in names if getattr(self, name) is None]
         if 0 < len(missing) < len(names) and not self.detect_cluster and self.num_processes != 1:
@@ -325,6 +333,7 @@ class Config:
 
     @classmethod
     def of(cls, settings: Mapping[str, Any]) -> Self:
+        """Sort flat settings into their groups, and check them."""
         groups: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
         own, plain = OwnCode.take_from(settings)
         for name, value in plain.items():
@@ -342,6 +351,7 @@ class Config:
         return {name: list(value) if isinstance(value, tuple) else value for name, value in items}
 
     def toml(self) -> str:
+        """Write the settings that have values as a run's config.toml."""
         values = {name: json.dumps(value, ensure_ascii=False) for name, value in self.flat().items()}
         return "".join(f"{name} = {text}\n" for name, text in values.items() if text != "null" and name not in _LAUNCH)
 
@@ -359,7 +369,7 @@ def _group_of(name: str) -> str:
 
 
 def given_settings(settings: Mapping[str, Any], file: str | os.PathLike[str] | None) -> dict[str, Any]:
-    """Those of a TOML file, overridden by `settings`."""
+    """Merge the settings of a TOML file with `settings`, which override them."""
     return {**(_read_toml(Path(file)) if file is not None else {}), **settings}
 
 

@@ -2,7 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+class Array(Protocol):
+    """An array of NumPy, JAX or PyTorch, or a data frame."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any, /) -> Any: ...
+
+    def __array__(self) -> "np.ndarray": ...
+
+
+Content: TypeAlias = str | Array | Sequence[float] | Sequence[Sequence[float]]
+"""A text, or numbers `[position, feature]` or `[position]`."""
+ContentT = TypeVar("ContentT", bound=Content, covariant=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,14 +38,14 @@ class Span:
 
 
 @dataclass(frozen=True, slots=True)
-class Document:
+class Document(Generic[ContentT]):
     """One sequence of any length: a text, or numbers `[position, feature]`.
 
     `spans=[]` says that nothing is there; `spans=None`, that nobody has looked. In place of spans, `target` may give
     a label for each position, with None where there is none. For sequence to sequence, it is the target text.
     """
 
-    content: Any
+    content: ContentT
     spans: Sequence[Span] | None = None
     _: KW_ONLY
     id: str | int | None = None

@@ -29,6 +29,7 @@ class Eval(DocumentFlags):
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Run `longrnn eval`."""
     flags = parse(Eval, "eval", arguments)
     with showing_stages():
         model = flags.load()

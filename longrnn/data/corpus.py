@@ -5,22 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.encoders.alphabet import Alphabet
-from longrnn.encoders.features import Scaler
+from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
-from longrnn.formats import conll
 from longrnn.labels import spacing
-from longrnn.labels.scheme import Scheme
+from longrnn.labels.scheme import Scheme, label_indices
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.spans import overlapping
 from longrnn.system.column import CHUNK, Column
 from longrnn.system.team import ALONE, Team
 
-Encoder = Alphabet | Scaler
-
 
 @dataclass(frozen=True)
 class Corpus:
+    """Documents encoded for a network, with their targets if they are labelled."""
+
     inputs: Column
     """Ids `[position, n-gram length]`, or normalised features `[position, feature]`."""
     offsets: Column
@@ -43,10 +41,12 @@ class Corpus:
 
     @property
     def documents(self) -> int:
+        """The number of documents."""
         return len(self.offsets) - 1
 
     @property
     def positions(self) -> int:
+        """The number of positions in all documents."""
         return len(self.inputs)
 
     def extents(self, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -55,13 +55,14 @@ class Corpus:
 
 
 def extents(offsets: Column, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Give the starts and lengths of the documents that meet at `offsets`, `size` at a time."""
     for first in range(0, len(offsets) - 1, size):
         edges = offsets.read(first, first + size + 1)
         yield edges[:-1], np.diff(edges)
 
 
 def encode(
-    spool: RawCorpus,
+    raw: RawCorpus,
     encoder: Encoder,
     scheme: Scheme,
     *,
@@ -69,44 +70,48 @@ def encode(
     words: bool = False,
     team: Team = ALONE,
 ) -> Corpus:
-    """With `words`, or for input that came as tokens, spans will begin and end where words do."""
-    if spool.positions and bool(spool.features) != isinstance(encoder, Scaler):
-        advice = "Pass --format text to take its characters as they are." if spool.features else "Give it a table."
-        kinds = ("numbers", "text") if spool.features else ("text", "numbers")
-        raise LongRNNError(f"{spool.place} and on: this is {kinds[0]}, and the model reads {kinds[1]}. {advice}")
-    inputs, unknown = Column(encoder.dtype, (encoder.width,)), 0
-    for chunk in encoder.encode(spool, team):
+    """Encode a raw corpus. With `words`, or for input that came as words, spans will begin and end where words do."""
+    if raw.positions and raw.kind != encoder.reads:
+        raise LongRNNError(
+            f"{raw.place} and on: this is {raw.kind}, and the model reads {encoder.reads}. {encoder.advice}"
+        )
+    inputs = Column(encoder.dtype, (encoder.width,))
+    unknown = 0
+    for chunk in encoder.encode(raw, team):
         inputs.append(chunk)
         unknown += encoder.count_unknown(chunk)
-    targets, gaps = _targets(spool, scheme, team) if labelled else (None, 0)
-    words = scheme.name == "bioes" and (words or spool.formats == ["conll"])
-    kinds_of_spacing = Column(np.uint8) if words or scheme.name == "tokens" else None
-    if kinds_of_spacing is not None:
-        blanks = conll.BLANKS if words else spacing.all_blanks()
-        for (chunk,) in team.map(lambda edges: [spacing.kinds(spool, edges[0], edges[1], blanks)], _ranges(spool)):
-            kinds_of_spacing.append(chunk)
-    return Corpus(
-        inputs, spool.offsets, spool.levels, spool.labels, unknown, spool.unlabelled, targets, gaps, kinds_of_spacing
-    )
+    targets, gaps = _targets(raw, scheme, team) if labelled else (None, 0)
+    came_as_words = raw.only_format is not None and raw.only_format.has_words
+    blanks = scheme.blanks(words=words or came_as_words)
+    kinds_of_spacing = None if blanks is None else _spacing(raw, blanks, team)
+    return Corpus(inputs, raw.offsets, raw.levels, raw.labels, unknown, raw.unlabelled, targets, gaps, kinds_of_spacing)
 
 
-def _targets(spool: RawCorpus, scheme: Scheme, team: Team) -> tuple[Column, int]:
-    targets, indices = Column(np.min_scalar_type(-len(scheme.leaves) - 1)), scheme.label_indices(spool.labels)
+def _spacing(raw: RawCorpus, blanks: str, team: Team) -> Column:
+    kinds = Column(np.uint8)
+    for (chunk,) in team.map(lambda edges: [spacing.kinds(raw, edges[0], edges[1], blanks)], _ranges(raw)):
+        kinds.append(chunk)
+    return kinds
+
+
+def _targets(raw: RawCorpus, scheme: Scheme, team: Team) -> tuple[Column, int]:
+    targets = Column(np.min_scalar_type(-len(scheme.leaves) - 1))
+    indices = label_indices(scheme.labels, raw.labels)
 
     def classes_between(edges: tuple[int, int]) -> list[np.ndarray]:
         start, stop = edges
-        levels = [overlapping(level, start, stop) for level in spool.levels]
+        levels = [overlapping(level, start, stop) for level in raw.levels]
         for spans in levels:
             spans["label"] = indices[spans["label"]]
         return [scheme.targets(levels, start, stop).astype(targets.dtype)]
 
     gaps = 0
-    for (classes,) in team.map(classes_between, _ranges(spool)):
+    for (classes,) in team.map(classes_between, _ranges(raw)):
         targets.append(classes)
         gaps += int(np.count_nonzero(classes < 0))
     return targets, gaps
 
 
-def _ranges(spool: RawCorpus) -> Iterator[tuple[int, int]]:
+def _ranges(raw: RawCorpus) -> Iterator[tuple[int, int]]:
     size = CHUNK // 4
-    return ((start, min(start + size, spool.positions)) for start in range(0, spool.positions, size))
+    return ((start, min(start + size, raw.positions)) for start in range(0, raw.positions, size))

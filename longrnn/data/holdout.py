@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from longrnn.data.corpus import extents
+from longrnn.labels import scheme_named
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.spans import clipped, overlapping, starting_in
 from longrnn.system.hashing import mix
@@ -19,34 +20,40 @@ _LONG = 10_000
 """A document of this length is long enough to give up its end, when whole documents are too large a share."""
 
 
-def split(spool: RawCorpus, fraction: float | None, seed: int) -> tuple[RawCorpus, RawCorpus | None]:
-    """The training and validation parts. There is no validation part if it would hold none of the spans."""
-    share = spool.positions * (DEFAULT_FRACTION if fraction is None else fraction)
+def split(raw: RawCorpus, fraction: float | None, seed: int) -> tuple[RawCorpus, RawCorpus | None]:
+    """Split a corpus for training and validation. There is no validation part if it would hold none of the spans."""
+    share = raw.positions * (DEFAULT_FRACTION if fraction is None else fraction)
     wanted = math.ceil(min(share, DEFAULT_MOST) if fraction is None else share)
     if not wanted:
-        return spool, None
-    chooser = _Chooser(spool)
-    start, length = max(((s[n.argmax()], n.max()) for s, n in extents(spool.offsets)), key=lambda pair: pair[1])
-    if length < spool.positions:
-        chooser.take_documents(wanted, seed, slack=wanted // 2 if length >= _LONG else spool.positions)
-    if length == spool.positions or (chooser.positions < wanted // 2 and length >= _LONG):
+        return raw, None
+    chooser = _Chooser(raw)
+    longest_of_chunks = ((starts[lengths.argmax()], lengths.max()) for starts, lengths in extents(raw.offsets))
+    start, length = max(longest_of_chunks, key=lambda pair: pair[1])
+    if length < raw.positions:
+        chooser.take_documents(wanted, seed, slack=wanted // 2 if length >= _LONG else raw.positions)
+    if length == raw.positions or (chooser.positions < wanted // 2 and length >= _LONG):
         chooser.take_end(int(start), int(start + length), wanted - chooser.positions)
-    if not (chooser.spans if spool.spans else 0 < chooser.positions < spool.positions):
-        return spool, None
+    useful = chooser.spans > 0 if raw.spans else 0 < chooser.positions < raw.positions
+    if not useful:
+        return raw, None
     edges = np.array(sorted(chooser.ranges)).ravel()
-    return _select(spool, np.r_[0, edges, spool.positions]), _select(spool, edges)
+    return _select(raw, np.r_[0, edges, raw.positions]), _select(raw, edges)
 
 
 class _Chooser:
-    def __init__(self, spool: RawCorpus) -> None:
-        self.spool, self.left = spool, spool.label_counts()[0]
+    """Collects the ranges of positions to hold out."""
+
+    def __init__(self, raw: RawCorpus) -> None:
+        self.raw = raw
+        self.left = raw.label_counts()[0]
         self.ranges: list[tuple[int, int]] = []
         self.positions = self.spans = 0
 
     def take_documents(self, wanted: int, seed: int, slack: int) -> None:
+        """Take documents in a seeded order until they have `wanted` positions, and at most `slack` more."""
         refused = 0
-        for document in _shuffled(self.spool.documents, seed):
-            start, stop = self.spool.offsets.read(document, document + 2).tolist()
+        for document in _shuffled(self.raw.documents, seed):
+            start, stop = self.raw.offsets.read(document, document + 2).tolist()
             if not (0 < stop - start <= wanted + slack - self.positions and self._take(start, stop)):
                 refused += 1
             if self.positions >= wanted or refused > _CANDIDATES:
@@ -56,10 +63,10 @@ class _Chooser:
         """Take about the last `wanted` positions of a document, or fewer until every label is left in training."""
         if (start, stop) in self.ranges:
             return
+        kept_whole = () if scheme_named(self.raw.scheme).cuts_spans else self.raw.levels
         while wanted:
             cut = max(start + 1, stop - wanted)
-            # A run of rows with one label may be most of a table, and loses nothing by being cut.
-            for level in () if self.spool.scheme == "rows" else self.spool.levels:
+            for level in kept_whole:
                 for span in overlapping(level, cut, cut + 1):
                     cut = cut if span["start"] == cut else int(span["end"])
             if cut >= stop or self._take(cut, stop):
@@ -68,7 +75,7 @@ class _Chooser:
 
     def _take(self, start: int, stop: int) -> bool:
         counts = np.zeros_like(self.left)
-        for level in self.spool.levels:
+        for level in self.raw.levels:
             for spans in starting_in(level, start, stop):
                 counts += np.bincount(spans["label"], minlength=len(counts))
         if ((counts > 0) & (counts == self.left)).any():
@@ -76,7 +83,7 @@ class _Chooser:
         self.left -= counts
         self.ranges.append((start, stop))
         self.positions += stop - start
-        self.spans += int(counts.sum()) or len(overlapping(self.spool.levels[0], start, start + 1))
+        self.spans += int(counts.sum()) or len(overlapping(self.raw.levels[0], start, start + 1))
         return True
 
 
@@ -86,25 +93,26 @@ def _shuffled(count: int, seed: int) -> Iterator[int]:
     for first in range(0, 1 << 2 * bits, 4096):
         left, right = np.divmod(np.arange(first, min(first + 4096, 1 << 2 * bits)), 1 << bits)
         for stage in range(4):
-            left, right = right, left ^ (mix(seed, stage, right) % np.uint64(1 << bits)).astype(np.int64)
+            left ^= (mix(seed, stage, right) % np.uint64(1 << bits)).astype(np.int64)
+            left, right = right, left
         yield from (index for index in (left << bits | right).tolist() if index < count)
 
 
-def _select(spool: RawCorpus, edges: np.ndarray) -> RawCorpus:
+def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
     """The ranges between each pair of `edges`. A range's end also ends a document."""
-    part = spool.blank()
+    part = raw.blank()
     for start, stop in edges.reshape(-1, 2).tolist():
         if start == stop:
             continue
         shift = part.positions - start
-        for rows in spool.content.chunks(start, stop, spool.chunk):
+        for rows in raw.content.chunks(start, stop, raw.chunk):
             part.content.append(rows)
-        inside = spool.offsets.search(start + 1), spool.offsets.search(stop)
-        for offsets in itertools.chain(spool.offsets.chunks(*inside), [np.array([stop])]):
+        inside = raw.offsets.search(start + 1), raw.offsets.search(stop)
+        for offsets in itertools.chain(raw.offsets.chunks(*inside), [np.array([stop])]):
             part.offsets.append(offsets + shift)
-        for level, copy in zip(spool.levels, part.levels, strict=True):
+        for level, copy in zip(raw.levels, part.levels, strict=True):
             for whole in level.chunks(level.search(start + 1, "end"), level.search(stop, "start")):
-                spans = clipped(whole, start, stop, spool.labels)
+                spans = clipped(whole, start, stop, raw.labels)
                 spans["start"] += shift
                 spans["end"] += shift
                 copy.append(spans)

@@ -1,26 +1,35 @@
 """Training batches whose lanes continue from one step to the next."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from longrnn.config import Batches, Config
 from longrnn.data import regression as numbers
 from longrnn.data.corpus import encode
-from longrnn.data.dataset import Dataset, fit_encoder
+from longrnn.data.dataset import Dataset
 from longrnn.data.order import Order
 from longrnn.data.packing import spread
 from longrnn.data.read import spool_inputs, spool_labelled
 from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
-from longrnn.encoders.alphabet import Alphabet
+from longrnn.encoders import fit_encoder
+from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, holds_no
-from longrnn.labels.scheme import Rows
+from longrnn.labels.rows import Rows
 
 _LEAST_AHEAD = 1 << 15
 _MOST_AHEAD = 1 << 18
 _AHEAD_IN_A_LANE = 1 << 10
 """Positions that are read at once. Each lane is a read of its own, so many lanes need more."""
+
+
+class _LaidOut(NamedTuple):
+    """The pieces of one round, in lanes."""
+
+    round: int
+    layout: LaneLayout
+    ahead: ReadAhead | None
 
 
 class Lanes:
@@ -37,7 +46,7 @@ class Lanes:
 
     def __init__(
         self,
-        data: Sources | Dataset[Any, Any],
+        data: Sources | Dataset[Encoder, Any],
         *,
         batch_size: int = 32,
         bptt: int | Literal["full"] | None = None,
@@ -46,27 +55,30 @@ class Lanes:
         ngrams: int = 1,
         seed: int = 0,
         regression: bool = False,
-        **settings: Any,
+        **settings: object,
     ) -> None:
         batches = {"batch_size": batch_size, "bptt": bptt, "batch_tokens": batch_tokens, "piece_length": piece_length}
         settings = {"jitter": 0} | settings if regression else settings
         config = Config.of(batches | {"ngrams": ngrams, "seed": seed, "valid_fraction": 0} | settings)
-        self._batches, self._seed = config.batches, config.optimiser.seed
-        self._reading, self._regression = config.reading, regression
+        self._batches = config.batches
+        self._seed = config.optimiser.seed
+        self._reading = config.reading
+        self._regression = regression
         if regression and not isinstance(data, Dataset):
-            spool, targets = numbers.read(data, config.reading)
-            encoder, noise = fit_encoder(spool, config, None)
-            data = Dataset(encoder, noise, Rows(()), numbers.corpus_of(spool, targets, encoder), None, {}, [])
+            raw, targets = numbers.read(data, config.reading)
+            encoder, noise = fit_encoder(raw, config, None)
+            data = Dataset(encoder, noise, Rows(()), numbers.corpus_of(raw, targets, encoder), None, {}, [])
         if not isinstance(data, Dataset):
             data = Dataset.prepare(spool_labelled(data, config.reading), None, config)
-        self._data, self._alphabet = data, data.encoder if isinstance(data.encoder, Alphabet) else None
+        self._data = data
+        self._input_noise = data.encoder.noise(data.noise)
         self._order = Order(data.train, self._batches, self._seed)
-        self._tile: tuple[int, LaneLayout, ReadAhead | None] | None = None
-        self.alphabet: list[str | None] = self._alphabet.symbols if self._alphabet else []
+        self._laid_out: _LaidOut | None = None
+        self.alphabet: list[str | None] = data.encoder.symbols
         """The character of each id. Id 0, None, stands for unknown characters."""
-        self.id_count: int = self._alphabet.size if self._alphabet else 0
+        self.id_count: int = data.encoder.id_count
         """The rows that an embedding needs, n-grams included."""
-        self.feature_count: int = 0 if self._alphabet else data.encoder.width
+        self.feature_count: int = data.encoder.feature_count
         """The width of the inputs, if they are numbers and not ids."""
         self.classes: list[str] = data.scheme.classes
         """The name of each target."""
@@ -78,37 +90,45 @@ class Lanes:
         return self._order.locate(step)[0] // self._order.rounds_per_epoch
 
     def batch(self, step: int) -> Batch:
+        """Give the batch of an update, which depends on nothing but the seed and `step`."""
         if step < 0:
             raise LongRNNError(f"The step is {step}. Steps count from 0.")
-        bptt, lanes = self._batches.bptt, self._batches.batch_size
+        bptt = self._batches.bptt
+        lanes = self._batches.batch_size
         if not isinstance(bptt, int):
             return Batch.of(self._data.train, spread(*self._documents(step), lanes), self._noise(step))
         number, index = self._order.locate(step)
-        if self._tile is None or self._tile[0] != number:
-            starts, lengths, steps, _ = self._order.round(number)
-            tile = LaneLayout(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
-            positions = min(max(_LEAST_AHEAD, lanes * _AHEAD_IN_A_LANE), _MOST_AHEAD)
-            batches = min(steps, positions // (lanes * bptt * max(1, self.feature_count // 8)))
-            self._tile = number, tile, ReadAhead(self._data.train, tile, batches * bptt) if batches > 1 else None
-        _, tile, ahead = self._tile
-        return Batch(self._data.train, tile, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)
+        if self._laid_out is None or self._laid_out.round != number:
+            self._laid_out = self._lay_out(number, bptt)
+        _, layout, ahead = self._laid_out
+        return Batch(self._data.train, layout, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)
+
+    def _lay_out(self, number: int, bptt: int) -> _LaidOut:
+        lanes = self._batches.batch_size
+        starts, lengths, steps, _ = self._order.round(number)
+        layout = LaneLayout(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
+        positions = min(max(_LEAST_AHEAD, lanes * _AHEAD_IN_A_LANE), _MOST_AHEAD)
+        batches = min(steps, positions // (lanes * bptt * max(1, self.feature_count // 8)))
+        return _LaidOut(number, layout, ReadAhead(self._data.train, layout, batches * bptt) if batches > 1 else None)
 
     def encode(self, data: Sources, *, lanes: int = 1, labelled: bool = True) -> Batch:
-        """Other documents as one batch, with these ids, scales and classes, and no noise: for scoring or predicting.
+        """Encode other documents as one batch, with these ids, scales and classes, and no noise: to score or predict.
 
         `Batch.positions` counts along the documents as given, which with one lane is simply their order.
         """
-        encoder, scheme = self._data.encoder, self._data.scheme
-        reading = self._reading.over({"feature_columns": getattr(encoder, "names", None)})
+        encoder = self._data.encoder
+        scheme = self._data.scheme
+        reading = self._reading.over({"feature_columns": encoder.feature_names})
         if labelled and self._regression:
             corpus = numbers.corpus_of(*numbers.read(data, reading), encoder)
         else:
-            spool = spool_labelled(data, reading, scheme.name) if labelled else spool_inputs(data, reading)
-            corpus = encode(spool, encoder, scheme, labelled=labelled)
+            raw = spool_labelled(data, reading, scheme.name) if labelled else spool_inputs(data, reading)
+            corpus = encode(raw, encoder, scheme, labelled=labelled)
         if not corpus.positions:
             raise holds_no("positions")
         edges = np.unique(corpus.offsets.read())
-        starts, lengths = edges[:-1], np.diff(edges)
+        starts = edges[:-1]
+        lengths = np.diff(edges)
         if Batches(batch_size=lanes).batch_size == 1:
             return Batch.of(corpus, LaneLayout(1, corpus.positions, starts, starts, lengths))
         return Batch.of(corpus, spread(starts, lengths, lanes))
@@ -120,4 +140,4 @@ class Lanes:
         return starts[edges[index] : edges[index + 1]], lengths[edges[index] : edges[index + 1]]
 
     def _noise(self, step: int) -> Noise:
-        return Noise(self._seed, step, self._data.noise, self._alphabet.unknown_ids if self._alphabet else None)
+        return Noise(self._seed, step, self._input_noise)

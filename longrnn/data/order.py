@@ -14,6 +14,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.system.hashing import mix
 
 PIECES_IN_A_ROUND = 1 << 18
+_NO_LIMIT = 1 << 62
 
 
 class Round(NamedTuple):
@@ -26,10 +27,15 @@ class Round(NamedTuple):
 
 
 class Order:
+    """The shuffled pieces of every round, and the round that each step is in."""
+
     def __init__(self, corpus: Corpus, batches: Batches, seed: int) -> None:
-        self._corpus, self._batches, self._seed = corpus, batches, seed
+        self._corpus = corpus
+        self._batches = batches
+        self._seed = seed
+        self._piece_length = batches.piece_length or _NO_LIMIT
         # Every epoch has at least this many pieces, so no round is empty.
-        pieces = sum(int((-(-n // (batches.piece_length or 1 << 62))).sum()) for _, n in corpus.extents())
+        pieces = sum(int((-(-lengths // self._piece_length)).sum()) for _, lengths in corpus.extents())
         self.rounds_per_epoch = -(-pieces // PIECES_IN_A_ROUND)
         self._first_steps = [0]
         self._latest = 0, self._shuffle(0)
@@ -42,6 +48,7 @@ class Order:
         return number, step - self._first_steps[number]
 
     def round(self, number: int) -> Round:
+        """Give the pieces of one round, counted over all epochs."""
         if self._latest[0] != number:
             self._latest = number, self._shuffle(number)
         return self._latest[1]
@@ -49,11 +56,14 @@ class Order:
     def _shuffle(self, number: int) -> Round:
         starts, lengths = self._pieces(*divmod(number, self.rounds_per_epoch))
         shuffled = np.argsort(mix(self._seed, number, starts), kind="stable")
-        starts, lengths, batches = starts[shuffled], lengths[shuffled], self._batches
+        starts = starts[shuffled]
+        lengths = lengths[shuffled]
+        batches = self._batches
         if isinstance(batches.bptt, int):
             return Round(starts, lengths, -(-int(lengths.sum()) // (batches.batch_size * batches.bptt)), None)
         if batches.batch_tokens:
-            sums, edges = np.r_[0, np.cumsum(lengths)], [0]
+            sums = np.r_[0, np.cumsum(lengths)]
+            edges = [0]
             while (last := edges[-1]) < len(lengths):  # a document longer than the limit is an update by itself
                 edges.append(max(last + 1, int(sums.searchsorted(sums[last] + batches.batch_tokens, "right")) - 1))
         else:
@@ -61,7 +71,9 @@ class Order:
         return Round(starts, lengths, len(edges) - 1, np.array(edges))
 
     def _pieces(self, epoch: int, part: int) -> tuple[np.ndarray, np.ndarray]:
-        size, seen, found = self._batches.piece_length or 1 << 62, 0, []
+        size = self._piece_length
+        seen = 0
+        found = []
         for starts, lengths in self._corpus.extents():
             # The first piece of a long document is `shift` positions short.
             shifts = np.where(lengths > size, mix(self._seed, epoch, starts, 1) % np.uint64(size), 0).astype(np.int64)
@@ -70,7 +82,8 @@ class Order:
             wanted = np.arange((part - seen) % self.rounds_per_epoch, sums[-1], self.rounds_per_epoch)
             document = sums.searchsorted(wanted, "right")
             begins = (wanted - (sums - counts)[document]) * size - shifts[document]
-            begins, ends = begins.clip(0), np.minimum(begins + size, lengths[document])
+            ends = np.minimum(begins + size, lengths[document])
+            begins = begins.clip(0)
             found.append((starts[document] + begins, ends - begins))
             seen += int(sums[-1])
         return np.concatenate([starts for starts, _ in found]), np.concatenate([lengths for _, lengths in found])

@@ -1,4 +1,4 @@
-"""Whole documents packed into tiles of a few fixed shapes, with little padding and so with few compilations.
+"""Whole documents packed into lanes of a few fixed shapes, with little padding and few compilations.
 
 Packing changes time and memory, never a result: no state crosses from one document to the next.
 """
@@ -7,7 +7,7 @@ import bisect
 import heapq
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,13 @@ MOST_SHAPES = 3
 
 
 class Shape(NamedTuple):
-    """What is on the device at once."""
+    """The lanes and the positions of each that are on the device at once."""
 
     lanes: int
     window: int
 
     def shared(self, devices: int) -> "Shape":
-        """What each of several devices has of it."""
+        """Give the shape that each of several devices has of this one."""
         return Shape(-(-self.lanes // devices), self.window)
 
 
@@ -37,31 +37,35 @@ class TimeModel(NamedTuple):
     stitching: float
     """How many times longer a window takes when it is one of several."""
 
-    def cost(self, shape: Shape, windows: Any) -> float:
+    def cost(self, shape: Shape, windows: int) -> float:
+        """Estimate the time for so many consecutive windows of one shape."""
         one = (shape.lanes + self.idle_lanes) * shape.window + self.call
         return one * (1 + (windows - 1) * self.stitching)
 
 
 def pack(
-    starts: np.ndarray, lengths: np.ndarray, shapes: Sequence[Shape], pace: TimeModel
+    starts: np.ndarray, lengths: np.ndarray, shapes: Sequence[Shape], time_model: TimeModel
 ) -> list[tuple[Shape, LaneLayout]]:
-    """Tiles of a whole number of windows, and of just one unless a document is longer than every shape's window.
+    """Pack documents into layouts of whole windows: just one, unless a document is longer than every shape's window.
 
-    Each tile takes the longest document left, in the shape that costs least for each position that it holds.
+    Each layout takes the longest document left, in the shape that costs least for each position that it holds.
     """
     order = np.argsort(lengths, kind="stable")[np.count_nonzero(lengths == 0) :]
-    sizes, sources = lengths[order].tolist(), starts[order].tolist()
-    tiles = []
+    sizes = lengths[order].tolist()
+    sources = starts[order].tolist()
+    layouts = []
     while sizes:
-        best, least = shapes[0], math.inf
+        best = shapes[0]
+        least = math.inf
         for shape in [shape for shape in shapes if shape.window >= sizes[-1]] or shapes:
             windows = -(-sizes[-1] // shape.window)
             held = sum(run[2] for run in _fill(sizes.copy(), sources.copy(), shape.lanes, windows * shape.window))
-            if (cost := pace.cost(shape, windows) / held) < least:
-                best, least = shape, cost
+            if (cost := time_model.cost(shape, windows) / held) < least:
+                best = shape
+                least = cost
         length = -(-sizes[-1] // best.window) * best.window
-        tiles.append((best, LaneLayout(best.lanes, length, *np.array(_fill(sizes, sources, best.lanes, length)).T)))
-    return tiles
+        layouts.append((best, LaneLayout(best.lanes, length, *np.array(_fill(sizes, sources, best.lanes, length)).T)))
+    return layouts
 
 
 def _fill(sizes: list[int], sources: list[int], lanes: int, length: int) -> list[tuple[int, int, int]]:
@@ -76,8 +80,10 @@ def _fill(sizes: list[int], sources: list[int], lanes: int, length: int) -> list
 
 
 def spread(starts: np.ndarray, lengths: np.ndarray, lanes: int, multiple: int = 1) -> LaneLayout:
-    """One tile of exactly `lanes` lanes: each document, longest first, goes to the emptiest."""
-    used, runs, order = [(0, lane) for lane in range(lanes)], [], np.argsort(-lengths, kind="stable")
+    """Spread documents over exactly `lanes` lanes: each, longest first, goes to the emptiest."""
+    used = [(0, lane) for lane in range(lanes)]
+    runs = []
+    order = np.argsort(-lengths, kind="stable")
     for start, size in zip(starts[order].tolist(), lengths[order].tolist(), strict=True):
         offset, lane = heapq.heapreplace(used, (used[0][0] + size, used[0][1]))
         runs.append((lane, offset, start, size))
@@ -86,20 +92,21 @@ def spread(starts: np.ndarray, lengths: np.ndarray, lanes: int, multiple: int = 
     return LaneLayout(lanes, length, lane_of * length + offsets, sources, sizes)
 
 
-def packed_cost(samples: Sequence[np.ndarray], shapes: Sequence[Shape], pace: TimeModel) -> float:
-    """The time for these groups of document lengths."""
-    tiles = (tile for lengths in samples for tile in pack(lengths, lengths, shapes, pace))
-    return sum(pace.cost(shape, tile.length // shape.window) for shape, tile in tiles)
+def packed_cost(samples: Sequence[np.ndarray], shapes: Sequence[Shape], time_model: TimeModel) -> float:
+    """Estimate the time for these groups of document lengths, when packed in `shapes`."""
+    layouts = (layout for lengths in samples for layout in pack(lengths, lengths, shapes, time_model))
+    return sum(time_model.cost(shape, layout.length // shape.window) for shape, layout in layouts)
 
 
-def choose_shapes(samples: Sequence[np.ndarray], ladder: Sequence[Shape], pace: TimeModel) -> list[Shape]:
+def choose_shapes(samples: Sequence[np.ndarray], ladder: Sequence[Shape], time_model: TimeModel) -> list[Shape]:
     """The few shapes of `ladder` that pack these groups of document lengths fastest."""
-    useful = {shape for lengths in samples for shape, _ in pack(lengths, lengths, ladder, pace)} or {min(ladder)}
+    useful = {shape for lengths in samples for shape, _ in pack(lengths, lengths, ladder, time_model)} or {min(ladder)}
     chosen: list[Shape] = []
     least = math.inf
     while len(chosen) < MOST_SHAPES:
-        cost, shape = min((packed_cost(samples, [*chosen, shape], pace), shape) for shape in useful)
+        cost, shape = min((packed_cost(samples, [*chosen, shape], time_model), shape) for shape in useful)
         if cost >= 0.9 * least:  # not worth another compilation
             break
-        chosen, least = [*chosen, shape], cost
+        chosen = [*chosen, shape]
+        least = cost
     return chosen

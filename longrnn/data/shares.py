@@ -13,6 +13,8 @@ _FINENESS = 32
 
 
 class Share(NamedTuple):
+    """The documents of a corpus that one process has."""
+
     corpus: Corpus
     """Its counts of unknown positions and of gaps are those of the whole."""
     documents: list[range]
@@ -20,7 +22,7 @@ class Share(NamedTuple):
 
     @classmethod
     def of(cls, corpus: Corpus, index: int, count: int) -> Self | None:
-        """That of process `index` among `count`, or None if no position is left for it."""
+        """Copy the share of process `index` among `count`, or give None if no position is left for it."""
         if count == 1:
             return cls(corpus, [range(corpus.documents)])
         documents = divide(corpus.target_offsets or corpus.offsets, count)[index]
@@ -37,7 +39,7 @@ class Share(NamedTuple):
 
 
 def divide(offsets: Column, count: int) -> list[list[range]]:
-    """Each process's runs of documents. Long ones go first, to whichever has least, and the short ones even it out."""
+    """Divide documents among processes. Long ones go first, to whichever has least, and the short ones even it out."""
     documents = len(offsets) - 1
     total = _offset(offsets, documents)
     long = _long_documents(offsets, total // (count * _FINENESS))

@@ -10,7 +10,7 @@ from longrnn.system.column import Column
 
 @dataclass(frozen=True)
 class Strip:
-    """Unlike a tile's, its lanes reset no carry at their edges: only documents do."""
+    """Consecutive documents as one sequence. Unlike in a `LaneLayout`, only documents reset a carry, not lanes."""
 
     inputs: Column
     edges: np.ndarray
@@ -20,7 +20,7 @@ class Strip:
         return int(self.edges[-1] - self.edges[0])
 
     def read(self, firsts: np.ndarray, length: int) -> Window:
-        """A lane from each of `firsts`, which count from the strip's start. Beyond its end is padding."""
+        """Read a window with a lane from each of `firsts`, which count from the strip's start. Its end is padded."""
         firsts = firsts + self.edges[0]
         lanes = self.inputs.read_lanes(firsts, length, int(self.edges[-1]))
         inputs: np.ndarray = np.ascontiguousarray(lanes.swapaxes(0, 1), device_dtype(self.inputs))

@@ -1,20 +1,23 @@
 """What a user should know about their data before training on it."""
 
+import dataclasses
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.data.corpus import Encoder, extents
-from longrnn.encoders.alphabet import Alphabet, folded
+from longrnn.data.corpus import extents
+from longrnn.encoders.base import Encoder
 from longrnn.errors import quote
 from longrnn.raw.corpus import RawCorpus
-from longrnn.system.column import CHUNK
+from longrnn.system.column import CHUNK, Column
 
 
 @dataclass(frozen=True)
 class Counts:
+    """The sizes of a corpus, as a plan shows them."""
+
     documents: int
     positions: int
     spans: int
@@ -24,34 +27,38 @@ class Counts:
     """Each label's `spans` and `positions`."""
 
 
-def count(spool: RawCorpus) -> Counts:
-    stride = -(-spool.documents // CHUNK)
-    positions = int(spool.offsets.read(spool.documents)[0])
-    sample, shortest, longest = [], positions, 0
-    for _, lengths in extents(spool.offsets):
-        sample.append(lengths[::stride].copy())
-        shortest, longest = min(shortest, int(lengths.min())), max(longest, int(lengths.max()))
-    median, p95 = np.quantile(np.concatenate(sample), [0.5, 0.95], method="nearest").tolist()
-    spans, covered = spool.label_counts()
+def count(raw: RawCorpus) -> Counts:
+    """Count a corpus's documents, positions and spans."""
+    spans, covered = raw.label_counts()
     labels = {
         label: {"spans": int(spans[index]), "positions": int(covered[index])}
-        for label, index in sorted((label, index) for index, label in enumerate(spool.labels) if spans[index])
+        for label, index in sorted((label, index) for index, label in enumerate(raw.labels) if spans[index])
     }
-    quantiles = {"min": shortest, "median": median, "p95": p95, "max": longest}
-    return Counts(spool.documents, positions, spool.spans, quantiles, labels)
+    return dataclasses.replace(count_documents(raw.offsets), spans=raw.spans, labels=labels)
+
+
+def count_documents(offsets: Column) -> Counts:
+    """Count the documents that meet at `offsets`, and their positions. They have no spans."""
+    documents = len(offsets) - 1
+    every = -(-documents // CHUNK)
+    positions = int(offsets.read(documents)[0])
+    sample = []
+    shortest = positions
+    longest = 0
+    for _, lengths in extents(offsets):
+        sample.append(lengths[::every].copy())
+        shortest = min(shortest, int(lengths.min()))
+        longest = max(longest, int(lengths.max()))
+    median, p95 = np.quantile(np.concatenate(sample), [0.5, 0.95], method="nearest").tolist()
+    return Counts(documents, positions, 0, {"min": shortest, "median": median, "p95": p95, "max": longest}, {})
 
 
 def compare(train: RawCorpus, valid: RawCorpus, encoder: Encoder) -> Iterator[str]:
     """Warnings about validation data that training cannot prepare for, or that training has seen."""
     if labels := sorted(set(count(valid).labels) - set(count(train).labels)):
         yield f"Labels only in validation, where they count as misses: {_some(labels)}."
-    unseen: set[int] = set()
-    if isinstance(encoder, Alphabet):
-        for start in range(0, valid.positions, CHUNK):
-            codes = folded(valid, start, min(start + CHUNK, valid.positions), encoder.fold)
-            unseen.update(np.setdiff1d(codes, encoder.codes).tolist())
-    if unseen:
-        yield f"Characters only in validation, where they are read as unknown: {_some([*map(chr, sorted(unseen))])}."
+    if unknown := encoder.unknown_symbols(valid):
+        yield f"Characters only in validation, where they are read as unknown: {_some(unknown)}."
     lengths = np.unique(np.concatenate([np.unique(lengths) for _, lengths in extents(valid.offsets)]))
     held, copies = np.unique(np.fromiter(_fingerprints(valid, lengths), np.int64), return_counts=True)
     seen = np.zeros(len(held), bool)
@@ -62,12 +69,12 @@ def compare(train: RawCorpus, valid: RawCorpus, encoder: Encoder) -> Iterator[st
         yield f"Documents in both training and validation, which flatter the scores: {both:,} of {valid.documents:,}."
 
 
-def _fingerprints(spool: RawCorpus, wanted: np.ndarray) -> Iterator[int]:
+def _fingerprints(raw: RawCorpus, wanted: np.ndarray) -> Iterator[int]:
     """A hash of the text of each document that has one of the `wanted` lengths."""
-    for starts, lengths in extents(spool.offsets):
+    for starts, lengths in extents(raw.offsets):
         for index in np.flatnonzero(np.isin(lengths, wanted) & (lengths > 0)):
             digest = hashlib.sha256()
-            spool.digest(int(starts[index]), int(starts[index] + lengths[index]), digest)
+            raw.digest(int(starts[index]), int(starts[index] + lengths[index]), digest)
             yield int.from_bytes(digest.digest()[:8], signed=True)
 
 

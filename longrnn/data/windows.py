@@ -1,35 +1,56 @@
-"""Stretches of a corpus laid out in lanes, and the windows that are read from them."""
+"""Runs of a corpus laid out in lanes, and the windows that are read from them."""
 
 import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
+from longrnn.encoders.base import InputNoise
 from longrnn.errors import LongRNNError
 from longrnn.system.column import CHUNK, Column
-from longrnn.system.hashing import mix, uniform
+from longrnn.system.hashing import mix
 
-_SHIFT_LENGTH = 256
+if TYPE_CHECKING:
+    from typing import Generic
+else:
+
+    class Generic:
+        """A base that only type checkers see, since beartype refuses a NamedTuple that is generic at run time."""
+
+        def __class_getitem__(cls, parameter: object) -> Self:
+            return cls()
+
+        def __mro_entries__(self, bases: tuple[object, ...]) -> tuple[()]:
+            return ()
 
 
-class Window(NamedTuple):
-    """What the device sees at once. Every array starts with `[position, lane]`, so a slice of a window is a window."""
+ArrayT = TypeVar("ArrayT")
+"""The type of a window's arrays: NumPy's as it is read, and JAX's on a device."""
+ABSENT: Any = None
+"""An array that a window lacks. Its field is not typed as optional, or every loss would have to rule that out."""
 
-    inputs: Any
+
+class Window(NamedTuple, Generic[ArrayT]):
+    """The part of a batch that the device sees at once.
+
+    Every array starts with `[position, lane]`, so a slice of a window is a window.
+    """
+
+    inputs: ArrayT
     """int32 ids `[position, lane, n-gram length]`, or float32 features `[position, lane, feature]`, normalised."""
-    starts: Any
-    """Where a document or piece begins: reset the forward carry."""
-    ends: Any
-    """Where one ends: reset the backward carry."""
-    targets: Any = None
+    starts: ArrayT
+    """bool: where a document or piece begins: reset the forward carry."""
+    ends: ArrayT
+    """bool: where one ends: reset the backward carry."""
+    targets: ArrayT = ABSENT
     """int32 classes or, for regression, float32 `[position, lane, target]`."""
-    weights: Any = None
+    weights: ArrayT = ABSENT
     """float32: 1 where the position counts in the loss, 0 for padding and where there is no label."""
-    noise: Any = None
+    noise: ArrayT = ABSENT
     """uint32 random bits from which dropout draws, in training only."""
 
     @property
@@ -40,8 +61,11 @@ class Window(NamedTuple):
 
 @dataclass(frozen=True)
 class LaneLayout:
-    """Run i is `lengths[i]` positions of the corpus from `sources[i]`. It is placed at `begins[i]`, counted along the
-    lanes as if they lay end to end. A run's edges and a lane's edges reset both carries."""
+    """Runs of a corpus's positions, laid out in lanes.
+
+    Run i is `lengths[i]` positions of the corpus from `sources[i]`. It is placed at `begins[i]`, counted along the
+    lanes as if they lay end to end. A run's edges and a lane's edges reset both carries.
+    """
 
     lanes: int
     length: int
@@ -57,7 +81,8 @@ class LaneLayout:
         depth = flat - self.begins[run]
         left = self.lengths[run] - depth
         padding = (left <= 0) | (offsets >= self.length)
-        starts, ends = padding | (depth == 0) | (offsets == 0), padding | (left == 1) | (offsets == self.length - 1)
+        starts = padding | (depth == 0) | (offsets == 0)
+        ends = padding | (left == 1) | (offsets == self.length - 1)
         return np.where(padding, -1, self.sources[run] + depth).T, starts.T.copy(), ends.T.copy()
 
     def _runs(self, flat: np.ndarray) -> np.ndarray:
@@ -72,7 +97,7 @@ class LaneLayout:
         return np.arange(first, last + 1).repeat(np.diff(edges)).reshape(flat.shape)
 
     def count(self, start: int, stop: int, lanes: range) -> int:
-        """How many of those are not padding."""
+        """Count the positions `[start, stop)` of `lanes` that are not padding."""
         flat = _numbers(lanes) * self.length + np.array([[start], [stop]]).clip(max=self.length)
         run = np.searchsorted(self.begins, flat, "right") - 1
         filled = self._filled[run] + np.minimum(flat - self.begins[run], self.lengths[run])
@@ -87,12 +112,15 @@ def _numbers(lanes: range) -> np.ndarray:
     return np.arange(lanes.start, lanes.stop, lanes.step)
 
 
-def device_dtype(column: Column) -> type:
+def device_dtype(column: Column) -> type[np.generic]:
+    """Give the type that a column's values have on a device."""
     return np.float32 if column.dtype.kind == "f" else np.int32
 
 
-def _read(corpus: Corpus, tile: LaneLayout, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window]:
-    positions, starts, ends = tile.locate(start, stop, lanes)
+def _read(
+    corpus: Corpus, layout: LaneLayout, start: int, stop: int, lanes: range
+) -> tuple[np.ndarray, Window[np.ndarray]]:
+    positions, starts, ends = layout.locate(start, stop, lanes)
     window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
     if corpus.targets is not None:
         targets: np.ndarray = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
@@ -105,15 +133,16 @@ def _read(corpus: Corpus, tile: LaneLayout, start: int, stop: int, lanes: range)
 class ReadAhead:
     """Reads `size` positions at once of the lanes that are asked for, since a read costs most for being made at all."""
 
-    def __init__(self, corpus: Corpus, tile: LaneLayout, size: int) -> None:
+    def __init__(self, corpus: Corpus, layout: LaneLayout, size: int) -> None:
         self._size = size
-        self._stretch = functools.lru_cache(2)(lambda at, lanes: _read(corpus, tile, at, at + size, lanes))
+        self._block = functools.lru_cache(2)(lambda at, lanes: _read(corpus, layout, at, at + size, lanes))
 
-    def part(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window] | None:
+    def part(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window[np.ndarray]] | None:
+        """Give the corpus positions and the window for `[start, stop)`, or None if no one block holds them."""
         origin = start - start % self._size
         if stop > origin + self._size:
             return None
-        positions, window = self._stretch(origin, lanes)
+        positions, window = self._block(origin, lanes)
         index = slice(start - origin, stop - origin)
         return positions[index], Window(*(array[index].copy() for array in window if array is not None))
 
@@ -123,20 +152,17 @@ class Noise(NamedTuple):
 
     seed: int
     step: int
-    amounts: np.ndarray
-    """For each id, how often it is replaced by the unknown id; or for each feature, how far it is shifted."""
-    unknown_ids: np.ndarray | None
+    inputs: InputNoise
 
-    def applied(self, window: Window, positions: np.ndarray) -> Window:
-        bits, columns = np.ascontiguousarray(mix(self.seed, self.step, positions)), np.arange(window.inputs.shape[2])
-        if self.unknown_ids is not None:
-            hidden = uniform(bits[..., None], columns) < self.amounts.take(window.inputs)
-            inputs = np.where(hidden, self.unknown_ids.astype(np.int32), window.inputs)
-        else:
-            # A shift lasts, as a sensor's drift does. A network would average out one that changed at every position.
-            stretches = mix(self.seed, self.step, (positions + 37 * self.step) // _SHIFT_LENGTH, 1)
-            inputs = window.inputs + self.amounts * (2 * uniform(stretches[..., None], columns) - 1)
+    def applied(self, window: Window[np.ndarray], positions: np.ndarray) -> Window[np.ndarray]:
+        """Give the window with noisy inputs, and with the bits for dropout."""
+        bits = self.bits(positions)
+        inputs = self.inputs.applied(window.inputs, positions, bits, self.seed, self.step)
         return window._replace(inputs=inputs, noise=bits.astype(np.uint32))
+
+    def bits(self, positions: np.ndarray) -> np.ndarray:
+        """Draw random bits for each of the corpus's `positions`."""
+        return np.ascontiguousarray(mix(self.seed, self.step, positions))
 
 
 @dataclass(frozen=True)
@@ -145,6 +171,7 @@ class Batch:
 
     corpus: Corpus
     tile: LaneLayout
+    """How the corpus is laid out in lanes."""
     start: int
     stop: int
     lanes: range
@@ -153,6 +180,7 @@ class Batch:
 
     @classmethod
     def of(cls, corpus: Corpus, tile: LaneLayout, noise: Noise | None = None) -> Self:
+        """Make the batch of a whole layout."""
         return cls(corpus, tile, 0, tile.length, range(tile.lanes), noise)
 
     @property
@@ -167,14 +195,14 @@ class Batch:
         """The corpus position of each `[position, lane]`, or -1 for padding."""
         return self.tile.locate(self.start, self.stop, self.lanes)[0]
 
-    def read(self) -> Window:
+    def read(self) -> Window[np.ndarray]:
         """The whole batch as one window."""
         positions, window = self._stored()
         if self.corpus.targets is None:
-            window = Window(*window[:3])
+            window = Window(window.inputs, window.starts, window.ends)
         return self.noise.applied(window, positions) if self.noise else window
 
-    def _stored(self) -> tuple[np.ndarray, Window]:
+    def _stored(self) -> tuple[np.ndarray, Window[np.ndarray]]:
         if self.ahead and (found := self.ahead.part(self.start, self.stop, self.lanes)):
             return found
         return _read(self.corpus, self.tile, self.start, self.stop, self.lanes)
@@ -192,22 +220,24 @@ class Batch:
         ]
 
 
-class Windows(Sequence[Window]):
+class Windows(Sequence[Window[np.ndarray]]):
     """Consecutive batches of one length, each cut into `per_batch` windows."""
 
     def __init__(self, batches: Sequence[Batch], size: int) -> None:
         if size < 1:
             raise LongRNNError(f"The window is {size}. It must be at least 1.")
-        self._batches, self._size = batches, size
-        self.per_batch = -((batches[0].start - batches[0].stop) // size)
+        self._batches = batches
+        self._size = size
+        self.per_batch = len(range(batches[0].start, batches[0].stop, size))
 
     def __len__(self) -> int:
         return len(self._batches) * self.per_batch
 
-    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
+    def __getitem__(self, index: int) -> Window[np.ndarray]:  # type: ignore[override]
         return self.part(index).read()
 
     def part(self, index: int) -> Batch:
+        """Give one window as a batch of its own, unread."""
         number, window = divmod(range(len(self))[index], self.per_batch)
         batch = self._batches[number]
         start = batch.start + window * self._size

@@ -7,29 +7,47 @@ n-gram is known by its hash, among so many buckets that collisions are rare, and
 import dataclasses
 import functools
 import sys
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from longrnn.config import Config, Unit
+from longrnn.encoders.base import Arrays
 from longrnn.errors import LongRNNError
 from longrnn.labels import spacing
-from longrnn.raw.corpus import RawCorpus
+from longrnn.labels.scheme import Fold
+from longrnn.raw.corpus import ContentKind, RawCorpus
 from longrnn.system.column import CHUNK
-from longrnn.system.hashing import mix
+from longrnn.system.hashing import mix, uniform
 from longrnn.system.team import ALONE, Team
 
-Fold = Literal["none", "case", "blanks"]
-"""What counts as the same: ASCII letters of either case; or all blanks, but for the line end that ends a paragraph."""
-
 UNKNOWN = 0
-MAX_SYMBOLS, MAX_NGRAMS = 1 << 17, 100_000
+MAX_SYMBOLS = 1 << 17
+MAX_NGRAMS = 100_000
 _BUCKETS = 1 << 22
+_STORED_NGRAMS = "ngrams.buckets"
+
+
+class WordDropout(NamedTuple):
+    """Noise that replaces ids by the unknown id, which teaches the network that id."""
+
+    rates: np.ndarray
+    """How often each id is replaced."""
+    unknown_ids: np.ndarray
+    """The unknown id of each column."""
+
+    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+        """Replace each id at its rate."""
+        dropped = uniform(bits[..., None], np.arange(inputs.shape[2])) < self.rates.take(inputs)
+        return np.where(dropped, self.unknown_ids.astype(np.int32), inputs)
 
 
 @dataclass(frozen=True, eq=False)
 class Alphabet:
+    """The encoder of text, which gives each character and each common n-gram an id."""
+
     codes: np.ndarray
     """The known code points. The id of `codes[i]` is `i + 1`."""
     order: int = 1
@@ -37,38 +55,123 @@ class Alphabet:
     ngrams: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))
     """The known n-grams' buckets, in the order of their ids."""
     fold: Fold = "none"
+    unit: Unit = "char"
+
+    reads: ClassVar[ContentKind] = "text"
+    advice: ClassVar[str] = "Pass --format text to take its characters as they are."
+    unknown_warning: ClassVar[str] = "are characters unknown to the model. Check the encoding"
+    feature_count: ClassVar[int] = 0
+    feature_names: ClassVar[None] = None
+
+    @classmethod
+    def suits(cls, train: RawCorpus) -> bool:
+        """Take all data that is text."""
+        return train.kind == cls.reads
+
+    @classmethod
+    def fit(
+        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
+    ) -> "tuple[Alphabet, np.ndarray]":
+        """Fit an alphabet in which the ids of `base` stay, and give each id's rate of word dropout."""
+        earlier = base.of_code_points() if base else None
+        return fit_alphabet(train, config.model.ngrams, fold, config.model.dropout, earlier, team)
+
+    def of_code_points(self) -> "Alphabet":
+        """Give the same symbols as an alphabet that reads a raw corpus's code points, as this one does already."""
+        return self
 
     @property
     def dtype(self) -> np.dtype:
+        """The smallest type that holds the ids."""
         return np.min_scalar_type(self.size)
 
     @property
     def width(self) -> int:
+        """The columns of the inputs: one for each length of n-gram."""
         return self.order
-
-    def count_unknown(self, ids: np.ndarray) -> int:
-        return int(np.count_nonzero(ids[:, 0] == UNKNOWN))
 
     @property
     def symbols(self) -> list[str | None]:
+        """The character of each id but the n-grams'. The first, None, is the unknown one."""
         return [None, *map(chr, self.codes.tolist())]
 
     @property
     def size(self) -> int:
+        """The number of ids, n-grams included."""
         return len(self.codes) + self.order + len(self.ngrams)
+
+    @property
+    def id_count(self) -> int:
+        """The rows that an embedding needs: one for each id."""
+        return self.size
+
+    def row_keys(self) -> list[Hashable]:
+        """Say what each id stands for. A symbol's key is the symbol, and no other key is a string."""
+        symbols = [("reserved", id) if symbol is None else symbol for id, symbol in enumerate(self.symbols)]
+        unknowns = [("unknown", length) for length in range(1, self.order)]
+        # A subclass hashes other codes, so its buckets are other n-grams.
+        ngrams = [(type(self).__name__, bucket) for bucket in self.ngrams.tolist()]
+        return [*symbols, *unknowns, *ngrams]
+
+    def caseless(self) -> Self:
+        """Read small letters as capitals if training met none, so that soft-masked DNA is not unknown."""
+        return dataclasses.replace(self, fold="case") if self.codes.max() < ord("a") else self
+
+    def noise(self, amounts: np.ndarray) -> WordDropout:
+        """Make the word dropout that has `amounts` as its rates."""
+        return WordDropout(amounts, self.unknown_ids)
+
+    def count_unknown(self, inputs: np.ndarray) -> int:
+        """Count the positions whose character is unknown."""
+        return int(np.count_nonzero(inputs[:, 0] == UNKNOWN))
+
+    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
+        """List the corpus's characters that have no id, in order."""
+        unknown: set[int] = set()
+        for start in range(0, raw.positions, CHUNK):
+            codes = _folded(raw, start, min(start + CHUNK, raw.positions), self.fold)
+            unknown.update(np.setdiff1d(codes, self.codes).tolist())
+        return [chr(code) for code in sorted(unknown)]
+
+    def shown(self, inputs: np.ndarray) -> str:
+        """Show ids as their characters, with U+FFFD for the unknown one."""
+        codes = np.r_[ord("\N{REPLACEMENT CHARACTER}"), self.codes]
+        return "".join(map(chr, codes[inputs[:, 0]].tolist()))
+
+    def describe(self) -> tuple[dict[str, Any], Arrays]:
+        """Describe the symbols as JSON, and the n-grams as an array."""
+        arrays = {_STORED_NGRAMS: self.ngrams} if self.order > 1 else {}
+        return {"alphabet": self.symbols, "fold": self.fold, "ngrams": self.order}, arrays
+
+    @classmethod
+    def describes(cls, about: Mapping[str, Any]) -> bool:
+        """Take any stored description, since an alphabet is the encoder that is tried last."""
+        return True
+
+    @classmethod
+    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
+        """Rebuild a stored alphabet, and take its n-grams out of `arrays`."""
+        ngrams = arrays.pop(_STORED_NGRAMS, np.empty(0, np.int32))
+        return dataclasses.replace(
+            cls._of_stored_symbols(about), order=about["ngrams"], ngrams=ngrams, fold=about.get("fold", "none")
+        )
+
+    @classmethod
+    def _of_stored_symbols(cls, about: Mapping[str, Any]) -> Self:
+        return cls(np.array([ord(symbol) for symbol in about["alphabet"][1:]], np.int64))
 
     @functools.cached_property
     def unknown_ids(self) -> np.ndarray:
         """The unknown id for each n-gram length."""
         return np.r_[UNKNOWN, len(self.codes) + np.arange(1, self.order)]
 
-    def encode(self, spool: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
-        """Chunks of ids `[position, order]`."""
+    def encode(self, raw: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
+        """Give the corpus's ids `[position, order]`, in chunks."""
 
         def ids_from(start: int) -> list[np.ndarray]:
-            return [self._ids_of(*_chunk(spool, start, self.order, self.fold)).astype(self.dtype)]
+            return [self._ids_of(*_chunk(raw, start, self.order, self.fold)).astype(self.dtype)]
 
-        return (ids for (ids,) in team.map(ids_from, range(0, spool.positions, CHUNK)))
+        return (ids for (ids,) in team.map(ids_from, range(0, raw.positions, CHUNK)))
 
     def encode_last(self, codes: list[int]) -> np.ndarray:
         """The ids `[1, order]` at a document's end, from its last `order` codes, or all if it has fewer."""
@@ -99,35 +202,33 @@ A = TypeVar("A", bound=Alphabet)
 
 
 def fit_alphabet(
-    spool: RawCorpus,
+    raw: RawCorpus,
     order: int,
     fold: Fold = "none",
     dropout: float = 0.5,
     base: Alphabet | None = None,
     team: Team = ALONE,
 ) -> tuple[Alphabet, np.ndarray]:
-    """The alphabet of `base`, under its old ids, and of the training data; and how often to hide each id."""
-    code_counts, bucket_counts = count_symbols(spool, order, fold, team)
+    """Add the training data's characters and n-grams to those of `base`, and give each id's rate of word dropout."""
+    code_counts, bucket_counts = count_symbols(raw, order, fold, team)
     if fold == "blanks":  # raw text has them, even where a treebank has none
         code_counts[list(b" \n")] += 1
     base = base or Alphabet(np.empty(0, np.int64))
     codes = np.r_[base.codes, np.setdiff1d(np.flatnonzero(code_counts), base.codes)]
     if len(codes) > MAX_SYMBOLS:
         raise LongRNNError(
-            f"{spool.place} and on: there are {len(codes):,} distinct characters, and the limit is {MAX_SYMBOLS:,}. "
+            f"{raw.place} and on: there are {len(codes):,} distinct characters, and the limit is {MAX_SYMBOLS:,}. "
             "Is this text, and is --encoding right?"
         )
     return with_ngrams(Alphabet(codes, order, base.ngrams, fold), code_counts, bucket_counts, dropout)
 
 
-def count_symbols(
-    spool: RawCorpus, order: int, fold: Fold = "none", team: Team = ALONE
-) -> tuple[np.ndarray, np.ndarray]:
+def count_symbols(raw: RawCorpus, order: int, fold: Fold = "none", team: Team = ALONE) -> tuple[np.ndarray, np.ndarray]:
     """How often each code and each bucket of n-grams occurs."""
     code_counts = np.zeros(sys.maxunicode + 1, np.int64)
     bucket_counts = np.zeros(_BUCKETS if order > 1 else 0, np.float32)  # stops rising at 2**24, which is common enough
-    for start in team.own(range(0, spool.positions, CHUNK)):
-        codes, buckets = _chunk(spool, start, order, fold)
+    for start in team.own(range(0, raw.positions, CHUNK)):
+        codes, buckets = _chunk(raw, start, order, fold)
         counts = np.bincount(codes)
         code_counts[: len(counts)] += counts
         for bucket in buckets:
@@ -138,51 +239,52 @@ def count_symbols(
 
 
 def rarity(counts: np.ndarray) -> np.ndarray:
-    """How often to hide symbols that were seen so many times, which teaches the unknown id."""
+    """Give the rate of word dropout for symbols that were seen so many times."""
     return 0.25 / (0.25 + counts)
 
 
 def with_ngrams(
     alphabet: A, code_counts: np.ndarray, bucket_counts: np.ndarray, dropout: float
 ) -> tuple[A, np.ndarray]:
-    """The alphabet with the common n-grams after its own, and for each id how often training hides it as unknown.
+    """Add the common n-grams after the alphabet's own, and give each id's rate of word dropout.
 
-    Rare ids are hidden most, since they are most like what will be unseen. Common characters are hidden now and then
-    too, so that the unknown id is taught even by four bases. Common n-grams are hidden in proportion to `dropout`.
+    Rare ids are dropped most, since they are most like what will be unseen. Common characters are dropped now and then
+    too, so that the unknown id is taught even by four bases. Common n-grams are dropped in proportion to `dropout`.
     """
     new = np.setdiff1d(np.flatnonzero(bucket_counts >= 2), alphabet.ngrams)
     ngrams = np.r_[alphabet.ngrams, np.sort(new[np.argsort(-bucket_counts[new], kind="stable")[:MAX_NGRAMS]])]
-    hide_codes = np.maximum(rarity(code_counts[alphabet.codes]), 5e-4)
-    hide_ngrams = 1 - (1 - 0.4 * dropout) * bucket_counts[ngrams] / (bucket_counts[ngrams] + 2)
-    hide = np.r_[0, hide_codes, np.zeros(alphabet.order - 1), hide_ngrams].astype(np.float32)
-    return dataclasses.replace(alphabet, ngrams=ngrams.astype(np.int32)), hide
+    code_rates = np.maximum(rarity(code_counts[alphabet.codes]), 5e-4)
+    ngram_rates = 1 - (1 - 0.4 * dropout) * bucket_counts[ngrams] / (bucket_counts[ngrams] + 2)
+    rates = np.r_[0, code_rates, np.zeros(alphabet.order - 1), ngram_rates].astype(np.float32)
+    return dataclasses.replace(alphabet, ngrams=ngrams.astype(np.int32)), rates
 
 
-def folded(spool: RawCorpus, start: int, stop: int, fold: Fold) -> np.ndarray:
-    codes = spool.content.read(start, stop)
+def _folded(raw: RawCorpus, start: int, stop: int, fold: Fold) -> np.ndarray:
+    codes = raw.content.read(start, stop)
     if fold == "case":
         return np.where((ord("a") <= codes) & (codes <= ord("z")), codes - 32, codes)
     if fold == "blanks":
-        kinds = spacing.kinds(spool, start, stop, spacing.all_blanks())
+        kinds = spacing.kinds(raw, start, stop, spacing.all_blanks())
         return np.where(kinds == spacing.BLANK, ord(" "), codes)
     return codes
 
 
-def _chunk(spool: RawCorpus, start: int, order: int, fold: Fold) -> tuple[np.ndarray, list[np.ndarray]]:
+def _chunk(raw: RawCorpus, start: int, order: int, fold: Fold) -> tuple[np.ndarray, list[np.ndarray]]:
     """Code points, and the buckets of their n-grams from length 2 up. N-grams cross chunks but not documents."""
     first = max(0, start - order)
-    stop = min(start + CHUNK, spool.positions)
-    extended = folded(spool, first, stop, fold)
+    stop = min(start + CHUNK, raw.positions)
+    extended = _folded(raw, first, stop, fold)
     codes = extended[start - first :]
     if order == 1:
         return codes, []
     padded = np.r_[np.zeros(order - start + first, np.int64), extended]
-    return codes, _buckets(padded, spool.depths(start, stop), order)
+    return codes, _buckets(padded, raw.depths(start, stop), order)
 
 
 def _buckets(codes: np.ndarray, depths: np.ndarray, order: int) -> list[np.ndarray]:
-    """Of all but the first `order` codes, which are only context."""
-    state, buckets = mix(codes[order:]), []
+    """The n-grams' buckets at all but the first `order` codes, which are only context."""
+    state = mix(codes[order:])
+    buckets = []
     for back in range(1, order):
         state = mix(state, np.where(depths >= back, codes[order - back : -back], -1))
         buckets.append((state % np.uint64(_BUCKETS)).astype(np.int32))

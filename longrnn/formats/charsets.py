@@ -26,13 +26,15 @@ _ARCHIVE = re.compile(rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\x0000|  \x0
 
 
 def display_name(path: Path) -> str:
+    """Name a file as messages do."""
     return "standard input" if path == STDIN else str(path)
 
 
 def decode(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator[str]:
     """The text of `read_bytes` without its byte-order mark. No chunk is empty, and newlines are not translated."""
     decoder: codecs.IncrementalDecoder | None = None
-    line, first = 1, encoding != "bytes"
+    line = 1
+    first = encoding != "bytes"
     if encoding == "bytes":
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     for chunk in chunks:
@@ -46,7 +48,8 @@ def decode(chunks: Iterator[bytes], name: str, encoding: str | None) -> Iterator
         except UnicodeError as error:
             raise _undecodable(error, name, line, str(encoding)) from None
         if first and text:
-            text, first = text.removeprefix("\ufeff"), False
+            text = text.removeprefix("\ufeff")
+            first = False
         line += text.count("\n")
         if text:
             yield text

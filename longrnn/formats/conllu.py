@@ -6,7 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.input_file import File
 from longrnn.formats.lines import Lines
 from longrnn.formats.parts import SENTENCE, TOKEN, End, Found, OutputInfo, Part, RawSpans, Tagged
 
@@ -18,7 +20,8 @@ _ID = re.compile(r"([0-9]{1,9})(?:([-.])([0-9]{1,9}))?")
 _COMMENT = re.compile(r"#\s*(text(?=\s*=)|newdoc|newpar)(?:\s+id)?\s*(?:=(.*))?", re.IGNORECASE)
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff]")
-_BLANKS, _PARAGRAPH = re.compile(r"\s*"), re.compile(r"\n\s*\n|\u2029")
+_BLANKS = re.compile(r"\s*")
+_PARAGRAPH = re.compile(r"\n\s*\n|\u2029")
 _UNESCAPED = {"s": " ", "t": "\t", "r": "\r", "n": "\n"}
 _ESCAPED = {blank: f"\\{letter}" for letter, blank in _UNESCAPED.items()}
 
@@ -27,6 +30,8 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class _Sentence:
+    """A sentence's forms, and what its comments say."""
+
     place: str = ""
     text: str | None = None
     documents: list[str | None] = field(default_factory=list)
@@ -37,31 +42,50 @@ class _Sentence:
     """What follows each form, where the file says."""
 
 
-def read(lines: Lines, *, with_spans: bool) -> Iterator[Part]:
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+    """Read CoNLL-U as running text, with a span for each token and each sentence."""
+    lines = file.lines()
     sentences = _sentences(lines)
     sample = list(itertools.islice(sentences, _SAMPLE))
     if not sample:
         raise LongRNNError(f"{lines.name} holds no sentence. Remove it, or check --format.")
-    usual_gap, end, at, gap = _usual_gap(sample, lines.name), None, 0, ""
+    usual_gap = _usual_gap(sample, lines.name)
+    end = None
+    at = 0
+    gap = ""
     for sentence in itertools.chain(sample, sentences):
-        for name in sentence.documents or [lines.name] * (end is None):
-            yield from [end] if end else []
-            end, at = End(sentence.place, name or f"{lines.name}:{sentence.place.split()[-1]}", with_spans), 0
+        names = sentence.documents
+        if not names and end is None:  # the first document needs no `# newdoc`
+            names = [lines.name]
+        for name in names:
+            if end:
+                yield end
+            end = End(sentence.place, name or f"{lines.name}:{sentence.place.split()[-1]}", labelled)
+            at = 0
         if not sentence.forms:
             continue
         gaps = [usual_gap if gap is None else gap for gap in sentence.gaps]
         text = sentence.text or "".join(form + gap for form, gap in zip(sentence.forms, gaps, strict=True)).rstrip()
-        before = "" if not at else "\n\n" if sentence.paragraph and not _PARAGRAPH.search(gap) else gap
+        if not at:
+            before = ""
+        elif sentence.paragraph and not _PARAGRAPH.search(gap):
+            before = "\n\n"
+        else:
+            before = gap
         yield before + text
-        if with_spans:
+        if labelled:
             yield RawSpans(sentence.place, _spans(sentence, text, at + len(before)))
-        at, gap = at + len(before) + len(text), gaps[-1]
+        at += len(before) + len(text)
+        gap = gaps[-1]
     assert end
     yield end
 
 
 def _usual_gap(sample: list[_Sentence], name: str) -> str:
-    """Old treebanks record no spacing at all. Spaces between Chinese words would then give the answer away."""
+    """What parts tokens where the file does not say.
+
+    Old treebanks record no spacing at all. Spaces between Chinese words would then give the answer away.
+    """
     if any(sentence.text or "" in sentence.gaps for sentence in sample):
         return " "
     text = "".join(form for sentence in sample for form in sentence.forms)
@@ -73,14 +97,16 @@ def _usual_gap(sample: list[_Sentence], name: str) -> str:
 
 
 def _spans(sentence: _Sentence, text: str, origin: int) -> list[tuple[int, int, str]]:
-    spans, at = [], 0
+    spans = []
+    at = 0
     for form in sentence.forms:
         start = -1
         for piece in form.split():  # a space in a form may be any blank in the text
             at = _skip_blanks(text, at)
             if not text.startswith(piece, at):
                 raise _mismatch(sentence, f"the form {quote(form)} comes next", text[at:])
-            start, at = at if start < 0 else start, at + len(piece)
+            start = at if start < 0 else start
+            at += len(piece)
         spans.append((origin + start, origin + at, TOKEN))
     if at < len(text):
         raise _mismatch(sentence, "the tokens end", text[at:])
@@ -100,14 +126,18 @@ def _mismatch(sentence: _Sentence, what: str, rest: str) -> LongRNNError:
 
 
 def _sentences(lines: Lines) -> Iterator[_Sentence]:
-    sentence, words, covered = _Sentence(), 0, 0
+    sentence = _Sentence()
+    words = 0
+    covered = 0
     for line in itertools.chain(lines, [""]):
         if not line.strip():
             if covered > words:
                 raise lines.error(f"the sentence ends at word {words}, inside a multiword token. Is it cut short?")
             if sentence.forms:
                 yield sentence
-                sentence, words, covered = _Sentence(), 0, 0
+                sentence = _Sentence()
+                words = 0
+                covered = 0
             continue
         sentence.place = sentence.place or lines.place
         if (line := line.lstrip("\ufeff ")).startswith("#"):
@@ -130,7 +160,10 @@ def _sentences(lines: Lines) -> Iterator[_Sentence]:
                 raise lines.error(f"a sentence may have up to {MOST_TOKENS:,} forms, and none may be blank.")
             sentence.forms.append(columns[1].strip())
             sentence.gaps.append(_gap(columns[9]))
-        words, covered = (words, int(number[3])) if number[2] else (words + 1, covered)
+        if number[2]:  # a multiword token, whose words follow
+            covered = int(number[3])
+        else:
+            words += 1
     if sentence.text:
         raise lines.error("the file ends before the words of its last sentence. Is it cut short?")
     if sentence.documents:
@@ -139,7 +172,8 @@ def _sentences(lines: Lines) -> Iterator[_Sentence]:
 
 def _note(sentence: _Sentence, line: str) -> None:
     if match := _COMMENT.fullmatch(line):
-        key, value = match[1].lower(), (match[2] or "").strip() or None
+        key = match[1].lower()
+        value = (match[2] or "").strip() or None
         if key == "text":
             sentence.text = value
         elif key == "newdoc":
@@ -162,8 +196,11 @@ def _unescape(match: re.Match[str]) -> str:
     return chr(int(match[1], 16)) if match[1] else _UNESCAPED.get(match[2], match[2])
 
 
-def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
-    """The official scorer wants a tree, so each sentence's first token is its root, and the rest hang from that."""
+def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write tokens and sentences as CoNLL-U.
+
+    The official scorer wants a tree, so each sentence's first token is its root, and the rest hang from that.
+    """
     numbers = itertools.count(1)
     for document in documents:
         yield f"# newdoc id = {_one_line(str(document.id))}\n"
@@ -171,12 +208,16 @@ def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
         for tokens, following in _tokens_by_sentence(document):
             origin = tokens[0].start
             text = document.text(origin, following)
-            yield "# newpar\n" * paragraph + f"# sent_id = {next(numbers)}\n"
+            if paragraph:
+                yield "# newpar\n"
+            yield f"# sent_id = {next(numbers)}\n"
             yield f"# text = {_one_line(text)}\n"
             stops = [token.start for token in tokens[1:]] + [following]
             for number, (token, stop) in enumerate(zip(tokens, stops, strict=True), 1):
-                form, gap = text[token.start - origin : token.end - origin], text[token.end - origin : stop - origin]
-                head, misc = "0\troot" if number == 1 else "1\tdep", _misc(gap) if stop < document.length else "_"
+                form = text[token.start - origin : token.end - origin]
+                gap = text[token.end - origin : stop - origin]
+                head = "0\troot" if number == 1 else "1\tdep"
+                misc = _misc(gap) if stop < document.length else "_"
                 yield f"{number}\t{_one_line(form)}\t_\tX\t_\t_\t{head}\t_\t{misc}\n"
             yield "\n"
             paragraph = bool(_PARAGRAPH.search(gap))

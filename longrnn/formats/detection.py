@@ -2,28 +2,23 @@
 
 import itertools
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
+from longrnn.format_table import FORMATS
 from longrnn.formats import conll
 from longrnn.formats.charsets import decode, display_name, read_bytes
-from longrnn.formats.lines import Lines
+from longrnn.formats.input_file import File
 from longrnn.formats.table import dialect
 
 COMPRESSION = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
-_SUFFIXES = {
-    "jsonl": ".jsonl .ndjson .json",
-    "conllu": ".conllu",
-    "conll": ".conll .conll03 .iob .iob2 .bio .bioes .bmes",
-    "fasta": ".fa .fna .fasta .fas .ffn .faa .fsa",
-    "gff3": ".gff .gff3 .gtf",
-    "bed": ".bed .bed6 .bed12 .narrowpeak",
-    "csv": ".csv .tsv",
-    "npy": ".npy",
+_BY_SUFFIX = {
+    suffix: format.read_as or format.name
+    for format in FORMATS.values()
+    if format.read or format.read_as
+    for suffix in f"{format.suffixes} {format.also_reads}".split()
 }
-FORMATS = {suffix: name for name, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
 # Read as plain text, these would give a result that looks fine and means nothing.
 _UNSUPPORTED = {
     **dict.fromkeys((".gb", ".gbk", ".gbff", ".embl"), "FASTA with GFF3"),
@@ -41,36 +36,27 @@ _BED = re.compile(r"(track|browser) .*|[^\s]+\t\d+\t\d+(\t.*)?")
 
 
 def format_suffix(path: Path) -> str:
+    """Give the suffix that names a file's format, in lower case and without that of its compression."""
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSION else path).suffix.lower()
 
 
-class File:
-    """Opened once to see its format. Only a pipe stays open until it is read, since there may be very many files."""
-
-    def __init__(self, path: Path, reading: Reading, *, labelled: bool) -> None:
-        self.path, self.name, self._encoding = path, display_name(path), reading.encoding
-        suffix = format_suffix(path)
-        if reading.format == "auto" and suffix in _UNSUPPORTED:
-            raise LongRNNError(f"{self.name}: {suffix} files are not supported. Convert it to {_UNSUPPORTED[suffix]}.")
-        rest = read_bytes(path)
-        first = next(rest)
-        self._held = None if path.is_file() else itertools.chain([first], rest)
-        self.empty = not first
-        self.format: str = "csv" if reading.format == "tsv" else reading.format
-        if first.startswith(b"\x93NUMPY") and self.format == "auto":
-            self.format = "npy"
-        elif self.format == "auto":
-            head = next(decode(iter([first]), self.name, reading.encoding), "")[: 1 << 16]
-            self.format = _format(head, self.name, FORMATS.get(suffix), reading, labelled)
-
-    def bytes(self) -> Iterator[bytes]:
-        return self._held or read_bytes(self.path)
-
-    def text(self) -> Iterator[str]:
-        return decode(self.bytes(), self.name, self._encoding)
-
-    def lines(self) -> Lines:
-        return Lines(self.text(), self.name)
+def open_file(path: Path, reading: Reading, *, labelled: bool) -> File:
+    """Open a file once to detect its format, unless `reading` names one."""
+    name = display_name(path)
+    suffix = format_suffix(path)
+    if reading.format == "auto" and suffix in _UNSUPPORTED:
+        raise LongRNNError(f"{name}: {suffix} files are not supported. Convert it to {_UNSUPPORTED[suffix]}.")
+    rest = read_bytes(path)
+    first = next(rest)
+    if reading.format != "auto":
+        format = FORMATS[reading.format].read_as or reading.format
+    elif first.startswith(b"\x93NUMPY"):
+        format = "npy"
+    else:
+        head = next(decode(iter([first]), name, reading.encoding), "")[: 1 << 16]
+        format = _format(head, name, _BY_SUFFIX.get(suffix), reading, labelled)
+    pipe = None if path.is_file() else itertools.chain([first], rest)
+    return File(path, FORMATS[format], reading.encoding, empty=not first, pipe=pipe)
 
 
 def _format(head: str, name: str, named: str | None, reading: Reading, labelled: bool) -> str:
@@ -80,7 +66,8 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
             "Move it away, or pass --encoding utf-16-le or --format text."
         )
     lines = [line.strip() for line in re.split(r"[\r\n]+", head, maxsplit=200)[:200] if line.strip()]
-    lines = lines[: -1 if len(head) == 1 << 16 else None]
+    if len(head) == 1 << 16:  # the last line may be cut short
+        lines = lines[:-1]
     first = next((line for line in lines if not line.startswith("#")), "")
     if named not in (None, "conll", "csv"):  # those two suffixes are also used for their neighbours
         return named

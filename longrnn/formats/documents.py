@@ -1,12 +1,12 @@
 """`Document`s as parts."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
-from longrnn.document import Document, Span
+from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
+from longrnn.format_table import FORMATS
 from longrnn.formats.parts import End, Opening, Part, RawSpans, Rows
 from longrnn.formats.table import tables
 
@@ -14,9 +14,11 @@ _CHUNK = 1 << 18
 
 
 def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]:
+    """Read one `Document`. `number` names it in messages, and is its id if it has none."""
     place = f"document {number}" + ("" if document.id is None else f" ({quote(document.id)})")
-    content, by_row = document.content, with_spans and document.target is not None
-    yield Opening(place, "targets" if by_row else "documents")
+    content = document.content
+    by_row = with_spans and document.target is not None
+    yield Opening(place, FORMATS["targets" if by_row else "documents"])
     if isinstance(content, str):
         yield from (content[start : start + _CHUNK] for start in range(0, len(content), _CHUNK))
     else:
@@ -32,7 +34,7 @@ def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]
     yield End(place, number if document.id is None else document.id, labelled)
 
 
-def _rows(content: Any, place: str) -> Iterator[Rows]:
+def _rows(content: Content, place: str) -> Iterator[Rows]:
     try:
         values = np.asarray(content)
     except (ValueError, TypeError, RuntimeError):

@@ -6,9 +6,10 @@ The parts after the first wait as inert text in `script` elements, which they ca
 from collections.abc import Iterable, Iterator
 
 from longrnn.formats.markup import escape, legend, opening
-from longrnn.formats.parts import SENTENCE, OutputInfo, Tagged
+from longrnn.formats.parts import OutputInfo, Tagged
 
-PART, DOUBTFUL = 20_000, 0.8
+PART = 20_000
+DOUBTFUL = 0.8
 _HEADING = 200
 """The positions that a document's heading counts as."""
 
@@ -36,56 +37,75 @@ if (location.hash) show(location.hash.slice(1));
 """
 
 
-def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
-    yield opening("Tagged by longrnn", outline.labels, _STYLE, scripts=True)
+def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write one page that shows all documents, with a colour for each label."""
+    yield opening("Tagged by longrnn", info.labels, _STYLE, scripts=True)
     yield (
-        f'<header>{legend(outline.labels)}<p class="note">Paler is less sure, and <span class="doubt">dots</span> mark '
+        f'<header>{legend(info.labels)}<p class="note">Paler is less sure, and <span class="doubt">dots</span> mark '
         f"a score below {DOUBTFUL}. Point at a span for its label, offsets and score.</p><nav hidden><p>"
         '<button>Previous</button> Part <input type="number" min="1" value="1" aria-label="Part"> of '
         "<output></output> <button>Next</button></p></nav></header>\n<main>"
     )
-    room, closing = PART, "</main>"
+    room = PART
+    closing = "</main>"
     for document in documents:
         started = False
-        for start, attributes, text in _pieces(document, outline):
+        for start, attributes, text in _pieces(document, info):
             while True:
                 if room <= 0 and (text or not started):
-                    yield f'{"</div>" * started}{closing}\n<script type="text/html">'
-                    room, closing, started = PART, "</script>", False
+                    if started:
+                        yield "</div>"
+                    yield f'{closing}\n<script type="text/html">'
+                    room = PART
+                    closing = "</script>"
+                    started = False
                 if not started:
-                    yield f"<h2>{escape(document.id)}{f', from position {start:,}' * bool(start)}</h2><div>"
-                    room, started = max(1, room - _HEADING), True
-                shown, text = text[:room], text[room:]
+                    continued = f", from position {start:,}" if start else ""
+                    yield f"<h2>{escape(document.id)}{continued}</h2><div>"
+                    room = max(1, room - _HEADING)
+                    started = True
+                shown = text[:room]
+                text = text[room:]
                 yield f"<span {attributes}>{escape(shown)}</span>" if attributes else escape(shown)
-                room, start = room - len(shown), start + len(shown)
+                room -= len(shown)
+                start += len(shown)
                 if not text:
                     break
         yield "</div>\n"
     yield f"{closing}\n<script>{_SCRIPT}</script></html>\n"
 
 
-def _pieces(document: Tagged, outline: OutputInfo) -> Iterator[tuple[int, str, str]]:
+def _pieces(document: Tagged, info: OutputInfo) -> Iterator[tuple[int, str, str]]:
     """The whole text in order, with each piece's start and attributes. A sentence is only a mark at its end."""
-    indices, at = {label: index for index, label in enumerate(outline.labels)}, 0
-    chunks, chunk, origin = document.content(0, document.length), "", 0
+    indices = {label: index for index, label in enumerate(info.labels)}
+    at = 0
+    chunks = document.content(0, document.length)
+    chunk = ""
+    origin = 0
 
     def until(stop: int, attributes: str) -> Iterator[tuple[int, str, str]]:
         nonlocal at, chunk, origin
         while at < stop:
             if at == origin + len(chunk):
-                chunk, origin = next(chunks), at
+                chunk = next(chunks)
+                origin = at
             text = chunk[at - origin : stop - origin]
             yield at, attributes, text
             at += len(text)
 
     yield 0, "", ""
     for start, end, label, _, score in document.found():
-        mark = outline.scheme == "tokens" and label == SENTENCE
+        outer = label == info.outer_label
+        classes = f"l-{indices[label]}"
+        if score < DOUBTFUL:
+            classes += " doubt"
+        if outer:
+            classes += " end"
         attributes = (
-            f'class="l-{indices[label]}{" doubt" * (score < DOUBTFUL)}{" end" * mark}" '
+            f'class="{classes}" '
             f'style="--sure:{0.15 + 0.6 * score**3:.2f}" title="{escape(label)} {start}-{end}: {score:.3f}"'
         )
-        if mark:
+        if outer:
             yield at, attributes, ""
         else:
             yield from until(start, "")

@@ -9,23 +9,28 @@ LIMIT = 1 << 20
 
 
 def unix_newlines(chunks: Iterator[str]) -> Iterator[str]:
+    """Turn CRLF and CR into LF, even where a chunk ends between the two."""
     after_return = False
     for chunk in chunks:
-        text, after_return = chunk.removeprefix("\n") if after_return else chunk, chunk.endswith("\r")
+        text = chunk.removeprefix("\n") if after_return else chunk
+        after_return = chunk.endswith("\r")
         if text:
             yield text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 class Lines:
-    """Iterating gives each line without its end. `str.splitlines` would also break inside tokens, as at U+2028."""
+    """A text's lines without their ends. `str.splitlines` would also break inside tokens, as at U+2028."""
 
     def __init__(self, chunks: Iterator[str], name: str) -> None:
-        self._chunks, self.name, self.number = unix_newlines(chunks), name, 0
+        self._chunks = unix_newlines(chunks)
+        self.name = name
+        self.number = 0
         self._waiting: deque[str] = deque()
         self._tail = ""
 
     @property
     def place(self) -> str:
+        """The file and the line that was given last, for messages."""
         return f"{self.name}, line {self.number}"
 
     def __iter__(self) -> Iterator[str]:
@@ -40,10 +45,11 @@ class Lines:
         yield from self._chunks
 
     def error(self, problem: str) -> LongRNNError:
+        """Make an error about the line that was given last."""
         return LongRNNError(f"{self.place}: {problem}")
 
     def count(self, value: str, what: str) -> int:
-        """A field that must be a whole number."""
+        """Parse a field that must be a whole number."""
         if not (value.isascii() and value.isdecimal() and len(value) < 19):
             raise self.error(f"the {what} is {quote(value)}. It must be a whole number, written like 1200.")
         return int(value)
@@ -59,6 +65,7 @@ class Lines:
             if lines:
                 self._waiting.extend(lines)
                 return True
-        self._waiting.extend([self._tail] if self._tail else [])
+        if self._tail:
+            self._waiting.append(self._tail)
         self._tail = ""
         return bool(self._waiting)

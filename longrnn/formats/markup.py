@@ -15,14 +15,19 @@ h1 { font-size: 22px; overflow-wrap: anywhere } h2 { font-size: 16px; margin: 28
 
 
 def escape(text: object) -> str:
-    """With a picture for each control character."""
+    """Escape text for HTML, with a picture for each control character."""
     return html.escape(str(text).translate(_PICTURES))
 
 
 def opening(title: str, labels: Sequence[str], style: str, *, scripts: bool = False) -> str:
-    """The class `l-N` has the colour of label N. Hues go round by the golden angle, so that neighbours differ."""
+    """Begin a page, on which the class `l-N` has the colour of label N.
+
+    Hues go round by the golden angle, so that neighbours differ.
+    """
     hues = "".join(f".l-{index} {{ --hue: {(205 + index * 137.5) % 360:.0f} }}\n" for index in range(len(labels)))
-    policy = "default-src 'none'; style-src 'unsafe-inline'" + "; script-src 'unsafe-inline'" * scripts
+    policy = "default-src 'none'; style-src 'unsafe-inline'"
+    if scripts:
+        policy += "; script-src 'unsafe-inline'"
     return (
         f'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
@@ -31,5 +36,6 @@ def opening(title: str, labels: Sequence[str], style: str, *, scripts: bool = Fa
 
 
 def legend(labels: Sequence[str]) -> str:
+    """Show each label in its colour."""
     entries = (f'<span class="l-{index}">{escape(label)}</span>' for index, label in enumerate(labels))
     return f'<div class="legend">{"".join(entries)}</div>'

@@ -1,56 +1,44 @@
 """Where results go, and in which format: checked before the work starts, and replaced only when complete."""
 
 import contextlib
-import functools
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import IO
 
 from xopen import xopen
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats import conll, conllu, html
+from longrnn.format_table import FORMATS, Results
+from longrnn.formats import load
 from longrnn.formats.charsets import STDIN
-from longrnn.formats.detection import COMPRESSION, FORMATS, format_suffix
-from longrnn.formats.genome import bed, gff
+from longrnn.formats.detection import COMPRESSION, format_suffix
 from longrnn.formats.parts import OutputInfo, Tagged
-from longrnn.formats.span_json import jsonl
-from longrnn.formats.table import delimited, npy
 from longrnn.system.files import replacing
 
-_WRITERS: dict[str, Callable[[Iterable[Tagged], OutputInfo], Iterator[str] | Iterator[bytes]]] = {
-    "jsonl": jsonl.write,
-    "conllu": conllu.write,
-    "conll": conll.write,
-    "bed": bed.write,
-    "gff3": gff.write,
-    "csv": delimited.write,
-    "tsv": functools.partial(delimited.write, delimiter="\t"),
-    "npy": npy.write,
-    "html": html.write,
-}
+_BY_SUFFIX = {suffix: format.name for format in FORMATS.values() for suffix in format.suffixes.split()}
+_UNWRITTEN = {suffix: suffix[1:] for format in FORMATS.values() for suffix in format.also_reads.split()}
+"""The suffixes of dialects, with names that no writer has."""
+_GENERAL: tuple[Results, ...] = ("spans", "probabilities")
+"""The forms that suit any text."""
+_BY_ID: tuple[Results, ...] = ("intervals", "rows")
+"""The forms in which only an id tells one document from another."""
 
 
-def able_formats(scheme: str, *, features: bool) -> list[str]:
-    """Those that can hold a model's results."""
-    if features:
-        return ["jsonl", "npy", "csv", "tsv"] if scheme == "rows" else ["jsonl"]
-    return [
-        "jsonl",
-        "html",
-        "npy",
-        *{"tokens": ["conllu"], "bioes": ["conll", "gff3", "bed"]}.get(scheme, ["gff3", "bed"]),
-    ]
+def able_formats(results: Collection[Results], *, numbers: bool) -> list[str]:
+    """List the formats that can hold one of a scheme's forms of `results`, the general ones first."""
+    able = [format for format in FORMATS.values() if format.holds(numbers=numbers) in results]
+    return [format.name for format in sorted(able, key=lambda format: format.text not in _GENERAL)]
 
 
 def asked_format(out: Path | None, to: str | None, able: list[str]) -> str | None:
-    """What `to` or the suffix asks for, if anything."""
+    """Name the format that `to` or the suffix of `out` asks for, if any. It must be one of those that are `able`."""
     suffix = format_suffix(out) if out else ""
-    named = suffix[1:] if suffix in (".tsv", ".html", ".gtf") else FORMATS.get(suffix)
-    asked = named if to is None or (to, named) == ("csv", "tsv") else to
+    named = _BY_SUFFIX.get(suffix) or _UNWRITTEN.get(suffix)
+    suffix_refines = named in FORMATS and FORMATS[named].read_as == to  # as .tsv does --to csv
+    asked = named if to is None or suffix_refines else to
     if asked is not None and asked not in able:
         place = f"--to {quote(to)}" if to else f"--out {out}"
         raise LongRNNError(f"{place}: {quote(asked)} cannot hold this model's results. Use {' or '.join(able)}.")
@@ -58,15 +46,16 @@ def asked_format(out: Path | None, to: str | None, able: list[str]) -> str | Non
 
 
 def usual_format(inputs: Iterable[str], able: list[str]) -> str:
-    """That of the input, where it can hold the results."""
-    (only, *others) = {"gff3" if name == "fasta" else name for name in inputs} or {"jsonl"}
-    return only if only in able and not others else "jsonl"
+    """Choose the format for results when none is asked for: that of the input, where it can hold them."""
+    usual = {FORMATS[name].results_as or name for name in inputs}
+    return usual.pop() if len(usual) == 1 and usual <= set(able) else "jsonl"
 
 
-def check_ids(format: str, outline: OutputInfo) -> None:
-    if format in ("bed", "gff3", "csv", "tsv", "npy") and (format != "npy" or outline.features):
+def check_ids(format: str, info: OutputInfo) -> None:
+    """Refuse repeated ids, if the format could not tell their documents apart."""
+    if FORMATS[format].holds(numbers=bool(info.features)) in _BY_ID:
         seen: set[int] = set()
-        for id in outline.ids:
+        for id in info.ids:
             if hash(str(id)) in seen:
                 raise LongRNNError(
                     f"Two documents have the id {quote(id)}, and {format} could not tell them apart. "
@@ -76,11 +65,13 @@ def check_ids(format: str, outline: OutputInfo) -> None:
                 seen.add(hash(str(id)))
 
 
-def write(out: Path | None, format: str, documents: Iterable[Tagged], outline: OutputInfo) -> None:
-    write_text(out, _WRITERS[format](documents, outline))
+def write(out: Path | None, format: str, documents: Iterable[Tagged], info: OutputInfo) -> None:
+    """Write tagged documents in a format, to `out` or to standard output."""
+    write_text(out, load(FORMATS[format].write)(documents, info))
 
 
 def write_text(out: Path | None, chunks: Iterator[str] | Iterator[bytes]) -> None:
+    """Write chunks to `out` or to standard output. A file appears only when whole, compressed as its suffix says."""
     with _open(out) as file:
         for chunk in chunks:
             # A lone surrogate has no UTF-8 form, and its backslash form is a JSON escape.
@@ -111,7 +102,7 @@ def _identity(path: Path | None, standard: IO[str]) -> tuple[int, int] | None:
 
 
 def is_stream(path: Path) -> bool:
-    """A device or a pipe is written to, never replaced."""
+    """Say whether a path is a device or a pipe, which is written to and never replaced."""
     return path.exists() and (not path.is_file() or path.parts[:3] in (("/", "dev", "stdout"), ("/", "dev", "fd")))
 
 

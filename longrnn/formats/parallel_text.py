@@ -20,13 +20,15 @@ log = logging.getLogger(__name__)
 
 
 class Pair(NamedTuple):
+    """A source and its target, with their place in the input."""
+
     place: str
     source: str
     target: str
 
 
 def read_pairs(data: Sources, reading: Reading) -> Iterator[Pair]:
-    """A file whose first line has no tab holds sources, and the next file their targets."""
+    """Read sources and targets. A file whose first line has no tab holds sources, and the next file their targets."""
     waiting: tuple[Lines, Iterator[str]] | None = None
     for number, source in each_source(data):
         if isinstance(source, Document):
@@ -49,7 +51,7 @@ def read_pairs(data: Sources, reading: Reading) -> Iterator[Pair]:
 
 
 def read_sources(data: Sources, reading: Reading) -> Iterator[Pair]:
-    """Every line, blank ones too, with an empty target."""
+    """Read every line, blank ones too, as a source with an empty target."""
     for number, source in each_source(data):
         if isinstance(source, Document):
             yield Pair(f"text {number}", _text(source.content, f"text {number}", "content"), "")
@@ -65,7 +67,8 @@ def read_sources(data: Sources, reading: Reading) -> Iterator[Pair]:
 def _open(path: Path, reading: Reading, *, may_be_empty: bool = False) -> tuple[Lines, bool, Iterator[str]]:
     """The place in the file, whether it has columns, and all its lines."""
     lines = Lines(decode(read_bytes(path), display_name(path), reading.encoding), display_name(path))
-    rest, blank = iter(lines), 0
+    rest = iter(lines)
+    blank = 0
     while (first := next(rest, None)) is not None and not first.strip():
         blank += 1
     if first is None and not may_be_empty:
@@ -77,16 +80,19 @@ def _open(path: Path, reading: Reading, *, may_be_empty: bool = False) -> tuple[
 
 
 def _columns(lines: Lines, texts: Iterator[str]) -> Iterator[Pair]:
-    width, quoted = 0, False
+    width = 0
+    quoted = False
     for text in filter(str.strip, texts):
         cells = text.rstrip().split("\t")
         if not width and len(cells) > 2:
             log.warning(f"{lines.name} has {len(cells)} columns. The first two are read, as source and target.")
-        if not quoted and (quoted := any(map(_QUOTED.fullmatch, cells)) or (not width and all(map(_in_quotes, cells)))):
+        if not quoted and (any(map(_QUOTED.fullmatch, cells)) or (not width and all(map(_in_quotes, cells)))):
+            quoted = True
             log.warning(
                 f"{lines.place}: a spreadsheet may have quoted this. Quotation marks are read as part of the text."
             )
-        if (width := width or len(cells)) != len(cells) and len(cells) > 1:
+        width = width or len(cells)
+        if len(cells) != width and len(cells) > 1:
             raise lines.error(f"it has {len(cells)} columns, and the first line {width}. Is there a tab in a text?")
         yield _checked(Pair(lines.place, cells[0], "".join(cells[1:2])))
 
@@ -127,7 +133,8 @@ def _text(value: object, place: str, name: str) -> str:
 
 
 def _checked(pair: Pair) -> Pair:
-    source, target = pair.source.strip(), pair.target.strip()
+    source = pair.source.strip()
+    target = pair.target.strip()
     if not (source and target):
         side = "target" if source else "source"
         raise LongRNNError(

@@ -3,20 +3,23 @@
 A reader yields a document's content and spans in any number of parts and in any order, and then its `End`.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-TOKEN, SENTENCE = "token", "sentence"
+from longrnn.format_table import FileFormat
+
+TOKEN = "token"
+SENTENCE = "sentence"
 SPANS_IN_A_PART = 4096
 
 
 class Opening(NamedTuple):
-    """What follows comes from this file, or from `Document`s."""
+    """The start of a file or a `Document`, from which the parts that follow come."""
 
     name: str
-    format: str
+    format: FileFormat
 
 
 class Rows(NamedTuple):
@@ -30,7 +33,7 @@ class Rows(NamedTuple):
 
 
 class RawSpans(NamedTuple):
-    """Spans as `(start, end, label)`, just as they were written: the spool checks them, once for all formats."""
+    """Spans as `(start, end, label)`, just as they were written: they are checked later, once for all formats."""
 
     place: str
     spans: list[tuple[Any, Any, Any]]
@@ -39,6 +42,8 @@ class RawSpans(NamedTuple):
 
 
 class End(NamedTuple):
+    """The end of a document."""
+
     place: str
     id: Any
     labelled: bool
@@ -48,6 +53,8 @@ Part = str | Rows | RawSpans | End | Opening
 
 
 class Found(NamedTuple):
+    """A predicted span, with offsets that count from its document's start."""
+
     start: int
     end: int
     label: str
@@ -76,7 +83,7 @@ class FoundBatch(NamedTuple):
 class Tagged(NamedTuple):
     """A document for a writer. `spans` can be read once, in the order of their ends. No batch of them is empty."""
 
-    id: Any
+    id: object
     length: int
     content: Callable[[int, int], Iterator[Any]]
     """Chunks of the text, or of the rows, between two positions."""
@@ -84,17 +91,22 @@ class Tagged(NamedTuple):
     probabilities: Callable[[], Iterator[np.ndarray]]
 
     def text(self, start: int, stop: int) -> str:
+        """Read the text between two positions."""
         return "".join(self.content(start, stop))
 
     def found(self) -> Iterator[Found]:
+        """Give the spans one by one."""
         return (Found(*span) for batch in self.spans for span in batch.tuples())
 
 
 class OutputInfo(NamedTuple):
     """What a writer knows beforehand, of the model and of the input."""
 
-    scheme: str
     labels: Sequence[str]
+    outer_label: str | None
+    """The label whose spans enclose the others, as sentences do tokens."""
+    types_and_strands: Mapping[str, tuple[str, str]]
+    """Each label as a feature of GFF3 or BED."""
     classes: Sequence[str]
     features: Sequence[str] | None
     label_column: str
@@ -102,6 +114,6 @@ class OutputInfo(NamedTuple):
     formats: Sequence[str]
     documents: int
     positions: int
-    ids: Iterable[Any]
+    ids: Iterable[object]
     cells: Iterable[dict[str, list[str]]]
     """`Rows.cells` of the whole input, or its features where it had none."""

@@ -9,13 +9,12 @@ from pathlib import Path
 from longrnn.config import Reading
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats import conll, conllu, documents
+from longrnn.formats import documents, load
 from longrnn.formats.charsets import STDIN
-from longrnn.formats.detection import File
+from longrnn.formats.detection import open_file
 from longrnn.formats.genome import genomes
-from longrnn.formats.parts import End, Opening, Part
-from longrnn.formats.span_json import jsonl
-from longrnn.formats.table import delimited, npy
+from longrnn.formats.input_file import File
+from longrnn.formats.parts import Opening, Part
 from longrnn.system.files import RUN_FILE
 
 Source = str | os.PathLike[str] | Document
@@ -33,17 +32,18 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
         else:
             formats = {}
             for path in list_files(source):
-                file = File(path, reading, labelled=with_spans)
-                formats[file.name] = "fasta" if file.format in genomes.FORMATS else file.format
-                if with_spans and file.format in genomes.FORMATS:
+                file = open_file(path, reading, labelled=with_spans)
+                formats[file.name] = "fasta" if file.format.paired else file.format.name
+                if with_spans and file.format.paired:
                     unpaired.append(file)
                 else:
                     yield from _read(file, reading, with_spans)
             _name_strays(formats, with_spans)
-    yield from genomes.read_labelled(unpaired, reading)
+    yield from genomes.read_paired(unpaired, reading)
 
 
 def each_source(data: Sources) -> Iterator[tuple[int, Source]]:
+    """Give each path or `Document` of the data, with its number from 1."""
     single = isinstance(data, str | bytes | os.PathLike | Document | dict) or not isinstance(data, Iterable)
     for number, source in enumerate([data] if single else data, 1):  # type: ignore[arg-type]
         if not isinstance(source, str | os.PathLike | Document):
@@ -52,34 +52,19 @@ def each_source(data: Sources) -> Iterator[tuple[int, Source]]:
 
 
 def holds_no(things: str) -> LongRNNError:
+    """Make the error for data that has none of some `things`, such as documents."""
     return LongRNNError(f"The data holds no {things}. If it is a generator, was it already used up?")
 
 
 def _read(file: File, reading: Reading, with_spans: bool) -> Iterator[Part]:
     if with_spans and file.empty:
         raise LongRNNError(f"{file.name} is empty. Remove it, or fill it.")
-    if file.format in genomes.FORMATS:
-        yield from genomes.read_unlabelled(file)
-        return
     yield Opening(file.name, file.format)
-    match file.format:
-        case "jsonl":
-            yield from jsonl.read(file.text(), file.name, with_spans=with_spans)
-        case "conllu":
-            yield from conllu.read(file.lines(), with_spans=with_spans)
-        case "conll":
-            yield from conll.read(file.lines(), reading.label_column, with_spans=with_spans)
-        case "csv":
-            yield from delimited.read(file.lines(), reading, labelled=with_spans)
-        case "npy":
-            yield from npy.read(file.bytes(), file.name, reading, labelled=with_spans)
-        case _:
-            yield from () if with_spans else file.text()
-            yield End(file.name, str(file.path), labelled=False)
+    yield from load(file.format.read)(file, reading, labelled=with_spans)
 
 
 def list_files(source: str | os.PathLike[str]) -> list[Path]:
-    """The file itself, or a folder's files in sorted order, without hidden ones and run folders."""
+    """List a source's files: itself, or a folder's in sorted order, without hidden ones and run folders."""
     path = Path(source)
     if path == STDIN:
         return [path]

@@ -14,11 +14,12 @@ _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IG
 
 
 def vector_width(path: Path) -> int:
+    """Read the width of a file's vectors."""
     return len(next(_rows(path))[2])
 
 
 def read_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:
-    """Those of the `wanted` words, though every line's width is checked. Of a word's repeats, the first counts."""
+    """Read the vectors of the `wanted` words, and check every line's width. Of a word's repeats, the first counts."""
     found: dict[str, np.ndarray] = {}
     for lines, word, numbers in _rows(path):
         if word in wanted and word not in found:
@@ -37,7 +38,9 @@ def _rows(path: Path) -> Iterator[tuple[Lines, str, list[str]]]:
     if path.suffix in (".bin", ".zip", ".npy", ".kv", ".model"):
         raise LongRNNError(f"--vectors {path} is not a text file. Give one with a word and its numbers on each line.")
     lines = Lines(decode(read_bytes(path), str(path), None), str(path))
-    width, stated, count = 0, None, 0
+    width = 0
+    stated = None
+    count = 0
     for line in lines:
         # Not `split()`: a word may be a no-break space.
         if not (fields := list(filter(None, line.replace("\t", " ").split(" ")))):

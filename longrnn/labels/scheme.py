@@ -1,27 +1,43 @@
-"""Label schemes: how spans become one class a position, and which sequences of classes are legal.
+"""What a label scheme is: how spans become one class a position, and which sequences of classes are legal.
 
 Legality is a small automaton. Each class is an arc from the state it `leaves` to the state it `enters`, and a document
-begins and ends in state 0. Decoding needs only that, and nothing outside this file knows what a class means.
+begins and ends in state 0. Decoding needs only that. No caller knows what a class means, or asks which scheme it has.
 """
 
+import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from longrnn.formats.genome.annotations import CODING, type_and_strand
-from longrnn.formats.parts import SENTENCE, TOKEN
+from longrnn.config import Config, Overlaps
+from longrnn.format_table import Results
 from longrnn.labels import spacing
+from longrnn.raw.corpus import RawCorpus
+from longrnn.system.column import Column
 
-LACKING, UNLABELLED = -1, -2
-"""The targets of positions that have no class: the model lacks their gold label, or nobody gave them one."""
+LACKING = -1
+"""The target of a position whose gold label the model lacks."""
+UNLABELLED = -2
+"""The target of a position that nobody has labelled."""
 
-_PARTS = {"B": (True, False), "I": (False, False), "E": (False, True), "S": (True, True)}
+LABELS_HINT = 'A labelled record looks like {"text": "Ada ran", "spans": [{"start": 0, "end": 3, "label": "PER"}]}.'
+
+PARTS = {"B": (True, False), "I": (False, False), "E": (False, True), "S": (True, True)}
+"""Whether a span opens, and whether it closes, at Begin, Inside, End and Single."""
+
+Fold = Literal["none", "case", "blanks"]
+"""What counts as the same: ASCII letters of either case; or all blanks, but for the line end that ends a paragraph."""
+
+_MOST_DETAILS = 4
 
 
 class Arc(NamedTuple):
+    """A class, as an arc of the automaton."""
+
     name: str
     leaves: int = 0
     enters: int = 0
@@ -33,7 +49,7 @@ class Arc(NamedTuple):
 
 
 class Level(NamedTuple):
-    """For each class, its index in `labels` or -1, and whether a span opens or closes there."""
+    """One level of spans: for each class, its index in `labels` or -1, and whether a span opens or closes there."""
 
     labels: np.ndarray
     opens: np.ndarray | None
@@ -42,7 +58,7 @@ class Level(NamedTuple):
 
 
 class Cover(NamedTuple):
-    """For each position, the span that covers it."""
+    """The span that covers each position of a range."""
 
     inside: np.ndarray
     span: np.ndarray
@@ -50,251 +66,191 @@ class Cover(NamedTuple):
     after: np.ndarray
     """How many of the span's positions come before and after this one."""
 
+    @classmethod
+    def of(cls, spans: np.ndarray, start: int, stop: int) -> Self:
+        """Spread sorted spans over the positions `[start, stop)`."""
+        edges = np.r_[start, spans["start"].clip(start, stop), stop]
+        positions = np.arange(start, stop)
+        span = np.r_[np.zeros(1, spans.dtype), spans].repeat(np.diff(edges))
+        return cls(positions < span["end"], span, positions - span["start"], span["end"] - 1 - positions)
+
 
 @dataclass(frozen=True)
-class Scheme:
-    labels: tuple[str, ...]
-    name: ClassVar[str]
+class Scheme(ABC):
+    """A label scheme. The class says how its data is read and prepared, and an instance has the labels and classes.
 
+    Its fields are stored with a model. A field that is added later needs a default, which older models then get.
+    """
+
+    labels: tuple[str, ...]
+
+    name: ClassVar[str]
+    """Its key in `SCHEMES`."""
+    noun: ClassVar[str] = "spans"
+    """What its labels are called in messages."""
+    hint: ClassVar[str] = LABELS_HINT
+    """The advice for data that has no span."""
+    overlaps: ClassVar[Overlaps] = "error"
+    """The default of `--overlaps`."""
+    outer_label: ClassVar[str | None] = None
+    """The label whose spans enclose the others, on a second level."""
+    cuts_spans: ClassVar[bool] = False
+    """Whether the validation part may begin inside a span."""
+    results: ClassVar[tuple[Results, ...]] = ("spans", "probabilities", "intervals")
+    """The forms that its results can take, which decide the formats that can hold them."""
+
+    # Reading and fitting, in the order of the calls.
+
+    @classmethod
+    def reading_warnings(cls, data: RawCorpus) -> Iterable[str]:
+        """Warn of labelled data as it is read, for training or for scoring."""
+        return ()
+
+    @classmethod
+    def defaults(cls, usual: dict[str, Any]) -> dict[str, Any]:
+        """Choose the default settings for text, given the `usual` ones for its alphabet, which may be none."""
+        return usual
+
+    @classmethod
+    def training_warnings(cls, data: RawCorpus) -> Iterable[str]:
+        """Warn of labels that do not seem to fit their content."""
+        return ()
+
+    @classmethod
+    def augmented(cls, train: RawCorpus, data: RawCorpus, config: Config) -> RawCorpus:
+        """Add to the training part of `data` whatever follows from it."""
+        return train
+
+    @classmethod
+    def fold(cls, config: Config) -> Fold:
+        """Say which characters the alphabet takes for the same."""
+        return "none"
+
+    @classmethod
+    def for_labels(cls, labels: tuple[str, ...], base: object = None) -> Self:
+        """Make the scheme for the training data's labels. Those of a `base` of the same kind keep their places."""
+        if isinstance(base, cls):
+            labels = tuple(dict.fromkeys([*base.labels, *labels]))
+        return cls(labels)
+
+    def blanks(self, *, words: bool) -> str | None:
+        """Name the blanks that constrain decoding, if any do. With `words`, input or output is a word a line."""
+        return None
+
+    def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
+        """Fit the decoding to the training data, its classes and its `spacing.kinds`. The classes must not change."""
+        return self
+
+    # The automaton.
+
+    @abstractmethod
     def _arcs(self) -> Iterator[Arc]:
-        raise NotImplementedError
+        """The classes, in the order of the network's outputs."""
 
     def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
+        """Each position's `Arc.detail`."""
         return np.zeros_like(labels)
 
     @functools.cached_property
-    def _table(self) -> Arc:
-        """Each field as an array over the classes."""
-        return Arc(*map(np.array, zip(*self._arcs(), strict=True)))  # type: ignore[arg-type]
-
-    def _column(self, field: str) -> np.ndarray:
-        return getattr(self._table, field)
+    def _columns(self) -> dict[str, np.ndarray]:
+        """Each field of `Arc`, as an array over the classes."""
+        arcs = list(self._arcs())
+        return {field: np.array([getattr(arc, field) for arc in arcs]) for field in Arc._fields}
 
     @property
     def classes(self) -> list[str]:
+        """The name of each class."""
         return [arc.name for arc in self._arcs()]
+
+    def class_keys(self) -> list[Hashable]:
+        """Say what each output stands for, so that another model's weights can be matched to it."""
+        return list(self.classes)
 
     @property
     def leaves(self) -> np.ndarray:
-        return self._column("leaves")
+        """The state that each class leaves."""
+        return self._columns["leaves"]
 
     @property
     def enters(self) -> np.ndarray:
-        return self._column("enters")
+        """The state that each class enters."""
+        return self._columns["enters"]
 
     @property
     def levels(self) -> list[Level]:
-        return [Level(*map(self._column, ("label", "opens", "closes")))]
-
-    def label_indices(self, names: Iterable[str]) -> np.ndarray:
-        """Each name's index in `labels`, or -1."""
-        indices = {label: index for index, label in enumerate(self.labels)}
-        return np.array([indices.get(name, -1) for name in names], np.int64)
+        """The levels of spans that the classes describe, the innermost first."""
+        return [Level(self._columns["label"], self._columns["opens"], self._columns["closes"])]
 
     def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
-        """The classes of positions `[start, stop)`, given each level's sorted spans there. A label may be -1."""
-        covers = [_cover(spans, start, stop) for spans in levels]
+        """Give the classes of positions `[start, stop)`, from each level's sorted spans there. A label may be -1."""
+        covers = [Cover.of(spans, start, stop) for spans in levels]
         inside, span, before, after = covers[0]
         labels = np.where(inside, span["label"], -1)
-        key = labels, inside & (before == 0), inside & (after == 0), self._details(covers, labels)
-        return np.where(inside & (labels < 0), LACKING, self._classes[tuple(part.astype(np.intp) for part in key)])
+        opens = inside & (before == 0)
+        closes = inside & (after == 0)
+        key = tuple(part.astype(np.intp) for part in (labels, opens, closes, self._details(covers, labels)))
+        return np.where(inside & (labels < 0), LACKING, self._class_table[key])
 
     @functools.cached_property
-    def _classes(self) -> np.ndarray:
-        """By label, opens, closes and detail. The last row is for no label."""
-        table = np.full((len(self.labels) + 1, 2, 2, 4), LACKING)
-        for index, arc in enumerate(self._arcs()):
-            table[arc.label, int(arc.opens), int(arc.closes), arc.detail] = index
+    def _class_table(self) -> np.ndarray:
+        """The class for each label, opens, closes and detail. The last row is for no label."""
+        table = np.full((len(self.labels) + 1, 2, 2, _MOST_DETAILS), LACKING)
+        self._fill_class_table(table)
         return table
 
+    def _fill_class_table(self, table: np.ndarray) -> None:
+        for index, arc in enumerate(self._arcs()):
+            table[arc.label, int(arc.opens), int(arc.closes), arc.detail] = index
+
+    # Decoding and writing.
+
+    def permitted(self) -> np.ndarray:
+        """Say which `[kind of spacing, class]` may occur. By default spans begin and end where words do."""
+        kinds = np.arange(spacing.KINDS)[:, None]
+        may_open = np.isin(kinds, (spacing.FIRST, spacing.ONLY))
+        may_close = np.isin(kinds, (spacing.LAST, spacing.ONLY))
+        return (may_open | ~self._columns["opens"]) & (may_close | ~self._columns["closes"])
+
+    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
+        """Give the scores whose sum along a path decoding makes greatest."""
+        return log_probabilities
+
     def breaks(self, classes: np.ndarray) -> np.ndarray:
-        """Whether a span ends between each two neighbours, where a level does not say. -1 is no class."""
+        """Say whether a span ends between each two neighbours, where a level does not. -1 is no class."""
         return np.diff(classes) != 0
 
     def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
+        """Give each decoded span's phase, as in GFF3, from the class of its last position."""
         return np.zeros(len(spans), int)
 
-    def permitted(self) -> np.ndarray:
-        """`[kind of spacing, class]`: spans begin and end where words do."""
-        table = np.ones((spacing.KINDS, len(self.leaves)), bool)
-        for edge, field in ((spacing.FIRST, "opens"), (spacing.LAST, "closes")):
-            table &= ~self._column(field) | np.isin(range(spacing.KINDS), (edge, spacing.ONLY))[:, None]
-        return table
+    def types_and_strands(self) -> dict[str, tuple[str, str]]:
+        """Give each label's type and strand as a feature of GFF3 or BED."""
+        return {label: (label, ".") for label in self.labels}
 
-    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
-        """The scores whose sum along a path decoding makes greatest."""
-        return log_probabilities
+    # Storage.
 
-
-class Bioes(Scheme):
-    """Outside, then Begin, Inside, End and Single for each label. Touching spans of one label stay distinct."""
-
-    name = "bioes"
-
-    def _arcs(self) -> Iterator[Arc]:
-        yield Arc("O")
-        for index, label in enumerate(self.labels):
-            yield from _plain_arcs(label, index, index + 1)
-
-
-@dataclass(frozen=True)
-class Genes(Scheme):
-    """BIOES for labels with strands. A coding base also has its place in the codon, which must go round in order."""
-
-    evidence: float = 1.0
-    """The weight of what a position says of its label, against what it says of an edge."""
-    name = "genes"
-
-    @functools.cached_property
-    def _steps(self) -> np.ndarray:
-        """How each label's place in the codon changes from left to right. The last is for no label."""
-        steps = {(CODING, "+"): 1, (CODING, "-"): -1}
-        return np.array([*(steps.get(type_and_strand(label), 0) for label in self.labels), 0])
-
-    def _arcs(self) -> Iterator[Arc]:
-        yield Arc("O")
-        state = 1
-        for index, (label, step) in enumerate(zip(self.labels, self._steps.tolist(), strict=False)):
-            if not step:
-                yield from _plain_arcs(label, index, state)
-            for place in range(3 if step else 0):
-                for part, (opens, closes) in _PARTS.items():
-                    leaves, enters = 0 if opens else state + place, 0 if closes else state + (place + step) % 3
-                    yield Arc(f"{part}{place + 1}-{label}", leaves, enters, index, opens, closes, place)
-            state += 3 if step else 1
-
-    def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
-        steps, (_, span, before, after) = self._steps[labels], covers[0]
-        return np.abs(steps) * ((np.where(steps > 0, before, after) - span["phase"]) % 3)
-
-    def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
-        after_first = (self._steps[spans["label"]] > 0) * (spans["end"] - spans["start"] - 1)
-        return (after_first - self._column("detail")[last_classes]) % 3
-
-    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
-        """Neighbouring bases all repeat the same evidence, which at full weight would drown a start or stop codon."""
-        firsts = np.r_[0, 1 : log_probabilities.shape[1] : len(_PARTS)]
-        of_labels = np.log(np.add.reduceat(np.exp(log_probabilities), firsts, axis=1) + 1e-30)
-        return log_probabilities - (1 - self.evidence) * of_labels[:, (np.arange(len(self.leaves)) + 3) // len(_PARTS)]
-
-
-@dataclass(frozen=True)
-class Tokens(Scheme):
-    """Tokens within sentences. The states are between sentences, between a sentence's tokens, and inside a token."""
-
-    labels: tuple[str, ...] = (SENTENCE, TOKEN)
-    inner_blanks: bool = True
-    """Whether a token may have a blank inside."""
-    name = "tokens"
-
-    def _arcs(self) -> Iterator[Arc]:
-        yield Arc("O")
-        yield Arc("gap", 1, 1, detail=1)
-        for part, (opens, closes) in _PARTS.items():
-            for first in range(1 + opens):
-                for last in range(1 + closes):
-                    name = f"{part}-{TOKEN}" + "-first" * first + "-last" * last
-                    yield Arc(
-                        name, 1 - first if opens else 2, 1 - last if closes else 2, 1, opens, closes, first + 2 * last
-                    )
-
-    def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
-        token, sentence = covers
-        first, last = (
-            sentence.inside & (own == 0) & (outer == 0) for own, outer in zip(token[2:], sentence[2:], strict=True)
-        )
-        return np.where(token.inside, first + 2 * last, sentence.inside)
-
-    @property
-    def levels(self) -> list[Level]:
-        inside = np.arange(len(self.leaves)) > 0
-        return [*super().levels, Level(inside - 1, inside & (self.leaves == 0), inside & (self.enters == 0))]
-
-    def permitted(self) -> np.ndarray:
-        """Every other character is in a token, and a blank line ends the sentence."""
-        in_token = self._column("label") >= 0
-        table = np.tile(in_token, (spacing.KINDS, 1))
-        table[spacing.BLANK] = ~in_token | (self.inner_blanks & (self.leaves == 2) & (self.enters == 2))
-        table[spacing.PARAGRAPH] = np.arange(len(in_token)) == 0
-        return table
-
-
-class Rows(Scheme):
-    """A class for each label, in any order. A position in no span is unlabelled."""
-
-    name = "rows"
-
-    def _arcs(self) -> Iterator[Arc]:
-        return (Arc(label, label=index) for index, label in enumerate(self.labels))
-
-    @property
-    def levels(self) -> list[Level]:
-        return [Level(self._column("label"), None, None)]
-
-    def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
-        cover = _cover(levels[0], start, stop)
-        return np.where(cover.inside, cover.span["label"], UNLABELLED)
-
-
-@dataclass(frozen=True)
-class Tags(Scheme):
-    """An imported model's classes as they are, in any order: O, and labels with or without a prefix such as B-.
-
-    As in the CoNLL scorer, a span ends where the label changes, before a tag that opens one, and after one that closes.
-    """
-
-    tags: Sequence[str] = ()
-    prefixed: bool = True
-    name = "tags"
+    def describe_outputs(self) -> dict[str, Any]:
+        """Describe the scheme as JSON."""
+        return {"scheme": self.name, **dataclasses.asdict(self)}
 
     @classmethod
-    def of(cls, tags: Iterable[str]) -> Self:
-        tags = list(tags)
-        prefixed = (
-            any(tag[:2] in ("B-", "B_", "I-", "I_") for tag in tags)
-            or {"B", "I"} <= set(tags)
-            or {"B", "E", "S"} <= set(tags)
-        )
-        return cls(tuple(dict.fromkeys(_parsed(tag, prefixed)[0] for tag in tags if tag != "O")), tags, prefixed)
-
-    def _arcs(self) -> Iterator[Arc]:
-        for tag in self.tags:
-            label, opens, closes = _parsed(tag, self.prefixed)
-            yield Arc(tag) if tag == "O" else Arc(tag, 0, 0, self.labels.index(label), opens, closes)
-
-    @functools.cached_property
-    def _classes(self) -> np.ndarray:
-        """Each kind of position takes the tag that says most about it, and nothing untrue."""
-        table = np.full((len(self.labels) + 1, 2, 2, 4), LACKING)
-        for index, arc in sorted(enumerate(self._arcs()), key=lambda item: (item[1].opens, item[1].closes)):
-            table[arc.label, int(arc.opens) :, int(arc.closes) :] = index
-        return table
-
-    @property
-    def levels(self) -> list[Level]:
-        return [Level(self._column("label"), None, None)]
-
-    def breaks(self, classes: np.ndarray) -> np.ndarray:
-        labels = np.where(classes >= 0, self._column("label")[classes], -1)
-        return (np.diff(labels) != 0) | self._column("opens")[classes[1:]] | self._column("closes")[classes[:-1]]
+    def restore_outputs(cls, about: Mapping[str, Any]) -> Self:
+        """Rebuild a stored scheme, with defaults for the fields that it lacks. Damage raises ValueError or KeyError."""
+        stored = {field.name: about[field.name] for field in dataclasses.fields(cls) if field.name in about}
+        stored["labels"] = tuple(about["labels"])
+        scheme = cls(**stored)
+        if scheme.classes != about["classes"]:
+            raise ValueError("its classes do not follow from its labels")
+        return scheme
 
 
-def _parsed(tag: str, prefixed: bool) -> tuple[str, bool, bool]:
-    parts = _PARTS | {"M": _PARTS["I"], "L": _PARTS["E"], "U": _PARTS["S"]}
-    if prefixed and tag[0] in parts and tag[1:2] in ("-", "_") and tag[2:]:
-        return tag[2:], *parts[tag[0]]
-    return ("span", *parts[tag]) if prefixed and tag in parts else (tag, False, False)
+def label_indices(labels: Sequence[str], names: Iterable[str]) -> np.ndarray:
+    """Give each name's index in `labels`, or -1."""
+    indices = {label: index for index, label in enumerate(labels)}
+    return np.array([indices.get(name, -1) for name in names], np.int64)
 
 
-SCHEMES: dict[str, type[Scheme]] = {scheme.name: scheme for scheme in (Bioes, Genes, Tokens, Rows, Tags)}
-
-
-def _plain_arcs(label: str, index: int, state: int) -> Iterator[Arc]:
-    for part, (opens, closes) in _PARTS.items():
+def bioes_arcs(label: str, index: int, state: int) -> Iterator[Arc]:
+    """Make Begin, Inside, End and Single for the label of that `index`. Inside its spans, the automaton has `state`."""
+    for part, (opens, closes) in PARTS.items():
         yield Arc(f"{part}-{label}", 0 if opens else state, 0 if closes else state, index, opens, closes)
-
-
-def _cover(spans: np.ndarray, start: int, stop: int) -> Cover:
-    edges, positions = np.r_[start, spans["start"].clip(start, stop), stop], np.arange(start, stop)
-    span = np.r_[np.zeros(1, spans.dtype), spans].repeat(np.diff(edges))
-    return Cover(positions < span["end"], span, positions - span["start"], span["end"] - 1 - positions)

@@ -7,7 +7,8 @@ import numpy as np
 
 from longrnn.raw.corpus import RawCorpus
 
-INNER, FIRST, LAST, ONLY, BLANK, PARAGRAPH = range(KINDS := 6)
+KINDS = 6
+INNER, FIRST, LAST, ONLY, BLANK, PARAGRAPH = range(KINDS)
 """PARAGRAPH is the line end that closes a blank line."""
 
 _LOOK_BACK = 256
@@ -15,15 +16,24 @@ _LOOK_BACK = 256
 
 @functools.cache
 def all_blanks() -> str:
+    """List every character that Unicode counts as white space."""
     return "".join(filter(str.isspace, map(chr, range(min(0x3001, sys.maxunicode)))))
 
 
-def kinds(spool: RawCorpus, start: int, stop: int, blanks: str) -> np.ndarray:
-    first, last = max(0, start - _LOOK_BACK), min(stop + 1, spool.positions)
-    codes, depths, index = spool.content.read(first, last), spool.depths(first, last), np.arange(last - first)
-    blank, newline = np.isin(codes, list(map(ord, blanks))), codes == ord("\n")
+def kinds(raw: RawCorpus, start: int, stop: int, blanks: str) -> np.ndarray:
+    """Give the kind of each position in `[start, stop)`: its place in a word, or the sort of blank that it is."""
+    first = max(0, start - _LOOK_BACK)
+    last = min(stop + 1, raw.positions)
+    codes = raw.content.read(first, last)
+    depths = raw.depths(first, last)
+    index = np.arange(last - first)
+    blank = np.isin(codes, list(map(ord, blanks)))
+    newline = codes == ord("\n")
+    # For the edge before each position, and after the last: whether a word cannot cross it.
     parted = np.r_[True, blank[1:] | blank[:-1] | (depths[1:] == 0), True]
+    # The last line end, or character that is no blank, before each position.
     previous = np.r_[-1, np.maximum.accumulate(np.where(newline | ~blank, index, -1))[:-1]]
     paragraph = newline & (previous >= 0) & newline[previous] & (index - previous <= depths.clip(max=_LOOK_BACK))
-    found = np.where(blank, np.where(paragraph, PARAGRAPH, BLANK), FIRST * parted[:-1] + LAST * parted[1:])
+    in_word = FIRST * parted[:-1] + LAST * parted[1:]  # both together are ONLY
+    found = np.where(blank, np.where(paragraph, PARAGRAPH, BLANK), in_word)
     return found[start - first : stop - first].astype(np.uint8)

@@ -1,18 +1,35 @@
 """Documents as they were read, end to end on disk.
 
-Pipes and generators can be read only once and only forwards. Everything later reads the spool instead.
+Pipes and generators can be read only once and only forwards. Everything later reads the raw corpus instead.
 """
 
 import hashlib
 import json
 import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
-from longrnn.raw.spans import SPAN, tally
+from longrnn.format_table import DEFAULT_SCHEME, FORMATS, FileFormat
+from longrnn.raw.spans import no_spans, tally
 from longrnn.system.column import CHUNK, Column
+
+ContentKind = Literal["text", "numbers"]
+
+
+class Digest(Protocol):
+    """A hash that is being worked out, such as one of `hashlib`'s."""
+
+    def update(self, data: memoryview, /) -> None:
+        """Take in more bytes."""
+
+
+def new_offsets() -> Column:
+    """Make the offsets of no documents. Each document then appends its end."""
+    offsets = Column(np.int64)
+    offsets.append(0)
+    return offsets
 
 
 class Records:
@@ -21,7 +38,8 @@ class Records:
     def __init__(self) -> None:
         self._bytes = Column(np.uint8)
 
-    def append(self, value: Any) -> None:
+    def append(self, value: object) -> None:
+        """Add a value. What JSON cannot hold is stored as its text."""
         self._bytes.append(np.frombuffer(json.dumps(value, default=str).encode() + b"\n", np.uint8))
 
     def __iter__(self) -> Iterator[Any]:
@@ -34,39 +52,55 @@ class Records:
 class RawCorpus:
     """Content, the offsets at which documents meet, and spans whose labels index `labels`."""
 
-    def __init__(self) -> None:
-        self.content = Column(np.uint8)
+    def __init__(self, content: Column | None = None, offsets: Column | None = None) -> None:
+        self.content = Column(np.uint8) if content is None else content
         """Code points in the smallest type that holds them, or float64 `[position, feature]`."""
         self.features: list[str] | None = None
-        self.offsets = Column(np.int64)
-        self.offsets.append(0)
-        self.levels = Column(SPAN), Column(SPAN)
+        self.offsets = new_offsets() if offsets is None else offsets
+        self.levels = no_spans()
         """Spans that do not overlap. The second level is for those that enclose the first's: sentences of tokens."""
         self.labels: list[str] = []
-        self.scheme = "bioes"
+        self.scheme = DEFAULT_SCHEME
         """The name of the label scheme that the files' format calls for."""
         self.formats: list[str] = []
-        self.ids, self.cells = Records(), Records()
+        self.ids = Records()
+        self.cells = Records()
         self.unlabelled = 0  # documents that were left out
         self.place = ""  # of the first document, for messages
 
     def blank(self) -> Self:
-        """An empty spool for the same kind of data."""
-        other = type(self)()
-        other.content, other.labels = Column(self.content.dtype, self.content.shape), list(self.labels)
-        other.features, other.scheme, other.formats, other.place = self.features, self.scheme, self.formats, self.place
+        """Make an empty corpus for the same kind of data."""
+        other = type(self)(Column(self.content.dtype, self.content.shape))
+        other.labels = list(self.labels)
+        other.features = self.features
+        other.scheme = self.scheme
+        other.formats = self.formats
+        other.place = self.place
         return other
 
     @property
+    def kind(self) -> ContentKind:
+        """Whether the content is text or numbers."""
+        return "numbers" if self.features else "text"
+
+    @property
+    def only_format(self) -> FileFormat | None:
+        """The format of the input, if all of it had the same."""
+        return FORMATS[self.formats[0]] if len(self.formats) == 1 else None
+
+    @property
     def documents(self) -> int:
+        """The number of documents."""
         return len(self.offsets) - 1
 
     @property
     def positions(self) -> int:
+        """The number of positions in all documents."""
         return len(self.content)
 
     @property
     def spans(self) -> int:
+        """The number of spans on all levels."""
         return sum(map(len, self.levels))
 
     @property
@@ -93,13 +127,17 @@ class RawCorpus:
                 counts += tally(spans, len(self.labels))
         return counts
 
-    def digest(self, start: int, stop: int, digest: Any) -> None:
+    def digest(self, start: int, stop: int, digest: Digest) -> None:
+        """Add the content of `[start, stop)` to a hash, in a form that does not depend on its type on disk."""
         for rows in self.content.chunks(start, stop, self.chunk):
             digest.update(rows.astype("<f8" if self.features else "<u4").data)
 
     def identity(self) -> dict[str, Any]:
         """Identifies the content and the labels, whatever the files were called and however they were encoded."""
-        kind = [self.scheme, self.features] if self.features or self.scheme != "bioes" else []
+        # Stored runs hold these digests, in which the defaults are left out.
+        kind: list[object] = [self.scheme, self.features]
+        if kind == [DEFAULT_SCHEME, None]:
+            kind = []
         digest = hashlib.sha256(json.dumps([self.documents, self.positions, sorted(self.labels), *kind]).encode())
         ranks = np.argsort(np.argsort(np.array(self.labels, object)))
         for offsets in self.offsets.chunks():

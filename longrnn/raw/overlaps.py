@@ -25,14 +25,16 @@ def resolve_overlaps(
     lengths = spans["end"] - spans["start"]
     rank = {"shortest": lengths, "first": listed}.get(rule, -lengths)
     edges, cells = np.unique(np.stack([spans["start"], spans["end"]]), return_inverse=True)
-    taken, kept = np.zeros(len(edges), bool), np.zeros_like(cells)
+    taken = np.zeros(len(edges), bool)
+    kept = np.zeros_like(cells)
     # Trimming breaks ties by place, so that the order of a file's lines does not matter.
     for index in np.lexsort((np.arange(len(spans)) if rule == "trim" else listed, rank)):
         first_cell, stop_cell = cells[:, index]
         free = first_cell + np.flatnonzero(~taken[first_cell:stop_cell])
         # What longer spans leave of a shorter one is in one piece.
         if len(free) == stop_cell - first_cell or (rule == "trim" and len(free)):
-            taken[free], kept[:, index] = True, (free[0], free[-1] + 1)
+            taken[free] = True
+            kept[:, index] = (free[0], free[-1] + 1)
     left = clipped(spans, edges[kept[0]], edges[kept[1]], labels)
     whole = int(np.count_nonzero(edges[kept[1]] - edges[kept[0]] == lengths))
     fates |= {"trimmed to what a longer one leaves": len(left) - whole, "dropped": len(spans) - len(left)}

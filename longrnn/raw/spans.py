@@ -1,7 +1,6 @@
 """Spans as sorted rows on disk, with offsets that count from the start of the corpus."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,11 @@ from longrnn.system.column import Column
 
 SPAN = np.dtype([("start", "<i8"), ("end", "<i8"), ("label", "<i4"), ("phase", "<i4")])
 SCORED_SPAN = np.dtype([*SPAN.descr, ("score", "<f8")])
+
+
+def no_spans() -> tuple[Column, Column]:
+    """Make the two levels of a corpus's spans, both empty."""
+    return Column(SPAN), Column(SPAN)
 
 
 def overlapping(spans: Column, start: int, stop: int) -> np.ndarray:
@@ -28,10 +32,11 @@ def tally(spans: np.ndarray, labels: int) -> np.ndarray:
     return np.stack([np.bincount(spans["label"], minlength=labels), positions.astype(np.int64)])
 
 
-def clipped(spans: np.ndarray, start: Any, stop: Any, labels: list[str]) -> np.ndarray:
+def clipped(spans: np.ndarray, start: int | np.ndarray, stop: int | np.ndarray, labels: list[str]) -> np.ndarray:
     """What is left of each span in `[start, stop)`. Coding spans keep their reading frame."""
     left = spans.copy()
-    left["start"], left["end"] = np.maximum(spans["start"], start), np.minimum(spans["end"], stop)
+    left["start"] = np.maximum(spans["start"], start)
+    left["end"] = np.minimum(spans["end"], stop)
     for strand, lost in (("+", left["start"] - spans["start"]), ("-", spans["end"] - left["end"])):
         if (label := stranded(CODING, strand)) in labels:
             left["phase"] = (left["phase"] - lost * (spans["label"] == labels.index(label))) % 3

@@ -21,6 +21,7 @@ _COLUMNS = ("inputs", "offsets", "targets", "spacing", "target_offsets")
 
 
 def save(dataset: Dataset[Any, Any], path: Path) -> None:
+    """Store a dataset in a folder, which appears only when whole."""
     about, arrays = describe(dataset.encoder, dataset.scheme)
     with replacing_folder(path) as folder:
         np.savez(folder / "arrays.npz", noise=dataset.noise, **arrays)  # type: ignore[arg-type]
@@ -37,6 +38,7 @@ def save(dataset: Dataset[Any, Any], path: Path) -> None:
 
 
 def load(folder: Path) -> Dataset[Any, Any] | None:
+    """Open a stored dataset, or give None if it is missing, damaged or of another version."""
     try:
         stored = read_sealed(folder / "corpus.json", FORMAT_VERSION)
         if any(checksum(folder / name) != digest for name, digest in stored["files"].items()):

@@ -10,7 +10,7 @@ import numpy as np
 from longrnn.config import Architecture, Reading
 from longrnn.encoders.alphabet import Alphabet
 from longrnn.errors import LongRNNError, quote
-from longrnn.labels.scheme import Tags
+from longrnn.labels.tags import Tags
 from longrnn.storage import model_folder
 from longrnn.system.files import require_folder_renames
 
@@ -20,7 +20,8 @@ _RECURRENT = re.compile(r"(.*?)((?:weight|bias)_(?:ih|hh)_l(\d+)(_reverse)?)")
 _UNKNOWN = re.compile(r"[<\[_]*(unk|unknown|oov)[>\]_]*", re.IGNORECASE)
 
 
-def convert(module: Any, out: Path, alphabet: Names, classes: Names, unknown: int | None) -> None:
+def convert(module: object, out: Path, alphabet: Names, classes: Names, unknown: int | None) -> None:
+    """Write a PyTorch module, or its state dict, as a tagger's model folder."""
     if out.exists() and not (out.is_dir() and not any(out.iterdir())):
         raise LongRNNError(f"{out} is in use. Name a new or empty folder.")
     state = module.state_dict() if hasattr(module, "state_dict") else module
@@ -31,12 +32,13 @@ def convert(module: Any, out: Path, alphabet: Names, classes: Names, unknown: in
         for name, v in state.items()
     }
     tensors, (hidden, layers, both) = _recurrent(arrays)
-    symbols, tags = _listed(alphabet, "alphabet"), _listed(classes, "classes")
+    symbols = _listed(alphabet, "alphabet")
+    tags = _listed(classes, "classes")
     if not all(isinstance(tag, str) and tag for tag in tags):
         raise LongRNNError(f"The classes are {quote(tags)}. Give a name for each output.")
     width = tensors["rnn.weight_ih_l0"].shape[1]
     table = arrays.pop(_find(arrays, (len(symbols), width), "an embedding with a row for each entry of the alphabet"))
-    head = _find(arrays, (len(tags), hidden * (1 + both)), "a linear layer with an output for each class")
+    head = _find(arrays, (len(tags), 2 * hidden if both else hidden), "a linear layer with an output for each class")
     tensors |= {
         "head.weight": arrays.pop(head),
         "head.bias": arrays.pop(head.removesuffix("weight") + "bias", np.zeros(len(tags), np.float32)),
@@ -56,11 +58,13 @@ def convert(module: Any, out: Path, alphabet: Names, classes: Names, unknown: in
         )
     elif unknown not in range(len(symbols)):
         raise LongRNNError(f"The unknown id is {quote(unknown)}. It must be from 0 to {len(symbols) - 1}.")
-    tensors["embedding.weight"] = np.r_[table[:1] * 0 if unknown is None else table[[unknown]], table[rows]]
+    unknown_row = table[:1] * 0 if unknown is None else table[[unknown]]
+    tensors["embedding.weight"] = np.r_[unknown_row, table[rows]]
     encoder = Alphabet(np.array([ord(str(symbols[id])) for id in rows], np.int64))
     architecture = Architecture(hidden, layers, width, bidirectional=both)
     tensors = {name: np.ascontiguousarray(array) for name, array in tensors.items()}
-    (out := out.resolve()).parent.mkdir(parents=True, exist_ok=True)
+    out = out.resolve()
+    out.parent.mkdir(parents=True, exist_ok=True)
     require_folder_renames(out.parent, out)
     model_folder.save(
         out, model_folder.Stored("tag", architecture, encoder, Tags.of(map(str, tags)), Reading(), tensors, {})

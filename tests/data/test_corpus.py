@@ -13,12 +13,14 @@ from longrnn.system.column import Column
 from tests.support import contents, toy_documents
 
 
-def spooled(documents, **reading):
+def raw_of(documents, **reading):
     return spool_labelled(documents, Reading(**reading))
 
 
 def test_take_and_put_equal_indexing():
-    rows, column, copy = np.arange(60).reshape(30, 2), Column(np.int16, (2,)), Column(np.int16, (2,))
+    rows = np.arange(60).reshape(30, 2)
+    column = Column(np.int16, (2,))
+    copy = Column(np.int16, (2,))
     column.append(rows)
     positions = np.array([[-1, 0, 1, 2, -1, -1], [7, 8, 3, -1, 29, 4], [5, 6, -1, 9, 10, -1]]).T
     taken = column.take(positions)
@@ -27,11 +29,11 @@ def test_take_and_put_equal_indexing():
     np.testing.assert_equal(copy.read(0, 11), rows[:11])
 
 
-def test_the_spool_keeps_every_code_point_and_leaves_out_unlabelled_documents():
+def test_the_raw_corpus_keeps_every_code_point_and_leaves_out_unlabelled_documents():
     kept = [("plain", []), ("", []), ("é\r\n", [Span(0, 1, "A")]), ("中\U0001f4f7\ud83d\0", [Span(1, 3, "B")])]
-    spool = spooled([document for pair in kept for document in (Document("left out"), Document(*pair))])
-    assert contents(spool) == kept
-    assert spool.unlabelled == 4
+    raw = raw_of([document for pair in kept for document in (Document("left out"), Document(*pair))])
+    assert contents(raw) == kept
+    assert raw.unlabelled == 4
 
 
 @pytest.mark.parametrize(
@@ -45,13 +47,13 @@ def test_the_spool_keeps_every_code_point_and_leaves_out_unlabelled_documents():
 )
 def test_overlap_rules(rule, kept):
     spans = [Span(8, 9, "Z"), Span(4, 8, "F"), Span(0, 6, "L"), Span(1, 2, "S"), Span(8, 9, "Z")]
-    spool = spooled([Document("before", []), Document("0123456789", spans)], overlaps=rule)
-    assert contents(spool)[1][1] == [Span(*span) for span in kept]
+    raw = raw_of([Document("before", []), Document("0123456789", spans)], overlaps=rule)
+    assert contents(raw)[1][1] == [Span(*span) for span in kept]
 
 
 def test_first_keeps_the_first_listed_whatever_its_length():
     spans = [Span(1, 4, "A"), Span(0, 9, "B"), Span(2, 3, "C")]
-    assert contents(spooled(Document("0123456789", spans), overlaps="first"))[0][1] == spans[:1]
+    assert contents(raw_of(Document("0123456789", spans), overlaps="first"))[0][1] == spans[:1]
 
 
 @pytest.mark.parametrize(
@@ -71,14 +73,14 @@ def test_first_keeps_the_first_listed_whatever_its_length():
 )
 def test_a_bad_span_is_named_with_its_document(span, message):
     with pytest.raises(LongRNNError, match=rf"document 2 \('b'\): .*{message}"):
-        spooled([Document("fine", []), Document("hello", [span], id="b")])
+        raw_of([Document("fine", []), Document("hello", [span], id="b")])
 
 
 def test_ngrams_cross_chunks_but_not_documents_and_unseen_ones_are_unknown(monkeypatch):
-    alphabet, _ = fit_alphabet(spooled([Document("abcabc", []), Document("abcabcba", [])]), 3)
+    alphabet, _ = fit_alphabet(raw_of([Document("abcabc", []), Document("abcabcba", [])]), 3)
 
     def ids(*texts):
-        return np.concatenate(list(alphabet.encode(spooled([Document(text, []) for text in texts]))))
+        return np.concatenate(list(alphabet.encode(raw_of([Document(text, []) for text in texts]))))
 
     whole = ids("abcabc", "abz", "ba")
     np.testing.assert_equal(whole, np.concatenate([ids("abcabc"), ids("abz"), ids("ba")]))
@@ -92,29 +94,29 @@ def test_ngrams_cross_chunks_but_not_documents_and_unseen_ones_are_unknown(monke
 @pytest.mark.parametrize("seed", range(5))
 def test_the_split_takes_whole_documents_and_never_a_labels_only_examples(seed):
     documents = [*toy_documents(60), *(Document("rare one", [Span(0, 4, f"R{n}")]) for n in range(20))]
-    train, valid = split(spooled(documents), 0.3, seed)
+    train, valid = split(raw_of(documents), 0.3, seed)
     assert sorted(contents(train) + contents(valid), key=str) == sorted(
         ((d.content, d.spans) for d in documents), key=str
     )
     assert 0.3 <= valid.positions / (train.positions + valid.positions) < 0.35
     assert (train.label_counts()[0] > 0).all()
-    assert contents(valid) != contents(split(spooled(documents), 0.3, seed + 1)[1])
+    assert contents(valid) != contents(split(raw_of(documents), 0.3, seed + 1)[1])
 
 
 def test_one_document_gives_up_its_end_without_cutting_a_span():
-    train, valid = split(spooled(Document("x" * 100, [Span(0, 5, "A"), Span(85, 93, "A"), Span(95, 99, "A")])), None, 0)
+    train, valid = split(raw_of(Document("x" * 100, [Span(0, 5, "A"), Span(85, 93, "A"), Span(95, 99, "A")])), None, 0)
     assert contents(train) == [("x" * 93, [Span(0, 5, "A"), Span(85, 93, "A")])]
     assert contents(valid) == [("x" * 7, [Span(2, 6, "A")])]
 
 
 def test_a_few_long_documents_give_up_an_end_rather_than_a_half():
-    train, valid = split(spooled(toy_documents(2, 0, (4000, 4001))), None, 0)
+    train, valid = split(raw_of(toy_documents(2, 0, (4000, 4001))), None, 0)
     assert (train.documents, valid.documents) == (2, 1)
     assert valid.positions / (train.positions + valid.positions) == pytest.approx(0.1, abs=0.001)
 
 
 def test_a_stored_dataset_comes_back_whole_or_not_at_all(tmp_path):
-    dataset = Dataset.prepare(spooled(toy_documents(30)), None, Config.of({"ngrams": 2}))
+    dataset = Dataset.prepare(raw_of(toy_documents(30)), None, Config.of({"ngrams": 2}))
     corpus_cache.save(dataset, tmp_path / "corpus")
     loaded = corpus_cache.load(tmp_path / "corpus")
     for name in ("inputs", "targets", "offsets"):

@@ -90,14 +90,15 @@ def test_impossible_settings_are_refused():
 
 def test_documents_of_very_different_lengths_pack_whole_with_little_padding():
     lengths = np.random.default_rng(0).lognormal(4, 1.2, 3000).astype(np.int64)
-    starts, pace = np.cumsum(lengths) - lengths, TimeModel(1.4, 100, 2)
-    shapes = choose_shapes([lengths], [Shape(1 << a, 1 << b) for a in range(6) for b in range(4, 11)], pace)
-    tiles = pack(starts, lengths, shapes, pace)
-    placed = sorted(run for _, tile in tiles for run in zip(tile.sources, tile.lengths, strict=True))
+    starts = np.cumsum(lengths) - lengths
+    time_model = TimeModel(1.4, 100, 2)
+    shapes = choose_shapes([lengths], [Shape(1 << a, 1 << b) for a in range(6) for b in range(4, 11)], time_model)
+    layouts = pack(starts, lengths, shapes, time_model)
+    placed = sorted(run for _, layout in layouts for run in zip(layout.sources, layout.lengths, strict=True))
     assert placed == [run for run in zip(starts, lengths, strict=True) if run[1]]
-    assert all((tile.begins % tile.length + tile.lengths <= tile.length).all() for _, tile in tiles)
+    assert all((layout.begins % layout.length + layout.lengths <= layout.length).all() for _, layout in layouts)
     assert len(shapes) <= 3
-    assert sum(tile.lanes * tile.length for _, tile in tiles) < 1.05 * lengths.sum()
+    assert sum(layout.lanes * layout.length for _, layout in layouts) < 1.05 * lengths.sum()
 
 
 def test_numbers_are_served_as_targets_and_other_data_gets_the_same_scale():

@@ -53,7 +53,9 @@ def test_files_as_people_save_them_are_the_same_data(tmp_path, monkeypatch, name
 
 @pytest.mark.parametrize("name", SAMPLES)
 def test_mutated_files_give_a_result_or_an_error_that_names_the_file(tmp_path, name):
-    (files, reading), rng, refused = SAMPLES[name], np.random.default_rng(0), 0
+    files, reading = SAMPLES[name]
+    rng = np.random.default_rng(0)
+    refused = 0
     insertions = [b"", b'"', b"\t", b"\n", b"\xff", b"[", b"-", b",", b">", b"0", b"9" * 30, b" ", b"\0", b"nan", b"."]
     for _ in range(200):
         changed = {file: bytearray(as_bytes(content)) for file, content in files.items()}
@@ -73,7 +75,7 @@ def test_mutated_files_give_a_result_or_an_error_that_names_the_file(tmp_path, n
 @pytest.mark.parametrize("name", ["a.conllu", "a.conll", "a.gff3", "a.bed", "a.csv", "a.fa"])
 def test_an_endless_line_is_refused(tmp_path, name):
     other = {"a.fa": {"b.bed": "#"}, "a.bed": {"b.fa": ">c"}}.get(name, {})
-    files = {name: ">" * (name == "a.fa") + "x" * 2 * lines.LIMIT} | other
+    files = {name: (">" if name == "a.fa" else "") + "x" * 2 * lines.LIMIT} | other
     with pytest.raises(LongRNNError, match=rf"{name}, line 1: .*1,048,576"):
         read_files(tmp_path, files)
 
@@ -95,5 +97,5 @@ def test_kinds_of_labels_cannot_be_mixed(tmp_path):
     ["> You said\nsomething else\n", "2024-01-02,3,4,ok\n" * 9, '{"level": "info"}\n' * 3, "a\t1\t2\n", "[1] x\n"],
 )
 def test_text_that_resembles_a_format_is_tagged_as_text(tmp_path, text):
-    spool = spool_inputs(write_files(tmp_path, {"a.log": text}), Reading())
-    assert (spool.formats, spool.positions) == (["text"], len(text))
+    raw = spool_inputs(write_files(tmp_path, {"a.log": text}), Reading())
+    assert (raw.formats, raw.positions) == (["text"], len(text))

@@ -16,8 +16,8 @@ def cds(*features):
 
 
 def rows(folder, name, content, **reading):
-    spool = read_files(folder, {"a.fa": FASTA, name: content}, **reading)
-    return [(start, end, spool.labels[label], phase) for start, end, label, phase in spool.levels[0].read().tolist()]
+    raw = read_files(folder, {"a.fa": FASTA, name: content}, **reading)
+    return [(start, end, raw.labels[label], phase) for start, end, label, phase in raw.levels[0].read().tolist()]
 
 
 def test_files_pair_in_order_and_ids_may_repeat_across_them(tmp_path):
@@ -87,7 +87,7 @@ def test_annotations_that_do_not_fit_are_refused(tmp_path, files, message):
 def test_a_record_on_one_line_is_never_held_whole(tmp_path):
     paths = write_files(tmp_path, {"a.fa": ">c\n" + "ACGT" * 5_000_000})
     tracemalloc.start()
-    spool = spool_inputs(paths, Reading())
+    raw = spool_inputs(paths, Reading())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert spool.positions == 20_000_000 > 4 * peak
+    assert raw.positions == 20_000_000 > 4 * peak

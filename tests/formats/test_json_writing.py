@@ -12,7 +12,8 @@ ORIGIN = 77
 
 
 def batch_of(scores, labels=LABELS):
-    rng, rows = np.random.default_rng(0), np.zeros(len(scores), SCORED_SPAN)
+    rng = np.random.default_rng(0)
+    rows = np.zeros(len(scores), SCORED_SPAN)
     powers = 10 ** rng.integers(0, 18, len(rows))
     rows["start"] = ORIGIN + powers * rng.integers(0, 4, len(rows)) + rng.integers(0, 2, len(rows))
     rows["end"] = ORIGIN + powers - rng.integers(0, 2, len(rows))

@@ -71,9 +71,11 @@ def test_streamed_records_equal_parsed_ones(tmp_path, request, escaped):
 def test_mutated_files_give_a_result_or_a_clear_error(tmp_path, request, streamed):
     if streamed:
         request.getfixturevalue("small_buffers")
-    rng, refused = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    refused = 0
     for _ in range(150):
-        content, at = bytearray(LINES.encode()), rng.integers(len(LINES))
+        content = bytearray(LINES.encode())
+        at = rng.integers(len(LINES))
         content[at : at + rng.choice([0, 1, 9, 10**6])] = rng.choice(
             [b"", b'"', b"\\", b"\n", b"\xff", b"[", b"-", b"null"]
         )

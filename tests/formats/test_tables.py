@@ -74,8 +74,8 @@ def test_what_could_be_misread_is_refused(tmp_path, content, message):
 
 
 def test_unnamed_row_numbers_and_a_closing_delimiter_together_shift_no_column(tmp_path):
-    spool = read_files(tmp_path, {"a.csv": "x,y,label,\n1,0.5,7,0,\n2,1.5,8,1,\n"})
-    assert (spool.features, spool.content.read().tolist(), spool.labels) == (
+    raw = read_files(tmp_path, {"a.csv": "x,y,label,\n1,0.5,7,0,\n2,1.5,8,1,\n"})
+    assert (raw.features, raw.content.read().tolist(), raw.labels) == (
         ["x", "y"],
         [[0.5, 7], [1.5, 8]],
         ["0", "1"],

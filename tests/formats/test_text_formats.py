@@ -82,7 +82,8 @@ EXPORTS = {
 
 @pytest.mark.parametrize("name", EXPORTS)
 def test_exports_give_the_same_spans_by_line_indented_and_listed(tmp_path, name):
-    record, unlabelled = EXPORTS[name], {"data": {"text": "x"}, "annotations": [], "predictions": [{"result": RESULT}]}
+    record = EXPORTS[name]
+    unlabelled = {"data": {"text": "x"}, "annotations": [], "predictions": [{"result": RESULT}]}
     contents = [f"{json.dumps(record)}\n{json.dumps(unlabelled)}", json.dumps([record, unlabelled])]
     for content in contents + [json.dumps(record, indent=2)] * isinstance(record, dict):
         assert slices(tmp_path, "a.json", content) == [(TEXT, [("Ada", "7")])]

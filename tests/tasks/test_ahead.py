@@ -8,7 +8,9 @@ from longrnn.config import Reading
 from longrnn.data.corpus import encode
 from longrnn.data.read import spool_inputs
 from longrnn.encoders.alphabet import fit_alphabet
-from longrnn.labels.scheme import Bioes, Rows, Tokens
+from longrnn.labels.bioes import Bioes
+from longrnn.labels.rows import Rows
+from longrnn.labels.tokens import Tokens
 from longrnn.runtime.engine import Group
 from longrnn.system.ahead import ahead, stop_if_abandoned
 from longrnn.system.column import Column

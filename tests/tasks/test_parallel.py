@@ -12,7 +12,7 @@ from longrnn.data.read import spool_inputs
 from longrnn.data.strip import Strip
 from longrnn.encoders.alphabet import fit_alphabet
 from longrnn.kernels import host_loops
-from longrnn.labels.scheme import Bioes
+from longrnn.labels.bioes import Bioes
 from longrnn.nn.context import Sizes
 from longrnn.runtime import schedule
 from longrnn.runtime.engine import Engine, Schedule

@@ -10,7 +10,7 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.read import spool_inputs, spool_labelled
 from longrnn.formats import output
 from longrnn.formats.parts import OutputInfo
-from longrnn.raw import strands
+from longrnn.labels.genes import with_reverse_complements
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
 from longrnn.tasks.tag.decoder import Decoder
@@ -37,11 +37,14 @@ def columns(rng):
 
 
 def genome(rng):
-    fasta, gff = "", ""
+    fasta = ""
+    gff = ""
     for name in ("c1", "c;%2"):
         fasta += f">{name}\n{''.join(rng.choice(list('ACGT'), 300))}\n"
         for start in rng.integers(1, 280, 14):
-            kind, strand, end = rng.choice(["CDS", "CDS", "tRNA"]), rng.choice(list("+-+-.")), start + rng.integers(20)
+            kind = rng.choice(["CDS", "CDS", "tRNA"])
+            strand = rng.choice(list("+-+-."))
+            end = start + rng.integers(20)
             gff += f"{name.replace('%', '%25')}\t.\t{kind}\t{start}\t{end}\t.\t{strand}\t{rng.integers(3)}\t.\n"
     return {"a.fa": fasta, "a.gff3": gff}
 
@@ -67,19 +70,25 @@ def group_of(corpus, rows):
 )
 def test_what_is_written_reads_back_the_same(tmp_path, make, formats):
     for seed in range(3):
-        paths, reading = write_files(tmp_path, make(np.random.default_rng(seed))), Reading(gff_type=("CDS", "tRNA"))
-        gold, inputs = spool_labelled(paths, reading), spool_inputs(paths, reading)
+        paths = write_files(tmp_path, make(np.random.default_rng(seed)))
+        reading = Reading(gff_type=("CDS", "tRNA"))
+        gold = spool_labelled(paths, reading)
+        inputs = spool_inputs(paths, reading)
         data = Dataset.prepare(gold, None, Config.of({"valid_fraction": 0, "reverse_complement": False}))
-        scheme, targets, decoder = data.scheme, data.train.targets.read(), Decoder(data.scheme)
+        scheme = data.scheme
+        targets = data.train.targets.read()
+        decoder = Decoder(data.scheme)
         decoder.viterbi.chunk = 7
         group = group_of(data.train, np.log(np.eye(len(scheme.classes))[targets] + 1e-9))
         scores = decoder.score([group], data.train).result()
         assert [scores[name] for name in ("accuracy", "f1", "macro_f1", "position_macro_f1")] == [1] * 4
-        about = scheme.name, scheme.labels, scheme.classes, gold.features, "label", "document", inputs.formats
-        outline = OutputInfo(*about, inputs.documents, inputs.positions, inputs.ids, inputs.cells)
+        about = scheme.labels, scheme.outer_label, scheme.types_and_strands(), scheme.classes, gold.features
+        info = OutputInfo(
+            *about, "label", "document", inputs.formats, inputs.documents, inputs.positions, inputs.ids, inputs.cells
+        )
         for format in formats.split():
             tagged = documents_of(group, decoder.spans(group, data.train), inputs, iter(inputs.ids), scheme.labels)
-            output.write(out := tmp_path / f"out.{format}", format, tagged, outline)
+            output.write(out := tmp_path / f"out.{format}", format, tagged, info)
             again = Reading(gff_type=reading.gff_type, feature_columns=gold.features)
             back = spool_labelled([paths[0], out] if format in ("gff3", "bed") else out, again, scheme.name)
             if format == "conllu":  # `# text` has single spaces
@@ -97,7 +106,8 @@ def test_what_is_written_reads_back_the_same(tmp_path, make, formats):
 def test_whatever_the_network_says_tokens_cover_the_text_and_paragraphs_end_sentences(tmp_path):
     content = CONLLU.replace("New York", "NewYork")
     data = Dataset.prepare(read_files(tmp_path, {"a.conllu": content}), None, Config.of({"valid_fraction": 0}))
-    text, rng = " ab\u3000c\nd \r\n \r\nef\tg\n", np.random.default_rng(0)
+    text = " ab\u3000c\nd \r\n \r\nef\tg\n"
+    rng = np.random.default_rng(0)
     corpus = encode(spool_inputs(Document(text), Reading()), data.encoder, data.scheme, labelled=False)
     decoder = Decoder(data.scheme)
     for _ in range(20):
@@ -110,9 +120,10 @@ def test_whatever_the_network_says_tokens_cover_the_text_and_paragraphs_end_sent
 
 
 def test_the_other_strand_has_the_same_genes_with_the_same_codons(tmp_path):
-    spool = read_files(tmp_path, genome(np.random.default_rng(0)))
-    data, size = Dataset.prepare(spool, None, Config.of({"valid_fraction": 0})), spool.positions
-    (text, spans), *_, (other, mirrored) = contents(strands.with_reverse_complements(spool))
+    raw = read_files(tmp_path, genome(np.random.default_rng(0)))
+    data = Dataset.prepare(raw, None, Config.of({"valid_fraction": 0}))
+    size = raw.positions
+    (text, spans), *_, (other, mirrored) = contents(with_reverse_complements(raw))
     assert other == text[::-1].translate(str.maketrans("ACGT", "TGCA"))
     flip = str.maketrans("+-BE", "-+EB")
     assert mirrored[::-1] == [Span(300 - s.end, 300 - s.start, s.label.translate(flip)) for s in spans]
@@ -121,8 +132,8 @@ def test_the_other_strand_has_the_same_genes_with_the_same_codons(tmp_path):
 
 
 def test_scores_of_rows_leave_out_the_unlabelled_and_give_the_majority():
-    spool = spool_labelled(Document(np.arange(8), target=[*"aaa", None, *"abbc"]), Reading())
-    data = Dataset.prepare(spool, None, Config.of({"valid_fraction": 0}))
+    raw = spool_labelled(Document(np.arange(8), target=[*"aaa", None, *"abbc"]), Reading())
+    data = Dataset.prepare(raw, None, Config.of({"valid_fraction": 0}))
     scores = (
         Decoder(data.scheme)
         .score([group_of(data.train, np.log(np.eye(3) + 0.1)[[0, 0, 0, 0, 1, 1, 1, 1]])], data.train)

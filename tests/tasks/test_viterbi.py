@@ -5,7 +5,10 @@ import numpy as np
 import pytest
 
 from longrnn.kernels import host_loops
-from longrnn.labels.scheme import Bioes, Genes, Rows, Tokens
+from longrnn.labels.bioes import Bioes
+from longrnn.labels.genes import Genes
+from longrnn.labels.rows import Rows
+from longrnn.labels.tokens import Tokens
 from longrnn.system.column import Column
 from longrnn.tasks.tag.viterbi import Viterbi
 
@@ -37,7 +40,9 @@ def decode(viterbi, rows, starts):
 
 @pytest.mark.parametrize("chunk", [1, 3, 64])
 def test_the_path_is_the_best_legal_one_in_each_document(chunk):
-    viterbi, rng, lengths = Viterbi(SCHEME), np.random.default_rng(0), [4, 1, 3, 4]
+    viterbi = Viterbi(SCHEME)
+    rng = np.random.default_rng(0)
+    lengths = [4, 1, 3, 4]
     viterbi.chunk = chunk
     paths = {
         n: [p for p in itertools.product(range(9), repeat=n) if legal([SCHEME.classes[c] for c in p])] for n in lengths
@@ -51,7 +56,8 @@ def test_the_path_is_the_best_legal_one_in_each_document(chunk):
 
 
 def test_a_long_span_does_not_shatter_at_a_weak_position():
-    viterbi, names = Viterbi(SCHEME), ["O", "B-A", *["I-A"] * 998, "E-A", "O"]
+    viterbi = Viterbi(SCHEME)
+    names = ["O", "B-A", *["I-A"] * 998, "E-A", "O"]
     viterbi.chunk = 64
     classes = [SCHEME.classes.index(name) for name in names]
     probabilities = np.eye(9)[classes] + 0.002
@@ -69,13 +75,15 @@ SCHEMES = [SCHEME, Genes(("CDS+", "CDS-", "tRNA+")), Tokens(), Rows(("a", "b", "
 
 def whole_table(scheme, rows, starts):
     """Viterbi as in a textbook: every pointer is kept, and the first of equally good classes wins."""
-    states, pointers = scheme.enters.max() + 1, []
+    states = scheme.enters.max() + 1
+    pointers = []
     best = outside = np.float32([0] + [-1e30] * (states - 1))
     for position, row in enumerate(np.fmax(np.float32(rows), np.float32(-1e20))):
         scores = (outside if position in starts else best - best.max())[scheme.leaves] + row
         pointers.append([np.where(scheme.enters == state, scores, -np.inf).argmax() for state in range(states)])
         best = scores[pointers[-1]]
-    state, path = 0, []
+    state = 0
+    path = []
     for choices in reversed(pointers):
         path.append(choices[state])
         state = scheme.leaves[choices[state]]
@@ -85,7 +93,8 @@ def whole_table(scheme, rows, starts):
 @pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: scheme.name)
 @pytest.mark.parametrize("values", [None, [-1, -2], [0], [np.nan, -np.inf, -1, -30]], ids=str)
 def test_chunks_give_the_path_of_one_whole_table_and_break_ties_alike(scheme, values):
-    rng, starts = np.random.default_rng(0), [0, 16, 16, 17, 400]
+    rng = np.random.default_rng(0)
+    starts = [0, 16, 16, 17, 400]
     shape = (701, len(scheme.classes))
     rows = rng.normal(size=shape) if values is None else rng.choice(values, size=shape)
     expected = whole_table(scheme, rows, starts)

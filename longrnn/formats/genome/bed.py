@@ -6,7 +6,7 @@ from urllib.parse import quote as escape
 from urllib.parse import unquote
 
 from longrnn.errors import quote
-from longrnn.formats.genome.annotations import CODING, NO_PHASE, Annotations, stranded, type_and_strand
+from longrnn.formats.genome.annotations import CODING, NO_PHASE, Annotations, stranded
 from longrnn.formats.lines import Lines
 from longrnn.formats.parts import OutputInfo, Tagged
 
@@ -16,8 +16,9 @@ _NOT_A_FEATURE = re.compile(r"#|(track|browser)( |$)|chr(om(osome)?)?\s+(chrom)?
 
 
 def read(lines: Lines, types: Sequence[str] | None, *, names: bool) -> Annotations:
-    """A feature's type is its name if `names` or `types` says so, or else the one type that is given."""
-    found, types = Annotations(lines.name), types or ()
+    """Read BED's features. The type is the name if `names` or `types` says so, or else the one type that is given."""
+    found = Annotations(lines.name)
+    types = types or ()
     usual = types[0] if len(types) == 1 else UNNAMED
     for line in lines:
         if _NOT_A_FEATURE.match(line := line.strip()):
@@ -25,7 +26,8 @@ def read(lines: Lines, types: Sequence[str] | None, *, names: bool) -> Annotatio
         columns = [column.strip() for column in line.split("\t")] if "\t" in line else line.split()
         if len(columns) < 3:
             raise lines.error(f"{quote(line)} has {len(columns)} columns. BED has a sequence, a start and an end.")
-        start, end = lines.count(columns[1], "start"), lines.count(columns[2], "end")
+        start = lines.count(columns[1], "start")
+        end = lines.count(columns[2], "end")
         name, _, strand = [*columns[3:6], ".", ".", "."][:3]
         if end <= start:
             raise lines.error(
@@ -42,7 +44,7 @@ def read(lines: Lines, types: Sequence[str] | None, *, names: bool) -> Annotatio
 
 
 def _blocks(lines: Lines, columns: list[str], start: int, end: int, kind: str) -> list[tuple[int, int]]:
-    """Of a coding feature, only the thick part."""
+    """The ranges of a line's blocks. Of a coding feature, only the thick part counts."""
     blocks = [(start, end)]
     if len(columns) >= 12:
         count = lines.count(columns[9], "number of blocks")
@@ -56,15 +58,19 @@ def _blocks(lines: Lines, columns: list[str], start: int, end: int, kind: str) -
                 f"the {count} blocks do not fit {start}-{end}. List that many sizes, and starts counted from {start}."
             )
     if kind == CODING and len(columns) >= 8:
-        start, end = lines.count(columns[6], "thick start"), lines.count(columns[7], "thick end")
+        start = lines.count(columns[6], "thick start")
+        end = lines.count(columns[7], "thick end")
     return [(max(a, start), min(b, end)) for a, b in blocks if max(a, start) < min(b, end)]
 
 
-def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
-    """BED6, with the type as the name, and the score out of 1,000."""
-    kinds = {label: type_and_strand(label) if outline.scheme == "genes" else (label, ".") for label in outline.labels}
-    kinds = {label: (re.sub(r"[\s%]", lambda m: escape(m[0]), kind), strand) for label, (kind, strand) in kinds.items()}
+def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write BED6, with the type as the name, and the score out of 1,000."""
+    columns = {
+        label: (re.sub(r"[\s%]", lambda match: escape(match[0]), kind), strand)
+        for label, (kind, strand) in info.types_and_strands.items()
+    }
     for document in documents:
         sequence = re.sub(r"\s|^#", "_", str(document.id))
         for start, end, label, _, score in document.found():
-            yield f"{sequence}\t{start}\t{end}\t{kinds[label][0]}\t{round(1000 * score)}\t{kinds[label][1]}\n"
+            name, strand = columns[label]
+            yield f"{sequence}\t{start}\t{end}\t{name}\t{round(1000 * score)}\t{strand}\n"

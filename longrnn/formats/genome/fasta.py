@@ -13,6 +13,8 @@ _BLANKS = dict.fromkeys(map(ord, " \t\n"))
 
 
 class _Heading(NamedTuple):
+    """A header or a comment, with the number of its line."""
+
     line: int
     text: str
 
@@ -26,7 +28,8 @@ def read(chunks: Iterator[str], name: str, line: int = 1) -> Iterator[str | End]
                 raise LongRNNError(f"{name} begins with {quote(piece)}. FASTA begins with a line like >chr1.")
             yield piece
         elif piece.text.startswith(">"):
-            yield from [end] if end else []
+            if end:
+                yield end
             if not (words := piece.text[1:].split(maxsplit=1)):
                 raise LongRNNError(f"{name}, line {piece.line}: the record has no id. Write one after the >.")
             end = End(f"{name}, line {piece.line}", words[0], labelled=False)
@@ -37,16 +40,20 @@ def read(chunks: Iterator[str], name: str, line: int = 1) -> Iterator[str | End]
 
 def _pieces(chunks: Iterator[str], name: str, line: int) -> Iterator[str | _Heading]:
     """Letters without blanks, and whole lines that begin with > or, as old comments do, with a semicolon."""
-    held, line_start = "", True
+    held = ""
+    line_start = True
     for chunk in chunks:
-        text, at, held = held + chunk, 0, ""
+        text = held + chunk
+        at = 0
+        held = ""
         while at < len(text):
             odd = _NOT_SEQUENCE.search(text, at)
             stop = odd.start() if odd else len(text)
             if letters := text[at:stop].translate(_BLANKS):
                 yield letters
             if tail := text[at:stop].rstrip(" \t"):
-                line, line_start = line + tail.count("\n"), tail.endswith("\n")
+                line += tail.count("\n")
+                line_start = tail.endswith("\n")
             if not odd:
                 break
             if not (line_start and odd[0] in ">;"):

@@ -5,20 +5,23 @@ from collections.abc import Iterator
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
-from longrnn.formats.detection import File
+from longrnn.format_table import FORMATS
 from longrnn.formats.genome import bed, fasta, gff
 from longrnn.formats.genome.annotations import Annotations
+from longrnn.formats.input_file import File
 from longrnn.formats.lines import unix_newlines
 from longrnn.formats.parts import End, Opening, Part
 
-FORMATS = ("fasta", "gff3", "bed")
+_SEQUENCES = FORMATS["fasta"]
+"""The format that sequences count as, whichever file they are in."""
 
 log = logging.getLogger(__name__)
 
 
-def read_labelled(files: list[File], reading: Reading) -> Iterator[Part]:
-    sequences = [file for file in files if file.format == "fasta"]
-    annotations = [file for file in files if file.format != "fasta"]
+def read_paired(files: list[File], reading: Reading) -> Iterator[Part]:
+    """Read sequences with their features, from all the FASTA, GFF3 and BED files of the data."""
+    sequences = [file for file in files if file.format.name == "fasta"]
+    annotations = [file for file in files if file.format.name != "fasta"]
     if len(sequences) > len(annotations):
         raise _unpaired(f"{sequences[len(annotations)].name} has no annotations")
     each_has_one = len(sequences) == len(annotations)
@@ -32,21 +35,21 @@ def read_labelled(files: list[File], reading: Reading) -> Iterator[Part]:
             own = _sequences(source)
         if not found:
             log.warning(f"{file.name} holds no feature, so its sequences are taken to have none.")
-        yield Opening(file.name, "fasta")
+        yield Opening(file.name, _SEQUENCES)
         yield from found.label(own, source.name)
     if sequences:
         raise _unpaired(f"{sequences[0].name} has no annotations, since the GFF3 files hold their own sequences")
 
 
-def read_unlabelled(file: File) -> Iterator[Part]:
-    """A file's sequences, if it has any."""
-    own = _sequences(file) if file.format == "fasta" else None
-    if file.format == "gff3":
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+    """Read one file's sequences, if it has any. Labels come only from `read_paired`."""
+    own = _sequences(file) if file.format.name == "fasta" else None
+    if file.format.name == "gff3":
         _, own = gff.read(file.lines(), ())
     if own is None:
         log.warning(f"{file.name} holds annotations and no sequence, so there is nothing in it to tag.")
         return
-    yield Opening(file.name, "fasta")
+    yield Opening(file.name, _SEQUENCES)
     yield from own
 
 
@@ -55,7 +58,7 @@ def _sequences(file: File) -> Iterator[str | End]:
 
 
 def _annotations(file: File, reading: Reading) -> tuple[Annotations, Iterator[str | End] | None]:
-    if file.format == "bed":
+    if file.format.name == "bed":
         return bed.read(file.lines(), reading.gff_type, names=reading.bed_names), None
     return gff.read(file.lines(), reading.gff_type)
 

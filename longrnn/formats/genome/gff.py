@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.genome import fasta
-from longrnn.formats.genome.annotations import CODING, NO_PHASE, Annotations, stranded, type_and_strand
+from longrnn.formats.genome.annotations import CODING, NO_PHASE, Annotations, stranded
 from longrnn.formats.lines import Lines
 from longrnn.formats.parts import End, OutputInfo, Tagged
 
@@ -22,7 +22,9 @@ def read(lines: Lines, types: Sequence[str] | None) -> tuple[Annotations, Iterat
     """The features of these types, and the file's own sequences if it ends with some."""
     wanted = {kind.casefold(): kind for kind in types or [CODING]}
     wanted = {key: CODING if key == "cds" else kind for key, kind in wanted.items()}
-    found, others, sequences = Annotations(lines.name), Counter[str](), None
+    found = Annotations(lines.name)
+    others = Counter[str]()
+    sequences = None
     for line in lines:
         if (line := line.strip()).upper() == "##FASTA" or line.startswith(">"):
             sequences = _sequences(lines, line)
@@ -34,7 +36,9 @@ def read(lines: Lines, types: Sequence[str] | None) -> tuple[Annotations, Iterat
         columns = [column.strip() for column in line.split("\t", 8)]
         if len(columns) < 8:
             raise lines.error(f"{quote(line)} has {len(columns)} columns. GFF3 has 9, parted by tabs.")
-        sequence, kind, attributes = unquote(columns[0]), unquote(columns[2]), "".join(columns[8:])
+        sequence = unquote(columns[0])
+        kind = unquote(columns[2])
+        attributes = "".join(columns[8:])
         if "is_circular=true" in attributes.lower():
             found.circular.add(sequence)
         if kind.casefold() in wanted:
@@ -50,7 +54,9 @@ def read(lines: Lines, types: Sequence[str] | None) -> tuple[Annotations, Iterat
 
 
 def _add(found: Annotations, lines: Lines, sequence: str, kind: str, columns: list[str], attributes: str) -> None:
-    start, end, (strand, phase) = lines.count(columns[3], "start"), lines.count(columns[4], "end"), columns[6:8]
+    start = lines.count(columns[3], "start")
+    end = lines.count(columns[4], "end")
+    strand, phase = columns[6:8]
     if not 1 <= start <= end:
         raise lines.error(f"the feature is {start}-{end}. GFF3 counts from 1, and the start may not exceed the end.")
     if strand not in ("+", "-", ".", "?") or phase not in ("0", "1", "2", "."):
@@ -69,15 +75,16 @@ def _sequences(lines: Lines, first: str) -> Iterator[str | End]:
     return fasta.read(chunks(), lines.name, lines.number)
 
 
-def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
-    kinds = {label: type_and_strand(label) if outline.scheme == "genes" else (label, ".") for label in outline.labels}
+def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write GFF3, with a feature for each span."""
     yield "##gff-version 3\n"
     number = 0
     for document in documents:
         sequence = _escaped(str(document.id))
         yield f"##sequence-region {sequence} 1 {document.length}\n" if document.length else f"# {sequence} is empty\n"
         for start, end, label, phase, score in document.found():
-            (kind, strand), number = kinds[label], number + 1
+            kind, strand = info.types_and_strands[label]
+            number += 1
             columns = _escaped(kind), start + 1, end, f"{score:.3f}", strand, phase if kind == CODING else "."
             yield "\t".join(map(str, (sequence, "longrnn", *columns, f"ID=longrnn_{number}\n")))
 

@@ -9,6 +9,8 @@ SPAN_KEYS = ("spans", "entities", "ents", "label", "labels", "annotations")
 
 
 class Record(NamedTuple):
+    """One JSON record's content, spans and id, whichever tool wrote it."""
+
     content: Any
     spans: list[Any] | None
     """None if nobody has looked."""
@@ -18,6 +20,7 @@ class Record(NamedTuple):
 
 
 def interpret(value: Any, place: str, *, with_spans: bool) -> Record:
+    """Find the content, the spans and the id in a parsed record."""
     if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], dict):
         value = value[1] | {"text": value[0]}  # spaCy's training pairs
     if not isinstance(value, dict):
@@ -33,8 +36,8 @@ def interpret(value: Any, place: str, *, with_spans: bool) -> Record:
     return Record(content, _spans(value, place) if wanted else None, value.get("id"))
 
 
-def is_span(item: Any) -> bool:
-    """The same keys also hold the labels of whole texts, which are strings."""
+def is_span(item: object) -> bool:
+    """Say whether an item is a span. The same keys also hold the labels of whole texts, which are strings."""
     return isinstance(item, dict | list)
 
 
@@ -48,14 +51,16 @@ def _spans(record: dict[str, Any], place: str) -> list[Any] | None:
     lists = {key: items for key, items in lists.items() if key == "spans" or any(map(is_span, items)) or not items}
     if "spans" in lists and isinstance(spans, list):
         return spans
-    for key, items in record.items() if not lists else ():
+    if lists:
+        return [span for items in lists.values() for span in items]
+    for key, items in record.items():
         if key.lower() in SPAN_KEYS and isinstance(items, list) and any(map(is_span, items)):
             raise LongRNNError(f"{place}: the key is {quote(key)}. Write it in lower case.")
-    return [span for items in lists.values() for span in items] if lists else None
+    return None
 
 
 def _task(task: dict[str, Any], place: str, with_spans: bool) -> Record:
-    """Label Studio's. Of several annotations, the one marked as ground truth counts, or else the first."""
+    """A task of Label Studio's. Of several annotations, the one marked as ground truth counts, or else the first."""
     texts = {key: value for key, value in task["data"].items() if isinstance(value, str)}
     if "text" not in texts and len(texts) != 1:
         raise LongRNNError(f'{place}: "data" has the keys {quote(list(task["data"]))}. Name the text\'s "text".')
@@ -75,8 +80,10 @@ def _task(task: dict[str, Any], place: str, with_spans: bool) -> Record:
     return Record(text, spans, task.get("id"), key == "predictions")
 
 
-def marks(place: str, spans: list[Any], text: str | None) -> RawSpans:
-    found, phases = [], []
+def raw_spans(place: str, spans: list[Any], text: str | None) -> RawSpans:
+    """Take the offsets, labels and phases out of JSON spans, and check any text that they quote against `text`."""
+    found = []
+    phases = []
     for span in spans:
         if isinstance(span, list) and len(span) >= 3:
             span = dict(zip(("start", "end", "label"), span, strict=False))

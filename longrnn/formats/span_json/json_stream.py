@@ -11,41 +11,52 @@ LIMIT = 1 << 20
 """The most characters that are parsed at once. Strings and arrays that are streamed may be any length."""
 
 _STRING_BODY = re.compile(r'(?:[^"\\]+|\\u.{4}|\\[^u])*+', re.DOTALL)
-_SPACE, _SPACE_AND_LINES = re.compile(r"[ \t\r]*"), re.compile(r"[ \t\r\n]*")
+_SPACE = re.compile(r"[ \t\r]*")
+_SPACE_AND_LINES = re.compile(r"[ \t\r\n]*")
 _REQUIRED = object()
 _DECODER = json.JSONDecoder()
 
 
 class Cursor:
+    """A position in JSON text, from which values are read whole or piece by piece."""
+
     def __init__(self, chunks: Iterator[str], name: str) -> None:
-        self._chunks, self._name = chunks, name
-        self._text, self._at, self._line = "", 0, 0
+        self._chunks = chunks
+        self._name = name
+        self._text = ""
+        self._at = 0
+        self._line = 0
         self._space = _SPACE
         self._counted = 0  # how far `_line` has counted, where records cross lines
 
     @property
     def place(self) -> str:
+        """The file and the current line, for messages."""
         return f"{self._name}, line {self._line}"
 
     def default_id(self, record: int) -> str:
-        """The file and the line or, where records cross lines or share one, the record's number."""
+        """Make a record's id from the file and the line or, where records cross lines or share one, its number."""
         return f"{self._name}:{self._line if self._space is _SPACE else record}"
 
     def begins_with(self, pattern: re.Pattern[str]) -> bool:
+        """Say whether the text begins with `pattern`. Ask before anything is read."""
         self._fill()
         return bool(pattern.match(self._text))
 
     def cross_lines(self) -> None:
         """Take line ends as blanks from here on. `mark` then updates the place."""
-        self._space, self._line = _SPACE_AND_LINES, 1
+        self._space = _SPACE_AND_LINES
+        self._line = 1
 
     def mark(self) -> None:
+        """Move the place to the line on which the next value begins."""
         self.peek()
         self._count_lines(self._at)
 
     def _count_lines(self, stop: int) -> None:
         if self._space is not _SPACE:
-            self._line, self._counted = self._line + self._text.count("\n", self._counted, stop), stop
+            self._line += self._text.count("\n", self._counted, stop)
+            self._counted = stop
 
     def lines(self) -> Iterator[str | None]:
         """Each line, or None for one longer than `LIMIT`, which the caller must then read through this cursor."""
@@ -59,7 +70,8 @@ class Cursor:
                 if self.peek():
                     self._expect("\n")
             else:
-                start, self._at = self._at, end + 1 if end >= 0 else len(self._text)
+                start = self._at
+                self._at = end + 1 if end >= 0 else len(self._text)
                 yield self._text[start : self._at]
 
     def peek(self) -> str:
@@ -96,6 +108,7 @@ class Cursor:
             yield key
 
     def items(self) -> Iterator[Any]:
+        """Read an array, item by item."""
         for _ in self.members("[", "]"):
             yield self.value()
 
@@ -111,15 +124,17 @@ class Cursor:
             except ValueError:
                 raise self._broken("a string with valid escapes and no raw control characters") from None
             if not closed and "\ud800" <= part[-1:] <= "\udbff":  # its other half may be in the next chunk
-                part, end = part[:-1], end - len(r"\ud800")
+                part = part[:-1]
+                end -= len(r"\ud800")
             if not closed and not more and end == self._at:
                 raise self._broken("the end of a string")
-            self._at = end + closed
+            self._at = end + 1 if closed else end
             yield part
             if closed:
                 return
 
     def members(self, opening: str, closing: str) -> Iterator[None]:
+        """Go through an array or an object, and pause before each member, which the caller reads."""
         self._expect(opening)
         if self.peek() != closing:
             yield
@@ -140,13 +155,16 @@ class Cursor:
 
     def _fill(self) -> bool:
         """Read until twice `LIMIT` lies ahead, so that refills are rare. Says whether anything was added."""
-        added, size = [], len(self._text) - self._at
+        added = []
+        size = len(self._text) - self._at
         while size < 2 * LIMIT and (chunk := next(self._chunks, "")):
             added.append(chunk)
             size += len(chunk)
         if added:
             self._count_lines(self._at)
-            self._text, self._at, self._counted = "".join([self._text[self._at :], *added]), 0, 0
+            self._text = "".join([self._text[self._at :], *added])
+            self._at = 0
+            self._counted = 0
         return bool(added)
 
 

@@ -7,7 +7,6 @@ others. JSON holds no NUL, so dropping those leaves the text.
 
 import json
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ _UNPADDED = np.array([b"%d" % number for number in range(1000)], "S4")
 _BLANK_FOR_ZERO = np.array([b"", *_UNPADDED[1:]], "S4")
 
 
-def one_line(value: Any) -> str:
+def one_line(value: object) -> str:
     """JSON that stays on one line even for `str.splitlines`, which also breaks at these three."""
     text = _ENCODER.encode(value)
     return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")

@@ -12,7 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.input_file import File
 from longrnn.formats.parts import SPANS_IN_A_PART, End, OutputInfo, Part, Rows, Tagged
 from longrnn.formats.span_json import exports
 from longrnn.formats.span_json.json_stream import Cursor
@@ -25,17 +27,23 @@ _LONG = object()
 log = logging.getLogger(__name__)
 
 
-def read(chunks: Iterator[str], name: str, *, with_spans: bool) -> Iterator[Part]:
-    cursor, count, predicted = Cursor(chunks, name), 0, 0
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+    """Read span JSON, in any of the layouts of `exports`."""
+    name = file.name
+    cursor = Cursor(file.text(), name)
+    count = 0
+    predicted = 0
     for value in _free_form(cursor) if cursor.begins_with(_FREE_FORM) else _by_line(cursor):
-        place, count, streamed = cursor.place, count + 1, value is _LONG
+        place = cursor.place
+        count += 1
+        streamed = value is _LONG
         if streamed:
-            value = yield from _stream(cursor, with_spans)
-        record = exports.interpret(value, place, with_spans=with_spans)
+            value = yield from _stream(cursor, labelled)
+        record = exports.interpret(value, place, with_spans=labelled)
         is_text = isinstance(record.content, str)
         yield record.content if is_text else _rows(place, record.content)
         if record.spans is not None:
-            yield exports.marks(place, record.spans, record.content if is_text else None)
+            yield exports.raw_spans(place, record.spans, record.content if is_text else None)
         yield End(place, record.id if record.id is not None else cursor.default_id(count), record.spans is not None)
         predicted += record.predicted
     if not count:
@@ -80,7 +88,8 @@ def _stream(cursor: Cursor, with_spans: bool) -> Generator[Part, None, dict[str,
             record[key] = ""
             yield from cursor.string()
         elif cursor.peek() == "[":
-            record[key], items = [], cursor.items()
+            record[key] = []
+            items = cursor.items()
             while batch := list(itertools.islice(items, SPANS_IN_A_PART)):
                 if key == "features" and "text" not in record:
                     yield _rows(cursor.place, batch)
@@ -90,7 +99,7 @@ def _stream(cursor: Cursor, with_spans: bool) -> Generator[Part, None, dict[str,
                     elif isinstance(batch[0], dict) and "result" in batch[0]:  # a task of Label Studio's
                         record[key] += batch
                     else:
-                        yield exports.marks(cursor.place, batch, None)
+                        yield exports.raw_spans(cursor.place, batch, None)
         else:
             record[key] = cursor.value()
     return record
@@ -106,11 +115,12 @@ def _rows(place: str, rows: list[Any]) -> Rows:
     return Rows(place, values)
 
 
-def write(documents: Iterable[Tagged], outline: OutputInfo) -> Iterator[str]:
-    span_objects = SpanObjects(outline.labels)
+def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write a line for each document, with its id, content and spans."""
+    span_objects = SpanObjects(info.labels)
     for document in documents:
         chunks = document.content(0, document.length)
-        if outline.features is None:
+        if info.features is None:
             yield f'{{"id": {one_line(document.id)}, "text": "'
             yield from (one_line(chunk)[1:-1] for chunk in chunks)
             yield '", "spans": ['

@@ -10,7 +10,7 @@ import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.lines import Lines
+from longrnn.formats.input_file import File
 from longrnn.formats.parts import OutputInfo, Part, Rows, Tagged
 from longrnn.formats.table import dialect, numerals, tables
 
@@ -21,7 +21,9 @@ _NOT_PLAIN = re.compile(r"[^0-9eE+.\-\0]")
 Numbered = tuple[int, list[str]]
 
 
-def read(lines: Lines, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+    """Read a delimited table, whose first lines show its dialect."""
+    lines = file.lines()
     rest = iter(lines)
     sample = list(itertools.islice(_bounded(rest), dialect.SAMPLE_LINES))
     delimiter = dialect.delimiter_of(sample)
@@ -31,18 +33,22 @@ def read(lines: Lines, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         raise LongRNNError(f"{lines.name} has no rows. Remove it, or fill it.")
     known = [reading.label_column or tables.LABEL, *(reading.feature_columns or ())]
     first, named = dialect.header_index([row for _, row in head], known)
-    header, head = [cell.strip() for cell in head[first][1]] if named else None, head[first + named :]
+    header = [cell.strip() for cell in head[first][1]] if named else None
+    head = head[first + 1 :] if named else head[first:]
     if not head:
         raise LongRNNError(f"{lines.name} has a header and no rows. Remove it, or fill it.")
-    body, quoted = [row for _, row in head], any(line.startswith('"') for line in sample[head[0][0] - 1 :])
+    body = [row for _, row in head]
+    quoted = any(line.startswith('"') for line in sample[head[0][0] - 1 :])
     names = dialect.column_names(header, body, lines.name, quoted=quoted)
     table = _Table(lines.name, names, body, delimiter, reading, labelled)
-    rows, size = itertools.chain(head, rows), max(1, _CELLS_IN_A_BLOCK // len(table.names))
-    return tables.parts(map(table.block, iter(lambda: list(itertools.islice(rows, size)), [])), lines.name)
+    rows = itertools.chain(head, rows)
+    size = max(1, _CELLS_IN_A_BLOCK // len(table.names))
+    blocks = iter(lambda: list(itertools.islice(rows, size)), [])
+    return tables.parts(map(table.block, blocks), lines.name)
 
 
 def _bounded(lines: Iterator[str]) -> Iterator[str]:
-    """About a megabyte of them, however wide they are."""
+    """About a megabyte of the lines, however wide they are."""
     size = 0
     for count, line in enumerate(lines):
         yield line
@@ -51,7 +57,7 @@ def _bounded(lines: Iterator[str]) -> Iterator[str]:
 
 
 def _rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Numbered]:
-    ends = " " * (delimiter == " ")
+    ends = " " if delimiter == " " else ""
     reader = csv.reader((line.strip(ends) + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
     before = 0
     try:
@@ -64,10 +70,15 @@ def _rows(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Numbered]
 
 
 class _Table:
+    """A table's columns and decimal mark, as its first rows show them."""
+
     def __init__(
         self, name: str, names: list[str], rows: list[list[str]], delimiter: str, reading: Reading, labelled: bool
     ) -> None:
-        self._name, self._labelled, self.names, width = name, labelled, names, dialect.usual_width(rows)
+        self._name = name
+        self._labelled = labelled
+        self.names = names
+        width = dialect.usual_width(rows)
         columns = [*zip(*(row for row in rows if len(row) == len(self.names)), strict=True)]
         columns = columns or [()] * len(self.names)
         numeric = [_mostly_numbers(column) for column in columns]
@@ -81,6 +92,7 @@ class _Table:
         self._features = list(reading.feature_columns or (self.names[index] for index in self._roles.features))
 
     def block(self, numbered: list[Numbered]) -> tables.Block:
+        """Check and parse consecutive rows."""
         numbers, rows = zip(*numbered, strict=True)
 
         def place(index: int) -> str:
@@ -93,9 +105,10 @@ class _Table:
                 f"{len(self.names)} columns. Mend the row, or remove it if it is a note."
             )
         columns: list[Sequence[str]] = list(zip(*rows, strict=True))
-        roles, values = self._roles, np.empty((len(rows), len(self._features)))
+        roles = self._roles
+        values = np.empty((len(rows), len(self._features)))
         for index, column in enumerate(columns[:2]):
-            if index not in roles and index not in roles.features and _SUMMARY.fullmatch(column[-1]):
+            if index not in (roles.label, roles.document, *roles.features) and _SUMMARY.fullmatch(column[-1]):
                 raise LongRNNError(f"{place(-1)}: {quote(column[-1])} marks a summary, not a position. Remove the row.")
         for at, index in enumerate(roles.features):
             columns[index], values[:, at] = self._numbers(columns[index], self.names[index], place)
@@ -118,7 +131,8 @@ class _Table:
         texts = [numerals.plain(cell, self._mark) or "" for cell in cells]
         if "" in texts:
             cell = cells[texts.index("")]
-            shown, like = quote(cell) if cell.strip() else "no value", f"1234{self._mark}5"
+            shown = quote(cell) if cell.strip() else "no value"
+            like = f"1234{self._mark}5"
             raise LongRNNError(
                 f"{place(texts.index(''))}: the column {quote(name)} has {shown}, "
                 f"where a number like {like} is needed. Mend it, or leave the column out with --feature-columns."
@@ -127,31 +141,38 @@ class _Table:
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    """Gaps and units do not hide a column of numbers: it is refused later, rather than quietly left out."""
+    """Whether a column is of numbers. One with gaps or units is, to be refused later rather than quietly left out."""
     given = [cell for cell in cells[:200] if tables.label_of(cell)]
     return 2 * sum(numerals.is_number(re.sub(r"^[$€£]|\s*[%$€£]$", "", cell.strip())) for cell in given) > len(given)
 
 
-def write(documents: Iterable[Tagged], outline: OutputInfo, delimiter: str = ",") -> Iterator[str]:
-    """The input's columns, with the predicted label in place of any given one, and the score."""
-    blocks = iter(outline.cells)
-    first: dict[str, list[str]] = next(blocks, {name: [] for name in outline.features or ()})
-    names = [name for name in first if name != tables.SCORE or name in (outline.features or ())]
-    named = outline.documents > 1
-    names = [name for name in names if not (named and name.casefold() == outline.document_column.casefold())]
-    rows = (row for block in itertools.chain([first], blocks) for row in _kept(block, names, outline.features or ()))
-    label = tables.unused(outline.label_column, names)
-    header = [outline.document_column] * named + [*names, label, tables.unused(tables.SCORE, [*names, label])]
+def write(documents: Iterable[Tagged], info: OutputInfo, delimiter: str = ",") -> Iterator[str]:
+    """Write the input's columns, with the predicted label in place of any given one, and the score."""
+    blocks = iter(info.cells)
+    first: dict[str, list[str]] = next(blocks, {name: [] for name in info.features or ()})
+    names = [name for name in first if name != tables.SCORE or name in (info.features or ())]
+    named = info.documents > 1
+    names = [name for name in names if not (named and name.casefold() == info.document_column.casefold())]
+    rows = (row for block in itertools.chain([first], blocks) for row in _kept(block, names, info.features or ()))
+    label = tables.unused(info.label_column, names)
+    header = [*names, label, tables.unused(tables.SCORE, [*names, label])]
+    if named:
+        header.insert(0, info.document_column)
     yield _text([list(map(tables.for_sheet, header))], delimiter)
-    labels = {label: tables.for_sheet(label) for label in ("", *outline.labels)}
+    labels = {label: tables.for_sheet(label) for label in ("", *info.labels)}
     for document in documents:
-        before = [tables.for_sheet(str(document.id))] * named
+        before = [tables.for_sheet(str(document.id))] if named else []
         lines = (
             [*before, *row, labels[label], f"{score:.6f}" if label else ""]
             for (label, score), row in zip(tables.predictions(document), rows, strict=False)
         )
         while batch := list(itertools.islice(lines, 1024)):
             yield _text(batch, delimiter)
+
+
+def write_tabs(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write TSV, with the columns that CSV would have."""
+    return write(documents, info, "\t")
 
 
 def _kept(block: dict[str, list[str]], names: list[str], features: Sequence[str]) -> Iterator[tuple[str, ...]]:
@@ -161,5 +182,6 @@ def _kept(block: dict[str, list[str]], names: list[str], features: Sequence[str]
 
 
 def _text(rows: list[list[str]], delimiter: str) -> str:
-    csv.writer(text := io.StringIO(), delimiter=delimiter, lineterminator="\n").writerows(rows)
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
     return text.getvalue()

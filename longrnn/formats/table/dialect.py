@@ -4,7 +4,7 @@ import csv
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.table import numerals
@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def cells_of(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    """Parse lines into the rows that are not blank. There are none if the quoting is broken."""
     try:
         return [row for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True) if "".join(row).strip()]
     except csv.Error:
@@ -23,7 +24,7 @@ def cells_of(lines: Sequence[str], delimiter: str) -> list[list[str]]:
 
 
 def delimiter_of(lines: Sequence[str]) -> str:
-    """The one that parts the most lines evenly, header included. On a tie the comma loses: it may be a decimal one."""
+    """Find the delimiter that parts the most lines evenly. On a tie the comma loses: it may be a decimal one."""
     if declared := re.fullmatch(r"sep=([^\"\s]|\t)", next(iter(lines), ""), re.IGNORECASE):
         return declared[1]
 
@@ -32,18 +33,25 @@ def delimiter_of(lines: Sequence[str]) -> str:
         width = usual_width(rows)
         even = [row for row in rows if len(row) == width]
         numeric = width > 1 and any(numerals.is_number(cell) for row in even[-5:] for cell in row)
-        return numeric and delimiter != " ", numeric * round(len(even) / max(1, len(rows)), 1)
+        return numeric and delimiter != " ", round(len(even) / max(1, len(rows)), 1) if numeric else 0
 
     best = max(_DELIMITERS, key=merit)
     return best if merit(best)[1] else max(",;\t", key="".join(lines).count)
 
 
 def usual_width(rows: Sequence[Sequence[str]]) -> int:
-    return max(((count, width) for width, count in Counter(map(len, rows)).items()), default=(0, 0))[1]
+    """Find the commonest number of cells in a row."""
+    return _commonest(map(len, rows))
+
+
+def _commonest(values: Iterable[int]) -> int:
+    """The greatest of the commonest values, or 0 if there are none."""
+    counts = Counter(values)
+    return max(counts, key=lambda value: (counts[value], value), default=0)
 
 
 def looks_like_table(lines: Sequence[str], *, asked: bool) -> bool:
-    """Most lines have the same number of cells, and numbers among them. Unless a table was `asked` for, many."""
+    """Say whether most lines have equally many cells, and numbers among them: many, unless a table was `asked` for."""
     delimiter = delimiter_of(lines)
     rows = cells_of(lines, delimiter)
     numbers = [sum(map(numerals.is_number, row)) for row in rows if len(row) == usual_width(rows)]
@@ -54,9 +62,10 @@ def looks_like_table(lines: Sequence[str], *, asked: bool) -> bool:
 
 def header_index(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[int, bool]:
     """The first row of the table, and whether it names the columns. A `known` name in it settles both."""
-    width, names = usual_width(rows), {name.casefold() for name in known if not numerals.is_number(name)}
+    width = usual_width(rows)
+    names = {name.casefold() for name in known if not numerals.is_number(name)}
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    least = min(2, usual_width([range(n) for n in filled]))  # type: ignore[misc]
+    least = min(2, _commonest(filled))
     wide = [index for index, row in enumerate(rows[:50]) if len(row) >= width - 1 and filled[index] >= least]
     for index in wide:
         if any(cell.strip().casefold() in names for cell in rows[index]):
@@ -67,12 +76,13 @@ def header_index(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[i
 
 
 def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: str, *, quoted: bool) -> list[str]:
-    """One for each cell of a row. `quoted` says whether rows begin with a quotation mark.
+    """Name each cell of a row. `quoted` says whether rows begin with a quotation mark.
 
     If the header is a cell short, then either R has left its row names unnamed, or each row ends in a delimiter.
     """
     width = usual_width(rows)
-    names, rows = list(map(str, range(width))) if header is None else header, [row for row in rows if len(row) == width]
+    names = list(map(str, range(width))) if header is None else header
+    rows = [row for row in rows if len(row) == width]
     if len(names) == width - 1:
         trailing = bool(names[-1]) and not any(row[-1].strip() for row in rows)
         if trailing and all(row[0].isdecimal() for row in rows) and len({row[0] for row in rows}) == len(rows):
@@ -89,6 +99,7 @@ def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: 
 
 
 def decimal_mark(cells: Sequence[str], delimiter: str, name: str) -> str:
+    """Find a table's decimal mark, and refuse cells that leave it in doubt."""
     found = numerals.evidence(cells)
     if "." in found and "," in found:
         raise LongRNNError(

@@ -21,15 +21,19 @@ def plain(cell: str, mark: str) -> str | None:
 
 
 def is_number(cell: str) -> bool:
+    """Say whether a cell is a finite number, with either decimal mark."""
     return plain(cell, ".") is not None or plain(cell, ",") is not None
 
 
 def evidence(cells: Iterable[str]) -> dict[str, str]:
-    """For each decimal mark, a cell that only it can read. Under "?", one that the two read differently."""
+    """Find for each decimal mark a cell that only it can read and, under "?", one that the two read differently."""
     found: dict[str, str] = {}
     for cell in cells:
         if "." in cell or "," in cell:
-            point, comma = plain(cell, "."), plain(cell, ",")
-            if point or comma:
-                found.setdefault("?" if point and comma else "." if point else ",", cell.strip())
+            point = plain(cell, ".")
+            comma = plain(cell, ",")
+            if point and comma:
+                found.setdefault("?", cell.strip())
+            elif point or comma:
+                found.setdefault("." if point else ",", cell.strip())
     return found

@@ -14,7 +14,9 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.parts import End, Part, RawSpans, Rows, Tagged
 
-LABEL, DOCUMENT, SCORE = "label", "document", "score"
+LABEL = "label"
+DOCUMENT = "document"
+SCORE = "score"
 MOST_COLUMNS = 16_384
 
 _INDEX = re.compile(r"(unnamed: ?\d+)?", re.IGNORECASE)
@@ -29,7 +31,7 @@ Place = Callable[[int], str]
 
 
 class Roles(NamedTuple):
-    """Indices of columns."""
+    """The indices of a table's columns of features, labels and documents."""
 
     features: list[int]
     label: int | None
@@ -37,7 +39,7 @@ class Roles(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Consecutive rows."""
+    """Consecutive rows of a table."""
 
     rows: Rows
     labels: Sequence[str] | None
@@ -47,16 +49,21 @@ class Block(NamedTuple):
 
 
 def choose(names: Sequence[str], numeric: Sequence[bool], name: str, reading: Reading, *, labelled: bool) -> Roles:
-    """By default the features are the columns of numbers, less the label, the document and an unnamed row number."""
+    """Give a table's columns their roles.
+
+    By default the features are the columns of numbers, less the label, the document and an unnamed row number.
+    """
     if len(names) > MOST_COLUMNS:
         raise LongRNNError(f"{name} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}. Is it transposed?")
-    wanted, unnamed = reading.feature_columns, list(names) == list(map(str, range(len(names))))
+    wanted = reading.feature_columns
+    unnamed = list(names) == list(map(str, range(len(names))))
     if wanted and unnamed and len(names) == len(wanted) and not labelled:
         return Roles(list(range(len(names))), None, None)
     find = _Finder(names, name)
-    label = find.numbered(reading.label_column or LABEL, "Name the labels' column with --label-column." * labelled)
-    needs_document = labelled and not wanted and reading.document_column
-    document = find.numbered(reading.document_column or DOCUMENT, "Check --document-column." * bool(needs_document))
+    label_advice = "Name the labels' column with --label-column." if labelled else ""
+    label = find.numbered(reading.label_column or LABEL, label_advice)
+    document_advice = "Check --document-column." if labelled and not wanted and reading.document_column else ""
+    document = find.numbered(reading.document_column or DOCUMENT, document_advice)
     if wanted:
         features = [find(column, "It is one of the model's features.") or 0 for column in wanted]
         if label in features and labelled:
@@ -70,25 +77,29 @@ def choose(names: Sequence[str], numeric: Sequence[bool], name: str, reading: Re
     if ignored := [names[index] for index in others if not numeric[index]]:
         log.warning(f"{name}: these columns hold no numbers, and are not used: {quote(ignored)}.")
     for index in features:
-        find(names[index], "")
+        find(names[index], "")  # which refuses a name that stands twice
     return Roles(features, label, document)
 
 
 class _Finder:
+    """Finds a table's columns."""
+
     def __init__(self, names: Sequence[str], name: str) -> None:
-        self._names, self._name, self._indices = names, name, dict[str, list[int]]()
+        self._names = names
+        self._name = name
+        self._indices = dict[str, list[int]]()
         for index, text in enumerate(names):
             self._indices.setdefault(_key(text), []).append(index)
 
     def numbered(self, column: str, advice: str) -> int | None:
-        """By name or else by number, which counts from 0, or from the end if it is negative."""
+        """Find a column by name or else by number, which counts from 0, or from the end if it is negative."""
         count = len(self._names)
         if self(column, "") is None and re.fullmatch(r"-?[0-9]{1,9}", column) and -count <= int(column) < count:
             return int(column) % count
         return self(column, advice)
 
     def __call__(self, column: str, advice: str) -> int | None:
-        """By name, in any letter case. With `advice`, it must be there."""
+        """Find a column by name, in any letter case. With `advice`, it must be there."""
         found = self._indices.get(_key(column), [])
         found = [index for index in found if self._names[index] == column] or found
         if len(found) > 1:
@@ -105,27 +116,35 @@ def _key(name: str) -> str:
 
 
 def label_of(cell: str) -> str:
-    """Empty for no label. 1.0 is 1, since a column with gaps is often saved as floats."""
+    """Read a cell as a label, which is empty for none. 1.0 is 1, since a column with gaps is often saved as floats."""
     text = from_sheet(cell.strip())
-    return "" if text.casefold() in _MISSING else whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+    if text.casefold() in _MISSING:
+        return ""
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
 
 
 def for_sheet(text: str) -> str:
-    """A spreadsheet would run text that begins like a formula."""
+    """Escape text that begins like a formula, which a spreadsheet would run."""
     return "'" + text if _FORMULA.match(text) and not re.fullmatch(r"[-+][\d.,]+([eE][-+]?\d+)?", text) else text
 
 
 def from_sheet(text: str) -> str:
+    """Undo the escape of `for_sheet`."""
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def parts(blocks: Iterator[Block], name: str) -> Iterator[Part]:
-    """A document is a run of rows with the same document cell, and a span is a run with the same label."""
-    end, at, run, seen = None, 0, (0, ""), set[int]()
+    """Turn rows into parts. A run with the same document cell is a document, and one with the same label a span."""
+    end = None
+    at = 0
+    run_start = 0
+    run_label = ""
+    seen = set[int]()
 
     def closing() -> Iterator[Part]:
         if end:
-            yield RawSpans(end.place, [(run[0], at, run[1])] if run[1] else [])
+            yield RawSpans(end.place, [(run_start, at, run_label)] if run_label else [])
             yield end
 
     for block in blocks:
@@ -133,14 +152,19 @@ def parts(blocks: Iterator[Block], name: str) -> Iterator[Part]:
             if not end or document != end.id:
                 yield from closing()
                 _check_new(document, seen, block.place(first))
-                end, at, run = End(block.place(first), document, block.labels is not None), 0, (0, "")
+                end = End(block.place(first), document, block.labels is not None)
+                at = 0
+                run_start = 0
+                run_label = ""
             cells = block.rows.cells and {key: column[first:stop] for key, column in block.rows.cells.items()}
             yield block.rows._replace(values=block.rows.values[first:stop], cells=cells)
             spans = []
             for start, _, cell in runs((block.labels or [])[first:stop]):
-                if (label := label_of(cell)) != run[1]:
-                    spans += [(run[0], at + start, run[1])] if run[1] else []
-                    run = at + start, label
+                if (label := label_of(cell)) != run_label:
+                    if run_label:
+                        spans.append((run_start, at + start, run_label))
+                    run_start = at + start
+                    run_label = label
             yield RawSpans(block.place(first), spans)
             at += stop - first
     if not end:
@@ -157,6 +181,7 @@ def _check_new(document: str, seen: set[int], place: str) -> None:
 
 
 def runs(cells: Sequence[str]) -> list[tuple[int, int, str]]:
+    """Give the start, the stop and the value of each run of equal cells."""
     array = np.array(cells, object)
     edges = [0, *(np.flatnonzero(array[1:] != array[:-1]) + 1).tolist(), len(cells)] if len(cells) else []
     return [(start, stop, cells[start]) for start, stop in itertools.pairwise(edges)]
@@ -173,5 +198,5 @@ def predictions(document: Tagged) -> Iterator[tuple[str, float]]:
 
 
 def unused(name: str, taken: Sequence[str]) -> str:
-    """A name for a new column."""
+    """Make a name for a new column, which none of those `taken` has."""
     return unused(f"{name}_2", taken) if _key(name) in map(_key, taken) else name

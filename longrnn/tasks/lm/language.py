@@ -19,13 +19,17 @@ from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import Column
 from longrnn.system.team import ALONE, Team, blocks
 
-_LAST_WORD = re.compile(r"[^ \t\r\n\f\v]{0,1000}")
+_WORD = re.compile(r"[^ \t\r\n\f\v]*")
+_LONGEST_WORD = 1000
+"""A longer one may be cut where two chunks meet."""
 
 
 def prepare(
     data: RawCorpus, valid: RawCorpus | None, config: Config, base: Base | None, team: Team = ALONE
 ) -> Dataset[Vocabulary, Vocabulary]:
-    settings, train = config.data, data
+    """Hold out a part of the text, fit the vocabulary to the rest, and encode both."""
+    settings = config.data
+    train = data
     if valid is None:
         train, valid = split(data, settings.valid_fraction, config.split_seed)
     # Words that are seen once stand for those that will be unseen, and so teach the unknown id.
@@ -43,7 +47,8 @@ def prepare(
     vocabulary, noise = with_ngrams(vocabulary, *seen, config.model.dropout)
     corpora = {name: _corpus(*part, vocabulary, team) for name, part in parts.items()}
     counts = {name: count(previous) for name, (previous, _) in parts.items()}
-    positions = sum(corpus.positions for corpus in corpora.values() if corpus is corpora["train"] or train is not data)
+    given = [corpora["train"]] if train is data else list(corpora.values())
+    positions = sum(corpus.positions for corpus in given)
     counts["given"] = dataclasses.replace(counts["train"], documents=data.documents, positions=positions)
     warnings = [
         f"{corpus.unknown / corpus.positions:.1%} of the positions in {name} are outside the vocabulary of "
@@ -54,22 +59,26 @@ def prepare(
     return Dataset(vocabulary, noise, vocabulary, corpora["train"], corpora.get("valid"), counts, warnings)
 
 
-def encode(spool: RawCorpus, vocabulary: Vocabulary, *, and_next: bool = False) -> Corpus:
-    """With `and_next`, each document has one more position, whose inputs end with its last symbol."""
-    return _corpus(*_shifted(spool, vocabulary, and_next), vocabulary)
+def encode(raw: RawCorpus, vocabulary: Vocabulary, *, and_next: bool = False) -> Corpus:
+    """Encode text. With `and_next`, each document has one more position, whose inputs end with its last symbol."""
+    return _corpus(*_shifted(raw, vocabulary, and_next), vocabulary)
 
 
-def require_text(spool: RawCorpus) -> RawCorpus:
-    if spool.features:
+def require_text(raw: RawCorpus) -> RawCorpus:
+    """Give the corpus back, or refuse it if it is numbers."""
+    if raw.features:
         raise LongRNNError(
-            f"{spool.place} and on: this is a table of numbers, and a language model reads text. "
+            f"{raw.place} and on: this is a table of numbers, and a language model reads text. "
             "Pass --format text to take its characters as they are."
         )
-    return spool
+    return raw
 
 
 def with_targets_as_inputs(corpus: Corpus) -> Corpus:
-    """In a last column, so that the device can pick their probabilities, and no row over all symbols leaves it."""
+    """Add the targets to the inputs, as a last column.
+
+    The device can then pick their probabilities, and no row over all symbols leaves it.
+    """
     assert corpus.targets is not None
     inputs = Column(corpus.inputs.dtype, (corpus.inputs.shape[0] + 1,))
     for columns in zip(corpus.inputs.chunks(), corpus.targets.chunks(), strict=True):
@@ -77,36 +86,37 @@ def with_targets_as_inputs(corpus: Corpus) -> Corpus:
     return dataclasses.replace(corpus, inputs=inputs)
 
 
-def _documents(spool: RawCorpus) -> Iterator[Iterator[str]]:
-    for starts, lengths in extents(spool.offsets):
+def _documents(raw: RawCorpus) -> Iterator[Iterator[str]]:
+    for starts, lengths in extents(raw.offsets):
         for start, length in zip(starts.tolist(), lengths.tolist(), strict=True):
-            yield _between_words(spool.read(start, start + length))
+            yield _between_words(raw.read(start, start + length))
 
 
 def _between_words(chunks: Iterator[str]) -> Iterator[str]:
     tail = ""
     for chunk in chunks:
         text = tail + chunk
-        cut = len(text) - len(_LAST_WORD.findall(text[:-1001:-1])[0])
+        end_backwards = text[-_LONGEST_WORD:][::-1]
+        cut = len(text) - len(_WORD.findall(end_backwards)[0])
         yield text[:cut]
         tail = text[cut:]
     yield tail
 
 
 def _shifted(
-    spool: RawCorpus, vocabulary: Vocabulary, and_next: bool = False, team: Team = ALONE
+    raw: RawCorpus, vocabulary: Vocabulary, and_next: bool = False, team: Team = ALONE
 ) -> tuple[RawCorpus, Column]:
-    """The id before each position, and its own."""
+    """The documents with the id before each position as their content, and each position's own id."""
     dtype = np.min_scalar_type(-len(vocabulary.codes) - 1)
-    previous, targets = RawCorpus(), Column(dtype)
-    previous.content = Column(dtype)
+    previous = RawCorpus(Column(dtype))
+    targets = Column(dtype)
 
     def ids_of(block: list[str | None]) -> list[np.ndarray]:
         """The block's ids, with the edge id after each document."""
         return [np.concatenate([[EDGE] if text is None else vocabulary.ids(text) for text in block]).astype(dtype)]
 
     last = np.array([EDGE], dtype)
-    texts = (text for pieces in _documents(spool) for text in itertools.chain(pieces, [None]))
+    texts = (text for pieces in _documents(raw) for text in itertools.chain(pieces, [None]))
     for (ids,) in team.map(ids_of, blocks(texts, lambda text: len(text or ""))):
         both = np.concatenate([last, ids])
         kept = (ids != EDGE) | and_next

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.read import spool_inputs
-from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, holds_no
 from longrnn.raw.corpus import RawCorpus
@@ -28,6 +27,7 @@ class LanguageModelling(Task):
     metrics = ("loss", "accuracy")
 
     def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
+        """Choose a forward network, with a size and regularisation that suit the unit."""
         unit = config.data.unit
         usual = {"bidirectional": False, "metric": "loss", "hidden_size": 384, "embed_size": 64, "weight_dropout": 0.2}
         if unit == "word":
@@ -43,30 +43,35 @@ class LanguageModelling(Task):
         return usual
 
     def check(self, config: Config) -> None:
+        """Refuse a network that reads in both directions."""
         if config.model.bidirectional:
             raise LongRNNError(
                 "--bidirectional would let a language model see the symbol that it is to predict. Drop it."
             )
 
     def inherited(self, base: Stored) -> dict[str, Any]:
-        assert isinstance(base.encoder, Vocabulary)
+        """Keep the earlier model's unit."""
         return {"unit": base.encoder.unit}
 
     def read(self, data: Sources, config: Config) -> RawCorpus:
+        """Read the documents' text, and ignore any labels."""
         corpus = language.require_text(spool_inputs(data, config.reading))
         if not corpus.documents:
             raise holds_no("documents")
         return corpus
 
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+        """Fit the vocabulary, and encode the text."""
         return language.prepare(raw.train, raw.valid, config, base, team)
 
     def learner(self) -> "type[LanguageLearner]":
+        """Import the class that trains a language model."""
         from longrnn.tasks.lm.train import LanguageLearner
 
         return LanguageLearner
 
     def predictor(self) -> "type[LanguagePredictor]":
+        """Import the class that samples and scores text."""
         from longrnn.tasks.lm.predict import LanguagePredictor
 
         return LanguagePredictor

@@ -1,13 +1,13 @@
 """Pairs of like length in batches of a few fixed shapes. `batch(step)` is a pure function of seed and step."""
 
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 
 from longrnn.config import Batches
 from longrnn.data.corpus import Corpus
-from longrnn.data.windows import Noise, Window
-from longrnn.encoders.alphabet import UNKNOWN
+from longrnn.data.windows import ABSENT, ArrayT, Noise
+from longrnn.encoders.alphabet import UNKNOWN, WordDropout
 from longrnn.encoders.vocabulary import EDGE
 from longrnn.system.hashing import mix
 
@@ -15,22 +15,24 @@ MOST_BUCKETS = 8
 
 
 class Bucket(NamedTuple):
+    """The shape of a batch of pairs: its lanes, and the padded length of each side."""
+
     lanes: int
     source: int
     target: int
 
 
-class Pairs(NamedTuple):
+class Pairs(NamedTuple, Generic[ArrayT]):
     """A pair in each lane. Every array is `[position, lane]`, and padded at its end."""
 
-    source: Any
-    real: Any
+    source: ArrayT
+    real: ArrayT
     """Where the source is not padding."""
-    weights: Any
+    weights: ArrayT
     """float32: 1 where the target is not padding. For a search, where it may have a symbol."""
-    targets: Any = None
-    source_noise: Any = None
-    target_noise: Any = None
+    targets: ArrayT = ABSENT
+    source_noise: ArrayT = ABSENT
+    target_noise: ArrayT = ABSENT
 
     @property
     def lane_axis(self) -> int:
@@ -39,32 +41,41 @@ class Pairs(NamedTuple):
 
 
 class PairReader:
-    """Holds 16 bytes a pair."""
+    """Reads any pairs of a corpus as a batch. It holds 16 bytes a pair in memory."""
 
     def __init__(self, corpus: Corpus) -> None:
         assert corpus.targets is not None and corpus.target_offsets is not None
-        self._sources, self._targets = corpus.inputs, corpus.targets
+        self._sources = corpus.inputs
+        self._targets = corpus.targets
         self._edges = corpus.offsets.read(), corpus.target_offsets.read()
 
-    def lengths(self, side: int, indices: Any = slice(None)) -> np.ndarray:
+    def lengths(self, side: int, indices: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Give the lengths of the pairs' sources, which are side 0, or of their targets."""
         return self._edges[side][1:][indices] - self._edges[side][:-1][indices]
 
-    def read(self, indices: np.ndarray, shape: Bucket, noise: Noise | None = None) -> Pairs:
-        at_source, at_target = (self._positions(side, indices, shape.lanes, shape[1 + side]) for side in range(2))
-        source, targets = self._sources.take(at_source).astype(np.int32), self._targets.take(at_target).astype(np.int32)
+    def read(self, indices: np.ndarray, shape: Bucket, noise: Noise | None = None) -> Pairs[np.ndarray]:
+        """Read the pairs of those numbers, padded to `shape`."""
+        at_source = self._positions(0, indices, shape.lanes, shape.source)
+        at_target = self._positions(1, indices, shape.lanes, shape.target)
+        source = self._sources.take(at_source).astype(np.int32)
+        targets = self._targets.take(at_target).astype(np.int32)
         pairs = Pairs(source[..., 0], at_source >= 0, (at_target >= 0).astype(np.float32), targets)
         if noise is None:
             return pairs
-        noisy, bits = noise.applied(Window(source, None, None), at_source), mix(noise.seed, noise.step, 1, at_target)
+        source_bits = noise.bits(at_source)
+        target_bits = mix(noise.seed, noise.step, 1, at_target)
+        noisy = noise.inputs.applied(source, at_source, source_bits, noise.seed, noise.step)
         return pairs._replace(
-            source=noisy.inputs[..., 0], source_noise=noisy.noise, target_noise=bits.astype(np.uint32)
+            source=noisy[..., 0], source_noise=source_bits.astype(np.uint32), target_noise=target_bits.astype(np.uint32)
         )
 
     def target(self, index: int) -> list[int]:
+        """Read the ids of one pair's target, without its end."""
         return [id for id in self._targets.read(*self._edges[1][index : index + 2]).tolist() if id != EDGE]
 
     def _positions(self, side: int, indices: np.ndarray, lanes: int, size: int) -> np.ndarray:
-        positions, offsets = np.full((size, lanes), -1), np.arange(size)[:, None]
+        positions = np.full((size, lanes), -1)
+        offsets = np.arange(size)[:, None]
         positions[:, : len(indices)] = np.where(
             offsets < self.lengths(side, indices), self._edges[side][indices] + offsets, -1
         )
@@ -72,12 +83,18 @@ class PairReader:
 
 
 class Buckets:
-    def __init__(self, corpus: Corpus, hiding: np.ndarray, batches: Batches, seed: int) -> None:
-        self.reader, self._hiding, self._seed = PairReader(corpus), hiding, seed
+    """The training pairs in buckets by length, and the batch of each step."""
+
+    def __init__(self, corpus: Corpus, dropout_rates: np.ndarray, batches: Batches, seed: int) -> None:
+        self.reader = PairReader(corpus)
+        self._word_dropout = WordDropout(dropout_rates, np.array([UNKNOWN]))
+        self._seed = seed
         sources, targets = map(self.reader.lengths, range(2))
-        self._members, self.shapes = _grouped(sources, targets), []
+        self._members = _grouped(sources, targets)
+        self.shapes = []
         for members in self._members:
-            source, target = int(sources[members].max()), int(targets[members].max())
+            source = int(sources[members].max())
+            target = int(targets[members].max())
             lanes = max(1, batches.batch_tokens // max(source, target)) if batches.batch_tokens else batches.batch_size
             self.shapes.append(Bucket(min(lanes, len(members)), source, target))
         self.steps = [
@@ -88,6 +105,7 @@ class Buckets:
         self._latest = 0, self._shuffle(0)
 
     def epoch(self, step: int) -> int:
+        """Count the epochs that are complete when `step` begins."""
         return step // self.steps_per_epoch
 
     def batch(self, step: int) -> tuple[int, np.ndarray]:
@@ -100,7 +118,8 @@ class Buckets:
         return bucket, members[bucket][part :: self.steps[bucket]]
 
     def noise(self, step: int) -> Noise:
-        return Noise(self._seed, step, self._hiding, np.array([UNKNOWN]))
+        """Give a step's word dropout and random bits."""
+        return Noise(self._seed, step, self._word_dropout)
 
     def _shuffle(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
         order = np.concatenate([np.c_[np.full(steps, n), np.arange(steps)] for n, steps in enumerate(self.steps)])
@@ -116,15 +135,18 @@ def _grouped(sources: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:
     longest = np.zeros((2, len(counts)), np.int64)
     for side, lengths in zip(longest, (sources, targets), strict=True):
         np.maximum.at(side, ranks, lengths)
-    widths, before = np.maximum.accumulate(longest, axis=1).sum(0), np.r_[0, np.cumsum(counts)]
+    widths = np.maximum.accumulate(longest, axis=1).sum(0)
+    before = np.r_[0, np.cumsum(counts)]
     # costs[i, j] is that of one bucket for the ranks i to j.
     costs = np.where(np.tri(len(counts), dtype=bool).T, (before[1:] - before[:-1, None]) * widths, np.inf)
-    best, firsts = costs[0], list[np.ndarray]()
+    best = costs[0]
+    firsts = list[np.ndarray]()
     while len(firsts) + 1 < MOST_BUCKETS:
         totals = np.r_[0, best[:-1]][:, None] + costs
         if best[-1] - totals[:, -1].min() < max(0.03 * best[-1], 5000):
             break
-        best, firsts = totals.min(0), [*firsts, totals.argmin(0)]
+        best = totals.min(0)
+        firsts = [*firsts, totals.argmin(0)]
     cuts = [len(counts)]
     for first in reversed(firsts):
         cuts.append(int(first[cuts[-1] - 1]) if cuts[-1] else 0)

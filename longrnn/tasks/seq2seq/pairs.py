@@ -11,21 +11,26 @@ import numpy as np
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Base, Dataset
-from longrnn.data.summary import Counts, count
+from longrnn.data.summary import Counts, count_documents
 from longrnn.encoders.alphabet import UNKNOWN, rarity
 from longrnn.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary, symbols_of
 from longrnn.errors import LongRNNError
 from longrnn.formats.parallel_text import Pair
-from longrnn.raw.corpus import RawCorpus, Records
+from longrnn.raw.corpus import Records, new_offsets
+from longrnn.raw.spans import no_spans
 from longrnn.system.column import Column
 from longrnn.system.team import ALONE, Team, blocks
 
-_DEFAULT_FRACTION, _DEFAULT_MOST = 0.1, 2000
+_DEFAULT_FRACTION = 0.1
+_DEFAULT_MOST = 2000
 
 
 class RawPairs:
+    """Pairs as they were read, on disk."""
+
     def __init__(self, pairs: Iterable[Pair]) -> None:
-        self._records, self._digest = Records(), hashlib.sha256()
+        self._records = Records()
+        self._digest = hashlib.sha256()
         self.documents = self._characters = 0
         for pair in pairs:
             self._records.append(pair)
@@ -37,14 +42,17 @@ class RawPairs:
         return (Pair(*record) for record in self._records)
 
     def identity(self) -> dict[str, Any]:
+        """Give the sizes and a digest of the texts, by which a resumed run knows them again."""
         return {"documents": self.documents, "positions": self._characters, "sha256": self._digest.hexdigest()}
 
 
 def encode(pairs: Iterable[Pair], source: Vocabulary, target: Vocabulary, team: Team = ALONE) -> Corpus:
-    """Each target ends with the edge id."""
-    spool, unknown = RawCorpus(), 0
-    inputs, targets, target_offsets = Column(source.dtype, (1,)), Column(target.dtype), Column(np.int64)
-    target_offsets.append(0)
+    """Encode pairs as ids. Each target ends with the edge id."""
+    inputs = Column(source.dtype, (1,))
+    targets = Column(target.dtype)
+    offsets = new_offsets()
+    target_offsets = new_offsets()
+    unknown = 0
 
     def ids_of(block: list[Pair]) -> list[np.ndarray]:
         sides = (
@@ -57,21 +65,26 @@ def encode(pairs: Iterable[Pair], source: Vocabulary, target: Vocabulary, team: 
         ]
 
     for ids, target_ids, ends, target_ends in team.map(ids_of, blocks(pairs, lambda p: len(p.source) + len(p.target))):
-        spool.offsets.append(len(inputs) + ends)
+        offsets.append(len(inputs) + ends)
         target_offsets.append(len(targets) + target_ends)
         inputs.append(ids)
         targets.append(target_ids)
         unknown += int(np.count_nonzero(ids == UNKNOWN))
-    return Corpus(inputs, spool.offsets, spool.levels, [], unknown, targets=targets, target_offsets=target_offsets)
+    return Corpus(inputs, offsets, no_spans(), [], unknown, targets=targets, target_offsets=target_offsets)
 
 
 def prepare(
     data: RawPairs, valid: RawPairs | None, config: Config, base: Base | None, team: Team = ALONE
 ) -> Dataset[Vocabulary, Vocabulary]:
+    """Drop the pairs that are too long, hold out a part, fit both vocabularies to the rest, and encode."""
     settings = config.data
     units = settings.unit, settings.target_unit or settings.unit
-    fraction = min(_DEFAULT_FRACTION, _DEFAULT_MOST / data.documents)
-    fraction = 0 if valid else fraction if settings.valid_fraction is None else settings.valid_fraction
+    if valid:
+        fraction = 0.0
+    elif settings.valid_fraction is None:
+        fraction = min(_DEFAULT_FRACTION, _DEFAULT_MOST / data.documents)
+    else:
+        fraction = settings.valid_fraction
 
     def too_long(pair: Pair) -> bool:
         return any(
@@ -87,9 +100,10 @@ def prepare(
     held = RawPairs(pair for pair in valid or filter(is_held, data) if not too_long(pair))
     if not train.documents and not valid:
         train, held = held, train
-    given, warnings = data.documents + (valid.documents if valid else 0), []
+    given = data.documents + (valid.documents if valid else 0)
+    warnings = []
     if long := given - train.documents - held.documents:
-        first = next(pair for spool in (data, valid or ()) for pair in spool if too_long(pair))
+        first = next(pair for raw in (data, valid or ()) for pair in raw if too_long(pair))
         warnings.append(
             f"Pairs left out for a side longer than --max-length {settings.max_length:,}: {long:,} of {given:,}. "
             f"The first is {first.place}."
@@ -98,10 +112,9 @@ def prepare(
         raise LongRNNError(f"{warnings[0]} That leaves nothing to train on: raise it.")
     if not held.documents and (valid or fraction):
         warnings.append("Validation would hold no pair, so there is none, and the last model is kept.")
-    source, target = (
-        fit_vocabulary((pair[1 + side] for pair in train), unit, settings.vocab_size, base and base[side])
-        for side, unit in enumerate(units)
-    )
+    size = settings.vocab_size
+    source = fit_vocabulary((pair.source for pair in train), units[0], size, base.encoder if base else None)
+    target = fit_vocabulary((pair.target for pair in train), units[1], size, base.scheme if base else None)
     corpora = {
         name: encode(part, source, target, team) for name, part in (("train", train), ("valid", held)) if part.documents
     }
@@ -113,7 +126,7 @@ def prepare(
 
 
 def growth(corpus: Corpus) -> float:
-    """Nearly all targets have at most this many positions for each of their source's, and ten more."""
+    """Measure how many positions nearly all targets have at most for each of their source's, beyond ten more."""
     assert corpus.target_offsets is not None
     sources, targets = (np.diff(column.read(0, 1 << 20)) for column in (corpus.offsets, corpus.target_offsets))
     return (
@@ -123,10 +136,11 @@ def growth(corpus: Corpus) -> float:
 
 def _count(*corpora: Corpus) -> Counts:
     """A pair counts as a document, and its target's symbols and end as its positions."""
-    spool = RawCorpus()
+    joined = new_offsets()
+    origin = 0
     for corpus in corpora:
-        assert corpus.target_offsets is not None
-        origin = int(spool.offsets.read(spool.documents)[0])
+        assert corpus.targets is not None and corpus.target_offsets is not None
         for offsets in corpus.target_offsets.chunks(1):
-            spool.offsets.append(origin + offsets)
-    return count(spool)
+            joined.append(origin + offsets)
+        origin += len(corpus.targets)
+    return count_documents(joined)

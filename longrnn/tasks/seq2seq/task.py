@@ -1,6 +1,6 @@
 """Sequence to sequence as a task: its defaults and its data."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
@@ -28,6 +28,7 @@ class Translation(Task):
     takes_own_network = False
 
     def defaults(self, config: Config, given: Settings, data: pairs.RawPairs | None) -> dict[str, Any]:
+        """Choose a network of two layers, and batches of whole pairs."""
         if config.batches.bptt != "full" and (given.get("bptt") or given.get("piece_length")):
             raise LongRNNError(
                 "--task seq2seq takes whole pairs, so --bptt and --piece-length do not apply. Drop them."
@@ -37,24 +38,28 @@ class Translation(Task):
         return usual | ({} if "batch_size" in given else {"batch_tokens": 1024})
 
     def inherited(self, base: Stored) -> dict[str, Any]:
-        assert isinstance(base.encoder, Vocabulary) and isinstance(base.scheme, Vocabulary)
-        return {"unit": base.encoder.unit, "target_unit": base.scheme.unit}
+        """Keep the units of the earlier model's two sides."""
+        return {"unit": base.encoder.unit, "target_unit": cast(Vocabulary, base.scheme).unit}
 
     def read(self, data: Sources, config: Config) -> pairs.RawPairs:
+        """Read sources and their targets."""
         raw = pairs.RawPairs(read_pairs(data, config.reading))
         if not raw.documents:
             raise holds_no("documents")
         return raw
 
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+        """Fit both vocabularies, and encode the pairs."""
         return pairs.prepare(raw.train, raw.valid, config, base, team)
 
     def learner(self) -> "type[TranslationLearner]":
+        """Import the class that trains a translator."""
         from longrnn.tasks.seq2seq.train import TranslationLearner
 
         return TranslationLearner
 
     def predictor(self) -> "type[TranslationPredictor]":
+        """Import the class that translates."""
         from longrnn.tasks.seq2seq.predict import TranslationPredictor
 
         return TranslationPredictor

@@ -35,11 +35,15 @@ class _Path(NamedTuple):
 
 
 class Decoder:
+    """Decodes a tagger's log probabilities into the spans of the best legal path."""
+
     def __init__(self, scheme: Scheme) -> None:
-        self._scheme, self.viterbi, self._permitted = scheme, Viterbi(scheme), scheme.permitted()
+        self._scheme = scheme
+        self.viterbi = Viterbi(scheme)
+        self._permitted = scheme.permitted()
 
     def spans(self, group: Group, corpus: Corpus) -> Column:
-        """In the order of their ends."""
+        """Decode a group's spans, in the order of their ends."""
         spans = Column(SCORED_SPAN)
         with contextlib.closing(self.span_batches(group, corpus)) as batches:
             for batch in batches:
@@ -47,7 +51,7 @@ class Decoder:
         return spans
 
     def span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
-        """The same spans some thousands at a time, while a thread decodes on. No batch is empty.
+        """Decode a group's spans some thousands at a time, while a thread decodes on. No batch is empty.
 
         Close the generator to stop early.
         """
@@ -78,10 +82,13 @@ class Decoder:
     def _with_spans(self, group: Group, paths: Iterator[_Path]) -> Iterator[tuple[_Path, np.ndarray]]:
         """Each of the group's consecutive paths, and the spans that end in it."""
         readers = [_SpanReader(self._scheme, level, group.start) for level in self._scheme.levels]
-        edges, at, before = _edges(group), 0, _NO_CLASS
+        edges = _edges(group)
+        at = 0
+        before = _NO_CLASS
         for path, after in itertools.pairwise(itertools.chain(paths, [_Path(_NO_CLASS, np.zeros(1), None)])):
             changes = self._scheme.breaks(np.concatenate([before[-1:], path.classes, after.classes[:1]]))
-            changes[edges[slice(*edges.searchsorted([at, at + len(changes)]))] - at] = True
+            first, stop = edges.searchsorted([at, at + len(changes)])
+            changes[edges[first:stop] - at] = True
             probabilities = np.exp(path.chosen)
             yield path, _merged([reader.read(path.classes, probabilities, changes) for reader in readers])
             at += len(path.classes)
@@ -129,22 +136,33 @@ class _SpanReader:
     """Takes each next chunk of legal classes, and gives one level's spans that end in it."""
 
     def __init__(self, scheme: Scheme, level: Level, start: int) -> None:
-        self._scheme, self._level, self._at = scheme, level, start
-        self._open_start, self._open_sum = np.empty(0, np.int64), np.empty(0)  # of a span that is left open, if any
+        self._scheme = scheme
+        self._level = level
+        self._at = start
+        self._open_start = np.empty(0, np.int64)  # of a span that is left open, if any
+        self._open_sum = np.empty(0)
 
     def read(self, classes: np.ndarray, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """`changes` says, for the edge before each position and after the last, whether a run of one class ends."""
         labels, opens, closes = self._level
-        inside = (classes >= 0) & (labels[classes] >= 0) if opens is None else False
-        firsts = np.flatnonzero(changes[:-1] & inside if opens is None else opens.take(classes))
-        lasts = np.flatnonzero(changes[1:] & inside if closes is None else closes.take(classes))
+        if opens is None or closes is None:
+            inside = (classes >= 0) & (labels[classes] >= 0)
+            firsts = np.flatnonzero(changes[:-1] & inside)
+            lasts = np.flatnonzero(changes[1:] & inside)
+        else:
+            firsts = np.flatnonzero(opens.take(classes))
+            lasts = np.flatnonzero(closes.take(classes))
         count = len(lasts)
         sums = np.concatenate([[0.0], probabilities]).cumsum()
         starts = np.concatenate([self._open_start, self._at + firsts])
         before = np.concatenate([self._open_sum, sums[firsts]])
         spans = np.empty(count, SCORED_SPAN)
-        spans["start"], spans["end"], spans["label"] = starts[:count], self._at + lasts + 1, labels[classes[lasts]]
+        spans["start"] = starts[:count]
+        spans["end"] = self._at + lasts + 1
+        spans["label"] = labels[classes[lasts]]
         spans["phase"] = self._scheme.phases(spans, classes[lasts])
         spans["score"] = ((sums[lasts + 1] - before[:count]) / (spans["end"] - spans["start"])).clip(0, 1)
-        self._at, self._open_start, self._open_sum = self._at + len(classes), starts[count:], before[count:] - sums[-1]
+        self._at += len(classes)
+        self._open_start = starts[count:]
+        self._open_sum = before[count:] - sums[-1]
         return spans

@@ -23,18 +23,23 @@ _ROWS_AT_ONCE = 1 << 15
 
 
 class Journal:
+    """The open file of a job's finished groups. One that another job wrote is emptied."""
+
     def __init__(self, file: IO[bytes], job: str) -> None:
-        self._file, header = file, f"longrnn {job}\n".encode()
+        self._file = file
+        header = f"longrnn {job}\n".encode()
         file.seek(0)
         if file.read(len(header)) != header:
             file.truncate(0)
             file.write(header)
 
     def finished(self) -> Iterator[Column]:
-        """Each group that is there whole. What follows those is dropped."""
+        """Read the spans of each group that is there whole. What follows those is dropped."""
         while True:
-            start, spans = self._file.tell(), Column(SCORED_SPAN)
-            digest = hashlib.sha256(count := self._file.read(8))
+            start = self._file.tell()
+            spans = Column(SCORED_SPAN)
+            count = self._file.read(8)
+            digest = hashlib.sha256(count)
             left = int.from_bytes(count, "little") * SCORED_SPAN.itemsize
             while left and (chunk := self._file.read(min(left, _ROWS_AT_ONCE * SCORED_SPAN.itemsize))):
                 digest.update(chunk)
@@ -54,7 +59,9 @@ class Journal:
         self.add(spans)
 
     def add(self, spans: Column) -> None:
-        digest = hashlib.sha256(count := len(spans).to_bytes(8, "little"))
+        """Add a finished group's spans, and wait until they are on the disk."""
+        count = len(spans).to_bytes(8, "little")
+        digest = hashlib.sha256(count)
         self._file.write(count)
         for chunk in map(np.ndarray.tobytes, spans.chunks(size=_ROWS_AT_ONCE)):
             digest.update(chunk)
@@ -66,7 +73,7 @@ class Journal:
 
 @contextlib.contextmanager
 def journal_for(out: Path, job: str) -> Iterator[Journal]:
-    """It is removed once the output is complete. That of another job is replaced."""
+    """Open and lock the journal beside `out`. It is removed once the output is complete."""
     out = out.resolve()
     out.parent.mkdir(parents=True, exist_ok=True)
     path = out.with_name(f".{out.name[:200]}.resume")

@@ -17,12 +17,12 @@ ROWS_AT_ONCE = 4096
 
 
 def documents_of(
-    group: Group, found: Column | Iterator[np.ndarray], spool: RawCorpus, ids: Iterator[Any], labels: list[str]
+    group: Group, found: Column | Iterator[np.ndarray], raw: RawCorpus, ids: Iterator[object], labels: list[str]
 ) -> Iterator[Tagged]:
-    """Each of the group's documents. The spans `found` are on disk, or come in batches that are not empty."""
+    """Give each of a group's documents. The spans `found` are on disk, or come in batches that are not empty."""
 
     def content(origin: int, start: int, stop: int) -> Iterator[Any]:
-        return spool.read(origin + start, origin + stop)
+        return raw.read(origin + start, origin + stop)
 
     def probabilities(start: int, stop: int) -> Iterator[np.ndarray]:
         return map(np.exp, group.outputs.chunks(start - group.start, stop - group.start, ROWS_AT_ONCE))
@@ -30,7 +30,8 @@ def documents_of(
     spans = _Spans(found.chunks(size=ROWS_AT_ONCE) if isinstance(found, Column) else found, labels)
     start = group.start
     for length in group.lengths.tolist():
-        own, stop = spans.take(start, start + length), start + length
+        own = spans.take(start, start + length)
+        stop = start + length
         yield Tagged(
             next(ids), length, functools.partial(content, start), own, functools.partial(probabilities, start, stop)
         )
@@ -40,7 +41,7 @@ def documents_of(
 
 
 class _Spans:
-    """Reads ahead, since most documents have only a few."""
+    """A group's spans, document by document. It reads ahead, since most documents have only a few."""
 
     def __init__(self, batches: Iterator[np.ndarray], labels: list[str]) -> None:
         self._batches = batches

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.labels.scheme import LACKING, Scheme
+from longrnn.labels.scheme import LACKING, Scheme, label_indices
 from longrnn.raw.spans import tally
 
 _MOST_CONFUSIONS = 100
@@ -16,9 +16,10 @@ class Scorer:
     """Scores predictions against a labelled corpus. Gold labels that the scheme lacks count as misses."""
 
     def __init__(self, corpus: Corpus, scheme: Scheme) -> None:
-        self._corpus, self._levels = corpus, scheme.levels
+        self._corpus = corpus
+        self._levels = scheme.levels
         self._labels = [*scheme.labels, *sorted(set(corpus.labels) - set(scheme.labels))]
-        self._from_gold = Scheme(tuple(self._labels)).label_indices(corpus.labels)
+        self._from_gold = label_indices(self._labels, corpus.labels)
         self._gold, self._predicted = np.zeros((2, 2, len(self._labels)), np.int64)
         self._found, self._right = np.zeros((2, len(self._labels)), np.int64)
         self._pairs = Counter[tuple[int, int]]()  # of the innermost gold and predicted labels, with -1 for none
@@ -26,17 +27,20 @@ class Scorer:
         self._at = self._lacking = self._all_right = 0
 
     def add(self, classes: np.ndarray, log_probabilities: np.ndarray, spans: np.ndarray) -> None:
-        """The next positions of the corpus, and the predicted spans that end there."""
+        """Count the next positions of the corpus, and the predicted spans that end there."""
         assert self._corpus.targets is not None
-        start, stop, count = self._at, self._at + len(classes), len(self._labels)
+        start = self._at
+        stop = self._at + len(classes)
+        count = len(self._labels)
         targets = self._corpus.targets.read(start, stop)
         known = np.flatnonzero(targets >= 0)
         self._loss -= float(log_probabilities[known, targets[known]].sum(dtype=np.float64))
-        self._at, self._lacking = stop, self._lacking + int(np.count_nonzero(targets == LACKING))
+        self._at = stop
+        self._lacking += int(np.count_nonzero(targets == LACKING))
         self._add_positions(targets[known], classes[known])
 
         levels = (
-            level.read(*(level.search(edge + 1, "end") for edge in (start, stop))) for level in self._corpus.levels
+            level.read(level.search(start + 1, "end"), level.search(stop + 1, "end")) for level in self._corpus.levels
         )
         gold = np.concatenate(list(levels))
         gold["label"] = self._from_gold[gold["label"]]
@@ -72,10 +76,12 @@ class Scorer:
         return [self._gold, self._predicted, self._found, self._right]
 
     def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
-        count, all_right = len(self._labels), np.ones(len(targets), bool)
+        count = len(self._labels)
+        all_right = np.ones(len(targets), bool)
         innermost = np.full((2, len(targets)), -1)
         for level in reversed(self._levels):
-            gold, predicted = level.labels[targets], level.labels[classes]
+            gold = level.labels[targets]
+            predicted = level.labels[classes]
             self._right += np.bincount(gold[(gold == predicted) & (gold >= 0)], minlength=count)
             all_right &= gold == predicted
             innermost = np.where(np.stack([gold, predicted]) >= 0, [gold, predicted], innermost)
@@ -85,7 +91,9 @@ class Scorer:
             self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += n
 
     def result(self) -> dict[str, Any]:
-        (gold, gold_positions), (predicted, predicted_positions) = self._gold, self._predicted
+        """Work out all the metrics, over the corpus and for each label, as JSON."""
+        gold, gold_positions = self._gold
+        predicted, predicted_positions = self._predicted
         labels = {
             label: {
                 "positions": int(gold_positions[i]),
@@ -95,17 +103,21 @@ class Scorer:
             }
             for i, label in enumerate(self._labels)
         }
-        scored, names = self._pairs.total(), [*self._labels, None]
-        positions, by_gold = scored + self._lacking, Counter[int]()
+        scored = self._pairs.total()
+        names = [*self._labels, None]
+        positions = scored + self._lacking
+        by_gold = Counter[int]()
         for (label, _), n in self._pairs.items():
             by_gold[label] += n
         # A label that is neither there nor predicted has no F1.
         present = [scores for scores in labels.values() if scores["gold_spans"] or scores["predicted_spans"]]
         by_count = sorted(self._pairs.items(), key=lambda item: (-item[1], item[0]))
         mistakes = [(pair, n) for pair, n in by_count if pair[0] != pair[1]][:_MOST_CONFUSIONS]
-        outside = {} if self._levels[0].labels.min() >= 0 else {-1: by_gold[-1]}
-        inner = [i for i in range(len(self._labels)) if not self._levels[1:] or i not in self._levels[1].labels]
-        commonest, most = max(({i: int(gold_positions[i]) for i in inner} | outside).items(), key=lambda item: item[1])
+        outer = {label for level in self._levels[1:] for label in level.labels.tolist()}
+        candidates = {i: int(gold_positions[i]) for i in range(len(self._labels)) if i not in outer}
+        if self._levels[0].labels.min() < 0:  # a position may be in no span
+            candidates[-1] = by_gold[-1]
+        commonest, most = max(candidates.items(), key=lambda item: item[1])
         return {
             "documents": self._corpus.documents,
             "unlabelled_documents": self._corpus.unlabelled,

@@ -8,8 +8,8 @@ import numpy as np
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.read import spool_labelled
-from longrnn.encoders.features import Scaler
 from longrnn.formats.sources import Sources
+from longrnn.labels import scheme_named
 from longrnn.raw.corpus import RawCorpus
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
@@ -33,42 +33,51 @@ class Tagging(Task):
     vectors_unit = "char"
 
     def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
+        """Choose settings by the kind of content, the size of the alphabet and the label scheme."""
         if data is None:
             return {}
         if data.features:
             return {"hidden_size": 32, "metric": "loss"}
-        if data.scheme == "genes":
-            shape = {"hidden_size": 64, "ngrams": 3, "embed_size": 16, "dropout": 0.0, "forget_bias": 3.0}
-            return shape | {"batch_size": 16, "metric": "accuracy"}
-        if len(np.unique(data.content.read(0, 1 << 20))) > _LARGE_ALPHABET:
-            shape = {"hidden_size": 96, "ngrams": 2, "embed_size": 64, "batch_size": 16}
-            return shape | {"dropout": 0.5, "weight_dropout": 0.3, "weight_decay": 0.1, "label_smoothing": 0.05}
-        if data.scheme == "tokens":
-            return {"hidden_size": 64, "batch_size": 16, "metric": "macro_f1"}
-        return {}
+        return scheme_named(data.scheme).defaults(_for_alphabet(data))
 
     def can_start_from(self, base: Stored) -> bool:
-        return (base.task, getattr(base.encoder, "unit", None)) == ("lm", "char")
+        """Allow a language model of characters."""
+        return base.task == "lm" and base.encoder.unit == "char"
 
     def inherited(self, base: Stored) -> dict[str, Any]:
-        return {"feature_columns": base.encoder.names} if isinstance(base.encoder, Scaler) else {}
+        """Keep the earlier model's features, if it reads numbers."""
+        names = base.encoder.feature_names
+        return {"feature_columns": names} if names else {}
 
     def read(self, data: Sources, config: Config) -> RawCorpus:
+        """Read the labelled documents."""
         return spool_labelled(data, config.reading)
 
     def read_validation(self, valid: Sources, train: RawCorpus, config: Config) -> RawCorpus:
+        """Read labelled documents with the training data's features and label scheme."""
         reading = dataclasses.replace(config.reading, feature_columns=tuple(train.features or ()) or None)
         return spool_labelled(valid, reading, train.scheme)
 
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+        """Fit the encoder and the label scheme, and encode the documents."""
         return Dataset.prepare(raw.train, raw.valid, config, base, team)
 
     def learner(self) -> "type[TagLearner]":
+        """Import the class that trains a tagger."""
         from longrnn.tasks.tag.train import TagLearner
 
         return TagLearner
 
     def predictor(self) -> "type[TagPredictor]":
+        """Import the class that tags."""
         from longrnn.tasks.tag.predict import TagPredictor
 
         return TagPredictor
+
+
+def _for_alphabet(data: RawCorpus) -> dict[str, Any]:
+    """The settings that the size of a text's alphabet calls for."""
+    if len(np.unique(data.content.read(0, 1 << 20))) <= _LARGE_ALPHABET:
+        return {}
+    shape = {"hidden_size": 96, "ngrams": 2, "embed_size": 64, "batch_size": 16}
+    return shape | {"dropout": 0.5, "weight_dropout": 0.3, "weight_decay": 0.1, "label_smoothing": 0.05}

@@ -44,13 +44,13 @@ class Trellis(ABC):
 
 
 def trellis_of(scheme: Scheme) -> Trellis:
-    """The compiled form, or the plain one where there is no compiler."""
+    """Make a scheme's trellis: the compiled form, or the plain one where there is no compiler."""
     loops = host_loops.load()
     return PlainTrellis(scheme) if loops is None else CompiledTrellis(scheme, loops)
 
 
 class CompiledTrellis(Trellis):
-    """Takes one position after another."""
+    """The trellis in C++, which takes one position after another."""
 
     def __init__(self, scheme: Scheme, loops: ctypes.CDLL) -> None:
         super().__init__(scheme)
@@ -60,6 +60,7 @@ class CompiledTrellis(Trellis):
         self._automaton = (self.states, edges, arcs, self.leaves[arcs], self.outside, _LOWEST)
 
     def advance(self, best: np.ndarray, rows: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Carry the scores through a chunk, in one compiled loop."""
         if rows.shape != (len(resets), len(self.leaves)):
             raise ValueError(f"The scores are {rows.shape}, for {len(resets)} positions of {len(self.leaves)} classes.")
         rows = np.ascontiguousarray(rows, np.float32)
@@ -71,6 +72,7 @@ class CompiledTrellis(Trellis):
         return best, pointers
 
     def trace(self, pointers: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Follow the pointers back, in one compiled loop."""
         classes = np.empty((len(ends), len(pointers)), np.int64)
         self._loops.longrnn_viterbi_trace(
             len(pointers), self.states, len(ends), self.leaves, pointers, ends.astype(np.int32), classes
@@ -79,7 +81,7 @@ class CompiledTrellis(Trellis):
 
 
 class PlainTrellis(Trellis):
-    """Cuts the chunk into lanes and steps through them side by side, since a call to NumPy costs more than a step.
+    """The trellis in NumPy, which steps through a chunk in lanes side by side, since a call costs more than a step.
 
     Each lane starts from a guess. At its end it runs on over its successor's positions and corrects them, until it
     finds the very scores that it would write. So the result is exact. Relative scores soon forget where they began,
@@ -92,6 +94,7 @@ class PlainTrellis(Trellis):
         self._groups = [np.array(list(group), np.int16) for _, group in itertools.groupby(self._arcs_into, len)]
 
     def advance(self, best: np.ndarray, rows: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Find the scores that enter each position, and then all the pointers at once."""
         rows = np.fmax(rows.astype(np.float32, copy=False), _LOWEST)
         scores = self._scores_before(best, rows, resets).T[self.leaves]
         scores += rows.T
@@ -99,6 +102,7 @@ class PlainTrellis(Trellis):
         return self._best_into(scores[:, -1]), np.ascontiguousarray(pointers.T)
 
     def trace(self, pointers: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """Follow the pointers back, one position at a time."""
         flat = pointers.ravel().data
         leaves = self.leaves.tolist()
         backwards = []

@@ -21,6 +21,8 @@ _MERGING_POSITIONS = 256
 
 
 class Viterbi:
+    """The Viterbi decoder of a label scheme, whose memory does not grow with the length."""
+
     def __init__(self, scheme: Scheme) -> None:
         self._scheme = scheme
         self.chunk = int(np.clip(_CHUNK_FLOATS // len(scheme.enters), 16, 8192))
@@ -43,7 +45,8 @@ class Viterbi:
             stop_if_abandoned()
             at = index * size
             resets = np.zeros(len(rows), bool)
-            resets[starts[slice(*starts.searchsorted([at, at + len(rows)]))] - at] = True
+            first, stop = starts.searchsorted([at, at + len(rows)])
+            resets[starts[first:stop] - at] = True
             best, pointers = self._trellis.advance(best, scores(at, rows), resets)
             if (state := self._common_origin(pointers)) is not None:
                 yield from undecided.decide(state)
@@ -73,6 +76,7 @@ class _Undecided:
         self._latest: tuple[np.ndarray, np.ndarray] | None = None
 
     def add(self, pointers: np.ndarray, rows: np.ndarray) -> None:
+        """Add the next chunk, and move the pointers of the one before to disk."""
         if self._latest is not None:
             self._earlier_pointers.append(self._latest[0])
         self._latest = pointers, rows

@@ -1,4 +1,4 @@
-"""Where a tile's positions lie, and a window packed for its devices, against plain versions."""
+"""Where a layout's positions lie, and a window packed for its devices, against plain versions."""
 
 import jax
 import numpy as np
@@ -10,14 +10,14 @@ from longrnn.runtime.bundle import Bundle
 
 @pytest.mark.parametrize("longest", [3, 90])
 @pytest.mark.parametrize(("start", "stop", "lanes"), [(0, 50, range(4)), (7, 31, range(1, 6)), (20, 90, range(4))])
-def test_a_tile_locates_each_position(longest, start, stop, lanes):
+def test_a_layout_locates_each_position(longest, start, stop, lanes):
     rng = np.random.default_rng(0)
     lengths = rng.integers(1, longest, 300 // longest)
-    tile = LaneLayout(4, 50, np.cumsum(lengths) - lengths, rng.integers(0, 1000, len(lengths)), lengths)
-    laid = [source + n for source, length in zip(tile.sources, lengths, strict=True) for n in range(length)]
+    layout = LaneLayout(4, 50, np.cumsum(lengths) - lengths, rng.integers(0, 1000, len(lengths)), lengths)
+    laid = [source + n for source, length in zip(layout.sources, lengths, strict=True) for n in range(length)]
     laid += [-1] * 400
     expected = [[laid[50 * lane + at] if at < 50 else -1 for lane in lanes] for at in range(start, stop)]
-    assert tile.locate(start, stop, lanes)[0].tolist() == expected
+    assert layout.locate(start, stop, lanes)[0].tolist() == expected
 
 
 def test_a_bundle_gives_each_device_the_bits_of_its_lanes():

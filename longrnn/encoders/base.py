@@ -1,0 +1,118 @@
+"""What an encoder is, and what a network's outputs can stand for. No caller asks which of either it has."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self
+
+import numpy as np
+
+from longrnn.config import Config, Unit
+from longrnn.labels.scheme import Fold
+from longrnn.raw.corpus import ContentKind, RawCorpus
+from longrnn.system.team import ALONE, Team
+
+Arrays = dict[str, np.ndarray]
+
+
+class InputNoise(Protocol):
+    """What training does to the inputs, so that the network does not rely on them too much."""
+
+    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+        """Give noisy `inputs[position, lane, column]`. `bits` are random for each of the corpus's `positions`."""
+
+
+class Encoder(Protocol):
+    """Turns documents' content into a network's inputs, `[position, column]`: ids, or normalised features."""
+
+    reads: ClassVar[ContentKind]
+    advice: ClassVar[str]
+    """What to do about content of the other kind."""
+    unknown_warning: ClassVar[str]
+    """What is wrong with the positions that `count_unknown` counts. It ends a sentence."""
+
+    @classmethod
+    def suits(cls, train: RawCorpus) -> bool:
+        """Say whether a tagger of this data is to have this kind of encoder."""
+
+    @classmethod
+    def fit(
+        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
+    ) -> "tuple[Encoder, np.ndarray]":
+        """Fit an encoder that keeps the meaning of the inputs of `base`, and give the amounts for its `noise`."""
+
+    @property
+    def unit(self) -> Unit:
+        """What a position is, as the value of `--unit`."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the inputs on disk."""
+
+    @property
+    def width(self) -> int:
+        """The columns of the inputs."""
+
+    @property
+    def id_count(self) -> int:
+        """The rows that an embedding needs, or 0 for numbers."""
+
+    @property
+    def feature_count(self) -> int:
+        """The number of features, or 0 for text."""
+
+    @property
+    def feature_names(self) -> list[str] | None:
+        """The names of the features, or None for text."""
+
+    @property
+    def symbols(self) -> list[str | None]:
+        """The symbol of each id but the n-grams', with None for a reserved id. Numbers have none."""
+
+    def row_keys(self) -> list[Hashable]:
+        """Say what each row of the embedding stands for, so that another model's rows can be matched to it."""
+
+    def encode(self, raw: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
+        """Give the inputs of the whole corpus, in chunks."""
+
+    def caseless(self) -> Self:
+        """Give the encoder for input in which a small letter is the same symbol as its capital."""
+
+    def noise(self, amounts: np.ndarray) -> InputNoise:
+        """Make the noise for training, with the `amounts` that `fit` gave."""
+
+    def count_unknown(self, inputs: np.ndarray) -> int:
+        """Count the positions that are unlike any in training."""
+
+    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
+        """List the corpus's symbols that have no id, in order."""
+
+    def shown(self, inputs: np.ndarray) -> str:
+        """Show a tagger's inputs as a character for each position."""
+
+    def describe(self) -> tuple[dict[str, Any], Arrays]:
+        """Describe the encoder as JSON and arrays."""
+
+    @classmethod
+    def describes(cls, about: Mapping[str, Any]) -> bool:
+        """Say whether a stored description is of this kind of encoder."""
+
+    @classmethod
+    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
+        """Rebuild a stored encoder, and take its own out of `arrays`. Damage raises ValueError or KeyError."""
+
+
+class Outputs(Protocol):
+    """What a network's outputs stand for: a label scheme, or a vocabulary."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The labels of spans. A vocabulary has none."""
+
+    @property
+    def classes(self) -> Sequence[str | None]:
+        """The name of each output."""
+
+    def class_keys(self) -> list[Hashable]:
+        """Say what each output stands for, so that another model's weights can be matched to it."""
+
+    def describe_outputs(self) -> dict[str, Any]:
+        """Describe all but the `classes` as JSON."""

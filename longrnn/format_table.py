@@ -1,0 +1,77 @@
+"""The file formats that there are. A new one is a file in `formats/`, and a line here.
+
+Readers and writers are named by reference and imported on first use, so that flags can list the formats at no cost.
+"""
+
+from typing import Literal, NamedTuple
+
+DEFAULT_SCHEME = "bioes"
+
+Results = Literal["spans", "probabilities", "intervals", "words", "sentences", "rows"]
+"""The forms that a tagger's results can take. A label scheme says which it gives, and a format which it holds.
+
+spans: any spans, beside their content. probabilities: each class's, at every position. intervals: spans on one level,
+by their document's id. words: a tag for each word. sentences: tokens within sentences. rows: a label for each row.
+"""
+
+
+class FileFormat(NamedTuple):
+    """A file format: how it is named, read and written, and what it can hold."""
+
+    name: str
+    suffixes: str = ""
+    """In lower case, with spaces between them."""
+    read: str | None = None
+    """A function `(File, Reading, *, labelled) -> Iterator[Part]`, as `module:name` within `longrnn.formats`."""
+    write: str | None = None
+    """A function `(Iterable[Tagged], OutputInfo) -> Iterator[str] | Iterator[bytes]`, named likewise."""
+    text: Results | None = None
+    """What it holds of the results for text."""
+    numbers: Results | None = None
+    """What it holds of the results for numbers."""
+    scheme: str = DEFAULT_SCHEME
+    """The label scheme that its labels call for."""
+    read_as: str | None = None
+    """The format whose reader tells the two apart by itself."""
+    also_reads: str = ""
+    """The suffixes of dialects that it reads and cannot write."""
+    results_as: str | None = None
+    """The usual format for the results of such input, if that is another."""
+    paired: bool = False
+    """Whether sequences and their annotations may be in separate files, which are read together."""
+    caseless: bool = False
+    """Whether a small letter is the same symbol as its capital."""
+
+    @property
+    def has_words(self) -> bool:
+        """Whether its text is words between blanks, which no span may cut."""
+        return self.text == "words"
+
+    def holds(self, *, numbers: bool) -> Results | None:
+        """The form in which it holds the results for numbers, or for text."""
+        return self.numbers if numbers else self.text
+
+
+_GENOME = FileFormat("", read="genome.genomes:read", scheme="genes", paired=True)
+_ALL = (
+    FileFormat("jsonl", ".jsonl .ndjson .json", "span_json.jsonl:read", "span_json.jsonl:write", "spans", "spans"),
+    FileFormat("text", read="plain_text:read"),
+    FileFormat("conllu", ".conllu", "conllu:read", "conllu:write", "sentences", scheme="tokens"),
+    FileFormat("conll", ".conll .conll03 .iob .iob2 .bio .bioes .bmes", "conll:read", "conll:write", "words"),
+    _GENOME._replace(name="fasta", suffixes=".fa .fna .fasta .fas .ffn .faa .fsa", results_as="gff3", caseless=True),
+    _GENOME._replace(name="gff3", suffixes=".gff .gff3", write="genome.gff:write", text="intervals", also_reads=".gtf"),
+    _GENOME._replace(name="bed", suffixes=".bed .bed6 .bed12 .narrowpeak", write="genome.bed:write", text="intervals"),
+    FileFormat("csv", ".csv", "table.delimited:read", "table.delimited:write", numbers="rows", scheme="rows"),
+    FileFormat("tsv", ".tsv", write="table.delimited:write_tabs", numbers="rows", read_as="csv"),
+    FileFormat("html", ".html", write="html:write", text="spans"),
+    FileFormat("npy", ".npy", "table.npy:read", "table.npy:write", "probabilities", "rows", scheme="rows"),
+    # `Document`s come from no file. They have spans, or a target for each position.
+    FileFormat("documents"),
+    FileFormat("targets", scheme="rows"),
+)
+
+FORMATS = {format.name: format for format in _ALL}
+READABLE = tuple(format.name for format in _ALL if format.read or format.read_as)
+"""The choices of `--format`, beside auto."""
+WRITABLE = tuple(format.name for format in _ALL if format.write)
+"""The choices of `--to`."""
