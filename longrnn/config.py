@@ -61,7 +61,7 @@ class _Checked:
 
 
 def _typed(name: str, value: Any, kind: Any) -> Any:
-    """`value` as a plain value of type `kind`. NumPy's numbers pass, and `True` is not a number."""
+    """Convert a setting to a plain value of type `kind`. NumPy's numbers pass, and `True` is not a number."""
     options = (kind,) if typing.get_origin(kind) is Literal else typing.get_args(kind) or (kind,)
     if tuple[str, ...] in options and value is not None:
         names = [value] if isinstance(value, str) else value

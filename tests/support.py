@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from longrnn import Document, Span
 from longrnn.config import Reading
-from longrnn.data.read import spool_labelled
+from longrnn.data.read import read_labelled
 
 TINY = {"hidden_size": 12, "embed_size": 5, "batch_size": 4, "bptt": 16}
 
@@ -49,12 +49,12 @@ def write_jsonl(path, documents):
     return path
 
 
-def contents(spool):
+def contents(raw):
     """Each document's text or rows, and its spans."""
-    spans, found = [span for level in spool.levels for span in level.read().tolist()], []
-    for a, b in itertools.pairwise(spool.offsets.read().tolist()):
-        content = spool.content.read(a, b).tolist() if spool.features else "".join(spool.read(a, b))
-        found.append((content, [Span(s - a, e - a, spool.labels[n]) for s, e, n, _ in spans if a <= s < b]))
+    spans, found = [span for level in raw.levels for span in level.read().tolist()], []
+    for a, b in itertools.pairwise(raw.offsets.read().tolist()):
+        content = raw.content.read(a, b).tolist() if raw.features else "".join(raw.read(a, b))
+        found.append((content, [Span(s - a, e - a, raw.labels[n]) for s, e, n, _ in spans if a <= s < b]))
     return found
 
 
@@ -65,7 +65,7 @@ def write_files(folder, files):
 
 
 def read_files(folder, files, **reading):
-    return spool_labelled(write_files(folder, files), Reading(**reading))
+    return read_labelled(write_files(folder, files), Reading(**reading))
 
 
 def run_python(*arguments, **options):

@@ -1,7 +1,7 @@
 """Everything that training needs from the data."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from longrnn.data.corpus import Corpus, encode
 from longrnn.data.holdout import split
 from longrnn.data.summary import Counts, compare, count
 from longrnn.encoders import fit_encoder
-from longrnn.encoders.base import Encoder
+from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import Scheme
@@ -21,11 +21,11 @@ E = TypeVar("E")
 S = TypeVar("S")
 
 
-class Base(NamedTuple):
+class Base(NamedTuple, Generic[E, S]):
     """The encoder and the scheme or vocabulary of a model to start from, whose ids and labels stay."""
 
-    encoder: Any
-    scheme: Any
+    encoder: E
+    scheme: S
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,11 @@ class Dataset(Generic[E, S]):
 
     @staticmethod
     def prepare(
-        data: RawCorpus, valid: RawCorpus | None, config: Config, base: Base | None = None, team: Team = ALONE
+        data: RawCorpus,
+        valid: RawCorpus | None,
+        config: Config,
+        base: Base[Encoder, Outputs] | None = None,
+        team: Team = ALONE,
     ) -> "Dataset[Encoder, Scheme]":
         """Prepare labelled data for a tagger. Without `valid` a part is held out, and the rest decides the ids."""
         kind = scheme_named(data.scheme)

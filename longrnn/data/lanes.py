@@ -10,7 +10,7 @@ from longrnn.data.corpus import encode
 from longrnn.data.dataset import Dataset
 from longrnn.data.order import Order
 from longrnn.data.packing import spread
-from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.data.read import read_inputs, read_labelled
 from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
 from longrnn.encoders import fit_encoder
 from longrnn.encoders.base import Encoder
@@ -69,7 +69,7 @@ class Lanes:
             encoder, noise = fit_encoder(raw, config, None)
             data = Dataset(encoder, noise, Rows(()), numbers.corpus_of(raw, targets, encoder), None, {}, [])
         if not isinstance(data, Dataset):
-            data = Dataset.prepare(spool_labelled(data, config.reading), None, config)
+            data = Dataset.prepare(read_labelled(data, config.reading), None, config)
         self._data = data
         self._input_noise = data.encoder.noise(data.noise)
         self._order = Order(data.train, self._batches, self._seed)
@@ -122,7 +122,7 @@ class Lanes:
         if labelled and self._regression:
             corpus = numbers.corpus_of(*numbers.read(data, reading), encoder)
         else:
-            raw = spool_labelled(data, reading, scheme.name) if labelled else spool_inputs(data, reading)
+            raw = read_labelled(data, reading, scheme.name) if labelled else read_inputs(data, reading)
             corpus = encode(raw, encoder, scheme, labelled=labelled)
         if not corpus.positions:
             raise holds_no("positions")

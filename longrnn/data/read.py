@@ -28,12 +28,12 @@ MAX_UNSORTED_SPANS = 1 << 18
 log = logging.getLogger(__name__)
 
 
-def spool_inputs(data: Sources, reading: Reading) -> RawCorpus:
+def read_inputs(data: Sources, reading: Reading) -> RawCorpus:
     """Read all documents with their ids, and none of their spans."""
     return _Writer(reading, labelled=False).read(data)
 
 
-def spool_labelled(data: Sources, reading: Reading, scheme: str | None = None) -> RawCorpus:
+def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) -> RawCorpus:
     """Read the labelled documents with their spans, and check them. The others are only counted.
 
     Given the `scheme` of a model that exists already, the files may be of any formats.

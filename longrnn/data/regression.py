@@ -7,7 +7,7 @@ import numpy as np
 
 from longrnn.config import Reading
 from longrnn.data.corpus import Corpus, encode
-from longrnn.data.read import spool_inputs
+from longrnn.data.read import read_inputs
 from longrnn.document import Document
 from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError, quote
@@ -36,7 +36,7 @@ def read(data: Sources, reading: Reading) -> tuple[RawCorpus, Column]:
                 )
             columns[0].append(target)
 
-    raw = spool_inputs(documents(), reading)
+    raw = read_inputs(documents(), reading)
     if not raw.positions:
         raise holds_no("positions")
     return raw, columns[0]

@@ -72,7 +72,7 @@ class FoundBatch(NamedTuple):
     labels: Sequence[str]
 
     def tuples(self) -> list[tuple[int, int, str, int, float]]:
-        """`Found`'s fields for each span, with offsets that count from the document's start."""
+        """Give the fields of `Found` for each span, with offsets that count from the document's start."""
         rows, origin, labels = self
         return [
             (start - origin, end - origin, labels[label], phase, score)

@@ -94,7 +94,10 @@ def _listed(names: Names, what: str) -> list[Any]:
 
 
 def _find(arrays: dict[str, np.ndarray], shape: tuple[int, int], what: str) -> str:
-    """If the embedding and the linear layer have one shape, the first without a bias is the embedding."""
+    """Find the name of the weight that has a shape.
+
+    If the embedding and the linear layer have one shape, the first without a bias is the embedding.
+    """
     fitting = [name for name, array in arrays.items() if array.shape == shape and name.endswith("weight")]
     if not fitting:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items())

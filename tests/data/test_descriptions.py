@@ -9,7 +9,7 @@ import pytest
 
 from longrnn import Document, Span
 from longrnn.config import Config, Reading
-from longrnn.data.read import spool_labelled
+from longrnn.data.read import read_labelled
 from longrnn.encoders import encoder_kinds, fit_encoder
 from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.labels import SCHEMES, scheme_named
@@ -35,11 +35,11 @@ def test_each_scheme_is_registered_under_its_name_and_every_scheme_and_encoder_h
 def test_a_stored_model_is_described_as_it_was_stored_and_has_a_key_for_each_row(run):
     model = model_folder.load(model_folder.find(run))
     about, _ = describe(model.encoder, model.scheme)
-    stored = [item for item in stored_about(run).items() if item[0] in about]
-    assert list(json.loads(json.dumps(about)).items()) == stored
+    stored = stored_about(run)
+    assert json.loads(json.dumps(about)) == {key: stored[key] for key in about}
     rows = len(model.tensors.get("embedding.weight", ()))
     assert len(set(model.encoder.row_keys())) == model.encoder.id_count == rows
-    assert len(set(model.scheme.class_keys())) == len(stored_about(run)["classes"])
+    assert len(set(model.scheme.class_keys())) == len(stored["classes"])
 
 
 def test_a_stored_scheme_gets_the_default_of_a_field_that_it_lacks():
@@ -59,6 +59,6 @@ def test_a_stored_scheme_gets_the_default_of_a_field_that_it_lacks():
     ("content", "expected"), [("abca", (4, 0, None)), (np.eye(4, 2), (0, 2, ["0", "1"]))], ids=["text", "numbers"]
 )
 def test_an_encoder_has_ids_or_features(content, expected):
-    raw = spool_labelled(Document(content, [Span(0, 1, "A")]), Reading())
+    raw = read_labelled(Document(content, [Span(0, 1, "A")]), Reading())
     encoder, _ = fit_encoder(raw, Config(), None)
     assert (encoder.id_count, encoder.feature_count, encoder.feature_names) == expected

@@ -10,7 +10,7 @@ from xopen import xopen
 
 from longrnn import LongRNNError
 from longrnn.config import Reading
-from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.data.read import read_inputs, read_labelled
 from longrnn.formats import charsets, lines
 from longrnn.formats.span_json import json_stream
 from tests.formats.samples import SAMPLES
@@ -45,7 +45,7 @@ def test_files_as_people_save_them_are_the_same_data(tmp_path, monkeypatch, name
         assert read_files(tmp_path, packed, **reading).identity() == clean
     *paths, last = write_files(tmp_path, files)
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(last.read_bytes()))))
-    assert spool_labelled([*paths, "-"], Reading(**reading)).identity() == clean
+    assert read_labelled([*paths, "-"], Reading(**reading)).identity() == clean
     monkeypatch.setattr(charsets, "CHUNK_BYTES", 7)
     for save in [] if name == "npy" else SAVINGS:
         assert read_files(tmp_path, {file: save(text) for file, text in files.items()}, **reading).identity() == clean
@@ -63,12 +63,12 @@ def test_mutated_files_give_a_result_or_an_error_that_names_the_file(tmp_path, n
             content = list(changed.values())[rng.integers(len(changed))]
             at = rng.integers(len(content) + 1)
             content[at : at + rng.choice([0, 1, 1, 4, 10**6])] = insertions[rng.integers(len(insertions))]
-        for read in (spool_inputs, spool_labelled):
+        for read in (read_inputs, read_labelled):
             try:
                 read(write_files(tmp_path, changed), Reading(**reading))
             except LongRNNError as error:
                 assert f"{tmp_path}/a." in str(error)
-                refused += read is spool_labelled
+                refused += read is read_labelled
     assert 10 < refused < 200
 
 
@@ -97,5 +97,5 @@ def test_kinds_of_labels_cannot_be_mixed(tmp_path):
     ["> You said\nsomething else\n", "2024-01-02,3,4,ok\n" * 9, '{"level": "info"}\n' * 3, "a\t1\t2\n", "[1] x\n"],
 )
 def test_text_that_resembles_a_format_is_tagged_as_text(tmp_path, text):
-    raw = spool_inputs(write_files(tmp_path, {"a.log": text}), Reading())
+    raw = read_inputs(write_files(tmp_path, {"a.log": text}), Reading())
     assert (raw.formats, raw.positions) == (["text"], len(text))

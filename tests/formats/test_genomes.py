@@ -4,7 +4,7 @@ import pytest
 
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
-from longrnn.data.read import spool_inputs
+from longrnn.data.read import read_inputs
 from tests.formats.samples import BED, FASTA, GFF
 from tests.support import contents, read_files, write_files
 
@@ -87,7 +87,7 @@ def test_annotations_that_do_not_fit_are_refused(tmp_path, files, message):
 def test_a_record_on_one_line_is_never_held_whole(tmp_path):
     paths = write_files(tmp_path, {"a.fa": ">c\n" + "ACGT" * 5_000_000})
     tracemalloc.start()
-    raw = spool_inputs(paths, Reading())
+    raw = read_inputs(paths, Reading())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert raw.positions == 20_000_000 > 4 * peak

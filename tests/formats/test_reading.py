@@ -9,7 +9,7 @@ import pytest
 
 from longrnn import LongRNNError
 from longrnn.config import Reading
-from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.data.read import read_inputs, read_labelled
 from longrnn.formats import charsets
 from longrnn.formats.span_json import json_stream
 from tests.support import record, toy_documents, write_jsonl
@@ -31,7 +31,7 @@ LINES = "".join(json.dumps(item, ensure_ascii=False) + "\n" for item in RECORDS)
 
 def identity(path, content, **reading):
     path.write_bytes(content)
-    return spool_labelled(path, Reading(**reading)).identity()
+    return read_labelled(path, Reading(**reading)).identity()
 
 
 @pytest.fixture
@@ -103,7 +103,7 @@ def test_several_files_in_one_are_refused_whatever_the_encoding(tmp_path, kind):
     (folder := tmp_path / "data").mkdir()
     write_jsonl(folder / "a.jsonl", toy_documents(3))
     with pytest.raises(LongRNNError, match="is an archive"):
-        spool_inputs(shutil.make_archive(tmp_path / "all", kind, folder), Reading(format="text", encoding="latin-1"))
+        read_inputs(shutil.make_archive(tmp_path / "all", kind, folder), Reading(format="text", encoding="latin-1"))
 
 
 def test_another_encoding_is_read_only_when_named(tmp_path):
@@ -120,7 +120,7 @@ def test_folders_are_read_in_order_without_hidden_files_runs_or_loops(tmp_path, 
         (tmp_path / name).write_text(name)
     (tmp_path / "run").symlink_to(trained)
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    ids = list(spool_inputs(tmp_path, Reading()).ids)
+    ids = list(read_inputs(tmp_path, Reading()).ids)
     assert ids == [str(tmp_path / name) for name in ("a/z.txt", "b.txt", "c.py")]
 
 

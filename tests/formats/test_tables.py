@@ -3,7 +3,7 @@ import pytest
 
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Reading
-from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.data.read import read_inputs, read_labelled
 from longrnn.formats.table import delimited
 from tests.formats.samples import CSV, npy
 from tests.support import contents, read_files, write_files
@@ -47,7 +47,7 @@ def test_arrays_in_any_layout_and_documents_are_the_same_data(tmp_path):
         assert contents(read_files(tmp_path, {"a.npy": npy(array)}, label_column=-1)) == expected
     headless = "1.5,-2,1\n2.25,1200,1\n3,0.125,\n4.5,7,0\n"
     assert contents(read_files(tmp_path, {"a.csv": headless}, label_column=2)) == expected
-    assert contents(spool_labelled(Document(VALUES, target=[1, 1, None, 0]), Reading())) == expected
+    assert contents(read_labelled(Document(VALUES, target=[1, 1, None, 0]), Reading())) == expected
 
 
 @pytest.mark.parametrize(
@@ -91,5 +91,5 @@ def test_unnamed_row_numbers_and_a_closing_delimiter_together_shift_no_column(tm
 )
 def test_row_names_before_an_empty_column_are_told_from_a_closing_delimiter(tmp_path, caplog, rows, values, taken):
     files = write_files(tmp_path, {"a.csv": '"x","y","label"\n' + rows})
-    assert spool_inputs(files, Reading()).content.read().tolist() == values
+    assert read_inputs(files, Reading()).content.read().tolist() == values
     assert f"The first is taken as {taken}" in caplog.text

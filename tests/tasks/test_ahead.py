@@ -6,7 +6,7 @@ import pytest
 from longrnn import Document
 from longrnn.config import Reading
 from longrnn.data.corpus import encode
-from longrnn.data.read import spool_inputs
+from longrnn.data.read import read_inputs
 from longrnn.encoders.alphabet import fit_alphabet
 from longrnn.labels.bioes import Bioes
 from longrnn.labels.rows import Rows
@@ -66,13 +66,13 @@ def test_closing_ends_the_item_that_is_being_made_and_its_thread():
 @pytest.mark.parametrize("scheme", [Bioes(("A", "B")), Tokens(), Rows(("A", "B"))], ids=lambda scheme: scheme.name)
 def test_spans_that_are_decoded_in_a_thread_and_shared_out_are_those_of_each_document_alone(scheme, monkeypatch):
     def tagged(texts, rows, chunk):
-        spool = spool_inputs(map(Document, texts), Reading())
-        corpus = encode(spool, fit_alphabet(spool, 1)[0], scheme, labelled=False)
+        raw = read_inputs(map(Document, texts), Reading())
+        corpus = encode(raw, fit_alphabet(raw, 1)[0], scheme, labelled=False)
         group = Group(0, np.array([len(text) for text in texts]), Column(np.float32, rows.shape[1:]), None)
         group.outputs.append(rows)
         decoding = decoder.Decoder(scheme)
         decoding.viterbi.chunk = chunk
-        documents = documents_of(group, decoding.span_batches(group, corpus), spool, iter(spool.ids), scheme.labels)
+        documents = documents_of(group, decoding.span_batches(group, corpus), raw, iter(raw.ids), scheme.labels)
         return [[(*span[:4], round(span.score, 9)) for span in document.found()] for document in documents]
 
     lengths = [0, 300, 1, 0, 2, 555, 0]

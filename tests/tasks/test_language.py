@@ -7,7 +7,7 @@ import pytest
 import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.config import Config, Reading
-from longrnn.data.read import spool_inputs
+from longrnn.data.read import read_inputs
 from longrnn.encoders.vocabulary import EDGE, UNKNOWN, fit_vocabulary
 from longrnn.raw import corpus as raw
 from longrnn.tasks.lm import language
@@ -85,7 +85,7 @@ def test_words_do_not_depend_on_where_the_text_is_cut_into_chunks(monkeypatch):
     monkeypatch.setattr(raw, "CHUNK", 7)
     texts = ["a longish  text\r\nwith\xa0words", "", "text a"]
     vocabulary = fit_vocabulary(texts, "word", 4)
-    corpus = language.encode(spool_inputs(map(Document, texts), Reading()), vocabulary)
+    corpus = language.encode(read_inputs(map(Document, texts), Reading()), vocabulary)
     words = [vocabulary.symbols[id] for id in corpus.targets.read()]
     assert words == ["a", "longish", "text", "\n", None, "text", "a"]
     assert corpus.offsets.read().tolist() == [0, 5, 5, 7]
@@ -94,7 +94,7 @@ def test_words_do_not_depend_on_where_the_text_is_cut_into_chunks(monkeypatch):
 
 def test_bytes_are_those_of_the_file_whatever_it_holds(tmp_path):
     content = b"\xef\xbb\xbf" + "é€".encode() + bytes(range(256))
-    given = spool_inputs(write_files(tmp_path, {"a.bin": content}), Reading(encoding="bytes"))
+    given = read_inputs(write_files(tmp_path, {"a.bin": content}), Reading(encoding="bytes"))
     data = language.prepare(given, None, Config.of({"task": "lm", "unit": "byte", "valid_fraction": 0}), None)
     ids = data.train.targets.read()
     assert bytes(ord(data.encoder.symbols[id]) for id in ids) == content

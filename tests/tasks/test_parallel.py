@@ -8,7 +8,7 @@ from longrnn import Document
 from longrnn.config import Architecture, Reading
 from longrnn.data.corpus import encode
 from longrnn.data.packing import Shape
-from longrnn.data.read import spool_inputs
+from longrnn.data.read import read_inputs
 from longrnn.data.strip import Strip
 from longrnn.encoders.alphabet import fit_alphabet
 from longrnn.kernels import host_loops
@@ -28,8 +28,8 @@ HIDDEN, CUTS = 6, Cuts(Shape(3, 256), Shape(4, 16))
 
 
 def corpus_of(*texts):
-    spool = spool_inputs(map(Document, texts), Reading())
-    return encode(spool, fit_alphabet(spool, 1)[0], Bioes(()), labelled=False)
+    raw = read_inputs(map(Document, texts), Reading())
+    return encode(raw, fit_alphabet(raw, 1)[0], Bioes(()), labelled=False)
 
 
 @functools.cache

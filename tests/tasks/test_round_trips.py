@@ -7,7 +7,7 @@ from longrnn import Document, Span
 from longrnn.config import Config, Reading
 from longrnn.data.corpus import encode
 from longrnn.data.dataset import Dataset
-from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.data.read import read_inputs, read_labelled
 from longrnn.formats import output
 from longrnn.formats.parts import OutputInfo
 from longrnn.labels.genes import with_reverse_complements
@@ -72,8 +72,8 @@ def test_what_is_written_reads_back_the_same(tmp_path, make, formats):
     for seed in range(3):
         paths = write_files(tmp_path, make(np.random.default_rng(seed)))
         reading = Reading(gff_type=("CDS", "tRNA"))
-        gold = spool_labelled(paths, reading)
-        inputs = spool_inputs(paths, reading)
+        gold = read_labelled(paths, reading)
+        inputs = read_inputs(paths, reading)
         data = Dataset.prepare(gold, None, Config.of({"valid_fraction": 0, "reverse_complement": False}))
         scheme = data.scheme
         targets = data.train.targets.read()
@@ -90,7 +90,7 @@ def test_what_is_written_reads_back_the_same(tmp_path, make, formats):
             tagged = documents_of(group, decoder.spans(group, data.train), inputs, iter(inputs.ids), scheme.labels)
             output.write(out := tmp_path / f"out.{format}", format, tagged, info)
             again = Reading(gff_type=reading.gff_type, feature_columns=gold.features)
-            back = spool_labelled([paths[0], out] if format in ("gff3", "bed") else out, again, scheme.name)
+            back = read_labelled([paths[0], out] if format in ("gff3", "bed") else out, again, scheme.name)
             if format == "conllu":  # `# text` has single spaces
                 spans = [
                     [(t[s.start : s.end].split(), s.label) for t, all_ in contents(x) for s in all_]
@@ -108,7 +108,7 @@ def test_whatever_the_network_says_tokens_cover_the_text_and_paragraphs_end_sent
     data = Dataset.prepare(read_files(tmp_path, {"a.conllu": content}), None, Config.of({"valid_fraction": 0}))
     text = " ab\u3000c\nd \r\n \r\nef\tg\n"
     rng = np.random.default_rng(0)
-    corpus = encode(spool_inputs(Document(text), Reading()), data.encoder, data.scheme, labelled=False)
+    corpus = encode(read_inputs(Document(text), Reading()), data.encoder, data.scheme, labelled=False)
     decoder = Decoder(data.scheme)
     for _ in range(20):
         rows = rng.choice([np.nan, -np.inf, -1, -30], size=(len(text), len(data.scheme.classes)))
@@ -132,7 +132,7 @@ def test_the_other_strand_has_the_same_genes_with_the_same_codons(tmp_path):
 
 
 def test_scores_of_rows_leave_out_the_unlabelled_and_give_the_majority():
-    raw = spool_labelled(Document(np.arange(8), target=[*"aaa", None, *"abbc"]), Reading())
+    raw = read_labelled(Document(np.arange(8), target=[*"aaa", None, *"abbc"]), Reading())
     data = Dataset.prepare(raw, None, Config.of({"valid_fraction": 0}))
     scores = (
         Decoder(data.scheme)

@@ -2,7 +2,7 @@
 
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
-from longrnn.data.read import spool_labelled
+from longrnn.data.read import read_labelled
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.gradients import zero_totals
@@ -15,8 +15,8 @@ DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]
 
 def make_task(documents=DOCUMENTS, **settings):
     config = Config.of(TINY | {"forget_bias": 3, "valid_fraction": 0} | settings)
-    spool = spool_labelled(documents, Reading())
-    return TagLearner(config, Dataset.prepare(spool, None, config), Place(Devices(), Cluster()))
+    raw = read_labelled(documents, Reading())
+    return TagLearner(config, Dataset.prepare(raw, None, config), Place(Devices(), Cluster()))
 
 
 def gradients(task, split, count):

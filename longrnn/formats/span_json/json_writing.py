@@ -78,7 +78,7 @@ def _all_at_once(batch: FoundBatch, label_texts: np.ndarray) -> str:
 
 
 def _side_by_side(count: int, *columns: bytes | np.ndarray) -> bytes:
-    """`count` rows, each of which has its entry of every array, and all of every constant."""
+    """Join `count` rows, each of which has its entry of every array, and all of every constant."""
     arrays = [np.asarray(column) for column in columns]
     table = np.empty(count, [("", array.dtype) for array in arrays])
     for field, array in zip(table.dtype.names or (), arrays, strict=True):

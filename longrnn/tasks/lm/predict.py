@@ -11,7 +11,7 @@ import numpy as np
 
 from longrnn.config import Optimiser, Reading
 from longrnn.data.corpus import Corpus
-from longrnn.data.read import spool_inputs
+from longrnn.data.read import read_inputs
 from longrnn.data.windows import Window
 from longrnn.document import Document
 from longrnn.encoders.vocabulary import EDGE, RESERVED, Vocabulary
@@ -84,7 +84,7 @@ class LanguagePredictor(WindowedPredictor):
     def _encode(self, data: Sources, reading: dict[str, Any], *, and_next: bool = False) -> Corpus:
         settings = Reading(encoding="bytes" if self._vocabulary.unit == "byte" else None).over(reading)
         corpus = language.encode(
-            language.require_text(spool_inputs(data, settings)), self._vocabulary, and_next=and_next
+            language.require_text(read_inputs(data, settings)), self._vocabulary, and_next=and_next
         )
         self._warn_of_unknown(corpus, "are outside the vocabulary, and count as one symbol. Check the encoding")
         return corpus

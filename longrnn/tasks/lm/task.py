@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
-from longrnn.data.read import spool_inputs
+from longrnn.data.read import read_inputs
+from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, holds_no
 from longrnn.raw.corpus import RawCorpus
@@ -55,12 +56,12 @@ class LanguageModelling(Task):
 
     def read(self, data: Sources, config: Config) -> RawCorpus:
         """Read the documents' text, and ignore any labels."""
-        corpus = language.require_text(spool_inputs(data, config.reading))
+        corpus = language.require_text(read_inputs(data, config.reading))
         if not corpus.documents:
             raise holds_no("documents")
         return corpus
 
-    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Vocabulary, Vocabulary]:
         """Fit the vocabulary, and encode the text."""
         return language.prepare(raw.train, raw.valid, config, base, team)
 

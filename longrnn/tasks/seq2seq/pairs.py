@@ -92,7 +92,7 @@ def prepare(
         )
 
     def is_held(pair: Pair) -> bool:
-        """By the source, so that its other translations go with it."""
+        """Say whether a pair is held out. Its source decides, so that its other translations go with it."""
         digest = hashlib.sha256(json.dumps([config.split_seed, pair.source]).encode()).digest()
         return int.from_bytes(digest[:4]) < fraction * 2**32
 

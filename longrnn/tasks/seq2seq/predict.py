@@ -47,28 +47,28 @@ class TranslationPredictor(Predictor):
 
     def evaluate(self, data: Sources, reading: dict[str, Any], beam: int) -> dict[str, Any]:
         _check(beam)
-        spool = pairs.RawPairs(read_pairs(data, Reading().over(reading)))
-        if not spool.documents:
+        raw = pairs.RawPairs(read_pairs(data, Reading().over(reading)))
+        if not raw.documents:
             raise holds_no("pairs")
-        reader, (budget, taken) = self._reader(spool), self._room(self._engine.compiled)
+        reader, (budget, taken) = self._reader(raw), self._room(self._engine.compiled)
         batching = self._engine.batching(reader, 0, budget.limit - taken)
         with self._within(budget, taken + batching.bytes):
             scores = self._engine.likelihood(self._params, reader, batching)
         if not (chrf := importlib.util.find_spec("sacrebleu") is not None):
             log.warning("chrF is left out, since it needs sacrebleu: pip install sacrebleu")
-        references = (self._target.respaced(pair.target) for pair in spool)
+        references = (self._target.respaced(pair.target) for pair in raw)
         compared = compare(self._translations(reader, beam), references, chrf=chrf)
-        return {"documents": spool.documents, **scores, "chrf": None, **compared}
+        return {"documents": raw.documents, **scores, "chrf": None, **compared}
 
-    def _reader(self, spool: pairs.RawPairs) -> PairReader:
-        for pair in spool:
+    def _reader(self, raw: pairs.RawPairs) -> PairReader:
+        for pair in raw:
             sides = symbols_of(pair.source, self._source.unit), symbols_of(pair.target, self._target.unit)
             if (length := max(map(len, sides))) > MAX_LENGTH:
                 raise LongRNNError(
                     f"{pair.place}: it has {length:,} positions, and the limit is {MAX_LENGTH:,}. "
                     "Put each sentence on a line of its own."
                 )
-        corpus = pairs.encode(spool, self._source, self._target)
+        corpus = pairs.encode(raw, self._source, self._target)
         self._warn_of_unknown(corpus, "of the sources are unknown to the model. Check the encoding")
         return PairReader(corpus)
 

@@ -48,7 +48,7 @@ class Translation(Task):
             raise holds_no("documents")
         return raw
 
-    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Vocabulary, Vocabulary]:
         """Fit both vocabularies, and encode the pairs."""
         return pairs.prepare(raw.train, raw.valid, config, base, team)
 

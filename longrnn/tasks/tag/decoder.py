@@ -143,7 +143,10 @@ class _SpanReader:
         self._open_sum = np.empty(0)
 
     def read(self, classes: np.ndarray, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """`changes` says, for the edge before each position and after the last, whether a run of one class ends."""
+        """Give the spans that end in the next positions.
+
+        `changes` says, for the edge before each position and after the last, whether a run of one class ends.
+        """
         labels, opens, closes = self._level
         if opens is None or closes is None:
             inside = (classes >= 0) & (labels[classes] >= 0)

@@ -10,7 +10,7 @@ import numpy as np
 
 from longrnn.config import Machine, Reading
 from longrnn.data.corpus import Corpus, encode
-from longrnn.data.read import spool_inputs, spool_labelled
+from longrnn.data.read import read_inputs, read_labelled
 from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
@@ -67,7 +67,7 @@ class TagPredictor(WindowedPredictor):
         able = output.able_formats(self._scheme.results, numbers=numbers)
         to = output.asked_format(path, to, able)
         output.check_output(path, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
-        raw = spool_inputs(inputs, settings)
+        raw = read_inputs(inputs, settings)
         if not raw.documents:
             raise LongRNNError("The input holds nothing to tag. Give the FASTA files, not only their annotations.")
         to = to or output.usual_format(raw.formats, able)
@@ -86,7 +86,7 @@ class TagPredictor(WindowedPredictor):
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on labelled data."""
-        corpus = self._encode(spool_labelled(data, self._reading(reading), self._scheme.name), labelled=True)
+        corpus = self._encode(read_labelled(data, self._reading(reading), self._scheme.name), labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
         with self._groups(corpus, window, sequential) as groups:
@@ -124,7 +124,7 @@ class TagPredictor(WindowedPredictor):
         return self._encode(self._raw_of(content))
 
     def _raw_of(self, content: Content | Document) -> RawCorpus:
-        return spool_inputs(content if isinstance(content, Document) else Document(content), self._reading({}))
+        return read_inputs(content if isinstance(content, Document) else Document(content), self._reading({}))
 
     def _encode(self, raw: RawCorpus, *, labelled: bool = False, words: bool = False) -> Corpus:
         encoder = self._stored.encoder

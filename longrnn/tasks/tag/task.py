@@ -7,9 +7,11 @@ import numpy as np
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
-from longrnn.data.read import spool_labelled
+from longrnn.data.read import read_labelled
+from longrnn.encoders.base import Encoder
 from longrnn.formats.sources import Sources
 from longrnn.labels import scheme_named
+from longrnn.labels.scheme import Scheme
 from longrnn.raw.corpus import RawCorpus
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
@@ -51,14 +53,14 @@ class Tagging(Task):
 
     def read(self, data: Sources, config: Config) -> RawCorpus:
         """Read the labelled documents."""
-        return spool_labelled(data, config.reading)
+        return read_labelled(data, config.reading)
 
     def read_validation(self, valid: Sources, train: RawCorpus, config: Config) -> RawCorpus:
         """Read labelled documents with the training data's features and label scheme."""
         reading = dataclasses.replace(config.reading, feature_columns=tuple(train.features or ()) or None)
-        return spool_labelled(valid, reading, train.scheme)
+        return read_labelled(valid, reading, train.scheme)
 
-    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Scheme]:
         """Fit the encoder and the label scheme, and encode the documents."""
         return Dataset.prepare(raw.train, raw.valid, config, base, team)
 

@@ -130,12 +130,12 @@ class PlainTrellis(Trellis):
         return before
 
     def _best_into(self, scores: np.ndarray) -> np.ndarray:
-        """From scores `[class, ...]` to the best `[state, ...]`."""
+        """Reduce scores `[class, ...]` to the best that enters each state, `[state, ...]`."""
         return np.concatenate([scores[group].max(1) for group in self._groups])
 
 
 def _first_best(scores: np.ndarray, arcs: np.ndarray) -> np.ndarray:
-    """For each row of `arcs[state, arc]`, the first class with the highest of `scores[class, position]`.
+    """Find the first class with the highest of `scores[class, position]` in each row of `arcs[state, arc]`.
 
     This is an argmax, which NumPy takes slowly along a short axis.
     """

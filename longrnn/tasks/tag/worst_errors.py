@@ -88,7 +88,7 @@ class WorstErrors:
         return self._encoder.shown(self._corpus.inputs.read(start, start + length))
 
     def _runs(self, classes: np.ndarray) -> list[list[tuple[int, str | None]]]:
-        """For each level, the length and the label of each span and of each gap."""
+        """Give the length and the label of each span and of each gap, level by level."""
         levels = []
         names = [*self._scheme.labels, None]
         for level in self._scheme.levels:
