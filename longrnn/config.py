@@ -117,6 +117,8 @@ class Reading(_Checked):
     """A table's column that says which document a row is in. By default document, if there is one."""
     feature_columns: tuple[str, ...] | None = None
     """A table's columns to learn from. By default all the others that hold numbers."""
+    target_columns: tuple[str, ...] | None = None
+    """A table's columns of numbers to predict, which make the task regress. An empty cell is left out of the loss."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -137,7 +139,7 @@ class Data(_Checked):
     """What is learned from."""
 
     task: TaskName = "tag"
-    """What the model does: label spans, predict the next position, or turn a source into a target."""
+    """What the model does: label spans, predict the next position, turn a source into a target, or predict numbers."""
     unit: Unit = "char"
     """What a position is: a Unicode code point or, for lm and seq2seq, a byte of UTF-8 or a word between blanks."""
     target_unit: Unit | None = None

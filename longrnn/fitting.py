@@ -23,6 +23,7 @@ from longrnn.system.files import StrPath, checksum
 from longrnn.system.remote import locate
 from longrnn.system.team import ALONE, Team
 from longrnn.tasks.base import RawData, task_named
+from longrnn.tasks.choice import with_task
 from longrnn.tasks.defaults import resolve
 from longrnn.training.progress import Plan
 
@@ -83,6 +84,7 @@ def fit(
 ) -> tuple[Config, Cluster]:
     """Train, or resume. Gives the settings, resolved, and the processes that took part."""
     place = locate(out)
+    data, given = with_task(data, given)
     job = Job(given)
     if job.config.stopping.tensorboard:
         tensorboard.writer_class()
@@ -126,6 +128,7 @@ def fit(
 def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: dict[str, Any]) -> Plan:
     """Plan as `fit` would, and write nothing."""
     place = None if out is None else locate(out)
+    data, given = with_task(data, given)
     job = Job(given)
     with contextlib.nullcontext() if place is None else open_run(place) as folder:
         raw = job.read(data, valid, job.kept_defaults(folder) if folder else {})

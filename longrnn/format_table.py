@@ -39,6 +39,8 @@ class FileFormat(NamedTuple):
     """The usual format for the results of such input, if that is another."""
     paired: bool = False
     """Whether sequences and their annotations may be in separate files, which are read together."""
+    write_values: str | None = None
+    """A function `(Predictions) -> Iterator[str] | Iterator[bytes]` for a regression's results, named as `write` is."""
     caseless: bool = False
     """Whether a small letter is the same symbol as its capital."""
 
@@ -61,10 +63,34 @@ _ALL = (
     _GENOME._replace(name="fasta", suffixes=".fa .fna .fasta .fas .ffn .faa .fsa", results_as="gff3", caseless=True),
     _GENOME._replace(name="gff3", suffixes=".gff .gff3", write="genome.gff:write", text="intervals", also_reads=".gtf"),
     _GENOME._replace(name="bed", suffixes=".bed .bed6 .bed12 .narrowpeak", write="genome.bed:write", text="intervals"),
-    FileFormat("csv", ".csv", "table.delimited:read", "table.delimited:write", numbers="rows", scheme="rows"),
-    FileFormat("tsv", ".tsv", write="table.delimited:write_tabs", numbers="rows", read_as="csv"),
+    FileFormat(
+        "csv",
+        ".csv",
+        "table.delimited:read",
+        "table.delimited:write",
+        numbers="rows",
+        scheme="rows",
+        write_values="table.values:write_csv",
+    ),
+    FileFormat(
+        "tsv",
+        ".tsv",
+        write="table.delimited:write_tabs",
+        numbers="rows",
+        read_as="csv",
+        write_values="table.values:write_tsv",
+    ),
     FileFormat("html", ".html", write="html:write", text="spans"),
-    FileFormat("npy", ".npy", "table.npy:read", "table.npy:write", "probabilities", "rows", scheme="rows"),
+    FileFormat(
+        "npy",
+        ".npy",
+        "table.npy:read",
+        "table.npy:write",
+        "probabilities",
+        "rows",
+        scheme="rows",
+        write_values="table.values:write_npy",
+    ),
     # `Document`s come from no file. They have spans, or a target for each position.
     FileFormat("documents"),
     FileFormat("targets", scheme="rows"),

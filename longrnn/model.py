@@ -14,13 +14,14 @@ from longrnn.document import Document, Span
 from longrnn.encoders.features import Scaler
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
-from longrnn.runtime.predictor import LoadOptions, Predictor, WindowedPredictor
+from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions, Predictor, WindowedPredictor
 from longrnn.storage import model_folder, remote_model, remote_output
 from longrnn.system import allocator
 from longrnn.system.files import StrPath
 from longrnn.system.remote import Remote, locate
 from longrnn.tasks.base import task_named
 from longrnn.tasks.lm.predict import LanguagePredictor
+from longrnn.tasks.regress.predict import RegressionPredictor
 from longrnn.tasks.seq2seq.predict import TranslationPredictor
 from longrnn.tasks.tag.predict import TagPredictor
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
@@ -64,7 +65,7 @@ class Model:
         stored = model_folder.load(self.path)
         self.task: str = stored.task
         self.labels: list[str] = list(getattr(stored.scheme, "labels", ()))
-        self.classes: list[Any] = stored.scheme.classes
+        self.classes: list[Any] = list(stored.scheme.classes)
         """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""
         self.features: list[str] | None = stored.encoder.names if isinstance(stored.encoder, Scaler) else None
         """The names of the input's columns, if the model reads numbers and not text."""
@@ -85,9 +86,11 @@ class Model:
 
     def probabilities(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """float32 `[position, class]`. A language model's row is its forecast of that position, from those before."""
-        model = self._as(WindowedPredictor, "give probabilities by position")
-        rows = model.outputs(model.classifier, text, window, sequential).read()
-        return np.exp(rows, out=rows)
+        return self._as(ClassPredictor, "give probabilities by position").probabilities(text, window, sequential)
+
+    def predict(self, content: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
+        """A regression's float64 predictions, `[position]` or `[position, target]` as the targets of training were."""
+        return self._as(RegressionPredictor, "predict numbers").predict(content, window, sequential)
 
     def hidden_states(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """float32 `[position, directions * hidden]`: the top layer at every position, forward half first."""
@@ -117,7 +120,7 @@ class Model:
         The format is `to`, or else follows the suffix of `out`, or else the input. If the job is killed, the same
         call skips the documents that it had finished, unless `out` is a URL.
         """
-        model = self._as(TagPredictor, "tag")
+        model = self._as(FilePredictor, "tag")
         with self._output(out) as file:
             model.tag_files(_listed(inputs), file, to, reading | {"format": format}, window, sequential)
 

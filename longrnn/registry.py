@@ -10,6 +10,7 @@ TASKS = {
     "tag": "longrnn.tasks.tag.task:Tagging",
     "lm": "longrnn.tasks.lm.task:LanguageModelling",
     "seq2seq": "longrnn.tasks.seq2seq.task:Translation",
+    "regress": "longrnn.tasks.regress.task:Regression",
 }
 """Subclasses of `Task`."""
 

@@ -65,9 +65,9 @@ class Lanes:
         self._reading = config.reading
         self._regression = regression
         if regression and not isinstance(data, Dataset):
-            raw, targets = numbers.read(data, config.reading)
-            encoder, noise = fit_encoder(raw, config, None)
-            data = Dataset(encoder, noise, Rows(()), numbers.corpus_of(raw, targets, encoder), None, {}, [])
+            measured = numbers.read(data, config.reading)
+            encoder, noise = fit_encoder(measured.inputs, config, None)
+            data = Dataset(encoder, noise, Rows(()), measured.corpus(encoder), None, {}, [])
         if not isinstance(data, Dataset):
             data = Dataset.prepare(read_labelled(data, config.reading), None, config)
         self._data = data
@@ -120,7 +120,7 @@ class Lanes:
         scheme = self._data.scheme
         reading = self._reading.over({"feature_columns": encoder.feature_names})
         if labelled and self._regression:
-            corpus = numbers.corpus_of(*numbers.read(data, reading), encoder)
+            corpus = numbers.read(data, reading).corpus(encoder)
         else:
             raw = read_labelled(data, reading, scheme.name) if labelled else read_inputs(data, reading)
             corpus = encode(raw, encoder, scheme, labelled=labelled)

@@ -4,7 +4,7 @@ import itertools
 import logging
 import numbers
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
-from longrnn.formats.parts import End, Opening, RawSpans, Rows
+from longrnn.formats.parts import End, Opening, Part, RawSpans, Rows
 from longrnn.formats.sources import Sources, holds_no, read_parts
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
@@ -31,6 +31,11 @@ log = logging.getLogger(__name__)
 def read_inputs(data: Sources, reading: Reading) -> RawCorpus:
     """Read all documents with their ids, and none of their spans."""
     return _Writer(reading, labelled=False).read(data)
+
+
+def read_content(parts: Iterable[Part], reading: Reading) -> RawCorpus:
+    """Keep only the content of documents that a caller reads."""
+    return _Writer(reading, labelled=False, keeps_cells=False).write(parts)
 
 
 def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) -> RawCorpus:
@@ -67,9 +72,12 @@ class _Level:
 class _Writer:
     """Writes readers' parts to a new raw corpus."""
 
-    def __init__(self, reading: Reading, *, labelled: bool, scheme: str | None = None) -> None:
+    def __init__(
+        self, reading: Reading, *, labelled: bool, scheme: str | None = None, keeps_cells: bool = True
+    ) -> None:
         self.reading = reading
         self.labelled = labelled
+        self.keeps_cells = keeps_cells and not labelled
         self.given_scheme = scheme_named(scheme) if scheme else None
         self.raw = RawCorpus()
         self.label_ids: dict[str, int] = {}
@@ -80,7 +88,11 @@ class _Writer:
 
     def read(self, data: Sources) -> RawCorpus:
         """Read all the data, and give the corpus."""
-        for part in read_parts(data, self.reading, with_spans=self.labelled):
+        return self.write(read_parts(data, self.reading, with_spans=self.labelled))
+
+    def write(self, parts: Iterable[Part]) -> RawCorpus:
+        """Take all the parts, and give the corpus."""
+        for part in parts:
             if isinstance(part, str):
                 self._add_text(part)
             elif isinstance(part, RawSpans):
@@ -136,7 +148,7 @@ class _Writer:
                 "Features must be finite, and below 1e100. Fill the gap, or drop the row."
             )
         raw.content.append(values)
-        if not self.labelled:
+        if self.keeps_cells:
             raw.cells.append(rows.cells or dict(zip(raw.features, values.T.astype(str).tolist(), strict=True)))
 
     def _columns(self, rows: Rows, features: Sequence[str]) -> slice | list[int]:
@@ -177,7 +189,8 @@ class _Writer:
         if len(self.label_ids) == MAX_LABELS or len(label) > MAX_LABEL_LENGTH:
             raise LongRNNError(
                 f"{place}: the label {quote(label)} is beyond the limits, which are {MAX_LABELS:,} labels of "
-                f"{MAX_LABEL_LENGTH:,} characters. Is the label field holding a text, a name or a measurement?"
+                f"{MAX_LABEL_LENGTH:,} characters. Is the label field holding a text, a name or a measurement? "
+                "To predict a measurement, pass --target-columns or --task regress."
             )
         return self.label_ids.setdefault(label, len(self.label_ids))
 

@@ -1,48 +1,135 @@
-"""Documents whose targets are numbers, for a user's own loss."""
+"""Documents whose targets are numbers."""
 
 import dataclasses
+import hashlib
 from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from longrnn.config import Reading
 from longrnn.data.corpus import Corpus, encode
-from longrnn.data.read import read_inputs
+from longrnn.data.holdout import split
+from longrnn.data.read import read_content
 from longrnn.document import Document
 from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.sources import Sources, each_source, holds_no
-from longrnn.labels.rows import Rows
+from longrnn.formats.documents import read as read_document
+from longrnn.formats.parts import Part, Rows
+from longrnn.formats.sources import Sources, each_source, holds_no, read_parts
+from longrnn.labels import rows
 from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import Column
+from longrnn.system.team import ALONE, Team
+
+_HINT = "Name a table's columns with --target-columns, or give each Document numbers as its target."
 
 
-def read(data: Sources, reading: Reading) -> tuple[RawCorpus, Column]:
-    """Read documents, and their targets as `[position, target]`."""
-    columns: list[Column] = []
+@dataclass(frozen=True)
+class Measured:
+    """Raw documents, and the numbers that are to be predicted at their positions."""
 
-    def documents() -> Iterator[Document]:
-        for number, document in each_source(data):
-            target = np.asarray(getattr(document, "target", None))
-            if not (isinstance(document, Document) and target.dtype.kind in "biuf" and target.ndim in (1, 2)):
-                raise LongRNNError(f"Item {number} is {quote(document)}. Give a Document with numbers as its target.")
-            target = target[:, None] if target.ndim == 1 else target
-            if not columns:
-                columns.append(Column(np.float32, target.shape[1:]))
-            yield document
-            if target.shape != (expected := (len(document.content), *columns[0].shape)):
-                raise LongRNNError(
-                    f"Document {number} has a target of the shape {target.shape}. It must be {expected}."
-                )
-            columns[0].append(target)
+    inputs: RawCorpus
+    targets: RawCorpus
+    """The same documents with `[position, target]` as their content. A target that is not finite is a gap."""
+    scalar: bool
+    """Whether there is one target, given without an axis of its own."""
 
-    raw = read_inputs(documents(), reading)
-    if not raw.positions:
+    @property
+    def names(self) -> list[str]:
+        """The name of each target."""
+        return self.targets.features or []
+
+    def known(self) -> Iterator[np.ndarray]:
+        """Give the targets of the positions that have them all, in chunks."""
+        for values in self.targets.read(0, self.targets.positions):
+            yield values[np.isfinite(values).all(1)]
+
+    def count_known(self) -> int:
+        """Count the positions that have all their targets."""
+        return sum(map(len, self.known()))
+
+    def split(self, fraction: float | None, seed: int) -> tuple[Self, Self | None]:
+        """Hold out a part for validation. There is none unless both parts have a target."""
+        inputs, held_inputs = split(self.inputs, fraction, seed)
+        targets, held_targets = split(self.targets, fraction, seed)  # the same lengths give the same choice
+        if held_inputs is None or held_targets is None:
+            return self, None
+        train = dataclasses.replace(self, inputs=inputs, targets=targets)
+        valid = dataclasses.replace(self, inputs=held_inputs, targets=held_targets)
+        return (train, valid) if train.count_known() and valid.count_known() else (self, None)
+
+    def corpus(self, encoder: Encoder, mean: Any = 0.0, scale: Any = 1.0, team: Team = ALONE) -> Corpus:
+        """Encode the documents, with each target less its `mean` and divided by its `scale`."""
+        targets = Column(np.float32, (len(self.names),))
+        for values in self.targets.read(0, self.targets.positions):
+            targets.append((values - mean) / scale)
+        gaps = self.inputs.positions - self.count_known()
+        return dataclasses.replace(encode_inputs(self.inputs, encoder, team), targets=targets, gaps=gaps)
+
+    def identity(self) -> dict[str, Any]:
+        """Identify the content and the targets."""
+        identity = self.inputs.identity()
+        digest = hashlib.sha256((identity["sha256"] + self.targets.identity()["sha256"]).encode())
+        return identity | {"sha256": digest.hexdigest()}
+
+
+def encode_inputs(raw: RawCorpus, encoder: Encoder, team: Team = ALONE) -> Corpus:
+    """Encode documents for a network whose outputs are numbers."""
+    return encode(raw, encoder, rows.Rows(()), labelled=False, team=team)
+
+
+def read(data: Sources, reading: Reading) -> Measured:
+    """Read tables with `target_columns`, and documents with numbers as their `target`."""
+    targets = _Targets(reading)
+    inputs = read_content(targets.tapped(data), reading)
+    if not inputs.positions or targets.column is None:
         raise holds_no("positions")
-    return raw, columns[0]
+    raw = RawCorpus(targets.column, inputs.offsets)
+    count = targets.column.shape[0]
+    numbered = ["target"] if targets.scalar else [f"target_{index}" for index in range(count)]
+    raw.features = list(reading.target_columns or numbered)
+    return Measured(inputs, raw, targets.scalar)
 
 
-def corpus_of(raw: RawCorpus, targets: Column, encoder: Encoder) -> Corpus:
-    """Encode documents whose targets are numbers. A position with one that is not finite has no target."""
-    gaps = sum(int(np.count_nonzero(~np.isfinite(rows).all(1))) for rows in targets.chunks())
-    return dataclasses.replace(encode(raw, encoder, Rows(()), labelled=False), targets=targets, gaps=gaps)
+class _Targets:
+    """Collects the targets of the documents that pass."""
+
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self.column = Column(np.float64, (len(reading.target_columns),)) if reading.target_columns else None
+        self.scalar = len(reading.target_columns or ()) == 1
+
+    def tapped(self, data: Sources) -> Iterator[Part]:
+        """Give the data's parts, and keep their targets."""
+        for number, source in each_source(data):
+            if isinstance(source, Document):
+                yield from read_document(source, number, with_spans=False)
+                self._add_document(source, number)
+                continue
+            for part in read_parts(source, self._reading, with_spans=False):
+                if isinstance(part, Rows) and part.targets is not None and self.column is not None:
+                    self.column.append(part.targets)
+                elif isinstance(part, str | Rows):
+                    raise LongRNNError(f"{source} has no numbers to predict. {_HINT}")
+                yield part
+
+    def _add_document(self, document: Document, number: int) -> None:
+        try:
+            target = np.asarray(document.target)
+            target = target.astype(np.float64) if target.dtype.kind in "biufO" else np.array(None)
+        except (ValueError, TypeError):
+            target = np.array(None)
+        if target.ndim not in (1, 2) or 0 in target.shape[1:]:
+            raise LongRNNError(
+                f"Document {number} has the target {quote(document.target)}. Give a Document with numbers as its "
+                "target: [position] or [position, target], with NaN where there is none."
+            )
+        if self.column is None:
+            self.scalar = target.ndim == 1
+            self.column = Column(np.float64, target.shape[1:] or (1,))
+        target = target[:, None] if target.ndim == 1 else target
+        if target.shape != (expected := (len(document.content), *self.column.shape)):
+            raise LongRNNError(f"Document {number} has a target of the shape {target.shape}. It must be {expected}.")
+        self.column.append(target)

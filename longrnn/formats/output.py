@@ -15,7 +15,7 @@ from longrnn.format_table import FORMATS, Results
 from longrnn.formats import load
 from longrnn.formats.charsets import STDIN
 from longrnn.formats.detection import COMPRESSION, format_suffix
-from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats.parts import OutputInfo, Predictions, Tagged
 from longrnn.system.files import replacing
 
 _BY_SUFFIX = {suffix: format.name for format in FORMATS.values() for suffix in format.suffixes.split()}
@@ -31,6 +31,11 @@ def able_formats(results: Collection[Results], *, numbers: bool) -> list[str]:
     """List the formats that can hold one of a scheme's forms of `results`, the general ones first."""
     able = [format for format in FORMATS.values() if format.holds(numbers=numbers) in results]
     return [format.name for format in sorted(able, key=lambda format: format.text not in _GENERAL)]
+
+
+def formats_for_values() -> list[str]:
+    """List the formats that can hold a regression's results, the usual one first."""
+    return [format.name for format in FORMATS.values() if format.write_values]
 
 
 def asked_format(out: Path | None, to: str | None, able: list[str]) -> str | None:
@@ -68,6 +73,11 @@ def check_ids(format: str, info: OutputInfo) -> None:
 def write(out: Path | None, format: str, documents: Iterable[Tagged], info: OutputInfo) -> None:
     """Write tagged documents in a format, to `out` or to standard output."""
     write_text(out, load(FORMATS[format].write)(documents, info))
+
+
+def write_values(out: Path | None, format: str, predictions: Predictions) -> None:
+    """Write a regression's results in a format, to `out` or to standard output."""
+    write_text(out, load(FORMATS[format].write_values)(predictions))
 
 
 def write_text(out: Path | None, chunks: Iterator[str] | Iterator[bytes]) -> None:

@@ -30,6 +30,8 @@ class Rows(NamedTuple):
     names: Sequence[str] | None = None
     cells: dict[str, Sequence[str]] | None = None
     """All the table's columns but its labels, for writing them back beside the predictions."""
+    targets: np.ndarray | None = None
+    """The table's `target_columns`, `[position, target]`, with NaN for a gap."""
 
 
 class RawSpans(NamedTuple):
@@ -117,3 +119,18 @@ class OutputInfo(NamedTuple):
     ids: Iterable[object]
     cells: Iterable[dict[str, list[str]]]
     """`Rows.cells` of the whole input, or its features where it had none."""
+
+
+class Predictions(NamedTuple):
+    """A regression's results, for a writer."""
+
+    names: Sequence[str]
+    """The name of each target."""
+    documents: Iterable[tuple[object, Iterable[np.ndarray]]]
+    """Each document's id, and its predictions `[position, target]` in chunks. They can be read once."""
+    positions: int
+    document_column: str | None
+    """None if there is only one document."""
+    features: Sequence[str]
+    cells: Iterable[dict[str, list[str]]]
+    """As in `OutputInfo`. A text has none."""

@@ -35,10 +35,10 @@ class Head(ABC):
             return self._usual_loss(scores, targets, weights)
         return jnp.sum(jnp.where(weights > 0, self.own_losses(scores, targets), 0) * weights)
 
-    def own_losses(self, scores: Array, targets: Any) -> Float[Array, "position lane"]:
+    def own_losses(self, scores: Any, targets: Any) -> Float[Array, "position lane"]:
         """What the user's loss gives, checked."""
         assert self.own_loss is not None
-        losses = self.own_loss(scores, jnp.asarray(targets))
+        losses = self.own_loss(jnp.asarray(scores), jnp.asarray(targets))
         if jnp.shape(losses) != scores.shape[:2]:
             raise LongRNNError(
                 f"For scores of the shape {scores.shape} and targets of {targets.shape}, the loss gave "
@@ -77,6 +77,20 @@ class Classes(Head):
 
     def _weighted(self, targets: Any, weights: Any) -> Any:
         return weights if self.class_weights is None else weights * jnp.asarray(self.class_weights)[targets]
+
+
+@dataclass(frozen=True)
+class Values(Head):
+    """The scores are the predictions themselves, trained by their mean squared error."""
+
+    def target_of(self, classes: int) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct((classes,), np.float32)
+
+    def outputs(self, scores: Float[Array, "position lane class"]) -> Float[Array, "position lane class"]:
+        return scores
+
+    def _usual_loss(self, scores: Array, targets: Any, weights: Any) -> Array:
+        return jnp.sum(jnp.square(scores - targets).mean(-1) * weights)
 
 
 def likelihoods(log_probabilities: Array, targets: Any) -> Float[Array, "position lane 2"]:

@@ -72,9 +72,11 @@ class Network(Structure[Any]):
         self._lane_seam = jax.eval_shape(self._survey, self.shapes, self.window_shapes(_SAMPLE, training=False))
 
     @classmethod
-    def of_stored(cls, stored: Stored, kernel: Kernel = "auto", own: OwnNetwork | None = None) -> Self:
+    def of_stored(
+        cls, stored: Stored, kernel: Kernel = "auto", own: OwnNetwork | None = None, head: Head | None = None
+    ) -> Self:
         """Build the network that a stored model describes."""
-        return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel, own=own)
+        return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel, own=own, head=head)
 
     @property
     def reads_ahead(self) -> bool:

@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from longrnn.config import Machine
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
 from longrnn.errors import DoesNotFitError
 from longrnn.hardware.platforms import Footprint
+from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced
 from longrnn.runtime.engine import Engine, Group
 from longrnn.runtime.network import Network
@@ -20,6 +23,7 @@ from longrnn.stitch.parallel import Repairs
 from longrnn.storage import model_folder
 from longrnn.system import allocator
 from longrnn.system.column import Column
+from longrnn.system.files import StrPath
 from longrnn.system.units import MIB, counted, format_size
 
 _COMPILER_BYTES = 120 * MIB
@@ -39,8 +43,6 @@ class LoadOptions(NamedTuple):
 class Predictor:
     """A stored model on the devices. Each task has a subclass, with what its models can do."""
 
-    network_class: Any = Network
-
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         machine = options.machine
         self.path = path
@@ -48,9 +50,13 @@ class Predictor:
         self._memory = machine.memory
         self._devices = Devices(machine.devices)
         model_folder.require_network(path, stored, options.network)
-        self.network = self.network_class.of_stored(stored, machine.kernel, options.network)
+        self.network = self._network_of(stored, options)
         warn_if_unenforced(machine.memory)
         self._params = self._devices.place(model_folder.params_of(path, stored, self.network.shapes))
+
+    def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Any:
+        """Build the `Structure` that the model describes."""
+        raise NotImplementedError
 
     def _room(self, compiled: bool) -> tuple[Budget, int]:
         """The budget, and how much of it is taken or must be left."""
@@ -73,7 +79,9 @@ class Predictor:
 
 
 class WindowedPredictor(Predictor):
-    """A tagger or a language model."""
+    """A model with an output at each position."""
+
+    head: Head = Classes()
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
@@ -81,8 +89,12 @@ class WindowedPredictor(Predictor):
         self.reader = Engine(self.network, self._devices, "states")
 
     def outputs(self, engine: Engine, content: Any, window: int | None, sequential: bool) -> Column:
+        """Run one document, and give the engine's row for each position."""
         (group,) = self._run(engine, self._corpus_of(content), window, sequential)
         return group.outputs
+
+    def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Network:
+        return Network.of_stored(stored, options.machine.kernel, options.network, self.head)
 
     def _corpus_of(self, content: Any) -> Corpus:
         raise NotImplementedError
@@ -101,6 +113,31 @@ class WindowedPredictor(Predictor):
                 repairs += [group.repairs] if group.repairs else []
                 yield group
         _report(repairs, corpus.positions)
+
+
+class ClassPredictor(WindowedPredictor):
+    """A model whose outputs are the probabilities of classes."""
+
+    def probabilities(self, content: Any, window: int | None, sequential: bool) -> np.ndarray:
+        """Give one document's probabilities, `[position, class]`."""
+        rows = self.outputs(self.classifier, content, window, sequential).read()
+        return np.exp(rows, out=rows)
+
+
+class FilePredictor(WindowedPredictor):
+    """A model whose results for whole files `longrnn tag` writes."""
+
+    def tag_files(
+        self,
+        inputs: list[StrPath],
+        path: Path | None,
+        to: str | None,
+        reading: dict[str, Any],
+        window: int | None,
+        sequential: bool,
+    ) -> None:
+        """Write the results for files to `path`, or to standard output, in the format `to`."""
+        raise NotImplementedError
 
 
 def _next_group(groups: Iterator[Group]) -> Group | None:

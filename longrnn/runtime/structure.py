@@ -72,7 +72,7 @@ class Structure(Generic[M]):
 
     @functools.cached_property
     def _programs(self) -> dict[Hashable, Any]:
-        key: Hashable = (type(self).__name__, self._identity(), self._backends, portable_backend(self._preferences[1]))
+        key: Any = (type(self), self._identity(), self._backends, portable_backend(self._preferences[1]))
         programs = _programs[key] = _programs.pop(key, {})
         while len(_programs) > _KEPT_STRUCTURES:
             _programs.popitem(last=False)

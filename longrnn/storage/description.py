@@ -4,9 +4,12 @@ from typing import Any
 
 from longrnn.encoders import encoder_kinds
 from longrnn.encoders.base import Arrays, Encoder, Outputs
+from longrnn.encoders.targets import Targets
 from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.labels import scheme_named
-from longrnn.labels.scheme import Scheme
+
+_UNLABELLED_OUTPUTS = (Vocabulary, Targets)
+"""What outputs can stand for, beside the classes of a label scheme."""
 
 
 def describe(encoder: Encoder, outputs: Outputs) -> tuple[dict[str, Any], Arrays]:
@@ -15,9 +18,9 @@ def describe(encoder: Encoder, outputs: Outputs) -> tuple[dict[str, Any], Arrays
     return {"unit": encoder.unit, "classes": outputs.classes, **outputs.describe_outputs(), **inputs}, arrays
 
 
-def restore(about: dict[str, Any], arrays: Arrays) -> tuple[Encoder, Scheme | Vocabulary]:
+def restore(about: dict[str, Any], arrays: Arrays) -> tuple[Encoder, Outputs]:
     """Rebuild what `describe` described. It takes its own out of `arrays`. Damage raises ValueError or KeyError."""
-    outputs_kind = Vocabulary if Vocabulary.describes(about) else scheme_named(about["scheme"])
-    outputs = outputs_kind.restore_outputs(about)
+    outputs_kind = next((kind for kind in _UNLABELLED_OUTPUTS if kind.describes(about)), None)
+    outputs = (outputs_kind or scheme_named(about["scheme"])).restore_outputs(about)
     encoder_kind = next(kind for kind in encoder_kinds() if kind.describes(about))
     return encoder_kind.restore(about, arrays), outputs

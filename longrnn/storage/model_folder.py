@@ -14,9 +14,8 @@ import safetensors.numpy
 
 from longrnn.config import Architecture, Data, Reading
 from longrnn.data.corpus import Encoder
-from longrnn.encoders.vocabulary import Vocabulary
+from longrnn.encoders.base import Outputs
 from longrnn.errors import LongRNNError, quote
-from longrnn.labels.scheme import Scheme
 from longrnn.storage import description
 from longrnn.system.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
 
@@ -38,7 +37,7 @@ class Stored:
     task: str
     architecture: Architecture
     encoder: Encoder
-    scheme: Scheme | Vocabulary
+    scheme: Outputs
     reading: Reading
     """How the training data's tables were read."""
     tensors: dict[str, np.ndarray]

@@ -1,12 +1,13 @@
 """What a task is: its settings, its data, and the two halves that need JAX. No caller asks which task it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
+from longrnn.document import Document
 from longrnn.formats.sources import Sources
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
@@ -19,7 +20,7 @@ Settings = Mapping[str, Any]
 
 LABEL_SETTINGS = (
     *("overlaps", "gff_type", "bed_names", "label_column", "document_column", "feature_columns", "keep_case"),
-    "class_weights",
+    *("class_weights", "target_columns"),
 )
 """The settings that only labelled data has a use for."""
 
@@ -55,6 +56,10 @@ class Task(ABC):
     vectors_unit: ClassVar[str] = "word"
     """The default `--unit` when there are `--vectors`."""
     takes_own_network: ClassVar[bool] = True
+
+    def recognises(self, given: Settings, sample: Sequence[Document]) -> bool:
+        """Say whether a run that names no task must be for this one, by its settings or its first documents."""
+        return False
 
     @abstractmethod
     def defaults(self, config: Config, given: Settings, data: Any) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from longrnn.formats.table import dialect, numerals, tables
 _CELLS_IN_A_BLOCK = 1 << 15
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r"[^0-9eE+.\-\0]")
+_FEATURE_ADVICE = "Mend it, or leave the column out with --feature-columns."
 
 Numbered = tuple[int, list[str]]
 
@@ -31,7 +32,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     head = list(itertools.islice(rows, max(2, len(sample))))
     if not head:
         raise LongRNNError(f"{lines.name} has no rows. Remove it, or fill it.")
-    known = [reading.label_column or tables.LABEL, *(reading.feature_columns or ())]
+    known = [reading.label_column or tables.LABEL, *(reading.feature_columns or ()), *(reading.target_columns or ())]
     first, named = dialect.header_index([row for _, row in head], known)
     header = [cell.strip() for cell in head[first][1]] if named else None
     head = head[first + 1 :] if named else head[first:]
@@ -88,7 +89,8 @@ class _Table:
                 "commas, save it with semicolons between cells."
             )
         self._roles = tables.choose(self.names, numeric, name, reading, labelled=labelled)
-        self._mark = dialect.decimal_mark([cell for i in self._roles.features for cell in columns[i]], delimiter, name)
+        numbers = [cell for index in (*self._roles.features, *self._roles.targets) for cell in columns[index]]
+        self._mark = dialect.decimal_mark(numbers, delimiter, name)
         self._features = list(reading.feature_columns or (self.names[index] for index in self._roles.features))
 
     def block(self, numbered: list[Numbered]) -> tables.Block:
@@ -115,13 +117,27 @@ class _Table:
         names = dict(enumerate(self.names)) | dict(zip(roles.features, self._features, strict=True))
         cells = {name: columns[index] for index, name in names.items() if index != roles.label and name}
         return tables.Block(
-            Rows(place(0), values, self._features, None if self._labelled else cells),
+            Rows(place(0), values, self._features, None if self._labelled else cells, self._targets(columns, place)),
             columns[roles.label] if self._labelled and roles.label is not None else None,
             None if roles.document is None else [tables.from_sheet(cell.strip()) for cell in columns[roles.document]],
             place,
         )
 
-    def _numbers(self, cells: Sequence[str], name: str, place: tables.Place) -> tuple[Sequence[str], np.ndarray]:
+    def _targets(self, columns: list[Sequence[str]], place: tables.Place) -> np.ndarray | None:
+        """The numbers to predict, with NaN for each cell that is empty or says that it has no value."""
+        if not self._roles.targets:
+            return None
+        targets = np.empty((len(columns[0]), len(self._roles.targets)))
+        for at, index in enumerate(self._roles.targets):
+            gaps = [not tables.label_of(cell) for cell in columns[index]]
+            cells = ["0" if gap else cell for cell, gap in zip(columns[index], gaps, strict=True)]
+            _, values = self._numbers(cells, self.names[index], place, "Mend it, or leave the cell empty.")
+            targets[:, at] = np.where(gaps, np.nan, values)
+        return targets
+
+    def _numbers(
+        self, cells: Sequence[str], name: str, place: tables.Place, advice: str = _FEATURE_ADVICE
+    ) -> tuple[Sequence[str], np.ndarray]:
         if self._mark == "." and not _NOT_PLAIN.search("\0".join(cells)):
             try:
                 if np.isfinite(values := np.array(cells, np.float64)).all():
@@ -135,7 +151,7 @@ class _Table:
             like = f"1234{self._mark}5"
             raise LongRNNError(
                 f"{place(texts.index(''))}: the column {quote(name)} has {shown}, "
-                f"where a number like {like} is needed. Mend it, or leave the column out with --feature-columns."
+                f"where a number like {like} is needed. {advice}"
             )
         return texts, np.array(texts, np.float64)
 
@@ -153,12 +169,12 @@ def write(documents: Iterable[Tagged], info: OutputInfo, delimiter: str = ",") -
     names = [name for name in first if name != tables.SCORE or name in (info.features or ())]
     named = info.documents > 1
     names = [name for name in names if not (named and name.casefold() == info.document_column.casefold())]
-    rows = (row for block in itertools.chain([first], blocks) for row in _kept(block, names, info.features or ()))
+    rows = (row for block in itertools.chain([first], blocks) for row in kept_cells(block, names, info.features or ()))
     label = tables.unused(info.label_column, names)
     header = [*names, label, tables.unused(tables.SCORE, [*names, label])]
     if named:
         header.insert(0, info.document_column)
-    yield _text([list(map(tables.for_sheet, header))], delimiter)
+    yield csv_text([list(map(tables.for_sheet, header))], delimiter)
     labels = {label: tables.for_sheet(label) for label in ("", *info.labels)}
     for document in documents:
         before = [tables.for_sheet(str(document.id))] if named else []
@@ -167,7 +183,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo, delimiter: str = ",") -
             for (label, score), row in zip(tables.predictions(document), rows, strict=False)
         )
         while batch := list(itertools.islice(lines, 1024)):
-            yield _text(batch, delimiter)
+            yield csv_text(batch, delimiter)
 
 
 def write_tabs(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
@@ -175,13 +191,15 @@ def write_tabs(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     return write(documents, info, "\t")
 
 
-def _kept(block: dict[str, list[str]], names: list[str], features: Sequence[str]) -> Iterator[tuple[str, ...]]:
+def kept_cells(block: dict[str, list[str]], names: list[str], features: Sequence[str]) -> Iterator[tuple[str, ...]]:
+    """Give the rows of the input's columns `names`, with all text escaped for a spreadsheet."""
     blank = [""] * len(next(iter(block.values())))
     columns = [block[name] if name in features else map(tables.for_sheet, block.get(name, blank)) for name in names]
     return zip(*columns, strict=True)
 
 
-def _text(rows: list[list[str]], delimiter: str) -> str:
+def csv_text(rows: list[list[str]], delimiter: str) -> str:
+    """Write rows as delimited text."""
     text = io.StringIO()
     csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
     return text.getvalue()

@@ -25,15 +25,18 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         copy.writelines(file.bytes())  # columns may be stored one after the other, and a pipe cannot be read that way
         array = _Array(copy, name)
         roles = tables.choose(array.names, array.numeric, name, reading, labelled=labelled)
-        if others := [array.names[index] for index in roles.features if not array.numeric[index]]:
-            raise LongRNNError(f"{name}: the field {quote(others[0])} holds no numbers, so it cannot be a feature.")
+        if others := [array.names[index] for index in (*roles.features, *roles.targets) if not array.numeric[index]]:
+            raise LongRNNError(
+                f"{name}: the field {quote(others[0])} holds no numbers, so it cannot be a feature or a target."
+            )
         names = reading.feature_columns or [array.names[index] for index in roles.features]
 
         def block(first: int, columns: list[np.ndarray]) -> tables.Block:
             values = np.stack([columns[index] for index in roles.features], axis=1, dtype=np.float64)
             labels = None if roles.label is None else _texts(columns[roles.label])
             documents = None if roles.document is None else _texts(columns[roles.document])
-            rows = Rows(f"{name}, from row {first}", values, names)
+            targets = np.stack([columns[index] for index in roles.targets], axis=1) if roles.targets else None
+            rows = Rows(f"{name}, from row {first}", values, names, targets=targets)
             return tables.Block(rows, labels if labelled else None, documents, lambda n: f"{name}, row {first + n}")
 
         yield from tables.parts(itertools.starmap(block, array.blocks()), name)
@@ -96,7 +99,7 @@ def _texts(column: np.ndarray) -> list[str]:
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[bytes]:
     """Write records of the features, label and score; or, for text, the probabilities `[position, class]`."""
     if info.features is None:
-        yield _header(np.dtype("<f4"), (info.positions, len(info.classes)))
+        yield header(np.dtype("<f4"), (info.positions, len(info.classes)))
         for document in documents:
             yield from (rows.astype("<f4").tobytes() for rows in document.probabilities())
         return
@@ -106,7 +109,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[bytes]:
     fields: list[Any] = [(info.document_column, f"<U{max(len(str(id)) for id in info.ids)}")] if named else []
     fields += [*((name, "<f8") for name in info.features), (label, f"<U{max(map(len, info.labels))}")]
     dtype = np.dtype([*fields, (score, "<f4")])
-    yield _header(dtype, (info.positions,))
+    yield header(dtype, (info.positions,))
     for document in documents:
         predictions = tables.predictions(document)
         for values in document.content(0, document.length):
@@ -119,8 +122,8 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[bytes]:
             yield records.tobytes()
 
 
-def _header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
-    """A .npy header in ASCII, with escapes for other characters in the fields' names."""
+def header(dtype: np.dtype, shape: tuple[int, ...]) -> bytes:
+    """Make a .npy header in ASCII, with escapes for other characters in the fields' names."""
     text = repr({"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape})
     text = text.encode("ascii", "backslashreplace").decode()
     padded = (text + " " * (-(len(text) + 13) % 64) + "\n").encode()

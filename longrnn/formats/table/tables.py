@@ -31,11 +31,12 @@ Place = Callable[[int], str]
 
 
 class Roles(NamedTuple):
-    """The indices of a table's columns of features, labels and documents."""
+    """The indices of a table's columns of features, labels, documents and numbers to predict."""
 
     features: list[int]
     label: int | None
     document: int | None
+    targets: Sequence[int] = ()
 
 
 class Block(NamedTuple):
@@ -51,34 +52,38 @@ class Block(NamedTuple):
 def choose(names: Sequence[str], numeric: Sequence[bool], name: str, reading: Reading, *, labelled: bool) -> Roles:
     """Give a table's columns their roles.
 
-    By default the features are the columns of numbers, less the label, the document and an unnamed row number.
+    By default the features are the columns of numbers, less the label, the targets, the document and an unnamed row
+    number.
     """
     if len(names) > MOST_COLUMNS:
         raise LongRNNError(f"{name} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}. Is it transposed?")
     wanted = reading.feature_columns
     unnamed = list(names) == list(map(str, range(len(names))))
-    if wanted and unnamed and len(names) == len(wanted) and not labelled:
+    if wanted and unnamed and len(names) == len(wanted) and not (labelled or reading.target_columns):
         return Roles(list(range(len(names))), None, None)
     find = _Finder(names, name)
     label_advice = "Name the labels' column with --label-column." if labelled else ""
     label = find.numbered(reading.label_column or LABEL, label_advice)
     document_advice = "Check --document-column." if labelled and not wanted and reading.document_column else ""
     document = find.numbered(reading.document_column or DOCUMENT, document_advice)
+    targets = [find.numbered(column, "It is one of the targets.") or 0 for column in reading.target_columns or ()]
     if wanted:
         features = [find(column, "It is one of the model's features.") or 0 for column in wanted]
         if label in features and labelled:
             raise LongRNNError(f"{name}: {quote(names[label or 0])} is both the label and a feature. Choose one.")
-        return Roles(features, *(None if index in features else index for index in (label, document)))
-    others = [
-        index for index, text in enumerate(names) if index not in (label, document) and not _INDEX.fullmatch(text)
-    ]
+        if both := set(features) & set(targets):
+            raise LongRNNError(f"{name}: {quote(names[min(both)])} is both a target and a feature. Choose one.")
+        label = None if label in features else label
+        return Roles(features, label, None if document in features else document, targets)
+    taken = (label, document, *targets)
+    others = [index for index, text in enumerate(names) if index not in taken and not _INDEX.fullmatch(text)]
     if not (features := [index for index in others if numeric[index]]):
         raise LongRNNError(f"{name} has no column of numbers to learn from. For text, see the manual's other formats.")
     if ignored := [names[index] for index in others if not numeric[index]]:
         log.warning(f"{name}: these columns hold no numbers, and are not used: {quote(ignored)}.")
     for index in features:
         find(names[index], "")  # which refuses a name that stands twice
-    return Roles(features, label, document)
+    return Roles(features, label, document, targets)
 
 
 class _Finder:
@@ -157,7 +162,8 @@ def parts(blocks: Iterator[Block], name: str) -> Iterator[Part]:
                 run_start = 0
                 run_label = ""
             cells = block.rows.cells and {key: column[first:stop] for key, column in block.rows.cells.items()}
-            yield block.rows._replace(values=block.rows.values[first:stop], cells=cells)
+            targets = None if block.rows.targets is None else block.rows.targets[first:stop]
+            yield block.rows._replace(values=block.rows.values[first:stop], cells=cells, targets=targets)
             spans = []
             for start, _, cell in runs((block.labels or [])[first:stop]):
                 if (label := label_of(cell)) != run_label:

@@ -20,7 +20,7 @@ from longrnn.formats.sources import Sources
 from longrnn.runtime.engine import Engine
 from longrnn.runtime.likelihood import likelihood_of
 from longrnn.runtime.network import Params
-from longrnn.runtime.predictor import LoadOptions, WindowedPredictor
+from longrnn.runtime.predictor import ClassPredictor, LoadOptions
 from longrnn.stitch.seam import Seam
 from longrnn.storage import model_folder
 from longrnn.tasks.lm import language
@@ -28,7 +28,7 @@ from longrnn.tasks.lm import language
 _PROMPT_WINDOW = 256
 
 
-class LanguagePredictor(WindowedPredictor):
+class LanguagePredictor(ClassPredictor):
     """A stored language model, which scores texts and samples them."""
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:

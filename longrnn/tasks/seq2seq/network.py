@@ -31,7 +31,7 @@ class PairNetwork(Structure[Translator]):
         self.costs = PairCosts(architecture, sizes, self.shapes, self.backend)
 
     @classmethod
-    def of_stored(cls, stored: Stored, kernel: Kernel = "auto", own: None = None) -> Self:
+    def of_stored(cls, stored: Stored, kernel: Kernel = "auto") -> Self:
         """Build the network that a stored model describes."""
         return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel)
 

@@ -29,8 +29,6 @@ log = logging.getLogger(__name__)
 
 
 class TranslationPredictor(Predictor):
-    network_class = PairNetwork
-
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         assert isinstance(stored.encoder, Vocabulary) and isinstance(stored.scheme, Vocabulary)
@@ -59,6 +57,9 @@ class TranslationPredictor(Predictor):
         references = (self._target.respaced(pair.target) for pair in raw)
         compared = compare(self._translations(reader, beam), references, chrf=chrf)
         return {"documents": raw.documents, **scores, "chrf": None, **compared}
+
+    def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> PairNetwork:
+        return PairNetwork.of_stored(stored, options.machine.kernel)
 
     def _reader(self, raw: pairs.RawPairs) -> PairReader:
         for pair in raw:

@@ -21,7 +21,7 @@ from longrnn.formats.table import tables
 from longrnn.labels.scheme import Scheme
 from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.engine import Group, groups_of
-from longrnn.runtime.predictor import LoadOptions, WindowedPredictor
+from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions
 from longrnn.storage import model_folder
 from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
@@ -34,7 +34,7 @@ from longrnn.tasks.tag.results import documents_of
 log = logging.getLogger(__name__)
 
 
-class TagPredictor(WindowedPredictor):
+class TagPredictor(ClassPredictor, FilePredictor):
     """A stored tagger, loaded for use."""
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:

@@ -30,7 +30,7 @@ class Tagging(Task):
 
     noun = "a tagger"
     command = "tag"
-    unused = ("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings")
+    unused = ("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "target_columns")
     metrics = ("f1", "macro_f1", "accuracy", "loss")
     vectors_unit = "char"
 

@@ -1,0 +1,41 @@
+"""A regression's predictions as a table."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from longrnn.formats.parts import Predictions
+from longrnn.formats.table import delimited, npy, tables
+
+
+def write_csv(predictions: Predictions, delimiter: str = ",") -> Iterator[str]:
+    """Write the input's columns, or each position's number for a text, and a column for each target."""
+    blocks = iter(predictions.cells)
+    first: dict[str, list[str]] = next(blocks, {name: [] for name in predictions.features})
+    before = [predictions.document_column] if predictions.document_column else []
+    names = [name for name in first if name.casefold() not in map(str.casefold, before)]
+    blocks = itertools.chain([first], blocks)
+    cells = (row for block in blocks for row in delimited.kept_cells(block, names, predictions.features))
+    header = [*before, *(names or ["position"])]
+    header += [tables.unused(f"predicted_{name}", header) for name in predictions.names]
+    yield delimited.csv_text([list(map(tables.for_sheet, header))], delimiter)
+    for id, chunks in predictions.documents:
+        document = [tables.for_sheet(str(id))] if before else []
+        inputs: Iterator[Sequence[str]] = cells if names else ([str(position)] for position in itertools.count())
+        for values in chunks:
+            rows = zip(values.tolist(), inputs, strict=False)
+            lines = [[*document, *given, *(f"{value:.9g}" for value in row)] for row, given in rows]
+            yield delimited.csv_text(lines, delimiter)
+
+
+def write_tsv(predictions: Predictions) -> Iterator[str]:
+    """Write TSV, with the columns that CSV would have."""
+    return write_csv(predictions, "\t")
+
+
+def write_npy(predictions: Predictions) -> Iterator[bytes]:
+    """Write float64 `[position, target]`, with the documents end to end."""
+    yield npy.header(np.dtype("<f8"), (predictions.positions, len(predictions.names)))
+    for _, chunks in predictions.documents:
+        yield from (values.astype("<f8").tobytes() for values in chunks)

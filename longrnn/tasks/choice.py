@@ -1,0 +1,46 @@
+"""The task of a run that names none, as its settings and its first documents show it."""
+
+import copy
+import itertools
+import os
+from collections.abc import Iterable, Sized
+from typing import Any
+
+from longrnn import registry
+from longrnn.document import Document
+from longrnn.formats.sources import Sources
+from longrnn.tasks.base import task_named
+
+_MOST_DOCUMENTS = 256
+_MOST_POSITIONS = 1 << 16
+
+
+def with_task(data: Sources, given: dict[str, Any]) -> tuple[Sources, dict[str, Any]]:
+    """Add `task` to the settings if one recognises the data. Use the data that this gives: it has looked into it."""
+    if "task" in given:
+        return data, given
+    sample = [data] if isinstance(data, Document) else []
+    if isinstance(data, Iterable) and not isinstance(data, str | bytes | os.PathLike | dict):
+        rest = iter(data)
+        first = _first_sources(rest)
+        sample = [source for source in first if isinstance(source, Document)]
+        data = itertools.chain(first, rest)
+    for name in registry.TASKS:
+        if task_named(name).recognises(given, sample):
+            return data, given | {"task": name}
+    return data, given
+
+
+def _first_sources(sources: Iterable[Any]) -> list[Any]:
+    """Take sources for as long as they are documents with targets, up to a sample's worth."""
+    first = []
+    positions = 0
+    for source in itertools.islice(sources, _MOST_DOCUMENTS):
+        first.append(source)
+        if not (isinstance(source, Document) and source.target is not None and isinstance(source.content, Sized)):
+            break
+        positions += len(source.content)
+        if positions >= _MOST_POSITIONS:
+            break
+        first[-1] = copy.deepcopy(source)  # a generator may fill the same arrays again
+    return first

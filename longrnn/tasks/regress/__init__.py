@@ -1,0 +1,1 @@
+"""Regression: numbers as the targets of each position."""

@@ -1,0 +1,144 @@
+"""Regression as a task: how it is recognised, its defaults and its data."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from longrnn.config import Config
+from longrnn.data import regression
+from longrnn.data.dataset import Base, Dataset
+from longrnn.data.regression import Measured
+from longrnn.data.summary import compare, count
+from longrnn.document import Document
+from longrnn.encoders import fit_encoder
+from longrnn.encoders.base import Encoder
+from longrnn.encoders.targets import Targets
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.sources import Sources
+from longrnn.storage.model_folder import Stored
+from longrnn.system.team import Team
+from longrnn.tasks.base import RawData, Settings, Task
+
+if TYPE_CHECKING:
+    from longrnn.tasks.regress.predict import RegressionPredictor
+    from longrnn.tasks.regress.train import RegressionLearner
+
+_MOST_CLASSES = 32
+"""Fractions that take more values than this are measurements. Fewer may be labels, as half stars are."""
+_SAMPLED = 1 << 16
+
+
+class Regression(Task):
+    """One or more numbers at every position."""
+
+    noun = "a regression model"
+    command = "tag, Model.predict"
+    unused = (
+        *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "vectors"),
+        *("overlaps", "gff_type", "bed_names", "label_column", "class_weights", "label_smoothing"),
+    )
+    metrics = ("loss",)
+
+    def recognises(self, given: Settings, sample: Sequence[Document]) -> bool:
+        """Take tables with `--target-columns`, and documents whose targets cannot be labels."""
+        if given.get("target_columns"):
+            return True
+        targets = [target for document in sample if (target := _floats(document.target)) is not None]
+        if any(target.ndim == 2 for target in targets):
+            return True
+        values = np.concatenate([np.zeros(0), *(target[:_SAMPLED] for target in targets)])
+        values = values[np.isfinite(values)]
+        distinct = len(np.unique(values))
+        return bool((values % 1).any()) and (distinct > _MOST_CLASSES or given.get("loss") is not None)
+
+    def defaults(self, config: Config, given: Settings, data: Measured | None) -> dict[str, Any]:
+        """Leave out the jitter, since a target may well follow a feature's level."""
+        numbers = {"hidden_size": 32} if data and data.inputs.features else {}
+        return {"metric": "loss", "jitter": 0.0, "dropout": 0.0} | numbers
+
+    def inherited(self, base: Stored) -> dict[str, Any]:
+        """Keep the earlier model's features, if it reads numbers."""
+        names = base.encoder.feature_names
+        return {"feature_columns": names} if names else {}
+
+    def read(self, data: Sources, config: Config) -> Measured:
+        """Read the documents with their targets."""
+        return regression.read(data, config.reading)
+
+    def read_validation(self, valid: Sources, train: Measured, config: Config) -> Measured:
+        """Read documents with the training data's features and targets."""
+        features = tuple(train.inputs.features or ()) or None
+        reading = dataclasses.replace(config.reading, feature_columns=features, target_columns=tuple(train.names))
+        return regression.read(valid, reading)
+
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Targets]:
+        """Hold out a part, standardise the features and the targets, and encode."""
+        data: Measured = raw.train
+        if not data.count_known():
+            raise LongRNNError(f"{data.inputs.place} and on: no position has a finite number for every target.")
+        train = data
+        valid: Measured | None = raw.valid
+        if valid is None:
+            train, valid = data.split(config.data.valid_fraction, config.split_seed)
+        warnings = []
+        if gaps := data.inputs.positions - data.count_known():
+            warnings.append(f"Positions without a target, which are read but left out of loss and scores: {gaps:,}.")
+        if valid is None or not valid.count_known():
+            if valid is not None or config.data.valid_fraction != 0:
+                warnings.append("Validation would hold no target, so there is none, and the last model is kept.")
+            valid = None
+        encoder, noise = fit_encoder(train.inputs, config, base.encoder if base else None, team)
+        targets = _inherited_targets(base.scheme, train) if base else _measured(train, config)
+        counts = {"given": count(data.inputs), "train": count(train.inputs)}
+        corpus = train.corpus(encoder, targets.mean, targets.scale, team)
+        held = None
+        if valid:
+            counts["valid"] = count(valid.inputs)
+            held = valid.corpus(encoder, targets.mean, targets.scale, team)
+            warnings += compare(train.inputs, valid.inputs, encoder)
+        return Dataset(encoder, noise, targets, corpus, held, counts, warnings)
+
+    def learner(self) -> "type[RegressionLearner]":
+        """Import the class that trains a regression."""
+        from longrnn.tasks.regress.train import RegressionLearner
+
+        return RegressionLearner
+
+    def predictor(self) -> "type[RegressionPredictor]":
+        """Import the class that predicts numbers."""
+        from longrnn.tasks.regress.predict import RegressionPredictor
+
+        return RegressionPredictor
+
+
+def _floats(target: object) -> np.ndarray | None:
+    """A target as floats, if it is numbers for each position."""
+    try:
+        array = np.asarray(target)
+        numeric = array.dtype.kind in "biufO" and array.ndim in (1, 2)
+        return array[:_SAMPLED].astype(np.float64) if numeric else None
+    except (ValueError, TypeError):
+        return None
+
+
+def _measured(train: Measured, config: Config) -> Targets:
+    """Standardise by the training data. A user's own loss gets the targets as they are, since it knows their units."""
+    mean = np.zeros(len(train.names))
+    scale = np.ones(len(train.names))
+    if not config.own.loss:
+        known = train.count_known()
+        mean += sum(values.sum(0) for values in train.known()) / known
+        deviation = np.sqrt(sum(np.square(values - mean).sum(0) for values in train.known()) / known)
+        scale = np.where(deviation > 0, deviation, 1.0)
+    return Targets(train.names, mean, scale, train.scalar)
+
+
+def _inherited_targets(targets: Targets, train: Measured) -> Targets:
+    if targets.classes != train.names:
+        raise LongRNNError(
+            f"The model of --init-from predicts {quote(targets.classes)}, and this data has {quote(train.names)}. "
+            "Give it the same targets."
+        )
+    return targets
