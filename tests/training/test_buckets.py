@@ -357,7 +357,9 @@ def test_a_mount_that_cannot_rename_folders_is_refused_before_the_first_step(tmp
 
 
 def test_a_killed_process_s_working_copy_is_removed_and_a_live_one_s_is_not():
-    code = "import os, longrnn.system.files as f\nwith f.scratch_folder() as p: print(p, end='', flush=True); os._exit(0)"
+    code = (
+        "import os, longrnn.system.files as f\nwith f.scratch_folder() as p: print(p, end='', flush=True); os._exit(0)"
+    )
     with files.scratch_folder() as live:
         left = Path(run_python("-c", code).stdout)
         assert left.name == "files" and left.is_dir()
