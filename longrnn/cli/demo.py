@@ -46,7 +46,8 @@ class Demo:
 
 
 def main(arguments: Sequence[str]) -> None:
-    flags, files = parse(Demo, "demo", arguments), source_files()
+    flags = parse(Demo, "demo", arguments)
+    files = source_files()
     locate(flags.out)
     if flags.save_data and is_url(flags.save_data):
         raise LongRNNError(f"--save-data {flags.save_data} is a URL, and data is read from disk. Name a local folder.")
@@ -72,11 +73,13 @@ def _save(files: dict[str, list[Path]], folder: Path) -> None:
 
 def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
     size_pool(None)
-    train, valid = documents(files["train"]), documents(files["valid"])
+    train = documents(files["train"])
+    valid = documents(files["valid"])
     model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)  # type: ignore[arg-type]
     logging.getLogger("longrnn").setLevel(logging.WARNING)  # notes on seams would break up the results
 
-    out, held_out = console(), list(documents(files["test"]))
+    out = console()
+    held_out = list(documents(files["test"]))
     shown = max(held_out, key=lambda document: len(document.content))
     out.print(f"\nFrom {shown.id}, which the model has not seen:\n")
     out.print(_excerpt(shown.content, model.tag(shown)), soft_wrap=True)

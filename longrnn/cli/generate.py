@@ -29,7 +29,8 @@ class Generate(ModelFlags):
 
 
 def main(arguments: Sequence[str]) -> None:
-    flags, on_terminal = parse(Generate, "generate", arguments), sys.stdout.isatty()
+    flags = parse(Generate, "generate", arguments)
+    on_terminal = sys.stdout.isatty()
     if flags.prompt and flags.prompt_file:
         raise LongRNNError("--prompt and --prompt-file are both given. Drop one.")
     prompt = flags.prompt_file or flags.prompt

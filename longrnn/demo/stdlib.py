@@ -21,7 +21,8 @@ _PLAIN = {tokenize.STRING: "string", tokenize.COMMENT: "comment", tokenize.NUMBE
 
 def source_files() -> dict[str, list[Path]]:
     """Distinct files for `train`, `valid` (a twentieth) and `test` (a tenth), chosen by a hash of their names."""
-    root, seen = Path(sysconfig.get_path("stdlib")), set[int]()
+    root = Path(sysconfig.get_path("stdlib"))
+    seen = set[int]()
     parts: dict[str, list[Path]] = {"train": [], "valid": [], "test": []}
     for folder, subfolders, names in os.walk(root):
         subfolders[:] = sorted(set(subfolders) - _SKIPPED)
@@ -63,7 +64,8 @@ def label(text: str) -> Iterator[Span]:
         end = start + len(token.string)
         # From Python 3.12 an f-string comes in parts. It is one string here, as it was before.
         if kind.endswith("STRING_START"):
-            opened, depth = opened if depth else start, depth + 1
+            opened = opened if depth else start
+            depth = depth + 1
         elif kind.endswith("STRING_END"):
             depth -= 1
             if not depth:

@@ -63,7 +63,9 @@ class Native(Fused, Portable):
         *,
         reverse: bool,
     ) -> Cotangents:
-        (_, lanes, directions), hidden, rows = steps.resets.shape, carry.h.shape[-1], weights.table.shape[1]
+        _, lanes, directions = steps.resets.shape
+        hidden = carry.h.shape[-1]
+        rows = weights.table.shape[1]
         in_place = [*saved, *map(self._pad, d_carry)]
         padded = in_place[-1].shape[-1]
         recurrent = pad(by_gate(weights.recurrent, self.width), 4 * self.width, axis=1)
@@ -94,7 +96,8 @@ class Native(Fused, Portable):
         self, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
     ) -> Float[Array, "direction row column"]:
         """XLA's own product is a third slower when it has to transpose."""
-        (_, directions, rows), padded = left.shape, pad(right, 4 * self.width, axis=2)
+        _, directions, rows = left.shape
+        padded = pad(right, 4 * self.width, axis=2)
         if not rows:
             return jnp.zeros((directions, 0, right.shape[2]), jnp.float32)
         groups = min(_threads_each(directions), padded.shape[2] // (4 * self.width))

@@ -106,8 +106,10 @@ class Portable:
             squashed = jnp.tanh(f * old_c + i * g)
             d_h = d_carry.h + d_output
             d_c = d_carry.c + d_h * o * ((1 - squashed) * (1 + squashed))
-            d_i, d_f = d_c * g * (i * (1 - i)), d_c * old_c * (f * (1 - f))
-            d_g, d_o = d_c * i * ((1 - g) * (1 + g)), d_h * squashed * (o * (1 - o))
+            d_i = d_c * g * (i * (1 - i))
+            d_f = d_c * old_c * (f * (1 - f))
+            d_g = d_c * i * ((1 - g) * (1 + g))
+            d_o = d_h * squashed * (o * (1 - o))
             d_gates = self._operand(jnp.concatenate([d_i, d_f, d_g, d_o], axis=-1))
             return _reset(Carry(self.product(d_gates, transposed), d_c * f), reset), d_gates
 
@@ -148,7 +150,10 @@ class Portable:
     def _step(self, recurrent: Array, carry: Carry, addend: Array, reset: Array) -> tuple[Carry, Any, Carry]:
         old = _reset(carry, reset)
         i, f, g, o = jnp.split(addend + self.product(old.h, recurrent), 4, axis=-1)
-        i, f, g, o = jax.nn.sigmoid(i), jax.nn.sigmoid(f), jnp.tanh(g), jax.nn.sigmoid(o)
+        i = jax.nn.sigmoid(i)
+        f = jax.nn.sigmoid(f)
+        g = jnp.tanh(g)
+        o = jax.nn.sigmoid(o)
         c = f * old.c + i * g
         return Carry(o * jnp.tanh(c), c), (i, f, g, o), old
 

@@ -39,7 +39,8 @@ class Processes(Cluster):
         with _stdout_on_stderr():
             if not jax.distributed.is_initialized():
                 _initialize(machine)
-            self.index, self.count = jax.process_index(), jax.process_count()
+            self.index = jax.process_index()
+            self.count = jax.process_count()
             with self.together():
                 self._check_settings(machine)
                 self._devices = Devices(machine.devices)
@@ -51,7 +52,8 @@ class Processes(Cluster):
             mesh = Mesh([[by_id[id] for id in own] for own in ids], ("process", "lane"))
             self._by_process = NamedSharding(mesh, PartitionSpec("process"))
             self._sum = jax.jit(lambda rows: rows.sum(0), out_shardings=NamedSharding(mesh, PartitionSpec()))
-            self._pack, self._unpack = self._devices.jit(_packed), self._devices.jit(_unpacked, donate_argnums=0)
+            self._pack = self._devices.jit(_packed)
+            self._unpack = self._devices.jit(_unpacked, donate_argnums=0)
             jax.block_until_ready(self.add_up(np.zeros(1, np.float32), Vote(0, 0))[0])  # so that all connect here
             self.leading_arrays({"": np.zeros(1)})
             jnp.sum(self._devices.place(Seam((np.zeros(self._devices.count),), ())).forward[0]).block_until_ready()
@@ -73,7 +75,8 @@ class Processes(Cluster):
 
     def add_up(self, totals: Any, vote: Vote) -> tuple[Any, Vote]:
         ballot = np.zeros(self.count + 1, np.float32)
-        ballot[self.index], ballot[-1] = vote.signal, vote.seconds * self.leads
+        ballot[self.index] = vote.signal
+        ballot[-1] = vote.seconds * self.leads
         row = self._pack(totals, ballot)
         with _losing_a_process():
             shards = [shard.data for shard in row.addressable_shards]

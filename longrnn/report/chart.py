@@ -7,7 +7,12 @@ import numpy as np
 
 from longrnn.formats.markup import escape
 
-_WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 340, 200, 54, 16, 10, 24
+_WIDTH = 340
+_HEIGHT = 200
+_LEFT = 54
+_RIGHT = 16
+_TOP = 10
+_BOTTOM = 24
 _COLOURS = ("#2563c9", "#d9640d", "#1a8754")
 _MOST_POINTS = 400
 

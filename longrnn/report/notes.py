@@ -19,7 +19,8 @@ class _Handler(logging.Handler):
         self._seen = Counter[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
-        prefix, message = "Warning: " * (record.levelno >= logging.WARNING), printable(record.getMessage())
+        prefix = "Warning: " * (record.levelno >= logging.WARNING)
+        message = printable(record.getMessage())
         self._seen[kind := message.partition(" ")[2]] += 1
         if self._seen[kind] <= _MOST_ALIKE:
             rest = " Further messages like this one are not shown." * (self._seen[kind] == _MOST_ALIKE)
@@ -30,11 +31,15 @@ class _Handler(logging.Handler):
 def showing_log() -> Iterator[None]:
     """Show them here, and nowhere else. It may be nested."""
     logger = logging.getLogger("longrnn")
-    handlers, level, propagate = logger.handlers, logger.level, logger.propagate
-    logger.handlers, logger.propagate = [_Handler()], False
+    handlers = logger.handlers
+    level = logger.level
+    propagate = logger.propagate
+    logger.handlers = [_Handler()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
     try:
         yield
     finally:
-        logger.handlers, logger.propagate = handlers, propagate
+        logger.handlers = handlers
+        logger.propagate = propagate
         logger.setLevel(level)

@@ -16,7 +16,8 @@ from longrnn.system.remote import locate
 from longrnn.system.units import format_size
 from longrnn.training.progress import Plan
 
-_MOST_LABELS, _MOST_CONFUSIONS = 200, 10
+_MOST_LABELS = 200
+_MOST_CONFUSIONS = 10
 _STYLE = """
 .tiles, .row { display: flex; flex-wrap: wrap; gap: 0 32px; align-items: start }
 .tiles b { display: block; font-size: 24px }

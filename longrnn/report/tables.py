@@ -38,7 +38,8 @@ def show_plan(out: Console, plan: Plan) -> None:
     sizes = ([n["documents"], n["positions"], n["spans"], *n["lengths"].values()] for n in plan.data.values())
     counts = ([title, *(f"{n:,}" for n in row)] for title, *row in zip(titles, *sizes, strict=True))
     out.print(_table(["data", *plan.data], counts))
-    train, valid = plan.data["train"], plan.data.get("valid", {"labels": {}})
+    train = plan.data["train"]
+    valid = plan.data.get("valid", {"labels": {}})
     labels = sorted(train["labels"].items(), key=lambda item: -item[1]["spans"])
     rows = [
         [
@@ -64,7 +65,8 @@ def show_summary(out: Console, plan: Plan) -> None:
 
 def summary(plan: Plan) -> list[str]:
     held = f", and {plan.data['valid']['positions']:,} for validation" if "valid" in plan.data else ""
-    train, step = plan.data["train"], plan.seconds_per_step
+    train = plan.data["train"]
+    step = plan.seconds_per_step
     end = (
         f", and at most {duration(step * plan.most_steps)} for {counted(plan.most_steps, 'step')}"
         if plan.most_steps

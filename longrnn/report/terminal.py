@@ -32,7 +32,9 @@ _COLUMNS = {
 
 class _Terminal(Listener):
     def __init__(self, out: Console, show: Watcher) -> None:
-        self._console, self._show, self._headed = out, show, False
+        self._console = out
+        self._show = show
+        self._headed = False
         self._plan: Plan | None = None
 
     def stage(self, name: str, share_done: float | None) -> None:

@@ -11,10 +11,12 @@ from longrnn.system.column import Column
 
 def likelihood_of(parts: Iterable[Column | np.ndarray]) -> dict[str, Any]:
     """From rows of a target's log probability, and 1 if it was the most probable."""
-    sums, positions = np.zeros(2), 0
+    sums = np.zeros(2)
+    positions = 0
     for part in parts:
         for rows in part.chunks() if isinstance(part, Column) else [part]:
-            sums, positions = sums + rows.sum(0, dtype=np.float64), positions + len(rows)
+            sums = sums + rows.sum(0, dtype=np.float64)
+            positions = positions + len(rows)
     loss, accuracy = (sums * [-1, 1] / positions).tolist()
     return _scores(positions, loss, accuracy)
 

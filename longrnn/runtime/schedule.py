@@ -14,7 +14,8 @@ T = TypeVar("T")
 SHORTEST_WINDOW = 64
 BLOCK = 256
 """The positions that a repair redoes at a time."""
-_BLOCKS_A_CUT, _ROUNDS = 12, 10
+_BLOCKS_A_CUT = 12
+_ROUNDS = 10
 """What repairs usually come to, with trained models."""
 
 
@@ -43,7 +44,8 @@ class Scheduler(NamedTuple):
 
     def cuts(self, loads: Loads, fits: Callable[[Shape], bool], window: int | None, sweeps: Shape) -> Cuts | None:
         """For parallel tagging; or None if sweeps are faster, as they are for little work or with little memory."""
-        most, block = int(loads.positions.max(initial=1)), min(BLOCK, window or BLOCK)
+        most = int(loads.positions.max(initial=1))
+        block = min(BLOCK, window or BLOCK)
         if most <= _BLOCKS_A_CUT * block:
             return None
         options = []

@@ -57,7 +57,8 @@ class Parallel:
     def __init__(
         self, blocks_fn: Callable[..., tuple[Any, Seam]], seam_shapes: Callable[[int], Seam], jit: Callable[..., Any]
     ) -> None:
-        self._blocks_fn, self._seam_shapes = blocks_fn, seam_shapes
+        self._blocks_fn = blocks_fn
+        self._seam_shapes = seam_shapes
         self._run = jit(self._flattened, static_argnums=0)
 
     def __call__(
@@ -70,7 +71,8 @@ class Parallel:
         advanced: Callable[[float], None] = lambda share_done: None,
     ) -> Repairs:
         """Fill `outputs`, unless the repairs would take more than `most_calls` windows of their shape."""
-        length, (lanes, block) = len(sequence), cuts.repair
+        length = len(sequence)
+        lanes, block = cuts.repair
         blocks = -(-length // block)
         ledgers = [SeamRecords(blocks, units, reverse=side == 1) for side, units in enumerate(self._units)]
         room = 2 * math.prod(cuts.first)  # the positions whose outputs may be in memory at once
@@ -105,7 +107,9 @@ class Parallel:
 
         with _RowWriter(outputs, length) as writer, ThreadPoolExecutor(len(ledgers), "longrnn-seams") as checkers:
             run(cuts.first, np.arange(0, length, cuts.first.window), guess=True)
-            calls, positions, rounds = 0.0, 0, 0
+            calls = 0.0
+            positions = 0
+            rounds = 0
             while True:
                 visited = sum(checkers.map(SeamRecords.check, ledgers))
                 calls += visited / _BLOCKS_CHECKED_IN_A_CALL * bool(rounds)
@@ -114,7 +118,8 @@ class Parallel:
                 if not len(wrong) or calls > most_calls:
                     return Repairs(rounds, positions, settled=not len(wrong))
                 run(cuts.repair, wrong * block, guess=False)
-                positions, rounds = positions + len(wrong) * block, rounds + 1
+                positions = positions + len(wrong) * block
+                rounds = rounds + 1
 
     def lower(self, params: Any, window_shapes: Callable[[Shape], Any], cuts: Cuts) -> Iterable[Any]:
         """The programs that a call runs: lowered, and not run."""

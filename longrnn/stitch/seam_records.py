@@ -17,8 +17,11 @@ class SeamRecords:
     """Each block's latest `BlockCarries`, flattened into `units`, and the carry that it should be given."""
 
     def __init__(self, blocks: int, units: int, *, reverse: bool) -> None:
-        self._passages, self._wanted = Column(np.float32, (5, units)), Column(np.float32, (units,))
-        self._blocks, self._units, self._order = blocks, units, slice(None, None, -1 if reverse else 1)
+        self._passages = Column(np.float32, (5, units))
+        self._wanted = Column(np.float32, (units,))
+        self._blocks = blocks
+        self._units = units
+        self._order = slice(None, None, -1 if reverse else 1)
         self._reverse = reverse
         self._loops = host_loops.load()
         self._chunk = max(8, _CHUNK_FLOATS // units)
@@ -49,7 +52,8 @@ class SeamRecords:
         for chunks, changed in self._stretches():
             if running is None and not changed:
                 continue
-            start, stop = chunks.start * self._chunk, min(chunks.stop * self._chunk, self._blocks)
+            start = chunks.start * self._chunk
+            stop = min(chunks.stop * self._chunk, self._blocks)
             edge = range(start, stop)[self._order][0]
             if running is None:  # the outer edge is a document's, so any carry will do there
                 running = np.zeros(self._units, np.float32) if edge == outermost else self._wanted_at(edge)

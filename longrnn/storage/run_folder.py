@@ -52,7 +52,9 @@ class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.name = str(path)
-        self.model, self.checkpoints, self.corpus = path / "model", path / "checkpoints", path / "corpus"
+        self.model = path / "model"
+        self.checkpoints = path / "checkpoints"
+        self.corpus = path / "corpus"
         self._metrics = path / "metrics.jsonl"
 
     def fetch(self) -> None:

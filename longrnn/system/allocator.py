@@ -16,7 +16,10 @@ from collections.abc import Iterator
 from longrnn.system.units import MIB
 
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_TRIM_THRESHOLD, _MMAP_THRESHOLD, _MMAP_MAX, _ARENA_MAX = -1, -3, -4, -8
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
+_MMAP_MAX = -4
+_ARENA_MAX = -8
 _SMALL_BYTES = 24 * MIB
 
 
@@ -61,7 +64,8 @@ def pool(size: int, beside: int) -> Iterator[None]:
         if not (_LIBC and size):
             yield
             return
-        _LIBC.malloc.restype, _LIBC.free.argtypes = ctypes.c_void_p, [ctypes.c_void_p]
+        _LIBC.malloc.restype = ctypes.c_void_p
+        _LIBC.free.argtypes = [ctypes.c_void_p]
         _LIBC.mallopt(_TRIM_THRESHOLD, -1)
         _LIBC.mallopt(_MMAP_MAX, 0)
         # Other blocks would split the pool, so they get a hole of their own, behind a wall that is never touched.

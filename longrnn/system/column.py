@@ -25,7 +25,8 @@ class Column:
     """Rows of one dtype and trailing shape, in a scratch file unless `file` is given."""
 
     def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = (), file: IO[bytes] | None = None) -> None:
-        self.dtype, self.shape = np.dtype(dtype), shape
+        self.dtype = np.dtype(dtype)
+        self.shape = shape
         self._row_bytes = self.dtype.itemsize * int(np.prod(shape))
         self._file = file or scratch_file()
         weakref.finalize(self, self._file.close)
@@ -42,7 +43,8 @@ class Column:
     def search(self, value: int, field: str | None = None) -> int:
         """The first index whose row, or that field of it, is at least `value`. It must be a sorted int64."""
         self._flush()
-        descriptor, skip = self._file.fileno(), self.dtype.fields[field][1] if field and self.dtype.fields else 0
+        descriptor = self._file.fileno()
+        skip = self.dtype.fields[field][1] if field and self.dtype.fields else 0
 
         def row(index: int) -> int:
             return int.from_bytes(os.pread(descriptor, 8, index * self._row_bytes + skip), "little")
@@ -122,7 +124,8 @@ class Column:
         """For each run: its start and stop among the lanes laid end to end, and its offset in the file, in bytes."""
         flat = positions.T.ravel()
         breaks = np.flatnonzero((np.diff(flat) != (flat[:-1] >= 0)) | ((flat[:-1] < 0) & (flat[1:] >= 0))) + 1
-        starts, stops = np.r_[0, breaks], np.r_[breaks, len(flat)]
+        starts = np.r_[0, breaks]
+        stops = np.r_[breaks, len(flat)]
         return (np.stack([starts, stops, flat[starts]], axis=1)[flat[starts] >= 0] * self._row_bytes).tolist()
 
     def _lane_runs(self, firsts: np.ndarray, length: int, stop: int) -> list[list[int]]:
@@ -136,20 +139,23 @@ class Column:
 
     def _flush(self) -> None:
         if self._pending:
-            pending, self._pending = self._pending, bytearray()
+            pending = self._pending
+            self._pending = bytearray()
             self._write(memoryview(pending), self._written)
 
     def _write(self, view: memoryview, offset: int) -> None:
         while view:
             count = os.pwrite(self._file.fileno(), view, offset)
-            view, offset = view[count:], offset + count
+            view = view[count:]
+            offset = offset + count
         self._written = max(self._written, offset)
 
     def _read_into(self, view: memoryview, offset: int) -> None:
         while view:
             if not (count := os.preadv(self._file.fileno(), [view], offset)):
                 raise OSError(f"{self._file.name} was cut short while in use")
-            view, offset = view[count:], offset + count
+            view = view[count:]
+            offset = offset + count
 
 
 def _bytes(rows: np.ndarray) -> memoryview:

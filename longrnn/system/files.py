@@ -48,7 +48,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 @contextlib.contextmanager
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Fill a hidden folder beside `path`, which then takes its place. Only one process may do this at a time."""
-    partial, previous = path.with_name(f".{path.name}.partial"), previous_folder(path)
+    partial = path.with_name(f".{path.name}.partial")
+    previous = previous_folder(path)
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir()
     try:

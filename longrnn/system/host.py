@@ -51,9 +51,11 @@ def _cgroup_room(root: Path) -> Iterator[int]:
             folder = root / "sys/fs/cgroup" / controllers / part
             stat = _numbers(folder / "memory.stat")
             if controllers:  # version 1
-                limit, usage = str(stat.get("hierarchical_memory_limit", "")), _read(folder / "memory.usage_in_bytes")
+                limit = str(stat.get("hierarchical_memory_limit", ""))
+                usage = _read(folder / "memory.usage_in_bytes")
             else:
-                limit, usage = _read(folder / "memory.max"), _read(folder / "memory.current")
+                limit = _read(folder / "memory.max")
+                usage = _read(folder / "memory.current")
             if limit.isdecimal() and usage.isdecimal():
                 yield int(limit) - int(usage) + stat.get("total_inactive_file", stat.get("inactive_file", 0))
 

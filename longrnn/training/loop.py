@@ -47,7 +47,8 @@ class Loop:
     """Whether a step takes too long for a signal to wait for it."""
 
     def start(self, params: Params) -> None:
-        self.weights, self.progress = self.updater.initial(settled(params)), Progress()
+        self.weights = self.updater.initial(settled(params))
+        self.progress = Progress()
         self.best: Params = {}
         settled(self.weights)
 
@@ -62,7 +63,8 @@ class Loop:
         tree = fill(template, arrays)
         arrays.clear()
         self.task.steps.restore(tree["state"])
-        self.best, place = tree["best"], self.updater.devices.place
+        self.best = tree["best"]
+        place = self.updater.devices.place
         self.weights = {}
         for name in template["weights"]:
             self.weights[name] = settled(place(jax.tree.map(jnp.array, tree["weights"].pop(name))))
@@ -71,7 +73,8 @@ class Loop:
         progress = self.progress
         self.keeper.rewind(progress.step - bool(progress.unfinished))
         self._origin = time.monotonic() - progress.seconds
-        self._saved_at, self._pace = progress.seconds, (progress.seconds, progress.positions)
+        self._saved_at = progress.seconds
+        self._pace = (progress.seconds, progress.positions)
         self._pending: tuple[Any, int, int] | None = None
         with Signals() as self._signals:
             reason = self._pause() if progress.unfinished else self._finish_again()
@@ -95,7 +98,8 @@ class Loop:
         return reason
 
     def _step(self, totals: Totals) -> Totals:
-        progress, params = self.progress, self.weights["params"]
+        progress = self.progress
+        params = self.weights["params"]
 
         def gradients() -> tuple[Totals, int]:
             result = self.task.steps.add_gradients(totals, params, progress.step)
@@ -110,7 +114,8 @@ class Loop:
             raise self._stopped(vote.signal)
         self.task.steps.commit()
         self.weights, totals, figures = self.updater.apply(self.weights, totals, count, progress.step)
-        progress.step, progress.seconds = progress.step + 1, vote.seconds
+        progress.step = progress.step + 1
+        progress.seconds = vote.seconds
         self._absorb()  # waiting for the previous step, not this one, keeps the device busy and its queue short
         self._pending = figures, count, progress.step
         return totals
@@ -118,13 +123,18 @@ class Loop:
     def _absorb(self) -> None:
         if not self._pending:
             return
-        progress, (figures, count, step), self._pending = self.progress, self._pending, None
+        progress = self.progress
+        figures, count, step = self._pending
+        self._pending = None
         loss, norm, applied = np.asarray(figures).tolist()
         if applied:
-            progress.loss, progress.positions = progress.loss + loss, progress.positions + count
-            progress.norm, progress.streak = norm, 0
+            progress.loss = progress.loss + loss
+            progress.positions = progress.positions + count
+            progress.norm = norm
+            progress.streak = 0
             return
-        progress.skipped, progress.streak = progress.skipped + 1, progress.streak + 1
+        progress.skipped = progress.skipped + 1
+        progress.streak = progress.streak + 1
         if progress.skipped == 1:
             log.warning(f"Step {step:,} was skipped: the loss is {loss / max(1, count):.3g}, its gradient {norm:.3g}.")
         if progress.streak >= MOST_SKIPPED_IN_A_ROW:
@@ -143,7 +153,8 @@ class Loop:
         return Stopped(number, self.progress.step)
 
     def _due(self) -> set[str]:
-        step, stopping = self.progress.step, self.config.stopping
+        step = self.progress.step
+        stopping = self.config.stopping
         periods = {
             "log": LOG_EVERY,
             "validate": self.limits.eval_every,
@@ -155,17 +166,22 @@ class Loop:
     def _pause(self) -> str | None:
         """Validate, log and save as is due after this step. Gives the reason if the run is over."""
         self._absorb()
-        progress, due, row = self.progress, self._due(), self._row()
+        progress = self.progress
+        due = self._due()
+        row = self._row()
         if progress.streak:  # these weights may be the cause, and must not replace good ones
             due &= {"log"}
-        scheduled, progress.unfinished = "validate" in due, True
+        scheduled = "validate" in due
+        progress.unfinished = True
         scores = self._validate() if scheduled or self.limits.reached(progress) else None
         progress.unfinished = False
         improved = scheduled and scores is not None and self.limits.is_better(scores, progress.best)
         if improved:
             self.keeper.wait()
             self.best = {}  # so that it is not held twice
-            self.best, progress.best, progress.worse = jax.tree.map(np.array, self.weights["average"]), scores, 0
+            self.best = jax.tree.map(np.array, self.weights["average"])
+            progress.best = scores
+            progress.worse = 0
             self._keep(self.best, progress.best, final=False)
         elif scheduled and scores:
             progress.worse += 1
@@ -176,7 +192,8 @@ class Loop:
         if reason or due & {"log", "validate"}:
             row |= {f"valid_{name}": value for name, value in (scores or {}).items() if name not in ("step", "details")}
             self.keeper.log(row)
-            progress.loss, progress.positions = 0.0, 0
+            progress.loss = 0.0
+            progress.positions = 0
             if reason or scheduled:
                 self.listener.evaluated(row, improved)
         if reason or "save" in due:
@@ -186,7 +203,9 @@ class Loop:
         return reason
 
     def _row(self) -> dict[str, Any]:
-        progress, (since, positions), now = self.progress, self._pace, time.monotonic() - self._origin
+        progress = self.progress
+        since, positions = self._pace
+        now = time.monotonic() - self._origin
         return {
             "step": progress.step,
             "epoch": self.limits.lanes.epoch(progress.step - 1) + 1,

@@ -36,7 +36,8 @@ def weight_names(settings: Optimiser) -> tuple[str, ...]:
 
 class Updater:
     def __init__(self, settings: Optimiser, devices: Devices) -> None:
-        self._settings, self.devices = settings, devices
+        self._settings = settings
+        self.devices = devices
         self._apply = devices.jit(self._applied, donate_argnums=(0, 1))
 
     def initial(self, params: Params) -> Weights:
@@ -77,7 +78,8 @@ class Updater:
         return new, platform.cleared(totals, step), jnp.stack([loss, norm, finite])
 
     def _moved(self, weights: Weights, updates: Params, rate: Any, averaging: Any, step: Any) -> Weights:
-        moments, decay = {}, self._settings.weight_decay
+        moments = {}
+        decay = self._settings.weight_decay
         if self._settings.optimizer == "adamw":
             state = optax.ScaleByAdamState(step, weights["mu"], weights["nu"])
             updates, state = optax.scale_by_adam(b2=0.99).update(updates, state)

@@ -48,10 +48,13 @@ class Run:
         cluster: Cluster,
         peak_before: int,
     ) -> None:
-        self._config, self._cluster, self._peak_before = config, cluster, peak_before
+        self._config = config
+        self._cluster = cluster
+        self._peak_before = peak_before
         devices = Devices(config.machine.devices)
         self._task = learner(config, data, Place(devices, cluster))
-        self._updater, self._start = Updater(config.optimiser, devices), Start(self._task, base)
+        self._updater = Updater(config.optimiser, devices)
+        self._start = Start(self._task, base)
         valid_positions = data.valid.positions if data.valid else 0
         self._limits = Limits.of(config.stopping, self._task.lanes, data.train.positions, valid_positions)
 
@@ -66,7 +69,8 @@ class Run:
 
     def prepare(self, folder: RunFolder, listener: Listener) -> bool:
         """Plan, and say whether there is anything left to do. Writes nothing."""
-        cluster, start = self._cluster, time.monotonic()
+        cluster = self._cluster
+        start = time.monotonic()
         record = cluster.leading(peek(folder.checkpoints) if cluster.leads else None)
         reason = record and self._limits.reached(Progress(**record["progress"]))
         if record and reason and cluster.leading(cluster.leads and _ended(folder, record)):

@@ -9,8 +9,10 @@ from longrnn.config import Stopping
 from longrnn.system.units import counted
 
 _PATIENCE = 6
-_EPOCHS, _LEAST_STEPS = 100, 1000
-_EPOCHS_UNWATCHED, _LEAST_STEPS_UNWATCHED = 20, 300
+_EPOCHS = 100
+_LEAST_STEPS = 1000
+_EPOCHS_UNWATCHED = 20
+_LEAST_STEPS_UNWATCHED = 300
 """Without validation nothing guards against overfitting, so the default run is shorter."""
 
 GOING_ON = "To go on, run the same command with a higher --steps, --epochs, --minutes or --patience."

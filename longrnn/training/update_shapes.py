@@ -24,12 +24,16 @@ _MANY_LANES = 64
 
 class UpdateShapes:
     def __init__(self, costs: Costs, config: Config, lanes: Lanes, longest: int, place: Place) -> None:
-        self._costs, self._batches, self._devices = costs, config.batches, place.devices
+        self._costs = costs
+        self._batches = config.batches
+        self._devices = place.devices
         self._time = costs.time_model(place.devices.count, training=True)
         self._own = len(place.lanes(config.batches.batch_size))
         self._processes = place.cluster.count
         self._remats = REMATS[config.machine.remat]
-        bptt, each, window = config.batches.bptt, self._own // place.devices.count, config.machine.window
+        bptt = config.batches.bptt
+        each = self._own // place.devices.count
+        window = config.machine.window
         if isinstance(bptt, int):
             self._samples = []
             lane_counts = {-(-each // parts) for parts in ladder(1, each)}
@@ -92,7 +96,9 @@ class UpdateShapes:
 
     def cost(self, split: UpdateShape) -> float:
         """Of a typical update, in units of one position in a full batch."""
-        slowdown, batch_size, bptt = self._costs.remat_slowdown if split.remat else 1, self._own, self._batches.bptt
+        slowdown = self._costs.remat_slowdown if split.remat else 1
+        batch_size = self._own
+        bptt = self._batches.bptt
         if not isinstance(bptt, int):
             return slowdown * packed_cost(self._samples, split.shapes, self._time) / len(self._samples)
         (shape,) = split.shapes

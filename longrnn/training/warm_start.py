@@ -55,7 +55,8 @@ class Start:
 
     def params(self) -> Params:
         """Once only, since it uses up the earlier model's weights."""
-        params, vectors = self._task.network.initial(self._task.config.optimiser.seed), self.vectors()
+        params = self._task.network.initial(self._task.config.optimiser.seed)
+        vectors = self.vectors()
         if not (self._base or vectors):
             return params
         params = jax.tree.map(np.array, params)
@@ -90,7 +91,8 @@ class Start:
             array[np.ix_(*(rows for rows, _ in axes))] = old[name][np.ix_(*(rows for _, rows in axes))]
 
     def _inherit(self, params: Params, base: model_folder.Stored) -> None:
-        data, old = self._task.data, model_folder.to_params(base.tensors, self._task.network.of_stored(base).shapes)
+        data = self._task.data
+        old = model_folder.to_params(base.tensors, self._task.network.of_stored(base).shapes)
         old_tables = _tables(base.encoder, base.scheme, old)
         for name in old.keys() & params.keys():
             if name in self._tables:
@@ -102,7 +104,8 @@ class Start:
                     params[name][:] = old[name].min()
                 _copy_rows(params[name].T, _classes(data.scheme), old[name].T, _classes(base.scheme))
             else:  # a language model's upper layers have no weights for the backward direction, and ignore it at first
-                params[name][: len(old[name])], params[name][len(old[name]) :] = old[name], 0
+                params[name][: len(old[name])] = old[name]
+                params[name][len(old[name]) :] = 0
         if base.task != self._task.config.data.task and base.architecture.ngrams > 1:
             _copy_ngrams(params["embedding"], data, old["embedding"], base.encoder)
 
@@ -125,8 +128,10 @@ def _classes(scheme: Any) -> list[Hashable]:
 
 def _copy_ngrams(new: np.ndarray, data: Dataset[Any, Any], old: np.ndarray, vocabulary: Any) -> None:
     """A language model hashes its n-grams from other codes than a tagger does, so only the text can pair them."""
-    text, ids = RawCorpus(), np.r_[UNKNOWN, vocabulary.ids("".join(data.encoder.symbols[1:]))]
-    text.content, text.offsets = Column(ids.dtype), data.train.offsets
+    text = RawCorpus()
+    ids = np.r_[UNKNOWN, vocabulary.ids("".join(data.encoder.symbols[1:]))]
+    text.content = Column(ids.dtype)
+    text.offsets = data.train.offsets
     for inputs in data.train.inputs.chunks():
         text.content.append(ids[inputs[:, 0]])
     rows = np.zeros(len(new), int)

@@ -26,14 +26,16 @@ def search(translator: Translator, pairs: Pairs, width: int) -> Any:
     A hypothesis that has ended keeps its place in the beam while its score earns it. None is empty, holds the unknown
     id, or outlasts its lane's `weights`. So a result does not depend on the other lanes.
     """
-    (memory, seams), (length, lanes) = translator.encode(pairs), pairs.weights.shape
+    memory, seams = translator.encode(pairs)
+    length, lanes = pairs.weights.shape
     lane = jnp.arange(lanes)[:, None]
 
     def extend(beams: _Beams) -> _Beams:
         at = beams.position
         states, seams = translator.decode(memory, beams.seams, beams.symbols[at - 1].reshape(1, -1))
         rows = translator.head(states).reshape(lanes, width, -1)
-        ids, may_go_on = jnp.arange(rows.shape[-1]), pairs.weights[at][:, None, None] > 0
+        ids = jnp.arange(rows.shape[-1])
+        may_go_on = pairs.weights[at][:, None, None] > 0
         allowed = jnp.where(may_go_on, (ids != UNKNOWN) & ((ids != EDGE) | (at > 0)), ids == EDGE)
         rows = jnp.where(allowed, rows, -jnp.inf)
         rows = jnp.where(beams.ended[..., None], jnp.where(ids == EDGE, 0, -jnp.inf), rows)

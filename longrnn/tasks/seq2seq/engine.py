@@ -23,7 +23,9 @@ from longrnn.tasks.seq2seq.network import PairNetwork
 
 NO_SEAM = Seam((), ())
 
-_GROUP, _POSITIONS, _SHORTEST = 1 << 14, 2048, 16
+_GROUP = 1 << 14
+_POSITIONS = 2048
+_SHORTEST = 16
 
 
 class Batching(NamedTuple):
@@ -38,7 +40,9 @@ class PairEngine:
     """It holds compiled programs, so make it once. A translation has at most `growth` x its source + 10 symbols."""
 
     def __init__(self, network: PairNetwork, devices: Devices, growth: float) -> None:
-        self._network, self._devices, self._growth = network, devices, growth
+        self._network = network
+        self._devices = devices
+        self._growth = growth
         pairs_fn = devices.by_lane(functools.partial(_pairs_fn, network))
         self._run = network.shared(("inference", devices), lambda: devices.jit(pairs_fn, static_argnums=3))
         self._verified_bytes = functools.cache(self._program_bytes)
@@ -50,7 +54,8 @@ class PairEngine:
     def batching(self, reader: PairReader, beam: int, room: int) -> Batching:
         """As many lanes as are fast and, by XLA's analysis, fit in `room`; or the fewest, if none do."""
         sizes, counts = np.unique(_sizes(reader, beam), return_counts=True)
-        shapes, devices = {}, self._devices.count
+        shapes = {}
+        devices = self._devices.count
         for size, count in zip(sizes[sizes > 0].tolist(), counts[sizes > 0].tolist(), strict=True):
             each = min(1 << (math.ceil(count / devices) - 1).bit_length(), max(1, _POSITIONS // size))
             shape = Bucket(each * devices, size, int(self._limit(size)) + 1 if beam else size)
@@ -69,7 +74,8 @@ class PairEngine:
             yield "".join(target.spell(ids.tolist()))
 
     def _each(self, params: Params, reader: PairReader, batching: Batching, trim: Callable[..., Any]) -> Iterator[Any]:
-        sizes, done = _sizes(reader, batching.beam), 0
+        sizes = _sizes(reader, batching.beam)
+        done = 0
 
         def start(indices: np.ndarray, shape: Bucket) -> tuple[np.ndarray, Pairs, Any]:
             pairs = reader.read(indices, shape)
@@ -91,7 +97,8 @@ class PairEngine:
                 for at in range(0, len(own), shape.lanes)
             )
             for indices, pairs, outputs in one_ahead(batches):
-                outputs, done = np.asarray(outputs), done + len(indices)
+                outputs = np.asarray(outputs)
+                done = done + len(indices)
                 stage("translating" if batching.beam else "scoring", done / len(sizes))
                 for lane, index in enumerate(indices.tolist()):
                     results[index - first] = trim(outputs[:, lane], pairs.weights[:, lane])

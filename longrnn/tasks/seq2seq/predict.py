@@ -22,7 +22,8 @@ from longrnn.tasks.seq2seq.engine import PairEngine
 from longrnn.tasks.seq2seq.network import PairNetwork
 from longrnn.tasks.seq2seq.scores import compare
 
-MAX_LENGTH, MAX_BEAM = 16_384, 1024
+MAX_BEAM = 1024
+MAX_LENGTH = 16_384
 """Attention takes time with the square of the length."""
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,8 @@ class TranslationPredictor(Predictor):
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         assert isinstance(stored.encoder, Vocabulary) and isinstance(stored.scheme, Vocabulary)
-        self._source, self._target = stored.encoder, stored.scheme
+        self._source = stored.encoder
+        self._target = stored.scheme
         self._engine = PairEngine(self.network, self._devices, stored.growth or 1)
 
     def translate(self, data: Sources, beam: int, reading: dict[str, Any]) -> Iterator[str]:
@@ -48,7 +50,8 @@ class TranslationPredictor(Predictor):
         raw = pairs.RawPairs(read_pairs(data, Reading().over(reading)))
         if not raw.documents:
             raise holds_no("pairs")
-        reader, (budget, taken) = self._reader(raw), self._room(self._engine.compiled)
+        reader = self._reader(raw)
+        budget, taken = self._room(self._engine.compiled)
         batching = self._engine.batching(reader, 0, budget.limit - taken)
         with self._within(budget, taken + batching.bytes):
             scores = self._engine.likelihood(self._params, reader, batching)

@@ -16,6 +16,7 @@ def require_sacrebleu() -> Any:
 
 def compare(translations: Iterable[str], references: Iterable[str], *, chrf: bool) -> dict[str, float]:
     """Exact match and, if asked for, sacrebleu's chrF, both as fractions."""
-    found, expected = list(translations), list(references)
+    found = list(translations)
+    expected = list(references)
     scores = {"exact_match": sum(a == b for a, b in zip(found, expected, strict=True)) / len(found)}
     return scores | ({"chrf": require_sacrebleu().corpus_chrf(found, [expected]).score / 100} if chrf else {})

@@ -26,7 +26,8 @@ class TranslationLearner(Learner):
 
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
         super().__init__(config, data, place)
-        sizes, self.growth = sizes_of(data.encoder, data.scheme), pairs.growth(data.train)
+        sizes = sizes_of(data.encoder, data.scheme)
+        self.growth = pairs.growth(data.train)
         self.network = PairNetwork(config.model, sizes, config.machine.kernel, config.machine.dtype)
         self.lanes = Buckets(data.train, data.noise, config.batches, config.optimiser.seed)
         self._engine = PairEngine(PairNetwork(config.model, sizes, config.machine.kernel), place.devices, self.growth)

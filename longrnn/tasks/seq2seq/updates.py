@@ -34,8 +34,10 @@ class PairSteps(Stateless):
         self._gradients = network.shared(("gradients", split.remat, devices), lambda: Gradients(loss, devices.jit))
 
     def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
-        (bucket, indices), reader = self._buckets.batch(step), self._buckets.reader
-        own, shape = indices[self._cluster.index :: self._cluster.count], self._shapes[bucket]
+        bucket, indices = self._buckets.batch(step)
+        reader = self._buckets.reader
+        own = indices[self._cluster.index :: self._cluster.count]
+        shape = self._shapes[bucket]
         for at in range(0, len(own), shape.lanes):
             pairs = reader.read(own[at : at + shape.lanes], shape, self._buckets.noise(step))
             if at:  # or the parts' temporaries could exist together
@@ -55,7 +57,9 @@ def _loss(network: PairNetwork, remat: bool, params: Params, seam: Seam, pairs: 
 
 class PairUpdateShapes:
     def __init__(self, network: PairNetwork, buckets: Buckets, config: Config, place: Place) -> None:
-        self._costs, self._buckets, self._devices = network.costs, buckets, place.devices
+        self._costs = network.costs
+        self._buckets = buckets
+        self._devices = place.devices
         self._own = [len(place.lanes(bucket.lanes)) for bucket in buckets.shapes]
         count = place.devices.count
         self._splits = [
