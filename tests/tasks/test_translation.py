@@ -14,11 +14,11 @@ from longrnn.encoders.vocabulary import EDGE, Vocabulary
 from longrnn.formats.parallel_text import read_pairs
 from longrnn.nn.context import Sizes
 from longrnn.processes.cluster import Cluster
-from longrnn.runtime.network import PairNetwork
 from longrnn.runtime.sharding import Devices
 from longrnn.tasks.seq2seq import pairs
 from longrnn.tasks.seq2seq.beam import search
 from longrnn.tasks.seq2seq.buckets import MOST_BUCKETS, Buckets, Pairs
+from longrnn.tasks.seq2seq.network import PairNetwork
 from longrnn.tasks.seq2seq.train import TranslationLearner
 from longrnn.training.updates import Place, UpdateShape
 from tests.stacks import relative_error

@@ -8,13 +8,14 @@ import numpy as np
 import pytest
 
 from longrnn import Document, LongRNNError
-from longrnn.data import corpus, shares, team
+from longrnn.data import corpus, shares
 from longrnn.encoders import alphabet
 from longrnn.errors import RunError
 from longrnn.fitting import Job
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.storage import corpus_cache
+from longrnn.system import team
 from longrnn.system.column import Column
 from longrnn.system.units import GIB
 from longrnn.tasks.base import task_named
