@@ -82,7 +82,7 @@ class Vocabulary(Alphabet):
     @classmethod
     def describes(cls, about: Mapping[str, Any]) -> bool:
         """Say whether a stored model reads and gives symbols of vocabularies."""
-        return about["scheme"] == _STORED_SCHEME
+        return about.get("scheme") == _STORED_SCHEME
 
     @classmethod
     def _of_stored_symbols(cls, about: Mapping[str, Any]) -> Self:

@@ -80,7 +80,7 @@ def _page(name: str, plan: Plan, rows: list[dict[str, Any]], kept: dict[str, Any
         f'<h1>{escape(name)}</h1><p class="note">{state}</p><div class="tiles">{"".join(tiles)}</div>',
         f'<div class="row">{_curves(rows, shown)}</div>',
         f'<div class="row">{_labels(details)}{_confusions(details)}</div>{_stretches(details, labels)}'
-        if details
+        if "labels" in details
         else "",
         f"<h2>Memory plan</h2>{_table(['part', 'size', ''], [*memory, ('peak', format_size(plan.peak_bytes), 0.0)])}",
         f'<p class="note">{"<br>".join(map(escape, summary(plan)))}</p><details><summary>Settings</summary>',
