@@ -11,7 +11,6 @@ import numpy as np
 
 from longrnn.config import Format, Kernel, Machine
 from longrnn.document import Document, Span
-from longrnn.encoders.features import Scaler
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
 from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions, Predictor, WindowedPredictor
@@ -22,14 +21,12 @@ from longrnn.system.remote import Remote, locate
 from longrnn.tasks.base import task_named
 from longrnn.tasks.lm.predict import LanguagePredictor
 from longrnn.tasks.regress.predict import RegressionPredictor
-from longrnn.tasks.seq2seq.predict import TranslationPredictor
+from longrnn.tasks.seq2seq.predict import BEAM, TranslationPredictor
 from longrnn.tasks.tag.predict import TagPredictor
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
 
 Content = str | np.ndarray | Document
 L = TypeVar("L", bound=Predictor)
-
-BEAM = 4
 
 
 class Model:
@@ -64,10 +61,10 @@ class Model:
     def _load(self, options: LoadOptions) -> None:
         stored = model_folder.load(self.path)
         self.task: str = stored.task
-        self.labels: list[str] = list(getattr(stored.scheme, "labels", ()))
+        self.labels: list[str] = list(stored.scheme.labels)
         self.classes: list[Any] = list(stored.scheme.classes)
         """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""
-        self.features: list[str] | None = stored.encoder.names if isinstance(stored.encoder, Scaler) else None
+        self.features: list[str] | None = stored.encoder.feature_names
         """The names of the input's columns, if the model reads numbers and not text."""
         self._loaded = task_named(stored.task).predictor()(self.path, stored, options)
         self.kernel: str = self._loaded.network.kernel
@@ -169,12 +166,12 @@ class Model:
         **reading: Any,
     ) -> dict[str, Any]:
         """Score files or documents of the kind that the model was trained on, as `longrnn eval --json` does."""
-        model: Any = self._loaded if beam is None else self._as(TranslationPredictor, "search with --beam")
-        if isinstance(model, TranslationPredictor):
-            if window or sequential:
-                self._as(WindowedPredictor, "take --window or --sequential")
-            return model.evaluate(data, reading | {"format": format}, BEAM if beam is None else beam)
-        return model.evaluate(data, reading | {"format": format}, window, sequential)
+        reading |= {"format": format}
+        if window or sequential:
+            self._as(WindowedPredictor, "take --window or --sequential")
+        if beam is not None:
+            return self._as(TranslationPredictor, "search with --beam").evaluate_with_beam(data, reading, beam)
+        return self._loaded.evaluate(data, reading, window, sequential)
 
     def _output(self, out: StrPath | None) -> contextlib.AbstractContextManager[Path | None]:
         place = None if out is None or out == "-" else locate(out)

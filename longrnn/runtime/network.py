@@ -12,10 +12,9 @@ import numpy as np
 from jaxtyping import Array
 
 from longrnn.config import Architecture, Dtype, Kernel
-from longrnn.data.corpus import Encoder
 from longrnn.data.packing import Shape
 from longrnn.data.windows import Window
-from longrnn.encoders.alphabet import Alphabet
+from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.nn.blocks import Recording, can_record
 from longrnn.nn.context import Context, Scores, Sizes
@@ -42,11 +41,9 @@ class Pass(NamedTuple):
     leaving: Seam
 
 
-def sizes_of(encoder: Encoder, scheme: Any) -> Sizes:
+def sizes_of(encoder: Encoder, scheme: Outputs) -> Sizes:
     """The sizes of a network that reads what `encoder` gives, and scores the classes of `scheme`."""
-    if isinstance(encoder, Alphabet):
-        return Sizes(encoder.size, 0, len(scheme.classes))
-    return Sizes(0, encoder.width, len(scheme.classes))
+    return Sizes(encoder.id_count, encoder.feature_count, len(scheme.classes))
 
 
 class Network(Structure[Any]):

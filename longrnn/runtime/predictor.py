@@ -12,6 +12,7 @@ from longrnn.config import Machine
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
 from longrnn.errors import DoesNotFitError
+from longrnn.formats.sources import Sources
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced
@@ -56,6 +57,10 @@ class Predictor:
 
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Any:
         """Build the `Structure` that the model describes."""
+        raise NotImplementedError
+
+    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
+        """Score the model on data of the kind that it was trained on."""
         raise NotImplementedError
 
     def _room(self, compiled: bool) -> tuple[Budget, int]:

@@ -13,8 +13,7 @@ import numpy as np
 import safetensors.numpy
 
 from longrnn.config import Architecture, Data, Reading
-from longrnn.data.corpus import Encoder
-from longrnn.encoders.base import Outputs
+from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError, quote
 from longrnn.storage import description
 from longrnn.system.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json

@@ -211,7 +211,7 @@ class Planner:
             data={name: dataclasses.asdict(counts) for name, counts in task.data.counts.items() if name != "given"},
             warnings=[*task.data.warnings, *self._splits.warnings()],
             advice=advice,
-            features=getattr(task.data.encoder, "names", None),
+            features=task.data.encoder.feature_names,
             host_bytes=beside,
         )
 

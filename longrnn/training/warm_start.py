@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ import jax
 import numpy as np
 
 from longrnn.data.dataset import Dataset
-from longrnn.encoders.alphabet import UNKNOWN, Alphabet
-from longrnn.encoders.vocabulary import Vocabulary
+from longrnn.encoders.alphabet import UNKNOWN
+from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.formats.vectors import read_vectors
 from longrnn.raw.corpus import RawCorpus
@@ -76,9 +76,10 @@ class Start:
         data = self._task.data
         before = Network.of_stored(base, own=self._task.config.own.network)
         old = model_folder.params_of(Path(str(self._task.config.start.init_from)), base, before.shapes)
-        meanings = [(_classes(data.scheme), _classes(base.scheme))]
-        if isinstance(base.encoder, Alphabet):
-            meanings.append((_rows(data.encoder), _rows(base.encoder)))
+        meanings = [
+            (data.scheme.class_keys(), base.scheme.class_keys()),
+            (data.encoder.row_keys(), base.encoder.row_keys()),
+        ]
         matches = {(len(keys), len(old_keys)): _matching_rows(keys, old_keys) for keys, old_keys in meanings}
         for name, array in params.items():
             lengths = list(zip(array.shape, old[name].shape, strict=True))
@@ -102,7 +103,7 @@ class Start:
             elif name in ("output.weights", "output.bias"):
                 if name == "output.bias":  # a new class starts as unlikely as the least likely old one
                     params[name][:] = old[name].min()
-                _copy_rows(params[name].T, _classes(data.scheme), old[name].T, _classes(base.scheme))
+                _copy_rows(params[name].T, data.scheme.class_keys(), old[name].T, base.scheme.class_keys())
             else:  # a language model's upper layers have no weights for the backward direction, and ignore it at first
                 params[name][: len(old[name])] = old[name]
                 params[name][len(old[name]) :] = 0
@@ -110,20 +111,10 @@ class Start:
             _copy_ngrams(params["embedding"], data, old["embedding"], base.encoder)
 
 
-def _tables(encoder: Any, scheme: Any, names: Any) -> dict[str, list[Hashable]]:
+def _tables(encoder: Encoder, scheme: Outputs, names: Container[str]) -> dict[str, list[Hashable]]:
     """What each row of each embedding stands for."""
-    sides = {"embedding": encoder, "target_embedding": scheme}
-    return {name: _rows(side) for name, side in sides.items() if name in names and isinstance(side, Alphabet)}
-
-
-def _rows(alphabet: Alphabet) -> list[Hashable]:
-    symbols = [("reserved", id) if symbol is None else symbol for id, symbol in enumerate(alphabet.symbols)]
-    unknowns = [("unknown", length) for length in range(1, alphabet.order)]
-    return [*symbols, *unknowns, *((type(alphabet).__name__, bucket) for bucket in alphabet.ngrams.tolist())]
-
-
-def _classes(scheme: Any) -> list[Hashable]:
-    return _rows(scheme)[: len(scheme.classes)] if isinstance(scheme, Vocabulary) else scheme.classes
+    tables = {"embedding": encoder.row_keys(), "target_embedding": scheme.class_keys()}
+    return {name: keys for name, keys in tables.items() if name in names and keys}
 
 
 def _copy_ngrams(new: np.ndarray, data: Dataset[Any, Any], old: np.ndarray, vocabulary: Any) -> None:

@@ -22,6 +22,7 @@ from longrnn.tasks.seq2seq.engine import PairEngine
 from longrnn.tasks.seq2seq.network import PairNetwork
 from longrnn.tasks.seq2seq.scores import compare
 
+BEAM = 4
 MAX_BEAM = 1024
 MAX_LENGTH = 16_384
 """Attention takes time with the square of the length."""
@@ -45,7 +46,12 @@ class TranslationPredictor(Predictor):
         output.check_output(out, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
         output.write_text(out, (re.sub("[\r\n]", " ", line) + "\n" for line in self.translate(inputs, beam, reading)))
 
-    def evaluate(self, data: Sources, reading: dict[str, Any], beam: int) -> dict[str, Any]:
+    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
+        """Score the model on pairs, with the usual beam. Pairs are read whole, so there are no windows."""
+        return self.evaluate_with_beam(data, reading, BEAM)
+
+    def evaluate_with_beam(self, data: Sources, reading: dict[str, Any], beam: int) -> dict[str, Any]:
+        """Score the likelihood of the targets, and the translations that a search of that width finds."""
         _check(beam)
         raw = pairs.RawPairs(read_pairs(data, Reading().over(reading)))
         if not raw.documents:
