@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from longrnn.document import Document, Span
     from longrnn.errors import LongRNNError
     from longrnn.model import Model
+    from longrnn.own_code import StopTraining
     from longrnn.training.progress import Plan
 
 __version__ = "0.1.0"
@@ -21,6 +22,7 @@ __all__ = [
     "Model",
     "Plan",
     "Span",
+    "StopTraining",
     "data",
     "from_torch",
     "load",
@@ -36,6 +38,7 @@ _HOMES = {
     "Model": "model",
     "Plan": "training.progress",
     "Span": "document",
+    "StopTraining": "own_code",
     "from_torch": "api",
     "load": "api",
     "plan": "api",

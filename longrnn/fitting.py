@@ -12,8 +12,8 @@ from longrnn.errors import LongRNNError, Stopped
 from longrnn.formats.sources import Sources
 from longrnn.processes import hosts
 from longrnn.processes.cluster import Cluster, join
-from longrnn.report.page import write_report
 from longrnn.report.terminal import showing_progress
+from longrnn.report.writing import write_report
 from longrnn.storage import corpus_cache, model_folder, remote_model, tensorboard
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.remote_run import open_run
@@ -38,6 +38,7 @@ class Job:
         allocator.share_one_heap()
         self.given = given
         self._peak_before = host.peak_bytes()
+        Config.of(given).own.refuse_unused(given)
         self._base, self._base_checksum = _load_base(Config.of(given).start.init_from)
         self.config = resolve(given, self._base)
 
@@ -121,7 +122,9 @@ def fit(
                 _begin_folder(folder, job, identity, None if cached else dataset)
         hosts.note_leader(cluster, folder)
         with folder.writing(), _reporting(folder) if cluster.leads else contextlib.nullcontext():
-            run.train(folder, listener)
+            callback_error = run.train(folder, listener)
+    if callback_error is not None:  # out here, nothing rewords it as one of longrnn's own
+        raise callback_error
     return job.config, cluster
 
 

@@ -1,6 +1,7 @@
 """A trained model, as its users see it."""
 
 import contextlib
+import functools
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -13,8 +14,10 @@ from longrnn.config import Format, Kernel, Machine
 from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
+from longrnn.own_code import Row, Scores
 from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions, Predictor, WindowedPredictor
 from longrnn.storage import model_folder, remote_model, remote_output
+from longrnn.storage.history import History, whole_rows
 from longrnn.system import allocator
 from longrnn.system.files import StrPath
 from longrnn.system.remote import Remote, locate
@@ -51,8 +54,10 @@ class Model:
     ) -> None:
         allocator.share_one_heap()
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
+        place = locate(path)
         with contextlib.ExitStack() as resources:
-            folder, self._source = resources.enter_context(remote_model.reading(locate(path)))
+            folder, self._source = resources.enter_context(remote_model.reading(place))
+            self._history = History.read(place)
             self.path: Path = folder
             """The model folder. For a URL it is a local copy, which lasts as long as this object."""
             self._load(LoadOptions(machine, network))
@@ -62,6 +67,9 @@ class Model:
         stored = model_folder.load(self.path)
         self.task: str = stored.task
         self.labels: list[str] = list(stored.scheme.labels)
+        self.scores: Scores = self._history.scores(stored.training)
+        """This model's validation scores, and the `step` that it is from. Without validation it is empty. A model
+        folder by itself has only the headline scores, and not details such as `labels`."""
         self.classes: list[Any] = list(stored.scheme.classes)
         """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""
         self.features: list[str] | None = stored.encoder.feature_names
@@ -73,31 +81,39 @@ class Model:
     def __repr__(self) -> str:
         return f"<longrnn.Model {str(self._source)!r}, {f'labels {self.labels}' if self.labels else self.task}>"
 
+    @functools.cached_property
+    def history(self) -> list[Row]:
+        """The rows of the run's metrics.jsonl when this model was loaded. A model folder by itself has none."""
+        return whole_rows(self._history.metrics)
+
     def tag(self, text: Content, *, window: int | None = None, sequential: bool = False) -> list[Span]:
-        """The spans of the most probable legal labelling, in order. A sentence comes after its tokens."""
+        """Find the spans of the most probable legal labelling, in order. A sentence comes after its tokens."""
         return list(self.iter_spans(text, window=window, sequential=sequential))
 
     def iter_spans(self, text: Content, *, window: int | None = None, sequential: bool = False) -> Iterator[Span]:
-        """Like `tag`, for more spans than fit in memory."""
+        """Yield the spans that `tag` finds, for more of them than fit in memory."""
         return self._as(TagPredictor, "tag").spans(text, window, sequential)
 
     def probabilities(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
-        """float32 `[position, class]`. A language model's row is its forecast of that position, from those before."""
+        """Give the probability of each class at each position, as float32 `[position, class]`.
+
+        A language model's row is its forecast of that position, from those before.
+        """
         return self._as(ClassPredictor, "give probabilities by position").probabilities(text, window, sequential)
 
     def predict(self, content: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
-        """A regression's float64 predictions, `[position]` or `[position, target]` as the targets of training were."""
+        """Give a regression's float64 predictions: `[position]` or `[position, target]`, like its training targets."""
         return self._as(RegressionPredictor, "predict numbers").predict(content, window, sequential)
 
     def hidden_states(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
-        """float32 `[position, directions * hidden]`: the top layer at every position, forward half first."""
+        """Give the top layer's states, as float32 `[position, directions * hidden]` with the forward half first."""
         model = self._as(WindowedPredictor, "give states by position")
         return model.outputs(model.reader, text, window, sequential).read()
 
     def iter_hidden_states(
         self, text: Content, *, window: int | None = None, sequential: bool = False
     ) -> Iterator[np.ndarray]:
-        """Like `hidden_states`, in consecutive blocks of rows, for more than fit in memory. They wait on disk."""
+        """Yield the hidden states in consecutive blocks of rows, for more than fit in memory. They wait on disk."""
         model = self._as(WindowedPredictor, "give states by position")
         return model.outputs(model.reader, text, window, sequential).chunks(size=ROWS_AT_ONCE)
 
@@ -122,7 +138,7 @@ class Model:
             model.tag_files(_listed(inputs), file, to, reading | {"format": format}, window, sequential)
 
     def generate(self, prompt: str | Path = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0) -> str:
-        """A language model's sample of the `length` positions after `prompt`: a text, or the `Path` of a file.
+        """Sample `length` positions from a language model, after `prompt`: a text, or the `Path` of a file.
 
         A `temperature` of 0 always takes the most probable symbol.
         """
@@ -131,7 +147,7 @@ class Model:
     def iter_generate(
         self, prompt: str | Path = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0
     ) -> Iterator[str]:
-        """Like `generate`, piece by piece as it is made."""
+        """Yield the sample that `generate` gives, piece by piece as it is made."""
         source = prompt if isinstance(prompt, Path) else Document(prompt)
         return self._as(LanguagePredictor, "generate").generate(source, length, temperature, seed)
 
@@ -142,7 +158,7 @@ class Model:
     def translate(self, texts: Iterable[str], *, beam: int = BEAM) -> list[str]: ...
 
     def translate(self, texts: str | Iterable[str], *, beam: int = BEAM) -> str | list[str]:
-        """The translation of one text, or a list of those of several, by beam search."""
+        """Translate one text by beam search, or several into a list."""
         documents = map(Document, [texts] if isinstance(texts, str) else texts)
         found = list(self._as(TranslationPredictor, "translate").translate(documents, beam, {}))
         return found[0] if isinstance(texts, str) else found
@@ -150,7 +166,7 @@ class Model:
     def translate_files(
         self, inputs: Iterable[StrPath] | StrPath, out: StrPath | None = None, *, beam: int = BEAM, **reading: Any
     ) -> None:
-        """A line for each line of the input, on standard output or in `out`, which appears only when whole."""
+        """Translate each line of the input, on standard output or in `out`, which appears only when whole."""
         model = self._as(TranslationPredictor, "translate")
         with self._output(out) as file:
             model.translate_files(_listed(inputs), file, beam, reading)
@@ -164,7 +180,7 @@ class Model:
         sequential: bool = False,
         beam: int | None = None,
         **reading: Any,
-    ) -> dict[str, Any]:
+    ) -> Scores:
         """Score files or documents of the kind that the model was trained on, as `longrnn eval --json` does."""
         reading |= {"format": format}
         if window or sequential:

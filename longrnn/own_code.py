@@ -4,34 +4,80 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 from longrnn.errors import LongRNNError, quote
 
 Row = dict[str, Any]
 """A row of metrics.jsonl."""
+Scores = dict[str, Any]
+"""Validation scores by name."""
+Callback = Callable[[Row], object]
+Metric = Callable[[Scores], float]
+Schedule = Callable[[int], Any]
+"""Gives the learning rate of a step, counted from 0, as a number or a scalar array."""
+
+OWN_METRIC = "metric"
+"""The name that the value of a metric function has among the scores."""
+
+BUILT_IN_ONLY = (
+    "hidden_size",
+    "layers",
+    "embed_size",
+    "cell",
+    "dropout",
+    "forget_bias",
+    "bidirectional",
+    "tie_embeddings",
+)
+"""The settings that describe the built-in network, and say nothing to one's own."""
 
 _ALSO_PLAIN = ("optimizer", "lr", "metric")
 """These keywords take a name or a number too, which is an ordinary setting."""
+_RATE_SETTINGS = ("warmup_steps", "decay_steps")
+
+
+class StopTraining(Exception):
+    """Raised by a callback to end training cleanly: `train` saves the run and returns its best model.
+
+    A message, if there is one, is shown as the reason. Training again in the same folder goes on from that step.
+    """
+
+
+@runtime_checkable
+class Transformation(Protocol):
+    """An optax gradient transformation, or anything else that has its two functions."""
+
+    @property
+    def init(self) -> Callable[..., Any]: ...
+
+    @property
+    def update(self) -> Callable[..., Any]: ...
 
 
 @dataclass(frozen=True)
 class OwnCode:
-    """Each field has the name of its keyword in `longrnn.train`, and is None or empty if the built-in part is used."""
+    """The code that a script has passed to `longrnn.train`.
+
+    Each field has the name of its keyword, and is None or empty if the built-in part is used.
+    """
 
     network: Callable[..., Any] | None = None
     loss: Callable[[Any, Any], Any] | None = None
-    optimizer: Any = None
-    """An optax transformation."""
-    lr: Callable[[Any], Any] | None = None
-    """A schedule."""
-    metric: Callable[[dict[str, Any]], float] | None = None
-    callbacks: Sequence[Callable[[Row], object]] = ()
+    optimizer: Transformation | Callable[[Any], Transformation] | None = None
+    """An optax transformation, or a function that makes one from the learning rate."""
+    lr: Schedule | None = None
+    metric: Metric | None = None
+    callbacks: Sequence[Callback] = ()
 
     def __post_init__(self) -> None:
         for name in ("network", "loss"):
             if (value := getattr(self, name)) is not None and not callable(value):
                 raise LongRNNError(f"{name} is {quote(value)}. It must be a class or a function.")
+        if self.callbacks is None:
+            object.__setattr__(self, "callbacks", ())
+        if not (isinstance(self.callbacks, list | tuple) and all(map(callable, self.callbacks))):
+            raise LongRNNError(f"callbacks is {quote(self.callbacks)}. It must be a list of functions, like [print].")
 
     @classmethod
     def take_from(cls, settings: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
@@ -41,17 +87,49 @@ class OwnCode:
         return cls(**code), {name: value for name, value in settings.items() if name not in code}
 
     def identity(self) -> dict[str, dict[str, str] | None]:
-        """The names of the parts that change what is learned. A resumed run must have the same."""
+        """Name the parts that change what is learned. A resumed run must have the same.
+
+        An optimiser and a schedule have no telling name, so checkpoints hold their fingerprints too.
+        """
         parts = {"network": self.network, "loss function": self.loss}
-        return {part: code and {"name": name_of(code)} for part, code in parts.items()}
+        named = {part: code and {"name": name_of(code)} for part, code in parts.items()}
+        nameless = {"optimiser": self.optimizer, "schedule": self.lr}
+        return named | {part: None if code is None else {"name": "your own"} for part, code in nameless.items()}
+
+    def replaced_settings(self) -> list[str]:
+        """Name the plain settings whose values mean nothing, because code has taken their place."""
+        given = [name for name in _ALSO_PLAIN if getattr(self, name) is not None]
+        return list(dict.fromkeys([*given, *self._unused()]))
+
+    def refuse_unused(self, given: Mapping[str, Any]) -> None:
+        """Refuse a setting that the user has given, and that this code would leave without effect."""
+        for name, remedy in self._unused().items():
+            if given.get(name) is not None:
+                value = "a schedule" if callable(given[name]) else quote(given[name])
+                raise LongRNNError(f"{name} is {value}, but {remedy}")
+
+    def _unused(self) -> dict[str, str]:
+        """Give the settings that have no effect, each with the reason and the remedy."""
+        unused: dict[str, str] = {}
+        if self.lr is not None:
+            unused |= dict.fromkeys(_RATE_SETTINGS, "your schedule gives the rate of every step. Make it part of that.")
+        if isinstance(self.optimizer, Transformation):
+            remedy = (
+                "your optimizer has a learning rate of its own. Set it there, or pass the function that makes the "
+                "optimiser, as in optimizer=optax.lion, which is then given the rate of each step."
+            )
+            unused |= dict.fromkeys(("lr", *_RATE_SETTINGS), remedy)
+        if self.optimizer is not None:
+            unused["weight_decay"] = "only the built-in optimisers use that. Drop it, and set it in your optimizer."
+        return unused
 
 
 def name_of(code: Callable[..., Any]) -> str:
-    """The name of a class or a function, without its module, which is `__main__` in one script only."""
+    """Name a class or a function without its module, which is `__main__` in one script only."""
     if isinstance(code, functools.partial):
         return name_of(code.func)
     return getattr(code, "__name__", type(code).__name__)
 
 
 def _is_code(name: str, value: Any) -> bool:
-    return name not in _ALSO_PLAIN or callable(value) or hasattr(value, "update")
+    return name not in _ALSO_PLAIN or callable(value) or (name == "optimizer" and isinstance(value, Transformation))

@@ -21,7 +21,7 @@ COMMANDS = {
     "eval": "Score a model.",
     "generate": "Sample from a language model.",
     "translate": "Translate lines with a sequence-to-sequence model.",
-    "report": "Write a run's report.html.",
+    "report": "Write a run's report.html, or compare several runs.",
 }
 
 _USAGE = "\n".join(

@@ -16,6 +16,7 @@ from longrnn.errors import LongRNNError
 from longrnn.processes.cluster import Cluster
 from longrnn.storage import model_folder
 from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.history import METRICS, VALIDATION
 from longrnn.storage.run_folder import RunFolder, held_elsewhere
 from longrnn.system.files import scratch_folder
 
@@ -81,13 +82,15 @@ def leading_model(cluster: Cluster, run: Path) -> Iterator[Path]:
         return
     names = (model_folder.DESCRIPTION, model_folder.WEIGHTS)
     files = {name: np.fromfile(model_folder.find(run) / name, np.uint8) for name in names} if cluster.leads else {}
-    files = cluster.leading_arrays(files)
+    if cluster.leads:  # for the model's history and scores
+        files |= {name: np.fromfile(run / name, np.uint8) for name in (METRICS, VALIDATION) if (run / name).is_file()}
+    files = cluster.leading_arrays({name: content for name, content in files.items() if content.size})
     if own == identities[cluster.leader]:
         files.clear()
         yield run
         return
     with scratch_folder() as copy:
-        for name in names:
+        for name in list(files):
             files.pop(name).tofile(copy / name)
         yield copy
 

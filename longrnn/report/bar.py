@@ -12,6 +12,7 @@ from longrnn.system.stages import Watcher, watching
 
 @contextlib.contextmanager
 def bar(out: Console) -> Iterator[Watcher]:
+    """Show a progress bar, and give the function that moves it."""
     if not out.is_terminal:
         yield lambda name, share_done: None
         return
@@ -23,8 +24,8 @@ def bar(out: Console) -> Iterator[Watcher]:
 
     def show(name: str, share_done: float | None) -> None:
         # Short of the whole, at which the clock would stop while the last stage goes on.
-        shares = (None, None) if share_done is None else (min(share_done, 0.99), 1)
-        progress.update(task, description=name, completed=shares[0], total=shares[1])
+        completed = None if share_done is None else min(share_done, 0.99)
+        progress.update(task, description=name, completed=completed, total=None if share_done is None else 1)
 
     with progress:
         yield show
@@ -32,5 +33,6 @@ def bar(out: Console) -> Iterator[Watcher]:
 
 @contextlib.contextmanager
 def showing_stages() -> Iterator[None]:
+    """Show the stages of the work within as a progress bar."""
     with bar(console(stderr=True)) as show, watching(show):
         yield

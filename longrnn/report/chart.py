@@ -7,18 +7,31 @@ import numpy as np
 
 from longrnn.formats.markup import escape
 
+Series = Mapping[str, Sequence[tuple[int, float]]]
+"""Lines by name, each of pairs of a step and a value."""
+
 _WIDTH = 340
 _HEIGHT = 200
 _LEFT = 54
 _RIGHT = 16
 _TOP = 10
 _BOTTOM = 24
-_COLOURS = ("#2563c9", "#d9640d", "#1a8754")
+_COLOURS = ("#2563c9", "#d9640d", "#1a8754", "#b3268f", "#0e93a8", "#7a5a12", "#6b46d6", "#c92a2a")
 _MOST_POINTS = 400
 
 
-def chart(title: str, series: Mapping[str, Sequence[tuple[int, float]]], spec: str, *, log: bool = False) -> str:
-    """Each series is pairs of a step and a value, and `spec` formats a value. Without points it is empty."""
+def colour_of(index: int) -> str:
+    """Give the colour of a chart's line. After the first few, hues go round by the golden angle."""
+    return _COLOURS[index] if index < len(_COLOURS) else f"hsl({index * 137.5 % 360:.0f} 55% {34 + index % 3 * 11}%)"
+
+
+def chart(title: str, series: Series, spec: str, *, log: bool = False, legend: bool = True) -> str:
+    """Draw lines by step, or nothing if they have no points. `spec` formats a value.
+
+    A line's colour follows its place in `series`, so charts of the same names can share one legend. With `log`, values
+    that span more than a decade get a logarithmic axis.
+    """
+    colours = {name: colour_of(index) for index, name in enumerate(series)}
     lines = {name: _thinned(np.array(points, float)) for name, points in series.items() if points}
     if not lines:
         return ""
@@ -45,11 +58,14 @@ def chart(title: str, series: Mapping[str, Sequence[tuple[int, float]]], spec: s
         if step <= steps.max() and step % 1 == 0
     ]
     keys = ""
-    for (name, points), colour in zip(lines.items(), _COLOURS, strict=False):
+    for name, points in lines.items():
+        colour = colours[name]
         path = " ".join(f"{x(step):.1f},{y(value):.1f}" for step, value in points)
+        parts.append(f"<g><title>{escape(name)}</title>")
         parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.6"/>')
-        parts.append(f'<circle cx="{x(points[-1, 0]):.1f}" cy="{y(points[-1, 1]):.1f}" r="2.5" fill="{colour}"/>')
-        keys += f' <span style="color:{colour}">{escape(name)}</span>'
+        parts.append(f'<circle cx="{x(points[-1, 0]):.1f}" cy="{y(points[-1, 1]):.1f}" r="2.5" fill="{colour}"/></g>')
+        if legend:
+            keys += f' <span style="color:{colour}">{escape(name)}</span>'
     return (
         f'<figure><figcaption><b>{escape(title)}</b>{keys}</figcaption><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" '
         f'role="img" aria-label="{escape(title)} by step">{"".join(parts)}</svg></figure>'
@@ -61,7 +77,7 @@ def _thinned(points: np.ndarray) -> np.ndarray:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """A few round numbers that enclose the range."""
+    """Choose a few round numbers that enclose the range."""
     rough = (high - low or abs(high) or 1) / 4
     unit = min(u for n in (1, 2, 5, 10) if (u := n * 10.0 ** math.floor(math.log10(rough))) >= rough)
     first = math.floor(low / unit)

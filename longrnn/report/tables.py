@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from longrnn.own_code import OWN_METRIC, Scores
 from longrnn.report.text import duration, printable
 from longrnn.system.units import counted, format_size
 from longrnn.training.progress import Plan
@@ -23,17 +24,20 @@ SCORES = {
     "macro_f1": ("macro F1", ".2%"),
     "exact_match": ("exact match", ".2%"),
     "chrf": ("chrF", ".2%"),
+    OWN_METRIC: ("own metric", ".4g"),
 }
+"""The title and the format of each score."""
 _MOST_LABELS = 30
+_MOST_FEATURES = 12
 
 
 def idle_scores(plan: Plan) -> set[str]:
-    """Those that would only distract, unless they choose the model. A table's rows are judged one by one."""
+    """Name the scores that would only distract, unless they choose the model. A table is judged row by row."""
     return ({"macro_f1", "f1"} if plan.features else {"macro_f1"}) - {plan.settings["metric"]}
 
 
 def show_plan(out: Console, plan: Plan) -> None:
-    """In full, for `longrnn plan`."""
+    """Print the plan in full, for `longrnn plan`."""
     titles = "documents", "positions", "spans", "shortest", "median", "95%", "longest"
     sizes = ([n["documents"], n["positions"], n["spans"], *n["lengths"].values()] for n in plan.data.values())
     counts = ([title, *(f"{n:,}" for n in row)] for title, *row in zip(titles, *sizes, strict=True))
@@ -59,11 +63,13 @@ def show_plan(out: Console, plan: Plan) -> None:
 
 
 def show_summary(out: Console, plan: Plan) -> None:
+    """Print the plan in a few lines."""
     for line in summary(plan):
         out.print(printable(line), soft_wrap=True)
 
 
 def summary(plan: Plan) -> list[str]:
+    """Sum up the plan: a line each for the data, the model, the memory, the time and any warning."""
     held = f", and {plan.data['valid']['positions']:,} for validation" if "valid" in plan.data else ""
     train = plan.data["train"]
     step = plan.seconds_per_step
@@ -74,7 +80,7 @@ def summary(plan: Plan) -> list[str]:
     )
     return [
         f"Data: {train['positions']:,} positions in {counted(train['documents'], 'document')}{held}.",
-        *([f"Features: {', '.join(plan.features[:12])}{', ...' * bool(plan.features[12:])}."] if plan.features else []),
+        *([f"Features: {_features(plan.features)}."] if plan.features else []),
         f"Model: {_network(plan.settings)}; {plan.parameters:,} weights on {plan.device}.",
         f"Memory: at most {format_size(plan.peak_bytes)} of {format_size(plan.memory_bytes)}, "
         f"with {counted(plan.lanes, 'lane')}, window {plan.window:,} and remat {'on' if plan.remat else 'off'}.",
@@ -85,14 +91,22 @@ def summary(plan: Plan) -> list[str]:
 
 
 def _network(settings: dict[str, Any]) -> str:
-    shape = "{layers} x {hidden_size} {cell}".format(**settings) + " both ways" * settings["bidirectional"]
-    return shape + f", {settings['ngrams']}-grams" * (settings["ngrams"] > 1) + f", dropout {settings['dropout']:g}"
+    if own := settings.get("network"):
+        return f"your {own}"
+    shape = "{layers} x {hidden_size} {cell}".format(**settings)
+    directions = " both ways" if settings["bidirectional"] else ""
+    ngrams = f", {settings['ngrams']}-grams" if settings["ngrams"] > 1 else ""
+    return f"{shape}{directions}{ngrams}, dropout {settings['dropout']:g}"
 
 
-def show_scores(out: Console, scores: dict[str, Any], *, by_row: bool) -> None:
-    """`by_row` leaves out exact spans, which are only runs of rows then."""
+def _features(names: list[str]) -> str:
+    return ", ".join(names if len(names) <= _MOST_FEATURES else [*names[:_MOST_FEATURES], "..."])
 
-    def shares(scores: dict[str, Any], prefix: str = "") -> list[str]:
+
+def show_scores(out: Console, scores: Scores, *, by_row: bool) -> None:
+    """Print the scores of `longrnn eval`. `by_row` leaves out exact spans, which are only runs of rows then."""
+
+    def shares(scores: Scores, prefix: str = "") -> list[str]:
         return [f"{scores[prefix + key]:.2%}" for key in ("precision", "recall", "f1")]
 
     if "labels" not in scores:
@@ -122,7 +136,7 @@ def show_scores(out: Console, scores: dict[str, Any], *, by_row: bool) -> None:
 
 
 def _table(headers: list[str], rows: Iterable[list[str]]) -> Table:
-    """If it is too wide, the names fold and the numbers stay whole."""
+    """Make a table. If it is too wide, the names fold and the numbers stay whole."""
     columns = (
         Column(headers[0], overflow="fold"),
         *(Column(name, justify="right", no_wrap=True) for name in headers[1:]),

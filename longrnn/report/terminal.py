@@ -4,14 +4,14 @@ import contextlib
 import logging
 import math
 from collections.abc import Iterator
-from typing import Any
 
 from rich.console import Console
 
+from longrnn.own_code import OWN_METRIC, Row, Scores
 from longrnn.report.bar import bar
 from longrnn.report.notes import showing_log
 from longrnn.report.tables import idle_scores, show_summary
-from longrnn.report.text import console, duration
+from longrnn.report.text import console, duration, printable
 from longrnn.system.stages import Watcher, watching
 from longrnn.training.progress import Listener, Plan
 
@@ -26,11 +26,14 @@ _COLUMNS = {
     "valid_perplexity": ("perplexity", ".2f"),
     "valid_exact_match": ("exact", ".2%"),
     "valid_chrf": ("chrF", ".2%"),
+    f"valid_{OWN_METRIC}": ("own metric", ".4g"),
     "positions_per_second": ("pos/s", ",.0f"),
 }
 
 
 class _Terminal(Listener):
+    """Shows the plan, a table of validations and a progress bar."""
+
     def __init__(self, out: Console, show: Watcher) -> None:
         self._console = out
         self._show = show
@@ -38,6 +41,7 @@ class _Terminal(Listener):
         self._plan: Plan | None = None
 
     def stage(self, name: str, share_done: float | None) -> None:
+        """Show a stage of reading or compiling."""
         if not self._plan:  # from then on the bar is the whole run's, and not a validation's
             self._show(name, share_done)
 
@@ -50,7 +54,7 @@ class _Terminal(Listener):
     def advanced(self, step: int, share_done: float | None) -> None:
         self._show(f"step {step:,}", share_done)
 
-    def evaluated(self, row: dict[str, Any], is_best: bool) -> None:
+    def evaluated(self, row: Row, is_best: bool) -> None:
         columns = {key: column for key, column in self._columns().items() if key in row}
         if not self._headed:
             self._console.print(" ".join(f"{title:>10}" for title, _ in columns.values()), style="bold", soft_wrap=True)
@@ -60,12 +64,15 @@ class _Terminal(Listener):
         )
         self._console.print(cells + ("  best" if is_best else ""), soft_wrap=True)
 
-    def finished(self, reason: str, kept: dict[str, Any]) -> None:
+    def finished(self, reason: str, kept: Scores) -> None:
         assert self._plan
         columns = ((key.removeprefix("valid_"), *column) for key, column in self._columns().items() if "valid_" in key)
-        scores = ", ".join(f"{title} {kept[key]:{spec}}" for key, title, spec in columns if key in kept)
-        why = scores and f", the best by {_COLUMNS['valid_' + self._plan.settings['metric']][0]} ({scores})"
-        self._console.print(f"Finished after {reason}. Kept the model of step {kept['step']:,}{why}.", soft_wrap=True)
+        scores = ", ".join(f"{title} {kept[key]:{spec}}" for key, title, spec in columns if kept.get(key) is not None)
+        metric = OWN_METRIC if OWN_METRIC in kept else self._plan.settings["metric"]
+        title, _ = _COLUMNS.get(f"valid_{metric}", (metric, ""))
+        why = f", the best by {title} ({scores})" if scores else ""
+        message = f"Finished after {printable(reason)}. Kept the model of step {kept['step']:,}{why}."
+        self._console.print(message, soft_wrap=True)
 
     def _columns(self) -> dict[str, tuple[str, str]]:
         assert self._plan
@@ -74,6 +81,8 @@ class _Terminal(Listener):
 
 
 class _Quiet(Listener):
+    """Shows nothing, and logs the plan's warnings."""
+
     def planned(self, plan: Plan, compile_seconds: float) -> None:
         for warning in plan.warnings:
             logging.getLogger(__name__).warning(warning)
@@ -81,8 +90,12 @@ class _Quiet(Listener):
 
 @contextlib.contextmanager
 def showing_progress(*, quiet: bool) -> Iterator[Listener]:
+    """Give the listener that shows a run's progress on standard error, or a quiet one."""
     if quiet:
         yield _Quiet()
         return
-    with showing_log(), bar(out := console(stderr=True)) as show, watching((terminal := _Terminal(out, show)).stage):
-        yield terminal
+    out = console(stderr=True)
+    with showing_log(), bar(out) as show:
+        terminal = _Terminal(out, show)
+        with watching(terminal.stage):
+            yield terminal

@@ -4,16 +4,17 @@ from rich.console import Console
 
 
 def console(*, stderr: bool = False) -> Console:
-    """A console that takes no markup or emoji codes from the text that it is given."""
+    """Make a console that takes no markup or emoji codes from the text that it is given."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
 def printable(text: str) -> str:
-    """Control characters as escapes, so that a label or a file name cannot steer the terminal."""
+    """Write control characters as escapes, so that a label or a file name cannot steer the terminal."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def duration(seconds: float) -> str:
+    """Write a time in the unit that suits it."""
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 120:

@@ -13,6 +13,7 @@ CHECKSUMS = "checksums.json"
 
 
 def saved_steps(folder: Path) -> list[int]:
+    """List the steps that have a checkpoint, whole or not, in order."""
     return sorted(int(path.name) for path in folder.glob("*") if path.name.isdecimal())
 
 
@@ -33,6 +34,7 @@ def whole_record(path: Path) -> dict[str, Any] | None:
 
 
 def refuse_later_format(path: Path, record: dict[str, Any]) -> None:
+    """Refuse a checkpoint that a later release wrote, which must not be taken for a damaged one."""
     if record["format_version"] > FORMAT_VERSION:
         raise LongRNNError(
             f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "

@@ -37,22 +37,25 @@ _PART_BYTES = 8 << 20
 log = logging.getLogger(__name__)
 
 
-def named_arrays(tree: Any) -> dict[str, Any]:
+def named_arrays(tree: Any) -> dict[str, np.ndarray]:
+    """Flatten a pytree into the names that its arrays have in a checkpoint."""
     leaves = jax.tree.leaves_with_path(tree)
     return {jax.tree_util.keystr(path, simple=True, separator="."): leaf for path, leaf in leaves}
 
 
 def fill(template: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """The reverse of `named_arrays`."""
+    """Rebuild a pytree like `template` from the arrays that `named_arrays` gave."""
     return jax.tree.unflatten(jax.tree.structure(template), [arrays[name] for name in named_arrays(template)])
 
 
 def writing_bytes(sizes: Sequence[int]) -> int:
-    """What writing or reading arrays of these sizes takes beside them."""
+    """Give the memory that writing or reading arrays of these sizes takes beside them."""
     return 3 * min(sum(sizes), max(_PART_BYTES, *sizes))
 
 
 class Checkpoints:
+    """A folder of checkpoints, of which one at a time is written in the background."""
+
     def __init__(self, folder: Path, publish: Callable[[int], None] = lambda step: None) -> None:
         """`publish` is called in the background with each step that has been written."""
         self._publish = publish
@@ -71,7 +74,7 @@ class Checkpoints:
         self.wait()
 
     def latest(self) -> tuple[dict[str, np.ndarray], dict[str, Any]] | None:
-        """The arrays and the record of the latest whole checkpoint. Damaged ones are set aside."""
+        """Read the arrays and the record of the latest whole checkpoint. Damaged ones are set aside."""
         for step in reversed(saved_steps(self._folder)):
             path = self._folder / str(step)
             try:
@@ -97,8 +100,10 @@ class Checkpoints:
             self.wait()
 
     def wait(self) -> None:
+        """Wait until the last checkpoint is written and published, and raise what went wrong with it."""
         saving = self._saving
-        self._writing = self._saving = None
+        self._writing = None
+        self._saving = None
         try:
             if saving:
                 saving.result()
@@ -181,5 +186,5 @@ def _arrays_checksum(arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
+        digest.update(np.ascontiguousarray(array).view(np.uint8).data)
     return digest.hexdigest()

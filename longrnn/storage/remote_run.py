@@ -24,12 +24,13 @@ from longrnn.config import Config
 from longrnn.errors import LongRNNError, RunError
 from longrnn.storage import model_folder, remote_model
 from longrnn.storage.checkpoint_folder import RECORD, refuse_later_format, whole_record
+from longrnn.storage.history import METRICS, VALIDATION
 from longrnn.storage.run_folder import OWNER, REPORT, RunFolder
 from longrnn.system.files import RUN_FILE
 from longrnn.system.remote import Remote, working_copy
 
 _SETTINGS = (RUN_FILE, "config.toml")
-_NOTES = ("plan.json", "validation.json", "metrics.jsonl")
+_NOTES = ("plan.json", VALIDATION, METRICS)
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +46,8 @@ def open_run(place: Path | Remote) -> Iterator[RunFolder]:
 
 
 class RemoteRun(RunFolder):
+    """A run at a URL, through a local working copy at `path`."""
+
     on_disk = False
 
     def __init__(self, path: Path, remote: Remote) -> None:
@@ -90,7 +93,7 @@ class RemoteRun(RunFolder):
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The working copy is this process's alone."""
+        """Take no lock, since the working copy is this process's alone."""
         yield
 
     def had_checkpoint(self) -> bool:
@@ -127,7 +130,7 @@ class RemoteRun(RunFolder):
             self._send_checkpoint(step)
 
     def publish_report(self) -> None:
-        """Anyone may: it is made from the other files, and nothing reads it."""
+        """Upload the report. Any process may: it is made from the other files, and nothing reads it."""
         (self._remote / REPORT).upload(self.path / REPORT)
 
     def _require_unused(self) -> None:

@@ -5,7 +5,6 @@ import errno
 import itertools
 import json
 import logging
-import math
 import os
 import socket
 from collections.abc import Container, Iterator, Sequence
@@ -17,7 +16,9 @@ import filelock
 import longrnn
 from longrnn.config import Config, flag
 from longrnn.errors import LongRNNError, RunError
+from longrnn.own_code import Row
 from longrnn.storage.checkpoint_folder import saved_steps
+from longrnn.storage.history import METRICS, step_of, whole_rows
 from longrnn.system.files import (
     RUN_FILE,
     mounted_bucket,
@@ -55,7 +56,7 @@ class RunFolder:
         self.model = path / "model"
         self.checkpoints = path / "checkpoints"
         self.corpus = path / "corpus"
-        self._metrics = path / "metrics.jsonl"
+        self._metrics = path / METRICS
 
     def fetch(self) -> None:
         """Make the run readable at `path`."""
@@ -75,10 +76,11 @@ class RunFolder:
         """Make the report outlast this machine."""
 
     def exists(self) -> bool:
+        """Say whether a run has begun here."""
         return (self.path / RUN_FILE).is_file()
 
     def check(self, config: Config, data: dict[str, Any] | None = None, *, only: Container[str] | None = None) -> bool:
-        """Whether this is a run to resume. Refuses anything else that is here, and changed settings or `data`.
+        """Say whether this is a run to resume. Refuse anything else that is here, and changed settings or `data`.
 
         Before the data is read its defaults are unknown, so `only` the settings that were given can be compared.
         """
@@ -89,14 +91,15 @@ class RunFolder:
         if not {"longrnn_version", "settings", "data"} <= stored.keys():
             raise LongRNNError(f"{self.path / RUN_FILE} is damaged or is not longrnn's. Name another --out.")
         old = Config().flat(*_LEARNING) | stored["settings"]  # a setting added since then had its default
+        replaced = {*stored.get("replaced", ()), *config.own.replaced_settings()}
         changes = [
             f"{flag(name)} was {_shown(old[name])} and is now {_shown(value)}"
             for name, value in config.flat(*_LEARNING).items()
-            if old[name] != value and (only is None or name in only)
+            if old[name] != value and name not in replaced and (only is None or name in only)
         ]
-        for part, new in (data or {}).items():
+        for part, new in (config.own.identity() | (data or {})).items():
             if (before := stored["data"].get(part)) != new:
-                changes.append(f"the {part} has changed (it was {_sketch(before)}, and is now {_sketch(new)})")
+                changes.append(f"the {part} has changed (it was {sketch(before)}, and is now {sketch(new)})")
         if changes and self.has_results():
             raise LongRNNError(
                 f"{self.path} holds another run: {'; '.join(changes)}. Undo that to resume it, or name another --out."
@@ -104,14 +107,16 @@ class RunFolder:
         return not changes
 
     def defaults(self) -> dict[str, Any]:
-        """Those that the run began with, which it keeps even if a later release has others."""
+        """Give the defaults that the run began with, which it keeps even if a later release has others."""
         stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION) if self.exists() and self.has_results() else {}
         return {name: stored["settings"][name] for name in stored.get("defaulted", ())}
 
     def has_results(self) -> bool:
+        """Say whether there is a model or a checkpoint, which another run must not replace."""
         return self.model.exists() or self.had_checkpoint()
 
     def had_checkpoint(self) -> bool:
+        """Say whether a checkpoint has been saved, whole or not."""
         return bool(saved_steps(self.checkpoints))
 
     def holder(self) -> list[str] | None:
@@ -123,6 +128,7 @@ class RunFolder:
             return None
 
     def note_holder(self, holder: Sequence[str]) -> None:
+        """Leave word of the host and the folder that have this run."""
         if not self._strangers():
             self.path.mkdir(parents=True, exist_ok=True)
             write_json(self.path / _HOLDER, {"host": holder[0], "folder": holder[1]})
@@ -147,6 +153,7 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        """Hold the folder's lock, and refuse to wait for another process that has it."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = filelock.FileLock(self.path / _LOCK).acquire(blocking=False)
@@ -160,50 +167,55 @@ class RunFolder:
             yield
 
     def describe(self, config: Config, given: Container[str], data: dict[str, Any]) -> None:
-        """`run.json` identifies the run. `config.toml` is for people, and for `--config`."""
+        """Write `run.json`, which identifies the run, and `config.toml`, which is for people and for `--config`."""
         identity = {"format_version": FORMAT_VERSION, "longrnn_version": longrnn.__version__}
         settings = config.flat(*_LEARNING) | {"metric": config.stopping.metric}
-        defaulted = [name for name in settings if name not in given]
-        write_json(self.path / RUN_FILE, {**identity, "settings": settings, "defaulted": defaulted, "data": data})
+        replaced = config.own.replaced_settings()
+        defaulted = [name for name in settings if name not in given and name not in replaced]
+        about = {"settings": settings, "defaulted": defaulted, "replaced": replaced, "data": data}
+        write_json(self.path / RUN_FILE, identity | about)
         with replacing(self.path / "config.toml") as file:
-            file.write(config.toml().encode())
+            file.write(_toml(config).encode())
         for leftover in self.path.glob(".*.*.partial"):
             leftover.unlink()
 
     def note(self, name: str, value: dict[str, Any]) -> None:
-        """For the report."""
+        """Write a JSON file for the report."""
         write_json(self.path / f"{name}.json", value)
 
     def noted(self, name: str) -> dict[str, Any]:
+        """Read one of the run's JSON files, or give an empty dict if it is not there."""
         path = self.path / f"{name}.json"
         return json.loads(path.read_bytes()) if path.exists() else {}
 
-    def rows(self) -> list[dict[str, Any]]:
-        """The whole rows of metrics.jsonl."""
-        lines = self._metrics.read_bytes().splitlines(keepends=True) if self._metrics.exists() else []
-        return [json.loads(line) for line in lines if _step_of(line) < math.inf]
+    def rows(self) -> list[Row]:
+        """Read the whole rows of metrics.jsonl."""
+        return whole_rows(self._metrics.read_bytes()) if self._metrics.exists() else []
 
     def rewind_metrics(self, step: int) -> None:
         """Drop the rows after `step`, which will be written again, and any row that a kill cut short."""
         with self._metrics.open("a+b") as file:
             file.seek(0)
-            file.truncate(sum(map(len, itertools.takewhile(lambda line: _step_of(line) <= step, file))))
+            file.truncate(sum(map(len, itertools.takewhile(lambda line: step_of(line) <= step, file))))
 
-    def log(self, row: dict[str, Any]) -> None:
+    def log(self, row: Row) -> None:
+        """Append a row to metrics.jsonl."""
         with self._metrics.open("a", encoding="utf-8") as file:
             file.write(json.dumps(row) + "\n")
 
     def sync_metrics(self) -> None:
+        """Make sure that the rows so far are on the disk."""
         sync(self._metrics)
 
     def set_model_aside(self) -> None:
-        """Training that starts again would replace it with an early one."""
+        """Rename the model, which training that starts again would replace with an early one."""
         if self.model.exists():
             aside = set_aside(self.model, "earlier")
             log.warning(f"No checkpoint is whole, so training starts again. The model so far is now {aside}.")
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
+        """Report a failure to write with what is safe and how to go on."""
         try:
             yield
         except OSError as error:
@@ -214,6 +226,7 @@ class RunFolder:
 
 
 def held_elsewhere(run: str, holder: Sequence[str], witnesses: Sequence[str]) -> LongRNNError:
+    """Make the error for a run whose folder is on a host that no longer takes part."""
     host, folder = holder
     return LongRNNError(
         f"The run {run} cannot resume: it was kept in {folder} on the host {host}, and no process has it now. "
@@ -222,18 +235,21 @@ def held_elsewhere(run: str, holder: Sequence[str], witnesses: Sequence[str]) ->
     )
 
 
-def _step_of(line: bytes) -> float:
-    try:
-        return json.loads(line)["step"] if line.endswith(b"\n") else math.inf
-    except (ValueError, KeyError, TypeError):
-        return math.inf
+def _toml(config: Config) -> str:
+    """Give the settings as TOML, without the values that code has replaced, which would be refused beside it."""
+    replaced = config.own.replaced_settings()
+    lines = [line for line in config.toml().split("\n") if line.partition(" = ")[0] not in replaced]
+    if replaced:
+        lines.insert(0, f"# Code that was passed to longrnn.train stands in for {', '.join(replaced)}.")
+    return "\n".join(lines)
 
 
 def _shown(value: Any) -> str:
     return "not set" if value is None else json.dumps(value).strip('"')
 
 
-def _sketch(data: dict[str, Any] | None) -> str:
+def sketch(data: dict[str, Any] | None) -> str:
+    """Put in words what `run.json` holds about one part of a run, such as its training data."""
     if data is None:
         return "not given"
     forms = {"sha256": "digest {value:.8}", "name": "{value}"}

@@ -3,12 +3,13 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from longrnn.errors import LongRNNError
+from longrnn.own_code import Row
 
 
-def writer_class() -> Any:
+def writer_class() -> type:
+    """Import tensorboardX's writer, or say how to install it."""
     try:
         from tensorboardX import SummaryWriter
     except ImportError:
@@ -17,11 +18,11 @@ def writer_class() -> Any:
 
 
 @contextlib.contextmanager
-def board(folder: Path, step: int) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """What an earlier process logged after `step` is withdrawn."""
+def board(folder: Path, step: int) -> Iterator[Callable[[Row], None]]:
+    """Give a function that logs a row to `folder`. What an earlier process logged after `step` is withdrawn."""
     with writer_class()(str(folder.resolve()), purge_step=step + 1, flush_secs=10) as writer:
 
-        def log(row: dict[str, Any]) -> None:
+        def log(row: Row) -> None:
             for name, value in row.items():
                 if name != "step" and value is not None:
                     writer.add_scalar(name.replace("valid_", "valid/"), value, row["step"])

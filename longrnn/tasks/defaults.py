@@ -7,14 +7,13 @@ from typing import Any
 from longrnn.config import Config, flag
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.vectors import vector_width
+from longrnn.own_code import BUILT_IN_ONLY
 from longrnn.storage.model_folder import Stored
 from longrnn.tasks.base import Settings, Task, task_named
 
 _SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell")
 """The settings that any earlier model's weights decide."""
 _SHAPE_WITHIN_A_TASK = ("bidirectional", "tie_embeddings")
-_BUILT_IN_ONLY = ("hidden_size", "layers", "embed_size", "cell", "dropout", "forget_bias", *_SHAPE_WITHIN_A_TASK)
-"""The settings that describe the built-in network, and say nothing to one's own."""
 
 
 def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
@@ -84,7 +83,7 @@ def _check(task: Task, config: Config) -> None:
 
 def _check_own_network(config: Config, usual: Config, given: Settings) -> None:
     """Refuse a setting that would have no effect. A run's config.toml has them all, at their defaults."""
-    for name in _BUILT_IN_ONLY:
+    for name in BUILT_IN_ONLY:
         value = getattr(config.model, name)
         if name in given and value != getattr(usual.model, name) and not config.start.init_from:
             raise LongRNNError(
