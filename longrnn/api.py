@@ -38,7 +38,17 @@ def train(
         valid: validation data. By default a seeded part of `data` is held out.
         config: a TOML file of settings, which `settings` override.
         quiet: show no plan and no progress on standard error. Warnings still go to the `longrnn` logger.
-        settings: the flags of `longrnn train`, such as `hidden_size=128`.
+        settings: the flags of `longrnn train`, such as `hidden_size=128`, and the code below. No code is stored, so
+            pass it again to resume.
+
+    Keyword Args:
+        network: a class or a function that is called with `(sizes, rngs=...)`, and gives your own Flax NNX module.
+        loss: `loss(scores, targets)`, which gives `[position, lane]`. The trainer weights and sums that.
+        optimizer: also an optax transformation, or a function that makes one from the rate, such as `optax.lion`.
+        lr: also a schedule, which gives the rate of a step.
+        metric: also a function of the validation scores, of which higher is better.
+        callbacks: a list of functions, each of which gets every row of metrics.jsonl as a dict. `StopTraining` ends
+            the run cleanly. Any other exception is raised from here, once the run is saved.
     """
     resolved, cluster = fitting.fit(data, out, valid, given_settings(settings, config), quiet=quiet)
     machine = resolved.machine

@@ -1,29 +1,29 @@
-"""The training loop. It knows only what all tasks have, and reports only through a `Listener`.
+"""The training loop. It knows only what all tasks have, and reports only through a `Listener` and the callbacks.
 
 Every process runs it, and takes the same decisions: they follow from the step, or from what the cluster agreed.
 """
 
-import dataclasses
 import logging
 import math
 import time
-from typing import Any
+from dataclasses import dataclass, field
+from typing import NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from longrnn.config import Config
 from longrnn.errors import RunError, Stopped
-from longrnn.processes.cluster import Cluster, Vote
+from longrnn.own_code import Row, Scores
+from longrnn.processes.cluster import Vote
 from longrnn.runtime.budget import settled
 from longrnn.runtime.network import Params
 from longrnn.stitch.gradients import Totals, zero_totals
 from longrnn.storage.checkpoints import fill
 from longrnn.system.units import counted
-from longrnn.training.checkpointer import Checkpointer
+from longrnn.training.callbacks import Callbacks, with_own_metric
+from longrnn.training.checkpointer import Checkpoint, Checkpointer
 from longrnn.training.learner import Learner
-from longrnn.training.optimiser import Updater, learning_rate, weight_names
+from longrnn.training.optimiser import Updater, Weights
 from longrnn.training.progress import Listener
 from longrnn.training.signals import Signals
 from longrnn.training.stopping import GOING_ON, Limits, Progress
@@ -34,223 +34,308 @@ MOST_SKIPPED_IN_A_ROW = 20
 log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass
-class Loop:
-    task: Learner
-    updater: Updater
-    limits: Limits
-    config: Config
-    cluster: Cluster
-    keeper: Checkpointer
-    listener: Listener
-    slow: bool
-    """Whether a step takes too long for a signal to wait for it."""
+@dataclass
+class TrainingState:
+    """What the loop changes and a checkpoint holds, apart from the carries, which are the task's."""
 
-    def start(self, params: Params) -> None:
-        self.weights = self.updater.initial(settled(params))
-        self.progress = Progress()
-        self.best: Params = {}
-        settled(self.weights)
+    weights: Weights
+    best: Params = field(default_factory=dict)
+    """The weights of the best scheduled validation, on the host."""
+    progress: Progress = field(default_factory=Progress)
 
-    def resume(self, shapes: Params, arrays: dict[str, np.ndarray], record: dict[str, Any]) -> None:
-        """`arrays` is emptied, so that the weights are not held twice."""
-        self.progress = Progress(**record["progress"])
+    @classmethod
+    def initial(cls, params: Params, updater: Updater) -> Self:
+        """Make the state before the first step."""
+        return cls(settled(updater.initial(settled(params))))
+
+    @classmethod
+    def restored(cls, checkpoint: Checkpoint, task: Learner, updater: Updater) -> Self:
+        """Take the state from a checkpoint, and give the task its carries. The checkpoint's arrays are used up."""
+        progress = Progress(**checkpoint.record["progress"])
+        shapes = task.network.shapes
         template = {
-            "weights": dict.fromkeys(weight_names(self.config.optimiser), shapes),
-            "best": shapes if self.progress.best else {},
-            "state": self.task.steps.state(),
+            "weights": updater.weight_shapes(shapes),
+            "best": shapes if progress.best else {},
+            "state": task.steps.state(),
         }
-        tree = fill(template, arrays)
-        arrays.clear()
-        self.task.steps.restore(tree["state"])
-        self.best = tree["best"]
-        place = self.updater.devices.place
-        self.weights = {}
-        for name in template["weights"]:
-            self.weights[name] = settled(place(jax.tree.map(jnp.array, tree["weights"].pop(name))))
+        tree = fill(template, checkpoint.arrays)
+        checkpoint.arrays.clear()
+        task.steps.restore(tree["state"])
+        if progress.best:  # the metric may be another than before
+            progress.best = with_own_metric(progress.best, task.config.own.metric, task.place.cluster)
+        return cls(updater.restored(tree["weights"], shapes), tree["best"], progress)
 
-    def run(self) -> None:
-        progress = self.progress
-        self.keeper.rewind(progress.step - bool(progress.unfinished))
-        self._origin = time.monotonic() - progress.seconds
-        self._saved_at = progress.seconds
-        self._pace = (progress.seconds, progress.positions)
-        self._pending: tuple[Any, int, int] | None = None
-        with Signals() as self._signals:
+
+class _Due(NamedTuple):
+    """The jobs that are scheduled after a step."""
+
+    log: bool
+    validate: bool
+    save: bool
+
+
+class _Pending(NamedTuple):
+    """A step that the device may still be working on."""
+
+    metrics: jax.Array
+    positions: int
+    step: int
+
+
+class Loop:
+    """Takes steps until a limit or a callback ends the run, with pauses to validate, log and save."""
+
+    def __init__(
+        self,
+        task: Learner,
+        updater: Updater,
+        limits: Limits,
+        state: TrainingState,
+        checkpointer: Checkpointer,
+        listener: Listener,
+        *,
+        slow: bool,
+    ) -> None:
+        """`slow` says that a step takes too long for a signal to wait for it."""
+        self._task = task
+        self._config = task.config
+        self._cluster = task.place.cluster
+        self._updater = updater
+        self._limits = limits
+        self._state = state
+        self._progress = state.progress
+        self._checkpointer = checkpointer
+        self._listener = listener
+        self._slow = slow
+        self._callbacks = Callbacks(task.config.own.callbacks, self._cluster)
+        self._signals = Signals()
+        self._pending: _Pending | None = None
+        self._origin = time.monotonic() - state.progress.seconds
+        """The clock's reading at which the run would have begun, had it never been stopped."""
+        self._saved_at = state.progress.seconds
+        self._timed_since = state.progress.seconds
+        self._untimed_positions = state.progress.positions
+        """The next row's positions that an earlier process trained on, which do not count towards its speed."""
+        self._kept: Scores = {}
+        """The step and the scores of the model that was last written."""
+        self._still_improving = False
+
+    def run(self) -> BaseException | None:
+        """Train to the end. If a callback has raised an error, save the run and give that error, for the caller."""
+        progress = self._progress
+        self._checkpointer.begin(progress)
+        with self._signals:
             reason = self._pause() if progress.unfinished else self._finish_again()
-            totals = zero_totals(self.weights["params"])
-            while not reason:
+            totals = zero_totals(self._state.weights["params"])
+            while not reason and self._callbacks.error is None:
                 totals = self._step(totals)
-                if self._due() or self.limits.reached(progress):
+                if any(self._due()) or self._limits.reached(progress):
                     reason = self._pause()
-                self.listener.advanced(progress.step, self.limits.share_done(progress))
-            self.keeper.wait()
-        self.listener.finished(reason, self._kept)
+                self._listener.advanced(progress.step, self._limits.share_done(progress))
+            self._checkpointer.wait()
+        if reason:
+            self._listener.finished(reason, self._kept)
         if progress.skipped:
             log.warning(f"Skipped for a loss or gradient that was not finite: {counted(progress.skipped, 'step')}.")
-        if self._still_improving:
+        if self._still_improving and self._limits.reached(progress):
             log.warning(f"The model was still improving at the end. {GOING_ON}")
+        return self._callbacks.error
 
     def _finish_again(self) -> str | None:
-        """If the run was killed before its model was written, or its limit has been lowered."""
-        if reason := self.limits.reached(self.progress):
+        """Write the final model of a run that was killed just before that, or whose limit has been lowered."""
+        if reason := self._limits.reached(self._progress):
             self._keep_final(self._validate())
         return reason
 
     def _step(self, totals: Totals) -> Totals:
-        progress = self.progress
-        params = self.weights["params"]
+        state = self._state
+        progress = self._progress
+        params = state.weights["params"]
 
         def gradients() -> tuple[Totals, int]:
-            result = self.task.steps.add_gradients(totals, params, progress.step)
-            return jax.block_until_ready(result) if self.slow else result
+            result = self._task.steps.add_gradients(totals, params, progress.step)
+            return jax.block_until_ready(result) if self._slow else result
 
         totals, count = self._signals.attempt(gradients) or (None, 0)  # type: ignore[assignment]
-        vote = Vote(self._signals.number, time.monotonic() - self._origin)
-        if totals is None and self.cluster.count > 1:
+        vote = Vote(self._signals.number, self._seconds())
+        if totals is None and self._cluster.count > 1:
             totals = zero_totals(params)
-        totals, vote = self.cluster.add_up(totals, vote)
+        totals, vote = self._cluster.add_up(totals, vote)
         if vote.signal:
             raise self._stopped(vote.signal)
-        self.task.steps.commit()
-        self.weights, totals, figures = self.updater.apply(self.weights, totals, count, progress.step)
-        progress.step = progress.step + 1
+        self._task.steps.commit()
+        state.weights, totals, metrics = self._updater.apply(state.weights, totals, count, progress.step)
+        progress.step += 1
         progress.seconds = vote.seconds
         self._absorb()  # waiting for the previous step, not this one, keeps the device busy and its queue short
-        self._pending = figures, count, progress.step
+        self._pending = _Pending(metrics, count, progress.step)
         return totals
 
     def _absorb(self) -> None:
+        """Wait for the pending step, and add its metrics to the progress."""
         if not self._pending:
             return
-        progress = self.progress
-        figures, count, step = self._pending
+        metrics, count, step = self._pending
         self._pending = None
-        loss, norm, applied = np.asarray(figures).tolist()
+        progress = self._progress
+        loss, norm, applied = np.asarray(metrics).tolist()
         if applied:
-            progress.loss = progress.loss + loss
-            progress.positions = progress.positions + count
+            progress.loss += loss
+            progress.positions += count
             progress.norm = norm
             progress.streak = 0
             return
-        progress.skipped = progress.skipped + 1
-        progress.streak = progress.streak + 1
+        progress.skipped += 1
+        progress.streak += 1
         if progress.skipped == 1:
             log.warning(f"Step {step:,} was skipped: the loss is {loss / max(1, count):.3g}, its gradient {norm:.3g}.")
         if progress.streak >= MOST_SKIPPED_IN_A_ROW:
             raise self._diverged(f"the last {progress.streak} steps were not finite")
 
     def _diverged(self, problem: str) -> RunError:
+        own_rate = "lr" in self._config.own.replaced_settings()
+        lower = "a lower learning rate" if own_rate else f"a --lr below {self._config.optimiser.lr:g}"
         return RunError(
-            f"Training diverged by step {self.progress.step:,}: {problem}. Nothing of that was saved. "
-            f"Try a --lr below {self.config.optimiser.lr:g}, or a lower --clip-norm, in another --out."
+            f"Training diverged by step {self._progress.step:,}: {problem}. Nothing of that was saved. "
+            f"Try {lower}, or a lower --clip-norm, in another --out."
         )
 
     def _stopped(self, number: int) -> Stopped:
         self._absorb()
         self._save()
-        self.keeper.wait()
-        return Stopped(number, self.progress.step)
+        self._checkpointer.wait()
+        return Stopped(number, self._progress.step)
 
-    def _due(self) -> set[str]:
-        step = self.progress.step
-        stopping = self.config.stopping
-        periods = {
-            "log": LOG_EVERY,
-            "validate": self.limits.eval_every,
-            "save": stopping.save_every or self.limits.eval_every,
-        }
-        late = self.progress.seconds - self._saved_at >= 60 * stopping.save_minutes
-        return {job for job, period in periods.items() if step % period == 0} | ({"save"} if late else set())
+    def _seconds(self) -> float:
+        return time.monotonic() - self._origin
+
+    def _due(self) -> _Due:
+        step = self._progress.step
+        stopping = self._config.stopping
+        validate = step % self._limits.eval_every == 0
+        late = self._progress.seconds - self._saved_at >= 60 * stopping.save_minutes
+        save = late or step % (stopping.save_every or self._limits.eval_every) == 0
+        return _Due(log=step % LOG_EVERY == 0, validate=validate, save=save)
 
     def _pause(self) -> str | None:
-        """Validate, log and save as is due after this step. Gives the reason if the run is over."""
+        """Validate, log, call the callbacks and save, as is due after this step. Give the reason if the run is over."""
         self._absorb()
-        progress = self.progress
+        progress = self._progress
+        row = self._training_row()
         due = self._due()
-        row = self._row()
-        if progress.streak:  # these weights may be the cause, and must not replace good ones
-            due &= {"log"}
-        scheduled = "validate" in due
-        progress.unfinished = True
-        scores = self._validate() if scheduled or self.limits.reached(progress) else None
-        progress.unfinished = False
-        improved = scheduled and scores is not None and self.limits.is_better(scores, progress.best)
-        if improved:
-            self.keeper.wait()
-            self.best = {}  # so that it is not held twice
-            self.best = jax.tree.map(np.array, self.weights["average"])
-            progress.best = scores
-            progress.worse = 0
-            self._keep(self.best, progress.best, final=False)
-        elif scheduled and scores:
-            progress.worse += 1
-        elif scheduled:
-            self._keep(self.weights["average"], None, final=False)
-        if reason := self.limits.reached(progress):
-            improved |= self._keep_final(scores)
-        if reason or due & {"log", "validate"}:
-            row |= {f"valid_{name}": value for name, value in (scores or {}).items() if name not in ("step", "details")}
-            self.keeper.log(row)
-            progress.loss = 0.0
-            progress.positions = 0
+        trusted = not progress.streak  # otherwise these weights may be the cause, and must not replace good ones
+        scheduled = due.validate and trusted
+
+        scores = None
+        if scheduled or self._limits.reached(progress):
+            progress.unfinished = True  # a signal now saves a checkpoint from which this pause is made again
+            scores = self._validate()
+            progress.unfinished = False
+        is_best = scheduled and self._keep_if_best(scores)
+
+        reason = self._limits.reached(progress)  # which that validation may have changed, by using up the patience
+        if reason:
+            is_best |= self._keep_final(scores)
+
+        if reason or scheduled or due.log:
+            row |= _validation_columns(scores)
+            self._log(row)
             if reason or scheduled:
-                self.listener.evaluated(row, improved)
-        if reason or "save" in due:
+                self._listener.evaluated(row, is_best)
+            self._callbacks.call(row)
+
+        failed = self._callbacks.error is not None
+        if self._callbacks.stop_reason and not (reason or failed):
+            reason = self._callbacks.stop_reason
+            self._keep_final(scores or self._validate())
+
+        if reason or (trusted and (due.save or failed)):
             self._save()
-        if not progress.positions:
-            self._pace = time.monotonic() - self._origin, 0
+        if not progress.positions:  # the next row's speed leaves this pause out
+            self._timed_since = self._seconds()
+            self._untimed_positions = 0
         return reason
 
-    def _row(self) -> dict[str, Any]:
-        progress = self.progress
-        since, positions = self._pace
-        now = time.monotonic() - self._origin
+    def _training_row(self) -> Row:
+        progress = self._progress
+        now = self._seconds()
+        speed = (progress.positions - self._untimed_positions) / max(1e-9, now - self._timed_since)
         return {
             "step": progress.step,
-            "epoch": self.limits.lanes.epoch(progress.step - 1) + 1,
+            "epoch": self._limits.lanes.epoch(progress.step - 1) + 1,
             "loss": progress.loss / progress.positions if progress.positions else None,
             "gradient_norm": progress.norm,
-            "lr": learning_rate(self.config.optimiser, progress.step - 1),
+            "lr": self._updater.rate_used(self._state.weights, progress.step - 1),
             "skipped_steps": progress.skipped,
-            "positions_per_second": round((progress.positions - positions) / max(1e-9, now - since), 1),
+            "positions_per_second": round(speed, 1),
             "seconds": round(now, 3),
         }
 
-    def _validate(self) -> dict[str, Any] | None:
-        """Each process scores its share, and all get the same sums. If a signal comes, a resumed run does it again."""
-        with self.cluster.together():
-            tally = self._signals.attempt(lambda: self.task.tally(self.weights["average"]))
-        results = self.cluster.gather((tally, self._signals.number))
+    def _log(self, row: Row) -> None:
+        self._checkpointer.log(row)
+        self._progress.loss = 0.0
+        self._progress.positions = 0
+
+    def _validate(self) -> Scores | None:
+        """Score the averaged weights, if there is validation data. Each process does its share, and all get the sum."""
+        with self._cluster.together():
+            tally = self._signals.attempt(lambda: self._task.tally(self._state.weights["average"]))
+        results = self._cluster.gather((tally, self._signals.number))
         if number := max(number for _, number in results):
             raise self._stopped(number)
-        scores = self.task.scores([tally for tally, _ in results])
-        scores = scores and {"step": self.progress.step, **scores}
-        if scores and not math.isfinite(scores["loss"]):
+        scores = self._task.scores([tally for tally, _ in results])
+        if not scores:
+            return None
+        if not math.isfinite(scores["loss"]):
             raise self._diverged(f"the validation loss is {scores['loss']}")
-        return scores
+        return with_own_metric({"step": self._progress.step, **scores}, self._config.own.metric, self._cluster)
 
-    def _keep_final(self, scores: dict[str, Any] | None) -> bool:
-        """Write the final model, and say whether that is the last one.
+    def _keep_if_best(self, scores: Scores | None) -> bool:
+        """Act on a scheduled validation, and say whether it is the best so far. Without scores, the latest is kept."""
+        state = self._state
+        progress = self._progress
+        if scores is None:
+            self._keep(state.weights["average"], None, final=False)
+            return False
+        if not self._limits.is_better(scores, progress.best):
+            progress.worse += 1
+            return False
+        self._checkpointer.wait()
+        state.best = {}  # so that it is not held twice
+        state.best = jax.tree.map(np.array, state.weights["average"])
+        progress.best = scores
+        progress.worse = 0
+        self._keep(state.best, scores, final=False)
+        return True
+
+    def _keep_final(self, scores: Scores | None) -> bool:
+        """Write the final model, and say whether these scores have made it the latest one.
 
         A validation off the schedule leaves no trace in the checkpoint: a run that is stopped and continued must
         choose from the same models as an unbroken one.
         """
-        progress = self.progress
+        progress = self._progress
         if 2 * progress.streak >= progress.step > 0:
             raise self._diverged(f"the last {counted(progress.streak, 'step')} were not finite")
-        last = scores is None or self.limits.is_better(scores, progress.best)
-        self._keep(*((self.weights["average"], scores) if last else (self.best, progress.best)), final=True)
+        latest = scores is None or self._limits.is_better(scores, progress.best)
+        if latest:
+            self._keep(self._state.weights["average"], scores, final=True)
+        else:
+            self._keep(self._state.best, progress.best, final=True)
         # The very first validation is the best one by default, and says nothing.
         recent = progress.step - self._kept["step"] <= progress.step / 20
-        self._still_improving = recent and scores is not None and progress.step > self.limits.eval_every
-        return last and scores is not None
+        self._still_improving = recent and scores is not None and progress.step > self._limits.eval_every
+        return latest and scores is not None
 
-    def _keep(self, params: Params, scores: dict[str, Any] | None, *, final: bool) -> None:
-        step = self.progress.step
+    def _keep(self, params: Params, scores: Scores | None, *, final: bool) -> None:
+        step = self._progress.step
         self._kept = {"step": step, **(scores or {}), "run_ended_at": step if final else None}
-        self.keeper.keep(params, self._kept)
+        self._checkpointer.keep(params, self._kept)
 
     def _save(self) -> None:
-        self.keeper.save(self.progress, self.weights, self.best, self.task.steps.state())
-        self._saved_at = self.progress.seconds
+        self._checkpointer.save(self._progress, self._state.weights, self._state.best, self._task.steps.state())
+        self._saved_at = self._progress.seconds
+
+
+def _validation_columns(scores: Scores | None) -> Row:
+    return {f"valid_{name}": value for name, value in (scores or {}).items() if name not in ("step", "details")}

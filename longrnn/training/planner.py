@@ -23,7 +23,7 @@ from longrnn.storage.checkpoints import writing_bytes
 from longrnn.system import allocator, host
 from longrnn.system.units import MIB, format_size
 from longrnn.training.learner import Learner, ShapeChooser
-from longrnn.training.optimiser import Updater, weight_names
+from longrnn.training.optimiser import Updater
 from longrnn.training.progress import Plan
 from longrnn.training.stopping import Limits
 from longrnn.training.updates import Steps, UpdateShape
@@ -119,18 +119,20 @@ class Planner:
         each = _weight_sizes(task)
         if self._platform.saves_a_copy(sum(each)):
             return 0
-        return self._charged(Footprint(host=max(sum(each) + max(each), writing_bytes(each * 3))))
+        saved = [*each * 3, *self._updater.state_sizes(task.network.shapes)]
+        return self._charged(Footprint(host=max(sum(each) + max(each), writing_bytes(saved))))
 
     def _fixed(self, task: Learner, process: Footprint) -> Parts:
         """The parts that do not depend on the split."""
         each = _weight_sizes(task)
         size = sum(each)
         carries = task.carry_bytes
-        copies = len(weight_names(task.config.optimiser)) + 1  # with the gradient or, on the host, the best model
+        state = self._updater.state_sizes(task.network.shapes)
+        copies = 3  # the weights, their average, and the gradient or, on the host, the best model
         flat_copies = 2 if task.place.cluster.count > 1 else 0  # through which processes add up their gradients
-        weights = (copies + flat_copies) * size + task.mask_bytes + carries // task.place.devices.count
+        weights = (copies + flat_copies) * size + sum(state) + task.mask_bytes + carries // task.place.devices.count
         if self._platform.saves_a_copy(size):
-            saving = size + copies * size + carries + writing_bytes([carries, *each * copies])
+            saving = size + copies * size + sum(state) + carries + writing_bytes([carries, *each * copies, *state])
         else:
             saving = size if task.data.valid else 0
         return {

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from longrnn.own_code import Row, Scores
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -12,7 +14,7 @@ class Plan:
     peak_bytes: int
     """The most memory that the run will hold: the accelerator's or, on a CPU, the whole process's."""
     memory_bytes: int
-    """The most that it may."""
+    """The most memory that the run may hold."""
     breakdown: dict[str, int]
     """Where `peak_bytes` go."""
     window: int
@@ -24,7 +26,7 @@ class Plan:
     device: str
     """The device and the kernel, in words."""
     settings: dict[str, Any]
-    """All of them, with the defaults that suit the data."""
+    """All the settings, with the defaults that suit the data. Your own code is described, as in `own (lion)`."""
     parameters: int
     seconds_per_step: float
     """A rough estimate, from the operation count and this machine's matrix-product rate."""
@@ -50,13 +52,13 @@ class Listener:
     """Hears how a run goes. This one stays silent."""
 
     def planned(self, plan: Plan, compile_seconds: float) -> None:
-        """Before the first step."""
+        """Hear the plan, before the first step."""
 
     def advanced(self, step: int, share_done: float | None) -> None:
-        """After each step."""
+        """Hear that a step has been taken."""
 
-    def evaluated(self, row: dict[str, Any], is_best: bool) -> None:
-        """With the row of `metrics.jsonl`, after each validation or, if there is none, when it would have been."""
+    def evaluated(self, row: Row, is_best: bool) -> None:
+        """Hear the row of metrics of each validation or, if there is no such data, of when it would have been."""
 
-    def finished(self, reason: str, kept: dict[str, Any]) -> None:
-        """With the step and the scores of the model that was kept."""
+    def finished(self, reason: str, kept: Scores) -> None:
+        """Hear why the run has ended, and the step and the scores of the model that was kept."""

@@ -1,7 +1,7 @@
 """A run from its data to its model: plan it, then start it, resume it, or find it finished."""
 
-import contextlib
 import dataclasses
+import functools
 import logging
 import os
 import time
@@ -15,19 +15,20 @@ from longrnn.config import Config
 from longrnn.data.dataset import Dataset
 from longrnn.data.packing import Shape
 from longrnn.errors import DoesNotFitError, LongRNNError
+from longrnn.own_code import BUILT_IN_ONLY, name_of
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.budget import allocation_failures
 from longrnn.runtime.sharding import Devices
-from longrnn.storage import checkpoints, model_folder
+from longrnn.storage import model_folder
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.run_folder import RunFolder
-from longrnn.storage.tensorboard import board
 from longrnn.system import allocator
 from longrnn.system.host import thread_count
 from longrnn.system.units import format_size
-from longrnn.training.checkpointer import Checkpointer
+from longrnn.training.checkpointer import Checkpoint, Checkpointer, FolderCheckpointer
+from longrnn.training.fingerprints import Fingerprint, check_network, check_resume, describe_network
 from longrnn.training.learner import Learner
-from longrnn.training.loop import Loop
+from longrnn.training.loop import Loop, TrainingState
 from longrnn.training.optimiser import Updater
 from longrnn.training.planner import POOL, SAVING, Planner
 from longrnn.training.progress import Listener, Plan
@@ -35,10 +36,21 @@ from longrnn.training.stopping import GOING_ON, Limits, Progress
 from longrnn.training.updates import Place, UpdateShape
 from longrnn.training.warm_start import Start
 
+_OWN_CODE = "own_code"
+"""The entry of a checkpoint's record that has the fingerprints of the user's optimiser and schedule."""
+_NETWORK = "network"
+"""The entry of a checkpoint's setup that describes a network with any of the user's code in it."""
+
 log = logging.getLogger(__name__)
 
 
 class Run:
+    """One training run on prepared data. Either `plan` it, or `prepare` it and then `train` it."""
+
+    _plan: Plan
+    _split: UpdateShape
+    """Planning sets these two."""
+
     def __init__(
         self,
         learner: type[Learner],
@@ -48,43 +60,103 @@ class Run:
         cluster: Cluster,
         peak_before: int,
     ) -> None:
+        devices = Devices(config.machine.devices)
+        valid_positions = data.valid.positions if data.valid else 0
         self._config = config
         self._cluster = cluster
         self._peak_before = peak_before
-        devices = Devices(config.machine.devices)
         self._task = learner(config, data, Place(devices, cluster))
-        self._updater = Updater(config.optimiser, devices)
+        self._updater = Updater(config.optimiser, devices, config.own)
         self._start = Start(self._task, base)
-        valid_positions = data.valid.positions if data.valid else 0
         self._limits = Limits.of(config.stopping, self._task.lanes, data.train.positions, valid_positions)
 
     def plan(self, record: dict[str, Any] | None = None) -> Plan:
-        """Given a checkpoint's record, its split is kept while it fits."""
-        if not record:
-            self._start.vectors()
-        split = record and record["setup"]["split"]
-        preferred = UpdateShape([Shape(*shape) for shape in split["shapes"]], split["remat"]) if split else None
-        plan, self._split = Planner(self._task, self._updater, self._limits, self._peak_before).plan(preferred)
-        return plan
+        """Plan the memory and compile the programs. Given a checkpoint's record, its split is kept while it fits."""
+        self._check_own_code(record)
+        return self._planned(record)
 
     def prepare(self, folder: RunFolder, listener: Listener) -> bool:
         """Plan, and say whether there is anything left to do. Writes nothing."""
         cluster = self._cluster
         start = time.monotonic()
         record = cluster.leading(peek(folder.checkpoints) if cluster.leads else None)
+        with cluster.together():
+            self._check_own_code(record)
+        if self._fingerprints:
+            cluster.require_same({keyword: str(each) for keyword, each in self._fingerprints.items()}, {})
         reason = record and self._limits.reached(Progress(**record["progress"]))
         if record and reason and cluster.leading(cluster.leads and _ended(folder, record)):
             log.info(f"{folder.name} is already finished, after {reason}. {GOING_ON}")
             return False
         with cluster.together():
-            self._plan = self.plan(record)
-            if not self._plan.fits:
+            if not self._planned(record).fits:
                 raise DoesNotFitError(self._plan.advice)
         listener.planned(self._plan, time.monotonic() - start)
         return True
 
-    def train(self, folder: RunFolder, listener: Listener) -> None:
-        setup = {
+    def train(self, folder: RunFolder, listener: Listener) -> BaseException | None:
+        """Train as planned, from the start or from the latest checkpoint.
+
+        If a callback has raised an error, the run is saved and the error is given, for the caller to raise where
+        nothing takes it for a full disk or a lack of memory.
+        """
+        plan = self._plan
+        if self._cluster.leads:
+            folder.note("plan", dataclasses.asdict(plan))
+        slow = plan.seconds_per_step > 0.5 or self._task.uneven
+        advice = "Run the same command with a smaller --memory: it resumes from the last checkpoint."
+        with (
+            allocation_failures(f"the plan was {format_size(plan.peak_bytes)}", advice),
+            self._checkpointer(folder) as checkpointer,
+        ):
+            state = self._begin(checkpointer)
+            loop = Loop(self._task, self._updater, self._limits, state, checkpointer, listener, slow=slow)
+            with allocator.pool(plan.breakdown.get(POOL, 0), plan.breakdown.get(SAVING, 0)):
+                error = loop.run()
+        with self._cluster.together():  # so that none goes on before the model is written
+            if self._cluster.leads:
+                folder.publish()
+        return error
+
+    @functools.cached_property
+    def _fingerprints(self) -> dict[str, Fingerprint]:
+        return self._updater.fingerprints(self._task.network.shapes)
+
+    def _check_own_code(self, record: dict[str, Any] | None) -> None:
+        """Refuse the user's code if it cannot work or is not the checkpoint's, and warn if that is in doubt."""
+        given = self._fingerprints
+        if not record:
+            return
+        check_resume(record.get(_OWN_CODE, {}), given)
+        if stored := record["setup"].get(_NETWORK):
+            check_network(stored, self._task.network)
+
+    def _planned(self, record: dict[str, Any] | None) -> Plan:
+        if not record:
+            self._start.vectors()
+        split = record and record["setup"]["split"]
+        preferred = UpdateShape([Shape(*shape) for shape in split["shapes"]], split["remat"]) if split else None
+        plan, self._split = Planner(self._task, self._updater, self._limits, self._peak_before).plan(preferred)
+        warnings = list(plan.warnings)
+        if self._config.own.metric is not None and not self._task.data.valid:
+            warnings.append("There is no validation data, so your metric is never called.")
+        self._plan = dataclasses.replace(plan, settings=plan.settings | self._own_settings(), warnings=warnings)
+        return self._plan
+
+    def _own_settings(self) -> dict[str, str | None]:
+        """Describe the user's code as settings, in place of those that it has replaced."""
+        own = self._config.own
+        named = {"network": own.network, "loss": own.loss, "metric": own.metric}
+        return {
+            **dict.fromkeys(own.replaced_settings()),
+            **dict.fromkeys(BUILT_IN_ONLY if own.network else ()),
+            **{keyword: f"own ({name_of(code)})" for keyword, code in named.items() if code is not None},
+            **{keyword: str(fingerprint) for keyword, fingerprint in self._fingerprints.items()},
+        }
+
+    def _setup(self) -> dict[str, Any]:
+        """Give what a resumed run must share with this one, beside its settings, to get the same bits."""
+        return {
             "split": {"shapes": [list(shape) for shape in self._split.shapes], "remat": self._split.remat},
             "device": self._plan.device,
             "threads": thread_count(),
@@ -92,50 +164,34 @@ class Run:
             "XLA_FLAGS": os.environ.get("XLA_FLAGS", ""),
             "versions": {"longrnn": longrnn.__version__, "jax": jax.__version__, "jaxlib": jaxlib.__version__},
         }
-        if self._cluster.leads:
-            folder.note("plan", dataclasses.asdict(self._plan))
-        advice = "Run the same command with a smaller --memory: it resumes from the last checkpoint."
-        with (
-            allocation_failures(f"the plan was {format_size(self._plan.peak_bytes)}", advice),
-            self._checkpoints(folder) as saver,
-            contextlib.ExitStack() as stack,
-        ):
-            keeper = Checkpointer(folder, saver, self._task.save_model, setup)
-            slow = self._plan.seconds_per_step > 0.5 or self._task.uneven
-            loop = Loop(self._task, self._updater, self._limits, self._config, self._cluster, keeper, listener, slow)
-            self._begin(loop, saver, folder, setup)
-            if saver and self._config.stopping.tensorboard:
-                keeper.board = stack.enter_context(board(folder.path / "tensorboard", loop.progress.step))
-            with allocator.pool(self._plan.breakdown.get(POOL, 0), self._plan.breakdown.get(SAVING, 0)):
-                loop.run()
-        with self._cluster.together():  # so that none goes on before the model is written
-            if self._cluster.leads:
-                folder.publish()
 
-    def _checkpoints(self, folder: RunFolder) -> contextlib.AbstractContextManager[checkpoints.Checkpoints | None]:
+    def _checkpointer(self, folder: RunFolder) -> Checkpointer:
         if not self._cluster.leads:
-            return contextlib.nullcontext()
-        return checkpoints.Checkpoints(folder.checkpoints, folder.publish)
+            return Checkpointer()
+        about = {"setup": self._setup()}
+        if self._config.own.network or self._config.own.loss:
+            about["setup"][_NETWORK] = describe_network(self._task.network)
+        if self._fingerprints:
+            about[_OWN_CODE] = {keyword: dataclasses.asdict(each) for keyword, each in self._fingerprints.items()}
+        return FolderCheckpointer(folder, self._task.save_model, about, tensorboard=self._config.stopping.tensorboard)
 
-    def _begin(
-        self, loop: Loop, saver: checkpoints.Checkpoints | None, folder: RunFolder, setup: dict[str, Any]
-    ) -> None:
-        had_one = bool(saver) and folder.had_checkpoint()
+    def _begin(self, checkpointer: Checkpointer) -> TrainingState:
         with self._cluster.together():
-            arrays, record = (saver and saver.latest()) or ({}, None)
-        if not (record := self._cluster.leading(record)):
-            if had_one:
-                folder.set_model_aside()
-            loop.start(self._start.params())
-            return
+            arrays, record = checkpointer.latest()
+        record = self._cluster.leading(record)
+        if not record:
+            return TrainingState.initial(self._start.params(), self._updater)
         log.info(f"Resuming from step {record['progress']['step']:,}.")
-        if changes := [f"{k} ({v} before, {setup[k]} now)" for k, v in record["setup"].items() if v != setup[k]]:
+        before = record["setup"]
+        changed = {name: now for name, now in self._setup().items() if before.get(name, now) != now}
+        if changes := [f"{name} ({before[name]} before, {now} now)" for name, now in changed.items()]:
             log.warning(f"This will match an unbroken run only to rounding. Changed: {'; '.join(changes)}.")
-        loop.resume(self._task.network.shapes, self._cluster.leading_arrays(arrays), record)
+        checkpoint = Checkpoint(self._cluster.leading_arrays(arrays), record)
+        return TrainingState.restored(checkpoint, self._task, self._updater)
 
 
 def _ended(folder: RunFolder, record: dict[str, Any]) -> bool:
-    """Whether the model folder is whole, and is the one chosen when the run ended at this checkpoint."""
+    """Say whether the model folder is whole, and is the one chosen when the run ended at this checkpoint."""
     try:
         return not record["progress"].get("unfinished") and bool(
             model_folder.load(folder.model).training["run_ended_at"] == record["progress"]["step"]

@@ -3,9 +3,10 @@
 import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Protocol, Self
 
 from longrnn.config import Stopping
+from longrnn.own_code import OWN_METRIC, Scores
 from longrnn.system.units import counted
 
 _PATIENCE = 6
@@ -19,9 +20,12 @@ GOING_ON = "To go on, run the same command with a higher --steps, --epochs, --mi
 
 
 class Epochs(Protocol):
+    """How a task's steps fall into passes over its data."""
+
     steps_per_epoch: int
 
-    def epoch(self, step: int) -> int: ...
+    def epoch(self, step: int) -> int:
+        """Give the pass that a step belongs to, both counted from 0."""
 
 
 @dataclass
@@ -30,15 +34,15 @@ class Progress:
 
     step: int = 0
     seconds: float = 0.0
-    best: dict[str, Any] | None = None
+    best: Scores | None = None
     """The step and scores of the best scheduled validation."""
     worse: int = 0
-    """Scheduled validations since that one."""
+    """The number of scheduled validations since the best."""
     loss: float = 0.0
     positions: int = 0
     """The summed loss and its positions since the last row of metrics."""
     norm: float | None = None
-    """Of the last gradient that was applied."""
+    """The norm of the last gradient that was applied."""
     skipped: int = 0
     streak: int = 0
     """Steps that were not finite: in all, and since the last that was."""
@@ -48,6 +52,8 @@ class Progress:
 
 @dataclass(frozen=True)
 class Limits:
+    """The rules by which a run validates, chooses its best model and stops."""
+
     settings: Stopping
     lanes: Epochs
     eval_every: int
@@ -56,7 +62,8 @@ class Limits:
     def of(cls, settings: Stopping, lanes: Epochs, train_positions: int, valid_positions: int) -> Self:
         """Fill in the defaults. `eval_every` depends on the data alone, so that raising a limit changes no choice."""
         if not (settings.steps or settings.epochs or settings.minutes or (settings.patience and valid_positions)):
-            epochs, least = (_EPOCHS, _LEAST_STEPS) if valid_positions else (_EPOCHS_UNWATCHED, _LEAST_STEPS_UNWATCHED)
+            epochs = _EPOCHS if valid_positions else _EPOCHS_UNWATCHED
+            least = _LEAST_STEPS if valid_positions else _LEAST_STEPS_UNWATCHED
             steps = max(epochs * lanes.steps_per_epoch, least)
             settings = dataclasses.replace(settings, steps=steps, patience=_PATIENCE)
         # About once an epoch, within bounds, and seldom enough to take about a tenth of the time.
@@ -65,7 +72,7 @@ class Limits:
         return cls(settings, lanes, settings.eval_every or every)
 
     def reached(self, progress: Progress) -> str | None:
-        """Why the run is over, if it is."""
+        """Say why the run is over, if it is."""
         settings = self.settings
         if settings.steps and progress.step >= settings.steps:
             return f"the limit of {counted(settings.steps, 'step')}"
@@ -79,16 +86,20 @@ class Limits:
 
     @property
     def most_steps(self) -> int | None:
+        """The step at which the run ends at the latest, or None if only time or patience ends it."""
         steps = (self.settings.steps, (self.settings.epochs or 0) * self.lanes.steps_per_epoch)
         return min(filter(None, steps), default=None)
 
     def share_done(self, progress: Progress) -> float | None:
-        """Of the nearest limit that is known in advance."""
+        """Give the share that is used up of the nearest limit, among those that are known in advance."""
         pairs = ((progress.step, self.most_steps), (progress.seconds / 60, self.settings.minutes))
         return max((min(1, done / limit) for done, limit in pairs if limit), default=None)
 
-    def is_better(self, scores: dict[str, Any], best: dict[str, Any] | None) -> bool:
-        def rank(scores: dict[str, Any]) -> tuple[float, float]:
-            return 0 if self.settings.metric == "loss" else scores.get(self.settings.metric, 0), -scores["loss"]
+    def is_better(self, scores: Scores, best: Scores | None) -> bool:
+        """Say whether a validation beats the best so far by the metric. A tie goes to the lower loss."""
+        return best is None or (self._metric(scores), -scores["loss"]) > (self._metric(best), -best["loss"])
 
-        return best is None or rank(scores) > rank(best)
+    def _metric(self, scores: Scores) -> float:
+        if OWN_METRIC in scores:
+            return -math.inf if scores[OWN_METRIC] is None else scores[OWN_METRIC]
+        return 0 if self.settings.metric == "loss" else scores.get(self.settings.metric, 0)

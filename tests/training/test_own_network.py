@@ -34,12 +34,13 @@ def run(tmp_path_factory):
     return folder
 
 
-@pytest.mark.xfail(reason="the report does not name the network yet")
 def test_it_learns_loads_and_resumes_to_the_same_bits(run, tmp_path):
     model = longrnn.load(run, network=Small)
     assert model.evaluate(toy_documents(30, 9))["f1"] > 0.95
     assert model.hidden_states("ab 12").shape == (5, 12)
-    assert "Small" in (run / "report.html").read_text()
+    report = (run / "report.html").read_text()
+    assert "Model: your own (Small)" in report
+    assert "lstm" not in report
     for steps in (61, 150):
         longrnn.train(DOCUMENTS, tmp_path, network=Small, steps=steps, **SETTINGS)
     np.testing.assert_equal(weights(tmp_path), weights(run))
@@ -61,7 +62,6 @@ def test_windows_and_lane_groups_give_the_same_truncated_update():
     assert relative_error(gradients(task, UpdateShape([Shape(2, 8)], False), 3), whole) < 1e-5
 
 
-@pytest.mark.xfail(reason="a resume does not compare shapes yet")
 def test_a_model_needs_its_own_network_and_no_other(run, trained):
     class Wider(Small):
         def __init__(self, sizes, *, rngs):
@@ -81,6 +81,17 @@ def test_a_model_needs_its_own_network_and_no_other(run, trained):
     Wider.__name__ = "Small"  # as when the script is edited
     with pytest.raises(LongRNNError, match=r"more\.bias was absent"):
         longrnn.train(DOCUMENTS, run, network=Wider, steps=160, **SETTINGS)
+
+
+def test_a_resume_says_when_only_the_networks_code_has_changed(run, caplog):
+    class Edited(Small):
+        def __call__(self, inputs, context):
+            return 2 * super().__call__(inputs, context)
+
+    Edited.__name__ = "Small"
+    for network, warned in ((Small, False), (Edited, True)):
+        longrnn.train(DOCUMENTS, run, network=network, steps=150, **SETTINGS)
+        assert ("Your network or loss may have changed" in caplog.text) == warned
 
 
 def test_it_can_start_another_run_with_more_symbols_and_labels(run, tmp_path):
@@ -196,7 +207,6 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(listen)
 
 
-@pytest.mark.xfail(reason="the optimiser is still compiled for each run")
 @pytest.mark.parametrize("network", [{"network": Small}, {"hidden_size": 12, "embed_size": 5}], ids=["own", "built in"])
 def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(network, tmp_path, compilations):
     counts = []

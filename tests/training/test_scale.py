@@ -80,6 +80,28 @@ finally:
     jax.distributed.shutdown()
 """
 
+WITH_OWN_CODE = """
+import sys
+import jax.numpy as jnp
+import optax
+import longrnn
+from tests.training.runs import DOCUMENTS, SETTINGS
+address, index, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+settings = SETTINGS | {"coordinator": address, "num_processes": 2, "process_id": index, "steps": 40}
+settings |= {"optimizer": optax.lion(0.01, mu_dtype=jnp.bfloat16), "metric": lambda scores: -scores["step"]}
+
+def fail_then_stop(row):
+    raise ZeroDivisionError if row["step"] == 10 else longrnn.StopTraining
+
+settings["callbacks"] = [fail_then_stop] if index else []
+try:
+    longrnn.train(DOCUMENTS, out, **settings)
+except Exception as error:
+    print(repr(error), file=sys.stderr)
+model = longrnn.train(DOCUMENTS, out, **settings)
+assert ([row["step"] for row in model.history], model.scores["step"]) == ([10, 20], 10)
+"""
+
 
 def with_devices(count):
     return os.environ | {"XLA_FLAGS": f"--xla_force_host_platform_device_count={count}", "JAX_PLATFORMS": "cpu"}
@@ -174,6 +196,14 @@ def test_processes_that_a_script_joined_train_as_one_and_leave_a_validation_toge
     assert statuses == [0, 0] and all("saved at step 10" in error for error in errors), errors
     assert "Process 1: ZeroDivisionError" in errors[0]
     assert_same(tmp_path / "run", alone)
+
+
+def test_one_processs_callback_ends_the_run_for_all_and_an_own_optimiser_resumes(tmp_path):
+    address = free_address()
+    statuses, errors = run_both(tmp_path, *(["-c", WITH_OWN_CODE, address, n, tmp_path / "run"] for n in (0, 1)))
+    assert statuses == [0, 0], errors
+    assert "A callback of process 1 ended the run at step 10: ZeroDivisionError" in errors[0]
+    assert "Resuming from step 10" in errors[0]
 
 
 def test_processes_with_different_settings_are_refused(tmp_path):
