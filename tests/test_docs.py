@@ -4,8 +4,9 @@ import runpy
 from importlib.util import find_spec
 from pathlib import Path
 
+import longrnn
 from longrnn.cli import COMMANDS
-from tests.support import toy_documents, write_files, write_jsonl
+from tests.support import TINY, metrics, toy_documents, write_files, write_jsonl
 
 ROOT = Path(__file__).parents[1]
 
@@ -13,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
-    assert len(examples) == 5
+    assert len(examples) == 7
     exec("\n".join(example for example in examples if "import torch" not in example or find_spec("torch")), {})
 
 
@@ -45,6 +46,18 @@ def test_the_scripts_with_their_own_head_and_loss_are_short_and_learn(tmp_path):
     classifier, regression = (runpy.run_path(str(script))["main"] for script in scripts)
     assert classifier(train, test, 150) > 0.95
     assert regression(150) < 0.3
+
+
+def test_the_optuna_search_is_short_and_prunes(tmp_path, monkeypatch):
+    train = longrnn.train
+    monkeypatch.setattr(longrnn, "train", lambda *arguments, **settings: train(*arguments, **settings | TINY))
+    script = ROOT / "experiments" / "optuna_search.py"
+    assert len(script.read_text().splitlines()) < 30
+    data = write_jsonl(tmp_path / "a.jsonl", toy_documents(40))
+    study = runpy.run_path(str(script))["main"](data, tmp_path, trials=4, steps=8)
+    pruned = [trial for trial in study.trials if trial.state.name == "PRUNED"]
+    assert pruned
+    assert all(metrics(tmp_path / str(trial.number))[-1]["step"] == trial.last_step < 8 for trial in pruned)
 
 
 def test_links_lead_to_pages_and_headings():
