@@ -14,7 +14,7 @@ from longrnn.runtime.engine import Engine
 from longrnn.stitch.gradients import Gradients
 from longrnn.storage import checkpoints
 from longrnn.storage.checkpoint_folder import saved_steps
-from longrnn.tasks import defaults
+from longrnn.tasks.tag.task import Tagging
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
 
@@ -110,7 +110,7 @@ def test_changed_settings_or_data_are_refused(unbroken, changes, message):
 
 def test_a_run_keeps_the_defaults_that_it_began_with(unbroken, tmp_path, monkeypatch):
     train(tmp_path, steps=17)
-    monkeypatch.setattr(defaults, "_for_tagging", lambda *_: {"lr": 0.5, "layers": 3, "metric": "loss"})
+    monkeypatch.setattr(Tagging, "defaults", lambda *_: {"lr": 0.5, "layers": 3, "metric": "loss"})
     assert final_state(train(tmp_path)) == final_state(unbroken)
 
 
