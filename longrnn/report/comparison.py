@@ -7,7 +7,7 @@ from longrnn.formats.markup import escape, opening
 from longrnn.report.chart import chart, colour_of
 from longrnn.report.layout import STYLE, Cell, Markup, table
 from longrnn.report.record import RunRecord
-from longrnn.report.tables import SCORES, idle_scores
+from longrnn.report.tables import idle_scores, score_forms
 from longrnn.report.text import duration
 from longrnn.storage.run_folder import sketch
 
@@ -51,13 +51,12 @@ def _keyed(name: str, index: int) -> Markup:
 
 def _scores_in(runs: Runs) -> dict[str, tuple[str, str]]:
     """Give the title and the format of each score that is worth showing for any of the runs."""
-    found = (
-        name
+    return {
+        name: score_forms(run.kept).get(name, (name, ".4g"))
         for run in runs.values()
         for name, value in run.kept.items()
         if isinstance(value, int | float) and name not in (*_NOT_COMPARED, *idle_scores(run.plan))
-    )
-    return {name: SCORES.get(name, (name, ".4g")) for name in found}
+    }
 
 
 def _validation_of(run: RunRecord) -> str:

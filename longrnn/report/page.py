@@ -8,7 +8,7 @@ from longrnn.own_code import OWN_METRIC
 from longrnn.report.chart import chart
 from longrnn.report.layout import STYLE, table
 from longrnn.report.record import RunRecord
-from longrnn.report.tables import SCORES, idle_scores, summary
+from longrnn.report.tables import idle_scores, score_forms, summary
 from longrnn.report.text import duration
 from longrnn.system.units import format_size
 
@@ -32,7 +32,7 @@ def run_page(name: str, run: RunRecord) -> str:
     plan = run.plan
     details = run.kept.get("details", {})
     labels = list(details.get("labels", ()))
-    shown = {key: form for key, form in SCORES.items() if key not in idle_scores(plan)}
+    shown = {key: form for key, form in score_forms(run.kept).items() if key not in idle_scores(plan)}
     scores = ((title, run.kept.get(key), spec) for key, (title, spec) in shown.items())
     tiles = "".join(f"<div>{title}<b>{value:{spec}}</b></div>" for title, value, spec in scores if value is not None)
     memory = [(part, format_size(size), size / max(plan.breakdown.values())) for part, size in plan.breakdown.items()]

@@ -24,11 +24,19 @@ SCORES = {
     "macro_f1": ("macro F1", ".2%"),
     "exact_match": ("exact match", ".2%"),
     "chrf": ("chrF", ".2%"),
+    "rmse": ("RMSE", ".4g"),
+    "mae": ("MAE", ".4g"),
+    "r2": ("R2", ".4f"),
     OWN_METRIC: ("own metric", ".4g"),
 }
 """The title and the format of each score."""
 _MOST_LABELS = 30
 _MOST_FEATURES = 12
+
+
+def score_forms(scores: Scores) -> dict[str, tuple[str, str]]:
+    """Give the title and the format of each score. Beside errors in numbers, the loss is not in nats."""
+    return SCORES | {"loss": ("loss", ".4f")} if "rmse" in scores else SCORES
 
 
 def idle_scores(plan: Plan) -> set[str]:
@@ -110,8 +118,9 @@ def show_scores(out: Console, scores: Scores, *, by_row: bool) -> None:
         return [f"{scores[prefix + key]:.2%}" for key in ("precision", "recall", "f1")]
 
     if "labels" not in scores:
+        forms = score_forms(scores)
         shown = (
-            [title, format(scores[key], spec)] for key, (title, spec) in SCORES.items() if scores.get(key) is not None
+            [title, format(scores[key], spec)] for key, (title, spec) in forms.items() if scores.get(key) is not None
         )
         out.print(_table(["", "value"], shown))
         return

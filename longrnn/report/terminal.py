@@ -26,6 +26,8 @@ _COLUMNS = {
     "valid_perplexity": ("perplexity", ".2f"),
     "valid_exact_match": ("exact", ".2%"),
     "valid_chrf": ("chrF", ".2%"),
+    "valid_rmse": ("RMSE", ".4g"),
+    "valid_r2": ("R2", ".4f"),
     f"valid_{OWN_METRIC}": ("own metric", ".4g"),
     "positions_per_second": ("pos/s", ",.0f"),
 }

@@ -3,6 +3,8 @@ import pytest
 
 import longrnn
 from longrnn import Document
+from longrnn.report.tables import show_scores
+from longrnn.report.text import console
 from longrnn.system.stages import watching
 from tests.support import TINY, flags, toy_documents, toy_text, write_files, write_jsonl
 
@@ -39,3 +41,9 @@ def test_many_files_with_one_flaw_give_a_few_warnings_and_another_flaw_still_sho
     write_files(tmp_path, files)
     err = cli("plan", tmp_path, "--memory", "1MiB").err
     assert (err.count("'when'"), err.count("Further messages"), err.count("'who'")) == (3, 1, 1)
+
+
+def test_a_regressions_errors_are_shown_and_its_loss_is_not_in_nats(capsys):
+    show_scores(console(), {"positions": 9, "loss": 0.5, "rmse": 12.34, "mae": 7.5, "r2": 0.25}, by_row=True)
+    shown = " ".join(capsys.readouterr().out.split())
+    assert "loss 0.5000 RMSE 12.34 MAE 7.5 R2 0.2500" in shown
