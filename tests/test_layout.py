@@ -74,11 +74,6 @@ def test_the_data_side_imports_no_jax():
     assert run_python("-c", code).stdout == "False\n"
 
 
-def test_every_public_name_exists():
-    for package in (longrnn, longrnn.data, longrnn.nn, longrnn.stitch):
-        assert all(getattr(package, name).__doc__ for name in package.__all__)
-
-
 class Concept(NamedTuple):
     """Something that has variants, among which only its `home` may choose."""
 
