@@ -3,13 +3,20 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA_VENV ?= .venv-cuda
 
-.PHONY: demo test test-cuda lint bench
+.PHONY: demo test test-optimised test-cuda lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/longrnn demo
 
 test: $(VENV)/.installed
-	$(BIN)/pytest -q -n 2
+	@$(BIN)/python -m compileall -q longrnn  # or under PYTHONDONTWRITEBYTECODE each subprocess would
+	$(BIN)/pytest -q -n 2 --dist worksteal
+
+# `make test` turns most of XLA's optimisations off. This checks exactness and resuming on the machine code that users get.
+test-optimised: $(VENV)/.installed
+	JAX_DISABLE_MOST_OPTIMIZATIONS=0 $(BIN)/pytest -q \
+		'tests/stitch/test_gradients.py::test_stitched_gradients_equal_whole_sequence_autodiff[lstm-2-True-float64-1e-10]' \
+		tests/training/test_resume.py::test_a_killed_run_resumes_to_the_same_bits
 
 # It needs no GPU, and about 5 GB for NVIDIA's compiler and libraries.
 test-cuda: $(CUDA_VENV)/.installed

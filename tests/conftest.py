@@ -1,5 +1,7 @@
+import importlib
 import os
 import shutil
+import signal
 import tempfile
 from types import SimpleNamespace
 
@@ -13,15 +15,36 @@ from tests.training.runs import train
 
 collect_ignore = ["cuda"]  # which needs the environment that `make test-cuda` sets up
 
+LONGEST_FIRST = ["test_plan.py", "test_scale.py", "test_hosts.py", "test_docs.py", "test_resume.py", "test_steps.py"]
+"""Files whose tests take so long that, begun last, one would leave the other worker idle."""
+
 
 def pytest_configure(config):
     """Workers and subprocesses share compiled programs, in a cache that starts empty and is not the user's."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
     if not hasattr(config, "workerinput"):
+        if os.environ.get("LONGRNN_REQUIRE_TORCH"):
+            importlib.import_module("torch")  # without it the docs' example is left out, and nothing skips
+        # A library's name is a digest of its sources, so those of earlier runs may serve.
+        os.environ.setdefault("LONGRNN_LIBRARIES", str(config.rootpath / ".pytest_cache" / "libraries"))
         folder = os.environ["XDG_CACHE_HOME"] = tempfile.mkdtemp()
         config.add_cleanup(lambda: shutil.rmtree(folder))
         os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"  # a limit would have the workers wait for a lock
         keep_compiled_programs()
-        os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # LLVM's, which would take most of the tests' time
+        os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # LLVM's would take most of the tests' time
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {name: rank for rank, name in enumerate(LONGEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("LONGRNN_REQUIRE_TORCH") and "torch" in str(report.longrepr[-1]).lower():
+        report.outcome = "failed"
+    return report
 
 
 @pytest.fixture(scope="session")
