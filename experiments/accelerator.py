@@ -101,7 +101,7 @@ def main(folder: Path, *, allow_cpu: bool, minutes: float) -> bool:
         (seconds,) = in_turn({"longrnn": partial(ours.stitched_gradient, MILLION)}, 1).values()
         row("A stitched gradient of 2 x 128 over 1 M positions", seconds.show(1000), "", "", "under 15 s")
     for name, (mine, theirs, aim) in races(folder / "main", on_cpu=kind == "cpu").items():
-        times = in_turn({"longrnn": mine, "PyTorch": theirs}, 2, ["PyTorch"] if kind == "cpu" else [])
+        times = in_turn({"longrnn": mine, "PyTorch": theirs}, 2, ["longrnn", "PyTorch"] if kind == "cpu" else [])
         ratio = times["PyTorch"].over(times["longrnn"]).show()
         row(name, *(seconds.show(1000) for seconds in times.values()), ratio, aim)
     print(f"\nThat took {time.monotonic() - start:.0f} s.")

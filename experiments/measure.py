@@ -44,13 +44,13 @@ def timed(work: Callable[[], object], repeats: int = 1) -> Trial:
     return trial
 
 
-def in_turn(contenders: Mapping[str, Callable[[], Trial]], rounds: int, peers: Iterable[str] = ()) -> dict[str, Times]:
+def in_turn(contenders: Mapping[str, Callable[[], Trial]], rounds: int, tuned: Iterable[str] = ()) -> dict[str, Times]:
     """Each contender is made and warmed up in a process of its own, and then they take turns.
 
-    The `peers` run with glibc's default thresholds and with raised ones, and are given the faster.
+    Those named in `tuned` run with glibc's default malloc thresholds and with raised ones, and are given the faster.
     """
     entries: list[tuple[str, dict[str, str]]] = [(name, {}) for name in contenders]
-    entries += [(name, TUNED_MALLOC) for name in peers]
+    entries += [(name, TUNED_MALLOC) for name in tuned]
     context, pipes = multiprocessing.get_context("spawn"), []
     with contextlib.ExitStack() as stack:
         for name, environment in entries:

@@ -45,7 +45,7 @@ def main() -> None:
         "PyTorch, whole pass": whole,
         "PyTorch, half-overlapping windows": partial(whole, OVERLAPPING),
     }
-    times = in_turn(contenders | {"product": ours.matrix_product}, 3, list(contenders)[3:])
+    times = in_turn(contenders | {"product": ours.matrix_product}, 3, contenders)
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("longrnn").setLevel(logging.INFO)  # for the rounds of repair

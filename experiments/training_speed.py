@@ -22,7 +22,7 @@ if __name__ == "__main__":
         times = in_turn(
             contenders | {name: partial(make, work._replace(steps=work.steps // 2)) for name, make in PEERS.items()},
             5,
-            PEERS,
+            ["longrnn", *PEERS],
         )
         fastest = min((times[name] for name in PEERS), key=lambda peer: peer.median)
         share = work.flops * times["product"].over(times["longrnn"]).median
