@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,13 +10,19 @@ from longrnn import fitting
 from longrnn.config import Kernel, given_settings
 from longrnn.formats.sources import Sources
 from longrnn.processes import hosts
+from longrnn.spelling import verbatim
 from longrnn.storage import remote_model
 from longrnn.storage.from_torch import Names, convert
 from longrnn.system.files import StrPath
 from longrnn.system.remote import locate
 from longrnn.training.progress import Plan
+from longrnn.training.signals import passing_on
 
 if TYPE_CHECKING:
+    import torch
+    from flax import nnx
+    from numpy.typing import ArrayLike
+
     from longrnn.model import Model
 
 
@@ -30,6 +36,8 @@ def train(
     **settings: Any,
 ) -> "Model":
     """Train a model in the run folder `out`, or resume the run that is there, and give its best model.
+
+    On SIGINT or SIGTERM it saves, calls your program's handler if there is one, and raises a `KeyboardInterrupt`.
 
     Args:
         data: files, folders, or any iterable of `Document`s, which is read once.
@@ -50,13 +58,13 @@ def train(
         callbacks: a list of functions, each of which gets every row of metrics.jsonl as a dict. `StopTraining` ends
             the run cleanly. Any other exception is raised from here, once the run is saved.
     """
-    resolved, cluster = fitting.fit(data, out, valid, given_settings(settings, config), quiet=quiet)
-    machine = resolved.machine
-    with contextlib.ExitStack() as copy:
+    with passing_on(), contextlib.ExitStack() as copy:
+        resolved, cluster = fitting.fit(data, out, valid, _given(settings, config), quiet=quiet)
+        machine = resolved.machine
         if cluster.count > 1 and isinstance(place := locate(out), Path):
             out = copy.enter_context(hosts.leading_model(cluster, place))
-        using = {"memory": machine.memory, "kernel": machine.kernel, "devices": machine.devices}
-        model = load(out, network=resolved.own.network, **using)  # type: ignore[arg-type]
+        network = resolved.own.network
+        model = load(out, network=network, memory=machine.memory, kernel=machine.kernel, devices=machine.devices)
         weakref.finalize(model, copy.pop_all().close)
     return model
 
@@ -73,13 +81,13 @@ def plan(
 
     If nothing fits, the plan's `fits` is false and its `advice` names settings that would.
     """
-    return fitting.plan(data, out, valid, given_settings(settings, config))
+    return fitting.plan(data, out, valid, _given(settings, config))
 
 
 def load(
     path: StrPath,
     *,
-    network: Callable[..., Any] | None = None,
+    network: "Callable[..., nnx.Module] | None" = None,
     memory: str | int | None = None,
     kernel: Kernel = "auto",
     devices: int | None = None,
@@ -93,7 +101,14 @@ def load(
     return Model(path, network=network, memory=memory, kernel=kernel, devices=devices)
 
 
-def from_torch(module: Any, out: StrPath, *, alphabet: Names, classes: Names, unknown: int | None = None) -> "Model":
+def from_torch(
+    module: "torch.nn.Module | Mapping[str, ArrayLike]",
+    out: StrPath,
+    *,
+    alphabet: Names,
+    classes: Names,
+    unknown: int | None = None,
+) -> "Model":
     """Import a PyTorch tagger of characters as the model folder `out`. It then tags sequences of any length.
 
     Args:
@@ -107,3 +122,7 @@ def from_torch(module: Any, out: StrPath, *, alphabet: Names, classes: Names, un
     with remote_model.creating(locate(out)) as folder:
         convert(module, folder, alphabet, classes, unknown)
     return load(out)
+
+
+def _given(settings: dict[str, Any], file: StrPath | None) -> dict[str, Any]:
+    return given_settings(settings, None if file is None else verbatim(file))

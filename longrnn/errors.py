@@ -1,12 +1,18 @@
 """The errors that a user can mend. Anything else that is raised is a fault in longrnn."""
 
 import reprlib
+from typing import Self
+
+from longrnn.spelling import spell, verbatim
 
 
 class LongRNNError(Exception):
     """A mistake in data, settings or files. The message gives the place, the value and a way forward."""
 
     exit_status = 2
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(spell(each) if isinstance(each, str) else each for each in args))
 
 
 class DoesNotFitError(LongRNNError):
@@ -26,11 +32,17 @@ class Stopped(KeyboardInterrupt):
 
     def __init__(self, signal_number: int, step: int) -> None:
         super().__init__(f"Stopped and saved at step {step:,}. Run the same command again to go on.")
+        self.signal_number = signal_number
+        self.step = step
         self.exit_status = 128 + signal_number
+
+    def __reduce__(self) -> tuple[type[Self], tuple[int, int], dict[str, object]]:
+        return type(self), (self.signal_number, self.step), vars(self)
 
 
 def quote(value: object) -> str:
-    """A user's value as it stands in a message: quoted, escaped and of bounded length."""
+    """Give a user's value as it stands in a message: quoted, escaped and of bounded length."""
     short = reprlib.Repr()
-    short.maxstring = short.maxother = 60
-    return short.repr(value)
+    short.maxstring = 60
+    short.maxother = 60
+    return verbatim(short.repr(value))

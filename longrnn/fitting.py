@@ -14,11 +14,12 @@ from longrnn.processes import hosts
 from longrnn.processes.cluster import Cluster, join
 from longrnn.report.terminal import showing_progress
 from longrnn.report.writing import write_report
+from longrnn.spelling import verbatim
 from longrnn.storage import corpus_cache, model_folder, remote_model, tensorboard
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.remote_run import open_run
 from longrnn.storage.run_folder import RunFolder
-from longrnn.system import allocator, host
+from longrnn.system import host
 from longrnn.system.files import StrPath, checksum
 from longrnn.system.remote import locate
 from longrnn.system.team import ALONE, Team
@@ -35,11 +36,12 @@ class Job:
     """What a user has asked for. Its `config` is provisional until the data has been read."""
 
     def __init__(self, given: dict[str, Any]) -> None:
-        allocator.share_one_heap()
         self.given = given
         self._peak_before = host.peak_bytes()
-        Config.of(given).own.refuse_unused(given)
-        self._base, self._base_checksum = _load_base(Config.of(given).start.init_from)
+        asked = Config.of(given)
+        asked.own.refuse_unused(given)
+        verbatim(asked.start.vectors or "")
+        self._base, self._base_checksum = _load_base(asked.start.init_from)
         self.config = resolve(given, self._base)
 
     def kept_defaults(self, folder: RunFolder) -> dict[str, Any]:
@@ -59,7 +61,7 @@ class Job:
         return raw
 
     def identity(self, raw: RawData) -> dict[str, Any]:
-        """All that a run is made from but its settings. Files are known by their content."""
+        """Describe all that a run is made from but its settings. Files are known by their content."""
         vectors = self.config.start.vectors
         start = {
             "model of --init-from": self._base_checksum and {"sha256": self._base_checksum},
@@ -68,12 +70,12 @@ class Job:
         return raw.identity() | start | self.config.own.identity()
 
     def prepare(self, raw: RawData, team: Team = ALONE) -> Dataset[Any, Any]:
-        """Hold out the validation part, and encode."""
+        """Hold out the validation part, and encode the data."""
         base = Base(self._base.encoder, self._base.scheme) if self._base else None
         return task_named(self.config.data.task).prepare(raw, self.config, base, team)
 
     def run(self, dataset: Dataset[Any, Any], cluster: Cluster) -> "Run":
-        """The run of this job, which is neither planned nor begun. This is where JAX loads."""
+        """Make the run of this job, which is neither planned nor begun. This is where JAX loads."""
         from longrnn.training.run import Run
 
         learner = task_named(self.config.data.task).learner()
@@ -83,7 +85,7 @@ class Job:
 def fit(
     data: Sources, out: StrPath, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False
 ) -> tuple[Config, Cluster]:
-    """Train, or resume. Gives the settings, resolved, and the processes that took part."""
+    """Train or resume a run, and give its resolved settings and the processes that took part."""
     place = locate(out)
     data, given = with_task(data, given)
     job = Job(given)

@@ -52,7 +52,6 @@ class Model:
         kernel: Kernel = "auto",
         devices: int | None = None,
     ) -> None:
-        allocator.share_one_heap()
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
         place = locate(path)
         with contextlib.ExitStack() as resources:

@@ -100,7 +100,7 @@ def test_a_script_is_told_how_to_make_its_budget_hold_and_its_environment_is_lef
 def test_a_device_that_does_not_say_its_memory_needs_a_budget():
     with running_on(platforms.Accelerator(made_up_device("tpu"))):
         assert Budget.of("1GiB") == (GIB, True)
-        with pytest.raises(LongRNNError, match=r"This TPU does not say.*--memory"):
+        with pytest.raises(LongRNNError, match=r"This TPU does not say.*`memory`"):
             Budget.of(None)
 
 

@@ -12,6 +12,7 @@ from typing import NoReturn
 
 import longrnn
 from longrnn.errors import LongRNNError, Stopped, quote
+from longrnn.spelling import naming_flags
 
 COMMANDS = {
     "demo": "Learn to label Python source, with no download.",
@@ -42,7 +43,7 @@ class _Terminated(KeyboardInterrupt):
 
 
 def run() -> NoReturn:
-    """`main`, as a process. A failure does not wait for abandoned work on the device, or for other processes."""
+    """Run `main` as a process. A failure does not wait for abandoned work on the device, or for other processes."""
     try:
         status = main()
     except Exception:
@@ -56,20 +57,23 @@ def run() -> NoReturn:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit status. It sets malloc and JAX up as if the process were its own."""
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
     if command in ("-h", "--help", "--version"):
         print(f"longrnn {longrnn.__version__}" if command == "--version" else _USAGE)
         return 0
     if command not in COMMANDS:
-        print(f"There is no command {quote(command)}.\n\n" * bool(command) + _USAGE, file=sys.stderr)
+        print(f"There is no command {quote(command)}.\n\n{_USAGE}" if command else _USAGE, file=sys.stderr)
         return 2
 
     from longrnn.report.notes import showing_log
+    from longrnn.system import allocator
     from longrnn.system.compile_cache import keep_compiled_programs
 
+    allocator.take_over()
     keep_compiled_programs()
     try:
-        with showing_log(), _terminating():
+        with naming_flags(), showing_log(), _terminating():
             importlib.import_module(f"longrnn.cli.{command}").main(rest)
             sys.stdout.flush()
     except (LongRNNError, Stopped) as error:
@@ -81,7 +85,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("Memory ran out. Free some, or give a smaller --memory.", 3)
     except OSError as error:
-        advice = " Free some space, or set LONGRNN_SCRATCH to a larger disk." * (error.errno == errno.ENOSPC)
+        advice = " Free some space, or set LONGRNN_SCRATCH to a larger disk." if error.errno == errno.ENOSPC else ""
         return _fail(f"{error.filename or 'A file'} could not be used: {error.strerror or error}.{advice}", 1)
     return 0
 
@@ -89,10 +93,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 @contextlib.contextmanager
 def _terminating() -> Iterator[None]:
     def terminate(*_: object) -> None:
-        raise _Terminated
+        if not isinstance(sys.exception(), Stopped):  # or training is passing on a signal that it has obeyed
+            raise _Terminated
 
     with contextlib.ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        if in_main_thread and signal.getsignal(signal.SIGTERM) not in (None, signal.SIG_IGN):
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
         yield
 

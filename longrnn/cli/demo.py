@@ -1,3 +1,5 @@
+"""The command `longrnn demo`."""
+
 import logging
 import shlex
 import shutil
@@ -46,6 +48,7 @@ class Demo:
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Run `longrnn demo` with the arguments that follow its name."""
     flags = parse(Demo, "demo", arguments)
     files = source_files()
     locate(flags.out)
@@ -76,10 +79,17 @@ def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
     train = documents(files["train"])
     valid = documents(files["valid"])
     model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)  # type: ignore[arg-type]
-    logging.getLogger("longrnn").setLevel(logging.WARNING)  # notes on seams would break up the results
+    logger = logging.getLogger("longrnn")
+    level = logger.level
+    logger.setLevel(logging.WARNING)  # notes on seams would break up the results
+    try:
+        _compare(model, list(documents(files["test"])), flags.out)
+    finally:
+        logger.setLevel(level)
 
+
+def _compare(model: "longrnn.Model", held_out: list[longrnn.Document], run: str) -> None:
     out = console()
-    held_out = list(documents(files["test"]))
     shown = max(held_out, key=lambda document: len(document.content))
     out.print(f"\nFrom {shown.id}, which the model has not seen:\n")
     out.print(_excerpt(shown.content, model.tag(shown)), soft_wrap=True)
@@ -89,17 +99,17 @@ def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
     out.print(f"\nErrors on {whole['positions']:,} held-out characters, kernel {model.kernel}:", soft_wrap=True)
     out.print(f"  whole files             {1 - whole['accuracy']:.2%}", style="bold")
     out.print(f"  {FRAGMENT}-character fragments  {1 - fragments['accuracy']:.2%}")
-    command = shlex.join([*_program(), "tag", flags.out, "your_file.py", "--out", "tagged.html"])
+    command = shlex.join([*_program(), "tag", run, "your_file.py", "--out", "tagged.html"])
     out.print(f"\nTry it: {command}", soft_wrap=True)
 
 
 def _program() -> list[str]:
-    """After `make demo`, the command is not yet on the path."""
+    """Give the words that start longrnn. After `make demo`, the command is not yet on the path."""
     return ["longrnn"] if shutil.which("longrnn") else [sys.executable, "-m", "longrnn"]
 
 
 def _excerpt(text: str, spans: list[longrnn.Span]) -> Text:
-    """The lines from the first function in the second half of the file, coloured by their predicted labels."""
+    """Colour the lines from the first function in the second half of the file by their predicted labels."""
     start = text.rfind("\n", 0, max(0, text.find("def ", len(text) // 2))) + 1
     lines = "".join(text[start:].splitlines(keepends=True)[:_EXCERPT_LINES])
     excerpt = Text("".join(c if c.isprintable() or c == "\n" else " " for c in lines))

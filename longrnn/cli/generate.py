@@ -1,3 +1,5 @@
+"""The command `longrnn generate`."""
+
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,6 +31,7 @@ class Generate(ModelFlags):
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Run `longrnn generate` with the arguments that follow its name."""
     flags = parse(Generate, "generate", arguments)
     on_terminal = sys.stdout.isatty()
     if flags.prompt and flags.prompt_file:
@@ -40,4 +43,5 @@ def main(arguments: Sequence[str]) -> None:
         shown = printable(piece) if on_terminal and piece not in "\n\t" else piece
         sys.stdout.buffer.write(shown.encode("utf-8", "backslashreplace"))
         sys.stdout.buffer.flush()
-    print(end="\n" * on_terminal)
+    if on_terminal:
+        print()

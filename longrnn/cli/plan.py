@@ -1,3 +1,5 @@
+"""The command `longrnn plan`."""
+
 import dataclasses
 import json
 from collections.abc import Sequence
@@ -25,6 +27,7 @@ class PlanFlags(TrainingFlags):
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Run `longrnn plan` with the arguments that follow its name."""
     flags, settings = parse_with_settings(PlanFlags, "plan", arguments)
     with showing_stages():
         plan = longrnn.plan(flags.inputs, flags.out, valid=flags.valid, **settings)

@@ -1,3 +1,5 @@
+"""The command `longrnn train`."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -17,5 +19,6 @@ class Train(TrainingFlags):
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Run `longrnn train` with the arguments that follow its name."""
     flags, settings = parse_with_settings(Train, "train", arguments)
     fit(flags.inputs, flags.out, flags.valid, settings)

@@ -1,3 +1,5 @@
+"""The command `longrnn translate`."""
+
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -19,6 +21,7 @@ class Translate(InputFlags):
 
 
 def main(arguments: Sequence[str]) -> None:
+    """Run `longrnn translate` with the arguments that follow its name."""
     flags = parse(Translate, "translate", arguments)
     reading = {"format": flags.format, "encoding": flags.encoding}
     with showing_stages_beside(flags.out):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import tyro
 
 import longrnn
+from longrnn.cli.network import import_network
 from longrnn.config import Format, Kernel, Machine, Reading
 from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.bar import showing_stages
@@ -16,6 +17,8 @@ from longrnn.system.remote import locate
 
 @dataclass(frozen=True)
 class ModelFlags:
+    """The flags that name a model and say how it is loaded."""
+
     model: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="MODEL")]
     """A run folder, or the model folder inside one. It may be a URL such as s3://bucket/run."""
     memory: str | None = None
@@ -24,19 +27,25 @@ class ModelFlags:
     """The LSTM's back end."""
     devices: int | None = None
     """How many of this machine's devices share the lanes. By default all."""
+    network: Annotated[str | None, tyro.conf.arg(metavar="MODULE:NAME")] = None
+    """Your own network, if the model was trained with one, such as nets:Net or nets.py:Net. It is imported."""
 
     def load(self) -> "longrnn.Model":
+        """Check the flags, and load the model."""
         Reading(encoding=getattr(self, "encoding", None))  # these check the flags before JAX loads
         Machine(self.memory, getattr(self, "window", None))
         locate(getattr(self, "out", None) or "")
         size_pool(self.memory)
-        model = longrnn.load(self.model, memory=self.memory, kernel=self.kernel, devices=self.devices)
+        network = import_network(self.network)
+        model = longrnn.load(self.model, network=network, memory=self.memory, kernel=self.kernel, devices=self.devices)
         logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
         return model
 
 
 @dataclass(frozen=True, kw_only=True)
 class InputFlags(ModelFlags):
+    """The flags of a command that runs a model on files."""
+
     inputs: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="INPUT...")]
     """Files or folders. - is standard input."""
     format: Format = "auto"
@@ -47,6 +56,8 @@ class InputFlags(ModelFlags):
 
 @dataclass(frozen=True)
 class DocumentFlags(InputFlags):
+    """The flags of a command that takes documents of any length."""
+
     label_column: str | None = None
     """A table's column of labels, if it differs from training's."""
     document_column: str | None = None
@@ -57,10 +68,11 @@ class DocumentFlags(InputFlags):
     """Take plain sweeps, which are exact, instead of running windows side by side and repairing their seams."""
 
     def options(self, *more: str) -> dict[str, Any]:
+        """Give these flags, and those named in `more`, as keywords for a method of `Model`."""
         names = ("format", "encoding", "label_column", "document_column", "window", "sequential", *more)
         return {name: getattr(self, name) for name in names}
 
 
 def showing_stages_beside(out: str | None) -> contextlib.AbstractContextManager[None]:
-    """Only if the results go to a file. From a pipe, they too may reach the terminal, and a bar would garble them."""
+    """Show a progress bar if the results go to a file. Through a pipe they may reach the terminal, and be garbled."""
     return showing_stages() if out not in (None, "-") else contextlib.nullcontext()

@@ -6,7 +6,7 @@ from longrnn.document import Document, Span
 
 
 def cut(document: Document, length: int) -> Iterator[Document]:
-    """Consecutive fragments, each with its share of the spans that it cuts through."""
+    """Cut a document into consecutive fragments, each with its share of the spans that it cuts through."""
     spans: list[list[Span]] = [[] for _ in range(0, len(document.content), length)]
     for span in document.spans or ():
         for index in range(span.start // length, (span.end - 1) // length + 1):

@@ -20,7 +20,7 @@ _PLAIN = {tokenize.STRING: "string", tokenize.COMMENT: "comment", tokenize.NUMBE
 
 
 def source_files() -> dict[str, list[Path]]:
-    """Distinct files for `train`, `valid` (a twentieth) and `test` (a tenth), chosen by a hash of their names."""
+    """List distinct files for `train`, `valid` (a twentieth) and `test` (a tenth), chosen by a hash of their names."""
     root = Path(sysconfig.get_path("stdlib"))
     seen = set[int]()
     parts: dict[str, list[Path]] = {"train": [], "valid": [], "test": []}
@@ -35,6 +35,7 @@ def source_files() -> dict[str, list[Path]]:
 
 
 def documents(paths: Iterable[Path]) -> Iterator[Document]:
+    """Yield the files as labelled documents, but for those that the tokenizer refuses."""
     for path in paths:
         try:
             text = path.read_text(encoding="utf-8")
@@ -44,7 +45,7 @@ def documents(paths: Iterable[Path]) -> Iterator[Document]:
 
 
 def save(paths: Iterable[Path], out: Path) -> None:
-    """As span JSON Lines."""
+    """Write the files, labelled, as span JSON Lines."""
     with replacing(out) as file:
         for document in documents(paths):
             spans = [{"start": span.start, "end": span.end, "label": span.label} for span in document.spans or ()]
@@ -52,10 +53,11 @@ def save(paths: Iterable[Path], out: Path) -> None:
 
 
 def label(text: str) -> Iterator[Span]:
-    """Strings, comments, keywords, numbers, names, and names that are called, which only the right context tells."""
+    """Label strings, comments, keywords, numbers, names, and called names, which only the right context tells."""
     lines = io.StringIO(text, newline="\n").readlines()
     origins = [0, 0, *itertools.accumulate(map(len, lines))]
-    depth = opened = 0
+    depth = 0
+    opened = 0
     for token in tokenize.generate_tokens(iter(lines).__next__):
         kind = tokenize.tok_name[token.type]
         if token.type not in _PLAIN and kind != "NAME" and not kind.endswith(("STRING_START", "STRING_END")):
@@ -64,8 +66,9 @@ def label(text: str) -> Iterator[Span]:
         end = start + len(token.string)
         # From Python 3.12 an f-string comes in parts. It is one string here, as it was before.
         if kind.endswith("STRING_START"):
-            opened = opened if depth else start
-            depth = depth + 1
+            if not depth:
+                opened = start
+            depth += 1
         elif kind.endswith("STRING_END"):
             depth -= 1
             if not depth:

@@ -107,6 +107,10 @@ class Platform(ABC):
         """The host memory worth keeping for reuse by programs of `work` bytes, if `spare` allows it."""
         return 0
 
+    def retention(self) -> allocator.Retention:
+        """Say how much of the memory that programs have freed may still count against `--memory`."""
+        return allocator.Retention()
+
     def saves_a_copy(self, weight_bytes: int) -> bool:
         """Whether weights of this size are saved in the background from a copy, and not between steps."""
         return True
@@ -149,6 +153,9 @@ class Cpu(Platform):
 
     def pool_bytes(self, work: int, spare: int) -> int:
         return allocator.pool_bytes(work, spare)
+
+    def retention(self) -> allocator.Retention:
+        return allocator.retention()
 
     def saves_a_copy(self, weight_bytes: int) -> bool:
         return weight_bytes <= 64 * MIB

@@ -4,6 +4,7 @@ Compiling here rather than at installation keeps the wheel pure, and means that 
 the jaxlib that runs it: XLA refuses a handler built against newer ones.
 """
 
+import contextlib
 import hashlib
 import importlib.util
 import logging
@@ -11,15 +12,17 @@ import os
 import platform
 import shlex
 import shutil
+import stat
 import subprocess
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import jax
 import jaxlib
 
 from longrnn.kernels.backend import UnavailableError
+from longrnn.spelling import verbatim
 from longrnn.system.files import checksum, user_cache
 
 CPP_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
@@ -30,17 +33,17 @@ log = logging.getLogger(__name__)
 
 
 def cpp_library(name: str, folder: Path, source: str) -> Path:
-    """The shared library that the C++ file `source` compiles to. It may include any other file in `folder`."""
+    """Give the shared library that the C++ file `source` compiles to. It may include any other file in `folder`."""
     return _library(name, folder / source, cpp_compiler, CPP_FLAGS)
 
 
 def cuda_library(name: str, folder: Path, source: str, flags: Sequence[str]) -> Path:
-    """The shared library that the CUDA file `source` compiles to. It may include any other file in `folder`."""
+    """Give the shared library that the CUDA file `source` compiles to. It may include any other file in `folder`."""
     return _library(name, folder / source, cuda_compiler, (*CUDA_FLAGS, *flags))
 
 
 def cpp_compiler() -> list[str]:
-    """The command that compiles C++: $CXX, or the first usual name on the PATH."""
+    """Give the command that compiles C++: $CXX, or the first usual name on the PATH."""
     named = shlex.split(os.environ.get("CXX", ""))
     for command in [named] if named else [["c++"], ["g++"], ["clang++"]]:
         if shutil.which(command[0]):
@@ -49,7 +52,7 @@ def cpp_compiler() -> list[str]:
 
 
 def cuda_compiler() -> list[str]:
-    """The command that compiles CUDA: $CUDACXX, the nvcc that `jax[cuda13]` installs, or the one on the PATH."""
+    """Give the command that compiles CUDA: $CUDACXX, the nvcc that `jax[cuda13]` installs, or the one on the PATH."""
     if named := shlex.split(os.environ.get("CUDACXX", "")):
         if not shutil.which(named[0]):
             raise UnavailableError(f"CUDACXX is {named[0]}, which was not found")
@@ -65,33 +68,44 @@ def cuda_compiler() -> list[str]:
 
 
 def _library(name: str, source: Path, compiler: Callable[[], list[str]], flags: Sequence[str]) -> Path:
-    """Find or build a library, beside the package's bytecode if that is writable, else in the user's cache.
+    """Find or build a library, in the first of `_folders` that has it or is writable.
 
     A file's name ends with its own checksum, since loading a truncated library would kill the process.
     """
     stem = f"{name}-{_build_key(source.parent, flags)}"
-    folders = (Path(__file__).parent / "__pycache__", user_cache())
-    for folder in folders:
-        for path in sorted(folder.glob(f"{stem}-*.so")):
-            if os.access(path, os.R_OK) and path.name == _checked_name(stem, path):
-                return path
-    command = [*compiler(), *flags, "-I", jax.ffi.include_dir(), str(source)]
-    for folder in folders:
+    for folder in _folders():
         try:
+            for path in sorted(folder.glob(f"{stem}-*.so")):
+                if os.access(path, os.R_OK) and path.name == _checked_name(stem, path):
+                    return path
             folder.mkdir(parents=True, exist_ok=True)
             scratch = tempfile.TemporaryDirectory(dir=folder)
         except OSError:
             continue
         with scratch:
+            command = [*compiler(), *flags, "-I", jax.ffi.include_dir(), str(source)]
             log.info(f"Compiling {name}. This happens once.")
             built = Path(scratch.name, "library.so")
             _compile(command, built)
             return built.replace(folder / _checked_name(stem, built))
-    raise UnavailableError(f"neither {folders[0]} nor {folders[1]} is writable; set XDG_CACHE_HOME")
+    raise UnavailableError(f"{next(_folders())} is not writable; set LONGRNN_LIBRARIES to a folder that is")
+
+
+def _folders() -> Iterator[Path]:
+    """Yield where libraries are kept: the user's cache and, for a home that is read-only, the temporary folder."""
+    named = os.environ.get("LONGRNN_LIBRARIES")
+    yield Path(named).absolute() if named else user_cache() / "libraries"
+    with contextlib.suppress(OSError):
+        temporary = Path(tempfile.gettempdir(), f"longrnn-libraries-{os.getuid()}")
+        temporary.mkdir(mode=0o700, exist_ok=True)
+        found = temporary.lstat()
+        # Whoever else could write there could have this process load their code.
+        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o022:
+            yield temporary
 
 
 def _build_key(sources: Path, flags: Sequence[str]) -> str:
-    """A digest of everything that a library is made from."""
+    """Give a digest of everything that a library is made from."""
     setting = [jaxlib.__version__, platform.machine(), *platform.libc_ver(), *flags]
     digest = hashlib.sha256(" ".join(setting).encode())
     for path in sorted(filter(Path.is_file, sources.iterdir())):
@@ -118,4 +132,6 @@ def _compile(command: list[str], target: Path) -> None:
         raise UnavailableError(f"{name} did not finish in {_MOST_SECONDS} s") from None
     if result.returncode or not target.exists():
         errors = [line for line in result.stderr.splitlines() if "error" in line or "fatal" in line]
-        raise UnavailableError(f"{name} failed: {errors[0] if errors else f'exit status {result.returncode}'}")
+        raise UnavailableError(
+            f"{name} failed: {verbatim(errors[0]) if errors else f'exit status {result.returncode}'}"
+        )

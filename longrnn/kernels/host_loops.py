@@ -23,6 +23,7 @@ class _Array:
         self._dtype: np.dtype = np.dtype(dtype)
 
     def from_param(self, array: np.ndarray) -> ctypes.c_void_p:
+        """Give ctypes the address of an array, once it is checked."""
         if array.dtype != self._dtype or not array.flags.c_contiguous:
             raise TypeError(f"A contiguous array of {self._dtype} is needed, not {array.dtype} with {array.strides}.")
         return ctypes.c_void_p(array.ctypes.data)
@@ -67,7 +68,7 @@ _ARGUMENTS: dict[str, dict[str, type | _Array]] = {
 
 @functools.cache
 def load() -> ctypes.CDLL | None:
-    """The compiled loops, or None where they cannot be built or loaded, and NumPy must do their work.
+    """Load the compiled loops, or give None where they cannot be built or loaded, and NumPy must do their work.
 
     A call checks its arrays' types and layout. Their shapes are the caller's care.
     """

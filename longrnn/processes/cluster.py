@@ -1,6 +1,6 @@
 """The processes of a run. Each computes the gradient of its own lanes, and the leader alone uses the run folder.
 
-This is the case of one process, which needs no JAX. `processes.py` has the case of several.
+This is the case of one process, which needs no JAX. `jax_cluster.py` has the case of several.
 """
 
 import contextlib
@@ -26,6 +26,8 @@ class Vote(NamedTuple):
 
 
 class Cluster(Team):
+    """A run's processes when there is only one, and the base of the class for several."""
+
     leader = 0
     """The index of the process that uses the run folder. All processes must agree on it."""
     _heard: Exception | None = None
@@ -33,20 +35,22 @@ class Cluster(Team):
 
     @classmethod
     def imagined(cls, count: int) -> "Cluster":
-        """The first of `count` processes, for planning. It waits for no other."""
+        """Make the first of `count` processes, for planning. It waits for no other."""
         cluster = cls()
         cluster.count = count
         return cluster
 
     @property
     def leads(self) -> bool:
+        """Whether this is the process that uses the run folder."""
         return self.index == self.leader
 
     def gather(self, value: T) -> list[T]:
-        """Each process's value, which must be JSON."""
+        """Give each process's value, which must be JSON."""
         return [value]
 
     def exchange(self, message: bytes) -> list[bytes]:
+        """Send a message and give every process's, or raise the error with which one has left `together`."""
         try:
             self._hear_failures()
             return self._messages(message)
@@ -58,20 +62,21 @@ class Cluster(Team):
         """Give every process the leader's arrays."""
         return arrays
 
-    def join_lanes(self, state: Any) -> Any:
-        """Host arrays with this process's lanes first, as arrays with all lanes."""
+    def join_lanes(self, state: T) -> T:
+        """Join host arrays that have this process's lanes on their first axis into arrays with all lanes."""
         return state
 
-    def add_up(self, totals: Any, vote: Vote) -> tuple[Any, Vote]:
-        """The sum of all processes' totals, any one's signal, and the leader's clock."""
+    def add_up(self, totals: T, vote: Vote) -> tuple[T, Vote]:
+        """Give the sum of all processes' totals, any one's signal, and the leader's clock."""
         return totals, vote
 
     def leading(self, value: T) -> T:
+        """Give every process the leader's value, which must be JSON."""
         return self.gather(value)[self.leader]
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
-        """If any process fails here, all of them report it and end. Within it, only `exchange` may communicate."""
+        """Have all processes report an error that any has within. Only `exchange` may communicate there."""
         try:
             yield
         except Exception as error:
@@ -91,6 +96,7 @@ class Cluster(Team):
                 raise self._heard
 
     def require_same(self, data: dict[str, Any], settings: dict[str, Any]) -> None:
+        """Refuse processes that differ in their data or their settings."""
         (first_data, first), *others = self.gather((data, settings))
         for index, (other_data, other) in enumerate(others, 1):
             changes = [flag(name) for name in first if first[name] != other[name]]
@@ -114,7 +120,7 @@ def _already_joined() -> bool:
 
 
 def join(machine: Machine) -> Cluster:
-    """The processes that the settings name or, if they name none, those that the caller's JAX has joined."""
+    """Join the processes that the settings name or, if they name none, those that the caller's JAX has joined."""
     machine.check_processes()
     several = machine.num_processes > 1 if machine.num_processes else _already_joined()
     if not (several or machine.detect_cluster):

@@ -28,7 +28,7 @@ def take_own(index: int, gather: Callable[[list[str]], list[list[str]]]) -> None
 
 
 def divide(seen: list[list[str]]) -> list[list[int]]:
-    """From the UUIDs that each process sees, the ordinals that each takes."""
+    """Give the ordinals of the GPUs that each process takes, from the UUIDs that each sees."""
     users: dict[frozenset[str], list[int]] = {}
     for process, uuids in enumerate(seen):
         if uuids:

@@ -34,6 +34,8 @@ log = logging.getLogger(__name__)
 
 
 class Processes(Cluster):
+    """Several processes that train together. Making one waits until all have joined."""
+
     def __init__(self, machine: Machine) -> None:
         _compile_alike()
         with _stdout_on_stderr():
@@ -59,9 +61,11 @@ class Processes(Cluster):
             jnp.sum(self._devices.place(Seam((np.zeros(self._devices.count),), ())).forward[0]).block_until_ready()
 
     def gather(self, value: T) -> list[T]:
+        """Give each process's value, which must be JSON."""
         return list(map(json.loads, self._messages(json.dumps(value).encode())))
 
     def leading_arrays(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Give every process the leader's arrays, bit for bit."""
         for name, shape, dtype in self.leading([(name, a.shape, a.dtype.str) for name, a in arrays.items()]):
             # As integers, since the broadcast is a sum, which would change a negative zero.
             bits = np.ascontiguousarray(arrays[name] if self.leads else np.zeros(shape, dtype)).view(np.uint8)
@@ -70,13 +74,15 @@ class Processes(Cluster):
             arrays[name] = np.array(bits, np.uint8).view(dtype).reshape(shape)
         return arrays
 
-    def join_lanes(self, state: Any) -> Any:
+    def join_lanes(self, state: T) -> T:
+        """Join host arrays that have this process's lanes on their first axis into arrays with all lanes."""
         return jax.tree.map(lambda own: np.concatenate(self._all(own)), state)
 
-    def add_up(self, totals: Any, vote: Vote) -> tuple[Any, Vote]:
+    def add_up(self, totals: T, vote: Vote) -> tuple[T, Vote]:
+        """Give the sum of all processes' totals, any one's signal, and the leader's clock, in one exchange."""
         ballot = np.zeros(self.count + 1, np.float32)
         ballot[self.index] = vote.signal
-        ballot[-1] = vote.seconds * self.leads
+        ballot[-1] = vote.seconds if self.leads else 0
         row = self._pack(totals, ballot)
         with _losing_a_process():
             shards = [shard.data for shard in row.addressable_shards]
@@ -94,7 +100,7 @@ class Processes(Cluster):
         return totals, Vote(int(max(signals)), seconds)
 
     def _check_settings(self, machine: Machine) -> None:
-        """They cannot be obeyed if the caller has initialised JAX otherwise."""
+        """Refuse settings that cannot be obeyed, since the caller has initialised JAX otherwise."""
         if machine.num_processes not in (None, self.count):
             raise LongRNNError(
                 f"--num-processes is {machine.num_processes}, but JAX has joined {self.count}. Leave it out."
@@ -121,8 +127,9 @@ def _unpacked(totals: Any, row: Any) -> tuple[Any, Any]:
 
 
 def _compile_alike() -> None:
-    """From JAX 0.12, CPUs match their messages by a hash of the compiled program, with the Python stack that traced it.
+    """Make all processes compile the same programs, however they were started.
 
+    From JAX 0.12, CPUs match their messages by a hash of the compiled program, with the Python stack that traced it.
     So processes that were started or installed differently would wait for each other for good. Programs get no stack,
     and the compilation cache must not supply one that has.
     """
@@ -157,7 +164,7 @@ def _initialize(machine: Machine) -> None:
 
 
 def _divide_gpus() -> None:
-    """Through the coordinator, since no device may be used yet. JAX has no public way to reach it."""
+    """Divide the GPUs through the coordinator, since no device may be used yet. JAX has no public way to it."""
     try:
         from jax._src import distributed
 
@@ -184,7 +191,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _keep_gloo_on(host: str) -> None:
-    """CPUs exchange data at whatever address the machine's name has, and JAX has no public setting for another."""
+    """Have CPUs exchange data at `host`, and not at the address of the machine's name. JAX has no setting for it."""
     try:
         from jax._src import distributed, xla_bridge
         from jax._src.lib import _jax
@@ -202,7 +209,7 @@ def _keep_gloo_on(host: str) -> None:
 
 @contextlib.contextmanager
 def _stdout_on_stderr() -> Iterator[None]:
-    """Gloo reports its connections on standard output, which is for results."""
+    """Keep standard output for results while Gloo reports its connections there."""
     sys.stdout.flush()
     saved = os.dup(1)
     os.dup2(2, 1)

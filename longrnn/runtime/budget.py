@@ -40,9 +40,18 @@ class Budget(NamedTuple):
             raise LongRNNError(f"This {platform.name} does not say how much memory it has. Give that as --memory.")
         return cls(usable, False)
 
+    def room(self, taken: int) -> int:
+        """Give the bytes that programs may use beside `taken`, allowing for the copies that malloc may keep."""
+        return platforms.current().retention().work_within(self.limit - taken)
+
     def shortfall(self, needed: int) -> str:
         limit = format_size(self.limit)
         return f"This needs {format_size(needed)} and {f'--memory is {limit}' if self.given else f'{limit} is free'}."
+
+
+def with_retained(work: int) -> int:
+    """Give what programs of `work` bytes take, with the copies that malloc may keep."""
+    return work + platforms.current().retention().beside(work)
 
 
 def warn_if_unenforced(memory: str | int | None) -> None:

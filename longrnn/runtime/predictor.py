@@ -15,7 +15,7 @@ from longrnn.errors import DoesNotFitError
 from longrnn.formats.sources import Sources
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import Classes, Head
-from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced
+from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced, with_retained
 from longrnn.runtime.engine import Engine, Group
 from longrnn.runtime.network import Network
 from longrnn.runtime.schedule import SHORTEST_WINDOW
@@ -68,7 +68,10 @@ class Predictor:
         wanted = Footprint(
             self._devices.platform.reserve_bytes, _STREAMING_BYTES + (0 if compiled else _COMPILER_BYTES)
         )
-        return Budget.of(self._memory), self._devices.charged(in_use()) + self._devices.charged(wanted)
+        budget = Budget.of(self._memory)
+        if self._devices.charged(in_use()) + self._devices.charged(wanted) + _STREAMING_BYTES > budget.limit:
+            allocator.release()  # or what malloc has kept of the last call could get this one refused
+        return budget, self._devices.charged(in_use()) + self._devices.charged(wanted)
 
     def _within(
         self, budget: Budget, needed: int, advice: str | None = None
@@ -109,10 +112,10 @@ class WindowedPredictor(Predictor):
     ) -> Iterator[Group]:
         window = Machine(window=window).window
         budget, taken = self._room(engine.compiled)
-        schedule = engine.schedule(corpus, budget.limit - taken, window, sequential=sequential)
-        smaller = window and taken + engine.estimate(Shape(1, SHORTEST_WINDOW)) < budget.limit
+        schedule = engine.schedule(corpus, budget.room(taken), window, sequential=sequential)
+        smaller = window and engine.estimate(Shape(1, SHORTEST_WINDOW)) < budget.room(taken)
         repairs = []
-        with self._within(budget, taken + schedule.bytes, "Leave --window out." if smaller else None):
+        with self._within(budget, taken + with_retained(schedule.bytes), "Leave --window out." if smaller else None):
             groups = engine.run(self._params, corpus, schedule, skip)
             while group := _next_group(groups):
                 repairs += [group.repairs] if group.repairs else []

@@ -11,19 +11,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import orbax.checkpoint as ocp
 import tensorstore
+
+from longrnn.loggers import keeping_root_bare
+
+with keeping_root_bare():  # Orbax logs while it is imported
+    import orbax.checkpoint as ocp
 
 
 class ArrayFiles:
-    def __init__(self, checkpointer: Any) -> None:
+    """Writes and reads folders of named arrays. `array_files` gives one."""
+
+    def __init__(self, checkpointer: ocp.Checkpointer) -> None:
         self._checkpointer = checkpointer
 
     def write(self, folder: Path, arrays: dict[str, np.ndarray]) -> None:
-        self._checkpointer.save(folder, args=ocp.args.Composite(arrays=ocp.args.PyTreeSave(arrays)))
+        """Write the arrays as the new folder `folder`."""
+        with _quiet_orbax():
+            self._checkpointer.save(folder, args=ocp.args.Composite(arrays=ocp.args.PyTreeSave(arrays)))
 
     def read(self, folder: Path) -> dict[str, np.ndarray]:
-        return self._checkpointer.restore(folder, args=ocp.args.Composite(arrays=ocp.args.PyTreeRestore()))["arrays"]
+        """Read the arrays that `write` put in `folder`."""
+        with _quiet_orbax():
+            stored = self._checkpointer.restore(folder, args=ocp.args.Composite(arrays=ocp.args.PyTreeRestore()))
+        return stored["arrays"]
 
 
 @contextlib.contextmanager
@@ -39,11 +50,17 @@ def array_files() -> Iterator[ArrayFiles]:
             composite_options=ocp.CompositeOptions(multiprocessing_options=alone, async_options=in_turn),
             handler_registry=ocp.handlers.create_default_handler_registry(arrays=arrays),
         )
-        with contextlib.closing(ocp.Checkpointer(handler, multiprocessing_options=alone)) as checkpointer:
-            yield ArrayFiles(checkpointer)
+        checkpointer = ocp.Checkpointer(handler, multiprocessing_options=alone)
+    try:
+        yield ArrayFiles(checkpointer)
+    finally:
+        with _quiet_orbax():
+            checkpointer.close()
 
 
 class _WaitingHandler(ocp.type_handlers.NumpyHandler):
+    """Orbax's handler of NumPy arrays, but with nothing left under way when a call ends."""
+
     async def serialize(self, values: Sequence[np.ndarray], infos: Sequence[Any], args: Any = None) -> list[Any]:
         """Write the arrays side by side, and return once every write has ended."""
         opening = [_create(value, info) for value, info in zip(values, infos, strict=True)]
@@ -81,13 +98,15 @@ def _results(futures: Sequence[Any]) -> list[Any]:
 @contextlib.contextmanager
 def _quiet_orbax() -> Iterator[None]:
     """Keep Orbax from logging the failures that it also raises, and from giving the root logger a handler for good."""
+    orbax = str(Path(ocp.__file__).parent)
+
+    def from_elsewhere(record: logging.LogRecord) -> bool:
+        return not record.pathname.startswith(orbax)
+
     absl = logging.getLogger("absl")
-    level = absl.level
-    placeholder = logging.NullHandler() if logging.root.handlers else logging.StreamHandler()
-    absl.setLevel(logging.CRITICAL)
-    logging.root.addHandler(placeholder)
+    absl.addFilter(from_elsewhere)
     try:
-        yield
+        with keeping_root_bare():
+            yield
     finally:
-        logging.root.removeHandler(placeholder)
-        absl.setLevel(level)
+        absl.removeFilter(from_elsewhere)

@@ -21,10 +21,10 @@ class _Abandoned(Exception):
 
 
 def ahead(items: Iterator[T], depth: int = 1) -> Generator[T, None, None]:
-    """The same items, none of which may be None, with up to `depth` more made while one is in use.
+    """Yield the same items, with up to `depth` more made while one is in use.
 
-    The first is made in the caller's thread. An error is raised where its item would have come. Close the generator to
-    stop early.
+    No item may be None. The first is made in the caller's thread. An error is raised where its item would have come.
+    Close the generator to stop early.
     """
     abandoned = threading.Event()
     context = contextvars.copy_context()  # for the progress bar

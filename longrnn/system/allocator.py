@@ -1,9 +1,12 @@
-"""Makes glibc's allocator reuse a pool of known size. Under any other C library this does nothing.
+"""Makes glibc's allocator reuse a pool of known size, in a command. Under any other C library this does nothing.
 
 XLA allocates a program's temporaries for each call, and faulting them in afresh can take a third of a small model's
-time. Left alone, the allocator avoids that by keeping copies in the arenas of different threads, and no plan could
-foresee how many. So all threads share one heap, which is grown once. A large block that does not fit in it is mapped
+time. Left alone, the allocator avoids that by keeping copies in the arenas of different threads, and a plan can only
+bound how many. So all threads share one heap, which is grown once. A large block that does not fit in it is mapped
 by itself, and given back when it is freed.
+
+These settings hold for a whole process, and can be neither read nor undone. So none is changed before `take_over`,
+which only the command calls. In anyone else's process a plan allows for the copies instead, by `retention`.
 """
 
 import contextlib
@@ -12,7 +15,9 @@ import mmap
 import os
 import platform
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from longrnn.system import host
 from longrnn.system.units import MIB
 
 _LIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -21,47 +26,95 @@ _MMAP_THRESHOLD = -3
 _MMAP_MAX = -4
 _ARENA_MAX = -8
 _SMALL_BYTES = 24 * MIB
+_LARGEST_KEPT = 32 * MIB
+"""glibc's own threshold rises no further. A larger block is mapped by itself."""
+
+_tuned: ctypes.CDLL | None = None
+"""The C library, once its settings are ours to change."""
 
 
-def share_one_heap() -> None:
-    """Call this before JAX starts its threads. Those that have a heap already keep it, and miss the pool."""
+def take_over() -> None:
+    """Make new threads share one heap, and let `pool` and `keeping` act, for the rest of the process.
+
+    Call this before JAX starts its threads. Those that have a heap already keep it, and miss the pool.
+    """
+    global _tuned
+    _tuned = _LIBC
     if _LIBC and "MALLOC_ARENA_MAX" not in os.environ:
         _LIBC.mallopt(_ARENA_MAX, 1)
 
 
 def pool_bytes(work: int, spare: int) -> int:
-    """The pool for programs of `work` bytes, or none if it exceeds `spare`. Nothing guarantees that they find room in
-    it, so a plan counts both."""
-    return work + MIB if _LIBC and work + MIB <= spare else 0
+    """Give the size of the pool for programs of `work` bytes, or 0 if it exceeds `spare` or there can be none.
+
+    Nothing guarantees that they find room in it, so a plan counts both.
+    """
+    return work + MIB if _tuned and work + MIB <= spare else 0
+
+
+class Retention(NamedTuple):
+    """The freed memory that an allocator may hold: so many copies of a program's buffers, each up to a size."""
+
+    copies: int = 0
+    largest: int = 0
+
+    def beside(self, work: int) -> int:
+        """Give the bytes that may be held beside programs of `work` bytes."""
+        return self.copies * min(work, self.largest)
+
+    def work_within(self, room: int) -> int:
+        """Give the most work that fits in `room`, with what may be held beside it."""
+        return min(room, max(room // (1 + self.copies), room - self.copies * self.largest))
+
+
+def retention() -> Retention:
+    """Say what malloc may hold in this process. After `take_over` that is nothing.
+
+    The caller's thread or any of XLA's may run a program. The arena of each keeps the buffers that it has freed, and is
+    trimmed only at twice the size from which blocks are mapped by themselves.
+    """
+    if _tuned or not _LIBC:
+        return Retention()
+    threads = host.thread_count() + 1
+    arenas = min(threads, _setting("MALLOC_ARENA_MAX") or threads)
+    return Retention(arenas, 2 * (_setting("MALLOC_MMAP_THRESHOLD_") or _LARGEST_KEPT))
+
+
+def _setting(name: str) -> int:
+    value = os.environ.get(name, "")
+    return int(value) if value.isdecimal() else 0
 
 
 def release() -> None:
-    """Give back what is free now, such as the compiler's working memory."""
+    """Give back what is free now, such as the compiler's working memory. This changes no setting."""
     if _LIBC:
         _LIBC.malloc_trim(0)
 
 
 @contextlib.contextmanager
 def keeping(largest: int) -> Iterator[None]:
-    """Let the heap grow only for blocks of up to `largest` bytes."""
+    """Let the heap grow only for blocks of up to `largest` bytes. Before `take_over` this does nothing."""
     _set_thresholds(largest)
     try:
         yield
     finally:  # where glibc's own thresholds end up in a program that uses large arrays
-        _set_thresholds(32 * MIB)
+        _set_thresholds(_LARGEST_KEPT)
 
 
 def _set_thresholds(largest: int) -> None:
-    if _LIBC:
-        _LIBC.mallopt(_MMAP_THRESHOLD, largest)
-        _LIBC.mallopt(_TRIM_THRESHOLD, max(2 * largest, _SMALL_BYTES))
+    if _tuned:
+        _tuned.mallopt(_MMAP_THRESHOLD, largest)
+        _tuned.mallopt(_TRIM_THRESHOLD, max(2 * largest, _SMALL_BYTES))
 
 
 @contextlib.contextmanager
 def pool(size: int, beside: int) -> Iterator[None]:
-    """Take `size` bytes from the system and keep them for reuse. Other blocks are kept up to about `beside` bytes."""
+    """Take `size` bytes from the system and keep them for reuse. Before `take_over` this does nothing.
+
+    Other blocks are kept up to about `beside` bytes.
+    """
     with keeping(MIB // 2):
-        if not (_LIBC and size):
+        if not (_LIBC and _tuned and size):
             yield
             return
         _LIBC.malloc.restype = ctypes.c_void_p
@@ -69,7 +122,9 @@ def pool(size: int, beside: int) -> Iterator[None]:
         _LIBC.mallopt(_TRIM_THRESHOLD, -1)
         _LIBC.mallopt(_MMAP_MAX, 0)
         # Other blocks would split the pool, so they get a hole of their own, behind a wall that is never touched.
-        hole, wall, start = (_LIBC.malloc(ctypes.c_size_t(n)) for n in (*[_SMALL_BYTES + beside] * 2, size))
+        hole = _LIBC.malloc(ctypes.c_size_t(_SMALL_BYTES + beside))
+        wall = _LIBC.malloc(ctypes.c_size_t(_SMALL_BYTES + beside))
+        start = _LIBC.malloc(ctypes.c_size_t(size))
         _LIBC.mallopt(_MMAP_MAX, 1 << 16)
         if start:
             _LIBC.madvise(ctypes.c_void_p(start & -mmap.PAGESIZE), ctypes.c_size_t(size), mmap.MADV_HUGEPAGE)

@@ -35,13 +35,14 @@ class Column:
 
     @classmethod
     def open(cls, path: Path, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> Self:
+        """Open the rows that `save` wrote, for reading."""
         return cls(dtype, shape, path.open("rb", buffering=0))
 
     def __len__(self) -> int:
         return (self._written + len(self._pending)) // self._row_bytes
 
     def search(self, value: int, field: str | None = None) -> int:
-        """The first index whose row, or that field of it, is at least `value`. It must be a sorted int64."""
+        """Find the first index whose row, or that field of it, is at least `value`. It must be a sorted int64."""
         self._flush()
         descriptor = self._file.fileno()
         skip = self.dtype.fields[field][1] if field and self.dtype.fields else 0
@@ -52,17 +53,20 @@ class Column:
         return bisect.bisect_left(range(len(self)), value, key=row)
 
     def append(self, rows: ArrayLike) -> None:
+        """Add rows at the end."""
         self._pending += np.asarray(rows, self.dtype).tobytes()
         if len(self._pending) >= _BUFFER_BYTES:
             self._flush()
 
     def truncate(self, length: int) -> None:
+        """Drop the rows from `length` on."""
         size = length * self._row_bytes
         del self._pending[max(0, size - self._written) :]
         if size < self._written:
             self._written = self._file.truncate(size)
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Read the rows from `start` up to `stop`, or to the end."""
         stop = len(self) if stop is None else min(stop, len(self))
         rows = np.empty((max(0, stop - start), *self.shape), self.dtype)
         self._flush()
@@ -70,16 +74,18 @@ class Column:
         return rows
 
     def chunks(self, start: int = 0, stop: int | None = None, size: int = CHUNK) -> Iterator[np.ndarray]:
+        """Yield the rows from `start` up to `stop`, `size` at a time."""
         stop = len(self) if stop is None else stop
         for at in range(start, stop, size):
             yield self.read(at, min(at + size, stop))
 
     def reversed_chunks(self, stop: int | None = None) -> Iterator[np.ndarray]:
+        """Yield the rows before `stop` in chunks, last row first."""
         for at in range(len(self) if stop is None else stop, 0, -CHUNK):
             yield self.read(max(0, at - CHUNK), at)[::-1]
 
     def take(self, positions: np.ndarray) -> np.ndarray:
-        """The rows at `positions[position, lane]`, and zeros at -1. Each run of neighbours in a lane is one read."""
+        """Read the rows at `positions[position, lane]`, and zeros at -1. A run of neighbours in a lane is one read."""
         rows = np.zeros((*positions.T.shape, *self.shape), self.dtype)
         view = _bytes(rows)
         self._flush()
@@ -88,19 +94,19 @@ class Column:
         return np.ascontiguousarray(rows.swapaxes(0, 1))
 
     def put(self, positions: np.ndarray, rows: ArrayLike) -> None:
-        """The reverse of `take`. The column grows as needed."""
+        """Write rows at `positions[position, lane]`, but not at -1. The column grows as needed."""
         view = _bytes(np.ascontiguousarray(np.asarray(rows, self.dtype).swapaxes(0, 1)))
         self._flush()
         for start, stop, offset in self._runs(positions):
             self._write(view[start:stop], offset)
 
     def write(self, start: int, rows: ArrayLike) -> None:
-        """The reverse of `read`. The column grows as needed."""
+        """Write consecutive rows from `start` on. The column grows as needed."""
         self._flush()
         self._write(_bytes(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
 
     def read_lanes(self, firsts: np.ndarray, length: int, stop: int) -> np.ndarray:
-        """`[lane, row, ...]`: `length` rows from each of `firsts`, with zeros for the rows from `stop` on."""
+        """Read `length` rows from each of `firsts`, as `[lane, row, ...]`, with zeros for the rows from `stop` on."""
         lanes = np.zeros((len(firsts), length, *self.shape), self.dtype)
         view = _bytes(lanes)
         self._flush()
@@ -109,19 +115,20 @@ class Column:
         return lanes
 
     def write_lanes(self, firsts: np.ndarray, lanes: np.ndarray, stop: int) -> None:
-        """The reverse of `read_lanes`. Lanes beyond `firsts`, and the rows from `stop` on, are left out."""
+        """Write each lane's rows from its one of `firsts`. Further lanes, and the rows from `stop` on, are left out."""
         view = _bytes(np.ascontiguousarray(lanes[: len(firsts)], self.dtype))
         self._flush()
         for start, end, offset in self._lane_runs(firsts, lanes.shape[1], stop):
             self._write(view[start:end], offset)
 
     def save(self, path: Path) -> None:
+        """Write the rows to `path`, without a header."""
         with path.open("wb") as file:
             for rows in self.chunks(size=max(1, _BUFFER_BYTES // self._row_bytes)):
                 file.write(_bytes(rows))
 
     def _runs(self, positions: np.ndarray) -> list[list[int]]:
-        """For each run: its start and stop among the lanes laid end to end, and its offset in the file, in bytes."""
+        """List each run's start and stop among the lanes laid end to end, and its offset in the file, in bytes."""
         flat = positions.T.ravel()
         breaks = np.flatnonzero((np.diff(flat) != (flat[:-1] >= 0)) | ((flat[:-1] < 0) & (flat[1:] >= 0))) + 1
         starts = np.r_[0, breaks]
@@ -147,7 +154,7 @@ class Column:
         while view:
             count = os.pwrite(self._file.fileno(), view, offset)
             view = view[count:]
-            offset = offset + count
+            offset += count
         self._written = max(self._written, offset)
 
     def _read_into(self, view: memoryview, offset: int) -> None:
@@ -155,7 +162,7 @@ class Column:
             if not (count := os.preadv(self._file.fileno(), [view], offset)):
                 raise OSError(f"{self._file.name} was cut short while in use")
             view = view[count:]
-            offset = offset + count
+            offset += count
 
 
 def _bytes(rows: np.ndarray) -> memoryview:

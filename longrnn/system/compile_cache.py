@@ -12,7 +12,10 @@ from longrnn.system.units import MIB
 
 
 def keep_compiled_programs() -> None:
-    """Call this before JAX is imported. A cache that the environment names is the user's own, and is left as it is."""
+    """Turn JAX's compilation cache on, in the user's cache, before JAX is imported.
+
+    A cache that the environment names is the user's own, and is left as it is.
+    """
     if "jax" in sys.modules or "JAX_COMPILATION_CACHE_DIR" in os.environ:
         return
     folder = user_cache() / f"programs-{_processor()}"
@@ -29,7 +32,7 @@ def keep_compiled_programs() -> None:
 
 
 def _processor() -> str:
-    """Machines that share a home folder must not run each other's code."""
+    """Give a digest of the processor's kind, since machines that share a home folder must not run each other's code."""
     try:
         with Path("/proc/cpuinfo").open(errors="replace") as file:
             about = "".join(re.findall(r"^(?:flags|Features|model name).*", file.read(8192), re.MULTILINE)[:2])

@@ -82,6 +82,7 @@ def require_folder_renames(folder: Path, out: Path) -> None:
 
 
 def mounted_bucket(out: Path, lack: str) -> LongRNNError:
+    """Make the error for an `out` whose file system cannot do what `lack` says."""
     return LongRNNError(
         f"--out {out} is on a file system that cannot {lack}. If it is a mounted bucket, give its URL instead, "
         "such as gs://bucket/run or s3://bucket/run."
@@ -89,23 +90,24 @@ def mounted_bucket(out: Path, lack: str) -> LongRNNError:
 
 
 def previous_folder(path: Path) -> Path:
-    """Where the old folder is between the two renames of `replacing_folder`, and stays if the process dies there."""
+    """Give where the old folder is between the two renames of `replacing_folder`, and stays after a kill there."""
     return path.with_name(f".{path.name}.previous")
 
 
 def remove_partials(path: Path) -> None:
-    """What killed processes left of `replacing`. No live one may be writing `path`."""
+    """Remove what killed processes left of `replacing`. No live one may be writing `path`."""
     for leftover in path.parent.glob(f".{glob.escape(path.name[:200])}.{'[0-9a-f]' * 8}.partial"):
         leftover.unlink(missing_ok=True)
 
 
 def set_aside(path: Path, why: str) -> Path:
+    """Rename `path` to a free name that ends with `why` and a number, and give that."""
     names = (path.with_name(f"{path.name}.{why}-{number}") for number in itertools.count(1))
     return path.rename(next(name for name in names if not name.exists()))
 
 
 def sync(path: Path) -> None:
-    """A file's content or, for a folder, the names in it."""
+    """Flush a file's content, or the names in a folder, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -114,30 +116,35 @@ def sync(path: Path) -> None:
 
 
 def sync_tree(folder: Path) -> None:
+    """Flush a folder and everything in it to disk."""
     for path in [*folder.rglob("*"), folder]:
         sync(path)
 
 
 def checksum(path: Path) -> str:
+    """Give the SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_json(path: Path, value: object) -> None:
+    """Replace `path` with a whole JSON file."""
     with replacing(path) as file:
         file.write(json.dumps(value, indent=1).encode() + b"\n")
 
 
 def seal(value: dict[str, Any]) -> str:
+    """Give the SHA-256 of a JSON object, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
 def write_sealed(path: Path, value: dict[str, Any]) -> None:
-    """With a checksum of its own, since a flipped bit may leave valid JSON."""
+    """Write a JSON object with a checksum of its own, since a flipped bit may leave valid JSON."""
     write_json(path, value | {"sha256": seal(value)})
 
 
 def read_sealed(path: Path, version: int) -> dict[str, Any]:
+    """Read what `write_sealed` wrote, and refuse it if its checksum is wrong."""
     stored = read_versioned(path, version)
     if stored.get("sha256") != seal({key: value for key, value in stored.items() if key != "sha256"}):
         raise LongRNNError(f"{path} does not match its checksum. Restore it from a copy.")
@@ -145,7 +152,7 @@ def read_sealed(path: Path, version: int) -> dict[str, Any]:
 
 
 def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    """A JSON object that longrnn stored, in format `version` or an earlier one."""
+    """Read a JSON object that longrnn stored, in format `version` or an earlier one."""
     try:
         stored = json.loads(path.read_bytes())
         found = stored["format_version"]
@@ -159,11 +166,14 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
 
 
 def user_cache() -> Path:
-    return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache"), "longrnn")  # noqa: PTH111
+    """Give longrnn's folder in the user's cache, which may not exist or be writable."""
+    folder = os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or "~/.cache")  # noqa: PTH111
+    # For a user without a home, "~" would be made in the working folder.
+    return Path(os.devnull if folder.startswith("~") else folder, "longrnn")
 
 
 def scratch_file() -> IO[bytes]:
-    """A file without a name, so that it is gone however the process ends."""
+    """Open a scratch file without a name, so that it is gone however the process ends."""
     folder = scratch_root()
     try:
         return tempfile.TemporaryFile(dir=folder, buffering=0)
@@ -197,7 +207,7 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def require_scratch(size: int) -> None:
-    """Refuse now, and not when the disk is full an hour later."""
+    """Refuse work that needs `size` bytes of scratch space now, and not when the disk is full an hour later."""
     folder = scratch_root()
     if size > (free := shutil.disk_usage(folder).free):
         raise RunError(
@@ -207,6 +217,7 @@ def require_scratch(size: int) -> None:
 
 
 def scratch_root() -> str:
+    """Give the folder for scratch files: LONGRNN_SCRATCH, or else one on a real disk."""
     return os.environ.get("LONGRNN_SCRATCH") or _disk_folder(tempfile.gettempdir())
 
 

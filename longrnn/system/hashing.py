@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 
 def mix(*counters: ArrayLike) -> np.ndarray:
-    """A well-spread uint64 for each element of the broadcast counters, by SplitMix64's finaliser."""
+    """Give a well-spread uint64 for each element of the broadcast counters, by SplitMix64's finaliser."""
     state = np.zeros(1, np.uint64)
     for counter in counters:
         state = state + np.uint64(0x9E3779B97F4A7C15) + np.asarray(counter).astype(np.uint64)
@@ -18,5 +18,5 @@ def mix(*counters: ArrayLike) -> np.ndarray:
 
 
 def uniform(*counters: ArrayLike) -> np.ndarray:
-    """Floats in [0, 1)."""
+    """Give a float32 in [0, 1) for each element of the broadcast counters."""
     return (mix(*counters) >> np.uint64(40)).astype(np.float32) * np.float32(2**-24)

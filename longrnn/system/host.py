@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def thread_count() -> int:
-    """The threads in XLA's CPU pool."""
+    """Count the threads in XLA's CPU pool."""
     for name in ("PJRT_NPROC", "NPROC"):
         if os.environ.get(name, "").isdecimal():
             return max(1, int(os.environ[name]))
@@ -17,24 +17,25 @@ def thread_count() -> int:
 
 
 def usable_bytes() -> int:
-    """The most that the process could hold now."""
+    """Give the most memory that the process could hold now."""
     return resident_bytes() + free_bytes()
 
 
 def resident_bytes() -> int:
-    """What the process holds now. Where the system does not say, the most that it has held."""
+    """Give the process's resident memory or, where the system does not say, the most that it has held."""
     pages = _read(Path("/proc/self/statm")).split()
     return int(pages[1]) * resource.getpagesize() if pages else peak_bytes()
 
 
 def peak_bytes() -> int:
+    """Give the most resident memory that the process has held."""
     # On Linux, getrusage would include the peak of the parent that this process was forked from.
     usage = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return _numbers(Path("/proc/self/status")).get("VmHWM", 0) * 1024 or usage
 
 
 def free_bytes(root: Path = Path("/")) -> int:
-    """The least of what the machine has available and what each enclosing control group still allows."""
+    """Give the least of the machine's available memory and what each enclosing control group still allows."""
     available = _numbers(root / "proc/meminfo").get("MemAvailable", 0) * 1024
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(0, min([available or installed // 2, *_cgroup_room(root)]))

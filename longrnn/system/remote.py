@@ -11,12 +11,16 @@ import os
 import posixpath
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, TYPE_CHECKING, Self
 
 from longrnn.errors import LongRNNError, RunError, quote
+from longrnn.spelling import verbatim
 from longrnn.system.files import scratch_folder
+
+if TYPE_CHECKING:
+    import fsspec
 
 _URL = re.compile(r"((?:[a-z][\w+.-]+::)*)([a-z][\w+.-]+)://?(.*)", re.IGNORECASE | re.DOTALL)
 """With one slash too, which is what pathlib leaves of two."""
@@ -28,19 +32,21 @@ _ATTEMPTS = 3
 
 
 def is_url(place: str | os.PathLike[str]) -> bool:
+    """Say whether a place is written as a URL."""
     return bool(_URL.fullmatch(os.fspath(place)))
 
 
 def locate(place: str | os.PathLike[str]) -> "Path | Remote":
     """Tell a local path from a URL, and refuse a URL that nothing installed can open."""
     if not (match := _URL.fullmatch(os.fspath(place))):
+        verbatim(Path(place))
         return Path(place)
     chain, scheme, rest = match.groups()
     scheme = scheme.lower()
     if scheme in ("file", "local") and not chain:
-        return Path("/" + rest.removeprefix("localhost/").lstrip("/"))
+        return locate("/" + rest.removeprefix("localhost/").lstrip("/"))
     url = f"{chain}{scheme}://{rest.rstrip('/')}"
-    shown = re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)  # without a password
+    shown = verbatim(re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url))  # without a password
     for each in re.findall(r"(?:^|::)([\w+.-]+)(?=::|://)", url):
         _require_scheme(each, shown)
     if not rest.strip("/") and "::" not in url:
@@ -76,7 +82,7 @@ class Remote:
     """A file or a folder at a URL. Failures are raised as `RunError`, and transfers hold a few blocks in memory."""
 
     url: str
-    system: Any
+    system: "fsspec.AbstractFileSystem"
     path: str
     guard: Callable[[], None] = lambda: None
     """Called just before each change to anything here or below, which it may forbid by raising."""
@@ -89,19 +95,23 @@ class Remote:
 
     @property
     def name(self) -> str:
+        """The last part of the path, which can name a local copy."""
         last = posixpath.basename(self.path)
         return last if last not in ("", ".", "..") else "run"
 
     @property
     def parent(self) -> Self:
+        """The folder that this is in."""
         return dataclasses.replace(self, url=self.url.rpartition("/")[0], path=posixpath.dirname(self.path))
 
     def is_file(self) -> bool:
+        """Say whether there is a file here."""
         with self._reading():
             return self.system.info(self.path)["type"] == "file"
         return False
 
     def is_folder(self) -> bool:
+        """Say whether this is a bucket, or has anything in it."""
         is_bucket = self.system.async_impl and "/" not in self.path
         return is_bucket or bool(self.names())
 
@@ -146,6 +156,7 @@ class Remote:
         return False
 
     def write(self, content: bytes) -> None:
+        """Replace this file with `content`."""
         self._put(io.BytesIO(content), len(content))
 
     def upload(self, source: Path) -> None:
@@ -162,6 +173,7 @@ class Remote:
         self.upload(source)
 
     def remove(self) -> None:
+        """Remove this file, if there is one."""
         self.guard()
         with _reaching(self.url, "removed"), contextlib.suppress(FileNotFoundError):
             self.system.rm_file(self.path)
@@ -190,7 +202,7 @@ class Remote:
                         step()
                 raise
 
-    def _relative(self, paths: Any) -> list[str]:
+    def _relative(self, paths: Iterable[str]) -> list[str]:
         """Leave out the empty objects that stand for folders, and names that would lead out of a local copy."""
         prefix = posixpath.join(self.path, "")
         names = (path.removeprefix(prefix) for path in paths if path.startswith(prefix))
@@ -211,7 +223,7 @@ def _reaching(url: str, verb: str) -> Iterator[None]:
     except (LongRNNError, MemoryError):
         raise
     except Exception as error:  # each store's client has errors of its own
-        reason = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        reason = verbatim(" ".join(str(error).split())[:200].rstrip(".")) or type(error).__name__
         raise RunError(
             f"{url} could not be {verb}: {reason}. Check the bucket's name, the credentials and the network, "
             "and run the same command again."

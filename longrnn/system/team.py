@@ -16,21 +16,21 @@ _BLOCK = CHUNK
 
 
 class Team:
-    """The case of one process. Several must all make the same calls, in the same order."""
+    """A team of one process, and the base of larger ones, whose members must make the same calls, in the same order."""
 
     index = 0
     count = 1
 
     def exchange(self, message: bytes) -> list[bytes]:
-        """Each process's message."""
+        """Send a message, and give every process's."""
         return [message]
 
     def own(self, items: Iterable[T]) -> Iterator[T]:
-        """The items that fall to this process."""
+        """Yield the items that fall to this process."""
         return itertools.islice(items, self.index, None, self.count)
 
     def map(self, work: Callable[[T], Sequence[np.ndarray]], items: Iterable[T]) -> Iterator[Sequence[np.ndarray]]:
-        """The result for every item, in order, of which this process works out its own. It holds one of each's."""
+        """Yield every item's result in order, working out only this process's share. One of each process is held."""
         if self.count == 1:
             yield from map(work, items)
             return
@@ -54,7 +54,7 @@ ALONE = Team()
 
 
 def blocks(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """Small items in lists that are worth an exchange."""
+    """Group small items into lists that are worth an exchange."""
     block: list[T] = []
     total = 0
     for item in items:

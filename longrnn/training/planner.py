@@ -18,7 +18,8 @@ import numpy as np
 
 from longrnn.config import Config
 from longrnn.hardware.platforms import Footprint
-from longrnn.runtime.budget import Budget, in_use, program_bytes, tree_bytes, warn_if_unenforced
+from longrnn.runtime.budget import Budget, in_use, program_bytes, tree_bytes, warn_if_unenforced, with_retained
+from longrnn.spelling import spell
 from longrnn.storage.checkpoints import writing_bytes
 from longrnn.system import allocator, host
 from longrnn.system.units import MIB, format_size
@@ -45,6 +46,7 @@ SAVING = "best model and saving"
 _PROCESS = "in use, with compiled programs"
 _WEIGHTS = "weights and optimiser"
 _WORK = "windows"
+_RETAINED = "freed, but kept by malloc"
 _START = "more while reading and compiling"
 
 Parts = Mapping[str, Footprint]
@@ -66,11 +68,11 @@ class Planner:
         warn_if_unenforced(task.config.machine.memory)
 
     def plan(self, preferred: UpdateShape | None = None) -> tuple[Plan, UpdateShape]:
-        """Plan, and set the task up to match. `preferred`, a resumed run's split, is kept if it fits."""
+        """Plan the run's memory, and set the task up to match. A resumed run's `preferred` split is kept if it fits."""
         task = self._task
         splits = self._splits
         fixed = self._fixed(task, self._uncompiled)
-        room = self._budget.limit - self._total(fixed)
+        room = self._budget.room(self._total(fixed))
         if preferred and not (splits.allows(preferred) and splits.estimate(preferred) <= 2 * room):
             preferred = None
         if (least := self._least_work(task, splits)) > room and not preferred:
@@ -84,10 +86,10 @@ class Planner:
             work = max(step_work, self._saving_work(task))
             if work <= self._spare() and task.data.valid:
                 # Validation gets what a step takes, or what it needs to run at full speed if that is more.
-                room = self._spare() - self._charged(Footprint(host=_COMPILER_BYTES // 4))
+                room = self._spare(self._charged(Footprint(host=_COMPILER_BYTES // 4)))
                 work = max(work, task.plan_validation(min(max(work, _VALIDATION_BYTES), room)))
             fixed = self._fixed(task, _process())
-            spare = self._budget.limit - self._total(fixed)
+            spare = self._budget.room(self._total(fixed))
             smaller = splits.fastest(splits.estimate(split) * min(0.9, spare / work)) or splits.smallest()
             if work <= spare or splits.estimate(smaller) >= splits.estimate(split):
                 task.steps = steps
@@ -101,12 +103,12 @@ class Planner:
     def _total(self, parts: Parts) -> int:
         return sum(map(self._charged, parts.values()))
 
-    def _spare(self) -> int:
-        """What the budget leaves for windows, with the process as it is now."""
-        return self._budget.limit - self._total(self._fixed(self._task, _process()))
+    def _spare(self, more: int = 0) -> int:
+        """Give what the budget leaves for windows, with the process as it is now and `more` taken."""
+        return self._budget.room(self._total(self._fixed(self._task, _process())) + more)
 
     def _step_work(self, steps: Steps, split: UpdateShape) -> int:
-        """What the largest program of an update takes, by XLA's analysis, with its windows."""
+        """Give what the largest program of an update takes, by XLA's analysis, with its windows."""
         estimate = self._splits.footprint(split)
         programs = [*steps.lower(), self._updater.lower(self._task.network.shapes)]
         return self._charged(Footprint(program_bytes(programs, estimate.device), estimate.host))
@@ -115,7 +117,7 @@ class Planner:
         return max(splits.estimate(splits.smallest()), self._saving_work(task))
 
     def _saving_work(self, task: Learner) -> int:
-        """Large weights may be saved between steps, in the memory that those use."""
+        """Give what it takes to save large weights between steps, in the memory that those use."""
         each = _weight_sizes(task)
         if self._platform.saves_a_copy(sum(each)):
             return 0
@@ -123,7 +125,7 @@ class Planner:
         return self._charged(Footprint(host=max(sum(each) + max(each), writing_bytes(saved))))
 
     def _fixed(self, task: Learner, process: Footprint) -> Parts:
-        """The parts that do not depend on the split."""
+        """Give the parts of the plan that do not depend on the split."""
         each = _weight_sizes(task)
         size = sum(each)
         carries = task.carry_bytes
@@ -150,13 +152,13 @@ class Planner:
         def fits(config: Config) -> bool:
             other = type(task)(config, task.data, task.place)
             fixed = self._total(self._fixed(other, self._uncompiled))
-            return fixed + code + self._least_work(other, other.splits()) <= self._budget.limit
+            return fixed + code + with_retained(self._least_work(other, other.splits())) <= self._budget.limit
 
         options = []
         free_hand = dataclasses.replace(config, machine=dataclasses.replace(config.machine, window=None, remat="auto"))
         if (config.machine.window or config.machine.remat != "auto") and fits(free_hand):
             options.append("leaving out --window and --remat")
-        else:
+        elif not config.own.network:
             kernel = self._platform.kernel_for_estimates(config.machine.kernel)
             machine = dataclasses.replace(config.machine, kernel=kernel)
             sizes = [1 << power for power in reversed(range(3, (config.model.hidden_size - 1).bit_length()))]
@@ -166,6 +168,8 @@ class Planner:
         enough = 32 * math.ceil((1.03 * (needed if compiled else needed + code) / MIB + 32) / 32)
         obtainable = self._platform.obtainable_bytes() or math.inf
         options.append(f"--memory {enough}MiB" if enough * MIB <= obtainable else "a larger machine")
+        if config.own.network:
+            options.append("a smaller network")
         weights = format_size(self._charged(self._fixed(task, Footprint())[_WEIGHTS]))
         process = format_size(self._charged(self._uncompiled))
         return (
@@ -178,6 +182,7 @@ class Planner:
         network = task.network
         given = task.data.counts["given"]
         charges = {name: self._charged(part) for name, part in fixed.items()} | work
+        charges[_RETAINED] = self._platform.retention().beside(work[_WORK])
         so_far = self._charged(Footprint(host=host.peak_bytes()))
         if so_far > max(self._peak_before, sum(charges.values())):
             charges[_START] = so_far - sum(charges.values())
@@ -187,9 +192,10 @@ class Planner:
         if peak > self._budget.limit:
             advice = self._advice(peak, compiled=rate is not None)
         elif beside > (usable := host.usable_bytes()):
+            smaller = "network" if task.config.own.network else "--hidden-size"
             advice = (
                 f"Beside the {self._platform.name}, this needs {format_size(beside)} of the host's memory, mostly to "
-                f"save the weights, and {format_size(usable)} is free. Free some, or try a smaller --hidden-size."
+                f"save the weights, and {format_size(usable)} is free. Free some, or try a smaller {smaller}."
             )
         shape = max(split.shapes, key=math.prod)
         return Plan(
@@ -211,14 +217,14 @@ class Planner:
             positions=given.positions,
             spans=given.spans,
             data={name: dataclasses.asdict(counts) for name, counts in task.data.counts.items() if name != "given"},
-            warnings=[*task.data.warnings, *self._splits.warnings()],
-            advice=advice,
+            warnings=[spell(warning) for warning in (*task.data.warnings, *self._splits.warnings())],
+            advice=advice and spell(advice),
             features=task.data.encoder.feature_names,
             host_bytes=beside,
         )
 
     def _uncharged_host_bytes(self, parts: list[Footprint]) -> int:
-        """The host memory that `--memory` does not cover."""
+        """Give the host memory that `--memory` does not cover."""
         total = sum(part.host for part in parts)
         return total - self._charged(Footprint(host=total))
 
@@ -229,7 +235,7 @@ class Planner:
         return f"{own} in each of {cluster.count} processes" if cluster.count > 1 else own
 
     def _matrix_rate(self) -> float:
-        """The floating-point operations a second in a large float32 product."""
+        """Measure the floating-point operations a second in a large float32 product."""
         size = self._platform.probe_size
         matrix = jax.device_put(np.ones((size, size), np.float32))
         times = []
@@ -245,7 +251,7 @@ def _weight_sizes(task: Learner) -> list[int]:
 
 
 def _process(more_host: int = 0) -> Footprint:
-    """What the process holds now, rounded up."""
+    """Measure what the process holds now, rounded up."""
     allocator.release()
     on_device, on_host = (_ROUNDING * math.ceil(size / _ROUNDING) for size in in_use())
     return Footprint(on_device, on_host + more_host)

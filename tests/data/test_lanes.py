@@ -84,7 +84,7 @@ def test_training_meets_the_unknown_id_even_when_no_character_is_rare():
 
 
 def test_impossible_settings_are_refused():
-    with pytest.raises(LongRNNError, match="--bptt is 0"):
+    with pytest.raises(LongRNNError, match=r"^bptt is 0"):
         Lanes(DOCUMENTS, bptt=0)
 
 

@@ -108,7 +108,7 @@ def test_several_files_in_one_are_refused_whatever_the_encoding(tmp_path, kind):
 
 def test_another_encoding_is_read_only_when_named(tmp_path):
     content = '{"text": "a", "spans": []}\n{"text": "café", "spans": []}'
-    with pytest.raises(LongRNNError, match=r"line 2: byte 0xe9 is not valid UTF-8.*--encoding"):
+    with pytest.raises(LongRNNError, match=r"line 2: byte 0xe9 is not valid UTF-8.*encoding="):
         identity(tmp_path / "a.jsonl", content.encode("cp1252"))
     named = identity(tmp_path / "a.jsonl", content.encode("cp1252"), encoding="cp1252")
     assert named == identity(tmp_path / "a.jsonl", content.encode())

@@ -58,7 +58,7 @@ def test_arrays_in_any_layout_and_documents_are_the_same_data(tmp_path):
         (CSV.replace("2.25", "2,25"), "line 3: .*has 5 cells"),
         (CSV.replace("2.25", '"2,25"'), "both '1.5' and '2,25'"),
         ('x,label\n"1,200",a\n3,b\n', "'1,200' could be a fraction or over a thousand"),
-        (CSV.replace("label", "lable"), "no column 'label'. It has 'lable'.*--label-column"),
+        (CSV.replace("label", "lable"), "no column 'label'. It has 'lable'.*label_column"),
         (CSV.replace("y", "x"), "2 columns named 'x'"),
         (CSV + "Total,11.25,1205.125,\n", "line 6: 'Total' marks a summary"),
         ("document,x,label\na,1,p\nb,2,p\na,3,p\n", "line 4: the document 'a' goes on after another"),

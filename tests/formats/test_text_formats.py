@@ -35,7 +35,7 @@ def test_a_treebank_without_spacing_gets_spaces_only_if_its_script_has_them(tmp_
         ("a.conllu", word(1, "a") + word(1, "b"), "line 2: word 1 follows word 1"),
         ("a.conllu", word("1-2", "ab") + word(1, "a"), "inside a multiword token"),
         ("a.conllu", word(1, "a") + "2\tb\t_\n", "line 2: .*has 3 columns"),
-        ("a.conll", "a O\nb NN\n", "line 2: the tag is 'NN'.*--label-column"),
+        ("a.conll", "a O\nb NN\n", "line 2: the tag is 'NN'.*label_column"),
         ("a.conll", "a O\nb\n", "line 2: 'b' has 1 col"),
         ("a.jsonl", '{"text": "a", "Spans": [[0, 1, "A"]]}', "'Spans'. Write it in lower case"),
         ("a.json", '[\n{"text": "a", "label": []},\n{"text": "b", "label": [[0, 5, "A"]]}]', "line 3: span 0-5"),

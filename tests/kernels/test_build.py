@@ -1,12 +1,14 @@
 import ctypes
 import os
 import subprocess
+import tempfile
 from pathlib import Path
 
 import pytest
 
 from longrnn import LongRNNError
 from longrnn.kernels import build, choice, native
+from longrnn.kernels.backend import UnavailableError
 from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.portable import Portable
 
@@ -27,7 +29,7 @@ def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monke
     monkeypatch.setenv("CXX", compiler)
     assert choose_backend("auto", "float32", 8) == Portable()
     assert reason in choose_backend("auto", "float32", 8).description
-    with pytest.raises(LongRNNError, match=f"{reason}.*--kernel portable"):
+    with pytest.raises(LongRNNError, match=f"{reason}.*kernel=.portable"):
         choose_backend("native", "float32", 8)
 
 
@@ -45,11 +47,36 @@ def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
     assert min(digests.values()) == pytest.approx(max(digests.values()), rel=1e-6)
 
 
+def answering(folder):
+    folder.mkdir(exist_ok=True)
+    (folder / "answer.cc").write_text('extern "C" __attribute__((visibility("default"))) int answer() { return 42; }')
+    return folder
+
+
 @pytest.mark.parametrize("size", [0, 3000])
 def test_a_truncated_library_is_built_again(native_kernels, tmp_path, size):
-    (tmp_path / "answer.cc").write_text('extern "C" __attribute__((visibility("default"))) int answer() { return 42; }')
+    answering(tmp_path)
     name = f"answer-{size}"
     os.truncate(build.cpp_library(name, tmp_path, "answer.cc"), size)
     path = build.cpp_library(name, tmp_path, "answer.cc")
     assert path.stat().st_size > size and ctypes.CDLL(path).answer() == 42
     path.unlink()
+
+
+@pytest.mark.parametrize("home", ["writable", "read-only", "absent"])
+def test_a_library_is_kept_in_the_users_cache_or_else_in_a_private_folder(native_kernels, tmp_path, monkeypatch, home):
+    source = answering(tmp_path / "source")
+    (tmp_path / "read-only").touch()  # permissions would not stop root
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("LONGRNN_LIBRARIES")
+    monkeypatch.setenv("XDG_CACHE_HOME", "~no-such-user" if home == "absent" else str(tmp_path / home))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    path = build.cpp_library("answer", source, "answer.cc")
+    expected = "writable/longrnn/libraries" if home == "writable" else f"longrnn-libraries-{os.getuid()}"
+    assert path.parent == tmp_path / expected and ctypes.CDLL(path).answer() == 42
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert build.cpp_library("answer", source, "answer.cc") == path
+    if home != "writable":
+        path.parent.chmod(0o777)
+        with pytest.raises(UnavailableError, match="not writable; set LONGRNN_LIBRARIES"):
+            build.cpp_library("answer", source, "answer.cc")

@@ -127,5 +127,5 @@ def test_a_command_for_another_task_is_refused(cli, rhyming, trained):
     for command in (("tag", rhyming.path, "-"), ("translate", rhyming.path, "-"), ("generate", trained)):
         result = cli(*command)
         assert (result.status, f"cannot {command[0]}. Use" in result.err) == (2, True)
-    with pytest.raises(LongRNNError, match="--temperature is -1"):
+    with pytest.raises(LongRNNError, match=r"^temperature is -1"):
         rhyming.generate(temperature=-1)

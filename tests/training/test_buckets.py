@@ -169,7 +169,7 @@ def test_every_command_takes_a_url(s3, unbroken, tmp_path, cli):
         longrnn.from_torch(state(), "s3://runs/d", alphabet=ALPHABET, classes=CLASSES)
     with pytest.raises(LongRNNError, match="s3://runs/d is not a run folder"):
         train("s3://runs/d")
-    with pytest.raises(LongRNNError, match="model of --init-from has 12"):
+    with pytest.raises(LongRNNError, match="model of init_from has 12"):
         train(tmp_path / "tuned", init_from="s3://runs/b", hidden_size=7)
 
 

@@ -141,7 +141,7 @@ def test_a_step_that_is_not_finite_changes_no_weight_and_spoils_no_later_step(ha
 def test_steps_that_stay_not_finite_end_the_run_with_its_last_good_state(halfway, run, monkeypatch):
     spoil(monkeypatch, range(23, 1000))
     before = snapshot(run / "checkpoints")
-    with pytest.raises(LongRNNError, match=r"diverged.*last 20 steps.*--lr") as failure:
+    with pytest.raises(LongRNNError, match=r"diverged.*last 20 steps.*`lr`") as failure:
         train(run, steps=1000)
     assert (failure.value.exit_status, snapshot(run / "checkpoints")) == (1, before)
     np.testing.assert_equal(weights(run), weights(halfway))

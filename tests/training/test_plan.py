@@ -107,6 +107,24 @@ def test_a_validation_document_a_thousand_times_longer_stays_within_the_plan(dat
     assert run["peak"] <= run["plan"]["peak_bytes"] <= run["peak"] + 150 * MIB
 
 
+SCRIPT = """
+import sys
+import longrnn
+from longrnn.system import host
+longrnn.train(sys.argv[1], sys.argv[2], steps=30, valid_fraction=0, quiet=True)
+print(host.peak_bytes())
+"""
+
+
+@needs_proc
+def test_a_script_with_many_threads_stays_within_its_plan(tmp_path):
+    data = write_jsonl(tmp_path / "a.jsonl", toy_documents(40, 0, (100, 101)))
+    threads = {"PJRT_NPROC": "8", "MALLOC_ARENA_MAX": "64"}  # as on a machine with 8 cores
+    result = run_python("-c", SCRIPT, data, tmp_path / "run", env=os.environ | threads)
+    assert result.returncode == 0, result.stderr
+    assert int(result.stdout) <= json.loads((tmp_path / "run" / "plan.json").read_text())["peak_bytes"]
+
+
 @needs_proc
 def test_the_logits_of_a_large_vocabulary_stay_within_the_plan(tmp_path):
     (data := tmp_path / "words.txt").write_text(" ".join([f"w{n}" for n in range(30_000)] * 3))

@@ -14,6 +14,7 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.formats import output
 from longrnn.formats.parallel_text import read_pairs, read_sources
 from longrnn.formats.sources import Sources, holds_no, list_files
+from longrnn.runtime.budget import with_retained
 from longrnn.runtime.predictor import LoadOptions, Predictor
 from longrnn.storage import model_folder
 from longrnn.tasks.seq2seq import pairs
@@ -58,8 +59,8 @@ class TranslationPredictor(Predictor):
             raise holds_no("pairs")
         reader = self._reader(raw)
         budget, taken = self._room(self._engine.compiled)
-        batching = self._engine.batching(reader, 0, budget.limit - taken)
-        with self._within(budget, taken + batching.bytes):
+        batching = self._engine.batching(reader, 0, budget.room(taken))
+        with self._within(budget, taken + with_retained(batching.bytes)):
             scores = self._engine.likelihood(self._params, reader, batching)
         if not (chrf := importlib.util.find_spec("sacrebleu") is not None):
             log.warning("chrF is left out, since it needs sacrebleu: pip install sacrebleu")
@@ -84,8 +85,8 @@ class TranslationPredictor(Predictor):
 
     def _translations(self, reader: PairReader, beam: int) -> Iterator[str]:
         budget, taken = self._room(self._engine.compiled)
-        batching = self._engine.batching(reader, beam, budget.limit - taken)
-        with self._within(budget, taken + batching.bytes):
+        batching = self._engine.batching(reader, beam, budget.room(taken))
+        with self._within(budget, taken + with_retained(batching.bytes)):
             yield from self._engine.translations(self._params, reader, batching, self._target)
 
 
