@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[1]
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)
-    assert len(examples) == 7
+    assert len(examples) == 9
     exec("\n".join(example for example in examples if "import torch" not in example or find_spec("torch")), {})
 
 

@@ -32,7 +32,8 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     head = list(itertools.islice(rows, max(2, len(sample))))
     if not head:
         raise LongRNNError(f"{lines.name} has no rows. Remove it, or fill it.")
-    known = [reading.label_column or tables.LABEL, *(reading.feature_columns or ()), *(reading.target_columns or ())]
+    known = [reading.label_column or tables.LABEL, reading.document_column or tables.DOCUMENT]
+    known += [*(reading.feature_columns or ()), *(reading.target_columns or ())]
     first, named = dialect.header_index([row for _, row in head], known)
     header = [cell.strip() for cell in head[first][1]] if named else None
     head = head[first + 1 :] if named else head[first:]
