@@ -3,14 +3,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA_VENV ?= .venv-cuda
 
-.PHONY: demo test test-optimised test-cuda lint bench
+.PHONY: demo test test-slow test-optimised test-cuda lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/longrnn demo
 
 test: $(VENV)/.installed
 	@$(BIN)/python -m compileall -q longrnn  # or under PYTHONDONTWRITEBYTECODE each subprocess would
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/pytest -q -n 2 --dist worksteal -m "not slow"
+
+test-slow: $(VENV)/.installed
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
 
 # `make test` turns most of XLA's optimisations off. This checks exactness and resuming on the machine code that users get.
 test-optimised: $(VENV)/.installed

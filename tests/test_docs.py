@@ -4,6 +4,8 @@ import runpy
 from importlib.util import find_spec
 from pathlib import Path
 
+import pytest
+
 import longrnn
 from longrnn.cli import COMMANDS
 from tests.support import TINY, metrics, toy_documents, write_files, write_jsonl
@@ -39,6 +41,7 @@ def test_the_first_models_commands_run(cli, tmp_path, monkeypatch):
     assert json.loads((tmp_path / "tagged.jsonl").read_text())["spans"][1]["end"] == 11
 
 
+@pytest.mark.slow
 def test_the_scripts_with_their_own_head_and_loss_are_short_and_learn(tmp_path):
     train, test = (write_jsonl(tmp_path / f"{n}.jsonl", toy_documents(200, n)) for n in range(2))
     scripts = [ROOT / "experiments" / f"own_{name}.py" for name in ("classifier", "regression")]
@@ -48,6 +51,7 @@ def test_the_scripts_with_their_own_head_and_loss_are_short_and_learn(tmp_path):
     assert regression(150) < 0.3
 
 
+@pytest.mark.slow
 def test_the_optuna_search_is_short_and_prunes(tmp_path, monkeypatch):
     train = longrnn.train
     monkeypatch.setattr(longrnn, "train", lambda *arguments, **settings: train(*arguments, **settings | TINY))

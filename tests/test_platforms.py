@@ -117,6 +117,7 @@ def test_the_hosts_memory_is_planned_beside_the_devices(monkeypatch):
     assert not found.fits and "of the host's memory" in found.advice
 
 
+@pytest.mark.slow
 def test_a_program_that_the_compiler_refuses_as_too_large_gives_way_to_a_smaller_one(monkeypatch):
     compile_, refused = jax.stages.Lowered.compile, []
 

@@ -142,6 +142,7 @@ def test_nan_spreads_as_in_autodiff_and_stops_at_a_reset(kernel):
     assert np.flatnonzero(np.isnan(d_features[:, 2]).any(1)).tolist() == [2, 3, 4, 5]
 
 
+@pytest.mark.slow
 def test_bfloat16_rounds_the_factors_and_nothing_else():
     weights, carry, *rest = problem(9, 7, 16, 3, 4, 2)
     assert_matches_autodiff(Accelerated(bfloat16=True), False, weights, carry, *rest, tolerance=0.03)

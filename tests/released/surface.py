@@ -50,7 +50,7 @@ def signatures():
             if not issubclass(value, BaseException):
                 found[name] = parameters(value.__new__ if issubclass(value, tuple) else value.__init__)[1:]
             for member, part in members(value).items():
-                found[f"{name}.{member}"] = parameters(part) if inspect.isroutine(part) else None
+                found[f"{name}.{member}"] = parameters(part) if inspect.isroutine(part) and callable(part) else None
             if dataclasses.is_dataclass(value):
                 found |= {f"{name}.{field.name}": None for field in dataclasses.fields(value)}
         found.setdefault(name, parameters(value) if inspect.isroutine(value) else None)

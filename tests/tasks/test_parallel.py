@@ -164,6 +164,7 @@ def test_long_input_runs_in_parallel_unless_asked_not_to_and_short_input_is_one_
     assert engine.schedule(corpus_of("abc"), GIB, None)[:2] == (Shape(1, 64), None)
 
 
+@pytest.mark.slow
 def test_two_million_positions_take_like_work_and_memory_as_one_record_or_ten_thousand(model, monkeypatch):
     work, run = [], Engine.run
 

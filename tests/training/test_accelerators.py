@@ -14,6 +14,7 @@ from longrnn.kernels.embedding import lookup_without_scatter
 from longrnn.runtime import structure
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
+from longrnn.training import optimiser
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import UpdateShape
 from tests.accelerators import made_up_tpu, running_on
@@ -44,6 +45,7 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
             exported.append(jax.export.export(self.jitted, platforms=("cuda", "tpu"))(*arguments).mlir_module())
 
     monkeypatch.setattr(structure, "_programs", OrderedDict())
+    monkeypatch.setattr(optimiser, "_programs", {})
     monkeypatch.setattr(jax, "jit", Exporting)
     task = make_task(layers=2, dtype=dtype)
     steps, updater = (
@@ -62,6 +64,7 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
 
 
 @pytest.mark.parametrize("settings", [{"layers": 2, "ngrams": 3}, {"cell": "gru"}, {"cell": "layernorm-lstm"}], ids=str)
+@pytest.mark.slow
 def test_an_accelerators_form_gives_the_same_update(request, settings):
     expected = gradients(make_task(**settings), UpdateShape([Shape(4, 16)], False), 2)
     request.getfixturevalue("as_on_an_accelerator")

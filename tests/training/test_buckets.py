@@ -1,6 +1,7 @@
 """Runs and models at URLs: through s3fs and a moto server on loopback, or in fsspec's store in memory."""
 
 import errno
+import gc
 import json
 import os
 import shutil
@@ -139,6 +140,7 @@ def test_a_run_in_s3_resumes_to_the_same_bits_there_and_on_a_disk(s3, unbroken, 
     assert (run / "report.html").is_file() and any(run.glob("tensorboard/*"))
     assert "s3://runs/a is already finished" in cli(*command).err
     assert "s3://runs/a holds another run: --lr" in cli("plan", *command[1:], "--lr", 0.5).err
+    gc.collect()  # a loaded model keeps its copy for as long as it lives, which a reference cycle may prolong
     assert not (tmp_path / "s3:").exists() and not any(scratch.iterdir())
 
 

@@ -208,6 +208,7 @@ def compilations():
 
 
 @pytest.mark.parametrize("network", [{"network": Small}, {"hidden_size": 12, "embed_size": 5}], ids=["own", "built in"])
+@pytest.mark.slow
 def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(network, tmp_path, compilations):
     counts = []
     for seed, lr in enumerate([0.03, 0.01]):

@@ -64,6 +64,7 @@ def test_the_plan_warns_of_what_only_validation_has_and_of_what_both_have():
 
 
 @needs_proc
+@pytest.mark.slow
 def test_a_refusal_comes_before_any_work_and_its_advice_fits(data, tmp_path):
     command = ["train", data, "--out", tmp_path / "run", "--steps", 2, "--batch-size", 2, "--bptt", 16]
     refused = measured(*command, "--hidden-size", 1024, "--memory", "600MiB")
@@ -78,6 +79,7 @@ def test_a_refusal_comes_before_any_work_and_its_advice_fits(data, tmp_path):
 
 
 @needs_proc
+@pytest.mark.slow
 def test_the_advice_fits_a_translator_too(tmp_path):
     sides = (" ".join(f"w{n}" for n in range(first, first + 10)) for first in range(0, 30_000, 10))
     (data := tmp_path / "pairs.tsv").write_text("".join(f"{side}\t{side}\n" for side in sides))
@@ -89,6 +91,7 @@ def test_the_advice_fits_a_translator_too(tmp_path):
 
 
 @needs_proc
+@pytest.mark.slow
 def test_an_update_far_larger_than_the_budget_stays_within_it(tmp_path):
     data = write_jsonl(tmp_path / "a.jsonl", toy_documents(1, 0, (25_000, 25_001)))
     run = measured("train", data, "--out", tmp_path / "run", "--bptt", "full", "--steps", 1, "--memory", "520MiB")
@@ -135,6 +138,7 @@ def test_the_logits_of_a_large_vocabulary_stay_within_the_plan(tmp_path):
 
 
 @needs_proc
+@pytest.mark.slow
 def test_large_weights_start_and_resume_within_the_plan(data, tmp_path):
     settings = {"hidden_size": 1024, "layers": 3, "batch_size": 1, "bptt": 4, "valid_fraction": 0}
     for steps in (1, 2):
@@ -145,6 +149,7 @@ def test_large_weights_start_and_resume_within_the_plan(data, tmp_path):
 
 @needs_proc
 @pytest.mark.parametrize("batches", [{}, {"bptt": "full", "batch_tokens": 300}])
+@pytest.mark.slow
 def test_memory_and_compilations_are_flat_over_thirty_epochs(data, tmp_path, batches):
     settings = TINY | batches | {"epochs": 30, "eval_every": 4 if batches else 17}
     run = measured("train", data, "--out", tmp_path / "run", *flags(settings))

@@ -143,6 +143,7 @@ def test_a_signal_abandons_long_work_and_the_run_resumes_to_the_same_bits(
     assert losses(tmp_path) == losses(unbroken)
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_change_no_bit(unbroken, tmp_path):
     """After a seeded number of the calls that put files in place, from the first of start-up on."""
     data, run = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), tmp_path / "run"

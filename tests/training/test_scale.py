@@ -121,6 +121,7 @@ def assert_same(run, expected):
         np.testing.assert_allclose(weights(run)[name], array, atol=2e-5)
 
 
+@pytest.mark.slow
 def test_any_number_of_devices_gives_the_same_weights_and_tags(alone, model, trained, tmp_path):
     train(tmp_path / "four", **RAGGED | {"steps": 10})  # begun on one device
     (pairs := tmp_path / "a.tsv").write_text("".join(f"{'ab'[: n % 2 + 1]}c{n}\tx{n * n}\n" for n in range(9)))
@@ -181,6 +182,7 @@ def test_two_processes_stop_together_on_a_signal_to_one_and_resume(alone, tmp_pa
     assert_same(tmp_path / "run", alone)
 
 
+@pytest.mark.slow
 def test_when_one_process_dies_the_other_ends_and_one_alone_resumes(alone, tmp_path):
     statuses, errors = two_processes(
         tmp_path, RAGGED | {"save_every": 4}, ["-c", SIGNAL_AT_STEP, int(signal.SIGKILL), 13]
@@ -190,6 +192,7 @@ def test_when_one_process_dies_the_other_ends_and_one_alone_resumes(alone, tmp_p
     assert_same(train(tmp_path / "run", **RAGGED), alone)
 
 
+@pytest.mark.slow
 def test_processes_that_a_script_joined_train_as_one_and_leave_a_validation_together(alone, tmp_path):
     address = free_address()
     statuses, errors = run_both(tmp_path, *(["-c", JOINED_BY_THE_SCRIPT, address, n, tmp_path / "run"] for n in (0, 1)))
@@ -198,6 +201,7 @@ def test_processes_that_a_script_joined_train_as_one_and_leave_a_validation_toge
     assert_same(tmp_path / "run", alone)
 
 
+@pytest.mark.slow
 def test_one_processs_callback_ends_the_run_for_all_and_an_own_optimiser_resumes(tmp_path):
     address = free_address()
     statuses, errors = run_both(tmp_path, *(["-c", WITH_OWN_CODE, address, n, tmp_path / "run"] for n in (0, 1)))

@@ -32,6 +32,7 @@ def test_fine_tuning_keeps_old_ids_and_labels_and_adds_new_ones(model, trained, 
     ],
     ids=["lm", "seq2seq"],
 )
+@pytest.mark.slow
 def test_other_symbols_renumber_nothing(tmp_path, settings, first, second):
     base = longrnn.train(first, tmp_path / "a", hidden_size=6, embed_size=4, **STILL | settings)
     tuned = longrnn.train(second, tmp_path / "b", init_from=tmp_path / "a", seed=1, **STILL | settings)
@@ -44,6 +45,7 @@ def test_other_symbols_renumber_nothing(tmp_path, settings, first, second):
 
 
 @pytest.mark.parametrize("more", [{"layers": 2, "ngrams": 1}, {"ngrams": 3}], ids=str)
+@pytest.mark.slow
 def test_a_language_model_starts_a_taggers_forward_direction(tmp_path, more):
     text, shape = toy_text(300), TINY | more
     documents = [*toy_documents(20), *[Document(text, [])] * 2]  # so that the tagger knows all of the text's n-grams

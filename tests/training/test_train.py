@@ -26,6 +26,7 @@ def test_one_short_document_trains_with_the_defaults(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("cell", ["gru", "layernorm-lstm"])
+@pytest.mark.slow
 def test_touching_spans_stay_distinct_and_other_cells_and_ngrams_learn(tmp_path, cell):
     rng, documents = np.random.default_rng(0), []
     for _ in range(60):

@@ -56,7 +56,10 @@ namespace emulator {
 constexpr std::size_t kMostSharedBytes = 232448, kUsualSharedBytes = 49152;
 
 static std::mutex card;  // one launch at a time
-static pthread_barrier_t block_barrier;  // std::barrier spins, which is very slow with more threads than cores
+// std::barrier spins, which is very slow with more threads than cores. Two are used in turn, or ThreadSanitizer would
+// order a thread that is slow to leave a barrier after one that has already come to it again, and miss their race.
+static pthread_barrier_t block_barriers[2];
+static thread_local unsigned barriers_passed;
 static std::map<void*, std::size_t> allowed_shared_bytes;
 static bool wrong;
 
@@ -77,7 +80,7 @@ namespace longrnn {
 float4 shared_memory[emulator::kMostSharedBytes / sizeof(float4)];
 }
 
-inline void __syncthreads() { pthread_barrier_wait(&emulator::block_barrier); }
+inline void __syncthreads() { pthread_barrier_wait(&emulator::block_barriers[emulator::barriers_passed++ % 2]); }
 inline float __uint_as_float(unsigned bits) { return std::bit_cast<float>(bits); }
 inline unsigned __float_as_uint(float value) { return std::bit_cast<unsigned>(value); }
 
@@ -118,7 +121,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel* kernel,
 
   float4* const unused = longrnn::shared_memory + bytes / sizeof(float4);
   ASAN_POISON_MEMORY_REGION(unused, kMostSharedBytes - bytes);
-  pthread_barrier_init(&block_barrier, nullptr, config->blockDim.x);
+  for (auto& barrier : block_barriers) pthread_barrier_init(&barrier, nullptr, config->blockDim.x);
   std::vector<std::jthread> threads;
   for (unsigned thread = 0; thread < config->blockDim.x; ++thread)
     threads.emplace_back([&, thread] {
@@ -132,7 +135,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel* kernel,
       }
     });
   threads.clear();
-  pthread_barrier_destroy(&block_barrier);
+  for (auto& barrier : block_barriers) pthread_barrier_destroy(&barrier);
   ASAN_UNPOISON_MEMORY_REGION(unused, kMostSharedBytes - bytes);
   return cudaSuccess;
 }
