@@ -38,6 +38,9 @@ _LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
 """These are left out of a run's config.toml, which must also serve a single process."""
 _LARGEST = 2**31 - 1
 
+BEFORE_THEY_EXISTED: dict[str, Any] = {"reading_version": 1}
+"""The values that a stored run gets for settings that it lacks, where the default would change what it learns."""
+
 
 def _number(default: Any, least: float, most: float = _LARGEST, *, above: bool = False, below: bool = False) -> Any:
     """A field with bounds. `above` and `below` exclude the bound itself."""
@@ -119,6 +122,8 @@ class Reading(_Checked):
     """A table's columns to learn from. By default all the others that hold numbers."""
     target_columns: tuple[str, ...] | None = None
     """A table's columns of numbers to predict, which make the task regress. An empty cell is left out of the loss."""
+    reading_version: int = _number(2, 1, 2)
+    """The rules by which data is read and split. It has no flag: a stored run keeps the version that it began with."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

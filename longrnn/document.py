@@ -27,14 +27,15 @@ ContentT = TypeVar("ContentT", bound=Content, covariant=True)
 class Span:
     """The labelled range `[start, end)` of a document, counted in code points.
 
-    A predicted span has a `score`, the mean probability of its classes. Comparisons ignore it, so that a prediction
-    equals the gold span that it found.
+    A predicted span has a `score`, the mean probability of its classes. An exon of a gene model also has the number
+    of its `gene` within the document. Comparisons ignore both, so that a prediction equals the gold span that it found.
     """
 
     start: int
     end: int
     label: str
     score: float | None = field(default=None, compare=False)
+    gene: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """From what a user gives to a planned or a trained run. Mistakes in settings and data show before JAX loads."""
 
 import contextlib
+import dataclasses
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -51,7 +52,8 @@ class Job:
 
     def read(self, data: Sources, valid: Sources | None, kept_defaults: dict[str, Any]) -> RawData:
         """Read the data, and settle the defaults that depend on it."""
-        config = self.config
+        version = (kept_defaults | self.given).get("reading_version")
+        config = dataclasses.replace(self.config, reading=self.config.reading.over({"reading_version": version}))
         if valid is not None and config.data.valid_fraction:
             raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
         task = task_named(config.data.task)

@@ -7,11 +7,12 @@ from typing import Literal, NamedTuple
 
 DEFAULT_SCHEME = "bioes"
 
-Results = Literal["spans", "probabilities", "intervals", "words", "sentences", "rows"]
+Results = Literal["spans", "probabilities", "intervals", "words", "sentences", "rows", "genes"]
 """The forms that a tagger's results can take. A label scheme says which it gives, and a format which it holds.
 
 spans: any spans, beside their content. probabilities: each class's, at every position. intervals: spans on one level,
 by their document's id. words: a tag for each word. sentences: tokens within sentences. rows: a label for each row.
+genes: coding exons that know their gene, by their document's id.
 """
 
 

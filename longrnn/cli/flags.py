@@ -19,6 +19,8 @@ from longrnn.hardware.gpu_pool import size_pool
 T = TypeVar("T")
 Training = TypeVar("Training", bound="TrainingFlags")
 
+_WITHOUT_A_FLAG = ("reading_version",)
+
 
 def parse(kind: type[T], command: str, arguments: Sequence[str]) -> T:
     """Fill the dataclass `kind` from a command's arguments, or exit with help or a usage error."""
@@ -67,6 +69,8 @@ def _given_only(group: type) -> type:
     helps = _field_docstrings(group)
     keys = {}
     for field in dataclasses.fields(group):
+        if field.name in _WITHOUT_A_FLAG:
+            continue
         about = tyro.conf.arg(help=helps.get(field.name), help_behavior_hint=f"(default: {field.default})")
         keys[field.name] = Annotated[field.type, about]
     given = TypedDict(group.__name__, keys, total=False)  # type: ignore[misc]

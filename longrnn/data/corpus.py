@@ -8,8 +8,9 @@ import numpy as np
 from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
 from longrnn.labels import spacing
-from longrnn.labels.scheme import Scheme, label_indices
+from longrnn.labels.scheme import UNLABELLED, Scheme, label_indices
 from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.exons import ranges_within
 from longrnn.raw.spans import overlapping
 from longrnn.system.column import CHUNK, Column
 from longrnn.system.team import ALONE, Team
@@ -103,7 +104,10 @@ def _targets(raw: RawCorpus, scheme: Scheme, team: Team) -> tuple[Column, int]:
         levels = [overlapping(level, start, stop) for level in raw.levels]
         for spans in levels:
             spans["label"] = indices[spans["label"]]
-        return [scheme.targets(levels, start, stop).astype(targets.dtype)]
+        classes = scheme.targets(levels, start, stop).astype(targets.dtype)
+        for first, last in (ranges_within(raw.unlabelled_ranges, start, stop) - start).tolist():
+            classes[first:last] = UNLABELLED
+        return [classes]
 
     gaps = 0
     for (classes,) in team.map(classes_between, _ranges(raw)):

@@ -57,7 +57,7 @@ class Dataset(Generic[E, S]):
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {kind.hint}")
         train = data
         fraction = config.data.valid_fraction
-        warnings = []
+        warnings = list(kind.scoring_warnings(valid)) if valid else []
         if valid is None:
             train, valid = split(data, fraction, config.split_seed)
         if valid is None or not valid.spans:

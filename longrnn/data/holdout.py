@@ -1,4 +1,7 @@
-"""Hold out a seeded part of the training data for validation, without cutting a span or taking a label's last one."""
+"""Hold out a seeded part of the training data for validation, without cutting a span or taking a label's last one.
+
+The part resembles the whole: short documents are taken whole, and long ones give their ends, each kind by its share.
+"""
 
 import itertools
 import math
@@ -9,6 +12,7 @@ import numpy as np
 from longrnn.data.corpus import extents
 from longrnn.labels import scheme_named
 from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.exons import clipped_exons, covered_stretches, ranges_within, whole_transcripts
 from longrnn.raw.spans import clipped, overlapping, starting_in
 from longrnn.system.hashing import mix
 
@@ -18,6 +22,8 @@ _CANDIDATES = 100_000
 """How many documents may be turned down before the search ends."""
 _LONG = 10_000
 """A document of this length is long enough to give up its end, when whole documents are too large a share."""
+_MOST_ENDS = 64
+"""With more long documents than this, only some give an end, so that the ends are not scraps."""
 
 
 def split(raw: RawCorpus, fraction: float | None, seed: int) -> tuple[RawCorpus, RawCorpus | None]:
@@ -26,18 +32,62 @@ def split(raw: RawCorpus, fraction: float | None, seed: int) -> tuple[RawCorpus,
     wanted = math.ceil(min(share, DEFAULT_MOST) if fraction is None else share)
     if not wanted:
         return raw, None
-    chooser = _Chooser(raw)
+    for choose in (_by_shares, _by_documents) if raw.reading_version > 1 else (_by_documents,):
+        chooser = _Chooser(raw)
+        choose(chooser, wanted, seed)
+        if chooser.spans > 0 if raw.spans else 0 < chooser.positions < raw.positions:
+            edges = np.array(sorted(chooser.ranges)).ravel()
+            return _select(raw, np.r_[0, edges, raw.positions]), _select(raw, edges)
+    return raw, None
+
+
+def _by_shares(chooser: "_Chooser", wanted: int, seed: int) -> None:
+    """Take the ends of the documents that are too long to take whole, and the others' share of whole documents."""
+    raw = chooser.raw
+    long = _too_long(raw, wanted)
+    if not long:
+        return
+    in_long = sum(stop - start for start, stop in long)
+    if of_others := wanted * (raw.positions - in_long) // raw.positions:
+        chooser.take_documents(of_others, seed, slack=of_others // 2)
+    of_long = max(0, wanted - chooser.positions)
+    passed = 0
+    asked = 0
+    for index in _shuffled(len(long), seed):
+        start, stop = long[index]
+        passed += stop - start
+        owed = of_long * passed // in_long - asked
+        if owed >= of_long // _MOST_ENDS or passed == in_long:
+            own_share = -(-of_long * (stop - start) // in_long)
+            size = min(owed, max(own_share, (stop - start) // 2))
+            chooser.take_end(start, stop, size)
+            asked += size
+
+
+def _too_long(raw: RawCorpus, wanted: int) -> list[tuple[int, int]]:
+    """The long documents that far exceed what they and all shorter ones together are to give."""
+    long: list[tuple[int, int]] = []
+    for starts, lengths in extents(raw.offsets):
+        long += zip(starts[lengths >= _LONG].tolist(), (starts + lengths)[lengths >= _LONG].tolist(), strict=True)
+    long.sort(key=lambda pair: pair[0] - pair[1])
+    rest = raw.positions
+    for count, (start, stop) in enumerate(long):
+        share = wanted * rest // raw.positions
+        if stop - start <= share + share // 2:
+            return long[:count]
+        rest -= stop - start
+    return long
+
+
+def _by_documents(chooser: "_Chooser", wanted: int, seed: int) -> None:
+    """Take whole documents and, only if those fall far short, the end of the longest."""
+    raw = chooser.raw
     longest_of_chunks = ((starts[lengths.argmax()], lengths.max()) for starts, lengths in extents(raw.offsets))
     start, length = max(longest_of_chunks, key=lambda pair: pair[1])
     if length < raw.positions:
         chooser.take_documents(wanted, seed, slack=wanted // 2 if length >= _LONG else raw.positions)
     if length == raw.positions or (chooser.positions < wanted // 2 and length >= _LONG):
         chooser.take_end(int(start), int(start + length), wanted - chooser.positions)
-    useful = chooser.spans > 0 if raw.spans else 0 < chooser.positions < raw.positions
-    if not useful:
-        return raw, None
-    edges = np.array(sorted(chooser.ranges)).ravel()
-    return _select(raw, np.r_[0, edges, raw.positions]), _select(raw, edges)
 
 
 class _Chooser:
@@ -65,13 +115,22 @@ class _Chooser:
             return
         kept_whole = () if scheme_named(self.raw.scheme).cuts_spans else self.raw.levels
         while wanted:
-            cut = max(start + 1, stop - wanted)
+            cut = self._between_transcripts(start, stop, max(start + 1, stop - wanted))
             for level in kept_whole:
                 for span in overlapping(level, cut, cut + 1):
                     cut = cut if span["start"] == cut else int(span["end"])
             if cut >= stop or self._take(cut, stop):
                 return
             wanted = wanted * 3 // 4
+
+    def _between_transcripts(self, start: int, stop: int, cut: int) -> int:
+        """The nearest place in a document that cuts no transcript, unless that would double its end or leave none."""
+        exons = self.raw.exons.read(*_exon_rows(self.raw, start, stop))
+        for first, last in covered_stretches(exons).tolist() if len(exons) else ():
+            if first < cut < last:
+                places = [place for place in (first, last) if start < place < stop and cut - place <= stop - cut]
+                return min(places, key=lambda place: abs(place - cut), default=cut)
+        return cut
 
     def _take(self, start: int, stop: int) -> bool:
         counts = np.zeros_like(self.left)
@@ -116,4 +175,19 @@ def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
                 spans["start"] += shift
                 spans["end"] += shift
                 copy.append(spans)
+        for rows_of_exons in whole_transcripts(raw.exons, *_exon_rows(raw, start, stop)):
+            exons = clipped_exons(raw.exons.read(*rows_of_exons), start, stop)
+            exons["start"] += shift
+            exons["end"] += shift
+            part.exons.append(exons)
+        part.unlabelled_ranges.append(ranges_within(raw.unlabelled_ranges, start, stop) + shift)
     return part
+
+
+def _exon_rows(raw: RawCorpus, start: int, stop: int) -> tuple[int, int]:
+    """The range of rows that holds the exons of all documents with a position in `[start, stop)`."""
+    if not len(raw.exons):
+        return 0, 0
+    documents = raw.offsets.search(start + 1) - 1, raw.offsets.search(stop)
+    first, last = (raw.exons.search(int(raw.offsets.read(at, at + 1)[0]), "start") for at in documents)
+    return first, last

@@ -12,7 +12,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
-from longrnn.formats.parts import End, Opening, Part, RawSpans, Rows
+from longrnn.formats.parts import End, Opening, Part, RawGenes, RawSpans, Rows
 from longrnn.formats.sources import Sources, holds_no, read_parts
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
@@ -55,7 +55,11 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
     for warning in scheme_named(raw.scheme).reading_warnings(raw):
         log.warning(warning)
     if counts := ", ".join(f"{count:,} {fate}" for fate, count in writer.resolved.items() if count):
-        log.warning(f"Repeated or overlapping spans: {counts}.")
+        note = f"Repeated or overlapping spans: {counts}."
+        if len(raw.exons):
+            raw.overlap_note = note
+        else:
+            log.warning(note)
     return raw
 
 
@@ -80,6 +84,9 @@ class _Writer:
         self.keeps_cells = keeps_cells and not labelled
         self.given_scheme = scheme_named(scheme) if scheme else None
         self.raw = RawCorpus()
+        self.raw.reading_version = reading.reading_version
+        self.numbered = Counter[str]()
+        """How many genes and transcripts the documents so far have."""
         self.label_ids: dict[str, int] = {}
         self.first_unlabelled = ""
         self.resolved = Counter[str]()
@@ -102,6 +109,8 @@ class _Writer:
                 self._begin()
             elif isinstance(part, Rows):
                 self._add_rows(part)
+            elif isinstance(part, RawGenes):
+                self._add_genes(part)
             else:
                 self.file = part
         self.raw.labels = list(self.label_ids)
@@ -184,6 +193,17 @@ class _Writer:
         for level, found in zip(self.levels, rows, strict=True):
             if found:
                 level.spans.append(found)
+
+    def _add_genes(self, given: RawGenes) -> None:
+        exons = given.exons.copy()
+        exons["start"] += self.origin
+        exons["end"] += self.origin
+        for name in ("gene", "transcript"):
+            numbers, ranks = np.unique(exons[name], return_inverse=True)
+            exons[name] = self.numbered[name] + ranks
+            self.numbered[name] += len(numbers)
+        self.raw.exons.append(exons)
+        self.raw.unlabelled_ranges.append(given.unlabelled + self.origin)
 
     def _new_label(self, place: str, label: str) -> int:
         if len(self.label_ids) == MAX_LABELS or len(label) > MAX_LABEL_LENGTH:

@@ -87,6 +87,7 @@ def read(data: Sources, reading: Reading) -> Measured:
     if not inputs.positions or targets.column is None:
         raise holds_no("positions")
     raw = RawCorpus(targets.column, inputs.offsets)
+    raw.reading_version = inputs.reading_version
     count = targets.column.shape[0]
     numbered = ["target"] if targets.scalar else [f"target_{index}" for index in range(count)]
     raw.features = list(reading.target_columns or numbered)

@@ -94,7 +94,7 @@ def _pieces(document: Tagged, info: OutputInfo) -> Iterator[tuple[int, str, str]
             at += len(text)
 
     yield 0, "", ""
-    for start, end, label, _, score in document.found():
+    for start, end, label, _, score, *_ in document.found():
         outer = label == info.outer_label
         classes = f"l-{indices[label]}"
         if score < DOUBTFUL:

@@ -14,6 +14,23 @@ TOKEN = "token"
 SENTENCE = "sentence"
 SPANS_IN_A_PART = 4096
 
+EXON = np.dtype(
+    [
+        *(("start", "<i8"), ("end", "<i8"), ("gene", "<i8"), ("transcript", "<i8")),
+        *(("strand", "i1"), ("phase", "i1"), ("partial", "u1")),
+    ]
+)
+"""A coding exon `[start, end)`, with the stop codon included. `strand` is 1 or -1, and `phase` is as in GFF3.
+
+A transcript's rows are consecutive, from 5' to 3', and all have the same `partial`. Isoforms share `gene`.
+"""
+OPEN_5 = 1
+"""The bit of `partial` for a transcript that lacks its 5' end."""
+OPEN_3 = 2
+"""The bit for one that lacks its 3' end."""
+WRAPS = 4
+"""The bit for one that crosses the origin of a circular sequence. An exon that does has a row for each side."""
+
 
 class Opening(NamedTuple):
     """The start of a file or a `Document`, from which the parts that follow come."""
@@ -43,6 +60,16 @@ class RawSpans(NamedTuple):
     """As in GFF3: the bases before a coding span's first whole codon, from its 5' end."""
 
 
+class RawGenes(NamedTuple):
+    """All of a document's transcripts, which its spans list too, exon by exon. The reader has checked them."""
+
+    place: str
+    exons: np.ndarray
+    """Rows of `EXON`, with offsets and numbers that count within the document."""
+    unlabelled: np.ndarray
+    """The ranges `[range, 2]` of which the annotation says nothing, sorted and disjoint."""
+
+
 class End(NamedTuple):
     """The end of a document."""
 
@@ -51,7 +78,7 @@ class End(NamedTuple):
     labelled: bool
 
 
-Part = str | Rows | RawSpans | End | Opening
+Part = str | Rows | RawSpans | RawGenes | End | Opening
 
 
 class Found(NamedTuple):
@@ -62,6 +89,10 @@ class Found(NamedTuple):
     label: str
     phase: int
     score: float
+    gene: int = 0
+    """For an exon of a gene model, its gene's number within the document. Otherwise 0."""
+    partial: int = 0
+    """That gene's `OPEN_5` and `OPEN_3`."""
 
 
 class FoundBatch(NamedTuple):
@@ -73,12 +104,12 @@ class FoundBatch(NamedTuple):
     """Where the document begins, by the count of the rows' offsets."""
     labels: Sequence[str]
 
-    def tuples(self) -> list[tuple[int, int, str, int, float]]:
+    def tuples(self) -> list[tuple[int, int, str, int, float, int, int]]:
         """Give the fields of `Found` for each span, with offsets that count from the document's start."""
         rows, origin, labels = self
         return [
-            (start - origin, end - origin, labels[label], phase, score)
-            for start, end, label, phase, score in rows.tolist()
+            (start - origin, end - origin, labels[label], phase, score, gene, partial)
+            for start, end, label, phase, score, gene, partial in rows.tolist()
         ]
 
 
@@ -119,6 +150,8 @@ class OutputInfo(NamedTuple):
     ids: Iterable[object]
     cells: Iterable[dict[str, list[str]]]
     """`Rows.cells` of the whole input, or its features where it had none."""
+    genetic_code: int | None = None
+    """NCBI's number, if the spans are the exons of gene models."""
 
 
 class Predictions(NamedTuple):

@@ -5,7 +5,7 @@ DNA reads the same way on both strands, so each training sequence also serves as
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from longrnn.errors import quote
 from longrnn.formats.genome.annotations import CODING, stranded, type_and_strand
 from longrnn.labels.scheme import PARTS, Arc, Cover, Fold, Scheme, bioes_arcs
 from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.exons import mirrored_exons
 from longrnn.system.column import CHUNK, Column
 
 _OBSERVATIONS_IN_A_GENE = 30
@@ -46,9 +47,11 @@ class Genes(Scheme):
         return shape | {"batch_size": 16, "metric": "accuracy"}
 
     @classmethod
-    def training_warnings(cls, data: RawCorpus) -> Iterable[str]:
-        """Warn if the genes of DNA lack their start codons."""
-        return _missing_start_codons(data) if _is_nucleic(data) else ()
+    def training_warnings(cls, data: RawCorpus) -> Iterator[str]:
+        """Warn of features that gave way to others, and if the genes of DNA lack their start codons."""
+        yield from cls.scoring_warnings(data)
+        if _is_nucleic(data):
+            yield from _missing_start_codons(data)
 
     @classmethod
     def augmented(cls, train: RawCorpus, data: RawCorpus, config: Config) -> RawCorpus:
@@ -127,7 +130,9 @@ def with_reverse_complements(raw: RawCorpus) -> RawCorpus:
     both.labels += [label for label in opposites if label not in raw.labels]
     mirrored = np.array([both.labels.index(label) for label in opposites])
     complements = _complements(raw)
-    for source, copy in ((raw.content, both.content), (spans, both.levels[0])):
+    sources = raw.content, spans, raw.exons, raw.unlabelled_ranges
+    copies = both.content, both.levels[0], both.exons, both.unlabelled_ranges
+    for source, copy in zip(sources, copies, strict=True):
         for rows in source.chunks():
             copy.append(rows)
     for offsets in raw.offsets.chunks(1):
@@ -140,6 +145,10 @@ def with_reverse_complements(raw: RawCorpus) -> RawCorpus:
         rows["start"], rows["end"] = total - rows["end"], total - rows["start"]
         rows["label"] = mirrored[rows["label"]]
         both.levels[0].append(rows)
+    for rows in mirrored_exons(raw.exons, total):
+        both.exons.append(rows)
+    for ranges in raw.unlabelled_ranges.reversed_chunks():
+        both.unlabelled_ranges.append(total - ranges[:, ::-1])
     return both
 
 

@@ -107,6 +107,11 @@ class Scheme(ABC):
         return ()
 
     @classmethod
+    def scoring_warnings(cls, data: RawCorpus) -> Iterable[str]:
+        """Warn of gold that is not scored as it was published. Gene models keep the transcripts that overlap."""
+        return [data.overlap_note] if data.overlap_note and "genes" not in cls.results else ()
+
+    @classmethod
     def defaults(cls, usual: dict[str, Any]) -> dict[str, Any]:
         """Choose the default settings for text, given the `usual` ones for its alphabet, which may be none."""
         return usual

@@ -11,7 +11,9 @@ from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
+from longrnn.config import Reading
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS, FileFormat
+from longrnn.formats.parts import EXON
 from longrnn.raw.spans import no_spans, tally
 from longrnn.system.column import CHUNK, Column
 
@@ -60,6 +62,14 @@ class RawCorpus:
         self.levels = no_spans()
         """Spans that do not overlap. The second level is for those that enclose the first's: sentences of tokens."""
         self.labels: list[str] = []
+        self.exons = Column(EXON)
+        """Whole transcripts, which may overlap, in the order of the documents. Their numbers are unique over all."""
+        self.unlabelled_ranges = Column(np.int64, (2,))
+        """Where labelled documents have no labels: sorted and disjoint, and each within one document."""
+        self.overlap_note = ""
+        """If there are `exons`, what became of the spans that overlap. It concerns only those who use `levels`."""
+        self.reading_version = Reading().reading_version
+        """The version of the rules by which it was read, and is to be split."""
         self.scheme = DEFAULT_SCHEME
         """The name of the label scheme that the files' format calls for."""
         self.formats: list[str] = []
@@ -76,6 +86,7 @@ class RawCorpus:
         other.scheme = self.scheme
         other.formats = self.formats
         other.place = self.place
+        other.reading_version = self.reading_version
         return other
 
     @property
@@ -131,6 +142,14 @@ class RawCorpus:
         """Add the content of `[start, stop)` to a hash, in a form that does not depend on its type on disk."""
         for rows in self.content.chunks(start, stop, self.chunk):
             digest.update(rows.astype("<f8" if self.features else "<u4").data)
+
+    def gene_digest(self) -> str:
+        """Hash the transcripts and the unlabelled ranges, which `identity` leaves out."""
+        digest = hashlib.sha256(json.dumps([len(self.exons), len(self.unlabelled_ranges)]).encode())
+        for column in (self.exons, self.unlabelled_ranges):
+            for rows in column.chunks():
+                digest.update(rows.tobytes())
+        return digest.hexdigest()
 
     def identity(self) -> dict[str, Any]:
         """Identifies the content and the labels, whatever the files were called and however they were encoded."""

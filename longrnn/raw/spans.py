@@ -8,7 +8,7 @@ from longrnn.formats.genome.annotations import CODING, stranded
 from longrnn.system.column import Column
 
 SPAN = np.dtype([("start", "<i8"), ("end", "<i8"), ("label", "<i4"), ("phase", "<i4")])
-SCORED_SPAN = np.dtype([*SPAN.descr, ("score", "<f8")])
+SCORED_SPAN = np.dtype([*SPAN.descr, ("score", "<f8"), ("gene", "<i4"), ("partial", "<i4")])
 
 
 def no_spans() -> tuple[Column, Column]:

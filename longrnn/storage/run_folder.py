@@ -14,7 +14,7 @@ from typing import Any
 import filelock
 
 import longrnn
-from longrnn.config import Config, flag
+from longrnn.config import BEFORE_THEY_EXISTED, Config, flag
 from longrnn.errors import LongRNNError, RunError
 from longrnn.own_code import Row
 from longrnn.storage.checkpoint_folder import saved_steps
@@ -90,11 +90,11 @@ class RunFolder:
         stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
         if not {"longrnn_version", "settings", "data"} <= stored.keys():
             raise LongRNNError(f"{self.path / RUN_FILE} is damaged or is not longrnn's. Name another --out.")
-        old = Config().flat(*_LEARNING) | stored["settings"]  # a setting added since then had its default
+        old = _learning(Config()) | BEFORE_THEY_EXISTED | stored["settings"]  # it lacks those added since
         replaced = {*stored.get("replaced", ()), *config.own.replaced_settings()}
         changes = [
             f"{flag(name)} was {_shown(old[name])} and is now {_shown(value)}"
-            for name, value in config.flat(*_LEARNING).items()
+            for name, value in _learning(config).items()
             if old[name] != value and name not in replaced and (only is None or name in only)
         ]
         for part, new in (config.own.identity() | (data or {})).items():
@@ -108,8 +108,12 @@ class RunFolder:
 
     def defaults(self) -> dict[str, Any]:
         """Give the defaults that the run began with, which it keeps even if a later release has others."""
-        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION) if self.exists() and self.has_results() else {}
-        return {name: stored["settings"][name] for name in stored.get("defaulted", ())}
+        if not (self.exists() and self.has_results()):
+            return {}
+        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
+        # No command can repeat the version of reading, even if a config file once gave it.
+        given = stored["settings"].keys() - {"reading_version", *stored.get("defaulted", ())}
+        return {name: value for name, value in (BEFORE_THEY_EXISTED | stored["settings"]).items() if name not in given}
 
     def has_results(self) -> bool:
         """Say whether there is a model or a checkpoint, which another run must not replace."""
@@ -169,7 +173,7 @@ class RunFolder:
     def describe(self, config: Config, given: Container[str], data: dict[str, Any]) -> None:
         """Write `run.json`, which identifies the run, and `config.toml`, which is for people and for `--config`."""
         identity = {"format_version": FORMAT_VERSION, "longrnn_version": longrnn.__version__}
-        settings = config.flat(*_LEARNING) | {"metric": config.stopping.metric}
+        settings = _learning(config) | {"metric": config.stopping.metric}
         replaced = config.own.replaced_settings()
         defaulted = [name for name in settings if name not in given and name not in replaced]
         about = {"settings": settings, "defaulted": defaulted, "replaced": replaced, "data": data}
@@ -233,6 +237,11 @@ def held_elsewhere(run: str, holder: Sequence[str], witnesses: Sequence[str]) ->
         f"Include that host, or copy its folder to --out on one of these. To begin again at step 0, name another "
         f"--out or remove {run} on {', '.join(witnesses)}. A bucket's URL as --out outlasts any host."
     )
+
+
+def _learning(config: Config) -> dict[str, Any]:
+    """The settings that change what is learned. The version of reading also decides the validation part."""
+    return config.flat(*_LEARNING) | {"reading_version": config.reading.reading_version}
 
 
 def _toml(config: Config) -> str:

@@ -71,6 +71,6 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     }
     for document in documents:
         sequence = re.sub(r"\s|^#", "_", str(document.id))
-        for start, end, label, _, score in document.found():
+        for start, end, label, _, score, *_ in document.found():
             name, strand = columns[label]
             yield f"{sequence}\t{start}\t{end}\t{name}\t{round(1000 * score)}\t{strand}\n"

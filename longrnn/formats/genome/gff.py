@@ -82,7 +82,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     for document in documents:
         sequence = _escaped(str(document.id))
         yield f"##sequence-region {sequence} 1 {document.length}\n" if document.length else f"# {sequence} is empty\n"
-        for start, end, label, phase, score in document.found():
+        for start, end, label, phase, score, *_ in document.found():
             kind, strand = info.types_and_strands[label]
             number += 1
             columns = _escaped(kind), start + 1, end, f"{score:.3f}", strand, phase if kind == CODING else "."

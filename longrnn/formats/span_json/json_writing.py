@@ -10,8 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from longrnn.formats.parts import FoundBatch
+from longrnn.formats.parts import OPEN_3, OPEN_5, FoundBatch
 
+OPEN_ENDS = {OPEN_5: "5'", OPEN_3: "3'", OPEN_5 | OPEN_3: "both"}
+"""The values of a span's "partial", which name the ends that its gene lacks."""
+
+_PARTIAL = {0: ""} | {bits: f', "partial": "{name}"' for bits, name in OPEN_ENDS.items()}
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _FEWEST_FOR_A_TABLE = 256
 _LONGEST_LABEL_IN_A_TABLE = 100
@@ -40,7 +44,7 @@ class SpanObjects:
 
     def text(self, batch: FoundBatch) -> str:
         """The batch's objects, with commas between them."""
-        if self._label_texts is None or len(batch.rows) < _FEWEST_FOR_A_TABLE:
+        if self._label_texts is None or len(batch.rows) < _FEWEST_FOR_A_TABLE or batch.rows["gene"].any():
             return self._one_at_a_time(batch)
         scores = batch.rows["score"]
         if np.signbit(scores).any() or not (scores <= 1).all():  # such as NaN, from a damaged model
@@ -51,8 +55,9 @@ class SpanObjects:
         origin = batch.origin
         return ", ".join(
             f'{{"start": {start - origin}, "end": {end - origin}, "label": {self._labels[label]}, "score": {score:.6f}'
-            + (f', "phase": {phase}}}' if phase else "}")
-            for start, end, label, phase, score in batch.rows.tolist()
+            + (f', "phase": {phase}' if phase else "")
+            + (f', "gene": {gene}{_PARTIAL[partial]}}}' if gene else "}")
+            for start, end, label, phase, score, gene, partial in batch.rows.tolist()
         )
 
 

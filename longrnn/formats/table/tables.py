@@ -196,7 +196,7 @@ def runs(cells: Sequence[str]) -> list[tuple[int, int, str]]:
 def predictions(document: Tagged) -> Iterator[tuple[str, float]]:
     """Each row's label and its span's score. A row in no span has neither."""
     at = 0
-    for start, end, label, _, score in document.found():
+    for start, end, label, _, score, *_ in document.found():
         yield from itertools.repeat(("", math.nan), start - at)
         yield from itertools.repeat((label, score), end - start)
         at = end

@@ -159,7 +159,7 @@ class _SpanReader:
         sums = np.concatenate([[0.0], probabilities]).cumsum()
         starts = np.concatenate([self._open_start, self._at + firsts])
         before = np.concatenate([self._open_sum, sums[firsts]])
-        spans = np.empty(count, SCORED_SPAN)
+        spans = np.zeros(count, SCORED_SPAN)
         spans["start"] = starts[:count]
         spans["end"] = self._at + lasts + 1
         spans["label"] = labels[classes[lasts]]

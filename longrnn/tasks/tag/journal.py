@@ -1,7 +1,8 @@
 """The spans of the documents that `tag` has finished, beside its output, so that a killed job can skip them.
 
-The file is a line that identifies the job, and then for each group of documents its count of spans, the spans, and a
-checksum. It knows no output format: a resumed job writes the whole output again, which takes little time.
+The file is a line that identifies the job and the layout of a span, and then for each group of documents its count of
+spans, the spans, and a checksum. It knows no output format: a resumed job writes the whole output again, which takes
+little time.
 """
 
 import contextlib
@@ -27,7 +28,7 @@ class Journal:
 
     def __init__(self, file: IO[bytes], job: str) -> None:
         self._file = file
-        header = f"longrnn {job}\n".encode()
+        header = f"longrnn {job} {SCORED_SPAN.descr}\n".encode()
         file.seek(0)
         if file.read(len(header)) != header:
             file.truncate(0)

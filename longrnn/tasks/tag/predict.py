@@ -49,7 +49,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
         """Tag one document."""
         raw = self._raw_of(content)
         for document in self._tagged(raw, self._encode(raw), window, sequential):
-            yield from (Span(span.start, span.end, span.label, span.score) for span in document.found())
+            for span in document.found():
+                yield Span(span.start, span.end, span.label, span.score, span.gene or None)
 
     def tag_files(
         self,
@@ -86,7 +87,10 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on labelled data."""
-        corpus = self._encode(read_labelled(data, self._reading(reading), self._scheme.name), labelled=True)
+        raw = read_labelled(data, self._reading(reading), self._scheme.name)
+        for warning in self._scheme.scoring_warnings(raw):
+            log.warning(warning)
+        corpus = self._encode(raw, labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
         with self._groups(corpus, window, sequential) as groups:
