@@ -195,6 +195,10 @@ class _Writer:
                 level.spans.append(found)
 
     def _add_genes(self, given: RawGenes) -> None:
+        if self.raw.reading_version == 1:  # transcripts would move the cut of a stored run's validation part
+            return
+        if given.genetic_code:
+            self.raw.genetic_codes.add(given.genetic_code)
         exons = given.exons.copy()
         exons["start"] += self.origin
         exons["end"] += self.origin

@@ -30,6 +30,8 @@ OPEN_3 = 2
 """The bit for one that lacks its 3' end."""
 WRAPS = 4
 """The bit for one that crosses the origin of a circular sequence. An exon that does has a row for each side."""
+OPEN_ENDS = {OPEN_5: "5'", OPEN_3: "3'", OPEN_5 | OPEN_3: "both"}
+"""The names that files give to the ends that a gene lacks."""
 
 
 class Opening(NamedTuple):
@@ -68,6 +70,8 @@ class RawGenes(NamedTuple):
     """Rows of `EXON`, with offsets and numbers that count within the document."""
     unlabelled: np.ndarray
     """The ranges `[range, 2]` of which the annotation says nothing, sorted and disjoint."""
+    genetic_code: int | None = None
+    """NCBI's number, if the file declares one. It may be none that `GENETIC_CODES` has."""
 
 
 class End(NamedTuple):

@@ -66,6 +66,8 @@ class RawCorpus:
         """Whole transcripts, which may overlap, in the order of the documents. Their numbers are unique over all."""
         self.unlabelled_ranges = Column(np.int64, (2,))
         """Where labelled documents have no labels: sorted and disjoint, and each within one document."""
+        self.genetic_codes: set[int] = set()
+        """Those that the files declare for their transcripts."""
         self.overlap_note = ""
         """If there are `exons`, what became of the spans that overlap. It concerns only those who use `levels`."""
         self.reading_version = Reading().reading_version
@@ -86,6 +88,7 @@ class RawCorpus:
         other.scheme = self.scheme
         other.formats = self.formats
         other.place = self.place
+        other.genetic_codes = set(self.genetic_codes)
         other.reading_version = self.reading_version
         return other
 

@@ -1,16 +1,30 @@
-"""A GFF3 or BED file's features, by sequence, and the check that they fit the sequences that they are given."""
+"""An annotation file's features, by sequence, and the check that they fit the sequences that they are given."""
 
 import logging
+import re
 from array import array
+from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.parts import SPANS_IN_A_PART, End, Part, RawSpans
+from longrnn.formats.genome.stops import add_missing_stop
+from longrnn.formats.genome.transcripts import (
+    NO_PHASE,
+    SIGNS,
+    Transcript,
+    declared_code,
+    exon_rows,
+    phases_count_from_one,
+)
+from longrnn.formats.parts import SPANS_IN_A_PART, End, Part, RawGenes, RawSpans
+from longrnn.system.column import Column
+from longrnn.system.units import counted
 
 CODING = "CDS"
-NO_PHASE = -1
 
 _FEATURE = np.dtype([(name, "i8") for name in ("start", "end", "label", "phase", "group", "line")])
 
@@ -29,63 +43,166 @@ def type_and_strand(label: str) -> tuple[str, str]:
     return (label[:-1], label[-1]) if label[1:].endswith(("+", "-", ".")) else (label, ".")
 
 
-class Annotations:
-    """One file's features. They wait in memory, at 48 bytes each, since files list them in any order."""
+def wanted_types(types: tuple[str, ...] | None) -> dict[str, str]:
+    """Give the types of feature to read as their labels spell them, by their names in lower case."""
+    return {kind.casefold(): CODING if kind.casefold() == "cds" else kind for kind in types or [CODING]}
 
-    def __init__(self, name: str) -> None:
+
+def none_of_the_types(name: str, wanted: dict[str, str], others: Counter[str]) -> LongRNNError:
+    """Make the error for a file that has only `others`, and none of the `wanted` types."""
+    return LongRNNError(
+        f"{name} has no feature of type {' or '.join(map(quote, wanted.values()))}. It has "
+        f"{', '.join(quote(kind) for kind, _ in others.most_common(8))}: choose with --gff-type."
+    )
+
+
+class Region(NamedTuple):
+    """A range of a sequence that a file says it covers, with the line that does."""
+
+    start: int
+    end: int
+    line: int
+
+
+class Annotations:
+    """One file's features. They wait in memory, at about 50 bytes each, since files list them in any order."""
+
+    def __init__(self, name: str, reading: Reading) -> None:
         self.name = name
-        self.lengths: dict[str, tuple[int, int]] = {}
-        """Those that the file declares, with the line that does."""
+        self.legacy = reading.reading_version == 1
+        """Whether to read as the first release did: a span for each line, no transcripts, and no partial regions."""
+        self.has_genes = False
+        """Whether transcripts were looked for."""
+        self.may_lack_stops = False
+        """Whether only the sequence can tell if the transcripts include their stop codons."""
+        self.regions: dict[str, list[Region]] = {}
         self.circular: set[str] = set()
+        self.notes = Counter[str]()
+        """How many there were of each thing that was not taken as it stood."""
         self._features: dict[str, array[int]] = {}
+        self._transcripts: dict[str, list[Transcript]] = {}
         self._labels: dict[str, int] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._features)
+        return bool(self._features or self._transcripts)
 
     def add(self, sequence: str, start: int, end: int, label: str, phase: int, group: int, line: int) -> None:
         """Add a feature at `[start, end)`, counted from 0. The parts of a split feature share a `group`."""
         index = self._labels.setdefault(label, len(self._labels))
         self._features.setdefault(sequence, array("q")).extend((start, end, index, phase, group, line))
+        if label == CODING and self.has_genes:
+            self.notes["coding features without a strand, which are no transcripts"] += 1
+
+    def add_transcript(self, sequence: str, transcript: Transcript) -> None:
+        """Add a transcript, whose exons are also features."""
+        self.has_genes = True
+        self._transcripts.setdefault(sequence, []).append(transcript)
 
     def label(self, parts: Iterator[str | End], source: str) -> Iterator[Part]:
         """The sequences with their features. One that has none is taken to hold none."""
         length = 0
         seen = dict[str, None]()
         trusted = self._phases_are_sound()
+        bases = Column(np.uint8)
         for part in parts:
             if isinstance(part, str):
                 length += len(part)
+                if self.may_lack_stops:
+                    bases.append(np.frombuffer(part.encode(), np.uint8))
                 yield part
                 continue
             if part.id in seen:
                 raise LongRNNError(f"{part.place}: the id {quote(part.id)} stands twice in one file. Rename one.")
             seen[part.id] = None
-            yield from self._spans(part.id, length, source, trusted)
+            for transcript in self._transcripts.get(part.id, ()) if self.may_lack_stops else ():
+                if add_missing_stop(transcript, bases):
+                    self.notes["transcripts whose stop codon was taken from the sequence"] += 1
+            yield from self.parts_of(part.id, length, source, trusted=trusted)
             yield part._replace(labelled=True)
             length = 0
-        for sequence in self._features:
-            if sequence not in seen:
-                problem = f"the sequence {quote(sequence)} is not in {source}, which has {quote(list(seen)[:4])}"
-                raise self._misfit(self._rows(sequence)["line"][0], problem)
+            bases.truncate(0)
+        self._check_the_rest(seen, source)
+        self.log_notes()
 
-    def _spans(self, sequence: str, length: int, source: str, trusted: bool) -> Iterator[RawSpans]:
+    def parts_of(
+        self, sequence: str, length: int, source: str, *, trusted: bool = True
+    ) -> Iterator[RawSpans | RawGenes]:
+        """Give one sequence's spans and transcripts."""
         has = f"{quote(sequence)} has {length:,} bases in {source}"
-        declared, line = self.lengths.get(sequence, (length, 0))
-        if declared != length:
-            raise self._misfit(line, f"it declares {declared:,} bases, but {has}")
+        circle = length if sequence in self.circular else None
         rows = self._rows(sequence)
         rows["phase"] = self._phases(rows, trusted)
-        if sequence in self.circular:
-            rows = self._unwrapped(rows, length)
+        if circle:
+            rows = self._unwrapped(rows, circle)
+        transcripts = self._transcripts.get(sequence, [])
+        exons, lines = exon_rows(transcripts, circle, trusted=trusted)
+        rows = np.sort(np.concatenate([rows, self._as_features(exons, lines)]), order="line")
+        unlabelled = self._outside_regions(sequence, length, has)
         for row in rows[rows["end"] > length][:1]:
             raise self._misfit(row["line"], f"a feature ends at {row['end']:,}, but {has}")
-        rows = np.sort(rows, order="line")
+        for start, end in unlabelled.tolist():
+            self.notes["bases outside ##sequence-region, which count as unlabelled"] += end - start
+            for line in rows["line"][(rows["start"] < end) & (start < rows["end"])][:1]:
+                raise LongRNNError(
+                    f"{self.name}, line {line}: the feature reaches into {start + 1}-{end} of {quote(sequence)}, "
+                    "which is outside its ##sequence-region. Correct that line, or remove it."
+                )
         labels = list(self._labels)
         for first in range(0, len(rows), SPANS_IN_A_PART):
             part = rows[first : first + SPANS_IN_A_PART]
             spans = [(start, end, labels[label]) for start, end, label, *_ in part.tolist()]
             yield RawSpans(f"{self.name}, line {part['line'][0]}", spans, part["phase"].tolist())
+        if self.has_genes or len(unlabelled):
+            yield RawGenes(self.name, exons, unlabelled, declared_code(transcripts))
+
+    def log_notes(self) -> None:
+        """Warn of all that was not taken as it stood."""
+        for what, count in self.notes.items():
+            log.warning(f"{self.name}: {what}: {count:,}.")
+
+    def _as_features(self, exons: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        rows = np.zeros(len(exons), _FEATURE)
+        for name in ("start", "end", "phase"):
+            rows[name] = exons[name]
+        rows["line"] = lines
+        for strand, sign in SIGNS.items():
+            rows["label"][exons["strand"] == strand] = self._labels.setdefault(CODING + sign, len(self._labels))
+        return rows
+
+    def _outside_regions(self, sequence: str, length: int, has: str) -> np.ndarray:
+        """The ranges that the file does not claim to cover."""
+        ranges = []
+        covered = 0
+        for start, end, line in sorted(self.regions.get(sequence, [Region(0, length, 0)])):
+            if end > length or (self.legacy and end < length):
+                raise self._misfit(line, f"it declares {end:,} bases, but {has}")
+            ranges.append((covered, start))
+            covered = max(covered, end)
+        ranges.append((covered, length))
+        return np.array([(start, end) for start, end in ranges if start < end], np.int64).reshape(-1, 2)
+
+    def _check_the_rest(self, seen: dict[str, None], source: str) -> None:
+        """Count the annotated sequences that were not given, unless it seems that they are only named otherwise."""
+        annotated = self._features | self._transcripts
+        bare = {_bare_id(id): id for id in seen if id not in annotated}
+        rest = [sequence for sequence in annotated if sequence not in seen]
+        renamed = [sequence for sequence in rest if _bare_id(sequence) in bare]
+        if renamed or (rest and not any(id in annotated or id in self.regions for id in seen)):
+            sequence = (renamed or rest)[0]
+            lines = [*self._rows(sequence)["line"], *(one.exons[0].line for one in self._transcripts.get(sequence, ()))]
+            problem = f"the sequence {quote(sequence)} is not in {source}, which has {quote(list(seen)[:4])}"
+            if renamed:
+                problem += (
+                    f". If it is {quote(bare[_bare_id(sequence)])}, rename one of them: the ids differ by a chr "
+                    "prefix, a version or case"
+                )
+            raise self._misfit(min(lines), problem)
+        if rest:
+            count = sum(len(self._rows(id)) + len(self._transcripts.get(id, ())) for id in rest)
+            log.warning(
+                f"{self.name}: features left out, on {counted(len(rest), 'sequence')} that {source} lacks: "
+                f"{count:,}. The first is on {quote(rest[0])}."
+            )
 
     def _rows(self, sequence: str) -> np.ndarray:
         """A sequence's rows, sorted by feature, and each feature's parts from its 5' end."""
@@ -110,13 +227,16 @@ class Annotations:
             rows = rows[self._is(rows, "+", "-", kind=CODING)]
             _, firsts, groups = np.unique(rows["group"], return_index=True, return_inverse=True)
             phases.append(rows["phase"][firsts][np.bincount(groups, rows["end"] - rows["start"]) % 3 == 0])
-        whole = np.concatenate(phases)
-        if wrong := len(whole) >= 3 and np.mean(whole == 1) > 0.9:
+        ones = np.concatenate([np.concatenate(phases) == 1, *map(phases_count_from_one, self._transcripts.values())])
+        if wrong := len(ones) >= 3 and np.mean(ones) > 0.9:
             log.warning(f"{self.name} gives whole genes the phase 1, so its phases are ignored, and counted afresh.")
         return not wrong
 
     def _unwrapped(self, rows: np.ndarray, length: int) -> np.ndarray:
         """A feature that runs past the end of a circular sequence goes on at its start."""
+        beyond = (length <= rows["start"]) & (rows["end"] <= 2 * length)
+        rows["start"][beyond] -= length
+        rows["end"][beyond] -= length
         crosses = (rows["start"] < length) & (length < rows["end"]) & (rows["end"] <= rows["start"] + length)
         left = rows[crosses]
         right = rows[crosses]
@@ -132,3 +252,9 @@ class Annotations:
             f"{self.name}, line {line}: {problem}. Sequences and annotations are paired in the order given, "
             "and must be of the same assembly."
         )
+
+
+def _bare_id(id: str) -> str:
+    """An id without what databases disagree on."""
+    bare = re.sub(r"^chr(omosome)?_?|(?<=[0-9]{5})\.[0-9]+$", "", id.lower())
+    return "m" if bare == "mt" else bare

@@ -1,25 +1,33 @@
-"""BED, whose coordinates count from 0 and leave out the end. Each block of a BED12 line is a span."""
+"""BED, whose coordinates count from 0 and leave out the end. The thick part of a BED12 line is a transcript."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote as escape
 from urllib.parse import unquote
 
+from longrnn.config import Reading
 from longrnn.errors import quote
-from longrnn.formats.genome.annotations import CODING, NO_PHASE, Annotations, stranded
+from longrnn.formats.genome.annotations import CODING, Annotations, stranded
+from longrnn.formats.genome.transcripts import NO_PHASE, STRANDS, Exon, Transcript
 from longrnn.formats.lines import Lines
-from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats.parts import OPEN_ENDS, OutputInfo, Tagged
 
 UNNAMED = "feature"
 
 _NOT_A_FEATURE = re.compile(r"#|(track|browser)( |$)|chr(om(osome)?)?\s+(chrom)?start\s|$", re.IGNORECASE)
+_MISSPELT_STRAND = re.compile(r"[-+]?1|plus|minus|forward|reverse|[fr]|\W+", re.IGNORECASE)
+_PARTIAL = re.compile(f";partial=({'|'.join(OPEN_ENDS.values())})(?:;phase=([12]))?$")
+"""The end of a partial gene's name, since BED has no column for this."""
+_PARTIAL_BITS = {name: bits for bits, name in OPEN_ENDS.items()}
 
 
-def read(lines: Lines, types: Sequence[str] | None, *, names: bool) -> Annotations:
-    """Read BED's features. The type is the name if `names` or `types` says so, or else the one type that is given."""
-    found = Annotations(lines.name)
-    types = types or ()
+def read(lines: Lines, reading: Reading) -> Annotations:
+    """Read BED's features. The type is the name if `reading` says so, or else the one type that it gives."""
+    found = Annotations(lines.name, reading)
+    types = [CODING if kind.casefold() == "cds" and not found.legacy else kind for kind in reading.gff_type or ()]
+    found.has_genes = CODING in types and not found.legacy
     usual = types[0] if len(types) == 1 else UNNAMED
+    of_bed12 = CODING if found.has_genes or not (types or found.legacy) else usual
     for line in lines:
         if _NOT_A_FEATURE.match(line := line.strip()):
             continue
@@ -28,19 +36,54 @@ def read(lines: Lines, types: Sequence[str] | None, *, names: bool) -> Annotatio
             raise lines.error(f"{quote(line)} has {len(columns)} columns. BED has a sequence, a start and an end.")
         start = lines.count(columns[1], "start")
         end = lines.count(columns[2], "end")
+        if end < start:
+            raise lines.error(f"the feature is {start}-{end}. The start may not exceed the end, on either strand.")
+        if end == start:
+            found.notes["features that hold no base, which are left out"] += 1
+            continue
+        columns = _standard_columns(lines, columns, end - start, found)
         name, _, strand = [*columns[3:6], ".", ".", "."][:3]
-        if end <= start:
-            raise lines.error(
-                f"the feature {start}-{end} holds no base. The end is exclusive, and must be above the start."
-            )
-        if strand not in ("+", "-", ".", ""):
-            raise lines.error(f"the strand, in column 6, is {quote(strand)}. It must be + or - or a full stop.")
-        if names and name in (".", ""):
+        if reading.bed_names and name in (".", ""):
             raise lines.error("the feature has no name, which --bed-names takes as its label. Give it one.")
-        kind = unquote(name) if names or unquote(name) in types else usual
-        for block in _blocks(lines, columns, start, end, kind):
-            found.add(columns[0], *block, stranded(kind, strand), NO_PHASE, lines.number, lines.number)
+        kind = of_bed12 if len(columns) == 12 and strand in STRANDS else usual
+        if reading.bed_names or unquote(name) in types:
+            kind = unquote(name)
+        blocks = _blocks(lines, columns, start, end, kind)
+        if not blocks:
+            found.notes["lines without a thick part, which code for nothing and are left out"] += 1
+        elif kind == CODING and strand in STRANDS and not found.legacy:
+            found.add_transcript(columns[0], _transcript(blocks, STRANDS[strand], name, lines.number))
+        else:
+            for block in blocks:
+                found.add(columns[0], *block, stranded(kind, strand), NO_PHASE, lines.number, lines.number)
     return found
+
+
+def _standard_columns(lines: Lines, columns: list[str], length: int, found: Annotations) -> list[str]:
+    """The columns that mean what BED says. A file may go on with its own after any of them."""
+    if len(columns) > 5 and columns[5] not in ("+", "-", ".", ""):
+        if _MISSPELT_STRAND.fullmatch(columns[5]):
+            raise lines.error(
+                f"the strand, in column 6, is {quote(columns[5])}. It must be + or - or a full stop. If the column "
+                "means something else, remove it."
+            )
+        found.notes["lines whose column 6 is no strand, which are read without one"] += 1
+        return columns[:5]
+    if found.legacy:
+        return columns[:12]
+    if not all(column.isdecimal() for column in columns[6:8]):
+        return columns[:6]
+    has_blocks = len(columns) >= 12 and ("," in columns[10] + columns[11] or columns[9:12] == ["1", str(length), "0"])
+    return columns[: 12 if has_blocks else 9]
+
+
+def _transcript(blocks: list[tuple[int, int]], strand: int, name: str, line: int) -> Transcript:
+    marks = _PARTIAL.search(name)
+    transcript = Transcript(strand, partial=_PARTIAL_BITS[marks[1]] if marks else 0)
+    phase = int(marks[2] or 0) if marks else 0
+    for index, (start, end) in enumerate(sorted(blocks, reverse=strand < 0)):
+        transcript.add(Exon(start, end, NO_PHASE if index else phase, line))
+    return transcript
 
 
 def _blocks(lines: Lines, columns: list[str], start: int, end: int, kind: str) -> list[tuple[int, int]]:

@@ -45,7 +45,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read one file's sequences, if it has any. Labels come only from `read_paired`."""
     own = _sequences(file) if file.format.name == "fasta" else None
     if file.format.name == "gff3":
-        _, own = gff.read(file.lines(), ())
+        _, own = gff.read(file.lines(), reading, labelled=False)
     if own is None:
         log.warning(f"{file.name} holds annotations and no sequence, so there is nothing in it to tag.")
         return
@@ -59,8 +59,8 @@ def _sequences(file: File) -> Iterator[str | End]:
 
 def _annotations(file: File, reading: Reading) -> tuple[Annotations, Iterator[str | End] | None]:
     if file.format.name == "bed":
-        return bed.read(file.lines(), reading.gff_type, names=reading.bed_names), None
-    return gff.read(file.lines(), reading.gff_type)
+        return bed.read(file.lines(), reading), None
+    return gff.read(file.lines(), reading)
 
 
 def _unpaired(problem: str) -> LongRNNError:

@@ -3,26 +3,47 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from urllib.parse import quote as escape
 from urllib.parse import unquote
 
-from longrnn.errors import LongRNNError, quote
+from longrnn.config import Reading
+from longrnn.errors import quote
 from longrnn.formats.genome import fasta
-from longrnn.formats.genome.annotations import CODING, NO_PHASE, Annotations, stranded
+from longrnn.formats.genome.annotations import CODING, Annotations, Region, none_of_the_types, stranded, wanted_types
+from longrnn.formats.genome.gff_genes import CODONS, GeneLines
+from longrnn.formats.genome.transcripts import NO_PHASE, STRANDS, Exon
 from longrnn.formats.lines import Lines
 from longrnn.formats.parts import End, OutputInfo, Tagged
 
 _GROUPS = [re.compile(rf"(?:^|;)\s*{key}([^;]+)") for key in ("Parent=", "ID=", "transcript_id ")]
-_REGION = re.compile(r"##sequence-region\s+(\S+)\s+1\s+([0-9]{1,18})\s*")
+_REGION = re.compile(r"##sequence-region\s+(\S+)\s+([0-9]{1,18})\s+([0-9]{1,18})\s*")
 _UNESCAPED = ".:^*$@!+_?-|"
+_ACCESSIONS = {
+    "SO:0000147": "exon",
+    "SO:0000188": "intron",
+    "SO:0000204": "five_prime_UTR",
+    "SO:0000205": "three_prime_UTR",
+    "SO:0000234": "mRNA",
+    "SO:0000252": "rRNA",
+    "SO:0000253": "tRNA",
+    "SO:0000316": CODING,
+    "SO:0000318": "start_codon",
+    "SO:0000319": "stop_codon",
+    "SO:0000336": "pseudogene",
+    "SO:0000516": "pseudogenic_transcript",
+    "SO:0000673": "transcript",
+    "SO:0000704": "gene",
+}
+"""The Sequence Ontology's terms for the parts of genes. GFF3 allows either as a type."""
 
 
-def read(lines: Lines, types: Sequence[str] | None) -> tuple[Annotations, Iterator[str | End] | None]:
-    """The features of these types, and the file's own sequences if it ends with some."""
-    wanted = {kind.casefold(): kind for kind in types or [CODING]}
-    wanted = {key: CODING if key == "cds" else kind for key, kind in wanted.items()}
-    found = Annotations(lines.name)
+def read(lines: Lines, reading: Reading, *, labelled: bool = True) -> tuple[Annotations, Iterator[str | End] | None]:
+    """The features of the types that `reading` names, and the file's own sequences if it ends with some."""
+    wanted = wanted_types(reading.gff_type) if labelled else {}
+    found = Annotations(lines.name, reading)
+    found.has_genes = "cds" in wanted and not found.legacy
+    genes = GeneLines()
     others = Counter[str]()
     sequences = None
     for line in lines:
@@ -30,7 +51,7 @@ def read(lines: Lines, types: Sequence[str] | None) -> tuple[Annotations, Iterat
             sequences = _sequences(lines, line)
             break
         if region := _REGION.fullmatch(line):
-            found.lengths[unquote(region[1])] = int(region[2]), lines.number
+            _add_region(found, lines, region)
         if not line or line.startswith(("#", "track ", "browser ")):
             continue
         columns = [column.strip() for column in line.split("\t", 8)]
@@ -38,22 +59,39 @@ def read(lines: Lines, types: Sequence[str] | None) -> tuple[Annotations, Iterat
             raise lines.error(f"{quote(line)} has {len(columns)} columns. GFF3 has 9, parted by tabs.")
         sequence = unquote(columns[0])
         kind = unquote(columns[2])
+        if not found.legacy and kind.casefold() not in wanted:
+            kind = _ACCESSIONS.get(kind.upper(), kind)
+        key = kind.casefold()
         attributes = "".join(columns[8:])
-        if "is_circular=true" in attributes.lower():
+        if "is_circular=true" in attributes.lower() or (not found.legacy and 'is_circular "true"' in attributes):
             found.circular.add(sequence)
-        if kind.casefold() in wanted:
-            _add(found, lines, sequence, wanted[kind.casefold()], columns, attributes)
-        elif kind in others or len(others) < 1000:
-            others[kind] += 1
-    if others and not found and types != ():
-        raise LongRNNError(
-            f"{lines.name} has no feature of type {' or '.join(map(quote, wanted.values()))}. It has "
-            f"{', '.join(quote(kind) for kind, _ in others.most_common(8))}: choose with --gff-type."
-        )
+        of_transcript = found.has_genes and key in ("cds", *CODONS) and columns[6] in STRANDS
+        if of_transcript:
+            genes.add_coding(sequence, key, STRANDS[columns[6]], _range(lines, columns), attributes)
+        elif found.has_genes:
+            genes.add_parent(sequence, key, attributes)
+        if key not in wanted:
+            if kind in others or len(others) < 1000:
+                others[kind] += 1
+        elif not (of_transcript and key == "cds"):
+            _add(found, sequence, stranded(wanted[key], columns[6]), _range(lines, columns), attributes)
+    genes.hand_over(found)
+    if others and wanted and not found and not found.notes:
+        raise none_of_the_types(lines.name, wanted, others)
     return found, sequences
 
 
-def _add(found: Annotations, lines: Lines, sequence: str, kind: str, columns: list[str], attributes: str) -> None:
+def _add_region(found: Annotations, lines: Lines, match: re.Match[str]) -> None:
+    sequence = unquote(match[1])
+    region = Region(max(0, int(match[2]) - 1), int(match[3]), lines.number)
+    if not found.legacy:
+        found.regions.setdefault(sequence, []).append(region)
+    elif match[2] == "1":
+        found.regions[sequence] = [region]
+
+
+def _range(lines: Lines, columns: list[str]) -> Exon:
+    """A line's place and phase, checked."""
     start = lines.count(columns[3], "start")
     end = lines.count(columns[4], "end")
     strand, phase = columns[6:8]
@@ -61,10 +99,13 @@ def _add(found: Annotations, lines: Lines, sequence: str, kind: str, columns: li
         raise lines.error(f"the feature is {start}-{end}. GFF3 counts from 1, and the start may not exceed the end.")
     if strand not in ("+", "-", ".", "?") or phase not in ("0", "1", "2", "."):
         raise lines.error(f"strand and phase are {quote(strand)} and {quote(phase)}. Write + - or . and 0 1 2 or .")
-    label = stranded(kind, strand)
-    group = next((match[1] for pattern in _GROUPS if (match := pattern.search(attributes))), lines.number)
+    return Exon(start - 1, end, NO_PHASE if phase == "." else int(phase), lines.number)
+
+
+def _add(found: Annotations, sequence: str, label: str, place: Exon, attributes: str) -> None:
+    group = next((match[1] for pattern in _GROUPS if (match := pattern.search(attributes))), place.line)
     digest = int.from_bytes(hashlib.blake2b(ascii((label, group)).encode(), digest_size=7).digest())
-    found.add(sequence, start - 1, end, label, NO_PHASE if phase == "." else int(phase), digest, lines.number)
+    found.add(sequence, place.start, place.end, label, place.phase, digest, place.line)
 
 
 def _sequences(lines: Lines, first: str) -> Iterator[str | End]:

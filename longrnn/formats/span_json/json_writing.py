@@ -10,10 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from longrnn.formats.parts import OPEN_3, OPEN_5, FoundBatch
-
-OPEN_ENDS = {OPEN_5: "5'", OPEN_3: "3'", OPEN_5 | OPEN_3: "both"}
-"""The values of a span's "partial", which name the ends that its gene lacks."""
+from longrnn.formats.parts import OPEN_ENDS, FoundBatch
 
 _PARTIAL = {0: ""} | {bits: f', "partial": "{name}"' for bits, name in OPEN_ENDS.items()}
 _ENCODER = json.JSONEncoder(ensure_ascii=False)

@@ -1,0 +1,183 @@
+"""Transcripts from the lines of GFF3 and GTF, which may come in any order and name their parents in many ways."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from longrnn.formats.genome.annotations import Annotations
+from longrnn.formats.genome.transcripts import Exon, Transcript, open_ends
+from longrnn.formats.parts import OPEN_3, OPEN_5
+
+CODONS = ("start_codon", "stop_codon")
+OPEN_TAGS = {OPEN_5: "cds_start_NF", OPEN_3: "cds_end_NF"}
+"""Ensembl's and GENCODE's tags for an end that was not found."""
+
+_ATTRIBUTE = re.compile(r'([^\s;="]+)(?:\s*=\s*([^;]*)|\s+"([^"]*)"|\s+([^;]*))')
+_GTF = re.compile(r"(^|;)\s*(gene|transcript)_id\s+[^=\s]")
+_BIOTYPES = ("biotype", "gene_biotype", "gene_type", "transcript_biotype", "transcript_type")
+_LEAVES = ("exon", "intron", "five_prime_utr", "three_prime_utr", "utr", "match", "match_part", "cdna_match")
+"""Common types that hold no CDS, and need not be remembered."""
+_SLIPPAGE = 3
+"""Two parts of one CDS share fewer bases than this, where the ribosome slips back."""
+
+
+class _Parent(NamedTuple):
+    """A gene or a transcript, as far as it concerns the CDS within it."""
+
+    parent: str | None
+    is_gene: bool
+    pseudo: bool
+    partial: int
+
+
+@dataclass(slots=True)
+class _Group:
+    """The coding lines on one strand that name the same transcript."""
+
+    transcript: Transcript
+    ids: list[int] = field(default_factory=list)
+    """A hash of each CDS line's own ID."""
+    stops: tuple[Exon, ...] = ()
+    has_start: bool = False
+    pseudo: bool = False
+    somehow_partial: bool = False
+    is_gtf: bool = False
+
+
+class GeneLines:
+    """Gathers a file's lines, and then makes transcripts of them."""
+
+    def __init__(self) -> None:
+        self._parents: dict[tuple[str, Hashable], _Parent] = {}
+        self._groups: dict[tuple[str, Hashable, int], _Group] = {}
+        self._codons: set[str] = set()
+
+    def add_parent(self, sequence: str, kind: str, text: str) -> None:
+        """Remember a line that may be a gene or a transcript. `kind` is its type, in lower case."""
+        if kind in _LEAVES:
+            return
+        attributes = _attributes(text)
+        name = _gtf_name(attributes) if _GTF.search(text) else attributes.get("id")
+        if name:
+            parent = attributes.get("parent") or attributes.get("geneid")
+            pseudo = kind.startswith("pseudogen") or _is_pseudo(attributes)
+            self._parents.setdefault((sequence, name), _Parent(parent, kind.endswith("gene"), pseudo, _tagged(text)))
+
+    def add_coding(self, sequence: str, kind: str, strand: int, exon: Exon, text: str) -> None:
+        """Take a line of a CDS, or of one of the `CODONS`."""
+        attributes = _attributes(text)
+        is_gtf = bool(_GTF.search(text))
+        for name in [_gtf_name(attributes)] if is_gtf else _gff_names(attributes, text) or [exon.line]:
+            if not (group := self._groups.get((sequence, name, strand))):
+                group = self._groups[sequence, name, strand] = _Group(Transcript(strand), is_gtf=is_gtf)
+            if kind in CODONS:
+                self._codons.add(kind)
+            if kind == "start_codon":
+                group.has_start = True
+                continue
+            _describe(group, attributes, text)
+            if kind == "stop_codon":
+                group.stops += (exon,)
+            else:
+                group.transcript.add(exon)
+                group.ids.append(hash(attributes.get("id")))
+
+    def hand_over(self, found: Annotations) -> None:
+        """Add all the transcripts to `found`."""
+        groups = {key: group for key, group in self._groups.items() if group.ids or _is_only_a_stop(group)}
+        strands = Counter(key[:2] for key in groups)
+        for (sequence, name, _), group in groups.items():
+            whole = group.transcript
+            ancestors = list(self._ancestors(sequence, name))
+            if group.pseudo or any(parent.pseudo for _, parent in ancestors):
+                found.notes["pseudogenes, which are left out"] += 1
+                continue
+            if ancestors:
+                parent = ancestors[0][1]
+                whole.gene = name if parent.is_gene else parent.parent or whole.gene
+                whole.partial |= parent.partial
+            if group.is_gtf:
+                whole.partial |= OPEN_5 * ("start_codon" in self._codons and not group.has_start)
+                whole.partial |= OPEN_3 * ("stop_codon" in self._codons and not group.stops)
+                found.may_lack_stops = "stop_codon" not in self._codons
+            if strands[sequence, name] > 1:
+                found.notes["pieces of trans-spliced genes, which count as partial"] += 1
+                whole.partial = OPEN_5 | OPEN_3
+            if group.somehow_partial and not whole.partial:
+                whole.partial = OPEN_5 | OPEN_3
+            for transcript in _products(group):
+                found.add_transcript(sequence, transcript)
+
+    def _ancestors(self, sequence: str, name: Hashable) -> Iterator[tuple[Hashable, _Parent]]:
+        """A CDS's transcript and gene."""
+        for _ in range(2):
+            if parent := self._parents.get((sequence, name)):
+                yield name, parent
+                name = parent.parent
+
+
+def _attributes(text: str) -> dict[str, str]:
+    """The last column in either dialect, with its keys in lower case."""
+    return {key.lower(): (one or two or three).strip(' "') for key, one, two, three in _ATTRIBUTE.findall(text)}
+
+
+def _gtf_name(attributes: dict[str, str]) -> Hashable:
+    """Both ids, since some files give all genes the same transcript_id."""
+    return attributes.get("gene_id"), attributes.get("transcript_id")
+
+
+def _gff_names(attributes: dict[str, str], text: str) -> list[Hashable]:
+    """The transcripts that a line belongs to. Before GFF3, the last column was just the name."""
+    if parents := attributes.get("parent"):
+        return [name.strip() for name in parents.split(",")]
+    name = attributes.get("transcript_id") or attributes.get("id") or (None if attributes else text.strip("."))
+    return [name] if name else []
+
+
+def _is_pseudo(attributes: dict[str, str]) -> bool:
+    if attributes.get("pseudo", "false").lower() != "false" or "pseudogene" in attributes:
+        return True
+    return any(attributes.get(key, "").endswith("pseudogene") for key in _BIOTYPES)
+
+
+def _tagged(text: str) -> int:
+    return sum(bit for bit, tag in OPEN_TAGS.items() if tag in text)
+
+
+def _describe(group: _Group, attributes: dict[str, str], text: str) -> None:
+    """Take what a line says of its whole transcript."""
+    transcript = group.transcript
+    partial = attributes.get("partial", "").lower()
+    left = "start_range" in attributes or partial in ("10", "11")  # Prodigal has a digit for each end
+    right = "end_range" in attributes or partial in ("01", "11")
+    transcript.partial |= open_ends(transcript.strand, left=left, right=right) | _tagged(text)
+    group.somehow_partial |= partial == "true"
+    group.pseudo |= _is_pseudo(attributes)
+    if re.fullmatch("[0-9]{1,2}", code := attributes.get("transl_table", "")):
+        transcript.genetic_code = int(code)
+    if (gene := attributes.get("gene_id")) and gene != attributes.get("transcript_id"):  # UCSC repeats the one id
+        transcript.gene = gene
+
+
+def _is_only_a_stop(group: _Group) -> bool:
+    """Whether a transcript is cut so near its end that GTF has no CDS for it."""
+    return bool(group.stops and group.transcript.partial & OPEN_5)
+
+
+def _products(group: _Group) -> list[Transcript]:
+    """A parent's CDS, or its several. An ID may name a whole CDS, or only one line of it."""
+    whole = group.transcript
+    exons = whole.from_five_prime()
+    overlap = any(min(a.end, b.end) - max(a.start, b.start) >= _SLIPPAGE for a, b in itertools.pairwise(exons))
+    count = len(set(group.ids))
+    if count > 1 and (overlap or count < len(exons)):
+        products = {id: Transcript(whole.strand, whole.gene, whole.partial, whole.genetic_code) for id in group.ids}
+        for id, exon in zip(group.ids, whole.exons, strict=True):
+            products[id].add(exon)
+        return list(products.values())
+    for stop in group.stops:
+        whole.add_stop(stop)
+    return [whole]
