@@ -3,6 +3,7 @@
 Readers and writers are named by reference and imported on first use, so that flags can list the formats at no cost.
 """
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 DEFAULT_SCHEME = "bioes"
@@ -34,8 +35,8 @@ class FileFormat(NamedTuple):
     """The label scheme that its labels call for."""
     read_as: str | None = None
     """The format whose reader tells the two apart by itself."""
-    also_reads: str = ""
-    """The suffixes of dialects that it reads and cannot write."""
+    write_genes: str | None = None
+    """A function like `write`, which takes its place for gene models."""
     results_as: str | None = None
     """The usual format for the results of such input, if that is another."""
     paired: bool = False
@@ -54,6 +55,10 @@ class FileFormat(NamedTuple):
         """The form in which it holds the results for numbers, or for text."""
         return self.numbers if numbers else self.text
 
+    def can_hold(self, results: Collection[Results], *, numbers: bool) -> bool:
+        """Whether it holds any of these forms of the results for numbers, or for text."""
+        return self.holds(numbers=numbers) in results or bool(self.write_genes and "genes" in results and not numbers)
+
 
 _GENOME = FileFormat("", read="genome.genomes:read", scheme="genes", paired=True)
 _ALL = (
@@ -62,8 +67,23 @@ _ALL = (
     FileFormat("conllu", ".conllu", "conllu:read", "conllu:write", "sentences", scheme="tokens"),
     FileFormat("conll", ".conll .conll03 .iob .iob2 .bio .bioes .bmes", "conll:read", "conll:write", "words"),
     _GENOME._replace(name="fasta", suffixes=".fa .fna .fasta .fas .ffn .faa .fsa", results_as="gff3", caseless=True),
-    _GENOME._replace(name="gff3", suffixes=".gff .gff3", write="genome.gff:write", text="intervals", also_reads=".gtf"),
-    _GENOME._replace(name="bed", suffixes=".bed .bed6 .bed12 .narrowpeak", write="genome.bed:write", text="intervals"),
+    _GENOME._replace(
+        name="gff3",
+        suffixes=".gff .gff3",
+        write="genome.gff:write",
+        text="intervals",
+        write_genes="genome.gff:write_genes",
+    ),
+    _GENOME._replace(name="gtf", suffixes=".gtf", write="genome.gtf:write", text="genes"),
+    _GENOME._replace(
+        name="bed",
+        suffixes=".bed .bed6 .bed12 .narrowpeak",
+        write="genome.bed:write",
+        text="intervals",
+        write_genes="genome.bed:write_genes",
+    ),
+    FileFormat("genbank", ".gb .gbk .gbff .genbank", "genome.genbank:read", scheme="genes", results_as="gff3"),
+    FileFormat("faa", ".faa", write="genome.proteins:write", text="genes"),
     FileFormat(
         "csv",
         ".csv",
@@ -81,7 +101,7 @@ _ALL = (
         read_as="csv",
         write_values="table.values:write_tsv",
     ),
-    FileFormat("html", ".html", write="html:write", text="spans"),
+    FileFormat("html", ".html", write="html:write", text="spans", write_genes="genome.gene_page:write"),
     FileFormat(
         "npy",
         ".npy",

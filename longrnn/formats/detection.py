@@ -17,11 +17,11 @@ _BY_SUFFIX = {
     suffix: format.read_as or format.name
     for format in FORMATS.values()
     if format.read or format.read_as
-    for suffix in f"{format.suffixes} {format.also_reads}".split()
+    for suffix in format.suffixes.split()
 }
 # Read as plain text, these would give a result that looks fine and means nothing.
 _UNSUPPORTED = {
-    **dict.fromkeys((".gb", ".gbk", ".gbff", ".embl"), "FASTA with GFF3"),
+    ".embl": "GenBank, or FASTA with GFF3",
     **dict.fromkeys((".fq", ".fastq", ".2bit"), "FASTA"),
     **dict.fromkeys((".xlsx", ".xls", ".ods", ".parquet"), "CSV"),
     ".npz": ".npy files",
@@ -30,6 +30,7 @@ _UNSUPPORTED = {
 
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*")')
 _FASTA = re.compile(r"\s*>[^\r\n]*[\r\n]+[ACGTUNRYKMSWBDHVacgtunrykmswbdhv]{4,}(?:[\r\n]|$)")
+_GENBANK = re.compile(r"\s*LOCUS +\S+.* [0-9]+ bp\b")
 _CONLLU = re.compile(r"1(-\d+)?(\t[^\t]*){9}")
 _GFF = re.compile(r"([^\t]+\t){3}\d+\t\d+\t[^\t]+\t[-+.?]\t[012.](\t.*)?")
 _BED = re.compile(r"(track|browser) .*|[^\s]+\t\d+\t\d+(\t.*)?")
@@ -81,6 +82,8 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
         return "jsonl"
     if _FASTA.match(head):
         return "fasta"
+    if _GENBANK.match(head):
+        return "genbank"
     if head.lstrip().startswith("##gff-version") or _GFF.fullmatch(first):
         return "gff3"
     tabular = reading.feature_columns or reading.label_column

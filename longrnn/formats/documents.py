@@ -7,6 +7,7 @@ import numpy as np
 from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
+from longrnn.formats.genome import span_genes
 from longrnn.formats.parts import End, Opening, Part, RawSpans, Rows
 from longrnn.formats.table import tables
 
@@ -30,6 +31,11 @@ def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]
         if spans is None or not all(isinstance(span, Span) for span in spans):
             raise LongRNNError(f"{place}: the spans are {quote(document.spans)}. Give a list of longrnn.Span objects.")
         yield RawSpans(place, [(span.start, span.end, span.label) for span in spans])
+        genes = span_genes.SpanGenes()
+        for span in spans:
+            if span.label in span_genes.LABELS:
+                genes.add(span.start, span.end, span.label, span.gene)
+        yield from genes.parts(place)
     labelled = by_row or (with_spans and document.spans is not None)
     yield End(place, number if document.id is None else document.id, labelled)
 

@@ -13,14 +13,18 @@ DOUBTFUL = 0.8
 _HEADING = 200
 """The positions that a document's heading counts as."""
 
-_STYLE = """
+STYLE = """
 header { position: sticky; top: 0; background: #fff; padding: 10px 0; border-bottom: 1px solid #d9dee6 }
 header p { margin: 6px 0 0 } input { width: 6em } h2 { font-size: 13px; margin: 18px 0 4px; color: #5d6878 }
 main div { font: 14px/1.6 ui-monospace, monospace; white-space: pre-wrap; overflow-wrap: anywhere }
 main span { border-radius: 3px; box-shadow: inset -1px 0 #fff } .doubt { border-bottom: 2px dotted #b3261e }
 .end { user-select: none } .end::after { content: "\\B6" }
 """
-_SCRIPT = """
+NAVIGATION = (
+    '<nav hidden><p><button>Previous</button> Part <input type="number" min="1" value="1" aria-label="Part"> of '
+    "<output></output> <button>Next</button></p></nav>"
+)
+SCRIPT = """
 const [main, nav, number] = ["main", "nav", "input"].map(name => document.querySelector(name));
 const first = main.innerHTML, rest = document.querySelectorAll("script[type='text/html']");
 function show(wanted) {
@@ -39,12 +43,11 @@ if (location.hash) show(location.hash.slice(1));
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     """Write one page that shows all documents, with a colour for each label."""
-    yield opening("Tagged by longrnn", info.labels, _STYLE, scripts=True)
+    yield opening("Tagged by longrnn", info.labels, STYLE, scripts=True)
     yield (
         f'<header>{legend(info.labels)}<p class="note">Paler is less sure, and <span class="doubt">dots</span> mark '
-        f"a score below {DOUBTFUL}. Point at a span for its label, offsets and score.</p><nav hidden><p>"
-        '<button>Previous</button> Part <input type="number" min="1" value="1" aria-label="Part"> of '
-        "<output></output> <button>Next</button></p></nav></header>\n<main>"
+        f"a score below {DOUBTFUL}. Point at a span for its label, offsets and score.</p>{NAVIGATION}"
+        "</header>\n<main>"
     )
     room = PART
     closing = "</main>"
@@ -72,7 +75,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
                 if not text:
                     break
         yield "</div>\n"
-    yield f"{closing}\n<script>{_SCRIPT}</script></html>\n"
+    yield f"{closing}\n<script>{SCRIPT}</script></html>\n"
 
 
 def _pieces(document: Tagged, info: OutputInfo) -> Iterator[tuple[int, str, str]]:

@@ -19,17 +19,15 @@ from longrnn.formats.parts import OutputInfo, Predictions, Tagged
 from longrnn.system.files import replacing
 
 _BY_SUFFIX = {suffix: format.name for format in FORMATS.values() for suffix in format.suffixes.split()}
-_UNWRITTEN = {suffix: suffix[1:] for format in FORMATS.values() for suffix in format.also_reads.split()}
-"""The suffixes of dialects, with names that no writer has."""
 _GENERAL: tuple[Results, ...] = ("spans", "probabilities")
 """The forms that suit any text."""
-_BY_ID: tuple[Results, ...] = ("intervals", "rows")
+_BY_ID: tuple[Results, ...] = ("intervals", "rows", "genes")
 """The forms in which only an id tells one document from another."""
 
 
 def able_formats(results: Collection[Results], *, numbers: bool) -> list[str]:
     """List the formats that can hold one of a scheme's forms of `results`, the general ones first."""
-    able = [format for format in FORMATS.values() if format.holds(numbers=numbers) in results]
+    able = [format for format in FORMATS.values() if format.can_hold(results, numbers=numbers)]
     return [format.name for format in sorted(able, key=lambda format: format.text not in _GENERAL)]
 
 
@@ -41,7 +39,7 @@ def formats_for_values() -> list[str]:
 def asked_format(out: Path | None, to: str | None, able: list[str]) -> str | None:
     """Name the format that `to` or the suffix of `out` asks for, if any. It must be one of those that are `able`."""
     suffix = format_suffix(out) if out else ""
-    named = _BY_SUFFIX.get(suffix) or _UNWRITTEN.get(suffix)
+    named = _BY_SUFFIX.get(suffix)
     suffix_refines = named in FORMATS and FORMATS[named].read_as == to  # as .tsv does --to csv
     asked = named if to is None or suffix_refines else to
     if asked is not None and asked not in able:
@@ -72,7 +70,8 @@ def check_ids(format: str, info: OutputInfo) -> None:
 
 def write(out: Path | None, format: str, documents: Iterable[Tagged], info: OutputInfo) -> None:
     """Write tagged documents in a format, to `out` or to standard output."""
-    write_text(out, load(FORMATS[format].write)(documents, info))
+    for_genes = FORMATS[format].write_genes if info.genetic_code is not None else None
+    write_text(out, load(for_genes or FORMATS[format].write)(documents, info))
 
 
 def write_values(out: Path | None, format: str, predictions: Predictions) -> None:

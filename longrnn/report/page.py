@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from typing import Any
 
+from longrnn.formats.genome import drawing
 from longrnn.formats.markup import escape, legend, opening
 from longrnn.own_code import OWN_METRIC
+from longrnn.report import genes
 from longrnn.report.chart import chart
 from longrnn.report.layout import STYLE, table
 from longrnn.report.record import RunRecord
@@ -20,6 +22,7 @@ _STYLE = """
 .stretch caption { font-size: 12px; color: #5d6878; text-align: left; white-space: nowrap }
 .stretch td { font: 14px ui-monospace, monospace; padding: 0; white-space: pre; min-width: 1.15ch; text-align: center }
 .stretch td[colspan] { font-size: 11px; height: 16px; max-width: 0; overflow: hidden; box-shadow: inset -1px -1px #fff }
+.place { font-size: 12px; color: #5d6878; margin-top: 14px }
 .stretch .wrong { background: #fde0dd; color: #b3261e; font-weight: bold }
 """
 _VISIBLE = str.maketrans(
@@ -37,12 +40,10 @@ def run_page(name: str, run: RunRecord) -> str:
     tiles = "".join(f"<div>{title}<b>{value:{spec}}</b></div>" for title, value, spec in scores if value is not None)
     memory = [(part, format_size(size), size / max(plan.breakdown.values())) for part, size in plan.breakdown.items()]
     parts = [
-        opening(f"{name}: longrnn", labels, STYLE + _STYLE),
+        opening(f"{name}: longrnn", labels, STYLE + _STYLE + drawing.STYLE * bool(details.get("loci"))),
         f'<h1>{escape(name)}</h1><p class="note">{_state(run)}</p><div class="tiles">{tiles}</div>',
         f'<div class="row">{_curves(run, shown)}</div>',
-        f'<div class="row">{_labels(details)}{_confusions(details)}</div>{_stretches(details, labels)}'
-        if "labels" in details
-        else "",
+        _mistakes(details, labels) if "labels" in details else "",
         f"<h2>Memory plan</h2>{table(['part', 'size', ''], [*memory, ('peak', format_size(plan.peak_bytes), 0.0)])}",
         f'<p class="note">{"<br>".join(map(escape, summary(plan)))}</p><details><summary>Settings</summary>',
         table(["setting", "value"], ((key, str(value)) for key, value in plan.settings.items() if value is not None)),
@@ -71,6 +72,13 @@ def _curves(run: RunRecord, shown: dict[str, tuple[str, str]]) -> str:
         + chart("Own metric", {"": run.curve(f"valid_{OWN_METRIC}")}, ".4g")
         + chart("Positions a second", {"": run.curve("positions_per_second")}, ",.0f")
     )
+
+
+def _mistakes(details: dict[str, Any], labels: list[str]) -> str:
+    """A gene finder may list no confusions, and yet have some."""
+    confusions = _confusions(details) if details["confusions"] or "levels" not in details else ""
+    tables = genes.levels(details) + _labels(details) + confusions
+    return f'<div class="row">{tables}</div>{genes.loci(details)}{_stretches(details, labels)}'
 
 
 def _labels(details: dict[str, Any]) -> str:

@@ -22,6 +22,9 @@ SCORES = {
     "accuracy": ("accuracy by position", ".2%"),
     "f1": ("span F1", ".2%"),
     "macro_f1": ("macro F1", ".2%"),
+    "base_f1": ("base F1", ".2%"),
+    "exon_f1": ("exon F1", ".2%"),
+    "gene_f1": ("gene F1", ".2%"),
     "exact_match": ("exact match", ".2%"),
     "chrf": ("chrF", ".2%"),
     "rmse": ("RMSE", ".4g"),
@@ -30,6 +33,7 @@ SCORES = {
     OWN_METRIC: ("own metric", ".4g"),
 }
 """The title and the format of each score."""
+LEVEL_HEADERS = ["level", "gold", "predicted", "right", "precision", "recall", "F1"]
 _MOST_LABELS = 30
 _MOST_FEATURES = 12
 
@@ -111,6 +115,18 @@ def _features(names: list[str]) -> str:
     return ", ".join(names if len(names) <= _MOST_FEATURES else [*names[:_MOST_FEATURES], "..."])
 
 
+def level_rows(levels: dict[str, Scores]) -> list[list[str]]:
+    """Give the cells under `LEVEL_HEADERS` for a gene finder's bases, exons and genes."""
+    return [
+        [
+            level,
+            *(f"{scores[key]:,}" for key in ("gold", "predicted", "right")),
+            *(f"{scores[key]:.2%}" for key in ("precision", "recall", "f1")),
+        ]
+        for level, scores in levels.items()
+    ]
+
+
 def show_scores(out: Console, scores: Scores, *, by_row: bool) -> None:
     """Print the scores of `longrnn eval`. `by_row` leaves out exact spans, which are only runs of rows then."""
 
@@ -124,6 +140,8 @@ def show_scores(out: Console, scores: Scores, *, by_row: bool) -> None:
         )
         out.print(_table(["", "value"], shown))
         return
+    if scores.get("levels"):
+        out.print(_table(LEVEL_HEADERS, level_rows(scores["levels"])))
     labels = scores["labels"].items()
     spans = [
         [name, f"{each['gold_spans']:,}", f"{each['predicted_spans']:,}", *shares(each)]

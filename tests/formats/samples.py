@@ -24,6 +24,29 @@ GFF = (
     "c1\t.\tCDS\t1\t9\t.\t+\t0\tID=a\nc1\t.\tCDS\t12\t20\t.\t-\t0\tID=b\n"
 )
 BED = 'track name="x y"\nc1\t0\t9\ta\t0\t+\nc1\t11\t20\tb\t0\t-\n'
+GTF = (
+    'c1\t.\tCDS\t1\t6\t.\t+\t0\tgene_id "a"; transcript_id "a1";\n'
+    'c1\t.\tstop_codon\t7\t9\t.\t+\t0\tgene_id "a"; transcript_id "a1";\n'
+    'c1\t.\tCDS\t15\t20\t.\t-\t0\tgene_id "b"; transcript_id "b1";\n'
+    'c1\t.\tstop_codon\t12\t14\t.\t-\t0\tgene_id "b"; transcript_id "b1";\n'
+)
+GENBANK = """\
+LOCUS       c1                        20 bp    DNA     linear   SYN 01-JAN-2000
+FEATURES             Location/Qualifiers
+     source          1..20
+     CDS             1..9
+                     /note="one
+                     /pseudo line in quotes"
+     CDS             complement(12..
+                     20)
+ORIGIN
+        1 atgaaataac cttatttcat
+//
+LOCUS       c2                         4 bp    DNA     linear   SYN 01-JAN-2000
+ORIGIN
+        1 acgt
+//
+"""
 CSV = "when,x,y,label\nmon,1.5,-2,on\ntue,2.25,1200,on\nwed,3,0.125,\nthu,4.5,7,off\n"
 DOCCANO = '[\n {\n  "text": "Ada met Bé",\n  "label": [[0, 3, "PER"], [8, 10, "PER"]]\n }\n]\n'
 
@@ -38,8 +61,18 @@ SAMPLES = {
     "conll": ({"a.conll": CONLL}, {}),
     "gff3": ({"a.fa": FASTA, "a.gff3": GFF}, {}),
     "gff3 with sequences": ({"a.gff3": GFF + "##FASTA\n" + FASTA}, {}),
+    "gtf": ({"a.fa": FASTA, "a.gtf": GTF}, {}),
+    "genbank": ({"a.gbk": GENBANK}, {}),
     "bed": ({"a.fa": FASTA, "a.bed": BED + "c2\t0\t4\tc\t0\t+\t0\t4\t0\t2\t1,2,\t0,2,\n"}, {}),
     "csv": ({"a.csv": CSV}, {}),
     "json": ({"a.json": DOCCANO}, {}),
     "npy": ({"a.npy": npy(np.arange(12.0).reshape(4, 3))}, {"label_column": -1}),
 }
+
+
+def transcripts(raw):
+    """Each transcript's strand, partial ends, and exons with their phases, from 5' to 3'."""
+    found = {}
+    for start, end, _, transcript, strand, phase, partial in raw.exons.read().tolist():
+        found.setdefault(transcript, (strand, partial, []))[2].append((start, end, phase))
+    return list(found.values())

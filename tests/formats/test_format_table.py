@@ -13,7 +13,7 @@ from tests.support import run_python
 
 @pytest.mark.parametrize("format", FORMATS.values(), ids=FORMATS)
 def test_all_that_a_format_names_exists(format):
-    assert all(callable(load(reference)) for reference in (format.read, format.write) if reference)
+    assert all(callable(load(reference)) for reference in (format.read, format.write, format.write_genes) if reference)
     assert scheme_named(format.scheme).name == format.scheme
     assert bool(format.write) == bool(format.text or format.numbers)
     assert format.read_as in (None, *READABLE) and format.results_as in (None, *WRITABLE)
@@ -35,12 +35,18 @@ def test_each_scheme_has_the_formats_that_can_hold_it(scheme, text, numbers):
     assert output.able_formats(results, numbers=True) == numbers.split()
 
 
-def test_the_suffix_chooses_the_output_unless_it_is_of_a_dialect_that_is_only_read():
+def test_gene_models_have_formats_of_their_own():
+    results = ("genes", "spans", "probabilities")
+    assert output.able_formats(results, numbers=False) == ["jsonl", "html", "npy", "gff3", "gtf", "bed", "faa"]
+    assert output.asked_format(Path("a.faa.gz"), None, list(WRITABLE)) == "faa"
+
+
+def test_the_suffix_chooses_the_output_if_that_can_hold_the_results():
     assert output.asked_format(Path("a.TSV.gz"), "csv", list(WRITABLE)) == "tsv"
     assert output.asked_format(Path("a.tsv"), "npy", list(WRITABLE)) == "npy"
     assert output.asked_format(Path("a.txt"), None, list(WRITABLE)) is None
     with pytest.raises(LongRNNError, match="'gtf' cannot hold"):
-        output.asked_format(Path("a.gtf"), None, list(WRITABLE))
+        output.asked_format(Path("a.gtf"), None, ["gff3"])
 
 
 def test_the_flags_list_the_formats_without_importing_them():

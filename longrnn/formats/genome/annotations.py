@@ -56,6 +56,12 @@ def none_of_the_types(name: str, wanted: dict[str, str], others: Counter[str]) -
     )
 
 
+def log_notes(name: str, notes: Counter[str]) -> None:
+    """Warn of all that was not taken as it stood in a file."""
+    for what, count in notes.items():
+        log.warning(f"{name}: {what}: {count:,}.")
+
+
 class Region(NamedTuple):
     """A range of a sequence that a file says it covers, with the line that does."""
 
@@ -122,7 +128,7 @@ class Annotations:
             length = 0
             bases.truncate(0)
         self._check_the_rest(seen, source)
-        self.log_notes()
+        log_notes(self.name, self.notes)
 
     def parts_of(
         self, sequence: str, length: int, source: str, *, trusted: bool = True
@@ -154,11 +160,6 @@ class Annotations:
             yield RawSpans(f"{self.name}, line {part['line'][0]}", spans, part["phase"].tolist())
         if self.has_genes or len(unlabelled):
             yield RawGenes(self.name, exons, unlabelled, declared_code(transcripts))
-
-    def log_notes(self) -> None:
-        """Warn of all that was not taken as it stood."""
-        for what, count in self.notes.items():
-            log.warning(f"{self.name}: {what}: {count:,}.")
 
     def _as_features(self, exons: np.ndarray, lines: np.ndarray) -> np.ndarray:
         rows = np.zeros(len(exons), _FEATURE)

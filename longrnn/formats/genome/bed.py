@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from longrnn.config import Reading
 from longrnn.errors import quote
 from longrnn.formats.genome.annotations import CODING, Annotations, stranded
+from longrnn.formats.genome.models import gene_models
 from longrnn.formats.genome.transcripts import NO_PHASE, STRANDS, Exon, Transcript
 from longrnn.formats.lines import Lines
 from longrnn.formats.parts import OPEN_ENDS, OutputInfo, Tagged
@@ -18,6 +19,8 @@ _NOT_A_FEATURE = re.compile(r"#|(track|browser)( |$)|chr(om(osome)?)?\s+(chrom)?
 _MISSPELT_STRAND = re.compile(r"[-+]?1|plus|minus|forward|reverse|[fr]|\W+", re.IGNORECASE)
 _PARTIAL = re.compile(f";partial=({'|'.join(OPEN_ENDS.values())})(?:;phase=([12]))?$")
 """The end of a partial gene's name, since BED has no column for this."""
+_OWN_NAME = re.compile(r"_g[0-9]+\.t1(;|$)")
+"""The name of a transcript that `write_genes` wrote, which is no type even to a model that was trained on names."""
 _PARTIAL_BITS = {name: bits for bits, name in OPEN_ENDS.items()}
 
 
@@ -46,7 +49,7 @@ def read(lines: Lines, reading: Reading) -> Annotations:
         if reading.bed_names and name in (".", ""):
             raise lines.error("the feature has no name, which --bed-names takes as its label. Give it one.")
         kind = of_bed12 if len(columns) == 12 and strand in STRANDS else usual
-        if reading.bed_names or unquote(name) in types:
+        if unquote(name) in types or (reading.bed_names and not (found.has_genes and _OWN_NAME.search(name))):
             kind = unquote(name)
         blocks = _blocks(lines, columns, start, end, kind)
         if not blocks:
@@ -113,7 +116,25 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
         for label, (kind, strand) in info.types_and_strands.items()
     }
     for document in documents:
-        sequence = re.sub(r"\s|^#", "_", str(document.id))
+        sequence = _sequence_of(document)
         for start, end, label, _, score, *_ in document.found():
             name, strand = columns[label]
             yield f"{sequence}\t{start}\t{end}\t{name}\t{round(1000 * score)}\t{strand}\n"
+
+
+def write_genes(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write BED12, with a line for each gene model. All of it is thick."""
+    for document in documents:
+        sequence = _sequence_of(document)
+        for gene in gene_models(document):
+            name = gene.transcript_id
+            if gene.partial:
+                name += f";partial={OPEN_ENDS[gene.partial]}" + f";phase={gene.phase}" * (gene.phase > 0)
+            sizes = "".join(f"{exon.end - exon.start}," for exon in gene.exons)
+            starts = "".join(f"{exon.start - gene.start}," for exon in gene.exons)
+            of_bed6 = sequence, gene.start, gene.end, name, round(1000 * gene.score), gene.sign
+            yield "\t".join(map(str, (*of_bed6, gene.start, gene.end, 0, len(gene.exons), sizes, starts))) + "\n"
+
+
+def _sequence_of(document: Tagged) -> str:
+    return re.sub(r"\s|^#", "_", str(document.id))

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def read_paired(files: list[File], reading: Reading) -> Iterator[Part]:
-    """Read sequences with their features, from all the FASTA, GFF3 and BED files of the data."""
+    """Read sequences with their features, from all the FASTA, GFF3, GTF and BED files of the data."""
     sequences = [file for file in files if file.format.name == "fasta"]
     annotations = [file for file in files if file.format.name != "fasta"]
     if len(sequences) > len(annotations):
@@ -44,7 +44,7 @@ def read_paired(files: list[File], reading: Reading) -> Iterator[Part]:
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read one file's sequences, if it has any. Labels come only from `read_paired`."""
     own = _sequences(file) if file.format.name == "fasta" else None
-    if file.format.name == "gff3":
+    if file.format.name in ("gff3", "gtf"):
         _, own = gff.read(file.lines(), reading, labelled=False)
     if own is None:
         log.warning(f"{file.name} holds annotations and no sequence, so there is nothing in it to tag.")

@@ -12,6 +12,7 @@ from longrnn.errors import quote
 from longrnn.formats.genome import fasta
 from longrnn.formats.genome.annotations import CODING, Annotations, Region, none_of_the_types, stranded, wanted_types
 from longrnn.formats.genome.gff_genes import CODONS, GeneLines
+from longrnn.formats.genome.models import SOURCE, GeneModel, gene_models, open_sides
 from longrnn.formats.genome.transcripts import NO_PHASE, STRANDS, Exon
 from longrnn.formats.lines import Lines
 from longrnn.formats.parts import End, OutputInfo, Tagged
@@ -122,12 +123,46 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     number = 0
     for document in documents:
         sequence = _escaped(str(document.id))
-        yield f"##sequence-region {sequence} 1 {document.length}\n" if document.length else f"# {sequence} is empty\n"
+        yield _region(sequence, document.length)
         for start, end, label, phase, score, *_ in document.found():
             kind, strand = info.types_and_strands[label]
             number += 1
             columns = _escaped(kind), start + 1, end, f"{score:.3f}", strand, phase if kind == CODING else "."
-            yield "\t".join(map(str, (sequence, "longrnn", *columns, f"ID=longrnn_{number}\n")))
+            yield "\t".join(map(str, (sequence, SOURCE, *columns, f"ID=longrnn_{number}\n")))
+
+
+def write_genes(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write GFF3, with a gene, an mRNA and a CDS for each gene model."""
+    yield "##gff-version 3\n"
+    code = "" if info.genetic_code == 1 else f";transl_table={info.genetic_code}"
+    for document in documents:
+        sequence = _escaped(str(document.id))
+        yield _region(sequence, document.length)
+        for gene in gene_models(document):
+            whole = gene.start, gene.end, gene.score, "."
+            of_cds = f"ID={gene.transcript_id}.cds;Parent={gene.transcript_id}{code}"
+            features = [
+                ("gene", *whole, f"ID={gene.id}"),
+                ("mRNA", *whole, f"ID={gene.transcript_id};Parent={gene.id}"),
+                *((CODING, exon.start, exon.end, exon.score, str(exon.phase), of_cds) for exon in gene.exons),
+            ]
+            for kind, start, end, score, phase, attributes in features:
+                columns = sequence, SOURCE, kind, start + 1, end, f"{score:.3f}", gene.sign, phase, attributes
+                yield "\t".join(map(str, columns)) + _partial(gene, start, end) + "\n"
+
+
+def _partial(gene: GeneModel, start: int, end: int) -> str:
+    """NCBI's attributes for a feature of a partial gene."""
+    left, right = open_sides(gene.strand, gene.partial)
+    return (
+        ";partial=true" * (left or right)
+        + f";start_range=.,{start + 1}" * (left and start == gene.start)
+        + f";end_range={end},." * (right and end == gene.end)
+    )
+
+
+def _region(sequence: str, length: int) -> str:
+    return f"##sequence-region {sequence} 1 {length}\n" if length else f"# {sequence} is empty\n"
 
 
 def _escaped(text: str) -> str:

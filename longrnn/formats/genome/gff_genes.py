@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from longrnn.formats.genome.annotations import Annotations
-from longrnn.formats.genome.transcripts import Exon, Transcript, open_ends
+from longrnn.formats.genome.transcripts import Exon, Transcript, open_ends, overlap
 from longrnn.formats.parts import OPEN_3, OPEN_5
 
 CODONS = ("start_codon", "stop_codon")
@@ -20,8 +20,6 @@ _GTF = re.compile(r"(^|;)\s*(gene|transcript)_id\s+[^=\s]")
 _BIOTYPES = ("biotype", "gene_biotype", "gene_type", "transcript_biotype", "transcript_type")
 _LEAVES = ("exon", "intron", "five_prime_utr", "three_prime_utr", "utr", "match", "match_part", "cdna_match")
 """Common types that hold no CDS, and need not be remembered."""
-_SLIPPAGE = 3
-"""Two parts of one CDS share fewer bases than this, where the ribosome slips back."""
 
 
 class _Parent(NamedTuple):
@@ -92,11 +90,11 @@ class GeneLines:
         for (sequence, name, _), group in groups.items():
             whole = group.transcript
             ancestors = list(self._ancestors(sequence, name))
-            if group.pseudo or any(parent.pseudo for _, parent in ancestors):
+            if group.pseudo or any(parent.pseudo for parent in ancestors):
                 found.notes["pseudogenes, which are left out"] += 1
                 continue
             if ancestors:
-                parent = ancestors[0][1]
+                parent = ancestors[0]
                 whole.gene = name if parent.is_gene else parent.parent or whole.gene
                 whole.partial |= parent.partial
             if group.is_gtf:
@@ -111,11 +109,11 @@ class GeneLines:
             for transcript in _products(group):
                 found.add_transcript(sequence, transcript)
 
-    def _ancestors(self, sequence: str, name: Hashable) -> Iterator[tuple[Hashable, _Parent]]:
+    def _ancestors(self, sequence: str, name: Hashable) -> Iterator[_Parent]:
         """A CDS's transcript and gene."""
         for _ in range(2):
             if parent := self._parents.get((sequence, name)):
-                yield name, parent
+                yield parent
                 name = parent.parent
 
 
@@ -171,9 +169,8 @@ def _products(group: _Group) -> list[Transcript]:
     """A parent's CDS, or its several. An ID may name a whole CDS, or only one line of it."""
     whole = group.transcript
     exons = whole.from_five_prime()
-    overlap = any(min(a.end, b.end) - max(a.start, b.start) >= _SLIPPAGE for a, b in itertools.pairwise(exons))
     count = len(set(group.ids))
-    if count > 1 and (overlap or count < len(exons)):
+    if count > 1 and (count < len(exons) or any(itertools.starmap(overlap, itertools.pairwise(exons)))):
         products = {id: Transcript(whole.strand, whole.gene, whole.partial, whole.genetic_code) for id in group.ids}
         for id, exon in zip(group.ids, whole.exons, strict=True):
             products[id].add(exon)

@@ -15,6 +15,9 @@ NO_PHASE = -1
 STRANDS = {"+": 1, "-": -1}
 SIGNS = {1: "+", -1: "-"}
 
+_SLIPPAGE = 3
+"""Two parts of one CDS share fewer bases than this, where the ribosome slips back."""
+
 
 class Exon(NamedTuple):
     """The coding bases `[start, end)`, counted from 0, with the line of the file that gives them."""
@@ -66,6 +69,11 @@ class Transcript:
                 self.exons = exons
                 return
         self.add(stop)
+
+
+def overlap(one: Exon, other: Exon) -> bool:
+    """Say whether two exons share too much to be of one transcript."""
+    return min(one.end, other.end) - max(one.start, other.start) >= _SLIPPAGE
 
 
 def open_ends(strand: int, *, left: bool, right: bool) -> int:

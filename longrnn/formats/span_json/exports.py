@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.genome.span_genes import LABELS, SpanGenes
 from longrnn.formats.parts import RawSpans
 
 SPAN_KEYS = ("spans", "entities", "ents", "label", "labels", "annotations")
@@ -80,8 +81,11 @@ def _task(task: dict[str, Any], place: str, with_spans: bool) -> Record:
     return Record(text, spans, task.get("id"), key == "predictions")
 
 
-def raw_spans(place: str, spans: list[Any], text: str | None) -> RawSpans:
-    """Take the offsets, labels and phases out of JSON spans, and check any text that they quote against `text`."""
+def raw_spans(place: str, spans: list[Any], text: str | None, genes: SpanGenes) -> RawSpans:
+    """Take the offsets, labels and phases out of JSON spans, and check any text that they quote against `text`.
+
+    Coding exons are also added to `genes`.
+    """
     found = []
     phases = []
     for span in spans:
@@ -97,6 +101,8 @@ def raw_spans(place: str, spans: list[Any], text: str | None) -> RawSpans:
             start, end = _verified(place, text, start, end, span)
         found += [(start, end, str(label) if type(label) is int else label) for label in labels]
         phases += [span["phase"] if span.get("phase") in (1, 2) else 0] * len(labels)
+        if labels and labels[0] in LABELS:
+            genes.add(start, end, labels[0], span.get("gene"), span.get("phase"), span.get("partial"))
     return RawSpans(place, found, phases)
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.genome.span_genes import SpanGenes
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import SPANS_IN_A_PART, End, OutputInfo, Part, Rows, Tagged
 from longrnn.formats.span_json import exports
@@ -36,14 +37,16 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     for value in _free_form(cursor) if cursor.begins_with(_FREE_FORM) else _by_line(cursor):
         place = cursor.place
         count += 1
+        genes = SpanGenes()
         streamed = value is _LONG
         if streamed:
-            value = yield from _stream(cursor, labelled)
+            value = yield from _stream(cursor, labelled, genes)
         record = exports.interpret(value, place, with_spans=labelled)
         is_text = isinstance(record.content, str)
         yield record.content if is_text else _rows(place, record.content)
         if record.spans is not None:
-            yield exports.raw_spans(place, record.spans, record.content if is_text else None)
+            yield exports.raw_spans(place, record.spans, record.content if is_text else None, genes)
+            yield from genes.parts(place)
         yield End(place, record.id if record.id is not None else cursor.default_id(count), record.spans is not None)
         predicted += record.predicted
     if not count:
@@ -78,7 +81,7 @@ def _parse(line: str, place: str) -> Any:
         raise LongRNNError(f"{place}: broken JSON: {why}. Each line must be one JSON object.{hint}") from None
 
 
-def _stream(cursor: Cursor, with_spans: bool) -> Generator[Part, None, dict[str, Any]]:
+def _stream(cursor: Cursor, with_spans: bool, genes: SpanGenes) -> Generator[Part, None, dict[str, Any]]:
     """Yield a long record's content and spans as they come. Gives the record, with those two empty."""
     record: dict[str, Any] = {}
     for key in cursor.keys():  # noqa: SIM118, as a cursor is not a dict
@@ -99,7 +102,7 @@ def _stream(cursor: Cursor, with_spans: bool) -> Generator[Part, None, dict[str,
                     elif isinstance(batch[0], dict) and "result" in batch[0]:  # a task of Label Studio's
                         record[key] += batch
                     else:
-                        yield exports.raw_spans(cursor.place, batch, None)
+                        yield exports.raw_spans(cursor.place, batch, None, genes)
         else:
             record[key] = cursor.value()
     return record

@@ -1,0 +1,62 @@
+"""Gene models as a page, in rows of drawings. A browser lays out only some rows at a time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+from longrnn.formats import html
+from longrnn.formats.genome import drawing
+from longrnn.formats.genome.models import GeneModel, gene_models
+from longrnn.formats.markup import escape, opening
+from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.system.units import counted
+
+ROWS_IN_A_PART = 50
+
+_GENES_IN_A_ROW = 8
+_FEWEST_BASES_IN_A_ROW = 10_000
+_MOST_BASES_IN_A_ROW = 100_000
+_STYLE = "main p { margin: 4px 0; font-size: 13px }"
+
+
+def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write one page that shows the genes of all documents."""
+    yield opening("Genes found by longrnn", [], html.STYLE + drawing.STYLE + _STYLE, scripts=True)
+    yield (
+        f'<header><p class="note">{drawing.KEY} A pale gene scores below {html.DOUBTFUL}. Point at a gene for its id, '
+        f"place and score.</p>{html.NAVIGATION}</header>\n<main>"
+    )
+    room = ROWS_IN_A_PART
+    closing = "</main>"
+    for document in documents:
+        genes = [_drawn(gene) for gene in gene_models(document)]
+        heading = f"<h2>{escape(document.id)}: {counted(len(genes), 'gene')} in {counted(document.length, 'base')}</h2>"
+        for index, row in enumerate(_rows(genes, document.length) if genes else [""]):
+            if not room:
+                yield f'{closing}\n<script type="text/html">'
+                closing = "</script>"
+                room = ROWS_IN_A_PART
+            yield (heading if not index or room == ROWS_IN_A_PART else "") + row + "\n"
+            room -= 1
+    yield f"{closing}\n<script>{html.SCRIPT}</script></html>\n"
+
+
+def _drawn(gene: GeneModel) -> drawing.Gene:
+    exons = [(exon.start, exon.end) for exon in gene.exons]
+    note = f"{gene.id}, score {gene.score:.3f}: "
+    return drawing.Gene(gene.strand, gene.partial, exons, note, doubtful=gene.score < html.DOUBTFUL)
+
+
+def _rows(genes: list[drawing.Gene], length: int) -> Iterator[str]:
+    """A drawing for each stretch that has a gene. The denser the genes, the shorter the stretches."""
+    size = drawing.round_size(_GENES_IN_A_ROW * length / len(genes))
+    size = min(max(size, _FEWEST_BASES_IN_A_ROW), _MOST_BASES_IN_A_ROW)
+    rows = defaultdict(list)
+    for gene in genes:
+        for row in range(gene.exons[0][0] // size, (gene.exons[-1][1] - 1) // size + 1):
+            rows[row].append(gene)
+    shown = 0
+    for row in sorted(rows):
+        start = row * size
+        gap = f'<p class="note">No gene from {shown + 1:,} to {start:,}.</p>' if shown < start else ""
+        shown = min(start + size, length)
+        yield gap + drawing.locus(start, shown, {"": rows[row]})
