@@ -82,7 +82,9 @@ _ALL = (
         text="intervals",
         write_genes="genome.bed:write_genes",
     ),
-    FileFormat("genbank", ".gb .gbk .gbff .genbank", "genome.genbank:read", scheme="genes", results_as="gff3"),
+    FileFormat(
+        "genbank", ".gb .gbk .gbff .genbank", "genome.genbank:read", scheme="genes", results_as="gff3", caseless=True
+    ),
     FileFormat("faa", ".faa", write="genome.proteins:write", text="genes"),
     FileFormat(
         "csv",

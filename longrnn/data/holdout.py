@@ -124,11 +124,12 @@ class _Chooser:
             wanted = wanted * 3 // 4
 
     def _between_transcripts(self, start: int, stop: int, cut: int) -> int:
-        """The nearest place in a document that cuts no transcript, unless that would double its end or leave none."""
+        """The nearest place in a document that cuts no transcript, unless that would double or halve its end."""
         exons = self.raw.exons.read(*_exon_rows(self.raw, start, stop))
         for first, last in covered_stretches(exons).tolist() if len(exons) else ():
             if first < cut < last:
-                places = [place for place in (first, last) if start < place < stop and cut - place <= stop - cut]
+                size = stop - cut
+                places = [place for place in (first, last) if start < place and size / 2 <= stop - place <= 2 * size]
                 return min(places, key=lambda place: abs(place - cut), default=cut)
         return cut
 

@@ -34,7 +34,7 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
             formats = {}
             for path in list_files(source):
                 file = open_file(path, reading, labelled=with_spans)
-                formats[file.name] = "fasta" if file.format.scheme == "genes" else file.format.name
+                formats[file.name] = "fasta" if file.format.paired or file.format.caseless else file.format.name
                 if with_spans and file.format.paired:
                     unpaired.append(file)
                 else:

@@ -51,6 +51,7 @@ def ids(name):
             "a.fa": FASTA,
             "a.bed": "c1 0 11 a 0 + 0 9 0 1 11, 0,\nc1 9 20 b 0 - 11 20 0 1 11 0\nc2 0 4 c 0 + 0 0 0 1 4 0",
         },
+        {"a.fa": FASTA, "a.gtf": GTF.replace('"', '""').replace("gene_id", '"gene_id').replace(";\n", ';"\n')},
         {"a.gbk": GENBANK},
         {"a.txt": GENBANK},
     ],
@@ -172,6 +173,13 @@ def test_the_pieces_of_a_trans_spliced_gene_are_partial(tmp_path, caplog):
     assert caplog.text.count("which count as partial: 2") == 2
 
 
+def test_lines_that_cannot_be_one_transcript_are_not_joined(tmp_path, caplog):
+    raw = gff(tmp_path, 'CDS 1 30 + 0 gene_id "g";', 'CDS 10 30 + 0 gene_id "g";')
+    assert transcripts(raw) == [(1, BOTH, [(0, 30, 0)]), (1, BOTH, [(9, 30, 0)])]
+    assert "transcripts whose lines overlap" in caplog.text
+    assert genes(gff(tmp_path, 'CDS 1 9 + 0 gene_id "";', 'CDS 21 29 + 0 gene_id "";')) == [0, 1]
+
+
 def test_declared_genetic_codes_are_collected(tmp_path):
     assert gff(tmp_path, "CDS 1 9 + 0 .").genetic_codes == set()
     assert gff(tmp_path, "CDS 1 9 + 0 transl_table=4").blank().genetic_codes == {4}
@@ -213,7 +221,8 @@ def test_genbank_is_tagged_as_sequences_under_the_ids_of_ncbis_fasta(tmp_path):
         ("ORIGIN\n        1 acgt", "CONTIG      join(X1.1:1..4)", "line 14: the record 'c2' ends without ORIGIN"),
         ("c2 ", "c1 ", "line 12: the id 'c1' stands twice"),
         ("CDS ", "tRNA", "no feature of type 'CDS'. It has 'tRNA'"),
-        ("LOCUS", "ID", "no line that begins with LOCUS"),
+        ("LOCUS       c1", "LOKUS c1", "line 2: 'FEATURES.* is outside any record"),
+        (GENBANK, "a,b", "no line that begins with LOCUS"),
     ],
 )
 def test_a_broken_genbank_file_is_refused(tmp_path, old, new, message):

@@ -10,7 +10,8 @@ from longrnn.formats.parts import OPEN_3, OPEN_5, WRAPS
 
 STYLE = """
 .locus { display: block; width: 100%; margin: 6px 0 } .locus text { font-size: 11px; fill: #5d6878 }
-.locus path { fill: currentColor; stroke: currentColor } .locus .ruler { color: #aab2bf; fill: none }
+.locus path { fill: currentColor; stroke: currentColor; stroke-width: .6 }
+.locus .ruler { color: #aab2bf; fill: none }
 .locus .band { fill: #f4f6f9 } .forward { color: #1f66c1 } .reverse { color: #12805c } .differs { color: #d1361f }
 .locus .open { stroke-dasharray: 2 2; stroke-width: 5 } .locus .doubtful { fill-opacity: .25 }
 """

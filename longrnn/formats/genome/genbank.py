@@ -89,8 +89,8 @@ class _Reader:
                     raise LongRNNError(f"{end.place}: the id {quote(end.id)} stands twice in one file. Rename one.")
                 seen.add(end.id)
                 yield end
-            elif seen and line.strip():
-                raise lines.error(f"{quote(line)} follows the end of a record. The next must begin with LOCUS.")
+            elif line.strip() if seen else line.startswith(("FEATURES", "ORIGIN")):
+                raise lines.error(f"{quote(line)} is outside any record. Each must begin with LOCUS, and end with //.")
         if not seen:
             raise LongRNNError(f"{lines.name} has no line that begins with LOCUS. Give GenBank, or FASTA with GFF3.")
         if self._labelled and not self._any_wanted:

@@ -14,7 +14,7 @@ ROWS_IN_A_PART = 50
 
 _GENES_IN_A_ROW = 8
 _FEWEST_BASES_IN_A_ROW = 10_000
-_MOST_BASES_IN_A_ROW = 100_000
+_MOST_BASES_IN_A_ROW = 50_000
 _STYLE = "main p { margin: 4px 0; font-size: 13px }"
 
 

@@ -64,6 +64,8 @@ def read(lines: Lines, reading: Reading, *, labelled: bool = True) -> tuple[Anno
             kind = _ACCESSIONS.get(kind.upper(), kind)
         key = kind.casefold()
         attributes = "".join(columns[8:])
+        if attributes.startswith('"') and not found.legacy:  # as a spreadsheet saves a cell with quotes or commas
+            attributes = attributes[1:].removesuffix('"').replace('""', '"')
         if "is_circular=true" in attributes.lower() or (not found.legacy and 'is_circular "true"' in attributes):
             found.circular.add(sequence)
         of_transcript = found.has_genes and key in ("cds", *CODONS) and columns[6] in STRANDS

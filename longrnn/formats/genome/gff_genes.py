@@ -1,6 +1,5 @@
 """Transcripts from the lines of GFF3 and GTF, which may come in any order and name their parents in many ways."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator
@@ -8,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from longrnn.formats.genome.annotations import Annotations
-from longrnn.formats.genome.transcripts import Exon, Transcript, open_ends, overlap
+from longrnn.formats.genome.transcripts import Exon, Transcript, has_overlaps, open_ends
 from longrnn.formats.parts import OPEN_3, OPEN_5
 
 CODONS = ("start_codon", "stop_codon")
@@ -68,7 +67,8 @@ class GeneLines:
         """Take a line of a CDS, or of one of the `CODONS`."""
         attributes = _attributes(text)
         is_gtf = bool(_GTF.search(text))
-        for name in [_gtf_name(attributes)] if is_gtf else _gff_names(attributes, text) or [exon.line]:
+        names = [_gtf_name(attributes)] if is_gtf else _gff_names(attributes, text)
+        for name in filter(None, names) if any(names) else [exon.line]:
             if not (group := self._groups.get((sequence, name, strand))):
                 group = self._groups[sequence, name, strand] = _Group(Transcript(strand), is_gtf=is_gtf)
             if kind in CODONS:
@@ -107,7 +107,12 @@ class GeneLines:
             if group.somehow_partial and not whole.partial:
                 whole.partial = OPEN_5 | OPEN_3
             for transcript in _products(group):
-                found.add_transcript(sequence, transcript)
+                pieces = [transcript]
+                if has_overlaps(transcript):
+                    found.notes["transcripts whose lines overlap, so that each line counts as a partial one"] += 1
+                    pieces = list(_apart(transcript))
+                for piece in pieces:
+                    found.add_transcript(sequence, piece)
 
     def _ancestors(self, sequence: str, name: Hashable) -> Iterator[_Parent]:
         """A CDS's transcript and gene."""
@@ -124,7 +129,8 @@ def _attributes(text: str) -> dict[str, str]:
 
 def _gtf_name(attributes: dict[str, str]) -> Hashable:
     """Both ids, since some files give all genes the same transcript_id."""
-    return attributes.get("gene_id"), attributes.get("transcript_id")
+    ids = attributes.get("gene_id"), attributes.get("transcript_id")
+    return ids if any(ids) else None
 
 
 def _gff_names(attributes: dict[str, str], text: str) -> list[Hashable]:
@@ -168,9 +174,8 @@ def _is_only_a_stop(group: _Group) -> bool:
 def _products(group: _Group) -> list[Transcript]:
     """A parent's CDS, or its several. An ID may name a whole CDS, or only one line of it."""
     whole = group.transcript
-    exons = whole.from_five_prime()
     count = len(set(group.ids))
-    if count > 1 and (count < len(exons) or any(itertools.starmap(overlap, itertools.pairwise(exons)))):
+    if count > 1 and (count < len(whole.from_five_prime()) or has_overlaps(whole)):
         products = {id: Transcript(whole.strand, whole.gene, whole.partial, whole.genetic_code) for id in group.ids}
         for id, exon in zip(group.ids, whole.exons, strict=True):
             products[id].add(exon)
@@ -178,3 +183,11 @@ def _products(group: _Group) -> list[Transcript]:
     for stop in group.stops:
         whole.add_stop(stop)
     return [whole]
+
+
+def _apart(whole: Transcript) -> Iterator[Transcript]:
+    """Each exon by itself, where the file does not say which of them belong together."""
+    for exon in whole.from_five_prime():
+        piece = Transcript(whole.strand, whole.gene, OPEN_5 | OPEN_3, whole.genetic_code)
+        piece.add(exon)
+        yield piece

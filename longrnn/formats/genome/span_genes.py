@@ -1,6 +1,5 @@
 """Transcripts from spans that name their gene, as those of JSON and of a `Document` may."""
 
-import itertools
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.genome.annotations import CODING
-from longrnn.formats.genome.transcripts import NO_PHASE, STRANDS, Exon, Transcript, exon_rows, overlap
+from longrnn.formats.genome.transcripts import NO_PHASE, STRANDS, Exon, Transcript, exon_rows, has_overlaps
 from longrnn.formats.parts import OPEN_ENDS, RawGenes
 
 LABELS = tuple(CODING + sign for sign in STRANDS)
@@ -43,7 +42,7 @@ class SpanGenes:
             transcript.partial |= _PARTIAL_BITS[partial]
             transcript.add(Exon(int(start), int(end), int(phase) if phase in (0, 1, 2) else NO_PHASE))
         for gene, transcript in transcripts.items():
-            if any(itertools.starmap(overlap, itertools.pairwise(transcript.from_five_prime()))):
+            if has_overlaps(transcript):
                 raise LongRNNError(f"{place}: the spans of the gene {quote(gene)} overlap. Number each isoform apart.")
         if transcripts:
             yield RawGenes(place, exon_rows(list(transcripts.values()))[0], np.empty((0, 2), np.int64))

@@ -71,9 +71,10 @@ class Transcript:
         self.add(stop)
 
 
-def overlap(one: Exon, other: Exon) -> bool:
-    """Say whether two exons share too much to be of one transcript."""
-    return min(one.end, other.end) - max(one.start, other.start) >= _SLIPPAGE
+def has_overlaps(transcript: Transcript) -> bool:
+    """Say whether any of its exons share too much to be of one transcript."""
+    pairs = itertools.pairwise(transcript.from_five_prime())
+    return any(min(one.end, other.end) - max(one.start, other.start) >= _SLIPPAGE for one, other in pairs)
 
 
 def open_ends(strand: int, *, left: bool, right: bool) -> int:
