@@ -1,33 +1,39 @@
 """Training batches whose lanes continue from one step to the next."""
 
+import dataclasses
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from longrnn.config import Batches, Config
 from longrnn.data import regression as numbers
-from longrnn.data.corpus import encode
+from longrnn.data.corpus import Corpus, encode
 from longrnn.data.dataset import Dataset
 from longrnn.data.order import Order
 from longrnn.data.packing import spread
 from longrnn.data.read import read_inputs, read_labelled
+from longrnn.data.stride import StepNoise, Stride
 from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
 from longrnn.encoders import fit_encoder
-from longrnn.encoders.base import Encoder
+from longrnn.encoders.base import Encoder, InputNoise, NoNoise
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, holds_no
 from longrnn.labels.rows import Rows
+from longrnn.system.hashing import mix
 
 _LEAST_AHEAD = 1 << 15
 _MOST_AHEAD = 1 << 18
 _AHEAD_IN_A_LANE = 1 << 10
 """Positions that are read at once. Each lane is a read of its own, so many lanes need more."""
+_STEPS_FOR_SHIFTING = 64
+"""Shorter documents are not shifted, since the padding would make them unlike those in use."""
 
 
 class _LaidOut(NamedTuple):
     """The pieces of one round, in lanes."""
 
     round: int
+    corpus: Corpus
     layout: LaneLayout
     ahead: ReadAhead | None
 
@@ -71,7 +77,7 @@ class Lanes:
         if not isinstance(data, Dataset):
             data = Dataset.prepare(read_labelled(data, config.reading), None, config)
         self._data = data
-        self._input_noise = data.encoder.noise(data.noise)
+        self._input_noise: InputNoise = data.encoder.noise(data.noise)
         self._order = Order(data.train, self._batches, self._seed)
         self._laid_out: _LaidOut | None = None
         self.alphabet: list[str | None] = data.encoder.symbols
@@ -95,21 +101,22 @@ class Lanes:
             raise LongRNNError(f"The step is {step}. Steps count from 0.")
         bptt = self._batches.bptt
         lanes = self._batches.batch_size
-        if not isinstance(bptt, int):
-            return Batch.of(self._data.train, spread(*self._documents(step), lanes), self._noise(step))
         number, index = self._order.locate(step)
+        if not isinstance(bptt, int):
+            return Batch.of(self._corpus(number), spread(*self._documents(step), lanes), self._noise(step))
         if self._laid_out is None or self._laid_out.round != number:
             self._laid_out = self._lay_out(number, bptt)
-        _, layout, ahead = self._laid_out
-        return Batch(self._data.train, layout, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)
+        _, corpus, layout, ahead = self._laid_out
+        return Batch(corpus, layout, index * bptt, (index + 1) * bptt, range(lanes), self._noise(step), ahead)
 
     def _lay_out(self, number: int, bptt: int) -> _LaidOut:
         lanes = self._batches.batch_size
         starts, lengths, steps, _ = self._order.round(number)
         layout = LaneLayout(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
         positions = min(max(_LEAST_AHEAD, lanes * _AHEAD_IN_A_LANE), _MOST_AHEAD)
-        batches = min(steps, positions // (lanes * bptt * max(1, self.feature_count // 8)))
-        return _LaidOut(number, layout, ReadAhead(self._data.train, layout, batches * bptt) if batches > 1 else None)
+        corpus = self._corpus(number)
+        batches = min(steps, positions // (lanes * bptt * max(1, corpus.inputs.shape[0] // 8)))
+        return _LaidOut(number, corpus, layout, ReadAhead(corpus, layout, batches * bptt) if batches > 1 else None)
 
     def encode(self, data: Sources, *, lanes: int = 1, labelled: bool = True) -> Batch:
         """Encode other documents as one batch, with these ids, scales and classes, and no noise: to score or predict.
@@ -133,6 +140,10 @@ class Lanes:
             return Batch.of(corpus, LaneLayout(1, corpus.positions, starts, starts, lengths))
         return Batch.of(corpus, spread(starts, lengths, lanes))
 
+    def _corpus(self, number: int) -> Corpus:
+        """The training data as one round reads it."""
+        return self._data.train
+
     def _documents(self, step: int) -> tuple[np.ndarray, np.ndarray]:
         number, index = self._order.locate(step)
         starts, lengths, _, edges = self._order.round(number)
@@ -141,3 +152,26 @@ class Lanes:
 
     def _noise(self, step: int) -> Noise:
         return Noise(self._seed, step, self._input_noise)
+
+
+class StepLanes(Lanes):
+    """Lanes whose rows are steps of a stride, as `batches` counts them.
+
+    Each round shifts the steps of long documents by a few positions, so that the network meets every label at every
+    place within a step.
+    """
+
+    def __init__(self, data: Dataset[Encoder, Any], stride: Stride, seed: int, batches: dict[str, Any]) -> None:
+        self._positions = data.train
+        self._stride = stride
+        long = data.train.positions >= _STEPS_FOR_SHIFTING * stride.length * data.train.documents
+        self._shifts = stride.length if long else 1
+        self._offsets = stride.step_offsets(data.train.offsets, self._shifts - 1)
+        super().__init__(dataclasses.replace(data, train=stride.view(data.train, self._offsets)), seed=seed, **batches)
+        if data.noise.any():
+            self._input_noise = StepNoise(self._input_noise, stride)
+        else:
+            self._input_noise = NoNoise()
+
+    def _corpus(self, number: int) -> Corpus:
+        return self._stride.view(self._positions, self._offsets, int(mix(self._seed, number, 2)) % self._shifts)

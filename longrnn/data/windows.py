@@ -123,11 +123,24 @@ def _read(
     positions, starts, ends = layout.locate(start, stop, lanes)
     window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
     if corpus.targets is not None:
-        targets: np.ndarray = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
-        known = np.isfinite(targets).all(2) if corpus.targets.shape else targets >= 0
-        targets[~known] = 0
-        window = window._replace(targets=targets, weights=((positions >= 0) & known).astype(np.float32))
+        targets, known = _known(corpus.targets.take(positions).astype(device_dtype(corpus.targets)), positions < 0)
+        window = window._replace(targets=targets, weights=known.astype(np.float32))
     return positions, window
+
+
+def _known(targets: np.ndarray, padding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Targets with 0 in place of those that are unknown, and where they are known.
+
+    Where a position has several classes, it is known if any is, and the others stay negative.
+    """
+    floats = targets.dtype.kind == "f"
+    if targets.ndim > 2 and not floats:
+        targets[padding] = -1
+        return targets, (targets >= 0).any(-1)
+    known = np.isfinite(targets).all(-1) if floats else targets >= 0
+    known[padding] = False
+    targets[~known] = 0
+    return targets, known
 
 
 class ReadAhead:

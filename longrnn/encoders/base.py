@@ -20,6 +20,14 @@ class InputNoise(Protocol):
         """Give noisy `inputs[position, lane, column]`. `bits` are random for each of the corpus's `positions`."""
 
 
+class NoNoise:
+    """Leaves the inputs as they are."""
+
+    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+        """Give the inputs."""
+        return inputs
+
+
 class Encoder(Protocol):
     """Turns documents' content into a network's inputs, `[position, column]`: ids, or normalised features."""
 

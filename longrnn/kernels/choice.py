@@ -3,20 +3,26 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 from longrnn import registry
 from longrnn.config import Dtype, Kernel, Machine
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
+from longrnn.kernels import native_paths
 from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.backend import Backend, Request, UnavailableError
+from longrnn.kernels.path_sums import Pairwise, PathSums, Stepwise
 from longrnn.kernels.portable import Portable
 
 _PORTABLE_FORMS: dict[str, type[Portable]] = {"plain": Portable, "unrolled": Accelerated}
+_PORTABLE_SUMS: dict[str, Callable[[], PathSums]] = {"plain": Stepwise, "unrolled": Pairwise}
 _DEFAULTS: tuple[Kernel, Dtype] = ("auto", "float32")
 _preferred = ContextVar("preferred", default=_DEFAULTS)
+
+log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
@@ -50,6 +56,22 @@ def portable_backend(dtype: Dtype = "float32") -> Portable:
     """The portable back end, in the form that suits this machine's devices."""
     bfloat16 = "bfloat16" in (dtype, _preferred.get()[1])
     return _PORTABLE_FORMS[platforms.current().portable_form](bfloat16=bfloat16)
+
+
+def choose_path_sums(kernel: Kernel) -> PathSums:
+    """The form of a CRF's sums that suits this machine's devices: the C++ on a CPU, unless it cannot be had."""
+    if kernel != "portable" and isinstance(platforms.current(), platforms.Cpu) and (native := _native_paths()):
+        return native
+    return _PORTABLE_SUMS[platforms.current().portable_form]()
+
+
+@functools.cache
+def _native_paths() -> PathSums | None:
+    try:
+        return native_paths.load()
+    except UnavailableError as error:
+        log.warning(f"The CRF runs in its plain form, which is many times slower: {error}.")
+        return None
 
 
 @functools.cache

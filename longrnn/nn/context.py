@@ -3,14 +3,21 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+from flax import nnx
 from jaxtyping import Array
 
 from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError, quote
 from longrnn.nn.blocks import Recording
 from longrnn.nn.dropout import dropout, varied
+from longrnn.nn.scan import dense
+from longrnn.nn.stack import Stack
 from longrnn.stitch.seam import Seam
+
+_PLACES = 1 << 16
+"""The noise of a step's positions is varied by numbers from here on, which no layer has."""
 
 
 class Sizes(NamedTuple):
@@ -22,13 +29,21 @@ class Sizes(NamedTuple):
     """The width of the inputs, if they are numbers."""
     classes: int
     """The scores that it must give at each position."""
+    stride: int = 1
+    """The positions in a recurrent step."""
+
+
+class HaloNetwork(nnx.Module):
+    """A built-in network that is called with `[step, lane, position, column]`: each step, and a halo on each side."""
+
+    halo: int
 
 
 class Scores(NamedTuple):
     """A network's scores before its last layer has been applied, which the trainer may do for a block at a time."""
 
-    layer: Callable[[Array], Array]
-    states: Array
+    layer: Callable[[Any], Array]
+    states: Any
 
 
 class LayerCall(NamedTuple):
@@ -44,16 +59,19 @@ class Context:
 
     Whatever mixes positions must go through `run`. All else that a network does must treat each position of each lane
     by itself. Then its result is the same for any window, lane split or number of devices.
+
+    With a stride, a window is whole steps, and the positions within a step may mix freely.
     """
 
     def __init__(
-        self, window: Window, seam: Seam | None, remat_block: int | None = None, recording: Recording | None = None
+        self, window: Window, seam: Seam | None, remat_block: int | None = None, recording: Recording | None = None, stride: int = 1
     ) -> None:
         """Without a `seam`, each layer starts afresh. With a `recording`, `BlockCarries` leave in place of carries."""
         self._window = window
         self._entering = seam
         self._remat_block = remat_block
         self._recording = recording
+        self._stride = stride
         self._dropouts = 0
         self.leaving = Seam((), ())
         """The carries that leave the window, of the layers that have run so far."""
@@ -69,35 +87,52 @@ class Context:
 
         A layer of your own needs their `fresh_seam` and `__call__`. Each call has its own carries, so a layer may run
         more than once.
+
+        With a stride, a `Stack` reads the mean of each step, and its outputs stand for all the step's positions. For
+        another front, give it `[step, lane, feature]`, as `fold` makes them, and `unfold` what it gives.
         """
         if not hasattr(layer, "fresh_seam"):
             raise LongRNNError(
                 f"context.run takes a longrnn.nn.Stack or a longrnn.nn.Conv, and got a {type(layer).__name__}. Give a "
                 "recurrent cell to a Stack as `cell`, and call a layer that treats each position by itself directly."
             )
-        window = self._window
-        seam = self._next_seam(layer.fresh_seam(window.inputs.shape[1]))
-        if self._recording:
-            outputs, leaving = layer.record(inputs, seam, window.starts, window.ends, self._recording)
+        if self._by_position(inputs) and isinstance(layer, Stack):
+            steps = dense(inputs).reshape(len(self._window.inputs), self._stride, *dense(inputs).shape[1:])
+            return jnp.repeat(self.run(layer, steps.mean(1)), self._stride, axis=0)
+        starts, ends, noise = self._flags(inputs)
+        seam = self._next_seam(layer.fresh_seam(starts.shape[1]))
+        if recording := self._recording:
+            block = recording.block * (len(starts) // len(self._window.inputs))
+            outputs, leaving = layer.record(inputs, seam, starts, ends, recording._replace(block=block))
         else:
-            noise = varied(window.noise, 2 * len(self.calls))
-            outputs, leaving = layer(
-                inputs, seam, window.starts, window.ends, noise=noise, remat_block=self._remat_block
-            )
+            noise = varied(noise, 2 * len(self.calls))
+            outputs, leaving = layer(inputs, seam, starts, ends, noise=noise, remat_block=self._remat_block)
         self.leaving = Seam(self.leaving.forward + leaving.forward, self.leaving.backward + leaving.backward)
         self.calls.append(LayerCall(layer, inputs, outputs))
         return outputs
+
+    def fold(self, values: Array) -> Array:
+        """Put the positions of each step side by side: `[position, lane, feature]` to `[step, lane, stride * feature]`."""
+        return folded(values, self._stride)
+
+    def unfold(self, values: Array) -> Array:
+        """Undo `fold`: `[step, lane, stride * feature]` to `[position, lane, feature]`."""
+        if values.shape[-1] % self._stride:
+            raise LongRNNError(
+                f"context.unfold got {values.shape[-1]} features. Give it a multiple of the stride, {self._stride}."
+            )
+        return unfolded(values.reshape(*values.shape[:2], self._stride, -1))
 
     def dropout(self, values: Array, rate: float) -> Array:
         """In training, drop a share of `[position, lane, ...]`. Each call has its own mask, the same in every sweep."""
         if not 0 <= rate < 1:
             raise LongRNNError(f"The rate of context.dropout is {quote(rate)}. It must be at least 0 and below 1.")
-        noise = varied(self._window.noise, max(0, 2 * self._dropouts - 1))
+        noise = varied(self._flags(values)[2], max(0, 2 * self._dropouts - 1))
         self._dropouts += 1
         units = jnp.reshape(values, (*values.shape[:2], -1))
         return dropout(units, noise, rate, site=0).reshape(values.shape)
 
-    def output(self, layer: Callable[[Array], Array], states: Array) -> Scores:
+    def output(self, layer: Callable[[Any], Array], states: Any) -> Scores:
         """Stands for `layer(states)`, as the value that a network returns. Using it is optional.
 
         Under remat the scores then never exist for a whole window, which matters with thousands of classes. And
@@ -105,9 +140,37 @@ class Context:
         """
         return Scores(layer, states)
 
+    def _by_position(self, values: Any) -> bool:
+        """Whether there is a stride, and the values have a row for each position and not for each step."""
+        return self._stride > 1 and len(getattr(values, "ids", values)) == self._stride * len(self._window.inputs)
+
+    def _flags(self, values: Any) -> tuple[Any, Any, Any]:
+        """The starts, the ends and the noise for each row of the values."""
+        _, starts, ends, _, _, noise = self._window
+        if not self._by_position(values):
+            return starts, ends, noise
+        if noise is not None:
+            noise = unfolded(jnp.stack([varied(noise, _PLACES + place) for place in range(self._stride)], axis=2))
+        return at_place(starts, 0, self._stride), at_place(ends, self._stride - 1, self._stride), noise
+
     def _next_seam(self, fresh: Seam) -> Seam:
         """The entering carries of the next layer, which has as many on each side as `fresh`."""
         if self._entering is None:
             return fresh
         sides = zip(self._entering, self.leaving, fresh, strict=True)
         return Seam(*(entering[len(used) : len(used) + len(own)] for entering, used, own in sides))
+
+
+def folded(values: Array, stride: int) -> Array:
+    """Turn `[position, lane, ...]` into `[step, lane, stride * ...]`."""
+    return jax.lax.collapse(values.reshape(-1, stride, *values.shape[1:]).swapaxes(1, 2), 2)
+
+
+def unfolded(values: Any) -> Array:
+    """Turn `[step, lane, position, ...]` into `[position, lane, ...]`."""
+    return jax.lax.collapse(jnp.swapaxes(values, 1, 2), 0, 2)
+
+
+def at_place(flags: Any, place: int, stride: int) -> Array:
+    """Turn the flags of steps into those of positions, each at the same `place` within its step."""
+    return unfolded(jnp.asarray(flags)[..., None] & (jnp.arange(stride) == place))

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,17 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from longrnn.errors import LongRNNError
+
+Carries = tuple[Any, ...]
+"""The forward carries of a head, which stand above the network's in a seam."""
+
+
+class Labelled(NamedTuple):
+    """What a loss needs of a window beside its scores. Each array starts with `[position, lane]`."""
+
+    targets: Any
+    weights: Any
+    starts: Any
 
 
 @dataclass(frozen=True)
@@ -28,12 +39,22 @@ class Head(ABC):
     def outputs(self, scores: Float[Array, "position lane class"]) -> Float[Array, "position lane class"]:
         """The rows that inference gives."""
 
-    def loss(self, scores: Float[Array, "position lane class"], targets: Any, weights: Any) -> Float[Array, ""]:
-        """The weighted sum of the positions' losses."""
-        weights = self._weighted(targets, weights)
-        if self.own_loss is None:
-            return self._usual_loss(scores, targets, weights)
-        return jnp.sum(jnp.where(weights > 0, self.own_losses(scores, targets), 0) * weights)
+    @abstractmethod
+    def for_inference(self) -> "Head":
+        """The same head without what only training needs, so that runs share their programs for inference."""
+
+    @abstractmethod
+    def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
+        """The summed loss of scores `[position, lane, class]`, and the carries that leave."""
+
+    @property
+    def floats(self) -> int:
+        """What its loss takes for each position, beyond a few copies of the scores."""
+        return 0
+
+    def fresh_carries(self, lanes: int) -> Carries:
+        """The carries with which each update begins."""
+        return ()
 
     def own_losses(self, scores: Any, targets: Any) -> Float[Array, "position lane"]:
         """What the user's loss gives, checked."""
@@ -46,29 +67,51 @@ class Head(ABC):
             )
         return losses
 
-    @abstractmethod
-    def _usual_loss(self, scores: Array, targets: Any, weights: Any) -> Array: ...
-
-    def _weighted(self, targets: Any, weights: Any) -> Any:
-        return weights
+    def _own_sum(self, scores: Array, targets: Any, weights: Any) -> Array:
+        return jnp.sum(jnp.where(weights > 0, self.own_losses(scores, targets), 0) * weights)
 
 
 @dataclass(frozen=True)
 class Classes(Head):
-    """The scores are logits of one class a position, trained by cross-entropy. The outputs are log probabilities."""
+    """The scores are logits of one class a position and track, trained by cross-entropy.
+
+    The outputs are log probabilities.
+    """
 
     smoothing: float = 0.0
     class_weights: tuple[float, ...] | None = None
+    track_starts: tuple[int, ...] = ()
+    """The first class of each track but the first. With any, a position has a target for each track."""
 
     def target_of(self, classes: int) -> jax.ShapeDtypeStruct:
-        return jax.ShapeDtypeStruct((), np.int32)
+        return jax.ShapeDtypeStruct((len(self.track_starts) + 1,) if self.track_starts else (), np.int32)
 
     def outputs(self, scores: Float[Array, "position lane class"]) -> Float[Array, "position lane class"]:
-        return jax.nn.log_softmax(scores)
+        if not self.track_starts:
+            return jax.nn.log_softmax(scores)
+        return jnp.concatenate([jax.nn.log_softmax(part) for part in jnp.split(scores, self.track_starts, -1)], -1)
 
-    def _usual_loss(self, scores: Array, targets: Any, weights: Any) -> Array:
+    def for_inference(self) -> "Classes":
+        return Classes(track_starts=self.track_starts)
+
+    def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
+        targets, weights, _ = labelled
+        if not self.track_starts:
+            return self._track_loss(scores, targets, self._weighted(targets, weights)), carries
+        if self.own_loss:
+            return self._own_sum(scores, targets, weights), carries
+        loss = jnp.zeros((), scores.dtype)
+        parts = jnp.split(scores, self.track_starts, -1)
+        for track, (first, part) in enumerate(zip((0, *self.track_starts), parts, strict=True)):
+            own = targets[..., track]
+            loss += self._track_loss(part, own - first, self._weighted(own, weights * (own >= 0)))
+        return loss, carries
+
+    def _track_loss(self, scores: Array, targets: Any, weights: Any) -> Array:
+        if self.own_loss:
+            return self._own_sum(scores, targets, weights)
         # A select fuses, and its gradient is another select, where a gather's would be a slow scatter.
-        log_probabilities = self.outputs(scores)
+        log_probabilities = jax.nn.log_softmax(scores)
         classes = scores.shape[-1]
         picked = jnp.where(targets[..., None] == jnp.arange(classes), log_probabilities, 0)
         if self.smoothing:
@@ -89,8 +132,14 @@ class Values(Head):
     def outputs(self, scores: Float[Array, "position lane class"]) -> Float[Array, "position lane class"]:
         return scores
 
-    def _usual_loss(self, scores: Array, targets: Any, weights: Any) -> Array:
-        return jnp.sum(jnp.square(scores - targets).mean(-1) * weights)
+    def for_inference(self) -> "Values":
+        return Values()
+
+    def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
+        targets, weights, _ = labelled
+        if self.own_loss:
+            return self._own_sum(scores, targets, weights), carries
+        return jnp.sum(jnp.square(scores - targets).mean(-1) * weights), carries
 
 
 def likelihoods(log_probabilities: Array, targets: Any) -> Float[Array, "position lane 2"]:

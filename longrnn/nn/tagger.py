@@ -22,21 +22,26 @@ def cell_maker(shape: Architecture) -> Callable[..., Any]:
     return functools.partial(registry.load(registry.CELLS[shape.cell]), forget_bias=shape.forget_bias)
 
 
+def stack_of(shape: Architecture, in_features: int, rngs: nnx.Rngs) -> Stack:
+    """Make the recurrent layers of an architecture."""
+    return Stack(
+        in_features,
+        shape.hidden_size,
+        layers=shape.layers,
+        bidirectional=shape.bidirectional,
+        dropout=shape.dropout,
+        cell=cell_maker(shape),
+        rngs=rngs,
+    )
+
+
 class Tagger(nnx.Module):
     """Embeddings, a stack of recurrent layers, and a linear layer at every position."""
 
     def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
         if sizes.ids:
             self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
-        self.stack = Stack(
-            sizes.features or shape.embed_size * shape.ngrams,
-            shape.hidden_size,
-            layers=shape.layers,
-            bidirectional=shape.bidirectional,
-            dropout=shape.dropout,
-            cell=cell_maker(shape),
-            rngs=rngs,
-        )
+        self.stack = stack_of(shape, sizes.features or shape.embed_size * shape.ngrams, rngs)
         tied = shape.embed_size if shape.tie_embeddings else 0
         self.output = OutputLayer(self.stack.out_features, sizes.classes, tied, self.stack.forward[0].backend, rngs)
 

@@ -6,7 +6,7 @@ It is read with `pread` rather than mapped: mapped pages count as resident, so m
 import bisect
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Self
 
@@ -40,6 +40,11 @@ class Column:
 
     def __len__(self) -> int:
         return (self._written + len(self._pending)) // self._row_bytes
+
+    def reshaped(self, shape: tuple[int, ...]) -> "Column":
+        """Give the same bytes as rows of another shape. Both columns have one file, so use only the new one."""
+        self._flush()
+        return Column(self.dtype, shape, os.fdopen(os.dup(self._file.fileno()), "r+b", buffering=0))
 
     def search(self, value: int, field: str | None = None) -> int:
         """Find the first index whose row, or that field of it, is at least `value`. It must be a sorted int64."""
@@ -163,6 +168,25 @@ class Column:
                 raise OSError(f"{self._file.name} was cut short while in use")
             view = view[count:]
             offset += count
+
+
+class DerivedColumn(Column):
+    """A column that has no file and can only be read: `rows(start, stop)` makes its rows as they are asked for."""
+
+    def __init__(
+        self, dtype: DTypeLike, shape: tuple[int, ...], length: int, rows: Callable[[int, int], np.ndarray]
+    ) -> None:
+        self.dtype = np.dtype(dtype)
+        self.shape = shape
+        self._row_bytes = self.dtype.itemsize * int(np.prod(shape))
+        self._written = length * self._row_bytes
+        self._pending = bytearray()
+        self._rows = rows
+
+    def _read_into(self, view: memoryview, offset: int) -> None:
+        if view:
+            rows = self._rows(offset // self._row_bytes, (offset + len(view)) // self._row_bytes)
+            view[:] = _bytes(np.ascontiguousarray(rows, self.dtype))
 
 
 def _bytes(rows: np.ndarray) -> memoryview:

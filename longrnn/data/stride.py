@@ -1,0 +1,137 @@
+"""A corpus seen in steps of several positions, so that a recurrent layer steps once for all of them.
+
+A row of the view is one step, with a halo of positions on each side for the network's front. Steps count from a
+document's start and its last one is padded, so nothing depends on windows or packing. Nothing is copied: rows are
+made from the corpus's positions as they are read.
+"""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from longrnn.data.corpus import Corpus, extents
+from longrnn.encoders.base import InputNoise
+from longrnn.raw.corpus import new_offsets
+from longrnn.system.column import Column, DerivedColumn
+from longrnn.system.hashing import mix
+
+_PADDING = -1
+"""The target of a position that pads a step. As a mark, which is stored as -1 less itself, it lacks `LIVE`."""
+_BYTES_AT_ONCE = 1 << 22
+
+
+class Stride(NamedTuple):
+    """How positions fall into steps."""
+
+    length: int = 1
+    """The positions in a step."""
+    halo: int = 0
+    """The positions beyond a step that its row holds, on each side."""
+
+    @property
+    def width(self) -> int:
+        """The positions in a row of inputs."""
+        return self.length + 2 * self.halo
+
+    def steps(self, positions: int | np.ndarray) -> np.ndarray:
+        """Count the steps that hold so many positions."""
+        return -(-np.asarray(positions) // self.length)
+
+    def step_offsets(self, offsets: Column, slack: int = 0) -> Column:
+        """Give the steps at which documents meet, if each may be shifted by up to `slack` positions."""
+        steps = new_offsets()
+        done = 0
+        for _, lengths in extents(offsets):
+            ends = done + np.cumsum(self.steps(lengths + slack * (lengths > 0)))
+            steps.append(ends)
+            done = int(ends[-1])
+        return steps
+
+    def view(self, corpus: Corpus, step_offsets: Column, shift: int = 0) -> Corpus:
+        """Give the corpus in steps. The first of each document begins `shift` positions before it.
+
+        Inputs are `[step, width * column]`, with zeros beyond a document, and targets `[step, position, ...]`.
+        """
+        if self.width == 1:
+            return corpus
+        count = int(step_offsets.read(corpus.documents)[0])
+        rows = functools.partial(_rows, corpus.offsets, step_offsets, self.length)
+        read_inputs = functools.partial(rows, corpus.inputs, shift + self.halo, self.width, 0)
+        inputs = DerivedColumn(corpus.inputs.dtype, (self.width * corpus.inputs.shape[0],), count, read_inputs)
+        targets = None
+        if (given := corpus.targets) is not None:
+            padding = np.nan if given.dtype.kind == "f" else _PADDING
+            read_targets = functools.partial(rows, given, shift, self.length, padding)
+            targets = DerivedColumn(given.dtype, (self.length, *(given.shape or (1,))), count, read_targets)
+        gaps = corpus.gaps + count * self.length - corpus.positions
+        return dataclasses.replace(corpus, inputs=inputs, offsets=step_offsets, targets=targets, gaps=gaps)
+
+    def unpadded(self, outputs: Column, lengths: np.ndarray) -> Column:
+        """Turn outputs `[step, position * column]` of documents of these `lengths` into `[position, column]`.
+
+        It moves the rows within their file, so `outputs` must not be used again.
+        """
+        if self.length == 1:
+            return outputs
+        rows = outputs.reshaped((outputs.shape[0] // self.length,))
+        padded = self.steps(lengths) * self.length
+        origins = np.cumsum(padded) - padded
+        ragged = np.flatnonzero(padded != lengths)
+        written = int(origins[ragged[0]] + lengths[ragged[0]]) if len(ragged) else len(rows)
+        size = max(1, _BYTES_AT_ONCE // (rows.dtype.itemsize * rows.shape[0]))
+        for start in range(written, len(rows), size):
+            chunk = rows.read(start, start + size)
+            positions = np.arange(start, start + len(chunk))
+            document = origins.searchsorted(positions, "right") - 1
+            kept = chunk[positions - origins[document] < lengths[document]]
+            rows.write(written, kept)
+            written += len(kept)
+        rows.truncate(written)
+        return rows
+
+
+class StepNoise(NamedTuple):
+    """An encoder's noise for rows of steps. A position gets the same noise in every row that holds it."""
+
+    of_positions: InputNoise
+    stride: Stride
+
+    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+        """Give noisy `inputs[step, lane, width * column]`. `positions` are the steps' numbers."""
+        own = (positions[..., None] * self.stride.length + np.arange(self.stride.width)).reshape(len(inputs), -1)
+        by_position = inputs.reshape(*own.shape, -1)
+        return self.of_positions.applied(by_position, own, mix(seed, step, own), seed, step).reshape(inputs.shape)
+
+
+def _rows(
+    offsets: Column,
+    step_offsets: Column,
+    stride: int,
+    column: Column,
+    before: int,
+    width: int,
+    padding: float,
+    start: int,
+    stop: int,
+) -> np.ndarray:
+    """The `width` positions from `before` each of the steps `[start, stop)`, padded beyond its document."""
+    documents = (step_offsets.search(start + 1) - 1, step_offsets.search(stop) + 1)
+    step_edges = step_offsets.read(*documents)
+    edges = offsets.read(*documents)
+    steps = np.arange(start, stop)
+    document = step_edges.searchsorted(steps, "right") - 1
+    firsts = edges[document] + (steps - step_edges[document]) * stride - before
+    lowest = int(firsts.min())
+    buffer = np.empty((int(firsts.max()) + width - lowest, *column.shape), column.dtype)
+    stored = column.read(max(0, lowest), max(0, lowest + len(buffer)))
+    buffer[max(0, -lowest) :][: len(stored)] = stored
+    rows = np.moveaxis(sliding_window_view(buffer, width, axis=0), -1, 1)[firsts - lowest]
+    near = np.flatnonzero((firsts < edges[document]) | (firsts + width > edges[document + 1]))
+    positions = firsts[near, None] + np.arange(width)
+    beyond = (positions < edges[document[near], None]) | (positions >= edges[document[near] + 1, None])
+    row, place = np.nonzero(beyond)
+    rows[near[row], place] = padding
+    return rows

@@ -1,0 +1,74 @@
+"""The automaton whose paths are a track's legal labellings, and the marks that tell it about each position."""
+
+import functools
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+IMPOSSIBLE = -1e30
+"""The logarithm of zero. It is finite, so that it differs from a value that has overflowed."""
+
+LIVE = 1
+FIRST = 2
+LAST = 4
+RESET = 8
+KIND_SHIFT = 4
+"""A position's mark has these bits, and its kind above them.
+
+LIVE: it is no padding. FIRST and LAST: it begins and ends its document. RESET: the path begins anew here, as it does at
+FIRST too, but in any state: the lane has come to a piece from the middle of a document.
+"""
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton:
+    """States joined by arcs, of which a path takes one at each position. An arc scores what its class does.
+
+    Equal automata are one value, by which compiled programs are shared.
+    """
+
+    leaves: np.ndarray
+    enters: np.ndarray
+    """The state that each arc leaves, and the one that it enters."""
+    classes: np.ndarray
+    """Each arc's class, counted over all tracks. Several arcs may have the same."""
+    permitted: np.ndarray
+    """bool `[kind, arc]`: which arcs the input allows at a position of each kind. The last kind allows them all."""
+    first: np.ndarray
+    last: np.ndarray
+    """Each state's score for beginning a document, and for ending one."""
+
+    @classmethod
+    def closed(cls, leaves: np.ndarray, enters: np.ndarray, classes: np.ndarray, permitted: np.ndarray) -> "Automaton":
+        """Make one whose documents begin and end in state 0, and add the kind that allows every arc."""
+        outside = np.where(np.arange(enters.max() + 1) == 0, 0, IMPOSSIBLE)
+        return cls(leaves, enters, classes, np.r_[permitted, np.ones((1, len(leaves)), bool)], outside, outside)
+
+    @property
+    def states(self) -> int:
+        """The number of states."""
+        return len(self.first)
+
+    @property
+    def free_kind(self) -> int:
+        """The kind of a position that the input says nothing about."""
+        return len(self.permitted) - 1
+
+    def allowed_classes(self, count: int) -> np.ndarray:
+        """Give bool `[kind, class]` for `count` classes: whether any arc of the class is permitted."""
+        allowed = np.zeros((len(self.permitted), count), bool)
+        kinds, arcs = np.nonzero(self.permitted)
+        allowed[kinds, self.classes[arcs]] = True
+        return allowed
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Automaton) and self._digest == other._digest
+
+    def __hash__(self) -> int:
+        return hash(self._digest)
+
+    @functools.cached_property
+    def _digest(self) -> bytes:
+        parts = (self.leaves, self.enters, self.classes, self.permitted, self.first, self.last)
+        return hashlib.sha256(b"|".join(np.asarray(part, np.float64).tobytes() for part in parts)).digest()

@@ -1,0 +1,71 @@
+"""The built-in network for a stride: a convolution at every position, and recurrent layers that step once for many."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array
+
+from longrnn.config import Architecture
+from longrnn.nn.cells import uniform
+from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
+from longrnn.nn.scan import Lookup, dense
+from longrnn.nn.tagger import stack_of
+
+_CHANNELS = 32
+_LEAST_HALO = 3
+_MOST_HALO = 12
+_MOST_KEPT = 8
+"""The recurrent layers read each position of a step up to this long, and of a longer one the mean and the maximum."""
+
+
+class StepOutputs(nnx.Module):
+    """A linear layer from a step's state to the scores of each of its positions."""
+
+    def __init__(self, width: int, stride: int, classes: int, rngs: nnx.Rngs) -> None:
+        self.weights = nnx.Param(uniform(rngs.params(), (width, stride, classes), width))
+        self.bias = nnx.Param(jnp.zeros(classes, jnp.float32))
+
+    def __call__(self, states: Array) -> Array:
+        """Give `[step, lane, position, class]`."""
+        weights = self.weights[...]
+        scores = states @ weights.reshape(len(weights), -1)
+        return scores.reshape(*states.shape[:2], *weights.shape[1:]) + self.bias[...]
+
+
+class StridedTagger(HaloNetwork):
+    """A position's scores come from its step's state, and from a hidden layer over that and its own surroundings."""
+
+    def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
+        self.halo = min(max(shape.stride // 2, _LEAST_HALO), _MOST_HALO)
+        self.stride = shape.stride
+        if sizes.ids:
+            self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
+        columns = sizes.features or shape.embed_size * shape.ngrams
+        self.filters = nnx.Linear((2 * self.halo + 1) * columns, _CHANNELS, rngs=rngs)
+        self.stack = stack_of(shape, _CHANNELS * (shape.stride if shape.stride <= _MOST_KEPT else 2), rngs)
+        self.surroundings = nnx.Linear(self.stack.out_features, _CHANNELS, use_bias=False, rngs=rngs)
+        self.output = StepOutputs(self.stack.out_features, shape.stride, sizes.classes, rngs)
+        self.details = nnx.Param(jnp.zeros((_CHANNELS, sizes.classes), jnp.float32))
+
+    def __call__(self, rows: Array, context: Context) -> Scores:
+        values = self._embedded(rows)
+        patches = [values[:, :, first : first + self.stride] for first in range(2 * self.halo + 1)]
+        local = self.filters(jnp.concatenate(patches, axis=-1))
+        active = nnx.relu(local)
+        if self.stride <= _MOST_KEPT:
+            summary = jax.lax.collapse(active, 2)
+        else:
+            summary = jnp.concatenate([active.mean(2), active.max(2)], axis=-1)
+        return context.output(self._scores, (context.run(self.stack, summary), local))
+
+    def _embedded(self, rows: Array) -> Array:
+        if not hasattr(self, "embedding"):
+            return rows
+        return dense(Lookup(self.embedding[...], jax.lax.collapse(rows, 1))).reshape(*rows.shape[:3], -1)
+
+    def _scores(self, both: Any) -> Array:
+        states, local = both
+        hidden = nnx.relu(local + self.surroundings(states)[:, :, None])
+        return unfolded(self.output(states) + hidden @ self.details[...])
