@@ -91,14 +91,16 @@ def load(
     memory: str | int | None = None,
     kernel: Kernel = "auto",
     devices: int | None = None,
+    genetic_code: int | None = None,
 ) -> "Model":
     """Load the model of a run folder or a model folder, at a path or a URL.
 
     The keywords mean what they mean for `train`. A model that was trained with your own `network` needs it again.
+    A gene finder can be given another `genetic_code` than it was trained under.
     """
     from longrnn.model import Model
 
-    return Model(path, network=network, memory=memory, kernel=kernel, devices=devices)
+    return Model(path, network=network, memory=memory, kernel=kernel, devices=devices, genetic_code=genetic_code)
 
 
 def from_torch(

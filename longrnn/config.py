@@ -20,7 +20,7 @@ from longrnn.format_table import READABLE
 from longrnn.own_code import OwnCode
 from longrnn.system.units import parse_size
 
-Overlaps = Literal["error", "longest", "shortest", "first", "trim"]
+Overlaps = Literal["error", "keep", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
 Dtype = Literal["float32", "bfloat16"]
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
 """These are left out of a run's config.toml, which must also serve a single process."""
 _LARGEST = 2**31 - 1
 
-BEFORE_THEY_EXISTED: dict[str, Any] = {"reading_version": 1}
+BEFORE_THEY_EXISTED: dict[str, Any] = {"reading_version": 1, "stride": 1, "crf": False}
 """The values that a stored run gets for settings that it lacks, where the default would change what it learns."""
 
 
@@ -108,8 +108,9 @@ class Reading(_Checked):
     """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8. bytes is UTF-8 that
     lets any other byte through, as for a language model of bytes."""
     overlaps: Overlaps | None = None
-    """Of spans that overlap, keep the longest, shortest or first listed; or trim the shorter. By default features of
-    FASTA sequences are trimmed, and other overlaps are an error."""
+    """What becomes of spans that overlap: keep learns and predicts them all. longest, shortest and first keep only
+    that one, and trim cuts the shorter. By default features of FASTA sequences are trimmed, unless they are gene models
+    or of several types, and other overlaps are an error."""
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to learn, by default CDS. A single one is also the type of BED's features."""
     bed_names: bool = False
@@ -144,7 +145,8 @@ class Data(_Checked):
     """What is learned from."""
 
     task: TaskName = "tag"
-    """What the model does: label spans, predict the next position, turn a source into a target, or predict numbers."""
+    """What the model does: label spans, predict the next position, turn a source into a target, predict numbers, or
+    find genes. By default tag, unless the data has numbers to predict or whole protein-coding genes."""
     unit: Unit = "char"
     """What a position is: a Unicode code point or, for lm and seq2seq, a byte of UTF-8 or a word between blanks."""
     target_unit: Unit | None = None
@@ -163,6 +165,8 @@ class Data(_Checked):
     """Tell small letters from capitals in FASTA, where they mark repeats."""
     reverse_complement: bool = True
     """Train on both strands of DNA."""
+    genetic_code: int | None = _number(None, 1)
+    """NCBI's number of the code under which genes must be valid. By default the one that fits the training genes."""
     jitter: float = _number(1.0, 0, 100)
     """In training, shift each float feature by up to this many standard deviations, for 256 positions at a time."""
 
@@ -193,6 +197,10 @@ class Architecture(_Checked):
     """Share of each target that training spreads over all classes."""
     tie_embeddings: bool = False
     """For lm and seq2seq, use the embeddings as the output weights too."""
+    stride: int = _number(1, 1, 4096)
+    """Positions to a recurrent step. A convolution reads them all, and each still gets its own output."""
+    crf: bool = False
+    """Train on whole paths through the label scheme, and not on each position by itself."""
 
 
 @dataclass(frozen=True)
@@ -212,7 +220,7 @@ class Batches(_Checked):
     batch_size: int = _number(32, 1, 1 << 16)
     """Lanes in an update. With --bptt full or seq2seq, documents in an update."""
     bptt: int | Literal["full"] | None = _number(None, 1)
-    """Positions of a lane that an update's gradient flows through. By default 128, or full with --batch-tokens."""
+    """Positions of a lane that an update's gradient flows through. By default 128 steps, or full with --batch-tokens."""
     batch_tokens: int | None = _number(None, 1)
     """Fill each update with whole documents up to this many positions. Pairs count by their longer side, padded."""
     piece_length: int | None = _number(None, 1, 1 << 62)
@@ -312,7 +320,7 @@ class Stopping(_Checked):
     """Stop after this many minutes of training, summed over resumes."""
     patience: int | None = _number(None, 1)
     """Stop after this many validations without a better one."""
-    metric: Literal["f1", "macro_f1", "accuracy", "loss", "exact_match", "chrf"] = "f1"
+    metric: Literal["f1", "macro_f1", "accuracy", "loss", "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1"] = "f1"
     """What makes a validation better. A tie goes to the lower loss."""
     eval_every: int | None = _number(None, 1)
     """Steps between validations. By default set from the size of the data."""

@@ -25,7 +25,7 @@ from longrnn.system.files import StrPath, checksum
 from longrnn.system.remote import locate
 from longrnn.system.team import ALONE, Team
 from longrnn.tasks.base import RawData, task_named
-from longrnn.tasks.choice import with_task
+from longrnn.tasks.choice import claimed, with_task
 from longrnn.tasks.defaults import resolve
 from longrnn.training.progress import Plan
 
@@ -43,7 +43,9 @@ class Job:
         asked.own.refuse_unused(given)
         verbatim(asked.start.vectors or "")
         self._base, self._base_checksum = _load_base(asked.start.init_from)
-        self.config = resolve(given, self._base)
+        if self._base and task_named(self._base.task).follows_base:
+            self.given = {"task": self._base.task} | given
+        self.config = resolve(self.given, self._base)
 
     def kept_defaults(self, folder: RunFolder) -> dict[str, Any]:
         """Take a first look at the run folder, and give the defaults that its run began with."""
@@ -58,9 +60,9 @@ class Job:
             raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
         task = task_named(config.data.task)
         train = task.read(data, config)
-        raw = RawData(train, None if valid is None else task.read_validation(valid, train, config))
-        self.config = resolve(kept_defaults | self.given, self._base, train)
-        return raw
+        settings = kept_defaults | self.given
+        self.config = resolve(claimed(train, config, settings, self._base) | settings, self._base, train)
+        return RawData(train, None if valid is None else task.read_validation(valid, train, config))
 
     def identity(self, raw: RawData) -> dict[str, Any]:
         """Describe all that a run is made from but its settings. Files are known by their content."""
@@ -69,7 +71,7 @@ class Job:
             "model of --init-from": self._base_checksum and {"sha256": self._base_checksum},
             "file of --vectors": vectors and {"sha256": checksum(Path(vectors))},
         }
-        return raw.identity() | start | self.config.own.identity()
+        return task_named(self.config.data.task).identity(raw) | start | self.config.own.identity()
 
     def prepare(self, raw: RawData, team: Team = ALONE) -> Dataset[Any, Any]:
         """Hold out the validation part, and encode the data."""

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from longrnn.config import Format, Kernel, Machine
+from longrnn.config import Data, Format, Kernel, Machine
 from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
@@ -51,6 +51,7 @@ class Model:
         memory: str | int | None = None,
         kernel: Kernel = "auto",
         devices: int | None = None,
+        genetic_code: int | None = None,
     ) -> None:
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
         place = locate(path)
@@ -59,7 +60,7 @@ class Model:
             self._history = History.read(place)
             self.path: Path = folder
             """The model folder. For a URL it is a local copy, which lasts as long as this object."""
-            self._load(LoadOptions(machine, network))
+            self._load(LoadOptions(machine, network, Data(genetic_code=genetic_code).genetic_code))
             weakref.finalize(self, resources.pop_all().close)
 
     def _load(self, options: LoadOptions) -> None:
@@ -69,11 +70,11 @@ class Model:
         self.scores: Scores = self._history.scores(stored.training)
         """This model's validation scores, and the `step` that it is from. Without validation it is empty. A model
         folder by itself has only the headline scores, and not details such as `labels`."""
-        self.classes: list[Any] = list(stored.scheme.classes)
-        """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""
         self.features: list[str] | None = stored.encoder.feature_names
         """The names of the input's columns, if the model reads numbers and not text."""
         self._loaded = task_named(stored.task).predictor()(self.path, stored, options)
+        self.classes: list[Any] = self._loaded.classes
+        """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""
         self.kernel: str = self._loaded.network.kernel
         allocator.release()
 
@@ -86,7 +87,10 @@ class Model:
         return whole_rows(self._history.metrics)
 
     def tag(self, text: Content, *, window: int | None = None, sequential: bool = False) -> list[Span]:
-        """Find the spans of the most probable legal labelling, in order. A sentence comes after its tokens."""
+        """Find the spans of the most probable legal labelling, in order. A sentence comes after its tokens.
+
+        A gene finder gives a span for each exon, gene after gene, and each has the number of its `gene`.
+        """
         return list(self.iter_spans(text, window=window, sequential=sequential))
 
     def iter_spans(self, text: Content, *, window: int | None = None, sequential: bool = False) -> Iterator[Span]:
@@ -107,14 +111,14 @@ class Model:
     def hidden_states(self, text: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """Give the top layer's states, as float32 `[position, directions * hidden]` with the forward half first."""
         model = self._as(WindowedPredictor, "give states by position")
-        return model.outputs(model.reader, text, window, sequential).read()
+        return model.hidden_states(text, window, sequential).read()
 
     def iter_hidden_states(
         self, text: Content, *, window: int | None = None, sequential: bool = False
     ) -> Iterator[np.ndarray]:
         """Yield the hidden states in consecutive blocks of rows, for more than fit in memory. They wait on disk."""
         model = self._as(WindowedPredictor, "give states by position")
-        return model.outputs(model.reader, text, window, sequential).chunks(size=ROWS_AT_ONCE)
+        return model.hidden_states(text, window, sequential).chunks(size=ROWS_AT_ONCE)
 
     def tag_files(
         self,

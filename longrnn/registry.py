@@ -11,6 +11,7 @@ TASKS = {
     "lm": "longrnn.tasks.lm.task:LanguageModelling",
     "seq2seq": "longrnn.tasks.seq2seq.task:Translation",
     "regress": "longrnn.tasks.regress.task:Regression",
+    "genes": "longrnn.tasks.genes.task:GeneFinding",
 }
 """Subclasses of `Task`."""
 

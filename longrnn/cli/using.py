@@ -29,6 +29,8 @@ class ModelFlags:
     """How many of this machine's devices share the lanes. By default all."""
     network: Annotated[str | None, tyro.conf.arg(metavar="MODULE:NAME")] = None
     """Your own network, if the model was trained with one, such as nets:Net or nets.py:Net. It is imported."""
+    genetic_code: int | None = None
+    """For a gene finder: NCBI's number of the input's code, if that differs from training's."""
 
     def load(self) -> "longrnn.Model":
         """Check the flags, and load the model."""
@@ -37,7 +39,14 @@ class ModelFlags:
         locate(getattr(self, "out", None) or "")
         size_pool(self.memory)
         network = import_network(self.network)
-        model = longrnn.load(self.model, network=network, memory=self.memory, kernel=self.kernel, devices=self.devices)
+        model = longrnn.load(
+            self.model,
+            network=network,
+            memory=self.memory,
+            kernel=self.kernel,
+            devices=self.devices,
+            genetic_code=self.genetic_code,
+        )
         logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
         return model
 

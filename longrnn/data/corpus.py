@@ -36,9 +36,11 @@ class Corpus:
     gaps: int = 0
     """How many positions have no class."""
     spacing: Column | None = None
-    """Each position's kind, where blanks constrain the result."""
+    """Each position's kind, where the input constrains the result."""
     target_offsets: Column | None = None
     """For pairs, whose targets have lengths of their own."""
+    exons: Column | None = None
+    """For gene models, the gold transcripts as they were published."""
 
     @property
     def documents(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.holdout import split
+from longrnn.data.marks import count_forbidden
 from longrnn.data.summary import Counts, compare, count
 from longrnn.encoders import fit_encoder
 from longrnn.encoders.base import Encoder, Outputs
@@ -53,6 +54,8 @@ class Dataset(Generic[E, S]):
     ) -> "Dataset[Encoder, Scheme]":
         """Prepare labelled data for a tagger. Without `valid` a part is held out, and the rest decides the ids."""
         kind = scheme_named(data.scheme)
+        if config.model.crf:
+            kind = kind.for_crf()
         if not data.spans:
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {kind.hint}")
         train = data
@@ -74,6 +77,8 @@ class Dataset(Generic[E, S]):
         held = encode(valid, encoder, scheme, team=team) if valid else None
         assert corpus.targets is not None
         scheme = scheme.fitted(train, corpus.targets, corpus.spacing)
+        if config.model.crf and (forbidden := count_forbidden(corpus, scheme.automata)):
+            warnings.append(f"Positions whose labels the blanks forbid, and where the CRF ignores those: {forbidden:,}.")
         if valid is not None:
             warnings += compare(train, valid, encoder)
         return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)

@@ -174,4 +174,4 @@ class StepLanes(Lanes):
             self._input_noise = NoNoise()
 
     def _corpus(self, number: int) -> Corpus:
-        return self._stride.view(self._positions, self._offsets, int(mix(self._seed, number, 2)) % self._shifts)
+        return self._stride.view(self._positions, self._offsets, mix(self._seed, number, 2).item() % self._shifts)

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE
+from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, Automaton, allowed_classes
 from longrnn.system.column import DerivedColumn
 
 
@@ -20,17 +21,37 @@ def marks_of(corpus: Corpus, free_kind: int, start: int, stop: int) -> np.ndarra
     return marks
 
 
-def with_marked_targets(corpus: Corpus, free_kind: int) -> Corpus:
+def with_marked_targets(corpus: Corpus, automata: Sequence[Automaton]) -> Corpus:
     """Give the corpus with a last column of targets, which is -1 less each position's mark.
 
-    Being negative, that counts as no label, and the target -1 of padding stands for a mark without `LIVE`.
+    Being negative, that counts as no label, and the target -1 of padding stands for a mark without `LIVE`. Where the
+    input would forbid the gold class, it is taken to forbid nothing, so that some path always has the gold labels.
     """
     assert corpus.targets is not None
-    tracks = corpus.targets.shape[0] if corpus.targets.shape else 1
-    read = functools.partial(_marked_targets, corpus, free_kind)
-    return dataclasses.replace(corpus, targets=DerivedColumn(np.int32, (tracks + 1,), corpus.positions, read))
+    read = functools.partial(_marked_targets, corpus, allowed_classes(automata))
+    return dataclasses.replace(corpus, targets=DerivedColumn(np.int32, (len(automata) + 1,), corpus.positions, read))
 
 
-def _marked_targets(corpus: Corpus, free_kind: int, start: int, stop: int) -> np.ndarray:
+def count_forbidden(corpus: Corpus, automata: Sequence[Automaton]) -> int:
+    """Count the positions whose gold class the input forbids."""
+    if corpus.spacing is None or corpus.targets is None:
+        return 0
+    allowed = allowed_classes(automata)
+    chunks = zip(corpus.spacing.chunks(), corpus.targets.chunks(), strict=True)
+    return sum(int(_forbidden(allowed, kinds, targets).sum()) for kinds, targets in chunks)
+
+
+def _forbidden(allowed: np.ndarray, kinds: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    targets = targets.reshape(len(kinds), -1)
+    return ((targets >= 0) & ~allowed[kinds[:, None], targets.clip(0)]).any(1)
+
+
+def _marked_targets(corpus: Corpus, allowed: np.ndarray, start: int, stop: int) -> np.ndarray:
     assert corpus.targets is not None
-    return np.column_stack([corpus.targets.read(start, stop), -1 - marks_of(corpus, free_kind, start, stop)])
+    targets = corpus.targets.read(start, stop)
+    free_kind = len(allowed) - 1
+    marks = marks_of(corpus, free_kind, start, stop)
+    if corpus.spacing is not None and len(marks):
+        freed = _forbidden(allowed, marks >> KIND_SHIFT, targets)
+        marks[freed] = marks[freed] % (1 << KIND_SHIFT) | free_kind << KIND_SHIFT
+    return np.column_stack([targets, -1 - marks])

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from longrnn.data.corpus import Corpus, extents
-from longrnn.raw.spans import SPAN, starting_in
+from longrnn.raw.spans import starting_in
 from longrnn.system.column import Column
 
 _FINENESS = 32
@@ -92,6 +92,7 @@ def _selected(corpus: Corpus, documents: list[range]) -> Corpus:
         targets=_rows(corpus.targets, corpus.target_offsets or corpus.offsets, documents),
         gaps=corpus.gaps,
         spacing=corpus.spacing and _rows(corpus.spacing, corpus.offsets, documents),
+        exons=None if corpus.exons is None else _spans(corpus.exons, corpus.offsets, documents),
         target_offsets=corpus.target_offsets and _offsets(corpus.target_offsets, documents),
     )
 
@@ -115,7 +116,7 @@ def _offsets(offsets: Column, documents: list[range]) -> Column:
 
 
 def _spans(level: Column, offsets: Column, documents: list[range]) -> Column:
-    copy = Column(SPAN)
+    copy = Column(level.dtype)
     origin = 0
     for run in documents:
         start = _offset(offsets, run.start)

@@ -7,16 +7,19 @@ made from the corpus's positions as they are read.
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from longrnn.config import Batches, Config, Machine
 from longrnn.data.corpus import Corpus, extents
 from longrnn.encoders.base import InputNoise
 from longrnn.raw.corpus import new_offsets
 from longrnn.system.column import Column, DerivedColumn
 from longrnn.system.hashing import mix
+
+T = TypeVar("T", Batches, Machine)
 
 _PADDING = -1
 """The target of a position that pads a step. As a mark, which is stored as -1 less itself, it lacks `LIVE`."""
@@ -39,6 +42,17 @@ class Stride(NamedTuple):
     def steps(self, positions: int | np.ndarray) -> np.ndarray:
         """Count the steps that hold so many positions."""
         return -(-np.asarray(positions) // self.length)
+
+    def in_steps(self, config: Config) -> Config:
+        """Give the settings with their lengths in whole steps, rounded up."""
+
+        def counted(group: T, *names: str) -> T:
+            lengths = {name: getattr(group, name) for name in names}
+            steps = {name: int(self.steps(length)) for name, length in lengths.items() if isinstance(length, int)}
+            return dataclasses.replace(group, **steps)
+
+        batches = counted(config.batches, "bptt", "batch_tokens", "piece_length")
+        return dataclasses.replace(config, batches=batches, machine=counted(config.machine, "window"))
 
     def step_offsets(self, offsets: Column, slack: int = 0) -> Column:
         """Give the steps at which documents meet, if each may be shifted by up to `slack` positions."""
@@ -66,7 +80,7 @@ class Stride(NamedTuple):
             padding = np.nan if given.dtype.kind == "f" else _PADDING
             read_targets = functools.partial(rows, given, shift, self.length, padding)
             targets = DerivedColumn(given.dtype, (self.length, *(given.shape or (1,))), count, read_targets)
-        gaps = corpus.gaps + count * self.length - corpus.positions
+        gaps = max(1, corpus.gaps + count * self.length - corpus.positions)  # without any, rows would count as labels
         return dataclasses.replace(corpus, inputs=inputs, offsets=step_offsets, targets=targets, gaps=gaps)
 
     def unpadded(self, outputs: Column, lengths: np.ndarray) -> Column:

@@ -202,7 +202,14 @@ class Batch:
         if not self.corpus.gaps:
             return self.tile.count(self.start, self.stop, self.lanes)
         windows = self.windows(max(1, CHUNK // (len(self.lanes) * self.corpus.inputs.shape[0])))
-        return sum(int(windows.part(n)._stored()[1].weights.sum()) for n in range(len(windows)))
+        return sum(windows.part(n)._labelled() for n in range(len(windows)))
+
+    def _labelled(self) -> int:
+        if self.ahead:
+            return int(self._stored()[1].weights.sum())
+        assert self.corpus.targets is not None
+        positions = self.positions()
+        return int(_known(self.corpus.targets.take(positions), positions < 0)[1].sum())
 
     def positions(self) -> np.ndarray:
         """The corpus position of each `[position, lane]`, or -1 for padding."""

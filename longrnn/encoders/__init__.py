@@ -13,6 +13,7 @@ from longrnn.raw.corpus import RawCorpus
 from longrnn.system.team import ALONE, Team
 
 ENCODERS = (
+    "longrnn.encoders.bases:Bases",
     "longrnn.encoders.vocabulary:Vocabulary",
     "longrnn.encoders.features:Scaler",
     "longrnn.encoders.alphabet:Alphabet",

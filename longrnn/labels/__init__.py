@@ -10,6 +10,7 @@ SCHEMES = {
     "genes": "longrnn.labels.genes:Genes",
     "tokens": "longrnn.labels.tokens:Tokens",
     "rows": "longrnn.labels.rows:Rows",
+    "runs": "longrnn.labels.rows:Runs",
     "tags": "longrnn.labels.tags:Tags",
 }
 """Subclasses of `Scheme`, by the names that formats call for and that models store."""

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,13 +56,6 @@ class Automaton:
         """The kind of a position that the input says nothing about."""
         return len(self.permitted) - 1
 
-    def allowed_classes(self, count: int) -> np.ndarray:
-        """Give bool `[kind, class]` for `count` classes: whether any arc of the class is permitted."""
-        allowed = np.zeros((len(self.permitted), count), bool)
-        kinds, arcs = np.nonzero(self.permitted)
-        allowed[kinds, self.classes[arcs]] = True
-        return allowed
-
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Automaton) and self._digest == other._digest
 
@@ -72,3 +66,12 @@ class Automaton:
     def _digest(self) -> bytes:
         parts = (self.leaves, self.enters, self.classes, self.permitted, self.first, self.last)
         return hashlib.sha256(b"|".join(np.asarray(part, np.float64).tobytes() for part in parts)).digest()
+
+
+def allowed_classes(automata: Sequence[Automaton]) -> np.ndarray:
+    """Give bool `[kind, class]`: whether any track has a permitted arc of the class. All tracks have the same kinds."""
+    allowed = np.zeros((len(automata[0].permitted), 1 + max(each.classes.max() for each in automata)), bool)
+    for automaton in automata:
+        kinds, arcs = np.nonzero(automaton.permitted)
+        allowed[kinds, automaton.classes[arcs]] = True
+    return allowed

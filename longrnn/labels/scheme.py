@@ -16,6 +16,7 @@ import numpy as np
 from longrnn.config import Config, Overlaps
 from longrnn.format_table import Results
 from longrnn.labels import spacing
+from longrnn.labels.automaton import Automaton
 from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import Column
 
@@ -138,6 +139,11 @@ class Scheme(ABC):
             labels = tuple(dict.fromkeys([*base.labels, *labels]))
         return cls(labels)
 
+    @classmethod
+    def for_crf(cls) -> "type[Scheme]":
+        """Give the scheme that a CRF learns these labels by."""
+        return cls
+
     def blanks(self, *, words: bool) -> str | None:
         """Name the blanks that constrain decoding, if any do. With `words`, input or output is a word a line."""
         return None
@@ -180,6 +186,16 @@ class Scheme(ABC):
     def enters(self) -> np.ndarray:
         """The state that each class enters."""
         return self._columns["enters"]
+
+    @functools.cached_property
+    def automata(self) -> tuple[Automaton, ...]:
+        """The automaton of each track."""
+        return (Automaton.closed(self.leaves, self.enters, np.arange(len(self.leaves)), self.permitted()),)
+
+    @property
+    def track_starts(self) -> tuple[int, ...]:
+        """The first class of each track but the first."""
+        return ()
 
     @property
     def levels(self) -> list[Level]:

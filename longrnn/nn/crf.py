@@ -13,6 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.config import Kernel
+from longrnn.data.corpus import Corpus
+from longrnn.data.marks import with_marked_targets
+from longrnn.kernels.choice import choose_path_sums
 from longrnn.kernels.path_sums import PathSums, Stepwise
 from longrnn.labels.automaton import IMPOSSIBLE, RESET, Automaton
 from longrnn.nn.heads import Carries, Head, Labelled
@@ -38,6 +42,9 @@ class Crf(Head):
     @property
     def floats(self) -> int:
         return 2 * sum(map(self.sums.floats, self.automata))
+
+    def with_targets(self, corpus: Corpus) -> Corpus:
+        return with_marked_targets(corpus, self.automata)
 
     def fresh_carries(self, lanes: int) -> Carries:
         """For each track, the forward variables of all paths and of the gold ones, with every state free."""
@@ -72,3 +79,8 @@ class Crf(Head):
         pairs = zip(self.automata, entering, strict=True)
         sums = [self.sums(automaton, scores[:, None], marks, jnp.full_like(marks, -1), own) for automaton, own in pairs]
         return jnp.stack([total for total, _ in sums]).sum(), [leaving for _, leaving in sums]
+
+
+def crf_of(automata: tuple[Automaton, ...], kernel: Kernel) -> Crf:
+    """Make the CRF of a scheme's automata, in the form that suits this machine's devices."""
+    return Crf(automata=automata, sums=choose_path_sums(kernel))

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from longrnn.data.corpus import Corpus
 from longrnn.errors import LongRNNError
 
 Carries = tuple[Any, ...]
@@ -51,6 +52,10 @@ class Head(ABC):
     def floats(self) -> int:
         """What its loss takes for each position, beyond a few copies of the scores."""
         return 0
+
+    def with_targets(self, corpus: Corpus) -> Corpus:
+        """The labelled corpus with its targets as the loss takes them."""
+        return corpus
 
     def fresh_carries(self, lanes: int) -> Carries:
         """The carries with which each update begins."""

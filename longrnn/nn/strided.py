@@ -21,17 +21,32 @@ _MOST_KEPT = 8
 
 
 class StepOutputs(nnx.Module):
-    """A linear layer from a step's state to the scores of each of its positions."""
+    """The scores of each position of a step: linear in the step's state, and in the position's own hidden layer."""
 
-    def __init__(self, width: int, stride: int, classes: int, rngs: nnx.Rngs) -> None:
-        self.weights = nnx.Param(uniform(rngs.params(), (width, stride, classes), width))
-        self.bias = nnx.Param(jnp.zeros(classes, jnp.float32))
+    def __init__(self, width: int, hidden: int, sizes: Sizes, rngs: nnx.Rngs) -> None:
+        self.weights = nnx.Param(uniform(rngs.params(), (width, sizes.stride, sizes.classes), width))
+        self.details = nnx.Param(uniform(rngs.params(), (hidden, sizes.classes), hidden))
+        self.bias = nnx.Param(jnp.zeros(sizes.classes, jnp.float32))
 
-    def __call__(self, states: Array) -> Array:
+    def __call__(self, states: Array, hidden: Array) -> Array:
         """Give `[step, lane, position, class]`."""
         weights = self.weights[...]
-        scores = states @ weights.reshape(len(weights), -1)
-        return scores.reshape(*states.shape[:2], *weights.shape[1:]) + self.bias[...]
+        of_states = (states @ weights.reshape(len(weights), -1)).reshape(*states.shape[:2], *weights.shape[1:])
+        return of_states + hidden @ self.details[...] + self.bias[...]
+
+
+def filtered(rows: Array, kernel: Array) -> Array:
+    """Convolve `rows[step, lane, position, column]` with `kernel[offset, column, channel]`, without padding.
+
+    Where the kernel spans most of a row, that is one product with a banded matrix, and no patch is ever copied.
+    """
+    size, columns, channels = kernel.shape
+    count = rows.shape[2] - size + 1
+    if count > size:
+        return jnp.concatenate([rows[:, :, at : at + count] for at in range(size)], -1) @ kernel.reshape(-1, channels)
+    banded = jnp.stack([jnp.pad(kernel, [(at, count - 1 - at), (0, 0), (0, 0)]) for at in range(count)], axis=2)
+    products = jax.lax.collapse(rows, 2) @ banded.reshape(rows.shape[2] * columns, -1)
+    return products.reshape(*rows.shape[:2], count, channels)
 
 
 class StridedTagger(HaloNetwork):
@@ -43,16 +58,15 @@ class StridedTagger(HaloNetwork):
         if sizes.ids:
             self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
         columns = sizes.features or shape.embed_size * shape.ngrams
-        self.filters = nnx.Linear((2 * self.halo + 1) * columns, _CHANNELS, rngs=rngs)
+        size = 2 * self.halo + 1
+        self.filters = nnx.Param(uniform(rngs.params(), (size, columns, _CHANNELS), size * columns // 3))
+        self.filter_bias = nnx.Param(jnp.zeros(_CHANNELS, jnp.float32))
         self.stack = stack_of(shape, _CHANNELS * (shape.stride if shape.stride <= _MOST_KEPT else 2), rngs)
         self.surroundings = nnx.Linear(self.stack.out_features, _CHANNELS, use_bias=False, rngs=rngs)
-        self.output = StepOutputs(self.stack.out_features, shape.stride, sizes.classes, rngs)
-        self.details = nnx.Param(jnp.zeros((_CHANNELS, sizes.classes), jnp.float32))
+        self.output = StepOutputs(self.stack.out_features, _CHANNELS, sizes, rngs)
 
     def __call__(self, rows: Array, context: Context) -> Scores:
-        values = self._embedded(rows)
-        patches = [values[:, :, first : first + self.stride] for first in range(2 * self.halo + 1)]
-        local = self.filters(jnp.concatenate(patches, axis=-1))
+        local = filtered(self._embedded(rows), self.filters[...]) + self.filter_bias[...]
         active = nnx.relu(local)
         if self.stride <= _MOST_KEPT:
             summary = jax.lax.collapse(active, 2)
@@ -68,4 +82,4 @@ class StridedTagger(HaloNetwork):
     def _scores(self, both: Any) -> Array:
         states, local = both
         hidden = nnx.relu(local + self.surroundings(states)[:, :, None])
-        return unfolded(self.output(states) + hidden @ self.details[...])
+        return unfolded(self.output(states, hidden))

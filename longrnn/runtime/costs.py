@@ -21,13 +21,14 @@ _PASSES_IN_TRAINING = 3.5
 """An update's operations, in forward passes, with the look-ahead."""
 _FLOPS_A_UNIT = 1500
 """The time of a unit's gates and dropout, as the operations of a large product that would take as long."""
+_FLOATS_OF_A_SYMBOL = 4
 _WINDOW_BYTES = 100
 _COLUMN_BYTES = 60
 """What the host takes for a position, and for each of its input columns, while it reads a window."""
 
 
 class Profile(NamedTuple):
-    """A network, as far as its costs depend on it. Widths are in floats for each position."""
+    """A network, as far as its costs depend on it. Widths are in floats for each position, or step of a stride."""
 
     workload: Workload
     width: int
@@ -36,6 +37,8 @@ class Profile(NamedTuple):
     """The inputs of the first layer, and the inputs and outputs of any that is not recurrent."""
     columns: int
     classes: int
+    loss_floats: int = 0
+    """What the loss takes beyond a few copies of the scores."""
 
 
 def profile_of(calls: Sequence[LayerCall], shapes: Mapping[str, Any], sizes: Sizes, columns: int) -> Profile:
@@ -52,6 +55,20 @@ def profile_of(calls: Sequence[LayerCall], shapes: Mapping[str, Any], sizes: Siz
     flops = 2 * max(matrices - embeddings, recurrent + width * sizes.classes)  # a tied head multiplies by an embedding
     layers = max(1, sum(len(stack.forward) for stack in stacks))
     return Profile(Workload(width // directions, layers, directions, flops), width, embedded, columns, sizes.classes)
+
+
+def with_stride(profile: Profile, stride: int, states: Any, sample: Shape, row: int) -> Profile:
+    """The profile of a step, whose positions each have a front and scores. `states` are the last layer's inputs.
+
+    The front is taken to be a filter over the step's `row` of positions, as wide as those states.
+    """
+    floats = sum(array.size for array in jax.tree.leaves(states)) // math.prod(sample)
+    flops = profile.workload.flops + 2 * floats * (_FLOATS_OF_A_SYMBOL * row + profile.classes)
+    return profile._replace(
+        workload=profile.workload._replace(flops=flops),
+        embedded=profile.embedded + 2 * floats + _FLOATS_OF_A_SYMBOL * profile.columns,
+        classes=stride * profile.classes,
+    )
 
 
 def remat_block(window: int) -> int:
@@ -93,7 +110,7 @@ class Costs:
 
     def inference_bytes(self, shape: Shape) -> int:
         """What a window takes on the device without a gradient."""
-        _, width, embedded, columns, classes = self._profile
+        _, width, embedded, columns, classes, _ = self._profile
         folded = columns == 1  # into the first layer's weights
         floats = self._kernel.inference_floats * width + (0 if folded else embedded) + width // 16 + 2 * classes
         return self._weight_bytes + 4 * shape.lanes * shape.window * floats
@@ -107,9 +124,9 @@ class Costs:
         return shape.lanes * shape.window * (_WINDOW_BYTES + _COLUMN_BYTES * self._profile.columns + 8 * width)
 
     def _activation_bytes(self, shape: Shape, remat: bool) -> int:
-        _, width, embedded, _, classes = self._profile
+        _, width, embedded, _, classes, loss_floats = self._profile
         per_unit = self._kernel.kept_floats * self._layers + self._kernel.passing_floats
-        floats = per_unit * width + 2 * embedded + 3 * classes
+        floats = per_unit * width + 2 * embedded + 3 * classes + loss_floats
         if not remat:
             return 4 * shape.lanes * shape.window * floats
         block = remat_block(shape.window)

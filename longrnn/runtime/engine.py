@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +14,7 @@ from longrnn.data.windows import Batch, Window
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import likelihoods
 from longrnn.runtime.budget import program_bytes
+from longrnn.runtime.marginals import marginals_of
 from longrnn.runtime.network import Network, Params
 from longrnn.runtime.schedule import Loads, Scheduler
 from longrnn.runtime.sharding import Devices
@@ -50,6 +50,8 @@ class Group(NamedTuple):
     lengths: np.ndarray
     outputs: Column
     repairs: Repairs | None
+    scores: Column | None = None
+    """Of a CRF, whose outputs are the log marginals of these."""
 
 
 class Engine:
@@ -59,7 +61,9 @@ class Engine:
         self._network = network
         self._devices = devices
         self._gives = gives
+        self._stride = network.stride
         self.width = {"outputs": network.sizes.classes, "states": network.hidden_width, "likelihoods": 2}[gives]
+        self._marginals = marginals_of(network, devices) if gives == "outputs" else None
         time = network.costs.time_model(devices.count, training=False)
         self._scheduler = Scheduler(time, network.costs.efficient_lanes, devices.count)
         window_fn = functools.partial(_window_fn, network, gives)
@@ -81,10 +85,14 @@ class Engine:
 
     def schedule(self, corpus: Corpus, room: int, window: int | None, *, sequential: bool = False) -> Schedule:
         """The fastest shapes that take at most `room` bytes, by XLA's analysis; or the smallest, if none does."""
-        loads = Loads(*np.array([(n.sum(), n.max()) for _, n in groups_of(corpus)]).reshape(-1, 2).T)
+        steps = (self._stride.steps(lengths) for _, lengths in groups_of(corpus))
+        loads = Loads(*np.array([(n.sum(), n.max()) for n in steps]).reshape(-1, 2).T)
+        window = window and int(self._stride.steps(window))
         # One group is decoded while the next is computed.
         neighbours = np.r_[loads.positions, 0] + np.r_[0, loads.positions]
-        require_scratch(4 * self.width * int(neighbours.max()))
+        copies = 2 if self._marginals else 1
+        require_scratch(4 * copies * self._stride.length * self.width * int(neighbours.max()))
+        afterwards = self._devices.charged(self._marginals.footprint) if self._marginals else 0
         limit = room if window else min(room, self._devices.platform.useful_inference_bytes)
         host_room = self._devices.platform.spare_host_bytes() / 2
 
@@ -102,25 +110,45 @@ class Engine:
             several = bool(loads.positions.max(initial=0) > sweeps.window)
             needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts) if cuts else 0)
             if needed <= room or not fits(sweeps):
-                return Schedule(sweeps, cuts, needed)
+                return Schedule(sweeps, cuts, max(needed, afterwards))
             limit = int(max(map(self.estimate, (sweeps, *(cuts or ())))) * min(0.8, room / needed))
 
     def run(self, params: Params, corpus: Corpus, schedule: Schedule, skip: int = 0) -> Iterator[Group]:
         """The groups after the first `skip`."""
+        stride = self._stride
         corpus = dataclasses.replace(corpus, targets=None)
-        for starts, lengths in itertools.islice(groups_of(corpus), skip, None):
-            outputs = Column(np.float32, (self.width,))
-            repairs = None
-            advanced = functools.partial(_advanced, corpus, int(starts[0]), int(lengths.sum()))
-            if schedule.cuts and lengths.any():
-                strip = Strip(corpus.inputs, np.r_[starts, starts[-1] + lengths[-1]])
-                loads = Loads(lengths.sum(keepdims=True), lengths.max(keepdims=True))
-                most_calls = self._scheduler.most_calls(loads, schedule.cuts, schedule.sweeps)
-                repairs = self._parallel(params, strip, outputs, schedule.cuts, most_calls, advanced)
-            if lengths.any() and not (repairs and repairs.settled):
-                for share_done in self._sweep(params, corpus, starts, lengths, schedule.sweeps, outputs):
-                    advanced(share_done)
-            yield Group(int(starts[0]), lengths, outputs, repairs)
+        in_steps = stride.view(corpus, stride.step_offsets(corpus.offsets)) if stride.width > 1 else corpus
+        steps_before = 0
+        for number, (starts, lengths) in enumerate(groups_of(corpus)):
+            steps = stride.steps(lengths)
+            edges = steps_before + np.r_[0, np.cumsum(steps)]
+            steps_before = int(edges[-1])
+            if number < skip:
+                continue
+            start = int(starts[0])
+            outputs, repairs = self._run_group(params, in_steps, edges, schedule)
+            outputs = stride.unpadded(outputs, lengths)
+            if self._marginals:
+                yield Group(start, lengths, self._marginals(outputs, corpus, start), repairs, outputs)
+            else:
+                yield Group(start, lengths, outputs, repairs)
+
+    def _run_group(
+        self, params: Params, corpus: Corpus, edges: np.ndarray, schedule: Schedule
+    ) -> tuple[Column, Repairs | None]:
+        """A row of outputs for each step of the documents that meet at `edges`."""
+        lengths = np.diff(edges)
+        outputs = Column(np.float32, (self._stride.length * self.width,))
+        repairs = None
+        advanced = functools.partial(_advanced, corpus, int(edges[0]), int(lengths.sum()))
+        if schedule.cuts and lengths.any():
+            loads = Loads(lengths.sum(keepdims=True), lengths.max(keepdims=True))
+            most_calls = self._scheduler.most_calls(loads, schedule.cuts, schedule.sweeps)
+            repairs = self._parallel(params, Strip(corpus.inputs, edges), outputs, schedule.cuts, most_calls, advanced)
+        if lengths.any() and not (repairs and repairs.settled):
+            for share_done in self._sweep(params, corpus, edges[:-1], lengths, schedule.sweeps, outputs):
+                advanced(share_done)
+        return outputs, repairs
 
     def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Any]:
         """The programs that these shapes take, lowered and not run. Sweeps take fewer for one window than `several`."""
@@ -145,7 +173,8 @@ class Engine:
 
     def _footprint(self, shape: Shape) -> Footprint:
         costs = self._network.costs
-        return Footprint(costs.inference_bytes(shape.shared(self._devices.count)), costs.host_bytes(shape, self.width))
+        on_host = costs.host_bytes(shape, self._stride.length * self.width)
+        return Footprint(costs.inference_bytes(shape.shared(self._devices.count)), on_host)
 
     def _program_bytes(self, shapes: Shape | Cuts, several: bool = True) -> int:
         estimate = self._footprint(shapes.first if isinstance(shapes, Cuts) else shapes)
@@ -161,9 +190,11 @@ def _window_fn(
         window = window._replace(inputs=window.inputs[..., :-1])
     scores, hidden_states, leaving = network.run(params, seam, window, block=block)
     if gives == "states":
-        return hidden_states.reshape(*hidden_states.shape[:2], -1), leaving
+        return network.rows_of_steps(hidden_states, len(window.inputs)), leaving
     outputs = network.outputs(scores)
-    return likelihoods(outputs, targets) if gives == "likelihoods" else outputs, leaving
+    if gives == "likelihoods":
+        return likelihoods(outputs, targets), leaving
+    return network.rows_of_steps(outputs, len(window.inputs)), leaving
 
 
 class _Stoppable(Sequence[Window]):

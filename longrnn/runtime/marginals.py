@@ -12,6 +12,8 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.marks import marks_of
 from longrnn.hardware.platforms import Footprint, Platform
 from longrnn.nn.crf import Crf
+from longrnn.runtime.network import Network
+from longrnn.runtime.sharding import Devices
 from longrnn.system.ahead import stop_if_abandoned
 from longrnn.system.column import Column
 
@@ -19,6 +21,14 @@ _CHUNK_BYTES = 16 << 20
 _SHORT = 256
 """Short input has a program of its own, so that it does not pay for a whole chunk."""
 _LONGEST = 1 << 15
+
+
+def marginals_of(network: Network, devices: Devices) -> "Marginals | None":
+    """Give what turns a network's outputs into log marginals, or None if its head has no need of that."""
+    head = network.head
+    if not isinstance(head, Crf):
+        return None
+    return network.shared(("marginals", devices), lambda: Marginals(head, network.sizes.classes, devices.platform))
 
 
 class Marginals:

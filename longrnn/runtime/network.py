@@ -9,19 +9,22 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array
 
 from longrnn.config import Architecture, Dtype, Kernel
 from longrnn.data.packing import Shape
+from longrnn.data.stride import Stride
 from longrnn.data.windows import Window
 from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.nn.blocks import Recording, can_record
-from longrnn.nn.context import Context, Scores, Sizes
-from longrnn.nn.heads import Classes, Head
+from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, at_place, folded, unfolded
+from longrnn.nn.heads import Carries, Classes, Head, Labelled
 from longrnn.nn.remat import in_blocks
+from longrnn.nn.strided import StridedTagger
 from longrnn.nn.tagger import Tagger
-from longrnn.runtime.costs import Costs, profile_of
+from longrnn.runtime.costs import Costs, profile_of, with_stride
 from longrnn.runtime.structure import Params, Structure
 from longrnn.stitch.seam import Seam
 from longrnn.storage.model_folder import Stored
@@ -38,6 +41,7 @@ class Pass(NamedTuple):
 
     scores: Scores
     hidden_states: Array
+    """With a stride, they have a row for each position or for each step."""
     leaving: Seam
 
 
@@ -60,11 +64,15 @@ class Network(Structure[Any]):
         head: Head | None = None,
     ) -> None:
         self.architecture = architecture
-        self.sizes = sizes
+        self.sizes = sizes = sizes._replace(stride=architecture.stride)
         self.own = own
         self.head = head or Classes()
-        make = functools.partial(own, sizes) if own else functools.partial(Tagger, architecture, sizes)
+        make = functools.partial(own, sizes) if own else functools.partial(self._built_in, architecture, sizes)
         super().__init__(make, kernel, dtype)
+        module = self.bind(self.shapes)
+        self._reads_rows = isinstance(module, HaloNetwork)
+        self.stride = Stride(architecture.stride, module.halo if self._reads_rows else 0)
+        """A row of its windows is one step of this."""
         self.seam_shapes = functools.cache(self._seam_shapes)
         self._lane_seam = jax.eval_shape(self._survey, self.shapes, self.window_shapes(_SAMPLE, training=False))
 
@@ -74,6 +82,10 @@ class Network(Structure[Any]):
     ) -> Self:
         """Build the network that a stored model describes."""
         return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel, own=own, head=head)
+
+    @staticmethod
+    def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
+        return (StridedTagger if sizes.stride > 1 else Tagger)(architecture, sizes, rngs=rngs)
 
     @property
     def reads_ahead(self) -> bool:
@@ -91,7 +103,7 @@ class Network(Structure[Any]):
     ) -> Pass:
         """Call the network. With `block`, each carry that leaves is replaced by its `BlockCarries`."""
         recording = Recording(block, self.backend.tolerance) if block else None
-        return self._call(params, window, Context(window, seam, remat_block, recording))
+        return self._call(params, window, Context(window, seam, remat_block, recording, self.stride.length))
 
     def loss(self, params: Params, seam: Seam, window: Window, remat_block: int | None = None) -> tuple[Array, Seam]:
         """The window's summed loss. With `remat_block` it is the same, and activations are recomputed in blocks.
@@ -100,24 +112,55 @@ class Network(Structure[Any]):
         block by itself, and also keeps each layer's outputs.
         """
 
-        def add_loss(layer: Any, total: Array, part: tuple[Array, Any, Any]) -> tuple[Array, None]:
-            states, targets, weights = part
-            return total + self.head.loss(layer(states), targets, weights), None
+        def add_loss(layer: Any, carry: tuple[Array, Carries], part: tuple[Any, Window]) -> tuple[Any, None]:
+            total, of_head = carry
+            states, steps = part
+            loss, of_head = self.head.loss(layer(self._as_given(states)), self.labelled(steps), of_head)
+            return (total + loss, of_head), None
 
-        def whole_block(carry: tuple[Array, Seam], part: Window) -> tuple[tuple[Array, Seam], None]:
+        def whole_block(carry: tuple[Any, Seam], part: Window) -> tuple[tuple[Any, Seam], None]:
             (layer, states), _, leaving = self.run(params, carry[1], part)
-            return (add_loss(layer, carry[0], (states, part.targets, part.weights))[0], leaving), None
+            return (add_loss(layer, carry[0], (self._by_steps(states, part), part))[0], leaving), None
 
-        zero = jnp.zeros((), jnp.result_type(*params.values()))
-        if not seam.backward:
-            return in_blocks(whole_block, (zero, seam), window, remat_block)[0]
-        (layer, states), _, leaving = self.run(params, seam, window, remat_block=remat_block)
-        labelled = (states, window.targets, window.weights)
-        return in_blocks(functools.partial(add_loss, layer), zero, labelled, remat_block)[0], leaving
+        dtype = jnp.result_type(*params.values())
+        count = len(self._lane_seam.forward)
+        start = (jnp.zeros((), dtype), jax.tree.map(lambda x: jnp.asarray(x, dtype), seam.forward[count:]))
+        seam = self.without_head(seam)
+        if seam.backward:
+            (layer, states), _, leaving = self.run(params, seam, window, remat_block=remat_block)
+            parts = (self._by_steps(states, window), window._replace(inputs=None))
+            total, of_head = in_blocks(functools.partial(add_loss, layer), start, parts, remat_block)[0]
+        else:
+            (total, of_head), leaving = in_blocks(whole_block, (start, seam), window, remat_block)[0]
+        return total, leaving._replace(forward=leaving.forward + of_head)
+
+    def with_head(self, seam: Seam, lanes: int) -> Seam:
+        """The seam that `loss` takes: the network's, with the carries by which the head begins an update."""
+        return seam._replace(forward=seam.forward + self.head.fresh_carries(lanes))
+
+    def without_head(self, seam: Seam) -> Seam:
+        """The network's own part of a seam that `loss` takes or gives."""
+        return seam._replace(forward=seam.forward[: len(self._lane_seam.forward)])
+
+    def labelled(self, window: Window) -> Labelled:
+        """What the head needs of a window, with a row for each position."""
+        if self.stride.width == 1:
+            return Labelled(window.targets, window.weights, window.starts)
+        targets = unfolded(window.targets)
+        if not self.head.target_of(self.sizes.classes).shape:
+            targets = targets[..., 0].clip(0)
+        return Labelled(targets, unfolded(window.weights), at_place(window.starts, 0, self.stride.length))
 
     def outputs(self, scores: Scores) -> Array:
         """The head's rows for these scores, such as log probabilities."""
         return self.head.outputs(scores.layer(scores.states))
+
+    def rows_of_steps(self, values: Array, steps: int) -> Array:
+        """Give `[step, lane, position * feature]`. A value for a whole step stands for each of its positions."""
+        values = values.reshape(*values.shape[:2], -1)
+        if self.stride.length == 1:
+            return values
+        return jnp.tile(values, self.stride.length) if len(values) == steps else folded(values, self.stride.length)
 
     def window_shapes(self, shape: Shape, *, training: bool, more: int = 0) -> Window:
         """The shapes of a window, with `more` columns of ids than the network reads."""
@@ -126,12 +169,18 @@ class Network(Structure[Any]):
             return jax.ShapeDtypeStruct((shape.window, shape.lanes, *trailing), dtype)
 
         if self.sizes.ids:
-            inputs = array(np.int32, self.architecture.ngrams + more)
+            inputs = array(np.int32, self.stride.width * self.architecture.ngrams + more)
         else:
-            inputs = array(np.float32, self.sizes.features)
+            inputs = array(np.float32, self.stride.width * self.sizes.features)
+        if not training:
+            return Window(inputs, array(bool), array(bool))
         target = self.head.target_of(self.sizes.classes)
-        labels = (array(target.dtype, *target.shape), array(np.float32), array(np.uint32)) if training else ()
-        return Window(inputs, array(bool), array(bool), *labels)
+        if self.stride.width == 1:
+            labels = (array(target.dtype, *target.shape), array(np.float32))
+        else:
+            positions = self.stride.length
+            labels = (array(target.dtype, positions, *(target.shape or (1,))), array(np.float32, positions))
+        return Window(inputs, array(bool), array(bool), *labels, array(np.uint32))
 
     def blank_seam(self, lanes: int) -> Seam:
         """Zeros, on the host. Any carries will do for a lane's outer edges, since those are flagged as resets."""
@@ -140,11 +189,12 @@ class Network(Structure[Any]):
     @functools.cached_property
     def digest(self) -> str:
         """A digest of what it computes, which changes with a user's code, and also with the version of JAX."""
-        arguments = self.shapes, self._lane_seam
+        seam = self._lane_seam
+        training = self.window_shapes(_SAMPLE, training=True)
         programs = [
             jax.make_jaxpr(self._random_weights)(np.uint32(0)),
-            jax.make_jaxpr(self.loss)(*arguments, self.window_shapes(_SAMPLE, training=True)),
-            jax.make_jaxpr(self._inferred)(*arguments, self.window_shapes(_SAMPLE, training=False)),
+            jax.make_jaxpr(self.loss)(self.shapes, self.with_head(seam, _SAMPLE.lanes), training),
+            jax.make_jaxpr(self._inferred)(self.shapes, seam, self.window_shapes(_SAMPLE, training=False)),
         ]
         digest = hashlib.sha256(" ".join(self.shapes).encode())
         for program in programs:
@@ -164,26 +214,44 @@ class Network(Structure[Any]):
         return self.outputs(result.scores), result.hidden_states
 
     def _call(self, params: Params, window: Window, context: Context) -> Pass:
-        result = self.bind(params)(jnp.asarray(window.inputs), context)
+        inputs = jnp.asarray(window.inputs)
+        if self.stride.width > 1:
+            rows = inputs.reshape(*inputs.shape[:2], self.stride.width, -1)
+            inputs = rows if self._reads_rows else unfolded(rows)
+        result = self.bind(params)(inputs, context)
         if isinstance(result, Scores):
-            return Pass(result, result.states, context.leaving)
+            return Pass(result, jax.tree.leaves(result.states)[0], context.leaving)
         hidden_states = context.calls[-1].outputs if context.calls else result
         return Pass(Scores(_unchanged, result), hidden_states, context.leaving)
 
+    def _by_steps(self, states: Any, window: Window) -> Any:
+        """States as `[step, row, ...]`, so that blocks of steps can be cut from those of steps and positions alike."""
+        if self.stride.length == 1:
+            return states
+        return jax.tree.map(lambda x: x.reshape(len(window.starts), -1, *x.shape[1:]), states)
+
+    def _as_given(self, states: Any) -> Any:
+        """Undo `_by_steps`."""
+        return states if self.stride.length == 1 else jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), states)
+
     def _survey(self, params: Params, window: Window) -> Seam:
         """Note what one traced call shows of the network, and give its seam."""
-        context = Context(window, None)
+        stride = self.stride.length
+        context = Context(window, None, stride=stride)
         (layer, states), hidden_states, leaving = self._call(params, window, context)
-        expected = (_SAMPLE.window, _SAMPLE.lanes, self.sizes.classes)
+        expected = (_SAMPLE.window * stride, _SAMPLE.lanes, self.sizes.classes)
         if (found := getattr(layer(states), "shape", "no array")) != expected:
             raise LongRNNError(
-                f"For inputs of the shape {window.inputs.shape}, the network gave {found}. It must give the scores "
-                f"[position, lane, sizes.classes], here {expected}."
+                f"For inputs of {expected[0]} positions in {expected[1]} lanes, the network gave {found}. It must give "
+                f"the scores [position, lane, sizes.classes], here {expected}."
             )
         self.hidden_width = int(np.prod(hidden_states.shape[2:]))
         self.runs_in_blocks = bool(leaving.forward) and all(can_record(call.layer) for call in context.calls)
         """Whether it can tag one document as many lanes at once."""
-        self.costs = Costs(profile_of(context.calls, self.shapes, self.sizes, window.inputs.shape[2]), self.backend)
+        profile = profile_of(context.calls, self.shapes, self.sizes, window.inputs.shape[2])
+        if stride > 1 or self._reads_rows:
+            profile = with_stride(profile, stride, states, _SAMPLE, self.stride.width)
+        self.costs = Costs(profile._replace(loss_floats=stride * self.head.floats), self.backend)
         return leaving
 
     def _seam_shapes(self, lanes: int) -> Seam:

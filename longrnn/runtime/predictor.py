@@ -4,14 +4,14 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from longrnn.config import Machine
+from longrnn.config import Kernel, Machine
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
-from longrnn.errors import DoesNotFitError
+from longrnn.errors import DoesNotFitError, LongRNNError
 from longrnn.formats.sources import Sources
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import Classes, Head
@@ -39,6 +39,8 @@ class LoadOptions(NamedTuple):
     machine: Machine
     network: Callable[..., Any] | None
     """The user's own, if the model was trained with one."""
+    genetic_code: int | None = None
+    """For a gene finder, another than training's."""
 
 
 class Predictor:
@@ -47,13 +49,22 @@ class Predictor:
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         machine = options.machine
         self.path = path
-        self._stored = stored
+        self._stored = stored = self._with_code(stored, options.genetic_code) if options.genetic_code else stored
         self._memory = machine.memory
         self._devices = Devices(machine.devices)
         model_folder.require_network(path, stored, options.network)
         self.network = self._network_of(stored, options)
         warn_if_unenforced(machine.memory)
         self._params = self._devices.place(model_folder.params_of(path, stored, self.network.shapes))
+
+    @property
+    def classes(self) -> list[Any]:
+        """The names of the columns of its outputs."""
+        return list(self._stored.scheme.classes)
+
+    def _with_code(self, stored: model_folder.Stored, genetic_code: int) -> model_folder.Stored:
+        """Give the model as it is under another genetic code."""
+        raise LongRNNError(f"--genetic-code is {genetic_code}, but the model in {self.path} finds no genes. Drop it.")
 
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Any:
         """Build the `Structure` that the model describes."""
@@ -89,7 +100,7 @@ class Predictor:
 class WindowedPredictor(Predictor):
     """A model with an output at each position."""
 
-    head: Head = Classes()
+    network_class: ClassVar[type[Network]] = Network
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
@@ -101,8 +112,17 @@ class WindowedPredictor(Predictor):
         (group,) = self._run(engine, self._corpus_of(content), window, sequential)
         return group.outputs
 
+    def hidden_states(self, content: Any, window: int | None, sequential: bool) -> Column:
+        """Give one document's states of the top layer, `[position, unit]`."""
+        return self.outputs(self.reader, content, window, sequential)
+
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Network:
-        return Network.of_stored(stored, options.machine.kernel, options.network, self.head)
+        kernel = options.machine.kernel
+        return self.network_class.of_stored(stored, kernel, options.network, self._head(stored, kernel))
+
+    def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
+        """What the network's scores mean."""
+        return Classes()
 
     def _corpus_of(self, content: Any) -> Corpus:
         raise NotImplementedError

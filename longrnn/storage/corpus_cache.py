@@ -10,6 +10,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
 from longrnn.data.summary import Counts
 from longrnn.errors import LongRNNError
+from longrnn.formats.parts import EXON
 from longrnn.raw.spans import SPAN
 from longrnn.storage.description import describe, restore
 from longrnn.system.column import Column
@@ -55,11 +56,14 @@ def load(folder: Path) -> Dataset[Any, Any] | None:
 
 def _save_corpus(corpus: Corpus, folder: Path, name: str) -> dict[str, Any]:
     columns = {key: column for key in _COLUMNS if (column := getattr(corpus, key)) is not None}
-    for key, column in (*columns.items(), *enumerate(corpus.levels)):
-        column.save(folder / f"{name}.{key}")
+    for key, column in (*columns.items(), *enumerate(corpus.levels), ("exons", corpus.exons)):
+        if column is not None:
+            column.save(folder / f"{name}.{key}")
     return {
         "columns": {key: [column.dtype.str, column.shape] for key, column in columns.items()},
         "values": {"labels": corpus.labels, "unknown": corpus.unknown, "gaps": corpus.gaps},
+        "levels": len(corpus.levels),
+        "exons": corpus.exons is not None,
     }
 
 
@@ -68,5 +72,6 @@ def _load_corpus(stored: dict[str, Any], folder: Path, name: str) -> Corpus:
         key: Column.open(folder / f"{name}.{key}", dtype, tuple(shape))
         for key, (dtype, shape) in stored["columns"].items()
     }
-    levels = tuple(Column.open(folder / f"{name}.{level}", SPAN) for level in range(2))
-    return Corpus(levels=levels, **columns, **stored["values"])
+    levels = tuple(Column.open(folder / f"{name}.{level}", SPAN) for level in range(stored.get("levels", 2)))
+    exons = Column.open(folder / f"{name}.exons", EXON) if stored.get("exons") else None
+    return Corpus(levels=levels, exons=exons, **columns, **stored["values"])

@@ -7,9 +7,10 @@ from longrnn.encoders.base import Arrays, Encoder, Outputs
 from longrnn.encoders.targets import Targets
 from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.labels import scheme_named
+from longrnn.labels.gene_models import GeneScheme
 
-_UNLABELLED_OUTPUTS = (Vocabulary, Targets)
-"""What outputs can stand for, beside the classes of a label scheme."""
+_OTHER_OUTPUTS = (Vocabulary, Targets, GeneScheme)
+"""What outputs can stand for, beside the classes of a scheme for spans."""
 
 
 def describe(encoder: Encoder, outputs: Outputs) -> tuple[dict[str, Any], Arrays]:
@@ -20,7 +21,7 @@ def describe(encoder: Encoder, outputs: Outputs) -> tuple[dict[str, Any], Arrays
 
 def restore(about: dict[str, Any], arrays: Arrays) -> tuple[Encoder, Outputs]:
     """Rebuild what `describe` described. It takes its own out of `arrays`. Damage raises ValueError or KeyError."""
-    outputs_kind = next((kind for kind in _UNLABELLED_OUTPUTS if kind.describes(about)), None)
+    outputs_kind = next((kind for kind in _OTHER_OUTPUTS if kind.describes(about)), None)
     outputs = (outputs_kind or scheme_named(about["scheme"])).restore_outputs(about)
     encoder_kind = next(kind for kind in encoder_kinds() if kind.describes(about))
     return encoder_kind.restore(about, arrays), outputs

@@ -18,7 +18,8 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.storage import description
 from longrnn.system.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""A model that version 1 can describe is still written as that, so that older releases open it."""
 
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
@@ -124,7 +125,7 @@ def save(path: Path, model: Stored) -> None:
         except safetensors.SafetensorError as error:
             raise OSError(None, str(error), str(path)) from None
         whole = {
-            "format_version": FORMAT_VERSION,
+            "format_version": 1 if _fits_version_1(model, about) else FORMAT_VERSION,
             "task": model.task,
             **({} if model.growth is None else {"growth": model.growth}),
             **({} if model.network is None else {"network": model.network}),
@@ -136,6 +137,10 @@ def save(path: Path, model: Stored) -> None:
         }
         write_json(folder / DESCRIPTION, whole | {"description_sha256": _seal(whole)})
         shutil.copymode(folder / DESCRIPTION, folder / WEIGHTS)  # safetensors lets only the owner read
+
+
+def _fits_version_1(model: Stored, about: dict[str, Any]) -> bool:
+    return model.architecture.stride == 1 and not model.architecture.crf and "tracks" not in about
 
 
 def _seal(about: dict[str, Any]) -> str:

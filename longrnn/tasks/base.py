@@ -20,7 +20,7 @@ Settings = Mapping[str, Any]
 
 LABEL_SETTINGS = (
     *("overlaps", "gff_type", "bed_names", "label_column", "document_column", "feature_columns", "keep_case"),
-    *("class_weights", "target_columns"),
+    *("class_weights", "target_columns", "stride", "crf", "genetic_code"),
 )
 """The settings that only labelled data has a use for."""
 
@@ -56,9 +56,15 @@ class Task(ABC):
     vectors_unit: ClassVar[str] = "word"
     """The default `--unit` when there are `--vectors`."""
     takes_own_network: ClassVar[bool] = True
+    follows_base: ClassVar[bool] = False
+    """Whether a run that names no task is for this one if the model of `--init-from` is."""
 
     def recognises(self, given: Settings, sample: Sequence[Document]) -> bool:
         """Say whether a run that names no task must be for this one, by its settings or its first documents."""
+        return False
+
+    def claims(self, data: Any, config: Config, given: Settings, base: Stored | None) -> bool:
+        """Say whether a run that names no task is for this one, once the default task has read its raw `data`."""
         return False
 
     @abstractmethod
@@ -83,6 +89,10 @@ class Task(ABC):
     def read_validation(self, valid: Sources, train: Any, config: Config) -> Raw:
         """Read the validation data in the way that the training data was."""
         return self.read(valid, config)
+
+    def identity(self, raw: RawData) -> dict[str, Any]:
+        """Describe the data by its content, so that a resumed run knows it again."""
+        return raw.identity()
 
     @abstractmethod
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Any, Any]:

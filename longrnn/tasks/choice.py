@@ -7,8 +7,10 @@ from collections.abc import Iterable, Sized
 from typing import Any
 
 from longrnn import registry
+from longrnn.config import Config
 from longrnn.document import Document
 from longrnn.formats.sources import Sources
+from longrnn.storage.model_folder import Stored
 from longrnn.tasks.base import task_named
 
 _MOST_DOCUMENTS = 256
@@ -29,6 +31,12 @@ def with_task(data: Sources, given: dict[str, Any]) -> tuple[Sources, dict[str, 
         if task_named(name).recognises(given, sample):
             return data, given | {"task": name}
     return data, given
+
+
+def claimed(data: Any, config: Config, given: dict[str, Any], base: Stored | None) -> dict[str, Any]:
+    """Give the setting `task` if the run names none, and one claims the raw data that the default task has read."""
+    names = () if "task" in given else registry.TASKS
+    return next(({"task": name} for name in names if task_named(name).claims(data, config, given, base)), {})
 
 
 def _first_sources(sources: Iterable[Any]) -> list[Any]:

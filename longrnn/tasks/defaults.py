@@ -11,9 +11,10 @@ from longrnn.own_code import BUILT_IN_ONLY
 from longrnn.storage.model_folder import Stored
 from longrnn.tasks.base import Settings, Task, task_named
 
-_SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell")
+_SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell", "stride")
 """The settings that any earlier model's weights decide."""
 _SHAPE_WITHIN_A_TASK = ("bidirectional", "tie_embeddings")
+_STEPS_OF_BPTT = 128
 
 
 def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
@@ -31,9 +32,12 @@ def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
     usual = task.defaults(Config.of(settings), given, data)
     if base and base.task == plain.data.task:
         usual["lr"] = usual.get("lr", Config().optimiser.lr) / 3
+        usual["crf"] = base.architecture.crf
+    if (stride := (usual | settings).get("stride", 1)) > 1 and not settings.get("batch_tokens"):
+        usual.setdefault("bptt", _STEPS_OF_BPTT * stride)
     if plain.own.network:
         usual.pop("weight_dropout", None)  # the network's own dropout is the user's to choose
-    if plain.own.loss:
+    if plain.own.loss or (usual | settings).get("crf"):
         usual.pop("label_smoothing", None)
     config = Config.of(usual | settings)
     _check(task, config)

@@ -1,6 +1,6 @@
 """Refuse a user's network or loss that mixes positions or lanes outside the context, before it is trained.
 
-In a sample where every position is a document of its own, nothing may pass between any two. So a part of the sample,
+In a sample where every position, or step, is a document of its own, nothing may pass between any two. So a part of the sample,
 in another order, must give the same results as it did within the whole. The weights are moved off their initial values
 first, since a layer that starts at zero would hide what it does later.
 """
@@ -46,9 +46,10 @@ def require_no_mixing(network: Network, devices: Devices) -> None:
     def traced(params: Params, window: Window) -> dict[str, Any]:
         layer, states = network.run(params, None, window).scores
         scores = layer(states)
-        return {"network": scores} | (
-            {"loss": network.head.own_losses(scores, window.targets)} if network.head.own_loss else {}
-        )
+        found = {"network": scores}
+        if network.head.own_loss:
+            found["loss"] = network.head.own_losses(scores, network.labelled(window).targets)
+        return {name: network.rows_of_steps(values, len(window.inputs)) for name, values in found.items()}
 
     results = devices.platform.jit(traced)
     tolerance = _HALF_PRECISION_TOLERANCE if "f16[" in str(jax.make_jaxpr(traced)(params, sample)) else _TOLERANCE
@@ -83,7 +84,8 @@ def _sample(network: Network) -> Window:
     everywhere = np.ones(shapes.starts.shape, bool)
     inputs = drawn(shapes.inputs, network.sizes.ids)
     targets = drawn(shapes.targets, network.sizes.classes)
-    return Window(inputs, everywhere, everywhere, targets, everywhere.astype(np.float32), drawn(shapes.noise, 2**32))
+    weights = np.ones(shapes.weights.shape, np.float32)
+    return Window(inputs, everywhere, everywhere, targets, weights, drawn(shapes.noise, 2**32))
 
 
 def _moved(params: Params) -> Params:

@@ -203,7 +203,7 @@ class Planner:
             peak_bytes=peak,
             memory_bytes=self._budget.limit,
             breakdown={name: size for name, size in charges.items() if size},
-            window=shape.window,
+            window=shape.window * task.config.model.stride,
             lanes=shape.lanes,
             remat=split.remat,
             kernel=network.backend.name,

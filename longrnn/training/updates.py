@@ -94,7 +94,10 @@ class _WindowSteps:
 
     def _arguments(self, shape: Shape, *, training: bool = True) -> tuple[Params, Seam, Window]:
         network = self._network
-        return network.shapes, network.seam_shapes(shape.lanes), network.window_shapes(shape, training=training)
+        seam = network.seam_shapes(shape.lanes)
+        if training:
+            seam = jax.eval_shape(functools.partial(network.with_head, lanes=shape.lanes), seam)
+        return network.shapes, seam, network.window_shapes(shape, training=training)
 
 
 def _loss(network: Network, remat: bool, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
@@ -125,7 +128,8 @@ class WholeDocuments(_WindowSteps, Stateless):
         own = np.sort(np.argsort(-batch.tile.lengths, kind="stable")[cluster.index :: cluster.count])
         for shape, layout in pack(batch.tile.sources[own], batch.tile.lengths[own], self._update.shapes, self._time):
             windows = Batch.of(batch.corpus, layout, batch.noise).windows(shape.window)
-            totals, _ = self._gradients.add(totals, params, self._network.blank_seam(shape.lanes), windows)
+            seam = self._network.with_head(self._network.blank_seam(shape.lanes), shape.lanes)
+            totals, _ = self._gradients.add(totals, params, seam, windows)
         return totals, batch.count
 
     def lower(self) -> Iterator[Any]:
@@ -138,7 +142,8 @@ class Truncated(_WindowSteps):
     """Gradients within `bptt` positions, with both directions' carries supplied from outside them.
 
     The forward carries come from the previous update. The backward carries come from a look-ahead without gradients,
-    which serves `lookahead` updates and reads one more bptt than it serves. Both are a few updates stale.
+    which serves `lookahead` updates and reads one more bptt than it serves. Both are a few updates stale. A
+    CRF's path is free at both edges.
     """
 
     def __init__(self, network: Network, lanes: Lanes, update: UpdateShape, place: Place, batches: Batches) -> None:
@@ -165,9 +170,9 @@ class Truncated(_WindowSteps):
         parts = dataclasses.replace(batch, lanes=self._own).split(self._shape.lanes)
         for part, state in zip(parts, self._states, strict=True):
             ahead = self._look_ahead(params, part, state) if self._served and turn == 0 else state["ahead"]
-            seam = Seam(state["forward"], ahead[turn])
+            seam = self._network.with_head(Seam(state["forward"], ahead[turn]), len(part.lanes))
             totals, seam = self._gradients.add(totals, params, seam, part.windows(self._shape.window))
-            self._next.append({"forward": seam.forward, "ahead": ahead})
+            self._next.append({"forward": self._network.without_head(seam).forward, "ahead": ahead})
         return totals, batch.count
 
     def commit(self) -> None:

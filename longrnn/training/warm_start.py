@@ -100,7 +100,7 @@ class Start:
                 _copy_rows(params[name], self._tables[name], old[name], old_tables[name])
             elif name.startswith("output.") and base.task != self._task.config.data.task:
                 continue
-            elif name in ("output.weights", "output.bias"):
+            elif name in ("output.weights", "output.details", "output.bias"):
                 if name == "output.bias":  # a new class starts as unlikely as the least likely old one
                     params[name][:] = old[name].min()
                 _copy_rows(params[name].T, data.scheme.class_keys(), old[name].T, base.scheme.class_keys())

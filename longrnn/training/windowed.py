@@ -1,12 +1,13 @@
 """Training for tasks that have an output at each position."""
 
+import dataclasses
 import functools
-from typing import Any
+from typing import Any, ClassVar
 
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
-from longrnn.data.lanes import Lanes
+from longrnn.data.lanes import Lanes, StepLanes
 from longrnn.data.shares import Share
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.budget import tree_bytes
@@ -22,17 +23,28 @@ class WindowedLearner(Learner):
     """A learner whose network has an output at each position, so that documents of any length go in windows."""
 
     network: Network
+    network_class: ClassVar[type[Network]] = Network
     lanes: Lanes
     gives: Gives
 
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
         super().__init__(config, data, place)
         sizes = sizes_of(data.encoder, data.scheme)
-        network = functools.partial(Network, config.model, sizes, config.machine.kernel, own=config.own.network)
-        self.network = network(config.machine.dtype, head=self._head())
-        self.lanes = Lanes(data, seed=config.optimiser.seed, **config.flat("batches"))
-        self._longest = data.counts["train"].lengths["max"]
-        self.engine = Engine(network(head=type(self.network.head)()), place.devices, self.gives)
+        machine = config.machine
+        network = functools.partial(self.network_class, config.model, sizes, machine.kernel, own=config.own.network)
+        head = self._head()
+        self.network = network(machine.dtype, head=head)
+        stride = self.network.stride
+        self._in_steps = stride.in_steps(config)
+        batches = self._in_steps.flat("batches")
+        for_loss = dataclasses.replace(data, train=head.with_targets(data.train))
+        if stride.width > 1:
+            self.lanes = StepLanes(for_loss, stride, config.optimiser.seed, batches)
+        else:
+            self.lanes = Lanes(for_loss, seed=config.optimiser.seed, **batches)
+        self._longest = int(stride.steps(data.counts["train"].lengths["max"] + stride.length - 1))
+        """In steps, however they are shifted."""
+        self.engine = Engine(network(head=head.for_inference()), place.devices, self.gives)
 
     @property
     def carry_bytes(self) -> int:
@@ -45,7 +57,7 @@ class WindowedLearner(Learner):
         return self.config.batches.bptt == "full" and self._longest > 2000
 
     def splits(self) -> ShapeChooser:
-        return UpdateShapes(self.network.costs, self.config, self.lanes, self._longest, self.place)
+        return UpdateShapes(self.network.costs, self._in_steps, self.lanes, self._longest, self.place)
 
     def _plan_validation(self, share: Share, room: int) -> int:
         self._schedule = self.engine.schedule(self._valid, room, self.config.machine.window)
@@ -69,4 +81,4 @@ class WindowedLearner(Learner):
             self.network.shared("mixing", lambda: require_no_mixing(self.network, self.place.devices))
         if self.config.batches.bptt == "full":
             return WholeDocuments(self.network, self.lanes, split, self.place, self._longest)
-        return Truncated(self.network, self.lanes, split, self.place, self.config.batches)
+        return Truncated(self.network, self.lanes, split, self.place, self._in_steps.batches)

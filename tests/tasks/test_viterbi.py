@@ -40,7 +40,7 @@ def decode(viterbi, rows, starts):
 
 @pytest.mark.parametrize("chunk", [1, 3, 64])
 def test_the_path_is_the_best_legal_one_in_each_document(chunk):
-    viterbi = Viterbi(SCHEME)
+    viterbi = Viterbi(*SCHEME.automata)
     rng = np.random.default_rng(0)
     lengths = [4, 1, 3, 4]
     viterbi.chunk = chunk
@@ -56,7 +56,7 @@ def test_the_path_is_the_best_legal_one_in_each_document(chunk):
 
 
 def test_a_long_span_does_not_shatter_at_a_weak_position():
-    viterbi = Viterbi(SCHEME)
+    viterbi = Viterbi(*SCHEME.automata)
     names = ["O", "B-A", *["I-A"] * 998, "E-A", "O"]
     viterbi.chunk = 64
     classes = [SCHEME.classes.index(name) for name in names]
@@ -67,7 +67,7 @@ def test_a_long_span_does_not_shatter_at_a_weak_position():
 
 def test_even_nan_and_impossible_rows_give_a_legal_path():
     rows = np.random.default_rng(0).choice([np.nan, -np.inf, -1.0], size=(50, 9))
-    assert legal([SCHEME.classes[c] for c in decode(Viterbi(SCHEME), rows, [0])])
+    assert legal([SCHEME.classes[c] for c in decode(Viterbi(*SCHEME.automata), rows, [0])])
 
 
 SCHEMES = [SCHEME, Genes(("CDS+", "CDS-", "tRNA+")), Tokens(), Rows(("a", "b", "c"))]
@@ -99,14 +99,14 @@ def test_chunks_give_the_path_of_one_whole_table_and_break_ties_alike(scheme, va
     rows = rng.normal(size=shape) if values is None else rng.choice(values, size=shape)
     expected = whole_table(scheme, rows, starts)
     for chunk in (1, 7, 100, 1000):
-        viterbi = Viterbi(scheme)
+        viterbi = Viterbi(*scheme.automata)
         viterbi.chunk = chunk
         assert decode(viterbi, rows, starts) == expected
 
 
 @pytest.mark.parametrize("label", "AB")
 def test_the_last_position_of_a_span_decides_its_label_many_chunks_earlier(label):
-    viterbi = Viterbi(SCHEME)
+    viterbi = Viterbi(*SCHEME.automata)
     viterbi.chunk = 40
     span = [f"B-{label}", *[f"I-{label}"] * 500, f"E-{label}"]
     names = ["O"] * 90 + span + ["O"] * 90 + span
@@ -120,4 +120,4 @@ def test_the_last_position_of_a_span_decides_its_label_many_chunks_earlier(label
 def test_decoding_puts_nothing_on_a_device():
     rows = np.random.default_rng(0).normal(size=(50, 9))
     with jax.transfer_guard("disallow_explicit"):
-        assert decode(Viterbi(SCHEME), rows, [0]) == whole_table(SCHEME, rows, [0])
+        assert decode(Viterbi(*SCHEME.automata), rows, [0]) == whole_table(SCHEME, rows, [0])

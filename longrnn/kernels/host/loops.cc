@@ -11,45 +11,58 @@ namespace {
 // The second wins if either is NaN.
 inline float larger(float first, float second) { return first > second ? first : second; }
 
+// As in labels/automaton.py.
+constexpr int kFirst = 2, kLast = 4, kKindShift = 4;
+constexpr float kImpossible = -1e30f;
+
 }  // namespace
 
-// The arcs into state s are arcs[edges[s]] to arcs[edges[s + 1] - 1], and sources[i] is the state that arcs[i] leaves.
-EXPORTED void longrnn_viterbi_advance(int64_t positions, int64_t states, const int32_t* edges, const int32_t* arcs,
-                                      const int32_t* sources, const float* outside, float lowest, const float* rows,
-                                      const uint8_t* resets, float* __restrict best, float* __restrict before,
-                                      int16_t* __restrict pointers) {
-  const int64_t classes = edges[states];
-  const auto score_of = [&](int32_t arc) { return before[sources[arc]] + larger(rows[arcs[arc]], lowest); };
+struct Arc {
+  int32_t number, leaves, score;
+};
+
+// The arcs that a kind k permits into state s are rows edges[k * states + s] to edges[k * states + s + 1] - 1 of `arcs`.
+EXPORTED void longrnn_viterbi_advance(int64_t positions, int64_t states, int64_t classes, const int32_t* edges,
+                                      const Arc* arcs, const float* first, const float* last, float lowest,
+                                      const float* rows, const int32_t* marks, float* __restrict best,
+                                      float* __restrict before, int16_t* __restrict pointers) {
+  const auto score_of = [&](int32_t at) { return before[arcs[at].leaves] + larger(rows[arcs[at].score], lowest); };
   float top = best[0];
   for (int64_t state = 1; state < states; ++state) top = larger(best[state], top);
 
   for (int64_t position = 0; position < positions; ++position, rows += classes, pointers += states) {
-    for (int64_t state = 0; state < states; ++state) {
-      before[state] = resets[position] ? outside[state] : best[state] - top;
-    }
+    const int32_t mark = marks[position];
+    const int32_t* own = edges + (mark >> kKindShift) * states;
+    for (int64_t state = 0; state < states; ++state) before[state] = mark & kFirst ? first[state] : best[state] - top;
     top = -__builtin_inff();
     for (int64_t state = 0; state < states; ++state) {
-      int32_t chosen = edges[state];
-      float highest = score_of(chosen);
-      for (int32_t arc = chosen + 1; arc < edges[state + 1]; ++arc) {
-        const float score = score_of(arc);
-        chosen = score > highest ? arc : chosen;
+      int32_t chosen = 0;
+      float highest = kImpossible;
+      for (int32_t at = own[state]; at < own[state + 1]; ++at) {
+        const float score = score_of(at);
+        chosen = score > highest ? arcs[at].number : chosen;
         highest = larger(score, highest);
       }
       best[state] = highest;
-      pointers[state] = static_cast<int16_t>(arcs[chosen]);
+      pointers[state] = static_cast<int16_t>(chosen);
       top = larger(highest, top);
+    }
+    if (mark & kLast) {
+      int64_t end = 0;
+      for (int64_t state = 1; state < states; ++state) end = best[state] + last[state] > best[end] + last[end] ? state : end;
+      const int16_t chosen = pointers[end];
+      for (int64_t state = 0; state < states; ++state) pointers[state] = chosen;
     }
   }
 }
 
 EXPORTED void longrnn_viterbi_trace(int64_t positions, int64_t states, int64_t paths, const int32_t* leaves,
-                                    const int16_t* pointers, const int32_t* ends, int64_t* classes) {
-  for (int64_t path = 0; path < paths; ++path, classes += positions) {
+                                    const int16_t* pointers, const int32_t* ends, int64_t* arcs) {
+  for (int64_t path = 0; path < paths; ++path, arcs += positions) {
     int32_t state = ends[path];
     for (int64_t position = positions - 1; position >= 0; --position) {
       const int16_t chosen = pointers[position * states + state];
-      classes[position] = chosen;
+      arcs[position] = chosen;
       state = leaves[chosen];
     }
   }

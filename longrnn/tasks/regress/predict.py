@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from longrnn.config import Reading
+from longrnn.config import Kernel, Reading
 from longrnn.data import regression
 from longrnn.data.corpus import Corpus
 from longrnn.data.read import read_inputs
@@ -17,7 +17,7 @@ from longrnn.formats import output
 from longrnn.formats.parts import Predictions
 from longrnn.formats.sources import Sources, holds_no, list_files
 from longrnn.formats.table import tables
-from longrnn.nn.heads import Values
+from longrnn.nn.heads import Head, Values
 from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.predictor import FilePredictor, LoadOptions
 from longrnn.storage import model_folder
@@ -29,8 +29,6 @@ _ROWS_AT_ONCE = 1024
 
 class RegressionPredictor(FilePredictor):
     """A stored regression model, loaded for use."""
-
-    head = Values()
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
@@ -76,6 +74,9 @@ class RegressionPredictor(FilePredictor):
         corpus = self._warned(measured.corpus(self._stored.encoder, self._targets.mean, self._targets.scale))
         sums = sums_of(self._run(self.classifier, corpus, window, sequential), corpus)
         return {"documents": corpus.documents, **scores_of([sums], self._targets)}
+
+    def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
+        return Values()
 
     def _documents(
         self, raw: RawCorpus, window: int | None, sequential: bool

@@ -38,6 +38,7 @@ class Regression(Task):
     unused = (
         *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "vectors"),
         *("overlaps", "gff_type", "bed_names", "label_column", "class_weights", "label_smoothing"),
+        *("crf", "genetic_code"),
     )
     metrics = ("loss",)
 

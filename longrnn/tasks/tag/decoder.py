@@ -39,7 +39,7 @@ class Decoder:
 
     def __init__(self, scheme: Scheme) -> None:
         self._scheme = scheme
-        self.viterbi = Viterbi(scheme)
+        self.viterbi = Viterbi(*scheme.automata)
         self._permitted = scheme.permitted()
 
     def spans(self, group: Group, corpus: Corpus) -> Column:
@@ -97,12 +97,15 @@ class Decoder:
     def _paths(self, group: Group, corpus: Corpus, chunks_at_once: int = 1) -> Iterator[_Path]:
         def scores(at: int, rows: np.ndarray) -> np.ndarray:
             if corpus.spacing is None:
-                return self._scheme.weigh(rows)
+                return self._scheme.weigh(rows) if group.scores is None else rows
             kinds = corpus.spacing.read(group.start + at, group.start + at + len(rows))
             return np.where(self._permitted[kinds], np.fmax(rows, -1e4), -np.inf)
 
         at = group.start
-        for classes, rows in self.viterbi.decode(group.outputs, _edges(group)[:-1], scores, chunks_at_once):
+        decoded = group.outputs if group.scores is None else group.scores
+        for classes, rows in self.viterbi.decode(decoded, _edges(group)[:-1], scores, chunks_at_once):
+            if group.scores is not None:
+                rows = group.outputs.read(at - group.start, at - group.start + len(rows))
             if corpus.targets is not None and corpus.gaps:
                 classes = np.where(corpus.targets.read(at, at + len(rows)) == UNLABELLED, -1, classes)
                 chosen = rows[np.arange(len(rows)), classes]

@@ -1,6 +1,7 @@
 """A tagger in use: spans, files and scores."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from longrnn.config import Machine, Reading
+from longrnn.config import Kernel, Machine, Reading
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.document import Content, Document, Span
@@ -19,6 +20,8 @@ from longrnn.formats.parts import OutputInfo, Tagged
 from longrnn.formats.sources import Sources, list_files
 from longrnn.formats.table import tables
 from longrnn.labels.scheme import Scheme
+from longrnn.nn.crf import crf_of
+from longrnn.nn.heads import Classes, Head
 from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.engine import Group, groups_of
 from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions
@@ -29,7 +32,7 @@ from longrnn.system.files import StrPath, seal
 from longrnn.system.units import counted
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.journal import Journal, journal_for
-from longrnn.tasks.tag.results import documents_of
+from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +40,12 @@ log = logging.getLogger(__name__)
 class TagPredictor(ClassPredictor, FilePredictor):
     """A stored tagger, loaded for use."""
 
+    _document_noun = "document"
+
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
-        self._scheme = cast(Scheme, stored.scheme)
-        self._decoder = Decoder(self._scheme)
-        self._identity = model_folder.identity(path)
+        self._scheme = cast(Scheme, self._stored.scheme)
+        self._identity = [model_folder.identity(path), options.genetic_code]
         self.labels = list(stored.scheme.labels)
         self.features = stored.encoder.feature_names
 
@@ -96,6 +100,14 @@ class TagPredictor(ClassPredictor, FilePredictor):
         with self._groups(corpus, window, sequential) as groups:
             return self._decoder.score(groups, corpus).result()
 
+    @functools.cached_property
+    def _decoder(self) -> Decoder:
+        return Decoder(self._scheme)
+
+    def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
+        scheme = cast(Scheme, stored.scheme)
+        return crf_of(scheme.automata, kernel) if stored.architecture.crf else Classes(track_starts=scheme.track_starts)
+
     def _groups(
         self, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
     ) -> contextlib.AbstractContextManager[Iterator[Group]]:
@@ -113,7 +125,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
             labels=self.labels,
             outer_label=self._scheme.outer_label,
             types_and_strands=self._scheme.types_and_strands(),
-            classes=self._scheme.classes,
+            classes=self.classes,
             features=self.features,
             label_column=reading.label_column or tables.LABEL,
             document_column=reading.document_column or tables.DOCUMENT,
@@ -142,21 +154,29 @@ class TagPredictor(ClassPredictor, FilePredictor):
         self, raw: RawCorpus, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None
     ) -> Generator[Tagged, None, None]:
         ids = iter(raw.ids)
+        with contextlib.closing(self._found(corpus, window, sequential, journal)) as groups:
+            for group, batches in groups:
+                yield from documents_of(group, batches, raw, ids, self.labels)
+
+    def _found(
+        self, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None
+    ) -> Generator[tuple[Group, Iterator[np.ndarray]], None, None]:
+        """Each group with its spans in batches: first those that the `journal` has, which have no outputs."""
         done = 0
         documents = 0
         for spans, (starts, lengths) in zip(journal.finished() if journal else (), groups_of(corpus), strict=False):
-            yield from documents_of(
-                Group(int(starts[0]), lengths, Column(np.float32), None), spans, raw, ids, self.labels
-            )
+            yield Group(int(starts[0]), lengths, Column(np.float32), None), spans.chunks(size=ROWS_AT_ONCE)
             done += 1
             documents += len(lengths)
         if done:
-            log.info(f"Resuming after {counted(documents, 'document')} that an earlier run finished.")
+            log.info(f"Resuming after {counted(documents, self._document_noun)} that an earlier run finished.")
         with self._groups(corpus, window, sequential, done) as groups:
             for group in groups:
-                with contextlib.closing(self._decoder.span_batches(group, corpus)) as batches:
-                    found = journal.recording(batches) if journal else batches
-                    yield from documents_of(group, found, raw, ids, self.labels)
+                with contextlib.closing(self._span_batches(group, corpus)) as batches:
+                    yield group, journal.recording(batches) if journal else batches
+
+    def _span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
+        return self._decoder.span_batches(group, corpus)
 
 
 def _count_groups(corpus: Corpus) -> int:

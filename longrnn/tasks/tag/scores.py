@@ -97,9 +97,9 @@ class Scorer:
         labels = {
             label: {
                 "positions": int(gold_positions[i]),
-                "accuracy": _share(self._right[i], gold_positions[i]),
-                **_scores("position_", self._right[i], predicted_positions[i], gold_positions[i]),
-                **_span_scores(self._found[i], predicted[i], gold[i]),
+                "accuracy": share(self._right[i], gold_positions[i]),
+                **f1_scores("position_", self._right[i], predicted_positions[i], gold_positions[i]),
+                **span_scores(self._found[i], predicted[i], gold[i]),
             }
             for i, label in enumerate(self._labels)
         }
@@ -123,26 +123,29 @@ class Scorer:
             "unlabelled_documents": self._corpus.unlabelled,
             "positions": positions,
             "unlabelled_positions": self._at - positions,
-            "loss": _share(self._loss, scored),
-            "accuracy": _share(self._all_right, positions),
+            "loss": share(self._loss, scored),
+            "accuracy": share(self._all_right, positions),
             "majority_label": names[commonest],
-            "majority_accuracy": _share(most, positions),
-            **_span_scores(self._found.sum(), predicted.sum(), gold.sum()),
-            "macro_f1": _share(sum(scores["f1"] for scores in present), len(present)),
-            "position_macro_f1": _share(sum(scores["position_f1"] for scores in present), len(present)),
+            "majority_accuracy": share(most, positions),
+            **span_scores(self._found.sum(), predicted.sum(), gold.sum()),
+            "macro_f1": share(sum(scores["f1"] for scores in present), len(present)),
+            "position_macro_f1": share(sum(scores["position_f1"] for scores in present), len(present)),
             "labels": labels,
             "confusions": [{"gold": names[a], "predicted": names[b], "positions": n} for (a, b), n in mistakes],
         }
 
 
-def _span_scores(found: int, predicted: int, gold: int) -> dict[str, float]:
-    return {**_scores("", found, predicted, gold), "gold_spans": int(gold), "predicted_spans": int(predicted)}
+def span_scores(found: int, predicted: int, gold: int) -> dict[str, float]:
+    """Give the precision, recall and F1 of exact spans, with their counts."""
+    return {**f1_scores("", found, predicted, gold), "gold_spans": int(gold), "predicted_spans": int(predicted)}
 
 
-def _scores(prefix: str, found: int, predicted: int, gold: int) -> dict[str, float]:
+def f1_scores(prefix: str, found: int, predicted: int, gold: int) -> dict[str, float]:
+    """Give precision, recall and F1, under names that begin with `prefix`."""
     shares = {"precision": (found, predicted), "recall": (found, gold), "f1": (2 * found, predicted + gold)}
-    return {prefix + name: _share(*pair) for name, pair in shares.items()}
+    return {prefix + name: share(*pair) for name, pair in shares.items()}
 
 
-def _share(part: float, whole: float) -> float:
+def share(part: float, whole: float) -> float:
+    """Give a part's share of a whole, which is 0 if that is."""
     return float(part / whole) if whole else 0.0

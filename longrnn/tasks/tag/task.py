@@ -9,6 +9,7 @@ from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.read import read_labelled
 from longrnn.encoders.base import Encoder
+from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import Scheme
@@ -30,7 +31,7 @@ class Tagging(Task):
 
     noun = "a tagger"
     command = "tag"
-    unused = ("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "target_columns")
+    unused = ("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "target_columns", "genetic_code")
     metrics = ("f1", "macro_f1", "accuracy", "loss")
     vectors_unit = "char"
 
@@ -41,6 +42,10 @@ class Tagging(Task):
         if data.features:
             return {"hidden_size": 32, "metric": "loss"}
         return scheme_named(data.scheme).defaults(_for_alphabet(data))
+
+    def check(self, config: Config) -> None:
+        """Refuse what belongs to a loss by position beside a CRF."""
+        require_plain_loss(config)
 
     def can_start_from(self, base: Stored) -> bool:
         """Allow a language model of characters."""
@@ -75,6 +80,18 @@ class Tagging(Task):
         from longrnn.tasks.tag.predict import TagPredictor
 
         return TagPredictor
+
+
+def require_plain_loss(config: Config) -> None:
+    """Refuse the settings that change each position's own loss, if there is a CRF and so no such loss."""
+    given = {
+        "a loss of your own": config.own.loss,
+        "--label-smoothing": config.model.label_smoothing,
+        "--class-weights": config.data.class_weights != "none",
+    }
+    for name, is_given in given.items():
+        if config.model.crf and is_given:
+            raise LongRNNError(f"--crf scores whole paths, and {name} works on single positions. Drop one.")
 
 
 def _for_alphabet(data: RawCorpus) -> dict[str, Any]:

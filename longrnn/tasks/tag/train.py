@@ -7,6 +7,7 @@ import numpy as np
 
 from longrnn.data.dataset import Dataset
 from longrnn.data.shares import Share
+from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.network import Params
 from longrnn.tasks.tag.decoder import Decoder
@@ -22,8 +23,10 @@ class TagLearner(WindowedLearner):
     gives = "outputs"
 
     def _head(self) -> Head:
+        if self.config.model.crf:
+            return crf_of(self.data.scheme.automata, self.config.machine.kernel)
         weights = balanced_weights(self.data) if self.config.data.class_weights == "balanced" else None
-        return Classes(self.config.own.loss, self.config.model.label_smoothing, weights)
+        return Classes(self.config.own.loss, self.config.model.label_smoothing, weights, self.data.scheme.track_starts)
 
     @functools.cached_property
     def _decoder(self) -> Decoder:

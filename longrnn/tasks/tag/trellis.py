@@ -1,7 +1,7 @@
 """Viterbi's two loops over one chunk of positions, in C++ and in NumPy. Both give the same bits.
 
-They work on the label scheme's automaton, so a step costs O(classes) rather than O(classes squared). One lane of tiny
-steps is no work for an accelerator, so neither uses JAX.
+They work on an automaton, so a step costs O(arcs) rather than O(classes squared). One lane of tiny steps is no work
+for an accelerator, so neither uses JAX.
 """
 
 import ctypes
@@ -11,73 +11,79 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from longrnn.kernels import host_loops
-from longrnn.labels.scheme import Scheme
+from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, Automaton
 
-_IMPOSSIBLE = -1e30
-_LOWEST = np.float32(1e-10 * _IMPOSSIBLE)
+_IMPOSSIBLE = np.float32(IMPOSSIBLE)
+_LOWEST = np.float32(1e-10 * IMPOSSIBLE)
 """Stands in for any lower score, and for NaN, so that the best path is always a legal one."""
 _LANE_LENGTH = 16
 
 
 class Trellis(ABC):
-    """A scheme's states at every position, joined by its classes."""
+    """An automaton's states at every position, joined by its arcs."""
 
-    def __init__(self, scheme: Scheme) -> None:
-        self.states = int(scheme.enters.max()) + 1
-        self.leaves = scheme.leaves.astype(np.int32)
-        """The state that each class leaves."""
-        self.outside = np.array([0] + [_IMPOSSIBLE] * (self.states - 1), np.float32)
-        """The states' scores where a document begins."""
-        self._arcs_into = [np.flatnonzero(scheme.enters == state) for state in range(self.states)]
+    def __init__(self, automaton: Automaton) -> None:
+        self.automaton = automaton
+        self.states = automaton.states
+        self.leaves = automaton.leaves.astype(np.int32)
+        """The state that each arc leaves."""
+        self.first = automaton.first.astype(np.float32)
+        self._last = automaton.last.astype(np.float32)
 
     @abstractmethod
-    def advance(self, best: np.ndarray, rows: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Carry each state's `best` score through `rows[position, class]`. Documents begin where `resets` says.
+    def advance(self, best: np.ndarray, rows: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Carry each state's `best` score through `rows[position, class]`, whose positions have these `marks`.
 
-        Gives the new scores, and the pointers `[position, state]`: the best class into each state, and the first of
-        equally good ones. A step takes scores relative to the highest, or long sums would lose precision.
+        Gives the new scores, and the pointers `[position, state]`: the best arc into each state, and the first of
+        equally good ones. At a document's end all states point to the arc of its best path. A step takes scores
+        relative to the highest, or long sums would lose precision.
         """
 
     @abstractmethod
     def trace(self, pointers: np.ndarray, ends: np.ndarray) -> np.ndarray:
-        """Follow the pointers back from each of the states `ends`. Gives the classes `[path, position]`."""
+        """Follow the pointers back from each of the states `ends`. Gives the arcs `[path, position]`."""
 
 
-def trellis_of(scheme: Scheme) -> Trellis:
-    """Make a scheme's trellis: the compiled form, or the plain one where there is no compiler."""
+def trellis_of(automaton: Automaton) -> Trellis:
+    """Make an automaton's trellis: the compiled form, or the plain one where there is no compiler."""
     loops = host_loops.load()
-    return PlainTrellis(scheme) if loops is None else CompiledTrellis(scheme, loops)
+    return PlainTrellis(automaton) if loops is None else CompiledTrellis(automaton, loops)
 
 
 class CompiledTrellis(Trellis):
-    """The trellis in C++, which takes one position after another."""
+    """The trellis in C++, which takes one position after another, and only the arcs that it permits."""
 
-    def __init__(self, scheme: Scheme, loops: ctypes.CDLL) -> None:
-        super().__init__(scheme)
+    def __init__(self, automaton: Automaton, loops: ctypes.CDLL) -> None:
+        super().__init__(automaton)
         self._loops = loops
-        arcs = np.concatenate(self._arcs_into).astype(np.int32)
-        edges = np.cumsum([0, *map(len, self._arcs_into)], dtype=np.int32)
-        self._automaton = (self.states, edges, arcs, self.leaves[arcs], self.outside, _LOWEST)
+        kinds, numbers = np.nonzero(automaton.permitted)
+        groups = kinds * self.states + automaton.enters[numbers]
+        numbers = numbers[np.argsort(groups, kind="stable")]
+        sizes = np.bincount(groups, minlength=len(automaton.permitted) * self.states)
+        arcs = np.stack([numbers, self.leaves[numbers], automaton.classes[numbers]], axis=1).astype(np.int32)
+        self._tables = (np.r_[0, sizes].cumsum(dtype=np.int32), arcs, self.first, self._last, _LOWEST)
 
-    def advance(self, best: np.ndarray, rows: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def advance(self, best: np.ndarray, rows: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Carry the scores through a chunk, in one compiled loop."""
-        if rows.shape != (len(resets), len(self.leaves)):
-            raise ValueError(f"The scores are {rows.shape}, for {len(resets)} positions of {len(self.leaves)} classes.")
+        automaton = self.automaton
+        kinds = marks.max() >> KIND_SHIFT
+        if len(rows) != len(marks) or rows.shape[1] <= automaton.classes.max() or kinds > automaton.free_kind:
+            raise ValueError(f"The scores, {rows.shape}, or their {len(marks)} marks do not fit the automaton.")
         rows = np.ascontiguousarray(rows, np.float32)
         best = best.copy()
         pointers = np.empty((len(rows), self.states), np.int16)
         self._loops.longrnn_viterbi_advance(
-            len(rows), *self._automaton, rows, resets, best, np.empty_like(best), pointers
+            len(rows), self.states, rows.shape[1], *self._tables, rows, marks, best, np.empty_like(best), pointers
         )
         return best, pointers
 
     def trace(self, pointers: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Follow the pointers back, in one compiled loop."""
-        classes = np.empty((len(ends), len(pointers)), np.int64)
+        arcs = np.empty((len(ends), len(pointers)), np.int64)
         self._loops.longrnn_viterbi_trace(
-            len(pointers), self.states, len(ends), self.leaves, pointers, ends.astype(np.int32), classes
+            len(pointers), self.states, len(ends), self.leaves, pointers, ends.astype(np.int32), arcs
         )
-        return classes
+        return arcs
 
 
 class PlainTrellis(Trellis):
@@ -88,18 +94,23 @@ class PlainTrellis(Trellis):
     which usually ends a lane within a few more steps. At worst the first lane takes every step.
     """
 
-    def __init__(self, scheme: Scheme) -> None:
-        super().__init__(scheme)
+    def __init__(self, automaton: Automaton) -> None:
+        super().__init__(automaton)
+        arcs_into = (np.flatnonzero(automaton.enters == state) for state in range(self.states))
         # Neighbouring states with equally many arcs into them are handled as one array.
-        self._groups = [np.array(list(group), np.int16) for _, group in itertools.groupby(self._arcs_into, len)]
+        self._groups = [np.array(list(group), np.int16) for _, group in itertools.groupby(arcs_into, len)]
 
-    def advance(self, best: np.ndarray, rows: np.ndarray, resets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def advance(self, best: np.ndarray, rows: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Find the scores that enter each position, and then all the pointers at once."""
-        rows = np.fmax(rows.astype(np.float32, copy=False), _LOWEST)
-        scores = self._scores_before(best, rows, resets).T[self.leaves]
+        rows = np.fmax(rows.astype(np.float32, copy=False), _LOWEST)[:, self.automaton.classes]
+        rows[~self.automaton.permitted[marks >> KIND_SHIFT]] = -np.inf
+        scores = self._scores_before(best, rows, marks & FIRST > 0).T[self.leaves]
         scores += rows.T
-        pointers = np.concatenate([_first_best(scores, group) for group in self._groups])
-        return self._best_into(scores[:, -1]), np.ascontiguousarray(pointers.T)
+        pointers = np.ascontiguousarray(np.concatenate([_first_best(scores, group) for group in self._groups]).T)
+        ends = np.flatnonzero(marks & LAST)
+        final_states = (self._best_into(scores[:, ends]) + self._last[:, None]).argmax(0)
+        pointers[ends] = pointers[ends, final_states][:, None]
+        return self._best_into(scores[:, -1]), pointers
 
     def trace(self, pointers: np.ndarray, ends: np.ndarray) -> np.ndarray:
         """Follow the pointers back, one position at a time."""
@@ -119,7 +130,7 @@ class PlainTrellis(Trellis):
         positions = np.arange(0, len(rows), _LANE_LENGTH)
         running = np.repeat(best[:, None], len(positions), axis=1)
         while len(positions):
-            entering = np.where(resets[positions], self.outside[:, None], running - running.max(0))
+            entering = np.where(resets[positions], self.first[:, None], running - running.max(0))
             # A lane runs on into its successor's positions, and ends where it finds its own scores there.
             news = (entering != before.take(positions, axis=0).T).any(0)
             before[positions] = entering.T
@@ -130,12 +141,12 @@ class PlainTrellis(Trellis):
         return before
 
     def _best_into(self, scores: np.ndarray) -> np.ndarray:
-        """Reduce scores `[class, ...]` to the best that enters each state, `[state, ...]`."""
-        return np.concatenate([scores[group].max(1) for group in self._groups])
+        """Reduce scores `[arc, ...]` to the best that enters each state, `[state, ...]`."""
+        return np.maximum(np.concatenate([scores[group].max(1) for group in self._groups]), _IMPOSSIBLE)
 
 
 def _first_best(scores: np.ndarray, arcs: np.ndarray) -> np.ndarray:
-    """Find the first class with the highest of `scores[class, position]` in each row of `arcs[state, arc]`.
+    """Find the first arc with the highest of `scores[arc, position]` in each row of `arcs[state, arc]`.
 
     This is an argmax, which NumPy takes slowly along a short axis.
     """

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from longrnn.labels.scheme import Scheme
+from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, Automaton
 from longrnn.system.ahead import stop_if_abandoned
 from longrnn.system.column import Column
 from longrnn.tasks.tag.trellis import Trellis, trellis_of
@@ -21,47 +21,64 @@ _MERGING_POSITIONS = 256
 
 
 class Viterbi:
-    """The Viterbi decoder of a label scheme, whose memory does not grow with the length."""
+    """The Viterbi decoder of an automaton, whose memory does not grow with the length."""
 
-    def __init__(self, scheme: Scheme) -> None:
-        self._scheme = scheme
-        self.chunk = int(np.clip(_CHUNK_FLOATS // len(scheme.enters), 16, 8192))
+    def __init__(self, automaton: Automaton) -> None:
+        self._automaton = automaton
+        self.chunk = int(np.clip(_CHUNK_FLOATS // (automaton.classes.max() + 1), 16, 8192))
 
     def decode(
         self,
         log_probabilities: Column,
         starts: np.ndarray,
-        scores: Callable[[int, np.ndarray], np.ndarray],
+        scores: Callable[[int, np.ndarray], np.ndarray] | None = None,
         chunks_at_once: int = 1,
+        kinds: Callable[[int, int], np.ndarray] | None = None,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Chunks of classes, with the rows that they were chosen from. `starts` are where documents begin.
 
-        `scores(position, rows)` gives what is added up along a path.
+        `scores(position, rows)` gives what is added up along a path, if that is not the rows themselves.
+        `kinds(start, stop)` gives the kinds of positions, if the input constrains the path.
         """
         size = chunks_at_once * self.chunk
         undecided = _Undecided(self._trellis, log_probabilities, size)
-        best = self._trellis.outside
+        edges = np.r_[starts, len(log_probabilities)]
+        best = self._trellis.first
         for index, rows in enumerate(log_probabilities.chunks(size=size)):
             stop_if_abandoned()
             at = index * size
-            resets = np.zeros(len(rows), bool)
-            first, stop = starts.searchsorted([at, at + len(rows)])
-            resets[starts[first:stop] - at] = True
-            best, pointers = self._trellis.advance(best, scores(at, rows), resets)
-            if (state := self._common_origin(pointers)) is not None:
+            own_kinds = kinds(at, at + len(rows)) if kinds else np.full(len(rows), self._automaton.free_kind)
+            marks = _marks(own_kinds, edges, at)
+            rows_to_add = scores(at, rows) if scores else rows
+            opening = slice(_MERGING_POSITIONS)
+            best, pointers = self._trellis.advance(best, rows_to_add[opening], marks[opening])
+            if (state := self._common_origin(pointers, best)) is not None:
                 yield from undecided.decide(state)
+            if len(rows) > _MERGING_POSITIONS:
+                rest = slice(_MERGING_POSITIONS, None)
+                best, more = self._trellis.advance(best, rows_to_add[rest], marks[rest])
+                pointers = np.concatenate([pointers, more])
             undecided.add(pointers, rows)
-        yield from undecided.decide(0)  # a document ends outside any span
+        yield from undecided.decide(0)  # at a document's end, all states point the same way
 
     @functools.cached_property
     def _trellis(self) -> Trellis:
-        return trellis_of(self._scheme)
+        return trellis_of(self._automaton)
 
-    def _common_origin(self, pointers: np.ndarray) -> int | None:
-        """The state in which the best path enters a chunk, if that is the same wherever the path goes on."""
-        paths = self._trellis.trace(pointers[:_MERGING_POSITIONS], np.arange(self._trellis.states))
+    def _common_origin(self, pointers: np.ndarray, best: np.ndarray) -> int | None:
+        """The state in which the best path enters a chunk, if that is the same for all states that can be reached."""
+        paths = self._trellis.trace(pointers, np.flatnonzero(best > IMPOSSIBLE / 2))
         origins = self._trellis.leaves[paths[:, 0]]
         return int(origins[0]) if (origins == origins[0]).all() else None
+
+
+def _marks(kinds: np.ndarray, edges: np.ndarray, at: int) -> np.ndarray:
+    """The marks of the positions from `at` on, which have these `kinds`, in documents that meet at `edges`."""
+    marks = kinds.astype(np.int32) << KIND_SHIFT
+    near = edges[edges.searchsorted(at) : edges.searchsorted(at + len(marks), "right")] - at
+    marks[near[near < len(marks)]] |= FIRST
+    marks[near[near > 0] - 1] |= LAST
+    return marks
 
 
 class _Undecided:
@@ -107,5 +124,5 @@ class _Undecided:
 
     def _trace(self, pointers: np.ndarray, end: int) -> tuple[np.ndarray, int]:
         """A chunk's classes on the best path to the state `end`, and the state in which that path enters it."""
-        (classes,) = self._trellis.trace(pointers, np.array([end]))
-        return classes, int(self._trellis.leaves[classes[0]])
+        (arcs,) = self._trellis.trace(pointers, np.array([end]))
+        return self._trellis.automaton.classes[arcs], int(self._trellis.leaves[arcs[0]])

@@ -1,0 +1,173 @@
+"""A gene finder in use. Each strand runs as a document, and the results of both are joined for their sequence."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Generator, Iterator
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from longrnn.config import Kernel, Reading
+from longrnn.data.corpus import Corpus
+from longrnn.data.read import read_labelled
+
+from longrnn.encoders.bases import Bases, letter_counts, masked_share
+from longrnn.errors import LongRNNError
+from longrnn.formats.parts import FoundBatch, OutputInfo, Tagged
+from longrnn.formats.sources import Sources
+from longrnn.labels.gene_models import STRANDS, GeneScheme
+from longrnn.labels.genes import Genes
+from longrnn.nn.crf import crf_of
+from longrnn.nn.heads import Head
+from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.spans import SCORED_SPAN
+from longrnn.runtime.engine import Engine, Group
+from longrnn.storage import model_folder
+from longrnn.system.column import Column, DerivedColumn
+from longrnn.tasks.genes import scores, targets
+from longrnn.tasks.genes.decoder import GeneDecoder, in_order_of_genes
+from longrnn.tasks.genes.network import GeneNetwork
+from longrnn.tasks.genes.task import require_transcripts
+from longrnn.tasks.tag.journal import Journal
+from longrnn.tasks.tag.predict import TagPredictor
+from longrnn.tasks.tag.results import ROWS_AT_ONCE
+
+_MASKING_RATIO = 4
+_LITTLE_MASKING = 0.01
+"""Masking is unlike training's if the two shares, each with this added, differ by more than that ratio."""
+
+log = logging.getLogger(__name__)
+
+
+class _Strand(NamedTuple):
+    """One document of a group: where it lies in the group's outputs."""
+
+    outputs: Column
+    start: int
+    length: int
+
+
+class GenePredictor(TagPredictor):
+    """A stored gene finder, loaded for use. Its outputs have the forward strand's columns, and then the reverse's."""
+
+    network_class = GeneNetwork
+    _document_noun = "strand"
+
+    @property
+    def classes(self) -> list[Any]:
+        """The names of the columns of its outputs."""
+        return [name + strand for strand in STRANDS for name in self._genes.classes]
+
+    def outputs(self, engine: Engine, content: Any, window: int | None, sequential: bool) -> Column:
+        """Run both strands of one sequence, and give the engine's rows side by side."""
+        groups = self._run(engine, self._corpus_of(content), window, sequential)
+        return _side_by_side(*(strand for group in groups for strand in _strands(group)))
+
+    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
+        """Score the model on annotated sequences."""
+        raw = read_labelled(data, self._reading(reading), Genes.name)
+        self._check(raw)
+        if raw.spans:
+            require_transcripts(raw)
+        corpus, _ = targets.encode_labelled(raw, self._bases, self._genes)
+        with self._groups(corpus, window, sequential) as groups:
+            return scores.scores_of([scores.tally(groups, corpus, self._gene_decoder)], corpus)
+
+    @property
+    def _genes(self) -> GeneScheme:
+        return cast(GeneScheme, self._stored.scheme)
+
+    @property
+    def _bases(self) -> Bases:
+        return cast(Bases, self._stored.encoder)
+
+    @functools.cached_property
+    def _gene_decoder(self) -> GeneDecoder:
+        return GeneDecoder(self._genes)
+
+    def _with_code(self, stored: model_folder.Stored, genetic_code: int) -> model_folder.Stored:
+        return dataclasses.replace(stored, scheme=cast(GeneScheme, stored.scheme).under(genetic_code))
+
+    def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
+        return crf_of(self._genes.automata, kernel)
+
+    def _output_info(self, raw: RawCorpus, reading: Reading) -> OutputInfo:
+        return super()._output_info(raw, reading)._replace(genetic_code=self._genes.genetic_code)
+
+    def _encode(self, raw: RawCorpus, *, labelled: bool = False, words: bool = False) -> Corpus:
+        self._check(raw)
+        return targets.encode(raw, self._bases, self._genes)
+
+    def _check(self, raw: RawCorpus) -> None:
+        """Refuse numbers, and warn of input that is no DNA or is masked otherwise than training's."""
+        if raw.features:
+            raise LongRNNError(f"{raw.place} and on: this is numbers, and the model finds genes. {Bases.advice}")
+        strange = raw.positions - letter_counts(raw)[list(b"ACGTUNacgtun")].sum()
+        if strange > raw.positions / 100:
+            log.warning(f"{strange / raw.positions:.1%} of the positions {Bases.unknown_warning}.")
+        if (trained := self._bases.masked_share) is not None and raw.positions:
+            found = masked_share(raw)
+            less, more = sorted((found + _LITTLE_MASKING, trained + _LITTLE_MASKING))
+            if more > _MASKING_RATIO * less:
+                log.warning(
+                    f"{found:.1%} of the bases are soft-masked, and {trained:.1%} were in training, where the model "
+                    "learned from that. Mask the input as the training genome was, or train without --keep-case."
+                )
+
+    def _span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
+        if len(exons := self._gene_decoder.exons(group, corpus)):
+            yield exons
+
+    def _tagged(
+        self, raw: RawCorpus, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None
+    ) -> Generator[Tagged, None, None]:
+        strands = self._strands_with_exons(corpus, window, sequential, journal)
+        origin = 0
+        for (forward, plus), (reverse, minus), id in zip(strands, strands, raw.ids, strict=True):
+            length = forward.length
+            minus["start"], minus["end"] = length - minus["end"], length - minus["start"]
+            minus["label"] = 1
+            minus["gene"] += plus["gene"].max(initial=0)
+            exons = in_order_of_genes(np.concatenate([plus, minus]))
+            batches = [FoundBatch(exons, 0, self.labels)] if len(exons) else []
+            content = functools.partial(_content, raw, origin)
+            yield Tagged(id, length, content, batches, functools.partial(_probabilities, forward, reverse))
+            origin += length
+
+    def _strands_with_exons(
+        self, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None
+    ) -> Iterator[tuple[_Strand, np.ndarray]]:
+        """Each strand with its exons, whose offsets count from its 5' end."""
+        for group, batches in self._found(corpus, window, sequential, journal):
+            exons = np.concatenate([np.empty(0, SCORED_SPAN), *batches])
+            exons["start"] -= group.start
+            exons["end"] -= group.start
+            documents = np.cumsum(group.lengths).searchsorted(exons["start"], "right")
+            cuts = documents.searchsorted(np.arange(1, len(group.lengths)))
+            for strand, own in zip(_strands(group), np.split(exons, cuts), strict=True):
+                own["start"] -= strand.start
+                own["end"] -= strand.start
+                yield strand, own
+
+
+def _strands(group: Group) -> Iterator[_Strand]:
+    starts = np.cumsum(group.lengths) - group.lengths
+    return (_Strand(group.outputs, *pair) for pair in zip(starts.tolist(), group.lengths.tolist(), strict=True))
+
+
+def _side_by_side(forward: _Strand, reverse: _Strand) -> Column:
+    def rows(start: int, stop: int) -> np.ndarray:
+        end = reverse.start + reverse.length
+        mirrored = reverse.outputs.read(end - stop, end - start)[::-1]
+        return np.concatenate([forward.outputs.read(forward.start + start, forward.start + stop), mirrored], axis=1)
+
+    return DerivedColumn(np.float32, (2 * forward.outputs.shape[0],), forward.length, rows)
+
+
+def _content(raw: RawCorpus, origin: int, start: int, stop: int) -> Iterator[Any]:
+    return raw.read(origin + start, origin + stop)
+
+
+def _probabilities(forward: _Strand, reverse: _Strand) -> Iterator[np.ndarray]:
+    return map(np.exp, _side_by_side(forward, reverse).chunks(size=ROWS_AT_ONCE))
