@@ -78,7 +78,9 @@ class Dataset(Generic[E, S]):
         assert corpus.targets is not None
         scheme = scheme.fitted(train, corpus.targets, corpus.spacing)
         if config.model.crf and (forbidden := count_forbidden(corpus, scheme.automata)):
-            warnings.append(f"Positions whose labels the blanks forbid, and where the CRF ignores those: {forbidden:,}.")
+            warnings.append(
+                f"Positions whose labels the blanks forbid, and where the CRF ignores those: {forbidden:,}."
+            )
         if valid is not None:
             warnings += compare(train, valid, encoder)
         return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)

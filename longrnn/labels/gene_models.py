@@ -11,7 +11,7 @@ import numpy as np
 from longrnn.format_table import Results
 from longrnn.formats.genome import annotations
 from longrnn.formats.genome.codes import genetic_code
-from longrnn.labels import gene_automata as automata
+from longrnn.labels import gene_automata
 from longrnn.labels.automaton import Automaton
 from longrnn.labels.gene_automata import ACCEPTORS, CODING, DONORS, INTRONS, OUTSIDE_FRAMES, START, STOP
 
@@ -38,7 +38,7 @@ class GeneScheme:
     @property
     def classes(self) -> list[str]:
         """The name of each class of a strand."""
-        return list(automata.SPLICED_CLASSES if self.spliced else automata.FRAME_CLASSES)
+        return list(gene_automata.SPLICED_CLASSES if self.spliced else gene_automata.FRAME_CLASSES)
 
     @property
     def stop_codons(self) -> frozenset[str]:
@@ -49,8 +49,8 @@ class GeneScheme:
     def automata(self) -> tuple[Automaton, ...]:
         """The automaton of each track."""
         if self.spliced:
-            return (automata.spliced_automaton(self.stop_codons),)
-        return tuple(map(automata.frame_automaton, range(3)))
+            return (gene_automata.spliced_automaton(self.stop_codons),)
+        return tuple(map(gene_automata.frame_automaton, range(3)))
 
     @functools.cached_property
     def places(self) -> np.ndarray:
@@ -67,11 +67,11 @@ class GeneScheme:
         starts = tuple(codon for codon in self.start_codons if codon in allowed)
         return dataclasses.replace(self, genetic_code=number, start_codons=starts or ("ATG",))
 
-    def kinds(self, around: automata.Surroundings) -> np.ndarray:
+    def kinds(self, around: gene_automata.Surroundings) -> np.ndarray:
         """Give each position's kind, which says what the sequence allows there."""
         if self.spliced:
-            return automata.spliced_kinds(around, self.start_codons, self.tick)
-        return automata.frame_kinds(around, self.start_codons, self.stop_codons)
+            return gene_automata.spliced_kinds(around, self.start_codons, self.tick)
+        return gene_automata.frame_kinds(around, self.start_codons, self.stop_codons)
 
     def outside(self, depths: np.ndarray) -> np.ndarray:
         """Give the classes `[position, track]` of positions that lie in no gene."""

@@ -64,7 +64,12 @@ class Context:
     """
 
     def __init__(
-        self, window: Window, seam: Seam | None, remat_block: int | None = None, recording: Recording | None = None, stride: int = 1
+        self,
+        window: Window,
+        seam: Seam | None,
+        remat_block: int | None = None,
+        recording: Recording | None = None,
+        stride: int = 1,
     ) -> None:
         """Without a `seam`, each layer starts afresh. With a `recording`, `BlockCarries` leave in place of carries."""
         self._window = window

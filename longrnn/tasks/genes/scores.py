@@ -25,9 +25,7 @@ _ROWS_AT_ONCE = 1 << 16
 Tally = dict[str, Any]
 
 
-def tally(
-    groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, original: Callable[[int], int] = int
-) -> Tally:
+def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, original: Callable[[int], int] = int) -> Tally:
     """Count what is right in a corpus of strands, as JSON. `original` gives a document's number among all strands."""
     counts = np.zeros((2, len(LEVELS), 3), np.int64)
     sums = np.zeros(3)

@@ -152,7 +152,9 @@ def survey(strands: Corpus, code: int | None, declared: Sequence[int] = ()) -> S
 
 def _count_fitting(spellings: list[Spelling], number: int) -> int:
     code = genetic_code(number)
-    return sum(each.first in code.starts and each.last in code.stops and not code.stops & each.inner for each in spellings)
+    return sum(
+        each.first in code.starts and each.last in code.stops and not code.stops & each.inner for each in spellings
+    )
 
 
 def _count_overlaps(transcripts: list[Transcript]) -> int:
