@@ -220,7 +220,7 @@ class Batches(_Checked):
     batch_size: int = _number(32, 1, 1 << 16)
     """Lanes in an update. With --bptt full or seq2seq, documents in an update."""
     bptt: int | Literal["full"] | None = _number(None, 1)
-    """Positions of a lane that an update's gradient flows through. By default 128 steps, or full with --batch-tokens."""
+    """Positions of a lane that an update's gradient flows through. By default 128 steps; with --batch-tokens full."""
     batch_tokens: int | None = _number(None, 1)
     """Fill each update with whole documents up to this many positions. Pairs count by their longer side, padded."""
     piece_length: int | None = _number(None, 1, 1 << 62)

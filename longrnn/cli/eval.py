@@ -17,7 +17,7 @@ class Eval(DocumentFlags):
     """Score a model on data of the kind that it was trained on."""
 
     overlaps: Overlaps | None = None
-    """Of spans that overlap, keep the longest, shortest or first listed; or trim the shorter, as is usual for FASTA."""
+    """Of gold spans that overlap, keep all, or the longest, shortest or first listed; or trim the shorter."""
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to score. By default the model's."""
     bed_names: tyro.conf.FlagCreatePairsOff[bool] = False

@@ -8,10 +8,9 @@ import numpy as np
 from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
 from longrnn.labels import spacing
-from longrnn.labels.scheme import UNLABELLED, Scheme, label_indices
+from longrnn.labels.scheme import UNLABELLED, Scheme
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.exons import ranges_within
-from longrnn.raw.spans import overlapping
 from longrnn.system.column import CHUNK, Column
 from longrnn.system.team import ALONE, Team
 
@@ -98,15 +97,11 @@ def _spacing(raw: RawCorpus, blanks: str, team: Team) -> Column:
 
 
 def _targets(raw: RawCorpus, scheme: Scheme, team: Team) -> tuple[Column, int]:
-    targets = Column(np.min_scalar_type(-len(scheme.leaves) - 1))
-    indices = label_indices(scheme.labels, raw.labels)
+    targets = Column(np.min_scalar_type(-len(scheme.leaves) - 1), (len(scheme.parts),) if scheme.track_starts else ())
 
     def classes_between(edges: tuple[int, int]) -> list[np.ndarray]:
         start, stop = edges
-        levels = [overlapping(level, start, stop) for level in raw.levels]
-        for spans in levels:
-            spans["label"] = indices[spans["label"]]
-        classes = scheme.targets(levels, start, stop).astype(targets.dtype)
+        classes = scheme.targets_of(raw, start, stop).astype(targets.dtype)
         for first, last in (ranges_within(raw.unlabelled_ranges, start, stop) - start).tolist():
             classes[first:last] = UNLABELLED
         return [classes]

@@ -15,6 +15,7 @@ from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import Scheme
+from longrnn.labels.tracks import Tracks
 from longrnn.raw.corpus import RawCorpus
 from longrnn.system.team import ALONE, Team
 
@@ -72,15 +73,16 @@ class Dataset(Generic[E, S]):
         train = kind.augmented(train, data, config)
         encoder, noise = fit_encoder(train, config, base.encoder if base else None, team)
         labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
-        scheme = kind.for_labels(labels, base.scheme if base else None)
+        if train.has_overlaps:
+            scheme: Scheme = Tracks.fitting(kind, train)
+        else:
+            scheme = kind.for_labels(labels, base.scheme if base else None)
         corpus = encode(train, encoder, scheme, team=team)
         held = encode(valid, encoder, scheme, team=team) if valid else None
         assert corpus.targets is not None
         scheme = scheme.fitted(train, corpus.targets, corpus.spacing)
         if config.model.crf and (forbidden := count_forbidden(corpus, scheme.automata)):
-            warnings.append(
-                f"Positions whose labels the blanks forbid, and where the CRF ignores those: {forbidden:,}."
-            )
+            warnings.append(f"Positions where the CRF ignores the blanks, which forbid their labels: {forbidden:,}.")
         if valid is not None:
             warnings += compare(train, valid, encoder)
         return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)

@@ -14,6 +14,7 @@ from longrnn.labels import scheme_named
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.exons import clipped_exons, covered_stretches, ranges_within, whole_transcripts
 from longrnn.raw.spans import clipped, overlapping, starting_in
+from longrnn.system.column import Column
 from longrnn.system.hashing import mix
 
 DEFAULT_FRACTION = 0.1
@@ -116,9 +117,8 @@ class _Chooser:
         kept_whole = () if scheme_named(self.raw.scheme).cuts_spans else self.raw.levels
         while wanted:
             cut = self._between_transcripts(start, stop, max(start + 1, stop - wanted))
-            for level in kept_whole:
-                for span in overlapping(level, cut, cut + 1):
-                    cut = cut if span["start"] == cut else int(span["end"])
+            while ends := [end for level in kept_whole for end in _ends_of_spans_across(level, cut)]:
+                cut = max(ends)
             if cut >= stop or self._take(cut, stop):
                 return
             wanted = wanted * 3 // 4
@@ -145,6 +145,11 @@ class _Chooser:
         self.positions += stop - start
         self.spans += int(counts.sum()) or len(overlapping(self.raw.levels[0], start, start + 1))
         return True
+
+
+def _ends_of_spans_across(level: Column, cut: int) -> list[int]:
+    spans = overlapping(level, cut, cut + 1)
+    return spans["end"][spans["start"] < cut].tolist()
 
 
 def _shuffled(count: int, seed: int) -> Iterator[int]:

@@ -17,11 +17,12 @@ from longrnn.formats.sources import Sources, holds_no, read_parts
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
 from longrnn.raw.corpus import RawCorpus
-from longrnn.raw.overlaps import resolve_overlaps
+from longrnn.raw.overlaps import in_levels, resolve_overlaps
 from longrnn.system.column import Column
 
 MAX_LABELS = 4096
 MAX_LABEL_LENGTH = 1000
+MAX_OVERLAP = 64
 MAX_UNSORTED_SPANS = 1 << 18
 """Spans in order stream. A document whose spans must be sorted or resolved holds them in memory."""
 
@@ -88,6 +89,8 @@ class _Writer:
         self.numbered = Counter[str]()
         """How many genes and transcripts the documents so far have."""
         self.label_ids: dict[str, int] = {}
+        self.level_numbers = {(0, 0): 0}
+        """Which of the corpus's levels has each key of `in_levels`."""
         self.first_unlabelled = ""
         self.resolved = Counter[str]()
         self.file = self.first_file = Opening("", FORMATS["documents"])
@@ -123,7 +126,7 @@ class _Writer:
 
     def _begin(self) -> None:
         self.origin = self.raw.positions
-        self.levels = [_Level(spans) for spans in self.raw.levels]
+        self.levels = [_Level(spans) for spans in self.raw.levels[:2]]
 
     def _add_text(self, text: str) -> None:
         if self.raw.features and text:
@@ -255,11 +258,35 @@ class _Writer:
                 f"{place}: its {count:,} spans overlap or are out of order, and the limit for such a document is "
                 f"{MAX_UNSORTED_SPANS:,}. Sorted spans that do not overlap have no limit."
             )
-        rule = self.reading.overlaps or self._scheme.overlaps
-        kept, fates = resolve_overlaps(level.spans.read(level.first), rule, place, self.origin, list(self.label_ids))
+        scheme = self.given_scheme or self._scheme
+        rule = self._scheme.overlap_rule(self.reading)
+        if rule == "error":
+            rule = scheme.overlap_rule(self.reading)
+        if rule == "keep" and scheme.outer_label:
+            raise LongRNNError(f"{place}: spans overlap, and {scheme.noun} cannot. Drop --overlaps keep.")
+        given = level.spans.read(level.first)
         level.spans.truncate(level.first)
+        if rule == "keep":
+            self._keep(given, place)
+            return
+        kept, fates = resolve_overlaps(given, rule, place, self.origin, list(self.label_ids))
         level.spans.append(kept)
         self.resolved.update(fates)
+
+    def _keep(self, given: np.ndarray, place: str) -> None:
+        levels = in_levels(given)
+        self.resolved["merged"] += len(given) - sum(map(len, levels.values()))
+        for (depth, rank), spans in levels.items():
+            if (depth, rank) not in self.level_numbers:
+                if len(self.level_numbers) == MAX_OVERLAP:
+                    start, end, *_ = spans[0].tolist()
+                    raise LongRNNError(
+                        f"{place}: span {start - self.origin}-{end - self.origin} needs more than the {MAX_OVERLAP} "
+                        "levels that --overlaps keep allows. Keep fewer labels, or use --overlaps longest."
+                    )
+                self.level_numbers[depth, rank] = len(self.raw.levels)
+                self.raw.add_level(depth)
+            self.raw.levels[self.level_numbers[depth, rank]].append(spans)
 
     def _mixed(self, this: str, earlier: str) -> LongRNNError:
         return LongRNNError(

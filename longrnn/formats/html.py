@@ -6,10 +6,11 @@ The parts after the first wait as inert text in `script` elements, which they ca
 from collections.abc import Iterable, Iterator
 
 from longrnn.formats.markup import escape, legend, opening
-from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats.parts import Found, OutputInfo, Tagged
 
 PART = 20_000
 DOUBTFUL = 0.8
+_STEP_PIXELS = 3
 _HEADING = 200
 """The positions that a document's heading counts as."""
 
@@ -53,7 +54,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     closing = "</main>"
     for document in documents:
         started = False
-        for start, attributes, text in _pieces(document, info):
+        for start, attributes, text in (_overlapping_pieces if info.overlapping else _pieces)(document, info):
             while True:
                 if room <= 0 and (text or not started):
                     if started:
@@ -69,7 +70,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
                     started = True
                 shown = text[:room]
                 text = text[room:]
-                yield f"<span {attributes}>{escape(shown)}</span>" if attributes else escape(shown)
+                yield "".join(f"<span {each}>" for each in attributes) + escape(shown) + "</span>" * len(attributes)
                 room -= len(shown)
                 start += len(shown)
                 if not text:
@@ -78,39 +79,64 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     yield f"{closing}\n<script>{SCRIPT}</script></html>\n"
 
 
-def _pieces(document: Tagged, info: OutputInfo) -> Iterator[tuple[int, str, str]]:
-    """The whole text in order, with each piece's start and attributes. A sentence is only a mark at its end."""
+_Piece = tuple[int, tuple[str, ...], str]
+"""Where a text starts, the attributes of the spans that it lies in, the outermost first, and the text."""
+
+
+class _Text:
+    """A document's text, which is handed out in order."""
+
+    def __init__(self, document: Tagged) -> None:
+        self._chunks = document.content(0, document.length)
+        self._chunk = ""
+        self._origin = 0
+        self.at = 0
+
+    def until(self, stop: int, *attributes: str) -> Iterator[_Piece]:
+        """Give the pieces from here to `stop`."""
+        while self.at < stop:
+            if self.at == self._origin + len(self._chunk):
+                self._chunk = next(self._chunks)
+                self._origin = self.at
+            text = self._chunk[self.at - self._origin : stop - self._origin]
+            yield self.at, attributes, text
+            self.at += len(text)
+
+
+def _pieces(document: Tagged, info: OutputInfo) -> Iterator[_Piece]:
+    """The whole text in order. A sentence is only a mark at its end."""
     indices = {label: index for index, label in enumerate(info.labels)}
-    at = 0
-    chunks = document.content(0, document.length)
-    chunk = ""
-    origin = 0
-
-    def until(stop: int, attributes: str) -> Iterator[tuple[int, str, str]]:
-        nonlocal at, chunk, origin
-        while at < stop:
-            if at == origin + len(chunk):
-                chunk = next(chunks)
-                origin = at
-            text = chunk[at - origin : stop - origin]
-            yield at, attributes, text
-            at += len(text)
-
-    yield 0, "", ""
-    for start, end, label, _, score, *_ in document.found():
-        outer = label == info.outer_label
-        classes = f"l-{indices[label]}"
-        if score < DOUBTFUL:
-            classes += " doubt"
-        if outer:
-            classes += " end"
-        attributes = (
-            f'class="{classes}" '
-            f'style="--sure:{0.15 + 0.6 * score**3:.2f}" title="{escape(label)} {start}-{end}: {score:.3f}"'
-        )
-        if outer:
-            yield at, attributes, ""
+    text = _Text(document)
+    yield 0, (), ""
+    for span in document.found():
+        if span.label == info.outer_label:
+            yield text.at, (_attributes(span, indices[span.label], " end"),), ""
         else:
-            yield from until(start, "")
-            yield from until(end, attributes)
-    yield from until(document.length, "")
+            yield from text.until(span.start)
+            yield from text.until(span.end, _attributes(span, indices[span.label]))
+    yield from text.until(document.length)
+
+
+def _overlapping_pieces(document: Tagged, info: OutputInfo) -> Iterator[_Piece]:
+    """The whole text in order, cut at every span's edges. A longer span reaches lower than those inside it."""
+    indices = {label: index for index, label in enumerate(info.labels)}
+    text = _Text(document)
+    yield 0, (), ""
+    waiting = sorted(document.found(), reverse=True)
+    active: list[Found] = []
+    while text.at < document.length:
+        while waiting and waiting[-1].start == text.at:
+            active.append(waiting.pop())
+        active = sorted((span for span in active if span.end > text.at), key=lambda span: span.start - span.end)
+        stop = min([document.length, *(span.start for span in waiting[-1:]), *(span.end for span in active)])
+        styles = (f";padding-bottom:{_STEP_PIXELS * below}px" for below in reversed(range(len(active))))
+        pairs = zip(active, styles, strict=True)
+        yield from text.until(stop, *(_attributes(span, indices[span.label], style=style) for span, style in pairs))
+
+
+def _attributes(span: Found, index: int, classes: str = "", style: str = "") -> str:
+    doubt = " doubt" if span.score < DOUBTFUL else ""
+    return (
+        f'class="l-{index}{doubt}{classes}" style="--sure:{0.15 + 0.6 * span.score**3:.2f}{style}" '
+        f'title="{escape(span.label)} {span.start}-{span.end}: {span.score:.3f}"'
+    )

@@ -156,6 +156,8 @@ class OutputInfo(NamedTuple):
     """`Rows.cells` of the whole input, or its features where it had none."""
     genetic_code: int | None = None
     """NCBI's number, if the spans are the exons of gene models."""
+    overlapping: bool = False
+    """Whether spans may overlap."""
 
 
 class Predictions(NamedTuple):

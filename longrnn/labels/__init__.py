@@ -12,6 +12,7 @@ SCHEMES = {
     "rows": "longrnn.labels.rows:Rows",
     "runs": "longrnn.labels.rows:Runs",
     "tags": "longrnn.labels.tags:Tags",
+    "tracks": "longrnn.labels.tracks:Tracks",
 }
 """Subclasses of `Scheme`, by the names that formats call for and that models store."""
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from longrnn.config import Config
+from longrnn.config import Config, Overlaps, Reading
 from longrnn.errors import quote
 from longrnn.formats.genome.annotations import CODING, stranded, type_and_strand
 from longrnn.labels.scheme import PARTS, Arc, Cover, Fold, Scheme, bioes_arcs
@@ -39,6 +39,12 @@ class Genes(Scheme):
     noun = "features of sequences"
     hint = "Check --gff-type."
     overlaps = "trim"
+
+    @classmethod
+    def overlap_rule(cls, reading: Reading) -> Overlaps:
+        """Keep features of several types whole, since one mostly lies inside another."""
+        several = reading.reading_version > 1 and len(reading.gff_type or ()) > 1
+        return reading.overlaps or ("keep" if several else cls.overlaps)
 
     @classmethod
     def defaults(cls, usual: dict[str, Any]) -> dict[str, Any]:
@@ -125,13 +131,12 @@ def with_reverse_complements(raw: RawCorpus) -> RawCorpus:
     """Copy the documents, and then add the reverse complements of them all."""
     both = raw.blank()
     total = 2 * raw.positions
-    spans = raw.levels[0]
     opposites = [stranded(kind, _OPPOSITE_STRANDS[strand]) for kind, strand in map(type_and_strand, raw.labels)]
     both.labels += [label for label in opposites if label not in raw.labels]
     mirrored = np.array([both.labels.index(label) for label in opposites])
     complements = _complements(raw)
-    sources = raw.content, spans, raw.exons, raw.unlabelled_ranges
-    copies = both.content, both.levels[0], both.exons, both.unlabelled_ranges
+    sources = raw.content, *raw.levels, raw.exons, raw.unlabelled_ranges
+    copies = both.content, *both.levels, both.exons, both.unlabelled_ranges
     for source, copy in zip(sources, copies, strict=True):
         for rows in source.chunks():
             copy.append(rows)
@@ -141,10 +146,11 @@ def with_reverse_complements(raw: RawCorpus) -> RawCorpus:
         both.content.append(complements[codes])
     for offsets in raw.offsets.reversed_chunks(raw.documents):
         both.offsets.append(total - offsets)
-    for rows in spans.reversed_chunks():
-        rows["start"], rows["end"] = total - rows["end"], total - rows["start"]
-        rows["label"] = mirrored[rows["label"]]
-        both.levels[0].append(rows)
+    for spans, copy in zip(raw.levels, both.levels, strict=True):
+        for rows in spans.reversed_chunks():
+            rows["start"], rows["end"] = total - rows["end"], total - rows["start"]
+            rows["label"] = mirrored[rows["label"]]
+            copy.append(rows)
     for rows in mirrored_exons(raw.exons, total):
         both.exons.append(rows)
     for ranges in raw.unlabelled_ranges.reversed_chunks():

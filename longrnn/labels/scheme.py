@@ -13,11 +13,12 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from longrnn.config import Config, Overlaps
+from longrnn.config import Config, Overlaps, Reading
 from longrnn.format_table import Results
 from longrnn.labels import spacing
 from longrnn.labels.automaton import Automaton
 from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.spans import overlapping
 from longrnn.system.column import Column
 
 LACKING = -1
@@ -101,6 +102,11 @@ class Scheme(ABC):
     """The forms that its results can take, which decide the formats that can hold them."""
 
     # Reading and fitting, in the order of the calls.
+
+    @classmethod
+    def overlap_rule(cls, reading: Reading) -> Overlaps:
+        """Say what becomes of spans that overlap."""
+        return reading.overlaps or cls.overlaps
 
     @classmethod
     def reading_warnings(cls, data: RawCorpus) -> Iterable[str]:
@@ -193,6 +199,16 @@ class Scheme(ABC):
         return (Automaton.closed(self.leaves, self.enters, np.arange(len(self.leaves)), self.permitted()),)
 
     @property
+    def parts(self) -> "tuple[Scheme, ...]":
+        """The scheme of each track."""
+        return (self,)
+
+    @property
+    def read_as(self) -> str:
+        """The name of the scheme by whose rules its labelled data is read."""
+        return self.name
+
+    @property
     def track_starts(self) -> tuple[int, ...]:
         """The first class of each track but the first."""
         return ()
@@ -201,6 +217,14 @@ class Scheme(ABC):
     def levels(self) -> list[Level]:
         """The levels of spans that the classes describe, the innermost first."""
         return [Level(self._columns["label"], self._columns["opens"], self._columns["closes"])]
+
+    def targets_of(self, raw: RawCorpus, start: int, stop: int) -> np.ndarray:
+        """Give the classes of a corpus's positions `[start, stop)`."""
+        indices = label_indices(self.labels, raw.labels)
+        levels = [overlapping(level, start, stop) for level in raw.levels[:2]]
+        for spans in levels:
+            spans["label"] = indices[spans["label"]]
+        return self.targets(levels, start, stop)
 
     def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
         """Give the classes of positions `[start, stop)`, from each level's sorted spans there. A label may be -1."""

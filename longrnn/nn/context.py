@@ -117,7 +117,7 @@ class Context:
         return outputs
 
     def fold(self, values: Array) -> Array:
-        """Put the positions of each step side by side: `[position, lane, feature]` to `[step, lane, stride * feature]`."""
+        """Set each step's positions side by side: `[position, lane, feature]` to `[step, lane, stride * feature]`."""
         return folded(values, self._stride)
 
     def unfold(self, values: Array) -> Array:

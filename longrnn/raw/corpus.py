@@ -14,7 +14,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS, FileFormat
 from longrnn.formats.parts import EXON
-from longrnn.raw.spans import no_spans, tally
+from longrnn.raw.spans import SPAN, no_spans, tally
 from longrnn.system.column import CHUNK, Column
 
 ContentKind = Literal["text", "numbers"]
@@ -59,8 +59,11 @@ class RawCorpus:
         """Code points in the smallest type that holds them, or float64 `[position, feature]`."""
         self.features: list[str] | None = None
         self.offsets = new_offsets() if offsets is None else offsets
-        self.levels = no_spans()
-        """Spans that do not overlap. The second level is for those that enclose the first's: sentences of tokens."""
+        self.levels: tuple[Column, ...] = no_spans()
+        """Within a level, spans do not overlap. The second is for those that enclose the first's: sentences of tokens.
+        Any further ones are for the spans that `--overlaps keep` keeps."""
+        self.level_depths = [0, 0]
+        """For each level, how many shorter spans of the same label its spans lie upon."""
         self.labels: list[str] = []
         self.exons = Column(EXON)
         """Whole transcripts, which may overlap, in the order of the documents. Their numbers are unique over all."""
@@ -84,6 +87,8 @@ class RawCorpus:
         """Make an empty corpus for the same kind of data."""
         other = type(self)(Column(self.content.dtype, self.content.shape))
         other.labels = list(self.labels)
+        for depth in self.level_depths[2:]:
+            other.add_level(depth)
         other.features = self.features
         other.scheme = self.scheme
         other.formats = self.formats
@@ -91,6 +96,16 @@ class RawCorpus:
         other.genetic_codes = set(self.genetic_codes)
         other.reading_version = self.reading_version
         return other
+
+    def add_level(self, depth: int) -> None:
+        """Add an empty level for spans that overlap others."""
+        self.levels = (*self.levels, Column(SPAN))
+        self.level_depths.append(depth)
+
+    @property
+    def has_overlaps(self) -> bool:
+        """Whether any spans overlap, other than tokens and their sentences."""
+        return any(map(len, self.levels[2:]))
 
     @property
     def kind(self) -> ContentKind:

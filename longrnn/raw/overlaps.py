@@ -1,4 +1,6 @@
-"""A position has one label, so spans that overlap must give way."""
+"""Spans that overlap: either some give way, or they are sorted into levels within which none do."""
+
+import bisect
 
 import numpy as np
 
@@ -19,8 +21,8 @@ def resolve_overlaps(
         pair = spans[clashes[0] : clashes[0] + 2].tolist()
         first, second = (f"{start - origin}-{end - origin} ({quote(labels[label])})" for start, end, label, _ in pair)
         raise LongRNNError(
-            f"{place}: spans {first} and {second} overlap, and a position can have only one label. "
-            "Mend the data, or choose with --overlaps longest, shortest, first or trim."
+            f"{place}: spans {first} and {second} overlap. Learn both with --overlaps keep, or choose one with "
+            "--overlaps longest, shortest, first or trim."
         )
     lengths = spans["end"] - spans["start"]
     rank = {"shortest": lengths, "first": listed}.get(rule, -lengths)
@@ -39,3 +41,39 @@ def resolve_overlaps(
     whole = int(np.count_nonzero(edges[kept[1]] - edges[kept[0]] == lengths))
     fates |= {"trimmed to what a longer one leaves": len(left) - whole, "dropped": len(spans) - len(left)}
     return np.sort(left, order="start"), fates
+
+
+def in_levels(given: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
+    """Sort one document's distinct spans into levels, the shortest first.
+
+    A level's key is its spans' depth among those of their own label, and its rank among the levels of that depth.
+    """
+    spans = np.unique(given)
+    of_labels: dict[int, list[list[int]]] = {}
+    of_depths: dict[int, list[list[int]]] = {}
+    members: dict[tuple[int, int], list[int]] = {}
+    rows = spans.tolist()
+    for index in np.argsort(spans["end"] - spans["start"], kind="stable").tolist():
+        start, end, label, _ = rows[index]
+        depth = _first_fit(of_labels.setdefault(label, []), start, end)
+        rank = _first_fit(of_depths.setdefault(depth, []), start, end)
+        members.setdefault((depth, rank), []).append(index)
+    return {key: spans[sorted(indices)] for key, indices in sorted(members.items())}
+
+
+def take_range(edges: list[int], start: int, stop: int) -> bool:
+    """Add a range to the sorted `edges` of those that are taken, unless it overlaps one. Say whether it was added."""
+    index = bisect.bisect_right(edges, start)
+    if index % 2 or (index < len(edges) and edges[index] < stop):
+        return False
+    edges[index:index] = (start, stop)
+    return True
+
+
+def _first_fit(shelves: list[list[int]], start: int, stop: int) -> int:
+    """Put a range on the first shelf that has room for it, which may be a new one, and give that shelf's number."""
+    for number, edges in enumerate(shelves):
+        if take_range(edges, start, stop):
+            return number
+    shelves.append([start, stop])
+    return len(shelves) - 1

@@ -1,8 +1,8 @@
 """Refuse a user's network or loss that mixes positions or lanes outside the context, before it is trained.
 
-In a sample where every position, or step, is a document of its own, nothing may pass between any two. So a part of the sample,
-in another order, must give the same results as it did within the whole. The weights are moved off their initial values
-first, since a layer that starts at zero would hide what it does later.
+In a sample where every position, or step of a stride, is a document of its own, nothing may pass between any two. So a
+part of the sample, in another order, must give the same results as it did within the whole. The weights are moved off
+their initial values first, since a layer that starts at zero would hide what it does later.
 """
 
 from typing import Any

@@ -11,7 +11,6 @@ import numpy as np
 from longrnn.config import Kernel, Reading
 from longrnn.data.corpus import Corpus
 from longrnn.data.read import read_labelled
-
 from longrnn.encoders.bases import Bases, letter_counts, masked_share
 from longrnn.errors import LongRNNError
 from longrnn.formats.parts import FoundBatch, OutputInfo, Tagged

@@ -4,7 +4,6 @@ Each gene is taught by its longest valid transcript. Where the others say someth
 a label, and the CRF sums over all that could lie there.
 """
 
-import bisect
 import dataclasses
 from collections import Counter
 
@@ -16,11 +15,10 @@ from longrnn.labels.gene_automata import INTRONS
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.labels.scheme import LACKING, UNLABELLED
 from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.overlaps import take_range
 from longrnn.system.column import CHUNK, Column
 from longrnn.tasks.genes.strands import depths_of, on_both_strands, strands_of, with_kinds
 from longrnn.tasks.genes.transcripts import Transcript, fault, transcripts_in
-
-_OVERLAPPING = "overlapping a longer one on their strand"
 
 
 def encode(raw: RawCorpus, encoder: Bases, scheme: GeneScheme) -> Corpus:
@@ -71,22 +69,15 @@ def _chosen(corpus: Corpus, scheme: GeneScheme) -> tuple[list[tuple[Transcript, 
             others.append(transcript)
             continue
         track = scheme.track_of(transcript.start - int(edges[edges.searchsorted(transcript.start, "right") - 1]))
-        reason = fault(transcript, transcript.read(), scheme) or _take(taken[track], transcript.start, transcript.end)
+        reason = fault(transcript, transcript.read(), scheme)
+        if not (reason or take_range(taken[track], transcript.start, transcript.end)):
+            reason = "overlapping a longer one on their strand"
         reasons[transcript.gene] = reason
         if reason:
             others.append(transcript)
         else:
             taught.append((transcript, track))
     return taught, others, Counter(filter(None, reasons.values()))
-
-
-def _take(taken: list[int], start: int, stop: int) -> str | None:
-    """Add a range to the sorted edges of those that are taken, or say that it overlaps one."""
-    index = bisect.bisect_right(taken, start)
-    if index % 2 or (index < len(taken) and taken[index] < stop):
-        return _OVERLAPPING
-    taken[index:index] = (start, stop)
-    return None
 
 
 def _fill(targets: Column, start: int, stop: int, value: int) -> None:

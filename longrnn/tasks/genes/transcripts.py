@@ -129,7 +129,7 @@ def fault(transcript: Transcript, spelling: Spelling, scheme: GeneScheme) -> str
 
 
 def survey(strands: Corpus, code: int | None, declared: Sequence[int] = ()) -> Survey:
-    """Choose the scheme under which most genes are valid. Without a `code`, one that files have `declared` wins ties."""
+    """Choose the scheme under which most genes are valid. Without a `code`, a `declared` one wins ties."""
     everything = transcripts_in(strands)
     complete = [transcript for transcript in everything if not transcript.partial]
     sample = [(each, each.read()) for each in complete[:: len(complete) // _MOST_SURVEYED + 1]]

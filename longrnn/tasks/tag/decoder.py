@@ -3,11 +3,12 @@
 import contextlib
 import itertools
 from collections.abc import Generator, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
+from longrnn.encoders.base import Encoder
 from longrnn.labels.scheme import UNLABELLED, Level, Scheme
 from longrnn.raw.spans import SCORED_SPAN
 from longrnn.runtime.engine import Group
@@ -68,16 +69,29 @@ class Decoder:
         if gathered:
             yield np.concatenate(gathered, dtype=SCORED_SPAN)
 
-    def score(self, groups: Iterator[Group], corpus: Corpus, worst: WorstErrors | None = None) -> Scorer:
+    def scorer(self, corpus: Corpus) -> Scorer:
+        """Make a scorer that has counted nothing yet."""
+        return Scorer(corpus, self._scheme)
+
+    def worst_errors(self, corpus: Corpus, encoder: Encoder) -> WorstErrors:
+        """Make what `score` notes the worst excerpts in."""
+        return WorstErrors(corpus, encoder, self._scheme)
+
+    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Any = None) -> Scorer:
         """Decode a labelled corpus, and count what is right."""
-        scorer = Scorer(corpus, self._scheme)
+        scorer = self.scorer(corpus)
         for group in groups:
-            for (classes, _, rows), spans in self._with_spans(group, self._paths(group, corpus)):
-                assert rows is not None
+            for classes, rows, spans in self.chunks(group, corpus):
                 scorer.add(classes, rows, spans)
                 if worst:
                     worst.add(classes, rows)
         return scorer
+
+    def chunks(self, group: Group, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Decode a group in chunks: their classes, their log probabilities, and the spans that end in them."""
+        for (classes, _, rows), spans in self._with_spans(group, self._paths(group, corpus)):
+            assert rows is not None
+            yield classes, rows, spans
 
     def _with_spans(self, group: Group, paths: Iterator[_Path]) -> Iterator[tuple[_Path, np.ndarray]]:
         """Each of the group's consecutive paths, and the spans that end in it."""

@@ -33,6 +33,7 @@ from longrnn.system.units import counted
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.journal import Journal, journal_for
 from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of
+from longrnn.tasks.tag.tracks import TrackDecoder, decoder_of
 
 log = logging.getLogger(__name__)
 
@@ -91,7 +92,9 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on labelled data."""
-        raw = read_labelled(data, self._reading(reading), self._scheme.name)
+        overlaps = None if self._scheme.overlaps == "error" else self._scheme.overlaps
+        settings = self._reading({"overlaps": overlaps}).over(reading)
+        raw = read_labelled(data, settings, self._scheme.read_as)
         for warning in self._scheme.scoring_warnings(raw):
             log.warning(warning)
         corpus = self._encode(raw, labelled=True)
@@ -101,8 +104,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
             return self._decoder.score(groups, corpus).result()
 
     @functools.cached_property
-    def _decoder(self) -> Decoder:
-        return Decoder(self._scheme)
+    def _decoder(self) -> Decoder | TrackDecoder:
+        return decoder_of(self._scheme)
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
         scheme = cast(Scheme, stored.scheme)
@@ -134,6 +137,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
             positions=raw.positions,
             ids=raw.ids,
             cells=raw.cells,
+            overlapping=bool(self._scheme.track_starts),
         )
 
     def _corpus_of(self, content: Content | Document) -> Corpus:

@@ -31,24 +31,31 @@ class Scorer:
         assert self._corpus.targets is not None
         start = self._at
         stop = self._at + len(classes)
-        count = len(self._labels)
         targets = self._corpus.targets.read(start, stop)
         known = np.flatnonzero(targets >= 0)
         self._loss -= float(log_probabilities[known, targets[known]].sum(dtype=np.float64))
         self._at = stop
         self._lacking += int(np.count_nonzero(targets == LACKING))
         self._add_positions(targets[known], classes[known])
+        self._add_spans(spans, start, stop)
 
-        levels = (
-            level.read(level.search(start + 1, "end"), level.search(stop + 1, "end")) for level in self._corpus.levels
+    def _add_spans(self, spans: np.ndarray, start: int, stop: int, *, with_positions: bool = True) -> None:
+        """Count the predicted `spans`, whose last positions are in `[start, stop)`, and the gold ones that end there."""
+        count = len(self._labels)
+        levels = self._corpus.levels
+        gold = np.concatenate(
+            [each.read(each.search(start + 1, "end"), each.search(stop + 1, "end")) for each in levels]
         )
-        gold = np.concatenate(list(levels))
         gold["label"] = self._from_gold[gold["label"]]
-        gold_keys, keys = ((both["end"] - start) * count + both["label"] for both in (gold, spans))
-        _, left, right = np.intersect1d(gold_keys, keys, assume_unique=True, return_indices=True)
-        self._found += np.bincount(gold["label"][left[gold["start"][left] == spans["start"][right]]], minlength=count)
-        self._gold += tally(gold, count)
-        self._predicted += tally(spans, count)
+        starts, ends, labels = (np.r_[gold[field], spans[field]] for field in ("start", "end", "label"))
+        is_gold = np.arange(len(starts)) < len(gold)
+        order = np.lexsort((starts, (ends - start) * count + labels))
+        same = np.logical_and.reduce([np.diff(each[order]) == 0 for each in (starts, ends, labels)])
+        found = same & (np.diff(is_gold[order]) != 0)
+        self._found += np.bincount(labels[order][1:][found], minlength=count)
+        kept = slice(1 + with_positions)
+        self._gold[kept] += tally(gold, count)[kept]
+        self._predicted[kept] += tally(spans, count)[kept]
 
     def counts(self) -> dict[str, Any]:
         """All that has been added up, as JSON."""
@@ -86,7 +93,12 @@ class Scorer:
             all_right &= gold == predicted
             innermost = np.where(np.stack([gold, predicted]) >= 0, [gold, predicted], innermost)
         self._all_right += int(all_right.sum())
-        pairs, positions = np.unique((innermost[0] + 1) * (count + 1) + innermost[1] + 1, return_counts=True)
+        self._add_pairs(*innermost)
+
+    def _add_pairs(self, gold: np.ndarray, predicted: np.ndarray) -> None:
+        """Count positions by their innermost gold and predicted labels, with -1 for none."""
+        count = len(self._labels)
+        pairs, positions = np.unique((gold + 1) * (count + 1) + predicted + 1, return_counts=True)
         for pair, n in zip(pairs.tolist(), positions.tolist(), strict=True):
             self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += n
 

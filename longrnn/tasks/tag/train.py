@@ -11,8 +11,8 @@ from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.network import Params
 from longrnn.tasks.tag.decoder import Decoder
-from longrnn.tasks.tag.scores import Scorer
-from longrnn.tasks.tag.worst_errors import WorstErrors, worst_of
+from longrnn.tasks.tag.tracks import TrackDecoder, decoder_of
+from longrnn.tasks.tag.worst_errors import worst_of
 from longrnn.training.learner import Tally
 from longrnn.training.windowed import WindowedLearner
 
@@ -29,17 +29,17 @@ class TagLearner(WindowedLearner):
         return Classes(self.config.own.loss, self.config.model.label_smoothing, weights, self.data.scheme.track_starts)
 
     @functools.cached_property
-    def _decoder(self) -> Decoder:
-        return Decoder(self.data.scheme)
+    def _decoder(self) -> Decoder | TrackDecoder:
+        return decoder_of(self.data.scheme)
 
     def _tally(self, share: Share, params: Params) -> Tally:
-        worst = WorstErrors(self._valid, self.data.encoder, self.data.scheme)
+        worst = self._decoder.worst_errors(self._valid, self.data.encoder)
         scorer = self._decoder.score(self.engine.run(params, self._valid, self._schedule), self._valid, worst)
         return {"counts": scorer.counts(), "stretches": worst.ranked(share.original)}
 
     def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
         assert self.data.valid is not None
-        scorer = Scorer(self.data.valid, self.data.scheme)
+        scorer = self._decoder.scorer(self.data.valid)
         for tally in tallies:
             scorer.add_counts(tally["counts"])
         scores = scorer.result()
