@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 import genes
+from gene_files import read_genes
 import longrnn
 from jobs import arguments
 from longrnn import Document
@@ -41,10 +42,11 @@ def genome(data: Path, species: str, size: int) -> Document:
     fasta, gff = genes.files(data, species)
     record = gzip.decompress(fasta.read_bytes()).decode().partition(">Chromosome")[2].partition("\n")[2]
     bases, labels = record.replace("\n", "")[:size], np.full(size, "none", object)
-    for gene in sorted(genes.genes(gff), key=lambda gene: (gene.end - gene.start, gene)):
-        if gene.sequence == "Chromosome" and gene.end <= size:
-            places = np.resize([gene.strand + place for place in "123"], gene.end - gene.start)
-            labels[gene.start : gene.end] = places if gene.strand == "+" else places[::-1]
+    parts = [(end - start, start, end, gene) for gene in read_genes(gff) for start, end in gene.exons]
+    for length, start, end, gene in sorted(parts):
+        if gene.sequence == "Chromosome" and end <= size:
+            places = np.resize([gene.strand + place for place in "123"], length)
+            labels[start:end] = places if gene.strand == "+" else places[::-1]
     return Document(bases, target=labels.tolist())
 
 

@@ -1,24 +1,17 @@
-"""Coding sequences in E. coli, from a model of other species. S. aureus is the dev species."""
+"""Genes of E. coli, from a model of other species, beside `prodigal`. S. aureus is the dev species."""
 
 import gzip
+import subprocess
 from pathlib import Path
-from typing import NamedTuple
 
+from gene_files import read_genes
 from jobs import arguments, train
 from measure import command, heading, row
+from sources import FOLDER
 
-TRAIN, DEV, TEST = ("Bacillus", "Caulobacter", "Mycoplasma"), "Staphylococcus", "Escherichia"
-
-
-class Gene(NamedTuple):
-    sequence: str
-    start: int
-    end: int
-    strand: str
-
-    @property
-    def stop_codon(self) -> tuple[str, int, str]:
-        return self.sequence, self.end if self.strand == "+" else self.start, self.strand
+TRAIN = ("Bacillus", "Caulobacter", "Mycoplasma")
+DEV = "Staphylococcus"
+TEST = "Escherichia"
 
 
 def files(data: Path, *species: str) -> list[Path]:
@@ -27,22 +20,24 @@ def files(data: Path, *species: str) -> list[Path]:
     return [next(folder.glob(f"{name}*.{suffix}.gz")) for suffix in ("fa", "gff3") for name in species]
 
 
-def genes(path: Path) -> set[Gene]:
-    """Read apart from longrnn, so that genes which overlap keep their published ends."""
-    with gzip.open(path, "rt") as file:
-        rows = [line.split("\t") for line in file if not line.startswith("#")]
-    return {Gene(r[0], int(r[3]) - 1, int(r[4]), r[6]) for r in rows if r[2:3] == ["CDS"]}
+def show(name: str, minutes: str, out: Path, annotation: Path) -> None:
+    found = read_genes(out)
+    gold = read_genes(annotation)
+    stops = {gene.stop_codon for gene in found} & {gene.stop_codon for gene in gold}
+    row(name, minutes, len(found), len(found & gold), len(stops), len(gold))
 
 
 if __name__ == "__main__":
-    data, ways = arguments()
+    data, ways = arguments(("prodigal", "defaults", "tuned"))
     fasta, gff = files(data, TEST)
-    heading("E. coli", "Settings", "Minutes", "Accuracy by base", "Predicted", "Exact", "Right stop codon", "Published")
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    heading("E. coli", "", "Minutes", "Predicted", "Exact", "Right stop codon", "Published")
     for way in ways:
-        species = TRAIN[:2] if way == "tuned" else TRAIN  # Mycoplasma reads the stop codon TGA as tryptophan
-        trained = train("genes", way, *files(data, *species), "--valid", *files(data, DEV))
-        command("tag", trained.run, fasta, "--out", out := trained.run.with_suffix(".gff3.gz"))
-        found, gold = genes(out), genes(gff)
-        stops = {gene.stop_codon for gene in found} & {gene.stop_codon for gene in gold}
-        accuracy = f"{100 * trained.scores(fasta, gff)['accuracy']:.1f}"
-        row(way, trained.minutes, accuracy, len(found), len(found & gold), len(stops), len(gold))
+        out = FOLDER / f"genes-{way}.gff3"
+        if way == "prodigal":
+            subprocess.run(["prodigal", "-q", "-f", "gff", "-o", out], input=gzip.decompress(fasta.read_bytes()), check=True)
+            show("Prodigal", "", out, gff)
+        else:
+            trained = train("genes", way, *files(data, *TRAIN), "--valid", *files(data, DEV), minutes=10)
+            command("tag", trained.run, fasta, "--out", out)
+            show(way, trained.minutes, out, gff)

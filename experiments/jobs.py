@@ -1,6 +1,6 @@
 """What the scripts for real data share. docs/results.md says where each data set comes from.
 
-Each runs as `python experiments/NAME.py DATA [defaults] [tuned]`. `defaults` trains for four minutes with no settings,
+Each runs as `python experiments/NAME.py DATA [defaults] [tuned]`. `defaults` trains for some minutes with no settings,
 and `tuned` with experiments/configs/NAME.toml, which was chosen on dev data. Run folders are kept, and resume.
 """
 
@@ -40,9 +40,9 @@ def arguments(ways: Sequence[str] = ("defaults", "tuned")) -> tuple[Path, Sequen
     return given.data, given.ways or ways
 
 
-def train(job: str, way: str, *flags: object, seed: int = 0) -> Trained:
+def train(job: str, way: str, *flags: object, seed: int = 0, minutes: int = 4) -> Trained:
     config = CONFIGS / f"{job}{'' if way == 'tuned' else f'-{way}'}.toml"
-    settings = ("--minutes", 4) if way == "defaults" else ("--config", config)
+    settings = ("--minutes", minutes) if way == "defaults" else ("--config", config)
     run = FOLDER / f"{job}-{way}-{seed}"
     return Trained(run, command("train", *flags, "--out", run, "--seed", seed, *settings).peak)
 

@@ -14,7 +14,9 @@ from collections.abc import Iterator
 from longrnn.loggers import package_loggers
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`[^`]*`|\bpip install .*"""
-_WORDS = "full|portable|native|cuda|text|conll|jsonl|tag|lm|seq2seq|longest|balanced|cp1252|utf-16-le"
+_WORDS = (
+    "full|portable|native|cuda|text|conll|jsonl|tag|lm|seq2seq|genes|regress|keep|longest|balanced|cp1252|utf-16-le"
+)
 """The values that advice gives to flags. Any other word after a flag is taken for prose."""
 _END = r"(?=$|[\s)]|[.,:;?](?:\s|$))"
 _FLAG = (

@@ -56,6 +56,7 @@ class Crf(Head):
         loss = jnp.zeros((), scores.dtype)
         leaving = []
         for track, (automaton, entering) in enumerate(zip(self.automata, carries[0], strict=True)):
+            entering = jnp.asarray(entering)
             gold = jnp.asarray(labelled.targets)[..., track]
             of_all, all_paths = self.sums(automaton, scores, marks, anything, entering[:, 0])
             of_gold, gold_paths = self.sums(automaton, scores, marks, gold, entering[:, 1])

@@ -85,6 +85,10 @@ class Learner:
     def splits(self) -> ShapeChooser:
         raise NotImplementedError
 
+    def initial_params(self) -> Params:
+        """The weights that a run begins with, unless it has an earlier model's."""
+        return self.network.initial(self.config.optimiser.seed)
+
     def make_steps(self, split: UpdateShape) -> Steps:
         """The steps that take each update's gradient in this shape."""
         steps = self._steps(split)

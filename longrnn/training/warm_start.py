@@ -55,7 +55,7 @@ class Start:
 
     def params(self) -> Params:
         """Once only, since it uses up the earlier model's weights."""
-        params = self._task.network.initial(self._task.config.optimiser.seed)
+        params = self._task.initial_params()
         vectors = self.vectors()
         if not (self._base or vectors):
             return params

@@ -19,11 +19,12 @@ from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
 from longrnn.system.units import GIB
-from longrnn.tasks.tag.train import TagLearner
+from longrnn.tasks.base import task_named
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import Place, UpdateShape
 from tests.accelerators import running_on
 from tests.cuda.h100 import H100, launches
+from tests.genomes import genome, write_genome
 
 CAPABILITIES = (75, 80, 89, 90, 100)
 
@@ -62,7 +63,7 @@ def test_the_kernel_builds_and_keeps_to_its_registers(tmp_path, capability, hidd
 def task_of(corpus, **given):
     job = Job({"kernel": "cuda", "valid_fraction": 0} | given)
     data = job.prepare(job.read(corpus, None, {}))
-    return TagLearner(job.config, data, Place(Devices(), Cluster()))
+    return task_named(job.config.data.task).learner()(job.config, data, Place(Devices(), Cluster()))
 
 
 def update_launches(corpus, **given):
@@ -70,7 +71,10 @@ def update_launches(corpus, **given):
     task = task_of(corpus, **given)
     batches = task.config.batches
     gradient, *ahead = map(
-        launches, task.make_steps(UpdateShape([Shape(batches.batch_size, batches.bptt)], False)).lower()
+        launches,
+        task.make_steps(
+            UpdateShape([Shape(batches.batch_size, batches.bptt // task.config.model.stride)], False)
+        ).lower(),
     )
     optimiser = launches(Updater(task.config.optimiser, task.place.devices).lower(task.network.shapes))
     looking = sum(ahead, Counter())
@@ -98,6 +102,17 @@ def test_other_updates_have_no_loop_and_no_scatter(corpus, given):
     assert not update_launches(corpus, **given)[1]["while"]
     task = task_of(corpus, **given)
     assert "scatter" not in next(task.make_steps(UpdateShape([Shape(32, 128)], False)).lower()).as_text()
+
+
+def test_a_crf_takes_launches_for_each_doubling_of_bptt_and_none_for_each_position(corpus):
+    (short, kinds), (long, _) = (update_launches(corpus, crf=True, bptt=bptt) for bptt in (128, 1024))
+    assert not kinds["while"] and long < 1.5 * short
+
+
+def test_the_gene_finder_has_no_loop(tmp_path):
+    files = write_genome(tmp_path, genome(100))
+    total, kinds = update_launches(files, task="genes")
+    assert not kinds["while"] and total < 2700 / 3
 
 
 def test_tagging_takes_one_launch_of_the_kernel_for_each_layer(corpus):

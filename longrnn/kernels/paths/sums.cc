@@ -138,11 +138,18 @@ void backward_lane(const Problem& p, const Backward& b, Index lane) {
       std::fill_n(before, p.states, 0.0);
       const Kind kind = p.kinds[mark >> kKindShift];
       const float* shares = b.shares + own * p.slots;
-      for (Index a = kind.lone; a < kind.end; ++a) {
-        const Arc arc = p.arcs[a];
-        const double flow = a < kind.merging ? after[arc.enters] : after[arc.enters] * shares[a - kind.merging];
+      const auto pass = [&](Arc arc, double flow) {
         before[arc.leaves] += flow;
         row[arc.score] += flow;
+      };
+      for (Index a = kind.lone; a < kind.merging; ++a) pass(p.arcs[a], after[p.arcs[a].enters]);
+      for (Index a = kind.merging; a < kind.end;) {
+        const Index first = a, state = p.arcs[a].enters;
+        double sum = 0;  // of rounded shares, which would otherwise lose or gain a little at every position
+        for (; a < kind.end && p.arcs[a].enters == state; ++a) sum += shares[a - kind.merging];
+        if (sum == 0 || after[state] == 0) continue;
+        const double whole = after[state] / sum;
+        for (Index i = first; i < a; ++i) pass(p.arcs[i], whole * shares[i - kind.merging]);
       }
       if (mark & (kFirst | kReset)) {
         for (Index s = 0; s < p.states; ++s) before[s] = b.d_total[lane] * b.closings[own * p.states + s];

@@ -4,13 +4,18 @@ import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.formats.parts import OPEN_3, OPEN_5
-from longrnn.labels.gene_automata import ACCEPTORS, START, STOP
+from longrnn.labels.gene_automata import ACCEPTORS, DONORS, START, STOP
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.raw.spans import SCORED_SPAN
 from longrnn.runtime.engine import Group
 from longrnn.tasks.tag.viterbi import Viterbi
 
 _CHUNKS_AT_ONCE = 8
+_MERGING = 8192
+"""A path that stays in an intron may take so many positions to be ruled out."""
+_SITE_BONUS = 1.0
+_SITE_BONUS_WITHOUT_INTRONS = 0.5
+"""Added to every site's score. A gene's probability is spread over its variants, so the best path has too few."""
 _BOUNDARY = np.dtype([("position", "i8"), ("before", "i1"), ("after", "i1"), ("sum", "f8")])
 """Where an exon or a document begins or ends: the classes on both sides, and the summed probabilities so far."""
 
@@ -20,7 +25,9 @@ class GeneDecoder:
 
     def __init__(self, scheme: GeneScheme) -> None:
         self._scheme = scheme
-        self._viterbis = [Viterbi(automaton) for automaton in scheme.automata]
+        bonus = _SITE_BONUS if scheme.spliced else _SITE_BONUS_WITHOUT_INTRONS
+        self._bonus = np.float32(bonus) * scheme.among(START, STOP, *DONORS, *ACCEPTORS)
+        self._viterbis = [Viterbi(automaton, _MERGING) for automaton in scheme.automata]
 
     def exons(self, group: Group, corpus: Corpus) -> np.ndarray:
         """Give a group's exons as `SCORED_SPAN`, gene after gene in the order of their starts, numbered from 1."""
@@ -47,7 +54,7 @@ class GeneDecoder:
         at = 0
         last = 0
         total = 0.0
-        for classes, _ in viterbi.decode(group.scores, edges[:-1], None, _CHUNKS_AT_ONCE, kinds):
+        for classes, _ in viterbi.decode(group.scores, edges[:-1], lambda _, rows: rows + self._bonus, _CHUNKS_AT_ONCE, kinds):
             before = np.r_[last, classes[:-1]]
             is_coding = coding.take(classes)
             changes = opens.take(classes) | (is_coding != coding.take(before))

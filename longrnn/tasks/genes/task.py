@@ -72,7 +72,7 @@ class GeneFinding(Task):
 
     def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
         """Choose a small network with a stride of three codons, and the genetic code that fits the data."""
-        shape = {"crf": True, "stride": 9, "hidden_size": 64, "embed_size": 48, "dropout": 0.1, "forget_bias": 3.0}
+        shape = {"crf": True, "stride": 9, "hidden_size": 48, "embed_size": 32, "dropout": 0.1}
         settings = shape | {"batch_size": 8, "metric": "exon_f1"}
         if not given.get("batch_tokens"):
             settings["bptt"] = _BPTT

@@ -9,7 +9,8 @@ from longrnn.nn.heads import Head
 from longrnn.runtime.network import Params
 from longrnn.tasks.genes import scores
 from longrnn.tasks.genes.decoder import GeneDecoder
-from longrnn.tasks.genes.network import GeneNetwork
+from longrnn.tasks.genes.hexamers import log_odds
+from longrnn.tasks.genes.network import GeneNetwork, with_hexamers
 from longrnn.training.learner import Tally
 from longrnn.training.windowed import WindowedLearner
 
@@ -19,6 +20,11 @@ class GeneLearner(WindowedLearner):
 
     gives = "outputs"
     network_class = GeneNetwork
+
+    def initial_params(self) -> Params:
+        """Give random weights, but for the built-in network's table, which is counted."""
+        params = super().initial_params()
+        return params if self.config.own.network else with_hexamers(params, log_odds(self.data.train, self.data.scheme))
 
     def _head(self) -> Head:
         return crf_of(self.data.scheme.automata, self.config.machine.kernel)

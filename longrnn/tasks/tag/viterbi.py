@@ -16,14 +16,14 @@ from longrnn.system.column import Column
 from longrnn.tasks.tag.trellis import Trellis, trellis_of
 
 _CHUNK_FLOATS = 1 << 18
-_MERGING_POSITIONS = 256
-"""How far into a chunk the paths are compared."""
 
 
 class Viterbi:
     """The Viterbi decoder of an automaton, whose memory does not grow with the length."""
 
-    def __init__(self, automaton: Automaton) -> None:
+    def __init__(self, automaton: Automaton, merging: int = 256) -> None:
+        """`merging` is how far into a chunk the paths are compared."""
+        self._merging = merging
         self._automaton = automaton
         self.chunk = int(np.clip(_CHUNK_FLOATS // (automaton.classes.max() + 1), 16, 8192))
 
@@ -50,12 +50,12 @@ class Viterbi:
             own_kinds = kinds(at, at + len(rows)) if kinds else np.full(len(rows), self._automaton.free_kind)
             marks = _marks(own_kinds, edges, at)
             rows_to_add = scores(at, rows) if scores else rows
-            opening = slice(_MERGING_POSITIONS)
+            opening = slice(self._merging)
             best, pointers = self._trellis.advance(best, rows_to_add[opening], marks[opening])
             if (state := self._common_origin(pointers, best)) is not None:
                 yield from undecided.decide(state)
-            if len(rows) > _MERGING_POSITIONS:
-                rest = slice(_MERGING_POSITIONS, None)
+            if len(rows) > self._merging:
+                rest = slice(self._merging, None)
                 best, more = self._trellis.advance(best, rows_to_add[rest], marks[rest])
                 pointers = np.concatenate([pointers, more])
             undecided.add(pointers, rows)
