@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 import genes
-from gene_files import read_genes
 import longrnn
+from gene_files import read_genes
 from jobs import arguments
 from longrnn import Document
 from measure import heading, row

@@ -11,7 +11,7 @@ from jobs import arguments, train
 from measure import command, heading, row
 from sources import FOLDER
 
-AUGUSTUS = "--species=fly --UTR=off --sample=0 --softmasking=0 --stopCodonExcludedFromCDS=false --gff3=on".split()
+AUGUSTUS = ["--species=fly", "--UTR=off", "--sample=0", "--softmasking=0", "--stopCodonExcludedFromCDS=false", "--gff3=on"]
 
 
 def files(data: Path, part: str) -> list[Path]:

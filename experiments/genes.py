@@ -35,7 +35,9 @@ if __name__ == "__main__":
     for way in ways:
         out = FOLDER / f"genes-{way}.gff3"
         if way == "prodigal":
-            subprocess.run(["prodigal", "-q", "-f", "gff", "-o", out], input=gzip.decompress(fasta.read_bytes()), check=True)
+            subprocess.run(
+                ["prodigal", "-q", "-f", "gff", "-o", out], input=gzip.decompress(fasta.read_bytes()), check=True
+            )
             show("Prodigal", "", out, gff)
         else:
             trained = train("genes", way, *files(data, *TRAIN), "--valid", *files(data, DEV), minutes=10)

@@ -54,7 +54,9 @@ class GeneDecoder:
         at = 0
         last = 0
         total = 0.0
-        for classes, _ in viterbi.decode(group.scores, edges[:-1], lambda _, rows: rows + self._bonus, _CHUNKS_AT_ONCE, kinds):
+        for classes, _ in viterbi.decode(
+            group.scores, edges[:-1], lambda _, rows: rows + self._bonus, _CHUNKS_AT_ONCE, kinds
+        ):
             before = np.r_[last, classes[:-1]]
             is_coding = coding.take(classes)
             changes = opens.take(classes) | (is_coding != coding.take(before))

@@ -82,7 +82,9 @@ class GeneFinder(HaloNetwork):
         """
 
         def rows_of(digits: list[Array]) -> Array:
-            words = jnp.where(whole, sum(digit * len(names.BASES) ** power for power, digit in enumerate(digits)), WORDS)
+            words = jnp.where(
+                whole, sum(digit * len(names.BASES) ** power for power, digit in enumerate(digits)), WORDS
+            )
             return dense(Lookup(self.hexamers[...], jax.lax.collapse(words, 1))).reshape(*words.shape, -1)
 
         places = [slice(_HALO - back, _HALO - back + self.stride) for back in range(LENGTH)]

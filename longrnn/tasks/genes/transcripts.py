@@ -139,7 +139,11 @@ def survey(strands: Corpus, code: int | None, declared: Sequence[int] = ()) -> S
     shortest = np.quantile([each.intron_lengths.min() for each in with_introns] or [0], _RARE, method="lower")
     tick = int(np.clip((shortest - 1) // TICKS, _LEAST_TICK, _MOST_TICK))
     usual = (_STANDARD, _BACTERIAL) if spliced else (_BACTERIAL, _STANDARD)
-    numbers = [code] if code else [number for number in (*declared, *usual, _MYCOPLASMA, *GENETIC_CODES) if number in GENETIC_CODES]
+    numbers = (
+        [code]
+        if code
+        else [number for number in (*declared, *usual, _MYCOPLASMA, *GENETIC_CODES) if number in GENETIC_CODES]
+    )
     spellings = [spelling for _, spelling in sample]
     fitting = {number: _count_fitting(spellings, number) for number in numbers}
     # A code with fewer stops fits nearly all that another does, so it must fit clearly more to be taken.
