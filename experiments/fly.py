@@ -1,5 +1,6 @@
 """Genes with introns on an arm of the fly's second chromosome, beside Augustus. It needs `augustus` and `gffread`."""
 
+import functools
 import gzip
 import resource
 import subprocess
@@ -11,7 +12,7 @@ from jobs import arguments, train
 from measure import command, heading, row
 from sources import FOLDER
 
-AUGUSTUS = ["--species=fly", "--UTR=off", "--sample=0", "--softmasking=0", "--stopCodonExcludedFromCDS=false", "--gff3=on"]
+AUGUSTUS = ("--species=fly", "--UTR=off", "--sample=0", "--softmasking=0", "--stopCodonExcludedFromCDS=false")
 
 
 def files(data: Path, part: str) -> list[Path]:
@@ -49,10 +50,10 @@ if __name__ == "__main__":
     for way in ways:
         out = FOLDER / f"fly-{way}.gff3"
         if way == "augustus":
-            call = ["augustus", *AUGUSTUS, f"--outfile={out}", fasta]
-            show("Augustus", "", out, cpu_seconds(lambda call=call: subprocess.run(call, check=True)))
+            call = ["augustus", *AUGUSTUS, "--gff3=on", f"--outfile={out}", fasta]
+            show("Augustus", "", out, cpu_seconds(functools.partial(subprocess.run, call, check=True)))
         else:
             trained = train("fly", way, *files(data, "train"), "--valid", *files(data, "dev"), minutes=10)
             tagging = ("tag", trained.run, fasta, "--out", out)
             command(*tagging)  # which fills the cache of compiled programs, as any earlier call would
-            show(way, trained.minutes, out, cpu_seconds(lambda tagging=tagging: command(*tagging)))
+            show(way, trained.minutes, out, cpu_seconds(functools.partial(command, *tagging)))

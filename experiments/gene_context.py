@@ -7,6 +7,7 @@ sequence is cut between genes, into contigs of about one update.
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import longrnn
 from fly import files
@@ -19,7 +20,7 @@ from sources import FOLDER
 STEPS = 1200
 BPTT = 2700
 UPDATE = 8 * BPTT
-TRAINING = {
+TRAINING: dict[str, dict[str, Any]] = {
     "fragments": {"piece_length": BPTT, "lookahead": 0},
     "carried": {"piece_length": 4 * BPTT, "lookahead": 8},
     "full": {"bptt": "full", "batch_size": 1},
@@ -64,12 +65,14 @@ if __name__ == "__main__":
     data, ways = arguments(list(TRAINING))
     train, dev = (files(data, part) for part in ("train", "dev"))
     ((name, bases),) = read_sequences(dev[0]).items()
+    (training_bases,) = read_sequences(train[0]).values()
     titles = (f"{window:,} + 2 x {margin:,}" for window, margin in WINDOWS)
     heading("Exon / gene F1 on dev", "Training", "Seed", *titles, "Stitched")
     for way, seed in itertools.product(ways, (0, 1)):
-        source = contigs(*read_sequences(train[0]).values(), read_genes(train[1])) if way == "full" else train
+        source = contigs(training_bases, read_genes(train[1])) if way == "full" else train
         run = FOLDER / f"gene-context-{way}-{seed}"
-        settings = {"task": "genes", "steps": STEPS, "valid_fraction": 0, "seed": seed} | TRAINING[way]
-        model = longrnn.train(source, run, quiet=True, **settings)
+        model = longrnn.train(
+            source, run, task="genes", steps=STEPS, valid_fraction=0, seed=seed, quiet=True, **TRAINING[way]
+        )
         found = (tagged(model, name, bases, *shape, run) for shape in (*WINDOWS, (len(bases), 0)))
         row(way, seed, *("{:.1f} / {:.1f}".format(*exon_and_gene_f1(genes, read_genes(dev[1]))) for genes in found))

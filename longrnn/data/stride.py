@@ -7,7 +7,7 @@ made from the corpus's positions as they are read.
 
 import dataclasses
 import functools
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -48,7 +48,7 @@ class Stride(NamedTuple):
 
         def counted(group: T, *names: str) -> T:
             lengths = {name: getattr(group, name) for name in names}
-            steps = {name: int(self.steps(length)) for name, length in lengths.items() if isinstance(length, int)}
+            steps: dict[str, Any] = {name: int(self.steps(n)) for name, n in lengths.items() if isinstance(n, int)}
             return dataclasses.replace(group, **steps)
 
         batches = counted(config.batches, "bptt", "batch_tokens", "piece_length")

@@ -136,7 +136,7 @@ def _known(targets: np.ndarray, padding: np.ndarray) -> tuple[np.ndarray, np.nda
     floats = targets.dtype.kind == "f"
     if targets.ndim > 2 and not floats:
         targets[padding] = -1
-        return targets, (targets >= 0).any(-1)
+        return targets, targets.max(-1) >= 0
     known = np.isfinite(targets).all(-1) if floats else targets >= 0
     known[padding] = False
     targets[~known] = 0

@@ -17,7 +17,7 @@ from longrnn.config import Architecture
 from longrnn.encoders.vocabulary import EDGE
 from longrnn.nn.context import Sizes
 from longrnn.nn.dropout import dropout
-from longrnn.nn.heads import Classes
+from longrnn.nn.heads import Classes, Labelled
 from longrnn.nn.output_layer import OutputLayer
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import Lookup
@@ -123,7 +123,8 @@ class Translator(nnx.Module):
         def add(total: Array, part: tuple[Array, Any, Any]) -> tuple[Array, None]:
             states, targets, weights = part
             scores = self.output(states, self.target_embedding[...])
-            return total + Classes(smoothing=self.smoothing).loss(scores, targets, weights), None
+            loss, _ = Classes(smoothing=self.smoothing).loss(scores, Labelled(targets, weights, None), ())
+            return total + loss, None
 
         states = self.states(pairs, remat=block is not None)
         return in_blocks(add, jnp.zeros((), states.dtype), (states, pairs.targets, pairs.weights), block)[0]

@@ -40,7 +40,7 @@ class Decoder:
 
     def __init__(self, scheme: Scheme) -> None:
         self._scheme = scheme
-        self.viterbi = Viterbi(*scheme.automata)
+        self.viterbi = Viterbi(scheme.automata[0])
         self._permitted = scheme.permitted()
 
     def spans(self, group: Group, corpus: Corpus) -> Column:

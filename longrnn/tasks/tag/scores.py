@@ -40,7 +40,7 @@ class Scorer:
         self._add_spans(spans, start, stop)
 
     def _add_spans(self, spans: np.ndarray, start: int, stop: int, *, with_positions: bool = True) -> None:
-        """Count the predicted `spans`, whose last positions are in `[start, stop)`, and the gold ones that end there."""
+        """Count the predicted `spans`, whose last positions are in `[start, stop)`, and the gold ones there."""
         count = len(self._labels)
         levels = self._corpus.levels
         gold = np.concatenate(
