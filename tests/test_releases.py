@@ -12,7 +12,11 @@ from longrnn.storage import checkpoints, model_folder, run_folder
 from tests.support import metrics
 
 FIXTURES = Path(__file__).parent / "fixtures"
-KINDS = ("tag", "lm", "seq2seq", "genes", "tokens", "rows", "imported", "ngrams", "gru", "layernorm", "words")
+KINDS = {
+    1: ("tag", "lm", "seq2seq", "genes", "tokens", "rows", "imported", "ngrams", "gru", "layernorm", "words"),
+    2: ("stride-crf", "tracks", "runs", "spliced-genes", "unspliced-genes"),
+}
+"""A model is stored in the oldest format that can hold it."""
 
 
 def outputs(model, text):
@@ -27,7 +31,7 @@ def outputs(model, text):
 
 def test_every_format_has_fixtures():
     latest = max(module.FORMAT_VERSION for module in (model_folder, checkpoints, run_folder))
-    expected = {f"v{version}-{kind}" for version in range(1, latest + 1) for kind in KINDS}
+    expected = {f"v{version}-{kind}" for version in range(1, latest + 1) for kind in KINDS[version]}
     assert {path.name for path in FIXTURES.iterdir()} == expected
 
 

@@ -13,6 +13,7 @@ from longrnn.data.read import read_labelled
 from longrnn.encoders import encoder_kinds, fit_encoder
 from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.labels import SCHEMES, scheme_named
+from longrnn.labels.gene_models import GeneScheme
 from longrnn.labels.genes import Genes
 from longrnn.storage import model_folder
 from longrnn.storage.description import describe, restore
@@ -27,7 +28,7 @@ def stored_about(run):
 def test_each_scheme_is_registered_under_its_name_and_every_scheme_and_encoder_has_a_stored_model():
     assert [scheme_named(name).name for name in SCHEMES] == list(SCHEMES)
     models = [model_folder.load(model_folder.find(run)) for run in MODELS]
-    assert {type(model.scheme) for model in models} == {*map(scheme_named, SCHEMES), Vocabulary}
+    assert {type(model.scheme) for model in models} == {*map(scheme_named, SCHEMES), Vocabulary, GeneScheme}
     assert {type(model.encoder) for model in models} == set(encoder_kinds())
 
 
@@ -37,8 +38,9 @@ def test_a_stored_model_is_described_as_it_was_stored_and_has_a_key_for_each_row
     about, _ = describe(model.encoder, model.scheme)
     stored = stored_about(run)
     assert json.loads(json.dumps(about)) == {key: stored[key] for key in about}
-    rows = len(model.tensors.get("embedding.weight", ()))
-    assert len(set(model.encoder.row_keys())) == model.encoder.id_count == rows
+    assert len(set(model.encoder.row_keys())) == model.encoder.id_count
+    if model.task != "genes":  # whose network has no embedding
+        assert model.encoder.id_count == len(model.tensors.get("embedding.weight", ()))
     assert len(set(model.scheme.class_keys())) == len(stored["classes"])
 
 

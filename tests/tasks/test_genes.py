@@ -17,6 +17,7 @@ from longrnn.labels.gene_models import GeneScheme
 from longrnn.labels.scheme import LACKING
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
+from longrnn.tasks.choice import with_task
 from longrnn.tasks.genes import scores, strands, targets
 from longrnn.tasks.genes.decoder import GeneDecoder, by_gene
 from tests.genomes import genes_of, genome, is_valid, letters, write_genome
@@ -115,6 +116,7 @@ def test_genes_in_other_frames_overlap_and_scores_count_what_is_missed():
 
 
 def settled(data, **given):
+    data, given = with_task(data, given)
     job = Job(given)
     return job, job.prepare(job.read(data, None, {}))
 
@@ -205,7 +207,7 @@ def test_another_code_holds_in_tagging_and_only_for_genes(run, trained):
     usual, other = (genes_of(longrnn.load(run, genetic_code=code).tag(text)) for code in (1, 4))
 
     def faults(genes):
-        inner = (gene for gene in genes if gene[0].label == "CDS+" and 0 < gene[0].start < gene[-1].end < len(text))
+        inner = [gene for gene in genes if gene[0].label == "CDS+"][1:-1]  # the outer ones may be partial
         return sum(not is_valid(text, [(s.start, s.end) for s in gene], 4) for gene in inner)
 
     assert faults(other) == 0 < faults(usual)
