@@ -22,6 +22,10 @@ from longrnn.system.units import parse_size
 
 Overlaps = Literal["error", "keep", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
+Metric = Literal[
+    "f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1",
+    "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1",
+]  # fmt: skip
 Dtype = Literal["float32", "bfloat16"]
 if TYPE_CHECKING:
     Format = str
@@ -37,8 +41,9 @@ else:
 _LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
 """These are left out of a run's config.toml, which must also serve a single process."""
 _LARGEST = 2**31 - 1
+_DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
-BEFORE_THEY_EXISTED: dict[str, Any] = {"reading_version": 1, "stride": 1, "crf": False}
+BEFORE_THEY_EXISTED: dict[str, Any] = {"reading_version": 1, "stride": 1, "crf": False, "tolerance": 0}
 """The values that a stored run gets for settings that it lacks, where the default would change what it learns."""
 
 
@@ -67,7 +72,9 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
     """Convert a setting to a plain value of type `kind`. NumPy's numbers pass, and `True` is not a number."""
     options = (kind,) if typing.get_origin(kind) is Literal else typing.get_args(kind) or (kind,)
     if tuple[str, ...] in options and value is not None:
-        names = [value] if isinstance(value, str) else value
+        names = [value] if isinstance(value, str | os.PathLike) else value
+        if isinstance(names, list | tuple):
+            names = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in names]
         if isinstance(names, list | tuple) and names and all(isinstance(n, str | int) and n != "" for n in names):
             return tuple(dict.fromkeys(map(str, names)))
         raise LongRNNError(f"{flag(name)} is {quote(value)}. It must be one or more names.")
@@ -118,11 +125,30 @@ class Reading(_Checked):
     label_column: str | None = None
     """A table's column of labels, by name or by number from 0. By default label; in CoNLL columns, the last."""
     document_column: str | None = None
-    """A table's column that says which document a row is in. By default document, if there is one."""
+    """A table's column that says which document a row is in, or none. By default one with a name such as document."""
     feature_columns: tuple[str, ...] | None = None
     """A table's columns to learn from. By default all the others that hold numbers."""
     target_columns: tuple[str, ...] | None = None
     """A table's columns of numbers to predict, which make the task regress. An empty cell is left out of the loss."""
+    label_columns: tuple[str, ...] | None = None
+    """Several columns of labels. Each is a track of its own, whose labels are named like stage=REM."""
+    time_column: str | None = None
+    """A table's column of seconds or timestamps, or none. By default one with a name such as time or date."""
+    labels: tuple[str, ...] | None = None
+    """Files or folders of intervals that label recordings: tables of document,start,end,label, Audacity's label files,
+    or EDF+ annotations. Other rows are the class none."""
+    label_unit: Literal["rows", "seconds"] | None = None
+    """What the numbers of those intervals count. By default whole ones are rows, unless the header says otherwise."""
+    sample_rate: float | None = _number(None, 0, 1e12, above=True)
+    """The rows in a second. By default what the file or its column of times says."""
+    annotator: str | None = None
+    """The suffix of a WFDB record's annotations. By default atr, or the only one there is."""
+    delimiter: str | None = None
+    """The character between a table's cells, or tab or space. By default the first lines show it."""
+    decimal: Literal[".", ","] | None = None
+    """A table's decimal mark. By default the first number with one shows it."""
+    header: bool | None = None
+    """Whether a table's first row names its columns. By default it does if it has words above numbers."""
     reading_version: int = _number(2, 1, 2)
     """The rules by which data is read and split. It has no flag: a stored run keeps the version that it began with."""
 
@@ -132,6 +158,14 @@ class Reading(_Checked):
             "a".encode(codecs.lookup("utf-8" if self.encoding in (None, "", "bytes") else str(self.encoding)).name)
         except (LookupError, ValueError):
             raise LongRNNError(f"--encoding is {quote(self.encoding)}, which is unknown. Try cp1252.") from None
+        if self.delimiter is not None:
+            object.__setattr__(self, "delimiter", _DELIMITERS.get(self.delimiter, self.delimiter))
+            if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
+                raise LongRNNError(f"--delimiter is {quote(self.delimiter)}. It must be one character, tab or space.")
+        if self.label_columns and (self.label_column or self.labels):
+            raise LongRNNError(f"--label-columns and --{'labels' if self.labels else 'label-column'} are both given. Drop one.")
+        if any("=" in name for name in self.label_columns or ()):
+            raise LongRNNError(f"--label-columns is {quote(self.label_columns)}. Rename the column that has = in its name.")
 
     def over(self, given: Mapping[str, Any]) -> Self:
         """Override these settings with those that are `given` and not None."""
@@ -167,8 +201,9 @@ class Data(_Checked):
     """Train on both strands of DNA."""
     genetic_code: int | None = _number(None, 1)
     """NCBI's number of the code under which genes must be valid. By default the one that fits the training genes."""
-    jitter: float = _number(1.0, 0, 100)
-    """In training, shift each float feature by up to this many standard deviations, for 256 positions at a time."""
+    jitter: float | None = _number(None, 0, 100)
+    """In training, shift each float feature by up to this many standard deviations, as a sensor drifts. By default as
+    far as that feature drifts in the training data."""
 
 
 @dataclass(frozen=True)
@@ -320,8 +355,10 @@ class Stopping(_Checked):
     """Stop after this many minutes of training, summed over resumes."""
     patience: int | None = _number(None, 1)
     """Stop after this many validations without a better one."""
-    metric: Literal["f1", "macro_f1", "accuracy", "loss", "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1"] = "f1"
+    metric: Metric = "f1"
     """What makes a validation better. A tie goes to the lower loss."""
+    tolerance: int = _number(0, 0)
+    """In scores, a span's edges may be so many positions off."""
     eval_every: int | None = _number(None, 1)
     """Steps between validations. By default set from the size of the data."""
     save_every: int | None = _number(None, 1)

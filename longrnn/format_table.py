@@ -45,6 +45,18 @@ class FileFormat(NamedTuple):
     """A function `(Predictions) -> Iterator[str] | Iterator[bytes]` for a regression's results, named as `write` is."""
     caseless: bool = False
     """Whether a small letter is the same symbol as its capital."""
+    magic: bytes = b""
+    """For a binary format, a pattern that matches how its files begin."""
+    has_companions: bool = False
+    """Whether the files of the same name beside one of this format are parts of it."""
+    annotated: bool = False
+    """Whether its own labels are intervals."""
+    read_annotations: str | None = None
+    """A function `(File) -> Iterable[Interval]`, if such a file can be one of `--labels`."""
+    plot: str | None = None
+    """A function like `write`, which takes its place for numbers, and is given the input's own labels too."""
+    by_name: bool = False
+    """Whether it tells recordings apart by their names, and not by their ids."""
 
     @property
     def has_words(self) -> bool:
@@ -61,6 +73,7 @@ class FileFormat(NamedTuple):
 
 
 _GENOME = FileFormat("", read="genome.genomes:read", scheme="genes", paired=True)
+_SIGNAL = FileFormat("", scheme="rows", results_as="intervals")
 _ALL = (
     FileFormat("jsonl", ".jsonl .ndjson .json", "span_json.jsonl:read", "span_json.jsonl:write", "spans", "spans"),
     FileFormat("text", read="plain_text:read"),
@@ -103,7 +116,7 @@ _ALL = (
         read_as="csv",
         write_values="table.values:write_tsv",
     ),
-    FileFormat("html", ".html", write="html:write", text="spans", write_genes="genome.gene_page:write"),
+    FileFormat("html", ".html", write="html:write", text="spans", numbers="spans", write_genes="genome.gene_page:write", plot="recording.page:write"),
     FileFormat(
         "npy",
         ".npy",
@@ -113,7 +126,20 @@ _ALL = (
         "rows",
         scheme="rows",
         write_values="table.values:write_npy",
+        magic=b"\x93NUMPY",
     ),
+    _SIGNAL._replace(name="parquet", suffixes=".parquet", read="table.parquet:read", magic=b"PAR1\x15"),
+    _SIGNAL._replace(name="wav", suffixes=".wav .flac", read="recording.wav:read", magic=b"RIFF....WAVE|fLaC[\x00\x80]"),
+    _SIGNAL._replace(
+        name="edf",
+        suffixes=".edf .bdf",
+        read="recording.edf:read",
+        magic=rb"(0 {7}|\xffBIOSEMI).{160}\d\d\.\d\d\.\d\d",
+        annotated=True,
+        read_annotations="recording.edf:read_annotations",
+    ),
+    _SIGNAL._replace(name="wfdb", suffixes=".hea", read="recording.physionet:read", has_companions=True, annotated=True),
+    FileFormat("intervals", write="recording.interval_tables:write", numbers="intervals", by_name=True),
     # `Document`s come from no file. They have spans, or a target for each position.
     FileFormat("documents"),
     FileFormat("targets", scheme="rows"),

@@ -106,7 +106,7 @@ class _Targets:
         """Give the data's parts, and keep their targets."""
         for number, source in each_source(data):
             if isinstance(source, Document):
-                yield from read_document(source, number, with_spans=False)
+                yield from read_document(source, number, self._reading, with_spans=False)
                 self._add_document(source, number)
                 continue
             for part in read_parts(source, self._reading, with_spans=False):

@@ -14,6 +14,7 @@ from longrnn.errors import LongRNNError
 
 CHUNK_BYTES = 1 << 18
 STDIN = Path("-")
+COMPRESSION = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 # UTF-32 comes first, since its little-endian mark begins with UTF-16's.
 _MARKS = {

@@ -8,11 +8,10 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError
 from longrnn.format_table import FORMATS
 from longrnn.formats import conll
-from longrnn.formats.charsets import decode, display_name, read_bytes
+from longrnn.formats.charsets import COMPRESSION, decode, display_name, read_bytes
 from longrnn.formats.input_file import File
 from longrnn.formats.table import dialect
 
-COMPRESSION = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 _BY_SUFFIX = {
     suffix: format.read_as or format.name
     for format in FORMATS.values()
@@ -23,7 +22,8 @@ _BY_SUFFIX = {
 _UNSUPPORTED = {
     ".embl": "GenBank, or FASTA with GFF3",
     **dict.fromkeys((".fq", ".fastq", ".2bit"), "FASTA"),
-    **dict.fromkeys((".xlsx", ".xls", ".ods", ".parquet"), "CSV"),
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "CSV"),
+    **dict.fromkeys((".mp3", ".ogg", ".m4a"), "WAV"),
     ".npz": ".npy files",
     ".spacy": "JSON, with Doc.to_json",
 }
@@ -51,13 +51,21 @@ def open_file(path: Path, reading: Reading, *, labelled: bool) -> File:
     first = next(rest)
     if reading.format != "auto":
         format = FORMATS[reading.format].read_as or reading.format
-    elif first.startswith(b"\x93NUMPY"):
-        format = "npy"
+    elif binary := _binary_format(first, suffix):
+        format = binary
     else:
         head = next(decode(iter([first]), name, reading.encoding), "")[: 1 << 16]
         format = _format(head, name, _BY_SUFFIX.get(suffix), reading, labelled)
     pipe = None if path.is_file() else itertools.chain([first], rest)
     return File(path, FORMATS[format], reading.encoding, empty=not first, pipe=pipe)
+
+
+def _binary_format(first: bytes, suffix: str) -> str | None:
+    """The format whose mark begins the file, or else that of the suffix, if it is not text."""
+    marked = (format for format in FORMATS.values() if format.magic)
+    found = next((format.name for format in marked if re.match(format.magic, first, re.DOTALL)), None)
+    named = _BY_SUFFIX.get(suffix)
+    return found or (named if named and FORMATS[named].magic else None)
 
 
 def _format(head: str, name: str, named: str | None, reading: Reading, labelled: bool) -> str:
@@ -86,7 +94,9 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
         return "genbank"
     if head.lstrip().startswith("##gff-version") or _GFF.fullmatch(first):
         return "gff3"
-    tabular = reading.feature_columns or reading.label_column
+    tabular = reading.feature_columns or reading.label_column or reading.label_columns or reading.labels
+    if reading.delimiter:
+        return "csv"
     if labelled and not tabular and _BED.fullmatch(first):
         return "bed"
     return "csv" if (labelled or tabular) and dialect.looks_like_table(lines, asked=bool(tabular)) else "text"

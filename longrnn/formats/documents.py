@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from longrnn.config import Reading
 from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
@@ -14,7 +15,7 @@ from longrnn.formats.table import tables
 _CHUNK = 1 << 18
 
 
-def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]:
+def read(document: Document, number: int, reading: Reading, *, with_spans: bool) -> Iterator[Part]:
     """Read one `Document`. `number` names it in messages, and is its id if it has none."""
     place = f"document {number}" + ("" if document.id is None else f" ({quote(document.id)})")
     content = document.content
@@ -25,7 +26,7 @@ def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]
     else:
         yield from _rows(content, place)
     if by_row:
-        yield RawSpans(place, _runs(document, place))
+        yield RawSpans(place, _runs(document, place, reading))
     elif with_spans and document.spans is not None:
         spans = list(document.spans) if isinstance(document.spans, Iterable) else None
         if spans is None or not all(isinstance(span, Span) for span in spans):
@@ -43,6 +44,8 @@ def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]
 def _rows(content: Content, place: str) -> Iterator[Rows]:
     try:
         values = np.asarray(content)
+        if np.ma.isMaskedArray(content):
+            values = np.ma.filled(np.ma.asarray(content, np.float64), np.nan)
     except (ValueError, TypeError, RuntimeError):
         values = np.array(None)
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or 0 in values.shape[1:]:
@@ -57,12 +60,13 @@ def _rows(content: Content, place: str) -> Iterator[Rows]:
         yield Rows(f"{place}, from row {start}", values[start : start + size], names)
 
 
-def _runs(document: Document, place: str) -> list[tuple[int, int, str]]:
+def _runs(document: Document, place: str, reading: Reading) -> list[tuple[int, int, str]]:
     target = np.asarray(document.target, object)
     if document.spans is not None or target.shape != (len(document.content),):
         raise LongRNNError(
             f"{place}: the target is {quote(document.target)}. Give either spans, or a target with a label for each "
             f"of the {len(document.content):,} positions."
         )
-    labels = ["" if value is None else tables.label_of(str(value)) for value in target]
+    missing = tables.missing_labels(reading)
+    labels = [tables.label_of(tables.text_of(value), missing) for value in target]
     return [run for run in tables.runs(labels) if run[2]]

@@ -13,8 +13,8 @@ from xopen import xopen
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS, Results
 from longrnn.formats import load
-from longrnn.formats.charsets import STDIN
-from longrnn.formats.detection import COMPRESSION, format_suffix
+from longrnn.formats.charsets import COMPRESSION, STDIN
+from longrnn.formats.detection import format_suffix
 from longrnn.formats.parts import OutputInfo, Predictions, Tagged
 from longrnn.system.files import replacing
 
@@ -58,7 +58,7 @@ def check_ids(format: str, info: OutputInfo) -> None:
     """Refuse repeated ids, if the format could not tell their documents apart."""
     if FORMATS[format].holds(numbers=bool(info.features)) in _BY_ID:
         seen: set[int] = set()
-        for id in info.ids:
+        for id in info.names if FORMATS[format].by_name else info.ids:
             if hash(str(id)) in seen:
                 raise LongRNNError(
                     f"Two documents have the id {quote(id)}, and {format} could not tell them apart. "
@@ -71,7 +71,8 @@ def check_ids(format: str, info: OutputInfo) -> None:
 def write(out: Path | None, format: str, documents: Iterable[Tagged], info: OutputInfo) -> None:
     """Write tagged documents in a format, to `out` or to standard output."""
     for_genes = FORMATS[format].write_genes if info.genetic_code is not None else None
-    write_text(out, load(for_genes or FORMATS[format].write)(documents, info))
+    for_numbers = FORMATS[format].plot if info.features else None
+    write_text(out, load(for_genes or for_numbers or FORMATS[format].write)(documents, info))
 
 
 def write_values(out: Path | None, format: str, predictions: Predictions) -> None:

@@ -4,7 +4,7 @@ A reader yields a document's content and spans in any number of parts and in any
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,24 @@ class Opening(NamedTuple):
     format: FileFormat
 
 
+TimeKind = Literal["seconds", "local", "zoned"]
+"""What times count: seconds from any moment, or from 1970 as timestamps without or with a time zone."""
+
+
+class Clock(NamedTuple):
+    """What a file says of when its rows were taken."""
+
+    rate: float | None = None
+    """The rows in a second."""
+    times: np.ndarray | None = None
+    """Each row's, from a table's column. They are read only for `--labels`."""
+    kind: TimeKind = "seconds"
+    origin: float = 0.0
+    """Without `times`, that of the recording's first row."""
+
+
 class Rows(NamedTuple):
-    """Content that is numbers, `[position, feature]`. Text is a plain `str`."""
+    """Content that is numbers, `[position, feature]`, with NaN for a gap. Text is a plain `str`."""
 
     place: str
     values: np.ndarray
@@ -51,6 +67,16 @@ class Rows(NamedTuple):
     """All the table's columns but its labels, for writing them back beside the predictions."""
     targets: np.ndarray | None = None
     """The table's `target_columns`, `[position, target]`, with NaN for a gap."""
+    clock: Clock = Clock()
+
+    def between(self, first: int, stop: int) -> "Rows":
+        """Give some of the rows."""
+        return self._replace(
+            values=self.values[first:stop],
+            cells=self.cells and {key: column[first:stop] for key, column in self.cells.items()},
+            targets=None if self.targets is None else self.targets[first:stop],
+            clock=self.clock if self.clock.times is None else self.clock._replace(times=self.clock.times[first:stop]),
+        )
 
 
 class RawSpans(NamedTuple):
@@ -60,6 +86,8 @@ class RawSpans(NamedTuple):
     spans: list[tuple[Any, Any, Any]]
     phases: Sequence[int] | None = None
     """As in GFF3: the bases before a coding span's first whole codon, from its 5' end."""
+    track: int = 0
+    """Which of a table's columns of labels they are from."""
 
 
 class RawGenes(NamedTuple):
@@ -80,6 +108,10 @@ class End(NamedTuple):
     place: str
     id: Any
     labelled: bool
+    name: str | None = None
+    """A recording's own name, if that is not its id: its file's, without the folder and the suffix."""
+    rest: str | None = None
+    """The label of the rows that no span covers, if they have one."""
 
 
 Part = str | Rows | RawSpans | RawGenes | End | Opening
@@ -158,6 +190,22 @@ class OutputInfo(NamedTuple):
     """NCBI's number, if the spans are the exons of gene models."""
     overlapping: bool = False
     """Whether spans may overlap."""
+    label_columns: Sequence[str] = ()
+    """With several, each label begins with its column's name and =."""
+    names: Iterable[str] = ()
+    """Each recording's own name."""
+    rate: float | None = None
+    """The rows in a second, if the input says."""
+    gold: Mapping[str, "Gold"] | None = None
+    """For a plot, the labels that the input has, by the recording's name."""
+
+
+class Gold(NamedTuple):
+    """A recording's given spans."""
+
+    spans: Callable[[], np.ndarray]
+    """Reads them, with offsets that count from the recording's start."""
+    labels: Sequence[str]
 
 
 class Predictions(NamedTuple):

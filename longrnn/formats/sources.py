@@ -9,12 +9,14 @@ from pathlib import Path
 from longrnn.config import Reading
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
+from longrnn.format_table import DEFAULT_SCHEME, FORMATS
 from longrnn.formats import documents, load
 from longrnn.formats.charsets import STDIN
-from longrnn.formats.detection import open_file
+from longrnn.formats.detection import format_suffix, open_file
 from longrnn.formats.genome import genomes
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Opening, Part
+from longrnn.formats.recording.label_files import SUFFIXES, LabelFiles
 from longrnn.spelling import verbatim
 from longrnn.system.files import RUN_FILE
 
@@ -27,20 +29,55 @@ log = logging.getLogger(__name__)
 def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator[Part]:
     """Read each source once, in order. Without `with_spans`, labels are not even looked at."""
     unpaired: list[File] = []
+    label_paths = label_files(reading)
+    labels = LabelFiles(label_paths, reading) if label_paths and with_spans else None
+    not_data = {path.resolve() for path in label_paths}
+    with_spans = with_spans and not labels
     for number, source in each_source(data):
         if isinstance(source, Document):
-            yield from documents.read(source, number, with_spans=with_spans)
+            yield from _with_labels(documents.read(source, number, reading, with_spans=with_spans), labels, reading)
         else:
             formats = {}
-            for path in list_files(source):
+            for path in _without_companions(list_files(source)):
+                if not_data and path.resolve() in not_data:
+                    continue
                 file = open_file(path, reading, labelled=with_spans)
                 formats[file.name] = "fasta" if file.format.paired or file.format.caseless else file.format.name
                 if with_spans and file.format.paired:
                     unpaired.append(file)
                 else:
-                    yield from _read(file, reading, with_spans)
+                    yield from _with_labels(_read(file, reading, with_spans), labels, reading)
             _name_strays(formats, with_spans)
     yield from genomes.read_paired(unpaired, reading)
+    if labels:
+        labels.check_matches()
+
+
+def label_files(reading: Reading) -> list[Path]:
+    """List the files of `--labels`. A folder gives its tables and texts."""
+    paths = []
+    for source in reading.labels or ():
+        files = list_files(source)
+        if Path(source).is_dir() and not (files := [file for file in files if format_suffix(file) in SUFFIXES]):
+            raise LongRNNError(f"--labels {source} holds no file that ends in {' or '.join(SUFFIXES)}. Name the files.")
+        paths += files
+    return paths
+
+
+def _with_labels(parts: Iterator[Part], labels: LabelFiles | None, reading: Reading) -> Iterator[Part]:
+    """Intervals give each row one label, unless they may overlap. Then they are spans like any others."""
+    for part in labels.applied(parts) if labels else parts:
+        if isinstance(part, Opening) and (labels or part.format.annotated):
+            may_overlap = reading.overlaps == "keep" and not reading.label_columns
+            part = part._replace(format=part.format._replace(scheme=DEFAULT_SCHEME if may_overlap else "rows"))
+        yield part
+
+
+def _without_companions(paths: list[Path]) -> list[Path]:
+    """Leave out the files that belong to another, as a WFDB record's signals and annotations do to its header."""
+    suffixes = [suffix for format in FORMATS.values() if format.has_companions for suffix in format.suffixes.split()]
+    owners = {path.with_suffix("") for path in paths if path.suffix.lower() in suffixes}
+    return [path for path in paths if path.suffix.lower() in suffixes or path.parent / path.stem not in owners]
 
 
 def each_source(data: Sources) -> Iterator[tuple[int, Source]]:
@@ -103,6 +140,8 @@ def _is_run(folder: Path) -> bool:
 
 def _name_strays(formats: dict[str, str], with_spans: bool) -> None:
     """Name plain text where labels are needed, and otherwise the files of a folder's rarer format."""
+    if not formats:
+        return
     usual = Counter(formats.values()).most_common(1)[0][0]
     strays = [name for name, kind in formats.items() if (kind == "text" if with_spans else kind != usual)]
     if strays and len(strays) < len(formats):

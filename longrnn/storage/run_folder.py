@@ -173,7 +173,7 @@ class RunFolder:
     def describe(self, config: Config, given: Container[str], data: dict[str, Any]) -> None:
         """Write `run.json`, which identifies the run, and `config.toml`, which is for people and for `--config`."""
         identity = {"format_version": FORMAT_VERSION, "longrnn_version": longrnn.__version__}
-        settings = _learning(config) | {"metric": config.stopping.metric}
+        settings = _learning(config) | {"metric": config.stopping.metric, "tolerance": config.stopping.tolerance}
         replaced = config.own.replaced_settings()
         defaulted = [name for name in settings if name not in given and name not in replaced]
         about = {"settings": settings, "defaulted": defaulted, "replaced": replaced, "data": data}

@@ -111,7 +111,9 @@ def _stream(cursor: Cursor, with_spans: bool, genes: SpanGenes) -> Generator[Par
 def _rows(place: str, rows: list[Any]) -> Rows:
     try:
         values = np.array(rows)
-    except ValueError:
+        if values.dtype.kind == "O" and not any(isinstance(value, str) for value in values.flat):
+            values = values.astype(np.float64)  # null is a gap
+    except (ValueError, TypeError, OverflowError):
         values = np.array(None)
     if values.dtype.kind not in "biuf" or (values.ndim != 2 and len(values)):
         raise LongRNNError(f'{place}: "features" is {quote(rows)}. It must be rows of equally many numbers.')
@@ -129,8 +131,13 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
             yield '", "spans": ['
         else:
             yield f'{{"id": {one_line(document.id)}, "features": ['
-            yield from ((", " if index else "") + one_line(rows.tolist())[1:-1] for index, rows in enumerate(chunks))
+            yield from ((", " if index else "") + _json_rows(rows) for index, rows in enumerate(chunks))
             yield '], "spans": ['
         for index, batch in enumerate(document.spans):
             yield (", " if index else "") + span_objects.text(batch)
         yield "]}\n"
+
+
+def _json_rows(rows: np.ndarray) -> str:
+    """JSON has no NaN, so a gap is null."""
+    return one_line(rows.tolist())[1:-1].replace("NaN", "null")

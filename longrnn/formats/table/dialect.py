@@ -8,9 +8,10 @@ from collections.abc import Iterable, Sequence
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.table import numerals
+from longrnn.formats.table.tables import NO_VALUE
 
 SAMPLE_LINES = 1000
-_DELIMITERS = "\t;,| "
+DELIMITERS = "\t;,| "
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def delimiter_of(lines: Sequence[str]) -> str:
         numeric = width > 1 and any(numerals.is_number(cell) for row in even[-5:] for cell in row)
         return numeric and delimiter != " ", round(len(even) / max(1, len(rows)), 1) if numeric else 0
 
-    best = max(_DELIMITERS, key=merit)
+    best = max(DELIMITERS, key=merit)
     return best if merit(best)[1] else max(",;\t", key="".join(lines).count)
 
 
@@ -71,8 +72,16 @@ def header_index(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[i
         if any(cell.strip().casefold() in names for cell in rows[index]):
             return index, True
     first = next((index for index in wide if 2 * filled[index] > max(filled)), 0)
-    kinds = [[numerals.is_number(cell) for cell in row] for row in rows[first : first + 2]]
-    return first, not any(kinds[0]) or kinds[0] != kinds[-1]
+    if any(map(numerals.is_number, rows[first])):  # rows that are mostly gaps may come before it
+        while first and len(rows[first - 1]) == width and all(map(_is_number_or_gap, rows[first - 1])):
+            first -= 1
+    numeric = [any(map(numerals.is_number, cells)) for cells in zip(*rows[first + 1 : first + 20], strict=False)]
+    names_numbers = any(own and not _is_number_or_gap(cell) for cell, own in zip(rows[first], numeric, strict=False))
+    return first, names_numbers or not any(map(numerals.is_number, rows[first]))
+
+
+def _is_number_or_gap(cell: str) -> bool:
+    return numerals.is_number(cell) or cell.strip().casefold() in NO_VALUE
 
 
 def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: str, *, quoted: bool) -> list[str]:
@@ -98,9 +107,10 @@ def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: 
     return names
 
 
-def decimal_mark(cells: Sequence[str], delimiter: str, name: str) -> str:
-    """Find a table's decimal mark, and refuse cells that leave it in doubt."""
-    found = numerals.evidence(cells)
+def decimal_mark(cells: Sequence[str], delimiter: str, name: str) -> str | None:
+    """Find a table's decimal mark, and refuse cells that leave it in doubt. Whole numbers show none."""
+    if not (found := numerals.evidence(cells)):
+        return None
     if "." in found and "," in found:
         raise LongRNNError(
             f"{name} has both {quote(found['.'])} and {quote(found[','])}. Save it with one kind of decimal mark."
@@ -108,6 +118,6 @@ def decimal_mark(cells: Sequence[str], delimiter: str, name: str) -> str:
     if found.keys() == {"?"} and ("," in found["?"]) != (delimiter == ";"):
         raise LongRNNError(
             f"{name}: {quote(found['?'])} could be a fraction or over a thousand, and no other number tells which. "
-            "Save it with commas between cells, decimal points, and no thousands separators."
+            "Name the decimal mark with --decimal."
         )
     return "," if "," in found or ("." not in found and "," in found.get("?", "")) else "."

@@ -1,58 +1,42 @@
 """NumPy's .npy: `[position, column]`, whose columns are named by their numbers, or records with named fields."""
 
-import io
-import itertools
 import math
+import os
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import LongRNNError, quote
+from longrnn.errors import LongRNNError
 from longrnn.formats.input_file import File
-from longrnn.formats.parts import OutputInfo, Part, Rows, Tagged
-from longrnn.formats.table import tables
-from longrnn.system.files import scratch_file
+from longrnn.formats.parts import OutputInfo, Part, Tagged
+from longrnn.formats.table import arrays, columns, predictions
 
-_BLOCK_BYTES = 1 << 20
+_LONGEST_HEADER = 1 << 20
+_VALUES_AT_ONCE = 1 << 17
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read an array as a table."""
-    name = file.name
-    with io.BufferedRandom(scratch_file()) as copy:  # type: ignore[arg-type]
-        copy.writelines(file.bytes())  # columns may be stored one after the other, and a pipe cannot be read that way
-        array = _Array(copy, name)
-        roles = tables.choose(array.names, array.numeric, name, reading, labelled=labelled)
-        if others := [array.names[index] for index in (*roles.features, *roles.targets) if not array.numeric[index]]:
-            raise LongRNNError(
-                f"{name}: the field {quote(others[0])} holds no numbers, so it cannot be a feature or a target."
-            )
-        names = reading.feature_columns or [array.names[index] for index in roles.features]
-
-        def block(first: int, columns: list[np.ndarray]) -> tables.Block:
-            values = np.stack([columns[index] for index in roles.features], axis=1, dtype=np.float64)
-            labels = None if roles.label is None else _texts(columns[roles.label])
-            documents = None if roles.document is None else _texts(columns[roles.document])
-            targets = np.stack([columns[index] for index in roles.targets], axis=1) if roles.targets else None
-            rows = Rows(f"{name}, from row {first}", values, names, targets=targets)
-            return tables.Block(rows, labels if labelled else None, documents, lambda n: f"{name}, row {first + n}")
-
-        yield from tables.parts(itertools.starmap(block, array.blocks()), name)
+    with file.seekable() as stream:  # columns may be stored one after the other
+        array = _Array(stream, file.name)
+        yield from arrays.parts(file, array.names, array.blocks(), reading, labelled=labelled)
 
 
 class _Array:
     """The array in a .npy file, of which only the header is in memory."""
 
     def __init__(self, file: IO[bytes], name: str) -> None:
-        size = file.tell()
+        size = file.seek(0, os.SEEK_END)
         self._file = file
         file.seek(0)
         try:
-            old = np.lib.format.read_magic(file) == (1, 0)
-            read_header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            shape, self._by_column, self._dtype = read_header(file)
+            version, _ = np.lib.format.read_magic(file)
+            read_header = np.lib.format.read_array_header_1_0 if version == 1 else np.lib.format.read_array_header_2_0
+            shape, self._by_column, self._dtype = read_header(file, max_header_size=_LONGEST_HEADER)
+            if version > 2 and self._dtype.names:  # its header is UTF-8, which that function takes for Latin-1
+                self._dtype.names = tuple(field.encode("latin-1").decode() for field in self._dtype.names)
         except Exception as error:  # the header is Python source, whose parser has exceptions of its own
             raise LongRNNError(f"{name} is not a whole .npy file ({str(error)[:80]}). Save it again.") from None
         fields = self._dtype.names
@@ -65,35 +49,28 @@ class _Array:
             )
         self._length = shape[0]
         self._width = math.prod(shape[1:])
-        if self._width > tables.MOST_COLUMNS:
-            raise LongRNNError(f"{name} has over {tables.MOST_COLUMNS:,} columns, the limit. Is it transposed?")
+        if self._width > columns.MOST_COLUMNS:
+            raise LongRNNError(f"{name} has over {columns.MOST_COLUMNS:,} columns, the limit. Is it transposed?")
         if size - self._origin != self._length * self._width * self._dtype.itemsize:
             raise LongRNNError(f"{name} does not have the size that its header states. Is it cut short?")
         self.names = list(fields or map(str, range(self._width)))
-        self.numeric = [self._dtype[field].kind in "biuf" for field in fields] if fields else [True] * self._width
 
-    def blocks(self) -> Iterator[tuple[int, list[np.ndarray]]]:
-        """Give each block's first row number, and its columns."""
-        size = max(1, _BLOCK_BYTES // max(1, self._width * self._dtype.itemsize))
+    def blocks(self) -> Iterator[list[np.ndarray]]:
+        """Give the columns of each block of rows."""
+        size = max(1, arrays.BLOCK_BYTES // max(1, self._width * self._dtype.itemsize))
         for first in range(0, self._length, size):
             count = min(size, self._length - first)
             if self._dtype.names:
                 records = self._read(first, count)
-                yield first, [records[name] for name in self._dtype.names]
+                yield [records[name] for name in self._dtype.names]
             elif self._by_column:
-                yield first, [self._read(column * self._length + first, count) for column in range(self._width)]
+                yield [self._read(column * self._length + first, count) for column in range(self._width)]
             else:
-                yield first, list(self._read(first * self._width, count * self._width).reshape(count, -1).T)
+                yield list(self._read(first * self._width, count * self._width).reshape(count, -1).T)
 
     def _read(self, start: int, count: int) -> np.ndarray:
         self._file.seek(self._origin + start * self._dtype.itemsize)
         return np.frombuffer(self._file.read(count * self._dtype.itemsize), self._dtype)
-
-
-def _texts(column: np.ndarray) -> list[str]:
-    values, indices = np.unique(column, return_inverse=True)
-    texts = [value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in values.tolist()]
-    return np.array(texts, object)[indices.ravel()[: len(column)]].tolist()
 
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[bytes]:
@@ -103,19 +80,21 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[bytes]:
         for document in documents:
             yield from (rows.astype("<f4").tobytes() for rows in document.probabilities())
         return
-    label = tables.unused(info.label_column, info.features)
-    score = tables.unused(tables.SCORE, [*info.features, label])
+    cells = np.array(predictions.cells(info))
+    added = predictions.headers(info, list(info.features))
     named = info.documents > 1
     fields: list[Any] = [(info.document_column, f"<U{max(len(str(id)) for id in info.ids)}")] if named else []
-    fields += [*((name, "<f8") for name in info.features), (label, f"<U{max(map(len, info.labels))}")]
-    dtype = np.dtype([*fields, (score, "<f4")])
+    fields += [(name, "<f8") for name in info.features]
+    dtype = np.dtype([*fields, *zip(added, [cells.dtype, "<f4"] * len(added), strict=False)])
     yield header(dtype, (info.positions,))
+    size = max(1, _VALUES_AT_ONCE // len(info.features))
+    labels = predictions.RowLabels(info)
     for document in documents:
-        predictions = tables.predictions(document)
-        for values in document.content(0, document.length):
+        for start, tracks in zip(range(0, document.length, size), labels.blocks(document, size), strict=True):
+            values = np.concatenate(list(document.content(start, min(start + size, document.length))))
+            predicted = [column for indices, scores in tracks for column in (cells[indices], scores)]
             records = np.empty(len(values), dtype)
-            records[label], records[score] = zip(*itertools.islice(predictions, len(values)), strict=True)
-            for name, column in zip(info.features, values.T, strict=True):
+            for name, column in zip([*info.features, *added], [*values.T, *predicted], strict=True):
                 records[name] = column
             if named:
                 records[info.document_column] = str(document.id)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from longrnn.formats.parts import Predictions
-from longrnn.formats.table import delimited, npy, tables
+from longrnn.formats.table import columns, delimited, npy, tables
 
 
 def write_csv(predictions: Predictions, delimiter: str = ",") -> Iterator[str]:
@@ -18,7 +18,7 @@ def write_csv(predictions: Predictions, delimiter: str = ",") -> Iterator[str]:
     blocks = itertools.chain([first], blocks)
     cells = (row for block in blocks for row in delimited.kept_cells(block, names, predictions.features))
     header = [*before, *(names or ["position"])]
-    header += [tables.unused(f"predicted_{name}", header) for name in predictions.names]
+    header += [columns.unused(f"predicted_{name}", header) for name in predictions.names]
     yield delimited.csv_text([list(map(tables.for_sheet, header))], delimiter)
     for id, chunks in predictions.documents:
         document = [tables.for_sheet(str(id))] if before else []

@@ -1,0 +1,159 @@
+"""Files of intervals: tables of document, start, end and label, Audacity's label files, and EDF+ annotations."""
+
+import logging
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from longrnn.config import Reading
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.input_file import File
+from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats.recording.intervals import REST, Interval
+from longrnn.formats.table import columns, delimited, dialect, numerals, tables, times
+
+_UNIT = r"(?: ?[(\[]?(time|seconds|secs?|s|ms|min|minutes|h|hours|row|sample|index)[)\]]?)*"
+_NAMES = {
+    "start": re.compile(f"(?:start|begin|from|onset){_UNIT}"),
+    "end": re.compile(f"(?:end|stop|to|offset){_UNIT}"),
+    "duration": re.compile(f"duration{_UNIT}"),
+    "label": re.compile("label|class|event|stage|annotation|description|trial type|type"),
+    "document": re.compile("document|doc|recording|record|file|file ?name"),
+}
+_ROW_UNITS = ("row", "sample", "index")
+
+log = logging.getLogger(__name__)
+
+
+def read(file: File, reading: Reading) -> dict[str | None, list[Interval]]:
+    """Read each document's intervals. Those of a file that names no documents are under None."""
+    lines = list(file.lines())
+    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+    if all(map(_is_audacity, (line for _, line in filled))):
+        return {None: list(_audacity(filled, file.name, reading))}
+    delimiter = _delimiter(lines, file.name)
+    rows = list(delimited.rows_of(lines, delimiter, file.name))
+    first = next(index for index, (_, row) in enumerate(rows) if _is_header(row))
+    table = _Table(file.name, rows[first][1], rows[first + 1 :], delimiter, reading)
+    found: dict[str | None, list[Interval]] = {} if table.names_documents else {None: []}
+    for number, row in rows[first + 1 :]:
+        document, interval = table.interval(f"{file.name}, line {number}", row)
+        found.setdefault(document, []).append(interval)
+    return found
+
+
+def _is_audacity(line: str) -> bool:
+    """Whether a line is two times and a label, or the range of frequencies that may follow one."""
+    cells = line.split("\t")
+    return cells[0] == "\\" or (len(cells) in (2, 3) and all(map(numerals.is_number, cells[:2])))
+
+
+def _audacity(lines: Iterable[tuple[int, str]], name: str, reading: Reading) -> Iterator[Interval]:
+    for number, line in lines:
+        if not line.startswith("\\"):
+            *cells, label = [*line.split("\t"), ""][:3]
+            start, end = (float(numerals.plain(cell, "," if "," in cell else ".") or "nan") for cell in cells)
+            yield _checked(Interval(f"{name}, line {number}", start, end, label.strip(), reading.label_unit or "seconds"))
+
+
+def _delimiter(lines: Sequence[str], name: str) -> str:
+    for delimiter in dialect.DELIMITERS:
+        if any(map(_is_header, dialect.cells_of(lines, delimiter)[:50])):
+            return delimiter
+    raise LongRNNError(
+        f"{name} is no table of intervals. Give it the header document,start,end,label; or give Audacity's label file."
+    )
+
+
+def _is_header(row: Sequence[str]) -> bool:
+    return len(row) > 1 and any(_NAMES["start"].fullmatch(columns.key(cell)) for cell in row)
+
+
+def _checked(interval: Interval) -> Interval:
+    place, start, end, label, unit = interval
+    if not label:
+        raise LongRNNError(f"{place}: the interval has no label. Give it one, or remove it.")
+    if not start <= end:
+        raise LongRNNError(f"{place}: the interval ends before it starts. Mend it, or name the column duration.")
+    if unit == "rows" and (start % 1 or end % 1):
+        raise LongRNNError(f"{place}: {start} to {end} are not whole rows. For times, pass --label-unit seconds.")
+    return interval
+
+
+class _Table:
+    """A table of intervals: its columns, and what its numbers count."""
+
+    def __init__(
+        self, name: str, header: list[str], rows: list[delimited.Numbered], delimiter: str, reading: Reading
+    ) -> None:
+        self._header = header
+        self._columns = {role: index for role in _NAMES if (index := self._find(role)) is not None}
+        self._last = "end" if "end" in self._columns else "duration"
+        for role, shown in ((self._last, "end or duration"), ("label", "label")):
+            if role not in self._columns:
+                raise LongRNNError(f"{name} has no column {shown}. It has {quote(header)}. Rename one.")
+        self.names_documents = "document" in self._columns
+        edges = [self._columns["start"], self._columns[self._last]]
+        cells = [row[index] for _, row in rows for index in edges if index < len(row)]
+        numbers = list(filter(numerals.is_number, cells))
+        self._mark = reading.decimal or dialect.decimal_mark(numbers, delimiter, name) or "."
+        self._unit: Any = reading.label_unit or self._unit_of(numbers)
+
+    def _find(self, role: str) -> int | None:
+        """The column whose name is the role's own, or else the first with another name for it."""
+        keys = list(map(columns.key, self._header))
+        fitting = (index for index, key in enumerate(keys) if _NAMES[role].fullmatch(key))
+        return keys.index(role) if role in keys else next(fitting, None)
+
+    def _unit_of(self, numbers: list[str]) -> str:
+        """The unit that the header names. Otherwise whole numbers are rows, and fractions are seconds."""
+        name = columns.key(self._header[self._columns["start"]])
+        named = (match := _NAMES["start"].fullmatch(name)) and match[1]
+        if named or (name == "onset" and self._last == "duration"):
+            return "rows" if named in _ROW_UNITS else "seconds"
+        texts = [numerals.plain(cell, self._mark) or "0" for cell in numbers]
+        if any(float(text) % 1 for text in texts):
+            return "seconds"
+        return "rows or seconds" if any("." in text for text in texts) else "rows"
+
+    def interval(self, place: str, row: list[str]) -> tuple[str | None, Interval]:
+        """Read a row as its document and its interval."""
+        if len(row) <= max(self._columns.values()) or any(cell.strip() for cell in row[len(self._header) :]):
+            raise LongRNNError(f"{place}: {quote(row)} has {len(row)} cells, and the header has {len(self._header)}.")
+        start, unit = self._time(place, row, "start")
+        last, last_unit = self._time(place, row, self._last)
+        if self._last == "end" and unit != last_unit:
+            raise LongRNNError(f"{place}: the start and the end are different kinds of time. Write both alike.")
+        label = tables.label_of(row[self._columns["label"]], ("",))
+        document = tables.from_sheet(row[self._columns["document"]].strip()) if self.names_documents else None
+        if document == "":
+            raise LongRNNError(f"{place}: the document is not named. Name it in every row.")
+        return document, _checked(Interval(place, start, last if self._last == "end" else start + last, label, unit))
+
+    def _time(self, place: str, row: list[str], role: str) -> tuple[float, Any]:
+        cell = row[self._columns[role]]
+        found = times.parse(cell, self._mark, times.unit_of(self._header[self._columns[role]]))
+        if found is None or not math.isfinite(found[0]):
+            raise LongRNNError(
+                f"{place}: the {role} is {quote(cell)}, which is no row or time, or an ambiguous one. {times.ADVICE}"
+            )
+        return (found[0], self._unit) if numerals.is_number(cell) else found
+
+
+def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
+    """Write a line for each span, in rows and, if the rate is known, in seconds from the first row.
+
+    Spans of `none` are left out, unless a recording has no others.
+    """
+    seconds = ["start_seconds", "end_seconds"] if info.rate else []
+    yield delimited.csv_text([["document", "start", "end", "label", "score", *seconds]], ",")
+
+    def line(name: str, start: int, end: int, label: str, score: float) -> list[str]:
+        timed = [f"{edge / info.rate:.6f}" for edge in (start, end)] if info.rate else []
+        return [tables.for_sheet(name), str(start), str(end), tables.for_sheet(label), f"{score:.6f}", *timed]
+
+    for document, name in zip(documents, info.names, strict=True):
+        for batch in document.spans:
+            shown = (span for span in batch.tuples() if span[2] != REST or span[1] - span[0] == document.length)
+            yield delimited.csv_text([line(name, *span[:3], span[4]) for span in shown], ",")

@@ -1,0 +1,98 @@
+"""The files of `--labels`, matched to recordings by name."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path, PureWindowsPath
+
+from longrnn.config import Reading
+from longrnn.errors import LongRNNError, quote
+from longrnn.format_table import FORMATS
+from longrnn.formats import load
+from longrnn.formats.detection import format_suffix
+from longrnn.formats.input_file import File, stem_of
+from longrnn.formats.parts import End, Part, Rows
+from longrnn.formats.recording import interval_tables
+from longrnn.formats.recording.intervals import REST, Interval, Timeline
+
+SUFFIXES = (".txt", ".csv", ".tsv", ".lab")
+"""Those of the files that are taken from a folder."""
+_ENDING = re.compile(r"[-_. ]+(labels?|annotations?|events|intervals|hypnogram)$", re.IGNORECASE)
+_RECORDING_SUFFIXES = {suffix for each in FORMATS.values() if each.scheme == "rows" for suffix in each.suffixes.split()}
+
+log = logging.getLogger(__name__)
+
+
+class LabelFiles:
+    """All intervals, by the name of their recording. They are held in memory."""
+
+    def __init__(self, paths: list[Path], reading: Reading) -> None:
+        self._reading = reading
+        self._by_name: dict[str, list[Interval]] = {}
+        self._name_documents = False
+        for path in paths:
+            for document, intervals in _read(path, reading).items():
+                self._name_documents |= document is not None
+                name = _ENDING.sub("", stem_of(path)) if document is None else _without_file_parts(document)
+                self._by_name.setdefault(name.casefold(), []).extend(intervals)
+        self.for_one = len(paths) == 1 and not self._name_documents
+        """Whether it is one file that names no documents, which labels one recording of any name."""
+        self._place = str(paths[0])
+        self._matched: dict[str, str] = {}
+        self._unmatched: list[str] = []
+
+    def applied(self, parts: Iterable[Part]) -> Iterator[Part]:
+        """Give the parts of a file of recordings, with the spans of each."""
+        timeline = Timeline(self._reading.sample_rate)
+        for part in parts:
+            if isinstance(part, End):
+                yield from timeline.labelled(part, self._intervals(part))
+                timeline = Timeline(self._reading.sample_rate)
+                continue
+            if isinstance(part, str):
+                raise LongRNNError("--labels gives intervals of recordings, and this data is text. Give it spans.")
+            if isinstance(part, Rows):
+                timeline.add(part)
+            yield part
+
+    def check_matches(self) -> None:
+        """Refuse labels that fit no recording, and warn of the recordings that a table does not mention."""
+        if self._unmatched and not self._matched:
+            raise LongRNNError(
+                f"--labels has intervals for {quote(list(self._by_name)[:5])}, and the recordings are "
+                f"{quote(self._unmatched[:5])}. Name a recording by its file without the suffix, or as its table does."
+            )
+        if self._unmatched and self._name_documents:
+            log.warning(
+                f"Recordings that --labels does not mention, whose rows are all {quote(REST)}: "
+                f"{len(self._unmatched):,}. The first is {quote(self._unmatched[0])}."
+            )
+
+    def _intervals(self, end: End) -> list[Interval] | None:
+        name = str(end.id if end.name is None else end.name)
+        keys = [_without_file_parts(name).casefold(), name.partition(".")[0].casefold()]
+        key = next((key for key in (self._by_name if self.for_one else keys) if key in self._by_name), None)
+        if key is None:
+            self._unmatched.append(name)
+            return [] if self._name_documents else None
+        if key in self._matched:
+            advice = f"Give {self._place} a column document." if self.for_one else "Rename one."
+            raise LongRNNError(f"{self._matched[key]} and {end.place} would get the same intervals. {advice}")
+        self._matched[key] = end.place
+        return self._by_name[key]
+
+
+def _read(path: Path, reading: Reading) -> dict[str | None, list[Interval]]:
+    suffix = format_suffix(path)
+    own = (each for each in FORMATS.values() if each.read_annotations and suffix in each.suffixes.split())
+    format = next(own, FORMATS["intervals"])
+    file = File(path, format, reading.encoding, empty=False, pipe=None)
+    if format.read_annotations:
+        return {None: list(load(format.read_annotations)(file))}
+    return interval_tables.read(file, reading)
+
+
+def _without_file_parts(name: str) -> str:
+    """A recording's name, if it was given as its file's path."""
+    path = Path(PureWindowsPath(name).name)
+    return stem_of(path) if path.name and format_suffix(path) in _RECORDING_SUFFIXES else name

@@ -1,0 +1,66 @@
+"""A tagger's spans as a label and a score for each row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats.table import columns
+from longrnn.system.column import Column
+
+_ROW_RUN = np.dtype([("start", "<i8"), ("end", "<i8"), ("label", "<i8"), ("score", "<f8")])
+
+
+def headers(info: OutputInfo, taken: list[str]) -> list[str]:
+    """Name a column of labels and one of scores for each track, beside the columns that are `taken`."""
+    names = list(taken)
+    for column in info.label_columns or [info.label_column]:
+        names.append(columns.unused(column, names))
+        names.append(columns.unused(f"{column}_{columns.SCORE}" if info.label_columns else columns.SCORE, names))
+    return names[len(taken) :]
+
+
+def score_names(info: OutputInfo) -> list[str]:
+    """Name the columns of scores that an earlier output would have."""
+    return headers(info, [])[1::2]
+
+
+def cells(info: OutputInfo) -> list[str]:
+    """Give each label as its column has it, and then the empty cell of a row that has none."""
+    tracks = _tracks_of_labels(info)
+    skipped = [len(column) + 1 for column in info.label_columns] or [0]
+    return [*(label[skipped[track] :] for label, track in zip(info.labels, tracks, strict=True)), ""]
+
+
+class RowLabels:
+    """Hands out a document's predictions, row by row. They wait on disk, since one track may run far ahead."""
+
+    def __init__(self, info: OutputInfo) -> None:
+        self._tracks_of_labels = np.array(_tracks_of_labels(info))
+        self._tracks = [Column(_ROW_RUN) for _ in info.label_columns or [None]]
+
+    def blocks(self, document: Tagged, size: int) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
+        """For `size` rows at a time, give each track's indices into `cells`, and the scores of the rows' spans."""
+        for track in self._tracks:
+            track.truncate(0)
+        for batch in document.spans:
+            spans = batch.rows[list(_ROW_RUN.names or ())].astype(_ROW_RUN)
+            spans["start"] -= batch.origin
+            spans["end"] -= batch.origin
+            for number, track in enumerate(self._tracks):
+                track.append(spans[self._tracks_of_labels[spans["label"]] == number])
+        for start in range(0, document.length, size):
+            yield [_spread(track, start, min(start + size, document.length)) for track in self._tracks]
+
+
+def _tracks_of_labels(info: OutputInfo) -> list[int]:
+    prefixes = [f"{column}=" for column in info.label_columns] or [""]
+    return [next(n for n, prefix in enumerate(prefixes) if label.startswith(prefix)) for label in info.labels]
+
+
+def _spread(track: Column, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+    spans = track.read(track.search(start + 1, "end"), track.search(stop, "start"))
+    spans = np.r_[np.array([(start, start, -1, np.nan)], _ROW_RUN), spans]
+    rows = spans.repeat(np.diff(np.r_[spans["start"].clip(start), stop]))
+    inside = np.arange(start, stop) < rows["end"]
+    return np.where(inside, rows["label"], -1), np.where(inside, rows["score"], np.nan)
