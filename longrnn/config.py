@@ -163,9 +163,13 @@ class Reading(_Checked):
             if len(self.delimiter) != 1 or self.delimiter in '"\r\n':
                 raise LongRNNError(f"--delimiter is {quote(self.delimiter)}. It must be one character, tab or space.")
         if self.label_columns and (self.label_column or self.labels):
-            raise LongRNNError(f"--label-columns and --{'labels' if self.labels else 'label-column'} are both given. Drop one.")
+            other = "--labels" if self.labels else "--label-column"
+            raise LongRNNError(f"--label-columns and {other} are both given. Drop one.")
+        if self.label_columns and len(self.label_columns) == 1:
+            object.__setattr__(self, "label_column", self.label_columns[0])
+            object.__setattr__(self, "label_columns", None)
         if any("=" in name for name in self.label_columns or ()):
-            raise LongRNNError(f"--label-columns is {quote(self.label_columns)}. Rename the column that has = in its name.")
+            raise LongRNNError(f"--label-columns is {quote(self.label_columns)}. Rename the column with a =.")
 
     def over(self, given: Mapping[str, Any]) -> Self:
         """Override these settings with those that are `given` and not None."""
@@ -201,9 +205,9 @@ class Data(_Checked):
     """Train on both strands of DNA."""
     genetic_code: int | None = _number(None, 1)
     """NCBI's number of the code under which genes must be valid. By default the one that fits the training genes."""
-    jitter: float | None = _number(None, 0, 100)
-    """In training, shift each float feature by up to this many standard deviations, as a sensor drifts. By default as
-    far as that feature drifts in the training data."""
+    jitter: float | Literal["drift"] = _number(1.0, 0, 100)
+    """In training, shift each float feature by up to this many standard deviations, as a sensor drifts. drift, a
+    tagger's default, goes as far as that feature drifts in the training data."""
 
 
 @dataclass(frozen=True)
@@ -358,7 +362,7 @@ class Stopping(_Checked):
     metric: Metric = "f1"
     """What makes a validation better. A tie goes to the lower loss."""
     tolerance: int = _number(0, 0)
-    """In scores, a span's edges may be so many positions off."""
+    """In the scores of events and of their edges, an onset or an offset may be so many positions off."""
     eval_every: int | None = _number(None, 1)
     """Steps between validations. By default set from the size of the data."""
     save_every: int | None = _number(None, 1)

@@ -15,6 +15,10 @@ class LongRNNError(Exception):
         super().__init__(*(spell(each) if isinstance(each, str) else each for each in args))
 
 
+class Unlabelled(LongRNNError):
+    """Data that has no labels, where they were asked for."""
+
+
 class DoesNotFitError(LongRNNError):
     """The work needs more memory than it may use."""
 

@@ -116,7 +116,15 @@ _ALL = (
         read_as="csv",
         write_values="table.values:write_tsv",
     ),
-    FileFormat("html", ".html", write="html:write", text="spans", numbers="spans", write_genes="genome.gene_page:write", plot="recording.page:write"),
+    FileFormat(
+        "html",
+        ".html",
+        write="html:write",
+        text="spans",
+        numbers="spans",
+        write_genes="genome.gene_page:write",
+        plot="recording.page:write",
+    ),
     FileFormat(
         "npy",
         ".npy",
@@ -129,7 +137,9 @@ _ALL = (
         magic=b"\x93NUMPY",
     ),
     _SIGNAL._replace(name="parquet", suffixes=".parquet", read="table.parquet:read", magic=b"PAR1\x15"),
-    _SIGNAL._replace(name="wav", suffixes=".wav .flac", read="recording.wav:read", magic=b"RIFF....WAVE|fLaC[\x00\x80]"),
+    _SIGNAL._replace(
+        name="wav", suffixes=".wav .flac", read="recording.wav:read", magic=b"RIFF....WAVE|fLaC[\x00\x80]"
+    ),
     _SIGNAL._replace(
         name="edf",
         suffixes=".edf .bdf",
@@ -138,7 +148,9 @@ _ALL = (
         annotated=True,
         read_annotations="recording.edf:read_annotations",
     ),
-    _SIGNAL._replace(name="wfdb", suffixes=".hea", read="recording.physionet:read", has_companions=True, annotated=True),
+    _SIGNAL._replace(
+        name="wfdb", suffixes=".hea", read="recording.physionet:read", has_companions=True, annotated=True
+    ),
     FileFormat("intervals", write="recording.interval_tables:write", numbers="intervals", by_name=True),
     # `Document`s come from no file. They have spans, or a target for each position.
     FileFormat("documents"),

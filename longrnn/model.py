@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from longrnn.config import Data, Format, Kernel, Machine
+from longrnn.config import Data, Format, Kernel, Machine, Stopping
 from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
@@ -182,14 +182,21 @@ class Model:
         window: int | None = None,
         sequential: bool = False,
         beam: int | None = None,
+        tolerance: int | None = None,
         **reading: Any,
     ) -> Scores:
-        """Score files or documents of the kind that the model was trained on, as `longrnn eval --json` does."""
+        """Score files or documents of the kind that the model was trained on, as `longrnn eval --json` does.
+
+        `tolerance` is the positions by which an event's onset and offset may be off.
+        """
         reading |= {"format": format}
         if window or sequential:
             self._as(WindowedPredictor, "take --window or --sequential")
         if beam is not None:
             return self._as(TranslationPredictor, "search with --beam").evaluate_with_beam(data, reading, beam)
+        if tolerance is not None:
+            tagger = self._as(TagPredictor, "take --tolerance")
+            return tagger.evaluate_within(data, reading, window, sequential, Stopping(tolerance=tolerance).tolerance)
         return self._loaded.evaluate(data, reading, window, sequential)
 
     def _output(self, out: StrPath | None) -> contextlib.AbstractContextManager[Path | None]:

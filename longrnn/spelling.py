@@ -15,7 +15,8 @@ from longrnn.loggers import package_loggers
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`[^`]*`|\bpip install .*"""
 _WORDS = (
-    "full|portable|native|cuda|text|conll|jsonl|tag|lm|seq2seq|genes|regress|keep|longest|balanced|cp1252|utf-16-le"
+    "full|portable|native|cuda|text|conll|jsonl|tag|lm|seq2seq|genes|regress|keep|longest|balanced|cp1252|utf-16-le|"
+    "none|seconds"
 )
 """The values that advice gives to flags. Any other word after a flag is taken for prose."""
 _END = r"(?=$|[\s)]|[.,:;?](?:\s|$))"
@@ -23,7 +24,7 @@ _FLAG = (
     r"(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)"
     rf"(?: (?:(?P<number>\d+(?:,\d{{3}})*(?:\.\d+)?)|(?P<word>\d+[MG]iB|{_WORDS})))?{_END}"
 )
-_PLACES = ("out", "valid", "config", "vectors", "init_from")
+_PLACES = ("out", "valid", "config", "vectors", "init_from", "labels")
 """What follows one of these is the user's path, even if it looks like a value."""
 
 _verbatim = collections.deque[str](maxlen=4096)

@@ -24,6 +24,8 @@ class Eval(DocumentFlags):
     """Take the names of BED's features as their types, even those that the model lacks."""
     beam: int | None = None
     """For sequence to sequence: hypotheses kept for each source. By default 4."""
+    tolerance: int | None = None
+    """Also score spans as events, whose onsets and offsets may be so many positions off."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
     """Print one JSON object."""
 
@@ -33,8 +35,8 @@ def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
     with showing_stages():
         model = flags.load()
-        scores = model.evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names", "beam"))
+        scores = model.evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names", "beam", "tolerance"))
     if flags.json:
         print(json.dumps(scores))
     else:
-        show_scores(console(), scores, by_row=bool(model.features) and model.classes == model.labels)
+        show_scores(console(), scores, by_row=bool(model.features and scores.get("by_row")))

@@ -2,8 +2,8 @@
 
 import contextlib
 import logging
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -71,6 +71,22 @@ class DocumentFlags(InputFlags):
     """A table's column of labels, if it differs from training's."""
     document_column: str | None = None
     """A table's column that says which document a row is in, if it differs from training's."""
+    time_column: str | None = None
+    """A table's column of seconds or timestamps, if it differs from training's; or none."""
+    labels: tuple[str, ...] | None = None
+    """Files or folders of intervals that label the recordings: to score against, or to plot beside the result."""
+    label_unit: Literal["rows", "seconds"] | None = None
+    """What the numbers of those intervals count. By default whole ones are rows, unless the header says otherwise."""
+    sample_rate: float | None = None
+    """The rows in a second. By default what the file or its column of times says."""
+    annotator: str | None = None
+    """The suffix of a WFDB record's annotations, if it differs from training's."""
+    delimiter: str | None = None
+    """The character between a table's cells, or tab or space. By default the first lines show it."""
+    decimal: Literal[".", ","] | None = None
+    """A table's decimal mark. By default the first number with one shows it."""
+    header: bool | None = None
+    """Whether a table's first row names its columns. By default it does if it has words above numbers."""
     window: int | None = None
     """Positions of a lane on the device at once. It changes memory and time, not the result."""
     sequential: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -78,8 +94,8 @@ class DocumentFlags(InputFlags):
 
     def options(self, *more: str) -> dict[str, Any]:
         """Give these flags, and those named in `more`, as keywords for a method of `Model`."""
-        names = ("format", "encoding", "label_column", "document_column", "window", "sequential", *more)
-        return {name: getattr(self, name) for name in names}
+        names = {field.name for field in fields(DocumentFlags)} - {field.name for field in fields(ModelFlags)}
+        return {name: getattr(self, name) for name in (*sorted(names - {"inputs"}), *more)}
 
 
 def showing_stages_beside(out: str | None) -> contextlib.AbstractContextManager[None]:

@@ -40,6 +40,8 @@ class Corpus:
     """For pairs, whose targets have lengths of their own."""
     exons: Column | None = None
     """For gene models, the gold transcripts as they were published."""
+    names: Column | None = None
+    """For numbers, the column of `RawCorpus.names`."""
 
     @property
     def documents(self) -> int:
@@ -86,7 +88,8 @@ def encode(
     came_as_words = raw.only_format is not None and raw.only_format.has_words
     blanks = scheme.blanks(words=words or came_as_words)
     kinds_of_spacing = None if blanks is None else _spacing(raw, blanks, team)
-    return Corpus(inputs, raw.offsets, raw.levels, raw.labels, unknown, raw.unlabelled, targets, gaps, kinds_of_spacing)
+    fields = (inputs, raw.offsets, raw.levels, raw.labels, unknown, raw.unlabelled, targets, gaps, kinds_of_spacing)
+    return Corpus(*fields, names=raw.names.column if raw.features else None)
 
 
 def _spacing(raw: RawCorpus, blanks: str, team: Team) -> Column:

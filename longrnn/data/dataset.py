@@ -73,7 +73,7 @@ class Dataset(Generic[E, S]):
         train = kind.augmented(train, data, config)
         encoder, noise = fit_encoder(train, config, base.encoder if base else None, team)
         labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
-        if train.has_overlaps:
+        if train.has_overlaps and not kind.has_tracks:
             scheme: Scheme = Tracks.fitting(kind, train)
         else:
             scheme = kind.for_labels(labels, base.scheme if base else None)

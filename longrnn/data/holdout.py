@@ -187,7 +187,22 @@ def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
             exons["end"] += shift
             part.exons.append(exons)
         part.unlabelled_ranges.append(ranges_within(raw.unlabelled_ranges, start, stop) + shift)
+    for name in _names_within(raw, edges):
+        part.names.append(name)
     return part
+
+
+def _names_within(raw: RawCorpus, edges: np.ndarray) -> Iterator[tuple[str, int]]:
+    """The recording and the first row of each document that `_select` makes."""
+    names = iter(raw.names)
+    taken = 0
+    latest = ("", 0)
+    for start, stop in edges.reshape(-1, 2).tolist() if len(raw.names.column) else ():
+        for document in range(raw.offsets.search(start + 1) - 1, raw.offsets.search(stop)) if start < stop else ():
+            if document >= taken:
+                latest = next(itertools.islice(names, document - taken, None))
+                taken = document + 1
+            yield latest[0], latest[1] + max(0, start - int(raw.offsets.read(document, document + 1)[0]))
 
 
 def _exon_rows(raw: RawCorpus, start: int, stop: int) -> tuple[int, int]:

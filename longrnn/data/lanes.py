@@ -168,10 +168,10 @@ class StepLanes(Lanes):
         self._shifts = stride.length if long else 1
         self._offsets = stride.step_offsets(data.train.offsets, self._shifts - 1)
         super().__init__(dataclasses.replace(data, train=stride.view(data.train, self._offsets)), seed=seed, **batches)
-        if data.noise.any():
-            self._input_noise = StepNoise(self._input_noise, stride)
-        else:
+        if not data.noise.any():
             self._input_noise = NoNoise()
+        elif not self._input_noise.takes_steps:
+            self._input_noise = StepNoise(self._input_noise, stride)
 
     def _corpus(self, number: int) -> Corpus:
         return self._stride.view(self._positions, self._offsets, mix(self._seed, number, 2).item() % self._shifts)

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import LongRNNError, quote
+from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.format_table import FORMATS
 from longrnn.formats.parts import End, Opening, Part, RawGenes, RawSpans, Rows
 from longrnn.formats.sources import Sources, holds_no, read_parts
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
-from longrnn.raw.corpus import RawCorpus
-from longrnn.raw.overlaps import in_levels, resolve_overlaps
+from longrnn.raw.corpus import RawCorpus, rates_differ
+from longrnn.raw.overlaps import in_levels, joined, resolve_overlaps
+from longrnn.raw.spans import uncovered
 from longrnn.system.column import Column
 
 MAX_LABELS = 4096
@@ -25,6 +26,7 @@ MAX_LABEL_LENGTH = 1000
 MAX_OVERLAP = 64
 MAX_UNSORTED_SPANS = 1 << 18
 """Spans in order stream. A document whose spans must be sorted or resolved holds them in memory."""
+_LARGEST_VALUE = 1e100
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         raise holds_no("documents")
     if not raw.positions:
         problem = "the labelled documents are all empty" if raw.documents else "no document has labels"
-        raise LongRNNError(f"{raw.place} and on: {problem}. {LABELS_HINT} To model plain text, pass --task lm.")
+        raise Unlabelled(f"{raw.place} and on: {problem}. {LABELS_HINT} To model plain text, pass --task lm.")
     if raw.unlabelled:
         log.warning(f"Unlabelled documents left out: {raw.unlabelled:,}. The first is {writer.first_unlabelled}.")
     for warning in scheme_named(raw.scheme).reading_warnings(raw):
@@ -92,6 +94,7 @@ class _Writer:
         self.level_numbers = {(0, 0): 0}
         """Which of the corpus's levels has each key of `in_levels`."""
         self.first_unlabelled = ""
+        self.named = 0
         self.resolved = Counter[str]()
         self.file = self.first_file = Opening("", FORMATS["documents"])
         self._begin()
@@ -127,6 +130,8 @@ class _Writer:
     def _begin(self) -> None:
         self.origin = self.raw.positions
         self.levels = [_Level(spans) for spans in self.raw.levels[:2]]
+        self.columns: dict[int, _Level] = {}
+        """The levels of a table's columns of labels, after the first."""
 
     def _add_text(self, text: str) -> None:
         if self.raw.features and text:
@@ -135,13 +140,17 @@ class _Writer:
             codes = np.frombuffer(text.encode(), np.uint8)
         else:
             codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-            needed = np.min_scalar_type(codes.max())
-            if needed.itemsize > self.raw.content.dtype.itemsize:  # at most twice, and DNA stays at a byte a base
-                wider = Column(needed)
-                for chunk in self.raw.content.chunks():
-                    wider.append(chunk)
-                self.raw.content = wider
+            self._widen(np.min_scalar_type(codes.max()))
         self.raw.content.append(codes)
+
+    def _widen(self, needed: np.dtype) -> None:
+        """Make the content's type wide enough. It happens at most twice, and DNA stays at a byte a base."""
+        raw = self.raw
+        if needed.itemsize > raw.content.dtype.itemsize:
+            wider = Column(needed, raw.content.shape)
+            for chunk in raw.content.chunks(size=raw.chunk):
+                wider.append(chunk)
+            raw.content = wider
 
     def _add_rows(self, rows: Rows) -> None:
         raw = self.raw
@@ -152,16 +161,29 @@ class _Writer:
             if raw.positions:
                 raise self._mixed("numbers", "text")
             raw.features = list(self.reading.feature_columns or rows.names or map(str, range(values.shape[1])))
-            raw.content = Column(np.float64, (len(raw.features),))
-        values = values[:, self._columns(rows, raw.features)].astype(np.float64)
-        for row, column in np.argwhere(~(np.abs(values) < 1e100))[:1].tolist():
+            raw.content = Column(np.float32, (len(raw.features),))
+        values = values[:, self._columns(rows, raw.features)]
+        values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64, copy=False)
+        if (too_large := np.abs(values) > min(_LARGEST_VALUE, float(np.finfo(values.dtype).max))).any():
+            row, column = np.argwhere(too_large)[0].tolist()
             raise LongRNNError(
                 f"{rows.place}: {row} rows on, the feature {quote(raw.features[column])} is {values[row, column]}. "
-                "Features must be finite, and below 1e100. Fill the gap, or drop the row."
+                "Features must be finite, and below 1e100. For a gap, give NaN or leave the cell empty."
             )
-        raw.content.append(values)
+        self._note_rate(rows)
+        self._widen(values.dtype)
         if self.keeps_cells:
-            raw.cells.append(rows.cells or dict(zip(raw.features, values.T.astype(str).tolist(), strict=True)))
+            raw.cell_records.append(rows.cells or [raw.positions, raw.positions + len(values)])
+        raw.content.append(values)
+
+    def _note_rate(self, rows: Rows) -> None:
+        rate = self.reading.sample_rate or rows.clock.rate
+        if rates_differ(rate, self.raw.rate):
+            raise LongRNNError(
+                f"{rows.place}: this has {rate:g} rows a second, and the data before it has {self.raw.rate:g}. "
+                "Resample one or, if a file's times are wrong, state the true --sample-rate."
+            )
+        self.raw.rate = self.raw.rate or rate
 
     def _columns(self, rows: Rows, features: Sequence[str]) -> slice | list[int]:
         """Where the features are among the rows' columns: by name where there are names, and otherwise in order."""
@@ -180,22 +202,35 @@ class _Writer:
 
     def _add_spans(self, given: RawSpans) -> None:
         outer_label = (self.given_scheme and self.given_scheme.outer_label) or self._scheme.outer_label
-        rows: list[list[tuple[int, int, int, int]]] = [[] for _ in self.levels]
+        levels = [self._column_level(given.track)] if given.track else self.levels
+        rows: list[list[tuple[int, int, int, int]]] = [[] for _ in levels]
         origin = self.origin
         ids = self.label_ids
         for (start, end, label), phase in zip(given.spans, given.phases or itertools.repeat(0), strict=False):
             if not (type(start) is type(end) is int and 0 <= start < end < 1 << 62 and type(label) is str and label):
                 start, end, label = _checked(given.place, start, end, label)
-            depth = 1 if label == outer_label else 0
-            level = self.levels[depth]
+            depth = len(levels) - 1 if label == outer_label else 0
+            level = levels[depth]
             level.ordered &= start >= level.farthest[1]
             if end > level.farthest[1]:
                 level.farthest = start, end
             id = ids[label] if label in ids else self._new_label(given.place, label)
             rows[depth].append((origin + start, origin + end, id, phase))
-        for level, found in zip(self.levels, rows, strict=True):
+        for level, found in zip(levels, rows, strict=True):
             if found:
                 level.spans.append(found)
+
+    def _column_level(self, track: int) -> _Level:
+        if track not in self.columns:
+            self.columns[track] = _Level(self._level_of((0, -track)))
+        return self.columns[track]
+
+    def _level_of(self, key: tuple[int, int]) -> Column:
+        """The level for a key of `in_levels`, which is added if it is new. A column of labels has a negative rank."""
+        if key not in self.level_numbers:
+            self.level_numbers[key] = len(self.raw.levels)
+            self.raw.add_level(key[0])
+        return self.raw.levels[self.level_numbers[key]]
 
     def _add_genes(self, given: RawGenes) -> None:
         if self.raw.reading_version == 1:  # transcripts would move the cut of a stored run's validation part
@@ -248,9 +283,28 @@ class _Writer:
                 )
             if not level.ordered:
                 self._put_in_order(level, end.place)
+        if end.rest and (self.given_scheme or self._scheme).has_rest:
+            self._fill(self.levels[0], end.rest, end.place)
         if not self.labelled:
             raw.ids.append(end.id)
+        if raw.features:
+            while self.named < raw.documents:  # empty documents came before it was known that these are numbers
+                self._add_name("")
+            self._add_name(str(end.id if end.name is None else end.name))
         raw.offsets.append(raw.positions)
+
+    def _add_name(self, name: str) -> None:
+        self.raw.names.append([name, 0])
+        self.named += 1
+
+    def _fill(self, level: _Level, rest: str, place: str) -> None:
+        """Give the label `rest` to the rows that have none, and join the spans of one label that touch."""
+        given = level.spans.read(level.first)
+        gaps = uncovered(given, self.origin, self.raw.positions)
+        if len(gaps):
+            gaps["label"] = self.label_ids[rest] if rest in self.label_ids else self._new_label(place, rest)
+        level.spans.truncate(level.first)
+        level.spans.append(joined(np.concatenate([given, gaps])))
 
     def _put_in_order(self, level: _Level, place: str) -> None:
         if (count := len(level.spans) - level.first) > MAX_UNSORTED_SPANS:
@@ -266,6 +320,8 @@ class _Writer:
             raise LongRNNError(f"{place}: spans overlap, and {scheme.noun} cannot. Drop --overlaps keep.")
         given = level.spans.read(level.first)
         level.spans.truncate(level.first)
+        if scheme.by_row:
+            given = joined(given)
         if rule == "keep":
             self._keep(given, place)
             return
@@ -277,16 +333,13 @@ class _Writer:
         levels = in_levels(given)
         self.resolved["merged"] += len(given) - sum(map(len, levels.values()))
         for (depth, rank), spans in levels.items():
-            if (depth, rank) not in self.level_numbers:
-                if len(self.level_numbers) == MAX_OVERLAP:
-                    start, end, *_ = spans[0].tolist()
-                    raise LongRNNError(
-                        f"{place}: span {start - self.origin}-{end - self.origin} needs more than the {MAX_OVERLAP} "
-                        "levels that --overlaps keep allows. Keep fewer labels, or use --overlaps longest."
-                    )
-                self.level_numbers[depth, rank] = len(self.raw.levels)
-                self.raw.add_level(depth)
-            self.raw.levels[self.level_numbers[depth, rank]].append(spans)
+            if (depth, rank) not in self.level_numbers and len(self.level_numbers) >= MAX_OVERLAP:
+                start, end, *_ = spans[0].tolist()
+                raise LongRNNError(
+                    f"{place}: span {start - self.origin}-{end - self.origin} needs more than the {MAX_OVERLAP} "
+                    "levels that --overlaps keep allows. Keep fewer labels, or use --overlaps longest."
+                )
+            self._level_of((depth, rank)).append(spans)
 
     def _mixed(self, this: str, earlier: str) -> LongRNNError:
         return LongRNNError(

@@ -112,6 +112,7 @@ class StepNoise(NamedTuple):
 
     of_positions: InputNoise
     stride: Stride
+    takes_steps: bool = True
 
     def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
         """Give noisy `inputs[step, lane, width * column]`. `positions` are the steps' numbers."""

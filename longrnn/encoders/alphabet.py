@@ -37,6 +37,7 @@ class WordDropout(NamedTuple):
     """How often each id is replaced."""
     unknown_ids: np.ndarray
     """The unknown id of each column."""
+    takes_steps: bool = False
 
     def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
         """Replace each id at its rate."""

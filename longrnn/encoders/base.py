@@ -16,12 +16,18 @@ Arrays = dict[str, np.ndarray]
 class InputNoise(Protocol):
     """What training does to the inputs, so that the network does not rely on them too much."""
 
+    @property
+    def takes_steps(self) -> bool:
+        """Whether `applied` also takes a stride's rows, with each step as a position."""
+
     def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
         """Give noisy `inputs[position, lane, column]`. `bits` are random for each of the corpus's `positions`."""
 
 
 class NoNoise:
     """Leaves the inputs as they are."""
+
+    takes_steps = True
 
     def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
         """Give the inputs."""
@@ -65,7 +71,7 @@ class Encoder(Protocol):
 
     @property
     def feature_count(self) -> int:
-        """The number of features, or 0 for text."""
+        """The numbers that a network gets at each position, or 0 for text."""
 
     @property
     def feature_names(self) -> list[str] | None:

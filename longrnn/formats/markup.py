@@ -35,7 +35,8 @@ def opening(title: str, labels: Sequence[str], style: str, *, scripts: bool = Fa
     )
 
 
-def legend(labels: Sequence[str]) -> str:
-    """Show each label in its colour."""
-    entries = (f'<span class="l-{index}">{escape(label)}</span>' for index, label in enumerate(labels))
+def legend(labels: Sequence[str], hidden: str | None = None) -> str:
+    """Show each label in its colour, but for one that is `hidden`."""
+    shown = ((index, label) for index, label in enumerate(labels) if label != hidden)
+    entries = (f'<span class="l-{index}">{escape(label)}</span>' for index, label in shown)
     return f'<div class="legend">{"".join(entries)}</div>'

@@ -203,8 +203,8 @@ class OutputInfo(NamedTuple):
 class Gold(NamedTuple):
     """A recording's given spans."""
 
-    spans: Callable[[], np.ndarray]
-    """Reads them, with offsets that count from the recording's start."""
+    spans: Callable[[], Iterator[np.ndarray]]
+    """Reads them in batches, with offsets that count from the recording's start."""
     labels: Sequence[str]
 
 

@@ -64,12 +64,23 @@ def label_files(reading: Reading) -> list[Path]:
     return paths
 
 
+def require_named_labels(reading: Reading) -> None:
+    """Refuse a file of intervals that would label any recording, for a run that has two sets of them."""
+    if (paths := label_files(reading)) and LabelFiles(paths, reading).for_one:
+        raise LongRNNError(
+            f"--labels {paths[0]} names no recording, so it would label those of --valid too. Give it a column "
+            "document, or give a file for each recording."
+        )
+
+
 def _with_labels(parts: Iterator[Part], labels: LabelFiles | None, reading: Reading) -> Iterator[Part]:
     """Intervals give each row one label, unless they may overlap. Then they are spans like any others."""
     for part in labels.applied(parts) if labels else parts:
-        if isinstance(part, Opening) and (labels or part.format.annotated):
-            may_overlap = reading.overlaps == "keep" and not reading.label_columns
-            part = part._replace(format=part.format._replace(scheme=DEFAULT_SCHEME if may_overlap else "rows"))
+        if isinstance(part, Opening) and reading.label_columns:
+            part = part._replace(format=part.format._replace(scheme="columns"))
+        elif isinstance(part, Opening) and (labels or part.format.annotated):
+            scheme = DEFAULT_SCHEME if reading.overlaps == "keep" else "rows"
+            part = part._replace(format=part.format._replace(scheme=scheme))
         yield part
 
 

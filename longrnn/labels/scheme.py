@@ -59,6 +59,16 @@ class Level(NamedTuple):
     """Without these, the scheme's `breaks` part the spans."""
 
 
+class Decoding(NamedTuple):
+    """The automaton whose best path, by the scores of `Scheme.weigh`, is a tagger's result."""
+
+    automaton: Automaton
+    classes: np.ndarray | None = None
+    """The scheme's class for each of the automaton's, if they are not the same."""
+    merging: int = 256
+    """The positions within which the best paths into all states usually meet."""
+
+
 class Cover(NamedTuple):
     """The span that covers each position of a range."""
 
@@ -98,6 +108,12 @@ class Scheme(ABC):
     """The label whose spans enclose the others, on a second level."""
     cuts_spans: ClassVar[bool] = False
     """Whether the validation part may begin inside a span."""
+    by_row: ClassVar[bool] = False
+    """Whether a label belongs to each position by itself, so that a span is only a run of them."""
+    has_rest: ClassVar[bool] = False
+    """Whether the positions between a recording's intervals need a label of their own."""
+    has_tracks: ClassVar[bool] = False
+    """Whether `for_labels` lays out tracks, so that its spans may overlap."""
     results: ClassVar[tuple[Results, ...]] = ("spans", "probabilities", "intervals")
     """The forms that its results can take, which decide the formats that can hold them."""
 
@@ -255,6 +271,11 @@ class Scheme(ABC):
         may_open = np.isin(kinds, (spacing.FIRST, spacing.ONLY))
         may_close = np.isin(kinds, (spacing.LAST, spacing.ONLY))
         return (may_open | ~self._columns["opens"]) & (may_close | ~self._columns["closes"])
+
+    @property
+    def decoding(self) -> Decoding:
+        """How a track is decoded."""
+        return Decoding(self.automata[0])
 
     def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Give the scores whose sum along a path decoding makes greatest."""

@@ -100,7 +100,8 @@ class Tracks(Scheme):
             own["label"] = labels[belongs]
             own = np.sort(own, order="start")
             reach = np.maximum.accumulate(np.r_[0, own["end"]])[:-1]
-            columns.append(first + track.targets([own[own["start"] >= reach]], start, stop))
+            classes = track.targets([own[own["start"] >= reach]], start, stop)
+            columns.append(np.where(classes < 0, classes, first + classes))
         return np.stack(columns, axis=1)
 
     def types_and_strands(self) -> dict[str, tuple[str, str]]:

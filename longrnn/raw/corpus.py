@@ -4,6 +4,7 @@ Pipes and generators can be read only once and only forwards. Everything later r
 """
 
 import hashlib
+import itertools
 import json
 import math
 from collections.abc import Iterator
@@ -12,12 +13,20 @@ from typing import Any, Literal, Protocol, Self
 import numpy as np
 
 from longrnn.config import Reading
+from longrnn.errors import quote
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS, FileFormat
 from longrnn.formats.parts import EXON
 from longrnn.raw.spans import SPAN, no_spans, tally
 from longrnn.system.column import CHUNK, Column
 
 ContentKind = Literal["text", "numbers"]
+
+_RATE_TOLERANCE = 0.02
+
+
+def rates_differ(one: float | None, other: float | None) -> bool:
+    """Say whether two sampling rates are both known, and are further apart than a clock's jitter explains."""
+    return bool(one and other and not math.isclose(one, other, rel_tol=_RATE_TOLERANCE))
 
 
 class Digest(Protocol):
@@ -37,16 +46,16 @@ def new_offsets() -> Column:
 class Records:
     """JSON values on disk, to be read in order."""
 
-    def __init__(self) -> None:
-        self._bytes = Column(np.uint8)
+    def __init__(self, column: Column | None = None) -> None:
+        self.column = Column(np.uint8) if column is None else column
 
     def append(self, value: object) -> None:
         """Add a value. What JSON cannot hold is stored as its text."""
-        self._bytes.append(np.frombuffer(json.dumps(value, default=str).encode() + b"\n", np.uint8))
+        self.column.append(np.frombuffer(json.dumps(value, default=str).encode() + b"\n", np.uint8))
 
     def __iter__(self) -> Iterator[Any]:
         rest = b""
-        for chunk in self._bytes.chunks():
+        for chunk in self.column.chunks():
             *lines, rest = (rest + chunk.tobytes()).split(b"\n")
             yield from map(json.loads, lines)
 
@@ -56,7 +65,7 @@ class RawCorpus:
 
     def __init__(self, content: Column | None = None, offsets: Column | None = None) -> None:
         self.content = Column(np.uint8) if content is None else content
-        """Code points in the smallest type that holds them, or float64 `[position, feature]`."""
+        """Code points in the smallest type that holds them, or floats `[position, feature]` with NaN for a gap."""
         self.features: list[str] | None = None
         self.offsets = new_offsets() if offsets is None else offsets
         self.levels: tuple[Column, ...] = no_spans()
@@ -79,7 +88,12 @@ class RawCorpus:
         """The name of the label scheme that the files' format calls for."""
         self.formats: list[str] = []
         self.ids = Records()
-        self.cells = Records()
+        self.names = Records()
+        """For numbers: each document's recording, as its name and the row of it at which the document begins."""
+        self.rate: float | None = None
+        """The rows in a second, if the files say."""
+        self.cell_records = Records()
+        """Blocks of a table's cells by column, or the range of positions whose features stand in for them."""
         self.unlabelled = 0  # documents that were left out
         self.place = ""  # of the first document, for messages
 
@@ -90,6 +104,7 @@ class RawCorpus:
         for depth in self.level_depths[2:]:
             other.add_level(depth)
         other.features = self.features
+        other.rate = self.rate
         other.scheme = self.scheme
         other.formats = self.formats
         other.place = self.place
@@ -141,6 +156,22 @@ class RawCorpus:
         """Chunks of text, or of rows."""
         for rows in self.content.chunks(start, stop, self.chunk):
             yield rows if self.features else rows.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+    def cells(self) -> Iterator[dict[str, list[str]]]:
+        """Give the input's cells by column, block after block, to be written beside the predictions."""
+        for record in self.cell_records:
+            if isinstance(record, dict):
+                yield record
+                continue
+            for rows in self.content.chunks(record[0], record[1], max(1, self.chunk // 4)):
+                texts = np.where(np.isnan(rows), "", rows.astype(str))
+                yield dict(zip(self.features or (), texts.T.tolist(), strict=True))
+
+    def row_place(self, position: int) -> str:
+        """Name the recording and the row of a position of numbers, for a message."""
+        document = self.offsets.search(position + 1) - 1
+        name, first = next(itertools.islice(self.names, document, None))
+        return f"row {first + position - int(self.offsets.read(document, document + 1)[0]):,} of {quote(name)}"
 
     def depths(self, start: int, stop: int) -> np.ndarray:
         """How far each position lies from its document's start."""

@@ -43,6 +43,19 @@ def resolve_overlaps(
     return np.sort(left, order="start"), fates
 
 
+def joined(given: np.ndarray) -> np.ndarray:
+    """Make one span of those with the same label that overlap or touch. The result is sorted by start."""
+    if not len(given):
+        return given
+    spans = given[np.lexsort((given["start"], given["label"]))]
+    apart = spans["label"].astype(np.int64) * (int(spans["end"].max()) + 1)  # so that no label reaches the next
+    reach = np.maximum.accumulate(spans["end"] + apart)
+    firsts = np.flatnonzero(np.r_[True, (spans["start"] + apart)[1:] > reach[:-1]])
+    runs = spans[firsts]
+    runs["end"] = np.maximum.reduceat(spans["end"], firsts)
+    return np.sort(runs, order="start")
+
+
 def in_levels(given: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
     """Sort one document's distinct spans into levels, the shortest first.
 

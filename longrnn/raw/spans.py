@@ -26,6 +26,14 @@ def starting_in(spans: Column, start: int, stop: int) -> Iterator[np.ndarray]:
     return spans.chunks(spans.search(start, "start"), spans.search(stop, "start"))
 
 
+def uncovered(spans: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """The stretches of `[start, stop)` between sorted spans that do not overlap, as spans of label 0."""
+    gaps = np.zeros(len(spans) + 1, SPAN)
+    gaps["start"] = np.r_[start, spans["end"]]
+    gaps["end"] = np.r_[spans["start"], stop]
+    return gaps[gaps["start"] < gaps["end"]]
+
+
 def tally(spans: np.ndarray, labels: int) -> np.ndarray:
     """Each label's number of spans, and of positions: `[2, label]`."""
     positions = np.bincount(spans["label"], spans["end"] - spans["start"], labels)

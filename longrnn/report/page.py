@@ -5,8 +5,9 @@ from typing import Any
 
 from longrnn.formats.genome import drawing
 from longrnn.formats.markup import escape, legend, opening
+from longrnn.formats.recording import plots
 from longrnn.own_code import OWN_METRIC
-from longrnn.report import genes
+from longrnn.report import genes, recordings
 from longrnn.report.chart import chart
 from longrnn.report.layout import STYLE, table
 from longrnn.report.record import RunRecord
@@ -39,11 +40,12 @@ def run_page(name: str, run: RunRecord) -> str:
     scores = ((title, run.kept.get(key), spec) for key, (title, spec) in shown.items())
     tiles = "".join(f"<div>{title}<b>{value:{spec}}</b></div>" for title, value, spec in scores if value is not None)
     memory = [(part, format_size(size), size / max(plan.breakdown.values())) for part, size in plan.breakdown.items()]
+    style = STYLE + _STYLE + drawing.STYLE * bool(details.get("loci")) + plots.STYLE * bool(plan.features)
     parts = [
-        opening(f"{name}: longrnn", labels, STYLE + _STYLE + drawing.STYLE * bool(details.get("loci"))),
+        opening(f"{name}: longrnn", labels, style),
         f'<h1>{escape(name)}</h1><p class="note">{_state(run)}</p><div class="tiles">{tiles}</div>',
         f'<div class="row">{_curves(run, shown)}</div>',
-        _mistakes(details, labels) if "labels" in details else "",
+        _mistakes(details, labels, by_row=bool(plan.features and details.get("by_row"))) if "labels" in details else "",
         f"<h2>Memory plan</h2>{table(['part', 'size', ''], [*memory, ('peak', format_size(plan.peak_bytes), 0.0)])}",
         f'<p class="note">{"<br>".join(map(escape, summary(plan)))}</p><details><summary>Settings</summary>',
         table(["setting", "value"], ((key, str(value)) for key, value in plan.settings.items() if value is not None)),
@@ -64,7 +66,9 @@ def _state(run: RunRecord) -> str:
 
 def _curves(run: RunRecord, shown: dict[str, tuple[str, str]]) -> str:
     shares = {
-        title.split(" by ")[0]: run.curve(f"valid_{key}") for key, (title, spec) in shown.items() if spec.endswith("%")
+        title.removesuffix(" by position"): run.curve(f"valid_{key}")
+        for key, (title, spec) in shown.items()
+        if spec.endswith("%")
     }
     return (
         chart("Loss", {"training": run.curve("loss"), "validation": run.curve("valid_loss")}, ".3g", log=True)
@@ -74,10 +78,12 @@ def _curves(run: RunRecord, shown: dict[str, tuple[str, str]]) -> str:
     )
 
 
-def _mistakes(details: dict[str, Any], labels: list[str]) -> str:
+def _mistakes(details: dict[str, Any], labels: list[str], *, by_row: bool) -> str:
     """A gene finder may list no confusions, and yet have some."""
     confusions = _confusions(details) if details["confusions"] or "levels" not in details else ""
-    tables = genes.levels(details) + _labels(details) + confusions
+    by_label = recordings.by_position(details, _MOST_LABELS) if by_row else _labels(details)
+    events = recordings.events(details, _MOST_LABELS) if by_row or details.get("tolerance") else ""
+    tables = genes.levels(details) + by_label + events + confusions
     return f'<div class="row">{tables}</div>{genes.loci(details)}{_stretches(details, labels)}'
 
 
@@ -128,6 +134,9 @@ def _stretches(details: dict[str, Any], labels: list[str]) -> str:
 
     tables = []
     for each in details["stretches"]:
+        if "traces" in each:
+            tables.append(recordings.stretch(each, labels))
+            continue
         text = enumerate(each["text"].translate(_VISIBLE))
         cells = "".join(("<td class=wrong>" if at in each["wrong"] else "<td>") + escape(symbol) for at, symbol in text)
         rows = [*bars("gold", each["gold"][::-1]), f"<tr><th></th>{cells}</tr>", *bars("model", each["predicted"])]

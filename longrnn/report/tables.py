@@ -7,6 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from longrnn.formats.recording.intervals import REST
 from longrnn.own_code import OWN_METRIC, Scores
 from longrnn.report.text import duration, printable
 from longrnn.system.units import counted, format_size
@@ -22,6 +23,10 @@ SCORES = {
     "accuracy": ("accuracy by position", ".2%"),
     "f1": ("span F1", ".2%"),
     "macro_f1": ("macro F1", ".2%"),
+    "position_macro_f1": ("macro F1 by position", ".2%"),
+    "kappa": ("kappa", ".3f"),
+    "event_f1": ("event F1", ".2%"),
+    "edge_f1": ("edge F1", ".2%"),
     "base_f1": ("base F1", ".2%"),
     "exon_f1": ("exon F1", ".2%"),
     "gene_f1": ("gene F1", ".2%"),
@@ -45,7 +50,10 @@ def score_forms(scores: Scores) -> dict[str, tuple[str, str]]:
 
 def idle_scores(plan: Plan) -> set[str]:
     """Name the scores that would only distract, unless they choose the model. A table is judged row by row."""
-    return ({"macro_f1", "f1"} if plan.features else {"macro_f1"}) - {plan.settings["metric"]}
+    idle = {"macro_f1", "f1"} if plan.features else {"macro_f1", "position_macro_f1", "kappa"}
+    if not plan.settings.get("tolerance"):
+        idle |= {"event_f1", "edge_f1"}
+    return idle - {plan.settings["metric"]}
 
 
 def show_plan(out: Console, plan: Plan) -> None:
@@ -108,7 +116,8 @@ def _network(settings: dict[str, Any]) -> str:
     shape = "{layers} x {hidden_size} {cell}".format(**settings)
     directions = " both ways" if settings["bidirectional"] else ""
     ngrams = f", {settings['ngrams']}-grams" if settings["ngrams"] > 1 else ""
-    return f"{shape}{directions}{ngrams}, dropout {settings['dropout']:g}"
+    stride = f", stride {settings['stride']}" if settings.get("stride", 1) > 1 else ""
+    return f"{shape}{directions}{ngrams}{stride}, dropout {settings['dropout']:g}"
 
 
 def _features(names: list[str]) -> str:
@@ -125,6 +134,20 @@ def level_rows(levels: dict[str, Scores]) -> list[list[str]]:
         ]
         for level, scores in levels.items()
     ]
+
+
+def event_table(scores: Scores) -> tuple[list[str], list[list[str]]]:
+    """Give the headers and the cells that count each label's runs and, with a tolerance, score them as events."""
+    keys = ("event_precision", "event_recall", "event_f1", "edge_f1") if scores["tolerance"] else ()
+    labels = [(name, each) for name, each in scores["labels"].items() if name != REST]
+    totals = {key: sum(each[key] for _, each in labels) for key in ("gold_spans", "predicted_spans")}
+    rows = [
+        [name, f"{each['gold_spans']:,}", f"{each['predicted_spans']:,}", *(f"{each[key]:.2%}" for key in keys)]
+        for name, each in (*labels, ("(all)", scores | totals))
+    ]
+    if not keys:
+        return ["runs", "gold", "predicted"], rows
+    return [f"events within {scores['tolerance']:,}", "gold", "predicted", "precision", "recall", "F1", "edge F1"], rows
 
 
 def show_scores(out: Console, scores: Scores, *, by_row: bool) -> None:
@@ -153,9 +176,13 @@ def show_scores(out: Console, scores: Scores, *, by_row: bool) -> None:
     positions = [[name, f"{each['positions']:,}", *shares(each, "position_")] for name, each in labels]
     positions.append(["(macro)", *[""] * 3, f"{scores['position_macro_f1']:.2%}"])
     out.print(_table(["positions", "gold", "precision", "recall", "F1"], positions))
+    if scores.get("tolerance") or (by_row and "tolerance" in scores):
+        out.print(_table(*event_table(scores)))
+    kappa = f" Kappa {scores['kappa']:.3f}." if by_row else ""
     majority = "no label" if scores["majority_label"] is None else printable(scores["majority_label"])
     out.print(
-        f"Accuracy {scores['accuracy']:.2%}, where {majority} everywhere would get {scores['majority_accuracy']:.2%}.\n"
+        f"Accuracy {scores['accuracy']:.2%}, where {majority} everywhere would get {scores['majority_accuracy']:.2%}."
+        f"{kappa}\n"
         f"Loss {scores['loss']:.4f} nats a position, over {counted(scores['positions'], 'position')} in "
         f"{counted(scores['documents'], 'document')}.",
         soft_wrap=True,

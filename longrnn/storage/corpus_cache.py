@@ -18,7 +18,7 @@ from longrnn.system.files import checksum, read_sealed, replacing_folder, write_
 
 FORMAT_VERSION = 2
 
-_COLUMNS = ("inputs", "offsets", "targets", "spacing", "target_offsets")
+_COLUMNS = ("inputs", "offsets", "targets", "spacing", "target_offsets", "names")
 
 
 def save(dataset: Dataset[Any, Any], path: Path) -> None:

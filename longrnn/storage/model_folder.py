@@ -26,6 +26,8 @@ WEIGHTS = "model.safetensors"
 SPARE = ".spare-"
 """Begins the name of a copy inside a model folder, which stands in while a bucket's model is being replaced."""
 _KEPT_READING = ("label_column", "document_column")
+_KEPT_FOR_NUMBERS = ("label_columns", "time_column", "annotator", "reading_version")
+"""A model of numbers that lacks these reads tables by version 1 of the rules, as it did in training."""
 _PLAIN_NAMES = {"embedding": "embedding.weight", "output.weights": "head.weight", "output.bias": "head.bias"}
 _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
 
@@ -130,7 +132,7 @@ def save(path: Path, model: Stored) -> None:
             **({} if model.growth is None else {"growth": model.growth}),
             **({} if model.network is None else {"network": model.network}),
             **dataclasses.asdict(model.architecture),
-            "reading": {name: getattr(model.reading, name) for name in _KEPT_READING},
+            "reading": {name: getattr(model.reading, name) for name in _kept_reading(model)},
             **about,
             "training": model.training,
             "weights_sha256": checksum(folder / WEIGHTS),
@@ -140,7 +142,13 @@ def save(path: Path, model: Stored) -> None:
 
 
 def _fits_version_1(model: Stored, about: dict[str, Any]) -> bool:
-    return model.architecture.stride == 1 and not model.architecture.crf and "tracks" not in about
+    plain = model.architecture.stride == 1 and not model.architecture.crf and "tracks" not in about
+    return plain and _kept_reading(model) == _KEPT_READING
+
+
+def _kept_reading(model: Stored) -> tuple[str, ...]:
+    later_rules = model.encoder.feature_names and model.reading.reading_version > 1
+    return _KEPT_READING + _KEPT_FOR_NUMBERS if later_rules else _KEPT_READING
 
 
 def _seal(about: dict[str, Any]) -> str:
@@ -183,7 +191,7 @@ def load(folder: Path) -> Stored:
         )
         encoder, scheme = description.restore(about, tensors)
         task = Data(about["task"]).task
-        reading = Reading(**about.get("reading", {}))
+        reading = Reading(**({"reading_version": 1} if encoder.feature_names else {}) | about.get("reading", {}))
         parts = architecture, encoder, scheme, reading, tensors
         return Stored(task, *parts, about["training"], about.get("growth"), about.get("network"))
     except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 Settings = Mapping[str, Any]
 
+RECORDING_SETTINGS = (
+    *("label_columns", "time_column", "labels", "label_unit", "sample_rate", "annotator"),
+    *("delimiter", "decimal", "header", "tolerance"),
+)
+"""The settings that only tables and recordings have a use for, or only a tagger's scores."""
 LABEL_SETTINGS = (
+    *RECORDING_SETTINGS,
     *("overlaps", "gff_type", "bed_names", "label_column", "document_column", "feature_columns", "keep_case"),
     *("class_weights", "target_columns", "stride", "crf", "genetic_code"),
 )

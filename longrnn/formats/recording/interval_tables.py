@@ -54,7 +54,9 @@ def _audacity(lines: Iterable[tuple[int, str]], name: str, reading: Reading) -> 
         if not line.startswith("\\"):
             *cells, label = [*line.split("\t"), ""][:3]
             start, end = (float(numerals.plain(cell, "," if "," in cell else ".") or "nan") for cell in cells)
-            yield _checked(Interval(f"{name}, line {number}", start, end, label.strip(), reading.label_unit or "seconds"))
+            yield _checked(
+                Interval(f"{name}, line {number}", start, end, label.strip(), reading.label_unit or "seconds")
+            )
 
 
 def _delimiter(lines: Sequence[str], name: str) -> str:

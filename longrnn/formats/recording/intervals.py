@@ -90,7 +90,7 @@ class Timeline:
     def _rows(self, interval: Interval, end: End) -> tuple[int, int]:
         if interval.unit == "rows or seconds" and (self._rate or self._ticks is not None):
             raise LongRNNError(
-                f"{interval.place}: {interval.start} could be a row or seconds. Pass --label-unit rows or seconds."
+                f"{interval.place}: {interval.start} could be a row or seconds. Say which with --label-unit."
             )
         if interval.unit in ("rows", "rows or seconds"):
             first = int(interval.start)
@@ -98,7 +98,7 @@ class Timeline:
             if first < 0 or stop > self.length:
                 raise LongRNNError(
                     f"{interval.place}: rows {first:,} to {stop:,} are not all in {quote(end.name)}, which has "
-                    f"{self.length:,}. Rows count from 0, and the end is excluded. For times, pass --label-unit seconds."
+                    f"{self.length:,}. Rows count from 0, without the end. For times, pass --label-unit seconds."
                 )
             return first, stop
         zero = self._zero(interval, end)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import LongRNNError, quote
+from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.formats import extras
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Clock, Part
@@ -62,7 +62,7 @@ def _only_annotator(record: Path, file: File) -> str:
     if _USUAL_ANNOTATOR in found:
         return _USUAL_ANNOTATOR
     if not found:
-        raise LongRNNError(f"{file.name} has no annotations beside it. Give its intervals with --labels.")
+        raise Unlabelled(f"{file.name} has no annotations beside it. Give its intervals with --labels.")
     if len(found) > 1:
         raise LongRNNError(f"{file.name} has the annotators {quote(found)}. Choose one with --annotator.")
     return found[0]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import LongRNNError
+from longrnn.errors import Unlabelled
 from longrnn.formats import extras
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Clock, Part
@@ -15,7 +15,7 @@ from longrnn.formats.recording import signals
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read a sound file, which has no labels of its own."""
     if labelled:
-        raise LongRNNError(f"{file.name} is sound, and holds no labels. Give its intervals with --labels.")
+        raise Unlabelled(f"{file.name} is sound, and holds no labels. Give its intervals with --labels.")
     soundfile = extras.library("soundfile", "wav", file.name)
     with file.seekable() as stream:
         with extras.refusing_damage(file.name, "sound"):

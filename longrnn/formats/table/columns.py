@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import LongRNNError, quote
+from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.formats.table import times
 
 LABEL = "label"
@@ -31,6 +31,8 @@ _COUNTER_NAME = re.compile(r"(index|idx|row|sample|frame|step|n|no\.?|nr\.?|#|id
 _LEAST_RUN = 4
 """A column whose value changes more often than every so many rows does not name documents."""
 _ORDERED_SHARE = 0.9
+_MOST_INSPECTED = 256
+_LEAST_INSPECTED = 20
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +68,10 @@ def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
         return Roles(list(range(len(names))))
     find = Finder(names, name)
     label_advice = "Name the labels' column with --label-column, or give intervals with --labels." if labelled else ""
-    found = (find.numbered(column, label_advice) for column in reading.label_columns or [reading.label_column or LABEL])
+    try:
+        found = [find.numbered(each, label_advice) for each in reading.label_columns or [reading.label_column or LABEL]]
+    except LongRNNError as error:
+        raise Unlabelled(*error.args) from None
     labels = [index for index in found if index is not None]
     targets = [find.numbered(column, "It is one of the targets.") or 0 for column in reading.target_columns or ()]
     features = [find(column, "It is one of the model's features.") or 0 for column in wanted or ()]
@@ -91,7 +96,26 @@ def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
                 f"{name}: these columns only count rows or time, and are not used: {quote(left_out)}. "
                 "To learn from them, name all the features with --feature-columns."
             )
+        if reading.reading_version > 1:
+            _warn_of_bookkeeping(head, features, name)
     return Roles(features, labels, document, targets, time, rate)
+
+
+def _warn_of_bookkeeping(head: Head, features: list[int], table: str) -> None:
+    """Name the features that only count or group rows, whatever they are called. They may still be meant."""
+    for index in features if len(features) <= _MOST_INSPECTED and len(head.cells[0]) >= _LEAST_INSPECTED else ():
+        name = quote(head.names[index])
+        values = times.of_sample(head.cells[index], "")
+        if times.rate_of(values) is not None:
+            log.warning(
+                f"{table}: the feature {name} only rises steadily, like a time. If it is one, name it with "
+                "--time-column; or choose the features with --feature-columns."
+            )
+        elif values is not None and not (values % 1).any() and len(set(values)) > 2 and _groups(head, index):
+            log.warning(
+                f"{table}: the feature {name} only groups rows. If it numbers recordings, name it with "
+                "--document-column; or choose the features with --feature-columns."
+            )
 
 
 def _numeric_columns(head: Head, find: "Finder", candidates: list[int]) -> list[int]:

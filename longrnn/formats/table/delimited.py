@@ -110,7 +110,7 @@ class _Table:
         self._missing = [tables.missing_labels(reading, among_numbers=numeric[index]) for index in self._roles.labels]
         self._find_mark(sample)
 
-    def _numeric_later(self, file: File, sample: list[Sequence[str]], last_line: int) -> Iterator[int]:
+    def _numeric_later(self, file: File, sample: Sequence[Sequence[str]], last_line: int) -> Iterator[int]:
         """The named columns that begin with gaps, and whose first value is a number. A pipe cannot be searched."""
         empty = {index for index, cells in enumerate(sample) if self._names[index] and all(map(_is_gap, cells))}
         if file.pipe is not None:
@@ -172,7 +172,9 @@ class _Table:
         targets = [self._numbers(cells[index], self._names[index], place, advice)[1] for index in roles.targets]
         clock = Clock(roles.rate)
         if roles.time is not None and self._reading.labels:
-            clock = Clock(roles.rate, *times.of_column(cells[roles.time], self._names[roles.time], self._mark or ".", place))
+            clock = Clock(
+                roles.rate, *times.of_column(cells[roles.time], self._names[roles.time], self._mark or ".", place)
+            )
         names = dict(enumerate(self._names)) | dict(zip(roles.features, self._features, strict=True))
         kept = {name: cells[index] for index, name in names.items() if index not in roles.labels and name}
         labels = zip(roles.labels, self._missing, tables.label_prefixes(self._reading), strict=False)

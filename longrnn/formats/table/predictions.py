@@ -37,7 +37,7 @@ class RowLabels:
 
     def __init__(self, info: OutputInfo) -> None:
         self._tracks_of_labels = np.array(_tracks_of_labels(info))
-        self._tracks = [Column(_ROW_RUN) for _ in info.label_columns or [None]]
+        self._tracks = [Column(_ROW_RUN) for _ in info.label_columns or [info.label_column]]
 
     def blocks(self, document: Tagged, size: int) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
         """For `size` rows at a time, give each track's indices into `cells`, and the scores of the rows' spans."""

@@ -27,7 +27,7 @@ def unit_of(column: str) -> float:
 
 
 def parse(cell: str, mark: str = ".", unit: float = 1.0) -> tuple[float, TimeKind] | None:
-    """Read a time as seconds, which for a timestamp count from 1970. A date such as 01/02/2024 is ambiguous, so None."""
+    """Read a time as seconds, which for a timestamp count from 1970. An ambiguous date, as 01/02/2024, is None."""
     text = cell.strip()
     if (number := numerals.plain(text, mark)) is not None:
         return float(number) * unit, "seconds"

@@ -73,6 +73,12 @@ class GenePredictor(TagPredictor):
         with self._groups(corpus, window, sequential) as groups:
             return scores.scores_of([scores.tally(groups, corpus, self._gene_decoder)], corpus)
 
+    def evaluate_within(
+        self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool, tolerance: int | None
+    ) -> dict[str, Any]:
+        """Refuse a tolerance."""
+        raise LongRNNError(f"--tolerance is {tolerance}, but a gene is right only if it is exact. Drop it.")
+
     @property
     def _genes(self) -> GeneScheme:
         return cast(GeneScheme, self._stored.scheme)

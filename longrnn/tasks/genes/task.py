@@ -20,7 +20,7 @@ from longrnn.labels.genes import Genes
 from longrnn.raw.corpus import RawCorpus
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
-from longrnn.tasks.base import RawData, Settings, Task
+from longrnn.tasks.base import RECORDING_SETTINGS, RawData, Settings, Task
 from longrnn.tasks.genes.strands import strands_of
 from longrnn.tasks.genes.targets import encode_labelled
 from longrnn.tasks.genes.transcripts import Survey, survey
@@ -46,7 +46,7 @@ class GeneFinding(Task):
     command = "tag"
     unused = (
         *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "target_columns", "vectors"),
-        *("ngrams", "bed_names", "reverse_complement", "class_weights", "label_smoothing"),
+        *("ngrams", "bed_names", "reverse_complement", "class_weights", "label_smoothing", *RECORDING_SETTINGS),
     )
     metrics = ("exon_f1", "gene_f1", "base_f1", "f1", "macro_f1", "accuracy", "loss")
     follows_base = True

@@ -16,7 +16,7 @@ from longrnn.errors import LongRNNError
 from longrnn.formats import output
 from longrnn.formats.parts import Predictions
 from longrnn.formats.sources import Sources, holds_no, list_files
-from longrnn.formats.table import tables
+from longrnn.formats.table import columns
 from longrnn.nn.heads import Head, Values
 from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.predictor import FilePredictor, LoadOptions
@@ -60,9 +60,9 @@ class RegressionPredictor(FilePredictor):
             names=self._targets.classes,
             documents=self._documents(raw, window, sequential),
             positions=raw.positions,
-            document_column=(settings.document_column or tables.DOCUMENT) if raw.documents > 1 else None,
+            document_column=(settings.document_column or columns.DOCUMENT) if raw.documents > 1 else None,
             features=raw.features or (),
-            cells=raw.cells,
+            cells=raw.cells(),
         )
         output.write_values(path, to, predictions)
 

@@ -17,6 +17,7 @@ from longrnn.encoders.base import Encoder
 from longrnn.encoders.targets import Targets
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.sources import Sources
+from longrnn.labels.rows import MOST_FRACTIONS
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Settings, Task
@@ -25,8 +26,6 @@ if TYPE_CHECKING:
     from longrnn.tasks.regress.predict import RegressionPredictor
     from longrnn.tasks.regress.train import RegressionLearner
 
-_MOST_CLASSES = 32
-"""Fractions that take more values than this are measurements. Fewer may be labels, as half stars are."""
 _SAMPLED = 1 << 16
 
 
@@ -38,7 +37,7 @@ class Regression(Task):
     unused = (
         *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "vectors"),
         *("overlaps", "gff_type", "bed_names", "label_column", "class_weights", "label_smoothing"),
-        *("crf", "genetic_code"),
+        *("crf", "genetic_code", "label_columns", "labels", "label_unit", "annotator", "tolerance"),
     )
     metrics = ("loss",)
 
@@ -52,7 +51,7 @@ class Regression(Task):
         values = np.concatenate([np.zeros(0), *(target[:_SAMPLED] for target in targets)])
         values = values[np.isfinite(values)]
         distinct = len(np.unique(values))
-        return bool((values % 1).any()) and (distinct > _MOST_CLASSES or given.get("loss") is not None)
+        return bool((values % 1).any()) and (distinct > MOST_FRACTIONS or given.get("loss") is not None)
 
     def defaults(self, config: Config, given: Settings, data: Measured | None) -> dict[str, Any]:
         """Leave out the jitter, since a target may well follow a feature's level."""

@@ -17,6 +17,7 @@ from longrnn.system.column import Column
 from longrnn.tasks.tag.scores import Scorer
 from longrnn.tasks.tag.viterbi import Viterbi
 from longrnn.tasks.tag.worst_errors import WorstErrors
+from longrnn.tasks.tag.worst_signals import WorstSignals
 
 _NO_CLASS = np.array([-1])
 _SPANS_IN_A_BATCH = 4096
@@ -40,7 +41,8 @@ class Decoder:
 
     def __init__(self, scheme: Scheme) -> None:
         self._scheme = scheme
-        self.viterbi = Viterbi(scheme.automata[0])
+        self.viterbi = Viterbi(scheme.decoding.automaton, scheme.decoding.merging)
+        self._classes = scheme.decoding.classes
         self._permitted = scheme.permitted()
 
     def spans(self, group: Group, corpus: Corpus) -> Column:
@@ -69,17 +71,19 @@ class Decoder:
         if gathered:
             yield np.concatenate(gathered, dtype=SCORED_SPAN)
 
-    def scorer(self, corpus: Corpus) -> Scorer:
-        """Make a scorer that has counted nothing yet."""
-        return Scorer(corpus, self._scheme)
+    def scorer(self, corpus: Corpus, tolerance: int | None = None) -> Scorer:
+        """Make a scorer that has counted nothing yet. With a `tolerance`, it also scores events."""
+        return Scorer(corpus, self._scheme, tolerance)
 
-    def worst_errors(self, corpus: Corpus, encoder: Encoder) -> WorstErrors:
+    def worst_errors(self, corpus: Corpus, encoder: Encoder) -> WorstErrors | WorstSignals:
         """Make what `score` notes the worst excerpts in."""
+        if encoder.feature_names:
+            return WorstSignals(corpus, encoder.feature_names, self._scheme)
         return WorstErrors(corpus, encoder, self._scheme)
 
-    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Any = None) -> Scorer:
+    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
         """Decode a labelled corpus, and count what is right."""
-        scorer = self.scorer(corpus)
+        scorer = self.scorer(corpus, tolerance)
         for group in groups:
             for classes, rows, spans in self.chunks(group, corpus):
                 scorer.add(classes, rows, spans)
@@ -118,6 +122,8 @@ class Decoder:
         at = group.start
         decoded = group.outputs if group.scores is None else group.scores
         for classes, rows in self.viterbi.decode(decoded, _edges(group)[:-1], scores, chunks_at_once):
+            if self._classes is not None:
+                classes = self._classes.take(classes)
             if group.scores is not None:
                 rows = group.outputs.read(at - group.start, at - group.start + len(rows))
             if corpus.targets is not None and corpus.gaps:

@@ -1,6 +1,7 @@
 """A tagger in use: spans, files and scores."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import Generator, Iterator
@@ -17,12 +18,12 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
 from longrnn.formats import output
 from longrnn.formats.parts import OutputInfo, Tagged
-from longrnn.formats.sources import Sources, list_files
-from longrnn.formats.table import tables
+from longrnn.formats.sources import Sources, label_files, list_files
+from longrnn.formats.table import columns
 from longrnn.labels.scheme import Scheme
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
-from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.corpus import RawCorpus, Records
 from longrnn.runtime.engine import Group, groups_of
 from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions
 from longrnn.storage import model_folder
@@ -31,6 +32,7 @@ from longrnn.system.column import Column
 from longrnn.system.files import StrPath, seal
 from longrnn.system.units import counted
 from longrnn.tasks.tag.decoder import Decoder
+from longrnn.tasks.tag.given_labels import given_labels
 from longrnn.tasks.tag.journal import Journal, journal_for
 from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of
 from longrnn.tasks.tag.tracks import TrackDecoder, decoder_of
@@ -72,13 +74,16 @@ class TagPredictor(ClassPredictor, FilePredictor):
         numbers = bool(self.features)
         able = output.able_formats(self._scheme.results, numbers=numbers)
         to = output.asked_format(path, to, able)
-        output.check_output(path, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
+        files = [file for source in inputs for file in list_files(source)]
+        output.check_output(path, [*self.path.iterdir(), *files, *label_files(settings)])
         raw = read_inputs(inputs, settings)
         if not raw.documents:
             raise LongRNNError("The input holds nothing to tag. Give the FASTA files, not only their annotations.")
         to = to or output.usual_format(raw.formats, able)
         info = self._output_info(raw, settings)
         output.check_ids(to, info)
+        if numbers and FORMATS[to].plot:
+            info = info._replace(gold=given_labels(inputs, self._with_overlaps(settings), self._scheme.read_as))
         corpus = self._encode(raw, words=FORMATS[to].has_words)
         with contextlib.ExitStack() as stack:
             journal = None
@@ -92,16 +97,20 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on labelled data."""
-        overlaps = None if self._scheme.overlaps == "error" else self._scheme.overlaps
-        settings = self._reading({"overlaps": overlaps}).over(reading)
-        raw = read_labelled(data, settings, self._scheme.read_as)
+        return self.evaluate_within(data, reading, window, sequential, 0 if self.features else None)
+
+    def evaluate_within(
+        self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool, tolerance: int | None
+    ) -> dict[str, Any]:
+        """Score the model on labelled data and, with a `tolerance`, its spans as events too."""
+        raw = read_labelled(data, self._with_overlaps(self._reading(reading)), self._scheme.read_as)
         for warning in self._scheme.scoring_warnings(raw):
             log.warning(warning)
         corpus = self._encode(raw, labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
         with self._groups(corpus, window, sequential) as groups:
-            return self._decoder.score(groups, corpus).result()
+            return self._decoder.score(groups, corpus, tolerance=tolerance).result()
 
     @functools.cached_property
     def _decoder(self) -> Decoder | TrackDecoder:
@@ -121,7 +130,15 @@ class TagPredictor(ClassPredictor, FilePredictor):
     def _reading(self, given: dict[str, Any]) -> Reading:
         """How files are read: as in training, unless `given` says otherwise."""
         types = [kind for kind, _ in self._scheme.types_and_strands().values()]
-        return self._stored.reading.over({"gff_type": types, "feature_columns": self.features}).over(given)
+        stored = self._stored.reading
+        if given.get("labels"):
+            stored = dataclasses.replace(stored, label_columns=None)
+        return stored.over({"gff_type": types, "feature_columns": self.features}).over(given)
+
+    def _with_overlaps(self, reading: Reading) -> Reading:
+        """Gold spans may overlap as the model's may, unless `reading` says otherwise."""
+        own = None if self._scheme.overlaps == "error" else self._scheme.overlaps
+        return reading.over({"overlaps": reading.overlaps or own})
 
     def _output_info(self, raw: RawCorpus, reading: Reading) -> OutputInfo:
         return OutputInfo(
@@ -130,14 +147,17 @@ class TagPredictor(ClassPredictor, FilePredictor):
             types_and_strands=self._scheme.types_and_strands(),
             classes=self.classes,
             features=self.features,
-            label_column=reading.label_column or tables.LABEL,
-            document_column=reading.document_column or tables.DOCUMENT,
+            label_column=reading.label_column or columns.LABEL,
+            document_column=reading.document_column or columns.DOCUMENT,
             formats=raw.formats,
             documents=raw.documents,
             positions=raw.positions,
             ids=raw.ids,
-            cells=raw.cells,
+            cells=raw.cells(),
             overlapping=bool(self._scheme.track_starts),
+            label_columns=self._stored.reading.label_columns or (),
+            names=_Names(raw.names),
+            rate=raw.rate,
         )
 
     def _corpus_of(self, content: Content | Document) -> Corpus:
@@ -181,6 +201,16 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def _span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
         return self._decoder.span_batches(group, corpus)
+
+
+class _Names:
+    """The names of a corpus's recordings, which can be read any number of times."""
+
+    def __init__(self, records: Records) -> None:
+        self._records = records
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in self._records)
 
 
 def _count_groups(corpus: Corpus) -> int:

@@ -1,13 +1,16 @@
-"""Loss, and scores of positions and of exact spans, added up chunk by chunk."""
+"""Loss, and scores of positions, of exact spans and of events, added up chunk by chunk."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
+from longrnn.formats.recording.intervals import REST
 from longrnn.labels.scheme import LACKING, Scheme, label_indices
 from longrnn.raw.spans import tally
+from longrnn.tasks.tag.events import KINDS, EventMatcher
 
 _MOST_CONFUSIONS = 100
 
@@ -15,13 +18,17 @@ _MOST_CONFUSIONS = 100
 class Scorer:
     """Scores predictions against a labelled corpus. Gold labels that the scheme lacks count as misses."""
 
-    def __init__(self, corpus: Corpus, scheme: Scheme) -> None:
+    def __init__(self, corpus: Corpus, scheme: Scheme, tolerance: int | None = None) -> None:
+        """With a `tolerance`, in positions, spans are also scored as events."""
         self._corpus = corpus
+        self._scheme = scheme
+        self._tolerance = tolerance
         self._levels = scheme.levels
         self._labels = [*scheme.labels, *sorted(set(corpus.labels) - set(scheme.labels))]
         self._from_gold = label_indices(self._labels, corpus.labels)
         self._gold, self._predicted = np.zeros((2, 2, len(self._labels)), np.int64)
         self._found, self._right = np.zeros((2, len(self._labels)), np.int64)
+        self._events = EventMatcher(corpus.offsets, len(self._labels), tolerance or 0)
         self._pairs = Counter[tuple[int, int]]()  # of the innermost gold and predicted labels, with -1 for none
         self._loss = 0.0
         self._at = self._lacking = self._all_right = 0
@@ -53,6 +60,8 @@ class Scorer:
         same = np.logical_and.reduce([np.diff(each[order]) == 0 for each in (starts, ends, labels)])
         found = same & (np.diff(is_gold[order]) != 0)
         self._found += np.bincount(labels[order][1:][found], minlength=count)
+        if self._tolerance is not None:
+            self._events.add(gold, spans)
         kept = slice(1 + with_positions)
         self._gold[kept] += tally(gold, count)[kept]
         self._predicted[kept] += tally(spans, count)[kept]
@@ -80,7 +89,7 @@ class Scorer:
 
     @property
     def _by_label(self) -> list[np.ndarray]:
-        return [self._gold, self._predicted, self._found, self._right]
+        return [self._gold, self._predicted, self._found, self._right, self._events.matches]
 
     def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
         count = len(self._labels)
@@ -112,24 +121,19 @@ class Scorer:
                 "accuracy": share(self._right[i], gold_positions[i]),
                 **f1_scores("position_", self._right[i], predicted_positions[i], gold_positions[i]),
                 **span_scores(self._found[i], predicted[i], gold[i]),
+                **self._event_scores([i]),
             }
             for i, label in enumerate(self._labels)
         }
         scored = self._pairs.total()
         names = [*self._labels, None]
         positions = scored + self._lacking
-        by_gold = Counter[int]()
-        for (label, _), n in self._pairs.items():
-            by_gold[label] += n
         # A label that is neither there nor predicted has no F1.
         present = [scores for scores in labels.values() if scores["gold_spans"] or scores["predicted_spans"]]
         by_count = sorted(self._pairs.items(), key=lambda item: (-item[1], item[0]))
         mistakes = [(pair, n) for pair, n in by_count if pair[0] != pair[1]][:_MOST_CONFUSIONS]
-        outer = {label for level in self._levels[1:] for label in level.labels.tolist()}
-        candidates = {i: int(gold_positions[i]) for i in range(len(self._labels)) if i not in outer}
-        if self._levels[0].labels.min() < 0:  # a position may be in no span
-            candidates[-1] = by_gold[-1]
-        commonest, most = max(candidates.items(), key=lambda item: item[1])
+        majority, most = self._majority()
+        events = self._event_scores([i for i, label in enumerate(self._labels) if label != REST])
         return {
             "documents": self._corpus.documents,
             "unlabelled_documents": self._corpus.unlabelled,
@@ -137,14 +141,53 @@ class Scorer:
             "unlabelled_positions": self._at - positions,
             "loss": share(self._loss, scored),
             "accuracy": share(self._all_right, positions),
-            "majority_label": names[commonest],
+            "majority_label": majority,
             "majority_accuracy": share(most, positions),
             **span_scores(self._found.sum(), predicted.sum(), gold.sum()),
             "macro_f1": share(sum(scores["f1"] for scores in present), len(present)),
             "position_macro_f1": share(sum(scores["position_f1"] for scores in present), len(present)),
+            "kappa": self._kappa(),
+            **events,
+            **({"tolerance": self._tolerance} if events else {}),
+            **({"by_row": True} if self._scheme.by_row else {}),
             "labels": labels,
             "confusions": [{"gold": names[a], "predicted": names[b], "positions": n} for (a, b), n in mistakes],
         }
+
+    def _majority(self) -> tuple[str | None, int]:
+        """The commonest gold label, which may be none, and its positions."""
+        outer = {label for level in self._levels[1:] for label in level.labels.tolist()}
+        candidates = {label: int(self._gold[1, i]) for i, label in enumerate(self._labels) if i not in outer}
+        pairs: list[tuple[str | None, int]] = list(candidates.items())
+        if self._levels[0].labels.min() < 0:  # a position may be in no span
+            pairs.append((None, sum(n for (gold, _), n in self._pairs.items() if gold < 0)))
+        return max(pairs, key=lambda pair: pair[1])
+
+    def _kappa(self) -> float:
+        return kappa(self._pairs, self._lacking)
+
+    def _event_scores(self, labels: list[int]) -> dict[str, float]:
+        """The scores of some labels' events, and of their onsets and offsets together."""
+        if self._tolerance is None:
+            return {}
+        found = dict(zip(KINDS, self._events.matches[:, labels].sum(1).tolist(), strict=True))
+        predicted = self._predicted[0, labels].sum()
+        gold = self._gold[0, labels].sum()
+        edges = f1_scores("edge_", found["onset"] + found["offset"], 2 * predicted, 2 * gold)
+        return f1_scores("event_", found["event"], predicted, gold) | edges
+
+
+def kappa(pairs: Mapping[tuple[int, int], int], lacking: int = 0) -> float:
+    """Give Cohen's kappa of positions counted by gold and predicted label. `lacking` more have a gold of their own."""
+    gold = Counter[int]()
+    predicted = Counter[int]()
+    for (given, found), n in pairs.items():
+        gold[given] += n
+        predicted[found] += n
+    total = gold.total() + lacking
+    agreeing = sum(n for (given, found), n in pairs.items() if given == found)
+    by_chance = sum(n * predicted[label] for label, n in gold.items())
+    return share(agreeing * total - by_chance, total * total - by_chance)
 
 
 def span_scores(found: int, predicted: int, gold: int) -> dict[str, float]:

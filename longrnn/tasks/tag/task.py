@@ -10,13 +10,14 @@ from longrnn.data.dataset import Base, Dataset
 from longrnn.data.read import read_labelled
 from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
-from longrnn.formats.sources import Sources
+from longrnn.formats.sources import Sources, require_named_labels
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import Scheme
 from longrnn.raw.corpus import RawCorpus
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Settings, Task
+from longrnn.tasks.tag.recording_defaults import for_recordings
 
 if TYPE_CHECKING:
     from longrnn.tasks.tag.predict import TagPredictor
@@ -32,7 +33,7 @@ class Tagging(Task):
     noun = "a tagger"
     command = "tag"
     unused = ("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "target_columns", "genetic_code")
-    metrics = ("f1", "macro_f1", "accuracy", "loss")
+    metrics = ("f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1")
     vectors_unit = "char"
 
     def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
@@ -40,7 +41,7 @@ class Tagging(Task):
         if data is None:
             return {}
         if data.features:
-            return {"hidden_size": 32, "metric": "loss"}
+            return for_recordings(config, data)
         return scheme_named(data.scheme).defaults(_for_alphabet(data))
 
     def check(self, config: Config) -> None:
@@ -62,6 +63,7 @@ class Tagging(Task):
 
     def read_validation(self, valid: Sources, train: RawCorpus, config: Config) -> RawCorpus:
         """Read labelled documents with the training data's features and label scheme."""
+        require_named_labels(config.reading)
         reading = dataclasses.replace(config.reading, feature_columns=tuple(train.features or ()) or None)
         return read_labelled(valid, reading, train.scheme)
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.encoders.base import Encoder
-from longrnn.labels.scheme import UNLABELLED, Cover, Scheme, label_indices
+from longrnn.labels.scheme import LACKING, UNLABELLED, Cover, Scheme, label_indices
 from longrnn.raw.spans import SCORED_SPAN, overlapping
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column, DerivedColumn
 from longrnn.tasks.tag.decoder import Decoder
-from longrnn.tasks.tag.scores import Scorer
+from longrnn.tasks.tag.scores import Scorer, kappa
 from longrnn.tasks.tag.worst_errors import WorstErrors
+from longrnn.tasks.tag.worst_signals import WorstSignals
 
 _POSITIONS_AT_ONCE = 1 << 14
 
@@ -28,7 +29,7 @@ def decoder_of(scheme: Scheme) -> "Decoder | TrackDecoder":
 class TrackErrors:
     """The worst excerpts of all tracks. Each shows the track that is wrong there."""
 
-    def __init__(self, tracks: list[WorstErrors]) -> None:
+    def __init__(self, tracks: list[WorstErrors | WorstSignals]) -> None:
         self.tracks = tracks
 
     def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, Any]]]:
@@ -49,18 +50,18 @@ class TrackDecoder:
         found = self._tracks(group, corpus, None)
         yield from filter(len, (_ending_in(found, *edges) for edges in _ranges(group)))
 
-    def scorer(self, corpus: Corpus) -> "TrackScorer":
-        """Make a scorer that has counted nothing yet."""
-        return TrackScorer(corpus, self._scheme)
+    def scorer(self, corpus: Corpus, tolerance: int | None = None) -> "TrackScorer | ColumnScorer":
+        """Make a scorer that has counted nothing yet. With a `tolerance`, it also scores events."""
+        return (ColumnScorer if self._scheme.by_row else TrackScorer)(corpus, self._scheme, tolerance)
 
     def worst_errors(self, corpus: Corpus, encoder: Encoder) -> TrackErrors:
         """Make what `score` notes the worst excerpts in."""
-        tracks = enumerate(self._scheme.parts)
-        return TrackErrors([WorstErrors(self._corpus_of(corpus, number), encoder, track) for number, track in tracks])
+        decoders = enumerate(self._decoders)
+        return TrackErrors([each.worst_errors(self._corpus_of(corpus, number), encoder) for number, each in decoders])
 
-    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Any = None) -> Scorer:
+    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
         """Decode a labelled corpus, and count what is right."""
-        scorer = self.scorer(corpus)
+        scorer = self.scorer(corpus, tolerance)
         for group in groups:
             found = self._tracks(group, corpus, worst)
             for start, stop in _ranges(group):
@@ -120,6 +121,44 @@ class TrackScorer(Scorer):
         wrong = np.unique(np.setxor1d(gold, predicted, assume_unique=True) // count)
         self._all_right += int(labelled.sum()) - len(wrong)
         self._add_pairs(gold_innermost, innermost)
+
+
+class ColumnScorer(Scorer):
+    """Scores a table's columns of labels. Accuracy and loss are over all cells, and kappa is the columns' mean."""
+
+    def add_tracks(self, log_probabilities: np.ndarray, tracks: list[Column]) -> None:
+        """Count the next positions of the corpus, given each track's predicted spans."""
+        assert self._corpus.targets is not None
+        start = self._at
+        stop = self._at = start + len(log_probabilities)
+        self._add_spans(_ending_in(tracks, start, stop), start, stop)
+        for targets, spans in zip(self._corpus.targets.read(start, stop).T, tracks, strict=True):
+            known = np.flatnonzero(targets >= 0)
+            self._loss -= float(log_probabilities[known, targets[known]].sum(dtype=np.float64))
+            self._lacking += int(np.count_nonzero(targets == LACKING))
+            gold = self._levels[0].labels[targets[known]]
+            predicted = Cover.of(overlapping(spans, start, stop), start, stop).span["label"][known]
+            self._right += np.bincount(gold[gold == predicted], minlength=len(self._labels))
+            self._all_right += int(np.count_nonzero(gold == predicted))
+            self._add_pairs(gold, predicted)
+
+    def result(self) -> dict[str, Any]:
+        """Work out all the metrics. Positions are counted as a column's average."""
+        scores = super().result()
+        positions = scores["positions"] // len(self._scheme.parts)
+        return scores | {"positions": positions, "unlabelled_positions": self._at - positions}
+
+    @property
+    def _columns(self) -> list[list[int]]:
+        return [label_indices(self._labels, track.labels).tolist() for track in self._scheme.parts]
+
+    def _majority(self) -> tuple[str | None, int]:
+        commonest = [own[self._gold[1, own].argmax()] for own in self._columns]
+        return " and ".join(self._labels[label] for label in commonest), int(self._gold[1, commonest].sum())
+
+    def _kappa(self) -> float:
+        columns = [{pair: n for pair, n in self._pairs.items() if pair[0] in own} for own in map(set, self._columns)]
+        return float(np.mean([kappa(pairs) for pairs in columns if pairs] or 0))
 
 
 def _labels_at(

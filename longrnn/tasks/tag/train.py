@@ -13,8 +13,12 @@ from longrnn.runtime.network import Params
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.tracks import TrackDecoder, decoder_of
 from longrnn.tasks.tag.worst_errors import worst_of
+from longrnn.tasks.tag.worst_signals import named
 from longrnn.training.learner import Tally
 from longrnn.training.windowed import WindowedLearner
+
+_HEADLINE = ("loss", "accuracy", "precision", "recall", "f1", "macro_f1")
+_HEADLINE_OF_RECORDINGS = ("position_macro_f1", "kappa", "event_f1", "edge_f1")
 
 
 class TagLearner(WindowedLearner):
@@ -34,17 +38,26 @@ class TagLearner(WindowedLearner):
 
     def _tally(self, share: Share, params: Params) -> Tally:
         worst = self._decoder.worst_errors(self._valid, self.data.encoder)
-        scorer = self._decoder.score(self.engine.run(params, self._valid, self._schedule), self._valid, worst)
+        groups = self.engine.run(params, self._valid, self._schedule)
+        scorer = self._decoder.score(groups, self._valid, worst, self._tolerance)
         return {"counts": scorer.counts(), "stretches": worst.ranked(share.original)}
 
     def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
         assert self.data.valid is not None
-        scorer = self._decoder.scorer(self.data.valid)
+        scorer = self._decoder.scorer(self.data.valid, self._tolerance)
         for tally in tallies:
             scorer.add_counts(tally["counts"])
         scores = scorer.result()
-        headline = {name: scores[name] for name in ("loss", "accuracy", "precision", "recall", "f1", "macro_f1")}
-        return headline | {"details": scores | {"stretches": worst_of(tally["stretches"] for tally in tallies)}}
+        names = _HEADLINE + (() if self._tolerance is None else _HEADLINE_OF_RECORDINGS)
+        stretches = named(worst_of(tally["stretches"] for tally in tallies), self.data.valid)
+        return {name: scores[name] for name in names} | {"details": scores | {"stretches": stretches}}
+
+    @property
+    def _tolerance(self) -> int | None:
+        """None for a text whose settings do not ask for the scores of recordings, which take time."""
+        stopping = self.config.stopping
+        wanted = self.data.encoder.feature_names or stopping.tolerance or stopping.metric in _HEADLINE_OF_RECORDINGS
+        return stopping.tolerance if wanted else None
 
 
 def balanced_weights(data: Dataset[Any, Any]) -> tuple[float, ...]:
