@@ -7,6 +7,7 @@ and `tuned` with experiments/configs/NAME.toml, which was chosen on dev data. Ru
 import argparse
 import hashlib
 import json
+import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,11 +41,16 @@ def arguments(ways: Sequence[str] = ("defaults", "tuned")) -> tuple[Path, Sequen
     return given.data, given.ways or ways
 
 
-def train(job: str, way: str, *flags: object, seed: int = 0, minutes: int = 4) -> Trained:
+def train(job: str, way: str, *flags: object, seed: int = 0, minutes: float = 4) -> Trained:
     config = CONFIGS / f"{job}{'' if way == 'tuned' else f'-{way}'}.toml"
     settings = ("--minutes", minutes) if way == "defaults" else ("--config", config)
     run = FOLDER / f"{job}-{way}-{seed}"
     return Trained(run, command("train", *flags, "--out", run, "--seed", seed, *settings).peak)
+
+
+def by_seed(values: Sequence[float], spec: str = ".1f") -> str:
+    """Give the mean, and then each seed's value."""
+    return f"{statistics.mean(values):{spec}} ({', '.join(format(value, spec) for value in values)})"
 
 
 def write_pairs(name: str, targets: Mapping[str, list[str]], *, dev: float, test: float) -> dict[str, Path]:

@@ -1,8 +1,6 @@
 """Whether an office is occupied, from five sensors. Dev is the last fifth of the training file."""
 
-import statistics
-
-from jobs import arguments, train
+from jobs import arguments, by_seed, train
 from measure import heading, row
 
 if __name__ == "__main__":
@@ -13,5 +11,4 @@ if __name__ == "__main__":
     for way in ways:
         runs = [train("occupancy", way, *flags, seed=seed) for seed in range(3)]
         accuracies = [[100 * run.scores(folder / test)["accuracy"] for run in runs] for test in tests]
-        cells = (f"{statistics.mean(each):.1f} ({', '.join(f'{a:.1f}' for a in each)})" for each in accuracies)
-        row(way, runs[0].minutes, *cells)
+        row(way, runs[0].minutes, *map(by_seed, accuracies))

@@ -6,6 +6,7 @@ from longrnn.config import Config
 from longrnn.labels import scheme_named
 from longrnn.labels.run_lengths import short_run
 from longrnn.raw.corpus import RawCorpus
+from longrnn.tasks.base import Settings
 
 _STEPS_IN_A_RUN = 10
 _LONGEST_STRIDE = 128
@@ -15,7 +16,7 @@ _LEAST_STEPS_OF_BPTT = 32
 _MANY_RUNS = 2000
 
 
-def for_recordings(config: Config, data: RawCorpus) -> dict[str, Any]:
+def for_recordings(config: Config, given: Settings, data: RawCorpus) -> dict[str, Any]:
     """Choose the stride from the length of the runs, and the network's size and dropout from their number."""
     settings: dict[str, Any] = {"hidden_size": 32, "metric": "loss"}
     if data.reading_version == 1:
@@ -25,12 +26,12 @@ def for_recordings(config: Config, data: RawCorpus) -> dict[str, Any]:
         settings["hidden_size"] = 48
     # A stride's convolution looks ahead, and a user's own network may not expect one.
     if scheme_named(data.scheme).by_row and config.model.bidirectional and not config.own.network:
-        settings["stride"] = _stride(config, data)
+        settings["stride"] = _stride(data, config.batches.bptt if given.get("bptt") else None)
     return settings
 
 
-def _stride(config: Config, data: RawCorpus) -> int:
+def _stride(data: RawCorpus, bptt: int | str | None) -> int:
     limits = [short_run(data, data.labels) // _STEPS_IN_A_RUN, _LONGEST_STRIDE, data.positions // _LEAST_STEPS]
-    if isinstance(config.batches.bptt, int):
-        limits.append(config.batches.bptt // _LEAST_STEPS_OF_BPTT)
+    if isinstance(bptt, int):
+        limits.append(bptt // _LEAST_STEPS_OF_BPTT)
     return max(1, min(limits))

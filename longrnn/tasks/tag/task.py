@@ -41,7 +41,7 @@ class Tagging(Task):
         if data is None:
             return {}
         if data.features:
-            return for_recordings(config, data)
+            return for_recordings(config, given, data)
         return scheme_named(data.scheme).defaults(_for_alphabet(data))
 
     def check(self, config: Config) -> None:
