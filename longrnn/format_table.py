@@ -162,3 +162,4 @@ READABLE = tuple(format.name for format in _ALL if format.read or format.read_as
 """The choices of `--format`, beside auto."""
 WRITABLE = tuple(format.name for format in _ALL if format.write)
 """The choices of `--to`."""
+RECORDING_SUFFIXES = {suffix for each in _ALL if each.scheme == _SIGNAL.scheme for suffix in each.suffixes.split()}

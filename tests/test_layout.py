@@ -164,7 +164,7 @@ def test_no_module_switches_on_a_concept_outside_its_home():
     [
         ("task", "config.data.task != 'lm'"),
         ("task", "from longrnn.tasks.tag.predict import TagPredictor\nisinstance(model, TagPredictor)"),
-        ("scheme", "raw.scheme in ('genes', 'other')"),
+        ("scheme", "raw.scheme in ('tokens', 'other')"),
         ("scheme", "{'genes': 1, 'rows': 2}.get(raw.scheme)"),
         ("scheme", "from longrnn.labels.rows import Rows as R\ntype(scheme) is R"),
         ("scheme", "getattr(stored.scheme, 'labels', ())"),

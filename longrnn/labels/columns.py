@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from longrnn.labels.rows import Rows, Runs, near_duplicates
+from longrnn.labels.rows import Rows, Runs, doubtful_labels
 from longrnn.labels.scheme import LACKING, Cover, Scheme
 from longrnn.labels.tracks import Tracks
 from longrnn.raw.corpus import RawCorpus
@@ -26,8 +26,8 @@ class Columns(Tracks):
 
     @classmethod
     def reading_warnings(cls, data: RawCorpus) -> Iterator[str]:
-        """Name the labels that are nearly the same."""
-        return near_duplicates(data.labels)
+        """Name the labels that may be slips."""
+        return doubtful_labels(data.labels)
 
     @classmethod
     def for_crf(cls) -> type[Scheme]:

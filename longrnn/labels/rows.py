@@ -23,6 +23,7 @@ _COST_OF_A_ROW = 0.1
 """A change of label costs so many nats for each row of a short run, but one. Neighbouring rows are far from
 independent, so the evidence for a run grows with the sampling rate, and so must its cost."""
 _MERGING = 4096
+_LIKE_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,10 @@ class Rows(Scheme):
 
     @classmethod
     def reading_warnings(cls, data: RawCorpus) -> Iterator[str]:
-        """Count the rows that have no label, and name the labels that are nearly the same."""
+        """Count the rows that have no label, and name the labels that may be slips."""
         if (gaps := data.positions - data.label_counts()[1].sum()) > 0:
             yield f"Rows without a label, which are read but left out of loss and scores: {gaps:,}."
-        yield from near_duplicates(data.labels)
+        yield from doubtful_labels(data.labels)
 
     @classmethod
     def training_warnings(cls, data: RawCorpus) -> Iterator[str]:
@@ -130,8 +131,10 @@ class Runs(Rows):
         return np.diff(np.where(classes >= 0, self._columns["label"][classes], -1)) != 0
 
 
-def near_duplicates(labels: Sequence[str]) -> Iterator[str]:
-    """Warn of labels that differ only in letter case, in Unicode form, or in blanks and closing punctuation."""
+def doubtful_labels(labels: Sequence[str]) -> Iterator[str]:
+    """Warn of labels that look like a missing value, or differ only in case, Unicode form, blanks or punctuation."""
+    if missing := [label for label in labels if label.rpartition("=")[2] in _LIKE_MISSING]:
+        yield f"The label {quote(missing[0])} is a class like any other. If it means no label, empty its cells."
     alike: dict[str, list[str]] = {}
     for label in labels:
         key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;: ").split())

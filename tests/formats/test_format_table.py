@@ -13,7 +13,8 @@ from tests.support import run_python
 
 @pytest.mark.parametrize("format", FORMATS.values(), ids=FORMATS)
 def test_all_that_a_format_names_exists(format):
-    assert all(callable(load(reference)) for reference in (format.read, format.write, format.write_genes) if reference)
+    references = (format.read, format.write, format.write_genes, format.plot, format.read_annotations)
+    assert all(callable(load(reference)) for reference in references if reference)
     assert scheme_named(format.scheme).name == format.scheme
     assert bool(format.write) == bool(format.text or format.numbers)
     assert format.read_as in (None, *READABLE) and format.results_as in (None, *WRITABLE)
@@ -22,11 +23,11 @@ def test_all_that_a_format_names_exists(format):
 @pytest.mark.parametrize(
     ("scheme", "text", "numbers"),
     [
-        ("bioes", "jsonl html npy conll gff3 bed", "jsonl"),
-        ("tokens", "jsonl html npy conllu", "jsonl"),
-        ("genes", "jsonl html npy gff3 bed", "jsonl"),
-        ("tags", "jsonl html npy gff3 bed", "jsonl"),
-        ("rows", "jsonl html npy gff3 bed", "jsonl npy csv tsv"),
+        ("bioes", "jsonl html npy conll gff3 bed", "jsonl html intervals"),
+        ("tokens", "jsonl html npy conllu", "jsonl html"),
+        ("genes", "jsonl html npy gff3 bed", "jsonl html intervals"),
+        ("tags", "jsonl html npy gff3 bed", "jsonl html intervals"),
+        ("rows", "jsonl html npy gff3 bed", "jsonl html npy csv tsv intervals"),
     ],
 )
 def test_each_scheme_has_the_formats_that_can_hold_it(scheme, text, numbers):

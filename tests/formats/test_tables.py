@@ -23,7 +23,8 @@ CLEAN = [(VALUES, [Span(0, 2, "on"), Span(3, 4, "off")])]
         CSV.replace("\n", ",\n").replace("label,", "label"),
         CSV.replace("\n", "\n9,")[:-2],
         ",".join(["", CSV.replace("\n", "\n9,")[:-2]]),
-        CSV.replace("0.125,", "1.25e-1,NA"),
+        CSV.replace("0.125,", "1.25e-1,NA").replace("when,x,y,label", '"when","x","y","label"'),
+        CSV.replace("0.125,", "0.125,#N/A"),
     ],
 )
 def test_tables_as_people_save_them_are_the_same_data(tmp_path, content):
@@ -53,7 +54,7 @@ def test_arrays_in_any_layout_and_documents_are_the_same_data(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CSV.replace("2.25", ""), "line 3: the column 'x' has no value"),
+        (CSV.replace("2.25", "high"), "line 3: the column 'x' has 'high'"),
         (CSV.replace("2.25", "inf"), "line 3: the column 'x' has 'inf'"),
         (CSV.replace("2.25", "2,25"), "line 3: .*has 5 cells"),
         (CSV.replace("2.25", '"2,25"'), "both '1.5' and '2,25'"),
@@ -93,3 +94,85 @@ def test_row_names_before_an_empty_column_are_told_from_a_closing_delimiter(tmp_
     files = write_files(tmp_path, {"a.csv": '"x","y","label"\n' + rows})
     assert read_inputs(files, Reading()).content.read().tolist() == values
     assert f"The first is taken as {taken}" in caplog.text
+
+
+@pytest.mark.parametrize("word", ["null", "NA", "Na", "nan"])
+def test_a_word_for_nothing_is_a_label_like_any_other(tmp_path, word):
+    expected = [([[1], [2], [3]], [Span(0, 2, word), Span(2, 3, "jog")])]
+    assert contents(read_files(tmp_path, {"a.csv": f"x,label\n1,{word}\n2,{word}\n3,jog\n"})) == expected
+    assert contents(read_labelled(Document([1, 2, 3], target=[word, word, "jog"]), Reading())) == expected
+
+
+def test_among_labels_that_are_numbers_it_is_no_label(tmp_path):
+    raw = read_files(tmp_path, {"a.csv": "x,label\n1,0\n2,NA\n3,1\n4,1\n"})
+    assert contents(raw)[0][1] == [Span(0, 1, "0"), Span(2, 4, "1")]
+
+
+def test_gaps_are_read_in_any_spelling_even_where_a_column_begins_with_a_thousand(tmp_path):
+    rows = "1.5,,a\n" * 1200 + "NaN,2,a\nNA,3,b\n,null,b\n"
+    raw = read_files(tmp_path, {"a.csv": "x,y,label\n" + rows})
+    assert raw.features == ["x", "y"]
+    np.testing.assert_equal(raw.content.read(1199), [[1.5, np.nan], [np.nan, 2], [np.nan, 3], [np.nan, np.nan]])
+
+
+@pytest.mark.parametrize("whole_rows", [0, 1500, 40_000])
+def test_a_decimal_comma_is_one_wherever_it_first_stands(tmp_path, whole_rows):
+    raw = read_files(tmp_path, {"a.csv": "x;label\n" + "7;a\n" * whole_rows + "12,345;b\n8;b\n"})
+    assert raw.content.read(whole_rows).tolist() == [[12.345], [8]]
+
+
+def test_flags_settle_what_a_table_leaves_in_doubt(tmp_path):
+    doubtful = {"a.csv": 'x,label\n"1,200",a\n3,b\n'}
+    assert read_files(tmp_path, doubtful, decimal=",").content.read().tolist() == [[1.2], [3]]
+    assert read_files(tmp_path, doubtful, decimal=".").content.read().tolist() == [[1200], [3]]
+    numbered = read_files(
+        tmp_path, {"a.txt": "10:20:30\n1:2:0\n3:4:1\n"}, delimiter=":", header=True, label_column="30"
+    )
+    assert (numbered.features, numbered.positions) == (["10", "20"], 2)
+
+
+def rows_with(name, cell):
+    return f"{name},x,label\n" + "".join(f"{cell(n)},{n * 7 % 5},{'ab'[n // 10 % 2]}\n" for n in range(60))
+
+
+@pytest.mark.parametrize(
+    ("name", "cell", "features", "documents", "rate", "flag"),
+    [
+        ("doc", lambda n: n // 20, ["x"], 3, None, "document_column"),
+        ("Subject ID", lambda n: f"s{n // 30}", ["x"], 2, None, "document_column"),
+        ("id", lambda n: n, ["x"], 1, None, "feature_columns"),
+        ("time_ms", lambda n: 4 * n, ["x"], 1, 250, "feature_columns"),
+        ("when", lambda n: 45000 + n / 8, ["when", "x"], 1, None, "time_column"),
+        ("batch", lambda n: n // 20, ["batch", "x"], 1, None, "document_column"),
+    ],
+)
+def test_a_column_that_only_counts_or_groups_is_named(tmp_path, caplog, name, cell, features, documents, rate, flag):
+    raw = read_files(tmp_path, {"a.csv": rows_with(name, cell)})
+    assert (raw.features, raw.documents, raw.rate) == (features, documents, rate)
+    assert repr(name) in caplog.text and flag in caplog.text
+
+
+def test_a_stored_run_of_the_first_rules_keeps_such_columns(tmp_path):
+    raw = read_files(tmp_path, {"a.csv": rows_with("doc", lambda n: n // 20)}, reading_version=1)
+    assert (raw.features, raw.documents) == (["doc", "x"], 1)
+
+
+@pytest.mark.parametrize("pair", [("busy", "BUSY"), ("busy", "busy."), ("caf\u00e9", "cafe\u0301")])
+def test_labels_that_are_nearly_the_same_are_named(tmp_path, caplog, pair):
+    read_files(tmp_path, {"a.csv": "x,label\n1,{}\n5,{}\n2,idle\n".format(*pair)})
+    assert caplog.text.count("are different classes") == 1 and "idle" not in caplog.text
+
+
+def test_rows_that_only_resemble_a_header_or_a_summary_are_kept(tmp_path):
+    headless = read_files(tmp_path, {"a.csv": "1.5,2,\n2.5,3,on\n3.5,4,on\n"}, label_column=2)
+    assert contents(headless) == [([[1.5, 2], [2.5, 3], [3.5, 4]], [Span(1, 3, "on")])]
+    notes = "note,x,label\n" + "part,1,a\ntotal,2,b\n" * 20_000
+    assert read_files(tmp_path, {"a.csv": notes}).positions == 40_000
+    assert read_files(tmp_path, {"a.csv": "'+X,label\n1,a\n2,b\n"}, feature_columns=["+X"]).features == ["+X"]
+
+
+@pytest.mark.filterwarnings("ignore:Stored array")
+@pytest.mark.parametrize("names", [["temp\u00e9rature", "\u6e29\u5ea6"], [f"channel_{n}" for n in range(500)]], ids=len)
+def test_the_fields_of_an_array_may_have_any_names_and_be_many(tmp_path, names):
+    records = np.zeros(3, [*((name, "f4") for name in names), ("label", "i4")])
+    assert read_files(tmp_path, {"a.npy": npy(records)}).features == names

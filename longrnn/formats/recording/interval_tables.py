@@ -1,6 +1,5 @@
 """Files of intervals: tables of document, start, end and label, Audacity's label files, and EDF+ annotations."""
 
-import logging
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,8 +21,7 @@ _NAMES = {
     "document": re.compile("document|doc|recording|record|file|file ?name"),
 }
 _ROW_UNITS = ("row", "sample", "index")
-
-log = logging.getLogger(__name__)
+_GIVEN_UNITS: dict[str, Any] = {"rows": "index", "seconds": "seconds"}
 
 
 def read(file: File, reading: Reading) -> dict[str | None, list[Interval]]:
@@ -55,7 +53,13 @@ def _audacity(lines: Iterable[tuple[int, str]], name: str, reading: Reading) -> 
             *cells, label = [*line.split("\t"), ""][:3]
             start, end = (float(numerals.plain(cell, "," if "," in cell else ".") or "nan") for cell in cells)
             yield _checked(
-                Interval(f"{name}, line {number}", start, end, label.strip(), reading.label_unit or "seconds")
+                Interval(
+                    f"{name}, line {number}",
+                    start,
+                    end,
+                    label.strip(),
+                    _GIVEN_UNITS.get(reading.label_unit or "") or "seconds",
+                )
             )
 
 
@@ -78,7 +82,7 @@ def _checked(interval: Interval) -> Interval:
         raise LongRNNError(f"{place}: the interval has no label. Give it one, or remove it.")
     if not start <= end:
         raise LongRNNError(f"{place}: the interval ends before it starts. Mend it, or name the column duration.")
-    if unit == "rows" and (start % 1 or end % 1):
+    if unit == "index" and (start % 1 or end % 1):
         raise LongRNNError(f"{place}: {start} to {end} are not whole rows. For times, pass --label-unit seconds.")
     return interval
 
@@ -100,7 +104,7 @@ class _Table:
         cells = [row[index] for _, row in rows for index in edges if index < len(row)]
         numbers = list(filter(numerals.is_number, cells))
         self._mark = reading.decimal or dialect.decimal_mark(numbers, delimiter, name) or "."
-        self._unit: Any = reading.label_unit or self._unit_of(numbers)
+        self._unit: Any = _GIVEN_UNITS.get(reading.label_unit or "") or self._unit_of(numbers)
 
     def _find(self, role: str) -> int | None:
         """The column whose name is the role's own, or else the first with another name for it."""
@@ -113,11 +117,11 @@ class _Table:
         name = columns.key(self._header[self._columns["start"]])
         named = (match := _NAMES["start"].fullmatch(name)) and match[1]
         if named or (name == "onset" and self._last == "duration"):
-            return "rows" if named in _ROW_UNITS else "seconds"
+            return "index" if named in _ROW_UNITS else "seconds"
         texts = [numerals.plain(cell, self._mark) or "0" for cell in numbers]
         if any(float(text) % 1 for text in texts):
             return "seconds"
-        return "rows or seconds" if any("." in text for text in texts) else "rows"
+        return "index or seconds" if any("." in text for text in texts) else "index"
 
     def interval(self, place: str, row: list[str]) -> tuple[str | None, Interval]:
         """Read a row as its document and its interval."""

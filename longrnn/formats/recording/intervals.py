@@ -27,7 +27,8 @@ class Interval(NamedTuple):
     start: float
     end: float
     label: str
-    unit: Literal["rows", "rows or seconds"] | TimeKind
+    unit: Literal["index", "index or seconds"] | TimeKind
+    """An index counts rows from 0."""
 
 
 class Timeline:
@@ -88,11 +89,11 @@ class Timeline:
         log.warning(f"{outside[0].place}: intervals that reach beyond {extent}, and are cut to it: {len(outside):,}.")
 
     def _rows(self, interval: Interval, end: End) -> tuple[int, int]:
-        if interval.unit == "rows or seconds" and (self._rate or self._ticks is not None):
+        if interval.unit == "index or seconds" and (self._rate or self._ticks is not None):
             raise LongRNNError(
                 f"{interval.place}: {interval.start} could be a row or seconds. Say which with --label-unit."
             )
-        if interval.unit in ("rows", "rows or seconds"):
+        if interval.unit in ("index", "index or seconds"):
             first = int(interval.start)
             stop = max(first + 1, int(interval.end))
             if first < 0 or stop > self.length:

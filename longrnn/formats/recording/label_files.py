@@ -7,7 +7,7 @@ from pathlib import Path, PureWindowsPath
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.format_table import FORMATS
+from longrnn.format_table import FORMATS, RECORDING_SUFFIXES
 from longrnn.formats import load
 from longrnn.formats.detection import format_suffix
 from longrnn.formats.input_file import File, stem_of
@@ -18,7 +18,6 @@ from longrnn.formats.recording.intervals import REST, Interval, Timeline
 SUFFIXES = (".txt", ".csv", ".tsv", ".lab")
 """Those of the files that are taken from a folder."""
 _ENDING = re.compile(r"[-_. ]+(labels?|annotations?|events|intervals|hypnogram)$", re.IGNORECASE)
-_RECORDING_SUFFIXES = {suffix for each in FORMATS.values() if each.scheme == "rows" for suffix in each.suffixes.split()}
 
 log = logging.getLogger(__name__)
 
@@ -95,4 +94,4 @@ def _read(path: Path, reading: Reading) -> dict[str | None, list[Interval]]:
 def _without_file_parts(name: str) -> str:
     """A recording's name, if it was given as its file's path."""
     path = Path(PureWindowsPath(name).name)
-    return stem_of(path) if path.name and format_suffix(path) in _RECORDING_SUFFIXES else name
+    return stem_of(path) if path.name and format_suffix(path) in RECORDING_SUFFIXES else name

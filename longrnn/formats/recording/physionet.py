@@ -90,4 +90,4 @@ def _intervals(found: Any, header: Any, name: str) -> Iterator[Interval]:
     else:
         beats = zip(samples, symbols, strict=True)
         spans = [(at, at + 1, symbol) for at, symbol in beats if symbol not in (_CHANGE_OF_RHYTHM, *_REMARKS)]
-    return (Interval(f"{name}, at sample {span[0]}", *span, "rows") for span in spans if span[0] < span[1])
+    return (Interval(f"{name}, at sample {span[0]}", *span, "index") for span in spans if span[0] < span[1])
