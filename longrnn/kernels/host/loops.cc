@@ -18,34 +18,43 @@ constexpr float kImpossible = -1e30f;
 }  // namespace
 
 struct Arc {
-  int32_t number, leaves, score;
+  int32_t number, leaves, enters, score;
 };
 
-// The arcs that a kind k permits into state s are rows edges[k * states + s] to edges[k * states + s + 1] - 1 of `arcs`.
+// The arcs that a kind k permits are rows edges[k] to edges[k + 1] - 1 of `arcs`: the first into each state, in the
+// states' order, and then the others. So most of a step is a loop of fixed length, whose end the processor foresees.
+// A state that has no arc gets one that leaves the spare state, which is never reached.
 EXPORTED void longrnn_viterbi_advance(int64_t positions, int64_t states, int64_t classes, const int32_t* edges,
                                       const Arc* arcs, const float* first, const float* last, float lowest,
                                       const float* rows, const int32_t* marks, float* __restrict best,
                                       float* __restrict before, int16_t* __restrict pointers) {
-  const auto score_of = [&](int32_t at) { return before[arcs[at].leaves] + larger(rows[arcs[at].score], lowest); };
+  const auto score_of = [&](Arc arc) { return before[arc.leaves] + larger(rows[arc.score], lowest); };
+  before[states] = -__builtin_inff();
   float top = best[0];
   for (int64_t state = 1; state < states; ++state) top = larger(best[state], top);
 
   for (int64_t position = 0; position < positions; ++position, rows += classes, pointers += states) {
     const int32_t mark = marks[position];
-    const int32_t* own = edges + (mark >> kKindShift) * states;
-    for (int64_t state = 0; state < states; ++state) before[state] = mark & kFirst ? first[state] : best[state] - top;
-    top = -__builtin_inff();
+    const Arc* own = arcs + edges[mark >> kKindShift];
+    const Arc* end_of_own = arcs + edges[(mark >> kKindShift) + 1];
+    if (mark & kFirst) {
+      for (int64_t state = 0; state < states; ++state) before[state] = first[state];
+    } else {
+      for (int64_t state = 0; state < states; ++state) before[state] = best[state] - top;
+    }
+    top = kImpossible;
     for (int64_t state = 0; state < states; ++state) {
-      int32_t chosen = 0;
-      float highest = kImpossible;
-      for (int32_t at = own[state]; at < own[state + 1]; ++at) {
-        const float score = score_of(at);
-        chosen = score > highest ? arcs[at].number : chosen;
-        highest = larger(score, highest);
-      }
-      best[state] = highest;
-      pointers[state] = static_cast<int16_t>(chosen);
-      top = larger(highest, top);
+      const float score = score_of(own[state]);
+      best[state] = larger(score, kImpossible);
+      pointers[state] = static_cast<int16_t>(own[state].number & -(score > kImpossible));
+      top = larger(score, top);
+    }
+    for (const Arc* arc = own + states; arc < end_of_own; ++arc) {
+      const float score = score_of(*arc);
+      const int32_t wins = -(score > best[arc->enters]);  // all bits or none, since a branch here would be a guess
+      pointers[arc->enters] = static_cast<int16_t>((arc->number & wins) | (pointers[arc->enters] & ~wins));
+      best[arc->enters] = larger(score, best[arc->enters]);
+      top = larger(score, top);
     }
     if (mark & kLast) {
       int64_t end = 0;

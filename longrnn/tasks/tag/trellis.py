@@ -56,12 +56,18 @@ class CompiledTrellis(Trellis):
     def __init__(self, automaton: Automaton, loops: ctypes.CDLL) -> None:
         super().__init__(automaton)
         self._loops = loops
-        kinds, numbers = np.nonzero(automaton.permitted)
-        groups = kinds * self.states + automaton.enters[numbers]
-        numbers = numbers[np.argsort(groups, kind="stable")]
-        sizes = np.bincount(groups, minlength=len(automaton.permitted) * self.states)
-        arcs = np.stack([numbers, self.leaves[numbers], automaton.classes[numbers]], axis=1).astype(np.int32)
-        self._tables = (np.r_[0, sizes].cumsum(dtype=np.int32), arcs, self.first, self._last, _LOWEST)
+        by_kind = [self._arcs(np.flatnonzero(permitted)) for permitted in automaton.permitted]
+        edges = np.r_[0, list(map(len, by_kind))].cumsum(dtype=np.int32)
+        self._tables = (edges, np.concatenate(by_kind, dtype=np.int32), self.first, self._last, _LOWEST)
+
+    def _arcs(self, numbers: np.ndarray) -> np.ndarray:
+        """One kind's rows for the compiled loop: the first arc into each state, and then the others."""
+        automaton = self.automaton
+        arcs = np.stack([numbers, self.leaves[numbers], automaton.enters[numbers], automaton.classes[numbers]], axis=1)
+        entered, firsts = np.unique(automaton.enters[numbers], return_index=True)
+        leading = np.array([(0, self.states, state, 0) for state in range(self.states)])
+        leading[entered] = arcs[firsts]
+        return np.concatenate([leading, np.delete(arcs, firsts, axis=0)])
 
     def advance(self, best: np.ndarray, rows: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Carry the scores through a chunk, in one compiled loop."""
@@ -72,8 +78,9 @@ class CompiledTrellis(Trellis):
         rows = np.ascontiguousarray(rows, np.float32)
         best = best.copy()
         pointers = np.empty((len(rows), self.states), np.int16)
+        before = np.empty(self.states + 1, np.float32)
         self._loops.longrnn_viterbi_advance(
-            len(rows), self.states, rows.shape[1], *self._tables, rows, marks, best, np.empty_like(best), pointers
+            len(rows), self.states, rows.shape[1], *self._tables, rows, marks, best, before, pointers
         )
         return best, pointers
 
