@@ -1,4 +1,7 @@
-"""Genes of E. coli, from a model of other species, beside `prodigal`. S. aureus is the dev species."""
+"""Genes of E. coli, from a model of other species, beside `prodigal`. S. aureus is the dev species.
+
+`adapted` then trains a new model on the tuned one's own predictions for E. coli, as Prodigal trains on its input.
+"""
 
 import gzip
 import subprocess
@@ -28,7 +31,7 @@ def show(name: str, minutes: str, out: Path, annotation: Path) -> None:
 
 
 if __name__ == "__main__":
-    data, ways = arguments(("prodigal", "defaults", "tuned"))
+    data, ways = arguments(("prodigal", "defaults", "tuned", "adapted"))
     fasta, gff = files(data, TEST)
     FOLDER.mkdir(parents=True, exist_ok=True)
     heading("E. coli", "", "Minutes", "Predicted", "Exact", "Right stop codon", "Published")
@@ -39,6 +42,10 @@ if __name__ == "__main__":
                 ["prodigal", "-q", "-f", "gff", "-o", out], input=gzip.decompress(fasta.read_bytes()), check=True
             )
             show("Prodigal", "", out, gff)
+        elif way == "adapted":
+            trained = train("genes", way, fasta, FOLDER / "genes-tuned.gff3")
+            command("tag", trained.run, fasta, "--out", out)
+            show(way, trained.minutes, out, gff)
         else:
             trained = train("genes", way, *files(data, *TRAIN), "--valid", *files(data, DEV), minutes=10)
             command("tag", trained.run, fasta, "--out", out)

@@ -14,7 +14,6 @@ _CHUNKS_AT_ONCE = 8
 _MERGING = 8192
 """A path that stays in an intron may take so many positions to be ruled out."""
 _SITE_BONUS = 1.0
-_SITE_BONUS_WITHOUT_INTRONS = 0.5
 """Added to every site's score. A gene's probability is spread over its variants, so the best path has too few."""
 _BOUNDARY = np.dtype([("position", "i8"), ("before", "i1"), ("after", "i1"), ("sum", "f8")])
 """Where an exon or a document begins or ends: the classes on both sides, and the summed probabilities so far."""
@@ -25,8 +24,7 @@ class GeneDecoder:
 
     def __init__(self, scheme: GeneScheme) -> None:
         self._scheme = scheme
-        bonus = _SITE_BONUS if scheme.spliced else _SITE_BONUS_WITHOUT_INTRONS
-        self._bonus = np.float32(bonus) * scheme.among(START, STOP, *DONORS, *ACCEPTORS)
+        self._bonus = np.float32(_SITE_BONUS) * scheme.among(START, STOP, *DONORS, *ACCEPTORS)
         self._viterbis = [Viterbi(automaton, _MERGING) for automaton in scheme.automata]
 
     def exons(self, group: Group, corpus: Corpus) -> np.ndarray:
