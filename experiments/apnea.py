@@ -7,7 +7,7 @@ if __name__ == "__main__":
     data, _ = arguments(("defaults",))
     training, dev, test = (data / "apnea" / f"{part}.csv.gz" for part in ("train", "dev", "test"))
     flags = (training, "--valid", dev, "--document-column", "doc")
-    runs = [train("apnea", "defaults", *flags, seed=seed, minutes=2.5) for seed in range(3)]
+    runs = [train("apnea", "defaults", *flags, seed=seed, minutes=2) for seed in range(3)]
     scores = [run.scores(test) for run in runs]
     heading("Apnea on the test nights, as the mean and by seed", "Accuracy", "Kappa", "Runs", "Gold runs")
     row(

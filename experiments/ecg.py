@@ -144,7 +144,7 @@ if __name__ == "__main__":
         random = np.random.default_rng(0)
         files = [written(VARIANTS[way](each, random), FOLDER / f"ecg-{way}-{part}.csv") for part, each in parts.items()]
         flags = (files[0], "--valid", files[1], "--document-column", "doc")
-        runs = [train(f"ecg-{way}", "defaults", *flags, seed=seed, minutes=1.5) for seed in range(3)]
+        runs = [train(f"ecg-{way}", "defaults", *flags, seed=seed, minutes=1.25) for seed in range(3)]
         cells = [by_seed([100 * run.scores(files[2])["position_macro_f1"] for run in runs])]
         if way != "4kHz":
             for run in runs:

@@ -14,10 +14,13 @@ _LEAST_STEPS = 8192
 """A stride leaves the data at least so many steps, which are two default batches."""
 _LEAST_STEPS_OF_BPTT = 32
 _MANY_RUNS = 2000
+_LONG_STRIDE = 8
+_FEW_LANES = 8
+"""A step of a longer stride is so much work that the usual number of lanes would leave time for few updates."""
 
 
 def for_recordings(config: Config, given: Settings, data: RawCorpus) -> dict[str, Any]:
-    """Choose the stride from the length of the runs, and the network's size and dropout from their number."""
+    """Choose the stride from the length of the runs, and the network's size from their number."""
     settings: dict[str, Any] = {"hidden_size": 32, "metric": "loss"}
     if data.reading_version == 1:
         return settings
@@ -27,6 +30,8 @@ def for_recordings(config: Config, given: Settings, data: RawCorpus) -> dict[str
     # A stride's convolution looks ahead, and a user's own network may not expect one.
     if scheme_named(data.scheme).by_row and config.model.bidirectional and not config.own.network:
         settings["stride"] = _stride(data, config.batches.bptt if given.get("bptt") else None)
+    if (given.get("stride") or settings.get("stride", 1)) > _LONG_STRIDE:
+        settings["batch_size"] = _FEW_LANES
     return settings
 
 
