@@ -284,7 +284,7 @@ class _Writer:
             if not level.ordered:
                 self._put_in_order(level, end.place)
         if end.rest and (self.given_scheme or self._scheme).has_rest:
-            self._fill(self.levels[0], end.rest, end.place)
+            self._fill(self.levels[0], end.rest, end)
         if not self.labelled:
             raw.ids.append(end.id)
         if raw.features:
@@ -297,12 +297,15 @@ class _Writer:
         self.raw.names.append([name, 0])
         self.named += 1
 
-    def _fill(self, level: _Level, rest: str, place: str) -> None:
+    def _fill(self, level: _Level, rest: str, end: End) -> None:
         """Give the label `rest` to the rows that have none, and join the spans of one label that touch."""
         given = level.spans.read(level.first)
-        gaps = uncovered(given, self.origin, self.raw.positions)
+        if end.open_ended and len(given):
+            gaps = uncovered(given, given["start"][0], given["end"][-1])
+        else:
+            gaps = uncovered(given, self.origin, self.raw.positions)
         if len(gaps):
-            gaps["label"] = self.label_ids[rest] if rest in self.label_ids else self._new_label(place, rest)
+            gaps["label"] = self.label_ids[rest] if rest in self.label_ids else self._new_label(end.place, rest)
         level.spans.truncate(level.first)
         level.spans.append(joined(np.concatenate([given, gaps])))
 

@@ -112,6 +112,8 @@ class End(NamedTuple):
     """A recording's own name, if that is not its id: its file's, without the folder and the suffix."""
     rest: str | None = None
     """The label of the rows that no span covers, if they have one."""
+    open_ended: bool = False
+    """Whether the rows before the first span and after the last are unlabelled all the same."""
 
 
 Part = str | Rows | RawSpans | RawGenes | End | Opening

@@ -6,6 +6,7 @@ from typing import Any
 from longrnn.formats.genome import drawing
 from longrnn.formats.markup import escape, legend, opening
 from longrnn.formats.recording import plots
+from longrnn.formats.recording.intervals import REST
 from longrnn.own_code import OWN_METRIC
 from longrnn.report import genes, recordings
 from longrnn.report.chart import chart
@@ -142,4 +143,5 @@ def _stretches(details: dict[str, Any], labels: list[str]) -> str:
         rows = [*bars("gold", each["gold"][::-1]), f"<tr><th></th>{cells}</tr>", *bars("model", each["predicted"])]
         place = f"Validation document {each['document']:,}, from position {each['start']:,}"
         tables.append(f'<div class="stretch"><table><caption>{place}</caption>{"".join(rows)}</table></div>')
-    return f"<h2>Worst stretches</h2>{legend(labels[:_MOST_LABELS])}{''.join(tables)}" if tables else ""
+    key = legend(labels[:_MOST_LABELS], hidden=REST if any("traces" in each for each in details["stretches"]) else None)
+    return f"<h2>Worst stretches</h2>{key}{''.join(tables)}" if tables else ""

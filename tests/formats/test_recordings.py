@@ -101,8 +101,9 @@ def test_times_find_their_rows_where_the_logger_paused(tmp_path):
         ("start,end,label\n2024-03-01 22:00Z,2024-03-01 22:01Z,up\n", "time zone"),
         ("document,start,end,label\nday,1,2,up\n", r"\['day'\], and the recordings are \['night'\]"),
         ("a,b,c\n1,2,up\n", "no table of intervals"),
+        ("document,start,end,label\n", "holds no interval"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_intervals_that_could_be_misread_are_refused(tmp_path, labels, message):
     with pytest.raises(LongRNNError, match=message):
@@ -150,7 +151,9 @@ def test_edf_has_its_own_annotations_and_channels_of_several_rates_by_name(tmp_p
 )
 def test_wfdb_annotations_are_waves_beats_epochs_or_rhythms(tmp_path, samples, symbols, notes, expected):
     recordings.write_wfdb(tmp_path / "a.hea", VALUES, samples, symbols, notes)
-    assert spans_of(read_labelled(tmp_path, Reading())) == expected
+    raw = read_labelled(tmp_path, Reading())
+    assert spans_of(raw) == expected
+    assert raw.label_counts()[1].sum() == (41 if "(" in symbols else len(VALUES))
 
 
 def test_parquet_has_gaps_documents_and_labels(tmp_path):

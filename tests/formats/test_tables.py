@@ -143,6 +143,7 @@ def rows_with(name, cell):
         ("id", lambda n: n, ["x"], 1, None, "feature_columns"),
         ("time_ms", lambda n: 4 * n, ["x"], 1, 250, "feature_columns"),
         ("when", lambda n: 45000 + n / 8, ["when", "x"], 1, None, "time_column"),
+        ("date", lambda n: 45000 + n / 8, ["x"], 1, None, "time_column"),
         ("batch", lambda n: n // 20, ["batch", "x"], 1, None, "document_column"),
     ],
 )

@@ -34,6 +34,8 @@ class LabelFiles:
                 self._name_documents |= document is not None
                 name = _ENDING.sub("", stem_of(path)) if document is None else _without_file_parts(document)
                 self._by_name.setdefault(name.casefold(), []).extend(intervals)
+        if not self._by_name:
+            raise LongRNNError(f"--labels {paths[0]} holds no interval. Fill it, or name another file.")
         self.for_one = len(paths) == 1 and not self._name_documents
         """Whether it is one file that names no documents, which labels one recording of any name."""
         self._place = str(paths[0])

@@ -40,11 +40,13 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         origin, kind = times.of_datetime(datetime.datetime.combine(header.base_date, header.base_time))
         clock = Clock(clock.rate, None, kind, origin)
     annotations = []
+    are_waves = False
     if labelled:
         annotator = reading.annotator or _only_annotator(record, file)
         with extras.refusing_damage(f"{file.path.with_suffix('')}.{annotator}", "WFDB annotations"):
             found = wfdb.rdann(str(record), annotator)
         annotations = list(_intervals(found, header, f"{file.stem}.{annotator}"))
+        are_waves = "(" in found.symbol  # which are marked for only some of a record's beats
 
     def blocks() -> Iterator[np.ndarray]:
         size = max(1, signals.BLOCK_VALUES // len(names))
@@ -53,7 +55,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
                 piece = wfdb.rdrecord(str(record), start, min(start + size, header.sig_len), return_res=32)
                 yield piece.p_signal[:, channels]
 
-    yield from signals.parts(file, reading.feature_columns or names, blocks(), clock, annotations)
+    yield from signals.parts(file, reading.feature_columns or names, blocks(), clock, annotations, open_ended=are_waves)
 
 
 def _only_annotator(record: Path, file: File) -> str:

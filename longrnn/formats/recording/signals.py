@@ -36,6 +36,7 @@ def parts(
     blocks: Iterable[np.ndarray],
     clock: Clock,
     annotations: Sequence[Interval] = (),
+    open_ended: bool = False,
 ) -> Iterator[Part]:
     """Give a recording's `blocks[sample, channel]` as one document, which is labelled if it has `annotations`."""
     timeline = Timeline(None)
@@ -43,4 +44,4 @@ def parts(
         rows = Rows(f"{file.name}, from sample {timeline.length}", values, names, clock=clock)
         timeline.add(rows)
         yield rows
-    yield from timeline.labelled(End(file.name, file.name, False, file.stem), annotations or None)
+    yield from timeline.labelled(End(file.name, file.name, False, file.stem, open_ended=open_ended), annotations or None)

@@ -161,6 +161,12 @@ def _time_column(head: Head, find: "Finder", clocks: list[int], reading: Reading
         advice = "" if reading.feature_columns else "Check --time-column."
         named = find.numbered(reading.time_column, advice)
         clocks = [] if named is None else [named]
+    elif doubtful := [index for index in clocks if times.may_be_serial_dates(head.cells[index], head.names[index])]:
+        log.warning(
+            f"{find.table}: the column {quote(head.names[doubtful[0]])} could be seconds or a spreadsheet's dates, and "
+            "gives no times. For seconds, name it with --time-column. Save dates like 2024-03-31 22:05:00."
+        )
+        clocks = [index for index in clocks if index not in doubtful]
     rated = [(index, times.rate_of(times.of_sample(head.cells[index], head.names[index]))) for index in clocks]
     return max(rated, key=lambda pair: pair[1] is not None, default=(None, None))
 
