@@ -42,7 +42,7 @@ def show(name: str, minutes: str, out: Path, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    data, ways = arguments(("augustus", "defaults", "tuned"))
+    data, ways = arguments(("augustus", "defaults"))
     packed, gold = files(data, "test")
     FOLDER.mkdir(parents=True, exist_ok=True)
     (fasta := FOLDER / "fly-test.fa").write_bytes(gzip.decompress(packed.read_bytes()))
