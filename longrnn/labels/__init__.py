@@ -8,7 +8,6 @@ from longrnn.labels.scheme import Scheme
 SCHEMES = {
     "bioes": "longrnn.labels.bioes:Bioes",
     "columns": "longrnn.labels.columns:Columns",
-    "columns of runs": "longrnn.labels.columns:RunColumns",
     "genes": "longrnn.labels.genes:Genes",
     "tokens": "longrnn.labels.tokens:Tokens",
     "rows": "longrnn.labels.rows:Rows",

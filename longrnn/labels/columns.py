@@ -32,18 +32,19 @@ class Columns(Tracks):
     @classmethod
     def for_crf(cls) -> type[Scheme]:
         """Give classes for the edges of runs, as for one column."""
-        return RunColumns
+        return _ColumnsOfRuns
 
     @classmethod
     def for_labels(cls, labels: tuple[str, ...], base: object = None) -> Any:
         """Make a track for each column that has labels. If only one has, that track is the whole scheme."""
-        if isinstance(base, cls):
+        if isinstance(base, Columns):
             labels = tuple(dict.fromkeys([*base.labels, *labels]))
         by_column: dict[str, list[str]] = {}
         for label in labels:
             by_column.setdefault(label.partition("=")[0], []).append(label)
         tracks = tuple(cls._track_kind(tuple(own)) for own in by_column.values())
-        return cls(labels, tracks, tuple((0,) * len(track.labels) for track in tracks)) if tracks[1:] else tracks[0]
+        depths = tuple((0,) * len(track.labels) for track in tracks)
+        return Columns(labels, tracks, depths) if len(tracks) > 1 else tracks[0]
 
     @property
     def read_as(self) -> str:
@@ -62,8 +63,7 @@ class Columns(Tracks):
         return targets
 
 
-class RunColumns(Columns):
-    """The same for a CRF."""
+class _ColumnsOfRuns(Columns):
+    """Makes the `Columns` of a CRF."""
 
-    name = "columns of runs"
     _track_kind = Runs

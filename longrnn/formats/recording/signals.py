@@ -44,4 +44,6 @@ def parts(
         rows = Rows(f"{file.name}, from sample {timeline.length}", values, names, clock=clock)
         timeline.add(rows)
         yield rows
-    yield from timeline.labelled(End(file.name, file.name, False, file.stem, open_ended=open_ended), annotations or None)
+    yield from timeline.labelled(
+        End(file.name, file.name, False, file.stem, open_ended=open_ended), annotations or None
+    )
