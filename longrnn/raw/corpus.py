@@ -7,8 +7,8 @@ import hashlib
 import itertools
 import json
 import math
-from collections.abc import Iterator
-from typing import Any, Literal, Protocol, Self
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Generic, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from longrnn.formats.parts import EXON
 from longrnn.raw.spans import SPAN, no_spans, tally
 from longrnn.system.column import CHUNK, Column
 
+T = TypeVar("T")
 ContentKind = Literal["text", "numbers"]
 
 _RATE_TOLERANCE = 0.02
@@ -58,6 +59,16 @@ class Records:
         for chunk in self.column.chunks():
             *lines, rest = (rest + chunk.tobytes()).split(b"\n")
             yield from map(json.loads, lines)
+
+
+class _Stream(Generic[T]):
+    """Values that are made anew each time they are read."""
+
+    def __init__(self, make: Callable[[], Iterator[T]]) -> None:
+        self._make = make
+
+    def __iter__(self) -> Iterator[T]:
+        return self._make()
 
 
 class RawCorpus:
@@ -157,8 +168,17 @@ class RawCorpus:
         for rows in self.content.chunks(start, stop, self.chunk):
             yield rows if self.features else rows.astype("<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
-    def cells(self) -> Iterator[dict[str, list[str]]]:
-        """Give the input's cells by column, block after block, to be written beside the predictions."""
+    @property
+    def recordings(self) -> Iterable[str]:
+        """The name of each document's recording."""
+        return _Stream(lambda: (name for name, _ in self.names))
+
+    @property
+    def cells(self) -> Iterable[dict[str, list[str]]]:
+        """The input's cells by column, block after block, to be written beside the predictions."""
+        return _Stream(self._cells)
+
+    def _cells(self) -> Iterator[dict[str, list[str]]]:
         for record in self.cell_records:
             if isinstance(record, dict):
                 yield record

@@ -136,7 +136,7 @@ def test_edf_has_its_own_annotations_and_channels_of_several_rates_by_name(tmp_p
     assert spans_of(raw) == INTERVALS
     np.testing.assert_allclose(raw.content.read(), np.c_[np.arange(6).repeat(RATE) / 8, VALUES[:, 0]], atol=1e-6)
     assert spans_of(read_labelled(WRITERS["wav"](tmp_path / "a.wav"), Reading(labels=[path]))) == INTERVALS
-    with pytest.raises(LongRNNError, match="no column 'lefty'. It has 'left'"):
+    with pytest.raises(LongRNNError, match=r"no column 'lefty'\. It has 'left'"):
         read_inputs(path, Reading(feature_columns=["lefty"]))
 
 

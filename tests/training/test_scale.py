@@ -174,6 +174,7 @@ def run_both(folder, first, second, devices=1):
     return statuses, [(folder / f"{n}.err").read_text() for n in range(2)]
 
 
+@pytest.mark.slow
 def test_two_processes_stop_together_on_a_signal_to_one_and_resume(alone, tmp_path):
     statuses, errors = two_processes(tmp_path, RAGGED, ["-c", SIGNAL_AT_STEP, int(signal.SIGTERM), 6])
     assert statuses == [143, 143] and all("saved at step 7" in error for error in errors), errors

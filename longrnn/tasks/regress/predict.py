@@ -62,7 +62,7 @@ class RegressionPredictor(FilePredictor):
             positions=raw.positions,
             document_column=(settings.document_column or columns.DOCUMENT) if raw.documents > 1 else None,
             features=raw.features or (),
-            cells=raw.cells(),
+            cells=raw.cells,
         )
         output.write_values(path, to, predictions)
 

@@ -1,6 +1,7 @@
 """The labels that recordings come with, to be plotted beside the predicted ones."""
 
 import functools
+import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterator
@@ -36,7 +37,7 @@ def given_labels(inputs: list[StrPath], reading: Reading, scheme: str) -> dict[s
         if not isinstance(error, Unlabelled):
             log.warning(f"The input's own labels are not plotted. {error}")
         return {}
-    names = [name for (name, _), _ in zip(raw.names, range(_MOST_RECORDINGS), strict=False)]
+    names = list(itertools.islice(raw.recordings, _MOST_RECORDINGS))
     counts = Counter(names)
     spans = (functools.partial(_spans, raw, document) for document in range(len(names)))
     return {name: Gold(own, raw.labels) for name, own in zip(names, spans, strict=True) if counts[name] == 1}

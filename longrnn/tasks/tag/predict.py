@@ -23,7 +23,7 @@ from longrnn.formats.table import columns
 from longrnn.labels.scheme import Scheme
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
-from longrnn.raw.corpus import RawCorpus, Records
+from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.engine import Group, groups_of
 from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions
 from longrnn.storage import model_folder
@@ -153,10 +153,10 @@ class TagPredictor(ClassPredictor, FilePredictor):
             documents=raw.documents,
             positions=raw.positions,
             ids=raw.ids,
-            cells=raw.cells(),
+            cells=raw.cells,
             overlapping=bool(self._scheme.track_starts),
             label_columns=self._stored.reading.label_columns or (),
-            names=_Names(raw.names),
+            names=raw.recordings,
             rate=raw.rate,
         )
 
@@ -201,16 +201,6 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def _span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
         return self._decoder.span_batches(group, corpus)
-
-
-class _Names:
-    """The names of a corpus's recordings, which can be read any number of times."""
-
-    def __init__(self, records: Records) -> None:
-        self._records = records
-
-    def __iter__(self) -> Iterator[str]:
-        return (name for name, _ in self._records)
 
 
 def _count_groups(corpus: Corpus) -> int:
