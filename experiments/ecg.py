@@ -89,6 +89,7 @@ def interval_edges(path: Path) -> Edges:
 
 
 def neurokit_edges(records: Records, method: str) -> Edges:
+    """A record on which it fails gets no entry."""
     import neurokit2
 
     edges: Edges = {}
@@ -96,7 +97,10 @@ def neurokit_edges(records: Records, method: str) -> Edges:
         with warnings.catch_warnings(action="ignore"):
             clean = neurokit2.ecg_clean(record.values, RATE)
             _, peaks = neurokit2.ecg_peaks(clean, RATE)
-            _, found = neurokit2.ecg_delineate(clean, peaks["ECG_R_Peaks"], RATE, method=method)
+            try:
+                _, found = neurokit2.ecg_delineate(clean, peaks["ECG_R_Peaks"], RATE, method=method)
+            except (ValueError, IndexError, ZeroDivisionError):
+                continue
         for (wave, letter), (side, kind) in itertools.product(
             zip(WAVES, "PRT", strict=True), enumerate(("Onsets", "Offsets"))
         ):
@@ -139,12 +143,14 @@ if __name__ == "__main__":
         if way == "neurokit2":
             for method in ("dwt", "prominence"):
                 edges = neurokit_edges(test, method)
-                row(f"neurokit2, {method}", "", *(f"{edge_f1(edges, test, wave):.1f}" for wave in WAVES))
+                done = {name: test[name] for name, _, _ in edges}
+                title = f"neurokit2, {method}, on the {len(done)} records that it finishes"
+                row(title, "", *(f"{edge_f1(edges, done, wave):.1f}" for wave in WAVES))
             continue
         random = np.random.default_rng(0)
         files = [written(VARIANTS[way](each, random), FOLDER / f"ecg-{way}-{part}.csv") for part, each in parts.items()]
         flags = (files[0], "--valid", files[1], "--document-column", "doc")
-        runs = [train(f"ecg-{way}", "defaults", *flags, seed=seed, minutes=1.25) for seed in range(3)]
+        runs = [train(f"ecg-{way}", "defaults", *flags, seed=seed, minutes=1) for seed in range(3)]
         cells = [by_seed([100 * run.scores(files[2])["position_macro_f1"] for run in runs])]
         if way != "4kHz":
             for run in runs:

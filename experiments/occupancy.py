@@ -9,6 +9,6 @@ if __name__ == "__main__":
     flags = folder / "datatraining.txt", "--label-column", "Occupancy", "--valid-fraction", 0.2
     heading("Occupancy: accuracy, as the mean and by seed", "Settings", "Minutes", *tests)
     for way in ways:
-        runs = [train("occupancy", way, *flags, seed=seed) for seed in range(3)]
+        runs = [train("occupancy", way, *flags, seed=seed, minutes=0.5) for seed in range(3)]
         accuracies = [[100 * run.scores(folder / test)["accuracy"] for run in runs] for test in tests]
         row(way, runs[0].minutes, *map(by_seed, accuracies))

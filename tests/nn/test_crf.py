@@ -151,7 +151,11 @@ def test_the_forms_agree_on_the_automata_of_genes(spliced, native_kernels):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"crf": True}, {"crf": True, "stride": 3, "bidirectional": False}, {"stride": 4, "network": Small}],
+    [
+        {"crf": True},
+        pytest.param({"crf": True, "stride": 3, "bidirectional": False}, marks=pytest.mark.slow),
+        {"stride": 4, "network": Small},
+    ],
     ids=str,
 )
 def test_a_whole_documents_gradient_is_the_same_for_any_window_in_float64(settings):

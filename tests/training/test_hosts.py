@@ -58,6 +58,7 @@ def launched(tmp_path_factory):
     return folder, [(folder / f"{index}.out").read_text().splitlines() for index in range(2)], errors
 
 
+@pytest.mark.slow
 def test_the_process_that_has_the_run_leads_it_to_the_same_bits(launched):
     folder, _, errors = launched
     assert "Process 1, on ash, has the run folder" in errors[1] and "Resuming from step 20" in errors[1]
@@ -67,11 +68,13 @@ def test_the_process_that_has_the_run_leads_it_to_the_same_bits(launched):
     assert not (folder / "birch" / "moved" / "run.json").exists()
 
 
+@pytest.mark.slow
 def test_every_process_gets_the_model(launched):
     _, outcomes, _ = launched
     assert [[lines[0], lines[1], lines[3]] for lines in outcomes] == [["40", "20", "40"]] * 2
 
 
+@pytest.mark.slow
 def test_a_run_whose_host_is_gone_says_so_and_does_not_begin_again(launched):
     folder, outcomes, errors = launched
     assert "resumes only with that host" in errors[0]

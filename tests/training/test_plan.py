@@ -102,6 +102,7 @@ def test_an_update_far_larger_than_the_budget_stays_within_it(tmp_path):
 
 
 @needs_proc
+@pytest.mark.slow
 def test_a_validation_document_a_thousand_times_longer_stays_within_the_plan(data, tmp_path):
     (long,) = toy_documents(1, 1, (25_000, 25_001))
     assert len(long.content) > 1000 * max(len(d.content) for d in toy_documents(40))
@@ -120,6 +121,7 @@ print(host.peak_bytes())
 
 
 @needs_proc
+@pytest.mark.slow
 def test_a_script_with_many_threads_stays_within_its_plan(tmp_path):
     data = write_jsonl(tmp_path / "a.jsonl", toy_documents(40, 0, (100, 101)))
     threads = {"PJRT_NPROC": "8", "MALLOC_ARENA_MAX": "64"}  # as on a machine with 8 cores
@@ -129,6 +131,7 @@ def test_a_script_with_many_threads_stays_within_its_plan(tmp_path):
 
 
 @needs_proc
+@pytest.mark.slow
 def test_the_logits_of_a_large_vocabulary_stay_within_the_plan(tmp_path):
     (data := tmp_path / "words.txt").write_text(" ".join([f"w{n}" for n in range(30_000)] * 3))
     settings = {"task": "lm", "unit": "word", "hidden_size": 16, "embed_size": 16, "batch_size": 16, "bptt": 128}

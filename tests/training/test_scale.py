@@ -211,6 +211,7 @@ def test_one_processs_callback_ends_the_run_for_all_and_an_own_optimiser_resumes
     assert "Resuming from step 10" in errors[0]
 
 
+@pytest.mark.slow
 def test_processes_with_different_settings_are_refused(tmp_path):
     statuses, errors = two_processes(tmp_path, RAGGED, more=["--lr", 0.5])
     assert statuses == [2, 2] and all("differ in their --lr" in error for error in errors), errors
