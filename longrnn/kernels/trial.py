@@ -9,6 +9,7 @@ import json
 import signal
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -156,4 +157,9 @@ def main(trial: Trial) -> None:
 
 
 if __name__ == "__main__":
-    main(Trial(**json.loads(sys.argv[1])))
+    try:
+        main(Trial(**json.loads(sys.argv[1])))
+    except Exception as error:
+        traceback.print_exc()
+        # The last line printed is taken for the cause, and XLA's messages may end with a list of its source files.
+        sys.exit(f"{type(error).__name__}: {error}".splitlines()[0])
