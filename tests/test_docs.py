@@ -13,6 +13,7 @@ from tests.support import TINY, metrics, toy_documents, write_files, write_jsonl
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text(), re.DOTALL)

@@ -23,6 +23,7 @@ def test_help_and_config_errors_do_not_import_jax(arguments):
     assert "longrnn.cli" in imported and "jax" not in imported
 
 
+@pytest.mark.slow
 def test_a_second_call_compiles_nothing_and_a_damaged_cache_does_no_harm(trained, tmp_path):
     (tmp_path / "a.txt").write_text("Xa 12")
     environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
@@ -104,6 +105,7 @@ def test_fragments_share_out_the_spans_that_they_cut():
     ]
 
 
+@pytest.mark.slow
 def test_the_demo_runs(cli, tmp_path, monkeypatch):
     parts = stdlib.source_files()
     assert not set(parts["test"]) & {*parts["train"], *parts["valid"]}

@@ -73,6 +73,7 @@ def test_a_network_that_cannot_be_imported_is_refused(cli, given, part):
     assert result.status == 2 and result.err.startswith(f"--network is '{given}'") and part in result.err, result.err
 
 
+@pytest.mark.slow
 def test_a_model_is_trained_and_used_with_its_network_and_never_imports_it_by_itself(cli, folder):
     (folder / "own_small.py").write_text("from tests.networks import Small\n")
     data = write_jsonl(folder / "a.jsonl", toy_documents(8))

@@ -33,6 +33,7 @@ def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monke
         choose_backend("native", "float32", 8)
 
 
+@pytest.mark.slow
 def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
     sanitize = ["-std=c++17", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     (tmp_path / "empty.cc").write_text("int main() {}")

@@ -95,6 +95,7 @@ def test_a_removed_barrier_is_caught(tmp_path, barrier):
     assert "ThreadSanitizer: data race" in sanitized(tmp_path, "thread", 16, sources).stderr
 
 
+@pytest.mark.slow
 def test_nvcc_compiles_it():
     try:
         build.cuda_compiler()

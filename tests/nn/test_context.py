@@ -28,7 +28,7 @@ def cut(window, size):
     return [jax.tree.map(lambda x, at=at: x[at : at + size], window) for at in range(0, len(window.inputs), size)]
 
 
-@pytest.mark.parametrize("seed", [None, 0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in (2, 3))])
+@pytest.mark.parametrize("seed", [None, 0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_the_gradient_is_the_same_for_any_window(seed, caplog):
     network = Network(Architecture(), SIZES, own=Small if seed is None else functools.partial(Mix, seed=seed))
     window, size = window_of(18, seed or 0), 1 + (seed or 0) % 3  # as short as 1, which a convolution reaches across

@@ -154,7 +154,7 @@ def test_the_forms_agree_on_the_automata_of_genes(spliced, native_kernels):
     [
         {"crf": True},
         pytest.param({"crf": True, "stride": 3, "bidirectional": False}, marks=pytest.mark.slow),
-        {"stride": 4, "network": Small},
+        pytest.param({"stride": 4, "network": Small}, marks=pytest.mark.slow),
     ],
     ids=str,
 )

@@ -224,6 +224,7 @@ def test_a_run_resumes_to_the_same_bits_and_starts_another(run, tmp_path):
     assert tuned.task == "genes" and tuned.scores["base_f1"] > 0.9
 
 
+@pytest.mark.slow
 def test_soft_masking_is_an_input_on_request_and_a_mismatch_is_warned_of(tmp_path, caplog):
     document = genome(20)
     masked = document.content[:3000].lower() + document.content[3000:]

@@ -66,6 +66,7 @@ def test_samples_follow_the_models_probabilities_and_the_seed(rhyming, cli, tmp_
     assert result.out != rhyming.generate("four", length=40, temperature=3, seed=8)
 
 
+@pytest.mark.slow
 def test_a_word_model_starts_from_vectors_and_generates(tmp_path, caplog):
     caplog.set_level("INFO", "longrnn")
     vectors = "4 3\none 1 2 3\nTwo 0 0 1\nfive -1 1e0 .5\n. . . 1 1 1\n"

@@ -85,6 +85,7 @@ def test_one_nameless_file_of_intervals_cannot_label_validation_too(folder, tmp_
 
 
 @pytest.mark.parametrize("crf", [False, True])
+@pytest.mark.slow
 def test_several_columns_of_labels_with_gaps_train_tag_and_score(tmp_path, crf):
     values, intervals = recording(60)
     labels = labels_of(intervals, len(values))

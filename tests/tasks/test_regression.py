@@ -70,6 +70,7 @@ def test_files_get_a_column_for_each_target(run, tmp_path):
         model.tag_files(tmp_path / "in.csv", to="jsonl")
 
 
+@pytest.mark.slow
 def test_an_own_loss_gets_the_targets_as_they_are_and_is_the_validation_loss(tmp_path):
     def pinball(scores, targets):
         errors = targets - scores

@@ -45,12 +45,14 @@ def test_both_forms_of_the_filter_are_a_convolution(positions):
     )
 
 
+@pytest.mark.slow
 def test_windows_lane_groups_and_remat_give_the_same_truncated_update():
     task = make_task(dropout=0.3, stride=2, crf=True, layers=2, bptt=24)
     whole = gradients(task, UpdateShape([Shape(4, 12)], False), 3)
     assert relative_error(gradients(task, UpdateShape([Shape(2, 6)], True), 3), whole) < 1e-4
 
 
+@pytest.mark.slow
 def test_any_packing_gives_the_same_gradient_of_whole_documents():
     task = make_task(dropout=0.3, stride=3, crf=True, bptt="full", batch_tokens=700)
     one, other = (gradients(task, UpdateShape([shape], False), 1) for shape in (Shape(1, 512), Shape(3, 8)))

@@ -72,6 +72,7 @@ def test_a_stopped_run_resumes_to_the_same_bits(mirror, tmp_path):
     np.testing.assert_equal(weights(tmp_path), weights(mirror.path.parent))
 
 
+@pytest.mark.slow
 def test_a_beam_wide_enough_finds_the_best_target_and_padding_changes_nothing():
     network = PairNetwork(Architecture(5, 2, 3, cell="gru", forget_bias=2), Sizes(6, 0, 4))
     translator = network.bind(jax.tree.map(lambda x: 3 * x, network.initial(1)))
@@ -97,6 +98,7 @@ def test_a_beam_wide_enough_finds_the_best_target_and_padding_changes_nothing():
     assert len(set(map(tuple, best))) > 1
 
 
+@pytest.mark.slow
 def test_lane_groups_and_remat_give_the_same_update():
     task = TranslationLearner(*prepared(mirrored(20), layers=2, batch_size=7, dropout=0.3), Place(Devices(), Cluster()))
     whole = gradients(task, UpdateShape([Shape(7, 6)], False), 3)

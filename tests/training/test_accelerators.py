@@ -114,6 +114,7 @@ def test_an_accelerators_form_moves_the_weights_alike_and_skips_what_is_not_fini
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
+@pytest.mark.slow
 def test_bfloat16_learns_with_float32_carries_and_weights(tmp_path, cell):
     settings = TINY | {"dtype": "bfloat16", "cell": cell, "lr": 0.03, "batch_size": 8}
     update = next(make_task(**settings).make_steps(UpdateShape([Shape(8, 16)], False)).lower())

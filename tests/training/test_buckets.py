@@ -127,6 +127,7 @@ def history():
     return states
 
 
+@pytest.mark.slow
 def test_a_run_in_s3_resumes_to_the_same_bits_there_and_on_a_disk(s3, unbroken, tmp_path, scratch, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
     data = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS)

@@ -221,6 +221,7 @@ def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(
     assert longrnn.plan(DOCUMENTS, **TINY, seed=1, memory="1MiB").data != first
 
 
+@pytest.mark.slow
 def test_code_that_reads_a_changed_global_is_compiled_again():
     scale = [1.0]
     network = changed(lambda n, rngs: Calling(None, lambda m, x, c: x * scale[0]))

@@ -112,6 +112,7 @@ def test_a_killed_run_resumes_to_the_same_bits(lion, tmp_path):
     assert losses(tmp_path) == losses(lion)
 
 
+@pytest.mark.slow
 def test_a_state_with_keys_and_bfloat16_resumes_to_the_same_bits_and_shows_its_rate(tmp_path):
     rule = optax.inject_hyperparams(optax.lion, static_args="mu_dtype")(SCHEDULE, mu_dtype=jnp.bfloat16)
     chain = optax.chain(optax.add_noise(1e-4, 0.5, key=jax.random.key(1)), rule)

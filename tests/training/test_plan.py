@@ -161,6 +161,7 @@ def test_memory_and_compilations_are_flat_over_thirty_epochs(data, tmp_path, bat
     assert max(resident[-5:]) - max(resident[:5]) < 10 * MIB
 
 
+@pytest.mark.slow
 def test_tagging_that_cannot_fit_is_refused(cli, trained, data):
     result = cli("tag", trained, data, "--memory", "50MiB")
     assert (result.status, result.out) == (3, "")

@@ -23,6 +23,7 @@ def test_windows_lane_groups_and_remat_give_the_same_truncated_update(settings):
         assert relative_error(gradients(task, split, 5), whole) < 1e-5
 
 
+@pytest.mark.slow
 def test_any_packing_of_whole_documents_gives_the_gradient_of_one_pass():
     task = make_task(dropout=0.3, bptt="full", batch_tokens=700)
     params, window = task.network.initial(0), task.lanes.batch(0).read()
