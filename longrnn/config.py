@@ -123,7 +123,12 @@ class Reading(_Checked):
     bed_names: bool = False
     """Take the names of BED's features as their types."""
     label_column: str | None = None
-    """A table's column of labels, by name or by number from 0. By default label; in CoNLL columns, the last."""
+    """A table's column of labels, by name or by number from 0. By default label; in CoNLL columns, the last. In
+    CoNLL-U, a column such as upos, whose tag each word is to get. In JSON with tokens, the key of their tags."""
+    token_column: str | None = None
+    """The column of CoNLL columns that has the words, by number from 0. By default the first that is not numbers."""
+    offsets: Literal["code-points", "utf-16", "bytes"] | None = None
+    """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
     document_column: str | None = None
     """A table's column that says which document a row is in, or none. By default one with a name such as document."""
     feature_columns: tuple[str, ...] | None = None

@@ -68,7 +68,11 @@ class DocumentFlags(InputFlags):
     """The flags of a command that takes documents of any length."""
 
     label_column: str | None = None
-    """A table's column of labels, if it differs from training's."""
+    """The column of labels or tags, if it differs from training's."""
+    token_column: str | None = None
+    """The column of CoNLL columns that has the words, by number from 0. By default the first that is not numbers."""
+    offsets: Literal["code-points", "utf-16", "bytes"] | None = None
+    """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
     document_column: str | None = None
     """A table's column that says which document a row is in, if it differs from training's."""
     time_column: str | None = None

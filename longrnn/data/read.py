@@ -12,7 +12,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.format_table import FORMATS
-from longrnn.formats.parts import End, Opening, Part, RawGenes, RawSpans, Rows
+from longrnn.formats.parts import End, Opening, Part, RawGaps, RawGenes, RawSpans, RawWords, Rows, SourceLines
 from longrnn.formats.sources import Sources, holds_no, read_parts
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
@@ -117,6 +117,12 @@ class _Writer:
                 self._add_rows(part)
             elif isinstance(part, RawGenes):
                 self._add_genes(part)
+            elif isinstance(part, RawWords):
+                self.raw.words.append(self._absolute(part.edges))
+            elif isinstance(part, RawGaps):
+                self.raw.unlabelled_ranges.append(self._absolute(part.ranges))
+            elif isinstance(part, SourceLines):
+                self.raw.source_lines.append(part.record)
             else:
                 self.file = part
         self.raw.labels = list(self.label_ids)
@@ -129,9 +135,14 @@ class _Writer:
 
     def _begin(self) -> None:
         self.origin = self.raw.positions
+        self.earlier_words = len(self.raw.words)
         self.levels = [_Level(spans) for spans in self.raw.levels[:2]]
         self.columns: dict[int, _Level] = {}
         """The levels of a table's columns of labels, after the first."""
+
+    def _absolute(self, ranges: Sequence[tuple[int, int]]) -> np.ndarray:
+        """Count ranges of the current document from the start of the corpus."""
+        return np.array(ranges, np.int64).reshape(-1, 2) + self.origin
 
     def _add_text(self, text: str) -> None:
         if self.raw.features and text:
@@ -261,6 +272,7 @@ class _Writer:
         raw.place = raw.place or end.place
         if self.labelled and not end.labelled:
             raw.content.truncate(self.origin)
+            raw.words.truncate(self.earlier_words)
             for level in self.levels:
                 level.spans.truncate(level.first)
             raw.unlabelled += 1

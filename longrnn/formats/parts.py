@@ -90,6 +90,27 @@ class RawSpans(NamedTuple):
     """Which of a table's columns of labels they are from."""
 
 
+class RawWords(NamedTuple):
+    """The words of a text, where its file says what they are. The reader has checked them."""
+
+    edges: Sequence[tuple[int, int]]
+    """Each word's `[start, end)` within the document. They come in order, and do not overlap."""
+
+
+class RawGaps(NamedTuple):
+    """Stretches of a labelled document that nobody has labelled. The reader has checked them."""
+
+    ranges: Sequence[tuple[int, int]]
+    """Each `[start, end)` within the document. They come in order, and overlap neither each other nor a span."""
+
+
+class SourceLines(NamedTuple):
+    """Some lines of a file that is being tagged, for a writer that fills one column and keeps the rest."""
+
+    record: Any
+    """JSON, in a form that the format's reader and writer agree on."""
+
+
 class RawGenes(NamedTuple):
     """All of a document's transcripts, which its spans list too, exon by exon. The reader has checked them."""
 
@@ -116,7 +137,7 @@ class End(NamedTuple):
     """Whether the rows before the first span and after the last are unlabelled all the same."""
 
 
-Part = str | Rows | RawSpans | RawGenes | End | Opening
+Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | RawGenes | End | Opening
 
 
 class Found(NamedTuple):
@@ -200,6 +221,10 @@ class OutputInfo(NamedTuple):
     """The rows in a second, if the input says."""
     gold: Mapping[str, "Gold"] | None = None
     """For a plot, the labels that the input has, by the recording's name."""
+    source_lines: Iterable[Any] = ()
+    """The records of the input's `SourceLines`."""
+    plain_tags: bool = False
+    """Whether each span is one word, and its label that word's whole tag, as a part of speech is."""
 
 
 class Gold(NamedTuple):

@@ -14,6 +14,7 @@ SCHEMES = {
     "runs": "longrnn.labels.rows:Runs",
     "tags": "longrnn.labels.tags:Tags",
     "tracks": "longrnn.labels.tracks:Tracks",
+    "word_tags": "longrnn.labels.word_tags:WordTags",
 }
 """Subclasses of `Scheme`, by the names that formats call for and that models store."""
 

@@ -112,6 +112,8 @@ class Scheme(ABC):
     """Whether a label belongs to each position by itself, so that a span is only a run of them."""
     has_rest: ClassVar[bool] = False
     """Whether the positions between a recording's intervals need a label of their own."""
+    plain_tags: ClassVar[bool] = False
+    """Whether each span is one word, and its label that word's whole tag."""
     has_tracks: ClassVar[bool] = False
     """Whether `for_labels` lays out tracks, so that its spans may overlap."""
     results: ClassVar[tuple[Results, ...]] = ("spans", "probabilities", "intervals")

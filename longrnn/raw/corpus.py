@@ -89,6 +89,10 @@ class RawCorpus:
         """Whole transcripts, which may overlap, in the order of the documents. Their numbers are unique over all."""
         self.unlabelled_ranges = Column(np.int64, (2,))
         """Where labelled documents have no labels: sorted and disjoint, and each within one document."""
+        self.words = Column(np.int64, (2,))
+        """The `[start, end)` of each word, in the documents whose files say what their words are."""
+        self.source_lines = Records()
+        """The lines of the files that are being tagged, where a writer may keep them."""
         self.genetic_codes: set[int] = set()
         """Those that the files declare for their transcripts."""
         self.overlap_note = ""

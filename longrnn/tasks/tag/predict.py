@@ -158,6 +158,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
             label_columns=self._stored.reading.label_columns or (),
             names=raw.recordings,
             rate=raw.rate,
+            source_lines=raw.source_lines,
+            plain_tags=self._scheme.plain_tags,
         )
 
     def _corpus_of(self, content: Content | Document) -> Corpus:
