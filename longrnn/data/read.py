@@ -136,6 +136,7 @@ class _Writer:
     def _begin(self) -> None:
         self.origin = self.raw.positions
         self.earlier_words = len(self.raw.words)
+        self.earlier_gaps = len(self.raw.unlabelled_ranges)
         self.levels = [_Level(spans) for spans in self.raw.levels[:2]]
         self.columns: dict[int, _Level] = {}
         """The levels of a table's columns of labels, after the first."""
@@ -273,6 +274,7 @@ class _Writer:
         if self.labelled and not end.labelled:
             raw.content.truncate(self.origin)
             raw.words.truncate(self.earlier_words)
+            raw.unlabelled_ranges.truncate(self.earlier_gaps)
             for level in self.levels:
                 level.spans.truncate(level.first)
             raw.unlabelled += 1

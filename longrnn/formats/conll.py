@@ -33,6 +33,13 @@ def is_comment(columns: list[str]) -> bool:
     return ((columns[0] == "#" and len(columns) > 1) or columns[0].startswith("# ")) and not TAG.fullmatch(columns[-1])
 
 
+def has_tags(lines: list[str], reading: Reading) -> bool:
+    """Say whether a file's first lines, without the blank ones, are tokens with their tags."""
+    rows = [columns for columns in map(fields, lines) if columns and not is_comment(columns)]
+    tagged = sum(1 < len(columns) < 10 and bool(TAG.fullmatch(columns[-1])) for columns in rows)
+    return len(rows) > 1 and tagged >= 0.9 * len(rows) and "O" in (columns[-1].upper() for columns in rows)
+
+
 class _Document:
     """The document that is being read."""
 

@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats import token_lists
 from longrnn.formats.input_file import File
 from longrnn.formats.lines import Lines
-from longrnn.formats.parts import SENTENCE, TOKEN, End, Found, OutputInfo, Part, RawSpans, Tagged
+from longrnn.formats.parts import SENTENCE, TOKEN, End, Found, OutputInfo, Part, RawSpans, RawWords, Tagged
 
 MOST_TOKENS = 20_000
 """In a sentence, which is held in memory. The writer ends a longer one here."""
+
+TAG_COLUMNS = {"lemma": 2, "upos": 3, "xpos": 4, "feats": 5, "deprel": 7}
 
 _SAMPLE = 200
 _ID = re.compile(r"([0-9]{1,9})(?:([-.])([0-9]{1,9}))?")
@@ -40,27 +43,63 @@ class _Sentence:
     forms: list[str] = field(default_factory=list)
     gaps: list[str | None] = field(default_factory=list)
     """What follows each form, where the file says."""
+    words: list[list[str]] = field(default_factory=list)
+    """The columns of each syntactic word."""
+
+
+def tag_column(name: str | None) -> int | None:
+    """Give the number of the column of tags that a name or a number stands for, if it is one."""
+    names = TAG_COLUMNS | {str(number): number for number in TAG_COLUMNS.values()}
+    return names.get((name or "").strip().lower())
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
-    """Read CoNLL-U as running text, with a span for each token and each sentence."""
+    """Read CoNLL-U as words with the tags of `label_column`, or else as running text with its tokens and sentences."""
+    named = reading.label_column if reading.reading_version > 1 else None
+    column = tag_column(named)
+    if named and labelled and column is None:
+        choices = ", ".join(f"{name} ({number})" for name, number in TAG_COLUMNS.items())
+        raise LongRNNError(f"{file.name}: --label-column is {quote(named)}. In CoNLL-U it must be one of {choices}.")
     lines = file.lines()
     sentences = _sentences(lines)
     sample = list(itertools.islice(sentences, _SAMPLE))
     if not sample:
         raise LongRNNError(f"{lines.name} holds no sentence. Remove it, or check --format.")
-    usual_gap = _usual_gap(sample, lines.name)
+    if not sample[0].documents:  # the first document needs no `# newdoc`
+        sample[0].documents.append(lines.name)
+    sentences = itertools.chain(sample, sentences)
+    if column is None:
+        yield from _running_text(sentences, lines.name, _usual_gap(sample, lines.name), labelled)
+    else:
+        yield token_lists.opening(file.name, file.format, plain=True)
+        yield from _tagged_words(sentences, lines.name, column, labelled)
+
+
+def _tagged_words(sentences: Iterable[_Sentence], file_name: str, column: int, labelled: bool) -> Iterator[Part]:
+    end = None
+    text = token_lists.TokenText("", plain=True)
+    for sentence in sentences:
+        for name in sentence.documents:
+            if end:
+                yield end._replace(labelled=text.has_tags)
+            end = End(sentence.place, name or f"{file_name}:{sentence.place.split()[-1]}", labelled)
+            text = token_lists.TokenText(sentence.place, plain=True)
+        for index, word in enumerate(sentence.words):
+            text.add(" " if index else "\n", word[1].strip(), [word[column].strip()] if labelled else ())
+        yield from text.parts()
+    assert end
+    yield end._replace(labelled=text.has_tags)
+
+
+def _running_text(sentences: Iterable[_Sentence], file_name: str, usual_gap: str, labelled: bool) -> Iterator[Part]:
     end = None
     at = 0
     gap = ""
-    for sentence in itertools.chain(sample, sentences):
-        names = sentence.documents
-        if not names and end is None:  # the first document needs no `# newdoc`
-            names = [lines.name]
-        for name in names:
+    for sentence in sentences:
+        for name in sentence.documents:
             if end:
                 yield end
-            end = End(sentence.place, name or f"{lines.name}:{sentence.place.split()[-1]}", labelled)
+            end = End(sentence.place, name or f"{file_name}:{sentence.place.split()[-1]}", labelled)
             at = 0
         if not sentence.forms:
             continue
@@ -73,8 +112,15 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         else:
             before = gap
         yield before + text
+        try:
+            spans = _spans(sentence, text, at + len(before))
+        except LongRNNError:
+            if labelled:
+                raise
+            spans = []
+        yield RawWords([(start, stop) for start, stop, _ in spans[:-1]])
         if labelled:
-            yield RawSpans(sentence.place, _spans(sentence, text, at + len(before)))
+            yield RawSpans(sentence.place, spans)
         at += len(before) + len(text)
         gap = gaps[-1]
     assert end
@@ -163,6 +209,9 @@ def _sentences(lines: Lines) -> Iterator[_Sentence]:
         if number[2]:  # a multiword token, whose words follow
             covered = int(number[3])
         else:
+            if not columns[1].strip():
+                raise lines.error(f"word {number[0]} has a blank form. Give it one, or _.")
+            sentence.words.append(columns)
             words += 1
     if sentence.text:
         raise lines.error("the file ends before the words of its last sentence. Is it cut short?")
