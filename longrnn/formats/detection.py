@@ -82,7 +82,7 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
         return named
     if _CONLLU.fullmatch(first) and named != "csv":
         return "conllu"
-    if _has_tags(lines) and not reading.feature_columns:
+    if conll.has_tags(lines, reading) and not reading.feature_columns:
         return "conll"
     if named:
         return named
@@ -105,9 +105,3 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
 def _is_json(head: str, labelled: bool) -> bool:
     """A log of JSON lines is text to be tagged, unless its records have a text of their own."""
     return bool(re.search(r'"(text|features|entities)"\s*:', head if labelled else head.lstrip().partition("\n")[0]))
-
-
-def _has_tags(lines: list[str]) -> bool:
-    rows = [columns for columns in map(conll.fields, lines) if columns and not conll.is_comment(columns)]
-    tagged = sum(1 < len(columns) < 10 and bool(conll.TAG.fullmatch(columns[-1])) for columns in rows)
-    return len(rows) > 1 and tagged >= 0.9 * len(rows) and "O" in (columns[-1].upper() for columns in rows)
