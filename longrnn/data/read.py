@@ -122,7 +122,7 @@ class _Writer:
             elif isinstance(part, RawGaps):
                 self.raw.unlabelled_ranges.append(self._absolute(part.ranges))
             elif isinstance(part, SourceLines):
-                self.raw.source_lines.append(part.record)
+                self.raw.source_lines.append([self.raw.documents, part.record])
             else:
                 self.file = part
         self.raw.labels = list(self.label_ids)

@@ -222,7 +222,7 @@ class OutputInfo(NamedTuple):
     gold: Mapping[str, "Gold"] | None = None
     """For a plot, the labels that the input has, by the recording's name."""
     source_lines: Iterable[Any] = ()
-    """The records of the input's `SourceLines`."""
+    """For each of the input's `SourceLines`: the number, from 0, of the document that ends next, and the record."""
     plain_tags: bool = False
     """Whether each span is one word, and its label that word's whole tag, as a part of speech is."""
 

@@ -1,0 +1,103 @@
+"""The words of a tagged text, for the writers that give each a line."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from longrnn.errors import LongRNNError, quote
+from longrnn.formats.parts import Found, Tagged
+
+BLANKS = " \t\r\n"
+UNSPACED_RANGES = ((0x0E00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF))
+"""The scripts that put no space between words: Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han."""
+
+_UNSPACED_CLASS = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
+UNSPACED = re.compile(f"[{_UNSPACED_CLASS}]")
+_PIECE = re.compile(f"[^{BLANKS}]+|\n")
+_PIECE_OF_UNSPACED = re.compile(f"[A-Za-z0-9]+|[^{BLANKS}]|\n")
+_SAMPLE = 4096
+_LONGEST_USUAL_WORD = 4
+
+
+class Word(NamedTuple):
+    """A word, with the span that it lies in."""
+
+    start: int
+    text: str
+    span: Found | None
+    opens_sentence: bool
+
+
+def is_unspaced_script(text: str) -> bool:
+    """Say whether most letters of a text are of a script that puts no space between words."""
+    return 2 * len(UNSPACED.findall(text)) > sum(map(str.isalpha, text))
+
+
+def check_labels(labels: Sequence[str]) -> None:
+    """Refuse labels that would not read back from a column as they are."""
+    for label in labels:
+        if label != label.strip() or re.search("[\t\r\n]", label):
+            raise LongRNNError(
+                f"The model's label {quote(label)} has a tab, a line end or an outer blank, which a column of tags "
+                "cannot hold. Use --to jsonl."
+            )
+
+
+class SpanFinder:
+    """Finds the span at each of a rising series of positions, among spans that are in order and do not overlap."""
+
+    def __init__(self, spans: Iterable[Found]) -> None:
+        self._spans = iter(spans)
+        self._span = next(self._spans, None)
+
+    def next_from(self, position: int) -> Found | None:
+        """Give the span that covers a position, or else the first after it."""
+        while self._span and self._span.end <= position:
+            self._span = next(self._spans, None)
+        return self._span
+
+    def at(self, position: int) -> Found | None:
+        """Give the span that covers a position."""
+        span = self.next_from(position)
+        return span if span and span.start <= position else None
+
+
+def words_of(document: Tagged, *, plain: bool) -> Iterator[Word]:
+    """Part a text at blanks and at the edges of spans. A line is a sentence. A span of a `plain` tag is one word.
+
+    In a text that has no spaces between its words, each character is one, but for runs of Latin letters and digits.
+    """
+    spans = SpanFinder(document.found())
+    opens = True
+    done = 0
+    for origin, piece in _pieces(document):
+        stop = origin + len(piece)
+        if piece == "\n":
+            opens = opens or origin >= done
+            continue
+        while (start := max(origin, done)) < stop:
+            following = spans.next_from(start)
+            span = following if following and following.start <= start else None
+            edge = span.end if span else following.start if following else stop
+            done = edge if span and plain else min(edge, stop)
+            text = piece[start - origin : done - origin]
+            if done > stop:
+                text = re.sub(f"[{BLANKS}]+", " ", document.text(start, done)).rstrip(" ")
+            yield Word(start, text, span, opens)
+            opens = False
+
+
+def _pieces(document: Tagged) -> Iterator[tuple[int, str]]:
+    """Each line end, and each stretch between blanks, with its start."""
+    sample = document.text(0, min(document.length, _SAMPLE))
+    unspaced = is_unspaced_script(sample) and len(sample) > _LONGEST_USUAL_WORD * len(sample.split())
+    pattern = _PIECE_OF_UNSPACED if unspaced else _PIECE
+    origin = 0
+    rest = ""
+    for chunk in itertools.chain(document.content(0, document.length), [" "]):
+        text = rest + chunk
+        whole = len(text) if unspaced else max(map(text.rfind, BLANKS)) + 1
+        yield from ((origin + piece.start(), piece[0]) for piece in pattern.finditer(text, 0, whole))
+        origin += whole
+        rest = text[whole:]
