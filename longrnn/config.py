@@ -191,7 +191,8 @@ class Data(_Checked):
     """What the model does: label spans, predict the next position, turn a source into a target, predict numbers, or
     find genes. By default tag, unless the data has numbers to predict or whole protein-coding genes."""
     unit: Unit = "char"
-    """What a position is: a Unicode code point or, for lm and seq2seq, a byte of UTF-8 or a word between blanks."""
+    """What a position is: a Unicode code point, a word or, for lm and seq2seq, a byte of UTF-8. It is word by default
+    for plain tags such as parts of speech, and with --vectors."""
     target_unit: Unit | None = None
     """The same for the targets of seq2seq. By default --unit."""
     vocab_size: int | None = _number(None, 1, 1_000_000)

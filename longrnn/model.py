@@ -104,6 +104,10 @@ class Model:
         """
         return self._as(ClassPredictor, "give probabilities by position").probabilities(text, window, sequential)
 
+    def words(self, text: Content) -> list[tuple[int, int]]:
+        """For a tagger of words, give the start and end of each. They are the rows of its probabilities and states."""
+        return self._as(TagPredictor, "split words").words(text)
+
     def predict(self, content: Content, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """Give a regression's float64 predictions: `[position]` or `[position, target]`, like its training targets."""
         return self._as(RegressionPredictor, "predict numbers").predict(content, window, sequential)

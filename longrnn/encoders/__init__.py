@@ -14,6 +14,7 @@ from longrnn.system.team import ALONE, Team
 
 ENCODERS = (
     "longrnn.encoders.bases:Bases",
+    "longrnn.encoders.words:Words",
     "longrnn.encoders.vocabulary:Vocabulary",
     "longrnn.encoders.features:Scaler",
     "longrnn.encoders.alphabet:Alphabet",

@@ -61,6 +61,7 @@ class Alphabet:
     reads: ClassVar[ContentKind] = "text"
     advice: ClassVar[str] = "Pass --format text to take its characters as they are."
     unknown_warning: ClassVar[str] = "are characters unknown to the model. Check the encoding"
+    spellings: ClassVar[int] = 0
     feature_count: ClassVar[int] = 0
     feature_names: ClassVar[None] = None
 

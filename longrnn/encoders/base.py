@@ -70,6 +70,10 @@ class Encoder(Protocol):
         """The rows that an embedding needs, or 0 for numbers."""
 
     @property
+    def spellings(self) -> int:
+        """How many of the columns describe a word's spelling."""
+
+    @property
     def feature_count(self) -> int:
         """The numbers that a network gets at each position, or 0 for text."""
 
@@ -99,8 +103,8 @@ class Encoder(Protocol):
     def unknown_symbols(self, raw: RawCorpus) -> list[str]:
         """List the corpus's symbols that have no id, in order."""
 
-    def shown(self, inputs: np.ndarray) -> str:
-        """Show a tagger's inputs as a character for each position."""
+    def shown(self, inputs: np.ndarray) -> Sequence[str]:
+        """Show a tagger's inputs as a character or a word for each position."""
 
     def describe(self) -> tuple[dict[str, Any], Arrays]:
         """Describe the encoder as JSON and arrays."""

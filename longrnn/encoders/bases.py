@@ -32,6 +32,7 @@ class Bases:
     unknown_warning: ClassVar[str] = "are not A, C, G, T or N. Check that this is DNA"
 
     unit: ClassVar[Unit] = "char"
+    spellings: ClassVar[int] = 0
     dtype: ClassVar[np.dtype] = np.dtype(np.uint8)
     width: ClassVar[int] = 1
     feature_count: ClassVar[int] = 0

@@ -57,6 +57,7 @@ class Scaler:
 
     reads: ClassVar[ContentKind] = "numbers"
     advice: ClassVar[str] = "Give it a table."
+    spellings: ClassVar[int] = 0
     unknown_warning: ClassVar[str] = "have a feature far beyond its range in training. Check the units"
     unit: ClassVar[Unit] = "char"
     """The default of `--unit`, which a tagger never changes."""

@@ -1,7 +1,7 @@
 """Word vectors as text: GloVe's, or word2vec's and fastText's, which begin with a count and a width."""
 
 import re
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,17 +19,30 @@ def vector_width(path: Path) -> int:
 
 
 def read_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:
-    """Read the vectors of the `wanted` words, and check every line's width. Of a word's repeats, the first counts."""
+    """Read the vectors of the `wanted` words, and check every line's width. Of a word's repeats, the first counts.
+
+    A word in small letters that the file has only with capitals gets that vector.
+    """
     found: dict[str, np.ndarray] = {}
+    with_capitals: dict[str, np.ndarray] = {}
+    for word, vector in all_vectors(path, lambda word: word in wanted or word.lower() in wanted):
+        if word in wanted:
+            found.setdefault(word, vector)
+        if word.lower() in wanted and word.lower() not in found:
+            with_capitals.setdefault(word.lower(), vector)
+    return with_capitals | found
+
+
+def all_vectors(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, np.ndarray]]:
+    """Read the wanted words with their vectors, in the file's order."""
     for lines, word, numbers in _rows(path):
-        if word in wanted and word not in found:
+        if is_wanted(word):
             values = np.array([float(text) if _NUMBER.fullmatch(text) else np.nan for text in numbers])
             for index in np.flatnonzero(~(np.abs(values) < 1e6))[:1]:
                 raise lines.error(
                     f"the vector of {quote(word)} holds {quote(numbers[index])}. Write numbers like 0.25."
                 )
-            found[word] = values.astype(np.float32)
-    return found
+            yield word, values.astype(np.float32)
 
 
 def _rows(path: Path) -> Iterator[tuple[Lines, str, list[str]]]:

@@ -31,6 +31,8 @@ class Sizes(NamedTuple):
     """The scores that it must give at each position."""
     stride: int = 1
     """The positions in a recurrent step."""
+    spellings: int = 0
+    """If positions are words: the columns of ids that follow the form's, and describe the word's spelling."""
 
 
 class HaloNetwork(nnx.Module):

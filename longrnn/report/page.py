@@ -138,7 +138,7 @@ def _stretches(details: dict[str, Any], labels: list[str]) -> str:
         if "traces" in each:
             tables.append(recordings.stretch(each, labels))
             continue
-        text = enumerate(each["text"].translate(_VISIBLE))
+        text = enumerate(symbol.translate(_VISIBLE) for symbol in each["text"])
         cells = "".join(("<td class=wrong>" if at in each["wrong"] else "<td>") + escape(symbol) for at, symbol in text)
         rows = [*bars("gold", each["gold"][::-1]), f"<tr><th></th>{cells}</tr>", *bars("model", each["predicted"])]
         place = f"Validation document {each['document']:,}, from position {each['start']:,}"

@@ -24,6 +24,7 @@ from longrnn.nn.heads import Carries, Classes, Head, Labelled
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.strided import StridedTagger
 from longrnn.nn.tagger import Tagger
+from longrnn.nn.word_tagger import WordTagger
 from longrnn.runtime.costs import Costs, profile_of, with_stride
 from longrnn.runtime.structure import Params, Structure
 from longrnn.stitch.seam import Seam
@@ -47,7 +48,7 @@ class Pass(NamedTuple):
 
 def sizes_of(encoder: Encoder, scheme: Outputs) -> Sizes:
     """The sizes of a network that reads what `encoder` gives, and scores the classes of `scheme`."""
-    return Sizes(encoder.id_count, encoder.feature_count, len(scheme.classes))
+    return Sizes(encoder.id_count, encoder.feature_count, len(scheme.classes), spellings=encoder.spellings)
 
 
 class Network(Structure[Any]):
@@ -85,7 +86,8 @@ class Network(Structure[Any]):
 
     @staticmethod
     def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
-        return (StridedTagger if sizes.stride > 1 else Tagger)(architecture, sizes, rngs=rngs)
+        kind = WordTagger if sizes.spellings else StridedTagger if sizes.stride > 1 else Tagger
+        return kind(architecture, sizes, rngs=rngs)
 
     @property
     def reads_ahead(self) -> bool:
@@ -169,7 +171,7 @@ class Network(Structure[Any]):
             return jax.ShapeDtypeStruct((shape.window, shape.lanes, *trailing), dtype)
 
         if self.sizes.ids:
-            inputs = array(np.int32, self.stride.width * self.architecture.ngrams + more)
+            inputs = array(np.int32, self.stride.width * (self.architecture.ngrams + self.sizes.spellings) + more)
         else:
             inputs = array(np.float32, self.stride.width * self.sizes.features)
         if not training:

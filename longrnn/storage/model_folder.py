@@ -142,7 +142,7 @@ def save(path: Path, model: Stored) -> None:
 
 
 def _fits_version_1(model: Stored, about: dict[str, Any]) -> bool:
-    plain = model.architecture.stride == 1 and not model.architecture.crf and "tracks" not in about
+    plain = model.architecture.stride == 1 and not model.architecture.crf and not {"tracks", "spellings"} & about.keys()
     return plain and _kept_reading(model) == _KEPT_READING
 
 

@@ -59,8 +59,8 @@ class Task(ABC):
     """The settings that it refuses."""
     metrics: ClassVar[tuple[str, ...]]
     """The values of `--metric` that it has."""
-    vectors_unit: ClassVar[str] = "word"
-    """The default `--unit` when there are `--vectors`."""
+    vectors_unit: ClassVar[str | None] = "word"
+    """The default `--unit` when there are `--vectors`, unless that depends on the data."""
     takes_own_network: ClassVar[bool] = True
     follows_base: ClassVar[bool] = False
     """Whether a run that names no task is for this one if the model of `--init-from` is."""

@@ -26,7 +26,8 @@ def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
         width = vector_width(Path(path))
         if settings.setdefault("embed_size", width) != width:
             raise LongRNNError(f"--embed-size is {settings['embed_size']}, but {path} has vectors of {width}. Drop it.")
-        settings.setdefault("unit", task.vectors_unit)
+        if task.vectors_unit:
+            settings.setdefault("unit", task.vectors_unit)
     if settings.get("encoding") is None:
         settings.pop("encoding", None)
     usual = task.defaults(Config.of(settings), given, data)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from longrnn.config import Kernel, Machine, Reading
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.document import Content, Document, Span
+from longrnn.encoders.words import Words
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
 from longrnn.formats import output
@@ -24,6 +26,7 @@ from longrnn.labels.scheme import Scheme
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
 from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.words import WordCorpus
 from longrnn.runtime.engine import Group, groups_of
 from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions
 from longrnn.storage import model_folder
@@ -31,6 +34,7 @@ from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
 from longrnn.system.files import StrPath, seal
 from longrnn.system.units import counted
+from longrnn.tasks.tag.by_words import in_text, labelled_words
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.given_labels import given_labels
 from longrnn.tasks.tag.journal import Journal, journal_for
@@ -55,9 +59,17 @@ class TagPredictor(ClassPredictor, FilePredictor):
     def spans(self, content: Content | Document, window: int | None, sequential: bool) -> Iterator[Span]:
         """Tag one document."""
         raw = self._raw_of(content)
-        for document in self._tagged(raw, self._encode(raw), window, sequential):
+        units = self._units(raw)
+        for document in self._tagged(units, self._encode(units), window, sequential):
             for span in document.found():
                 yield Span(span.start, span.end, span.label, span.score, span.gene or None)
+
+    def words(self, content: Content | Document) -> list[tuple[int, int]]:
+        """Give the `[start, end)` of each word that is a position of one document."""
+        units = self._units(self._raw_of(content))
+        if not isinstance(units, WordCorpus):
+            raise LongRNNError(f"The model in {self.path} was trained without --unit word, so it has no words.")
+        return [(start, end) for start, end in units.edges.read().tolist()]
 
     def tag_files(
         self,
@@ -84,15 +96,17 @@ class TagPredictor(ClassPredictor, FilePredictor):
         output.check_ids(to, info)
         if numbers and FORMATS[to].plot:
             info = info._replace(gold=given_labels(inputs, self._with_overlaps(settings), self._scheme.read_as))
-        corpus = self._encode(raw, words=FORMATS[to].has_words)
+        units = self._units(raw, at_blanks=FORMATS[to].has_words and not self._scheme.plain_tags)
+        info = info._replace(positions=units.positions)
+        corpus = self._encode(units, words=FORMATS[to].has_words and units is raw)
         with contextlib.ExitStack() as stack:
             journal = None
             several = _count_groups(corpus) > 1
             too_large_to_keep_twice = FORMATS[to].holds(numbers=numbers) == "probabilities"
             if path and several and not output.is_stream(path) and not too_large_to_keep_twice:
-                job = {"model": self._identity, "input": raw.identity(), "how": [to, sequential, machine.window]}
+                job = {"model": self._identity, "input": units.identity(), "how": [to, sequential, machine.window]}
                 journal = stack.enter_context(journal_for(path, seal(job)))
-            documents = self._tagged(raw, corpus, machine.window, sequential, journal)
+            documents = self._tagged(units, corpus, machine.window, sequential, journal)
             output.write(path, to, stack.enter_context(contextlib.closing(documents)), info)
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
@@ -106,6 +120,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
         raw = read_labelled(data, self._with_overlaps(self._reading(reading)), self._scheme.read_as)
         for warning in self._scheme.scoring_warnings(raw):
             log.warning(warning)
+        if isinstance(encoder := self._stored.encoder, Words):
+            raw = labelled_words(raw, "gold data", encoder.forms, for_scoring=True)
         corpus = self._encode(raw, labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
@@ -163,7 +179,13 @@ class TagPredictor(ClassPredictor, FilePredictor):
         )
 
     def _corpus_of(self, content: Content | Document) -> Corpus:
-        return self._encode(self._raw_of(content))
+        return self._encode(self._units(self._raw_of(content)))
+
+    def _units(self, raw: RawCorpus, *, at_blanks: bool = False) -> RawCorpus:
+        """The corpus with the positions that the model reads: as it is, or with one for each word."""
+        if isinstance(encoder := self._stored.encoder, Words) and not raw.features:
+            return WordCorpus.of(raw, encoder.forms, at_blanks=at_blanks)
+        return raw
 
     def _raw_of(self, content: Content | Document) -> RawCorpus:
         return read_inputs(content if isinstance(content, Document) else Document(content), self._reading({}))
@@ -181,8 +203,9 @@ class TagPredictor(ClassPredictor, FilePredictor):
     ) -> Generator[Tagged, None, None]:
         ids = iter(raw.ids)
         with contextlib.closing(self._found(corpus, window, sequential, journal)) as groups:
-            for group, batches in groups:
-                yield from documents_of(group, batches, raw, ids, self.labels)
+            by_group = (documents_of(group, batches, raw, ids, self.labels) for group, batches in groups)
+            documents = itertools.chain.from_iterable(by_group)
+            yield from in_text(documents, raw) if isinstance(raw, WordCorpus) else documents
 
     def _found(
         self, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None

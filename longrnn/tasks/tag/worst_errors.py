@@ -1,7 +1,7 @@
 """The excerpts of validation data that a tagger gets most wrong, with the gold and the predicted labels."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +84,7 @@ class WorstErrors:
             for (badness, document, *_), excerpt in zip(self._worst, self.result(), strict=True)
         ]
 
-    def _text(self, start: int, length: int) -> str:
+    def _text(self, start: int, length: int) -> Sequence[str]:
         return self._encoder.shown(self._corpus.inputs.read(start, start + length))
 
     def _runs(self, classes: np.ndarray) -> list[list[tuple[int, str | None]]]:
