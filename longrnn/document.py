@@ -18,8 +18,8 @@ class Array(Protocol):
     def __array__(self) -> "np.ndarray": ...
 
 
-Content: TypeAlias = str | Array | Sequence[float] | Sequence[Sequence[float]]
-"""A text, or numbers `[position, feature]` or `[position]`."""
+Content: TypeAlias = str | Sequence[str] | Array | Sequence[float] | Sequence[Sequence[float]]
+"""A text, a list of its tokens, or numbers `[position, feature]` or `[position]`."""
 ContentT = TypeVar("ContentT", bound=Content, covariant=True)
 
 
@@ -40,10 +40,13 @@ class Span:
 
 @dataclass(frozen=True, slots=True)
 class Document(Generic[ContentT]):
-    """One sequence of any length: a text, or numbers `[position, feature]`.
+    """One sequence of any length: a text, a list of its tokens, or numbers `[position, feature]`.
 
     `spans=[]` says that nothing is there; `spans=None`, that nobody has looked. In place of spans, `target` may give
     a label for each position, with None where there is none. For sequence to sequence, it is the target text.
+
+    A list of tokens stands for the text that has single spaces between them, and spans count that text's code points.
+    Its `target` is a tag for each token: like B-PER, I-PER and O, or plain, like NOUN.
     """
 
     content: ContentT

@@ -1,5 +1,6 @@
 """The encoded corpus: inputs and targets for every position of every document, end to end on disk."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -13,6 +14,11 @@ from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.exons import ranges_within
 from longrnn.system.column import CHUNK, Column
 from longrnn.system.team import ALONE, Team
+
+_SAMPLED_WORDS = 4096
+_ENOUGH_CHARACTERS = 100
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -85,16 +91,38 @@ def encode(
         inputs.append(chunk)
         unknown += encoder.count_unknown(chunk)
     targets, gaps = _targets(raw, scheme, team) if labelled else (None, 0)
-    came_as_words = raw.only_format is not None and raw.only_format.has_words
+    came_as_words = raw.in_words or (raw.only_format is not None and raw.only_format.has_words)
     blanks = scheme.blanks(words=words or came_as_words)
-    kinds_of_spacing = None if blanks is None else _spacing(raw, blanks, team)
+    by_words = raw.reading_version > 1 and scheme.blanks(words=False) is None  # or the words are what it is to find
+    kinds_of_spacing = None if blanks is None else _spacing(raw, blanks, by_words, team)
+    if raw.in_words and _lacks_the_spaces_of_training(raw, encoder, inputs):
+        log.warning(
+            f"{raw.place} and on: these characters are joined without spaces, and the model knows no pair of them. If "
+            "it learned them with spaces between, it will do worse here. Train it again, in a new folder."
+        )
     fields = (inputs, raw.offsets, raw.levels, raw.labels, unknown, raw.unlabelled, targets, gaps, kinds_of_spacing)
     return Corpus(*fields, names=raw.names.column if raw.features else None)
 
 
-def _spacing(raw: RawCorpus, blanks: str, team: Team) -> Column:
+def _lacks_the_spaces_of_training(raw: RawCorpus, encoder: Encoder, inputs: Column) -> bool:
+    """Whether words of one character touch, and the model knows those characters and a space but none of the pairs."""
+    words = raw.words.read(0, _SAMPLED_WORDS)
+    seconds = words[1:, 0][(words[1:, 0] == words[:-1, 1]) & (words[1:, 1] == words[1:, 0] + 1)]
+    if encoder.unit != "char" or encoder.width < 2 or len(seconds) < _ENOUGH_CHARACTERS:
+        return False
+    stop = int(seconds[-1]) + 1
+    starts = raw.offsets.read(0, raw.offsets.search(stop))
+    rows = inputs.read(0, stop)[np.setdiff1d(seconds, starts)]
+    knows_characters = 2 * encoder.count_unknown(rows) < len(rows) and " " in encoder.row_keys()
+    return knows_characters and len(np.unique(rows[:, 1])) == 1
+
+
+def _spacing(raw: RawCorpus, blanks: str, by_words: bool, team: Team) -> Column:
+    def kinds_between(edges: tuple[int, int]) -> list[np.ndarray]:
+        return [spacing.kinds(raw, *edges, blanks, by_words=by_words)]
+
     kinds = Column(np.uint8)
-    for (chunk,) in team.map(lambda edges: [spacing.kinds(raw, edges[0], edges[1], blanks)], _ranges(raw)):
+    for (chunk,) in team.map(kinds_between, _ranges(raw)):
         kinds.append(chunk)
     return kinds
 

@@ -4,16 +4,17 @@ import itertools
 import logging
 import numbers
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, Unlabelled, quote
-from longrnn.format_table import FORMATS
+from longrnn.format_table import DEFAULT_SCHEME, FORMATS
+from longrnn.formats.documents import with_one_kind_of_tags
 from longrnn.formats.parts import End, Opening, Part, RawGaps, RawGenes, RawSpans, RawWords, Rows, SourceLines
-from longrnn.formats.sources import Sources, holds_no, read_parts
+from longrnn.formats.sources import Sources, each_source, holds_no, read_parts
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
 from longrnn.raw.corpus import RawCorpus, rates_differ
@@ -37,8 +38,18 @@ def read_inputs(data: Sources, reading: Reading) -> RawCorpus:
 
 
 def read_content(parts: Iterable[Part], reading: Reading) -> RawCorpus:
-    """Keep only the content of documents that a caller reads."""
-    return _Writer(reading, labelled=False, keeps_cells=False).write(parts)
+    """Keep only the content of documents that a caller reads, and has numbers for at each position."""
+    return _Writer(reading, labelled=False, keeps_cells=False).write(_without_tokens(parts))
+
+
+def _without_tokens(parts: Iterable[Part]) -> Iterator[Part]:
+    name = ""
+    for part in parts:
+        if isinstance(part, Opening):
+            name = part.name
+        elif isinstance(part, RawWords):
+            raise LongRNNError(f"{name} is tokens, which take tags. To predict numbers, give a text or numbers.")
+        yield part
 
 
 def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) -> RawCorpus:
@@ -101,6 +112,8 @@ class _Writer:
 
     def read(self, data: Sources) -> RawCorpus:
         """Read all the data, and give the corpus."""
+        if self.labelled:
+            data = with_one_kind_of_tags(source for _, source in each_source(data))
         return self.write(read_parts(data, self.reading, with_spans=self.labelled))
 
     def write(self, parts: Iterable[Part]) -> RawCorpus:
@@ -136,6 +149,7 @@ class _Writer:
     def _begin(self) -> None:
         self.origin = self.raw.positions
         self.earlier_words = len(self.raw.words)
+        self.earlier_spans = self.raw.spans
         self.earlier_gaps = len(self.raw.unlabelled_ranges)
         self.levels = [_Level(spans) for spans in self.raw.levels[:2]]
         self.columns: dict[int, _Level] = {}
@@ -283,11 +297,14 @@ class _Writer:
         if not raw.documents:
             raw.scheme = (self.given_scheme or self._scheme).name
             self.first_file = self.file
-        if self.labelled and not self.given_scheme and self._scheme.name != raw.scheme:
-            raise self._mixed(self._scheme.noun, scheme_named(raw.scheme).noun)
+        if self.labelled and self._scheme.name != raw.scheme:
+            self._reconcile_schemes()
         if self.file.format.name not in raw.formats:
             raw.formats.append(self.file.format.name)
         length = raw.positions - self.origin
+        if length:
+            in_words = len(raw.words) > self.earlier_words and not self._scheme.outer_label
+            raw.in_words = in_words and (raw.in_words or not self.origin)
         for level in self.levels:
             if level.farthest[1] > length:
                 unit = "rows." if raw.features else "characters. Were the offsets counted in bytes?"
@@ -306,6 +323,25 @@ class _Writer:
                 self._add_name("")
             self._add_name(str(end.id if end.name is None else end.name))
         raw.offsets.append(raw.positions)
+
+    def _reconcile_schemes(self) -> None:
+        """Refuse a document whose labels are of another kind than the rest. Tags that are all O are of either kind."""
+        raw = self.raw
+        own = self._scheme
+        if self.given_scheme:
+            if self.given_scheme.plain_tags and own.outer_label:
+                raise LongRNNError(
+                    f"{self.file.name}: the model gives each word a tag. Name the column that has the right ones with "
+                    "--label-column, such as upos."
+                )
+            return
+        earlier = scheme_named(raw.scheme)
+        if earlier.plain_tags and own.name == DEFAULT_SCHEME and raw.spans == self.earlier_spans:
+            return
+        if not (own.plain_tags and earlier.name == DEFAULT_SCHEME and not self.earlier_spans):
+            raise self._mixed(own.noun, earlier.noun)
+        raw.scheme = own.name
+        self.first_file = self.file
 
     def _add_name(self, name: str) -> None:
         self.raw.names.append([name, 0])

@@ -91,6 +91,8 @@ class RawCorpus:
         """Where labelled documents have no labels: sorted and disjoint, and each within one document."""
         self.words = Column(np.int64, (2,))
         """The `[start, end)` of each word, in the documents whose files say what their words are."""
+        self.in_words = False
+        """Whether every document came as words, and none as running text."""
         self.source_lines = Records()
         """The lines of the files that are being tagged, where a writer may keep them."""
         self.genetic_codes: set[int] = set()
@@ -122,6 +124,7 @@ class RawCorpus:
         other.rate = self.rate
         other.scheme = self.scheme
         other.formats = self.formats
+        other.in_words = self.in_words
         other.place = self.place
         other.genetic_codes = set(self.genetic_codes)
         other.reading_version = self.reading_version

@@ -9,6 +9,7 @@ from typing import Any
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.document import Document
+from longrnn.formats.documents import is_tokens
 from longrnn.formats.sources import Sources
 from longrnn.storage.model_folder import Stored
 from longrnn.tasks.base import task_named
@@ -27,6 +28,7 @@ def with_task(data: Sources, given: dict[str, Any]) -> tuple[Sources, dict[str, 
         first = _first_sources(rest)
         sample = [source for source in first if isinstance(source, Document)]
         data = itertools.chain(first, rest)
+    sample = [document for document in sample if not is_tokens(document.content)]  # whose targets are always tags
     for name in registry.TASKS:
         if task_named(name).recognises(given, sample):
             return data, given | {"task": name}

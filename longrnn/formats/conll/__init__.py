@@ -2,9 +2,7 @@
 
 from longrnn.formats.conll.reader import read
 from longrnn.formats.conll.recognition import has_tags
-from longrnn.formats.conll.rows import fields, is_comment
 from longrnn.formats.conll.words import BLANKS
 from longrnn.formats.conll.writer import write
-from longrnn.formats.token_lists import PREFIXED as TAG
 
-__all__ = ["BLANKS", "TAG", "fields", "has_tags", "is_comment", "read", "write"]
+__all__ = ["BLANKS", "has_tags", "read", "write"]

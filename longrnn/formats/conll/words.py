@@ -91,7 +91,8 @@ def words_of(document: Tagged, *, plain: bool) -> Iterator[Word]:
 def _pieces(document: Tagged) -> Iterator[tuple[int, str]]:
     """Each line end, and each stretch between blanks, with its start."""
     sample = document.text(0, min(document.length, _SAMPLE))
-    unspaced = is_unspaced_script(sample) and len(sample) > _LONGEST_USUAL_WORD * len(sample.split())
+    initials = "".join(piece[0] for piece in _PIECE_OF_UNSPACED.findall(sample))
+    unspaced = is_unspaced_script(initials) and len(sample) > _LONGEST_USUAL_WORD * len(sample.split())
     pattern = _PIECE_OF_UNSPACED if unspaced else _PIECE
     origin = 0
     rest = ""
