@@ -77,9 +77,12 @@ _SIGNAL = FileFormat("", scheme="rows", results_as="intervals")
 _ALL = (
     FileFormat("jsonl", ".jsonl .ndjson .json", "span_json.jsonl:read", "span_json.jsonl:write", "spans", "spans"),
     FileFormat("text", read="plain_text:read"),
+    FileFormat("brat", read="plain_text:read"),  # labels come from `brat.Corpus`, which pairs the files
+    FileFormat("label-studio-csv", read="span_json.label_studio_csv:read"),
     FileFormat("conllu", ".conllu", "conllu:read", "conllu:write", "sentences", scheme="tokens"),
     FileFormat("conll", ".conll .conll03 .iob .iob2 .bio .bioes .bmes", "conll:read", "conll:write", "words"),
     _GENOME._replace(name="fasta", suffixes=".fa .fna .fasta .fas .ffn .faa .fsa", results_as="gff3", caseless=True),
+    _GENOME._replace(name="three-line", suffixes=".3line", scheme="rows", caseless=True),
     _GENOME._replace(
         name="gff3",
         suffixes=".gff .gff3",

@@ -1,16 +1,23 @@
 """A file's format, from its name and its first lines."""
 
 import itertools
+import logging
 import re
+from collections.abc import Iterator
 from pathlib import Path
+
+import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
 from longrnn.format_table import FORMATS
 from longrnn.formats import conll
 from longrnn.formats.charsets import COMPRESSION, decode, display_name, read_bytes
+from longrnn.formats.genome import three_line
 from longrnn.formats.input_file import File
+from longrnn.formats.span_json import label_studio_csv
 from longrnn.formats.table import dialect
+from longrnn.system.column import Column
 
 _BY_SUFFIX = {
     suffix: format.read_as or format.name
@@ -29,11 +36,16 @@ _UNSUPPORTED = {
 }
 
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*")')
+_CONTENT_KEY = re.compile(r'"(text|features|entities)"\s*:')
+_TOKEN_KEY = re.compile(r'"tokens"\s*:\s*\[\s*"')
 _FASTA = re.compile(r"\s*>[^\r\n]*[\r\n]+[ACGTUNRYKMSWBDHVacgtunrykmswbdhv]{4,}(?:[\r\n]|$)")
 _GENBANK = re.compile(r"\s*LOCUS +\S+.* [0-9]+ bp\b")
 _CONLLU = re.compile(r"1(-\d+)?(\t[^\t]*){9}")
 _GFF = re.compile(r"([^\t]+\t){3}\d+\t\d+\t[^\t]+\t[-+.?]\t[012.](\t.*)?")
 _BED = re.compile(r"(track|browser) .*|[^\s]+\t\d+\t\d+(\t.*)?")
+_HEADER = re.compile(r"\s*+(?:;[^\r\n]*+\s*+)*+>")
+
+log = logging.getLogger(__name__)
 
 
 def format_suffix(path: Path) -> str:
@@ -56,8 +68,43 @@ def open_file(path: Path, reading: Reading, *, labelled: bool) -> File:
     else:
         head = next(decode(iter([first]), name, reading.encoding), "")[: 1 << 16]
         format = _format(head, name, _BY_SUFFIX.get(suffix), reading, labelled)
-    pipe = None if path.is_file() else itertools.chain([first], rest)
-    return File(path, FORMATS[format], reading.encoding, empty=not first, pipe=pipe)
+    rest = itertools.chain([first], rest)
+    may_be_fasta = format == "fasta" or (format == "text" and reading.format == "auto")
+    if may_be_fasta and _HEADER.match(next(decode(iter([first]), name, reading.encoding), "")):
+        ahead: Iterator[bytes] = rest
+        if not path.is_file():
+            ahead, rest = _twice(rest)
+        format = _fasta_format(three_line.likeness(decode(ahead, name, reading.encoding)), format, name, reading)
+    return File(path, FORMATS[format], reading.encoding, empty=not first, pipe=None if path.is_file() else rest)
+
+
+def _twice(chunks: Iterator[bytes]) -> tuple[Iterator[bytes], Iterator[bytes]]:
+    """A pipe's bytes for a look ahead, and then all of them. What was looked at waits on disk."""
+    seen = Column(np.uint8)
+
+    def ahead() -> Iterator[bytes]:
+        for chunk in chunks:
+            seen.append(np.frombuffer(chunk, np.uint8))
+            yield chunk
+
+    def again() -> Iterator[bytes]:
+        yield from (chunk.tobytes() for chunk in seen.chunks())
+        yield from filter(None, chunks)
+        yield b""
+
+    return ahead(), again()
+
+
+def _fasta_format(likeness: three_line.Likeness, format: str, name: str, reading: Reading) -> str:
+    """Take FASTA with lines of labels for what it is or, where that is doubtful or was ruled out, warn of it."""
+    if likeness == "labels" and reading.format == "auto" and reading.reading_version > 1:
+        return "three-line"
+    if format == "fasta" and (likeness == "labels" or (likeness == "doubtful" and reading.format == "auto")):
+        log.warning(
+            f"{name}: the last line of each record looks like labels, and is read as more of the sequence. If it has "
+            "labels, pass --format three-line."
+        )
+    return format
 
 
 def _binary_format(first: bytes, suffix: str) -> str | None:
@@ -78,6 +125,9 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
     if len(head) == 1 << 16:  # the last line may be cut short
         lines = lines[:-1]
     first = next((line for line in lines if not line.startswith("#")), "")
+    may_be_export = named in (None, "csv") and reading.reading_version > 1 and not reading.feature_columns
+    if may_be_export and not _JSON.match(head) and label_studio_csv.recognises(head):
+        return "label-studio-csv"
     if named not in (None, "conll", "csv"):  # those two suffixes are also used for their neighbours
         return named
     if _CONLLU.fullmatch(first) and named != "csv":
@@ -86,7 +136,7 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
         return "conll"
     if named:
         return named
-    if _JSON.match(head) and _is_json(head, labelled):
+    if _JSON.match(head) and _is_json(head, reading, labelled):
         return "jsonl"
     if _FASTA.match(head):
         return "fasta"
@@ -102,6 +152,7 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
     return "csv" if (labelled or tabular) and dialect.looks_like_table(lines, asked=bool(tabular)) else "text"
 
 
-def _is_json(head: str, labelled: bool) -> bool:
+def _is_json(head: str, reading: Reading, labelled: bool) -> bool:
     """A log of JSON lines is text to be tagged, unless its records have a text of their own."""
-    return bool(re.search(r'"(text|features|entities)"\s*:', head if labelled else head.lstrip().partition("\n")[0]))
+    records = head if labelled else head.lstrip().partition("\n")[0]
+    return bool(_CONTENT_KEY.search(records) or (reading.reading_version > 1 and _TOKEN_KEY.search(records)))

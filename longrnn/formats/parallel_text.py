@@ -3,6 +3,7 @@
 import itertools
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -11,10 +12,13 @@ from longrnn.config import Reading
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.charsets import decode, display_name, read_bytes
-from longrnn.formats.lines import Lines
+from longrnn.formats.lines import LIMIT, Lines
 from longrnn.formats.sources import Sources, each_source, list_files
 
 _QUOTED = re.compile(r'"[^"]*(""[^"]*)+"')
+_STRAY_RETURNS = re.compile(r" ?\r+ ?")
+_MOST_ONE_SIDED = 0.25
+"""If a larger share of the pairs lacks a side, the files are more likely the wrong ones than untidy."""
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +32,31 @@ class Pair(NamedTuple):
 
 
 def read_pairs(data: Sources, reading: Reading) -> Iterator[Pair]:
-    """Read sources and targets. A file whose first line has no tab holds sources, and the next file their targets."""
+    """Read sources and targets. A file whose first line has no tab holds sources, and the next file their targets.
+
+    Pairs with an empty side are left out, and counted.
+    """
+    whole = 0
+    empty = Counter[str]()
+    first = ""
+    for place, source, target in _all_pairs(data, reading):
+        pair = Pair(place, source.strip(), target.strip())
+        if pair.source and pair.target:
+            whole += 1
+            yield pair
+        else:
+            side = "target" if pair.source else "source"
+            empty[side] += 1
+            first = first or f"{place}: the {side} of {quote(pair.source or pair.target)} is empty."
+    counted = f"{empty.total():,} of {whole + empty.total():,}"
+    if empty.total() > _MOST_ONE_SIDED * (whole + empty.total()):
+        raise LongRNNError(f"{first} Too many pairs lack a side to leave them out: {counted}. Fill them, or drop them.")
+    if empty:
+        hint = " Both sides have some, so check that the lines between them still match." if len(empty) > 1 else ""
+        log.warning(f"Pairs left out for an empty side: {counted}. The first is {first}{hint}")
+
+
+def _all_pairs(data: Sources, reading: Reading) -> Iterator[Pair]:
     waiting: tuple[Lines, Iterator[str]] | None = None
     for number, source in each_source(data):
         if isinstance(source, Document):
@@ -66,7 +94,10 @@ def read_sources(data: Sources, reading: Reading) -> Iterator[Pair]:
 
 def _open(path: Path, reading: Reading, *, may_be_empty: bool = False) -> tuple[Lines, bool, Iterator[str]]:
     """The place in the file, whether it has columns, and all its lines."""
-    lines = Lines(decode(read_bytes(path), display_name(path), reading.encoding), display_name(path))
+    name = display_name(path)
+    legacy = reading.reading_version == 1
+    chunks = decode(read_bytes(path), name, reading.encoding)
+    lines = Lines(chunks if legacy else _without_stray_returns(chunks, name), name)
     rest = iter(lines)
     blank = 0
     while (first := next(rest, None)) is not None and not first.strip():
@@ -75,26 +106,59 @@ def _open(path: Path, reading: Reading, *, may_be_empty: bool = False) -> tuple[
         raise LongRNNError(f"{lines.name} is empty. Remove it, or fill it.")
     if "\0" in (first or ""):
         raise lines.error("it holds NUL characters. If it is UTF-16, pass --encoding utf-16-le.")
-    tabbed = reading.format in ("tsv", "csv") or (reading.format != "text" and "\t" in (first or "").strip())
-    return lines, tabbed, itertools.chain(itertools.repeat("", blank), [first] if first else [], rest)
+    head = [first] if first else []
+    if first and "\t" in first and "\t" not in first.strip() and not legacy:  # a first pair may lack a side
+        head += itertools.islice(rest, 1)
+    has_tab = any("\t" in line.strip() for line in head)
+    tabbed = reading.format in ("tsv", "csv") or (reading.format != "text" and has_tab)
+    return lines, tabbed, itertools.chain(itertools.repeat("", blank), head, rest)
+
+
+def _without_stray_returns(chunks: Iterator[str], name: str) -> Iterator[str]:
+    """Make a space of each carriage return within a line, unless the file has no other line ends.
+
+    Text from the web has such returns. As line ends, they would shift all later lines against the other file's.
+    """
+    head = ""
+    while len(head) < LIMIT and "\n" not in head.rstrip() and (chunk := next(chunks, "")):
+        head += chunk
+    if "\n" not in head.rstrip() and head.rstrip("\r\n").count("\r") > head.count("\n") - head.endswith("\r\n"):
+        yield head
+        yield from chunks
+        return
+    strays = 0
+    held = ""
+    for chunk in itertools.chain([head], chunks):
+        text = held + chunk
+        whole = max(len(text.rstrip(" \r")), len(text) - LIMIT)  # what follows may show that these end a line
+        held = text[whole:]
+        text, count = _STRAY_RETURNS.subn(" ", re.sub(r"\r+\n", "\n", text[:whole]))
+        strays += count
+        yield text
+    if strays:
+        log.warning(f"{name}: carriage returns within lines, which are read as spaces: {strays:,}.")
 
 
 def _columns(lines: Lines, texts: Iterator[str]) -> Iterator[Pair]:
     width = 0
     quoted = False
-    for text in filter(str.strip, texts):
+    for number, text in enumerate(texts, 1):
+        if not text.strip():
+            continue
+        place = f"{lines.name}, line {number}"
         cells = text.rstrip().split("\t")
         if not width and len(cells) > 2:
             log.warning(f"{lines.name} has {len(cells)} columns. The first two are read, as source and target.")
         if not quoted and (any(map(_QUOTED.fullmatch, cells)) or (not width and all(map(_in_quotes, cells)))):
             quoted = True
-            log.warning(
-                f"{lines.place}: a spreadsheet may have quoted this. Quotation marks are read as part of the text."
-            )
-        width = width or len(cells)
-        if len(cells) != width and len(cells) > 1:
-            raise lines.error(f"it has {len(cells)} columns, and the first line {width}. Is there a tab in a text?")
-        yield _checked(Pair(lines.place, cells[0], "".join(cells[1:2])))
+            log.warning(f"{place}: a spreadsheet may have quoted this. Quotation marks are read as part of the text.")
+        if len(cells) > 1:
+            width = width or len(cells)
+            if len(cells) != width:
+                raise LongRNNError(
+                    f"{place}: it has {len(cells)} columns, and the first line {width}. Is there a tab in a text?"
+                )
+        yield Pair(place, cells[0], "".join(cells[1:2]))
 
 
 def _in_quotes(cell: str) -> bool:
@@ -102,42 +166,24 @@ def _in_quotes(cell: str) -> bool:
 
 
 def _side_by_side(left: Lines, sources: Iterator[str], right: Lines, targets: Iterator[str]) -> Iterator[Pair]:
-    # A lost line shifts all later ones, so unequal lengths explain an empty side, and are reported first.
-    problem: LongRNNError | None = None
     unequal = False
     for number, (source, target) in enumerate(itertools.zip_longest(sources, targets), 1):
         if (source or "").strip() or (target or "").strip():
             unequal |= source is None or target is None
-            try:
-                yield _checked(Pair(f"{left.name} and {right.name}, line {number}", source or "", target or ""))
-            except LongRNNError as error:
-                problem = problem or error
+            yield Pair(f"{left.name} and {right.name}, line {number}", source or "", target or "")
     if unequal:
         raise LongRNNError(
             f"{left.name} has {left.number:,} lines and {right.name} has {right.number:,}. Each line of one must be "
             "the translation of the same line of the other."
         )
-    if problem:
-        raise problem
 
 
 def _of_document(document: Document, number: int) -> Pair:
     place = f"document {number}"
-    return _checked(Pair(place, _text(document.content, place, "content"), _text(document.target, place, "target")))
+    return Pair(place, _text(document.content, place, "content"), _text(document.target, place, "target"))
 
 
 def _text(value: object, place: str, name: str) -> str:
     if not isinstance(value, str):
         raise LongRNNError(f"{place}: the {name} is {quote(value)}. For sequence to sequence it must be a str.")
     return value.strip()
-
-
-def _checked(pair: Pair) -> Pair:
-    source = pair.source.strip()
-    target = pair.target.strip()
-    if not (source and target):
-        side = "target" if source else "source"
-        raise LongRNNError(
-            f"{pair.place}: the {side} of {quote(source or target)} is empty. Fill it, or drop the pair."
-        )
-    return Pair(pair.place, source, target)

@@ -10,13 +10,14 @@ from longrnn.config import Reading
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS
-from longrnn.formats import documents, load
+from longrnn.formats import brat, documents, load
 from longrnn.formats.charsets import STDIN
 from longrnn.formats.detection import format_suffix, open_file
 from longrnn.formats.genome import genomes
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Opening, Part
 from longrnn.formats.recording.label_files import SUFFIXES, LabelFiles
+from longrnn.formats.token_records import INFO_FILE
 from longrnn.spelling import verbatim
 from longrnn.system.files import RUN_FILE
 
@@ -33,13 +34,19 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
     labels = LabelFiles(label_paths, reading) if label_paths and with_spans else None
     not_data = {path.resolve() for path in label_paths}
     with_spans = with_spans and not labels
+    standoff = brat.Corpus(reading, labelled=with_spans)
     for number, source in each_source(data):
         if isinstance(source, Document):
             yield from _with_labels(documents.read(source, number, reading, with_spans=with_spans), labels, reading)
         else:
-            formats = {}
+            formats: dict[str, str] = {}
             for path in _without_companions(list_files(source)):
                 if not_data and path.resolve() in not_data:
+                    continue
+                if _describes_data(path, reading):
+                    continue
+                if standoff.takes(path):
+                    formats |= {str(path): brat.FORMAT.name} if with_spans else {}
                     continue
                 file = open_file(path, reading, labelled=with_spans)
                 formats[file.name] = "fasta" if file.format.paired or file.format.caseless else file.format.name
@@ -48,6 +55,7 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
                 else:
                     yield from _with_labels(_read(file, reading, with_spans), labels, reading)
             _name_strays(formats, with_spans)
+    yield from standoff.read()
     yield from genomes.read_paired(unpaired, reading)
     if labels:
         labels.check_matches()
@@ -89,6 +97,11 @@ def _without_companions(paths: list[Path]) -> list[Path]:
     suffixes = [suffix for format in FORMATS.values() if format.has_companions for suffix in format.suffixes.split()]
     owners = {path.with_suffix("") for path in paths if path.suffix.lower() in suffixes}
     return [path for path in paths if path.suffix.lower() in suffixes or path.parent / path.stem not in owners]
+
+
+def _describes_data(path: Path, reading: Reading) -> bool:
+    """Whether this is Hugging Face's description of the files beside it, which their readers look up."""
+    return path.name == INFO_FILE and reading.format != "text"
 
 
 def each_source(data: Sources) -> Iterator[tuple[int, Source]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
 from longrnn.format_table import FORMATS
-from longrnn.formats.genome import bed, fasta, gff
+from longrnn.formats.genome import bed, fasta, gff, three_line
 from longrnn.formats.genome.annotations import Annotations
 from longrnn.formats.input_file import File
 from longrnn.formats.lines import unix_newlines
@@ -14,14 +14,23 @@ from longrnn.formats.parts import End, Opening, Part
 
 _SEQUENCES = FORMATS["fasta"]
 """The format that sequences count as, whichever file they are in."""
+_THREE_LINE = FORMATS["three-line"]
 
 log = logging.getLogger(__name__)
 
 
 def read_paired(files: list[File], reading: Reading) -> Iterator[Part]:
     """Read sequences with their features, from all the FASTA, GFF3, GTF and BED files of the data."""
-    sequences = [file for file in files if file.format.name == "fasta"]
-    annotations = [file for file in files if file.format.name != "fasta"]
+    sequences = [file for file in files if file.format in (_SEQUENCES, _THREE_LINE)]
+    annotations = [file for file in files if file.format not in (_SEQUENCES, _THREE_LINE)]
+    with_labels = [file for file in sequences if file.format == _THREE_LINE]
+    for file in with_labels:
+        if annotations:
+            log.warning(f"{file.name} has lines of labels, which are left out in favour of the annotation files.")
+        else:
+            sequences.remove(file)
+            yield Opening(file.name, file.format)
+            yield from three_line.read(file, labelled=True)
     if len(sequences) > len(annotations):
         raise _unpaired(f"{sequences[len(annotations)].name} has no annotations")
     each_has_one = len(sequences) == len(annotations)
@@ -43,6 +52,9 @@ def read_paired(files: list[File], reading: Reading) -> Iterator[Part]:
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read one file's sequences, if it has any. Labels come only from `read_paired`."""
+    if file.format == _THREE_LINE:
+        yield from _sequences(file)
+        return
     own = _sequences(file) if file.format.name == "fasta" else None
     if file.format.name in ("gff3", "gtf"):
         _, own = gff.read(file.lines(), reading, labelled=False)
@@ -54,6 +66,8 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
 
 
 def _sequences(file: File) -> Iterator[str | End]:
+    if file.format == _THREE_LINE:
+        return (part for part in three_line.read(file, labelled=False) if isinstance(part, str | End))
     return fasta.read(unix_newlines(file.text()), file.name)
 
 

@@ -1,123 +1,175 @@
 """The JSON layouts of span annotation: longrnn's own, and those of Prodigy, doccano, Label Studio and spaCy."""
 
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.genome.span_genes import LABELS, SpanGenes
-from longrnn.formats.parts import RawSpans
+from longrnn.formats.long_text import Text
+from longrnn.formats.offsets.counting import Counting
+from longrnn.formats.span_json.long_records import List
 
 SPAN_KEYS = ("spans", "entities", "ents", "label", "labels", "annotations")
+CONTENT_KEYS = ("text", "data", "features")
+FLAT_TASK_KEYS = ("annotation_id", "annotator")
+"""The keys by which Label Studio's JSON-MIN and CSV are known. They have a record for each annotation."""
+
+PREDICTED = "tasks that have only predictions, which are taken as their labels: {:,}."
+BINARY = "binary decisions of Prodigy's, which label only their span, and leave the rest of the text unlabelled: {:,}."
+MAYBE_UNVISITED = (
+    "records with an empty list of labels, which are taken to hold no span: {:,}. doccano writes the same for a text "
+    "that nobody has opened. If there are such, export only the approved documents."
+)
+
+_OTHER_KEYS = (*CONTENT_KEYS, "id", "completions", "predictions", "answer", "_is_binary", "_view_id")
+_DOCCANO_KEYS = ("label", "labels", "annotations")
+_BINARY_VIEWS = ("ner", "spans", "pos")
+_SPAN_VIEWS = (None, "ner_manual", "spans_manual", "pos_manual", "relations", "blocks", "review")
+"""Prodigy's interfaces in which to accept a text without spans is to say that it has none."""
+_IN_A_BROWSER = Counting("utf-16")
 
 
 class Record(NamedTuple):
     """One JSON record's content, spans and id, whichever tool wrote it."""
 
     content: Any
-    spans: list[Any] | None
-    """None if nobody has looked."""
+    spans: Iterable[Any] | None
+    """None if nobody has looked. They can be read once."""
     id: Any
-    predicted: bool = False
-    """Whether the spans are another model's."""
+    note: str | None = None
+    """What the user is to be told of such records, with a place for their number."""
+    partial: bool = False
+    """Whether nothing is known of the text outside the spans."""
+    suspect: Counting | None = None
+    """How its tool is known to count offsets, if not in code points."""
 
 
-def interpret(value: Any, place: str, *, with_spans: bool) -> Record:
-    """Find the content, the spans and the id in a parsed record."""
-    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], str) and isinstance(value[1], dict):
+def is_used(key: str) -> bool:
+    """Say whether any layout gives a meaning to a record's key."""
+    return key.lower() in SPAN_KEYS or key in _OTHER_KEYS or key in FLAT_TASK_KEYS
+
+
+def has_spans(record: dict[str, Any]) -> bool:
+    """Say whether a record has a list of spans, if only an empty one."""
+    return any(_holds_spans(record.get(key)) for key in SPAN_KEYS)
+
+
+def is_region(item: object) -> bool:
+    """Say whether an item is a span of Label Studio's, which may be under a key of any name."""
+    return isinstance(item, dict) and item.keys() >= {"start", "end", "labels"}
+
+
+def interpret(value: Any, place: str, *, with_spans: bool, legacy: bool = False) -> Record:
+    """Find the content, the spans and the id in a parsed record. `legacy` asks for version 1 of the rules."""
+    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], Text) and isinstance(value[1], dict):
         value = value[1] | {"text": value[0]}  # spaCy's training pairs
     if not isinstance(value, dict):
         raise LongRNNError(f'{place}: {quote(value)} is not a JSON object. Write one {{"text": ...}} a line.')
     if "text" not in value and isinstance(value.get("data"), dict):
         return _task(value, place, with_spans)
     content = value.get("text", value.get("data", value.get("features")))  # doccano once called the text "data"
-    if not (isinstance(content, str) or (isinstance(content, list) and "features" in value and "text" not in value)):
+    if not (isinstance(content, Text) or (isinstance(content, list) and "features" in value and "text" not in value)):
         found = f'"text" is {quote(content)}' if "text" in value else f"the keys are {quote(list(value))}"
         raise LongRNNError(f'{place}: {found}. Each record needs a "text" that is a string.')
+    record = Record(content, None, value.get("id"))
     # Prodigy keeps the spans of annotations that were turned down.
-    wanted = with_spans and value.get("answer") not in ("reject", "ignore")
-    return Record(content, _spans(value, place) if wanted else None, value.get("id"))
+    if not with_spans or value.get("answer") in ("reject", "ignore"):
+        return record
+    lists = _span_lists(value, place)
+    if legacy:
+        return record._replace(spans=_joined(lists))
+    if all(key in value for key in FLAT_TASK_KEYS):
+        return _flat_task(record, value, lists)
+    if value.get("answer") == "accept":
+        return _accepted(record, value, lists)
+    if any(key in lists for key in _DOCCANO_KEYS) or _has_doccanos_entities(value, lists):
+        note = None if any(lists.values()) else MAYBE_UNVISITED
+        record = record._replace(note=note, suspect=_IN_A_BROWSER)
+    return record._replace(spans=_joined(lists))
 
 
-def is_span(item: object) -> bool:
-    """Say whether an item is a span. The same keys also hold the labels of whole texts, which are strings."""
-    return isinstance(item, dict | list)
+def with_earlier_keys(record: dict[str, Any]) -> dict[str, Any]:
+    """Add to a record's "spans" those under the keys before it, as version 1 of the rules does for a long record."""
+    if not isinstance(record.get("spans"), List):
+        return record
+    keys = [*itertools.takewhile("spans".__ne__, record), "spans"]
+    groups = {key: record[key] for key in keys if key in SPAN_KEYS and _holds_spans(record[key])}
+    return {key: value for key, value in record.items() if key not in SPAN_KEYS} | {"spans": groups}
 
 
-def _spans(record: dict[str, Any], place: str) -> list[Any] | None:
+def _holds_spans(items: object) -> bool:
+    """The same keys also hold the labels of whole texts, which are strings."""
+    return isinstance(items, List) and (not items or any(isinstance(item, dict | list) for item in items))
+
+
+def _joined(lists: dict[str, Any]) -> Iterable[Any] | None:
+    return itertools.chain.from_iterable(lists.values()) if lists else None
+
+
+def _span_lists(record: dict[str, Any], place: str) -> dict[str, Any]:
+    """The lists of spans that count, by their keys."""
     spans = record.get("spans")
-    if isinstance(spans, dict) and all(isinstance(group, list) for group in spans.values()):  # spaCy's span groups
-        record = record | {"spans": [span for group in spans.values() for span in group]}
-    elif not isinstance(spans, list | None):
+    if isinstance(spans, List):
+        return {"spans": spans}
+    lists = {}
+    if isinstance(spans, dict) and all(isinstance(group, List) for group in spans.values()):  # spaCy's span groups
+        lists["spans"] = itertools.chain.from_iterable(spans.values())
+    elif spans is not None:
         raise LongRNNError(f'{place}: "spans" is {quote(spans)}. It must be a list.')
-    lists = {key: record[key] for key in SPAN_KEYS if isinstance(record.get(key), list)}
-    lists = {key: items for key, items in lists.items() if key == "spans" or any(map(is_span, items)) or not items}
-    if "spans" in lists and isinstance(spans, list):
-        return spans
-    if lists:
-        return [span for items in lists.values() for span in items]
-    for key, items in record.items():
-        if key.lower() in SPAN_KEYS and isinstance(items, list) and any(map(is_span, items)):
+    lists |= {key: record[key] for key in SPAN_KEYS if _holds_spans(record.get(key))}
+    for key, items in () if lists else record.items():
+        if key.lower() in SPAN_KEYS and items and _holds_spans(items) and not is_region(next(iter(items))):
             raise LongRNNError(f"{place}: the key is {quote(key)}. Write it in lower case.")
-    return None
+    return lists
+
+
+def _has_doccanos_entities(record: dict[str, Any], lists: dict[str, Any]) -> bool:
+    """spaCy has the key "entities" too, but with neither relations nor doccano's names for offsets."""
+    first = next(iter(lists.get("entities", ())), None)
+    return "entities" in lists and ("relations" in record or (isinstance(first, dict) and "start_offset" in first))
+
+
+def _accepted(record: Record, value: dict[str, Any], lists: dict[str, Any]) -> Record:
+    """A record that was accepted in Prodigy, which leaves out "spans" where there are none."""
+    view = value.get("_view_id")
+    if value.get("_is_binary", view in _BINARY_VIEWS):
+        return record._replace(spans=_joined(lists), note=BINARY, partial=True) if any(lists.values()) else record
+    is_classified = view is None and ("label" in value or "accept" in value)
+    if not lists and view in (*_SPAN_VIEWS, *_BINARY_VIEWS) and not is_classified:
+        return record._replace(spans=())
+    return record._replace(spans=_joined(lists))
+
+
+def _flat_task(record: Record, value: dict[str, Any], lists: dict[str, Any]) -> Record:
+    """An annotation in Label Studio's JSON-MIN, whose key for spans is the project's, and is absent without any."""
+    firsts = {key: next(iter(items), None) for key, items in value.items() if isinstance(items, List)}
+    lists = lists | {key: value[key] for key, first in firsts.items() if is_region(first)}
+    if value["annotation_id"] in (None, "") and not any(lists.values()):
+        return record
+    return record._replace(spans=_joined(lists) or ())
 
 
 def _task(task: dict[str, Any], place: str, with_spans: bool) -> Record:
     """A task of Label Studio's. Of several annotations, the one marked as ground truth counts, or else the first."""
-    texts = {key: value for key, value in task["data"].items() if isinstance(value, str)}
+    texts = {key: value for key, value in task["data"].items() if isinstance(value, Text)}
     if "text" not in texts and len(texts) != 1:
         raise LongRNNError(f'{place}: "data" has the keys {quote(list(task["data"]))}. Name the text\'s "text".')
     text = texts.get("text", next(iter(texts.values())))
     # An export has the key even where nobody has looked. A file without it was made for import, labels and all.
     key = next((key for key in ("annotations", "completions") if key in task), "predictions")
-    try:
-        made = [item for item in task.get(key) or () if with_spans and not item.get("was_cancelled")]
-        if not made:
-            return Record(text, None, task.get("id"))
-        results = max(made, key=lambda item: bool(item.get("ground_truth")))["result"]
-        spans = [result["value"] for result in results if result.get("type", "labels") == "labels"]
-    except (AttributeError, KeyError, TypeError):
-        raise LongRNNError(
-            f'{place}: {quote(key)} is not a list of objects with a "result". Export it again.'
-        ) from None
-    return Record(text, spans, task.get("id"), key == "predictions")
+    problem = f'{place}: {quote(key)} is not a list of objects with a "result". Export it again.'
 
-
-def raw_spans(place: str, spans: list[Any], text: str | None, genes: SpanGenes) -> RawSpans:
-    """Take the offsets, labels and phases out of JSON spans, and check any text that they quote against `text`.
-
-    Coding exons are also added to `genes`.
-    """
-    found = []
-    phases = []
-    for span in spans:
-        if isinstance(span, list) and len(span) >= 3:
-            span = dict(zip(("start", "end", "label"), span, strict=False))
+    def spans(annotation: Any) -> Iterator[Any]:
         try:
-            start, end = (span[key] if key in span else span[f"{key}_offset"] for key in ("start", "end"))
-            labels = [span["label"]] if "label" in span else list(span["labels"])
-        except (KeyError, TypeError):
-            raise LongRNNError(f'{place}: the span {quote(span)} needs the keys "start", "end" and "label".') from None
-        # Where a span quotes its text, offsets counted in other units cannot pass unnoticed.
-        if span.get("text") is not None and text and type(start) is type(end) is int:
-            start, end = _verified(place, text, start, end, span)
-        found += [(start, end, str(label) if type(label) is int else label) for label in labels]
-        phases += [span["phase"] if span.get("phase") in (1, 2) else 0] * len(labels)
-        if labels and labels[0] in LABELS:
-            genes.add(start, end, labels[0], span.get("gene"), span.get("phase"), span.get("partial"))
-    return RawSpans(place, found, phases)
+            yield from (result["value"] for result in annotation["result"] if result.get("type", "labels") == "labels")
+        except (AttributeError, KeyError, TypeError):
+            raise LongRNNError(problem) from None
 
-
-def _verified(place: str, text: str, start: int, end: int, span: dict[str, Any]) -> tuple[int, int]:
-    def agrees(start: int, end: int) -> bool:
-        return span["text"] in (text[start:end], text[start:end].replace("\n", "\\n"))
-
-    if agrees(start, end):
-        return start, end
-    if "labels" in span:  # Label Studio counts as the browser does, in UTF-16 units
-        units = text.encode("utf-16-le", "surrogatepass")
-        first, last = (len(units[: 2 * at].decode("utf-16-le", "surrogatepass")) for at in (start, end))
-        if agrees(first, last):
-            return first, last
-    raise LongRNNError(
-        f"{place}: span {start}-{end} covers {quote(text[start:end])} but says {quote(span['text'])}. "
-        "Were the offsets counted in bytes or UTF-16 units? They must count code points."
-    )
+    try:
+        made = (item for item in task.get(key) or () if with_spans and not item.get("was_cancelled"))
+        chosen = max(made, key=lambda item: bool(item.get("ground_truth")), default=None)
+    except (AttributeError, TypeError):
+        raise LongRNNError(problem) from None
+    if chosen is None:
+        return Record(text, None, task.get("id"))
+    return Record(text, spans(chosen), task.get("id"), PREDICTED if key == "predictions" else None)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from longrnn.errors import LongRNNError
@@ -25,6 +25,7 @@ class Cursor:
         self._name = name
         self._text = ""
         self._at = 0
+        self._dropped = 0  # the characters before `_text`
         self._line = 0
         self._space = _SPACE
         self._counted = 0  # how far `_line` has counted, where records cross lines
@@ -107,10 +108,18 @@ class Cursor:
             self._expect(":")
             yield key
 
-    def items(self) -> Iterator[Any]:
-        """Read an array, item by item."""
+    def batches(self, read_item: Callable[[], Any]) -> Iterator[list[Any]]:
+        """Read an array in lists of items, each of which ends once it has taken a quarter of `LIMIT`."""
+        batch = []
+        start = self._dropped + self._at
         for _ in self.members("[", "]"):
-            yield self.value()
+            batch.append(read_item())
+            if self._dropped + self._at - start > LIMIT // 4:
+                yield batch
+                batch = []
+                start = self._dropped + self._at
+        if batch:
+            yield batch
 
     def string(self) -> Iterator[str]:
         """A string, in parts."""
@@ -163,6 +172,7 @@ class Cursor:
         if added:
             self._count_lines(self._at)
             self._text = "".join([self._text[self._at :], *added])
+            self._dropped += self._at
             self._at = 0
             self._counted = 0
         return bool(added)

@@ -5,60 +5,77 @@ Indented objects, and one list of them all, are read too.
 
 import itertools
 import json
-import logging
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import LongRNNError, quote
-from longrnn.formats.genome.span_genes import SpanGenes
+from longrnn.errors import LongRNNError
+from longrnn.formats import token_records
 from longrnn.formats.input_file import File
-from longrnn.formats.parts import SPANS_IN_A_PART, End, OutputInfo, Part, Rows, Tagged
-from longrnn.formats.span_json import exports
+from longrnn.formats.parts import OutputInfo, Part, Rows, Tagged
+from longrnn.formats.span_json import exports, long_records
 from longrnn.formats.span_json.json_stream import Cursor
 from longrnn.formats.span_json.json_writing import SpanObjects, one_line
+from longrnn.formats.span_json.long_records import TOO_LONG
+from longrnn.formats.span_json.records import Records
+from longrnn.formats.token_records import Entry
 
 _FREE_FORM = re.compile(r"\s*(\[\s*[\[{\]]|[\[{][ \t]*\r?\n)")
-_LONG = object()
-"""Stands for a record that is too long to parse at once."""
-
-log = logging.getLogger(__name__)
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
-    """Read span JSON, in any of the layouts of `exports`."""
-    name = file.name
-    cursor = Cursor(file.text(), name)
-    count = 0
-    predicted = 0
-    for value in _free_form(cursor) if cursor.begins_with(_FREE_FORM) else _by_line(cursor):
+    """Read span JSON in any of the layouts of `exports` or, if its first record has them, tokens with tags."""
+    items = _entries(file, reading)
+    if (first := next(items, None)) is None:
+        raise LongRNNError(f"{file.name} is empty. Remove it, or fill it with one JSON record a line.")
+    items = itertools.chain([first], items)
+    if isinstance(first, Entry) and _has_tokens(first.value, reading, labelled):
+        entries = (item for item in items if isinstance(item, Entry))
+        yield from token_records.read(file, entries, reading, labelled=labelled)
+        return
+    records = Records(file.name, reading, labelled=labelled)
+    for item in items:
+        if isinstance(item, Entry):
+            yield from records.parts(item.value, item.place, item.default_id, streamed=item.streamed)
+        else:
+            yield item
+    records.finish()
+
+
+def _has_tokens(value: Any, reading: Reading, labelled: bool) -> bool:
+    """Whether a record is to be read by its tokens. If it has a text too, only their tags are a reason."""
+    if not (key := token_records.token_key(value)):
+        return False
+    if not any(key in value for key in exports.CONTENT_KEYS):
+        return True
+    has_tags = any(len(value[tags]) == len(value[key]) > 0 for tags in token_records.tag_keys(value, reading))
+    is_asked_for = reading.label_column in value or not exports.has_spans(value)
+    return labelled and has_tags and is_asked_for and reading.reading_version > 1
+
+
+def _entries(file: File, reading: Reading) -> Iterator[Entry | Rows]:
+    """Each record, after the rows of numbers that were streamed out of it."""
+
+    def is_used(key: str) -> bool:
+        return exports.is_used(key) or token_records.is_used(key, reading)
+
+    cursor = Cursor(file.text(), file.name)
+    values = _free_form(cursor) if cursor.begins_with(_FREE_FORM) else _by_line(cursor)
+    for count, value in enumerate(values, 1):
         place = cursor.place
-        count += 1
-        genes = SpanGenes()
-        streamed = value is _LONG
+        streamed = value is TOO_LONG
         if streamed:
-            value = yield from _stream(cursor, labelled, genes)
-        record = exports.interpret(value, place, with_spans=labelled)
-        is_text = isinstance(record.content, str)
-        yield record.content if is_text else _rows(place, record.content)
-        if record.spans is not None:
-            yield exports.raw_spans(place, record.spans, record.content if is_text else None, genes)
-            yield from genes.parts(place)
-        yield End(place, record.id if record.id is not None else cursor.default_id(count), record.spans is not None)
-        predicted += record.predicted
-    if not count:
-        raise LongRNNError(f"{name} is empty. Remove it, or fill it with one JSON record a line.")
-    if predicted:
-        log.warning(f"{name}: tasks that have only predictions, which are taken as their labels: {predicted:,}.")
+            value = yield from long_records.read(cursor, is_used, exports.is_region)
+        yield Entry(value, place, cursor.default_id(count), streamed)
 
 
 def _by_line(cursor: Cursor) -> Iterator[Any]:
     for line in cursor.lines():
         if line is None or not line.isspace():
-            yield _LONG if line is None else _parse(line, cursor.place)
+            yield TOO_LONG if line is None else _parse(line, cursor.place)
 
 
 def _free_form(cursor: Cursor) -> Iterator[Any]:
@@ -66,7 +83,7 @@ def _free_form(cursor: Cursor) -> Iterator[Any]:
     while cursor.peek():
         for _ in cursor.members("[", "]") if cursor.peek() == "[" else [None]:
             cursor.mark()
-            yield cursor.value(_LONG) if cursor.peek() == "{" else cursor.value()
+            yield cursor.value(TOO_LONG) if cursor.peek() in ("{", "[") else cursor.value()
 
 
 def _parse(line: str, place: str) -> Any:
@@ -79,45 +96,6 @@ def _parse(line: str, place: str) -> Any:
         )
         hint = " Its lines end in a bare carriage return: save it with LF or CRLF." if "}\r{" in line else ""
         raise LongRNNError(f"{place}: broken JSON: {why}. Each line must be one JSON object.{hint}") from None
-
-
-def _stream(cursor: Cursor, with_spans: bool, genes: SpanGenes) -> Generator[Part, None, dict[str, Any]]:
-    """Yield a long record's content and spans as they come. Gives the record, with those two empty."""
-    record: dict[str, Any] = {}
-    for key in cursor.keys():  # noqa: SIM118, as a cursor is not a dict
-        if key in record:
-            raise LongRNNError(f"{cursor.place}: the key {quote(key)} stands twice. Keep one.")
-        if key == "text" and cursor.peek() == '"':
-            record[key] = ""
-            yield from cursor.string()
-        elif cursor.peek() == "[":
-            record[key] = []
-            items = cursor.items()
-            while batch := list(itertools.islice(items, SPANS_IN_A_PART)):
-                if key == "features" and "text" not in record:
-                    yield _rows(cursor.place, batch)
-                elif key in exports.SPAN_KEYS and with_spans and (key == "spans" or "spans" not in record):
-                    if key != "spans" and not exports.is_span(batch[0]):
-                        record[key] = None
-                    elif isinstance(batch[0], dict) and "result" in batch[0]:  # a task of Label Studio's
-                        record[key] += batch
-                    else:
-                        yield exports.raw_spans(cursor.place, batch, None, genes)
-        else:
-            record[key] = cursor.value()
-    return record
-
-
-def _rows(place: str, rows: list[Any]) -> Rows:
-    try:
-        values = np.array(rows)
-        if values.dtype.kind == "O" and not any(isinstance(value, str) for value in values.flat):
-            values = values.astype(np.float64)  # null is a gap
-    except (ValueError, TypeError, OverflowError):
-        values = np.array(None)
-    if values.dtype.kind not in "biuf" or (values.ndim != 2 and len(values)):
-        raise LongRNNError(f'{place}: "features" is {quote(rows)}. It must be rows of equally many numbers.')
-    return Rows(place, values)
 
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:

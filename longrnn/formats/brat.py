@@ -1,0 +1,176 @@
+"""brat's standoff format: each text in a `.txt` file, and its annotations in the `.ann` file of the same name."""
+
+import codecs
+import itertools
+import logging
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from longrnn.config import Reading
+from longrnn.errors import LongRNNError, quote
+from longrnn.format_table import FORMATS
+from longrnn.formats.charsets import COMPRESSION, decode, read_bytes
+from longrnn.formats.detection import format_suffix
+from longrnn.formats.input_file import stem_of
+from longrnn.formats.lines import Lines
+from longrnn.formats.long_text import Text, blocks_of, text_of
+from longrnn.formats.offsets.counting import Ruler
+from longrnn.formats.offsets.placing import Mention, Placer, in_batches
+from longrnn.formats.parts import End, Opening, Part, RawSpans
+
+FORMAT = FORMATS["brat"]
+
+_TEXT = ".txt"
+_ANNOTATIONS = ".ann"
+_SETTINGS = ("annotation.conf", "visual.conf", "tools.conf", "kb_shortcuts.conf")
+_TEXT_BOUND = re.compile(r"T\S*\s+([^\t]+?) ([0-9]{1,18} [0-9]{1,18}(?: ?; ?[0-9]{1,18} [0-9]{1,18})*) *(?:\t(.*))?")
+_FIRST_SPAN = re.compile(r"T\S*[ \t]+\S[^\t\r\n]* [0-9]+ [0-9]")
+_OTHER_KIND = re.compile(r"([REAMN]\S*[0-9]\S*|#\S*|\*)\s")
+"""Relations, events, attributes, modifiers, normalisations, notes and equivalences. None has offsets of its own."""
+_DISCONTINUOUS = "gaps in discontinuous annotations, whose fragments are taken as spans of their own"
+_EMPTY = (
+    "texts whose .ann file has no span, and which are taken to hold none (remove the .ann of one that nobody has read)"
+)
+
+log = logging.getLogger(__name__)
+
+
+class Corpus:
+    """Picks brat's files out of the data, whether they come as a folder or one by one, and reads them as pairs."""
+
+    def __init__(self, reading: Reading, *, labelled: bool) -> None:
+        self._reading = reading
+        self._labelled = labelled
+        self._active = reading.format == FORMAT.name or (reading.format == "auto" and reading.reading_version > 1)
+        self._pairs: dict[Path, tuple[Path, Path]] = {}
+        """Each text and its annotations, by the text's real path."""
+        self._texts_to_tag: set[Path] = set()
+        self._notes = Counter[str]()
+        self._first_noted: dict[str, str] = {}
+
+    def takes(self, path: Path) -> bool:
+        """Say whether a file is left to `read`. Where no labels are needed, a text is read as any other."""
+        if not self._active:
+            return False
+        if path.name in _SETTINGS:
+            return any(format_suffix(other) == _ANNOTATIONS for other in path.parent.rglob("*"))
+        if format_suffix(path) == _ANNOTATIONS:
+            return self._takes_annotations(path)
+        annotations = _beside(path, _ANNOTATIONS) if format_suffix(path) == _TEXT else None
+        if annotations and not self._labelled:
+            self._texts_to_tag.add(path.resolve())
+        return bool(annotations and self._labelled and self._takes_annotations(annotations))
+
+    def read(self) -> Iterator[Part]:
+        """Read each text that was taken as a document, with its text-bound annotations as its spans."""
+        placer = Placer(self._reading)
+        for key, (text, annotations) in self._pairs.items():
+            if self._labelled:
+                yield from self._document(text, annotations, placer)
+            elif key not in self._texts_to_tag:
+                raise LongRNNError(f"{annotations} holds annotations and no text. Give {text}, or its folder.")
+        placer.finish()
+        for note, count in self._notes.items():
+            log.warning(f"{self._first_noted[note]} and on: {note}: {count:,}.")
+
+    def _takes_annotations(self, path: Path) -> bool:
+        """Other formats use the suffix too, so the first line decides."""
+        if not path.is_file():
+            return False
+        head = next(decode(read_bytes(path), str(path), self._reading.encoding), "").lstrip()
+        has_span = bool(_FIRST_SPAN.match(head))
+        if not (text := _beside(path, _TEXT)):
+            if has_span:
+                raise LongRNNError(
+                    f"{path} holds brat's annotations, and there is no {stem_of(path)}{_TEXT} beside it. Put the text "
+                    "there, or remove the annotations."
+                )
+            return False
+        if is_standoff := self._reading.format == FORMAT.name or has_span or not head or bool(_OTHER_KIND.match(head)):
+            self._pairs.setdefault(text.resolve(), (text, path))
+        return is_standoff
+
+    def _document(self, path: Path, annotations: Path, placer: Placer) -> Iterator[Part]:
+        text = text_of(decode(read_bytes(path), str(path), self._reading.encoding))
+        yield Opening(str(path), FORMAT)
+        yield from blocks_of(text)
+        ruler = Ruler(text)
+        lines = Lines(decode(read_bytes(annotations), str(annotations), self._reading.encoding), str(annotations))
+        has_mark = next(read_bytes(path)).startswith(codecs.BOM_UTF8)
+        mentions = (mention for line in lines if line.strip() for mention in _mentions(line, lines))
+        spans: list[tuple[int, int, str]] = []
+        for batch in in_batches(mentions):
+            ranges = _ranges(placer, lines.name, ruler, batch, has_mark)
+            for (start, end), mention in zip(ranges, batch, strict=True):
+                self._add(spans, start, end, mention, text, lines.name)
+            yield RawSpans(lines.name, spans[:-1])  # the last may have another fragment
+            spans = spans[-1:]
+        if not spans:
+            self._note(_EMPTY, lines.name)
+        yield RawSpans(lines.name, spans)
+        yield End(lines.name, str(path), labelled=True)
+
+    def _add(
+        self, spans: list[tuple[int, int, str]], start: int, end: int, mention: Mention, text: Text, place: str
+    ) -> None:
+        """Add a fragment. brat parts a span at each line end, so fragments with only blanks between them are one."""
+        if mention.details:
+            earlier_start, earlier_end, _ = spans[-1]
+            if 0 <= start - earlier_end < 100 and not text[earlier_end:start].strip():
+                start = earlier_start
+                spans.pop()
+            else:
+                self._note(_DISCONTINUOUS, place)
+        spans.append((start, end, mention.labels[0]))
+
+    def _note(self, note: str, place: str) -> None:
+        self._notes[note] += 1
+        self._first_noted.setdefault(note, place)
+
+
+def _beside(path: Path, suffix: str) -> Path | None:
+    """The file of the same name with another suffix, if there is one."""
+    compression = path.suffix if path.suffix.lower() in COMPRESSION else ""
+    names = (stem_of(path) + each + last for each in (suffix, suffix.upper()) for last in (compression, ""))
+    return next((other for name in names if (other := path.with_name(name)).is_file()), None)
+
+
+def _mentions(line: str, lines: Lines) -> list[Mention]:
+    """A line's fragments. Their details say whether they follow another of the same annotation."""
+    if _OTHER_KIND.match(line):
+        return []
+    if not (match := _TEXT_BOUND.fullmatch(line.lstrip("\ufeff "))):
+        raise lines.error(
+            f"{quote(line)} is no annotation of brat's. A span is an id, a tab, its type and offsets, a tab and its "
+            r"text, like 'T1\tPER 0 3\tAda'."
+        )
+    ranges = [(int(start), int(end)) for start, end in map(str.split, match[2].split(";"))]
+    quoted = _fragments(match[3], [end - start for start, end in ranges]) if match[3] else [None] * len(ranges)
+    return [
+        Mention(start, end, [match[1]], text, any_unit=True, details=index > 0)
+        for index, ((start, end), text) in enumerate(zip(ranges, quoted, strict=True))
+    ]
+
+
+def _fragments(quoted: str, lengths: list[int]) -> Sequence[str | None]:
+    """Part a line's text into that of each fragment, in whichever unit their lengths add up to it."""
+    for text, gap, (encoding, width) in itertools.product(
+        (quoted, quoted.rstrip()), (1, 0), (("utf-32-le", 4), ("utf-16-le", 2), ("utf-8", 1))
+    ):
+        units = text.encode(encoding, "surrogatepass")
+        if len(units) == width * (sum(lengths) + gap * (len(lengths) - 1)):
+            starts = itertools.accumulate((length + gap for length in lengths), initial=0)
+            pieces = zip(starts, lengths, strict=False)
+            return [units[width * at : width * (at + size)].decode(encoding, "replace") for at, size in pieces]
+    return [quoted] * len(lengths)
+
+
+def _ranges(placer: Placer, place: str, ruler: Ruler, batch: list[Mention], has_mark: bool) -> list[tuple[int, int]]:
+    """The spans' ranges. brat counts a text's byte-order mark as a character, and other tools do not."""
+    if has_mark and all(mention.start and mention.quoted for mention in batch):
+        shifted = [mention._replace(start=mention.start - 1, end=mention.end - 1) for mention in batch]
+        if all(ruler.text[mention.start : mention.end] == mention.quoted for mention in shifted):
+            batch = shifted
+    return placer.ranges(place, ruler, batch)

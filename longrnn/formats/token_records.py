@@ -1,0 +1,182 @@
+"""Records of tokens with a list of tags, as Hugging Face's data sets have them in JSON Lines and in Parquet."""
+
+import functools
+import itertools
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from longrnn.config import Reading
+from longrnn.errors import LongRNNError, quote
+from longrnn.format_table import DEFAULT_SCHEME
+from longrnn.formats import token_lists
+from longrnn.formats.charsets import decode, read_bytes
+from longrnn.formats.input_file import File
+from longrnn.formats.parts import End, Part
+from longrnn.formats.span_json.long_records import List, LongList
+
+INFO_FILE = "dataset_info.json"
+TOKEN_KEYS = ("tokens", "words")
+
+_TAG_KEY = re.compile(r"(.*[_ -])?(tags?|labels?|ner|[ux]?pos)([_-](ids?|str))?", re.IGNORECASE)
+_NO_CLASS = (-1, -100)
+"""What Hugging Face gives to the tokens of a test set, and what PyTorch leaves out of its loss."""
+_SAMPLED_TAGS = 50_000
+_SAMPLED_CHARACTERS = 1 << 22
+
+
+class Entry(NamedTuple):
+    """A parsed record, with its place in the file."""
+
+    value: Any
+    place: str
+    default_id: str
+    streamed: bool = False
+    """Whether it was too long to parse at once."""
+
+
+class _Sentence(NamedTuple):
+    tokens: Any
+    tags: Any
+    end: End
+
+
+def is_used(key: str, reading: Reading) -> bool:
+    """Say whether a record's key may hold its tokens or their tags."""
+    return key in TOKEN_KEYS or key == reading.label_column or bool(_TAG_KEY.fullmatch(key))
+
+
+def token_key(record: object) -> str | None:
+    """Find the key under which a record has a list of strings as its tokens."""
+    for key in TOKEN_KEYS if isinstance(record, dict) else ():
+        tokens = record.get(key)  # type: ignore[attr-defined]
+        if isinstance(tokens, List) and not isinstance(next(iter(tokens), ""), dict | list):
+            return key
+    return None
+
+
+def tag_keys(record: dict[str, Any], reading: Reading) -> list[str]:
+    """List the keys that have tags, and not spans, by their names and their first items."""
+    lists = {key: items for key, items in record.items() if key not in TOKEN_KEYS and isinstance(items, List)}
+    flat = [key for key, items in lists.items() if not isinstance(next(iter(items), ""), dict | list)]
+    return [key for key in flat if is_used(key, reading)]
+
+
+def read(
+    file: File, entries: Iterable[Entry], reading: Reading, *, labelled: bool, features: Any = None
+) -> Iterator[Part]:
+    """Read each record as a document. `features` is Hugging Face's description of the columns, if the file has it."""
+    tags = _Tags(file, reading, features)
+    sentences = (_sentence(entry, tags if labelled else None) for entry in entries)
+    first = []
+    sample: list[object] = []
+    size = 0
+    for sentence in sentences:
+        first.append(sentence)
+        sample += itertools.islice(sentence.tags or (), _SAMPLED_TAGS)
+        size += 100 + (_SAMPLED_CHARACTERS if isinstance(sentence.tokens, LongList) else len(str(sentence.tokens)))
+        if not labelled or len(sample) >= _SAMPLED_TAGS or (sample and size > _SAMPLED_CHARACTERS):
+            break
+        if not sample:
+            yield from _parts(file, [first.pop()], plain=False)
+    yield from _parts(file, itertools.chain(first, sentences), plain=token_lists.are_plain(sample))
+
+
+def _parts(file: File, sentences: Iterable[_Sentence], *, plain: bool) -> Iterator[Part]:
+    yield token_lists.opening(file.name, file.format._replace(scheme=DEFAULT_SCHEME), plain=plain)
+    for tokens, tags, end in sentences:
+        yield from token_lists.parts_of_tokens(tokens, tags, end.place, plain=plain)
+        yield end
+
+
+def _sentence(entry: Entry, tags: "_Tags | None") -> _Sentence:
+    record, place, default_id, _ = entry
+    if not (key := token_key(record)):
+        raise LongRNNError(f'{place}: {quote(record)} has no "tokens" that is a list of strings, as the first has.')
+    found = tags.of(record, place) if tags and len(record[key]) else None
+    id = default_id if record.get("id") is None else record["id"]
+    return _Sentence(record[key], found, End(place, id, found is not None))
+
+
+class _Tags:
+    """Finds each record's tags, and gives names to those that are numbers."""
+
+    def __init__(self, file: File, reading: Reading, features: Any) -> None:
+        self._file = file
+        self._reading = reading
+        self._own_features = features
+        self._names: dict[str, Sequence[str]] = {}
+
+    def of(self, record: dict[str, Any], place: str) -> Sequence[object] | None:
+        """Give a record's tags, or None if it is unlabelled."""
+        if not (key := self._key(record, place)):
+            return None
+        tags = record[key]
+        if all(tag in token_lists.NO_TAG or tag in _NO_CLASS for tag in tags):
+            return None
+        if isinstance(tags, LongList) or any(type(tag) is int for tag in tags):
+            return [self._name(tag, key, place) if type(tag) is int else self._shared(tag) for tag in tags]
+        return tags
+
+    @staticmethod
+    def _shared(tag: object) -> object:
+        """One copy of each tag, so that a long record's tags take a pointer each."""
+        return sys.intern(tag) if isinstance(tag, str) else tag
+
+    def _key(self, record: dict[str, Any], place: str) -> str | None:
+        keys = tag_keys(record, self._reading)
+        named = self._reading.label_column
+        if named in keys:
+            return named
+        # A number is that of a column of CoNLL, on which the model may have been trained.
+        if named and not named.lstrip("-").isdecimal():
+            if keys and record.get(named, "") is not None:
+                raise LongRNNError(
+                    f"{place}: --label-column is {quote(named)}, and the tags are under {quote(keys)}. Name one."
+                )
+            return None
+        if len(keys) > 1:
+            raise LongRNNError(f"{place}: there are tags under {quote(keys)}. Choose one with --label-column.")
+        return keys[0] if keys else None
+
+    def _name(self, number: int, key: str, place: str) -> str | None:
+        if number in _NO_CLASS:
+            return None
+        if key not in self._names:
+            self._names[key] = _class_names(self._own_features, key) or _class_names(self._features_beside, key)
+        if not (names := self._names[key]):
+            layout = json.dumps({"features": {key: {"feature": {"names": ["O", "B-PER", "I-PER"]}}}})
+            raise LongRNNError(
+                f"{place}: the tags under {quote(key)} are numbers, such as {number}, and nothing gives their names. "
+                f"Write the names in their place, or list them in order in a {INFO_FILE} beside the file: {layout}"
+            )
+        if not 0 <= number < len(names):
+            raise LongRNNError(
+                f"{place}: the tag {number} under {quote(key)} has no name, since there are only {len(names)}, "
+                f"counted from 0. Does the {INFO_FILE} belong to this file?"
+            )
+        return names[number]
+
+    @functools.cached_property
+    def _features_beside(self) -> Any:
+        path = self._file.path.with_name(INFO_FILE)
+        if self._file.pipe is not None or not path.is_file():
+            return None
+        try:
+            info = json.loads("".join(decode(read_bytes(path), str(path), None)))
+        except (ValueError, RecursionError) as error:
+            raise LongRNNError(f"{path} is broken JSON: {error}. Mend it, or save it again.") from None
+        return info.get("features") if isinstance(info, dict) else None
+
+
+def _class_names(features: Any, key: str) -> Sequence[str]:
+    """The names of a column's classes. A list of them is described as `{"feature": ...}`, or as `[...]`."""
+    feature = features.get(key) if isinstance(features, dict) else None
+    if isinstance(feature, list) and feature:
+        feature = feature[0]
+    if isinstance(feature, dict):
+        feature = feature.get("feature", feature)
+    names = feature.get("names") if isinstance(feature, dict) else None
+    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else ()
