@@ -46,6 +46,7 @@ class Job:
         if self._base and task_named(self._base.task).follows_base:
             self.given = {"task": self._base.task} | given
         self.config = resolve(self.given, self._base)
+        self._excerpt: str | None = None
 
     def kept_defaults(self, folder: RunFolder) -> dict[str, Any]:
         """Take a first look at the run folder, and give the defaults that its run began with."""
@@ -62,6 +63,7 @@ class Job:
         train = task.read(data, config)
         settings = kept_defaults | self.given
         self.config = resolve(claimed(train, config, settings, self._base) | settings, self._base, train)
+        self._excerpt = task.excerpt(train)
         return RawData(train, None if valid is None else task.read_validation(valid, train, config))
 
     def identity(self, raw: RawData) -> dict[str, Any]:
@@ -83,7 +85,7 @@ class Job:
         from longrnn.training.run import Run
 
         learner = task_named(self.config.data.task).learner()
-        return Run(learner, self.config, dataset, self._base, cluster, self._peak_before)
+        return Run(learner, self.config, dataset, self._base, cluster, self._peak_before, self._excerpt)
 
 
 def fit(

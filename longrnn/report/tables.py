@@ -92,6 +92,7 @@ def summary(plan: Plan) -> list[str]:
     """Sum up the plan: a line each for the data, the model, the memory, the time and any warning."""
     held = f", and {plan.data['valid']['positions']:,} for validation" if "valid" in plan.data else ""
     train = plan.data["train"]
+    unit = "words" if plan.settings["unit"] == "word" else "positions"
     step = plan.seconds_per_step
     end = (
         f", and at most {duration(step * plan.most_steps)} for {counted(plan.most_steps, 'step')}"
@@ -99,7 +100,8 @@ def summary(plan: Plan) -> list[str]:
         else ""
     )
     return [
-        f"Data: {train['positions']:,} positions in {counted(train['documents'], 'document')}{held}.",
+        f"Data: {train['positions']:,} {unit} in {counted(train['documents'], 'document')}{held}.",
+        *([f"Read as: {plan.excerpt}"] if plan.excerpt else []),
         *([f"Features: {_features(plan.features)}."] if plan.features else []),
         f"Model: {_network(plan.settings)}; {plan.parameters:,} weights on {plan.device}.",
         f"Memory: at most {format_size(plan.peak_bytes)} of {format_size(plan.memory_bytes)}, "
@@ -117,7 +119,8 @@ def _network(settings: dict[str, Any]) -> str:
     directions = " both ways" if settings["bidirectional"] else ""
     ngrams = f", {settings['ngrams']}-grams" if settings["ngrams"] > 1 else ""
     stride = f", stride {settings['stride']}" if settings.get("stride", 1) > 1 else ""
-    return f"{shape}{directions}{ngrams}{stride}, dropout {settings['dropout']:g}"
+    crf = ", a CRF" if settings.get("crf") else ""
+    return f"{shape}{directions}{ngrams}{stride}{crf}, dropout {settings['dropout']:g}"
 
 
 def _features(names: list[str]) -> str:

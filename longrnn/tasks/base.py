@@ -9,6 +9,7 @@ from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.document import Document
 from longrnn.formats.sources import Sources
+from longrnn.raw.excerpt import excerpt_of
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 
@@ -95,6 +96,10 @@ class Task(ABC):
     def read_validation(self, valid: Sources, train: Any, config: Config) -> Raw:
         """Read the validation data in the way that the training data was."""
         return self.read(valid, config)
+
+    def excerpt(self, data: Any) -> str | None:
+        """Show a little of the raw training data, with its labels, in one line."""
+        return excerpt_of(data)
 
     def identity(self, raw: RawData) -> dict[str, Any]:
         """Describe the data by its content, so that a resumed run knows it again."""

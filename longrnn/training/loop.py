@@ -119,6 +119,7 @@ class Loop:
         self._kept: Scores = {}
         """The step and the scores of the model that was last written."""
         self._still_improving = False
+        self._told_of_decline = False
 
     def run(self) -> BaseException | None:
         """Train to the end. If a callback has raised an error, save the run and give that error, for the caller."""
@@ -242,6 +243,7 @@ class Loop:
             self._log(row)
             if reason or scheduled:
                 self._listener.evaluated(row, is_best)
+                self._tell_of_decline()
             self._callbacks.call(row)
 
         failed = self._callbacks.error is not None
@@ -255,6 +257,17 @@ class Loop:
             self._timed_since = self._seconds()
             self._untimed_positions = 0
         return reason
+
+    def _tell_of_decline(self) -> None:
+        progress = self._progress
+        if self._told_of_decline or not (progress.best and self._limits.is_past_its_best(progress)):
+            return
+        self._told_of_decline = True
+        log.warning(
+            f"The last {progress.worse} validations have all been worse than that of step {progress.best['step']:,}, "
+            "whose model is kept. --minutes, --steps and --epochs are upper limits: you can interrupt the run, or let "
+            "--patience end it. More data or a higher --dropout may give a better model."
+        )
 
     def _training_row(self) -> Row:
         progress = self._progress

@@ -46,6 +46,8 @@ class Plan:
     """The columns that are learned from, if the data is numbers."""
     host_bytes: int = 0
     """The host memory that the run takes beside an accelerator's. On a CPU, `peak_bytes` has it all."""
+    excerpt: str | None = None
+    """A little of the training data as it was read, with its labels, as in `[Ada|PER] ran`."""
 
 
 class Listener:

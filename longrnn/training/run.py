@@ -59,12 +59,14 @@ class Run:
         base: model_folder.Stored | None,
         cluster: Cluster,
         peak_before: int,
+        excerpt: str | None = None,
     ) -> None:
         devices = Devices(config.machine.devices)
         valid_positions = data.valid.positions if data.valid else 0
         self._config = config
         self._cluster = cluster
         self._peak_before = peak_before
+        self._excerpt = excerpt
         self._task = learner(config, data, Place(devices, cluster))
         self._updater = Updater(config.optimiser, devices, config.own)
         self._start = Start(self._task, base)
@@ -140,7 +142,8 @@ class Run:
         warnings = list(plan.warnings)
         if self._config.own.metric is not None and not self._task.data.valid:
             warnings.append("There is no validation data, so your metric is never called.")
-        self._plan = dataclasses.replace(plan, settings=plan.settings | self._own_settings(), warnings=warnings)
+        settings = plan.settings | self._own_settings()
+        self._plan = dataclasses.replace(plan, settings=settings, warnings=warnings, excerpt=self._excerpt)
         return self._plan
 
     def _own_settings(self) -> dict[str, str | None]:

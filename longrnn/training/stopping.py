@@ -15,6 +15,8 @@ _LEAST_STEPS = 1000
 _EPOCHS_UNWATCHED = 20
 _LEAST_STEPS_UNWATCHED = 300
 """Without validation nothing guards against overfitting, so the default run is shorter."""
+_LONG_WORSE = 10
+"""So many validations in a row without a better one, over the later half of a run, show that it is past its best."""
 
 GOING_ON = "To go on, run the same command with a higher --steps, --epochs, --minutes or --patience."
 
@@ -83,6 +85,12 @@ class Limits:
         if settings.patience and progress.worse >= settings.patience:
             return f"{counted(progress.worse, 'validation')} without a better one"
         return None
+
+    def is_past_its_best(self, progress: Progress) -> bool:
+        """Say whether the run has long been getting no better, and no patience of the user's will end it."""
+        if progress.best is None or self.settings.patience:
+            return False
+        return progress.worse >= _LONG_WORSE and progress.step >= 2 * progress.best["step"]
 
     @property
     def most_steps(self) -> int | None:

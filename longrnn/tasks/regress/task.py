@@ -18,6 +18,7 @@ from longrnn.encoders.targets import Targets
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.sources import Sources
 from longrnn.labels.rows import MOST_FRACTIONS
+from longrnn.raw.excerpt import excerpt_of
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Settings, Task
@@ -72,6 +73,11 @@ class Regression(Task):
         features = tuple(train.inputs.features or ()) or None
         reading = dataclasses.replace(config.reading, feature_columns=features, target_columns=tuple(train.names))
         return regression.read(valid, reading)
+
+    def excerpt(self, data: Measured) -> str | None:
+        """Show the first inputs, and the first position's targets."""
+        inputs = excerpt_of(data.inputs)
+        return inputs and f"{inputs} -> {excerpt_of(data.targets)}"
 
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Targets]:
         """Hold out a part, standardise the features and the targets, and encode."""

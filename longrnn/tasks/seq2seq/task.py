@@ -8,6 +8,7 @@ from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.parallel_text import read_pairs
 from longrnn.formats.sources import Sources, holds_no
+from longrnn.raw.excerpt import shortened
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import LABEL_SETTINGS, RawData, Settings, Task
@@ -47,6 +48,11 @@ class Translation(Task):
         if not raw.documents:
             raise holds_no("documents")
         return raw
+
+    def excerpt(self, data: pairs.RawPairs) -> str:
+        """Show the first pair."""
+        first = next(iter(data))
+        return f"{shortened(first.source)} -> {shortened(first.target)}"
 
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Vocabulary, Vocabulary]:
         """Fit both vocabularies, and encode the pairs."""
