@@ -101,6 +101,8 @@ def test_chunks_are_the_tags_where_no_entities_follow(tmp_path):
         (columns("{word}\t{pos}", head="word\tpos\n"), {}),
         (columns("{word} {pos} {chunk} {ner}"), {"label_column": 1}),
         (columns("{pos}\t{word}"), {"label_column": 0}),
+        (columns("{pos}\t{word}"), {}),
+        (columns("{word}\t\t{pos}"), {}),
     ],
 )
 def test_plain_tags_are_a_span_for_each_word(tmp_path, content, reading):
@@ -132,6 +134,7 @@ def test_label_studios_export_keeps_the_spaces_of_its_labels(tmp_path):
     [
         (columns("{n}\t{ner}"), {}, "no column that looks like words.*token_column"),
         (columns("{n}\t{ner}\t{inner}"), {}, "no column that looks like words"),
+        (columns('{n}\t"{word}"\t"{pos}"'), {}, "in quotation marks"),
         (columns("{n}\t{word}"), {}, "no column looks like tags"),
         (columns("{word}\t{pos}\t{pos}X"), {}, "several columns may be the tags"),
         (columns("{word} {chunk} {pos}"), {}, "several columns may be the tags"),
@@ -284,6 +287,11 @@ def test_a_file_of_only_o_goes_with_either_kind_but_the_kinds_do_not_mix(tmp_pat
     assert read_files(tmp_path, {"a.conll": "a O\n"} | plain | {"c.conll": "a O\n"}).scheme == "word_tags"
     with pytest.raises(LongRNNError, match=r"b\.conll has a tag for each word, but .*a\.conll has spans"):
         read_files(tmp_path, {"a.conll": "a B-X\n"} | plain)
+
+
+def test_the_tag_of_a_blank_token_does_not_become_a_word(tmp_path):
+    with pytest.raises(LongRNNError, match=r"line 2: .*has no token"):
+        read_inputs(write_files(tmp_path, {"a.conll": "a\tO\n \tO\nb\tO\n"}), Reading())
 
 
 def test_a_span_runs_across_the_parts_of_a_long_sentence(tmp_path, monkeypatch):

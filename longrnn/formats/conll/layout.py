@@ -107,14 +107,16 @@ class Layout:
         """Give a line's token. Where the other lines have nothing else, it may have spaces."""
         if self.sample.width == 1 and "\t" not in line and not PREFIXED.fullmatch(cells[-1]):
             return " ".join(cells)
+        if len(cells) < self.sample.width and line.lstrip(" ").startswith("\t"):  # the first cell is empty
+            return ""
         return cells[self.token] if self.token < len(cells) else ""
 
     def is_comment(self, line: str, cells: Sequence[str], *, in_sentence: bool) -> bool:
         """Say whether a line is a comment, and not a token that begins with #."""
         if not cells[0].startswith("#"):
             return False
-        if self.token:
-            return True
+        if self.token:  # unless # is a tag, as in the Penn Treebank
+            return not (self.sample.columns[0].is_capitals and cells[0] == "#" and len(cells) == self.sample.width)
         if in_sentence or not (rows.may_be_comment(cells) or "=" in line):
             return False
         if len(cells) != self.sample.width or cells[0].startswith("# "):
@@ -148,6 +150,7 @@ def layout_of(lines: Sequence[str], name: str, reading: Reading, *, labelled: bo
     sample = Sample(lines, reading)
     if not sample.size:
         return Layout(sample, 0, (-1,) if labelled else ())
+    _refuse_quotes(sample, name)
     named = _named_tags(sample, name, reading.label_column) if labelled and reading.label_column else None
     token = _token_column(sample, name, reading, named if labelled else _likely_tags(sample, reading))
     tags = () if not labelled else _tag_columns(sample, name, reading, token) if named is None else (named,)
@@ -157,6 +160,15 @@ def layout_of(lines: Sequence[str], name: str, reading: Reading, *, labelled: bo
     if labelled and sample.width > 2:
         log.info(f"{name}: reading tokens from column {token}, and tags from {' and '.join(map(str, tags))}.")
     return Layout(sample, token, tags, plain, _are_characters(sample.columns[token]))
+
+
+def _refuse_quotes(sample: Sample, name: str) -> None:
+    texts = [column for column in sample.columns if column.filled and not column.is_numbers]
+    if sample.size > 1 and texts and all(column.is_quoted for column in texts):
+        raise LongRNNError(
+            f"{name} has its cells in quotation marks, as in {quote(texts[0].values[0])}, and in CoNLL columns those "
+            "are part of the word. Save it without them."
+        )
 
 
 def _has_header(split: list[list[str]], reading: Reading) -> bool:

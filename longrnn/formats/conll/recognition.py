@@ -9,46 +9,10 @@ from longrnn.formats.conll.rows import Cells
 from longrnn.formats.token_lists import OUTSIDE, PREFIXED
 
 _USUAL_TAGS = frozenset(
-    [
-        "O",
-        "ADJ",
-        "ADP",
-        "ADV",
-        "AUX",
-        "CCONJ",
-        "CONJ",
-        "DET",
-        "INTJ",
-        "NOUN",
-        "NUM",
-        "PART",
-        "PRON",
-        "PROPN",
-        "PUNCT",
-        "SCONJ",
-        "SYM",
-        "VERB",
-        "CC",
-        "CD",
-        "DT",
-        "IN",
-        "JJ",
-        "MD",
-        "NN",
-        "NNP",
-        "NNS",
-        "PRP",
-        "RB",
-        "TO",
-        "VB",
-        "VBD",
-        "VBG",
-        "VBN",
-        "VBP",
-        "VBZ",
-    ]
+    {"O", "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "NOUN", "NUM", "PART", "PRON", "PROPN", "PUNCT", "SCONJ", "VERB"}
+    | {"CC", "CD", "DT", "IN", "JJ", "MD", "NN", "NNP", "NNS", "PRP", "RB", "TO", "VB", "VBD", "VBN", "VBP", "VBZ"}
 )
-"""Those of Universal Dependencies, and the commonest of the Penn Treebank."""
+"""The commonest of Universal Dependencies and of the Penn Treebank."""
 _MOST = 0.9
 _WIDEST = 9
 
@@ -70,15 +34,17 @@ def has_tags(lines: list[str], reading: Reading) -> bool:
         return False
     words = sample.columns[token]
     others = [index for index in range(sample.width) if index != token]
-    if words.is_ids or words.share(lambda word: " " in word) > 1 - _MOST or _has_measurements(sample, token):
+    if words.is_ids or words.share(lambda word: " " in word) > 0.5 or _has_measurements(sample, token):
         return False
     if any(_is_bio(sample, index) for index in others):
         return True
     if named in others or (sample.header and not reading.label_column):
         return words.changes >= _MOST and (sample.tabs or bool(sample.header) or sample.width <= 4)
+    if any(_are_usual_tags(sample.columns[index]) for index in others):
+        return True
     if sample.width == 2 and token == 1:
         return _numbers_sentences(sample.columns[0])
-    return any(_are_plain_tags(sample, words, sample.columns[index]) for index in others if index > token)
+    return sample.tabs and any(_are_like_tags(sample.columns[index], words) for index in others if index > token)
 
 
 def _end_in_prefixed_tags(lines: Sequence[str]) -> bool:
@@ -106,9 +72,11 @@ def _numbers_sentences(column: Cells) -> bool:
     return column.is_counter and column.counts[column.values[0]] > 1
 
 
-def _are_plain_tags(sample: Sample, words: Cells, tags: Cells) -> bool:
-    """Whether these are well-known tags or, between tabs, a few names in capitals that change from word to word."""
-    if tags.share(_USUAL_TAGS.__contains__) >= 0.5 and len(tags.filled) > 1:
-        return True
+def _are_usual_tags(tags: Cells) -> bool:
+    return tags.share(_USUAL_TAGS.__contains__) >= 0.5 and len(tags.filled) > 1
+
+
+def _are_like_tags(tags: Cells, words: Cells) -> bool:
+    """Whether they are a few names in capitals that change from word to word."""
     varied = tags.changes >= 0.5 and words.changes >= _MOST and 3 <= len(tags.filled) < len(words.filled)
-    return sample.tabs and tags.is_capitals and varied and not tags.share(lambda tag: " " in tag)
+    return tags.is_capitals and varied and not tags.share(lambda tag: " " in tag)

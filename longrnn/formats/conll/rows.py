@@ -65,7 +65,9 @@ class Cells:
     @functools.cached_property
     def changes(self) -> float:
         """The share of the cells that differ from the one above."""
-        return sum(a != b for a, b in itertools.pairwise(self.values)) / max(1, len(self.values) - 1)
+        if len(self.values) < 2:
+            return 1.0
+        return sum(a != b for a, b in itertools.pairwise(self.values)) / (len(self.values) - 1)
 
     @functools.cached_property
     def is_numbers(self) -> bool:
@@ -84,7 +86,7 @@ class Cells:
     @functools.cached_property
     def is_ids(self) -> bool:
         """Whether they name the line or its sentence: they end in digits, or stay the same for long."""
-        return self.share(lambda value: value[-1].isdecimal()) >= _MOST or (len(self.values) > 1 and self.changes < 0.3)
+        return self.share(lambda value: value[-1].isdecimal()) >= _MOST or self.changes < 0.3
 
     @functools.cached_property
     def is_prefixed(self) -> bool:
@@ -97,6 +99,11 @@ class Cells:
         """Whether they are written as plain tags usually are: in Latin capitals, or as punctuation."""
         no_small = self.share(lambda value: value.isascii() and value == value.upper())
         return no_small >= _MOST and self.share(str.isupper) >= 0.5
+
+    @property
+    def is_quoted(self) -> bool:
+        """Whether nearly all stand between quotation marks, as R and spreadsheets may write them."""
+        return self.share(lambda value: len(value) > 2 and value[0] == value[-1] == '"') >= _MOST
 
     @functools.cached_property
     def labels(self) -> set[str]:

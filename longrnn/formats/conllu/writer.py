@@ -25,26 +25,8 @@ from longrnn.formats.token_lists import OUTSIDE
 _FORMAT = "conllu"
 _ESCAPED = {blank: f"\\{letter}" for letter, blank in UNESCAPED.items()}
 _UNIVERSAL_TAGS = frozenset(
-    [
-        "ADJ",
-        "ADP",
-        "ADV",
-        "AUX",
-        "CCONJ",
-        "CONJ",
-        "DET",
-        "INTJ",
-        "NOUN",
-        "NUM",
-        "PART",
-        "PRON",
-        "PROPN",
-        "PUNCT",
-        "SCONJ",
-        "SYM",
-        "VERB",
-        "X",
-    ]
+    {"ADJ", "ADV", "INTJ", "NOUN", "PROPN", "VERB"}
+    | {"ADP", "AUX", "CCONJ", "CONJ", "DET", "NUM", "PART", "PRON", "SCONJ", "PUNCT", "SYM", "X"}
 )
 
 log = logging.getLogger(__name__)
