@@ -1,7 +1,7 @@
 """The default settings against a plain PyTorch BiLSTM, on twelve jobs and on a tenth of each.
 
 Both get the same files, the same time and the cores that this process may use, and keep the model that is best on dev.
-Results are kept, so that the script can be stopped, or run in parts: `python experiments/defaults.py DATA --jobs wnut17`.
+Results are kept, so that the script can be stopped, or run in parts with --jobs.
 """
 
 import argparse

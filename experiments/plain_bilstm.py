@@ -52,10 +52,8 @@ def read(job: Job, part: str) -> Text:
     config = Config.of(job.settings)
     raw = (read_inputs if config.data.task == "lm" else read_labelled)(getattr(job, part), config.reading)
     text = "".join(raw.read(0, raw.positions))
-    if config.reading.label_column:
-        edges = raw.words.read()
-    else:
-        edges = np.arange(len(text))[:, None] + [0, 1]
+    characters = np.arange(len(text))[:, None] + [0, 1]
+    edges = raw.words.read() if config.reading.label_column else characters
     firsts = np.unique(edges[:, 0].searchsorted(raw.offsets.read()[:-1]))
     symbols = np.insert(np.array([text[start:end] for start, end in edges.tolist()], object), firsts, EDGE)
     places = np.arange(len(edges)) + firsts.searchsorted(np.arange(len(edges)), "right")

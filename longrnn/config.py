@@ -126,7 +126,7 @@ class Reading(_Checked):
     """A table's column of labels, by name or by number from 0. By default label; in CoNLL columns, the last. In
     CoNLL-U, a column such as upos, whose tag each word is to get. In JSON with tokens, the key of their tags."""
     token_column: str | None = None
-    """The column of CoNLL columns that has the words, by number from 0. By default the first that is not numbers."""
+    """Which of CoNLL columns has the words, by name or by number from 0. By default the first that is not numbers."""
     offsets: Literal["code-points", "utf-16", "bytes"] | None = None
     """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
     document_column: str | None = None

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import os
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, overload
 
@@ -28,7 +28,7 @@ from longrnn.tasks.seq2seq.predict import BEAM, TranslationPredictor
 from longrnn.tasks.tag.predict import TagPredictor
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
 
-Content = str | np.ndarray | Document
+Content = str | Sequence[str] | np.ndarray | Document
 L = TypeVar("L", bound=Predictor)
 
 

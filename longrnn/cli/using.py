@@ -70,7 +70,7 @@ class DocumentFlags(InputFlags):
     label_column: str | None = None
     """The column of labels or tags, if it differs from training's."""
     token_column: str | None = None
-    """The column of CoNLL columns that has the words, by number from 0. By default the first that is not numbers."""
+    """Which of CoNLL columns has the words, by name or by number from 0. By default the first that is not numbers."""
     offsets: Literal["code-points", "utf-16", "bytes"] | None = None
     """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
     document_column: str | None = None

@@ -186,6 +186,8 @@ def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
             exons["start"] += shift
             exons["end"] += shift
             part.exons.append(exons)
+        for words in raw.words.chunks(raw.words.search(start), raw.words.search(stop)):
+            part.words.append(words.clip(max=stop) + shift)
         part.unlabelled_ranges.append(ranges_within(raw.unlabelled_ranges, start, stop) + shift)
     for name in _names_within(raw, edges):
         part.names.append(name)

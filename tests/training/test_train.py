@@ -56,6 +56,9 @@ def test_training_stops_early_and_keeps_the_best_model(tmp_path, caplog):
     assert "still improving" not in caplog.text
     longrnn.train(documents, tmp_path / "brief", valid=documents, steps=30, quiet=True, **settings)
     assert "still improving" in caplog.text
+    assert "upper limits" not in caplog.text
+    longrnn.train(documents, tmp_path, valid=swapped, quiet=True, steps=best + 150, **settings | {"patience": None})
+    assert caplog.text.count(f"have all been worse than that of step {best},") == 1
 
 
 def test_a_diverged_run_saves_nothing_and_may_start_again_with_other_settings(tmp_path, cli):

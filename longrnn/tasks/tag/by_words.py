@@ -9,6 +9,7 @@ from typing import Any
 
 from longrnn.config import Config, flag
 from longrnn.data.dataset import Base
+from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
 from longrnn.formats.parts import FoundBatch, Tagged
 from longrnn.labels import scheme_named
@@ -47,8 +48,13 @@ def for_training(
         )
     if "words" not in scheme.results:
         raise LongRNNError(f"{train.place} and on: this is no text with words. Drop --unit word.")
-    known = base.encoder.forms if base else ()
+    known = known_words(base.encoder) if base else ()
     return labelled_words(train, "training data", known), valid and labelled_words(valid, "validation data", known)
+
+
+def known_words(encoder: Encoder) -> set[str]:
+    """Give the forms that a tagger of words has learned, in small letters."""
+    return set(filter(None, encoder.symbols))
 
 
 def division_digest(text: RawCorpus) -> str | None:

@@ -30,10 +30,12 @@ class _Path(NamedTuple):
     """The best legal classes of consecutive positions, and their log probabilities."""
 
     classes: np.ndarray
-    """-1 where the gold data says nothing, so that no span is found there."""
+    """-1 where the gold data says nothing, so that no run is found there."""
     chosen: np.ndarray
     rows: np.ndarray | None
     """Those of all classes, if they were kept."""
+    unmasked: np.ndarray | None = None
+    """The classes without those -1, if there may be any."""
 
 
 class Decoder:
@@ -93,9 +95,9 @@ class Decoder:
 
     def chunks(self, group: Group, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """Decode a group in chunks: their classes, their log probabilities, and the spans that end in them."""
-        for (classes, _, rows), spans in self._with_spans(group, self._paths(group, corpus)):
+        for (classes, _, rows, unmasked), spans in self._with_spans(group, self._paths(group, corpus)):
             assert rows is not None
-            yield classes, rows, spans
+            yield classes, rows, spans if unmasked is None else _labelled(spans, corpus)
 
     def _with_spans(self, group: Group, paths: Iterator[_Path]) -> Iterator[tuple[_Path, np.ndarray]]:
         """Each of the group's consecutive paths, and the spans that end in it."""
@@ -108,7 +110,7 @@ class Decoder:
             first, stop = edges.searchsorted([at, at + len(changes)])
             changes[edges[first:stop] - at] = True
             probabilities = np.exp(path.chosen)
-            yield path, _merged([reader.read(path.classes, probabilities, changes) for reader in readers])
+            yield path, _merged([reader.read(path, probabilities, changes) for reader in readers])
             at += len(path.classes)
             before = path.classes
 
@@ -126,12 +128,14 @@ class Decoder:
                 classes = self._classes.take(classes)
             if group.scores is not None:
                 rows = group.outputs.read(at - group.start, at - group.start + len(rows))
+            unmasked = None
             if corpus.targets is not None and corpus.gaps:
+                unmasked = classes
                 classes = np.where(corpus.targets.read(at, at + len(rows)) == UNLABELLED, -1, classes)
                 chosen = rows[np.arange(len(rows)), classes]
             else:
                 chosen = rows.take(np.arange(0, rows.size, rows.shape[1]) + classes)  # the same, and faster
-            yield _Path(classes, chosen, rows)
+            yield _Path(classes, chosen, rows, unmasked)
             at += len(rows)
 
 
@@ -140,9 +144,18 @@ def _edges(group: Group) -> np.ndarray:
     return np.r_[0, np.cumsum(group.lengths)]
 
 
+def _labelled(spans: np.ndarray, corpus: Corpus) -> np.ndarray:
+    """Leave out the spans that both begin and end where nobody has labelled, since they are neither right nor wrong."""
+    assert corpus.targets is not None
+    if not len(spans):
+        return spans
+    at_edges = corpus.targets.take(np.stack([spans["start"], spans["end"] - 1]))
+    return spans[(at_edges != UNLABELLED).any(0)]
+
+
 def _in_chunks(paths: Iterator[_Path], size: int) -> Iterator[_Path]:
     """Spans' scores are summed chunk by chunk, so their last bits would otherwise depend on the paths' length."""
-    for classes, chosen, _ in paths:
+    for classes, chosen, *_ in paths:
         for at in range(0, len(classes), size):
             yield _Path(classes[at : at + size], chosen[at : at + size], None)
 
@@ -165,17 +178,19 @@ class _SpanReader:
         self._open_start = np.empty(0, np.int64)  # of a span that is left open, if any
         self._open_sum = np.empty(0)
 
-    def read(self, classes: np.ndarray, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    def read(self, path: _Path, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """Give the spans that end in the next positions.
 
         `changes` says, for the edge before each position and after the last, whether a run of one class ends.
         """
         labels, opens, closes = self._level
+        classes = path.classes
         if opens is None or closes is None:
             inside = (classes >= 0) & (labels[classes] >= 0)
             firsts = np.flatnonzero(changes[:-1] & inside)
             lasts = np.flatnonzero(changes[1:] & inside)
         else:
+            classes = classes if path.unmasked is None else path.unmasked  # or a span might never close
             firsts = np.flatnonzero(opens.take(classes))
             lasts = np.flatnonzero(closes.take(classes))
         count = len(lasts)

@@ -15,7 +15,6 @@ from longrnn.config import Kernel, Machine, Reading
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.document import Content, Document, Span
-from longrnn.encoders.words import Words
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
 from longrnn.formats import output
@@ -34,7 +33,7 @@ from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
 from longrnn.system.files import StrPath, seal
 from longrnn.system.units import counted
-from longrnn.tasks.tag.by_words import in_text, labelled_words
+from longrnn.tasks.tag.by_words import in_text, known_words, labelled_words
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.given_labels import given_labels
 from longrnn.tasks.tag.journal import Journal, journal_for
@@ -55,6 +54,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
         self._identity = [model_folder.identity(path), options.genetic_code]
         self.labels = list(stored.scheme.labels)
         self.features = stored.encoder.feature_names
+        self._known_words = known_words(stored.encoder) if stored.encoder.unit == "word" else None
 
     def spans(self, content: Content | Document, window: int | None, sequential: bool) -> Iterator[Span]:
         """Tag one document."""
@@ -120,8 +120,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
         raw = read_labelled(data, self._with_overlaps(self._reading(reading)), self._scheme.read_as)
         for warning in self._scheme.scoring_warnings(raw):
             log.warning(warning)
-        if isinstance(encoder := self._stored.encoder, Words):
-            raw = labelled_words(raw, "gold data", encoder.forms, for_scoring=True)
+        if self._known_words is not None:
+            raw = labelled_words(raw, "gold data", self._known_words, for_scoring=True)
         corpus = self._encode(raw, labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
@@ -147,6 +147,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
         """How files are read: as in training, unless `given` says otherwise."""
         types = [kind for kind, _ in self._scheme.types_and_strands().values()]
         stored = self._stored.reading
+        if self._scheme.outer_label:  # its training ignored the column, which would now be read in place of tokens
+            stored = dataclasses.replace(stored, label_column=None)
         if given.get("labels"):
             stored = dataclasses.replace(stored, label_columns=None)
         return stored.over({"gff_type": types, "feature_columns": self.features}).over(given)
@@ -183,9 +185,9 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def _units(self, raw: RawCorpus, *, at_blanks: bool = False) -> RawCorpus:
         """The corpus with the positions that the model reads: as it is, or with one for each word."""
-        if isinstance(encoder := self._stored.encoder, Words) and not raw.features:
-            return WordCorpus.of(raw, encoder.forms, at_blanks=at_blanks)
-        return raw
+        if self._known_words is None or raw.features:
+            return raw
+        return WordCorpus.of(raw, self._known_words, at_blanks=at_blanks)
 
     def _raw_of(self, content: Content | Document) -> RawCorpus:
         return read_inputs(content if isinstance(content, Document) else Document(content), self._reading({}))
