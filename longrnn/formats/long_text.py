@@ -38,7 +38,8 @@ class LongText:
     def __getitem__(self, where: slice) -> str:
         start, stop, _ = where.indices(self._length)
         first = start // BLOCK
-        text = "".join(map(self._block, range(first, (stop - 1) // BLOCK + 1)))
+        last = (stop - 1) // BLOCK
+        text = self._block(first) if first == last else "".join(map(self._block, range(first, last + 1)))
         return text[start - first * BLOCK : stop - first * BLOCK]
 
     def _store(self, block: str) -> None:

@@ -49,6 +49,12 @@ ORIGIN
 """
 CSV = "when,x,y,label\nmon,1.5,-2,on\ntue,2.25,1200,on\nwed,3,0.125,\nthu,4.5,7,off\n"
 DOCCANO = '[\n {\n  "text": "Ada met Bé",\n  "label": [[0, 3, "PER"], [8, 10, "PER"]]\n }\n]\n'
+TOKENS = '[\n {"id": "a",\n  "tokens": ["Ada", "met", "Bé"],\n  "ner_tags": ["B-PER", "O", "B-PER"]}\n]\n'
+LABEL_STUDIO = (
+    "annotation_id,annotator,id,label,text,lead_time\n"
+    '1,1,1,"[{""start"": 8, ""end"": 10, ""text"": ""Bé"", ""labels"": [""PER""]}]",Ada met Bé,2.5\n'
+    '2,1,2,,"Nobody, then",1.5\n'
+)
 
 
 def npy(array):
@@ -66,6 +72,9 @@ SAMPLES = {
     "bed": ({"a.fa": FASTA, "a.bed": BED + "c2\t0\t4\tc\t0\t+\t0\t4\t0\t2\t1,2,\t0,2,\n"}, {}),
     "csv": ({"a.csv": CSV}, {}),
     "json": ({"a.json": DOCCANO}, {}),
+    "tokens": ({"a.json": TOKENS}, {}),
+    "label studio's csv": ({"a.csv": LABEL_STUDIO}, {"format": "label-studio-csv"}),
+    "three-line": ({"a.fa": ">p1\nMKVLAWDE\niiiHHHoo\n>p2\nMSEQ\noooo\n"}, {}),
     "npy": ({"a.npy": npy(np.arange(12.0).reshape(4, 3))}, {"label_column": -1}),
 }
 

@@ -25,6 +25,7 @@ _FEWEST = 3
 """So many spans are no coincidence."""
 _LEAST_SHARE = 0.02
 """Of the spans that would move, in a file of which only a part is counted differently."""
+_REFUTING = 1000
 _ENOUGH_OFFSETS = 6
 """In a script of wide characters, a count of code points falls between two characters' bytes one time in three."""
 
@@ -70,6 +71,11 @@ class Evidence:
     """The first span that fares better or, until there is one, the first that moves."""
     _starts_and_ends: set[int] = field(default_factory=set)
 
+    @property
+    def is_refuted(self) -> bool:
+        """Whether so many spans fare worse that only those with a flaw are still worth comparing."""
+        return self.worse >= _REFUTING
+
     def add(self, place: str, text: Text, written: Range, assumed: Range, rival: Range) -> None:
         """Compare the two ranges that a span's `written` offsets may stand for."""
         own = flaws(text, *assumed)
@@ -99,7 +105,8 @@ class Evidence:
             return "likely"
         if self.suspected and self.worse <= 2 * self.better:
             return "open"
-        return "open" if in_bytes and not self.worse and len(self._starts_and_ends) >= _ENOUGH_OFFSETS else None
+        both_fit = not (self.worse or self.flawed)
+        return "open" if in_bytes and both_fit and len(self._starts_and_ends) >= _ENOUGH_OFFSETS else None
 
 
 def covered(text: Text, where: Range) -> str:

@@ -14,7 +14,7 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.long_text import Text
 from longrnn.formats.offsets.counting import COUNTINGS, NOWHERE, PLAIN, Counting, Ruler
-from longrnn.formats.offsets.evidence import Evidence, Range, covered
+from longrnn.formats.offsets.evidence import Evidence, Range, covered, flaws
 from longrnn.formats.parts import SPANS_IN_A_PART
 
 _QUOTED_IN_A_BATCH = 1 << 20
@@ -104,8 +104,9 @@ class Placer:
         """All spans by the first counting that suits all quoted texts or, failing that, each by its own."""
         indices = range(len(batch.mentions))
         quoting = [index for index in indices if batch.mentions[index].quoted is not None]
-        common = None if self._legacy else self._counting_of(batch, quoting)
+        common = self._counting_of(batch, quoting) if quoting and not self._legacy else None
         found = []
+        unconfirmed = []
         for index in indices:
             counting = common or self._assumed
             if not common and batch.mentions[index].quoted is not None:
@@ -117,8 +118,9 @@ class Placer:
                 self._recounted[counting] += 1
                 self._first_recounted.setdefault(counting, batch.place)
             elif batch.mentions[index].quoted is None:
-                self._weigh(batch, index)
+                unconfirmed.append(index)
             found.append(where)
+        self._weigh(batch, unconfirmed)
         return found
 
     def _counting_of(self, batch: "_Batch", indices: Sequence[int]) -> Counting | None:
@@ -129,12 +131,18 @@ class Placer:
             allowed.sort(key=lambda counting: counting.crlf_as_one)
         return next((each for each in allowed if all(batch.agrees(index, each) for index in indices)), None)
 
-    def _weigh(self, batch: "_Batch", index: int) -> None:
-        assumed = batch.under(self._assumed)[index]
-        for rival, evidence in self._evidence.items():
-            if (where := batch.under(rival)[index]) != assumed:
-                evidence.add(batch.place, batch.text, batch.written[index], assumed, where)
-                evidence.suspected |= batch.mentions[index].suspect == rival
+    def _weigh(self, batch: "_Batch", indices: Sequence[int]) -> None:
+        """Compare some spans, as they were taken, with what each other counting would make of them."""
+        own = batch.ruler.simplest(self._assumed)
+        rivals = [rival for rival in self._evidence if batch.ruler.simplest(rival) != own]
+        assumed = batch.under(own)
+        for index in indices if rivals else ():
+            flawed = flaws(batch.text, *assumed[index])
+            for rival in rivals:
+                evidence = self._evidence[rival]
+                if (flawed or not evidence.is_refuted) and (where := batch.under(rival)[index]) != assumed[index]:
+                    evidence.add(batch.place, batch.text, batch.written[index], assumed[index], where)
+                    evidence.suspected |= batch.mentions[index].suspect == rival
 
     def _remedy(self, counting: Counting) -> str:
         steps = [f"pass --offsets {counting.unit}"] if counting.unit != self._assumed.unit else []
@@ -175,16 +183,16 @@ class _Batch:
         self.text: Text = ruler.text
         self.mentions = mentions
         self.written = written
-        self._ruler = ruler
+        self.ruler = ruler
         self._ranges: dict[Counting, list[Range]] = {}
 
     def under(self, counting: Counting) -> list[Range]:
         """Give the ranges that the spans have if they are counted so."""
         if counting not in self._ranges:
-            if (simplest := self._ruler.simplest(counting)) != counting:
+            if (simplest := self.ruler.simplest(counting)) != counting:
                 self._ranges[counting] = self.under(simplest)
             else:
-                edges = self._ruler.positions([offset for pair in self.written for offset in pair], counting)
+                edges = self.ruler.positions([offset for pair in self.written for offset in pair], counting)
                 self._ranges[counting] = list(zip(edges[::2], edges[1::2], strict=True))
         return self._ranges[counting]
 

@@ -66,7 +66,7 @@ def interpret(value: Any, place: str, *, with_spans: bool, legacy: bool = False)
     if not isinstance(value, dict):
         raise LongRNNError(f'{place}: {quote(value)} is not a JSON object. Write one {{"text": ...}} a line.')
     if "text" not in value and isinstance(value.get("data"), dict):
-        return _task(value, place, with_spans)
+        return _task(value, place, with_spans, legacy)
     content = value.get("text", value.get("data", value.get("features")))  # doccano once called the text "data"
     if not (isinstance(content, Text) or (isinstance(content, list) and "features" in value and "text" not in value)):
         found = f'"text" is {quote(content)}' if "text" in value else f"the keys are {quote(list(value))}"
@@ -149,7 +149,7 @@ def _flat_task(record: Record, value: dict[str, Any], lists: dict[str, Any]) -> 
     return record._replace(spans=_joined(lists) or ())
 
 
-def _task(task: dict[str, Any], place: str, with_spans: bool) -> Record:
+def _task(task: dict[str, Any], place: str, with_spans: bool, legacy: bool) -> Record:
     """A task of Label Studio's. Of several annotations, the one marked as ground truth counts, or else the first."""
     texts = {key: value for key, value in task["data"].items() if isinstance(value, Text)}
     if "text" not in texts and len(texts) != 1:
@@ -161,7 +161,9 @@ def _task(task: dict[str, Any], place: str, with_spans: bool) -> Record:
 
     def spans(annotation: Any) -> Iterator[Any]:
         try:
-            yield from (result["value"] for result in annotation["result"] if result.get("type", "labels") == "labels")
+            for result in annotation["result"]:
+                if result.get("type", "labels") == "labels" or (not legacy and is_region(result.get("value"))):
+                    yield result["value"]
         except (AttributeError, KeyError, TypeError):
             raise LongRNNError(problem) from None
 

@@ -20,6 +20,7 @@ LIMIT = 1 << 22
 _DELIMITERS = ",;\t"
 _MOST_TITLES = 20
 _OWN_COLUMNS = (*exports.FLAT_TASK_KEYS, "id", "created_at", "updated_at", "lead_time", "agreement", "")
+_IN_A_HEADER = re.compile(r"\b(annotation_id|annotator)\b", re.IGNORECASE)
 _REGIONS = re.compile(r'\[\s*\{\s*"+(start|end|text|labels)"+\s*:')
 
 
@@ -34,10 +35,16 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read the export. Its texts are kept exactly, with the line ends that they have."""
     lines = _lines(file)
     first = list(itertools.islice(lines, _MOST_TITLES))
-    header_line = next((line for line in first if re.search(r"\b(annotation_id|annotator)\b", line, re.I)), None)
-    skipped = first.index(header_line) if header_line else 0
-    delimiter = reading.delimiter or max(_DELIMITERS, key=(header_line or "".join(first[:1])).count)
-    rows = _rows(itertools.chain(first[skipped:], lines), delimiter, file.name, skipped)
+    skipped = next((index for index, line in enumerate(first) if _IN_A_HEADER.search(line)), 0)
+    header_line = "".join(first[skipped : skipped + 1])
+    delimiter = reading.delimiter or max(_DELIMITERS, key=header_line.count)
+    reader = csv.reader(
+        itertools.chain(first[skipped:], lines),
+        delimiter=delimiter,
+        skipinitialspace=f"{delimiter} " in header_line,  # otherwise a text's first blank is a position
+        strict=True,
+    )
+    rows = _rows(reader, file.name, skipped)
     _, header = next(rows, (0, []))
     names = [name.strip().lower() for name in header]
     records = Records(file.name, reading, labelled=labelled)
@@ -69,6 +76,8 @@ def _text_column(cells: dict[str, str], name: str) -> str:
 def _record(cells: dict[str, str], text_column: str, place: str, labelled: bool) -> dict[str, Any]:
     """A row as the record that JSON-MIN has for it."""
     record: dict[str, Any] = {key: cells.get(key, "").strip() for key in exports.FLAT_TASK_KEYS}
+    if not record["annotation_id"][:1].isdecimal():  # such as a spreadsheet's row of totals
+        record["annotation_id"] = None
     record["text"] = cells.get(text_column)
     if id := cells.get("id", "").strip():
         record["id"] = int(id) if re.fullmatch("0|[1-9][0-9]{0,17}", id) else id
@@ -100,9 +109,8 @@ def _lines(file: File) -> Iterator[str]:
         yield rest
 
 
-def _rows(lines: Iterator[str], delimiter: str, name: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+def _rows(reader: Any, name: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not blank, each with the number of its first line."""
-    reader = csv.reader(lines, delimiter=delimiter, strict=True)
     while True:
         line = skipped + reader.line_num + 1
         usual_limit = csv.field_size_limit(LIMIT)  # it is the whole process's, so it is put back
