@@ -144,7 +144,8 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
         return "genbank"
     if head.lstrip().startswith("##gff-version") or _GFF.fullmatch(first):
         return "gff3"
-    tabular = reading.feature_columns or reading.label_column or reading.label_columns or reading.labels
+    # A tagger of words keeps its --label-column too, which says nothing of the text that it is given to tag.
+    tabular = reading.feature_columns or (labelled and reading.label_column) or reading.label_columns or reading.labels
     if reading.delimiter:
         return "csv"
     if labelled and not tabular and _BED.fullmatch(first):

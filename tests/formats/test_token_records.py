@@ -75,6 +75,12 @@ def test_tokens_are_tagged_whatever_their_tags(tmp_path):
     assert (contents(raw), list(raw.ids), len(raw.words)) == ([(DOCUMENT[0], []), ("a", [])], ["x", 2], 5)
 
 
+def test_the_key_of_a_models_tags_does_not_make_prose_a_table(tmp_path):
+    text = "In 1990, Ada saw Rome, and left.\nIn 2001, 5 of us, too.\n"
+    raw = read_inputs(write_files(tmp_path, {"a.txt": text}), Reading(label_column="upos"))
+    assert contents(raw) == [(text, [])]
+
+
 def test_parquet_has_the_names_in_its_metadata(tmp_path):
     pyarrow = pytest.importorskip("pyarrow")
     parquet = pytest.importorskip("pyarrow.parquet")
