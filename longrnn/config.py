@@ -200,7 +200,8 @@ class Data(_Checked):
     max_length: int = _number(512, 1, 16_384)
     """Pairs with a longer side are left out of training, and counted."""
     valid_fraction: float | None = _number(None, 0, 1, below=True)
-    """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 or 2,000 pairs."""
+    """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 or 2,000 pairs; for
+    lm a hundredth, if that is 10,000 or more."""
     split_seed: int | None = _number(None, 0, 2**32 - 1)
     """Seeds the choice of that share. By default --seed. Fix it to compare runs of several seeds on the same data."""
     class_weights: Literal["none", "balanced"] = "none"

@@ -16,7 +16,7 @@ from longrnn.loggers import package_loggers
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`[^`]*`|\bpip install .*"""
 _WORDS = (
     "full|portable|native|cuda|text|conll|jsonl|tag|lm|seq2seq|genes|regress|keep|longest|balanced|cp1252|utf-16-le|"
-    "none|seconds|word|char|upos|utf-16|bytes|code-points|three-line"
+    "none|seconds|word|char|upos|utf-16|bytes|code-points|three-line|fasta"
 )
 """The values that advice gives to flags. Any other word after a flag is taken for prose."""
 _END = r"(?=$|[\s)]|[.,:;?](?:\s|$))"

@@ -12,7 +12,7 @@ from longrnn import Document, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_labelled
 
-TINY = {"hidden_size": 12, "embed_size": 5, "batch_size": 4, "bptt": 16}
+TINY = {"hidden_size": 12, "embed_size": 5, "ngrams": 1, "batch_size": 4, "bptt": 16}
 
 
 def flags(settings):

@@ -22,7 +22,7 @@ from longrnn.report.text import console
 from longrnn.system.remote import is_url, locate
 
 FRAGMENT = 60
-SETTINGS = {"hidden_size": 64, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}
+SETTINGS = {"hidden_size": 64, "ngrams": 1, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}
 
 _EXCERPT_LINES = 18
 _STYLES = {

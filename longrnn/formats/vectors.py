@@ -1,5 +1,6 @@
 """Word vectors as text: GloVe's, or word2vec's and fastText's, which begin with a count and a width."""
 
+import itertools
 import re
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
@@ -10,12 +11,19 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.formats.charsets import decode, read_bytes
 from longrnn.formats.lines import Lines
 
+_SAMPLE = 1000
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 
 
 def vector_width(path: Path) -> int:
     """Read the width of a file's vectors."""
     return len(next(_rows(path))[2])
+
+
+def are_of_words(path: Path) -> bool:
+    """Say whether most of a file's first vectors are of words, and not of single characters."""
+    lengths = [len(word) for _, word, _ in itertools.islice(_rows(path), _SAMPLE)]
+    return 2 * sum(length > 1 for length in lengths) > len(lengths)
 
 
 def read_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:

@@ -138,7 +138,7 @@ class Scheme(ABC):
 
     @classmethod
     def defaults(cls, usual: dict[str, Any]) -> dict[str, Any]:
-        """Choose the default settings for text, given the `usual` ones for its alphabet, which may be none."""
+        """Choose the default settings for text, given the `usual` ones for such a text."""
         return usual
 
     @classmethod

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -36,11 +36,6 @@ class Tokens(Scheme):
     noun = "tokens and sentences"
     outer_label = SENTENCE
     results = ("spans", "probabilities", "sentences")
-
-    @classmethod
-    def defaults(cls, usual: dict[str, Any]) -> dict[str, Any]:
-        """Choose a small network that is judged by both labels alike, unless the alphabet calls for another."""
-        return usual or {"hidden_size": 64, "batch_size": 16, "metric": "macro_f1"}
 
     @classmethod
     def fold(cls, config: Config) -> Fold:

@@ -58,13 +58,14 @@ def test_windows_do_not_change_the_result(tagger):
 def test_files_are_tagged_and_scored_again(run, cli, tmp_path):
     records = [{"text": text} for text in ("gaged faly.", "", " ", "cacion")]
     (source,) = write_files(tmp_path, {"a.jsonl": "".join(json.dumps(record) + "\n" for record in records)})
-    assert cli("tag", run, source, "--out", out := tmp_path / "b.jsonl").status == 0
+    out = tmp_path / "b.jsonl"
+    assert cli("tag", run, source, "--out", out).status == 0
     tagged = [json.loads(line) for line in out.read_text().splitlines()]
     found = [[(each["text"][s["start"] : s["end"]], s["label"]) for s in each["spans"]] for each in tagged]
     assert found == [[("gaged", "VERB"), ("faly", "ADV"), (".", "PUNCT")], [], [], [("cacion", "NOUN")]]
     assert json.loads(cli("eval", run, out, "--json").out)["f1"] == 1
-    assert cli("tag", run, source, "--out", out := tmp_path / "b.npy").status == 0
-    assert np.load(out).shape == (4, 5)
+    assert cli("tag", run, source, "--out", tmp_path / "b.npy").status == 0
+    assert np.load(tmp_path / "b.npy").shape == (4, 5)
 
 
 def test_gold_inside_a_word_counts_as_a_miss(tagger, caplog):

@@ -18,6 +18,7 @@ from longrnn.errors import LongRNNError
 from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import Column
 from longrnn.system.team import ALONE, Team, blocks
+from longrnn.tasks.text_defaults import held_out_of_language
 
 _WORD = re.compile(r"[^ \t\r\n\f\v]*")
 _LONGEST_WORD = 1000
@@ -31,7 +32,10 @@ def prepare(
     settings = config.data
     train = data
     if valid is None:
-        train, valid = split(data, settings.valid_fraction, config.split_seed)
+        fraction = settings.valid_fraction
+        if fraction is None and data.reading_version > 1:
+            fraction = held_out_of_language(data.positions)
+        train, valid = split(data, fraction, config.split_seed)
     # Words that are seen once stand for those that will be unseen, and so teach the unknown id.
     least = 2 if settings.unit == "word" and not settings.vocab_size else 1
     texts = (text for pieces in _documents(train) for text in pieces)

@@ -13,6 +13,7 @@ from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import LABEL_SETTINGS, RawData, Settings, Task
 from longrnn.tasks.lm import language
+from longrnn.tasks.text_defaults import for_language
 
 if TYPE_CHECKING:
     from longrnn.tasks.lm.predict import LanguagePredictor
@@ -28,19 +29,10 @@ class LanguageModelling(Task):
     metrics = ("loss", "accuracy")
 
     def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
-        """Choose a forward network, with a size and regularisation that suit the unit."""
-        unit = config.data.unit
-        usual = {"bidirectional": False, "metric": "loss", "hidden_size": 384, "embed_size": 64, "weight_dropout": 0.2}
-        if unit == "word":
-            usual |= {"hidden_size": 256, "embed_size": 128, "tie_embeddings": True}
-            usual |= {"dropout": 0.3, "weight_dropout": 0.3, "lr": 0.007, "weight_decay": 0.2}
-        else:  # the next character depends most on the last few, which cells that start out forgetful learn far sooner
-            usual |= {"forget_bias": -2.0, "weight_decay": 0.15}
-        if unit == "byte":
+        """Choose a forward network, with a size and regularisation that suit the unit and the amount of text."""
+        usual = {"bidirectional": False, "metric": "loss", **for_language(config, given, data)}
+        if config.data.unit == "byte":
             usual["encoding"] = "bytes"
-        if config.batches.bptt != "full":
-            bptt = given.get("bptt") or (32 if unit == "word" else 64)
-            usual |= {"bptt": bptt, "piece_length": 32 * bptt}
         return usual
 
     def check(self, config: Config) -> None:

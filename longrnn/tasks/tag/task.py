@@ -9,6 +9,7 @@ from longrnn.data.read import read_labelled
 from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, require_named_labels
+from longrnn.labels import scheme_named
 from longrnn.labels.scheme import Scheme
 from longrnn.raw.corpus import RawCorpus
 from longrnn.storage.model_folder import Stored
@@ -16,7 +17,7 @@ from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Settings, Task
 from longrnn.tasks.tag.by_words import check_settings, division_digest, for_training
 from longrnn.tasks.tag.recording_defaults import for_recordings
-from longrnn.tasks.tag.text_defaults import for_text
+from longrnn.tasks.text_defaults import for_tagging
 
 if TYPE_CHECKING:
     from longrnn.tasks.tag.predict import TagPredictor
@@ -38,7 +39,7 @@ class Tagging(Task):
             return {}
         if data.features:
             return for_recordings(config, given, data)
-        return for_text(config, given, data)
+        return scheme_named(data.scheme).defaults(for_tagging(config, given, data))
 
     def check(self, config: Config) -> None:
         """Refuse what belongs to a loss by position beside a CRF, and what does not go with the unit."""

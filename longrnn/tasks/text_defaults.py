@@ -1,0 +1,167 @@
+"""The default settings of taggers and language models for text, each from a measured property of the training data.
+
+Nothing here knows one data set from another. experiments/defaults.py tries these rules on twelve jobs of two sizes.
+"""
+
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from longrnn.config import Config
+from longrnn.errors import LongRNNError
+from longrnn.formats.vectors import are_of_words
+from longrnn.labels import scheme_named
+from longrnn.raw.corpus import RawCorpus
+from longrnn.system.hashing import mix
+from longrnn.tasks.base import Settings
+
+_SAMPLE = 1 << 20
+_LONGEST_NGRAM = 4
+_MOST_NOVELTY = 0.35
+"""N-grams help for as long as about two in three will have been seen before."""
+
+_PLENTY = 5_000_000
+"""With so many characters the LSTM learns spelling by itself and cannot memorise, so that speed counts for most."""
+_FEW_SPANS = 20_000
+"""With fewer, a network can learn each span by heart, however much text lies between them."""
+_MANY_SENTENCES = 5000
+"""With fewer, the sentences' own F1 on a tenth of them is mostly noise."""
+_MOST_LABELS_OF_A_CRF = 32
+"""On an accelerator, its work grows with the cube of this."""
+_LEAST_BLANKS = 0.02
+"""A script that parts its words by spaces has five times this share of them."""
+
+_SHORT_TEXT = 300_000
+_LEAST_HELD_OUT = 10_000
+_MOST_HELD_OUT = 500_000
+
+
+class Measures(NamedTuple):
+    """What the defaults follow. Shares are measured on the first million characters."""
+
+    characters: int
+    spans: int
+    blanks: float
+    ngrams: int
+    """The length of the longest n-grams that mostly recur, and at least 2."""
+    novelty: float
+    """The share of those that occur once. By Good and Turing, about as many will be new in other text."""
+
+    @classmethod
+    def of(cls, data: RawCorpus) -> Self:
+        """Measure a text."""
+        codes = data.content.read(0, _SAMPLE)
+        size = max(1, len(codes))
+        hashes = mix(codes)
+        novelty = {}
+        for length in range(2, _LONGEST_NGRAM + 1):
+            hashes = mix(hashes[:-1], codes[length - 1 :])
+            novelty[length] = np.count_nonzero(np.unique(hashes, return_counts=True)[1] == 1) / size
+        ngrams = max((length for length, share in novelty.items() if share <= _MOST_NOVELTY), default=2)
+        blanks = np.count_nonzero(codes == ord(" ")) / size
+        return cls(data.positions, data.spans, float(blanks), ngrams, float(novelty[ngrams]))
+
+    @property
+    def is_spaced(self) -> bool:
+        """Whether spaces part the words."""
+        return self.blanks >= _LEAST_BLANKS
+
+
+def for_tagging(config: Config, given: Settings, data: RawCorpus) -> dict[str, Any]:
+    """Choose the settings of a tagger of text."""
+    measures = Measures.of(data)
+    sentences = len(data.levels[1])
+    settings = {"crf": _wants_crf(config, given, data), "metric": "macro_f1" if sentences >= _MANY_SENTENCES else "f1"}
+    if _reads_words(config, given, data, measures):
+        return settings | _for_words(config, given, measures)
+    if measures.characters >= _PLENTY or config.own.network:  # which expects one id a position, unless it asks for more
+        return settings | {"crf": False}
+    return settings | _for_characters(given, measures)
+
+
+def for_language(config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
+    """Choose the settings of a language model. Before its text is read, `data` is None."""
+    by_word = config.data.unit == "word"
+    settings: dict[str, Any]
+    if by_word:
+        settings = {"hidden_size": 256, "embed_size": 128, "tie_embeddings": True}
+        settings |= {"dropout": 0.3, "weight_dropout": 0.3, "lr": 0.007, "weight_decay": 0.2}
+    else:
+        # The next character depends most on the last few, which cells that start out forgetful learn far sooner.
+        settings = {"embed_size": 64, "forget_bias": -2.0, "weight_decay": 0.15}
+        settings |= _language_model_size(data.positions if data else _PLENTY)
+    if config.batches.bptt != "full":
+        bptt = given.get("bptt") or (32 if by_word else 64)
+        settings |= {"bptt": bptt, "piece_length": 32 * bptt}
+    return settings
+
+
+def held_out_of_language(characters: int) -> float:
+    """Give the share of a language model's text that is held out.
+
+    Every position is scored, so a little text gives a steady loss. And it is the end of a document that is held out,
+    which is the part most like what the model will be asked to continue.
+    """
+    held = min(max(characters / 100, _LEAST_HELD_OUT), characters / 10, _MOST_HELD_OUT)
+    return held / max(1, characters)
+
+
+def _language_model_size(characters: int) -> dict[str, Any]:
+    """About a weight for every three characters, within bounds. A short text is read often, and needs dropout."""
+    if characters < _SHORT_TEXT:
+        return {"hidden_size": 192, "dropout": 0.3, "weight_dropout": 0.4, "batch_size": 16}
+    if characters < _PLENTY:
+        return {"hidden_size": 256, "dropout": 0.05, "weight_dropout": 0.1, "lr": 0.012}
+    return {"hidden_size": 384, "dropout": 0.05, "weight_dropout": 0.1}
+
+
+def _reads_words(config: Config, given: Settings, data: RawCorpus, measures: Measures) -> bool:
+    """Characters can find any span, so words are the unit only where the tags or the vectors are a word's."""
+    vectors = config.start.vectors
+    has_word_vectors = bool(vectors and measures.is_spaced and are_of_words(Path(vectors)))
+    if "unit" not in given and not config.start.init_from:
+        return scheme_named(data.scheme).plain_tags or has_word_vectors
+    if config.data.unit != "word" and has_word_vectors and data.reading_version > 1:
+        raise LongRNNError(
+            f"--vectors {vectors} has vectors of words, and this run reads characters. Pass --unit word, or drop them."
+        )
+    return config.data.unit == "word"
+
+
+def _for_words(config: Config, given: Settings, measures: Measures) -> dict[str, Any]:
+    """Most words are rare, so their embeddings overfit with any amount of text."""
+    settings = {"unit": "word", "embed_size": 64, "batch_size": 16}
+    if config.batches.bptt != "full":
+        settings["bptt"] = 64  # which is a few sentences
+    return settings | _regularised(given, 0.5 if measures.spans < _FEW_SPANS else 0.4)
+
+
+def _for_characters(given: Settings, measures: Measures) -> dict[str, Any]:
+    """A small network and small batches, since the number of updates limits a run of minutes.
+
+    It drops more, the more of the text it could learn by heart: novel n-grams, or few spans.
+    """
+    settings = {"hidden_size": 96, "batch_size": 16, "ngrams": measures.ngrams}
+    settings["embed_size"] = 64 if measures.ngrams == 2 else 32
+    dropout = round(min(0.5, 0.2 + measures.novelty), 1)
+    return settings | _regularised(given, max(dropout, 0.4) if measures.spans < _FEW_SPANS else dropout)
+
+
+def _regularised(given: Settings, dropout: float) -> dict[str, Any]:
+    """Let the dropout of recurrent weights follow that of the outputs, be that the default or the user's."""
+    weight_dropout = round(0.6 * given.get("dropout", dropout), 2)
+    return {"dropout": dropout, "weight_dropout": weight_dropout, "weight_decay": 0.1}
+
+
+def _wants_crf(config: Config, given: Settings, data: RawCorpus) -> bool:
+    """A CRF keeps spans whole, so it helps wherever they are longer than a position, unless a setting rules it out."""
+    spans, positions = data.label_counts().sum(1)
+    needs_plain_loss = config.own.loss or config.model.label_smoothing or config.data.class_weights != "none"
+    looks_only_back = not config.model.bidirectional  # and marginals would look ahead
+    loads_into_pytorch = given.get("ngrams") == 1
+    scheme = scheme_named(data.scheme)
+    labels_each_position = scheme.by_row or scheme.plain_tags
+    if needs_plain_loss or looks_only_back or loads_into_pytorch or labels_each_position or config.own.network:
+        return False
+    return bool(positions > spans and len(data.labels) <= _MOST_LABELS_OF_A_CRF)
