@@ -10,13 +10,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import longrnn
 from measure import MIB, command, metrics
-from sources import corpus, one_document
+from sources import PLAIN, PLAIN_FLAGS, corpus, one_document
 
 Findings = Iterator[tuple[str, float, float]]
 
@@ -31,7 +30,7 @@ def main_job(folder: Path) -> Findings:
 
     import peers
 
-    settings: dict[str, Any] = {"valid": corpus("test"), "layers": 2, "steps": 600, "eval_every": 300}
+    settings = PLAIN | {"valid": corpus("test"), "layers": 2, "steps": 600, "eval_every": 300}
     if jax.default_backend() == "cpu":
         settings |= {"valid": [one_document(100_000, "test")], "steps": 100, "eval_every": 50}
     model = longrnn.train(corpus("valid"), folder / "main", quiet=True, **settings)
@@ -52,7 +51,8 @@ def tight_budget(folder: Path) -> Findings:
 
     os.environ.pop(gpu_pool.PREALLOCATE, None)
     before = _used_on_the_card()
-    flags = ["--bptt", "2048", "--batch-size", "128", "--lookahead", "0", "--valid-fraction", "0", "--steps", "2"]
+    flags = [*PLAIN_FLAGS, "--bptt", "2048", "--batch-size", "128", "--lookahead", "0"]
+    flags += ["--valid-fraction", "0", "--steps", "2"]
     status = main(["train", str(corpus("valid")), "--out", str(folder / "tight"), *flags, "--memory", "1500MiB"])
     yield "Under --memory 1500MiB: exit status", status, 0
     plan = json.loads((folder / "tight" / "plan.json").read_text())
@@ -73,7 +73,7 @@ def resume(folder: Path) -> Findings:
 
 def whole_documents(folder: Path) -> Findings:
     """One step of plain gradient descent, so that the weights show the gradient."""
-    settings: dict[str, Any] = {"bptt": "full", "batch_size": 1, "steps": 1, "valid_fraction": 0, "quiet": True}
+    settings = PLAIN | {"bptt": "full", "batch_size": 1, "steps": 1, "valid_fraction": 0, "quiet": True}
     settings |= {"optimizer": "sgd", "lr": 100, "warmup_steps": 0, "forget_bias": 4}
     for run, window in (("whole", None), ("stitched", 256)):
         longrnn.train([one_document(4096)], folder / run, window=window, **settings)
@@ -93,7 +93,7 @@ def gradients(folder: Path) -> Findings:
 
 
 def bfloat16(folder: Path) -> Findings:
-    settings: dict[str, Any] = {"steps": 50, "batch_size": 8, "valid_fraction": 0, "quiet": True}
+    settings = PLAIN | {"steps": 50, "batch_size": 8, "valid_fraction": 0, "quiet": True}
     for dtype in ("float32", "bfloat16"):
         longrnn.train(corpus("valid"), folder / dtype, dtype=dtype, **settings)
     exact, rounded = (metrics(folder / dtype)[-1]["loss"] for dtype in ("float32", "bfloat16"))

@@ -20,7 +20,7 @@ from gene_files import read_genes
 from jobs import arguments
 from longrnn import Document
 from measure import heading, row
-from sources import corpus
+from sources import PLAIN, corpus
 
 LENGTH, TRAINING, SCORED = 128, 1_500_000, 300_000
 SETTINGS: dict[str, Any] = {"hidden_size": 64, "dropout": 0, "batch_size": 16, "steps": 2000, "valid_fraction": 0}
@@ -73,7 +73,7 @@ def compare(name: str, train: list[Document], dev: list[Document], **settings: A
         errors = []
         for seed in range(3):
             with tempfile.TemporaryDirectory() as run:
-                given: dict[str, Any] = SETTINGS | settings | own | {"seed": seed, "eval_every": SETTINGS["steps"]}
+                given = PLAIN | SETTINGS | settings | own | {"seed": seed, "eval_every": SETTINGS["steps"]}
                 model = longrnn.train(windows(train, margin), run, quiet=True, **given)
                 errors.append([100 - 100 * model.evaluate(windows(dev, m))["accuracy"] for m in MARGINS.values()])
         row(way, *(f"{statistics.mean(e):.2f} ({min(e):.2f}-{max(e):.2f})" for e in zip(*errors, strict=True)))
@@ -85,4 +85,4 @@ if __name__ == "__main__":
         compare("Python source", list(source_code("train", TRAINING)), list(source_code("valid", SCORED)))
     if "genes" in names:
         train = [genome(data, species, TRAINING // 3) for species in genes.TRAIN]
-        compare("Genes", train, [genome(data, genes.DEV, SCORED)], ngrams=3, embed_size=16, forget_bias=3)
+        compare("Genes", train, [genome(data, genes.DEV, SCORED)], ngrams=3, crf=False, embed_size=16, forget_bias=3)

@@ -32,7 +32,7 @@ from sources import corpus
 KILLS = 50
 BUCKET_KILLS = 20
 URL = "s3://kills/run"
-FLAGS = "--hidden-size 32 --layers 2 --batch-size 16 --dropout 0.2 --steps 900"
+FLAGS = "--hidden-size 32 --ngrams 1 --layers 2 --batch-size 16 --dropout 0.2 --steps 900"
 DISK_FLAGS = "--eval-every 100 --save-every 2"
 BUCKET_FLAGS = "--eval-every 20 --save-every 10"
 

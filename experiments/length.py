@@ -68,11 +68,11 @@ def main(folder: Path) -> None:
         row(way, *(f"{point.peak:,.0f}, {float(point.out):.3g}" for point in points.values()))
     plot(results)
 
-    from sources import one_document, write
+    from sources import PLAIN_FLAGS, one_document, write
 
     data = write(folder / "one.jsonl", [one_document(1_000_000)])
     settings = "--layers", 2, "--bptt", "full", "--steps", 1, "--valid-fraction", 0, "--memory", "1GiB"
-    peak = command("train", data, "--out", folder / "run", *settings).peak
+    peak = command("train", data, "--out", folder / "run", *PLAIN_FLAGS, *settings).peak
     print(f"\nlongrnn train: {peak:.0f} MiB and {metrics(folder / 'run')[0]['seconds']:.0f} s for the update.")
 
 

@@ -18,6 +18,8 @@ WINDOW = 16
 SETTINGS: dict[str, Any] = {
     "hidden_size": 32,
     "embed_size": 8,
+    "ngrams": 1,
+    "weight_decay": 0.01,
     "forget_bias": 6,
     "lr": 0.002,
     "window": WINDOW,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import longrnn
 from measure import Trial, metrics, timed
-from sources import corpus, one_document
+from sources import PLAIN, corpus, one_document
 
 IDS, EMBED, CLASSES, DROPOUT = 100, 32, 25, 0.1
 
@@ -32,7 +32,7 @@ class Work(NamedTuple):
 
 def training(work: Work, **settings: Any) -> Trial:
     """A whole run, from files. Its own log gives the seconds a step, after a first stretch of warming up."""
-    shape: dict[str, Any] = {"hidden_size": work.hidden, "layers": work.layers, "bidirectional": work.bidirectional}
+    shape = PLAIN | {"hidden_size": work.hidden, "layers": work.layers, "bidirectional": work.bidirectional}
     shape |= {"batch_size": work.lanes, "bptt": work.length, "steps": 2 * work.steps, "eval_every": work.steps}
 
     def trial() -> float:
@@ -56,7 +56,7 @@ def stitched_gradient(length: int) -> Trial:
     def trial() -> float:
         with tempfile.TemporaryDirectory() as run:
             settings: dict[str, Any] = {"layers": 2, "bptt": "full", "batch_size": 1, "window": 65_536, "steps": 1}
-            longrnn.train([one_document(length)], run, valid_fraction=0, quiet=True, **settings)
+            longrnn.train([one_document(length)], run, valid_fraction=0, quiet=True, **PLAIN | settings)
             return metrics(Path(run))[-1]["seconds"]
 
     return trial

@@ -67,7 +67,7 @@ def documents() -> list[Document]:
 
 def updating(devices: sharding.Devices, lanes: int) -> Callable[[], None]:
     """A function that takes a round of updates, as the training loop does."""
-    job = Job({"batch_size": lanes, "valid_fraction": 0})
+    job = Job(PLAIN | {"batch_size": lanes, "valid_fraction": 0})
     dataset = job.prepare(job.read(documents(), None, {}))
     config = job.config
     task = TagLearner(config, dataset, Place(devices, Cluster()))

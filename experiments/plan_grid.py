@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from measure import MIB, command, heading, row
-from sources import corpus
+from sources import PLAIN_FLAGS, corpus
 
 GRID = """
 --hidden-size 16
@@ -42,7 +42,8 @@ if __name__ == "__main__":
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # the worst case, in which both commands compile
     heading("Peak memory in MiB", "Flags", "Planned", "Measured", "Within 25% or 150 MiB above")
     for flags in [GRID[int(number)] for number in sys.argv[1:]] or GRID:
-        arguments = corpus("valid"), *flags.split(), *(WHOLE if "full" in flags or "tokens" in flags else TRUNCATED)
+        limits = WHOLE if "full" in flags or "tokens" in flags else TRUNCATED
+        arguments = corpus("valid"), *PLAIN_FLAGS, *flags.split(), *limits
         planned = json.loads(command("plan", *arguments, "--json").out)["peak_bytes"] / MIB
         with tempfile.TemporaryDirectory() as folder:
             peak = command("train", *arguments, "--out", Path(folder)).peak

@@ -9,7 +9,7 @@ from typing import Any
 import longrnn
 from longrnn.system import host
 from measure import MIB, heading, python, row
-from sources import corpus, one_document
+from sources import PLAIN, corpus, one_document
 
 GRID: list[dict[str, Any]] = [
     {"hidden_size": 16, "steps": 60},
@@ -24,7 +24,7 @@ TAGGING = [("420MiB", 150_000), ("640MiB", 150_000)]
 
 
 def train(number: int, run: Path) -> None:
-    settings = {"eval_every": GRID[number]["steps"] // 3} | GRID[number]
+    settings = PLAIN | {"eval_every": GRID[number]["steps"] // 3} | GRID[number]
     longrnn.train(corpus("valid"), run, quiet=True, **settings)
     print(json.loads((run / "plan.json").read_text())["peak_bytes"] / MIB, host.peak_bytes() / MIB)
 

@@ -6,7 +6,7 @@ from typing import Any
 import longrnn
 import ours
 from measure import MIB, Trial, heading, in_turn, row, timed
-from sources import corpus
+from sources import PLAIN, corpus
 
 WORK = ours.Work(256, length=1000, steps=2)
 LENGTH, WINDOW = 16_384, 1024
@@ -24,7 +24,7 @@ def gradient(layers: int, lanes: int, stitched: bool) -> Trial:
 
 
 def main() -> None:
-    settings: dict[str, Any] = {"hidden_size": WORK.hidden, "bidirectional": False, "valid_fraction": 0}
+    settings = PLAIN | {"hidden_size": WORK.hidden, "bidirectional": False, "valid_fraction": 0}
     times = in_turn({on: partial(ours.training, WORK, remat=on, window=WORK.length) for on in ("off", "on")}, 5)
     heading(f"{WORK} forward, 32 lanes x 1,000 steps", "Remat", "Activations, MiB", "Time over remat off")
     for on, seconds in times.items():

@@ -5,11 +5,19 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from longrnn import Document, Span
 from measure import command
 
 FOLDER = Path(os.environ.get("LONGRNN_EXPERIMENTS", "runs/experiments"))
+PLAIN: dict[str, Any] = {
+    **{"ngrams": 1, "embed_size": 32, "hidden_size": 128, "batch_size": 32},
+    **{"dropout": 0.1, "weight_dropout": 0.0, "weight_decay": 0.01},
+}
+"""The defaults for plenty of text. Measurements of speed and memory keep them, however little they read."""
+PLAIN_FLAGS = [text for name, value in PLAIN.items() for text in ("--" + name.replace("_", "-"), str(value))]
+"""A flag that follows these overrides them."""
 MODELS = {
     "1x64": ["--hidden-size", 64, "--dropout", 0, "--steps", 5000, "--eval-every", 5000],
     "2x128": ["--layers", 2, "--steps", 1500, "--eval-every", 1500],
@@ -45,5 +53,5 @@ def one_document(length: int, part: str = "valid") -> Document:
 
 
 def model(name: str) -> Path:
-    command("train", corpus("train"), "--valid", corpus("valid"), "--out", FOLDER / name, *MODELS[name])
+    command("train", corpus("train"), "--valid", corpus("valid"), "--out", FOLDER / name, *PLAIN_FLAGS, *MODELS[name])
     return FOLDER / name

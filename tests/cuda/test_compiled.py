@@ -27,6 +27,8 @@ from tests.cuda.h100 import H100, launches
 from tests.genomes import genome, write_genome
 
 CAPABILITIES = (75, 80, 89, 90, 100)
+LARGE_TEXT = {"ngrams": 1, "hidden_size": 128, "batch_size": 32, "dropout": 0.1, "weight_dropout": 0}
+"""The defaults for a text of the size that a GPU is used for."""
 
 
 @pytest.fixture(autouse=True)
@@ -61,7 +63,7 @@ def test_the_kernel_builds_and_keeps_to_its_registers(tmp_path, capability, hidd
 
 
 def task_of(corpus, **given):
-    job = Job({"kernel": "cuda", "valid_fraction": 0} | given)
+    job = Job(LARGE_TEXT | {"kernel": "cuda", "valid_fraction": 0} | given)
     data = job.prepare(job.read(corpus, None, {}))
     return task_named(job.config.data.task).learner()(job.config, data, Place(Devices(), Cluster()))
 
@@ -126,7 +128,7 @@ def test_tagging_takes_one_launch_of_the_kernel_for_each_layer(corpus):
 
 
 def test_the_planner_fits_the_compiled_programs_to_the_budget(corpus):
-    settings = {"kernel": "cuda", "batch_size": 256, "bptt": 1024, "lookahead": 0}
+    settings = LARGE_TEXT | {"kernel": "cuda", "batch_size": 256, "bptt": 1024, "lookahead": 0}
     roomy, tight = (longrnn.plan(corpus, memory=memory, **settings) for memory in (None, "1.5GiB"))
     for plan in (roomy, tight):
         report(f"Plan: {plan.peak_bytes / GIB:.2f} GiB with {plan.lanes} lanes x {plan.window}, remat {plan.remat}")
