@@ -27,6 +27,7 @@ from longrnn.tasks.tag.train import TagLearner
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import Place, UpdateShape
 from measure import Times, heading, row
+from sources import PLAIN
 
 ROUNDS = 5
 UPDATES = 32
