@@ -19,7 +19,7 @@ RESULTS = FOLDER / "defaults"
 
 
 def ours(job: Job, seed: int, minutes: float) -> dict[str, float]:
-    run = RESULTS / f"{job.name}-{seed}"
+    run = RESULTS / f"{job.name}-{seed}-{minutes:g}"
     flags = [text for name, value in job.settings.items() for text in ("--" + name.replace("_", "-"), value)]
     command("train", job.train, "--valid", job.dev, "--out", run, "--seed", seed, "--minutes", minutes, *flags)
     dev = json.loads((run / "model" / "model.json").read_text())["training"]
@@ -65,6 +65,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="the folder that holds the data sets' folders")
     parser.add_argument("--jobs", nargs="+", help="by default all")
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--sizes", nargs="+", choices=("whole", "tenth"), default=["whole", "tenth"])
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--minutes", type=float, default=4)
     parser.add_argument("--part", choices=("dev", "test"), default="test", help="choose by dev")
@@ -75,5 +76,5 @@ if __name__ == "__main__":
         heading(f"{title}, {given.part}: span F1, or nats a character", "Job", *given.contenders, "Lead")
         for name in given.jobs or every:
             if (name in KEPT_OUT) == kept_out:
-                compare(every[name], given)
-                compare(every[name].tenth(), given)
+                for size in given.sizes:
+                    compare(every[name] if size == "whole" else every[name].tenth(), given)
