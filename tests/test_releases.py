@@ -14,7 +14,7 @@ from tests.support import metrics
 FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = {
     1: ("tag", "lm", "seq2seq", "genes", "tokens", "rows", "imported", "ngrams", "gru", "layernorm", "words"),
-    2: ("stride-crf", "tracks", "runs", "columns", "spliced-genes", "unspliced-genes"),
+    2: ("stride-crf", "tracks", "runs", "columns", "spliced-genes", "unspliced-genes", "word-tags"),
 }
 """A model is stored in the oldest format that can hold it."""
 

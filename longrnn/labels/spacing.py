@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from longrnn.formats.conll.words import UNSPACED_RANGES
+from longrnn.formats.scripts import UNSPACED_RANGES
 from longrnn.raw.corpus import RawCorpus
 
 KINDS = 6

@@ -9,11 +9,11 @@ import re
 import unicodedata
 from collections.abc import Container, Iterable, Iterator
 
+from longrnn.formats.scripts import UNSPACED_CLASS
+
 Word = tuple[int, int]
 """The `[start, end)` of a word."""
 
-_UNSPACED = "\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"
-"""Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han."""
 _LAST_PLANE_WITH_MARKS = 0x1FFFF
 _LONGEST_STRETCH = 1000
 """A longer stretch without a blank is split as if it had one after so many characters."""
@@ -69,6 +69,7 @@ def _piece() -> re.Pattern[str]:
     """Python's word characters leave out combining marks, such as the vowels of Hindi, so those are listed."""
     every = map(chr, range(_LAST_PLANE_WITH_MARKS))
     marks = "".join(each for each in every if unicodedata.category(each).startswith("M")) + "\u200c\u200d"
-    letter = rf"(?:[^\W{_UNSPACED}][{marks}]*)"
+    marked = rf"(?:(?=[^\x00-\xff])[{marks}])*"  # the first test spares most characters the long list
+    letter = rf"(?:[^\W{UNSPACED_CLASS}]{marked})"
     negation = r"n['\u2019]t\b"  # English treebanks part it from its verb
-    return re.compile(rf"\d+(?:[.,:]\d+)+|{negation}|(?:(?!{negation}){letter})+|\S[{marks}]*", re.IGNORECASE)
+    return re.compile(rf"\d+(?:[.,:]\d+)+|{negation}|(?:(?!{negation}){letter})+|\S{marked}", re.IGNORECASE)

@@ -10,7 +10,8 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.conll import rows
 from longrnn.formats.conll.rows import Cells
-from longrnn.formats.conll.words import UNSPACED, is_unspaced_script
+from longrnn.formats.conll.words import is_unspaced_script
+from longrnn.formats.scripts import UNSPACED
 from longrnn.formats.token_lists import PREFIXED, are_plain
 
 _INDEX = re.compile(r"-?[0-9]{1,4}")

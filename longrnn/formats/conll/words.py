@@ -7,13 +7,10 @@ from typing import NamedTuple
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.parts import Found, Tagged
+from longrnn.formats.scripts import UNSPACED
 
 BLANKS = " \t\r\n"
-UNSPACED_RANGES = ((0x0E00, 0x109F), (0x1780, 0x17FF), (0x3040, 0x30FF), (0x3400, 0x9FFF), (0xF900, 0xFAFF))
-"""The scripts that put no space between words: Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han."""
 
-_UNSPACED_CLASS = "".join(f"{chr(first)}-{chr(last)}" for first, last in UNSPACED_RANGES)
-UNSPACED = re.compile(f"[{_UNSPACED_CLASS}]")
 _PIECE = re.compile(f"[^{BLANKS}]+|\n")
 _PIECE_OF_UNSPACED = re.compile(f"[A-Za-z0-9]+|[^{BLANKS}]|\n")
 _SAMPLE = 4096

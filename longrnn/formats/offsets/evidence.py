@@ -4,7 +4,6 @@ Spans mostly begin and end with words. Wherever another counting would move a sp
 many of their edges cut a word or take in a blank.
 """
 
-import re
 import unicodedata
 from dataclasses import dataclass, field
 from typing import Literal
@@ -12,11 +11,11 @@ from typing import Literal
 from longrnn.errors import quote
 from longrnn.formats.long_text import Text
 from longrnn.formats.offsets.counting import NOWHERE
+from longrnn.formats.scripts import UNSPACED
 
 Range = tuple[int, int]
 Verdict = Literal["certain", "likely", "open"]
 
-_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]")
 _NEVER_FIRST = ",;\u3001\u3002\uff01\uff0c\uff1a\uff1b\uff1f"
 """Punctuation with which no span begins. In a script without spaces, nothing else shows a shift."""
 _IMPOSSIBLE = 3
@@ -49,7 +48,7 @@ def _is_letter(character: str) -> bool:
     if character.isascii():
         return character.isalnum()
     is_selector = "\ufe00" <= character <= "\ufe0f"  # the mark that follows many emoji
-    return unicodedata.category(character)[0] in "LMN" and not is_selector and not _UNSPACED.match(character)
+    return unicodedata.category(character)[0] in "LMN" and not is_selector and not UNSPACED.match(character)
 
 
 @dataclass
