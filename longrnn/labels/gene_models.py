@@ -34,6 +34,7 @@ class GeneScheme:
     labels: ClassVar[tuple[str, ...]] = tuple(annotations.stranded(annotations.CODING, strand) for strand in STRANDS)
     results: ClassVar[tuple[Results, ...]] = ("genes", "spans", "probabilities")
     outer_label: ClassVar[None] = None
+    plain_tags: ClassVar[bool] = False
     track_starts: ClassVar[tuple[int, ...]] = ()
     """The tracks of the three frames share their classes."""
 

@@ -44,8 +44,8 @@ def test_flags_override_the_file_which_overrides_the_defaults(cli, tmp_path):
     )
     assert (result.status, result.out, "kernel" in result.err) == (0, "", True)
     resolved = tomllib.loads((tmp_path / "run" / "config.toml").read_text())
-    names = "hidden_size", "layers", "bidirectional", "embed_size", "piece_length"
-    assert [resolved[name] for name in names] == [7, 1, False, 32, 32]
+    names = "hidden_size", "layers", "bidirectional", "batch_size", "piece_length"
+    assert [resolved[name] for name in names] == [7, 1, False, 16, 32]
 
 
 def test_offsets_count_the_code_points_of_the_text_as_given(cli, tmp_path):

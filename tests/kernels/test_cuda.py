@@ -117,7 +117,8 @@ def test_the_main_job_earns_the_kernel_and_agrees_with_the_portable_form(gpu, mo
     monkeypatch.setattr(verdict, "LEAST_SPEEDUP", 0)  # which an emulator is far from
     sources = list(itertools.islice(documents(source_files()["train"]), 6))
     corpus = [Document(d.content[:6000], [span for span in d.spans if span.end <= 6000]) for d in sources]
-    settings = {"hidden_size": 12, "batch_size": 4, "bptt": 24, "lr": 0.03, "steps": 60, "eval_every": 20}
+    settings = {"hidden_size": 12, "ngrams": 1, "batch_size": 4, "bptt": 24, "lr": 0.03, "steps": 60, "eval_every": 20}
+    settings |= {"dropout": 0.1, "weight_dropout": 0, "weight_decay": 0.01}
     runs = {kernel: tmp_path / kernel for kernel in ("auto", "portable")}
     model, portable = (
         longrnn.train(corpus, run, kernel=kernel, valid_fraction=0, quiet=True, **settings)

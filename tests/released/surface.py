@@ -74,7 +74,8 @@ def flags(command):
     ):
         cli.main([command, "--help"])
     found = {}
-    for entry in re.split(r"\n  (?=\S)", out.getvalue()):
+    unwrapped = re.sub(r", *\n  (?=[^\s-])", ",", out.getvalue())  # a long list of choices goes on in the next line
+    for entry in re.split(r"\n  (?=\S)", unwrapped):
         if match := re.match(r"(--[a-z][a-z-]*)(?:, (--[a-z-]+))?((?: \S+)*)", entry):
             default = re.findall(r"\(default: (.*?)\)|\((required)\)", " ".join(entry.split()))
             for flag in filter(None, match.groups()[:2]):

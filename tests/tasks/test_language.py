@@ -108,7 +108,7 @@ def test_bytes_are_those_of_the_file_whatever_it_holds(tmp_path):
         ("--bidirectional", "", "see the symbol"),
         ("--metric f1", "", "use loss or accuracy"),
         ("--label-column a", "", "no use for it"),
-        ("--task tag --unit word", "", "--unit is 'word'"),
+        ("--task tag --unit byte", "", "--unit is 'byte'"),
         ("--vectors", "one 1 2\ntwo 1\n", "line 2: 'two' has 1 numbers"),
         ("--vectors", "one 1 2\nsix 1 2 3\n", "line 2: 'six' has 3 numbers"),
         ("--vectors", "one 1 2,5\n", "line 1: the vector of 'one' holds '2,5'"),
