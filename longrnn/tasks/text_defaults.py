@@ -31,6 +31,7 @@ _MOST_LABELS_OF_A_CRF = 32
 """On an accelerator, its work grows with the cube of this."""
 _LEAST_BLANKS = 0.02
 """A script that parts its words by spaces has five times this share of them."""
+_SHORTEST_PHRASE = 3
 
 _SHORT_TEXT = 300_000
 _LEAST_HELD_OUT = 10_000
@@ -42,6 +43,8 @@ class Measures(NamedTuple):
 
     characters: int
     spans: int
+    covered: int
+    """The characters in those spans."""
     blanks: float
     ngrams: int
     """The length of the longest n-grams that mostly recur, and at least 2."""
@@ -60,19 +63,28 @@ class Measures(NamedTuple):
             novelty[length] = np.count_nonzero(np.unique(hashes, return_counts=True)[1] == 1) / size
         ngrams = max((length for length, share in novelty.items() if share <= _MOST_NOVELTY), default=2)
         blanks = np.count_nonzero(codes == ord(" ")) / size
-        return cls(data.positions, data.spans, float(blanks), ngrams, float(novelty[ngrams]))
+        covered = int(data.label_counts()[1].sum())
+        return cls(data.positions, data.spans, covered, float(blanks), ngrams, float(novelty[ngrams]))
 
     @property
     def is_spaced(self) -> bool:
         """Whether spaces part the words."""
         return self.blanks >= _LEAST_BLANKS
 
+    @property
+    def has_phrases(self) -> bool:
+        """Whether the spans pick words or phrases out of spaced text, as names do, and do not divide all of it."""
+        return self.is_spaced and _SHORTEST_PHRASE * self.spans <= self.covered < self.characters / 2
+
 
 def for_tagging(config: Config, given: Settings, data: RawCorpus) -> dict[str, Any]:
     """Choose the settings of a tagger of text."""
     measures = Measures.of(data)
     sentences = len(data.levels[1])
-    settings = {"crf": _wants_crf(config, given, data), "metric": "macro_f1" if sentences >= _MANY_SENTENCES else "f1"}
+    settings = {
+        "crf": _wants_crf(config, given, data, measures),
+        "metric": "macro_f1" if sentences >= _MANY_SENTENCES else "f1",
+    }
     if _reads_words(config, given, data, measures):
         return settings | _for_words(config, given, measures)
     if measures.characters >= _PLENTY or config.own.network:  # which expects one id a position, unless it asks for more
@@ -140,10 +152,15 @@ def _for_words(config: Config, given: Settings, measures: Measures) -> dict[str,
 def _for_characters(given: Settings, measures: Measures) -> dict[str, Any]:
     """A small network and small batches, since the number of updates limits a run of minutes.
 
-    It drops more, the more of the text it could learn by heart: novel n-grams, or few spans.
+    It drops more, the more of the text it could learn by heart: novel n-grams, or few spans. Phrases are known by
+    their context, for which a second layer reads the words that the first has spelled. Long n-grams would let it
+    learn the phrases themselves instead.
     """
-    settings = {"hidden_size": 96, "batch_size": 16, "ngrams": measures.ngrams}
-    settings["embed_size"] = 64 if measures.ngrams == 2 else 32
+    settings = {"hidden_size": 96, "batch_size": 16}
+    if measures.has_phrases:
+        layers = 1 if "hidden_size" in given else 2  # a size that the user has chosen is not doubled
+        return settings | {"layers": layers, "ngrams": 2, "embed_size": 32} | _regularised(given, 0.3)
+    settings |= {"ngrams": measures.ngrams, "embed_size": 64 if measures.ngrams == 2 else 32}
     dropout = round(min(0.5, 0.2 + measures.novelty), 1)
     return settings | _regularised(given, max(dropout, 0.4) if measures.spans < _FEW_SPANS else dropout)
 
@@ -154,9 +171,8 @@ def _regularised(given: Settings, dropout: float) -> dict[str, Any]:
     return {"dropout": dropout, "weight_dropout": weight_dropout, "weight_decay": 0.1}
 
 
-def _wants_crf(config: Config, given: Settings, data: RawCorpus) -> bool:
+def _wants_crf(config: Config, given: Settings, data: RawCorpus, measures: Measures) -> bool:
     """A CRF keeps spans whole, so it helps wherever they are longer than a position, unless a setting rules it out."""
-    spans, positions = data.label_counts().sum(1)
     needs_plain_loss = config.own.loss or config.model.label_smoothing or config.data.class_weights != "none"
     looks_only_back = not config.model.bidirectional  # and marginals would look ahead
     loads_into_pytorch = given.get("ngrams") == 1
@@ -164,4 +180,4 @@ def _wants_crf(config: Config, given: Settings, data: RawCorpus) -> bool:
     labels_each_position = scheme.by_row or scheme.plain_tags
     if needs_plain_loss or looks_only_back or loads_into_pytorch or labels_each_position or config.own.network:
         return False
-    return bool(positions > spans and len(data.labels) <= _MOST_LABELS_OF_A_CRF)
+    return measures.covered > measures.spans and len(data.labels) <= _MOST_LABELS_OF_A_CRF

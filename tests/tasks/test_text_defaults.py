@@ -26,6 +26,12 @@ def test_ngrams_are_as_long_as_recur_and_novel_ones_get_more_dropout():
     assert settings_for(pairs_of(8, 30_000))["dropout"] == 0.4  # for its few spans
 
 
+def test_phrases_get_a_second_layer_unless_the_size_is_given():
+    names = Document("we met Ada there " * 500, [Span(at + 7, at + 10, "PER") for at in range(0, 8500, 17)])
+    assert [settings_for(names)[name] for name in ("layers", "ngrams")] == [2, 2]
+    assert settings_for(names, hidden_size=8)["layers"] == settings_for(pairs_of(8, 100))["layers"] == 1
+
+
 def test_plenty_of_text_gets_the_fastest_network(monkeypatch):
     monkeypatch.setattr(text_defaults, "_PLENTY", 100)
     found = settings_for(toy_documents(50))
