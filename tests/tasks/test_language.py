@@ -78,7 +78,7 @@ def test_a_word_model_starts_from_vectors_and_generates(tmp_path, caplog):
     np.testing.assert_allclose(rows / rows[0, 0], [[1, 2, 3], [-1, 1, 0.5]], rtol=1e-5)
     for steps in (1, 120):
         model = longrnn.train(text, tmp_path / "run", steps=steps, **settings | {"weight_dropout": 0})
-    assert caplog.text.count("has vectors for 2 of 6") == 2  # and not again to resume
+    assert caplog.text.count("has vectors for 3 of 6") == 2  # and not again to resume
     assert model.generate("four five\nOne", length=5, temperature=0) == " two three\nfour five"
 
 

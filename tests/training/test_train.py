@@ -33,7 +33,7 @@ def test_touching_spans_stay_distinct_and_other_cells_and_ngrams_learn(tmp_path,
         lengths = rng.integers(1, 5, size=6)
         spans = [Span(end - n, end, "W") for end, n in zip(np.cumsum(lengths), lengths, strict=True)]
         documents.append(Document("".join("A" + "b" * (n - 1) for n in lengths), spans))
-    model = longrnn.train(documents, tmp_path, **TINY, cell=cell, ngrams=2, steps=120, lr=0.03, quiet=True)
+    model = longrnn.train(documents, tmp_path, **TINY | {"ngrams": 2}, cell=cell, steps=120, lr=0.03, quiet=True)
     assert model.tag("AbAAbbbAbb") == [Span(0, 2, "W"), Span(2, 3, "W"), Span(3, 7, "W"), Span(7, 10, "W")]
 
 
