@@ -4,7 +4,7 @@ from jobs import arguments, treebank
 from measure import heading, row
 
 if __name__ == "__main__":
-    data, ways = arguments()
+    data, ways = arguments(("defaults",))
     files = [data / "ud_chinese_gsd_v1.4" / f"zh-ud-{part}.conllu" for part in ("train", "dev", "test")]
     heading("Chinese GSD, test", "Settings", "Minutes", "Token F1")
     for way in ways:

@@ -37,7 +37,7 @@ if __name__ == "__main__":
     heading("tinyshakespeare, test", "Settings", "Minutes", "Nats a position", "Perplexity", "Sample")
     for way in ways:
         vectors = ["--vectors", write_vectors(text[:cut], FOLDER / "vectors.txt")] if way == "words" else []
-        trained = train("shakespeare", way, training, "--task", "lm", *vectors)
+        trained = train("shakespeare", way, training, "--task", "lm", *vectors, minutes=3)
         scores = trained.scores(test)
         sample = command("generate", trained.run, "--prompt", "ROMEO:\n", "--length", 60, "--temperature", 0.7).out
         row(way, trained.minutes, f"{scores['loss']:.3f}", f"{scores['perplexity']:.2f}", repr(sample))
