@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def main_job(folder: Path) -> Findings:
 
     import peers
 
-    settings = PLAIN | {"valid": corpus("test"), "layers": 2, "steps": 600, "eval_every": 300}
+    settings: dict[str, Any] = PLAIN | {"valid": corpus("test"), "layers": 2, "steps": 600, "eval_every": 300}
     if jax.default_backend() == "cpu":
         settings |= {"valid": [one_document(100_000, "test")], "steps": 100, "eval_every": 50}
     model = longrnn.train(corpus("valid"), folder / "main", quiet=True, **settings)
@@ -73,7 +74,7 @@ def resume(folder: Path) -> Findings:
 
 def whole_documents(folder: Path) -> Findings:
     """One step of plain gradient descent, so that the weights show the gradient."""
-    settings = PLAIN | {"bptt": "full", "batch_size": 1, "steps": 1, "valid_fraction": 0, "quiet": True}
+    settings: dict[str, Any] = PLAIN | {"bptt": "full", "batch_size": 1, "steps": 1, "valid_fraction": 0, "quiet": True}
     settings |= {"optimizer": "sgd", "lr": 100, "warmup_steps": 0, "forget_bias": 4}
     for run, window in (("whole", None), ("stitched", 256)):
         longrnn.train([one_document(4096)], folder / run, window=window, **settings)
@@ -93,7 +94,7 @@ def gradients(folder: Path) -> Findings:
 
 
 def bfloat16(folder: Path) -> Findings:
-    settings = PLAIN | {"steps": 50, "batch_size": 8, "valid_fraction": 0, "quiet": True}
+    settings: dict[str, Any] = PLAIN | {"steps": 50, "batch_size": 8, "valid_fraction": 0, "quiet": True}
     for dtype in ("float32", "bfloat16"):
         longrnn.train(corpus("valid"), folder / dtype, dtype=dtype, **settings)
     exact, rounded = (metrics(folder / dtype)[-1]["loss"] for dtype in ("float32", "bfloat16"))

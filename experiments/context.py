@@ -73,7 +73,9 @@ def compare(name: str, train: list[Document], dev: list[Document], **settings: A
         errors = []
         for seed in range(3):
             with tempfile.TemporaryDirectory() as run:
-                given = PLAIN | SETTINGS | settings | own | {"seed": seed, "eval_every": SETTINGS["steps"]}
+                given: dict[str, Any] = (
+                    PLAIN | SETTINGS | settings | own | {"seed": seed, "eval_every": SETTINGS["steps"]}
+                )
                 model = longrnn.train(windows(train, margin), run, quiet=True, **given)
                 errors.append([100 - 100 * model.evaluate(windows(dev, m))["accuracy"] for m in MARGINS.values()])
         row(way, *(f"{statistics.mean(e):.2f} ({min(e):.2f}-{max(e):.2f})" for e in zip(*errors, strict=True)))

@@ -32,7 +32,11 @@ class Work(NamedTuple):
 
 def training(work: Work, **settings: Any) -> Trial:
     """A whole run, from files. Its own log gives the seconds a step, after a first stretch of warming up."""
-    shape = PLAIN | {"hidden_size": work.hidden, "layers": work.layers, "bidirectional": work.bidirectional}
+    shape: dict[str, Any] = PLAIN | {
+        "hidden_size": work.hidden,
+        "layers": work.layers,
+        "bidirectional": work.bidirectional,
+    }
     shape |= {"batch_size": work.lanes, "bptt": work.length, "steps": 2 * work.steps, "eval_every": work.steps}
 
     def trial() -> float:

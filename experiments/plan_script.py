@@ -24,7 +24,7 @@ TAGGING = [("420MiB", 150_000), ("640MiB", 150_000)]
 
 
 def train(number: int, run: Path) -> None:
-    settings = PLAIN | {"eval_every": GRID[number]["steps"] // 3} | GRID[number]
+    settings: dict[str, Any] = PLAIN | {"eval_every": GRID[number]["steps"] // 3} | GRID[number]
     longrnn.train(corpus("valid"), run, quiet=True, **settings)
     print(json.loads((run / "plan.json").read_text())["peak_bytes"] / MIB, host.peak_bytes() / MIB)
 

@@ -24,7 +24,7 @@ def gradient(layers: int, lanes: int, stitched: bool) -> Trial:
 
 
 def main() -> None:
-    settings = PLAIN | {"hidden_size": WORK.hidden, "bidirectional": False, "valid_fraction": 0}
+    settings: dict[str, Any] = PLAIN | {"hidden_size": WORK.hidden, "bidirectional": False, "valid_fraction": 0}
     times = in_turn({on: partial(ours.training, WORK, remat=on, window=WORK.length) for on in ("off", "on")}, 5)
     heading(f"{WORK} forward, 32 lanes x 1,000 steps", "Remat", "Activations, MiB", "Time over remat off")
     for on, seconds in times.items():
