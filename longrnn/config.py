@@ -22,6 +22,7 @@ from longrnn.system.units import parse_size
 
 Overlaps = Literal["error", "keep", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
+Offsets = Literal["code-points", "utf-16", "bytes"]
 Metric = Literal[
     "f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1",
     "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1",
@@ -127,7 +128,7 @@ class Reading(_Checked):
     CoNLL-U, a column such as upos, whose tag each word is to get. In JSON with tokens, the key of their tags."""
     token_column: str | None = None
     """Which of CoNLL columns has the words, by name or by number from 0. By default the first that is not numbers."""
-    offsets: Literal["code-points", "utf-16", "bytes"] | None = None
+    offsets: Offsets | None = None
     """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
     document_column: str | None = None
     """A table's column that says which document a row is in, or none. By default one with a name such as document."""

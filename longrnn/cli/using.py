@@ -9,7 +9,7 @@ import tyro
 
 import longrnn
 from longrnn.cli.network import import_network
-from longrnn.config import Format, Kernel, Machine, Reading
+from longrnn.config import Format, Kernel, Machine, Offsets, Reading
 from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.bar import showing_stages
 from longrnn.system.remote import locate
@@ -71,7 +71,7 @@ class DocumentFlags(InputFlags):
     """The column of labels or tags, if it differs from training's."""
     token_column: str | None = None
     """Which of CoNLL columns has the words, by name or by number from 0. By default the first that is not numbers."""
-    offsets: Literal["code-points", "utf-16", "bytes"] | None = None
+    offsets: Offsets | None = None
     """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
     document_column: str | None = None
     """A table's column that says which document a row is in, if it differs from training's."""

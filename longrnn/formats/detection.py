@@ -132,7 +132,7 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
         return named
     if _CONLLU.fullmatch(first) and named != "csv":
         return "conllu"
-    if conll.has_tags(lines, reading) and not reading.feature_columns:
+    if not reading.feature_columns and conll.has_tags(lines, reading):
         return "conll"
     if named:
         return named

@@ -194,6 +194,10 @@ class RawCorpus:
                 texts = np.where(np.isnan(rows), "", rows.astype(str))
                 yield dict(zip(self.features or (), texts.T.tolist(), strict=True))
 
+    def document_ranges(self) -> Iterator[tuple[int, int]]:
+        """Give each document's start and stop."""
+        return itertools.pairwise(itertools.chain.from_iterable(chunk.tolist() for chunk in self.offsets.chunks()))
+
     def row_place(self, position: int) -> str:
         """Name the recording and the row of a position of numbers, for a message."""
         document = self.offsets.search(position + 1) - 1

@@ -70,7 +70,6 @@ class WordCorpus(RawCorpus):
 
     def _add_words(self, known: Container[str], at_blanks: bool) -> None:
         text = self.text
-        offsets = itertools.chain.from_iterable(chunk.tolist() for chunk in text.offsets.chunks())
         given = itertools.chain.from_iterable(chunk.tolist() for chunk in text.words.chunks(size=_WORDS_AT_ONCE))
         coming = next(given, None)
 
@@ -80,7 +79,7 @@ class WordCorpus(RawCorpus):
                 yield coming
                 coming = next(given, None)
 
-        for origin, stop in itertools.pairwise(offsets):
+        for origin, stop in text.document_ranges():
             if coming and coming[0] < stop:
                 found: Iterator[object] = given_before(stop)
                 shift = 0

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from longrnn.config import Config
+from longrnn.data.holdout import DEFAULT_MOST
 from longrnn.errors import LongRNNError
 from longrnn.formats.vectors import are_of_words
 from longrnn.labels import scheme_named
@@ -35,7 +36,6 @@ _SHORTEST_PHRASE = 3
 
 _SHORT_TEXT = 300_000
 _LEAST_HELD_OUT = 10_000
-_MOST_HELD_OUT = 500_000
 
 
 class Measures(NamedTuple):
@@ -115,7 +115,7 @@ def held_out_of_language(characters: int) -> float:
     Every position is scored, so a little text gives a steady loss. And it is the end of a document that is held out,
     which is the part most like what the model will be asked to continue.
     """
-    held = min(max(characters / 100, _LEAST_HELD_OUT), characters / 10, _MOST_HELD_OUT)
+    held = min(max(characters / 100, _LEAST_HELD_OUT), characters / 10, DEFAULT_MOST)
     return held / max(1, characters)
 
 

@@ -47,16 +47,15 @@ def tag_column(name: str | None) -> int | None:
 def sentences_of(lines: Lines) -> Iterator[Sentence]:
     """Read each sentence. The last may have no words, but only comments."""
     sentence = Sentence()
-    words = 0
     covered = 0
     for line in itertools.chain(lines, [""]):
+        words = len(sentence.words)
         if not line.strip():
             if covered > words:
                 raise lines.error(f"the sentence ends at word {words}, inside a multiword token. Is it cut short?")
             if sentence.forms:
                 yield sentence
                 sentence = Sentence()
-                words = 0
                 covered = 0
             continue
         sentence.place = sentence.place or lines.place
@@ -89,7 +88,6 @@ def sentences_of(lines: Lines) -> Iterator[Sentence]:
         else:
             sentence.lines[-1] = (line, True)
             sentence.words.append(columns)
-            words += 1
     if sentence.text:
         raise lines.error("the file ends before the words of its last sentence. Is it cut short?")
     if sentence.lines:

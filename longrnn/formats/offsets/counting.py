@@ -4,19 +4,18 @@ import bisect
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from longrnn.config import Offsets
 from longrnn.formats.long_text import BLOCK, Text, blocks_of
-
-Unit = Literal["code-points", "utf-16", "bytes"]
 
 NOWHERE = -1
 """The position of an offset that is inside a character, or after the text."""
 
-_NOUNS: dict[Unit, str] = {"code-points": "code points", "utf-16": "UTF-16 units", "bytes": "bytes of UTF-8"}
-_WIDER_FROM: dict[Unit, np.ndarray] = {
+_NOUNS: dict[Offsets, str] = {"code-points": "code points", "utf-16": "UTF-16 units", "bytes": "bytes of UTF-8"}
+_WIDER_FROM: dict[Offsets, np.ndarray] = {
     "code-points": np.array([0], np.uint32),
     "utf-16": np.array([0, 0x10000], np.uint32),
     "bytes": np.array([0, 0x80, 0x800, 0x10000], np.uint32),
@@ -28,7 +27,7 @@ _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 class Counting(NamedTuple):
     """A way to count offsets."""
 
-    unit: Unit
+    unit: Offsets
     crlf_as_one: bool = False
 
     def __str__(self) -> str:
@@ -45,7 +44,7 @@ class Ruler:
 
     def __init__(self, text: Text) -> None:
         self.text = text
-        self._units: set[Unit] = set()
+        self._units: set[Offsets] = set()
         """Those in which some character is not one unit."""
         self._has_return = False
         self._block_starts: dict[Counting, list[int]] = {}

@@ -98,8 +98,7 @@ def in_text(documents: Iterable[Tagged], words: WordCorpus) -> Generator[Tagged,
     def moved(batches: Iterable[FoundBatch], origin: int) -> Iterator[FoundBatch]:
         return (FoundBatch(words.in_code_points(batch.rows), origin, batch.labels) for batch in batches)
 
-    offsets = itertools.chain.from_iterable(chunk.tolist() for chunk in text.offsets.chunks())
-    for document, (origin, stop) in zip(documents, itertools.pairwise(offsets), strict=True):
+    for document, (origin, stop) in zip(documents, text.document_ranges(), strict=True):
         yield document._replace(
             length=stop - origin, content=functools.partial(content, origin), spans=moved(document.spans, origin)
         )
