@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from longrnn import fitting
-from longrnn.config import Kernel, given_settings
+from longrnn.config import InferenceDtype, Kernel, given_settings
 from longrnn.formats.sources import Sources
 from longrnn.processes import hosts
 from longrnn.spelling import verbatim
@@ -92,15 +92,19 @@ def load(
     kernel: Kernel = "auto",
     devices: int | None = None,
     genetic_code: int | None = None,
+    dtype: InferenceDtype = "float32",
 ) -> "Model":
     """Load the model of a run folder or a model folder, at a path or a URL.
 
     The keywords mean what they mean for `train`. A model that was trained with your own `network` needs it again.
-    A gene finder can be given another `genetic_code` than it was trained under.
+    A gene finder can be given another `genetic_code` than it was trained under. With `dtype="int8"`, the recurrent
+    layers multiply whole numbers on a CPU, which is faster and approximate.
     """
     from longrnn.model import Model
 
-    return Model(path, network=network, memory=memory, kernel=kernel, devices=devices, genetic_code=genetic_code)
+    return Model(
+        path, network=network, memory=memory, kernel=kernel, devices=devices, genetic_code=genetic_code, dtype=dtype
+    )
 
 
 def from_torch(

@@ -28,6 +28,7 @@ Metric = Literal[
     "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1",
 ]  # fmt: skip
 Dtype = Literal["float32", "bfloat16"]
+InferenceDtype = Literal["float32", "int8"]
 if TYPE_CHECKING:
     Format = str
     TaskName = str
@@ -333,6 +334,13 @@ class Machine(_Checked):
             raise LongRNNError(
                 f"--process-id is {self.process_id}. It must be below {self.num_processes}, since it counts from 0."
             )
+
+
+@dataclass(frozen=True)
+class Inference(_Checked):
+    """How a trained model is run. These are no settings of a run."""
+
+    dtype: InferenceDtype = "float32"
 
 
 @dataclass(frozen=True)

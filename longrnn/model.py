@@ -10,7 +10,7 @@ from typing import Any, TypeVar, overload
 
 import numpy as np
 
-from longrnn.config import Data, Format, Kernel, Machine, Stopping
+from longrnn.config import Data, Format, Inference, InferenceDtype, Kernel, Machine, Stopping
 from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources
@@ -52,15 +52,17 @@ class Model:
         kernel: Kernel = "auto",
         devices: int | None = None,
         genetic_code: int | None = None,
+        dtype: InferenceDtype = "float32",
     ) -> None:
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
+        options = LoadOptions(machine, network, Data(genetic_code=genetic_code).genetic_code, Inference(dtype).dtype)
         place = locate(path)
         with contextlib.ExitStack() as resources:
             folder, self._source = resources.enter_context(remote_model.reading(place))
             self._history = History.read(place)
             self.path: Path = folder
             """The model folder. For a URL it is a local copy, which lasts as long as this object."""
-            self._load(LoadOptions(machine, network, Data(genetic_code=genetic_code).genetic_code))
+            self._load(options)
             weakref.finalize(self, resources.pop_all().close)
 
     def _load(self, options: LoadOptions) -> None:

@@ -22,6 +22,7 @@ LAYERS = [
         "api",
         "fitting",
         "model",
+        "export",
         "report",
         "tasks",
         "training",

@@ -22,6 +22,7 @@ COMMANDS = {
     "eval": "Score a model.",
     "generate": "Sample from a language model.",
     "translate": "Translate lines with a sequence-to-sequence model.",
+    "export": "Write a tagger as an ONNX graph, for other runtimes.",
     "report": "Write a run's report.html, or compare several runs.",
 }
 

@@ -9,7 +9,7 @@ import tyro
 
 import longrnn
 from longrnn.cli.network import import_network
-from longrnn.config import Format, Kernel, Machine, Offsets, Reading
+from longrnn.config import Format, InferenceDtype, Kernel, Machine, Offsets, Reading
 from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.bar import showing_stages
 from longrnn.system.remote import locate
@@ -46,6 +46,7 @@ class ModelFlags:
             kernel=self.kernel,
             devices=self.devices,
             genetic_code=self.genetic_code,
+            dtype=getattr(self, "dtype", "float32"),
         )
         logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
         return model
@@ -95,11 +96,13 @@ class DocumentFlags(InputFlags):
     """Positions of a lane on the device at once. It changes memory and time, not the result."""
     sequential: tyro.conf.FlagCreatePairsOff[bool] = False
     """Take plain sweeps, which are exact, instead of running windows side by side and repairing their seams."""
+    dtype: InferenceDtype = "float32"
+    """The precision of the recurrent layers' products. int8 is faster on a CPU, and changes a few labels."""
 
     def options(self, *more: str) -> dict[str, Any]:
         """Give these flags, and those named in `more`, as keywords for a method of `Model`."""
         names = {field.name for field in fields(DocumentFlags)} - {field.name for field in fields(ModelFlags)}
-        return {name: getattr(self, name) for name in (*sorted(names - {"inputs"}), *more)}
+        return {name: getattr(self, name) for name in (*sorted(names - {"inputs", "dtype"}), *more)}
 
 
 def showing_stages_beside(out: str | None) -> contextlib.AbstractContextManager[None]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
 from longrnn import registry
-from longrnn.config import Dtype, Kernel, Machine
+from longrnn.config import Dtype, InferenceDtype, Kernel, Machine
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
 from longrnn.kernels import native_paths
@@ -19,14 +19,14 @@ from longrnn.kernels.portable import Portable
 
 _PORTABLE_FORMS: dict[str, type[Portable]] = {"plain": Portable, "unrolled": Accelerated}
 _PORTABLE_SUMS: dict[str, Callable[[], PathSums]] = {"plain": Stepwise, "unrolled": Pairwise}
-_DEFAULTS: tuple[Kernel, Dtype] = ("auto", "float32")
+_DEFAULTS: tuple[Kernel, Dtype | InferenceDtype] = ("auto", "float32")
 _preferred = ContextVar("preferred", default=_DEFAULTS)
 
 log = logging.getLogger(__name__)
 
 
 @contextlib.contextmanager
-def preferring(kernel: Kernel, dtype: Dtype) -> Iterator[None]:
+def preferring(kernel: Kernel, dtype: Dtype | InferenceDtype) -> Iterator[None]:
     """Let cells that are made here with the default kernel and dtype take a run's settings."""
     token = _preferred.set((kernel, dtype))
     try:
@@ -52,7 +52,7 @@ def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int) -> Backend:
     return dataclasses.replace(portable, remark=found)
 
 
-def portable_backend(dtype: Dtype = "float32") -> Portable:
+def portable_backend(dtype: Dtype | InferenceDtype = "float32") -> Portable:
     """The portable back end, in the form that suits this machine's devices."""
     bfloat16 = "bfloat16" in (dtype, _preferred.get()[1])
     return _PORTABLE_FORMS[platforms.current().portable_form](bfloat16=bfloat16)

@@ -12,7 +12,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array
 
-from longrnn.config import Architecture, Dtype, Kernel
+from longrnn.config import Architecture, Dtype, InferenceDtype, Kernel
 from longrnn.data.packing import Shape
 from longrnn.data.stride import Stride
 from longrnn.data.windows import Window
@@ -59,7 +59,7 @@ class Network(Structure[Any]):
         architecture: Architecture,
         sizes: Sizes,
         kernel: Kernel = "auto",
-        dtype: Dtype = "float32",
+        dtype: Dtype | InferenceDtype = "float32",
         *,
         own: OwnNetwork | None = None,
         head: Head | None = None,
@@ -79,10 +79,15 @@ class Network(Structure[Any]):
 
     @classmethod
     def of_stored(
-        cls, stored: Stored, kernel: Kernel = "auto", own: OwnNetwork | None = None, head: Head | None = None
+        cls,
+        stored: Stored,
+        kernel: Kernel = "auto",
+        own: OwnNetwork | None = None,
+        head: Head | None = None,
+        dtype: InferenceDtype = "float32",
     ) -> Self:
         """Build the network that a stored model describes."""
-        return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel, own=own, head=head)
+        return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel, dtype, own=own, head=head)
 
     @staticmethod
     def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from longrnn.config import Kernel, Machine
+from longrnn.config import InferenceDtype, Kernel, Machine
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
 from longrnn.errors import DoesNotFitError, LongRNNError
@@ -41,6 +41,7 @@ class LoadOptions(NamedTuple):
     """The user's own, if the model was trained with one."""
     genetic_code: int | None = None
     """For a gene finder, another than training's."""
+    dtype: InferenceDtype = "float32"
 
 
 class Predictor:
@@ -118,7 +119,7 @@ class WindowedPredictor(Predictor):
 
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Network:
         kernel = options.machine.kernel
-        return self.network_class.of_stored(stored, kernel, options.network, self._head(stored, kernel))
+        return self.network_class.of_stored(stored, kernel, options.network, self._head(stored, kernel), options.dtype)
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
         """What the network's scores mean."""

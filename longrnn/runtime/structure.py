@@ -9,7 +9,7 @@ import jax
 import numpy as np
 from flax import nnx
 
-from longrnn.config import Dtype, Kernel
+from longrnn.config import Dtype, InferenceDtype, Kernel
 from longrnn.errors import LongRNNError
 from longrnn.kernels.backend import Backend
 from longrnn.kernels.choice import portable_backend, preferring
@@ -33,7 +33,7 @@ class Structure(Generic[M]):
     seed or their optimiser compile the network once in a process.
     """
 
-    def __init__(self, make: Callable[..., M], kernel: Kernel, dtype: Dtype) -> None:
+    def __init__(self, make: Callable[..., M], kernel: Kernel, dtype: Dtype | InferenceDtype) -> None:
         """`make(rngs=...)` builds the module, whose cells follow `kernel` and `dtype`."""
         self._make = make
         self._preferences = (kernel, dtype)

@@ -51,7 +51,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         self._scheme = cast(Scheme, self._stored.scheme)
-        self._identity = [model_folder.identity(path), options.genetic_code]
+        self._identity = [model_folder.identity(path), options.genetic_code, options.dtype]
         self.labels = list(stored.scheme.labels)
         self.features = stored.encoder.feature_names
         self._known_words = known_words(stored.encoder) if stored.encoder.unit == "word" else None
