@@ -17,7 +17,7 @@ TASKS = {
 
 CELLS = {
     "lstm": "longrnn.nn.cells:LSTMCell",
-    "gru": "longrnn.nn.staged:GRUCell",
+    "gru": "longrnn.nn.gru:GRUCell",
     "layernorm-lstm": "longrnn.nn.layernorm:LayerNormLSTMCell",
 }
 """Subclasses of `WindowCell`."""

@@ -23,6 +23,8 @@ class Request(NamedTuple):
     bfloat16: bool
     insisted: bool
     """Whether the user named it, so that it need not earn its place."""
+    integers: bool = False
+    """Whether its products may be of whole numbers, if that is faster. It then has no gradient."""
 
 
 class Workload(NamedTuple):
@@ -72,6 +74,14 @@ class Backend(Protocol):
     def tolerance(self) -> float:
         """How far off a carry may be, relative to its size if that is above 1, and still count as right."""
 
+    @property
+    def runs_gru(self) -> bool:
+        """Whether its recurrences also take a GRU's weights."""
+
+    @property
+    def in_integers(self) -> bool:
+        """Whether its recurrences multiply whole numbers."""
+
     def costs(self, workload: Workload) -> KernelCosts:
         """The memory and time that a workload takes."""
 
@@ -86,7 +96,9 @@ class Backend(Protocol):
     ) -> tuple[Carry, Outputs, Any]:
         """The last carry, the outputs and, if `save`, what `backward` needs."""
 
-    def in_blocks(self, weights: Weights, carry: Carry, steps: Steps, block: int) -> tuple[Carry, Outputs, Leeway]:
+    def in_blocks(
+        self, weights: Weights, carry: Carry, steps: Steps, block: int
+    ) -> tuple[Carry, Outputs, Leeway | None]:
         """The outputs, with each block's last carry and its first cell state's leeway: `[direction, block, ...]`."""
 
     def backward(

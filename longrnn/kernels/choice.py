@@ -42,7 +42,7 @@ def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int) -> Backend:
     portable = portable_backend(dtype)
     if kernel == "portable":
         return portable
-    request = Request(hidden, portable.bfloat16, insisted=kernel != "auto")
+    request = _request(hidden, portable, insisted=kernel != "auto")
     results = (_find(name, request) for name in registry.KERNELS if kernel in ("auto", name))
     found = next(filter(None, results), f"the device is a {platforms.current().name}")
     if not isinstance(found, str):
@@ -50,6 +50,15 @@ def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int) -> Backend:
     if request.insisted:
         raise LongRNNError(f"The {kernel} kernel is not available: {found}. Use --kernel portable.")
     return dataclasses.replace(portable, remark=found)
+
+
+def choose_gru_backend(hidden: int) -> Backend:
+    """The back end for GRUs of `hidden` units: the C++ where it can be had, and else the portable one."""
+    portable = portable_backend()
+    if _preferred.get()[0] not in ("auto", "native"):
+        return portable
+    found = _find("native", _request(hidden, portable, insisted=False))
+    return dataclasses.replace(portable, remark=found) if isinstance(found, str) else found or portable
 
 
 def portable_backend(dtype: Dtype | InferenceDtype = "float32") -> Portable:
@@ -63,6 +72,10 @@ def choose_path_sums(kernel: Kernel) -> PathSums:
     if kernel != "portable" and isinstance(platforms.current(), platforms.Cpu) and (native := _native_paths()):
         return native
     return _PORTABLE_SUMS[platforms.current().portable_form]()
+
+
+def _request(hidden: int, portable: Portable, *, insisted: bool) -> Request:
+    return Request(hidden, portable.bfloat16, insisted, integers=_preferred.get()[1] == "int8")
 
 
 @functools.cache

@@ -31,11 +31,15 @@ class Fused(ABC):
         last = Carry(results.last_h[:, 0, :, :hidden], results.last_c[:, 0, :, :hidden])
         return last, results.outputs[..., :hidden], (results.gates, results.cells)
 
-    def in_blocks(self, weights: Weights, carry: Carry, steps: Steps, block: int) -> tuple[Carry, Outputs, Leeway]:
+    def in_blocks(
+        self, weights: Weights, carry: Carry, steps: Steps, block: int
+    ) -> tuple[Carry, Outputs, Leeway | None]:
         hidden = carry.h.shape[-1]
-        results = self._call_forward(weights, carry, steps, False, self._shapes(carry, steps, block=block))
+        shapes = self._shapes(carry, steps, block=block, leeway=not weights.of_gru)
+        results = self._call_forward(weights, carry, steps, False, shapes)
         last = Carry(results.last_h[..., :hidden], results.last_c[..., :hidden])
-        return last, results.outputs[..., :hidden], Leeway(*jnp.unstack(results.leeway[..., :hidden], axis=2))
+        leeway = None if weights.of_gru else Leeway(*jnp.unstack(results.leeway[..., :hidden], axis=2))
+        return last, results.outputs[..., :hidden], leeway
 
     @abstractmethod
     def _call_forward(
@@ -47,11 +51,13 @@ class Fused(ABC):
     def _pad(self, array: Array) -> Array:
         """Pad an array's last axis from the hidden size to the library's."""
 
-    def _shapes(self, carry: Carry, steps: Steps, *, save: bool = False, block: int = 0) -> ForwardResults:
+    def _shapes(
+        self, carry: Carry, steps: Steps, *, save: bool = False, block: int = 0, leeway: bool = False
+    ) -> ForwardResults:
         positions, lanes, directions = steps.resets.shape
         padded = self._pad(carry.h).shape[-1]
         blocks = positions // block if block else 1
         saved = (positions if save else 0, lanes, directions)
         last = (directions, blocks, lanes, padded)
-        leeway = (directions, blocks, 3 if block else 0, lanes, padded)
-        return ForwardResults((*steps.resets.shape, padded), (*saved, 4, padded), (*saved, padded), last, last, leeway)
+        ranges = (directions, blocks, 3 if leeway else 0, lanes, padded)
+        return ForwardResults((*steps.resets.shape, padded), (*saved, 4, padded), (*saved, padded), last, last, ranges)

@@ -1,4 +1,4 @@
-"""An LSTM layer's directions with a hand-written VJP, over any back end.
+"""An LSTM or GRU layer's directions with a hand-written VJP, over any back end.
 
 Only the two recurrences are sequential. The backward one yields the gates' cotangents at every position, and the
 gradients of the weights and the features are then three large matrix products. The backward pass keeps 5 floats per
@@ -22,8 +22,8 @@ def lstm(weights: Weights, carry: Carry, steps: Steps, *, reverse: bool, backend
 
 def lstm_in_blocks(
     weights: Weights, carry: Carry, steps: Steps, block: int, *, backend: Backend
-) -> tuple[Carry, Outputs, Leeway]:
-    """The same without a gradient, with each block's last carry and the leeway of its first cell state."""
+) -> tuple[Carry, Outputs, Leeway | None]:
+    """The same without a gradient, with each block's last carry and, for an LSTM, its first cell state's leeway."""
     backend, weights, carry, steps = _prepared(backend, weights, carry, steps)
     return backend.in_blocks(weights, carry, steps, block)
 
@@ -53,7 +53,8 @@ def _backward(reverse: bool, backend: Backend, residuals: Any, cotangents: Any) 
     side_by_side = weights.input.swapaxes(0, 1)
     d_input = backend.outer(features[:, None], joined[:, None]).reshape(side_by_side.shape).swapaxes(0, 1)
     d_features = backend.product(joined, jax.lax.collapse(side_by_side, 1).T).reshape(steps.features.shape)
-    d_weights = Weights(d.table, d_input, backend.outer(previous_h, gates))
+    recurrent_gates = gates if d.recurrent_gates is None else jax.lax.collapse(d.recurrent_gates, 0, 2)
+    d_weights = Weights(d.table, d_input, backend.outer(previous_h, recurrent_gates))
     return d_weights, d.carry, steps._replace(ids=None, resets=None, features=d_features)
 
 

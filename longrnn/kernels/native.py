@@ -1,6 +1,10 @@
-"""The LSTM's two recurrences in C++, for float32 on a CPU. This side pads and packs; cpp/ does the work."""
+"""The recurrences of LSTMs and GRUs in C++, with the products around them, on a CPU.
+
+This side pads and packs, and cpp/ does the work.
+"""
 
 import ctypes
+import enum
 import functools
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +17,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from longrnn.hardware import platforms
-from longrnn.kernels import build, ffi
+from longrnn.kernels import build, ffi, packing
 from longrnn.kernels.backend import Backend, KernelCosts, Request, UnavailableError, Workload
 from longrnn.kernels.fused import ForwardResults, Fused
 from longrnn.kernels.padding import by_gate, joined_gates, pad
@@ -25,6 +29,19 @@ SOURCES = Path(__file__).parent / "cpp"
 
 _BUSY_LANES = 3
 """With fewer, a core waits for its weights."""
+_BUSY_ROWS = 96
+"""The same for the rows of a single product, whose weights must first be packed."""
+_MOST_WEIGHTS = 1 << 20
+_WIDEST = 4096
+"""A larger matrix, or a wider one, would not stay in cache with its rows. XLA's product is then the faster."""
+
+
+class Integers(enum.IntEnum):
+    """How an instruction set's products of 16-bit integers compare with those of floats."""
+
+    NONE = 0
+    SLOW = 1
+    FAST = 2
 
 
 @dataclass(frozen=True)
@@ -32,7 +49,9 @@ class Native(Fused, Portable):
     """The C++ back end on the instruction set that `remark` names, whose vectors hold `width` floats."""
 
     width: int = 0
+    integers: Integers = Integers.NONE
     name: ClassVar[str] = "native"
+    runs_gru: ClassVar[bool] = True
 
     def costs(self, workload: Workload) -> KernelCosts:
         lanes_a_thread = _BUSY_LANES if workload.hidden <= 128 else 8
@@ -65,78 +84,137 @@ class Native(Fused, Portable):
     ) -> Cotangents:
         _, lanes, directions = steps.resets.shape
         hidden = carry.h.shape[-1]
-        rows = weights.table.shape[1]
         in_place = [*saved, *map(self._pad, d_carry)]
-        padded = in_place[-1].shape[-1]
-        recurrent = pad(by_gate(weights.recurrent, self.width), 4 * self.width, axis=1)
         # Each group of lanes sums into a table of its own, so the order of additions is fixed.
-        tables = (_groups(lanes, directions), directions, rows, 4, padded)
-        shapes = [*(array.shape for array in in_place), tables]
-        gates, previous_h, d_h, d_c, sums = ffi.call("longrnn_lstm_backward", shapes, {6: 0, 7: 1, 8: 2, 9: 3})(
+        table = by_gate(weights.table, self.width, weights.gate_count)
+        shapes = [*(array.shape for array in in_place), (_groups(lanes, directions), *table.shape)]
+        slots, previous_h, d_h, d_c, sums = ffi.call("longrnn_backward", shapes, {6: 0, 7: 1, 8: 2, 9: 3})(
             steps.ids.astype(jnp.int32),
             steps.resets,
             *map(self._pad, carry),
-            recurrent.reshape(directions, -1, 4 * self.width, 4 * padded).swapaxes(2, 3),
+            self._panels(self._padded_gates(weights.recurrent, weights).mT),
             self._pad(d_outputs),
             *in_place,
+            gru=weights.of_gru,
             reverse=reverse,
             width=np.int64(self.width),
         )
+        # A GRU's slots are the inputs' candidate, the two gates, and the recurrent product's candidate.
+        gates = jnp.roll(slots[..., :3, :], -1, axis=-2) if weights.of_gru else slots
         return Cotangents(
             gates=joined_gates(gates, hidden),
             previous_h=previous_h[..., :hidden],
             table=joined_gates(functools.reduce(jnp.add, sums), hidden),
             carry=Carry(d_h[..., :hidden], d_c[..., :hidden]),
+            recurrent_gates=joined_gates(slots[..., 1:, :], hidden) if weights.of_gru else None,
         )
 
     def product(self, left: Array, right: Array) -> Array:
-        return left @ right
+        if not _suits_the_cpp(left, right):
+            return left @ right
+        return _linear(self, jax.lax.collapse(left, 0, left.ndim - 1), right, None).reshape(*left.shape[:-1], -1)
 
     def outer(
         self, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
     ) -> Float[Array, "direction row column"]:
         """XLA's own product is a third slower when it has to transpose."""
         _, directions, rows = left.shape
-        padded = pad(right, 4 * self.width, axis=2)
-        if not rows:
-            return jnp.zeros((directions, 0, right.shape[2]), jnp.float32)
-        groups = min(_threads_each(directions), padded.shape[2] // (4 * self.width))
-        call = ffi.call("longrnn_outer", [(directions, rows, padded.shape[2])])
-        return call(left, padded, width=np.int64(self.width), groups=np.int64(groups))[0][..., : right.shape[2]]
+        columns = right.shape[2]
+        if not left.size:
+            return jnp.zeros((directions, rows, columns), jnp.float32)
+        panels = -(-columns // (2 * self.width))
+        call = ffi.call("longrnn_outer", [(directions, rows, panels * 2 * self.width)])
+        groups = min(_threads_each(directions), panels)
+        return call(left, right, width=np.int64(self.width), groups=np.int64(groups))[0][..., :columns]
 
     def project(
         self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
     ) -> Float[Array, "position lane output"]:
         if not values.dtype == weights.dtype == jnp.float32:
             return super().project(values, weights, bias)
-        return _project(self, values, weights) + bias
+        return _linear(self, jax.lax.collapse(values, 0, 2), weights, bias).reshape(*values.shape[:2], len(bias))
+
+    def linear(self, rows: Array, weights: Array, bias: Array | None) -> Array:
+        """`rows @ weights + bias`, without a gradient."""
+        if not _suits_the_cpp(rows, weights):
+            return rows @ weights if bias is None else rows @ weights + bias
+        (result,) = ffi.call("longrnn_linear", [(len(rows), weights.shape[1])])(
+            rows,
+            self._panels(weights[None]),
+            jnp.zeros(0, jnp.float32) if bias is None else pad(bias[None], 2 * self.width),
+            width=np.int64(self.width),
+            groups=np.int64(min(thread_count(), len(rows) // _BUSY_ROWS)),
+        )
+        return result
 
     def _call_forward(
         self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: ForwardResults
     ) -> ForwardResults:
-        results = ffi.call("longrnn_lstm_forward", shapes)(
+        results = ffi.call("longrnn_forward", shapes)(
             steps.ids.astype(jnp.int32),
             steps.resets,
             *map(self._pad, carry),
-            by_gate(weights.table, self.width),
+            self._padded_gates(weights.table, weights),
             steps.features if steps.features.size else jnp.zeros(0, jnp.float32),
-            self._panels(weights.input),
-            self._panels(pad(weights.recurrent, self.width, axis=1)),
+            *self._packed(self._padded_gates(weights.input, weights)),
+            *self._packed(pad(self._padded_gates(weights.recurrent, weights), self.width, axis=1)),
+            gru=weights.of_gru,
             reverse=reverse,
             width=np.int64(self.width),
             groups=np.int64(_groups(*steps.resets.shape[1:])),
+            levels=np.float32(self._row_levels),
             tolerance=np.float32(self.tolerance),
             saturated=np.float32(SATURATED),
         )
         return ForwardResults(*results)
 
+    @property
+    def _row_levels(self) -> int:
+        return 0
+
+    def _packed(self, matrices: Array) -> tuple[Array, Array]:
+        """The panels of a recurrence's weights, and the units of their columns, which floats do not have."""
+        return self._panels(matrices), jnp.zeros(0, jnp.float32)
+
     def _pad(self, array: Array) -> Array:
         return pad(array, self.width)
 
+    def _padded_gates(self, matrices: Array, weights: Weights) -> Array:
+        return jax.lax.collapse(by_gate(matrices, self.width, weights.gate_count), 2)
+
     def _panels(self, matrices: Array) -> Array:
-        """[direction, panel, row, gate, width]: a vector of units' four gates, in the order that the kernel reads."""
-        gates = by_gate(matrices, self.width)
-        return jnp.moveaxis(gates.reshape(*gates.shape[:3], gates.shape[3] // self.width, self.width), 3, 1)
+        return packing.panels(matrices, 2 * self.width)
+
+
+@dataclass(frozen=True)
+class NativeIntegers(Native):
+    """The same for inference, with the operands of the recurrences' products rounded to 16-bit integers.
+
+    With 8 bits, two runs from different carries never come close enough again for a repair to settle.
+    """
+
+    levels: int = 2**14
+    """The largest number that a state becomes. It is a power of two."""
+    weight_levels: int = 2**15 - 1
+    tolerance: float = 1e-3  # type: ignore[misc]
+    in_integers: ClassVar[bool] = True
+
+    @classmethod
+    def of(cls, native: Native, **precision: Any) -> "NativeIntegers":
+        """Make the one for a back end's instruction set."""
+        return cls(remark=f"{native.remark}, 16-bit integers", width=native.width, integers=native.integers, **precision)
+
+    def costs(self, workload: Workload) -> KernelCosts:
+        costs = super().costs(workload)
+        return costs._replace(efficient_lanes=2 * costs.efficient_lanes)
+
+    @property
+    def _row_levels(self) -> int:
+        return self.levels
+
+    def _packed(self, matrices: Array) -> tuple[Array, Array]:
+        words, units = packing.rounded(matrices, self.weight_levels, self.levels)
+        return self._panels(words), pad(units, 2 * self.width)
 
 
 def find(request: Request) -> Native | None:
@@ -145,34 +223,47 @@ def find(request: Request) -> Native | None:
         return None
     if request.bfloat16:
         raise UnavailableError("the C++ has no bfloat16")
-    return load()[0]
+    fastest = load()[0]
+    return NativeIntegers.of(fastest) if request.integers and fastest.integers == Integers.FAST else fastest
 
 
 @functools.cache
 def load() -> tuple[Native, ...]:
     """A back end for each instruction set that this processor has, fastest first."""
-    symbols = {name: name for name in ("longrnn_lstm_forward", "longrnn_lstm_backward", "longrnn_outer")}
+    symbols = {f"longrnn_{name}": f"longrnn_{name}" for name in ("forward", "backward", "linear", "outer")}
     library = ffi.register(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc"), symbols, "cpu")
     library.longrnn_kernel_name.restype = ctypes.c_char_p
     return tuple(
-        Native(remark=library.longrnn_kernel_name(index).decode(), width=library.longrnn_kernel_width(index))
+        Native(
+            remark=library.longrnn_kernel_name(index).decode(),
+            width=library.longrnn_kernel_width(index),
+            integers=Integers(library.longrnn_kernel_integers(index)),
+        )
         for index in range(library.longrnn_kernel_count())
     )
 
 
+def _suits_the_cpp(left: Array, right: Array) -> bool:
+    plain = left.dtype == right.dtype == jnp.float32 and right.ndim == 2 and 0 < right.size <= _MOST_WEIGHTS
+    return plain and max(right.shape) <= _WIDEST and left.size >= _BUSY_ROWS * len(right)
+
+
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _project(backend: Native, values: Array, weights: Array) -> Array:
-    """A product whose weights get their gradient from the C++."""
-    return values @ weights
+def _linear(backend: Native, rows: Array, weights: Array, bias: Array | None) -> Array:
+    return backend.linear(rows, weights, bias)
 
 
-def _project_backward(backend: Native, residuals: Any, d_outputs: Array) -> tuple[Array, Array]:
-    values, weights = residuals
-    d_weights = backend.outer(*(jax.lax.collapse(x, 0, 2)[:, None] for x in (d_outputs, values)))
-    return d_outputs @ weights.T, d_weights[0].T
+def _linear_forward(backend: Native, rows: Array, weights: Array, bias: Array | None) -> tuple[Array, Any]:
+    return backend.linear(rows, weights, bias), (rows, weights, bias)
 
 
-_project.defvjp(lambda _, values, weights: (values @ weights, (values, weights)), _project_backward)
+def _linear_backward(backend: Native, residuals: Any, d_result: Array) -> tuple[Array, Array, Array | None]:
+    rows, weights, bias = residuals
+    d_weights = backend.outer(d_result[:, None], rows[:, None])[0].T
+    return backend.linear(d_result, weights.T, None), d_weights, None if bias is None else d_result.sum(0)
+
+
+_linear.defvjp(_linear_forward, _linear_backward)
 
 
 def _threads_each(directions: int) -> int:

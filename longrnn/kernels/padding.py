@@ -12,11 +12,11 @@ def pad(array: Array, multiple: int, axis: int = -1) -> Array:
     return jnp.pad(array, widths) if widths[axis][1] else array
 
 
-def by_gate(array: Float[Array, "*batch gates"], multiple: int) -> Float[Array, "*batch 4 padded"]:
-    """The array with its four gates apart, and each of them padded."""
-    return pad(array.reshape(*array.shape[:-1], 4, array.shape[-1] // 4), multiple)
+def by_gate(array: Float[Array, "*batch gates"], multiple: int, gates: int = 4) -> Float[Array, "*batch gate padded"]:
+    """The array with its gates apart, and each of them padded."""
+    return pad(array.reshape(*array.shape[:-1], gates, array.shape[-1] // gates), multiple)
 
 
-def joined_gates(array: Float[Array, "*batch 4 padded"], hidden: int) -> Float[Array, "*batch gates"]:
+def joined_gates(array: Float[Array, "*batch gate padded"], hidden: int) -> Float[Array, "*batch gates"]:
     """The reverse of `by_gate`."""
     return jax.lax.collapse(array[..., :hidden], array.ndim - 2)

@@ -34,6 +34,8 @@ class Portable:
     """What it was built for, or why nothing faster is used."""
     name: ClassVar[str] = "portable"
     tolerance: ClassVar[float] = 1e-5
+    runs_gru: ClassVar[bool] = False
+    in_integers: ClassVar[bool] = False
     precision: ClassVar[str | None] = None
 
     @property
@@ -71,7 +73,9 @@ class Portable:
         carry, (outputs, saved) = self.scan(step, carry, self._positions(weights, steps), reverse=reverse)
         return carry, _by_lane(outputs), saved
 
-    def in_blocks(self, weights: Weights, carry: Carry, steps: Steps, block: int) -> tuple[Carry, Outputs, Leeway]:
+    def in_blocks(
+        self, weights: Weights, carry: Carry, steps: Steps, block: int
+    ) -> tuple[Carry, Outputs, Leeway | None]:
         def step(state: tuple[Carry, Leeway], position: Any) -> tuple[Any, Array]:
             new, (_, f, _, o), _ = self._step(weights.recurrent, state[0], *position)
             return (new, _narrowed(state[1], jnp.where(position[1], 0, f), new.c, o, self.tolerance)), new.h

@@ -1,5 +1,7 @@
 """What the LSTM's back ends take and give. Gates are in PyTorch's order: input, forget, candidate, output.
 
+A back end that `runs_gru` also takes a GRU's three gates: reset, keep, candidate. Its carry is then its state twice.
+
 A call runs one direction or two. The second runs against the first, on the same inputs.
 """
 
@@ -31,6 +33,16 @@ class Weights(NamedTuple):
     input: Float[Array, "direction feature gates"]
     recurrent: Float[Array, "direction hidden gates"]
 
+    @property
+    def gate_count(self) -> int:
+        """4 for an LSTM, and 3 for a GRU."""
+        return self.recurrent.shape[2] // self.recurrent.shape[1]
+
+    @property
+    def of_gru(self) -> bool:
+        """Whether they are a GRU's."""
+        return self.gate_count == 3
+
 
 class Steps(NamedTuple):
     """What arrives at each position. A reset zeroes the lane's carry before the position is read."""
@@ -61,3 +73,5 @@ class Cotangents(NamedTuple):
     previous_h: Outputs
     table: Float[Array, "direction row gates"]
     carry: Carry
+    recurrent_gates: Float[Array, "position lane direction gates"] | None = None
+    """Those of the recurrent product, where they are not the same as the inputs', as in a GRU."""

@@ -79,13 +79,22 @@ class LSTMCell(WindowCell):
 
 
 def _problem(cells: Any, carries: Any, inputs: Inputs, flags: Any) -> tuple[Weights, Carry, Steps]:
-    projection, recurrent, bias = _stacked([(c.input_weights[...], c.hidden_weights[...], c.bias[None]) for c in cells])
+    weights = [(cell.input_weights[...], cell.hidden_weights[...], cell.bias[...]) for cell in cells]
+    return kernel_arguments(weights, carries, inputs, flags)
+
+
+def kernel_arguments(
+    weights: Sequence[tuple[Array, Array, Array]], carries: Any, inputs: Inputs, flags: Any
+) -> tuple[Weights, Carry, Steps]:
+    """Arrange a layer for a back end. Each direction has input weights, recurrent weights and a bias."""
+    projection, recurrent, bias = _stacked(weights)
+    bias = bias[:, None]
     carry = Carry(*_stacked(carries))
-    resets = jnp.stack(flags[: len(cells)], axis=2)
+    resets = jnp.stack(flags[: len(weights)], axis=2)
     shape = resets.shape[:2]
     if isinstance(inputs, Lookup) and len(inputs.table) <= MOST_FOLDED_ROWS:
-        weights = Weights(inputs.table @ projection + bias, projection[:, :0], recurrent)
-        return weights, carry, Steps(inputs.ids, jnp.zeros((*shape, 0), bias.dtype), resets)
+        folded = Weights(inputs.table @ projection + bias, projection[:, :0], recurrent)
+        return folded, carry, Steps(inputs.ids, jnp.zeros((*shape, 0), bias.dtype), resets)
     return Weights(bias, projection, recurrent), carry, Steps(jnp.zeros(shape, jnp.int32), dense(inputs), resets)
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from flax import nnx
 from jaxtyping import Array, Float
 
 from longrnn.kernels.choice import portable_backend
@@ -59,37 +58,6 @@ class StagedCell(WindowCell):
         left, outputs = jax.lax.scan(run_block, carry, blocks)[1]
         outputs = _apart(jax.lax.collapse(outputs, 0, 2), len(cells), mirrored=True)
         return _apart(left, len(cells), mirrored=True), jnp.concatenate(outputs, axis=-1), None
-
-
-class GRUCell(StagedCell):
-    """A GRU with the parameters and the arithmetic of `nnx.GRUCell`, and a bias on the gate that keeps the state."""
-
-    recurrent_weights = "dense_h.kernel"
-
-    def __init__(self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, rngs: nnx.Rngs) -> None:
-        super().__init__(hidden_features)
-
-        def bias(key: Array, shape: Any, dtype: Any) -> Array:
-            return jnp.array([0, forget_bias, 0], dtype).repeat(hidden_features)
-
-        linear = functools.partial(nnx.Linear, out_features=3 * hidden_features, rngs=rngs)
-        self.dense_i = linear(in_features, bias_init=bias)
-        self.dense_h = linear(hidden_features, use_bias=False, kernel_init=nnx.initializers.orthogonal())
-
-    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Array:
-        return jnp.zeros((*input_shape[:-1], self.hidden_features), self.dense_h.kernel[...].dtype)
-
-    def input_stage(self, inputs: Float[Array, "*batch feature"]) -> Float[Array, "*batch gates"]:
-        return self.backend.product(inputs, self.dense_i.kernel[...]) + self.dense_i.bias[...]  # type: ignore[index]
-
-    def recurrent_stage(self, carry: Any, staged: Float[Array, "lane gates"]) -> tuple[Any, Array]:
-        input_reset, input_keep, input_new = jnp.split(staged, 3, axis=-1)
-        recurrent = self.backend.product(carry, self.dense_h.kernel[...])
-        hidden_reset, hidden_keep, hidden_new = jnp.split(recurrent, 3, axis=-1)
-        keep = jax.nn.sigmoid(input_keep + hidden_keep)
-        new = jnp.tanh(input_new + jax.nn.sigmoid(input_reset + hidden_reset) * hidden_new)
-        h = (1 - keep) * new + keep * carry
-        return h, h
 
 
 def _loop(cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any]) -> tuple[Any, Any, Any]:

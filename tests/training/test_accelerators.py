@@ -59,7 +59,7 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
     updater.lower(task.network.shapes)
     task.engine.lower(Shape(2, 64), True), task.engine.lower(Cuts(Shape(2, 64), Shape(4, 16)), True)
     assert training >= 5 and len(exported) == training + 6
-    assert not any("longrnn_lstm" in module or "bf16" in module for module in exported[training:])
+    assert not any("longrnn_forward" in module or "bf16" in module for module in exported[training:])
     assert exported[-3].count("stablehlo.while") == 2  # one loop a layer, for both directions
 
 

@@ -1,4 +1,4 @@
-// Binds the recurrences to XLA's foreign function interface. native.py is the only caller.
+// Binds the kernels to XLA's foreign function interface. native.py is the only caller.
 #include "xla/ffi/api/ffi.h"
 
 #include <sys/mman.h>
@@ -31,7 +31,7 @@ ffi::Future spread(ffi::ThreadPool& pool, Index width, Index directions, Index i
   ffi::Future future(done);
   const auto kernel = std::find_if(kernels().begin(), kernels().end(), [&](auto& k) { return k.width == width; });
   if (kernel == kernels().end()) {
-    done.CountDown(tasks, ffi::Error::InvalidArgument("the LSTM's weights were packed for another processor"));
+    done.CountDown(tasks, ffi::Error::InvalidArgument("the weights were packed for another processor"));
     return future;
   }
   for (Index task = 0; task < tasks; ++task) {
@@ -41,7 +41,7 @@ ffi::Future spread(ffi::ThreadPool& pool, Index width, Index directions, Index i
       try {
         work(*kernel, task / groups, group, items * group / groups, items * (group + 1) / groups);
       } catch (const std::bad_alloc&) {
-        error = ffi::Error(ffi::ErrorCode::kResourceExhausted, "out of memory in the LSTM kernel");
+        error = ffi::Error(ffi::ErrorCode::kResourceExhausted, "out of memory in the C++ kernel");
       }
       done.CountDown(error);
     });
@@ -70,33 +70,41 @@ float* interleaved(const In& array, Index direction, Index floats) {
   return array.element_count() ? array.typed_data() + direction * floats : nullptr;
 }
 
+// A direction's part of `panels[direction, panel, depth, 2 vectors]`, which are integers if there are `units`.
+Matrix matrix(const In& panels, const In* units, Index direction) {
+  const auto shape = panels.dimensions();
+  return {shape[2], shape[1] * shape[3], part(panels, direction), units ? part(*units, direction) : nullptr};
+}
+
 // The second direction runs against the first.
-std::array<Sequence, 2> sequences(const Ids& ids, const Flags& resets, const In& h, const In& c, Index rows,
+std::array<Sequence, 2> sequences(bool gru, const Ids& ids, const Flags& resets, const In& h, const In& c, Index rows,
                                   bool reverse) {
   const auto shape = resets.dimensions();
   std::array<Sequence, 2> both{};
   for (Index d = 0; d < shape[2]; ++d)
-    both[d] = {shape[0],         shape[1],                shape[2],   h.dimensions()[2], rows, reverse != (d == 1),
-               ids.typed_data(), resets.typed_data() + d, part(h, d), part(c, d)};
+    both[d] = {gru ? Cell::kGru : Cell::kLstm, shape[0], shape[1], shape[2], h.dimensions()[2], rows,
+               reverse != (d == 1), ids.typed_data(), resets.typed_data() + d, part(h, d), part(c, d)};
   return both;
 }
 
 ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In table, In inputs, In input_panels,
-                    In hidden_panels, Out outputs, Out gates, Out cells, Out last_h, Out last_c, Out leeway,
-                    bool reverse, Index width, Index groups, float tolerance, float saturated) {
-  for (Out* buffer : {&outputs, &gates, &cells}) prefer_huge_pages(*buffer);
-  const auto both = sequences(ids, resets, h, c, table.dimensions()[1], reverse);
+                    In input_units, In hidden_panels, In hidden_units, Out outputs, Out slots, Out cells, Out last_h,
+                    Out last_c, Out leeway, bool gru, bool reverse, Index width, Index groups, float levels,
+                    float tolerance, float saturated) {
+  for (Out* buffer : {&outputs, &slots, &cells}) prefer_huge_pages(*buffer);
+  const auto both = sequences(gru, ids, resets, h, c, table.dimensions()[1], reverse);
   const Index directions = both[0].directions, H = both[0].hidden;
   std::array<Forward, 2> p{};
   for (Index d = 0; d < directions; ++d)
     p[d] = {both[d],
-            input_panels.dimensions()[2],
+            inputs.dimensions().back(),
             part(table, d),
             inputs.typed_data(),
-            part(input_panels, d),
-            part(hidden_panels, d),
+            matrix(input_panels, &input_units, d),
+            matrix(hidden_panels, &hidden_units, d),
+            levels,
             interleaved(*outputs, d, H),
-            interleaved(*gates, d, 4 * H),
+            interleaved(*slots, d, 4 * H),
             interleaved(*cells, d, H),
             both[d].positions / last_h->dimensions()[1],
             part(*last_h, d),
@@ -112,12 +120,12 @@ ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In 
 
 // The four unnamed arguments share their memory with the first four results.
 ffi::Future backward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In panels, In d_outputs, In, In, In, In,
-                     Out gates, Out cells, Out d_h, Out d_c, Out d_tables, bool reverse, Index width) {
-  const auto both = sequences(ids, resets, h, c, d_tables->dimensions()[2], reverse);
-  const Index directions = both[0].directions, H = both[0].hidden, table = both[0].table_rows * 4 * H;
+                     Out slots, Out cells, Out d_h, Out d_c, Out d_tables, bool gru, bool reverse, Index width) {
+  const auto both = sequences(gru, ids, resets, h, c, d_tables->dimensions()[2], reverse);
+  const Index directions = both[0].directions, H = both[0].hidden, table = both[0].table_rows * both[0].gate_floats();
   std::array<Backward, 2> p{};
   for (Index d = 0; d < directions; ++d)
-    p[d] = {both[d], part(panels, d), interleaved(d_outputs, d, H), interleaved(*gates, d, 4 * H),
+    p[d] = {both[d], matrix(panels, nullptr, d), interleaved(d_outputs, d, H), interleaved(*slots, d, 4 * H),
             interleaved(*cells, d, H), part(*d_h, d), part(*d_c, d)};
   float* const tables = d_tables->typed_data();
   return spread(pool, width, directions, p[0].lanes, d_tables->dimensions()[0],
@@ -126,17 +134,23 @@ ffi::Future backward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In
                 });
 }
 
+ffi::Future linear(ffi::ThreadPool pool, In left, In panels, In bias, Out result, Index width, Index groups) {
+  prefer_huge_pages(result);
+  const Linear p{result->dimensions()[1], left.typed_data(), matrix(panels, nullptr, 0), part(bias, 0),
+                 result->typed_data()};
+  return spread(pool, width, 1, left.dimensions()[0], groups,
+                [=](const Kernel& kernel, Index, Index, Index begin, Index end) { kernel.linear(p, begin, end); });
+}
+
 ffi::Future outer(ffi::ThreadPool pool, In left, In right, Out product, Index width, Index groups) {
   const Index directions = left.dimensions()[1], rows = left.dimensions()[2], columns = right.dimensions()[2];
-  const Index panel = 4 * width;
+  const Index padded = product->dimensions()[2];
   std::array<Outer, 2> p{};
   for (Index d = 0; d < directions; ++d)
-    p[d] = {left.dimensions()[0], directions, rows, columns, interleaved(left, d, rows), interleaved(right, d, columns),
-            part(*product, d)};
-  return spread(pool, width, directions, columns / panel, groups,
-                [=](const Kernel& kernel, Index d, Index, Index begin, Index end) {
-                  kernel.outer(p[d], begin * panel, end * panel);
-                });
+    p[d] = {left.dimensions()[0], rows, columns, directions * rows, directions * columns, padded,
+            interleaved(left, d, rows), interleaved(right, d, columns), part(*product, d)};
+  return spread(pool, width, directions, padded / (2 * width), groups,
+                [=](const Kernel& kernel, Index d, Index, Index begin, Index end) { kernel.outer(p[d], begin, end); });
 }
 
 auto bind_sequence() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Ids>().Arg<Flags>().Arg<In>().Arg<In>(); }
@@ -144,18 +158,22 @@ auto bind_sequence() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Ids>()
 }  // namespace
 
 #pragma GCC visibility push(default)
-XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_lstm_forward, forward,
+XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_forward, forward,
                               bind_sequence()
-                                  .Arg<In>().Arg<In>().Arg<In>().Arg<In>()
+                                  .Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>()
                                   .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
-                                  .Attr<bool>("reverse").Attr<Index>("width").Attr<Index>("groups")
-                                  .Attr<float>("tolerance").Attr<float>("saturated"));
+                                  .Attr<bool>("gru").Attr<bool>("reverse").Attr<Index>("width").Attr<Index>("groups")
+                                  .Attr<float>("levels").Attr<float>("tolerance").Attr<float>("saturated"));
 
-XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_lstm_backward, backward,
+XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_backward, backward,
                               bind_sequence()
                                   .Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>()
                                   .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
-                                  .Attr<bool>("reverse").Attr<Index>("width"));
+                                  .Attr<bool>("gru").Attr<bool>("reverse").Attr<Index>("width"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_linear, linear,
+                              ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<In>().Arg<In>().Ret<In>()
+                                  .Attr<Index>("width").Attr<Index>("groups"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_outer, outer,
                               ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<In>().Ret<In>()
@@ -164,6 +182,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_outer, outer,
 extern "C" int longrnn_kernel_count() { return kernels().size(); }
 extern "C" const char* longrnn_kernel_name(int index) { return kernels()[index].name; }
 extern "C" int longrnn_kernel_width(int index) { return kernels()[index].width; }
+extern "C" int longrnn_kernel_integers(int index) { return static_cast<int>(kernels()[index].integers); }
 #pragma GCC visibility pop
 
 }  // namespace longrnn

@@ -1,5 +1,5 @@
-// What one direction's recurrences read and write. Arrays are row-major, with gates in the order i, f, g, o.
-// `hidden` is a multiple of the vector width: native.py pads it and packs the weights.
+// What the kernels read and write. Arrays are row-major. `hidden` is a multiple of the vector width: the Python side
+// pads it, and packs the weights.
 //
 // A layer's directions are interleaved in the arrays marked [position, lane, direction], so that their outputs need no
 // joining. Those pointers are already offset to this direction.
@@ -11,13 +11,28 @@ namespace longrnn {
 
 using Index = std::int64_t;
 
+// The right operand of a product, cut into panels that are two vectors wide.
+struct Matrix {
+  Index depth, columns;  // `columns` is a whole number of panels
+  const float* panels;   // [panel, depth, 2 vectors]
+  // Null for floats. Otherwise each word of `panels` is two rows' 16-bit integers, and this is their unit: [column].
+  const float* units;
+};
+
+enum class Cell { kLstm, kGru };
+
+// An LSTM has the gates i, f, g, o, and a GRU has r, z, n. A GRU's c is its h, which so reaches the next step both
+// through the gates and directly, as an LSTM's state does. Either saves four slots of `hidden` floats for each position.
 struct Sequence {
+  Cell cell;
   Index positions, lanes, directions, hidden, table_rows;
   bool reverse;
   const std::int32_t* ids;  // [position, lane]: the table's row that is added to the gates
   const bool* resets;       // [position, lane, direction]: zero the carry before this position
   const float* first_h;     // [lane, hidden]
   const float* first_c;     // [lane, hidden]
+
+  Index gate_floats() const { return (cell == Cell::kGru ? 3 : 4) * hidden; }
 
   // The index of `lane` at the recurrence's `step`, in arrays without and with a direction axis.
   Index input_at(Index step, Index lane) const { return (reverse ? positions - 1 - step : step) * lanes + lane; }
@@ -26,19 +41,19 @@ struct Sequence {
   // The offset of a table row. Ids are clamped, as in JAX, so that a bad one reads no stray memory.
   Index row(Index step, Index lane) const {
     const Index id = ids[input_at(step, lane)];
-    return (id < 0 ? 0 : id < table_rows ? id : table_rows - 1) * 4 * hidden;
+    return (id < 0 ? 0 : id < table_rows ? id : table_rows - 1) * gate_floats();
   }
 };
 
 struct Forward : Sequence {
   Index features;
-  const float* table;          // [table_rows, 4 hidden]
-  const float* inputs;         // [position, lane, features]
-  const float* input_panels;   // [hidden / width, features, gate, width]
-  const float* hidden_panels;  // [hidden / width, hidden, gate, width]
+  const float* table;   // [table_rows, gate, hidden]
+  const float* inputs;  // [position, lane, features]
+  Matrix input_weights, hidden_weights;
+  float levels;                // with integer weights, a row's values become whole numbers up to this power of two
   float* outputs;              // [position, lane, direction, hidden]
-  float* gates;                // [position, lane, direction, 4 hidden] after their nonlinearities; may be null
-  float* cells;                // [position, lane, direction, hidden]; null if `gates` is
+  float* slots;                // [position, lane, direction, 4, hidden]: what the backward pass needs; may be null
+  float* cells;                // [position, lane, direction, hidden]; null if `slots` is
   Index block;                 // divides `positions`
   float* last_h;               // [block, lane, hidden]: what leaves each block, in the order of positions
   float* last_c;
@@ -46,29 +61,46 @@ struct Forward : Sequence {
   float tolerance, saturated;  // what `leeway` is measured by
 };
 
+// The slots become the cotangents of the gates before their nonlinearities: i, f, g, o for an LSTM. A GRU's n differs
+// between its two products, so the order is the inputs' n, then r and z, and then the recurrent n.
 struct Backward : Sequence {
-  const float* panels;     // the recurrent weights transposed: [ceil(hidden / 4 width), 4 hidden, 4, width]
+  Matrix transposed;       // the recurrent weights
   const float* d_outputs;  // [position, lane, direction, hidden]
-  float* gates;            // in: as saved; out: the cotangent of the gates before their nonlinearities
+  float* slots;            // in: as saved; out: see above
   float* cells;            // in: as saved; out: the h that each position started from
   float* d_h;              // [lane, hidden] in: the cotangent of the last carry; out: that of the first
   float* d_c;
 };
 
-// product = left^T right, which is how a weight matrix gets its gradient.
-struct Outer {
-  Index depth, directions, rows, columns;  // `columns` is a multiple of four vectors
-  const float* left;                       // [depth, direction, rows]
-  const float* right;                      // [depth, direction, columns]
-  float* product;                          // [rows, columns]
+// result = left @ weights + bias.
+struct Linear {
+  Index columns;
+  const float* left;  // [row, weights.depth]
+  Matrix weights;
+  const float* bias;  // [weights.columns]; may be null
+  float* result;      // [row, columns]
 };
 
-// One instruction set's build. A recurrence runs lanes [begin, end) over all positions; `outer` fills those columns.
+// product = left^T right, which is how a weight matrix gets its gradient.
+struct Outer {
+  Index depth, rows, columns;
+  Index left_stride, right_stride, product_stride;  // the last is a whole number of panels
+  const float* left;                                // [depth, rows]
+  const float* right;                               // [depth, columns]
+  float* product;                                   // [rows, columns]
+};
+
+enum class Integers { kNone, kSlow, kFast };  // how its products of 16-bit integers compare with those of floats
+
+// One instruction set's build. Each function does the part [begin, end) of its work: lanes for a recurrence, rows for
+// `linear`, and panels of columns for `outer`.
 struct Kernel {
   const char* name;
   int width;
+  Integers integers;
   void (*forward)(const Forward&, Index begin, Index end);
   void (*backward)(const Backward&, Index begin, Index end, float* d_table);
+  void (*linear)(const Linear&, Index begin, Index end);
   void (*outer)(const Outer&, Index begin, Index end);
 };
 

@@ -1,0 +1,7 @@
+// One instruction set's kernel, over the compiler's vector types. kernels.h includes this once for each set.
+
+#include "products.inc"
+#include "cells.inc"
+#include "recurrences.inc"
+
+constexpr Kernel kKernel{kName, kWidth, Integers::kFast, forward, backward, linear, outer};

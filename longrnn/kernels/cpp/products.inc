@@ -1,0 +1,179 @@
+// Matrix products, in floats or in 16-bit integers. A row's bits do not depend on the rows beside it.
+
+namespace floats {
+typedef Vec Sum;
+LONGRNN_INLINE Vec with_product(Vec sum, Vec left, Vec right) { return sum + left * right; }
+#include "tiles.inc"
+}  // namespace floats
+
+constexpr Index kMostRows = 96;  // in a product, so that they stay in the second
+
+LONGRNN_INLINE Index rounded_up(Index number, Index multiple) { return (number + multiple - 1) / multiple * multiple; }
+
+// The size of the next of several parts: 16 rows go as 6 + 5 + 5, since a thin tile waits for its weights.
+LONGRNN_INLINE Index next_part(Index left, Index most) {
+  const Index parts = (left + most - 1) / most;
+  return (left + parts - 1) / parts;
+}
+
+// The left operand of products with one matrix: a copy of some rows, as words [block of depth, row, kDepth]. Rows that
+// lay a power of two apart would evict each other from the cache.
+class Operand {
+ public:
+  // With integer weights, a row's values become whole numbers up to `levels`.
+  Operand(Scratch purpose, Index rows, const Matrix& weights, float levels = 0)
+      : weights_(weights), rows_(rows), levels_(levels),
+        words_(scratch(purpose, rows * rounded_up(weights.depth, kDepth))) {}
+
+  void put(Index row, const float* values, Index count) {
+    if (weights_.units) return put_rounded(row, values, count);
+    for (Index k = 0; k < count; k += kDepth) copy(values + k, std::min(kDepth, count - k), word(row, k));
+  }
+
+  void put_zeros(Index row) {
+    for (Index k = 0; k < weights_.depth; k += kDepth) std::fill_n(word(row, k), kDepth, 0.0f);
+    units_[row] = 0;
+  }
+
+  // result[row, weights.columns] = the first `rows` rows @ weights, or += if `add`.
+  void times_weights(Index rows, float* result, bool add, Upcoming upcoming = {}) const {
+    if (weights_.units)
+      return in_tiles<kIntegerRows, integers::multiply<kIntegerRows, 1>, integers::multiply<kIntegerRows, 2>>(
+          rows, result, add, true, upcoming);
+    in_tiles<kRows, floats::multiply<kRows, 1>, floats::multiply<kRows / 2, 2>>(rows, result, add, rows <= kRows / 2,
+                                                                                upcoming);
+  }
+
+ private:
+  float* word(Index row, Index k) const { return words_ + (k / kDepth * rows_ + row) * kDepth + k % kDepth; }
+
+  // The unit is a power of two, so that nearly equal rows are rounded alike. What is not finite gives NaN.
+  void put_rounded(Index row, const float* values, Index count) {
+    constexpr std::int32_t kExponent = 0x7f800000;
+    const Index whole = count / kWidth * kWidth;
+    float rest[kWidth] = {};
+    std::copy(values + whole, values + count, rest);
+    Ints exponents = (Ints)load(rest) & kExponent;
+    for (Index k = 0; k < whole; k += kWidth) {
+      const Ints own = (Ints)load(values + k) & kExponent;
+      exponents = own > exponents ? own : exponents;
+    }
+    std::int32_t largest = 64 << 23;  // smaller values count as zeros
+    LONGRNN_UNROLLED for (int n = 0; n < kWidth; ++n) largest = std::max<std::int32_t>(largest, exponents[n]);
+    float power;
+    __builtin_memcpy(&power, &largest, sizeof power);
+    units_[row] = largest == kExponent ? __builtin_nanf("") : 2 * power / levels_;
+    const float inverse = 1 / units_[row];
+    for (Index k = 0; k < count; k += kWidth) {
+      const Vec shifted = load(k < whole ? values + k : rest) * inverse + 12582912.0f;  // 1.5 * 2^23 rounds
+      const Shorts numbers = __builtin_convertvector((Bits)shifted, Shorts);
+      __builtin_memcpy(word(row, k / 2), &numbers, sizeof numbers);
+    }
+  }
+
+  // Tiles are up to Height rows high, and two panels wide if `wide`, for as long as there are two.
+  template <int Height, auto Narrow, auto Wide>
+  void in_tiles(Index rows, float* result, bool add, bool wide, Upcoming& upcoming) const {
+    const Matrix& weights = weights_;
+    const Index tiles = (rows + Height - 1) / Height, height = rows / tiles, higher = rows % tiles;
+    upcoming.spread_over(tiles * (weights.columns / kPanel >> wide) * ((weights.depth + kDepth - 1) / kDepth));
+    Tile tile{nullptr, nullptr, 0, weights.depth * kPanel, nullptr, weights.columns, add, nullptr, nullptr};
+    for (Index column = 0, panels; column < weights.columns; column += panels * kPanel) {
+      panels = wide && column + kPanel < weights.columns ? 2 : 1;
+      if (weights.units) tile.column_units = weights.units + column;
+      for (Index k = 0; k < weights.depth; k += kDepth) {
+        tile.panel = weights.panels + column * weights.depth + k * kPanel;
+        tile.depth = std::min(kDepth, weights.depth - k);
+        tile.add = add || k;
+        for (Index n = 0, first = 0; n < tiles; ++n) {
+          const Index count = height + (n < higher);
+          tile.left = words_ + k * rows_ + first * kDepth;
+          tile.result = result + first * weights.columns + column;
+          tile.row_units = units_ + first;
+          upcoming.fetch_some();
+          (panels == 2 ? Wide : Narrow)(count, tile);
+          first += count;
+        }
+      }
+    }
+  }
+
+  const Matrix& weights_;
+  const Index rows_;
+  const float levels_;
+  float* const words_;
+  float units_[kMostRows];
+};
+
+static void linear(const Linear& p, Index begin, Index end) {
+  const Index depth = p.weights.depth, padded = p.weights.columns;
+  Operand left(Scratch::kInputs, kMostRows, p.weights);
+  float* const sums = scratch(Scratch::kSums, kMostRows * padded);
+  for (Index first = begin; first < end; first += kMostRows) {
+    const Index rows = std::min(kMostRows, end - first);
+    for (Index r = 0; r < rows; ++r) {
+      left.put(r, p.left + (first + r) * depth, depth);
+      if (p.bias) copy(p.bias, padded, sums + r * padded);
+    }
+    Upcoming upcoming;
+    upcoming.add(p.left + (first + rows) * depth, depth, depth, std::min(kMostRows, end - first - rows));
+    left.times_weights(rows, sums, p.bias, upcoming);
+    for (Index r = 0; r < rows; ++r) copy(sums + r * padded, p.columns, p.result + (first + r) * p.columns);
+  }
+}
+
+// Copies `from[depth, count]` as [part, kDepth, Width], with zeros beyond `count` in the last part.
+template <Index Width>
+static void pack(const float* from, Index stride, Index depth, Index count, float* to) {
+  const Index whole = count / Width * Width;
+  for (Index k = 0; k < depth; ++k, from += stride, to += Width) {
+    for (Index at = 0; at < whole; at += Width) {
+      if constexpr (Width % kWidth) __builtin_memcpy(to + at * kDepth, from + at, Width * sizeof(float));
+      else LONGRNN_UNROLLED for (Index v = 0; v < Width; v += kWidth) store(to + at * kDepth + v, load(from + at + v));
+    }
+    if (whole == count) continue;
+    LONGRNN_UNROLLED for (Index at = 0; at < Width; ++at)
+      to[whole * kDepth + at] = whole + at < count ? from[whole + at] : 0;
+  }
+}
+
+// Both operands are copied a block at a time, while the next block is fetched.
+static void outer(const Outer& p, Index begin, Index end) {
+  constexpr Index kBlockRows = 264 / kRows * kRows, kBlockColumns = 64;
+  const Index from = begin * kPanel, to = std::min(p.columns, end * kPanel);
+  float* const factors = scratch(Scratch::kInputs, kBlockRows * kDepth);
+  float* const panels = scratch(Scratch::kSums, kBlockColumns * kDepth);
+  for (Index top = 0; top < p.rows; top += kBlockRows) {
+    const Index rows = std::min(kBlockRows, p.rows - top);
+    for (Index start = 0; start < p.depth; start += kDepth) {
+      const Index depth = std::min(kDepth, p.depth - start), next_depth = std::min(kDepth, p.depth - start - depth);
+      const float *const left = p.left + start * p.left_stride + top, *const right = p.right + start * p.right_stride;
+      pack<kRows>(left, p.left_stride, depth, rows, factors);
+      for (Index column = from; column < to; column += kBlockColumns) {
+        const Index columns = std::min(kBlockColumns, to - column), following = column + columns;
+        pack<kPanel>(right + column, p.right_stride, depth, columns, panels);
+        Upcoming upcoming;
+        if (following < to) {
+          upcoming.add(right + following, std::min(kBlockColumns, to - following), p.right_stride, depth);
+        } else if (next_depth) {
+          upcoming.add(left + depth * p.left_stride, rows, p.left_stride, next_depth);
+          upcoming.add(right + depth * p.right_stride + from, std::min(kBlockColumns, to - from), p.right_stride,
+                       next_depth);
+        }
+        upcoming.spread_over((rows + kRows - 1) / kRows * ((columns + kPanel - 1) / kPanel));
+        for (Index at = 0; at < columns; at += kPanel) {
+          for (Index first = 0; first < rows; first += kRows) {
+            const Index count = std::min<Index>(kRows, rows - first);
+            float* const result = p.product + (top + first) * p.product_stride + column + at;
+            for (Index r = 0; r < count; ++r)
+              for (Index line = 0; line < kPanel; line += 16) __builtin_prefetch(result + r * p.product_stride + line);
+            upcoming.fetch_some();
+            const Tile tile{factors + first * kDepth, panels + at * kDepth, depth, 0, result, p.product_stride,
+                            start > 0, nullptr, nullptr};
+            floats::multiply<kRows, 1, 1, kRows>(count, tile);
+          }
+        }
+      }
+    }
+  }
+}

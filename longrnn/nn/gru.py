@@ -1,0 +1,83 @@
+"""The GRU, which runs on the LSTM's kernel where the back end can take it."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Float
+
+from longrnn.kernels.choice import choose_gru_backend
+from longrnn.kernels.lstm import lstm, lstm_in_blocks
+from longrnn.kernels.types import Carry, Steps, Weights
+from longrnn.nn.cells import kernel_arguments
+from longrnn.nn.scan import Inputs
+from longrnn.nn.staged import StagedCell
+
+
+class GRUCell(StagedCell):
+    """A GRU with the parameters and the arithmetic of `nnx.GRUCell`, and a bias on the gate that keeps the state."""
+
+    recurrent_weights = "dense_h.kernel"
+
+    def __init__(self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, rngs: nnx.Rngs) -> None:
+        super().__init__(hidden_features)
+        self.backend = choose_gru_backend(hidden_features)
+
+        def bias(key: Array, shape: Any, dtype: Any) -> Array:
+            return jnp.array([0, forget_bias, 0], dtype).repeat(hidden_features)
+
+        linear = functools.partial(nnx.Linear, out_features=3 * hidden_features, rngs=rngs)
+        self.dense_i = linear(in_features, bias_init=bias)
+        self.dense_h = linear(hidden_features, use_bias=False, kernel_init=nnx.initializers.orthogonal())
+
+    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Array:
+        return jnp.zeros((*input_shape[:-1], self.hidden_features), self.dense_h.kernel[...].dtype)
+
+    def input_stage(self, inputs: Float[Array, "*batch feature"]) -> Float[Array, "*batch gates"]:
+        return self.backend.product(inputs, self.dense_i.kernel[...]) + self.dense_i.bias[...]  # type: ignore[index]
+
+    def recurrent_stage(self, carry: Any, staged: Float[Array, "lane gates"]) -> tuple[Any, Array]:
+        input_reset, input_keep, input_new = jnp.split(staged, 3, axis=-1)
+        recurrent = self.backend.product(carry, self.dense_h.kernel[...])
+        hidden_reset, hidden_keep, hidden_new = jnp.split(recurrent, 3, axis=-1)
+        keep = jax.nn.sigmoid(input_keep + hidden_keep)
+        new = jnp.tanh(input_new + jax.nn.sigmoid(input_reset + hidden_reset) * hidden_new)
+        h = (1 - keep) * new + keep * carry
+        return h, h
+
+    @classmethod
+    def run_directions(
+        cls,
+        cells: Sequence[Any],
+        carries: Sequence[Any],
+        inputs: Inputs,
+        flags: Sequence[Any],
+        *,
+        reverse: bool = False,
+    ) -> tuple[list[Any], Float[Array, "position lane unit"]]:
+        if not _has_kernel(cells[0], carries, inputs, flags):
+            return super().run_directions(cells, carries, inputs, flags, reverse=reverse)
+        last, outputs = lstm(*_problem(cells, carries, inputs, flags), reverse=reverse, backend=cells[0].backend)
+        return list(last.h), jax.lax.collapse(outputs, 2)
+
+    @classmethod
+    def run_blocks(
+        cls, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any], block: int
+    ) -> tuple[list[Any], Float[Array, "position lane unit"], None]:
+        if not _has_kernel(cells[0], carries, inputs, flags):
+            return super().run_blocks(cells, carries, inputs, flags, block)
+        last, outputs, _ = lstm_in_blocks(*_problem(cells, carries, inputs, flags), block, backend=cells[0].backend)
+        return list(last.h), jax.lax.collapse(outputs, 2), None
+
+
+def _has_kernel(cell: Any, carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any]) -> bool:
+    dtype = jnp.result_type(cell.dense_h.kernel[...], *carries, *jax.tree.leaves(inputs))
+    return cell.backend.for_arrays(dtype, flags[0].size).runs_gru
+
+
+def _problem(cells: Any, carries: Any, inputs: Inputs, flags: Any) -> tuple[Weights, Carry, Steps]:
+    weights = [(cell.dense_i.kernel[...], cell.dense_h.kernel[...], cell.dense_i.bias[...]) for cell in cells]
+    return kernel_arguments(weights, [Carry(state, state) for state in carries], inputs, flags)
