@@ -19,15 +19,17 @@ class Work(NamedTuple):
     length: int = 128
     steps: int = 8
     """In a trial."""
+    cell: str = "lstm"
 
     def __str__(self) -> str:
-        return f"{self.layers} x {self.hidden}" + " both ways" * self.bidirectional
+        return f"{self.layers} x {self.hidden}" + " both ways" * self.bidirectional + ", GRU" * (self.cell == "gru")
 
     @property
     def flops(self) -> int:
         """Of a forward and backward pass, without the first layer's input product, which can be a table."""
         width = self.hidden * (1 + self.bidirectional)
-        return 24 * self.lanes * self.length * width * (self.layers * self.hidden + (self.layers - 1) * width)
+        gates = 3 if self.cell == "gru" else 4
+        return 6 * gates * self.lanes * self.length * width * (self.layers * self.hidden + (self.layers - 1) * width)
 
 
 def training(work: Work, **settings: Any) -> Trial:
@@ -35,6 +37,7 @@ def training(work: Work, **settings: Any) -> Trial:
     shape: dict[str, Any] = PLAIN | {
         "hidden_size": work.hidden,
         "layers": work.layers,
+        "cell": work.cell,
         "bidirectional": work.bidirectional,
     }
     shape |= {"batch_size": work.lanes, "bptt": work.length, "steps": 2 * work.steps, "eval_every": work.steps}
@@ -49,8 +52,9 @@ def training(work: Work, **settings: Any) -> Trial:
     return trial
 
 
-def tagging(path: Path, length: int, sequential: bool = False) -> Trial:
-    model, text = longrnn.load(path), one_document(length).content
+def tagging(path: Path, length: int, sequential: bool = False, dtype: Any = "float32") -> Trial:
+    model = longrnn.load(path, dtype=dtype)
+    text = one_document(length).content
     return timed(lambda: model.probabilities(text, sequential=sequential))
 
 

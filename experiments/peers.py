@@ -21,7 +21,8 @@ def torch_network(work: Work, ids: int = IDS, classes: int = CLASSES) -> Any:
     import torch
 
     between = DROPOUT if work.layers > 1 else 0
-    rnn = torch.nn.LSTM(EMBED, work.hidden, work.layers, dropout=between, bidirectional=work.bidirectional)
+    kind = torch.nn.GRU if work.cell == "gru" else torch.nn.LSTM
+    rnn = kind(EMBED, work.hidden, work.layers, dropout=between, bidirectional=work.bidirectional)
     head = torch.nn.Linear(work.hidden * (1 + work.bidirectional), classes)
     layers = torch.nn.ModuleDict({"embedding": torch.nn.Embedding(ids, EMBED), "rnn": rnn, "head": head})
     return layers.to("cuda" if torch.cuda.is_available() else "cpu")
@@ -99,17 +100,24 @@ def flax_training(work: Work) -> Trial:
     return lambda: timed(steps)() / work.steps
 
 
+def torch_tagger(run: Path) -> Any:
+    """A longrnn model's weights in PyTorch's layers."""
+    import safetensors.torch
+
+    about = json.loads((run / "model" / "model.json").read_text())
+    work = Work(about["hidden_size"], about["layers"], True)
+    net = torch_network(work, len(about["alphabet"]), len(about["classes"]))
+    net.eval().load_state_dict(safetensors.torch.load_file(run / "model" / "model.safetensors"))
+    return net
+
+
 def torch_probabilities(run: Path, text: str, window: int | None = None) -> Any:
     """A function that gives them from a longrnn model: in one pass, or from the middles of half-overlapping windows."""
-    import safetensors.torch
     import torch
 
     torch.backends.cudnn.allow_tf32 = False  # as longrnn tags
     about = json.loads((run / "model" / "model.json").read_text())
-    net = torch_network(
-        Work(about["hidden_size"], about["layers"], True), len(about["alphabet"]), len(about["classes"])
-    )
-    net.eval().load_state_dict(safetensors.torch.load_file(run / "model" / "model.safetensors"))
+    net = torch_tagger(run)
     known = {symbol: index for index, symbol in enumerate(about["alphabet"])}
     ids = torch.tensor([known.get(symbol, 0) for symbol in text], device=net.head.weight.device)
 

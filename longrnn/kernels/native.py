@@ -37,11 +37,12 @@ _WIDEST = 4096
 
 
 class Integers(enum.IntEnum):
-    """How an instruction set's products of 16-bit integers compare with those of floats."""
+    """How an instruction set multiplies 8-bit integers, as in cpp/problem.h."""
 
     NONE = 0
-    SLOW = 1
-    FAST = 2
+    PLAIN = 1
+    PAIRS = 2
+    DOT = 3
 
 
 @dataclass(frozen=True)
@@ -162,15 +163,10 @@ class Native(Fused, Portable):
             reverse=reverse,
             width=np.int64(self.width),
             groups=np.int64(_groups(*steps.resets.shape[1:])),
-            levels=np.float32(self._row_levels),
             tolerance=np.float32(self.tolerance),
             saturated=np.float32(SATURATED),
         )
         return ForwardResults(*results)
-
-    @property
-    def _row_levels(self) -> int:
-        return 0
 
     def _packed(self, matrices: Array) -> tuple[Array, Array]:
         """The panels of a recurrence's weights, and the units of their columns, which floats do not have."""
@@ -188,32 +184,27 @@ class Native(Fused, Portable):
 
 @dataclass(frozen=True)
 class NativeIntegers(Native):
-    """The same for inference, with the operands of the recurrences' products rounded to 16-bit integers.
+    """The same for inference, with the operands of the recurrences' products rounded to 8-bit integers.
 
-    With 8 bits, two runs from different carries never come close enough again for a repair to settle.
+    Each column of weights has a unit of its own, and so has each lane's state at each position. Sums, gates and carries
+    are floats. Two runs from different carries come to be rounded alike, so repairs settle as they do with floats.
     """
 
-    levels: int = 2**14
-    """The largest number that a state becomes. It is a power of two."""
-    weight_levels: int = 2**15 - 1
-    tolerance: float = 1e-3  # type: ignore[misc]
+    tolerance: ClassVar[float] = 4e-3
+    """Half of what a state near 1 is rounded to."""
     in_integers: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, native: Native, **precision: Any) -> "NativeIntegers":
+    def of(cls, native: Native) -> "NativeIntegers":
         """Make the one for a back end's instruction set."""
-        return cls(remark=f"{native.remark}, 16-bit integers", width=native.width, integers=native.integers, **precision)
+        return cls(remark=f"{native.remark}, int8", width=native.width, integers=native.integers)
 
     def costs(self, workload: Workload) -> KernelCosts:
         costs = super().costs(workload)
-        return costs._replace(efficient_lanes=2 * costs.efficient_lanes)
-
-    @property
-    def _row_levels(self) -> int:
-        return self.levels
+        return costs._replace(efficient_lanes=costs.efficient_lanes * 4 // 3)  # whole tiles, whose height is even
 
     def _packed(self, matrices: Array) -> tuple[Array, Array]:
-        words, units = packing.rounded(matrices, self.weight_levels, self.levels)
+        words, units = packing.rounded(matrices, in_pairs=self.integers == Integers.PAIRS)
         return self._panels(words), pad(units, 2 * self.width)
 
 
@@ -223,8 +214,8 @@ def find(request: Request) -> Native | None:
         return None
     if request.bfloat16:
         raise UnavailableError("the C++ has no bfloat16")
-    fastest = load()[0]
-    return NativeIntegers.of(fastest) if request.integers and fastest.integers == Integers.FAST else fastest
+    rounding = [NativeIntegers.of(native) for native in load() if request.integers and native.integers > Integers.PLAIN]
+    return rounding[0] if rounding else load()[0]
 
 
 @functools.cache

@@ -1,13 +1,12 @@
 """Weight matrices in the order in which the C++ reads them, as floats or as whole numbers."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from longrnn.kernels.padding import pad
-
-_LARGEST_SUM = 0.99 * 2**31
-"""Of 32-bit integers, less what rounding the weights may add."""
 
 
 def panels(matrices: Float[Array, "direction depth column"], columns: int) -> Float[Array, "direction panel depth _"]:
@@ -17,15 +16,20 @@ def panels(matrices: Float[Array, "direction depth column"], columns: int) -> Fl
 
 
 def rounded(
-    matrices: Float[Array, "direction depth column"], levels: int, row_levels: int
-) -> tuple[Float[Array, "direction pair column"], Float[Array, "direction column"]]:
-    """Round weights to whole numbers up to `levels`. Gives two rows of them in the bits of each float, and their units.
+    matrices: Float[Array, "direction depth column"], *, in_pairs: bool
+) -> tuple[Float[Array, "direction word column"], Float[Array, "direction 2 column"]]:
+    """Round weights to 8-bit integers. Gives four rows of them in the bits of each float, and each column's unit and sum.
 
-    A column's unit is large enough that no sum overflows, whatever numbers up to `row_levels` the column meets.
+    With `in_pairs`, the sizes of two neighbouring rows' numbers add up to at most 128.
     """
-    sizes = jnp.abs(matrices)
-    units = jnp.maximum(sizes.max(1, initial=1e-20) / levels, sizes.sum(1) * (row_levels / _LARGEST_SUM))
-    numbers = pad(jnp.round(matrices / units[:, None]).astype(jnp.int32), 2, axis=1)
-    pairs = numbers.reshape(len(numbers), numbers.shape[1] // 2, 2, numbers.shape[2])
-    words = pairs[:, :, 0] & 0xFFFF | pairs[:, :, 1] << 16
-    return jax.lax.bitcast_convert_type(words, jnp.float32), units
+    directions, _, columns = matrices.shape
+    padded = pad(matrices, 4, axis=1)
+    quads = padded.reshape(directions, padded.shape[1] // 4, 4, columns)
+    rows = jnp.unstack(quads, axis=2)
+    combined = jnp.add if in_pairs else jnp.maximum
+    sizes = jnp.maximum(combined(abs(rows[0]), abs(rows[1])), combined(abs(rows[2]), abs(rows[3])))
+    units = sizes.max(1, initial=1e-20) / 127
+    numbers = [jnp.round(row * (1 / units[:, None])).astype(jnp.int32) for row in rows]
+    words = functools.reduce(jnp.bitwise_or, ((row & 0xFF) << 8 * place for place, row in enumerate(numbers)))
+    sums = functools.reduce(jnp.add, numbers).sum(1).astype(jnp.float32)
+    return jax.lax.bitcast_convert_type(words, jnp.float32), jnp.stack([units, sums], axis=1)

@@ -14,7 +14,8 @@ T = TypeVar("T")
 SHORTEST_WINDOW = 64
 BLOCK = 256
 """The positions that a repair redoes at a time."""
-_BLOCKS_A_CUT = 12
+_LEAST_BLOCKS = 12
+_BLOCKS_A_CUT = 16
 _ROUNDS = 10
 """What repairs usually come to, with trained models."""
 
@@ -46,14 +47,14 @@ class Scheduler(NamedTuple):
         """For parallel tagging; or None if sweeps are faster, as they are for little work or with little memory."""
         most = int(loads.positions.max(initial=1))
         block = min(BLOCK, window or BLOCK)
-        if most <= _BLOCKS_A_CUT * block:
+        if most <= _LEAST_BLOCKS * block:
             return None
         options = []
         for lanes in {(self.lanes >> n) * self.devices for n in range(self.lanes.bit_length())}:
             if window:
                 sizes = {min(window // block, _rounded(most / lanes / block, 4))}
             else:
-                sizes = {_rounded(most / lanes / block / calls, 4) for calls in np.geomspace(1, most, 200).round()}
+                sizes = {_rounded(most / lanes / block / calls, 5) for calls in np.geomspace(1, most, 200).round()}
             options += [Cuts(Shape(lanes, size * block), Shape(min(2, size) * lanes, block)) for size in sizes]
         costs = {cuts: self._costs(loads, cuts) for cuts in sorted(options) if fits(cuts.first)}
         best = _thriftiest({cuts: sum(cost) for cuts, cost in costs.items()}, lambda cuts: math.prod(cuts.first))
@@ -84,7 +85,7 @@ class Scheduler(NamedTuple):
 def _thriftiest(costs: dict[T, float], size: Callable[[T], int]) -> T | None:
     """The smallest of those that are about as fast as any."""
     least = min(costs.values(), default=0)
-    return min((option for option, cost in costs.items() if cost <= 1.02 * least), key=size, default=None)
+    return min((option for option, cost in costs.items() if cost <= 1.01 * least), key=size, default=None)
 
 
 def _rounded(number: float, bits: int) -> int:

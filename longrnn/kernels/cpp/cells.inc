@@ -8,21 +8,26 @@ struct StepForward {
   float* slots;  // [4, hidden], written
 };
 
+// It leaves tanh(c) at the start of `sums`.
 static void lstm_forward(Index H, StepForward s) {
+  for_sigmoid(s.addends, s.sums, 2 * H, s.sums);
+  for_tanh(s.addends + 2 * H, s.sums + 2 * H, H, s.sums + 2 * H);
+  for_sigmoid(s.addends + 3 * H, s.sums + 3 * H, H, s.sums + 3 * H);
   for (Index unit = 0; unit < H; unit += kWidth) {
-    Vec x[4];
-    Exp e[4];
-    LONGRNN_UNROLLED for (int gate = 0; gate < 4; ++gate) {
-      const Vec sum = load(s.addends + gate * H + unit) + load(s.sums + gate * H + unit);
-      x[gate] = gate == 2 ? sum + sum : -sum;
-    }
-    exponentials(x, e);
-    const Vec gates[4] = {sigmoid(e[0]), sigmoid(e[1]), tanh(e[2]), sigmoid(e[3])};
-    LONGRNN_UNROLLED for (int gate = 0; gate < 4; ++gate) store(s.slots + gate * H + unit, gates[gate]);
-    store(s.c + unit, gates[1] * load(s.c + unit) + gates[0] * gates[2]);
+    const Vec i = sigmoid(load(s.sums + unit)), f = sigmoid(load(s.sums + H + unit));
+    const Vec g = tanh(load(s.sums + 2 * H + unit));
+    store(s.slots + unit, i);
+    store(s.slots + H + unit, f);
+    store(s.slots + 2 * H + unit, g);
+    store(s.c + unit, f * load(s.c + unit) + i * g);
   }
-  tanh_of_row(s.c, H, s.sums);
-  for (Index unit = 0; unit < H; unit += kWidth) store(s.h + unit, load(s.slots + 3 * H + unit) * load(s.sums + unit));
+  for_tanh(s.c, H, s.sums);
+  for (Index unit = 0; unit < H; unit += kWidth) {
+    const Vec o = sigmoid(load(s.sums + 3 * H + unit)), squashed = tanh(load(s.sums + unit));
+    store(s.slots + 3 * H + unit, o);
+    store(s.sums + unit, squashed);
+    store(s.h + unit, o * squashed);
+  }
 }
 
 // After `lstm_forward`: narrow the range within which the first cell state could have been wrong without showing in an
@@ -44,20 +49,19 @@ static void watch(Index H, StepForward s, float* kept, Index stride, float toler
 
 // Its slots are n, r, z and the recurrent product's part of n.
 static void gru_forward(Index H, StepForward s) {
+  for_sigmoid(s.addends, s.sums, 2 * H, s.sums);
   for (Index unit = 0; unit < H; unit += kWidth) {
-    const Vec x[2] = {-(load(s.addends + unit) + load(s.sums + unit)),
-                      -(load(s.addends + H + unit) + load(s.sums + H + unit))};
-    Exp e[2];
-    exponentials(x, e);
-    const Vec r = sigmoid(e[0]), recurrent = load(s.sums + 2 * H + unit);
-    store(s.slots + unit, load(s.addends + 2 * H + unit) + r * recurrent);
+    const Vec r = sigmoid(load(s.sums + unit)), recurrent = load(s.sums + 2 * H + unit);
     store(s.slots + H + unit, r);
-    store(s.slots + 2 * H + unit, sigmoid(e[1]));
     store(s.slots + 3 * H + unit, recurrent);
+    store(s.sums + unit, load(s.addends + 2 * H + unit) + r * recurrent);
   }
-  tanh_of_row(s.slots, H, s.slots);
+  for_tanh(s.sums, H, s.sums);
   for (Index unit = 0; unit < H; unit += kWidth) {
-    const Vec z = load(s.slots + 2 * H + unit), h = (1.0f - z) * load(s.slots + unit) + z * load(s.c + unit);
+    const Vec n = tanh(load(s.sums + unit)), z = sigmoid(load(s.sums + H + unit));
+    const Vec h = (1.0f - z) * n + z * load(s.c + unit);
+    store(s.slots + unit, n);
+    store(s.slots + 2 * H + unit, z);
     store(s.c + unit, h);
     store(s.h + unit, h);
   }
@@ -75,10 +79,10 @@ struct StepBackward {
 };
 
 static void lstm_backward(Index H, StepBackward s) {
-  tanh_of_row(s.c, H, s.h);
+  for_tanh(s.c, H, s.h);
   for (Index unit = 0; unit < H; unit += kWidth) {
     const Vec i = load(s.slots + unit), f = load(s.slots + H + unit);
-    const Vec g = load(s.slots + 2 * H + unit), o = load(s.slots + 3 * H + unit), squashed = load(s.h + unit);
+    const Vec g = load(s.slots + 2 * H + unit), o = load(s.slots + 3 * H + unit), squashed = tanh(load(s.h + unit));
     const Vec d_h = load(s.d_h + unit) + load(s.d_output + unit);
     const Vec d_c = load(s.d_c + unit) + d_h * o * ((1.0f - squashed) * (1.0f + squashed));
     const Vec d_gates[4] = {d_c * g * (i * (1.0f - i)), d_c * load(s.old_c + unit) * (f * (1.0f - f)),

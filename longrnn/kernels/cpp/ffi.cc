@@ -89,8 +89,8 @@ std::array<Sequence, 2> sequences(bool gru, const Ids& ids, const Flags& resets,
 
 ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In table, In inputs, In input_panels,
                     In input_units, In hidden_panels, In hidden_units, Out outputs, Out slots, Out cells, Out last_h,
-                    Out last_c, Out leeway, bool gru, bool reverse, Index width, Index groups, float levels,
-                    float tolerance, float saturated) {
+                    Out last_c, Out leeway, bool gru, bool reverse, Index width, Index groups, float tolerance,
+                    float saturated) {
   for (Out* buffer : {&outputs, &slots, &cells}) prefer_huge_pages(*buffer);
   const auto both = sequences(gru, ids, resets, h, c, table.dimensions()[1], reverse);
   const Index directions = both[0].directions, H = both[0].hidden;
@@ -102,7 +102,6 @@ ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In 
             inputs.typed_data(),
             matrix(input_panels, &input_units, d),
             matrix(hidden_panels, &hidden_units, d),
-            levels,
             interleaved(*outputs, d, H),
             interleaved(*slots, d, 4 * H),
             interleaved(*cells, d, H),
@@ -163,7 +162,7 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_forward, forward,
                                   .Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>()
                                   .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
                                   .Attr<bool>("gru").Attr<bool>("reverse").Attr<Index>("width").Attr<Index>("groups")
-                                  .Attr<float>("levels").Attr<float>("tolerance").Attr<float>("saturated"));
+                                  .Attr<float>("tolerance").Attr<float>("saturated"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_backward, backward,
                               bind_sequence()

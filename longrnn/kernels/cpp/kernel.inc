@@ -4,4 +4,4 @@
 #include "cells.inc"
 #include "recurrences.inc"
 
-constexpr Kernel kKernel{kName, kWidth, Integers::kFast, forward, backward, linear, outer};
+constexpr Kernel kKernel{kName, kWidth, Integers::kNone, forward, backward, linear, outer};

@@ -1,8 +1,9 @@
 // Builds the kernels once per instruction set, and lists those that this processor can run.
 //
 // A set's namespace gives kName, kWidth (floats in a vector), kRows (rows whose sums of two vectors fit in the
-// registers) and kIntegerRows (the same for four vectors of integer sums). In its `integers`, each word of a vector is
-// two 16-bit numbers, and `with_product` adds both of their products to the sum in that place.
+// registers), kIntegerRows (the same for four vectors of integer sums) and kIntegerZero (the byte that stands for zero in
+// a left operand, since x86 multiplies unsigned bytes by signed ones). In its `integers`, each word of a vector is four
+// bytes, and `with_product` adds their four products to the sum in that place.
 #pragma once
 
 #include <algorithm>
@@ -12,6 +13,11 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#if defined(__linux__)
+#include <sys/auxv.h>
+#endif
 #endif
 
 #include "problem.h"
@@ -26,7 +32,8 @@
 #define LONGRNN_TARGET(features) LONGRNN_PRAGMA(GCC push_options) LONGRNN_PRAGMA(GCC target(features))
 #define LONGRNN_END_TARGET LONGRNN_PRAGMA(GCC pop_options)
 #endif
-#define LONGRNN_INLINE static inline __attribute__((always_inline))
+#define LONGRNN_METHOD inline __attribute__((always_inline))
+#define LONGRNN_INLINE static LONGRNN_METHOD
 #define LONGRNN_UNROLLED LONGRNN_PRAGMA(GCC unroll 16)
 
 namespace longrnn {
@@ -35,7 +42,7 @@ namespace longrnn {
 LONGRNN_TARGET("avx512f,avx2,fma")
 namespace avx512 {
 constexpr const char* kName = "avx512";
-constexpr int kWidth = 16, kRows = 12, kIntegerRows = 6;
+constexpr int kWidth = 16, kRows = 12, kIntegerRows = 6, kIntegerZero = 128;
 #include "vectors.inc"
 }  // namespace avx512
 LONGRNN_END_TARGET
@@ -44,7 +51,7 @@ LONGRNN_TARGET("avx512vnni,avx512f,avx2,fma")  // for this loop alone, so that t
 namespace avx512::integers {
 typedef Ints Sum;
 LONGRNN_INLINE Ints with_product(Ints sum, Vec left, Vec right) {
-  return (Ints)_mm512_dpwssd_epi32((__m512i)sum, (__m512i)left, (__m512i)right);
+  return (Ints)_mm512_dpbusd_epi32((__m512i)sum, (__m512i)left, (__m512i)right);
 }
 #include "tiles.inc"
 }  // namespace avx512::integers
@@ -59,12 +66,12 @@ LONGRNN_END_TARGET
 LONGRNN_TARGET("avx2,fma")
 namespace avx2 {
 constexpr const char* kName = "avx2";
-constexpr int kWidth = 8, kRows = 6, kIntegerRows = 2;
+constexpr int kWidth = 8, kRows = 6, kIntegerRows = 2, kIntegerZero = 128;
 #include "vectors.inc"
 namespace integers {
 typedef Ints Sum;
 LONGRNN_INLINE Ints with_product(Ints sum, Vec left, Vec right) {
-  return sum + (Ints)_mm256_madd_epi16((__m256i)left, (__m256i)right);
+  return sum + (Ints)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)left, (__m256i)right), _mm256_set1_epi16(1));
 }
 #include "tiles.inc"
 }  // namespace integers
@@ -73,38 +80,73 @@ LONGRNN_INLINE Ints with_product(Ints sum, Vec left, Vec right) {
 LONGRNN_END_TARGET
 #endif
 
-namespace baseline {
 #if defined(__aarch64__)  // NEON is part of every 64-bit Arm processor, and has 32 registers
+namespace neon {
 constexpr const char* kName = "neon";
-constexpr int kWidth = 4, kRows = 10, kIntegerRows = 1;
-#else
-constexpr const char* kName = "baseline";
-constexpr int kWidth = 4, kRows = 4, kIntegerRows = 1;
-#endif
+constexpr int kWidth = 4, kRows = 10, kIntegerRows = 5, kIntegerZero = 0;
 #include "vectors.inc"
-namespace integers {  // the plain form, against which the others are tested
+}  // namespace neon
+
+#if defined(__clang__)
+LONGRNN_TARGET("dotprod")
+#else
+LONGRNN_TARGET("arch=armv8.2-a+dotprod")
+#endif
+namespace neon::integers {
 typedef Ints Sum;
 LONGRNN_INLINE Ints with_product(Ints sum, Vec left, Vec right) {
-  const Ints low = ((Ints)((Bits)left << 16) >> 16) * ((Ints)((Bits)right << 16) >> 16);
-  return sum + low + ((Ints)left >> 16) * ((Ints)right >> 16);
+#if defined(__clang__) && __clang_major__ < 16  // whose header has the intrinsic only if all code may use it
+  asm("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right));
+  return sum;
+#else
+  return (Ints)vdotq_s32((int32x4_t)sum, (int8x16_t)left, (int8x16_t)right);
+#endif
+}
+#include "tiles.inc"
+}  // namespace neon::integers
+LONGRNN_END_TARGET
+
+namespace neon {
+#include "kernel.inc"
+}  // namespace neon
+#else
+namespace baseline {
+constexpr const char* kName = "baseline";
+constexpr int kWidth = 4, kRows = 4, kIntegerRows = 1, kIntegerZero = 0;
+#include "vectors.inc"
+namespace integers {
+typedef Ints Sum;
+LONGRNN_INLINE Ints with_product(Ints sum, Vec left, Vec right) {
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += ((Ints)((Bits)left << shift) >> 24) * ((Ints)((Bits)right << shift) >> 24);
+  return sum;
 }
 #include "tiles.inc"
 }  // namespace integers
 #include "kernel.inc"
 }  // namespace baseline
+#endif
 
 // Fastest first.
 inline std::vector<Kernel> supported_kernels() {
   std::vector<Kernel> kernels;
+  const auto add = [&](Kernel kernel, bool has_integers, Integers integers) {
+    kernel.integers = has_integers ? integers : Integers::kNone;
+    kernels.push_back(kernel);
+  };
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) {
-    kernels.push_back(avx512::kKernel);
-    kernels.back().integers = __builtin_cpu_supports("avx512vnni") ? Integers::kFast : Integers::kNone;
-  }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) kernels.push_back(avx2::kKernel);
+  if (__builtin_cpu_supports("avx512f")) add(avx512::kKernel, __builtin_cpu_supports("avx512vnni"), Integers::kDot);
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) add(avx2::kKernel, true, Integers::kPairs);
 #endif
-  kernels.push_back(baseline::kKernel);
-  kernels.back().integers = Integers::kSlow;
+#if defined(__aarch64__) && defined(__linux__)
+  add(neon::kKernel, getauxval(AT_HWCAP) & HWCAP_ASIMDDP, Integers::kDot);
+#elif defined(__aarch64__) && defined(__APPLE__)
+  add(neon::kKernel, true, Integers::kDot);
+#elif defined(__aarch64__)
+  add(neon::kKernel, false, Integers::kDot);
+#else
+  add(baseline::kKernel, true, Integers::kPlain);
+#endif
   return kernels;
 }
 

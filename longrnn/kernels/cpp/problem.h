@@ -15,7 +15,8 @@ using Index = std::int64_t;
 struct Matrix {
   Index depth, columns;  // `columns` is a whole number of panels
   const float* panels;   // [panel, depth, 2 vectors]
-  // Null for floats. Otherwise each word of `panels` is two rows' 16-bit integers, and this is their unit: [column].
+  // Null for floats. Otherwise each word of `panels` is four rows' 8-bit integers, and this is [2, column]: the unit of
+  // a column's numbers, and their sum.
   const float* units;
 };
 
@@ -50,7 +51,6 @@ struct Forward : Sequence {
   const float* table;   // [table_rows, gate, hidden]
   const float* inputs;  // [position, lane, features]
   Matrix input_weights, hidden_weights;
-  float levels;                // with integer weights, a row's values become whole numbers up to this power of two
   float* outputs;              // [position, lane, direction, hidden]
   float* slots;                // [position, lane, direction, 4, hidden]: what the backward pass needs; may be null
   float* cells;                // [position, lane, direction, hidden]; null if `slots` is
@@ -90,7 +90,9 @@ struct Outer {
   float* product;                                   // [rows, columns]
 };
 
-enum class Integers { kNone, kSlow, kFast };  // how its products of 16-bit integers compare with those of floats
+// How an instruction set multiplies 8-bit integers. With kPairs, the sizes of the two weights in each half of a word
+// must add up to at most 128, or a 16-bit sum would saturate. kPlain is slower than floats, and serves as a reference.
+enum class Integers { kNone, kPlain, kPairs, kDot };
 
 // One instruction set's build. Each function does the part [begin, end) of its work: lanes for a recurrence, rows for
 // `linear`, and panels of columns for `outer`.

@@ -1,4 +1,4 @@
-// Matrix products, in floats or in 16-bit integers. A row's bits do not depend on the rows beside it.
+// Matrix products, in floats or in 8-bit integers. A row's bits do not depend on the rows beside it.
 
 namespace floats {
 typedef Vec Sum;
@@ -20,10 +20,8 @@ LONGRNN_INLINE Index next_part(Index left, Index most) {
 // lay a power of two apart would evict each other from the cache.
 class Operand {
  public:
-  // With integer weights, a row's values become whole numbers up to `levels`.
-  Operand(Scratch purpose, Index rows, const Matrix& weights, float levels = 0)
-      : weights_(weights), rows_(rows), levels_(levels),
-        words_(scratch(purpose, rows * rounded_up(weights.depth, kDepth))) {}
+  Operand(Scratch purpose, Index rows, const Matrix& weights)
+      : weights_(weights), rows_(rows), words_(scratch(purpose, rows * rounded_up(weights.depth, kDepth))) {}
 
   void put(Index row, const float* values, Index count) {
     if (weights_.units) return put_rounded(row, values, count);
@@ -47,7 +45,8 @@ class Operand {
  private:
   float* word(Index row, Index k) const { return words_ + (k / kDepth * rows_ + row) * kDepth + k % kDepth; }
 
-  // The unit is a power of two, so that nearly equal rows are rounded alike. What is not finite gives NaN.
+  // The unit changes only by powers of two, so that nearly equal rows are rounded alike, and two runs from
+  // different carries can join up. What is not finite gives NaN.
   void put_rounded(Index row, const float* values, Index count) {
     constexpr std::int32_t kExponent = 0x7f800000;
     const Index whole = count / kWidth * kWidth;
@@ -62,12 +61,13 @@ class Operand {
     LONGRNN_UNROLLED for (int n = 0; n < kWidth; ++n) largest = std::max<std::int32_t>(largest, exponents[n]);
     float power;
     __builtin_memcpy(&power, &largest, sizeof power);
-    units_[row] = largest == kExponent ? __builtin_nanf("") : 2 * power / levels_;
+    units_[row] = largest == kExponent ? __builtin_nanf("") : power * (2.0f / 127);
     const float inverse = 1 / units_[row];
     for (Index k = 0; k < count; k += kWidth) {
-      const Vec shifted = load(k < whole ? values + k : rest) * inverse + 12582912.0f;  // 1.5 * 2^23 rounds
-      const Shorts numbers = __builtin_convertvector((Bits)shifted, Shorts);
-      __builtin_memcpy(word(row, k / 2), &numbers, sizeof numbers);
+      constexpr float kShifter = 12582912.0f + kIntegerZero;  // 1.5 * 2^23 rounds
+      const Vec shifted = load(k < whole ? values + k : rest) * inverse + kShifter;
+      const Bytes numbers = __builtin_convertvector(__builtin_convertvector((Bits)shifted, Shorts), Bytes);
+      __builtin_memcpy(word(row, k / 4), &numbers, sizeof numbers);
     }
   }
 
@@ -77,7 +77,7 @@ class Operand {
     const Matrix& weights = weights_;
     const Index tiles = (rows + Height - 1) / Height, height = rows / tiles, higher = rows % tiles;
     upcoming.spread_over(tiles * (weights.columns / kPanel >> wide) * ((weights.depth + kDepth - 1) / kDepth));
-    Tile tile{nullptr, nullptr, 0, weights.depth * kPanel, nullptr, weights.columns, add, nullptr, nullptr};
+    Tile tile{nullptr, nullptr, 0, weights.depth * kPanel, nullptr, weights.columns, add};
     for (Index column = 0, panels; column < weights.columns; column += panels * kPanel) {
       panels = wide && column + kPanel < weights.columns ? 2 : 1;
       if (weights.units) tile.column_units = weights.units + column;
@@ -85,6 +85,7 @@ class Operand {
         tile.panel = weights.panels + column * weights.depth + k * kPanel;
         tile.depth = std::min(kDepth, weights.depth - k);
         tile.add = add || k;
+        tile.column_sums = weights.units && !k ? tile.column_units + weights.columns : nullptr;
         for (Index n = 0, first = 0; n < tiles; ++n) {
           const Index count = height + (n < higher);
           tile.left = words_ + k * rows_ + first * kDepth;
@@ -100,7 +101,6 @@ class Operand {
 
   const Matrix& weights_;
   const Index rows_;
-  const float levels_;
   float* const words_;
   float units_[kMostRows];
 };
@@ -169,7 +169,7 @@ static void outer(const Outer& p, Index begin, Index end) {
               for (Index line = 0; line < kPanel; line += 16) __builtin_prefetch(result + r * p.product_stride + line);
             upcoming.fetch_some();
             const Tile tile{factors + first * kDepth, panels + at * kDepth, depth, 0, result, p.product_stride,
-                            start > 0, nullptr, nullptr};
+                            start > 0};
             floats::multiply<kRows, 1, 1, kRows>(count, tile);
           }
         }

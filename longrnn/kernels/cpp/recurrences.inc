@@ -9,8 +9,8 @@ constexpr Index kMostLanes = 48;  // at a time, so that a step's sums stay in ca
 // large product even for one lane, and no [position, lane, gates] array is written for it.
 static void forward_block(const Forward& p, Index begin, Index lanes) {
   const Index H = p.hidden, padded = p.hidden_weights.columns, stride = kMostRows / lanes, row = p.directions * H;
-  Operand inputs(Scratch::kInputs, stride * lanes, p.input_weights, p.levels);
-  Operand previous(Scratch::kStates, lanes, p.hidden_weights, p.levels);
+  Operand inputs(Scratch::kInputs, stride * lanes, p.input_weights);
+  Operand previous(Scratch::kStates, lanes, p.hidden_weights);
   float* const projected = scratch(Scratch::kProjected, p.features ? stride * lanes * padded : 0);
   float* const sums = scratch(Scratch::kSums, lanes * padded + 4 * H);
   float* const unsaved_slots = sums + lanes * padded;

@@ -10,8 +10,13 @@ __attribute__((noinline)) static void multiply(Index rows, const Tile& tile) {
   const float *left = tile.left, *panel = tile.panel;
   const Index stride = tile.panel_stride;
   Sum sums[Rows][kVectors];
-  LONGRNN_UNROLLED for (int r = 0; r < Rows; ++r)
-    LONGRNN_UNROLLED for (int v = 0; v < kVectors; ++v) sums[r][v] = Sum{};
+  LONGRNN_UNROLLED for (int v = 0; v < kVectors; ++v) {
+    Sum first{};
+    if constexpr (std::is_same_v<Sum, Ints>) {
+      if (tile.column_sums) first = -kIntegerZero * __builtin_convertvector(load(tile.column_sums + v * kWidth), Ints);
+    }
+    LONGRNN_UNROLLED for (int r = 0; r < Rows; ++r) sums[r][v] = first;
+  }
   if (tile.depth < 1) __builtin_unreachable();  // or GCC would keep a second copy of the sums for that case
 #pragma GCC unroll 2
   for (Index k = tile.depth; k; --k, left += Step, panel += kPanel) {
