@@ -127,6 +127,11 @@ class Backend(Protocol):
     ) -> Float[Array, "position lane output"]:
         """A linear layer, which is never rounded to bfloat16."""
 
+    def cross_entropy(
+        self, scores: Float[Array, "*batch class"], targets: Any, weights: Any, smoothing: float
+    ) -> Float[Array, ""]:
+        """The weighted sum of the positions' softmax cross-entropies. A target that is no class is not scored."""
+
     def lookup(self, table: Float[Array, "row feature"], ids: Int[Array, "*batch"]) -> Float[Array, "*batch feature"]:
         """The rows of an embedding table, with a gradient whose bits repeat."""
 

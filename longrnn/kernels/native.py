@@ -17,7 +17,7 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from longrnn.hardware import platforms
-from longrnn.kernels import build, ffi, packing
+from longrnn.kernels import build, ffi, native_layers, packing
 from longrnn.kernels.backend import Backend, KernelCosts, Request, UnavailableError, Workload
 from longrnn.kernels.fused import ForwardResults, Fused
 from longrnn.kernels.padding import by_gate, joined_gates, pad
@@ -29,11 +29,6 @@ SOURCES = Path(__file__).parent / "cpp"
 
 _BUSY_LANES = 3
 """With fewer, a core waits for its weights."""
-_BUSY_ROWS = 96
-"""The same for the rows of a single product, whose weights must first be packed."""
-_MOST_WEIGHTS = 1 << 20
-_WIDEST = 4096
-"""A larger matrix, or a wider one, would not stay in cache with its rows. XLA's product is then the faster."""
 
 
 class Integers(enum.IntEnum):
@@ -111,42 +106,24 @@ class Native(Fused, Portable):
         )
 
     def product(self, left: Array, right: Array) -> Array:
-        if not _suits_the_cpp(left, right):
-            return left @ right
-        return _linear(self, jax.lax.collapse(left, 0, left.ndim - 1), right, None).reshape(*left.shape[:-1], -1)
+        return native_layers.linear(self.width, left, right, None)
 
     def outer(
         self, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
     ) -> Float[Array, "direction row column"]:
-        """XLA's own product is a third slower when it has to transpose."""
-        _, directions, rows = left.shape
-        columns = right.shape[2]
-        if not left.size:
-            return jnp.zeros((directions, rows, columns), jnp.float32)
-        panels = -(-columns // (2 * self.width))
-        call = ffi.call("longrnn_outer", [(directions, rows, panels * 2 * self.width)])
-        groups = min(_threads_each(directions), panels)
-        return call(left, right, width=np.int64(self.width), groups=np.int64(groups))[0][..., :columns]
+        return native_layers.outer(self.width, left, right)
 
     def project(
         self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
     ) -> Float[Array, "position lane output"]:
-        if not values.dtype == weights.dtype == jnp.float32:
-            return super().project(values, weights, bias)
-        return _linear(self, jax.lax.collapse(values, 0, 2), weights, bias).reshape(*values.shape[:2], len(bias))
+        return native_layers.linear(self.width, values, weights, bias)
 
-    def linear(self, rows: Array, weights: Array, bias: Array | None) -> Array:
-        """`rows @ weights + bias`, without a gradient."""
-        if not _suits_the_cpp(rows, weights):
-            return rows @ weights if bias is None else rows @ weights + bias
-        (result,) = ffi.call("longrnn_linear", [(len(rows), weights.shape[1])])(
-            rows,
-            self._panels(weights[None]),
-            jnp.zeros(0, jnp.float32) if bias is None else pad(bias[None], 2 * self.width),
-            width=np.int64(self.width),
-            groups=np.int64(min(thread_count(), len(rows) // _BUSY_ROWS)),
-        )
-        return result
+    def cross_entropy(
+        self, scores: Float[Array, "*batch class"], targets: Any, weights: Any, smoothing: float
+    ) -> Float[Array, ""]:
+        if scores.dtype != jnp.float32 or not scores.size:
+            return super().cross_entropy(scores, targets, weights, smoothing)
+        return native_layers.cross_entropy(self.width, smoothing, scores, targets, weights)
 
     def _call_forward(
         self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: ForwardResults
@@ -179,7 +156,7 @@ class Native(Fused, Portable):
         return jax.lax.collapse(by_gate(matrices, self.width, weights.gate_count), 2)
 
     def _panels(self, matrices: Array) -> Array:
-        return packing.panels(matrices, 2 * self.width)
+        return packing.panels(matrices, self.width)
 
 
 @dataclass(frozen=True)
@@ -221,7 +198,8 @@ def find(request: Request) -> Native | None:
 @functools.cache
 def load() -> tuple[Native, ...]:
     """A back end for each instruction set that this processor has, fastest first."""
-    symbols = {f"longrnn_{name}": f"longrnn_{name}" for name in ("forward", "backward", "linear", "outer")}
+    names = ("forward", "backward", "linear", "outer", "cross_entropy")
+    symbols = {f"longrnn_{name}": f"longrnn_{name}" for name in names}
     library = ffi.register(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc"), symbols, "cpu")
     library.longrnn_kernel_name.restype = ctypes.c_char_p
     return tuple(
@@ -234,32 +212,5 @@ def load() -> tuple[Native, ...]:
     )
 
 
-def _suits_the_cpp(left: Array, right: Array) -> bool:
-    plain = left.dtype == right.dtype == jnp.float32 and right.ndim == 2 and 0 < right.size <= _MOST_WEIGHTS
-    return plain and max(right.shape) <= _WIDEST and left.size >= _BUSY_ROWS * len(right)
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
-def _linear(backend: Native, rows: Array, weights: Array, bias: Array | None) -> Array:
-    return backend.linear(rows, weights, bias)
-
-
-def _linear_forward(backend: Native, rows: Array, weights: Array, bias: Array | None) -> tuple[Array, Any]:
-    return backend.linear(rows, weights, bias), (rows, weights, bias)
-
-
-def _linear_backward(backend: Native, residuals: Any, d_result: Array) -> tuple[Array, Array, Array | None]:
-    rows, weights, bias = residuals
-    d_weights = backend.outer(d_result[:, None], rows[:, None])[0].T
-    return backend.linear(d_result, weights.T, None), d_weights, None if bias is None else d_result.sum(0)
-
-
-_linear.defvjp(_linear_forward, _linear_backward)
-
-
-def _threads_each(directions: int) -> int:
-    return thread_count() // directions if thread_count() % directions == 0 else thread_count()
-
-
 def _groups(lanes: int, directions: int) -> int:
-    return max(1, min(_threads_each(directions), lanes // _BUSY_LANES))
+    return max(1, min(native_layers.threads_each(directions), lanes // _BUSY_LANES))

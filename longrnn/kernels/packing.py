@@ -9,10 +9,10 @@ from jaxtyping import Array, Float
 from longrnn.kernels.padding import pad
 
 
-def panels(matrices: Float[Array, "direction depth column"], columns: int) -> Float[Array, "direction panel depth _"]:
-    """Cut matrices into panels of so many columns."""
-    padded = pad(matrices, columns)
-    return padded.reshape(*padded.shape[:2], padded.shape[2] // columns, columns).swapaxes(1, 2)
+def panels(matrices: Float[Array, "direction depth column"], width: int) -> Float[Array, "direction panel depth _"]:
+    """Cut matrices into panels of two vectors of `width` floats."""
+    padded = pad(matrices, 2 * width)
+    return padded.reshape(*padded.shape[:2], padded.shape[2] // (2 * width), 2 * width).swapaxes(1, 2)
 
 
 def rounded(

@@ -135,6 +135,17 @@ class Portable:
     ) -> Float[Array, "position lane output"]:
         return values @ weights + bias
 
+    def cross_entropy(
+        self, scores: Float[Array, "*batch class"], targets: Any, weights: Any, smoothing: float
+    ) -> Float[Array, ""]:
+        # A select fuses, and its gradient is another select, where a gather's would be a slow scatter.
+        log_probabilities = jax.nn.log_softmax(scores)
+        classes = scores.shape[-1]
+        picked = jnp.where(targets[..., None] == jnp.arange(classes), log_probabilities, 0)
+        if smoothing:
+            picked = (1 - smoothing) * picked + smoothing / classes * log_probabilities
+        return -jnp.sum(picked * weights[..., None])
+
     def lookup(self, table: Float[Array, "row feature"], ids: Int[Array, "*batch"]) -> Float[Array, "*batch feature"]:
         return table[ids]
 

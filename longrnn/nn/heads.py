@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +12,8 @@ from jaxtyping import Array, Float
 
 from longrnn.data.corpus import Corpus
 from longrnn.errors import LongRNNError
+from longrnn.kernels.backend import Backend
+from longrnn.kernels.portable import Portable
 
 Carries = tuple[Any, ...]
 """The forward carries of a head, which stand above the network's in a seam."""
@@ -53,6 +55,10 @@ class Head(ABC):
         """What its loss takes for each position, beyond a few copies of the scores."""
         return 0
 
+    def on(self, backend: Backend) -> "Head":
+        """The same head, whose loss may use a network's back end."""
+        return self
+
     def with_targets(self, corpus: Corpus) -> Corpus:
         """The labelled corpus with its targets as the loss takes them."""
         return corpus
@@ -87,6 +93,10 @@ class Classes(Head):
     class_weights: tuple[float, ...] | None = None
     track_starts: tuple[int, ...] = ()
     """The first class of each track but the first. With any, a position has a target for each track."""
+    backend: Backend = field(default_factory=Portable)
+
+    def on(self, backend: Backend) -> "Classes":
+        return replace(self, backend=backend)
 
     def target_of(self, classes: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((len(self.track_starts) + 1,) if self.track_starts else (), np.int32)
@@ -115,13 +125,7 @@ class Classes(Head):
     def _track_loss(self, scores: Array, targets: Any, weights: Any) -> Array:
         if self.own_loss:
             return self._own_sum(scores, targets, weights)
-        # A select fuses, and its gradient is another select, where a gather's would be a slow scatter.
-        log_probabilities = jax.nn.log_softmax(scores)
-        classes = scores.shape[-1]
-        picked = jnp.where(targets[..., None] == jnp.arange(classes), log_probabilities, 0)
-        if self.smoothing:
-            picked = (1 - self.smoothing) * picked + self.smoothing / classes * log_probabilities
-        return -jnp.sum(picked * weights[..., None])
+        return self.backend.cross_entropy(scores, targets, weights, self.smoothing)
 
     def _weighted(self, targets: Any, weights: Any) -> Any:
         return weights if self.class_weights is None else weights * jnp.asarray(self.class_weights)[targets]

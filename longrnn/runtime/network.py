@@ -67,9 +67,9 @@ class Network(Structure[Any]):
         self.architecture = architecture
         self.sizes = sizes = sizes._replace(stride=architecture.stride)
         self.own = own
-        self.head = head or Classes()
         make = functools.partial(own, sizes) if own else functools.partial(self._built_in, architecture, sizes)
         super().__init__(make, kernel, dtype)
+        self.head = (head or Classes()).on(self.backend)
         module = self.bind(self.shapes)
         self._reads_rows = isinstance(module, HaloNetwork)
         self.stride = Stride(architecture.stride, module.halo if self._reads_rows else 0)

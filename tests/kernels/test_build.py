@@ -35,7 +35,7 @@ def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monke
 
 @pytest.mark.slow
 def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
-    sanitize = ["-std=c++17", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    sanitize = ["-std=c++17", "-O1", "-pthread", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     (tmp_path / "empty.cc").write_text("int main() {}")
     if subprocess.run([*build.cpp_compiler(), *sanitize, "empty.cc"], cwd=tmp_path, check=False).returncode:
         pytest.skip("the compiler has no sanitizers")
@@ -43,9 +43,12 @@ def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
     subprocess.run([*build.cpp_compiler(), *sanitize, "-I", native.SOURCES, source], cwd=tmp_path, check=True)
     # The leak checker needs ptrace, which many containers forbid.
     output = subprocess.check_output([tmp_path / "a.out"], text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
-    digests = {name: float(digest) for name, digest in map(str.split, output.splitlines())}
-    assert list(digests) == [kernel.remark for kernel in native_kernels]
-    assert min(digests.values()) == pytest.approx(max(digests.values()), rel=1e-6)
+    names, floats, integers = zip(*map(str.split, output.splitlines()), strict=True)
+    assert list(names) == [kernel.remark for kernel in native_kernels]
+    assert [bool(float(digest)) for digest in integers] == [bool(kernel.integers) for kernel in native_kernels]
+    for digests, tolerance in ((floats, 1e-6), (integers, 1e-4)):
+        found = [float(digest) for digest in digests if float(digest)]
+        assert found == pytest.approx(found[:1] * len(found), rel=tolerance)
 
 
 def answering(folder):

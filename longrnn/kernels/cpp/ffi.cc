@@ -1,4 +1,4 @@
-// Binds the kernels to XLA's foreign function interface. native.py is the only caller.
+// Binds the kernels to XLA's foreign function interface. native.py and native_layers.py call them.
 #include "xla/ffi/api/ffi.h"
 
 #include <sys/mman.h>
@@ -152,6 +152,16 @@ ffi::Future outer(ffi::ThreadPool pool, In left, In right, Out product, Index wi
                 [=](const Kernel& kernel, Index d, Index, Index begin, Index end) { kernel.outer(p[d], begin, end); });
 }
 
+ffi::Future cross_entropy(ffi::ThreadPool pool, In scores, Ids targets, In weights, Out losses, Out d_scores,
+                          float smoothing, Index width, Index groups) {
+  const CrossEntropy p{scores.dimensions().back(), smoothing,            scores.typed_data(),   targets.typed_data(),
+                       weights.typed_data(),       losses->typed_data(), d_scores->typed_data()};
+  return spread(pool, width, 1, targets.element_count(), groups,
+                [=](const Kernel& kernel, Index, Index, Index begin, Index end) {
+                  kernel.cross_entropy(p, begin, end);
+                });
+}
+
 auto bind_sequence() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Ids>().Arg<Flags>().Arg<In>().Arg<In>(); }
 
 }  // namespace
@@ -177,6 +187,10 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_linear, linear,
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_outer, outer,
                               ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<In>().Ret<In>()
                                   .Attr<Index>("width").Attr<Index>("groups"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_cross_entropy, cross_entropy,
+                              ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<Ids>().Arg<In>().Ret<In>().Ret<In>()
+                                  .Attr<float>("smoothing").Attr<Index>("width").Attr<Index>("groups"));
 
 extern "C" int longrnn_kernel_count() { return kernels().size(); }
 extern "C" const char* longrnn_kernel_name(int index) { return kernels()[index].name; }

@@ -3,5 +3,6 @@
 #include "products.inc"
 #include "cells.inc"
 #include "recurrences.inc"
+#include "loss.inc"
 
-constexpr Kernel kKernel{kName, kWidth, Integers::kNone, forward, backward, linear, outer};
+constexpr Kernel kKernel{kName, kWidth, Integers::kNone, forward, backward, linear, outer, cross_entropy};

@@ -90,12 +90,23 @@ struct Outer {
   float* product;                                   // [rows, columns]
 };
 
+// Each row's loss, times its weight, and the gradient of their sum. A target that is no class is not scored.
+struct CrossEntropy {
+  Index classes;
+  float smoothing;              // the share of each target that is spread over all classes
+  const float* scores;          // [row, class]
+  const std::int32_t* targets;  // [row]
+  const float* weights;         // [row]
+  float* losses;                // [row]
+  float* d_scores;              // [row, class]
+};
+
 // How an instruction set multiplies 8-bit integers. With kPairs, the sizes of the two weights in each half of a word
 // must add up to at most 128, or a 16-bit sum would saturate. kPlain is slower than floats, and serves as a reference.
 enum class Integers { kNone, kPlain, kPairs, kDot };
 
-// One instruction set's build. Each function does the part [begin, end) of its work: lanes for a recurrence, rows for
-// `linear`, and panels of columns for `outer`.
+// One instruction set's build. Each function does the part [begin, end) of its work: lanes for a recurrence, panels
+// of columns for `outer`, and otherwise rows.
 struct Kernel {
   const char* name;
   int width;
@@ -104,6 +115,7 @@ struct Kernel {
   void (*backward)(const Backward&, Index begin, Index end, float* d_table);
   void (*linear)(const Linear&, Index begin, Index end);
   void (*outer)(const Outer&, Index begin, Index end);
+  void (*cross_entropy)(const CrossEntropy&, Index begin, Index end);
 };
 
 }  // namespace longrnn

@@ -42,8 +42,8 @@ struct Tile {
   const float *row_units, *column_units, *column_sums;
 };
 
-// Fills to[0:count] with exp(argument(at)) + addend, where `addend` is 1 or -1. That gives sigmoid and tanh to relative
-// accuracy, which matters: an absolute error in a closing forget gate is multiplied by cell states of 1,000.
+// Fills to[0:count] with exp(argument(at)) + addend. With 1 and -1 that gives sigmoid and tanh to relative accuracy,
+// which matters: an absolute error in a closing forget gate is multiplied by cell states of 1,000.
 //
 // Each operation is done for N vectors before the next, since one vector's long chain would leave the units idle. For the
 // same reason the divisions that follow are left to another loop.

@@ -1,0 +1,133 @@
+"""What only the C++ does: the GRU, 8-bit integers, linear layers and the cross-entropy."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import nnx
+
+import longrnn
+from longrnn.kernels.choice import preferring
+from longrnn.kernels.lstm import lstm
+from longrnn.kernels.native import Integers, NativeIntegers
+from longrnn.kernels.portable import Portable
+from longrnn.nn import Lookup
+from longrnn.nn.gru import GRUCell
+from tests.kernels.test_lstm import plain, problem
+from tests.support import toy_text
+
+
+def assert_close(got, expected, tolerance=2e-5):
+    for a, b in zip(jax.tree.leaves(got), jax.tree.leaves(expected), strict=True):
+        np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance * np.abs(b).max(initial=0))
+
+
+@pytest.mark.parametrize(("hidden", "directions", "folded"), [(5, 2, False), (24, 1, True)])
+def test_the_grus_kernel_equals_its_scan(native_kernels, hidden, directions, folded):
+    rng = np.random.default_rng(0)
+    table, features, carries, d_outputs = (
+        jnp.asarray(rng.normal(size=shape), jnp.float32)
+        for shape in [(6, 3), (12, 7, 3), (directions, 7, hidden), (12, 7, directions * hidden)]
+    )
+    ids = jnp.asarray(rng.integers(6, size=(12, 7)))
+    flags = list(jnp.asarray(rng.random((2, 12, 7)) < 0.15))
+    with preferring("portable", "float32"):
+        cells = [GRUCell(3, hidden, rngs=nnx.Rngs(seed)) for seed in range(directions)]
+
+    def loss(cells, carries, table, features):
+        inputs = Lookup(table, ids) if folded else features
+        last, outputs = GRUCell.run_directions(cells, list(carries), inputs, flags, reverse=folded)
+        return (outputs * d_outputs).sum() + jnp.sin(jnp.stack(last)).sum()
+
+    def results(backend):
+        for cell in cells:
+            cell.backend = backend
+        blocks = jax.jit(lambda: GRUCell.run_blocks(cells, list(carries), features, flags, 4))
+        assert ("ffi_call" in str(jax.make_jaxpr(blocks)())) == backend.runs_gru
+        return jax.jit(jax.value_and_grad(loss, range(4)))(cells, carries, table, features), blocks()
+
+    expected = results(Portable())
+    for kernel in native_kernels:
+        assert_close(results(kernel), expected)
+
+
+def rounded_product(rows, weights, in_pairs):
+    """The arithmetic that the docs state, in float64."""
+    row_units = 2.0 ** (np.floor(np.log2(np.abs(rows).max(1, keepdims=True) + 1e-30)) + 1) / 127
+    sizes = np.abs(np.pad(weights, [(0, len(weights) % 2), (0, 0)]))
+    units = (sizes[::2] + sizes[1::2] if in_pairs else sizes).max(0) / 127
+    return np.round(rows / row_units) @ np.round(weights / units) * row_units * units
+
+
+@pytest.mark.parametrize(("lanes", "hidden", "features"), [(7, 5, 3), (3, 40, 515)])
+def test_a_step_in_integers_is_the_stated_arithmetic(native_kernels, lanes, hidden, features):
+    weights, carry, steps, _ = problem(1, lanes, hidden, features, 1)
+    weights.input[0, :, 0] = 0.01  # the largest numbers throughout, which must not saturate
+    steps.features[0, 0] = 1.99
+    weights = weights._replace(input=weights.input * np.float32(features**-0.5))
+    steps.resets[:] = False
+    for kernel in filter(lambda kernel: kernel.integers, native_kernels):
+        product = functools.partial(rounded_product, in_pairs=kernel.integers == Integers.PAIRS)
+        gates = weights.table[0] + product(steps.features[0], weights.input[0])
+        i, f, g, o = np.split(gates + product(carry.h[0], weights.recurrent[0]), 4, axis=1)
+        c = jax.nn.sigmoid(f) * carry.c[0] + jax.nn.sigmoid(i) * np.tanh(g)
+        run = jax.jit(functools.partial(lstm, reverse=False, backend=NativeIntegers.of(kernel)))
+        last, _ = run(weights, carry, steps)
+        errors = np.abs(np.array(last)[:, 0] - [jax.nn.sigmoid(o) * np.tanh(c), c])
+        assert np.quantile(errors, 0.9) < 1e-5  # a tie may be rounded the other way
+        assert errors.max() < 3e-3
+
+
+def test_a_window_in_integers_stays_near_floats_and_keeps_nan(native_kernels):
+    weights, carry, steps, _ = problem(40, 5, 20, 6, 3, 2)
+    steps.features[20, 2, 0] = np.nan
+    expected = np.asarray(jax.jit(plain, static_argnums=3)(weights, carry, steps, False)[1])
+    for kernel in filter(lambda kernel: kernel.integers, native_kernels):
+        run = jax.jit(functools.partial(lstm, reverse=False, backend=NativeIntegers.of(kernel)))
+        outputs = run(weights, carry, steps)[1]
+        np.testing.assert_allclose(outputs, expected, atol=0.06)
+        assert np.nanmax(np.abs(outputs - expected)) > 1e-4
+
+
+@pytest.mark.parametrize(("width", "classes", "smoothing"), [(131, 25, 0.0), (5, 1, 0.0), (16, 300, 0.1)])
+def test_the_head_and_its_loss_equal_the_portable_ones(native_kernels, width, classes, smoothing):
+    rng = np.random.default_rng(classes)
+    arguments = [rng.normal(size=shape).astype(np.float32) for shape in [(67, 3, width), (width, classes), classes]]
+    targets = rng.integers(-1, classes, size=(67, 3))
+    weights = rng.choice(np.float32([0, 1, 2.5]), size=(67, 3))
+
+    def results(backend):
+        def loss(*arguments):
+            scores = backend.project(*arguments)
+            return 3 * backend.cross_entropy(scores, targets, weights, smoothing), scores
+
+        return jax.jit(jax.value_and_grad(loss, range(3), has_aux=True))(*arguments)
+
+    expected = results(Portable())
+    for kernel in native_kernels:
+        assert_close(results(kernel), expected)
+
+
+def test_the_loss_takes_forbidden_classes_and_shows_nan(native_kernels):
+    scores = jnp.array([[1e4, -jnp.inf, 1e4 + 1], [0, jnp.nan, 0]])
+    for kernel in native_kernels:
+        loss = functools.partial(kernel.cross_entropy, targets=np.array([0]), weights=np.ones(1), smoothing=0.0)
+        value, gradient = jax.value_and_grad(loss)(scores[:1])
+        assert value == pytest.approx(np.log(1 + np.e))
+        np.testing.assert_allclose(gradient[0], np.array([-1, 0, 1]) * np.e / (1 + np.e), atol=1e-6)
+        assert np.isnan(loss(scores[1:]))
+
+
+def test_int8_tags_a_long_text_in_parallel_nearly_as_floats_do(native_kernels, trained, model, caplog):
+    if all(kernel.integers <= Integers.PLAIN for kernel in native_kernels):
+        pytest.skip("this processor has no fast 8-bit products")
+    text = toy_text(30_000)
+    rounding = longrnn.load(trained, dtype="int8")
+    with caplog.at_level("INFO", "longrnn"):
+        found = rounding.probabilities(text, window=4096)
+    assert "int8" in rounding.kernel and "Seams repaired" in caplog.text
+    expected = model.probabilities(text, sequential=True)
+    assert 1e-5 < np.abs(found - expected).max() < 0.1
+    assert (found.argmax(1) != expected.argmax(1)).mean() < 5e-4
