@@ -55,8 +55,8 @@ def keras_training(work: Work) -> Trial:
 
     layers = [keras.Input((work.length,), dtype="int32"), keras.layers.Embedding(IDS, EMBED)]
     for _ in range(work.layers):
-        lstm = keras.layers.LSTM(work.hidden, return_sequences=True)
-        layers += [keras.layers.Bidirectional(lstm) if work.bidirectional else lstm, keras.layers.Dropout(DROPOUT)]
+        rnn = (keras.layers.GRU if work.cell == "gru" else keras.layers.LSTM)(work.hidden, return_sequences=True)
+        layers += [keras.layers.Bidirectional(rnn) if work.bidirectional else rnn, keras.layers.Dropout(DROPOUT)]
     model = keras.Sequential([*layers, keras.layers.Dense(CLASSES)])
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     model.compile(keras.optimizers.AdamW(global_clipnorm=1), loss, jit_compile=True)
@@ -74,7 +74,8 @@ def flax_training(work: Work) -> Trial:
         def __call__(self, ids: Any) -> Any:
             values = nn.Embed(IDS, EMBED)(ids)
             for _ in range(work.layers):
-                one, other = (nn.RNN(nn.OptimizedLSTMCell(work.hidden)) for _ in range(2))
+                cell = nn.GRUCell if work.cell == "gru" else nn.OptimizedLSTMCell
+                one, other = (nn.RNN(cell(work.hidden)) for _ in range(2))
                 layer = nn.Bidirectional(one, other) if work.bidirectional else one
                 values = nn.Dropout(DROPOUT, deterministic=False)(layer(values))
             return nn.Dense(CLASSES)(values)

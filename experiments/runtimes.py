@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from measure import Trial, timed
+from measure import timed
 from peers import torch_tagger
-from sources import FOLDER, one_document
+from sources import FOLDER
 
 WINDOW = 1024
 MARGIN = 128
@@ -128,7 +128,3 @@ def probabilities(runtime: str, run: Path, dtype: str, text: str, windows: bool)
     setting = fastest_setting(runtime, path, ids)
     runner = RUNTIMES[runtime](path, setting.streams)
     return lambda: in_windows(runner, ids, setting)
-
-
-def tagging(runtime: str, run: Path, dtype: str, length: int, windows: bool) -> Trial:
-    return timed(probabilities(runtime, run, dtype, one_document(length).content, windows))

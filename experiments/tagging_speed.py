@@ -1,9 +1,10 @@
-"""Tagging one long document, beside PyTorch and beside plain sweeps."""
+"""Tagging one long document, beside ONNX Runtime, OpenVINO, PyTorch and plain sweeps."""
 
+import argparse
 import hashlib
 import json
-import logging
 import shutil
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ import safetensors.numpy
 import longrnn
 import ours
 import peers
-from measure import heading, in_turn, row
+import runtimes
+from measure import Trial, heading, in_turn, row, timed
 from sources import FOLDER, model, one_document
 
-LENGTH, OVERLAPPING = 500_000, 256
+LENGTH = 300_000
+OVERLAPPING = 256
 
 
 def never_forgetting(source: Path) -> Path:
@@ -35,36 +38,58 @@ def never_forgetting(source: Path) -> Path:
     return folder.parent
 
 
-def main() -> None:
-    run = model("2x128")
-    clock, whole = never_forgetting(run), partial(peers.torch_tagging, run, LENGTH)
-    contenders: dict[str, Any] = {
-        "longrnn": partial(ours.tagging, run, LENGTH),
-        "longrnn, sequential": partial(ours.tagging, run, LENGTH, True),
-        "longrnn, a model that never forgets": partial(ours.tagging, clock, LENGTH),
-        "PyTorch, whole pass": whole,
-        "PyTorch, half-overlapping windows": partial(whole, OVERLAPPING),
-    }
-    times = in_turn(contenders | {"product": ours.matrix_product}, 3, contenders)
+def in_longrnn(run: Path, text: str, dtype: Any = "float32", sequential: bool = False) -> Callable[[], np.ndarray]:
+    loaded = longrnn.load(run, dtype=dtype)
+    return lambda: loaded.probabilities(text, sequential=sequential)
 
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("longrnn").setLevel(logging.INFO)  # for the rounds of repair
+
+def contender(make: Callable[[str], Callable[[], np.ndarray]], kept: Path) -> Trial:
+    """The first trial only warms up, so it also keeps the result."""
+    probabilities = make(one_document(LENGTH).content)
+    trials = iter([timed(lambda: np.save(kept, probabilities()))])
+    return lambda: next(trials, timed(probabilities))()
+
+
+def makers(run: Path, windows_only: bool) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        "longrnn": partial(in_longrnn, run),
+        "longrnn, int8": partial(in_longrnn, run, dtype="int8"),
+    }
+    for runtime, dtype in (("ONNX Runtime", "float32"), ("ONNX Runtime", "int8"), ("OpenVINO", "float32")):
+        for windows in (True,) if windows_only else (True, False):
+            name = runtime + ", int8" * (dtype == "int8") + (", windows" if windows else ", whole pass")
+            found[name] = partial(runtimes.probabilities, runtime, run, dtype, windows=windows)
+    if not windows_only:
+        found["PyTorch, half-overlapping windows"] = partial(peers.torch_probabilities, run, window=OVERLAPPING)
+        found["PyTorch, whole pass"] = partial(peers.torch_probabilities, run)
+        found["longrnn, sequential"] = partial(in_longrnn, run, sequential=True)
+        found["longrnn, a model that never forgets"] = partial(in_longrnn, never_forgetting(run))
+    return found
+
+
+def main(rounds: int, windows_only: bool) -> None:
+    run = model("2x128")
+    named = makers(run, windows_only)
+    files = {name: FOLDER / f"probabilities-{number}.npy" for number, name in enumerate(named)}
+    contenders: dict[str, Any] = {name: partial(contender, make, files[name]) for name, make in named.items()}
+    times = in_turn(contenders | {"product": ours.matrix_product}, rounds)
+
     text = one_document(LENGTH).content
-    expected = peers.torch_probabilities(run, text)()
-    errors = [
-        longrnn.load(run).probabilities(text) - expected,
-        longrnn.load(run).probabilities(text, sequential=True) - expected,
-        longrnn.load(clock).probabilities(text) - peers.torch_probabilities(clock, text)(),
-        0,
-        peers.torch_probabilities(run, text, OVERLAPPING)() - expected,
-    ]
-    heading(f"{LENGTH:,} positions, 2 x 128", "", "Seconds", "Over longrnn's", "Largest error in a probability")
-    for name, error in zip(contenders, errors, strict=True):
-        row(name, times[name].show(), times[name].over(times["longrnn"]).show(), f"{np.abs(error).max():.1g}")
+    whole = peers.torch_probabilities(run, text)()
+    columns = ("Seconds", "Over longrnn's", "Over longrnn's int8", "Largest error", "Classes changed")
+    heading(f"{LENGTH:,} positions, 2 x 128", "", *columns)
+    for name, path in files.items():
+        found = np.load(path)
+        expected = peers.torch_probabilities(never_forgetting(run), text)() if "never" in name else whole
+        ratios = [times[name].over(times[own]).show() for own in ("longrnn", "longrnn, int8")]
+        changed = (found.argmax(1) != expected.argmax(1)).sum()
+        row(name, times[name].show(), *ratios, f"{np.abs(found - expected).max():.1g}", f"{changed:,}")
     flops = ours.Work(128, 2, True, 1, LENGTH).flops / 3
     print(f"\nShare of the matrix-product rate: {flops * times['product'].over(times['longrnn']).median:.0%}")
-    print("Never forgetting, over sequential:", times[list(contenders)[2]].over(times["longrnn, sequential"]).show())
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--windows-only", action="store_true", help="only the fastest forms of the peers")
+    main(**vars(parser.parse_args()))

@@ -11,7 +11,14 @@ from ours import Work
 from sources import FOLDER
 
 PEERS = {"PyTorch": peers.torch_training, "Keras": peers.keras_training, "Flax": peers.flax_training}
-WORKS = [Work(64, steps=48), Work(128, steps=24), Work(256), Work(512, steps=4), Work(128, 2, True)]
+WORKS = [
+    Work(64, steps=48),
+    Work(128, steps=24),
+    Work(256),
+    Work(512, steps=4),
+    Work(128, 2, True),
+    Work(128, steps=24, cell="gru"),
+]
 
 if __name__ == "__main__":
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(FOLDER / "programs")  # compiling is not timed, only waited for

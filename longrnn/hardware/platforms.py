@@ -133,8 +133,12 @@ class Cpu(Platform):
 
     name = "CPU"
     portable_form = "plain"
-    useful_inference_bytes = 400 * MIB
     probe_size = 512
+
+    def __init__(self, device: Any) -> None:
+        super().__init__(device)
+        # Each thread needs lanes of its own, and long ones, or repairs would take what the threads gain.
+        self.useful_inference_bytes = 200 * MIB * min(max(2, host.thread_count()), 20)
 
     def charged(self, footprint: Footprint, devices: int) -> int:
         return devices * footprint.device + footprint.host

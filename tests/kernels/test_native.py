@@ -9,12 +9,15 @@ import pytest
 from flax import nnx
 
 import longrnn
+from longrnn.data.packing import Shape
 from longrnn.kernels.choice import preferring
 from longrnn.kernels.lstm import lstm
 from longrnn.kernels.native import Integers, NativeIntegers
 from longrnn.kernels.portable import Portable
 from longrnn.nn import Lookup
 from longrnn.nn.gru import GRUCell
+from longrnn.runtime.schedule import Scheduler
+from longrnn.stitch.parallel import Cuts
 from tests.kernels.test_lstm import plain, problem
 from tests.support import toy_text
 
@@ -120,14 +123,23 @@ def test_the_loss_takes_forbidden_classes_and_shows_nan(native_kernels):
         assert np.isnan(loss(scores[1:]))
 
 
-def test_int8_tags_a_long_text_in_parallel_nearly_as_floats_do(native_kernels, trained, model, caplog):
+def test_int8_tags_nearly_as_floats_do_and_its_repairs_settle(native_kernels, trained, model, monkeypatch, caplog):
     if all(kernel.integers <= Integers.PLAIN for kernel in native_kernels):
         pytest.skip("this processor has no fast 8-bit products")
     text = toy_text(30_000)
+    expected = model.probabilities(text, sequential=True)
+    monkeypatch.setattr(Scheduler, "cuts", lambda *_: Cuts(Shape(4, 2048), Shape(4, 64)))
+    monkeypatch.setattr(Scheduler, "most_calls", lambda *_: 60)
     rounding = longrnn.load(trained, dtype="int8")
     with caplog.at_level("INFO", "longrnn"):
-        found = rounding.probabilities(text, window=4096)
+        found = rounding.probabilities(text)
     assert "int8" in rounding.kernel and "Seams repaired" in caplog.text
-    expected = model.probabilities(text, sequential=True)
-    assert 1e-5 < np.abs(found - expected).max() < 0.1
-    assert (found.argmax(1) != expected.argmax(1)).mean() < 5e-4
+    assert 1e-5 < np.abs(found - expected).max() < 0.2
+    assert (found.argmax(1) != expected.argmax(1)).mean() < 1e-3
+
+
+def test_int8_without_its_kernel_is_float32_and_says_so(trained, caplog):
+    assert longrnn.load(trained, dtype="int8", kernel="portable").kernel == "portable"
+    assert "runs in float32" in caplog.text
+    with pytest.raises(longrnn.LongRNNError, match="float32 or int8"):
+        longrnn.load(trained, dtype="bfloat16")
