@@ -26,7 +26,7 @@ from longrnn.system.team import ALONE, Team
 UNKNOWN = 0
 MAX_SYMBOLS = 1 << 17
 MAX_NGRAMS = 100_000
-_BUCKETS = 1 << 22
+BUCKETS = 1 << 22
 _STORED_NGRAMS = "ngrams.buckets"
 
 
@@ -195,7 +195,7 @@ class Alphabet:
 
     @functools.cached_property
     def _bucket_ids(self) -> np.ndarray:
-        table = np.zeros(_BUCKETS, np.int32)
+        table = np.zeros(BUCKETS, np.int32)
         table[self.ngrams] = np.arange(self.size - len(self.ngrams), self.size)
         return table
 
@@ -228,7 +228,7 @@ def fit_alphabet(
 def count_symbols(raw: RawCorpus, order: int, fold: Fold = "none", team: Team = ALONE) -> tuple[np.ndarray, np.ndarray]:
     """How often each code and each bucket of n-grams occurs."""
     code_counts = np.zeros(sys.maxunicode + 1, np.int64)
-    bucket_counts = np.zeros(_BUCKETS if order > 1 else 0, np.float32)  # stops rising at 2**24, which is common enough
+    bucket_counts = np.zeros(BUCKETS if order > 1 else 0, np.float32)  # stops rising at 2**24, which is common enough
     for start in team.own(range(0, raw.positions, CHUNK)):
         codes, buckets = _chunk(raw, start, order, fold)
         counts = np.bincount(codes)
@@ -289,5 +289,5 @@ def _buckets(codes: np.ndarray, depths: np.ndarray, order: int) -> list[np.ndarr
     buckets = []
     for back in range(1, order):
         state = mix(state, np.where(depths >= back, codes[order - back : -back], -1))
-        buckets.append((state % np.uint64(_BUCKETS)).astype(np.int32))
+        buckets.append((state % np.uint64(BUCKETS)).astype(np.int32))
     return buckets

@@ -18,7 +18,8 @@ from longrnn.system.team import ALONE, Team
 
 FAR = 20
 """Without limits, the standard deviations beyond which a value is as strange as an unknown character."""
-_FARTHEST = 1e4
+FARTHEST = 1e4
+"""The standard deviations to which any value is clipped."""
 _SHIFT_LENGTH = 256
 
 log = logging.getLogger(__name__)
@@ -147,7 +148,7 @@ class Scaler:
         return rows if self.limits is None else rows.clip(*self.limits)
 
     def _standardised(self, rows: np.ndarray) -> np.ndarray:
-        return ((rows - self.mean) / self.scale).clip(-_FARTHEST, _FARTHEST)
+        return ((rows - self.mean) / self.scale).clip(-FARTHEST, FARTHEST)
 
     def caseless(self) -> Self:
         """Give this encoder, since numbers have no case."""

@@ -97,16 +97,19 @@ class Genes(Scheme):
         from_five_prime = np.where(steps > 0, cover.before, cover.after)
         return np.abs(steps) * ((from_five_prime - cover.span["phase"]) % 3)
 
+    @property
+    def groups(self) -> np.ndarray:
+        """Each class's group: O by itself, or the parts of one label at one place in the codon."""
+        return (np.arange(len(self.leaves)) + len(PARTS) - 1) // len(PARTS)
+
     def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
         """Discount what each base says of its label.
 
         Neighbouring bases all repeat the same evidence, which at full weight would drown a start or stop codon.
         """
-        # O is a group by itself. Each other group is the parts of one label, at one place in the codon.
         firsts = np.r_[0, 1 : log_probabilities.shape[1] : len(PARTS)]
-        group_of_class = (np.arange(len(self.leaves)) + len(PARTS) - 1) // len(PARTS)
         of_groups = np.log(np.add.reduceat(np.exp(log_probabilities), firsts, axis=1) + 1e-30)
-        return log_probabilities - (1 - self.evidence) * of_groups[:, group_of_class]
+        return log_probabilities - (1 - self.evidence) * of_groups[:, self.groups]
 
     def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
         """Work out each coding span's phase from its last base's place in the codon."""

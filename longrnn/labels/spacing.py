@@ -12,7 +12,8 @@ KINDS = 6
 INNER, FIRST, LAST, ONLY, BLANK, PARAGRAPH = range(KINDS)
 """PARAGRAPH is the line end that closes a blank line."""
 
-_LOOK_BACK = 256
+LOOK_BACK = 256
+"""The farthest that the two line ends of a blank line may be apart."""
 
 
 @functools.cache
@@ -27,7 +28,7 @@ def kinds(raw: RawCorpus, start: int, stop: int, blanks: str, *, by_words: bool 
     Blanks part words. With `by_words`, the corpus's own words count where it has them, and elsewhere a character of a
     script without spaces is a word by itself.
     """
-    first = max(0, start - _LOOK_BACK)
+    first = max(0, start - LOOK_BACK)
     last = min(stop + 1, raw.positions)
     codes = raw.content.read(first, last)
     depths = raw.depths(first, last)
@@ -44,7 +45,7 @@ def kinds(raw: RawCorpus, start: int, stop: int, blanks: str, *, by_words: bool 
         blank &= ~covered
     # The last line end, or character that is no blank, before each position.
     previous = np.r_[-1, np.maximum.accumulate(np.where(newline | ~blank, index, -1))[:-1]]
-    paragraph = newline & (previous >= 0) & newline[previous] & (index - previous <= depths.clip(max=_LOOK_BACK))
+    paragraph = newline & (previous >= 0) & newline[previous] & (index - previous <= depths.clip(max=LOOK_BACK))
     in_word = FIRST * parted[:-1] + LAST * parted[1:]  # both together are ONLY
     found = np.where(blank, np.where(paragraph, PARAGRAPH, BLANK), in_word)
     return found[start - first : stop - first].astype(np.uint8)
