@@ -1,0 +1,138 @@
+"""An ONNX graph as it is built, and the few operations on sequences that ONNX has no single operator for."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+OPSET = 18
+"""The first with bitwise operators, which hash n-grams, and with a scatter that keeps the maximum."""
+END = np.iinfo(np.int64).max
+"""The stop of a slice that runs to the end of its axis."""
+
+
+class Unexportable(Exception):
+    """A part of a model has no graph. The message gives the reason and a way forward."""
+
+
+@dataclass(frozen=True)
+class Value:
+    """A tensor that a graph takes or computes."""
+
+    name: str
+
+
+Operand = Value | np.ndarray | np.generic | float | Sequence[int]
+"""A value, or a constant. Python's integers become int64, and its floats float32."""
+
+
+class Graph:
+    """Collects nodes and constants. Each ONNX operator is a method, as in `graph.Gather(table, ids, axis=0)`."""
+
+    def __init__(self, numbers: Iterator[int] | None = None) -> None:
+        """A loop's body takes the `numbers` of the graph around it, since no name may stand in both."""
+        self._numbers = numbers or itertools.count()
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[TensorProto] = []
+
+    def __getattr__(self, operator: str) -> Callable[..., Value]:
+        return functools.partial(self._node, operator)
+
+    def finished(
+        self, name: str, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[tuple[onnx.ValueInfoProto, Value]]
+    ) -> onnx.GraphProto:
+        """Give the graph, in which each of the `outputs` is declared as its first part and has its second as value."""
+        naming = [helper.make_node("Identity", [value.name], [declared.name]) for declared, value in outputs]
+        declarations = [declared for declared, _ in outputs]
+        return helper.make_graph([*self._nodes, *naming], name, inputs, declarations, self._constants)
+
+    def scan(
+        self,
+        step: "Callable[[Graph, Value, Value], tuple[Value, Value]]",
+        first: np.ndarray,
+        rows: Value,
+        row_shape: Sequence[int],
+        *,
+        reverse: bool = False,
+    ) -> Value:
+        """Stack the outputs of `step(body, carry, row) -> (carry, output)` for each of the `rows`, in their order.
+
+        A row is float32 of `row_shape`. Some runtimes cannot run a loop whose shapes they have to infer from outside.
+        """
+        body = Graph(self._numbers)
+        carry = helper.make_tensor_value_info(
+            self._name("carry"), helper.np_dtype_to_tensor_dtype(first.dtype), first.shape
+        )
+        row = helper.make_tensor_value_info(self._name("row"), TensorProto.FLOAT, row_shape)
+        next_carry = helper.make_value_info(self._name("carry"), carry.type)
+        output = helper.make_empty_tensor_value_info(self._name("output"))
+        results = step(body, Value(carry.name), Value(row.name))
+        finished = body.finished(
+            self._name("step"), [carry, row], list(zip([next_carry, output], results, strict=True))
+        )
+        stacked = Value(self._name("Scan"))
+        node = helper.make_node(
+            "Scan",
+            [self._operand(first), rows.name],
+            [self._name("last"), stacked.name],
+            body=finished,
+            num_scan_inputs=1,
+            scan_input_directions=[int(reverse)],
+            scan_output_directions=[int(reverse)],
+        )
+        self._nodes.append(node)
+        return stacked
+
+    def length(self, rows: Value) -> Value:
+        """Count the `rows`, as int64 `[1]`."""
+        return self.Shape(rows, end=1)
+
+    def padded(self, rows: Value, before: int, after: Operand) -> Value:
+        """Put rows of zeros before and after the `rows`. `after` is int64 `[1]`."""
+        return self.Pad(rows, self.Concat([before], after, axis=0), None, [0])
+
+    def delayed(self, values: Value, distance: int, filling: Operand) -> Value:
+        """Give each position the value from `distance` before it, or the `filling` where there is none."""
+        return self.Slice(self.Pad(values, [distance, 0], filling), [0], [-distance])
+
+    def reversed(self, rows: Value) -> Value:
+        """Give the `rows` from the last to the first."""
+        return self.Slice(rows, [-1], [-END], [0], [-1])
+
+    def held(self, values: Value, known: Value) -> Value:
+        """Give each place of a vector the last of its `values` that is `known`, up to there. The first must be."""
+        counts = self.CumSum(self.Cast(known, to=TensorProto.INT64), 0)
+        return self.Gather(self.Compress(values, known, axis=0), self.Sub(counts, 1))
+
+    def looked_up(self, keys: np.ndarray, entries: np.ndarray, queries: Value) -> Value:
+        """Give the int32 entry for each of the int64 `queries` that is among the `keys`, and 0 for any other.
+
+        The file holds only the keys and their entries. A runtime spreads them into a table when it loads the graph.
+        """
+        beyond = int(keys.max(initial=0)) + 1
+        zeros = self.ConstantOfShape([beyond + 1], value=numpy_helper.from_array(np.zeros(1, np.int32)))
+        table = self.ScatterElements(zeros, keys.astype(np.int32), entries.astype(np.int32)) if len(keys) else zeros
+        return self.Gather(table, self.Clip(queries, -1, beyond))  # -1 is the last row too
+
+    def _node(self, operator: str, *operands: Operand | None, **attributes: Any) -> Value:
+        result = Value(self._name(operator))
+        self._nodes.append(helper.make_node(operator, list(map(self._operand, operands)), [result.name], **attributes))
+        return result
+
+    def _operand(self, operand: Operand | None) -> str:
+        """The name by which a node takes an operand. That of one which is left out is empty."""
+        if operand is None:
+            return ""
+        if isinstance(operand, Value):
+            return operand.name
+        array = np.asarray(operand, np.float32 if type(operand) is float else None)
+        self._constants.append(numpy_helper.from_array(array, self._name("constant")))
+        return self._constants[-1].name
+
+    def _name(self, kind: str) -> str:
+        return f"{kind}_{next(self._numbers)}"

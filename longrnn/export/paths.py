@@ -1,0 +1,107 @@
+"""The best path through each track's automaton, and the marginals of all paths, as loops of a graph.
+
+Both are exact. A step costs an operation for each arc, and the loops keep a few floats for each position and arc. A
+runtime spends more on starting a node than on such a step's arithmetic, so all tracks share each loop.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from longrnn.export.graph import END, Graph, Value
+from longrnn.labels.automaton import IMPOSSIBLE, Automaton
+
+_IntoStates = Callable[[Graph, Value, np.ndarray, np.ndarray], Value]
+"""Combines the scores `[track, arc]` by the states that they enter. It also gets `[track, state]` of IMPOSSIBLE."""
+
+
+def best_classes(graph: Graph, automata: Sequence[Automaton], scores: Value, kinds: Value | None) -> Value:
+    """Give the classes `[position, track]` of the paths whose `scores[position, class]` have the greatest sum.
+
+    Of equally good arcs it takes the first, as `Viterbi` does. `kinds` are the positions', if they constrain the path.
+    """
+    arc_scores = _arc_scores(graph, automata, scores, kinds)
+    if all(automaton.states == 1 for automaton in automata):
+        arcs = graph.ArgMax(arc_scores, axis=2)
+    else:
+        arcs = _traced(graph, automata, graph.Add(_before_arcs(graph, automata, arc_scores, _best), arc_scores))
+    classes = _by_track([automaton.classes for automaton in automata], 0)
+    firsts = np.arange(0, classes.size, classes.shape[1])
+    return graph.Gather(classes.ravel(), graph.Add(graph.Squeeze(arcs, [2]), firsts))
+
+
+def marginals(graph: Graph, automata: Sequence[Automaton], scores: Value, kinds: Value | None) -> Value:
+    """Give each class's share `[position, class]` of all paths, weighted by their exponentials. Each must be one arc.
+
+    The backward variables are the forward ones of the mirrored automata, which run beside the others in one loop.
+    """
+    arc_scores = _arc_scores(graph, automata, scores, kinds)
+    mirrored = [
+        replace(each, leaves=each.enters, enters=each.leaves, first=each.last, last=each.first) for each in automata
+    ]
+    both_ways = graph.Concat(arc_scores, graph.reversed(arc_scores), axis=1)
+    both = _before_arcs(graph, [*automata, *mirrored], both_ways, _sum)
+    before = graph.Slice(both, [0], [len(automata)], [1])
+    after = graph.reversed(graph.Slice(both, [len(automata)], [END], [1]))
+    shares = graph.Softmax(graph.Sum(before, arc_scores, after), axis=2)
+    classes = _by_track([automaton.classes for automaton in automata], -1).ravel()
+    arcs = np.flatnonzero(classes >= 0)
+    assert np.array_equal(classes[arcs], np.arange(len(arcs)))
+    return graph.Gather(graph.Flatten(shares), arcs, axis=1)
+
+
+def _by_track(arrays: Sequence[np.ndarray], filling: float) -> np.ndarray:
+    """Stack the tracks' arrays as `[..., track, arc or state]`. Those with fewer arcs or states are filled up."""
+    whole = np.full((*arrays[0].shape[:-1], len(arrays), max(array.shape[-1] for array in arrays)), filling)
+    for track, array in enumerate(arrays):
+        whole[..., track, : array.shape[-1]] = array
+    return whole.astype(np.float32 if isinstance(filling, float) else np.int64)
+
+
+def _arc_scores(graph: Graph, automata: Sequence[Automaton], scores: Value, kinds: Value | None) -> Value:
+    """The scores `[position, track, arc]`. An arc is IMPOSSIBLE if the input forbids it, or it only fills a track."""
+    permitted = [each.permitted[each.free_kind] if kinds is None else each.permitted for each in automata]
+    penalties = _by_track([np.where(each, 0, IMPOSSIBLE) for each in permitted], IMPOSSIBLE)
+    of_arcs = graph.Gather(scores, _by_track([each.classes for each in automata], 0), axis=1)
+    return graph.Add(of_arcs, penalties if kinds is None else graph.Gather(penalties, kinds))
+
+
+def _before_arcs(graph: Graph, automata: Sequence[Automaton], arc_scores: Value, into_states: _IntoStates) -> Value:
+    """The score `[position, track, arc]` of the paths that lead to each arc, relative to that of the best state."""
+    leaves = _by_track([each.leaves for each in automata], 0)
+    enters = _by_track([each.enters for each in automata], 0)
+    first = _by_track([each.first for each in automata], IMPOSSIBLE)
+
+    def step(body: Graph, states: Value, scores: Value) -> tuple[Value, Value]:
+        before = body.GatherElements(states, leaves, axis=1)
+        states = into_states(body, body.Add(before, scores), enters, np.full_like(first, IMPOSSIBLE))
+        return body.Sub(states, body.ReduceMax(states, [1])), before
+
+    return graph.scan(step, first, arc_scores, leaves.shape)
+
+
+def _best(body: Graph, scores: Value, enters: np.ndarray, unreached: np.ndarray) -> Value:
+    return body.ScatterElements(unreached, enters, scores, axis=1, reduction="max")
+
+
+def _sum(body: Graph, scores: Value, enters: np.ndarray, unreached: np.ndarray) -> Value:
+    """Add up logarithms, relative to each state's best. A sum starts just above 0, so that none becomes infinite."""
+    tops = _best(body, scores, enters, unreached)
+    terms = body.Exp(body.Sub(scores, body.GatherElements(tops, enters, axis=1)))
+    sums = body.ScatterElements(np.full_like(unreached, 1e-30), enters, terms, axis=1, reduction="add")
+    return body.Add(tops, body.Log(sums))
+
+
+def _traced(graph: Graph, automata: Sequence[Automaton], through_arcs: Value) -> Value:
+    """Go back from the end, and take the best arc `[position, track, 1]` into the state that the next one leaves."""
+    leaves = _by_track([each.leaves for each in automata], 0)
+    enters = _by_track([each.enters for each in automata], 0)
+
+    def step(body: Graph, penalties: Value, scores: Value) -> tuple[Value, Value]:
+        arc = body.ArgMax(body.Add(scores, penalties), axis=1)
+        leads_there = body.Equal(enters, body.GatherElements(leaves, arc, axis=1))
+        return body.Where(leads_there, 0.0, IMPOSSIBLE), arc
+
+    last = _by_track([each.last[each.enters] for each in automata], IMPOSSIBLE)
+    return graph.scan(step, last, through_arcs, leaves.shape, reverse=True)

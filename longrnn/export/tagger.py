@@ -1,0 +1,95 @@
+"""A stored tagger as a whole ONNX model, or the reason why it has none."""
+
+from pathlib import Path
+from typing import cast
+
+import onnx
+from onnx import TensorProto, helper
+
+import longrnn
+from longrnn.errors import LongRNNError, quote
+from longrnn.export import network
+from longrnn.export.decoding import decoded
+from longrnn.export.encoding import encoding_of
+from longrnn.export.graph import OPSET, Graph, Unexportable, Value
+from longrnn.export.metadata import metadata
+from longrnn.labels.scheme import Scheme
+from longrnn.storage.model_folder import Stored, damaged
+from longrnn.system.units import MIB, format_size
+from longrnn.tasks.base import task_named
+from longrnn.tasks.tag.task import Tagging
+
+MOST_WEIGHT_BYTES = 2000 * MIB
+"""A protocol buffer holds less than 2 GiB, and the graph's other constants need some of that."""
+
+_TAGGERS = (Tagging,)
+"""The tasks whose result is the best path through a label scheme, by the scores of a built-in tagger."""
+
+
+def serialised(folder: Path, stored: Stored) -> bytes:
+    """Give the ONNX file of the model that was read from `folder`."""
+    try:
+        _require_built_in_tagger(stored)
+        graph = _graph(stored)
+    except Unexportable as reason:
+        raise LongRNNError(f"The model in {folder} cannot be exported: {reason}") from None
+    except KeyError as name:
+        raise damaged(folder, ValueError(f"the weight {name} is missing")) from None
+    except ValueError as error:
+        raise damaged(folder, error) from None
+    model = helper.make_model_gen_version(
+        graph,
+        opset_imports=[helper.make_opsetid("", OPSET)],
+        producer_name="longrnn",
+        producer_version=longrnn.__version__,
+    )
+    helper.set_model_props(model, metadata(stored.encoder, cast(Scheme, stored.scheme)))
+    return model.SerializeToString()
+
+
+def _require_built_in_tagger(stored: Stored) -> None:
+    task = task_named(stored.task)
+    if type(task) not in _TAGGERS:
+        raise Unexportable(
+            f"it is {task.noun} (--task {stored.task}), and a graph holds only a tagger's network and decoder. "
+            f"Run it with longrnn, by {task.command}."
+        )
+    if stored.network:
+        raise Unexportable(
+            f"it has your own network, {quote(stored.network)}, whose code it does not store. "
+            "Train the built-in one, without --network, or run this one with longrnn."
+        )
+    if (size := sum(array.nbytes for array in stored.tensors.values())) > MOST_WEIGHT_BYTES:
+        raise Unexportable(
+            f"its weights take {format_size(size)}, and an ONNX file has room for {format_size(MOST_WEIGHT_BYTES)}. "
+            "Train it with a smaller --hidden-size, or run this one with longrnn."
+        )
+
+
+def _graph(stored: Stored) -> onnx.GraphProto:
+    encoder = stored.encoder
+    encoding = encoding_of(encoder)
+    scheme = cast(Scheme, stored.scheme)
+    weights = dict(stored.tensors)
+    graph = Graph()
+
+    features = [len(encoder.feature_names)] if encoder.feature_names else []
+    inputs = _by_position("inputs", encoding.element_type, features)
+    length = graph.length(Value(inputs.name))
+    # Runtimes refuse a loop of no steps, so an empty document gets one position, whose results are cut off again.
+    content = graph.padded(Value(inputs.name), 0, graph.Cast(graph.Equal(length, 0), to=TensorProto.INT64))
+    scores = network.scores(graph, stored.architecture, weights, encoding.encode(graph, encoder, content))
+    if weights:
+        raise ValueError(f"{min(weights)} is not part of it")
+    probabilities, classes = decoded(graph, scheme, scores, content, crf=stored.architecture.crf)
+
+    tracks = [len(scheme.parts)] if scheme.track_starts else []
+    outputs = [
+        (_by_position("probabilities", TensorProto.FLOAT, [len(scheme.classes)]), probabilities),
+        (_by_position("classes", TensorProto.INT64, tracks), classes if tracks else graph.Squeeze(classes, [1])),
+    ]
+    return graph.finished("tagger", [inputs], [(each, graph.Slice(rows, [0], length, [0])) for each, rows in outputs])
+
+
+def _by_position(name: str, element_type: int, sizes: list[int]) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, element_type, ["position", *sizes])
