@@ -135,8 +135,7 @@ class Cpu(Platform):
     portable_form = "plain"
     probe_size = 512
 
-    def __init__(self, device: Any) -> None:
-        super().__init__(device)
+    def __init__(self) -> None:
         # Each thread needs lanes of its own, and long ones, or repairs would take what the threads gain.
         self.useful_inference_bytes = 200 * MIB * min(max(2, host.thread_count()), 20)
 
