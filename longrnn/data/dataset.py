@@ -10,6 +10,7 @@ from longrnn.data.corpus import Corpus, encode
 from longrnn.data.holdout import split
 from longrnn.data.marks import count_forbidden
 from longrnn.data.summary import Counts, compare, count
+from longrnn.data_warnings import TRAINING, VALIDATION, about, merged
 from longrnn.encoders import fit_encoder
 from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
@@ -61,7 +62,7 @@ class Dataset(Generic[E, S]):
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {kind.hint}")
         train = data
         fraction = config.data.valid_fraction
-        warnings = list(kind.scoring_warnings(valid)) if valid else []
+        warnings = [VALIDATION + warning for warning in kind.scoring_warnings(valid)] if valid else []
         if valid is None:
             train, valid = split(data, fraction, config.split_seed)
         if valid is None or not valid.spans:
@@ -69,7 +70,7 @@ class Dataset(Generic[E, S]):
                 warnings.append("Validation would hold no span, so there is none, and the last model is kept.")
             valid = None
         counts = {"given": count(data), "train": count(train)} | ({"valid": count(valid)} if valid else {})
-        warnings += kind.training_warnings(data)
+        warnings += [TRAINING + warning for warning in kind.training_warnings(data)]
         train = kind.augmented(train, data, config)
         encoder, noise = fit_encoder(train, config, base.encoder if base else None, team)
         labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
@@ -77,12 +78,16 @@ class Dataset(Generic[E, S]):
             scheme: Scheme = Tracks.fitting(kind, train)
         else:
             scheme = kind.for_labels(labels, base.scheme if base else None)
-        corpus = encode(train, encoder, scheme, team=team)
-        held = encode(valid, encoder, scheme, team=team) if valid else None
+        with about(TRAINING):
+            corpus = encode(train, encoder, scheme, team=team)
+        with about(VALIDATION):
+            held = encode(valid, encoder, scheme, team=team) if valid else None
         assert corpus.targets is not None
         scheme = scheme.fitted(train, corpus.targets, corpus.spacing)
         if config.model.crf and (forbidden := count_forbidden(corpus, scheme.automata)):
-            warnings.append(f"Positions where the CRF ignores the blanks, which forbid their labels: {forbidden:,}.")
+            warnings.append(
+                f"{TRAINING}Positions where the CRF ignores the blanks, which forbid their labels: {forbidden:,}."
+            )
         if valid is not None:
             warnings += compare(train, valid, encoder)
-        return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
+        return Dataset(encoder, noise, scheme, corpus, held, counts, merged(warnings))

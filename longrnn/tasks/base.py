@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data_warnings import VALIDATION, about
 from longrnn.document import Document
 from longrnn.formats.sources import Sources
 from longrnn.raw.excerpt import excerpt_of
@@ -91,8 +92,9 @@ class Task(ABC):
 
     @abstractmethod
     def read(self, data: Sources, config: Config) -> Raw:
-        """Read the training data, once."""
+        """Read the training data, once. Decorate it with `about(TRAINING)`, so that its warnings name their part."""
 
+    @about(VALIDATION)
     def read_validation(self, valid: Sources, train: Any, config: Config) -> Raw:
         """Read the validation data in the way that the training data was."""
         return self.read(valid, config)

@@ -10,6 +10,7 @@ from longrnn.data.dataset import Base, Dataset
 from longrnn.data.holdout import split
 from longrnn.data.read import read_labelled
 from longrnn.data.summary import compare, count
+from longrnn.data_warnings import TRAINING, about
 from longrnn.document import Document
 from longrnn.encoders.bases import Bases
 from longrnn.errors import LongRNNError
@@ -65,8 +66,8 @@ class GeneFinding(Task):
         valid = _survey(data, config).valid_share
         if valid < _LEAST_VALID:
             log.warning(
-                f"Only {valid:.0%} of the transcripts are valid genes, so each CDS is learned as a span by itself. "
-                "Check that the annotation is of this assembly, and that CDS include the stop codon."
+                f"{TRAINING}Only {valid:.0%} of the transcripts are valid genes, so each CDS is learned as a span by "
+                "itself. Check that the annotation is of this assembly, and that CDS include the stop codon."
             )
         return valid >= _LEAST_VALID
 
@@ -93,6 +94,7 @@ class GeneFinding(Task):
         assert isinstance(base.encoder, Bases)
         return {"keep_case": base.encoder.masked_share is not None}
 
+    @about(TRAINING)
     def read(self, data: Sources, config: Config) -> RawCorpus:
         """Read the annotated sequences."""
         return read_labelled(data, config.reading, Genes.name)
@@ -120,7 +122,9 @@ class GeneFinding(Task):
         corpus, untaught = encode_labelled(train, encoder, scheme)
         if untaught:
             reasons = ", ".join(f"{number:,} {reason}" for reason, number in untaught.most_common())
-            warnings.append(f"Genes that no path can have, which are left unlabelled in training: {reasons}.")
+            warnings.append(
+                f"{TRAINING}Genes that the model could never predict, which are left unlabelled: {reasons}."
+            )
         counts = {"given": count(data), "train": count(train)}
         held = None
         if valid:

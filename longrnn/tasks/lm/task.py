@@ -1,10 +1,12 @@
 """Language modelling as a task: its defaults and its data."""
 
+import dataclasses
 from typing import TYPE_CHECKING, Any
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.read import read_inputs
+from longrnn.data_warnings import TRAINING, about, merged
 from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, holds_no
@@ -46,6 +48,7 @@ class LanguageModelling(Task):
         """Keep the earlier model's unit."""
         return {"unit": base.encoder.unit}
 
+    @about(TRAINING)
     def read(self, data: Sources, config: Config) -> RawCorpus:
         """Read the documents' text, and ignore any labels."""
         corpus = language.require_text(read_inputs(data, config.reading))
@@ -55,7 +58,8 @@ class LanguageModelling(Task):
 
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Vocabulary, Vocabulary]:
         """Fit the vocabulary, and encode the text."""
-        return language.prepare(raw.train, raw.valid, config, base, team)
+        dataset = language.prepare(raw.train, raw.valid, config, base, team)
+        return dataclasses.replace(dataset, warnings=merged(dataset.warnings))
 
     def learner(self) -> "type[LanguageLearner]":
         """Import the class that trains a language model."""

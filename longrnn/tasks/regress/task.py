@@ -11,6 +11,7 @@ from longrnn.data import regression
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.regression import Measured
 from longrnn.data.summary import compare, count
+from longrnn.data_warnings import TRAINING, VALIDATION, about
 from longrnn.document import Document
 from longrnn.encoders import fit_encoder
 from longrnn.encoders.base import Encoder
@@ -64,10 +65,12 @@ class Regression(Task):
         names = base.encoder.feature_names
         return {"feature_columns": names} if names else {}
 
+    @about(TRAINING)
     def read(self, data: Sources, config: Config) -> Measured:
         """Read the documents with their targets."""
         return regression.read(data, config.reading)
 
+    @about(VALIDATION)
     def read_validation(self, valid: Sources, train: Measured, config: Config) -> Measured:
         """Read documents with the training data's features and targets."""
         features = tuple(train.inputs.features or ()) or None
@@ -90,7 +93,9 @@ class Regression(Task):
             train, valid = data.split(config.data.valid_fraction, config.split_seed)
         warnings = []
         if gaps := data.inputs.positions - data.count_known():
-            warnings.append(f"Positions without a target, which are read but left out of loss and scores: {gaps:,}.")
+            warnings.append(
+                f"{TRAINING}Positions without a target, which are read but left out of loss and scores: {gaps:,}."
+            )
         if valid is None or not valid.count_known():
             if valid is not None or config.data.valid_fraction != 0:
                 warnings.append("Validation would hold no target, so there is none, and the last model is kept.")
@@ -98,11 +103,13 @@ class Regression(Task):
         encoder, noise = fit_encoder(train.inputs, config, base.encoder if base else None, team)
         targets = _inherited_targets(base.scheme, train) if base else _measured(train, config)
         counts = {"given": count(data.inputs), "train": count(train.inputs)}
-        corpus = train.corpus(encoder, targets.mean, targets.scale, team)
+        with about(TRAINING):
+            corpus = train.corpus(encoder, targets.mean, targets.scale, team)
         held = None
         if valid:
             counts["valid"] = count(valid.inputs)
-            held = valid.corpus(encoder, targets.mean, targets.scale, team)
+            with about(VALIDATION):
+                held = valid.corpus(encoder, targets.mean, targets.scale, team)
             warnings += compare(train.inputs, valid.inputs, encoder)
         return Dataset(encoder, noise, targets, corpus, held, counts, warnings)
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data_warnings import TRAINING, about
 from longrnn.encoders.vocabulary import Vocabulary
 from longrnn.errors import LongRNNError
 from longrnn.formats.parallel_text import read_pairs
@@ -42,6 +43,7 @@ class Translation(Task):
         """Keep the units of the earlier model's two sides."""
         return {"unit": base.encoder.unit, "target_unit": cast(Vocabulary, base.scheme).unit}
 
+    @about(TRAINING)
     def read(self, data: Sources, config: Config) -> pairs.RawPairs:
         """Read sources and their targets."""
         raw = pairs.RawPairs(read_pairs(data, config.reading))

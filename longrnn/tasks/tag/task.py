@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.read import read_labelled
+from longrnn.data_warnings import EITHER, TRAINING, VALIDATION, about
 from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
 from longrnn.formats.sources import Sources, require_named_labels
@@ -55,10 +56,12 @@ class Tagging(Task):
         names = base.encoder.feature_names
         return {"feature_columns": names} if names else {"unit": base.encoder.unit}
 
+    @about(TRAINING)
     def read(self, data: Sources, config: Config) -> RawCorpus:
         """Read the labelled documents."""
         return read_labelled(data, config.reading)
 
+    @about(VALIDATION)
     def read_validation(self, valid: Sources, train: RawCorpus, config: Config) -> RawCorpus:
         """Read labelled documents with the training data's features and label scheme."""
         require_named_labels(config.reading)
@@ -73,7 +76,8 @@ class Tagging(Task):
 
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Scheme]:
         """Fit the encoder and the label scheme, and encode the documents."""
-        train, valid = for_training(raw.train, raw.valid, config, base)
+        with about(EITHER):
+            train, valid = for_training(raw.train, raw.valid, config, base)
         return Dataset.prepare(train, valid, config, base, team)
 
     def learner(self) -> "type[TagLearner]":
