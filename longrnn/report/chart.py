@@ -1,11 +1,10 @@
-"""A line chart as inline SVG."""
+"""The geometry of a line chart, which the template of that name draws."""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
-
-from longrnn.formats.markup import escape
 
 Series = Mapping[str, Sequence[tuple[int, float]]]
 """Lines by name, each of pairs of a step and a value."""
@@ -20,13 +19,34 @@ _COLOURS = ("#2563c9", "#d9640d", "#1a8754", "#b3268f", "#0e93a8", "#7a5a12", "#
 _MOST_POINTS = 400
 
 
+class Line(NamedTuple):
+    """One line of a chart, in pixels."""
+
+    name: str
+    colour: str
+    points: list[tuple[float, float]]
+
+
+class Chart(NamedTuple):
+    """Lines by step. A tick is a place in pixels, with its text."""
+
+    title: str
+    lines: list[Line]
+    value_ticks: list[tuple[float, str]]
+    step_ticks: list[tuple[float, str]]
+    width: int = _WIDTH
+    height: int = _HEIGHT
+    left: int = _LEFT
+    right: int = _WIDTH - _RIGHT
+
+
 def colour_of(index: int) -> str:
     """Give the colour of a chart's line. After the first few, hues go round by the golden angle."""
     return _COLOURS[index] if index < len(_COLOURS) else f"hsl({index * 137.5 % 360:.0f} 55% {34 + index % 3 * 11}%)"
 
 
-def chart(title: str, series: Series, spec: str, *, log: bool = False, legend: bool = True) -> str:
-    """Draw lines by step, or nothing if they have no points. `spec` formats a value.
+def chart(title: str, series: Series, spec: str, *, log: bool = False) -> Chart | None:
+    """Lay out lines by step, or give None if they have no points. `spec` formats a value.
 
     A line's colour follows its place in `series`, so charts of the same names can share one legend. With `log`, values
     that span more than a decade get a logarithmic axis.
@@ -34,7 +54,7 @@ def chart(title: str, series: Series, spec: str, *, log: bool = False, legend: b
     colours = {name: colour_of(index) for index, name in enumerate(series)}
     lines = {name: _thinned(np.array(points, float)) for name, points in series.items() if points}
     if not lines:
-        return ""
+        return None
     steps, values = np.concatenate(list(lines.values())).T
     log = log and values.min() > 0 and values.max() > 10 * values.min()
     ticks = _decades(values.min(), values.max()) if log else _ticks(values.min(), values.max())
@@ -42,33 +62,16 @@ def chart(title: str, series: Series, spec: str, *, log: bool = False, legend: b
     low, high = scale([ticks[0], ticks[-1]])
 
     def x(step: float) -> float:
-        return _LEFT + step / steps.max() * (_WIDTH - _LEFT - _RIGHT)
+        return round(float(_LEFT + step / steps.max() * (_WIDTH - _LEFT - _RIGHT)), 1)
 
     def y(value: float) -> float:
-        return _TOP + float(high - scale(value)) / (high - low) * (_HEIGHT - _TOP - _BOTTOM)
+        return round(float(_TOP + (high - scale(value)) / (high - low) * (_HEIGHT - _TOP - _BOTTOM)), 1)
 
-    parts = [
-        f'<path d="M{_LEFT} {y(tick):.1f}H{_WIDTH - _RIGHT}" stroke="#e3e7ed"/>'
-        f'<text x="{_LEFT - 6}" y="{y(tick) + 4:.1f}" text-anchor="end">{tick:{spec}}</text>'
-        for tick in ticks
-    ]
-    parts += [
-        f'<text x="{x(step):.1f}" y="{_HEIGHT - 6}" text-anchor="middle">{step:,.0f}</text>'
-        for step in _ticks(0, steps.max())
-        if step <= steps.max() and step % 1 == 0
-    ]
-    keys = ""
-    for name, points in lines.items():
-        colour = colours[name]
-        path = " ".join(f"{x(step):.1f},{y(value):.1f}" for step, value in points)
-        parts.append(f"<g><title>{escape(name)}</title>")
-        parts.append(f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="1.6"/>')
-        parts.append(f'<circle cx="{x(points[-1, 0]):.1f}" cy="{y(points[-1, 1]):.1f}" r="2.5" fill="{colour}"/></g>')
-        if legend:
-            keys += f' <span style="color:{colour}">{escape(name)}</span>'
-    return (
-        f'<figure><figcaption><b>{escape(title)}</b>{keys}</figcaption><svg viewBox="0 0 {_WIDTH} {_HEIGHT}" '
-        f'role="img" aria-label="{escape(title)} by step">{"".join(parts)}</svg></figure>'
+    return Chart(
+        title,
+        [Line(name, colours[name], [(x(step), y(value)) for step, value in points]) for name, points in lines.items()],
+        [(y(tick), format(tick, spec)) for tick in ticks],
+        [(x(step), f"{step:,.0f}") for step in _ticks(0, steps.max()) if step <= steps.max() and step % 1 == 0],
     )
 
 

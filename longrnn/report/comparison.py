@@ -3,50 +3,31 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from longrnn.formats.markup import escape, opening
-from longrnn.report.chart import chart, colour_of
-from longrnn.report.layout import STYLE, Cell, Markup, table
+from longrnn.report.chart import Chart, chart, colour_of
+from longrnn.report.layout import Cell, Key, Table, render
 from longrnn.report.record import RunRecord
 from longrnn.report.tables import idle_scores, score_forms
-from longrnn.report.text import duration
+from longrnn.report.text import duration, setting_text
 from longrnn.storage.run_folder import sketch
 
 Runs = Mapping[str, RunRecord]
 
 _NOT_COMPARED = ("step", "run_ended_at", "precision", "recall")
 _MISSING = "\N{EN DASH}"
-_STYLE = """
-.wide { overflow-x: auto } .wide th, .wide td { min-width: 5em; max-width: 16em; overflow-wrap: break-word }
-.wide tr > :first-child { min-width: 9em }
-.key { display: inline-block; width: 14px; height: 4px; margin: 0 6px 3px 0; border-radius: 2px }
-.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(300px, 1fr)); gap: 0 32px }
-g:hover polyline { stroke-width: 3.5 }
-"""
 
 
 def comparison_page(runs: Runs) -> str:
     """Write the HTML that compares runs, which are given by name."""
-    names = [_keyed(name, index) for index, name in enumerate(runs)]
+    names = [Key(name, colour_of(index)) for index, name in enumerate(runs)]
     scores = _scores_in(runs)
-    caution = ""
-    if len({_validation_of(run) for run in runs.values() if "loss" in run.kept}) > 1:
-        caution = (
-            " These runs differ in their validation data, or in the seed or the share by which it was held out, so "
-            "their scores may not be comparable. --valid or --split-seed gives all the same."
-        )
-    parts = [
-        opening(f"{len(runs)} runs: longrnn", [], STYLE + _STYLE),
-        f'<h1>{len(runs)} runs</h1><div class="wide">{_score_table(runs, names, scores)}</div>',
-        f'<p class="note">The scores are those of each run\'s kept model, on validation.{caution}</p>',
-        f'<div class="charts">{_charts(runs, scores)}</div>',
-        f'<h2>Settings that differ</h2><div class="wide">{_differences(runs, names)}</div>',
-        "</html>\n",
-    ]
-    return "\n".join(parts)
-
-
-def _keyed(name: str, index: int) -> Markup:
-    return Markup(f'<span class="key" style="background:{colour_of(index)}"></span><bdi>{escape(name)}</bdi>')
+    return render(
+        "comparison.html",
+        count=len(runs),
+        scores=_score_table(runs, names, scores),
+        validations_differ=len({_validation_of(run) for run in runs.values() if "loss" in run.kept}) > 1,
+        charts=_charts(runs, scores),
+        differences=_differences(runs, names),
+    )
 
 
 def _scores_in(runs: Runs) -> dict[str, tuple[str, str]]:
@@ -68,7 +49,7 @@ def _validation_of(run: RunRecord) -> str:
     return f"{sketch(run.sources.get('training data'))} {seed} {settings['valid_fraction']}"
 
 
-def _score_table(runs: Runs, names: Sequence[Markup], scores: dict[str, tuple[str, str]]) -> str:
+def _score_table(runs: Runs, names: Sequence[Key], scores: dict[str, tuple[str, str]]) -> Table:
     def shown(value: float | None, spec: str) -> str:
         return _MISSING if value is None else format(value, spec)
 
@@ -83,12 +64,12 @@ def _score_table(runs: Runs, names: Sequence[Markup], scores: dict[str, tuple[st
         ]
 
     headers = ["run", *(title for title, _ in scores.values()), "kept step", "steps", "time", "weights"]
-    return table(headers, ([name, *cells(run)] for name, run in zip(names, runs.values(), strict=True)))
+    return Table(headers, [[name, *cells(run)] for name, run in zip(names, runs.values(), strict=True)])
 
 
-def _charts(runs: Runs, scores: dict[str, tuple[str, str]]) -> str:
-    def shared(title: str, column: str, spec: str, *, log: bool = False) -> str:
-        return chart(title, {name: run.curve(column) for name, run in runs.items()}, spec, log=log, legend=False)
+def _charts(runs: Runs, scores: dict[str, tuple[str, str]]) -> list[Chart | None]:
+    def shared(title: str, column: str, spec: str, *, log: bool = False) -> Chart | None:
+        return chart(title, {name: run.curve(column) for name, run in runs.items()}, spec, log=log)
 
     charts = [
         shared("Training loss", "loss", ".3g", log=True),
@@ -99,22 +80,22 @@ def _charts(runs: Runs, scores: dict[str, tuple[str, str]]) -> str:
             charts.append(shared(f"Validation: {title}", f"valid_{name}", ".1%" if spec.endswith("%") else ".4g"))
     charts.append(shared("Learning rate", "lr", ".3g", log=True))
     charts.append(shared("Positions a second", "positions_per_second", ",.0f"))
-    return "".join(charts)
+    return charts
 
 
-def _differences(runs: Runs, names: Sequence[Markup]) -> str:
+def _differences(runs: Runs, names: Sequence[Key]) -> Table:
     settings = [_settings_of(run) for run in runs.values()]
     rows = []
     for name in dict.fromkeys(name for each in settings for name in each):
         values = _texts([each.get(name) for each in settings])
         if len(set(values)) > 1:
             rows.append([name, *values])
-    return table(["setting", *names], rows) if rows else "<p>These runs have the same settings and data.</p>"
+    return Table(["setting", *names], rows)
 
 
 def _texts(values: Sequence[object]) -> list[str]:
     """Write the values of one setting. Floats are rounded, unless that would hide a difference."""
-    exact = [_MISSING if value is None else str(value) for value in values]
+    exact = [_MISSING if value is None else setting_text(value) for value in values]
     short = [f"{value:.4g}" if isinstance(value, float) else text for value, text in zip(values, exact, strict=True)]
     return short if len(set(short)) == len(set(exact)) else exact
 

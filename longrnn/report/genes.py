@@ -1,29 +1,31 @@
-"""What the report of a gene finder adds: scores for bases, exons and genes, and drawings of its mistakes."""
+"""What the report of a gene finder adds: scores for bases, exons and genes, and the loci of its mistakes."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from longrnn.formats.genome import drawing
-from longrnn.report.layout import table
+from longrnn.report.layout import Section, Table
 from longrnn.report.tables import LEVEL_HEADERS, level_rows
 
 
-def levels(details: dict[str, Any]) -> str:
-    """Write the table of scores for bases, exons and genes, if there are any."""
-    if not details.get("levels"):
-        return ""
-    return f"<div><h2>Bases, exons and genes</h2>{table(LEVEL_HEADERS, level_rows(details['levels']))}</div>"
+class Locus(NamedTuple):
+    """The bases `[start, end)` of a document, with the gold genes and the model's."""
+
+    place: str
+    start: int
+    end: int
+    tracks: dict[str, list[drawing.Gene]]
 
 
-def loci(details: dict[str, Any]) -> str:
-    """Draw the gold genes above the model's at each locus, if there are any."""
-    if not details.get("loci"):
-        return ""
-    parts = [f'<h2>Loci</h2><p class="note">{drawing.KEY} Exons that differ are <b class="differs">red</b>.</p>']
-    for each in details["loci"]:
-        tracks = {"gold": _genes(each["gold"], each["predicted"]), "model": _genes(each["predicted"], each["gold"])}
-        place = f"Validation document {each['document']:,}, from {each['start'] + 1:,} to {each['end']:,}"
-        parts.append(f'<div class="place">{place}</div>{drawing.locus(each["start"], each["end"], tracks)}')
-    return "\n".join(parts)
+def levels(details: dict[str, Any]) -> Section:
+    """Give the scores for bases, exons and genes."""
+    return Section("Bases, exons and genes", Table(LEVEL_HEADERS, level_rows(details["levels"])))
+
+
+def locus(about: dict[str, Any]) -> Locus:
+    """Put the gold genes above the model's, and mark the exons that differ."""
+    tracks = {"gold": _genes(about["gold"], about["predicted"]), "model": _genes(about["predicted"], about["gold"])}
+    place = f"Validation document {about['document']:,}, from {about['start'] + 1:,} to {about['end']:,}"
+    return Locus(place, about["start"], about["end"], tracks)
 
 
 def _genes(genes: list[dict[str, Any]], others: list[dict[str, Any]]) -> list[drawing.Gene]:

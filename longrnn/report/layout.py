@@ -1,43 +1,78 @@
-"""The style and the tables that the report of one run and the comparison of several share."""
+"""The templates of the report's pages, and the values that they lay out. Whatever is put into one stays text."""
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from longrnn.formats.markup import escape
+import jinja2
+from markupsafe import Markup
 
-STYLE = """
-.tiles, .row { display: flex; flex-wrap: wrap; gap: 0 32px; align-items: start }
-.tiles b { display: block; font-size: 24px }
-figure { margin: 20px 0 0; flex: 1 1 300px; max-width: 460px } figcaption span { margin-left: 8px; font-size: 13px }
-svg text { font-size: 11px; fill: #5d6878 } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-.values th, .values td { padding: 2px 10px 2px 0; text-align: right; font-size: 14px;
-  border-bottom: 1px solid #e3e7ed }
-.values tr > :first-child, .values td:has(.bar) { text-align: left; max-width: 22em; overflow-wrap: anywhere }
-.bar { height: 10px; background: #8fb3ec }
-"""
+from longrnn.formats import markup
+from longrnn.formats.genome import drawing
+from longrnn.formats.recording import plots
+from longrnn.formats.recording.intervals import REST
 
 
-class Markup(NamedTuple):
-    """HTML in which users' text has been escaped already."""
+class Key(NamedTuple):
+    """A run's name beside the colour of its lines."""
 
-    html: str
-
-
-Cell = str | float | Markup
-"""Text, the length of a bar from 0 to 1, or HTML."""
+    name: str
+    colour: str
 
 
-def table(headers: Sequence[Cell], rows: Iterable[Sequence[Cell]]) -> str:
-    """Write an HTML table, in which text stays text."""
-    body = "".join(_row("td", cells) for cells in rows)
-    return f'<table class="values">{_row("th", headers)}{body}</table>'
+Cell = str | float | Key
+"""Text, the length of a bar from 0 to 1, or a key."""
 
 
-def _row(tag: str, cells: Sequence[Cell]) -> str:
-    return f"<tr>{''.join(f'<{tag}>{_content(cell)}</{tag}>' for cell in cells)}</tr>"
+class Table(NamedTuple):
+    """Cells in rows, below their headers."""
+
+    headers: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
 
 
-def _content(cell: Cell) -> str:
-    if isinstance(cell, Markup):
-        return cell.html
-    return escape(cell) if isinstance(cell, str) else f'<div class="bar" style="width:{120 * cell:.0f}px"></div>'
+class Section(NamedTuple):
+    """A table, a note or both, below a title."""
+
+    title: str
+    table: Table | None
+    note: str = ""
+
+
+def render(template: str, **values: object) -> str:
+    """Fill one of the files in `templates`."""
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        finalize=_with_control_pictures,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    # This is all the HTML that no template writes. The pages of `longrnn tag` share it, and it escapes its own text.
+    environment.globals.update(
+        opening=_as_html(markup.opening),
+        legend=_as_html(markup.legend),
+        locus=_as_html(drawing.locus),
+        locus_key=Markup(drawing.KEY),
+        locus_style=Markup(drawing.STYLE),
+        plot=_as_html(plots.plot),
+        plot_style=Markup(plots.STYLE),
+        rest=REST,
+    )
+    return environment
+
+
+def _as_html(write: Callable[..., str]) -> Callable[..., Markup]:
+    return lambda *arguments, **keywords: Markup(write(*arguments, **keywords))
+
+
+def _with_control_pictures(value: object) -> Markup:
+    """Escape a value as the package's other pages do, which also makes its control characters visible."""
+    return value if isinstance(value, Markup) else Markup(markup.escape(value))

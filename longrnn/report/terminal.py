@@ -9,21 +9,22 @@ from rich.console import Console
 
 from longrnn.own_code import OWN_METRIC, Row, Scores
 from longrnn.report.bar import bar
-from longrnn.report.notes import showing_log
+from longrnn.report.notes import show_data_warnings, showing_log
 from longrnn.report.tables import idle_scores, show_summary
 from longrnn.report.text import console, duration, printable
 from longrnn.system.stages import Watcher, watching
 from longrnn.training.progress import Listener, Plan
 
+_NARROWEST_COLUMN = 7
 _COLUMNS = {
     "step": ("step", ","),
     "epoch": ("epoch", ","),
-    "loss": ("loss", ".4f"),
+    "loss": ("train loss", ".4f"),
     "valid_loss": ("val loss", ".4f"),
     "valid_accuracy": ("accuracy", ".2%"),
     "valid_f1": ("span F1", ".2%"),
     "valid_macro_f1": ("macro F1", ".2%"),
-    "valid_position_macro_f1": ("row macro", ".2%"),
+    "valid_position_macro_f1": ("row macro F1", ".2%"),
     "valid_kappa": ("kappa", ".3f"),
     "valid_event_f1": ("event F1", ".2%"),
     "valid_edge_f1": ("edge F1", ".2%"),
@@ -36,7 +37,7 @@ _COLUMNS = {
     "valid_rmse": ("RMSE", ".4g"),
     "valid_r2": ("R2", ".4f"),
     f"valid_{OWN_METRIC}": ("own metric", ".4g"),
-    "positions_per_second": ("pos/s", ",.0f"),
+    "positions_per_second": ("positions/s", ",.0f"),
 }
 
 
@@ -65,12 +66,12 @@ class _Terminal(Listener):
 
     def evaluated(self, row: Row, is_best: bool) -> None:
         columns = {key: column for key, column in self._columns().items() if key in row}
+        titles = [title.rjust(_NARROWEST_COLUMN) for title, _ in columns.values()]
         if not self._headed:
-            self._console.print(" ".join(f"{title:>10}" for title, _ in columns.values()), style="bold", soft_wrap=True)
+            self._console.print("  ".join(titles), style="bold", soft_wrap=True)
             self._headed = True
-        cells = " ".join(
-            f"{math.nan if row[key] is None else row[key]:>10{spec}}" for key, (_, spec) in columns.items()
-        )
+        values = (format(math.nan if row[key] is None else row[key], spec) for key, (_, spec) in columns.items())
+        cells = "  ".join(value.rjust(len(title)) for value, title in zip(values, titles, strict=True))
         self._console.print(cells + ("  best" if is_best else ""), soft_wrap=True)
 
     def finished(self, reason: str, kept: Scores) -> None:
@@ -93,6 +94,7 @@ class _Quiet(Listener):
     """Shows nothing, and logs the plan's warnings."""
 
     def planned(self, plan: Plan, compile_seconds: float) -> None:
+        show_data_warnings()
         for warning in plan.warnings:
             logging.getLogger(__name__).warning(warning)
 

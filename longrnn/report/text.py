@@ -1,4 +1,4 @@
-"""Users' text and numbers, made fit for a terminal."""
+"""Users' text and numbers, made fit for a terminal or a page."""
 
 from rich.console import Console
 
@@ -13,8 +13,15 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def setting_text(value: object) -> str:
+    """Write a setting's value. A list of names gets no brackets or quotation marks."""
+    return ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+
+
 def duration(seconds: float) -> str:
     """Write a time in the unit that suits it."""
+    if seconds < 0.001:
+        return f"{seconds * 1000:.1g} ms"
     if seconds < 1:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 120:

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import jinja2
+
 from longrnn.errors import LongRNNError
 from longrnn.report.comparison import comparison_page
 from longrnn.report.page import run_page
@@ -66,7 +68,7 @@ def _record_of(folder: RunFolder) -> RunRecord:
 def _whole_notes(run: str) -> Iterator[None]:
     try:
         yield
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, jinja2.TemplateRuntimeError):
         raise LongRNNError(f"{run} has no whole plan.json and validation.json. Train it a step further.") from None
 
 

@@ -30,10 +30,10 @@ def test_a_bar_shows_only_on_a_terminal_that_the_results_do_not_share(cli, train
 def test_the_score_that_chooses_the_model_is_shown_and_spans_of_rows_are_not(cli, tmp_path, capsysbinary):
     data, settings = write_jsonl(tmp_path / "a.jsonl", toy_documents(40)), TINY | {"steps": 2, "batch_size": 2}
     err = cli("train", data, "--out", tmp_path / "a", "--metric", "macro_f1", *flags(settings)).err
-    assert "span F1   macro F1" in err and "the best by macro F1" in err
+    assert "span F1  macro F1" in err and "the best by macro F1" in err
     longrnn.train(Document(np.arange(40.0), target=["a", "b"] * 20), tmp_path / "b", **settings | {"ngrams": 1})
     err = capsysbinary.readouterr().err.decode()
-    assert "the best by val loss" in err and "F1" not in err
+    assert "the best by val loss" in err and "span F1" not in err
 
 
 def test_many_files_with_one_flaw_give_a_few_warnings_and_another_flaw_still_shows(cli, tmp_path):

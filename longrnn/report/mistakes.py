@@ -1,0 +1,94 @@
+"""What a run's page shows of a tagger's mistakes on validation: tables of scores, and the worst stretches."""
+
+from typing import Any, NamedTuple
+
+from longrnn.report import genes, recordings
+from longrnn.report.layout import Cell, Section, Table
+from longrnn.report.tables import baseline
+
+_MOST_LABELS = 200
+_MOST_CONFUSIONS = 10
+_VISIBLE = str.maketrans(
+    "\n\r\t", "\N{DOWNWARDS ARROW WITH CORNER LEFTWARDS}\N{SYMBOL FOR CARRIAGE RETURN}\N{RIGHTWARDS ARROW}"
+)
+
+Levels = list[list[tuple[int, str | None]]]
+"""For each level of spans, the length and the label of each run of positions."""
+
+
+class Stretch(NamedTuple):
+    """A stretch of text, with its gold labels and the model's."""
+
+    place: str
+    symbols: list[str]
+    wrong: set[int]
+    gold: Levels
+    predicted: Levels
+
+
+class Mistakes(NamedTuple):
+    """All that the template of that name lays out."""
+
+    sections: list[Section]
+    loci: list[genes.Locus]
+    legend: list[str]
+    plots: list[recordings.Plot]
+    stretches: list[Stretch]
+
+
+def mistakes_in(details: dict[str, Any], *, by_row: bool) -> Mistakes:
+    """Gather the mistakes in a validation's details. `by_row` leaves out exact spans, which are only runs of rows."""
+    labels = list(details["labels"])
+    sections = [genes.levels(details)] if details.get("levels") else []
+    sections.append(recordings.by_position(details, _MOST_LABELS) if by_row else _by_label(details))
+    if by_row or details.get("tolerance"):
+        sections.append(recordings.events(details, _MOST_LABELS))
+    if details["confusions"] or "levels" not in details:  # a gene finder may list none, and yet have some
+        sections.append(_confusions(details["confusions"][:_MOST_CONFUSIONS]))
+    return Mistakes(
+        sections,
+        [genes.locus(each) for each in details.get("loci") or ()],
+        labels[:_MOST_LABELS],
+        [recordings.plot(each, labels) for each in details["stretches"] if "traces" in each],
+        [_stretch(each) for each in details["stretches"] if "traces" not in each],
+    )
+
+
+def _by_label(details: dict[str, Any]) -> Section:
+    labels = sorted(details["labels"].items(), key=lambda item: -item[1]["gold_spans"])
+    rows = [
+        [
+            name,
+            f"{each['gold_spans']:,}",
+            f"{each['predicted_spans']:,}",
+            *(f"{each[key]:.1%}" for key in ("precision", "recall", "f1", "position_f1")),
+        ]
+        for name, each in labels[:_MOST_LABELS]
+    ]
+    note = baseline(details)
+    if len(labels) > _MOST_LABELS:
+        note += f" The {len(labels) - _MOST_LABELS:,} rarest labels are not shown."
+    headers = ["label", "gold", "predicted", "precision", "recall", "F1", "F1 by position"]
+    return Section("Exact spans by label", Table(headers, rows), note)
+
+
+def _confusions(found: list[dict[str, Any]]) -> Section:
+    title = "Commonest confusions"
+    if not found:
+        return Section(title, None, "No position has a wrong label.")
+    rows: list[list[Cell]] = [
+        [
+            each["gold"] or "(none)",
+            each["predicted"] or "(none)",
+            f"{each['positions']:,}",
+            each["positions"] / found[0]["positions"],
+        ]
+        for each in found
+    ]
+    return Section(title, Table(["gold", "predicted", "positions", ""], rows))
+
+
+def _stretch(about: dict[str, Any]) -> Stretch:
+    place = f"Validation document {about['document']:,}, from position {about['start']:,}"
+    symbols = [symbol.translate(_VISIBLE) for symbol in about["text"]]
+    return Stretch(place, symbols, set(about["wrong"]), about["gold"], about["predicted"])
