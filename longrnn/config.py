@@ -1,4 +1,7 @@
-"""Every setting of a run, checked on construction. Flags, TOML keys and Python keywords share these names."""
+"""Every setting of a run, checked on construction. Flags, TOML keys and Python keywords share these names.
+
+A field's docstring is its flag's help. Where a task may choose another default than the field's, it says "By default".
+"""
 
 import codecs
 import dataclasses
@@ -43,6 +46,7 @@ else:
 _LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
 """These are left out of a run's config.toml, which must also serve a single process."""
 _LARGEST = 2**31 - 1
+_HUGE = 1e300
 _DELIMITERS = {"tab": "\t", "\\t": "\t", "space": " "}
 
 BEFORE_THEY_EXISTED: dict[str, Any] = {"reading_version": 1, "stride": 1, "crf": False, "tolerance": 0}
@@ -77,10 +81,10 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
         names = [value] if isinstance(value, str | os.PathLike) else value
         if isinstance(names, list | tuple):
             names = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in names]
-        if isinstance(names, list | tuple) and names and all(isinstance(n, str | int) and n != "" for n in names):
+        if isinstance(names, list | tuple) and names and all(map(_is_name, names)):
             return tuple(dict.fromkeys(map(str, names)))
         raise LongRNNError(f"{flag(name)} is {quote(value)}. It must be one or more names.")
-    if name.endswith("_column") and type(value) is int:
+    if name.endswith("_column") and type(value) is int and _is_name(value):
         return str(value)
     if isinstance(value, os.PathLike) and str in options:
         return os.fspath(value)
@@ -91,13 +95,17 @@ def _typed(name: str, value: Any, kind: Any) -> Any:
     elif isinstance(value, str):
         if str in options or value in words:
             return value
-    elif isinstance(value, numbers.Integral) and int in options:
+    elif isinstance(value, numbers.Integral) and int in options and abs(int(value)) < _HUGE:
         return int(value)
-    elif isinstance(value, numbers.Real) and float in options and -1e300 < typing.cast(float, value) < 1e300:
+    elif isinstance(value, numbers.Real) and float in options and abs(typing.cast(float, value)) < _HUGE:
         return float(value)
     nouns = {int: "a whole number", float: "a finite number", bool: "true or false", str: "text"}
     expected = [nouns[option] for option in options if option in nouns] + words
     raise LongRNNError(f"{flag(name)} is {quote(value)}. It must be {' or '.join(expected)}.")
+
+
+def _is_name(value: object) -> bool:
+    return abs(value) < _HUGE if isinstance(value, int) else isinstance(value, str) and value != ""
 
 
 def _check_bounds(name: str, value: float, least: float, most: float, above: bool, below: bool) -> None:
@@ -114,8 +122,8 @@ class Reading(_Checked):
     format: Format = "auto"
     """The files' format. auto goes by name and content."""
     encoding: str | None = None
-    """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8. bytes is UTF-8 that
-    lets any other byte through, as for a language model of bytes."""
+    """The files' encoding, such as cp1252. bytes is UTF-8 that lets any other byte through. By default a byte-order
+    mark decides, and otherwise it is UTF-8, or bytes for a language model of bytes."""
     overlaps: Overlaps | None = None
     """What becomes of spans that overlap: keep learns and predicts them all. longest, shortest and first keep only
     that one, and trim cuts the shorter. By default features of FASTA sequences are trimmed, unless they are gene models
@@ -123,10 +131,10 @@ class Reading(_Checked):
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to learn, by default CDS. A single one is also the type of BED's features."""
     bed_names: bool = False
-    """Take the names of BED's features as their types."""
+    """Take the names of a BED file's features as their types."""
     label_column: str | None = None
-    """A table's column of labels, by name or by number from 0. By default label; in CoNLL columns, the last. In
-    CoNLL-U, a column such as upos, whose tag each word is to get. In JSON with tokens, the key of their tags."""
+    """The column of labels, by name or by number from 0; in CoNLL-U, one such as upos; in JSON with tokens, the key of
+    their tags. By default the one named label, or the last of CoNLL columns."""
     token_column: str | None = None
     """Which of CoNLL columns has the words, by name or by number from 0. By default the first that is not numbers."""
     offsets: Offsets | None = None
@@ -142,10 +150,10 @@ class Reading(_Checked):
     time_column: str | None = None
     """A table's column of seconds or timestamps, or none. By default one with a name such as time or date."""
     labels: tuple[str, ...] | None = None
-    """Files or folders of intervals that label recordings: tables of document,start,end,label, Audacity's label files,
-    or EDF+ annotations. Other rows are the class none."""
+    """Labelled intervals for recordings: tables of document,start,end,label, Audacity's label files, EDF+ annotations,
+    or folders of these. Other rows get the label none."""
     label_unit: Literal["rows", "seconds"] | None = None
-    """What the numbers of those intervals count. By default whole ones are rows, unless the header says otherwise."""
+    """What the numbers in --labels count. By default whole ones are rows, unless the header says otherwise."""
     sample_rate: float | None = _number(None, 0, 1e12, above=True)
     """The rows in a second. By default what the file or its column of times says."""
     annotator: str | None = None
@@ -187,68 +195,77 @@ class Reading(_Checked):
 
 @dataclass(frozen=True)
 class Data(_Checked):
-    """What is learned from."""
+    """What is learned."""
 
     task: TaskName = "tag"
-    """What the model does: label spans, predict the next position, turn a source into a target, predict numbers, or
-    find genes. By default tag, unless the data has numbers to predict or whole protein-coding genes."""
+    """What the model learns: tag labels spans, lm continues a text, seq2seq translates, regress predicts numbers, and
+    genes finds genes. By default it follows the data, which never chooses lm or seq2seq."""
     unit: Unit = "char"
-    """What a position is: a Unicode code point, a word or, for lm and seq2seq, a byte of UTF-8. It is word by default
-    for plain tags such as parts of speech, and with --vectors."""
+    """What one position of a text is: a character, a word or, for lm and seq2seq, a byte of UTF-8. By default it
+    follows the data: word for plain tags such as parts of speech or with --vectors of words, and otherwise char."""
     target_unit: Unit | None = None
-    """The same for the targets of seq2seq. By default --unit."""
+    """The same for the targets of seq2seq. By default it is --unit."""
     vocab_size: int | None = _number(None, 1, 1_000_000)
     """For lm and seq2seq, how many of the commonest symbols are known. By default up to 50,000."""
     max_length: int = _number(512, 1, 16_384)
-    """Pairs with a longer side are left out of training, and counted."""
+    """For seq2seq, pairs with a side of more positions than this are left out, and counted."""
     valid_fraction: float | None = _number(None, 0, 1, below=True)
-    """The share of positions held out when there is no --valid. By default a tenth, up to 500,000 or 2,000 pairs; for
-    lm a hundredth, if that is 10,000 or more."""
+    """The share of the data that is held out for validation when there is no --valid. 0 holds out nothing. By default
+    it follows the data: a tenth, or less of a large corpus."""
     split_seed: int | None = _number(None, 0, 2**32 - 1)
-    """Seeds the choice of that share. By default --seed. Fix it to compare runs of several seeds on the same data."""
+    """Seeds the choice of that share. Fix it to compare runs of several seeds on the same data. By default it is
+    --seed."""
     class_weights: Literal["none", "balanced"] = "none"
-    """balanced gives each label, and the lack of one, the same total weight in the training loss."""
+    """With balanced, each label, and the lack of one, has the same total weight in the training loss."""
     keep_case: bool = False
     """Tell small letters from capitals in FASTA, where they mark repeats."""
     reverse_complement: bool = True
     """Train on both strands of DNA."""
     genetic_code: int | None = _number(None, 1)
-    """NCBI's number of the code under which genes must be valid. By default the one that fits the training genes."""
+    """For genes, NCBI's number of the genetic code. By default it follows the training genes."""
     jitter: float | Literal["drift"] = _number(1.0, 0, 100)
-    """In training, shift each float feature by up to this many standard deviations, as a sensor drifts. drift, a
-    tagger's default, goes as far as that feature drifts in the training data."""
+    """In training, shift each numeric feature by up to this many standard deviations, as a sensor drifts. drift goes as
+    far as that feature drifts in the training data. By default it follows the task: drift for tag, and 0 for
+    regress."""
 
 
 @dataclass(frozen=True)
 class Architecture(_Checked):
-    """The network. Here and below, defaults depend on the task and the data: `longrnn plan --json` shows them."""
+    """The network."""
 
     hidden_size: int = _number(128, 1, 1 << 20)
-    """Units in each layer and direction."""
+    """Units in each layer and direction. By default it follows the data."""
     layers: int = _number(1, 1, 64)
-    """Recurrent layers."""
+    """Recurrent layers. By default it follows the task and the data."""
     embed_size: int = _number(32, 1, 1 << 20)
-    """Width of the embedding of a position, and of each n-gram."""
+    """Width of the embedding of a position, and of each n-gram. By default it follows the data."""
     ngrams: int = _number(1, 1, 8)
-    """Also embed the n-grams up to this length that end at each position. 1 is single positions only."""
+    """Also embed the n-grams up to this length that end at each position. 1 is single positions only. By default it
+    follows the data."""
     cell: CellName = "lstm"
-    """The recurrent cell. Only lstm has a tuned kernel."""
+    """The recurrent cell. lstm and gru have tuned kernels on a CPU."""
     bidirectional: bool = True
-    """Read in both directions. A language model cannot."""
+    """Read in both directions. By default it follows the task: on, but for lm, which cannot."""
     dropout: float = _number(0.1, 0, 1, below=True)
-    """Share of each layer's outputs dropped in training, and of the embeddings when --ngrams is above 1."""
+    """Share of each layer's outputs that training drops, against overfitting. It also applies to the embeddings of
+    n-grams. By default it follows the data."""
     forget_bias: float = _number(1.0, -100, 100)
-    """The initial bias of the gate that keeps the state. Higher remembers longer at first."""
+    """The initial bias of the gate that keeps the state. Higher remembers longer at first. By default it follows the
+    task and the data."""
     weight_dropout: float = _number(0.0, 0, 1, below=True)
-    """Share of the recurrent weights dropped in each update."""
+    """Share of the recurrent weights dropped in each update. By default it follows the data."""
     label_smoothing: float = _number(0.0, 0, 1, below=True)
-    """Share of each target that training spreads over all classes."""
+    """Share of each target that training spreads over all classes. By default it follows the task: only seq2seq has
+    any."""
     tie_embeddings: bool = False
-    """For lm and seq2seq, use the embeddings as the output weights too."""
+    """For lm and seq2seq, use the embeddings as the output weights too. By default it follows the task: on for seq2seq,
+    and for lm with words."""
     stride: int = _number(1, 1, 4096)
-    """Positions to a recurrent step. A convolution reads them all, and each still gets its own output."""
+    """Positions to one recurrent step, for speed and reach. A convolution reads them all, and each still gets its own
+    output. By default it follows the data."""
     crf: bool = False
-    """Train on whole paths through the label scheme, and not on each position by itself."""
+    """Train on whole sequences of labels, which keeps spans whole, and not on each position by itself. By default it
+    follows the data."""
 
 
 @dataclass(frozen=True)
@@ -266,15 +283,20 @@ class Batches(_Checked):
     """What one update sees."""
 
     batch_size: int = _number(32, 1, 1 << 16)
-    """Lanes in an update. With --bptt full or seq2seq, documents in an update."""
+    """Sequences (lanes) side by side in one update; with --bptt full or seq2seq, whole documents. By default it follows
+    the data."""
     bptt: int | Literal["full"] | None = _number(None, 1)
-    """Positions of a lane that an update's gradient flows through. By default 128 steps; with --batch-tokens full."""
+    """How many positions (characters, bases, rows) the gradient flows through, or full for whole documents. Higher
+    learns from further away. By default it follows the data."""
     batch_tokens: int | None = _number(None, 1)
-    """Fill each update with whole documents up to this many positions. Pairs count by their longer side, padded."""
+    """Fill each update with whole documents up to this many positions, which implies --bptt full. Pairs count by their
+    longer side, padded. By default it follows the task: only seq2seq uses it, and only without --batch-size."""
     piece_length: int | None = _number(None, 1, 1 << 62)
-    """Longer documents are cut into shuffled pieces of this many positions. By default 4 bptt lengths."""
+    """Longer documents are cut into shuffled pieces of this many positions. By default it follows the task: 4 times
+    --bptt, or 32 times for lm."""
     lookahead: int = _number(8, 0, 4096)
-    """Updates served by one look-ahead pass. With 0 the backward direction starts afresh in each update."""
+    """How many updates share one pass that reads ahead for the backward direction. With 0 that direction starts afresh
+    in each update."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -293,16 +315,18 @@ class Machine(_Checked):
     """How the machine is used. These change memory and time, never the result beyond rounding."""
 
     memory: str | int | None = None
-    """The most memory to use, such as 2GiB: the accelerator's or, on a CPU, the process's. By default what is free."""
+    """The most memory to use, such as 2GiB: the accelerator's or, on a CPU, the whole process's. By default what is
+    free."""
     window: int | None = _number(None, 1)
     """Positions of a lane on the device at once. By default the fastest that fits."""
     remat: Literal["auto", "on", "off"] = "auto"
-    """Recompute activations inside a window instead of keeping them."""
+    """Recompute activations inside a window instead of keeping them, which saves memory and costs time. auto leaves it
+    to the plan."""
     kernel: Kernel = "auto"
-    """The LSTM's back end. auto is native C++ on a CPU with a compiler, cuda on a GPU where that has passed its check,
-    and otherwise portable JAX."""
+    """The code that runs the recurrent layers. auto is native C++ on a CPU with a compiler, cuda on a GPU where that
+    has passed its check, and otherwise portable JAX."""
     dtype: Dtype = "float32"
-    """The precision of the operands of the cells' matrix products, in training. bfloat16 is for accelerators."""
+    """The precision of the recurrent layers' matrix products in training. bfloat16 is for accelerators."""
     devices: int | None = _number(None, 1)
     """How many of this machine's devices share the lanes. By default all."""
     coordinator: str | None = None
@@ -312,7 +336,7 @@ class Machine(_Checked):
     process_id: int | None = _number(None, 0)
     """Which of them this is, from 0."""
     detect_cluster: bool = False
-    """Take those three from Slurm or from a TPU pod."""
+    """Take the coordinator, the number of processes and this one's id from Slurm or from a TPU pod."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -345,18 +369,18 @@ class Inference(_Checked):
 
 @dataclass(frozen=True)
 class Optimiser(_Checked):
-    """How the weights move."""
+    """The optimiser."""
 
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """The update rule."""
     lr: float = _number(0.01, 0, above=True)
-    """The peak learning rate."""
+    """The peak learning rate. By default it follows the task and the data, and is a third of that with --init-from."""
     warmup_steps: int = _number(20, 0)
-    """Steps over which the learning rate rises to its peak."""
+    """Steps over which the learning rate rises to its peak. By default it follows the task."""
     decay_steps: int | None = _number(None, 1)
     """The step at which a cosine decay ends. By default the rate falls slowly and without end."""
     weight_decay: float = _number(0.01, 0)
-    """Decoupled weight decay, for matrices only."""
+    """Decoupled weight decay, for matrices only. By default it follows the task and the data."""
     clip_norm: float = _number(1.0, 0)
     """The largest global norm of a gradient. 0 turns clipping off."""
     seed: int = _number(0, 0, 2**32 - 1)
@@ -365,26 +389,29 @@ class Optimiser(_Checked):
 
 @dataclass(frozen=True)
 class Stopping(_Checked):
-    """When to stop, score and save. Any of the first four replaces the default limits."""
+    """When to stop, score and save. Any of the first four replaces the default limits, which follow the size of the
+    data and end a run once validation stops improving."""
 
     steps: int | None = _number(None, 1)
     """Stop after this many updates."""
     epochs: int | None = _number(None, 1)
     """Stop after this many passes over the data."""
     minutes: float | None = _number(None, 0, above=True)
-    """Stop after this many minutes of training, summed over resumes."""
+    """Stop after this many minutes of training, summed over resumes. Without any limit, a run ends once validation
+    stops improving, or at a step that follows the size of the data."""
     patience: int | None = _number(None, 1)
     """Stop after this many validations without a better one."""
     metric: Metric = "f1"
-    """What makes a validation better. A tie goes to the lower loss."""
+    """The validation score that chooses the best model. A tie goes to the lower loss. By default it follows the task
+    and the data."""
     tolerance: int = _number(0, 0)
     """In the scores of events and of their edges, an onset or an offset may be so many positions off."""
     eval_every: int | None = _number(None, 1)
-    """Steps between validations. By default set from the size of the data."""
+    """Steps between validations. By default it follows the size of the data."""
     save_every: int | None = _number(None, 1)
     """Steps between checkpoints. By default at each validation."""
     save_minutes: float = _number(5.0, 0, above=True)
-    """The longest time between checkpoints."""
+    """The most minutes between checkpoints."""
     tensorboard: bool = False
     """Also log to tensorboard/ in the run folder."""
 
@@ -435,7 +462,7 @@ _HOMES = {spec.name: group for group, kind in GROUPS.items() for spec in datacla
 def _group_of(name: str) -> str:
     if name not in _HOMES:
         close = difflib.get_close_matches(name, _HOMES, n=1)
-        advice = f"Did you mean {close[0]}?" if close else "`longrnn train --help` lists them."
+        advice = f"Did you mean {close[0]}?" if close else "`longrnn train --help-all` lists them."
         raise LongRNNError(f"There is no setting {quote(name)}. {advice}")
     return _HOMES[name]
 
@@ -454,6 +481,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise LongRNNError(f"{path}: {error.strerror}. Check the path given to --config.") from None
     except ValueError as error:
         raise LongRNNError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    except RecursionError:
+        raise LongRNNError(
+            f"{path} nests lists or tables too deeply to be read. Give each setting one value or a flat list, as in "
+            "layers = 2."
+        ) from None
     settings: dict[str, Any] = {}
     for key, value in table.items():
         name = key.replace("-", "_")

@@ -44,9 +44,15 @@ class Stopped(KeyboardInterrupt):
         return type(self), (self.signal_number, self.step), vars(self)
 
 
+class _Short(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        """Describe a number that Python may refuse to write out."""
+        return "a number of over 300 digits" if abs(x) >= 10**300 else super().repr_int(x, level)
+
+
 def quote(value: object) -> str:
     """Give a user's value as it stands in a message: quoted, escaped and of bounded length."""
-    short = reprlib.Repr()
+    short = _Short()
     short.maxstring = 60
     short.maxother = 60
     return verbatim(short.repr(value))

@@ -24,7 +24,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 def test_the_commands_in_the_docs_take_their_flags(cli):
     pages = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     lines = re.findall(r"^(?:srun )?longrnn (\w+)(.*)", pages.replace("\\\n", ""), re.MULTILINE)
-    helps = {command: cli(command, "--help").out for command in COMMANDS}
+    helps = {command: cli(command, "--help-all").out for command in COMMANDS}
     assert {command for command, _ in lines} >= set(COMMANDS) - {"demo"}
     for command, rest in lines:
         for flag in re.findall(r"--[a-z-]+", rest):

@@ -16,8 +16,8 @@ from longrnn.spelling import naming_flags
 
 COMMANDS = {
     "demo": "Learn to label Python source, with no download.",
-    "train": "Train a tagger, a language model or a translator, or resume a run.",
-    "plan": "Check the data and the memory that training would take.",
+    "train": "Train a model on text, genomes or recordings, or resume a run.",
+    "plan": "Check the data, and the memory and time that training would take.",
     "tag": "Label documents of any length.",
     "eval": "Score a model.",
     "generate": "Sample from a language model.",
@@ -34,7 +34,8 @@ _USAGE = "\n".join(
         "",
         *(f"  {name:<11}{summary}" for name, summary in COMMANDS.items()),
         "",
-        "`longrnn COMMAND --help` lists a command's flags, and `longrnn --version` gives the version.",
+        "`longrnn COMMAND --help` gives examples and the main flags, and --help-all gives all.",
+        "`longrnn --version` gives the version.",
     ]
 )
 
@@ -60,7 +61,7 @@ def run() -> NoReturn:
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status. It sets malloc and JAX up as if the process were its own."""
     command, *rest = (sys.argv[1:] if arguments is None else arguments) or [""]
-    if command in ("-h", "--help", "--version"):
+    if command in ("-h", "--help", "--help-all", "--version"):
         print(f"longrnn {longrnn.__version__}" if command == "--version" else _USAGE)
         return 0
     if command not in COMMANDS:

@@ -7,23 +7,26 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 from rich.text import Text
 
 import longrnn
-from longrnn.cli.flags import parse
+from longrnn.cli.flags import RunningFlags, parse
 from longrnn.demo.fragments import cut
 from longrnn.demo.stdlib import documents, save, source_files
 from longrnn.errors import LongRNNError
 from longrnn.hardware.gpu_pool import size_pool
+from longrnn.report.notes import as_details
 from longrnn.report.text import console
 from longrnn.system.remote import is_url, locate
 
 FRAGMENT = 60
-SETTINGS = {"hidden_size": 64, "ngrams": 1, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}
+SETTINGS: dict[str, Any] = {"hidden_size": 64, "ngrams": 1, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}
 
+_EXPECTED = "still improving|remembers too far"
+"""Messages that come with so short a run, and that ask nothing of the user."""
 _EXCERPT_LINES = 18
 _STYLES = {
     "string": "green",
@@ -36,13 +39,13 @@ _STYLES = {
 
 
 @dataclass(frozen=True)
-class Demo:
+class Demo(RunningFlags):
     """Learn to label this Python's standard library, and compare whole files with fragments on files held out."""
 
     out: Annotated[str, tyro.conf.arg(metavar="RUN")] = "runs/demo"
     """The run folder, or its URL."""
     minutes: float = 1.5
-    """How long to train."""
+    """How many minutes to train for."""
     save_data: Annotated[Path | None, tyro.conf.arg(metavar="FOLDER")] = None
     """Do not train, but write the corpus there as train.jsonl, valid.jsonl and test.jsonl, to try other commands on."""
 
@@ -78,14 +81,9 @@ def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
     size_pool(None)
     train = documents(files["train"])
     valid = documents(files["valid"])
-    model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)  # type: ignore[arg-type]
-    logger = logging.getLogger("longrnn")
-    level = logger.level
-    logger.setLevel(logging.WARNING)  # notes on seams would break up the results
-    try:
+    with as_details(_EXPECTED):
+        model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)
         _compare(model, list(documents(files["test"])), flags.out)
-    finally:
-        logger.setLevel(level)
 
 
 def _compare(model: "longrnn.Model", held_out: list[longrnn.Document], run: str) -> None:

@@ -14,20 +14,21 @@ from longrnn.report.text import console
 
 @dataclass(frozen=True)
 class Eval(DocumentFlags):
-    """Score a model on data of the kind that it was trained on."""
+    """Score a model on data of the kind that it was trained on, with labels if it is a tagger."""
 
     overlaps: Overlaps | None = None
-    """Of gold spans that overlap, keep all, or the longest, shortest or first listed; or trim the shorter."""
+    """What becomes of labelled spans that overlap: keep scores them all. longest, shortest and first keep only that
+    one, and trim cuts the shorter. By default as in training."""
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to score. By default the model's."""
     bed_names: tyro.conf.FlagCreatePairsOff[bool] = False
     """Take the names of BED's features as their types, even those that the model lacks."""
     beam: int | None = None
-    """For sequence to sequence: hypotheses kept for each source. By default 4."""
+    """For seq2seq, the hypotheses kept for each source. By default 4."""
     tolerance: int | None = None
-    """Also score spans as events, whose onsets and offsets may be so many positions off."""
+    """Also score spans as events, whose starts and ends may be this many positions off."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Print one JSON object."""
+    """Print the scores as one JSON object."""
 
 
 def main(arguments: Sequence[str]) -> None:

@@ -21,11 +21,11 @@ class Generate(ModelFlags):
     prompt: Annotated[str, tyro.conf.arg(metavar="TEXT")] = ""
     """The text to continue."""
     prompt_file: Annotated[Path | None, tyro.conf.arg(metavar="FILE")] = None
-    """Or a file of it, of any length. - is standard input."""
+    """A file with the text to continue, of any length, or - for standard input."""
     length: int = 500
-    """Positions to generate."""
+    """How many characters, bytes or words to generate."""
     temperature: float = 1.0
-    """Lower is tamer, and 0 always takes the most probable symbol."""
+    """Lower is more predictable, and 0 always takes the most probable symbol."""
     seed: int = 0
     """Another seed gives another sample."""
 

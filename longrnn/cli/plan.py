@@ -21,9 +21,9 @@ class PlanFlags(TrainingFlags):
     """Check the data, and show the memory and time that `longrnn train` would take with the same flags."""
 
     out: Annotated[str | None, tyro.conf.arg(metavar="RUN")] = None
-    """The run folder or its URL, which is only read."""
+    """The folder or the URL of a run that would be resumed. It is only read."""
     json: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Print one JSON object."""
+    """Print the plan as one JSON object, with every setting."""
 
 
 def main(arguments: Sequence[str]) -> None:

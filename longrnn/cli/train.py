@@ -1,5 +1,6 @@
 """The command `longrnn train`."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
@@ -8,17 +9,23 @@ import tyro
 
 from longrnn.cli.flags import TrainingFlags, parse_with_settings
 from longrnn.fitting import fit
+from longrnn.storage.run_folder import REPORT
+from longrnn.system.remote import locate
 
 
 @dataclass(frozen=True, kw_only=True)
 class Train(TrainingFlags):
-    """Train a tagger, a language model or a translator. The same command again resumes the run."""
+    """Train a model on text, genomes, tables or recordings, and keep the best one. The same command again resumes the
+    run."""
 
     out: Annotated[str, tyro.conf.arg(metavar="RUN")]
-    """The run folder, or a URL such as s3://bucket/run."""
+    """The folder for the model, its checkpoints and its report, or a URL such as s3://bucket/run."""
 
 
 def main(arguments: Sequence[str]) -> None:
     """Run `longrnn train` with the arguments that follow its name."""
     flags, settings = parse_with_settings(Train, "train", arguments)
-    fit(flags.inputs, flags.out, flags.valid, settings)
+    _, cluster = fit(flags.inputs, flags.out, flags.valid, settings)
+    if cluster.leads:
+        run = locate(flags.out)
+        logging.getLogger(__name__).info(f"The model is in {run / 'model'}, and its report is {run / REPORT}.")

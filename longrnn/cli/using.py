@@ -1,22 +1,23 @@
 """What the commands that use a model have in common."""
 
 import contextlib
-import logging
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, Literal
 
 import tyro
 
 import longrnn
+from longrnn.cli.flags import RunningFlags
 from longrnn.cli.network import import_network
 from longrnn.config import Format, InferenceDtype, Kernel, Machine, Offsets, Reading
 from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.bar import showing_stages
+from longrnn.report.kernel import note_kernel
 from longrnn.system.remote import locate
 
 
 @dataclass(frozen=True)
-class ModelFlags:
+class ModelFlags(RunningFlags):
     """The flags that name a model and say how it is loaded."""
 
     model: Annotated[str, tyro.conf.Positional, tyro.conf.arg(metavar="MODEL")]
@@ -24,9 +25,9 @@ class ModelFlags:
     memory: str | None = None
     """The most memory to use, such as 2GiB. By default what is free."""
     kernel: Kernel = "auto"
-    """The LSTM's back end."""
+    """The code that runs the recurrent layers. auto is the fastest that this machine has."""
     devices: int | None = None
-    """How many of this machine's devices share the lanes. By default all."""
+    """How many of this machine's devices share the work. By default all."""
     network: Annotated[str | None, tyro.conf.arg(metavar="MODULE:NAME")] = None
     """Your own network, if the model was trained with one, such as nets:Net or nets.py:Net. It is imported."""
     genetic_code: int | None = None
@@ -48,7 +49,7 @@ class ModelFlags:
             genetic_code=self.genetic_code,
             dtype=getattr(self, "dtype", "float32"),
         )
-        logging.getLogger(__name__).info(f"Kernel: {model.kernel}.")
+        note_kernel(model.kernel)
         return model
 
 
@@ -57,11 +58,11 @@ class InputFlags(ModelFlags):
     """The flags of a command that runs a model on files."""
 
     inputs: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="INPUT...")]
-    """Files or folders. - is standard input."""
+    """Files or folders, or - for standard input."""
     format: Format = "auto"
     """The files' format. auto goes by name and content."""
     encoding: str | None = None
-    """The files' encoding. By default a byte-order mark decides, and otherwise it is UTF-8."""
+    """The files' encoding, such as cp1252. By default a byte-order mark decides, and otherwise it is UTF-8."""
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ class DocumentFlags(InputFlags):
     time_column: str | None = None
     """A table's column of seconds or timestamps, if it differs from training's; or none."""
     labels: tuple[str, ...] | None = None
-    """Files or folders of intervals that label the recordings: to score against, or to plot beside the result."""
+    """Labelled intervals for recordings, as files or folders: to score against, or to plot beside the result."""
     label_unit: Literal["rows", "seconds"] | None = None
-    """What the numbers of those intervals count. By default whole ones are rows, unless the header says otherwise."""
+    """What the numbers in --labels count. By default whole ones are rows, unless the header says otherwise."""
     sample_rate: float | None = None
     """The rows in a second. By default what the file or its column of times says."""
     annotator: str | None = None
@@ -93,9 +94,11 @@ class DocumentFlags(InputFlags):
     header: bool | None = None
     """Whether a table's first row names its columns. By default it does if it has words above numbers."""
     window: int | None = None
-    """Positions of a lane on the device at once. It changes memory and time, not the result."""
+    """Positions of a document on the device at once. It changes memory and time, not the result. By default it follows
+    the memory."""
     sequential: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Take plain sweeps, which are exact, instead of running windows side by side and repairing their seams."""
+    """Run a document's windows one after another, which is exact. Otherwise they run side by side and their seams are
+    repaired, which is faster and keeps probabilities within 0.0001."""
     dtype: InferenceDtype = "float32"
     """The precision of the recurrent layers' products. int8 is faster on a CPU, and changes a few labels."""
 

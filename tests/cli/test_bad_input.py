@@ -56,7 +56,10 @@ def test_bad_data_gets_one_message_and_leaves_nothing(cli, tmp_path, content, pa
         ("--hidden-size 0", "--hidden-size is 0"),
         ("--dropout 1", "below 1"),
         ("--lr nan", "finite"),
-        ("--bptt some", "bptt"),
+        ("--bptt some", "--bptt is 'some'. It must be a whole number or full."),
+        ("--steps 1.5", "--steps is '1.5'. It must be a whole number."),
+        ("--unit line", "--unit is 'line'. It must be char, byte or word."),
+        ("--header yes", "--header is 'yes'. It must be True or False."),
         ("--bptt 8 --batch-tokens 100", "--bptt full"),
         ("--bptt full --piece-length 9", "cuts no document"),
         ("--memory lots", "'lots'"),
@@ -78,6 +81,10 @@ def test_a_bad_setting_is_refused_before_the_data_is_read(cli, tmp_path, argumen
         ("layers = true", "whole number"),
         ("[model]", "table"),
         ("lr =", "TOML"),
+        pytest.param("layers = " + "[" * 100 + "]" * 100, "whole number", id="nested"),
+        pytest.param("layers = 0x" + "f" * 5000, "over 300 digits", id="long number"),
+        pytest.param("gff_type = [0x" + "f" * 5000 + "]", "over 300 digits", id="long number in a list"),
+        pytest.param("layers = [[0x" + "f" * 5000 + "]]", "whole number", id="long number in a nested list"),
     ],
 )
 def test_a_bad_config_file_is_named_with_its_line(cli, tmp_path, line, part):
@@ -85,6 +92,17 @@ def test_a_bad_config_file_is_named_with_its_line(cli, tmp_path, line, part):
     assert_refused(
         cli("train", "a.jsonl", "--out", tmp_path / "run", "--config", tmp_path / "c.toml"), "c.toml", "line 2", part
     )
+
+
+@pytest.mark.parametrize(("opening", "closing"), [("[", "]"), ("{a = ", "}"), ("[\n", "")])
+def test_a_config_file_that_nests_too_deeply_is_refused(cli, tmp_path, opening, closing):
+    (tmp_path / "c.toml").write_text(f"layers = {opening * 5000}1{closing * 5000}")
+    assert_refused(cli("plan", "a.jsonl", "--config", tmp_path / "c.toml"), "c.toml nests", "too deeply")
+
+
+def test_data_that_is_missing_or_that_a_flag_has_taken_is_asked_for(cli):
+    assert_refused(cli("plan", "--valid", "a.jsonl", "b.jsonl"), "DATA is missing", "before the flags")
+    assert_refused(cli("eval", "run"), "INPUT is missing")
 
 
 @pytest.mark.parametrize("out", [".", "data.jsonl", "data.jsonl/run", "other"])

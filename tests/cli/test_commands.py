@@ -2,6 +2,7 @@ import functools
 import gzip
 import json
 import os
+import re
 import tomllib
 
 import pytest
@@ -42,7 +43,8 @@ def test_flags_override_the_file_which_overrides_the_defaults(cli, tmp_path):
     result = cli(
         "train", data, "--out", tmp_path / "run", "--config", tmp_path / "c.toml", "--layers=1", "--no-bidirectional"
     )
-    assert (result.status, result.out, "kernel" in result.err) == (0, "", True)
+    assert (result.status, result.out) == (0, "")
+    assert result.err.endswith(f"The model is in {tmp_path}/run/model, and its report is {tmp_path}/run/report.html.\n")
     resolved = tomllib.loads((tmp_path / "run" / "config.toml").read_text())
     names = "hidden_size", "layers", "bidirectional", "batch_size", "piece_length"
     assert [resolved[name] for name in names] == [7, 1, False, 16, 32]
@@ -113,7 +115,7 @@ def test_the_demo_runs(cli, tmp_path, monkeypatch):
     result = cli("demo", "--out", tmp_path / "run", "--minutes", 0.005)
     assert result.status == 0, result.err
     assert "whole files" in result.out and "60-character fragments" in result.out
-    assert "Seams" not in result.err
+    assert not re.search("Seams|remembers too far|still improving", result.err)
 
     assert cli("demo", "--save-data", tmp_path / "data").status == 0
     scores = json.loads(cli("eval", tmp_path / "run", tmp_path / "data" / "test.jsonl", "--json").out)

@@ -5,8 +5,6 @@ import dataclasses
 import inspect
 import io
 import json
-import os
-import re
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +12,7 @@ from flax import nnx
 
 import longrnn
 from longrnn import cli
+from longrnn.cli.fields import flags_of
 from longrnn.config import Config
 
 PACKAGES = (longrnn, longrnn.data, longrnn.nn, longrnn.stitch)
@@ -65,21 +64,27 @@ def attributes():
     return {type(each).__name__: [name for name in dir(each) if not name.startswith("_")] for each in objects}
 
 
-def flags(command):
-    """Each flag in a command's help, with what it takes and its default."""
+def command_flags(command):
+    """The flags from which a command writes its help: its own, and the settings."""
     with (
-        mock.patch.dict(os.environ, COLUMNS="120"),  # more would give two columns
-        contextlib.redirect_stdout(io.StringIO()) as out,
+        mock.patch("longrnn.cli.flags.help_page", return_value="") as help_page,
+        contextlib.redirect_stdout(io.StringIO()),
         contextlib.suppress(SystemExit),
     ):
         cli.main([command, "--help"])
+    _, kind, settings = help_page.call_args.args
+    return [*flags_of(kind), *(flag for group in settings.values() for flag in group)]
+
+
+def flags(command):
+    """Each flag of a command, with what it takes and its field's default."""
     found = {}
-    unwrapped = re.sub(r", *\n  (?=[^\s-])", ",", out.getvalue())  # a long list of choices goes on in the next line
-    for entry in re.split(r"\n  (?=\S)", unwrapped):
-        if match := re.match(r"(--[a-z][a-z-]*)(?:, (--[a-z-]+))?((?: \S+)*)", entry):
-            default = re.findall(r"\(default: (.*?)\)|\((required)\)", " ".join(entry.split()))
-            for flag in filter(None, match.groups()[:2]):
-                found[flag] = [match[3].strip(), "".join(default[-1])]
+    for flag in command_flags(command):
+        is_free = not flag.is_switch and flag.placeholder not in ("|".join(flag.choices), "NAME" * bool(flag.choices))
+        takes = ["VALUE"] * is_free + [f"{{{','.join(flag.choices)}}}"] * bool(flag.choices)
+        default = "required" if flag.is_required else str(flag.field.default) or "''"
+        if not flag.is_positional:
+            found |= {spelling: ["|".join(takes), default] for spelling in flag.spellings}
     return found
 
 

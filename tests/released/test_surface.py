@@ -73,7 +73,8 @@ def test_every_released_setting_is_a_keyword_with_the_same_default(released):
 
 def values_for(metavar):
     """Every choice that a flag's help lists, and a value of each other kind."""
-    choices = [choice for group in re.findall(r"\{(.*?)\}", metavar) for choice in group.split(",") if choice != "None"]
+    choices = [choice for group in re.findall(r"\{(.*?)\}", metavar) for choice in group.split(",")]
+    choices = [choice for choice in choices if choice not in ("None", "[STR [STR ...]]")]
     return choices + (["3"] if re.search(r"\b[A-Z]{3,}", metavar) else [])
 
 
