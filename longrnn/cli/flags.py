@@ -101,7 +101,7 @@ def _given_only(name: str, flags: Sequence[Flag]) -> type:
 
 
 def _default_of(flag: Flag) -> Any:
-    return dataclasses.field(default=flag.field.default, default_factory=flag.field.default_factory)  # type: ignore
+    return dataclasses.field(default=flag.field.default, default_factory=flag.field.default_factory)
 
 
 def _annotated(flag: Flag) -> Any:

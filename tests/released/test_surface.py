@@ -14,7 +14,14 @@ from longrnn.cli import COMMANDS, main
 from longrnn.config import GROUPS, Config
 from tests.released import surface
 
-POSITIONALS = {"demo": [], "train": ["a", "--out", "b"], "tag": ["a", "b"], "eval": ["a", "b"], "translate": ["a", "b"]}
+POSITIONALS = {
+    "demo": [],
+    "export": ["a", "--out", "b"],
+    "train": ["a", "--out", "b"],
+    "tag": ["a", "b"],
+    "eval": ["a", "b"],
+    "translate": ["a", "b"],
+}
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.json")), ids=lambda path: path.stem)
