@@ -1,6 +1,7 @@
 """The promises, held against own_network.py as a user runs it: the plan, a kill, and tagging 10 million positions."""
 
 import json
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -10,10 +11,9 @@ from pathlib import Path
 import longrnn
 from longrnn.system import host
 from measure import MIB, heading, python, row
-from own_network import Net
-from sources import corpus, one_document
+from sources import EXAMPLES, corpus, one_document
 
-SCRIPT = Path(__file__).with_name("own_network.py")
+SCRIPT = EXAMPLES / "own_network.py"
 POSITIONS = 10_000_000
 _PEAK_OF_SCRIPT = (
     "import runpy, sys; from longrnn.system import host; sys.argv = sys.argv[1:]; "
@@ -39,7 +39,7 @@ def kill_after_a_checkpoint(run: Path) -> int:
 
 
 def tag(run: Path) -> None:
-    model = longrnn.load(run, network=Net)
+    model = longrnn.load(run, network=runpy.run_path(str(SCRIPT))["Net"])
     text = one_document(POSITIONS // 10).content * 10
     start = time.perf_counter()
     spans = sum(1 for _ in model.iter_spans(text))

@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from pathlib import Path
 
+from longrnn import Document, Span
 from measure import MIB, command, heading, row
-from sources import PLAIN_FLAGS, corpus
+from sources import EXAMPLES, FOLDER, PLAIN_FLAGS, corpus, write
 
 GRID = """
 --hidden-size 16
@@ -34,16 +36,40 @@ GRID = """
 --ngrams 4 --embed-size 64
 --optimizer sgd --hidden-size 256 --valid-fraction 0
 --batch-size 1024 --bptt 16 --hidden-size 64
+--hidden-size 512 --layers 2 --batch-size 32 --bptt 256 --steps 3
+--stride 8
+--stride 3 --bptt full --batch-size 2 --hidden-size 64
+--crf
+--crf --stride 4 --bptt 2048 --lookahead 1 --memory 600MiB
+--overlaps keep --crf
+--network own_network.py:Net
 """.strip().splitlines()
 TRUNCATED = "--steps", 4, "--eval-every", 2, "--save-every", 1
 WHOLE = "--epochs", 1, "--eval-every", 5  # a whole epoch, so that the longest document comes
+
+
+def with_lines() -> Path:
+    """The corpus with a span for each line too, so that its spans overlap."""
+    documents = []
+    for record in map(json.loads, corpus("valid").read_text(encoding="utf-8").splitlines()):
+        spans = [Span(span["start"], span["end"], span["label"]) for span in record["spans"]]
+        lines = [Span(*line.span(), "line") for line in re.finditer(".+", record["text"])]
+        documents.append(Document(record["text"], spans + lines))
+    return write(FOLDER / "with-lines.jsonl", documents)
+
+
+def arguments_for(flags: str) -> list[object]:
+    data = with_lines() if "--overlaps" in flags else corpus("valid")
+    limits = () if "--steps" in flags else WHOLE if "full" in flags or "tokens" in flags else TRUNCATED
+    own = [EXAMPLES / word if ".py:" in word else word for word in flags.split()]
+    return [data, *([] if "--network" in flags else PLAIN_FLAGS), *own, *limits]
+
 
 if __name__ == "__main__":
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # the worst case, in which both commands compile
     heading("Peak memory in MiB", "Flags", "Planned", "Measured", "Within 25% or 150 MiB above")
     for flags in [GRID[int(number)] for number in sys.argv[1:]] or GRID:
-        limits = WHOLE if "full" in flags or "tokens" in flags else TRUNCATED
-        arguments = corpus("valid"), *PLAIN_FLAGS, *flags.split(), *limits
+        arguments = arguments_for(flags)
         planned = json.loads(command("plan", *arguments, "--json").out)["peak_bytes"] / MIB
         with tempfile.TemporaryDirectory() as folder:
             peak = command("train", *arguments, "--out", Path(folder)).peak

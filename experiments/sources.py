@@ -11,6 +11,7 @@ from longrnn import Document, Span
 from measure import command
 
 FOLDER = Path(os.environ.get("LONGRNN_EXPERIMENTS", "runs/experiments"))
+EXAMPLES = Path(__file__).parents[1] / "examples"
 PLAIN: dict[str, Any] = {
     **{"ngrams": 1, "embed_size": 32, "hidden_size": 128, "batch_size": 32},
     **{"dropout": 0.1, "weight_dropout": 0.0, "weight_decay": 0.01},

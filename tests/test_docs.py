@@ -45,7 +45,7 @@ def test_the_first_models_commands_run(cli, tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_the_scripts_with_their_own_head_and_loss_are_short_and_learn(tmp_path):
     train, test = (write_jsonl(tmp_path / f"{n}.jsonl", toy_documents(200, n)) for n in range(2))
-    scripts = [ROOT / "experiments" / f"own_{name}.py" for name in ("classifier", "regression")]
+    scripts = [ROOT / "examples" / f"own_{name}.py" for name in ("classifier", "regression")]
     assert all(len(script.read_text().splitlines()) < 60 for script in scripts)
     classifier, regression = (runpy.run_path(str(script))["main"] for script in scripts)
     assert classifier(train, test, 150) > 0.95
@@ -56,7 +56,7 @@ def test_the_scripts_with_their_own_head_and_loss_are_short_and_learn(tmp_path):
 def test_the_optuna_search_is_short_and_prunes(tmp_path, monkeypatch):
     train = longrnn.train
     monkeypatch.setattr(longrnn, "train", lambda *arguments, **settings: train(*arguments, **settings | TINY))
-    script = ROOT / "experiments" / "optuna_search.py"
+    script = ROOT / "examples" / "optuna_search.py"
     assert len(script.read_text().splitlines()) < 30
     data = write_jsonl(tmp_path / "a.jsonl", toy_documents(40))
     study = runpy.run_path(str(script))["main"](data, tmp_path, trials=4, steps=8)
