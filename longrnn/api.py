@@ -14,6 +14,7 @@ from longrnn.spelling import verbatim
 from longrnn.storage import remote_model
 from longrnn.storage.from_torch import Names, convert
 from longrnn.system.files import StrPath
+from longrnn.system.forks import require_unforked
 from longrnn.system.remote import locate
 from longrnn.training.progress import Plan
 from longrnn.training.signals import passing_on
@@ -58,6 +59,7 @@ def train(
         callbacks: a list of functions, each of which gets every row of metrics.jsonl as a dict. `StopTraining` ends
             the run cleanly. Any other exception is raised from here, once the run is saved.
     """
+    require_unforked()
     with passing_on(), contextlib.ExitStack() as copy:
         resolved, cluster = fitting.fit(data, out, valid, _given(settings, config), quiet=quiet)
         machine = resolved.machine
@@ -81,6 +83,7 @@ def plan(
 
     If nothing fits, the plan's `fits` is false and its `advice` names settings that would.
     """
+    require_unforked()
     return fitting.plan(data, out, valid, _given(settings, config))
 
 
@@ -125,6 +128,7 @@ def from_torch(
         classes: the name of each output, or a mapping. `O` is no label, and prefixes such as `B-` are understood.
         unknown: the id of unseen characters. By default that of None or `<unk>`, or else they embed as zeros.
     """
+    require_unforked()
     with remote_model.creating(locate(out)) as folder:
         convert(module, folder, alphabet, classes, unknown)
     return load(out)

@@ -22,10 +22,16 @@ class Tag(DocumentFlags):
     """Where to write: a file or a URL. By default standard output."""
     to: OutputFormat | None = None
     """The output's format. By default it follows the suffix of --out, or else the input."""
+    stream: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Tag one pipe of plain text or of a table's rows while it comes, and write a line of JSON for each span as soon
+    as it is final."""
+    lookahead: Annotated[int | None, tyro.conf.arg(metavar="N")] = None
+    """With --stream, how many later positions a model that reads both ways waits for. More make fewer errors. By
+    default 128 times the model's stride."""
 
 
 def main(arguments: Sequence[str]) -> None:
     """Run `longrnn tag`."""
     flags = parse(Tag, "tag", arguments)
     with showing_stages_beside(flags.out):
-        flags.load().tag_files(flags.inputs, flags.out, to=flags.to, **flags.options())
+        flags.load().tag_files(flags.inputs, flags.out, to=flags.to, **flags.options("stream", "lookahead"))

@@ -86,7 +86,7 @@ class Stride(NamedTuple):
     def unpadded(self, outputs: Column, lengths: np.ndarray) -> Column:
         """Turn outputs `[step, position * column]` of documents of these `lengths` into `[position, column]`.
 
-        It moves the rows within their file, so `outputs` must not be used again.
+        It moves the rows in place, so `outputs` must not be used again.
         """
         if self.length == 1:
             return outputs
@@ -105,6 +105,14 @@ class Stride(NamedTuple):
             written += len(kept)
         rows.truncate(written)
         return rows
+
+    def without_padding(self, outputs: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        """Do what `unpadded` does, for outputs that are in memory."""
+        if self.length == 1:
+            return outputs
+        padding = self.steps(lengths) * self.length - lengths
+        shifts = np.repeat(np.cumsum(padding) - padding, lengths)
+        return outputs.reshape(-1, outputs.shape[1] // self.length)[np.arange(len(shifts)) + shifts]
 
 
 class StepNoise(NamedTuple):

@@ -28,6 +28,19 @@ class _Tags(NamedTuple):
     plain: bool
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Item(Document):
+    """One of a caller's list of texts, which messages name by its index."""
+
+    index: int = 0
+
+
+def place_of(document: Document, number: int) -> str:
+    """Name a document for a message: by its `number`, or by its index if it is an `Item`."""
+    name = f"the item at index {document.index}" if isinstance(document, Item) else f"document {number}"
+    return name if document.id is None else f"{name} ({quote(document.id)})"
+
+
 def is_tokens(content: object) -> bool:
     """Say whether a document's content is a list of tokens."""
     if isinstance(content, list | tuple):
@@ -80,7 +93,8 @@ def _run_of_tagged(sources: Iterator[Any]) -> Iterator[Any]:
 
 def read(document: Document, number: int, reading: Reading, *, with_spans: bool) -> Iterator[Part]:
     """Read one `Document`. `number` names it in messages, and is its id if it has none."""
-    place = f"document {number}" + ("" if document.id is None else f" ({quote(document.id)})")
+    place = place_of(document, number)
+    number = document.index if isinstance(document, Item) else number
     content = document.content
     by_row = with_spans and document.target is not None
     id = number if document.id is None else document.id
@@ -94,7 +108,7 @@ def read(document: Document, number: int, reading: Reading, *, with_spans: bool)
     elif isinstance(content, str):
         yield from (content[start : start + _CHUNK] for start in range(0, len(content), _CHUNK))
     else:
-        yield from _rows(content, place)
+        yield from rows_of(content, place)
     if by_row:
         yield RawSpans(place, _runs(document, place, reading))
     elif with_spans and document.spans is not None:
@@ -124,7 +138,8 @@ def _tagged_tokens(document: Document, place: str, id: str | int) -> Iterator[Pa
     yield End(place, id, not tags.values or any(tag not in token_lists.NO_TAG for tag in tags.values))
 
 
-def _rows(content: Content, place: str) -> Iterator[Rows]:
+def rows_of(content: Content, place: str) -> Iterator[Rows]:
+    """Check content that is numbers, and give it in parts."""
     try:
         values = np.asarray(content)
         if np.ma.isMaskedArray(content):

@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -14,20 +15,23 @@ from longrnn.data.windows import Batch, Window
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import likelihoods
 from longrnn.runtime.budget import program_bytes
-from longrnn.runtime.marginals import marginals_of
+from longrnn.runtime.marginals import SHORT_INPUT, marginals_of
 from longrnn.runtime.network import Network, Params
-from longrnn.runtime.schedule import Loads, Scheduler
+from longrnn.runtime.packed import Packer, Packing
+from longrnn.runtime.schedule import SHORTEST_WINDOW, Loads, Scheduler
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs
 from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps, one_ahead
 from longrnn.system.ahead import stop_if_abandoned
-from longrnn.system.column import Column
+from longrnn.system.column import Column, DerivedColumn
 from longrnn.system.files import require_scratch
 from longrnn.system.stages import stage
 
 _GROUP_DOCUMENTS = 1 << 15
 _GROUP_POSITIONS = 1 << 21
+_WARMED_LENGTHS = (1 << 13, 1 << 16, 1 << 21)
+"""The steps of the documents whose cuts an engine that is warmed up keeps to."""
 
 Gives = Literal["outputs", "states", "likelihoods"]
 """For `likelihoods`, the last column of the inputs holds the targets."""
@@ -54,6 +58,13 @@ class Group(NamedTuple):
     """Of a CRF, whose outputs are the log marginals of these."""
 
 
+class _WarmShapes(NamedTuple):
+    """All that an engine has for long documents once it is warmed up, the smallest first."""
+
+    sweeps: list[Shape]
+    cuts: list[Cuts]
+
+
 class Engine:
     """Runs a network over corpora. It holds compiled programs, so make it once."""
 
@@ -63,7 +74,7 @@ class Engine:
         self._gives = gives
         self._stride = network.stride
         self.width = {"outputs": network.sizes.classes, "states": network.hidden_width, "likelihoods": 2}[gives]
-        self._marginals = marginals_of(network, devices) if gives == "outputs" else None
+        self.marginals = marginals_of(network, devices) if gives == "outputs" else None
         time = network.costs.time_model(devices.count, training=False)
         self._scheduler = Scheduler(time, network.costs.efficient_lanes, devices.count)
         window_fn = functools.partial(_window_fn, network, gives)
@@ -75,10 +86,16 @@ class Engine:
             ),
         )
         self._verified_bytes = functools.cache(self._program_bytes)
+        self._warm: _WarmShapes | None = None
 
     @property
     def compiled(self) -> bool:
         return self._verified_bytes.cache_info().currsize > 0
+
+    @functools.cached_property
+    def packer(self) -> Packer:
+        """What lays out short documents for `run_packed`."""
+        return Packer(self._network, self._devices, self._sweeps, self.width, self.estimate)
 
     def estimate(self, shape: Shape) -> int:
         return self._devices.charged(self._footprint(shape))
@@ -90,28 +107,42 @@ class Engine:
         window = window and int(self._stride.steps(window))
         # One group is decoded while the next is computed.
         neighbours = np.r_[loads.positions, 0] + np.r_[0, loads.positions]
-        copies = 2 if self._marginals else 1
+        copies = 2 if self.marginals else 1
         require_scratch(4 * copies * self._stride.length * self.width * int(neighbours.max()))
-        afterwards = self._devices.charged(self._marginals.footprint) if self._marginals else 0
-        limit = room if window else min(room, self._devices.platform.useful_inference_bytes)
-        host_room = self._devices.platform.spare_host_bytes() / 2
+        if self._warm and not window:
+            schedule = self._warm_schedule(self._warm, loads, room, sequential)
+        else:
+            schedule = self._fastest_schedule(loads, room, window, sequential)
+        return schedule._replace(bytes=max(schedule.bytes, self._marginals_bytes))
 
-        def fits(shape: Shape) -> bool:
-            footprint = self._footprint(shape)
-            return self._devices.charged(footprint) <= limit and footprint.host <= host_room
+    def warm_up(self, room: int) -> None:
+        """Compile the packer's shapes and a few for long documents that fit in `room`, and then keep to those."""
+        shapes = [shape for shape in self.packer.shapes if self.estimate(shape) <= room]
+        shapes = [shape for shape in shapes if self._verified_bytes(shape, False) <= room]
+        longest = {shape.lanes: shape for shape in shapes}
+        sweeps = list(longest.values()) or [Shape(self._devices.count, SHORTEST_WINDOW)]
+        for shape in sweeps:
+            self._verified_bytes(shape, True)
+        cuts = {self._fitting_cuts(Loads(np.array([steps]), np.array([steps])), room) for steps in _WARMED_LENGTHS}
+        if self.marginals:
+            self.marginals.warm_up()
+        self._warm = _WarmShapes(sweeps, sorted(filter(None, cuts), key=lambda each: math.prod(each.first)))
 
-        while True:
-            sweeps = self._scheduler.sweeps(loads, fits, window)
-            cuts = (
-                None
-                if sequential or not self._network.runs_in_blocks
-                else self._scheduler.cuts(loads, fits, window, sweeps)
-            )
-            several = bool(loads.positions.max(initial=0) > sweeps.window)
-            needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts) if cuts else 0)
-            if needed <= room or not fits(sweeps):
-                return Schedule(sweeps, cuts, max(needed, afterwards))
-            limit = int(max(map(self.estimate, (sweeps, *(cuts or ())))) * min(0.8, room / needed))
+    def packed_bytes(self, packing: Packing, room: float = math.inf) -> int | None:
+        """Compile a packing's shapes, and give what running them takes; or None if that is more than `room`."""
+        shapes = {shape for shape, _ in packing.windows}
+        beside = self._devices.charged(Footprint(host=packing.host_bytes))
+        if beside + max(map(self.estimate, shapes), default=0) > room:
+            return None
+        programs = [self._verified_bytes(shape, False) for shape in shapes]
+        needed = beside + max([*programs, self._marginals_bytes if packing.lengths.sum() > SHORT_INPUT else 0])
+        return needed if needed <= room else None
+
+    def run_packed(self, params: Params, corpus: Corpus, packing: Packing) -> Group:
+        """Run the whole of a corpus of short documents, in memory."""
+        corpus = dataclasses.replace(corpus, targets=None) if corpus.targets is not None else corpus
+        outputs = DerivedColumn.of(self.packer.run(params, corpus, packing))
+        return self._group(corpus, 0, packing.lengths, outputs, None)
 
     def run(self, params: Params, corpus: Corpus, schedule: Schedule, skip: int = 0) -> Iterator[Group]:
         """The groups after the first `skip`."""
@@ -127,11 +158,64 @@ class Engine:
                 continue
             start = int(starts[0])
             outputs, repairs = self._run_group(params, in_steps, edges, schedule)
-            outputs = stride.unpadded(outputs, lengths)
-            if self._marginals:
-                yield Group(start, lengths, self._marginals(outputs, corpus, start), repairs, outputs)
-            else:
-                yield Group(start, lengths, outputs, repairs)
+            yield self._group(corpus, start, lengths, stride.unpadded(outputs, lengths), repairs)
+
+    def _group(
+        self, corpus: Corpus, start: int, lengths: np.ndarray, outputs: Column, repairs: Repairs | None
+    ) -> Group:
+        if self.marginals:
+            return Group(start, lengths, self.marginals(outputs, corpus, start), repairs, outputs)
+        return Group(start, lengths, outputs, repairs)
+
+    @property
+    def _marginals_bytes(self) -> int:
+        return self._devices.charged(self.marginals.footprint) if self.marginals else 0
+
+    def _fastest_schedule(self, loads: Loads, room: int, window: int | None, sequential: bool) -> Schedule:
+        limit = room if window else min(room, self._devices.platform.useful_inference_bytes)
+        while True:
+            fits = self._fitting(limit)
+            sweeps = self._scheduler.sweeps(loads, fits, window)
+            cuts = None if sequential else self._cuts(loads, fits, window, sweeps)
+            several = bool(loads.positions.max(initial=0) > sweeps.window)
+            needed = max(self._verified_bytes(sweeps, several), self._verified_bytes(cuts) if cuts else 0)
+            if needed <= room or not fits(sweeps):
+                return Schedule(sweeps, cuts, needed)
+            limit = int(max(map(self.estimate, (sweeps, *(cuts or ())))) * min(0.8, room / needed))
+
+    def _fitting_cuts(self, loads: Loads, room: int) -> Cuts | None:
+        """Compile the fastest cuts that take at most `room` bytes, if any do, and none of the sweeps."""
+        limit = min(room, self._devices.platform.useful_inference_bytes)
+        while True:
+            fits = self._fitting(limit)
+            cuts = self._cuts(loads, fits, None, self._scheduler.sweeps(loads, fits, None))
+            if cuts is None or (needed := self._verified_bytes(cuts)) <= room:
+                return cuts
+            limit = int(self.estimate(cuts.first) * min(0.8, room / needed))
+
+    def _warm_schedule(self, warm: _WarmShapes, loads: Loads, room: int, sequential: bool) -> Schedule:
+        """The best of the shapes that are compiled. Cuts are no larger than the work, or padding would outweigh it."""
+        fitting = [shape for shape in warm.sweeps if self._verified_bytes(shape, True) <= room] or warm.sweeps[:1]
+        sweeps = min(fitting, key=functools.partial(self._scheduler.sweeps_cost, loads))
+        needed = self._verified_bytes(sweeps, True)
+        positions = loads.positions.max(initial=0)
+        cuts = [each for each in warm.cuts if math.prod(each.first) <= positions and self._verified_bytes(each) <= room]
+        if sequential or not cuts:
+            return Schedule(sweeps, None, needed)
+        return Schedule(sweeps, cuts[-1], max(needed, self._verified_bytes(cuts[-1])))
+
+    def _cuts(self, loads: Loads, fits: Callable[[Shape], bool], window: int | None, sweeps: Shape) -> Cuts | None:
+        return self._scheduler.cuts(loads, fits, window, sweeps) if self._network.runs_in_blocks else None
+
+    def _fitting(self, limit: int) -> Callable[[Shape], bool]:
+        """The test of whether a shape's estimate is within `limit`, and within what the host has to spare."""
+        host_room = self._devices.platform.spare_host_bytes() / 2
+
+        def fits(shape: Shape) -> bool:
+            footprint = self._footprint(shape)
+            return self._devices.charged(footprint) <= limit and footprint.host <= host_room
+
+        return fits
 
     def _run_group(
         self, params: Params, corpus: Corpus, edges: np.ndarray, schedule: Schedule

@@ -1,17 +1,22 @@
 """A stored model on the device, and the memory that its work may take."""
 
 import contextlib
+import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from longrnn.config import InferenceDtype, Kernel, Machine
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
+from longrnn.data.texts import as_document
+from longrnn.document import Document
 from longrnn.errors import DoesNotFitError, LongRNNError
+from longrnn.formats import lists
+from longrnn.formats.documents import Item
 from longrnn.formats.sources import Sources
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import Classes, Head
@@ -29,6 +34,12 @@ from longrnn.system.units import MIB, counted, format_size
 
 _COMPILER_BYTES = 120 * MIB
 _STREAMING_BYTES = 48 * MIB
+_UNPLANNED_BYTES = _STREAMING_BYTES // 2
+"""Work of this size whose programs have run before needs no look at the memory, which would take longer than it."""
+
+T = TypeVar("T")
+Results = Generator[T, None, None]
+"""A result for each of some documents, in order."""
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +86,10 @@ class Predictor:
         """Score the model on data of the kind that it was trained on."""
         raise NotImplementedError
 
+    def warm_up(self) -> None:
+        """Compile a fixed set of programs that serve input of every length."""
+        raise NotImplementedError
+
     def _room(self, compiled: bool) -> tuple[Budget, int]:
         """The budget, and how much of it is taken or must be left."""
         wanted = Footprint(
@@ -90,7 +105,7 @@ class Predictor:
     ) -> contextlib.AbstractContextManager[None]:
         if needed > budget.limit:
             raise DoesNotFitError(f"{budget.shortfall(needed)} {advice or f'Try --memory {needed // MIB + 32}MiB.'}")
-        return allocation_failures(f"the plan was {format_size(needed)}", "Try a smaller --memory.")
+        return _planned_for(needed)
 
     def _warn_of_unknown(self, corpus: Corpus, what: str) -> None:
         if corpus.unknown > corpus.positions / 100:
@@ -107,15 +122,39 @@ class WindowedPredictor(Predictor):
         super().__init__(path, stored, options)
         self.classifier = Engine(self.network, self._devices, "outputs")
         self.reader = Engine(self.network, self._devices, "states")
+        self._planned: set[tuple[Engine, Shape]] = set()
+        """The packed shapes that have been found to fit."""
 
     def outputs(self, engine: Engine, content: Any, window: int | None, sequential: bool) -> Column:
         """Run one document, and give the engine's row for each position."""
-        (group,) = self._run(engine, self._corpus_of(content), window, sequential)
-        return group.outputs
+        (outputs,) = self._outputs_of(engine, self._corpus_of([as_document(content)]), window, sequential)
+        return outputs
+
+    def outputs_many(
+        self, engine: Engine, texts: Iterable[Any], window: int | None, sequential: bool
+    ) -> Results[np.ndarray]:
+        """Run any number of documents, and give the engine's rows for each."""
+
+        def start(documents: Sequence[Document]) -> Results[np.ndarray]:
+            columns = self._outputs_of(engine, self._corpus_of(documents), window, sequential)
+            return (column.read() for column in columns)
+
+        return self._in_batches(engine, texts, start)
 
     def hidden_states(self, content: Any, window: int | None, sequential: bool) -> Column:
         """Give one document's states of the top layer, `[position, unit]`."""
         return self.outputs(self.reader, content, window, sequential)
+
+    def warm_up(self) -> None:
+        """Compile a fixed set of programs that serve input of every length, and run the host's part once."""
+        features = self._stored.encoder.feature_names
+        sample = np.empty((0, len(features))) if features else ""
+        for engine in (self.classifier, self.reader):
+            budget, taken = self._room(compiled=False)
+            with self._within(budget, taken):
+                engine.warm_up(budget.room(taken))
+            self.outputs(engine, sample, None, False)
+        allocator.release()
 
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Network:
         kernel = options.machine.kernel
@@ -125,8 +164,41 @@ class WindowedPredictor(Predictor):
         """What the network's scores mean."""
         return Classes()
 
-    def _corpus_of(self, content: Any) -> Corpus:
+    def _corpus_of(self, documents: Sequence[Document]) -> Corpus:
+        """Read and encode documents that are all texts, all lists of tokens, or all numbers."""
         raise NotImplementedError
+
+    def _outputs_of(self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Column]:
+        """The engine's rows for each document."""
+        groups = self._run_packed(engine, corpus, window) or self._run(engine, corpus, window, sequential)
+        for group in groups:
+            for start, stop in itertools.pairwise([0, *np.cumsum(group.lengths).tolist()]):
+                yield group.outputs.between(start, stop)
+
+    def _in_batches(
+        self, engine: Engine, texts: Iterable[Any], start: Callable[[Sequence[Item]], Results[T]]
+    ) -> Results[T]:
+        """Give each text's result. `start(items)` reads some of one kind, and runs them as its results are taken."""
+        packer = engine.packer
+        for batch in lists.batches(texts, packer.longest, packer.most_positions // 3):
+            yield from _results_of(batch, start)
+
+    def _run_packed(self, engine: Engine, corpus: Corpus, window: int | None) -> list[Group] | None:
+        """Run a few short documents in memory. Gives None for others, and if they do not fit."""
+        packing = engine.packer.packing(corpus) if window is None else None
+        if packing is None:
+            return None
+        shapes = {(engine, shape) for shape, _ in packing.windows}
+        is_compiled = shapes <= self._planned
+        needed = engine.packed_bytes(packing, _UNPLANNED_BYTES) if is_compiled else None
+        if needed is None:
+            budget, taken = self._room(is_compiled or engine.compiled)
+            needed = engine.packed_bytes(packing, budget.room(taken))
+        if needed is None:
+            return None
+        self._planned |= shapes
+        with _planned_for(needed):
+            return [engine.run_packed(self._params, corpus, packing)]
 
     def _run(
         self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
@@ -152,6 +224,10 @@ class ClassPredictor(WindowedPredictor):
         rows = self.outputs(self.classifier, content, window, sequential).read()
         return np.exp(rows, out=rows)
 
+    def probabilities_many(self, texts: Iterable[Any], window: int | None, sequential: bool) -> Results[np.ndarray]:
+        """Give each document's probabilities."""
+        return (np.exp(rows, out=rows) for rows in self.outputs_many(self.classifier, texts, window, sequential))
+
 
 class FilePredictor(WindowedPredictor):
     """A model whose results for whole files `longrnn tag` writes."""
@@ -167,6 +243,29 @@ class FilePredictor(WindowedPredictor):
     ) -> None:
         """Write the results for files to `path`, or to standard output, in the format `to`."""
         raise NotImplementedError
+
+
+def _results_of(batch: list[tuple[lists.Kind, Item]], start: Callable[[Sequence[Item]], Results[T]]) -> Results[T]:
+    """Run a batch's items of each kind together, and give their results in the batch's order."""
+    by_kind: dict[lists.Kind, list[Item]] = {}
+    for kind, item in batch:
+        by_kind.setdefault(kind, []).append(item)
+    try:
+        results = {kind: start(items) for kind, items in by_kind.items()}
+    except LongRNNError:
+        results = {}
+    if not results:  # one by one, so that the error names its item, and all before that get their results
+        yield from (result for _, item in batch for result in start([item]))
+        return
+    try:
+        yield from (next(results[kind]) for kind, _ in batch)
+    finally:
+        for each in results.values():
+            each.close()
+
+
+def _planned_for(needed: int) -> contextlib.AbstractContextManager[None]:
+    return allocation_failures(f"the plan was {format_size(needed)}", "Try a smaller --memory.")
 
 
 def _next_group(groups: Iterator[Group]) -> Group | None:

@@ -1,11 +1,7 @@
-"""An array on disk.
-
-It is read with `pread` rather than mapped: mapped pages count as resident, so memory would grow with the corpus.
-"""
+"""An array of any length: in memory while it is small, and otherwise on disk."""
 
 import bisect
-import os
-import weakref
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Self
@@ -13,25 +9,22 @@ from typing import IO, Self
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from longrnn.system.files import scratch_file
+from longrnn.system.spool import Spool
 
 CHUNK = 1 << 18
 """Rows handled at once by every pass over a corpus, which bounds the memory of them all."""
 
-_BUFFER_BYTES = 1 << 20
+_BYTES_AT_ONCE = 1 << 20
 
 
 class Column:
-    """Rows of one dtype and trailing shape, in a scratch file unless `file` is given."""
+    """Rows of one dtype and trailing shape. Unless `file` is given, they move to a scratch file if they grow many."""
 
     def __init__(self, dtype: DTypeLike, shape: tuple[int, ...] = (), file: IO[bytes] | None = None) -> None:
         self.dtype = np.dtype(dtype)
         self.shape = shape
-        self._row_bytes = self.dtype.itemsize * int(np.prod(shape))
-        self._file = file or scratch_file()
-        weakref.finalize(self, self._file.close)
-        self._written = os.fstat(self._file.fileno()).st_size
-        self._pending = bytearray()
+        self._row_bytes = self.dtype.itemsize * int(math.prod(shape))
+        self._spool = Spool(file)
 
     @classmethod
     def open(cls, path: Path, dtype: DTypeLike, shape: tuple[int, ...] = ()) -> Self:
@@ -39,42 +32,48 @@ class Column:
         return cls(dtype, shape, path.open("rb", buffering=0))
 
     def __len__(self) -> int:
-        return (self._written + len(self._pending)) // self._row_bytes
+        return len(self._spool) // self._row_bytes
 
     def reshaped(self, shape: tuple[int, ...]) -> "Column":
-        """Give the same bytes as rows of another shape. Both columns have one file, so use only the new one."""
-        self._flush()
-        return Column(self.dtype, shape, os.fdopen(os.dup(self._file.fileno()), "r+b", buffering=0))
+        """Give the same bytes as rows of another shape. They are not copied, so use only the new column."""
+        other = Column(self.dtype, shape)
+        other._spool = self._spool
+        return other
+
+    def between(self, start: int, stop: int) -> "Column":
+        """Give the rows from `start` up to `stop` as a column that can only be read, without a copy."""
+        return _Part(self, start, stop)
+
+    def since(self, start: int) -> "Column":
+        """Copy the rows from `start` on to a new column."""
+        other = Column(self.dtype, self.shape)
+        for rows in self.chunks(start, size=max(1, _BYTES_AT_ONCE // self._row_bytes)):
+            other.append(rows)
+        return other
 
     def search(self, value: int, field: str | None = None) -> int:
         """Find the first index whose row, or that field of it, is at least `value`. It must be a sorted int64."""
-        self._flush()
-        descriptor = self._file.fileno()
         skip = self.dtype.fields[field][1] if field and self.dtype.fields else 0
+        number = memoryview(bytearray(8))
 
         def row(index: int) -> int:
-            return int.from_bytes(os.pread(descriptor, 8, index * self._row_bytes + skip), "little")
+            self._spool.read_into(number, index * self._row_bytes + skip)
+            return int.from_bytes(number, "little")
 
         return bisect.bisect_left(range(len(self)), value, key=row)
 
     def append(self, rows: ArrayLike) -> None:
         """Add rows at the end."""
-        self._pending += np.asarray(rows, self.dtype).tobytes()
-        if len(self._pending) >= _BUFFER_BYTES:
-            self._flush()
+        self._spool.append(np.asarray(rows, self.dtype).tobytes())
 
     def truncate(self, length: int) -> None:
         """Drop the rows from `length` on."""
-        size = length * self._row_bytes
-        del self._pending[max(0, size - self._written) :]
-        if size < self._written:
-            self._written = self._file.truncate(size)
+        self._spool.truncate(length * self._row_bytes)
 
     def read(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Read the rows from `start` up to `stop`, or to the end."""
         stop = len(self) if stop is None else min(stop, len(self))
         rows = np.empty((max(0, stop - start), *self.shape), self.dtype)
-        self._flush()
         self._read_into(_bytes(rows), start * self._row_bytes)
         return rows
 
@@ -93,7 +92,6 @@ class Column:
         """Read the rows at `positions[position, lane]`, and zeros at -1. A run of neighbours in a lane is one read."""
         rows = np.zeros((*positions.T.shape, *self.shape), self.dtype)
         view = _bytes(rows)
-        self._flush()
         for start, stop, offset in self._runs(positions):
             self._read_into(view[start:stop], offset)
         return np.ascontiguousarray(rows.swapaxes(0, 1))
@@ -101,20 +99,17 @@ class Column:
     def put(self, positions: np.ndarray, rows: ArrayLike) -> None:
         """Write rows at `positions[position, lane]`, but not at -1. The column grows as needed."""
         view = _bytes(np.ascontiguousarray(np.asarray(rows, self.dtype).swapaxes(0, 1)))
-        self._flush()
         for start, stop, offset in self._runs(positions):
-            self._write(view[start:stop], offset)
+            self._spool.write(view[start:stop], offset)
 
     def write(self, start: int, rows: ArrayLike) -> None:
         """Write consecutive rows from `start` on. The column grows as needed."""
-        self._flush()
-        self._write(_bytes(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
+        self._spool.write(_bytes(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
 
     def read_lanes(self, firsts: np.ndarray, length: int, stop: int) -> np.ndarray:
         """Read `length` rows from each of `firsts`, as `[lane, row, ...]`, with zeros for the rows from `stop` on."""
         lanes = np.zeros((len(firsts), length, *self.shape), self.dtype)
         view = _bytes(lanes)
-        self._flush()
         for start, end, offset in self._lane_runs(firsts, length, stop):
             self._read_into(view[start:end], offset)
         return lanes
@@ -122,14 +117,13 @@ class Column:
     def write_lanes(self, firsts: np.ndarray, lanes: np.ndarray, stop: int) -> None:
         """Write each lane's rows from its one of `firsts`. Further lanes, and the rows from `stop` on, are left out."""
         view = _bytes(np.ascontiguousarray(lanes[: len(firsts)], self.dtype))
-        self._flush()
         for start, end, offset in self._lane_runs(firsts, lanes.shape[1], stop):
-            self._write(view[start:end], offset)
+            self._spool.write(view[start:end], offset)
 
     def save(self, path: Path) -> None:
         """Write the rows to `path`, without a header."""
         with path.open("wb") as file:
-            for rows in self.chunks(size=max(1, _BUFFER_BYTES // self._row_bytes)):
+            for rows in self.chunks(size=max(1, _BYTES_AT_ONCE // self._row_bytes)):
                 file.write(_bytes(rows))
 
     def _runs(self, positions: np.ndarray) -> list[list[int]]:
@@ -149,25 +143,8 @@ class Column:
         runs = np.stack([leaders * length, leaders * length + sizes, firsts[leaders]], axis=1)
         return (runs[sizes > 0] * self._row_bytes).tolist()
 
-    def _flush(self) -> None:
-        if self._pending:
-            pending = self._pending
-            self._pending = bytearray()
-            self._write(memoryview(pending), self._written)
-
-    def _write(self, view: memoryview, offset: int) -> None:
-        while view:
-            count = os.pwrite(self._file.fileno(), view, offset)
-            view = view[count:]
-            offset += count
-        self._written = max(self._written, offset)
-
     def _read_into(self, view: memoryview, offset: int) -> None:
-        while view:
-            if not (count := os.preadv(self._file.fileno(), [view], offset)):
-                raise OSError(f"{self._file.name} was cut short while in use")
-            view = view[count:]
-            offset += count
+        self._spool.read_into(view, offset)
 
 
 class DerivedColumn(Column):
@@ -176,17 +153,40 @@ class DerivedColumn(Column):
     def __init__(
         self, dtype: DTypeLike, shape: tuple[int, ...], length: int, rows: Callable[[int, int], np.ndarray]
     ) -> None:
-        self.dtype = np.dtype(dtype)
-        self.shape = shape
-        self._row_bytes = self.dtype.itemsize * int(np.prod(shape))
-        self._written = length * self._row_bytes
-        self._pending = bytearray()
+        super().__init__(dtype, shape)
+        self._length = int(length)
         self._rows = rows
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> Self:
+        """Give an array as a column, without a copy."""
+        return cls(rows.dtype, rows.shape[1:], len(rows), lambda start, stop: rows[start:stop])
+
+    def __len__(self) -> int:
+        return self._length
 
     def _read_into(self, view: memoryview, offset: int) -> None:
         if view:
             rows = self._rows(offset // self._row_bytes, (offset + len(view)) // self._row_bytes)
             view[:] = _bytes(np.ascontiguousarray(rows, self.dtype))
+
+
+class _Part(Column):
+    """Consecutive rows of another column."""
+
+    def __init__(self, whole: Column, start: int, stop: int) -> None:
+        self.dtype = whole.dtype
+        self.shape = whole.shape
+        self._row_bytes = whole._row_bytes
+        self._whole = whole
+        self._start = start
+        self._stop = stop
+
+    def __len__(self) -> int:
+        return self._stop - self._start
+
+    def _read_into(self, view: memoryview, offset: int) -> None:
+        self._whole._read_into(view, self._start * self._row_bytes + offset)
 
 
 def _bytes(rows: np.ndarray) -> memoryview:

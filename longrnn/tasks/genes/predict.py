@@ -2,9 +2,10 @@
 
 import dataclasses
 import functools
+import itertools
 import logging
-from collections.abc import Generator, Iterator
-from typing import Any, NamedTuple, cast
+from collections.abc import Generator, Iterable, Iterator
+from typing import Any, cast
 
 import numpy as np
 
@@ -28,8 +29,7 @@ from longrnn.tasks.genes import scores, targets
 from longrnn.tasks.genes.decoder import GeneDecoder, in_order_of_genes
 from longrnn.tasks.genes.network import GeneNetwork
 from longrnn.tasks.genes.task import require_transcripts
-from longrnn.tasks.tag.journal import Journal
-from longrnn.tasks.tag.predict import TagPredictor
+from longrnn.tasks.tag.predict import Decoded, TagPredictor
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
 
 _MASKING_RATIO = 4
@@ -37,14 +37,6 @@ _LITTLE_MASKING = 0.01
 """Masking is unlike training's if the two shares, each with this added, differ by more than that ratio."""
 
 log = logging.getLogger(__name__)
-
-
-class _Strand(NamedTuple):
-    """One document of a group: where it lies in the group's outputs."""
-
-    outputs: Column
-    start: int
-    length: int
 
 
 class GenePredictor(TagPredictor):
@@ -57,11 +49,6 @@ class GenePredictor(TagPredictor):
     def classes(self) -> list[Any]:
         """The names of the columns of its outputs."""
         return [name + strand for strand in STRANDS for name in self._genes.classes]
-
-    def outputs(self, engine: Engine, content: Any, window: int | None, sequential: bool) -> Column:
-        """Run both strands of one sequence, and give the engine's rows side by side."""
-        groups = self._run(engine, self._corpus_of(content), window, sequential)
-        return _side_by_side(*(strand for group in groups for strand in _strands(group)))
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on annotated sequences."""
@@ -90,6 +77,14 @@ class GenePredictor(TagPredictor):
     @functools.cached_property
     def _gene_decoder(self) -> GeneDecoder:
         return GeneDecoder(self._genes)
+
+    def _outputs_of(self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Column]:
+        """The engine's rows for each sequence, with those of its two strands side by side."""
+        strands = super()._outputs_of(engine, corpus, window, sequential)
+        return map(_side_by_side, strands, strands)
+
+    def _why_no_stream(self) -> str:
+        return "finds genes, and reads the reverse strand from the sequence's end"
 
     def _with_code(self, stored: model_folder.Stored, genetic_code: int) -> model_folder.Stored:
         return dataclasses.replace(stored, scheme=cast(GeneScheme, stored.scheme).under(genetic_code))
@@ -124,13 +119,11 @@ class GenePredictor(TagPredictor):
         if len(exons := self._gene_decoder.exons(group, corpus)):
             yield exons
 
-    def _tagged(
-        self, raw: RawCorpus, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None
-    ) -> Generator[Tagged, None, None]:
-        strands = self._strands_with_exons(corpus, window, sequential, journal)
+    def _tagged(self, raw: RawCorpus, ids: Iterable[object], groups: Decoded) -> Iterator[Tagged]:
+        strands = _strands_with_exons(groups)
         origin = 0
-        for (forward, plus), (reverse, minus), id in zip(strands, strands, raw.ids, strict=True):
-            length = forward.length
+        for (forward, plus), (reverse, minus), id in zip(strands, strands, ids, strict=True):
+            length = len(forward)
             minus["start"], minus["end"] = length - minus["end"], length - minus["start"]
             minus["label"] = 1
             minus["gene"] += plus["gene"].max(initial=0)
@@ -140,39 +133,32 @@ class GenePredictor(TagPredictor):
             yield Tagged(id, length, content, batches, functools.partial(_probabilities, forward, reverse))
             origin += length
 
-    def _strands_with_exons(
-        self, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None
-    ) -> Iterator[tuple[_Strand, np.ndarray]]:
-        """Each strand with its exons, whose offsets count from its 5' end."""
-        for group, batches in self._found(corpus, window, sequential, journal):
-            exons = np.concatenate([np.empty(0, SCORED_SPAN), *batches])
-            exons["start"] -= group.start
-            exons["end"] -= group.start
-            documents = np.cumsum(group.lengths).searchsorted(exons["start"], "right")
-            cuts = documents.searchsorted(np.arange(1, len(group.lengths)))
-            for strand, own in zip(_strands(group), np.split(exons, cuts), strict=True):
-                own["start"] -= strand.start
-                own["end"] -= strand.start
-                yield strand, own
+
+def _strands_with_exons(groups: Decoded) -> Iterator[tuple[Column, np.ndarray]]:
+    """Each strand's outputs with its exons, whose offsets count from its 5' end."""
+    for group, batches in groups:
+        exons = np.concatenate([np.empty(0, SCORED_SPAN), *batches])
+        exons["start"] -= group.start
+        exons["end"] -= group.start
+        stops = np.cumsum(group.lengths)
+        cuts = stops.searchsorted(exons["start"], "right").searchsorted(np.arange(1, len(stops)))
+        for (start, stop), own in zip(itertools.pairwise([0, *stops.tolist()]), np.split(exons, cuts), strict=True):
+            own["start"] -= start
+            own["end"] -= start
+            yield group.outputs.between(start, stop), own
 
 
-def _strands(group: Group) -> Iterator[_Strand]:
-    starts = np.cumsum(group.lengths) - group.lengths
-    return (_Strand(group.outputs, *pair) for pair in zip(starts.tolist(), group.lengths.tolist(), strict=True))
-
-
-def _side_by_side(forward: _Strand, reverse: _Strand) -> Column:
+def _side_by_side(forward: Column, reverse: Column) -> Column:
     def rows(start: int, stop: int) -> np.ndarray:
-        end = reverse.start + reverse.length
-        mirrored = reverse.outputs.read(end - stop, end - start)[::-1]
-        return np.concatenate([forward.outputs.read(forward.start + start, forward.start + stop), mirrored], axis=1)
+        mirrored = reverse.read(len(reverse) - stop, len(reverse) - start)[::-1]
+        return np.concatenate([forward.read(start, stop), mirrored], axis=1)
 
-    return DerivedColumn(np.float32, (2 * forward.outputs.shape[0],), forward.length, rows)
+    return DerivedColumn(np.float32, (2 * forward.shape[0],), len(forward), rows)
 
 
 def _content(raw: RawCorpus, origin: int, start: int, stop: int) -> Iterator[Any]:
     return raw.read(origin + start, origin + stop)
 
 
-def _probabilities(forward: _Strand, reverse: _Strand) -> Iterator[np.ndarray]:
+def _probabilities(forward: Column, reverse: Column) -> Iterator[np.ndarray]:
     return map(np.exp, _side_by_side(forward, reverse).chunks(size=ROWS_AT_ONCE))

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,13 @@ import numpy as np
 from longrnn.config import Optimiser, Reading
 from longrnn.data.corpus import Corpus
 from longrnn.data.read import read_inputs
+from longrnn.data.texts import read_documents
 from longrnn.data.windows import Window
 from longrnn.document import Document
 from longrnn.encoders.vocabulary import EDGE, RESERVED, Vocabulary
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.sources import Sources
+from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.engine import Engine
 from longrnn.runtime.likelihood import likelihood_of
 from longrnn.runtime.network import Params
@@ -35,6 +37,7 @@ class LanguagePredictor(ClassPredictor):
         super().__init__(path, stored, options)
         assert isinstance(stored.encoder, Vocabulary)
         self._vocabulary = stored.encoder
+        self._reading = Reading(encoding="bytes" if self._vocabulary.unit == "byte" else None)
         self._scorer = Engine(self.network, self._devices, "likelihoods")
         self._advance = self._devices.platform.jit(self._advanced)
 
@@ -45,6 +48,11 @@ class LanguagePredictor(ClassPredictor):
         groups = self._run(self._scorer, language.with_targets_as_inputs(corpus), window, sequential)
         scores = likelihood_of(group.outputs for group in groups)
         return {"documents": corpus.documents, **scores, "unknown_positions": corpus.unknown}
+
+    def warm_up(self) -> None:
+        """Also compile the two programs that sample."""
+        super().warm_up()
+        list(self.generate(Document(""), 1, 0, 0))
 
     def generate(self, prompt: Sources, length: int, temperature: float, seed: int) -> Iterator[str]:
         if not (isinstance(length, numbers.Integral) and length >= 0):
@@ -78,13 +86,13 @@ class LanguagePredictor(ClassPredictor):
         scores, _, leaving = self.network.run(params, seam, Window(ids[:, None], starts[:, None], None))
         return self.network.outputs(scores._replace(states=scores.states[-1:]))[0, 0], leaving
 
-    def _corpus_of(self, content: Any) -> Corpus:
-        return self._encode(content if isinstance(content, Document) else Document(content), {})
+    def _corpus_of(self, documents: Sequence[Document]) -> Corpus:
+        return self._encoded(read_documents(documents, self._reading))
 
     def _encode(self, data: Sources, reading: dict[str, Any], *, and_next: bool = False) -> Corpus:
-        settings = Reading(encoding="bytes" if self._vocabulary.unit == "byte" else None).over(reading)
-        corpus = language.encode(
-            language.require_text(read_inputs(data, settings)), self._vocabulary, and_next=and_next
-        )
+        return self._encoded(read_inputs(data, self._reading.over(reading)), and_next=and_next)
+
+    def _encoded(self, raw: RawCorpus, *, and_next: bool = False) -> Corpus:
+        corpus = language.encode(language.require_text(raw), self._vocabulary, and_next=and_next)
         self._warn_of_unknown(corpus, "are outside the vocabulary, and count as one symbol. Check the encoding")
         return corpus

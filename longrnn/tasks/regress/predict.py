@@ -1,6 +1,6 @@
 """A regression model in use: predictions, files and scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -10,6 +10,7 @@ from longrnn.config import Kernel, Reading
 from longrnn.data import regression
 from longrnn.data.corpus import Corpus
 from longrnn.data.read import read_inputs
+from longrnn.data.texts import read_documents
 from longrnn.document import Content, Document
 from longrnn.encoders.targets import Targets
 from longrnn.errors import LongRNNError
@@ -19,7 +20,7 @@ from longrnn.formats.sources import Sources, holds_no, list_files
 from longrnn.formats.table import columns
 from longrnn.nn.heads import Head, Values
 from longrnn.raw.corpus import RawCorpus
-from longrnn.runtime.predictor import FilePredictor, LoadOptions
+from longrnn.runtime.predictor import FilePredictor, LoadOptions, Results
 from longrnn.storage import model_folder
 from longrnn.system.files import StrPath
 from longrnn.tasks.regress.scores import scores_of, sums_of
@@ -33,11 +34,15 @@ class RegressionPredictor(FilePredictor):
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         self._targets = cast(Targets, stored.scheme)
+        self._usual_reading = self._reading({})
 
     def predict(self, content: Content | Document, window: int | None, sequential: bool) -> np.ndarray:
         """Predict one document's targets, in the shape that they had in training."""
-        values = self._targets.values(self.outputs(self.classifier, content, window, sequential).read())
-        return values[:, 0] if self._targets.scalar else values
+        return self._predictions(self.outputs(self.classifier, content, window, sequential).read())
+
+    def predict_many(self, contents: Iterable[Any], window: int | None, sequential: bool) -> Results[np.ndarray]:
+        """Predict each document's targets."""
+        return (self._predictions(rows) for rows in self.outputs_many(self.classifier, contents, window, sequential))
 
     def tag_files(
         self,
@@ -78,6 +83,10 @@ class RegressionPredictor(FilePredictor):
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
         return Values()
 
+    def _predictions(self, rows: np.ndarray) -> np.ndarray:
+        values = self._targets.values(rows)
+        return values[:, 0] if self._targets.scalar else values
+
     def _documents(
         self, raw: RawCorpus, window: int | None, sequential: bool
     ) -> Iterator[tuple[object, Iterator[np.ndarray]]]:
@@ -92,9 +101,8 @@ class RegressionPredictor(FilePredictor):
         """How files are read: as in training, unless `given` says otherwise."""
         return self._stored.reading.over({"feature_columns": self._stored.encoder.feature_names}).over(given)
 
-    def _corpus_of(self, content: Content | Document) -> Corpus:
-        document = content if isinstance(content, Document) else Document(content)
-        return self._encode(read_inputs(document, self._reading({})))
+    def _corpus_of(self, documents: Sequence[Document]) -> Corpus:
+        return self._encode(read_documents(documents, self._usual_reading))
 
     def _encode(self, raw: RawCorpus) -> Corpus:
         return self._warned(regression.encode_inputs(raw, self._stored.encoder))

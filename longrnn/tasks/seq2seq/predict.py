@@ -68,6 +68,13 @@ class TranslationPredictor(Predictor):
         compared = compare(self._translations(reader, beam), references, chrf=chrf)
         return {"documents": raw.documents, **scores, "chrf": None, **compared}
 
+    def warm_up(self) -> None:
+        """Refuse, since a search has a program for each length, count of texts and beam."""
+        raise LongRNNError(
+            f"The model in {self.path} is a translator, whose programs depend on the beam and on how many texts have "
+            "each length, so they are no fixed set. To warm it up, translate some typical texts."
+        )
+
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> PairNetwork:
         return PairNetwork.of_stored(stored, options.machine.kernel)
 

@@ -20,13 +20,14 @@ from longrnn.tasks.tag.worst_errors import WorstErrors
 from longrnn.tasks.tag.worst_signals import WorstSignals
 
 _NO_CLASS = np.array([-1])
+_NO_EDGES = np.empty(0, int)
 _SPANS_IN_A_BATCH = 4096
 _CHUNKS_AT_ONCE = 4
 """For Viterbi in a thread. With fewer, the threads would spend their time handing each other the interpreter's lock."""
 _PATHS_AHEAD = 8
 
 
-class _Path(NamedTuple):
+class Path(NamedTuple):
     """The best legal classes of consecutive positions, and their log probabilities."""
 
     classes: np.ndarray
@@ -99,27 +100,24 @@ class Decoder:
             assert rows is not None
             yield classes, rows, spans if unmasked is None else _labelled(spans, corpus)
 
-    def _with_spans(self, group: Group, paths: Iterator[_Path]) -> Iterator[tuple[_Path, np.ndarray]]:
-        """Each of the group's consecutive paths, and the spans that end in it."""
-        readers = [_SpanReader(self._scheme, level, group.start) for level in self._scheme.levels]
-        edges = _edges(group)
-        at = 0
-        before = _NO_CLASS
-        for path, after in itertools.pairwise(itertools.chain(paths, [_Path(_NO_CLASS, np.zeros(1), None)])):
-            changes = self._scheme.breaks(np.concatenate([before[-1:], path.classes, after.classes[:1]]))
-            first, stop = edges.searchsorted([at, at + len(changes)])
-            changes[edges[first:stop] - at] = True
-            probabilities = np.exp(path.chosen)
-            yield path, _merged([reader.read(path, probabilities, changes) for reader in readers])
-            at += len(path.classes)
-            before = path.classes
+    def weighed(self, rows: np.ndarray, kinds: np.ndarray | None, *, crf: bool) -> np.ndarray:
+        """Give what is added up along a path, from a network's outputs and any `kinds` of their positions."""
+        if kinds is None:
+            return rows if crf else self._scheme.weigh(rows)
+        return np.where(self._permitted[kinds], np.fmax(rows, -1e4), -np.inf)
 
-    def _paths(self, group: Group, corpus: Corpus, chunks_at_once: int = 1) -> Iterator[_Path]:
+    def _with_spans(self, group: Group, paths: Iterator[Path]) -> Iterator[tuple[Path, np.ndarray]]:
+        """Each of the group's consecutive paths, and the spans that end in it."""
+        finder = SpanFinder(self._scheme, group.start, _edges(group))
+        for path, after in itertools.pairwise(itertools.chain(paths, [None])):
+            assert path is not None
+            yield path, finder.read(path, _NO_CLASS if after is None else after.classes[:1])
+
+    def _paths(self, group: Group, corpus: Corpus, chunks_at_once: int = 1) -> Iterator[Path]:
         def scores(at: int, rows: np.ndarray) -> np.ndarray:
-            if corpus.spacing is None:
-                return self._scheme.weigh(rows) if group.scores is None else rows
-            kinds = corpus.spacing.read(group.start + at, group.start + at + len(rows))
-            return np.where(self._permitted[kinds], np.fmax(rows, -1e4), -np.inf)
+            first = group.start + at
+            kinds = None if corpus.spacing is None else corpus.spacing.read(first, first + len(rows))
+            return self.weighed(rows, kinds, crf=group.scores is not None)
 
         at = group.start
         decoded = group.outputs if group.scores is None else group.scores
@@ -134,14 +132,19 @@ class Decoder:
                 classes = np.where(corpus.targets.read(at, at + len(rows)) == UNLABELLED, -1, classes)
                 chosen = rows[np.arange(len(rows)), classes]
             else:
-                chosen = rows.take(np.arange(0, rows.size, rows.shape[1]) + classes)  # the same, and faster
-            yield _Path(classes, chosen, rows, unmasked)
+                chosen = chosen_of(rows, classes)
+            yield Path(classes, chosen, rows, unmasked)
             at += len(rows)
+
+
+def chosen_of(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Give the entry of each row for its class, which must not be negative."""
+    return rows.take(np.arange(0, rows.size, rows.shape[1]) + classes)  # faster than an index for each axis
 
 
 def _edges(group: Group) -> np.ndarray:
     """Where in the group its documents begin, and the last one ends."""
-    return np.r_[0, np.cumsum(group.lengths)]
+    return np.concatenate([[0], group.lengths]).cumsum()
 
 
 def _labelled(spans: np.ndarray, corpus: Corpus) -> np.ndarray:
@@ -153,11 +156,11 @@ def _labelled(spans: np.ndarray, corpus: Corpus) -> np.ndarray:
     return spans[(at_edges != UNLABELLED).any(0)]
 
 
-def _in_chunks(paths: Iterator[_Path], size: int) -> Iterator[_Path]:
+def _in_chunks(paths: Iterator[Path], size: int) -> Iterator[Path]:
     """Spans' scores are summed chunk by chunk, so their last bits would otherwise depend on the paths' length."""
     for classes, chosen, *_ in paths:
         for at in range(0, len(classes), size):
-            yield _Path(classes[at : at + size], chosen[at : at + size], None)
+            yield Path(classes[at : at + size], chosen[at : at + size], None)
 
 
 def _merged(levels: list[np.ndarray]) -> np.ndarray:
@@ -166,6 +169,33 @@ def _merged(levels: list[np.ndarray]) -> np.ndarray:
         return levels[0]
     spans = np.concatenate(levels)
     return spans[np.argsort(spans["end"], kind="stable")]
+
+
+class SpanFinder:
+    """Takes each next stretch of a legal path, and gives the spans of all levels that end in it."""
+
+    def __init__(self, scheme: Scheme, start: int, edges: np.ndarray = _NO_EDGES) -> None:
+        """The path begins at position `start`. Documents meet at `edges`, which count from there."""
+        self._scheme = scheme
+        self._readers = [_SpanReader(scheme, level, start) for level in scheme.levels]
+        self._edges = edges
+        self._at = 0
+        self._before = _NO_CLASS
+        self.needs_next = any(level.closes is None for level in scheme.levels)
+        """Whether only the next class shows that a span has ended."""
+
+    def read(self, path: Path, after: np.ndarray) -> np.ndarray:
+        """Give the spans that end in `path`. `after` holds the next class, or is empty where there is none."""
+        changes = _NO_EDGES
+        if self.needs_next:
+            after = after if len(after) else _NO_CLASS
+            changes = self._scheme.breaks(np.concatenate([self._before, path.classes, after]))
+            first, stop = self._edges.searchsorted([self._at, self._at + len(changes)])
+            changes[self._edges[first:stop] - self._at] = True
+        self._at += len(path.classes)
+        self._before = path.classes[-1:]
+        probabilities = np.exp(path.chosen)
+        return _merged([reader.read(path, probabilities, changes) for reader in self._readers])
 
 
 class _SpanReader:
@@ -178,7 +208,7 @@ class _SpanReader:
         self._open_start = np.empty(0, np.int64)  # of a span that is left open, if any
         self._open_sum = np.empty(0)
 
-    def read(self, path: _Path, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    def read(self, path: Path, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """Give the spans that end in the next positions.
 
         `changes` says, for the edge before each position and after the last, whether a run of one class ends.

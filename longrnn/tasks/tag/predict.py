@@ -5,7 +5,8 @@ import dataclasses
 import functools
 import itertools
 import logging
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, cast
 
@@ -13,21 +14,27 @@ import numpy as np
 
 from longrnn.config import Kernel, Machine, Reading
 from longrnn.data.corpus import Corpus, encode
+from longrnn.data.live_inputs import live_inputs
 from longrnn.data.read import read_inputs, read_labelled
+from longrnn.data.texts import as_document, read_documents
 from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
-from longrnn.formats import output
-from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats import live, output
+from longrnn.formats.parts import FoundBatch, OutputInfo, Tagged
 from longrnn.formats.sources import Sources, label_files, list_files
+from longrnn.formats.span_json.json_writing import SpanObjects
 from longrnn.formats.table import columns
+from longrnn.kernels import host_loops
 from longrnn.labels.scheme import Scheme
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.words import WordCorpus
+from longrnn.runtime.budget import with_retained
 from longrnn.runtime.engine import Group, groups_of
-from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions
+from longrnn.runtime.live import LiveNetwork, LiveProgram
+from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions, Results
 from longrnn.storage import model_folder
 from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
@@ -37,8 +44,16 @@ from longrnn.tasks.tag.by_words import in_text, known_words, labelled_words
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.given_labels import given_labels
 from longrnn.tasks.tag.journal import Journal, journal_for
-from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of
+from longrnn.tasks.tag.live_decoder import LiveDecoder
+from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of, spans_in
+from longrnn.tasks.tag.stream import LiveTagger, Stream
 from longrnn.tasks.tag.tracks import TrackDecoder, decoder_of
+
+USUAL_LOOKAHEAD = 128
+"""In steps, for the stream of a model that reads both ways."""
+
+Decoded = Iterable[tuple[Group, Iterator[np.ndarray]]]
+"""Each group of documents, with its spans in batches."""
 
 log = logging.getLogger(__name__)
 
@@ -55,18 +70,50 @@ class TagPredictor(ClassPredictor, FilePredictor):
         self.labels = list(stored.scheme.labels)
         self.features = stored.encoder.feature_names
         self._known_words = known_words(stored.encoder) if stored.encoder.unit == "word" else None
+        self._usual_reading = self._reading({})
+        self._live_programs: dict[int, LiveProgram] = {}
 
     def spans(self, content: Content | Document, window: int | None, sequential: bool) -> Iterator[Span]:
         """Tag one document."""
-        raw = self._raw_of(content)
-        units = self._units(raw)
-        for document in self._tagged(units, self._encode(units), window, sequential):
-            for span in document.found():
-                yield Span(span.start, span.end, span.label, span.score, span.gene or None)
+        for batches in self._spans_of([as_document(content)], window, sequential):
+            for batch in batches:
+                yield from spans_in(batch)
+
+    def spans_many(self, texts: Iterable[Any], window: int | None, sequential: bool) -> Results[list[Span]]:
+        """Tag any number of documents, and give the spans of each."""
+
+        def start(documents: Sequence[Document]) -> Results[list[Span]]:
+            found = self._spans_of(documents, window, sequential)
+            return ([span for batch in batches for span in spans_in(batch)] for batches in found)
+
+        return self._in_batches(self.classifier, texts, start)
+
+    def stream(self, lookahead: int | None) -> Stream:
+        """Begin a document that will come in pieces."""
+        program = self._live_program(lookahead)
+        return Stream(self._live_tagger(program, self._usual_reading), program.ahead * program.stride.length)
+
+    def tag_live(self, inputs: list[StrPath], to: str | None, reading: dict[str, Any], lookahead: int | None) -> None:
+        """Tag one pipe or file as a stream, and write each span to standard output as soon as it is final."""
+        settings = self._reading(reading)
+        paths = [path for source in inputs for path in list_files(source)]
+        output.check_output(None, [*self.path.iterdir(), *paths])
+        file = live.open_live(paths, settings, to)
+        tagger = self._live_tagger(self._live_program(lookahead), settings)
+        log.info(f"Reading {file.name} as one document of {'rows' if self.features else 'plain text'}.")
+        objects = SpanObjects(self.labels)
+        for piece in live.pieces(file, settings):
+            live.write_lines(tagger.feed(piece), objects)
+        live.write_lines(tagger.close(), objects)
+
+    def warm_up(self) -> None:
+        """Also build the decoder, whose loops may have to be compiled."""
+        super().warm_up()
+        host_loops.load()
 
     def words(self, content: Content | Document) -> list[tuple[int, int]]:
         """Give the `[start, end)` of each word that is a position of one document."""
-        units = self._units(self._raw_of(content))
+        units = self._units_of([as_document(content)])
         if not isinstance(units, WordCorpus):
             raise LongRNNError(f"The model in {self.path} was trained without --unit word, so it has no words.")
         return [(start, end) for start, end in units.edges.read().tolist()]
@@ -106,8 +153,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
             if path and several and not output.is_stream(path) and not too_large_to_keep_twice:
                 job = {"model": self._identity, "input": units.identity(), "how": [to, sequential, machine.window]}
                 journal = stack.enter_context(journal_for(path, seal(job)))
-            documents = self._tagged(units, corpus, machine.window, sequential, journal)
-            output.write(path, to, stack.enter_context(contextlib.closing(documents)), info)
+            groups = stack.enter_context(contextlib.closing(self._found(corpus, machine.window, sequential, journal)))
+            output.write(path, to, self._tagged(units, units.ids, groups), info)
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on labelled data."""
@@ -131,6 +178,50 @@ class TagPredictor(ClassPredictor, FilePredictor):
     @functools.cached_property
     def _decoder(self) -> Decoder | TrackDecoder:
         return decoder_of(self._scheme)
+
+    def _why_no_stream(self) -> str | None:
+        """What keeps the model from tagging a document before it has all come, if anything does."""
+        if self._known_words is not None:
+            return "tags words, and where a word ends depends on the text after it"
+        if self.network.reads_ahead and not self.network.runs_in_blocks:
+            return "reads ahead, and has a layer of your own that gives its carries only at a window's end"
+        return None
+
+    def _live_program(self, lookahead: int | None) -> LiveProgram:
+        """Check that the model can stream with this look-ahead, and compile that if it is new."""
+        if reason := self._why_no_stream():
+            raise LongRNNError(
+                f"The model in {self.path} cannot tag a stream, since it {reason}. Tag whole documents, such as lines."
+            )
+        ahead = self._steps_ahead(lookahead)
+        if ahead not in self._live_programs:
+            program = LiveProgram(self.network, self._devices, self._params, ahead)
+            budget, taken = self._room(compiled=False)
+            needed = taken + with_retained(self.classifier.estimate(program.largest))
+            with self._within(budget, needed, "Try a smaller --lookahead." if ahead else None):
+                program.compile()
+                if self.classifier.marginals:
+                    self.classifier.marginals.warm_up()
+            self._live_programs[ahead] = program
+            if ahead and lookahead is None:
+                log.warning(
+                    f"This model reads both ways, so its stream is approximate. Each position waits for "
+                    f"{ahead * program.stride.length:,} more. Choose that number with --lookahead."
+                )
+        return self._live_programs[ahead]
+
+    def _steps_ahead(self, lookahead: int | None) -> int:
+        is_whole = isinstance(lookahead, Integral) and not isinstance(lookahead, bool)
+        if lookahead is not None and not (is_whole and 0 <= lookahead < 1 << 31):
+            raise LongRNNError(f"--lookahead is {quote(lookahead)}. It must be a count of positions, from 0.")
+        if not self.network.reads_ahead:
+            return 0
+        return USUAL_LOOKAHEAD if lookahead is None else int(self.network.stride.steps(lookahead))
+
+    def _live_tagger(self, program: LiveProgram, reading: Reading) -> LiveTagger:
+        inputs = live_inputs(self._stored.encoder, self._scheme, reading)
+        decoder = LiveDecoder(self._scheme, self.classifier.marginals)
+        return LiveTagger(inputs, LiveNetwork(program), decoder, self.labels)
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
         scheme = cast(Scheme, stored.scheme)
@@ -180,8 +271,24 @@ class TagPredictor(ClassPredictor, FilePredictor):
             plain_tags=self._scheme.plain_tags,
         )
 
-    def _corpus_of(self, content: Content | Document) -> Corpus:
-        return self._encode(self._units(self._raw_of(content)))
+    def _corpus_of(self, documents: Sequence[Document]) -> Corpus:
+        return self._encode(self._units_of(documents))
+
+    def _spans_of(
+        self, documents: Sequence[Document], window: int | None, sequential: bool
+    ) -> Iterator[Iterable[FoundBatch]]:
+        """Read documents at once, and tag them as their spans are taken."""
+        units = self._units_of(documents)
+        corpus = self._encode(units)
+
+        def tagged() -> Iterator[Iterable[FoundBatch]]:
+            packed = self._run_packed(self.classifier, corpus, window)
+            found = self._decoded(packed, corpus) if packed else self._found(corpus, window, sequential)
+            with contextlib.closing(found) as groups:
+                for document in self._tagged(units, range(units.documents), groups):
+                    yield document.spans
+
+        return tagged()
 
     def _units(self, raw: RawCorpus, *, at_blanks: bool = False) -> RawCorpus:
         """The corpus with the positions that the model reads: as it is, or with one for each word."""
@@ -189,8 +296,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
             return raw
         return WordCorpus.of(raw, self._known_words, at_blanks=at_blanks)
 
-    def _raw_of(self, content: Content | Document) -> RawCorpus:
-        return read_inputs(content if isinstance(content, Document) else Document(content), self._reading({}))
+    def _units_of(self, documents: Sequence[Document]) -> RawCorpus:
+        return self._units(read_documents(documents, self._usual_reading))
 
     def _encode(self, raw: RawCorpus, *, labelled: bool = False, words: bool = False) -> Corpus:
         encoder = self._stored.encoder
@@ -200,17 +307,15 @@ class TagPredictor(ClassPredictor, FilePredictor):
         self._warn_of_unknown(corpus, encoder.unknown_warning)
         return corpus
 
-    def _tagged(
-        self, raw: RawCorpus, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None
-    ) -> Generator[Tagged, None, None]:
-        ids = iter(raw.ids)
-        with contextlib.closing(self._found(corpus, window, sequential, journal)) as groups:
-            by_group = (documents_of(group, batches, raw, ids, self.labels) for group, batches in groups)
-            documents = itertools.chain.from_iterable(by_group)
-            yield from in_text(documents, raw) if isinstance(raw, WordCorpus) else documents
+    def _tagged(self, raw: RawCorpus, ids: Iterable[object], groups: Decoded) -> Iterator[Tagged]:
+        """Share the groups' spans out among the documents of `raw`, which have these `ids`."""
+        each_id = iter(ids)
+        by_group = (documents_of(group, batches, raw, each_id, self.labels) for group, batches in groups)
+        documents = itertools.chain.from_iterable(by_group)
+        return in_text(documents, raw) if isinstance(raw, WordCorpus) else documents
 
     def _found(
-        self, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None
+        self, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None
     ) -> Generator[tuple[Group, Iterator[np.ndarray]], None, None]:
         """Each group with its spans in batches: first those that the `journal` has, which have no outputs."""
         done = 0
@@ -222,9 +327,14 @@ class TagPredictor(ClassPredictor, FilePredictor):
         if done:
             log.info(f"Resuming after {counted(documents, self._document_noun)} that an earlier run finished.")
         with self._groups(corpus, window, sequential, done) as groups:
-            for group in groups:
-                with contextlib.closing(self._span_batches(group, corpus)) as batches:
-                    yield group, journal.recording(batches) if journal else batches
+            yield from self._decoded(groups, corpus, journal)
+
+    def _decoded(
+        self, groups: Iterable[Group], corpus: Corpus, journal: Journal | None = None
+    ) -> Generator[tuple[Group, Iterator[np.ndarray]], None, None]:
+        for group in groups:
+            with contextlib.closing(self._span_batches(group, corpus)) as batches:
+                yield group, journal.recording(batches) if journal else batches
 
     def _span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
         return self._decoder.span_batches(group, corpus)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from longrnn.document import Span
 from longrnn.formats.parts import FoundBatch, Tagged
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.spans import SCORED_SPAN
@@ -14,6 +15,15 @@ from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
 
 ROWS_AT_ONCE = 4096
+
+
+def spans_in(batch: FoundBatch) -> list[Span]:
+    """Give decoded spans as users get them."""
+    rows, origin, labels = batch
+    return [
+        Span(start - origin, end - origin, labels[label], score, gene or None)
+        for start, end, label, _, score, gene, _ in rows.tolist()
+    ]
 
 
 def documents_of(

@@ -175,7 +175,12 @@ def _labels_at(
 
 def _ending_in(tracks: list[Column], start: int, stop: int) -> np.ndarray:
     """The distinct spans whose last position is in `[start, stop)`, by their ends, and the inner first."""
-    spans = np.concatenate([each.read(each.search(start + 1, "end"), each.search(stop + 1, "end")) for each in tracks])
+    found = [each.read(each.search(start + 1, "end"), each.search(stop + 1, "end")) for each in tracks]
+    return distinct(np.concatenate(found))
+
+
+def distinct(spans: np.ndarray) -> np.ndarray:
+    """Sort several tracks' spans by their ends, the inner first. Of equal ones, that with the best score stays."""
     spans = spans[np.lexsort((-spans["score"], spans["label"], -spans["start"], spans["end"]))]
     keys = spans[["start", "end", "label"]]
     return spans[np.r_[True, keys[1:] != keys[:-1]][: len(spans)]]

@@ -14,7 +14,7 @@ from longrnn.kernels import host_loops
 from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, Automaton
 
 _IMPOSSIBLE = np.float32(IMPOSSIBLE)
-_LOWEST = np.float32(1e-10 * IMPOSSIBLE)
+LOWEST = np.float32(1e-10 * IMPOSSIBLE)
 """Stands in for any lower score, and for NaN, so that the best path is always a legal one."""
 _LANE_LENGTH = 16
 
@@ -28,7 +28,7 @@ class Trellis(ABC):
         self.leaves = automaton.leaves.astype(np.int32)
         """The state that each arc leaves."""
         self.first = automaton.first.astype(np.float32)
-        self._last = automaton.last.astype(np.float32)
+        self.last = automaton.last.astype(np.float32)
 
     @abstractmethod
     def advance(self, best: np.ndarray, rows: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -58,7 +58,7 @@ class CompiledTrellis(Trellis):
         self._loops = loops
         by_kind = [self._arcs(np.flatnonzero(permitted)) for permitted in automaton.permitted]
         edges = np.r_[0, list(map(len, by_kind))].cumsum(dtype=np.int32)
-        self._tables = (edges, np.concatenate(by_kind, dtype=np.int32), self.first, self._last, _LOWEST)
+        self._tables = (edges, np.concatenate(by_kind, dtype=np.int32), self.first, self.last, LOWEST)
 
     def _arcs(self, numbers: np.ndarray) -> np.ndarray:
         """One kind's rows for the compiled loop: the first arc into each state, and then the others."""
@@ -109,13 +109,13 @@ class PlainTrellis(Trellis):
 
     def advance(self, best: np.ndarray, rows: np.ndarray, marks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Find the scores that enter each position, and then all the pointers at once."""
-        rows = np.fmax(rows.astype(np.float32, copy=False), _LOWEST)[:, self.automaton.classes]
+        rows = np.fmax(rows.astype(np.float32, copy=False), LOWEST)[:, self.automaton.classes]
         rows[~self.automaton.permitted[marks >> KIND_SHIFT]] = -np.inf
         scores = self._scores_before(best, rows, marks & FIRST > 0).T[self.leaves]
         scores += rows.T
         pointers = np.ascontiguousarray(np.concatenate([_first_best(scores, group) for group in self._groups]).T)
         ends = np.flatnonzero(marks & LAST)
-        final_states = (self._best_into(scores[:, ends]) + self._last[:, None]).argmax(0)
+        final_states = (self._best_into(scores[:, ends]) + self.last[:, None]).argmax(0)
         pointers[ends] = pointers[ends, final_states][:, None]
         return self._best_into(scores[:, -1]), pointers
 

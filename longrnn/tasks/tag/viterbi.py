@@ -42,7 +42,7 @@ class Viterbi:
         """
         size = chunks_at_once * self.chunk
         undecided = _Undecided(self._trellis, log_probabilities, size)
-        edges = np.r_[starts, len(log_probabilities)]
+        edges = np.append(starts, len(log_probabilities))
         best = self._trellis.first
         for index, rows in enumerate(log_probabilities.chunks(size=size)):
             stop_if_abandoned()
@@ -52,7 +52,7 @@ class Viterbi:
             rows_to_add = scores(at, rows) if scores else rows
             opening = slice(self._merging)
             best, pointers = self._trellis.advance(best, rows_to_add[opening], marks[opening])
-            if (state := self._common_origin(pointers, best)) is not None:
+            if index and (state := self._common_origin(pointers, best)) is not None:
                 yield from undecided.decide(state)
             if len(rows) > self._merging:
                 rest = slice(self._merging, None)
