@@ -1,5 +1,6 @@
 """Readers' parts into a raw corpus. Content and spans are checked here, once for all formats."""
 
+import functools
 import itertools
 import logging
 import numbers
@@ -12,14 +13,15 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS
+from longrnn.formats.batches import SPAN_BYTES, batch_rows
 from longrnn.formats.documents import with_one_kind_of_tags
 from longrnn.formats.parts import End, Opening, Part, RawGaps, RawGenes, RawSpans, RawWords, Rows, SourceLines
-from longrnn.formats.sources import Sources, each_source, holds_no, read_parts
+from longrnn.formats.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
 from longrnn.raw.corpus import RawCorpus, rates_differ
 from longrnn.raw.overlaps import in_levels, joined, resolve_overlaps
-from longrnn.raw.spans import uncovered
+from longrnn.raw.spans import SPAN, uncovered
 from longrnn.system.column import Column
 
 MAX_LABELS = 4096
@@ -28,6 +30,7 @@ MAX_OVERLAP = 64
 MAX_UNSORTED_SPANS = 1 << 18
 """Spans in order stream. A document whose spans must be sorted or resolved holds them in memory."""
 _LARGEST_VALUE = 1e100
+_CODE_POINT_BYTES = 4
 
 log = logging.getLogger(__name__)
 
@@ -64,8 +67,11 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
     if not raw.positions:
         problem = "the labelled documents are all empty" if raw.documents else "no document has labels"
         raise Unlabelled(f"{raw.place} and on: {problem}. {LABELS_HINT} To model plain text, pass --task lm.")
-    if raw.unlabelled:
-        log.warning(f"Unlabelled documents left out: {raw.unlabelled:,}. The first is {writer.first_unlabelled}.")
+    if writer.plain_texts:
+        names = some_files(writer.first_plain_texts, writer.plain_texts)
+        log.warning(f"These files are plain text, which has no labels, and were left out: {names}.")
+    if others := raw.unlabelled - writer.plain_texts:
+        log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
     for warning in scheme_named(raw.scheme).reading_warnings(raw):
         log.warning(warning)
     if counts := ", ".join(f"{count:,} {fate}" for fate, count in writer.resolved.items() if count):
@@ -105,6 +111,9 @@ class _Writer:
         self.level_numbers = {(0, 0): 0}
         """Which of the corpus's levels has each key of `in_levels`."""
         self.first_unlabelled = ""
+        self.plain_texts = 0
+        """How many of the unlabelled documents are files of plain text."""
+        self.first_plain_texts: list[str] = []
         self.named = 0
         self.resolved = Counter[str]()
         self.file = self.first_file = Opening("", FORMATS["documents"])
@@ -138,7 +147,6 @@ class _Writer:
                 self.raw.source_lines.append([self.raw.documents, part.record])
             else:
                 self.file = part
-        self.raw.labels = list(self.label_ids)
         return self.raw
 
     @property
@@ -157,17 +165,19 @@ class _Writer:
 
     def _absolute(self, ranges: Sequence[tuple[int, int]]) -> np.ndarray:
         """Count ranges of the current document from the start of the corpus."""
-        return np.array(ranges, np.int64).reshape(-1, 2) + self.origin
+        return np.fromiter(itertools.chain.from_iterable(ranges), np.int64).reshape(-1, 2) + self.origin
 
     def _add_text(self, text: str) -> None:
         if self.raw.features and text:
             raise self._mixed("text", "numbers")
         if text.isascii():
-            codes = np.frombuffer(text.encode(), np.uint8)
-        else:
-            codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+            self.raw.content.append(np.frombuffer(text.encode(), np.uint8))
+            return
+        size = batch_rows(_CODE_POINT_BYTES)
+        for start in range(0, len(text), size):
+            codes = np.frombuffer(text[start : start + size].encode("utf-32-le", "surrogatepass"), "<u4")
             self._widen(np.min_scalar_type(codes.max()))
-        self.raw.content.append(codes)
+            self.raw.content.append(codes)
 
     def _widen(self, needed: np.dtype) -> None:
         """Make the content's type wide enough. It happens at most twice, and DNA stays at a byte a base."""
@@ -214,9 +224,9 @@ class _Writer:
     def _columns(self, rows: Rows, features: Sequence[str]) -> slice | list[int]:
         """Where the features are among the rows' columns: by name where there are names, and otherwise in order."""
         width = rows.values.shape[1]
-        indices = {name.casefold(): index for index, name in enumerate(rows.names or ())}
         if (rows.names is None and width == len(features)) or list(rows.names or ()) == features:
             return slice(None)
+        indices = {name.casefold(): index for index, name in enumerate(rows.names or ())}
         if all(name.casefold() in indices for name in features) and (
             self.reading.feature_columns or width == len(features)
         ):
@@ -280,6 +290,7 @@ class _Writer:
                 f"{MAX_LABEL_LENGTH:,} characters. Is the label field holding a text, a name or a measurement? "
                 "To predict a measurement, pass --target-columns or --task regress."
             )
+        self.raw.labels.append(label)
         return self.label_ids.setdefault(label, len(self.label_ids))
 
     def _end(self, end: End) -> None:
@@ -291,8 +302,7 @@ class _Writer:
             raw.unlabelled_ranges.truncate(self.earlier_gaps)
             for level in self.levels:
                 level.spans.truncate(level.first)
-            raw.unlabelled += 1
-            self.first_unlabelled = self.first_unlabelled or end.place
+            self._count_unlabelled(end)
             return
         if not raw.documents:
             raw.scheme = (self.given_scheme or self._scheme).name
@@ -324,6 +334,15 @@ class _Writer:
             self._add_name(str(end.id if end.name is None else end.name))
         raw.offsets.append(raw.positions)
 
+    def _count_unlabelled(self, end: End) -> None:
+        self.raw.unlabelled += 1
+        if not end.plain_text:
+            self.first_unlabelled = self.first_unlabelled or end.place
+            return
+        self.plain_texts += 1
+        if self.plain_texts <= MOST_NAMED:
+            self.first_plain_texts.append(end.place)
+
     def _reconcile_schemes(self) -> None:
         """Refuse a document whose labels are of another kind than the rest. Tags that are all O are of either kind."""
         raw = self.raw
@@ -349,15 +368,32 @@ class _Writer:
 
     def _fill(self, level: _Level, rest: str, end: End) -> None:
         """Give the label `rest` to the rows that have none, and join the spans of one label that touch."""
-        given = level.spans.read(level.first)
-        if end.open_ended and len(given):
-            gaps = uncovered(given, given["start"][0], given["end"][-1])
-        else:
-            gaps = uncovered(given, self.origin, self.raw.positions)
-        if len(gaps):
-            gaps["label"] = self.label_ids[rest] if rest in self.label_ids else self._new_label(end.place, rest)
+        given = self._set_aside
+        given.truncate(0)
+        for spans in level.spans.chunks(level.first, size=batch_rows(SPAN_BYTES)):
+            given.append(spans)
         level.spans.truncate(level.first)
-        level.spans.append(joined(np.concatenate([given, gaps])))
+        reached = self.origin
+        stop = self.raw.positions
+        if end.open_ended and len(given):
+            reached = int(given.read(0, 1)["start"][0])
+            stop = int(given.read(len(given) - 1)["end"][0])
+        last = np.empty(0, SPAN)  # which the next batch may lengthen
+        for spans in itertools.chain(given.chunks(size=batch_rows(SPAN_BYTES)), [np.empty(0, SPAN)]):
+            edge = int(spans["end"][-1]) if len(spans) else stop
+            gaps = uncovered(spans, reached, edge)
+            if len(gaps):
+                gaps["label"] = self.label_ids[rest] if rest in self.label_ids else self._new_label(end.place, rest)
+            runs = joined(np.concatenate([last, spans, gaps]))
+            level.spans.append(runs[:-1])
+            last = runs[-1:]
+            reached = edge
+        level.spans.append(last)
+
+    @functools.cached_property
+    def _set_aside(self) -> Column:
+        """Room for a document's spans while they are rewritten."""
+        return Column(SPAN)
 
     def _put_in_order(self, level: _Level, place: str) -> None:
         if (count := len(level.spans) - level.first) > MAX_UNSORTED_SPANS:
@@ -378,7 +414,7 @@ class _Writer:
         if rule == "keep":
             self._keep(given, place)
             return
-        kept, fates = resolve_overlaps(given, rule, place, self.origin, list(self.label_ids))
+        kept, fates = resolve_overlaps(given, rule, place, self.origin, self.raw.labels)
         level.spans.append(kept)
         self.resolved.update(fates)
 

@@ -60,22 +60,32 @@ def compare(train: RawCorpus, valid: RawCorpus, encoder: Encoder) -> Iterator[st
     if unknown := encoder.unknown_symbols(valid):
         yield f"Characters only in validation, where they are read as unknown: {_some(unknown)}."
     lengths = np.unique(np.concatenate([np.unique(lengths) for _, lengths in extents(valid.offsets)]))
-    held, copies = np.unique(np.fromiter(_fingerprints(valid, lengths), np.int64), return_counts=True)
-    seen = np.zeros(len(held), bool)
-    for fingerprint in _fingerprints(train, lengths):
-        index = min(int(held.searchsorted(fingerprint)), len(held) - 1)
-        seen[index] |= held[index] == fingerprint
-    if both := copies[seen].sum():
+    if both := _count_shared(_fingerprints(valid, lengths), _fingerprints(train, lengths)):
         yield f"Documents in both training and validation, which flatter the scores: {both:,} of {valid.documents:,}."
 
 
-def _fingerprints(raw: RawCorpus, wanted: np.ndarray) -> Iterator[int]:
+def _count_shared(held: Column, trained: Column) -> int:
+    """Count the fingerprints of `held` that are also in `trained`."""
+    count = 0
+    for chunk in held.chunks():
+        distinct, copies = np.unique(chunk, return_counts=True)
+        seen = np.zeros(len(distinct), bool)
+        for others in trained.chunks():
+            nearest = distinct.searchsorted(others).clip(max=len(distinct) - 1)
+            seen[nearest[distinct[nearest] == others]] = True
+        count += int(copies[seen].sum())
+    return count
+
+
+def _fingerprints(raw: RawCorpus, wanted: np.ndarray) -> Column:
     """A hash of the text of each document that has one of the `wanted` lengths."""
+    fingerprints = Column(np.int64)
     for starts, lengths in extents(raw.offsets):
         for index in np.flatnonzero(np.isin(lengths, wanted) & (lengths > 0)):
             digest = hashlib.sha256()
             raw.digest(int(starts[index]), int(starts[index] + lengths[index]), digest)
-            yield int.from_bytes(digest.digest()[:8], signed=True)
+            fingerprints.append(int.from_bytes(digest.digest()[:8], signed=True))
+    return fingerprints
 
 
 def _some(values: list[str]) -> str:

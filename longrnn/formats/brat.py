@@ -11,6 +11,7 @@ from pathlib import Path
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
+from longrnn.formats.batches import OBJECT_BYTES
 from longrnn.formats.charsets import COMPRESSION, decode, read_bytes
 from longrnn.formats.detection import format_suffix
 from longrnn.formats.input_file import stem_of
@@ -19,6 +20,7 @@ from longrnn.formats.long_text import Text, blocks_of, text_of
 from longrnn.formats.offsets.counting import Ruler
 from longrnn.formats.offsets.placing import Mention, Placer, in_batches
 from longrnn.formats.parts import End, Opening, Part, RawSpans
+from longrnn.formats.spool import KeyedSpool
 
 FORMAT = FORMATS["brat"]
 
@@ -44,9 +46,9 @@ class Corpus:
         self._reading = reading
         self._labelled = labelled
         self._active = reading.format == FORMAT.name or (reading.format == "auto" and reading.reading_version > 1)
-        self._pairs: dict[Path, tuple[Path, Path]] = {}
-        """Each text and its annotations, by the text's real path."""
-        self._texts_to_tag: set[Path] = set()
+        self._pairs = KeyedSpool[str, str]()
+        """By a text's real path: its path as given, that of its annotations, and those in chunks if they are needed."""
+        self._texts_to_tag: set[str] = set()
         self._notes = Counter[str]()
         self._first_noted: dict[str, str] = {}
 
@@ -60,15 +62,17 @@ class Corpus:
             return self._takes_annotations(path)
         annotations = _beside(path, _ANNOTATIONS) if format_suffix(path) == _TEXT else None
         if annotations and not self._labelled:
-            self._texts_to_tag.add(path.resolve())
+            self._texts_to_tag.add(str(path.resolve()))
         return bool(annotations and self._labelled and self._takes_annotations(annotations))
 
     def read(self) -> Iterator[Part]:
         """Read each text that was taken as a document, with its text-bound annotations as its spans."""
         placer = Placer(self._reading)
-        for key, (text, annotations) in self._pairs.items():
+        for key in self._pairs:
+            chunks = self._pairs.of(key)
+            text, annotations = itertools.islice(chunks, 2)
             if self._labelled:
-                yield from self._document(text, annotations, placer)
+                yield from self._document(Path(text), Lines(chunks, annotations), placer)
             elif key not in self._texts_to_tag:
                 raise LongRNNError(f"{annotations} holds annotations and no text. Give {text}, or its folder.")
         placer.finish()
@@ -76,12 +80,18 @@ class Corpus:
             log.warning(f"{self._first_noted[note]} and on: {note}: {count:,}.")
 
     def _takes_annotations(self, path: Path) -> bool:
-        """Other formats use the suffix too, so the first line decides."""
+        """Other formats use the suffix too, so the first line decides. What is taken is not opened again."""
         if not path.is_file():
             return False
-        head = next(decode(read_bytes(path), str(path), self._reading.encoding), "").lstrip()
+        text = _beside(path, _TEXT)
+        key = str(text.resolve()) if text else ""
+        if key in self._pairs:
+            return True
+        chunks = decode(read_bytes(path), str(path), self._reading.encoding)
+        first = next(chunks, "")
+        head = first.lstrip()
         has_span = bool(_FIRST_SPAN.match(head))
-        if not (text := _beside(path, _TEXT)):
+        if not text:
             if has_span:
                 raise LongRNNError(
                     f"{path} holds brat's annotations, and there is no {stem_of(path)}{_TEXT} beside it. Put the text "
@@ -89,16 +99,18 @@ class Corpus:
                 )
             return False
         if is_standoff := self._reading.format == FORMAT.name or has_span or not head or bool(_OTHER_KIND.match(head)):
-            self._pairs.setdefault(text.resolve(), (text, path))
+            for item in itertools.chain([str(text), str(path), first], chunks if self._labelled else ()):
+                self._pairs.add(key, item, OBJECT_BYTES + len(item))
         return is_standoff
 
-    def _document(self, path: Path, annotations: Path, placer: Placer) -> Iterator[Part]:
-        text = text_of(decode(read_bytes(path), str(path), self._reading.encoding))
+    def _document(self, path: Path, lines: Lines, placer: Placer) -> Iterator[Part]:
+        chunks = read_bytes(path)
+        first = next(chunks)
+        has_mark = first.startswith(codecs.BOM_UTF8)
+        text = text_of(decode(itertools.chain([first], chunks), str(path), self._reading.encoding))
         yield Opening(str(path), FORMAT)
         yield from blocks_of(text)
         ruler = Ruler(text)
-        lines = Lines(decode(read_bytes(annotations), str(annotations), self._reading.encoding), str(annotations))
-        has_mark = next(read_bytes(path)).startswith(codecs.BOM_UTF8)
         mentions = (mention for line in lines if line.strip() for mention in _mentions(line, lines))
         spans: list[tuple[int, int, str]] = []
         for batch in in_batches(mentions):

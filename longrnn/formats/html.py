@@ -3,10 +3,11 @@
 The parts after the first wait as inert text in `script` elements, which they cannot end, since `<` is escaped.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from longrnn.formats.markup import escape, legend, opening
 from longrnn.formats.parts import Found, OutputInfo, Tagged
+from longrnn.formats.spool import sorted_spans
 
 PART = 20_000
 DOUBTFUL = 0.8
@@ -52,9 +53,11 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     )
     room = PART
     closing = "</main>"
+    indices = {label: index for index, label in enumerate(info.labels)}
     for document in documents:
         started = False
-        for start, attributes, text in (_overlapping_pieces if info.overlapping else _pieces)(document, info):
+        pieces = _overlapping_pieces(document, indices) if info.overlapping else _pieces(document, indices, info)
+        for start, attributes, text in pieces:
             while True:
                 if room <= 0 and (text or not started):
                     if started:
@@ -103,9 +106,8 @@ class _Text:
             self.at += len(text)
 
 
-def _pieces(document: Tagged, info: OutputInfo) -> Iterator[_Piece]:
+def _pieces(document: Tagged, indices: Mapping[str, int], info: OutputInfo) -> Iterator[_Piece]:
     """The whole text in order. A sentence is only a mark at its end."""
-    indices = {label: index for index, label in enumerate(info.labels)}
     text = _Text(document)
     yield 0, (), ""
     for span in document.found():
@@ -117,18 +119,19 @@ def _pieces(document: Tagged, info: OutputInfo) -> Iterator[_Piece]:
     yield from text.until(document.length)
 
 
-def _overlapping_pieces(document: Tagged, info: OutputInfo) -> Iterator[_Piece]:
+def _overlapping_pieces(document: Tagged, indices: Mapping[str, int]) -> Iterator[_Piece]:
     """The whole text in order, cut at every span's edges. A longer span reaches lower than those inside it."""
-    indices = {label: index for index, label in enumerate(info.labels)}
     text = _Text(document)
     yield 0, (), ""
-    waiting = sorted(document.found(), reverse=True)
+    waiting = sorted_spans(document.found())
+    coming = next(waiting, None)
     active: list[Found] = []
     while text.at < document.length:
-        while waiting and waiting[-1].start == text.at:
-            active.append(waiting.pop())
+        while coming and coming.start == text.at:
+            active.append(coming)
+            coming = next(waiting, None)
         active = sorted((span for span in active if span.end > text.at), key=lambda span: span.start - span.end)
-        stop = min([document.length, *(span.start for span in waiting[-1:]), *(span.end for span in active)])
+        stop = min([coming.start if coming else document.length, *(span.end for span in active)])
         styles = (f";padding-bottom:{_STEP_PIXELS * below}px" for below in reversed(range(len(active))))
         pairs = zip(active, styles, strict=True)
         yield from text.until(stop, *(_attributes(span, indices[span.label], style=style) for span, style in pairs))

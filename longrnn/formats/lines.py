@@ -38,6 +38,14 @@ class Lines:
             self.number += 1
             yield self._waiting.popleft()
 
+    def blocks(self) -> Iterator[str]:
+        """The lines after the last one given, many at a time, and each with a line feed."""
+        while self._waiting or self._fill():
+            self.number += len(self._waiting)
+            block = "\n".join([*self._waiting, ""])
+            self._waiting.clear()
+            yield block
+
     def rest(self) -> Iterator[str]:
         """The text after the last line given, in chunks, for a part of the file whose lines may be any length."""
         if text := "\n".join([*self._waiting, self._tail]):

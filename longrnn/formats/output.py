@@ -16,6 +16,7 @@ from longrnn.formats import load
 from longrnn.formats.charsets import COMPRESSION, STDIN
 from longrnn.formats.detection import format_suffix
 from longrnn.formats.parts import OutputInfo, Predictions, Tagged
+from longrnn.formats.seen import SeenNames
 from longrnn.system.files import replacing
 
 _BY_SUFFIX = {suffix: format.name for format in FORMATS.values() for suffix in format.suffixes.split()}
@@ -57,15 +58,13 @@ def usual_format(inputs: Iterable[str], able: list[str]) -> str:
 def check_ids(format: str, info: OutputInfo) -> None:
     """Refuse repeated ids, if the format could not tell their documents apart."""
     if FORMATS[format].holds(numbers=bool(info.features)) in _BY_ID:
-        seen: set[int] = set()
+        seen = SeenNames()
         for id in info.names if FORMATS[format].by_name else info.ids:
-            if hash(str(id)) in seen:
+            if seen.repeats(str(id)):
                 raise LongRNNError(
                     f"Two documents have the id {quote(id)}, and {format} could not tell them apart. "
                     "Tag their files one at a time, or use --to jsonl."
                 )
-            if len(seen) < 1 << 19:
-                seen.add(hash(str(id)))
 
 
 def write(out: Path | None, format: str, documents: Iterable[Tagged], info: OutputInfo) -> None:

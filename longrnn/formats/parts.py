@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from longrnn.format_table import FileFormat
+from longrnn.formats.batches import SPAN_BYTES, batch_rows, sliced
 
 TOKEN = "token"
 SENTENCE = "sentence"
@@ -135,6 +136,8 @@ class End(NamedTuple):
     """The label of the rows that no span covers, if they have one."""
     open_ended: bool = False
     """Whether the rows before the first span and after the last are unlabelled all the same."""
+    plain_text: bool = False
+    """Whether it is a file of plain text, which can hold no labels."""
 
 
 Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | RawGenes | End | Opening
@@ -188,7 +191,16 @@ class Tagged(NamedTuple):
 
     def found(self) -> Iterator[Found]:
         """Give the spans one by one."""
-        return (Found(*span) for batch in self.spans for span in batch.tuples())
+        return (Found(*span) for batch in self.batches() for span in batch.tuples())
+
+    def batches(self, span_bytes: int = SPAN_BYTES) -> Iterator[FoundBatch]:
+        """Give the spans in batches of bounded size, given what each span is to become."""
+        size = batch_rows(span_bytes)
+        for batch in self.spans:
+            if len(batch.rows) <= size:
+                yield batch
+            else:
+                yield from (batch._replace(rows=rows) for rows in sliced(batch.rows, span_bytes))
 
 
 class OutputInfo(NamedTuple):

@@ -11,4 +11,4 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read the file as one unlabelled document. Where labels are needed, its text is not even read."""
     if not labelled:
         yield from file.text()
-    yield End(file.name, str(file.path), labelled=False)
+    yield End(file.name, str(file.path), labelled=False, plain_text=True)

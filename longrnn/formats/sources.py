@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from longrnn.config import Reading
@@ -24,6 +24,9 @@ from longrnn.system.files import RUN_FILE
 Source = str | os.PathLike[str] | Document
 Sources = Source | Iterable[Source]
 
+MOST_NAMED = 10
+"""The files that a message lists."""
+
 log = logging.getLogger(__name__)
 
 
@@ -39,22 +42,22 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
         if isinstance(source, Document):
             yield from _with_labels(documents.read(source, number, reading, with_spans=with_spans), labels, reading)
         else:
-            formats: dict[str, str] = {}
+            strays = _Strays()
             for path in _without_companions(list_files(source)):
                 if not_data and path.resolve() in not_data:
                     continue
                 if _describes_data(path, reading):
                     continue
                 if standoff.takes(path):
-                    formats |= {str(path): brat.FORMAT.name} if with_spans else {}
                     continue
                 file = open_file(path, reading, labelled=with_spans)
-                formats[file.name] = "fasta" if file.format.paired or file.format.caseless else file.format.name
+                strays.add(file.name, "fasta" if file.format.paired or file.format.caseless else file.format.name)
                 if with_spans and file.format.paired:
                     unpaired.append(file)
                 else:
                     yield from _with_labels(_read(file, reading, with_spans), labels, reading)
-            _name_strays(formats, with_spans)
+            if not with_spans:
+                strays.warn()
     yield from standoff.read()
     yield from genomes.read_paired(unpaired, reading)
     if labels:
@@ -162,15 +165,28 @@ def _is_run(folder: Path) -> bool:
         return b'"longrnn_version"' in file.read(200)
 
 
-def _name_strays(formats: dict[str, str], with_spans: bool) -> None:
-    """Name plain text where labels are needed, and otherwise the files of a folder's rarer format."""
-    if not formats:
-        return
-    usual = Counter(formats.values()).most_common(1)[0][0]
-    strays = [name for name, kind in formats.items() if (kind == "text" if with_spans else kind != usual)]
-    if strays and len(strays) < len(formats):
-        names = ", ".join(strays[:10]) + (f" and {len(strays) - 10:,} more" if len(strays) > 10 else "")
-        if with_spans:
-            log.warning(f"These files are plain text, which has no labels, and were left out: {names}.")
-        else:
+def some_files(names: Sequence[str], count: int) -> str:
+    """List the first `names` of `count` files, for a message."""
+    return ", ".join(names[:MOST_NAMED]) + (f" and {count - MOST_NAMED:,} more" if count > MOST_NAMED else "")
+
+
+class _Strays:
+    """Finds the files of a folder that have another format than most."""
+
+    def __init__(self) -> None:
+        self._counts = Counter[str]()
+        self._first: list[tuple[str, str]] = []
+        """The first few files of each format, with that format."""
+
+    def add(self, name: str, format: str) -> None:
+        """Count a file."""
+        self._counts[format] += 1
+        if self._counts[format] <= MOST_NAMED:
+            self._first.append((name, format))
+
+    def warn(self) -> None:
+        """Name them, if there are any."""
+        if len(self._counts) > 1:
+            [(usual, count)] = self._counts.most_common(1)
+            names = some_files([name for name, format in self._first if format != usual], self._counts.total() - count)
             log.warning(f"Unlike the other files, these are not {usual} and were read in their own format: {names}.")

@@ -13,13 +13,16 @@ One sentence may not show the kind, so a reader decides once for a whole file:
         yield End(...)
 """
 
+import itertools
+import operator
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FileFormat
+from longrnn.formats import batches
 from longrnn.formats.parts import SPANS_IN_A_PART, Opening, Part, RawGaps, RawSpans, RawWords
 
 T = TypeVar("T")
@@ -92,6 +95,7 @@ class TokenText:
         """Whether any word so far is labelled, if only with O."""
         self._plain = plain
         self._texts: list[str] = []
+        self._waiting_bytes = 0
         self._words: list[tuple[int, int]] = []
         self._gaps: list[tuple[int, int]] = []
         self._spans: list[tuple[int, int, str]] = []
@@ -102,7 +106,7 @@ class TokenText:
     @property
     def is_full(self) -> bool:
         """Whether it is time to hand over the `parts`."""
-        return len(self._words) >= SPANS_IN_A_PART
+        return len(self._words) >= SPANS_IN_A_PART or self._waiting_bytes >= batches.BATCH_BYTES
 
     def add(self, before: str, token: str, tags: Sequence[str | None] = ()) -> int:
         """Add a token after the blanks `before`, with a checked tag for each column or with none. Give its start."""
@@ -112,6 +116,7 @@ class TokenText:
         end = start + len(token)
         self._texts.append(before + token)
         self._words.append((start, end))
+        self._waiting_bytes += len(token)
         if tags and all(tag in NO_TAG for tag in tags):
             self._gaps.append((self.length if self._in_gap else start, end))
             self._in_gap = True
@@ -122,6 +127,25 @@ class TokenText:
             self._tag(column, start, end, tag)
         self.length = end
         return start
+
+    def extend(self, blanks: list[str], tokens: list[str], tags: Sequence[list[str]] = ()) -> list[int]:
+        """Do as `add` does for each of some tokens. `tags` has a list for each column, and none of `NO_TAG`."""
+        pieces = list(map(operator.add, blanks if self.length else ["", *blanks[1:]], tokens))
+        ends = list(itertools.accumulate(map(len, pieces), initial=self.length))[1:]
+        starts = list(map(operator.sub, ends, map(len, tokens)))
+        self._texts += pieces
+        self._words += zip(starts, ends, strict=True)
+        self._waiting_bytes += ends[-1] - self.length
+        self.length = ends[-1]
+        if tags:
+            self.has_tags = True
+            self._in_gap = False
+            outside = (OUTSIDE,) * len(tags)
+            for index, own in enumerate(zip(*tags, strict=True)):
+                if own != outside or any(self._open):
+                    for column, tag in enumerate(own):
+                        self._tag(column, starts[index], ends[index], tag)
+        return starts
 
     def end_sentence(self) -> None:
         """Close the spans that are open, since none runs into the next sentence."""
@@ -136,6 +160,7 @@ class TokenText:
         if self._gaps:
             parts.append(RawGaps(self._gaps))
         self._texts = []
+        self._waiting_bytes = 0
         self._words = []
         self._spans = []
         self._gaps = []
@@ -143,6 +168,7 @@ class TokenText:
 
     def _tag(self, column: int, start: int, end: int, tag: str | None) -> None:
         prefix, label = self._parsed(tag)
+        self._waiting_bytes += len(label or "")
         earlier = self._open[column]
         self._open[column] = None
         if earlier and earlier[2] == label and prefix in "IMEL":
@@ -164,7 +190,7 @@ class TokenText:
 
 
 def parts_of_tokens(
-    tokens: Sequence[object], tags: Sequence[object] | None, place: str, *, plain: bool | None = None
+    tokens: Collection[object], tags: Collection[object] | None, place: str, *, plain: bool | None = None
 ) -> Iterator[Part]:
     """Check one document's tokens and tags, and give its text, words, spans and gaps, but no `End`.
 
@@ -175,13 +201,13 @@ def parts_of_tokens(
     if plain is None:
         plain = tags is not None and are_plain(tags)
     text = TokenText(place, plain=plain)
-    for index, token in enumerate(tokens):
+    for index, (token, tag) in enumerate(zip(tokens, tags or itertools.repeat(None), strict=False)):
         if not isinstance(token, str) or not token:
             raise LongRNNError(
                 f"{place}: token {index}, counted from 0, is {quote(token)}. A token must be a string that is not "
                 "empty. Remove it, with its tag."
             )
-        text.add(" ", token, () if tags is None else [_checked(tags[index], f"{place}, token {index}", plain)])
+        text.add(" ", token, () if tags is None else [_checked(tag, f"{place}, token {index}", plain)])
         if text.is_full:
             yield from text.parts()
     text.end_sentence()

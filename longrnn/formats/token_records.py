@@ -4,8 +4,8 @@ import functools
 import itertools
 import json
 import re
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from longrnn.config import Reading
@@ -14,6 +14,8 @@ from longrnn.format_table import DEFAULT_SCHEME
 from longrnn.formats import token_lists
 from longrnn.formats.charsets import decode, read_bytes
 from longrnn.formats.input_file import File
+from longrnn.formats.lines import LIMIT
+from longrnn.formats.long_text import text_of
 from longrnn.formats.parts import End, Part
 from longrnn.formats.span_json.long_records import List, LongList
 
@@ -76,12 +78,16 @@ def read(
     for sentence in sentences:
         first.append(sentence)
         sample += itertools.islice(sentence.tags or (), _SAMPLED_TAGS)
-        size += 100 + (_SAMPLED_CHARACTERS if isinstance(sentence.tokens, LongList) else len(str(sentence.tokens)))
+        size += 100 + sum(map(_characters, (sentence.tokens, sentence.tags, sentence.end.id)))
         if not labelled or len(sample) >= _SAMPLED_TAGS or (sample and size > _SAMPLED_CHARACTERS):
             break
         if not sample:
             yield from _parts(file, [first.pop()], plain=False)
     yield from _parts(file, itertools.chain(first, sentences), plain=token_lists.are_plain(sample))
+
+
+def _characters(value: object) -> int:
+    return _SAMPLED_CHARACTERS if isinstance(value, LongList | _LongTags) else len(str(value))
 
 
 def _parts(file: File, sentences: Iterable[_Sentence], *, plain: bool) -> Iterator[Part]:
@@ -100,6 +106,20 @@ def _sentence(entry: Entry, tags: "_Tags | None") -> _Sentence:
     return _Sentence(record[key], found, End(place, id, found is not None))
 
 
+@dataclass
+class _LongTags:
+    """Tags on disk, which get their names as they are read."""
+
+    tags: LongList
+    named: Callable[[object], object]
+
+    def __len__(self) -> int:
+        return len(self.tags)
+
+    def __iter__(self) -> Iterator[object]:
+        return map(self.named, self.tags)
+
+
 class _Tags:
     """Finds each record's tags, and gives names to those that are numbers."""
 
@@ -109,21 +129,20 @@ class _Tags:
         self._own_features = features
         self._names: dict[str, Sequence[str]] = {}
 
-    def of(self, record: dict[str, Any], place: str) -> Sequence[object] | None:
+    def of(self, record: dict[str, Any], place: str) -> Iterable[object] | None:
         """Give a record's tags, or None if it is unlabelled."""
         if not (key := self._key(record, place)):
             return None
         tags = record[key]
         if all(tag in token_lists.NO_TAG or tag in _NO_CLASS for tag in tags):
             return None
-        if isinstance(tags, LongList) or any(type(tag) is int for tag in tags):
-            return [self._name(tag, key, place) if type(tag) is int else self._shared(tag) for tag in tags]
-        return tags
 
-    @staticmethod
-    def _shared(tag: object) -> object:
-        """One copy of each tag, so that a long record's tags take a pointer each."""
-        return sys.intern(tag) if isinstance(tag, str) else tag
+        def named(tag: object) -> object:
+            return self._name(tag, key, place) if type(tag) is int else tag
+
+        if isinstance(tags, LongList):
+            return _LongTags(tags, named)
+        return list(map(named, tags)) if int in map(type, tags) else tags
 
     def _key(self, record: dict[str, Any], place: str) -> str | None:
         keys = tag_keys(record, self._reading)
@@ -164,8 +183,10 @@ class _Tags:
         path = self._file.path.with_name(INFO_FILE)
         if self._file.pipe is not None or not path.is_file():
             return None
+        if len(text := text_of(decode(read_bytes(path), str(path), None))) > LIMIT:
+            raise LongRNNError(f"{path} has over {LIMIT:,} characters, the limit. Keep only its features.")
         try:
-            info = json.loads("".join(decode(read_bytes(path), str(path), None)))
+            info = json.loads(text[:])
         except (ValueError, RecursionError) as error:
             raise LongRNNError(f"{path} is broken JSON: {error}. Mend it, or save it again.") from None
         return info.get("features") if isinstance(info, dict) else None

@@ -15,6 +15,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import quote
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS, FileFormat
+from longrnn.formats.batches import OBJECT_BYTES, batch_rows
 from longrnn.formats.parts import EXON
 from longrnn.raw.spans import SPAN, no_spans, tally
 from longrnn.system.column import CHUNK, Column
@@ -55,9 +56,13 @@ class Records:
         self.column.append(np.frombuffer(json.dumps(value, default=str).encode() + b"\n", np.uint8))
 
     def __iter__(self) -> Iterator[Any]:
-        rest = b""
+        begun: list[bytes] = []
         for chunk in self.column.chunks():
-            *lines, rest = (rest + chunk.tobytes()).split(b"\n")
+            *lines, rest = chunk.tobytes().split(b"\n")
+            if lines:
+                lines[0] = b"".join([*begun, lines[0]])
+                begun = []
+            begun.append(rest)
             yield from map(json.loads, lines)
 
 
@@ -190,13 +195,14 @@ class RawCorpus:
             if isinstance(record, dict):
                 yield record
                 continue
-            for rows in self.content.chunks(record[0], record[1], max(1, self.chunk // 4)):
+            for rows in self.content.chunks(record[0], record[1], batch_rows(OBJECT_BYTES * self.content.shape[0])):
                 texts = np.where(np.isnan(rows), "", rows.astype(str))
                 yield dict(zip(self.features or (), texts.T.tolist(), strict=True))
 
     def document_ranges(self) -> Iterator[tuple[int, int]]:
         """Give each document's start and stop."""
-        return itertools.pairwise(itertools.chain.from_iterable(chunk.tolist() for chunk in self.offsets.chunks()))
+        chunks = self.offsets.chunks(size=batch_rows(OBJECT_BYTES))
+        return itertools.pairwise(itertools.chain.from_iterable(chunk.tolist() for chunk in chunks))
 
     def row_place(self, position: int) -> str:
         """Name the recording and the row of a position of numbers, for a message."""

@@ -1,10 +1,13 @@
 """Spans that overlap: either some give way, or they are sorted into levels within which none do."""
 
 import bisect
+from array import array
+from collections.abc import MutableSequence
 
 import numpy as np
 
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import SPAN_BYTES, sliced
 from longrnn.raw.spans import clipped
 
 
@@ -62,31 +65,30 @@ def in_levels(given: np.ndarray) -> dict[tuple[int, int], np.ndarray]:
     A level's key is its spans' depth among those of their own label, and its rank among the levels of that depth.
     """
     spans = np.unique(given)
-    of_labels: dict[int, list[list[int]]] = {}
-    of_depths: dict[int, list[list[int]]] = {}
-    members: dict[tuple[int, int], list[int]] = {}
-    rows = spans.tolist()
-    for index in np.argsort(spans["end"] - spans["start"], kind="stable").tolist():
-        start, end, label, _ = rows[index]
-        depth = _first_fit(of_labels.setdefault(label, []), start, end)
-        rank = _first_fit(of_depths.setdefault(depth, []), start, end)
-        members.setdefault((depth, rank), []).append(index)
-    return {key: spans[sorted(indices)] for key, indices in sorted(members.items())}
+    of_labels: dict[int, list[MutableSequence[int]]] = {}
+    of_depths: dict[int, list[MutableSequence[int]]] = {}
+    members: dict[tuple[int, int], array[int]] = {}
+    for indices in sliced(np.argsort(spans["end"] - spans["start"], kind="stable"), SPAN_BYTES):
+        for index, (start, end, label, _) in zip(indices.tolist(), spans[indices].tolist(), strict=True):
+            depth = _first_fit(of_labels.setdefault(label, []), start, end)
+            rank = _first_fit(of_depths.setdefault(depth, []), start, end)
+            members.setdefault((depth, rank), array("q")).append(index)
+    return {key: spans[np.sort(own)] for key, own in sorted(members.items())}
 
 
-def take_range(edges: list[int], start: int, stop: int) -> bool:
+def take_range(edges: MutableSequence[int], start: int, stop: int) -> bool:
     """Add a range to the sorted `edges` of those that are taken, unless it overlaps one. Say whether it was added."""
     index = bisect.bisect_right(edges, start)
     if index % 2 or (index < len(edges) and edges[index] < stop):
         return False
-    edges[index:index] = (start, stop)
+    edges[index:index] = array("q", (start, stop))
     return True
 
 
-def _first_fit(shelves: list[list[int]], start: int, stop: int) -> int:
+def _first_fit(shelves: list[MutableSequence[int]], start: int, stop: int) -> int:
     """Put a range on the first shelf that has room for it, which may be a new one, and give that shelf's number."""
     for number, edges in enumerate(shelves):
         if take_range(edges, start, stop):
             return number
-    shelves.append([start, stop])
+    shelves.append(array("q", (start, stop)))
     return len(shelves) - 1

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 
+from longrnn.formats.batches import SPAN_BYTES, batch_rows
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.word_splitting import words_in
 from longrnn.system.column import CHUNK, Column
@@ -102,11 +103,16 @@ class WordCorpus(RawCorpus):
             self._spell(edges[:half], previous_end)
             self._spell(edges[half:], int(edges[half - 1, 1]))
             return
+        after_line_end = previous_end is None
+        if edges[0, 0] - first > CHUNK:
+            blanks = self.text.content.chunks(first, int(edges[0, 0]))
+            after_line_end = any(ord("\n") in codes for codes in blanks)
+            first = int(edges[0, 0])
         codes = self.text.content.read(first, last)
         starts, ends = (edges - first).T
         line_ends = np.flatnonzero(codes == ord("\n"))
         begins_line = line_ends.searchsorted(starts) > line_ends.searchsorted(np.r_[0, ends[:-1]])
-        begins_line[0] |= previous_end is None
+        begins_line[0] |= after_line_end
         places = np.arange(LETTERS)
         left_out = np.maximum(ends - starts - LETTERS, 0)[:, None] * (places >= LETTERS // 2)
         indices = starts[:, None] + places + left_out
@@ -116,7 +122,7 @@ class WordCorpus(RawCorpus):
 
     def _add_spans(self, level: Column, own: Column, for_scoring: bool) -> None:
         reach = 0
-        for spans in level.chunks():
+        for spans in level.chunks(size=batch_rows(SPAN_BYTES)):
             moved = spans.copy()
             moved["start"] = self._words_before(spans["start"] + 1, side=1)
             moved["end"] = self._words_before(spans["end"], side=0)
@@ -130,7 +136,9 @@ class WordCorpus(RawCorpus):
             self.lost += len(spans) - len(moved)
             self.widened += int(inexact.sum())
             if for_scoring:
-                moved["label"][inexact] = [self._unreachable(label) for label in moved["label"][inexact].tolist()]
+                labels = moved["label"][inexact].tolist()
+                unreachable = {label: self._unreachable(label) for label in dict.fromkeys(labels)}
+                moved["label"][inexact] = [unreachable[label] for label in labels]
             own.append(moved)
 
     def _unreachable(self, label: int) -> int:

@@ -10,7 +10,7 @@ from longrnn import LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.holdout import split
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.formats.recording import signals
+from longrnn.formats import batches
 from tests import recordings
 from tests.recordings import CHANNELS, RATE, START, labels_of, recording, write_table
 from tests.support import contents, write_files
@@ -41,7 +41,7 @@ WRITERS = {
 
 @pytest.mark.parametrize("suffix", WRITERS)
 def test_every_kind_of_file_gives_the_same_values_rate_and_labels_in_pieces(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(signals, "BLOCK_VALUES", 154)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 8 * 154)
     WRITERS[suffix](tmp_path / f"night.{suffix}")
     labels = write_files(tmp_path, {"night.txt": table_of("", lambda a, b, label: f"{a / RATE}\t{b / RATE}\t{label}")})
     raw = read_labelled(tmp_path, Reading(labels=labels))

@@ -4,7 +4,7 @@ import pytest
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.formats.table import delimited
+from longrnn.formats import batches
 from tests.formats.samples import CSV, npy
 from tests.support import contents, read_files, write_files
 
@@ -32,7 +32,7 @@ def test_tables_as_people_save_them_are_the_same_data(tmp_path, content):
 
 
 def test_columns_are_matched_by_name_and_runs_cross_blocks_but_not_documents(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_CELLS_IN_A_BLOCK", 8)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 8 * batches.OBJECT_BYTES)
     files = {"a.txt": "run,x,y,k\na,1,2,1\na,3,4,1.0\na,5,6,1\nb,7,8,1\n", "b.txt": "k,y,x,run\n0,2,1,a\n"}
     assert contents(read_files(tmp_path, files, label_column="k", document_column="run")) == [
         ([[1, 2], [3, 4], [5, 6]], [Span(0, 3, "1")]),

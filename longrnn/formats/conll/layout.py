@@ -1,9 +1,10 @@
 """Which of a file's columns are its tokens and its tags, from the settings and from its first lines."""
 
+import functools
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from longrnn.config import Reading
@@ -12,6 +13,7 @@ from longrnn.formats.conll import rows
 from longrnn.formats.conll.rows import Cells
 from longrnn.formats.conll.words import is_unspaced_script
 from longrnn.formats.scripts import UNSPACED
+from longrnn.formats.table.columns import MOST_COLUMNS, too_wide
 from longrnn.formats.token_lists import PREFIXED, are_plain
 
 _INDEX = re.compile(r"-?[0-9]{1,4}")
@@ -47,9 +49,13 @@ class Sample:
         self.regular = len(whole) / max(1, len(split))
         """The share of the lines that have the usual `width`."""
         self.size = len(whole)
-        self.columns = [
-            Cells([cells[index] if index < len(cells) else "" for cells in whole]) for index in range(self.width)
-        ]
+        self._whole = whole
+
+    @functools.cached_property
+    def columns(self) -> list[Cells]:
+        """The cells of the lines that have the usual `width`."""
+        whole = self._whole
+        return [Cells([cells[index] if index < len(cells) else "" for cells in whole]) for index in range(self.width)]
 
     def index_of(self, name: str | None) -> int | None:
         """Find the column of that name or number. A number may lie beyond the last."""
@@ -66,7 +72,7 @@ class Sample:
         if named:
             return named[0]
         possible = [index for index in free if not self._is_never_words(index)]
-        return next((index for index in possible if self._is_like_words(index, possible)), min(possible, default=None))
+        return min(self._like_words(possible), default=min(possible, default=None))
 
     def _is_never_words(self, index: int) -> bool:
         column = self.columns[index]
@@ -74,17 +80,17 @@ class Sample:
             return column.is_counter or self.size >= _ENOUGH_ROWS or self.width > 2
         if index and not column.filled:
             return True
-        others_are_tags = all(other.is_prefixed for other in self.columns[1:])
-        return column.is_prefixed and (index > 0 or not others_are_tags)
+        return column.is_prefixed and (index > 0 or not all(other.is_prefixed for other in self.columns[1:]))
 
-    def _is_like_words(self, index: int, possible: list[int]) -> bool:
-        """Whether it is neither ids nor plain tags that come before a more varied column."""
-        column = self.columns[index]
-        later = [self.columns[other] for other in possible if other > index]
-        wordy = [other for other in later if not other.is_capitals and other.changes >= 0.5]
-        if column.is_ids:
-            return not wordy
-        return not (column.is_capitals and any(len(other.counts) > len(column.counts) for other in wordy))
+    def _like_words(self, possible: list[int]) -> Iterator[int]:
+        """The columns that are neither ids nor plain tags that come before a more varied column."""
+        variety = 0  # of the most varied of the later columns that could be words
+        for index in reversed(possible):
+            column = self.columns[index]
+            if not (variety if column.is_ids else column.is_capitals and variety > len(column.counts)):
+                yield index
+            if not column.is_capitals and column.changes >= 0.5:
+                variety = max(variety, len(column.counts))
 
     def preview(self) -> str:
         """Show each column's number and first cell, for a message."""
@@ -145,10 +151,11 @@ class FirstLayout(Layout):
 
 def layout_of(lines: Sequence[str], name: str, reading: Reading, *, labelled: bool) -> Layout:
     """Work out a file's layout from its first `lines`. Where they leave it open, refuse, and name the flag."""
+    sample = Sample(lines, reading.over({"header": False}) if reading.reading_version == 1 else reading)
+    if sample.width > MOST_COLUMNS:
+        raise too_wide(name, sample.width)
     if reading.reading_version == 1:
-        sample = Sample(lines, reading.over({"header": False}))
         return FirstLayout(sample, 0, (_named_tags(sample, name, reading.label_column or "-1"),) if labelled else ())
-    sample = Sample(lines, reading)
     if not sample.size:
         return Layout(sample, 0, (-1,) if labelled else ())
     _refuse_quotes(sample, name)
@@ -242,7 +249,7 @@ def _tag_columns(sample: Sample, name: str, reading: Reading, token: int) -> tup
         filled = [index for index, column in columns.items() if column.filled] or list(columns)
         possible = [index for index in filled if index > token or columns[index].is_capitals]
         possible = [index for index in possible if not columns[index].is_numbers]
-        if len(possible) == 1 or not any(column.filled for index, column in columns.items() if index in filled):
+        if len(possible) == 1 or not any(columns[index].filled for index in filled):
             return (max(possible or filled),)
         if sample.width == 2 and not columns[filled[0]].is_counter:
             return (filled[0],)

@@ -4,6 +4,7 @@ The text is the tokens parted by spaces. A sentence is a document, unless `-DOCS
 """
 
 import itertools
+import re
 from collections.abc import Iterator
 
 from longrnn.config import Reading
@@ -14,24 +15,25 @@ from longrnn.formats.conll.layout import Layout, layout_of
 from longrnn.formats.conll.source import Recorder
 from longrnn.formats.conll.writer import Shape
 from longrnn.formats.input_file import File
-from longrnn.formats.parts import End, Part
+from longrnn.formats.parts import SPANS_IN_A_PART, End, Part
 
 _SAMPLED_LINES = 10_000
 _SAMPLED_CHARACTERS = 1 << 20
+_WIDEST_AT_ONCE = 64
+"""A pattern for more columns would take longer to compile than it saves."""
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read CoNLL columns as text, with the spans that the tags stand for."""
-    lines = iter(file.lines())
-    first = _first_lines(lines)
+    lines = file.lines()
+    first = _first_lines(iter(lines))
     layout = layout_of(first, file.name, reading, labelled=labelled)
     if layout.plain:
         yield token_lists.opening(file.name, file.format, plain=True)
     shape = None if labelled else Shape.of(layout, reading)
     reader = _Reader(file, layout, shape)
-    for line in itertools.chain(first, lines):
-        if parts := reader.take(line):
-            yield from parts
+    for block in itertools.chain(["\n".join([*first, ""])], lines.blocks()):
+        yield from reader.take_block(block)
     yield from reader.finish()
 
 
@@ -44,6 +46,22 @@ def _first_lines(lines: Iterator[str]) -> list[str]:
         if len(first) == _SAMPLED_LINES or size >= _SAMPLED_CHARACTERS:
             break
     return first
+
+
+def _ordinary_lines(layout: Layout) -> re.Pattern[str]:
+    """Matches consecutive lines that need no closer look: the usual cells, single blanks between, and sound tags.
+
+    No line that may be a comment, a marker, a header or Label Studio's is among them.
+    """
+    width = layout.sample.width
+    if not 1 + bool(layout.tags) <= width <= _WIDEST_AT_ONCE:
+        return re.compile("(?!)")
+    cells = [r"(?!-[DdX])[^ \t\n]++"] * width
+    for column in layout.tags:
+        cells[column] = r"(?!_\s)" + cells[column] if layout.plain else r"(?:O|[BIESLUM][-_][^ \t\n]++)"
+    start = "|".join(map(re.escape, ["#", *(layout.sample.header or ())[:1]]))
+    line = "|".join(blank.join(cells) for blank in "\t ")
+    return re.compile(rf"^(?:(?!{start})(?:{line})\n){{1,{SPANS_IN_A_PART}}}", re.MULTILINE)
 
 
 class _Reader:
@@ -61,8 +79,41 @@ class _Reader:
         """The token before, within the sentence."""
         self.grouped = False
         self.is_empty = True
+        self._ordinary = _ordinary_lines(layout)
 
-    def take(self, line: str) -> list[Part]:
+    def take_block(self, block: str) -> Iterator[Part]:
+        """Read the next lines, each with its line feed, and give the parts that they complete."""
+        done = 0
+        for match in itertools.chain(self._ordinary.finditer(block), [None]):
+            for line in block[done : match.start() if match else None].split("\n")[:-1]:
+                yield from self._take(line)
+            if match:
+                yield from self._take_ordinary(match[0][:-1])
+                done = match.end()
+
+    def _take_ordinary(self, lines: str) -> list[Part]:
+        """Do at once what `_take` does for each of some lines, at a fraction of the cost."""
+        layout = self.layout
+        width = layout.sample.width
+        self.number += 1
+        text = self.text or self._open()
+        cells = lines.replace("\t", " ").replace("\n", " ").split(" ")
+        tokens = cells[layout.token :: width]
+        self.number += len(tokens) - 1
+        if layout.joined:
+            blanks = list(map(self._blank_between, [self.previous, *tokens], tokens))
+        else:
+            blanks = [self._blank_between(self.previous, tokens[0]), *[" "] * (len(tokens) - 1)]
+        starts = text.extend(blanks, tokens, [cells[column % width :: width] for column in layout.tags])
+        self.previous = tokens[-1]
+        parts = text.parts() if text.is_full else []
+        if self.recorder:
+            self.recorder.extend([f"{token}\t_" for token in tokens] if self.bare else lines.split("\n"), starts)
+            if self.recorder.is_full:
+                parts.append(self.recorder.part())
+        return parts
+
+    def _take(self, line: str) -> list[Part]:
         """Read the next line, and give the parts that it completes."""
         self.number += 1
         cells = rows.fields(line)
@@ -134,19 +185,19 @@ class _Reader:
         token = layout.token_of(line, cells)
         if not token:
             raise self._error(f"{quote(line)} has no token in column {layout.token}. Give it one, or remove the line.")
-        start = text.add(self._blank_before(token), token.replace(" ", rows.INNER_SPACE), tags)
+        start = text.add(self._blank_between(self.previous, token), token.replace(" ", rows.INNER_SPACE), tags)
         self.previous = token
         if self.recorder:
             self.recorder.add(f"{token}\t_" if self.bare else line, start)
         return text.parts() if text.is_full else []
 
-    def _blank_before(self, token: str) -> str:
-        if not self.previous:
+    def _blank_between(self, previous: str, token: str) -> str:
+        if not previous:
             return "\n"
         if not self.layout.joined:
             return " "
-        edges = self.previous[-1] + token[0]
-        return " " if edges.isascii() and edges.isalnum() and len(self.previous + token) > 2 else ""
+        edges = previous[-1] + token[0]
+        return " " if edges.isascii() and edges.isalnum() and len(previous + token) > 2 else ""
 
     def _tags(self, line: str, cells: list[str]) -> list[str]:
         width = self.layout.sample.width

@@ -24,13 +24,15 @@ def has_tags(lines: list[str], reading: Reading) -> bool:
     sample = Sample(lines, reading)
     if reading.token_column:
         return sample.width > 1
+    if sample.width > _WIDEST:
+        return False
     named = sample.index_of(reading.label_column)
     token = sample.token_column()
     if token is None:
         return any(column.is_counter for column in sample.columns[:1]) and sample.width == 2 and _is_bio(sample, 1)
     if _end_in_prefixed_tags(lines):
         return True
-    if sample.size < 2 or sample.regular < _MOST or not 1 < sample.width <= _WIDEST:
+    if sample.size < 2 or sample.regular < _MOST or sample.width <= 1:
         return False
     words = sample.columns[token]
     others = [index for index in range(sample.width) if index != token]

@@ -38,6 +38,11 @@ class Recorder:
         self._block.lines.append((line, HEADER if header else start))
         self._size += len(line) + 1
 
+    def extend(self, lines: list[str], starts: list[int]) -> None:
+        """Add lines that each have a word, with the starts of those."""
+        self._block.lines.extend(zip(lines, starts, strict=True))
+        self._size += sum(map(len, lines)) + len(lines)
+
     def part(self) -> SourceLines:
         """Hand over the lines so far."""
         block = self._block

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.lines import LIMIT
 from longrnn.formats.parts import Found, Tagged
 from longrnn.formats.scripts import UNSPACED
 
 BLANKS = " \t\r\n"
+LONGEST_WORD = LIMIT // 2
+"""So that its line can be read back."""
 
 _PIECE = re.compile(f"[^{BLANKS}]+|\n")
 _PIECE_OF_UNSPACED = re.compile(f"[A-Za-z0-9]+|[^{BLANKS}]|\n")
@@ -39,6 +42,14 @@ def check_labels(labels: Sequence[str]) -> None:
                 f"The model's label {quote(label)} has a tab, a line end or an outer blank, which a column of tags "
                 "cannot hold. Use --to jsonl."
             )
+
+
+def too_long(document: Tagged, start: int) -> LongRNNError:
+    """Make the error for a word that is longer than `LONGEST_WORD`."""
+    return LongRNNError(
+        f"{quote(document.id)}, position {start:,}: the word has over {LONGEST_WORD:,} characters, the limit for a "
+        "format that gives each word a line. Use --to jsonl."
+    )
 
 
 class SpanFinder:
@@ -79,6 +90,8 @@ def words_of(document: Tagged, *, plain: bool) -> Iterator[Word]:
             edge = span.end if span else following.start if following else stop
             done = edge if span and plain else min(edge, stop)
             text = piece[start - origin : done - origin]
+            if done - start > LONGEST_WORD:
+                raise too_long(document, start)
             if done > stop:
                 text = re.sub(f"[{BLANKS}]+", " ", document.text(start, done)).rstrip(" ")
             yield Word(start, text, span, opens)
@@ -99,3 +112,5 @@ def _pieces(document: Tagged) -> Iterator[tuple[int, str]]:
         yield from ((origin + piece.start(), piece[0]) for piece in pattern.finditer(text, 0, whole))
         origin += whole
         rest = text[whole:]
+        if len(rest) > LONGEST_WORD:
+            raise too_long(document, origin)

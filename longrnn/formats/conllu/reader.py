@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats import token_lists
+from longrnn.formats.batches import batched
 from longrnn.formats.conll.source import Recorder
 from longrnn.formats.conll.words import is_unspaced_script
 from longrnn.formats.conllu.sentences import (
@@ -38,7 +39,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         raise LongRNNError(f"{file.name}: --label-column is {quote(named)}. In CoNLL-U it must be one of {choices}.")
     lines = file.lines()
     sentences = sentences_of(lines)
-    sample = list(itertools.islice(sentences, _SAMPLE))
+    sample = next(batched(itertools.islice(sentences, _SAMPLE), lambda sentence: sentence.size), [])
     if not any(sentence.forms or sentence.documents for sentence in sample):
         raise LongRNNError(f"{lines.name} holds no sentence. Remove it, or check --format.")
     if not sample[0].documents:  # the first document needs no `# newdoc`

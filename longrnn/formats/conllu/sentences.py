@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from longrnn.errors import quote
+from longrnn.formats.batches import SPAN_BYTES
 from longrnn.formats.lines import Lines
 
 MOST_TOKENS = 20_000
@@ -16,6 +17,7 @@ PARAGRAPH = re.compile(r"\n\s*\n|\u2029")
 UNESCAPED = {"s": " ", "t": "\t", "r": "\r", "n": "\n"}
 
 _MOST_LINES = 8 * MOST_TOKENS
+_MOST_CHARACTERS = 1 << 22
 _ID = re.compile(r"([0-9]{1,9})(?:([-.])([0-9]{1,9}))?")
 _COMMENT = re.compile(r"#\s*(text(?=\s*=)|newdoc|newpar)(?:\s+id)?\s*(?:=(.*))?", re.IGNORECASE)
 
@@ -36,6 +38,13 @@ class Sentence:
     """The columns of each syntactic word."""
     lines: list[tuple[str, bool]] = field(default_factory=list)
     """All its lines but the blank ones, and whether each is a syntactic word."""
+    characters = 0
+    """Of all those lines."""
+
+    @property
+    def size(self) -> int:
+        """About the bytes that it takes."""
+        return 2 * self.characters + SPAN_BYTES * len(self.lines)
 
 
 def tag_column(name: str | None) -> int | None:
@@ -60,8 +69,12 @@ def sentences_of(lines: Lines) -> Iterator[Sentence]:
             continue
         sentence.place = sentence.place or lines.place
         line = line.lstrip("\ufeff ")
-        if len(sentence.lines) == _MOST_LINES:
-            raise lines.error(f"a sentence may have up to {_MOST_LINES:,} lines. Is a blank line missing?")
+        sentence.characters += len(line)
+        if len(sentence.lines) == _MOST_LINES or sentence.characters > _MOST_CHARACTERS:
+            raise lines.error(
+                f"a sentence may have up to {_MOST_LINES:,} lines, with {_MOST_CHARACTERS:,} characters in all. "
+                "Is a blank line missing?"
+            )
         sentence.lines.append((line, False))
         if line.startswith("#"):
             if sentence.forms:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from longrnn.errors import LongRNNError
 from longrnn.formats.conll.source import Block, Blocks
-from longrnn.formats.conll.words import SpanFinder, Word, check_labels, words_of
+from longrnn.formats.conll.words import LONGEST_WORD, SpanFinder, Word, check_labels, too_long, words_of
 from longrnn.formats.conllu.sentences import (
     DEPREL,
     FORM,
@@ -92,7 +92,9 @@ def _new_document(
     paragraph = True
     for tokens, following in sentences:
         origin = tokens[0].start
-        text = document.text(origin, following)
+        if tokens[-1].end - origin > LONGEST_WORD:
+            raise too_long(document, origin)
+        text = document.text(origin, min(following, tokens[-1].end + LONGEST_WORD))
         if paragraph:
             yield "# newpar\n"
         yield f"# sent_id = {next(numbers)}\n"
@@ -120,13 +122,19 @@ def _words_by_sentence(document: Tagged, column: int) -> Iterator[tuple[list[Fou
         opens = opens or word.opens_sentence
         if not word.text.strip():
             continue
-        if tokens and (opens or len(tokens) == MOST_TOKENS):
+        token = _as_token(word, column)
+        if tokens and (opens or not _has_room(tokens, token)):
             yield tokens, word.start
             tokens = []
-        tokens.append(_as_token(word, column))
+        tokens.append(token)
         opens = False
     if tokens:
         yield tokens, document.length
+
+
+def _has_room(sentence: list[Found], token: Found) -> bool:
+    """Whether a sentence can take another token, and still be read back with its text on one line."""
+    return len(sentence) < MOST_TOKENS and token.end - sentence[0].start <= LONGEST_WORD
 
 
 def _as_token(word: Word, column: int) -> Found:
@@ -140,7 +148,7 @@ def _tokens_by_sentence(document: Tagged) -> Iterator[tuple[list[Found], int]]:
     ended = False
     for span in document.found():
         if span.label == TOKEN:
-            if ended or len(tokens) == MOST_TOKENS:
+            if ended or (tokens and not _has_room(tokens, span)):
                 yield tokens, span.start
                 tokens = []
             tokens.append(span)

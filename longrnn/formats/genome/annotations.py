@@ -1,16 +1,17 @@
 """An annotation file's features, by sequence, and the check that they fit the sequences that they are given."""
 
+import itertools
 import logging
 import re
-from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import SPAN_BYTES
 from longrnn.formats.genome.stops import add_missing_stop
 from longrnn.formats.genome.transcripts import (
     NO_PHASE,
@@ -21,6 +22,8 @@ from longrnn.formats.genome.transcripts import (
     phases_count_from_one,
 )
 from longrnn.formats.parts import SPANS_IN_A_PART, End, Part, RawGenes, RawSpans
+from longrnn.formats.seen import SeenNames
+from longrnn.formats.spool import KeyedSpool, Spool
 from longrnn.system.column import Column
 from longrnn.system.units import counted
 
@@ -71,7 +74,7 @@ class Region(NamedTuple):
 
 
 class Annotations:
-    """One file's features. They wait in memory, at about 50 bytes each, since files list them in any order."""
+    """One file's features. Files list them in any order, so they wait on disk. One sequence's come back at once."""
 
     def __init__(self, name: str, reading: Reading) -> None:
         self.name = name
@@ -81,33 +84,35 @@ class Annotations:
         """Whether transcripts were looked for."""
         self.may_lack_stops = False
         """Whether only the sequence can tell if the transcripts include their stop codons."""
-        self.regions: dict[str, list[Region]] = {}
+        self.regions = KeyedSpool[str, Region]()
         self.circular: set[str] = set()
         self.notes = Counter[str]()
         """How many there were of each thing that was not taken as it stood."""
-        self._features: dict[str, array[int]] = {}
-        self._transcripts: dict[str, list[Transcript]] = {}
-        self._labels: dict[str, int] = {}
+        self._features = KeyedSpool[str, tuple[int, ...]]()
+        self._transcripts = KeyedSpool[str, Transcript]()
+        self._labels: list[str] = []
+        self._label_indices: dict[str, int] = {}
 
     def __bool__(self) -> bool:
         return bool(self._features or self._transcripts)
 
     def add(self, sequence: str, start: int, end: int, label: str, phase: int, group: int, line: int) -> None:
         """Add a feature at `[start, end)`, counted from 0. The parts of a split feature share a `group`."""
-        index = self._labels.setdefault(label, len(self._labels))
-        self._features.setdefault(sequence, array("q")).extend((start, end, index, phase, group, line))
+        self._features.add(sequence, (start, end, self._index_of(label), phase, group, line))
         if label == CODING and self.has_genes:
             self.notes["coding features without a strand, which are no transcripts"] += 1
 
     def add_transcript(self, sequence: str, transcript: Transcript) -> None:
         """Add a transcript, whose exons are also features."""
         self.has_genes = True
-        self._transcripts.setdefault(sequence, []).append(transcript)
+        self._transcripts.add(sequence, transcript, SPAN_BYTES + transcript.exon_bytes)
 
     def label(self, parts: Iterator[str | End], source: str) -> Iterator[Part]:
         """The sequences with their features. One that has none is taken to hold none."""
         length = 0
-        seen = dict[str, None]()
+        seen = SeenNames()
+        given = Spool[tuple[str, bool]]()
+        matched = False
         trusted = self._phases_are_sound()
         bases = Column(np.uint8)
         for part in parts:
@@ -117,30 +122,34 @@ class Annotations:
                     bases.append(np.frombuffer(part.encode(), np.uint8))
                 yield part
                 continue
-            if part.id in seen:
+            if seen.repeats(part.id):
                 raise LongRNNError(f"{part.place}: the id {quote(part.id)} stands twice in one file. Rename one.")
-            seen[part.id] = None
-            for transcript in self._transcripts.get(part.id, ()) if self.may_lack_stops else ():
-                if add_missing_stop(transcript, bases):
-                    self.notes["transcripts whose stop codon was taken from the sequence"] += 1
-            yield from self.parts_of(part.id, length, source, trusted=trusted)
+            is_annotated = part.id in self._features or part.id in self._transcripts
+            matched = matched or is_annotated or part.id in self.regions
+            given.add((part.id, is_annotated), SPAN_BYTES + len(part.id))
+            yield from self.parts_of(part.id, length, source, trusted=trusted, bases=bases)
             yield part._replace(labelled=True)
             length = 0
             bases.truncate(0)
-        self._check_the_rest(seen, source)
+        self._check_the_rest(given, source, matched=matched)
         log_notes(self.name, self.notes)
 
     def parts_of(
-        self, sequence: str, length: int, source: str, *, trusted: bool = True
+        self, sequence: str, length: int, source: str, *, trusted: bool = True, bases: Column | None = None
     ) -> Iterator[RawSpans | RawGenes]:
-        """Give one sequence's spans and transcripts."""
+        """Give one sequence's spans and transcripts, and forget them. Its `bases` may show missing stop codons."""
         has = f"{quote(sequence)} has {length:,} bases in {source}"
         circle = length if sequence in self.circular else None
         rows = self._rows(sequence)
         rows["phase"] = self._phases(rows, trusted)
         if circle:
             rows = self._unwrapped(rows, circle)
-        transcripts = self._transcripts.get(sequence, [])
+        transcripts = list(self._transcripts.of(sequence))
+        self._features.discard(sequence)
+        self._transcripts.discard(sequence)
+        for transcript in transcripts if self.may_lack_stops else ():
+            if bases and add_missing_stop(transcript, bases):
+                self.notes["transcripts whose stop codon was taken from the sequence"] += 1
         exons, lines = exon_rows(transcripts, circle, trusted=trusted)
         rows = np.sort(np.concatenate([rows, self._as_features(exons, lines)]), order="line")
         unlabelled = self._outside_regions(sequence, length, has)
@@ -153,13 +162,18 @@ class Annotations:
                     f"{self.name}, line {line}: the feature reaches into {start + 1}-{end} of {quote(sequence)}, "
                     "which is outside its ##sequence-region. Correct that line, or remove it."
                 )
-        labels = list(self._labels)
         for first in range(0, len(rows), SPANS_IN_A_PART):
             part = rows[first : first + SPANS_IN_A_PART]
-            spans = [(start, end, labels[label]) for start, end, label, *_ in part.tolist()]
+            spans = [(start, end, self._labels[label]) for start, end, label, *_ in part.tolist()]
             yield RawSpans(f"{self.name}, line {part['line'][0]}", spans, part["phase"].tolist())
         if self.has_genes or len(unlabelled):
             yield RawGenes(self.name, exons, unlabelled, declared_code(transcripts))
+
+    def _index_of(self, label: str) -> int:
+        if label not in self._label_indices:
+            self._label_indices[label] = len(self._labels)
+            self._labels.append(label)
+        return self._label_indices[label]
 
     def _as_features(self, exons: np.ndarray, lines: np.ndarray) -> np.ndarray:
         rows = np.zeros(len(exons), _FEATURE)
@@ -167,14 +181,14 @@ class Annotations:
             rows[name] = exons[name]
         rows["line"] = lines
         for strand, sign in SIGNS.items():
-            rows["label"][exons["strand"] == strand] = self._labels.setdefault(CODING + sign, len(self._labels))
+            rows["label"][exons["strand"] == strand] = self._index_of(CODING + sign)
         return rows
 
     def _outside_regions(self, sequence: str, length: int, has: str) -> np.ndarray:
         """The ranges that the file does not claim to cover."""
         ranges = []
         covered = 0
-        for start, end, line in sorted(self.regions.get(sequence, [Region(0, length, 0)])):
+        for start, end, line in sorted(self.regions.of(sequence)) or [Region(0, length, 0)]:
             if end > length or (self.legacy and end < length):
                 raise self._misfit(line, f"it declares {end:,} bases, but {has}")
             ranges.append((covered, start))
@@ -182,16 +196,20 @@ class Annotations:
         ranges.append((covered, length))
         return np.array([(start, end) for start, end in ranges if start < end], np.int64).reshape(-1, 2)
 
-    def _check_the_rest(self, seen: dict[str, None], source: str) -> None:
-        """Count the annotated sequences that were not given, unless it seems that they are only named otherwise."""
-        annotated = self._features | self._transcripts
-        bare = {_bare_id(id): id for id in seen if id not in annotated}
-        rest = [sequence for sequence in annotated if sequence not in seen]
+    def _check_the_rest(self, given: Iterable[tuple[str, bool]], source: str, *, matched: bool) -> None:
+        """Count the annotated sequences that were not given, unless it seems that they are only named otherwise.
+
+        `given` has each sequence's id, and whether it had features.
+        """
+        rest = [*self._features, *(sequence for sequence in self._transcripts if sequence not in self._features)]
+        lacking = set(map(_bare_id, rest))
+        bare = {_bare_id(id): id for id, annotated in given if rest and not annotated and _bare_id(id) in lacking}
         renamed = [sequence for sequence in rest if _bare_id(sequence) in bare]
-        if renamed or (rest and not any(id in annotated or id in self.regions for id in seen)):
+        if renamed or (rest and not matched):
             sequence = (renamed or rest)[0]
-            lines = [*self._rows(sequence)["line"], *(one.exons[0].line for one in self._transcripts.get(sequence, ()))]
-            problem = f"the sequence {quote(sequence)} is not in {source}, which has {quote(list(seen)[:4])}"
+            lines = [*self._rows(sequence)["line"], *(one.exons[0].line for one in self._transcripts.of(sequence))]
+            first = [id for id, _ in itertools.islice(given, 4)]
+            problem = f"the sequence {quote(sequence)} is not in {source}, which has {quote(first)}"
             if renamed:
                 problem += (
                     f". If it is {quote(bare[_bare_id(sequence)])}, rename one of them: the ids differ by a chr "
@@ -199,7 +217,7 @@ class Annotations:
                 )
             raise self._misfit(min(lines), problem)
         if rest:
-            count = sum(len(self._rows(id)) + len(self._transcripts.get(id, ())) for id in rest)
+            count = sum(1 for id in rest for spool in (self._features, self._transcripts) for _ in spool.of(id))
             log.warning(
                 f"{self.name}: features left out, on {counted(len(rest), 'sequence')} that {source} lacks: "
                 f"{count:,}. The first is on {quote(rest[0])}."
@@ -207,12 +225,14 @@ class Annotations:
 
     def _rows(self, sequence: str) -> np.ndarray:
         """A sequence's rows, sorted by feature, and each feature's parts from its 5' end."""
-        rows = np.array(self._features.get(sequence, ()), np.int64).view(_FEATURE)
+        rows = np.fromiter(self._features.of(sequence), _FEATURE)
         return rows[np.lexsort((np.where(self._is(rows, "-"), -rows["start"], rows["start"]), rows["group"]))]
 
     def _is(self, rows: np.ndarray, *strands: str, kind: str | None = None) -> np.ndarray:
-        pairs = map(type_and_strand, self._labels)
-        return np.array([kind in (None, own) and strand in strands for own, strand in pairs], bool)[rows["label"]]
+        labels = rows["label"].tolist()
+        pairs = {label: type_and_strand(self._labels[label]) for label in set(labels)}
+        fitting = {label: kind in (None, own) and strand in strands for label, (own, strand) in pairs.items()}
+        return np.fromiter(map(fitting.__getitem__, labels), bool)
 
     def _phases(self, rows: np.ndarray, trusted: bool) -> np.ndarray:
         """The phases as given or, failing that, counted from a whole first codon through the feature's parts."""
@@ -223,13 +243,15 @@ class Annotations:
 
     def _phases_are_sound(self) -> bool:
         """Some converters write GenBank's codon_start, which counts from 1, for every feature."""
-        phases = [np.empty(0, np.int64)]
+        is_one = Counter[bool]()
         for rows in map(self._rows, self._features):
             rows = rows[self._is(rows, "+", "-", kind=CODING)]
             _, firsts, groups = np.unique(rows["group"], return_index=True, return_inverse=True)
-            phases.append(rows["phase"][firsts][np.bincount(groups, rows["end"] - rows["start"]) % 3 == 0])
-        ones = np.concatenate([np.concatenate(phases) == 1, *map(phases_count_from_one, self._transcripts.values())])
-        if wrong := len(ones) >= 3 and np.mean(ones) > 0.9:
+            phases = rows["phase"][firsts][np.bincount(groups, rows["end"] - rows["start"]) % 3 == 0]
+            is_one.update((phases == 1).tolist())
+        for sequence in self._transcripts:
+            is_one.update(phases_count_from_one(self._transcripts.of(sequence)))
+        if wrong := is_one.total() >= 3 and is_one[True] / is_one.total() > 0.9:
             log.warning(f"{self.name} gives whole genes the phase 1, so its phases are ignored, and counted afresh.")
         return not wrong
 

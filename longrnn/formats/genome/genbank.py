@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
+from longrnn.formats import batches
 from longrnn.formats.genome import locations
 from longrnn.formats.genome.annotations import (
     CODING,
@@ -21,8 +22,9 @@ from longrnn.formats.genome.annotations import (
 from longrnn.formats.genome.locations import Range
 from longrnn.formats.genome.transcripts import NO_PHASE, SIGNS, Exon, Transcript, open_ends
 from longrnn.formats.input_file import File
-from longrnn.formats.lines import Lines
+from longrnn.formats.lines import LIMIT, Lines
 from longrnn.formats.parts import OPEN_3, OPEN_5, End, Opening, Part
+from longrnn.formats.seen import SeenNames
 
 _LOCUS = re.compile(r"LOCUS\s+(\S+)(?:.*?\s([0-9]{1,18})\s+(?:bp|aa)\b)?")
 _QUALIFIER_COLUMN = 12
@@ -30,7 +32,6 @@ _QUALIFIER_COLUMN = 12
 _QUALIFIERS = ("codon_start", "transl_table", "locus_tag", "pseudo", "pseudogene")
 _NUMBERS_AND_BLANKS = dict.fromkeys(map(ord, "0123456789 \t"))
 _NOT_SEQUENCE = re.compile(r"[^A-Za-z*.\-]")
-_LINES_AT_ONCE = 4096
 
 log = logging.getLogger(__name__)
 
@@ -81,17 +82,18 @@ class _Reader:
     def records(self) -> Iterator[Part]:
         """Give the parts of all records. A release's files have a heading before the first."""
         lines = self._lines
-        seen = set()
+        seen = SeenNames()
+        records = 0
         for line in lines:
             if locus := _LOCUS.match(line.removeprefix("\ufeff")):
                 end = yield from self._record(locus)
-                if self._labelled and end.id in seen:
+                if self._labelled and seen.repeats(end.id):
                     raise LongRNNError(f"{end.place}: the id {quote(end.id)} stands twice in one file. Rename one.")
-                seen.add(end.id)
+                records += 1
                 yield end
-            elif line.strip() if seen else line.startswith(("FEATURES", "ORIGIN")):
+            elif line.strip() if records else line.startswith(("FEATURES", "ORIGIN")):
                 raise lines.error(f"{quote(line)} is outside any record. Each must begin with LOCUS, and end with //.")
-        if not seen:
+        if not records:
             raise LongRNNError(f"{lines.name} has no line that begins with LOCUS. Give GenBank, or FASTA with GFF3.")
         if self._labelled and not self._any_wanted:
             if self._others.keys() - {"source"}:
@@ -148,6 +150,8 @@ class _Reader:
                     self._others[kind] += 1
             elif in_table and feature:
                 feature.add_line(text)
+                if len(feature.location) > LIMIT:
+                    raise self._lines.error(f"the location has over {LIMIT:,} characters, the limit. Is a line broken?")
         raise self._lines.error(
             f'the record {quote(id)} ends without ORIGIN and a sequence. Download it as "GenBank (full)", or give '
             "FASTA with GFF3."
@@ -158,13 +162,15 @@ class _Reader:
         lines = self._lines
         length = 0
         held: list[str] = []
+        size = 0
         for line in lines:
             if line.startswith("LOCUS"):
                 break
             ended = line.startswith("//")
             if not ended:
                 held.append(line)
-            if ended or len(held) == _LINES_AT_ONCE or len(line) > _LINES_AT_ONCE:
+                size += batches.SPAN_BYTES + len(line)
+            if ended or size >= batches.BATCH_BYTES:
                 letters = "".join(held).translate(_NUMBERS_AND_BLANKS)
                 if odd := _NOT_SEQUENCE.search(letters):
                     after = len(held) - next(index for index, each in enumerate(held) if odd[0] in each)
@@ -175,6 +181,7 @@ class _Reader:
                 yield letters.upper()
                 length += len(letters)
                 held.clear()
+                size = 0
             if ended:
                 return length
         raise lines.error(f"the record {quote(id)} does not end with //. Was the file cut short? Download it again.")

@@ -1,13 +1,14 @@
 """Gene models as a page, in rows of drawings. A browser lays out only some rows at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from longrnn.formats import html
+from longrnn.formats.batches import OBJECT_BYTES, SPAN_BYTES
 from longrnn.formats.genome import drawing
 from longrnn.formats.genome.models import GeneModel, gene_models
 from longrnn.formats.markup import escape, opening
 from longrnn.formats.parts import OutputInfo, Tagged
+from longrnn.formats.spool import KeyedSpool, Spool
 from longrnn.system.units import counted
 
 ROWS_IN_A_PART = 50
@@ -28,7 +29,9 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     room = ROWS_IN_A_PART
     closing = "</main>"
     for document in documents:
-        genes = [_drawn(gene) for gene in gene_models(document)]
+        genes = Spool[drawing.Gene]()
+        for gene in map(_drawn, gene_models(document)):
+            genes.add(gene, _bytes_of(gene))
         heading = f"<h2>{escape(document.id)}: {counted(len(genes), 'gene')} in {counted(document.length, 'base')}</h2>"
         for index, row in enumerate(_rows(genes, document.length) if genes else [""]):
             if not room:
@@ -46,17 +49,21 @@ def _drawn(gene: GeneModel) -> drawing.Gene:
     return drawing.Gene(gene.strand, gene.partial, exons, note, doubtful=gene.score < html.DOUBTFUL)
 
 
-def _rows(genes: list[drawing.Gene], length: int) -> Iterator[str]:
+def _bytes_of(gene: drawing.Gene) -> int:
+    return SPAN_BYTES + 2 * OBJECT_BYTES * len(gene.exons) + len(gene.note)
+
+
+def _rows(genes: Spool[drawing.Gene], length: int) -> Iterator[str]:
     """A drawing for each stretch that has a gene. The denser the genes, the shorter the stretches."""
     size = drawing.round_size(_GENES_IN_A_ROW * length / len(genes))
     size = min(max(size, _FEWEST_BASES_IN_A_ROW), _MOST_BASES_IN_A_ROW)
-    rows = defaultdict(list)
+    rows = KeyedSpool[int, drawing.Gene]()
     for gene in genes:
         for row in range(gene.exons[0][0] // size, (gene.exons[-1][1] - 1) // size + 1):
-            rows[row].append(gene)
+            rows.add(row, gene, _bytes_of(gene))
     shown = 0
     for row in sorted(rows):
         start = row * size
         gap = f'<p class="note">No gene from {shown + 1:,} to {start:,}.</p>' if shown < start else ""
         shown = min(start + size, length)
-        yield gap + drawing.locus(start, shown, {"": rows[row]})
+        yield gap + drawing.locus(start, shown, {"": list(rows.of(row))})

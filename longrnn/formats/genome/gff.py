@@ -88,9 +88,10 @@ def _add_region(found: Annotations, lines: Lines, match: re.Match[str]) -> None:
     sequence = unquote(match[1])
     region = Region(max(0, int(match[2]) - 1), int(match[3]), lines.number)
     if not found.legacy:
-        found.regions.setdefault(sequence, []).append(region)
+        found.regions.add(sequence, region)
     elif match[2] == "1":
-        found.regions[sequence] = [region]
+        found.regions.discard(sequence)
+        found.regions.add(sequence, region)
 
 
 def _range(lines: Lines, columns: list[str]) -> Exon:

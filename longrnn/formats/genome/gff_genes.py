@@ -6,9 +6,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from longrnn.formats.batches import SPAN_BYTES
 from longrnn.formats.genome.annotations import Annotations
 from longrnn.formats.genome.transcripts import Exon, Transcript, has_overlaps, open_ends
 from longrnn.formats.parts import OPEN_3, OPEN_5
+from longrnn.formats.spool import KeyedSpool
 
 CODONS = ("start_codon", "stop_codon")
 OPEN_TAGS = {OPEN_5: "cds_start_NF", OPEN_3: "cds_end_NF"}
@@ -45,34 +47,60 @@ class _Group:
 
 
 class GeneLines:
-    """Gathers a file's lines, and then makes transcripts of them."""
+    """Gathers a file's lines on disk, and then makes transcripts of them, one sequence at a time."""
 
     def __init__(self) -> None:
-        self._parents: dict[tuple[str, Hashable], _Parent] = {}
-        self._groups: dict[tuple[str, Hashable, int], _Group] = {}
+        self._parents = KeyedSpool[str, tuple[str, str]]()
+        self._coding = KeyedSpool[str, tuple[str, int, tuple[int, ...], str]]()
         self._codons: set[str] = set()
 
     def add_parent(self, sequence: str, kind: str, text: str) -> None:
         """Remember a line that may be a gene or a transcript. `kind` is its type, in lower case."""
-        if kind in _LEAVES:
-            return
+        if kind not in _LEAVES:
+            self._parents.add(sequence, (kind, text), SPAN_BYTES + len(kind) + len(text))
+
+    def add_coding(self, sequence: str, kind: str, strand: int, exon: Exon, text: str) -> None:
+        """Take a line of a CDS, or of one of the `CODONS`."""
+        self._coding.add(sequence, (kind, strand, tuple(exon), text), SPAN_BYTES + len(text))
+        if kind in CODONS:
+            self._codons.add(kind)
+
+    def hand_over(self, found: Annotations) -> None:
+        """Add all the transcripts to `found`."""
+        for sequence in self._coding:
+            genes = _Genes(self._codons)
+            for kind, text in self._parents.of(sequence):
+                genes.add_parent(kind, text)
+            for kind, strand, exon, text in self._coding.of(sequence):
+                genes.add_coding(kind, strand, Exon(*exon), text)
+            genes.hand_over(found, sequence)
+
+
+class _Genes:
+    """The genes of one sequence, in a file that has lines for these `codons`."""
+
+    def __init__(self, codons: set[str]) -> None:
+        self._parents: dict[Hashable, _Parent] = {}
+        self._groups: dict[tuple[Hashable, int], _Group] = {}
+        self._codons = codons
+
+    def add_parent(self, kind: str, text: str) -> None:
+        """Take a line that may be a gene or a transcript."""
         attributes = _attributes(text)
         name = _gtf_name(attributes) if _GTF.search(text) else attributes.get("id")
         if name:
             parent = attributes.get("parent") or attributes.get("geneid")
             pseudo = kind.startswith("pseudogen") or _is_pseudo(attributes)
-            self._parents.setdefault((sequence, name), _Parent(parent, kind.endswith("gene"), pseudo, _tagged(text)))
+            self._parents.setdefault(name, _Parent(parent, kind.endswith("gene"), pseudo, _tagged(text)))
 
-    def add_coding(self, sequence: str, kind: str, strand: int, exon: Exon, text: str) -> None:
+    def add_coding(self, kind: str, strand: int, exon: Exon, text: str) -> None:
         """Take a line of a CDS, or of one of the `CODONS`."""
         attributes = _attributes(text)
         is_gtf = bool(_GTF.search(text))
         names = [_gtf_name(attributes)] if is_gtf else _gff_names(attributes, text)
         for name in filter(None, names) if any(names) else [exon.line]:
-            if not (group := self._groups.get((sequence, name, strand))):
-                group = self._groups[sequence, name, strand] = _Group(Transcript(strand), is_gtf=is_gtf)
-            if kind in CODONS:
-                self._codons.add(kind)
+            if not (group := self._groups.get((name, strand))):
+                group = self._groups[name, strand] = _Group(Transcript(strand), is_gtf=is_gtf)
             if kind == "start_codon":
                 group.has_start = True
                 continue
@@ -83,13 +111,13 @@ class GeneLines:
                 group.transcript.add(exon)
                 group.ids.append(hash(attributes.get("id")))
 
-    def hand_over(self, found: Annotations) -> None:
-        """Add all the transcripts to `found`."""
+    def hand_over(self, found: Annotations, sequence: str) -> None:
+        """Add the transcripts to `found`."""
         groups = {key: group for key, group in self._groups.items() if group.ids or _is_only_a_stop(group)}
-        strands = Counter(key[:2] for key in groups)
-        for (sequence, name, _), group in groups.items():
+        strands = Counter(name for name, _ in groups)
+        for (name, _), group in groups.items():
             whole = group.transcript
-            ancestors = list(self._ancestors(sequence, name))
+            ancestors = list(self._ancestors(name))
             if group.pseudo or any(parent.pseudo for parent in ancestors):
                 found.notes["pseudogenes, which are left out"] += 1
                 continue
@@ -101,7 +129,7 @@ class GeneLines:
                 whole.partial |= OPEN_5 * ("start_codon" in self._codons and not group.has_start)
                 whole.partial |= OPEN_3 * ("stop_codon" in self._codons and not group.stops)
                 found.may_lack_stops = "stop_codon" not in self._codons
-            if strands[sequence, name] > 1:
+            if strands[name] > 1:
                 found.notes["pieces of trans-spliced genes, which count as partial"] += 1
                 whole.partial = OPEN_5 | OPEN_3
             if group.somehow_partial and not whole.partial:
@@ -114,10 +142,10 @@ class GeneLines:
                 for piece in pieces:
                     found.add_transcript(sequence, piece)
 
-    def _ancestors(self, sequence: str, name: Hashable) -> Iterator[_Parent]:
+    def _ancestors(self, name: Hashable) -> Iterator[_Parent]:
         """A CDS's transcript and gene."""
         for _ in range(2):
-            if parent := self._parents.get((sequence, name)):
+            if parent := self._parents.get(name):
                 yield parent
                 name = parent.parent
 

@@ -50,6 +50,11 @@ class Transcript:
     def exons(self, exons: Iterable[Exon]) -> None:
         self._numbers = array("q", itertools.chain.from_iterable(exons))
 
+    @property
+    def exon_bytes(self) -> int:
+        """What its exons take while they wait."""
+        return len(self._numbers) * self._numbers.itemsize
+
     def add(self, exon: Exon) -> None:
         """Add an exon after the others."""
         self._numbers.extend(exon)

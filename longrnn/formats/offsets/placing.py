@@ -12,12 +12,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import SPAN_BYTES, batched
 from longrnn.formats.long_text import Text
 from longrnn.formats.offsets.counting import COUNTINGS, NOWHERE, PLAIN, Counting, Ruler
 from longrnn.formats.offsets.evidence import Evidence, Range, covered, flaws
-from longrnn.formats.parts import SPANS_IN_A_PART
 
-_QUOTED_IN_A_BATCH = 1 << 20
 _LINE_ENDS = re.compile(r"(?:\r|\n|\\n)+")
 
 log = logging.getLogger(__name__)
@@ -41,17 +40,7 @@ class Mention(NamedTuple):
 
 def in_batches(mentions: Iterable[Mention]) -> Iterator[list[Mention]]:
     """Part a document's spans into lists of bounded size."""
-    batch = []
-    size = 0
-    for mention in mentions:
-        batch.append(mention)
-        size += len(mention.quoted or "")
-        if len(batch) == SPANS_IN_A_PART or size > _QUOTED_IN_A_BATCH:
-            yield batch
-            batch = []
-            size = 0
-    if batch:
-        yield batch
+    return batched(mentions, lambda mention: SPAN_BYTES + len(mention.quoted or "") + len(repr(mention.labels)))
 
 
 class Placer:

@@ -21,7 +21,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     with _opened(file) as edf:
         names = signals.distinct(edf.getSignalLabels())
         channels = signals.chosen_channels(names, file, reading)
-        annotations = _annotations(edf, file) if labelled else []
+        annotations = _annotations(edf, file) if labelled else None
         if labelled and not annotations:
             raise Unlabelled(f"{file.name} has no annotations. Give its intervals with --labels.")
         origin, kind = times.of_datetime(edf.getStartdatetime())
@@ -56,7 +56,7 @@ def _annotations(edf: Any, file: File) -> list[Interval]:
 def _blocks(edf: Any, channels: list[int]) -> Iterator[np.ndarray]:
     counts = edf.getNSamples().tolist()
     length = max(counts[channel] for channel in channels)
-    size = max(1, signals.BLOCK_VALUES // len(channels))
+    size = signals.block_rows(len(channels))
     for start in range(0, length, size):
         rows = np.arange(start, min(start + size, length))
         block = np.empty((len(rows), len(channels)), np.float32)

@@ -1,15 +1,19 @@
 """Files of intervals: tables of document, start, end and label, Audacity's label files, and EDF+ annotations."""
 
+import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import OBJECT_BYTES, SPAN_BYTES, batched
+from longrnn.formats.csv_rows import Numbered
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import OutputInfo, Tagged
 from longrnn.formats.recording.intervals import REST, Interval
+from longrnn.formats.spool import Spool
 from longrnn.formats.table import columns, delimited, dialect, numerals, tables, times
 
 _UNIT = r"(?: ?[(\[]?(time|seconds|secs?|s|ms|min|minutes|h|hours|row|sample|index)[)\]]?)*"
@@ -24,21 +28,29 @@ _ROW_UNITS = ("row", "sample", "index")
 _GIVEN_UNITS: dict[str, Any] = {"rows": "index", "seconds": "seconds"}
 
 
-def read(file: File, reading: Reading) -> dict[str | None, list[Interval]]:
-    """Read each document's intervals. Those of a file that names no documents are under None."""
-    lines = list(file.lines())
-    filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
-    if all(map(_is_audacity, (line for _, line in filled))):
-        return {None: list(_audacity(filled, file.name, reading))}
-    delimiter = _delimiter(lines, file.name)
-    rows = list(delimited.rows_of(lines, delimiter, file.name))
-    first = next(index for index, (_, row) in enumerate(rows) if _is_header(row))
-    table = _Table(file.name, rows[first][1], rows[first + 1 :], delimiter, reading)
-    found: dict[str | None, list[Interval]] = {} if table.names_documents else {None: []}
-    for number, row in rows[first + 1 :]:
-        document, interval = table.interval(f"{file.name}, line {number}", row)
-        found.setdefault(document, []).append(interval)
-    return found
+def read(file: File, reading: Reading) -> Iterator[tuple[str | None, Interval | None]]:
+    """Read each interval, with its document.
+
+    A file that names no documents has None for those. It first gives no interval, so that even an empty one counts.
+    """
+    lines = Spool[str]()  # they are read several times, and may come through a pipe
+    for line in file.lines():
+        lines.add(line, OBJECT_BYTES + len(line))
+    if all(_is_audacity(line) for line in lines if line.strip()):
+        yield None, None
+        yield from ((None, interval) for interval in _audacity(lines, file.name, reading))
+        return
+    delimiter = _delimiter(next(batched(lines, lambda line: SPAN_BYTES + len(line))), file.name)
+
+    def rows() -> Iterator[Numbered]:
+        """The header, and the rows below it."""
+        return itertools.dropwhile(lambda row: not _is_header(row[1]), delimited.rows_of(lines, delimiter, file.name))
+
+    table = _Table(file.name, rows, delimiter, reading)
+    if not table.names_documents:
+        yield None, None
+    for number, row in itertools.islice(rows(), 1, None):
+        yield table.interval(f"{file.name}, line {number}", row)
 
 
 def _is_audacity(line: str) -> bool:
@@ -47,9 +59,9 @@ def _is_audacity(line: str) -> bool:
     return cells[0] == "\\" or (len(cells) in (2, 3) and all(map(numerals.is_number, cells[:2])))
 
 
-def _audacity(lines: Iterable[tuple[int, str]], name: str, reading: Reading) -> Iterator[Interval]:
-    for number, line in lines:
-        if not line.startswith("\\"):
+def _audacity(lines: Iterable[str], name: str, reading: Reading) -> Iterator[Interval]:
+    for number, line in enumerate(lines, 1):
+        if line.strip() and not line.startswith("\\"):
             *cells, label = [*line.split("\t"), ""][:3]
             start, end = (float(numerals.plain(cell, "," if "," in cell else ".") or "nan") for cell in cells)
             yield _checked(
@@ -90,9 +102,8 @@ def _checked(interval: Interval) -> Interval:
 class _Table:
     """A table of intervals: its columns, and what its numbers count."""
 
-    def __init__(
-        self, name: str, header: list[str], rows: list[delimited.Numbered], delimiter: str, reading: Reading
-    ) -> None:
+    def __init__(self, name: str, rows: Callable[[], Iterator[Numbered]], delimiter: str, reading: Reading) -> None:
+        _, header = next(rows())
         self._header = header
         self._columns = {role: index for role in _NAMES if (index := self._find(role)) is not None}
         self._last = "end" if "end" in self._columns else "duration"
@@ -101,10 +112,13 @@ class _Table:
                 raise LongRNNError(f"{name} has no column {shown}. It has {quote(header)}. Rename one.")
         self.names_documents = "document" in self._columns
         edges = [self._columns["start"], self._columns[self._last]]
-        cells = [row[index] for _, row in rows for index in edges if index < len(row)]
-        numbers = list(filter(numerals.is_number, cells))
-        self._mark = reading.decimal or dialect.decimal_mark(numbers, delimiter, name) or "."
-        self._unit: Any = _GIVEN_UNITS.get(reading.label_unit or "") or self._unit_of(numbers)
+
+        def numbers() -> Iterator[str]:
+            body = itertools.islice(rows(), 1, None)
+            return filter(numerals.is_number, (row[index] for _, row in body for index in edges if index < len(row)))
+
+        self._mark = reading.decimal or dialect.decimal_mark(numbers(), delimiter, name) or "."
+        self._unit: Any = _GIVEN_UNITS.get(reading.label_unit or "") or self._unit_of(numbers())
 
     def _find(self, role: str) -> int | None:
         """The column whose name is the role's own, or else the first with another name for it."""
@@ -112,16 +126,19 @@ class _Table:
         fitting = (index for index, key in enumerate(keys) if _NAMES[role].fullmatch(key))
         return keys.index(role) if role in keys else next(fitting, None)
 
-    def _unit_of(self, numbers: list[str]) -> str:
+    def _unit_of(self, numbers: Iterable[str]) -> str:
         """The unit that the header names. Otherwise whole numbers are rows, and fractions are seconds."""
         name = columns.key(self._header[self._columns["start"]])
         named = (match := _NAMES["start"].fullmatch(name)) and match[1]
         if named or (name == "onset" and self._last == "duration"):
             return "index" if named in _ROW_UNITS else "seconds"
-        texts = [numerals.plain(cell, self._mark) or "0" for cell in numbers]
-        if any(float(text) % 1 for text in texts):
-            return "seconds"
-        return "index or seconds" if any("." in text for text in texts) else "index"
+        unit = "index"
+        for text in (numerals.plain(cell, self._mark) or "0" for cell in numbers):
+            if float(text) % 1:
+                return "seconds"
+            if "." in text:
+                unit = "index or seconds"
+        return unit
 
     def interval(self, place: str, row: list[str]) -> tuple[str | None, Interval]:
         """Read a row as its document and its interval."""
@@ -153,13 +170,11 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     Spans of `none` are left out, unless a recording has no others.
     """
     seconds = ["start_seconds", "end_seconds"] if info.rate else []
-    yield delimited.csv_text([["document", "start", "end", "label", "score", *seconds]], ",")
-
-    def line(name: str, start: int, end: int, label: str, score: float) -> list[str]:
-        timed = [f"{edge / info.rate:.6f}" for edge in (start, end)] if info.rate else []
-        return [tables.for_sheet(name), str(start), str(end), tables.for_sheet(label), f"{score:.6f}", *timed]
-
+    line = delimited.line_writer(",")
+    yield line(["document", "start", "end", "label", "score", *seconds])
     for document, name in zip(documents, info.names, strict=True):
-        for batch in document.spans:
-            shown = (span for span in batch.tuples() if span[2] != REST or span[1] - span[0] == document.length)
-            yield delimited.csv_text([line(name, *span[:3], span[4]) for span in shown], ",")
+        cell = tables.for_sheet(name)
+        for start, end, label, _, score, *_ in document.found():
+            if label != REST or end - start == document.length:
+                timed = [f"{edge / info.rate:.6f}" for edge in (start, end)] if info.rate else []
+                yield line([cell, str(start), str(end), tables.for_sheet(label), f"{score:.6f}", *timed])

@@ -1,13 +1,15 @@
 """Labels as intervals of rows, seconds or timestamps, and the rows of a recording that they cover."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.parts import SPANS_IN_A_PART, Clock, End, Part, RawSpans, Rows, TimeKind
+from longrnn.formats.batches import SPAN_BYTES, batched
+from longrnn.formats.parts import Clock, End, Part, RawSpans, Rows, TimeKind
+from longrnn.formats.spool import sorted_spans
 from longrnn.system.column import Column
 
 REST = "none"
@@ -57,36 +59,41 @@ class Timeline:
             self._last = float(seconds[-1])
         self.length += len(rows.values)
 
-    def labelled(self, end: End, intervals: Sequence[Interval] | None) -> Iterator[Part]:
+    def labelled(self, end: End, intervals: Iterable[Interval] | None) -> Iterator[Part]:
         """Give the spans of the recording's intervals, and then its `end`. With None, it is unlabelled."""
         if intervals is None:
             yield end
             return
-        spans = []
-        outside = []
-        for interval in intervals:
-            first, stop = self._rows(interval, end)
-            if max(0, first) < min(stop, self.length):
-                spans.append((max(0, first), min(stop, self.length), interval.label))
-            if first < 0 or stop > self.length + 1 or first >= self.length:
-                outside.append(interval)
-        if outside:
-            self._report(outside, end, all_of_them=not spans)
-        spans.sort()
-        for first in range(0, len(spans), SPANS_IN_A_PART):
-            yield RawSpans(f"The intervals of {quote(end.name)}", spans[first : first + SPANS_IN_A_PART])
+        for spans in batched(sorted_spans(self._spans(intervals, end)), lambda span: SPAN_BYTES + len(span[2])):
+            yield RawSpans(f"The intervals of {quote(end.name)}", spans)
         yield end._replace(labelled=True, rest=REST)
 
     @property
     def _rate(self) -> float | None:
         return self._given_rate or self._clock.rate
 
-    def _report(self, outside: list[Interval], end: End, *, all_of_them: bool) -> None:
+    def _spans(self, intervals: Iterable[Interval], end: End) -> Iterator[tuple[int, int, str]]:
+        """The rows of each interval, as far as the recording has them."""
+        any_inside = False
+        outside = 0
+        first_outside = ""
+        for interval in intervals:
+            first, stop = self._rows(interval, end)
+            if max(0, first) < min(stop, self.length):
+                any_inside = True
+                yield max(0, first), min(stop, self.length), interval.label
+            if first < 0 or stop > self.length + 1 or first >= self.length:
+                outside += 1
+                first_outside = first_outside or interval.place
+        if outside:
+            self._report(first_outside, outside, end, all_of_them=not any_inside)
+
+    def _report(self, place: str, count: int, end: End, *, all_of_them: bool) -> None:
         lasting = f", or {self.length / self._rate:,.6g} s" if self._rate else ""
         extent = f"{quote(end.name)}, which has {self.length:,} rows{lasting}"
         if all_of_them:
-            raise LongRNNError(f"{outside[0].place}: the intervals lie outside {extent}. Check their unit.")
-        log.warning(f"{outside[0].place}: intervals that reach beyond {extent}, and are cut to it: {len(outside):,}.")
+            raise LongRNNError(f"{place}: the intervals lie outside {extent}. Check their unit.")
+        log.warning(f"{place}: intervals that reach beyond {extent}, and are cut to it: {count:,}.")
 
     def _rows(self, interval: Interval, end: End) -> tuple[int, int]:
         if interval.unit == "index or seconds" and (self._rate or self._ticks is not None):

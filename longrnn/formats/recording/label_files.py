@@ -1,5 +1,6 @@
 """The files of `--labels`, matched to recordings by name."""
 
+import itertools
 import logging
 import re
 from collections.abc import Iterable, Iterator
@@ -9,11 +10,13 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS, RECORDING_SUFFIXES
 from longrnn.formats import load
+from longrnn.formats.batches import SPAN_BYTES
 from longrnn.formats.detection import format_suffix
 from longrnn.formats.input_file import File, stem_of
 from longrnn.formats.parts import End, Part, Rows
 from longrnn.formats.recording import interval_tables
 from longrnn.formats.recording.intervals import REST, Interval, Timeline
+from longrnn.formats.spool import KeyedSpool, Spool
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".lab")
 """Those of the files that are taken from a folder."""
@@ -23,24 +26,25 @@ log = logging.getLogger(__name__)
 
 
 class LabelFiles:
-    """All intervals, by the name of their recording. They are held in memory."""
+    """All intervals, by the name of their recording. They wait on disk."""
 
     def __init__(self, paths: list[Path], reading: Reading) -> None:
         self._reading = reading
-        self._by_name: dict[str, list[Interval]] = {}
+        self._by_name = KeyedSpool[str, Interval | None]()
         self._name_documents = False
         for path in paths:
-            for document, intervals in _read(path, reading).items():
+            for document, pairs in itertools.groupby(_read(path, reading), lambda pair: pair[0]):
                 self._name_documents |= document is not None
                 name = _ENDING.sub("", stem_of(path)) if document is None else _without_file_parts(document)
-                self._by_name.setdefault(name.casefold(), []).extend(intervals)
+                for _, interval in pairs:
+                    self._by_name.add(name.casefold(), interval, SPAN_BYTES + len(interval.label if interval else ""))
         if not self._by_name:
             raise LongRNNError(f"--labels {paths[0]} holds no interval. Fill it, or name another file.")
         self.for_one = len(paths) == 1 and not self._name_documents
         """Whether it is one file that names no documents, which labels one recording of any name."""
         self._place = str(paths[0])
         self._matched: dict[str, str] = {}
-        self._unmatched: list[str] = []
+        self._unmatched = Spool[str]()
 
     def applied(self, parts: Iterable[Part]) -> Iterator[Part]:
         """Give the parts of a file of recordings, with the spans of each."""
@@ -58,38 +62,39 @@ class LabelFiles:
 
     def check_matches(self) -> None:
         """Refuse labels that fit no recording, and warn of the recordings that a table does not mention."""
-        if self._unmatched and not self._matched:
+        first = list(itertools.islice(self._unmatched, 5))
+        if first and not self._matched:
             raise LongRNNError(
                 f"--labels has intervals for {quote(list(self._by_name)[:5])}, and the recordings are "
-                f"{quote(self._unmatched[:5])}. Name a recording by its file without the suffix, or as its table does."
+                f"{quote(first)}. Name a recording by its file without the suffix, or as its table does."
             )
-        if self._unmatched and self._name_documents:
+        if first and self._name_documents:
             log.warning(
                 f"Recordings that --labels does not mention, whose rows are all {quote(REST)}: "
-                f"{len(self._unmatched):,}. The first is {quote(self._unmatched[0])}."
+                f"{len(self._unmatched):,}. The first is {quote(first[0])}."
             )
 
-    def _intervals(self, end: End) -> list[Interval] | None:
+    def _intervals(self, end: End) -> Iterable[Interval] | None:
         name = str(end.id if end.name is None else end.name)
         keys = [_without_file_parts(name).casefold(), name.partition(".")[0].casefold()]
         key = next((key for key in (self._by_name if self.for_one else keys) if key in self._by_name), None)
         if key is None:
-            self._unmatched.append(name)
+            self._unmatched.add(name, SPAN_BYTES + len(name))
             return [] if self._name_documents else None
         if key in self._matched:
             advice = f"Give {self._place} a column document." if self.for_one else "Rename one."
             raise LongRNNError(f"{self._matched[key]} and {end.place} would get the same intervals. {advice}")
         self._matched[key] = end.place
-        return self._by_name[key]
+        return filter(None, self._by_name.of(key))
 
 
-def _read(path: Path, reading: Reading) -> dict[str | None, list[Interval]]:
+def _read(path: Path, reading: Reading) -> Iterable[tuple[str | None, Interval | None]]:
     suffix = format_suffix(path)
     own = (each for each in FORMATS.values() if each.read_annotations and suffix in each.suffixes.split())
     format = next(own, FORMATS["intervals"])
     file = File(path, format, reading.encoding, empty=False, pipe=None)
     if format.read_annotations:
-        return {None: list(load(format.read_annotations)(file))}
+        return ((None, interval) for interval in [None, *load(format.read_annotations)(file)])
     return interval_tables.read(file, reading)
 
 

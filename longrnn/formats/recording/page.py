@@ -1,14 +1,16 @@
 """Recordings as one HTML page: each in whole and in close-ups, with the given and the predicted labels."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from longrnn.formats.batches import OBJECT_BYTES, batch_rows, sliced
 from longrnn.formats.markup import escape, legend, opening
 from longrnn.formats.parts import Gold, OutputInfo, Tagged
 from longrnn.formats.recording import plots
 from longrnn.formats.recording.intervals import REST
+from longrnn.formats.table.predictions import tracks_of_labels
 from longrnn.system.column import Column
 from longrnn.system.units import counted
 
@@ -25,7 +27,9 @@ _Spans = Callable[[], Iterable[np.ndarray]]
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     """Write the page, which loads nothing and runs no script."""
     gold = info.gold or {}
-    labels = list(dict.fromkeys([*info.labels, *(label for each in gold.values() for label in each.labels)]))
+    shown = set(itertools.islice(info.names, _MOST_RECORDINGS))
+    given = (label for name, each in gold.items() if name in shown for label in each.labels)
+    labels = list(dict.fromkeys(itertools.chain(info.labels, given)))
     features = info.features or ()
     notes = [f"{counted(info.documents, 'recording')}, {counted(info.positions, 'row')}."]
     if info.documents > _MOST_RECORDINGS:
@@ -58,7 +62,7 @@ class _Recording:
         self._sources: dict[str, _Spans] = {}
         if gold:
             self._sources["gold"] = lambda: _relabelled(gold, labels)
-        self._sources["model"] = predicted.chunks
+        self._sources["model"] = lambda: predicted.chunks(size=batch_rows(OBJECT_BYTES))
 
     def plots(self) -> Iterator[str]:
         """Draw it whole and then, if its runs are too many to see, a few stretches."""
@@ -88,26 +92,31 @@ class _Recording:
         chunks = (rows[:, :_MOST_CHANNELS] for rows in self._document.content(start, stop))
         envelopes = plots.envelopes(chunks, stop - start, plots.WIDTH)
         traces = list(map(plots.Trace, self._info.features or (), envelopes))
-        shares = {title: plots.coverage(spans(), start, stop) for title, spans in self._sources.items()}
+        tracks = self._tracks()
+        blocks = {title: _blocks(spans, tracks, start, stop) for title, spans in self._sources.items()}
         bands = [
-            plots.Band(f"{title} {track}".strip(), plots.blocks_of({n: own[n] for n in members if n in own}))
-            for track, members in self._tracks().items()
-            for title, own in shares.items()
+            plots.Band(f"{title} {track}".strip(), own[track]) for track in tracks for title, own in blocks.items()
         ]
         return plots.plot(traces, bands, self._labels, plots.Axis(start, stop, self._info.rate)) + "\n"
 
-    def _tracks(self) -> dict[str, Sequence[int]]:
+    def _tracks(self) -> dict[str, list[int]]:
         """The labels that share a band: those of one column of a table, or else all."""
-        numbered = list(enumerate(self._labels))
-        by_column: dict[str, Sequence[int]] = {
-            column: [number for number, label in numbered if label.startswith(f"{column}=")]
-            for column in self._info.label_columns
-        }
-        return by_column or {"": range(len(self._labels))}
+        columns = self._info.label_columns or [""]
+        tracks: dict[str, list[int]] = {column: [] for column in columns}
+        for number, track in enumerate(tracks_of_labels(self._labels, self._info.label_columns)):
+            if track is not None:
+                tracks[columns[track]].append(number)
+        return tracks
+
+
+def _blocks(spans: _Spans, tracks: dict[str, list[int]], start: int, stop: int) -> dict[str, list[plots.Block]]:
+    shares = plots.coverage(spans(), start, stop)
+    return {track: plots.blocks_of({n: shares[n] for n in labels if n in shares}) for track, labels in tracks.items()}
 
 
 def _relabelled(gold: Gold, labels: list[str]) -> Iterator[np.ndarray]:
-    numbers = np.array([labels.index(label) for label in gold.labels], int)
+    indices = {label: index for index, label in enumerate(labels)}
+    numbers = np.array([indices[label] for label in gold.labels], int)
     for spans in gold.spans():
         spans["label"] = numbers[spans["label"]]
-        yield spans
+        yield from sliced(spans, OBJECT_BYTES)

@@ -39,17 +39,19 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     if header.base_date and header.base_time:
         origin, kind = times.of_datetime(datetime.datetime.combine(header.base_date, header.base_time))
         clock = Clock(clock.rate, None, kind, origin)
-    annotations = []
+    annotations = None
     are_waves = False
     if labelled:
         annotator = reading.annotator or _only_annotator(record, file)
         with extras.refusing_damage(f"{file.path.with_suffix('')}.{annotator}", "WFDB annotations"):
             found = wfdb.rdann(str(record), annotator)
-        annotations = list(_intervals(found, header, f"{file.stem}.{annotator}"))
+        intervals = _intervals(found, header, f"{file.stem}.{annotator}")
+        if first := next(intervals, None):
+            annotations = itertools.chain([first], intervals)
         are_waves = "(" in found.symbol  # which are marked for only some of a record's beats
 
     def blocks() -> Iterator[np.ndarray]:
-        size = max(1, signals.BLOCK_VALUES // len(names))
+        size = signals.block_rows(sum(getattr(header, "samps_per_frame", None) or [1] * len(names)))
         with extras.refusing_damage(file.name, _KIND):
             for start in range(0, header.sig_len, size):
                 piece = wfdb.rdrecord(str(record), start, min(start + size, header.sig_len), return_res=32)

@@ -90,10 +90,11 @@ def coverage(batches: Iterable[np.ndarray], start: int, stop: int) -> dict[int, 
     shares: dict[int, np.ndarray] = {}
     for batch in batches:
         spans = batch[(batch["start"] < stop) & (batch["end"] > start)]
-        for label in np.unique(spans["label"]).tolist():
-            own = spans[spans["label"] == label]
+        spans = spans[np.argsort(spans["label"], kind="stable")]
+        labels, firsts = np.unique(spans["label"], return_index=True)
+        for label, own in zip(labels.tolist(), np.split(spans, firsts[1:]), strict=False):
             covered = _summed_beyond(own["start"], edges) - _summed_beyond(own["end"], edges)
-            shares[label] = shares.get(label, 0) + np.diff(covered) / np.diff(edges)
+            shares[label] = (shares.get(label, 0) + np.diff(covered) / np.diff(edges)).astype(np.float32)
     return shares
 
 

@@ -6,12 +6,13 @@ import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
+from longrnn.formats.batches import batch_rows
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Clock, End, Part, Rows
 from longrnn.formats.recording.intervals import Interval, Timeline
 from longrnn.formats.table.columns import Finder
 
-BLOCK_VALUES = 1 << 18
+_VALUE_BYTES = 8
 
 
 def chosen_channels(names: Sequence[str], file: File, reading: Reading) -> list[int]:
@@ -24,10 +25,17 @@ def chosen_channels(names: Sequence[str], file: File, reading: Reading) -> list[
 
 def distinct(names: Sequence[str]) -> list[str]:
     """Number the channels that have no name, or an earlier one's."""
-    taken: list[str] = []
+    found = []
+    taken = set()
     for number, name in enumerate(names):
-        taken.append(name if name and name.casefold() not in map(str.casefold, taken) else f"{name} {number}".strip())
-    return taken
+        found.append(name if name and name.casefold() not in taken else f"{name} {number}".strip())
+        taken.add(found[-1].casefold())
+    return found
+
+
+def block_rows(values: int) -> int:
+    """Count the rows of a block, if a library decodes so many values for each."""
+    return batch_rows(_VALUE_BYTES * values)
 
 
 def parts(
@@ -35,7 +43,7 @@ def parts(
     names: Sequence[str],
     blocks: Iterable[np.ndarray],
     clock: Clock,
-    annotations: Sequence[Interval] = (),
+    annotations: Iterable[Interval] | None = None,
     open_ended: bool = False,
 ) -> Iterator[Part]:
     """Give a recording's `blocks[sample, channel]` as one document, which is labelled if it has `annotations`."""
@@ -44,6 +52,4 @@ def parts(
         rows = Rows(f"{file.name}, from sample {timeline.length}", values, names, clock=clock)
         timeline.add(rows)
         yield rows
-    yield from timeline.labelled(
-        End(file.name, file.name, False, file.stem, open_ended=open_ended), annotations or None
-    )
+    yield from timeline.labelled(End(file.name, file.name, False, file.stem, open_ended=open_ended), annotations)

@@ -26,7 +26,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
 
             def blocks() -> Iterator[np.ndarray]:
                 with extras.refusing_damage(file.name, "sound"):
-                    for block in sound.blocks(signals.BLOCK_VALUES // len(names), dtype="float32", always_2d=True):
+                    for block in sound.blocks(signals.block_rows(len(names)), dtype="float32", always_2d=True):
                         yield block[:, channels]
 
             chosen = reading.feature_columns or names

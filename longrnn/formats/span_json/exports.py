@@ -20,6 +20,10 @@ MAYBE_UNVISITED = (
     "records with an empty list of labels, which are taken to hold no span: {:,}. doccano writes the same for a text "
     "that nobody has opened. If there are such, export only the approved documents."
 )
+PASSED_OVER = (
+    "regions of Label Studio's that have no offsets in a plain text, such as HyperTextLabels, and are left out: {:,}. "
+    "Only Labels on a Text are spans."
+)
 
 _OTHER_KEYS = (*CONTENT_KEYS, "id", "completions", "predictions", "answer", "_is_binary", "_view_id")
 _DOCCANO_KEYS = ("label", "labels", "annotations")
@@ -42,6 +46,8 @@ class Record(NamedTuple):
     """Whether nothing is known of the text outside the spans."""
     suspect: Counting | None = None
     """How its tool is known to count offsets, if not in code points."""
+    passed_over: int = 0
+    """How many of its regions are no spans."""
 
 
 def is_used(key: str) -> bool:
@@ -57,6 +63,11 @@ def has_spans(record: dict[str, Any]) -> bool:
 def is_region(item: object) -> bool:
     """Say whether an item is a span of Label Studio's, which may be under a key of any name."""
     return isinstance(item, dict) and item.keys() >= {"start", "end", "labels"}
+
+
+def is_any_region(item: object) -> bool:
+    """Say whether an item is a labelled stretch of Label Studio's, also of a page or of a dialogue."""
+    return isinstance(item, dict) and "start" in item and any(key.endswith("labels") for key in item)
 
 
 def interpret(value: Any, place: str, *, with_spans: bool, legacy: bool = False) -> Record:
@@ -144,6 +155,9 @@ def _flat_task(record: Record, value: dict[str, Any], lists: dict[str, Any]) -> 
     """An annotation in Label Studio's JSON-MIN, whose key for spans is the project's, and is absent without any."""
     firsts = {key: next(iter(items), None) for key, items in value.items() if isinstance(items, List)}
     lists = lists | {key: value[key] for key, first in firsts.items() if is_region(first)}
+    others = [key for key, first in firsts.items() if is_any_region(first) and not is_region(first)]
+    lists = {key: items for key, items in lists.items() if key not in others}
+    record = record._replace(passed_over=sum(len(value[key]) for key in others))
     if value["annotation_id"] in (None, "") and not any(lists.values()):
         return record
     return record._replace(spans=_joined(lists) or ())
@@ -174,4 +188,8 @@ def _task(task: dict[str, Any], place: str, with_spans: bool, legacy: bool) -> R
         raise LongRNNError(problem) from None
     if chosen is None:
         return Record(text, None, task.get("id"))
-    return Record(text, spans(chosen), task.get("id"), PREDICTED if key == "predictions" else None)
+    results = chosen["result"] if isinstance(chosen.get("result"), List) else ()
+    values = (result.get("value") for result in results if isinstance(result, dict))
+    passed_over = sum(is_any_region(value) and not is_region(value) for value in values)
+    note = PREDICTED if key == "predictions" else None
+    return Record(text, spans(chosen), task.get("id"), note, passed_over=passed_over)

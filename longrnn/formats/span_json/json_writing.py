@@ -17,6 +17,7 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False)
 _FEWEST_FOR_A_TABLE = 256
 _LONGEST_LABEL_IN_A_TABLE = 100
 """Every row is as wide as the longest label."""
+_BYTES_BESIDE_A_LABEL = 128
 _MILLION = 1_000_000
 _NEAR_A_TIE = 1e-6
 """In millionths. Far more than the error of multiplying a score by a million, which is about 1e-10."""
@@ -36,8 +37,10 @@ class SpanObjects:
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = [one_line(label) for label in labels]
-        narrow = max(map(len, self._labels), default=0) <= _LONGEST_LABEL_IN_A_TABLE
-        self._label_texts = _encoded(self._labels) if narrow else None
+        longest = max(map(len, self._labels), default=0)
+        self._label_texts = _encoded(self._labels) if longest <= _LONGEST_LABEL_IN_A_TABLE else None
+        self.span_bytes = _BYTES_BESIDE_A_LABEL + longest
+        """About the most that one span's text takes."""
 
     def text(self, batch: FoundBatch) -> str:
         """The batch's objects, with commas between them."""

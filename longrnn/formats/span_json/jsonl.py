@@ -14,6 +14,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
 from longrnn.formats import token_records
+from longrnn.formats.batches import OBJECT_BYTES, sliced
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import OutputInfo, Part, Rows, Tagged
 from longrnn.formats.span_json import exports, long_records
@@ -31,8 +32,10 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     items = _entries(file, reading)
     if (first := next(items, None)) is None:
         raise LongRNNError(f"{file.name} is empty. Remove it, or fill it with one JSON record a line.")
-    items = itertools.chain([first], items)
-    if isinstance(first, Entry) and _has_tokens(first.value, reading, labelled):
+    has_tokens = isinstance(first, Entry) and _has_tokens(first.value, reading, labelled)
+    items = itertools.chain(iter([first]), items)  # an iterator lets go of its list, and a record may be large
+    del first
+    if has_tokens:
         entries = (item for item in items if isinstance(item, Entry))
         yield from token_records.read(file, entries, reading, labelled=labelled)
         return
@@ -68,7 +71,7 @@ def _entries(file: File, reading: Reading) -> Iterator[Entry | Rows]:
         place = cursor.place
         streamed = value is TOO_LONG
         if streamed:
-            value = yield from long_records.read(cursor, is_used, exports.is_region)
+            value = yield from long_records.read(cursor, is_used, exports.is_any_region)
         yield Entry(value, place, cursor.default_id(count), streamed)
 
 
@@ -109,9 +112,10 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
             yield '", "spans": ['
         else:
             yield f'{{"id": {one_line(document.id)}, "features": ['
-            yield from ((", " if index else "") + _json_rows(rows) for index, rows in enumerate(chunks))
+            blocks = (rows for chunk in chunks for rows in sliced(chunk, OBJECT_BYTES * (1 + len(info.features))))
+            yield from ((", " if index else "") + _json_rows(rows) for index, rows in enumerate(blocks))
             yield '], "spans": ['
-        for index, batch in enumerate(document.spans):
+        for index, batch in enumerate(document.batches(span_objects.span_bytes)):
             yield (", " if index else "") + span_objects.text(batch)
         yield "]}\n"
 

@@ -1,6 +1,5 @@
 """Label Studio's CSV: a row for each annotation, with the text in one cell and its spans as JSON in another."""
 
-import csv
 import itertools
 import json
 import re
@@ -9,13 +8,15 @@ from typing import Any
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import batched
+from longrnn.formats.csv_rows import numbered_rows
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Part
 from longrnn.formats.span_json import exports
 from longrnn.formats.span_json.records import Records
 
 LIMIT = 1 << 22
-"""The most characters in a cell, or in a line."""
+"""The most characters in a line. A row may have twice as many, for its text and its spans."""
 
 _DELIMITERS = ",;\t"
 _MOST_TITLES = 20
@@ -34,24 +35,28 @@ def recognises(head: str) -> bool:
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read the export. Its texts are kept exactly, with the line ends that they have."""
     lines = _lines(file)
-    first = list(itertools.islice(lines, _MOST_TITLES))
+    first = next(batched(itertools.islice(lines, _MOST_TITLES), len), [])
     skipped = next((index for index, line in enumerate(first) if _IN_A_HEADER.search(line)), 0)
     header_line = "".join(first[skipped : skipped + 1])
     delimiter = reading.delimiter or max(_DELIMITERS, key=header_line.count)
-    reader = csv.reader(
-        itertools.chain(first[skipped:], lines),
+    rows = numbered_rows(
+        itertools.chain(iter(first[skipped:]), lines),
+        file.name,
+        2 * LIMIT,
+        "Export it again, or as JSON.",
+        skipped=skipped,
         delimiter=delimiter,
         skipinitialspace=f"{delimiter} " in header_line,  # otherwise a text's first blank is a position
         strict=True,
     )
-    rows = _rows(reader, file.name, skipped)
+    del first  # a line may be long
     _, header = next(rows, (0, []))
     names = [name.strip().lower() for name in header]
     records = Records(file.name, reading, labelled=labelled)
     text_column = None
     for line, row in rows:
         place = f"{file.name}, line {line}"
-        if [cell.strip().lower() for cell in row] == names:  # as where exports were joined
+        if _is_header(row, names):  # as where exports were joined
             continue
         if len(row) < len(names) - names.count("") or "".join(row[len(names) :]).strip():
             raise LongRNNError(
@@ -63,6 +68,10 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     if not text_column:
         raise LongRNNError(f"{file.name} has no rows. Remove it, or fill it.")
     records.finish()
+
+
+def _is_header(row: list[str], names: list[str]) -> bool:
+    return len(row) == len(names) and all(cell.strip().lower() == name for cell, name in zip(row, names, strict=True))
 
 
 def _text_column(cells: dict[str, str], name: str) -> str:
@@ -107,20 +116,3 @@ def _lines(file: File) -> Iterator[str]:
             raise LongRNNError(f"{file.name} has a line of over {LIMIT:,} characters. Export it as JSON instead.")
     if rest:
         yield rest
-
-
-def _rows(reader: Any, name: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not blank, each with the number of its first line."""
-    while True:
-        line = skipped + reader.line_num + 1
-        usual_limit = csv.field_size_limit(LIMIT)  # it is the whole process's, so it is put back
-        try:
-            row = next(reader, None)
-        except csv.Error as error:
-            raise LongRNNError(f"{name}, line {line}: {error}. Export it again, or as JSON.") from None
-        finally:
-            csv.field_size_limit(usual_limit)
-        if row is None:
-            return
-        if "".join(row).strip():
-            yield line, row

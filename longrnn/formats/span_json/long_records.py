@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import OBJECT_BYTES
 from longrnn.formats.long_text import LongText
 from longrnn.formats.parts import Rows
 from longrnn.formats.span_json.json_stream import Cursor
@@ -20,6 +21,8 @@ from longrnn.system.column import Column
 TOO_LONG = object()
 """Stands for a value that cannot be parsed at once."""
 _DEEPEST = 8
+_MOST_HELD = 1 << 22
+"""The characters of an object that may stay in memory: all but its long texts and arrays."""
 
 
 class LongList:
@@ -68,7 +71,8 @@ def read(
         value = _value(cursor, 0)
         return list(value) if isinstance(value, LongList) and len(value) == 2 else value  # spaCy's training pairs
     record: dict[str, Any] = {}
-    for key in cursor.keys():  # noqa: SIM118, as a cursor is not a dict
+    members = _Members(cursor)
+    for key in members.keys():  # noqa: SIM118, as they are not a dict
         if key in record:
             raise LongRNNError(f"{cursor.place}: the key {quote(key)} stands twice. Keep one.")
         record[key] = None
@@ -76,7 +80,7 @@ def read(
             record[key] = []
             yield from (rows_of(cursor.place, batch) for batch in cursor.batches(cursor.value))
         elif is_used(key):
-            record[key] = _value(cursor, 0)
+            record[key] = members.value(0)
         elif cursor.peek() == "[":
             batches = cursor.batches(lambda: _unless_long(cursor, 1))
             if (first := next(batches, None)) and is_wanted(first[0]):
@@ -85,6 +89,44 @@ def read(
         else:
             _unless_long(cursor, 0)
     return record
+
+
+class _Members:
+    """Reads an object that is too long to parse at once, and counts what stays in memory of it and of those in it."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self._held = 0
+
+    def keys(self) -> Iterator[str]:
+        """Give the keys of the next object. The caller reads each value."""
+        for key in self._cursor.keys():  # noqa: SIM118
+            self._hold(OBJECT_BYTES + len(key))
+            yield key
+
+    def value(self, depth: int) -> Any:
+        """Read a key's value. An array of more than one batch goes to disk."""
+        cursor = self._cursor
+        if depth < _DEEPEST and cursor.peek() == "[":
+            batches = cursor.batches(lambda: _value(cursor, depth + 1))
+            first = list(itertools.islice(batches, 2))
+            value = LongList(itertools.chain(first, batches)) if len(first) > 1 else first[0] if first else []
+        elif (value := _at_once(cursor, depth)) is TOO_LONG:
+            return LongText(cursor.string()) if cursor.peek() == '"' else self.whole(depth)
+        self._hold(0 if isinstance(value, LongList) else len(repr(value)))
+        return value
+
+    def whole(self, depth: int) -> dict[str, Any]:
+        """Read the next object."""
+        return {key: self.value(depth + 1) for key in self.keys()}
+
+    def _hold(self, characters: int) -> None:
+        self._held += characters
+        if self._held > _MOST_HELD:
+            raise LongRNNError(
+                f"{self._cursor.place}: apart from its long texts and arrays, the record has over {_MOST_HELD:,} "
+                "characters, the limit. Remove the keys that hold neither its text nor its spans."
+            )
 
 
 def _at_once(cursor: Cursor, depth: int) -> Any:
@@ -99,7 +141,7 @@ def _value(cursor: Cursor, depth: int) -> Any:
         return LongText(cursor.string())
     if cursor.peek() == "[":
         return LongList(cursor.batches(lambda: _value(cursor, depth + 1)))
-    return {key: _value(cursor, depth + 1) for key in cursor.keys()}  # noqa: SIM118
+    return _Members(cursor).whole(depth)
 
 
 def _unless_long(cursor: Cursor, depth: int) -> Any:

@@ -15,6 +15,7 @@ from longrnn.formats.parts import End, Part, RawGaps, RawSpans
 from longrnn.formats.span_json import exports
 from longrnn.formats.span_json.long_records import rows_of
 
+_DETAILS = ("phase", "gene", "partial")
 _REPEATED = "further annotations of a task, which are left out in favour of its first: {:,}."
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,8 @@ class Records:
         yield End(place, default_id if record.id is None else record.id, record.spans is not None)
         if record.note:
             self._notes[record.note] += 1
+        if record.passed_over:
+            self._notes[exports.PASSED_OVER] += record.passed_over
 
     def finish(self) -> None:
         """Judge the file's offsets, and log its notes."""
@@ -98,8 +101,9 @@ def _mention(place: str, span: Any, suspect: Counting | None) -> Mention:
     quoted = span.get("text")
     if isinstance(quoted, LongText):
         quoted = None
+    details = {key: span[key] for key in _DETAILS if key in span}  # its other keys may be of any size
     # Label Studio's spans have "labels", and count as the browser does or in code points, by its version.
-    return Mention(start, end, labels, None if quoted is None else str(quoted), "labels" in span, suspect, span)
+    return Mention(start, end, labels, None if quoted is None else str(quoted), "labels" in span, suspect, details)
 
 
 def _outside(ranges: list[tuple[int, int]], length: int) -> list[tuple[int, int]]:

@@ -1,32 +1,62 @@
 """Tables whose columns are arrays of known types."""
 
-import itertools
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Protocol
 
 import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import OBJECT_BYTES, batch_rows
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Clock, Part, Rows
 from longrnn.formats.table import columns, tables, times
 
-BLOCK_BYTES = 1 << 20
+VALUE_BYTES = 8
+"""What a number is taken to need, however tightly its file packs it."""
+
 _SAMPLE_CELLS = 1 << 16
 _SAMPLE_ROWS = 1000
+_SAMPLE_BYTES = 1 << 21
 
 
-def parts(
-    file: File, names: Sequence[str], blocks: Iterator[list[np.ndarray]], reading: Reading, *, labelled: bool
-) -> Iterator[Part]:
-    """Read a table that comes as blocks of rows, with an array for each column."""
-    if (first := next(blocks, None)) is None:
+class Table(Protocol):
+    """A file of which any columns can be read."""
+
+    length: int
+    names: list[str]
+    numeric: list[bool]
+
+    def first(self, column: int, count: int) -> np.ndarray:
+        """Give a column's first values, for a sample of `count` rows."""
+
+    def blocks(self, wanted: Sequence[int]) -> Iterator[Mapping[int, np.ndarray]]:
+        """Give the values of at least the `wanted` columns, for each block of rows."""
+
+
+def block_rows(row_bytes: int) -> int:
+    """Count the rows of a block. Each may also be a span by itself."""
+    return batch_rows(row_bytes + OBJECT_BYTES)
+
+
+def sample_rows(count: int, row_bytes: int) -> int:
+    """Count the rows to read for a sample of `count`, which has fewer if they are large."""
+    return min(count, _SAMPLE_BYTES // max(1, row_bytes) + 1)
+
+
+def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+    """Read the columns of a table that have a role."""
+    names = table.names
+    if not table.length or not names:
         raise LongRNNError(f"{file.name} has no rows. Remove it, or fill it.")
-    numeric = [column.dtype.kind in "biuf" for column in first]
-    size = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(names) + 1)
-    sample = [list(map(tables.text_of, column[:size])) for column in first]
-    roles = columns.choose(columns.Head(names, numeric, sample), file.name, reading, labelled=labelled)
-    if others := [names[index] for index in (*roles.features, *roles.targets) if not numeric[index]]:
+
+    @functools.cache
+    def sample(column: int) -> list[str]:
+        return list(map(tables.text_of, table.first(column, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(names) + 1))))
+
+    roles = columns.choose(columns.Head(names, table.numeric, sample), file.name, reading, labelled=labelled)
+    if others := [names[index] for index in (*roles.features, *roles.targets) if not table.numeric[index]]:
         raise LongRNNError(
             f"{file.name}: the field {quote(others[0])} holds no numbers, so it cannot be a feature or a target."
         )
@@ -34,14 +64,15 @@ def parts(
     missing = tables.missing_labels(reading)
     prefixes = tables.label_prefixes(reading)
     label_columns = list(zip(roles.labels, prefixes, strict=True)) if labelled else []
+    time = roles.time if reading.labels else None
 
-    def block(row: int, arrays: list[np.ndarray]) -> tables.Block:
+    def block(row: int, arrays: Mapping[int, np.ndarray]) -> tables.Block:
         def place(index: int) -> str:
             return f"{file.name}, row {row + index}"
 
         clock = Clock(roles.rate)
-        if roles.time is not None and reading.labels:
-            clock = Clock(roles.rate, *times.of_column(arrays[roles.time], names[roles.time], ".", place))
+        if time is not None:
+            clock = Clock(roles.rate, *times.of_column(arrays[time], names[time], ".", place))
         values = np.stack([arrays[index] for index in roles.features], axis=1)
         targets = np.stack([arrays[index] for index in roles.targets], axis=1) if roles.targets else None
         return tables.Block(
@@ -52,9 +83,10 @@ def parts(
         )
 
     def numbered() -> Iterator[tables.Block]:
+        used = {*roles.features, *roles.targets, *(index for index, _ in label_columns), roles.document, time}
         row = 0
-        for arrays in itertools.chain([first], blocks):
+        for arrays in table.blocks(sorted(index for index in used if index is not None)):
             yield block(row, arrays)
-            row += len(arrays[0])
+            row += len(arrays[roles.features[0]])
 
     yield from tables.parts(numbered(), file)

@@ -4,7 +4,7 @@ import difflib
 import itertools
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,14 +54,15 @@ class Head(NamedTuple):
 
     names: Sequence[str]
     numeric: Sequence[bool]
-    cells: Sequence[Sequence[str]]
+    cells: Callable[[int], Sequence[str]]
+    """Gives a column's first cells, by its index."""
 
 
 def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
     """Give the columns of the table `name` their roles. By default the features are all other columns of numbers."""
     names = head.names
     if len(names) > MOST_COLUMNS:
-        raise LongRNNError(f"{name} has {len(names):,} columns, and the limit is {MOST_COLUMNS:,}. Is it transposed?")
+        raise too_wide(name, len(names))
     wanted = reading.feature_columns
     unnamed = list(names) == list(map(str, range(len(names))))
     if wanted and unnamed and len(names) == len(wanted) and not (labelled or reading.target_columns):
@@ -78,19 +79,21 @@ def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
     for role, indices in (("the label", labels if labelled else ()), ("a target", targets)):
         if both := set(features) & set(indices):
             raise LongRNNError(f"{name}: {quote(names[min(both)])} is both {role} and a feature. Choose one.")
-    labels = [index for index in labels if index not in features]
+    taken = set(features)
+    labels = [index for index in labels if index not in taken]
+    taken.update(labels, targets)
 
-    free = [index for index in range(len(names)) if index not in {*features, *labels, *targets}]
+    free = [index for index in range(len(names)) if index not in taken]
     recognisable = free if reading.reading_version > 1 else []
     document = _document_column(head, find, recognisable, reading, checked=labelled and not wanted)
     document = None if document in features else document
     clocks = [index for index in recognisable if index != document and _is_time(head, index)]
     time, rate = _time_column(head, find, clocks, reading)
     if not wanted:
-        counters = [index for index in recognisable if index in clocks or _is_counter(head, index)]
+        counters = {*clocks, *(index for index in recognisable if _is_counter(head, index))}
         others = [index for index in free if index not in (document, time) and not _INDEX.fullmatch(names[index])]
         features = _numeric_columns(head, find, [index for index in others if index not in counters])
-        left_out = [names[index] for index in counters if head.numeric[index] and index != document]
+        left_out = [names[index] for index in sorted(counters) if head.numeric[index] and index != document]
         if left_out and not reading.time_column:
             log.warning(
                 f"{name}: these columns only count rows or time, and are not used: {quote(left_out)}. "
@@ -101,11 +104,18 @@ def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
     return Roles(features, labels, document, targets, time, rate)
 
 
+def too_wide(name: str, width: int) -> LongRNNError:
+    """Make the error for a file that has more than `MOST_COLUMNS`."""
+    return LongRNNError(f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Is it transposed?")
+
+
 def _warn_of_bookkeeping(head: Head, features: list[int], table: str) -> None:
     """Name the features that only count or group rows, whatever they are called. They may still be meant."""
-    for index in features if len(features) <= _MOST_INSPECTED and len(head.cells[0]) >= _LEAST_INSPECTED else ():
+    if len(features) > _MOST_INSPECTED or len(head.cells(features[0])) < _LEAST_INSPECTED:
+        return
+    for index in features:
         name = quote(head.names[index])
-        values = times.of_sample(head.cells[index], "")
+        values = times.of_sample(head.cells(index), "")
         if times.rate_of(values) is not None:
             log.warning(
                 f"{table}: the feature {name} only rises steadily, like a time. If it is one, name it with "
@@ -161,19 +171,19 @@ def _time_column(head: Head, find: "Finder", clocks: list[int], reading: Reading
         advice = "" if reading.feature_columns else "Check --time-column."
         named = find.numbered(reading.time_column, advice)
         clocks = [] if named is None else [named]
-    elif doubtful := [index for index in clocks if times.may_be_serial_dates(head.cells[index], head.names[index])]:
+    elif doubtful := [index for index in clocks if times.may_be_serial_dates(head.cells(index), head.names[index])]:
         log.warning(
             f"{find.table}: the column {quote(head.names[doubtful[0]])} could be seconds or a spreadsheet's dates, and "
             "gives no times. For seconds, name it with --time-column. Save dates like 2024-03-31 22:05:00."
         )
-        clocks = [index for index in clocks if index not in doubtful]
-    rated = [(index, times.rate_of(times.of_sample(head.cells[index], head.names[index]))) for index in clocks]
+        clocks = sorted(set(clocks) - set(doubtful))
+    rated = [(index, times.rate_of(times.of_sample(head.cells(index), head.names[index]))) for index in clocks]
     return max(rated, key=lambda pair: pair[1] is not None, default=(None, None))
 
 
 def _groups(head: Head, index: int) -> bool:
-    runs = [cell.strip() for cell, _ in itertools.groupby(head.cells[index])]
-    return all(runs) and len(set(runs)) == len(runs) <= len(head.cells[index]) // _LEAST_RUN
+    runs = [cell.strip() for cell, _ in itertools.groupby(head.cells(index))]
+    return all(runs) and len(set(runs)) == len(runs) <= len(head.cells(index)) // _LEAST_RUN
 
 
 def _is_time(head: Head, index: int) -> bool:
@@ -183,7 +193,7 @@ def _is_time(head: Head, index: int) -> bool:
         return False
     if not head.numeric[index]:
         return True
-    seconds = times.of_sample(head.cells[index], name)
+    seconds = times.of_sample(head.cells(index), name)
     if seconds is None or len(seconds) < 2 or name == "t":
         return times.rate_of(seconds) is not None
     return bool(np.mean(np.diff(seconds) >= 0) >= _ORDERED_SHARE)
@@ -191,7 +201,7 @@ def _is_time(head: Head, index: int) -> bool:
 
 def _is_counter(head: Head, index: int) -> bool:
     name = key(head.names[index])
-    return bool(_COUNTER_NAME.fullmatch(name)) and times.rate_of(times.of_sample(head.cells[index], name)) == 1
+    return bool(_COUNTER_NAME.fullmatch(name)) and times.rate_of(times.of_sample(head.cells(index), name)) == 1
 
 
 class Finder:
@@ -229,6 +239,6 @@ def key(name: str) -> str:
     return " ".join(name.casefold().replace("_", " ").split())
 
 
-def unused(name: str, taken: Sequence[str]) -> str:
-    """Make a name for a new column, which none of those `taken` has."""
-    return unused(f"{name}_2", taken) if key(name) in map(key, taken) else name
+def unused(name: str, taken: Container[str]) -> str:
+    """Make a name for a new column, whose `key` is none of those `taken`."""
+    return unused(f"{name}_2", taken) if key(name) in taken else name

@@ -1,36 +1,39 @@
 """CSV and TSV: a row of numbers for each position."""
 
 import csv
-import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from types import SimpleNamespace
+from typing import TypeVar
 
 import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats.batches import OBJECT_BYTES, batch_rows, batched
+from longrnn.formats.csv_rows import Numbered, numbered_rows
 from longrnn.formats.input_file import File
+from longrnn.formats.lines import LIMIT
 from longrnn.formats.parts import Clock, OutputInfo, Part, Rows, Tagged
 from longrnn.formats.table import columns, dialect, numerals, predictions, tables, times
 
-_CELLS_IN_A_BLOCK = 1 << 15
+T = TypeVar("T")
+
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
 _NOT_PLAIN = re.compile(r"[^0-9eE+.\-\0]")
-_ROWS_AT_ONCE = 1024
+_SAMPLED_CHARACTERS = 1 << 20
 _FEATURE_ADVICE = "Mend it, or leave the column out with --feature-columns."
-
-Numbered = tuple[int, list[str]]
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read a delimited table, whose first lines show its dialect."""
     lines = file.lines()
     rest = iter(lines)
-    sample = list(itertools.islice(_bounded(rest), dialect.SAMPLE_LINES))
+    sample = list(itertools.islice(_bounded(rest, len), dialect.SAMPLE_LINES))
     delimiter = reading.delimiter or dialect.delimiter_of(sample)
     rows = rows_of(_without_bare_na(sample, rest, delimiter), delimiter, lines.name)
-    head = list(itertools.islice(rows, max(2, len(sample))))
+    head = list(itertools.islice(_bounded(_narrow(rows, lines.name), _characters), max(2, len(sample))))
     if not head:
         raise LongRNNError(f"{lines.name} has no rows. Remove it, or fill it.")
     known = [reading.label_column or columns.LABEL, reading.document_column or columns.DOCUMENT]
@@ -58,27 +61,34 @@ def _without_bare_na(sample: list[str], rest: Iterator[str], delimiter: str) -> 
     return (bare.sub(lambda match: match[1] or '""', line) if "NA" in line else line for line in lines)
 
 
-def _bounded(lines: Iterator[str]) -> Iterator[str]:
-    """About a megabyte of the lines, however wide they are."""
+def _bounded(items: Iterator[T], characters: Callable[[T], int]) -> Iterator[T]:
+    """The first lines or rows: about a million characters of them, but at least four."""
     size = 0
-    for count, line in enumerate(lines):
-        yield line
-        if (size := size + len(line)) > 1 << 20 and count > 2:
+    for count, item in enumerate(items):
+        yield item
+        if (size := size + characters(item)) > _SAMPLED_CHARACTERS and count > 2:
             return
+
+
+def _narrow(rows: Iterator[Numbered], name: str) -> Iterator[Numbered]:
+    """Refuse a row that is too wide before any more are held."""
+    for number, row in rows:
+        if len(row) > columns.MOST_COLUMNS:
+            raise columns.too_wide(name, len(row))
+        yield number, row
+
+
+def _characters(numbered: Numbered) -> int:
+    return len("".join(numbered[1]))
 
 
 def rows_of(lines: Iterable[str], delimiter: str, name: str) -> Iterator[Numbered]:
     """Parse lines into the rows that are not blank, each with the number of its first line."""
     ends = " " if delimiter == " " else ""
-    reader = csv.reader((line.strip(ends) + "\n" for line in lines), delimiter=delimiter, skipinitialspace=True)
-    before = 0
-    try:
-        for row in reader:
-            if "".join(row).strip():
-                yield before + 1, row
-            before = reader.line_num
-    except csv.Error as error:
-        raise LongRNNError(f"{name}, line {before + 1}: {error}. Is a quotation mark left open?") from None
+    whole = (line.strip(ends) + "\n" for line in lines)
+    return numbered_rows(
+        whole, name, LIMIT, "Is a quotation mark left open?", delimiter=delimiter, skipinitialspace=True
+    )
 
 
 class _Table:
@@ -105,9 +115,14 @@ class _Table:
         if reading.reading_version > 1 and not reading.feature_columns:
             for index in self._numeric_later(file, sample, head[-1][0]):
                 numeric[index] = True
-        self._roles = columns.choose(columns.Head(names, numeric, sample), file.name, reading, labelled=labelled)
+        beginning = columns.Head(names, numeric, sample.__getitem__)
+        self._roles = columns.choose(beginning, file.name, reading, labelled=labelled)
         self._features = list(reading.feature_columns or (names[index] for index in self._roles.features))
         self._missing = [tables.missing_labels(reading, among_numbers=numeric[index]) for index in self._roles.labels]
+        kept = dict(enumerate(names)) | dict(zip(self._roles.features, self._features, strict=True))
+        kept |= dict.fromkeys(self._roles.labels, "")
+        self._kept = {index: name for index, name in kept.items() if name}
+        """The columns that are written beside the predictions, with the model's spelling of its features."""
         self._find_mark(sample)
 
     def _numeric_later(self, file: File, sample: Sequence[Sequence[str]], last_line: int) -> Iterator[int]:
@@ -132,9 +147,8 @@ class _Table:
 
     def blocks(self, rows: Iterator[Numbered]) -> Iterator[tables.Block]:
         """Check and parse all rows."""
-        size = max(1, _CELLS_IN_A_BLOCK // len(self._names))
         last = None
-        while numbered := list(itertools.islice(rows, size)):
+        for numbered in batched(rows, lambda row: OBJECT_BYTES * len(row[1]) + _characters(row)):
             earlier = [*([last] if last else []), *numbered[:-1]]
             last = numbered[-1]
             yield self._block(numbered)
@@ -165,9 +179,12 @@ class _Table:
         cells: list[Sequence[str]] = list(zip(*rows, strict=True))
         self._find_mark(cells)
         roles = self._roles
-        values = np.empty((len(rows), len(self._features)))
-        for at, index in enumerate(roles.features):
-            cells[index], values[:, at] = self._numbers(cells[index], self._names[index], place, _FEATURE_ADVICE)
+        values = self._plain_numbers([cell for index in roles.features for cell in cells[index]])
+        if values is None:
+            values = np.empty((len(self._features), len(rows)))
+            for at, index in enumerate(roles.features):
+                cells[index], values[at] = self._numbers(cells[index], self._names[index], place, _FEATURE_ADVICE)
+        values = values.reshape(-1, len(rows)).T
         advice = "Mend it, or leave the cell empty."
         targets = [self._numbers(cells[index], self._names[index], place, advice)[1] for index in roles.targets]
         clock = Clock(roles.rate)
@@ -175,8 +192,7 @@ class _Table:
             clock = Clock(
                 roles.rate, *times.of_column(cells[roles.time], self._names[roles.time], self._mark or ".", place)
             )
-        names = dict(enumerate(self._names)) | dict(zip(roles.features, self._features, strict=True))
-        kept = {name: cells[index] for index, name in names.items() if index not in roles.labels and name}
+        kept = {name: cells[index] for index, name in self._kept.items()}
         labels = zip(roles.labels, self._missing, tables.label_prefixes(self._reading), strict=False)
         return tables.Block(
             Rows(place(0), values, self._features, kept, np.stack(targets, axis=1) if targets else None, clock),
@@ -185,18 +201,23 @@ class _Table:
             place,
         )
 
+    def _plain_numbers(self, cells: Sequence[str]) -> np.ndarray | None:
+        """The values of cells, if each is empty or is a finite number as Python writes it."""
+        if self._mark == "," or _NOT_PLAIN.search("\0".join(cells)):
+            return None
+        try:
+            values = np.array([cell or "nan" for cell in cells] if "" in cells else cells, np.float64)
+        except ValueError:
+            return None
+        return None if np.isinf(values).any() else values
+
     def _numbers(
         self, cells: Sequence[str], name: str, place: tables.Place, advice: str
     ) -> tuple[Sequence[str], np.ndarray]:
         """A column's cells as Python writes numbers, and their values. A gap is an empty cell, and NaN."""
+        if (values := self._plain_numbers(cells)) is not None:
+            return cells, values
         mark = self._mark or "."
-        if mark == "." and not _NOT_PLAIN.search("\0".join(cells)):
-            try:
-                values = np.array([cell or "nan" for cell in cells] if "" in cells else cells, np.float64)
-                if not np.isinf(values).any():
-                    return cells, values
-            except ValueError:
-                pass
         texts = [numerals.plain(cell, mark) or "" for cell in cells]
         for index, text in enumerate(texts):
             if not text and not _is_gap(cells[index]):
@@ -221,21 +242,24 @@ def write(documents: Iterable[Tagged], info: OutputInfo, delimiter: str = ",") -
     """Write the input's columns, with the predicted label in place of any given one, and the score."""
     blocks = iter(info.cells)
     first: dict[str, list[str]] = next(blocks, {name: [] for name in info.features or ()})
-    stale = set(predictions.score_names(info)) - set(info.features or ())
+    features = set(info.features or ())
+    stale = set(predictions.score_names(info)) - features
     names = [name for name in first if name not in stale]
     named = info.documents > 1
     names = [name for name in names if not (named and name.casefold() == info.document_column.casefold())]
-    rows = (row for block in itertools.chain([first], blocks) for row in kept_cells(block, names, info.features or ()))
+    rows = (row for block in itertools.chain([first], blocks) for row in kept_cells(block, names, features))
     header = [*[info.document_column] * named, *names, *predictions.headers(info, names)]
-    yield csv_text([list(map(tables.for_sheet, header))], delimiter)
+    line = line_writer(delimiter)
+    yield line(map(tables.for_sheet, header))
     cells = np.array(list(map(tables.for_sheet, predictions.cells(info))), object)
     labels = predictions.RowLabels(info)
+    size = batch_rows(4 * OBJECT_BYTES * max(1, len(info.label_columns)))
     for document in documents:
         before = [tables.for_sheet(str(document.id))] if named else []
-        for tracks in labels.blocks(document, _ROWS_AT_ONCE):
+        for tracks in labels.blocks(document, size):
             added = [column for indices, scores in tracks for column in (cells[indices], _score_cells(scores))]
             pairs = zip(zip(*added, strict=True), rows, strict=False)
-            yield csv_text([[*before, *row, *predicted] for predicted, row in pairs], delimiter)
+            yield from (line([*before, *row, *predicted]) for predicted, row in pairs)
 
 
 def _score_cells(scores: np.ndarray) -> np.ndarray:
@@ -248,15 +272,13 @@ def write_tabs(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     return write(documents, info, "\t")
 
 
-def kept_cells(block: dict[str, list[str]], names: list[str], features: Sequence[str]) -> Iterator[tuple[str, ...]]:
+def kept_cells(block: dict[str, list[str]], names: list[str], features: Container[str]) -> Iterator[tuple[str, ...]]:
     """Give the rows of the input's columns `names`, with all text escaped for a spreadsheet."""
     blank = [""] * len(next(iter(block.values())))
     columns = [block[name] if name in features else map(tables.for_sheet, block.get(name, blank)) for name in names]
     return zip(*columns, strict=True)
 
 
-def csv_text(rows: list[list[str]], delimiter: str) -> str:
-    """Write rows as delimited text."""
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter, lineterminator="\n").writerows(rows)
-    return text.getvalue()
+def line_writer(delimiter: str) -> Callable[[Iterable[str]], str]:
+    """Make a function that gives a row as a line of delimited text."""
+    return csv.writer(SimpleNamespace(write=str), delimiter=delimiter, lineterminator="\n").writerow

@@ -1,13 +1,14 @@
 """How a delimited table is laid out: its delimiter, its header below any title, and its decimal mark."""
 
-import csv
 import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from longrnn.errors import LongRNNError, quote
+from longrnn.formats import csv_rows
 from longrnn.formats.table import numerals
+from longrnn.formats.table.columns import MOST_COLUMNS
 from longrnn.formats.table.tables import NO_VALUE
 
 SAMPLE_LINES = 1000
@@ -17,11 +18,8 @@ log = logging.getLogger(__name__)
 
 
 def cells_of(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    """Parse lines into the rows that are not blank. There are none if the quoting is broken."""
-    try:
-        return [row for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True) if "".join(row).strip()]
-    except csv.Error:
-        return []
+    """Parse a sample of lines into the rows that are not blank. One that is too wide keeps just enough to show it."""
+    return [row[: MOST_COLUMNS + 1] for row in csv_rows.rows(lines, delimiter)]
 
 
 def delimiter_of(lines: Sequence[str]) -> str:
@@ -55,7 +53,8 @@ def looks_like_table(lines: Sequence[str], *, asked: bool) -> bool:
     """Say whether most lines have equally many cells, and numbers among them: many, unless a table was `asked` for."""
     delimiter = delimiter_of(lines)
     rows = cells_of(lines, delimiter)
-    numbers = [sum(map(numerals.is_number, row)) for row in rows if len(row) == usual_width(rows)]
+    width = usual_width(rows)
+    numbers = [sum(map(numerals.is_number, row)) for row in rows if len(row) == width]
     if asked:
         return any(numbers)
     return delimiter != " " and len(rows) > 3 and sum(count > 1 for count in numbers) >= 0.7 * len(rows)
@@ -67,11 +66,12 @@ def header_index(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[i
     names = {name.casefold() for name in known if not numerals.is_number(name)}
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     least = min(2, _commonest(filled))
+    most = max(filled)
     wide = [index for index, row in enumerate(rows[:50]) if len(row) >= width - 1 and filled[index] >= least]
     for index in wide:
         if any(cell.strip().casefold() in names for cell in rows[index]):
             return index, True
-    first = next((index for index in wide if 2 * filled[index] > max(filled)), 0)
+    first = next((index for index in wide if 2 * filled[index] > most), 0)
     if any(map(numerals.is_number, rows[first])):  # rows that are mostly gaps may come before it
         while first and len(rows[first - 1]) == width and all(map(_is_number_or_gap, rows[first - 1])):
             first -= 1
@@ -102,12 +102,11 @@ def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: 
                 f"{taken}. If that is wrong, give the header a name for every cell."
             )
         names = [*names, ""] if trailing else ["", *names]
-    while len(names) > width and not names[-1]:
-        names = names[:-1]
-    return names
+    named = max((number for number, text in enumerate(names, 1) if text), default=0)
+    return names[: max(width, named)]
 
 
-def decimal_mark(cells: Sequence[str], delimiter: str, name: str) -> str | None:
+def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str | None:
     """Find a table's decimal mark, and refuse cells that leave it in doubt. Whole numbers show none."""
     if not (found := numerals.evidence(cells)):
         return None

@@ -2,26 +2,26 @@
 
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any
 
 import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
+from longrnn.formats.batches import OBJECT_BYTES, batch_rows, sliced
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import OutputInfo, Part, Tagged
 from longrnn.formats.table import arrays, columns, predictions
 
 _LONGEST_HEADER = 1 << 20
-_VALUES_AT_ONCE = 1 << 17
+_LONGEST_RECORD = 1 << 22
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read an array as a table."""
     with file.seekable() as stream:  # columns may be stored one after the other
-        array = _Array(stream, file.name)
-        yield from arrays.parts(file, array.names, array.blocks(), reading, labelled=labelled)
+        yield from arrays.parts(file, _Array(stream, file.name), reading, labelled=labelled)
 
 
 class _Array:
@@ -47,26 +47,39 @@ class _Array:
                 f"{name} holds {self._dtype} in the shape {shape}. Save numbers as [position, column], or records "
                 "without Python objects."
             )
-        self._length = shape[0]
+        self.length = shape[0]
         self._width = math.prod(shape[1:])
         if self._width > columns.MOST_COLUMNS:
-            raise LongRNNError(f"{name} has over {columns.MOST_COLUMNS:,} columns, the limit. Is it transposed?")
-        if size - self._origin != self._length * self._width * self._dtype.itemsize:
+            raise columns.too_wide(name, self._width)
+        if size - self._origin != self.length * self._width * self._dtype.itemsize:
             raise LongRNNError(f"{name} does not have the size that its header states. Is it cut short?")
+        if self._dtype.itemsize > _LONGEST_RECORD:
+            raise LongRNNError(
+                f"{name} has records of {self._dtype.itemsize:,} bytes, and the limit is {_LONGEST_RECORD:,}. Save it "
+                "without its longest fields."
+            )
         self.names = list(fields or map(str, range(self._width)))
+        self.numeric = [not fields or self._dtype[name].base.kind in "biuf" for name in self.names]
+        self._row_bytes = max(self._width * self._dtype.itemsize, arrays.VALUE_BYTES * len(self.names))
 
-    def blocks(self) -> Iterator[list[np.ndarray]]:
-        """Give the columns of each block of rows."""
-        size = max(1, arrays.BLOCK_BYTES // max(1, self._width * self._dtype.itemsize))
-        for first in range(0, self._length, size):
-            count = min(size, self._length - first)
-            if self._dtype.names:
-                records = self._read(first, count)
-                yield [records[name] for name in self._dtype.names]
-            elif self._by_column:
-                yield [self._read(column * self._length + first, count) for column in range(self._width)]
-            else:
-                yield list(self._read(first * self._width, count * self._width).reshape(count, -1).T)
+    def first(self, column: int, count: int) -> np.ndarray:
+        """Give a column's first values, for a sample of `count` rows."""
+        return self._columns(0, arrays.sample_rows(count, self._row_bytes), [column])[column]
+
+    def blocks(self, wanted: Sequence[int]) -> Iterator[dict[int, np.ndarray]]:
+        """Give the values of the `wanted` columns, for each block of rows."""
+        size = arrays.block_rows(self._row_bytes)
+        return (self._columns(first, size, wanted) for first in range(0, self.length, size))
+
+    def _columns(self, first: int, most: int, wanted: Sequence[int]) -> dict[int, np.ndarray]:
+        count = min(most, self.length - first)
+        if self._dtype.names:
+            records = self._read(first, count)
+            return {column: records[self.names[column]] for column in wanted}
+        if self._by_column:
+            return {column: self._read(column * self.length + first, count) for column in wanted}
+        values = self._read(first * self._width, count * self._width).reshape(count, -1).T
+        return {column: values[column] for column in wanted}
 
     def _read(self, start: int, count: int) -> np.ndarray:
         self._file.seek(self._origin + start * self._dtype.itemsize)
@@ -78,24 +91,28 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[bytes]:
     if info.features is None:
         yield header(np.dtype("<f4"), (info.positions, len(info.classes)))
         for document in documents:
-            yield from (rows.astype("<f4").tobytes() for rows in document.probabilities())
+            for chunk in document.probabilities():
+                yield from (rows.astype("<f4").tobytes() for rows in sliced(chunk, chunk[:1].nbytes))
         return
-    cells = np.array(predictions.cells(info))
+    cells = np.array(predictions.cells(info), object)
     added = predictions.headers(info, list(info.features))
     named = info.documents > 1
-    fields: list[Any] = [(info.document_column, f"<U{max(len(str(id)) for id in info.ids)}")] if named else []
-    fields += [(name, "<f8") for name in info.features]
-    dtype = np.dtype([*fields, *zip(added, [cells.dtype, "<f4"] * len(added), strict=False)])
+    before: list[Any] = [(info.document_column, f"<U{max(len(str(id)) for id in info.ids)}")] if named else []
+    after = list(zip(added, [f"<U{max(1, *map(len, cells))}", "<f4"] * len(added), strict=False))
+    dtype = np.dtype([*before, *((name, "<f8") for name in info.features), *after])
     yield header(dtype, (info.positions,))
-    size = max(1, _VALUES_AT_ONCE // len(info.features))
+    features = info.features[0]
+    packed = np.dtype([*before, (features, "<f8", (len(info.features),)), *after])  # with the features as one field
+    size = batch_rows(dtype.itemsize + OBJECT_BYTES * len(added))
     labels = predictions.RowLabels(info)
     for document in documents:
         for start, tracks in zip(range(0, document.length, size), labels.blocks(document, size), strict=True):
-            values = np.concatenate(list(document.content(start, min(start + size, document.length))))
-            predicted = [column for indices, scores in tracks for column in (cells[indices], scores)]
-            records = np.empty(len(values), dtype)
-            for name, column in zip([*info.features, *added], [*values.T, *predicted], strict=True):
-                records[name] = column
+            records = np.empty(min(size, document.length - start), packed)
+            records[features] = np.concatenate(list(document.content(start, start + len(records))))
+            for (indices, scores), label, score in zip(tracks, added[::2], added[1::2], strict=True):
+                used, ranks = np.unique(indices, return_inverse=True)
+                records[label] = cells[used].astype(packed[label])[ranks]
+                records[score] = scores
             if named:
                 records[info.document_column] = str(document.id)
             yield records.tobytes()

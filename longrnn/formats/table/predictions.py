@@ -1,6 +1,7 @@
 """A tagger's spans as a label and a score for each row."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,11 +14,13 @@ _ROW_RUN = np.dtype([("start", "<i8"), ("end", "<i8"), ("label", "<i8"), ("score
 
 def headers(info: OutputInfo, taken: list[str]) -> list[str]:
     """Name a column of labels and one of scores for each track, beside the columns that are `taken`."""
-    names = list(taken)
+    keys = set(map(columns.key, taken))
+    names = []
     for column in info.label_columns or [info.label_column]:
-        names.append(columns.unused(column, names))
-        names.append(columns.unused(f"{column}_{columns.SCORE}" if info.label_columns else columns.SCORE, names))
-    return names[len(taken) :]
+        for wanted in (column, f"{column}_{columns.SCORE}" if info.label_columns else columns.SCORE):
+            names.append(columns.unused(wanted, keys))
+            keys.add(columns.key(names[-1]))
+    return names
 
 
 def score_names(info: OutputInfo) -> list[str]:
@@ -27,16 +30,16 @@ def score_names(info: OutputInfo) -> list[str]:
 
 def cells(info: OutputInfo) -> list[str]:
     """Give each label as its column has it, and then the empty cell of a row that has none."""
-    tracks = _tracks_of_labels(info)
+    tracks = tracks_of_labels(info.labels, info.label_columns)
     skipped = [len(column) + 1 for column in info.label_columns] or [0]
-    return [*(label[skipped[track] :] for label, track in zip(info.labels, tracks, strict=True)), ""]
+    return [*(label[skipped[track or 0] :] for label, track in zip(info.labels, tracks, strict=True)), ""]
 
 
 class RowLabels:
     """Hands out a document's predictions, row by row. They wait on disk, since one track may run far ahead."""
 
     def __init__(self, info: OutputInfo) -> None:
-        self._tracks_of_labels = np.array(_tracks_of_labels(info))
+        self._tracks_of_labels = np.array(tracks_of_labels(info.labels, info.label_columns))
         self._tracks = [Column(_ROW_RUN) for _ in info.label_columns or [info.label_column]]
 
     def blocks(self, document: Tagged, size: int) -> Iterator[list[tuple[np.ndarray, np.ndarray]]]:
@@ -53,9 +56,13 @@ class RowLabels:
             yield [_spread(track, start, min(start + size, document.length)) for track in self._tracks]
 
 
-def _tracks_of_labels(info: OutputInfo) -> list[int]:
-    prefixes = [f"{column}=" for column in info.label_columns] or [""]
-    return [next(n for n, prefix in enumerate(prefixes) if label.startswith(prefix)) for label in info.labels]
+def tracks_of_labels(labels: Sequence[str], label_columns: Sequence[str]) -> list[int | None]:
+    """Give the number of the column that each label is from, as in stage=REM. Without several, that is 0."""
+    if not label_columns:
+        return [0] * len(labels)
+    tracks = {column: number for number, column in enumerate(label_columns)}
+    prefixes = ([label[: sign.start()] for sign in re.finditer("=", label)] for label in labels)
+    return [min((tracks[prefix] for prefix in own if prefix in tracks), default=None) for own in prefixes]
 
 
 def _spread(track: Column, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:

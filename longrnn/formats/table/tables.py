@@ -11,6 +11,7 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import End, Part, RawSpans, Rows
+from longrnn.formats.seen import SeenNames
 from longrnn.formats.table.columns import NO_COLUMN
 
 NO_VALUE = frozenset(("", "na", "n/a", "nan", "null", "#n/a"))
@@ -94,7 +95,7 @@ def parts(blocks: Iterable[Block], file: File) -> Iterator[Part]:
     end = None
     at = 0
     open_runs: list[_Run] = []
-    seen = set[int]()
+    seen = SeenNames()
 
     def closing() -> Iterator[Part]:
         if end:
@@ -125,15 +126,13 @@ def parts(blocks: Iterable[Block], file: File) -> Iterator[Part]:
     yield from closing()
 
 
-def _check_new(document: str, seen: set[int], place: str) -> None:
-    if not document or hash(document) in seen:
+def _check_new(document: str, seen: SeenNames, place: str) -> None:
+    if not document or seen.repeats(document):
         problem = f"the document {quote(document)} goes on after another" if document else "the document is not named"
         raise LongRNNError(
             f"{place}: {problem}. Name the document in every row, and sort the rows by it; or pass "
             f"--document-column {NO_COLUMN}."
         )
-    if len(seen) < 1 << 18:  # interleaving shows long before that
-        seen.add(hash(document))
 
 
 def runs(cells: Cells) -> list[tuple[int, int, str]]:

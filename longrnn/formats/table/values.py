@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from longrnn.formats.batches import sliced
 from longrnn.formats.parts import Predictions
 from longrnn.formats.table import columns, delimited, npy, tables
 
@@ -16,17 +17,18 @@ def write_csv(predictions: Predictions, delimiter: str = ",") -> Iterator[str]:
     before = [predictions.document_column] if predictions.document_column else []
     names = [name for name in first if name.casefold() not in map(str.casefold, before)]
     blocks = itertools.chain([first], blocks)
-    cells = (row for block in blocks for row in delimited.kept_cells(block, names, predictions.features))
+    features = set(predictions.features)
+    cells = (row for block in blocks for row in delimited.kept_cells(block, names, features))
     header = [*before, *(names or ["position"])]
-    header += [columns.unused(f"predicted_{name}", header) for name in predictions.names]
-    yield delimited.csv_text([list(map(tables.for_sheet, header))], delimiter)
+    taken = set(map(columns.key, header))
+    header += [columns.unused(f"predicted_{name}", taken) for name in predictions.names]
+    line = delimited.line_writer(delimiter)
+    yield line(map(tables.for_sheet, header))
     for id, chunks in predictions.documents:
         document = [tables.for_sheet(str(id))] if before else []
         inputs: Iterator[Sequence[str]] = cells if names else ([str(position)] for position in itertools.count())
-        for values in chunks:
-            rows = zip(values.tolist(), inputs, strict=False)
-            lines = [[*document, *given, *(f"{value:.9g}" for value in row)] for row, given in rows]
-            yield delimited.csv_text(lines, delimiter)
+        for row, given in zip(itertools.chain.from_iterable(chunks), inputs, strict=False):
+            yield line([*document, *given, *(f"{value:.9g}" for value in row.tolist())])
 
 
 def write_tsv(predictions: Predictions) -> Iterator[str]:
@@ -38,4 +40,5 @@ def write_npy(predictions: Predictions) -> Iterator[bytes]:
     """Write float64 `[position, target]`, with the documents end to end."""
     yield npy.header(np.dtype("<f8"), (predictions.positions, len(predictions.names)))
     for _, chunks in predictions.documents:
-        yield from (values.astype("<f8").tobytes() for values in chunks)
+        for chunk in chunks:
+            yield from (values.astype("<f8").tobytes() for values in sliced(chunk, 8 * len(predictions.names)))

@@ -1,0 +1,69 @@
+"""Delimited text as rows of cells, with a limit on a row's length in place of Python's on a cell's."""
+
+import functools
+import importlib.util
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from longrnn.errors import LongRNNError
+
+Numbered = tuple[int, list[str]]
+"""A row, after the number of its first line."""
+
+
+@functools.cache
+def _parser() -> Any:
+    """An instance of Python's parser for longrnn alone, since that of `csv` shares its limit with the whole process."""
+    spec = importlib.util.find_spec("_csv")
+    assert spec is not None and spec.loader is not None
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(2**31 - 1)
+    return parser
+
+
+def numbered_rows(
+    lines: Iterable[str], name: str, limit: int, advice: str, *, skipped: int = 0, **dialect: Any
+) -> Iterator[Numbered]:
+    """Parse lines with their ends into the rows that are not blank. The first `skipped` lines of the file are gone.
+
+    A row may have `limit` characters over all its lines. `advice` ends the message about one that cannot be read.
+    """
+    first = skipped + 1
+    room = limit
+    ended = False
+
+    def error(problem: object) -> LongRNNError:
+        return LongRNNError(f"{name}, line {first}: {problem}. {advice}")
+
+    def counted() -> Iterator[str]:
+        nonlocal room, ended
+        for line in lines:
+            room -= len(line)
+            if room < -len("\n"):
+                raise error(f"the row has over {limit:,} characters, the limit")
+            yield line
+        ended = True
+
+    reader = _parser().reader(counted(), **dialect)
+    try:
+        for row in reader:
+            last = skipped + reader.line_num
+            if ended and last > first:
+                raise error("a cell goes on from here to the end of the file")
+            if any(map(str.strip, row)):
+                yield first, row
+            first = last + 1
+            room = limit
+    except _parser().Error as problem:
+        raise error(problem) from None
+
+
+def rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
+    """Parse a sample of lines into the rows that are not blank, as far as the quoting is sound."""
+    try:
+        for row in _parser().reader(lines, delimiter=delimiter, skipinitialspace=True):
+            if any(map(str.strip, row)):
+                yield row
+    except _parser().Error:
+        return
