@@ -116,7 +116,8 @@ class _Writer:
         self.first_plain_texts: list[str] = []
         self.named = 0
         self.resolved = Counter[str]()
-        self.file = self.first_file = Opening("", FORMATS["documents"])
+        self.first_file = Opening("", FORMATS["documents"])
+        self._open(self.first_file)
         self._begin()
 
     def read(self, data: Sources) -> RawCorpus:
@@ -146,13 +147,13 @@ class _Writer:
             elif isinstance(part, SourceLines):
                 self.raw.source_lines.append([self.raw.documents, part.record])
             else:
-                self.file = part
+                self._open(part)
         return self.raw
 
-    @property
-    def _scheme(self) -> type[Scheme]:
+    def _open(self, file: Opening) -> None:
+        self.file = file
+        self._scheme: type[Scheme] = scheme_named(file.format.scheme)
         """The scheme that the current file's format calls for."""
-        return scheme_named(self.file.format.scheme)
 
     def _begin(self) -> None:
         self.origin = self.raw.positions
@@ -170,13 +171,14 @@ class _Writer:
     def _add_text(self, text: str) -> None:
         if self.raw.features and text:
             raise self._mixed("text", "numbers")
-        if text.isascii():
-            self.raw.content.append(np.frombuffer(text.encode(), np.uint8))
-            return
         size = batch_rows(_CODE_POINT_BYTES)
         for start in range(0, len(text), size):
-            codes = np.frombuffer(text[start : start + size].encode("utf-32-le", "surrogatepass"), "<u4")
-            self._widen(np.min_scalar_type(codes.max()))
+            piece = text[start : start + size]
+            if piece.isascii():
+                codes = np.frombuffer(piece.encode(), np.uint8)
+            else:
+                codes = np.frombuffer(piece.encode("utf-32-le", "surrogatepass"), "<u4")
+                self._widen(np.min_scalar_type(codes.max()))
             self.raw.content.append(codes)
 
     def _widen(self, needed: np.dtype) -> None:

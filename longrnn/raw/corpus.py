@@ -15,7 +15,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import quote
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS, FileFormat
-from longrnn.formats.batches import OBJECT_BYTES, batch_rows
+from longrnn.formats.batches import OBJECT_BYTES, SPAN_BYTES, batch_rows
 from longrnn.formats.parts import EXON
 from longrnn.raw.spans import SPAN, no_spans, tally
 from longrnn.system.column import CHUNK, Column
@@ -24,6 +24,7 @@ T = TypeVar("T")
 ContentKind = Literal["text", "numbers"]
 
 _RATE_TOLERANCE = 0.02
+_ENCODER = json.JSONEncoder(default=str)
 
 
 def rates_differ(one: float | None, other: float | None) -> bool:
@@ -53,7 +54,7 @@ class Records:
 
     def append(self, value: object) -> None:
         """Add a value. What JSON cannot hold is stored as its text."""
-        self.column.append(np.frombuffer(json.dumps(value, default=str).encode() + b"\n", np.uint8))
+        self.column.append(np.frombuffer(_ENCODER.encode(value).encode() + b"\n", np.uint8))
 
     def __iter__(self) -> Iterator[Any]:
         begun: list[bytes] = []
@@ -203,6 +204,18 @@ class RawCorpus:
         """Give each document's start and stop."""
         chunks = self.offsets.chunks(size=batch_rows(OBJECT_BYTES))
         return itertools.pairwise(itertools.chain.from_iterable(chunk.tolist() for chunk in chunks))
+
+    def closing_line_ends(self) -> Iterator[np.ndarray]:
+        """Give chunks of the positions of the line end, LF or CRLF, with which each text ends, if it has one."""
+        size = batch_rows(SPAN_BYTES)
+        for first in range(0, 0 if self.content.shape else self.documents, size):
+            edges = self.offsets.read(first, first + size + 1)
+            positions = edges[1:] - np.array([[2], [1]])
+            positions[positions < edges[:-1]] = -1
+            before, last = self.content.take(positions)
+            is_end = last == ord("\n")
+            if is_end.any():
+                yield positions.T[np.c_[is_end & (before == ord("\r")), is_end]]
 
     def row_place(self, position: int) -> str:
         """Name the recording and the row of a position of numbers, for a message."""

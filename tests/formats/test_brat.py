@@ -3,6 +3,7 @@ import pytest
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
+from longrnn.formats import brat
 from tests.support import contents, read_files, write_files
 
 TEXT = "Mira cycled to Norvik.\nTeal\nJuno saw the left and right bank.\n"
@@ -33,7 +34,16 @@ def test_a_corpus_is_the_same_however_its_files_are_named(tmp_path, caplog, give
 def test_a_text_without_annotations_is_named_and_left_out(tmp_path, caplog):
     write_files(tmp_path, FILES | {"c.txt": "Unread."})
     assert read_labelled(tmp_path, Reading()).unlabelled == 1
-    assert "were left out: " + str(tmp_path / "c.txt") in caplog.text
+    assert "were left out: " + str(tmp_path / "c.txt") in caplog.text and caplog.text.count("c.txt") == 1
+
+
+def test_each_file_is_opened_once(tmp_path, monkeypatch):
+    write_files(tmp_path, FILES)
+    opened = []
+    read_bytes = brat.read_bytes
+    monkeypatch.setattr(brat, "read_bytes", lambda path: opened.append(path.name) or read_bytes(path))
+    assert read_labelled(tmp_path, Reading()).spans == len(SPANS)
+    assert sorted(opened) == ["a.ann", "a.txt", "b.ann", "b.txt"]
 
 
 def test_only_the_texts_are_tagged_but_a_stored_run_keeps_all_files(tmp_path):

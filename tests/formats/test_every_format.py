@@ -11,7 +11,7 @@ from xopen import xopen
 from longrnn import LongRNNError
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.formats import charsets, lines
+from longrnn.formats import batches, charsets, lines
 from longrnn.formats.span_json import json_stream
 from tests.formats.samples import SAMPLES
 from tests.support import read_files, write_files
@@ -47,6 +47,7 @@ def test_files_as_people_save_them_are_the_same_data(tmp_path, monkeypatch, name
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(last.read_bytes()))))
     assert read_labelled([*paths, "-"], Reading(**reading)).identity() == clean
     monkeypatch.setattr(charsets, "CHUNK_BYTES", 7)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1000)
     for save in [] if name == "npy" else SAVINGS:
         assert read_files(tmp_path, {file: save(text) for file, text in files.items()}, **reading).identity() == clean
 

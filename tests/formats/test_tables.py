@@ -1,3 +1,5 @@
+import csv
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,9 @@ from longrnn import Document, LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.formats import batches
-from tests.formats.samples import CSV, npy
+from longrnn.formats.table import parquet
+from tests.formats.samples import CSV, LABEL_STUDIO, npy
+from tests.recordings import write_parquet
 from tests.support import contents, read_files, write_files
 
 VALUES = [[1.5, -2], [2.25, 1200], [3, 0.125], [4.5, 7]]
@@ -177,3 +181,45 @@ def test_rows_that_only_resemble_a_header_or_a_summary_are_kept(tmp_path):
 def test_the_fields_of_an_array_may_have_any_names_and_be_many(tmp_path, names):
     records = np.zeros(3, [*((name, "f4") for name in names), ("label", "i4")])
     assert read_files(tmp_path, {"a.npy": npy(records)}).features == names
+
+
+@pytest.mark.parametrize("parts", [1, 3], ids=["one line", "several lines"])
+def test_a_cell_may_be_as_long_as_a_row_whatever_the_limit_of_the_host(tmp_path, monkeypatch, parts):
+    usual = csv.field_size_limit(10)
+    monkeypatch.setattr(csv, "field_size_limit", None)  # so that not even a brief change passes
+    try:
+        note = "\n".join(["n" * (900_000 // parts)] * parts)
+        raw = read_inputs(write_files(tmp_path, {"a.csv": f'x,note\n1.5,"{note}"\n2.5,short\n'}), Reading())
+        export = read_files(tmp_path, {"b.csv": LABEL_STUDIO.replace("Nobody", note)})
+    finally:
+        monkeypatch.undo()
+        assert csv.field_size_limit(usual) == 10
+    assert [cell for block in raw.cells for cell in block["note"]] == [note, "short"]
+    assert contents(export)[1] == (f"{note}, then", [])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('x,label\n1,a\n2,"b\n' + "3,c\n" * 300_000, "line 3: the row has over 1,048,576 characters.*quotation mark"),
+        ('x,label\n1,a\n2,"b\n3,c\n', "line 3: a cell goes on from here to the end of the file.*quotation mark"),
+        (("1," * 20_000 + "a\n") * 3, "20,001 columns, and the limit is 16,384"),
+        (npy(np.zeros(1, [("x", "f4"), ("label", "U2000000")])), "8,000,004 bytes, and the limit is 4,194,304"),
+    ],
+    ids=range(4),
+)
+def test_a_row_that_is_too_large_is_refused_with_the_limit(tmp_path, content, message):
+    with pytest.raises(LongRNNError, match=message):
+        read_files(tmp_path, {"a.csv" if isinstance(content, str) else "a.npy": content})
+
+
+def test_a_parquet_file_is_the_same_if_its_columns_are_read_a_few_at_a_time(tmp_path, monkeypatch):
+    pytest.importorskip("pyarrow")
+    values = np.random.default_rng(0).random((400, 7))
+    table = {f"x{number}": column for number, column in enumerate(values.T)}
+    path = write_parquet(tmp_path / "a.parquet", table | {"document": ["a"] * 399 + ["b"], "label": ["p", "q"] * 200})
+    whole = contents(read_labelled(path, Reading()))
+    assert [len(spans) for _, spans in whole] == [399, 1] and whole[0][0] == values[:399].tolist()
+    monkeypatch.setattr(parquet, "_OPEN_BYTES", 40_000)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 10_000)
+    assert contents(read_labelled(path, Reading())) == whole

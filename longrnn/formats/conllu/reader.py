@@ -44,9 +44,11 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         raise LongRNNError(f"{lines.name} holds no sentence. Remove it, or check --format.")
     if not sample[0].documents:  # the first document needs no `# newdoc`
         sample[0].documents.append(lines.name)
-    sentences = itertools.chain(sample, sentences)
+    usual_gap = _usual_gap(sample, lines.name) if column is None else ""
+    sentences = itertools.chain(iter(sample), sentences)  # an iterator lets go of its list, which may be large
+    del sample
     if column is None:
-        yield from _running_text(sentences, lines.name, _usual_gap(sample, lines.name), labelled)
+        yield from _running_text(sentences, lines.name, usual_gap, labelled)
     else:
         if named and named.strip().isdecimal():
             title = next(name for name, number in TAG_COLUMNS.items() if number == column)

@@ -13,6 +13,7 @@ LIMIT = 1 << 20
 _STRING_BODY = re.compile(r'(?:[^"\\]+|\\u.{4}|\\[^u])*+', re.DOTALL)
 _SPACE = re.compile(r"[ \t\r]*")
 _SPACE_AND_LINES = re.compile(r"[ \t\r\n]*")
+_ENDINGS = {"[": "]", "{": "}", '"': '"'}
 _REQUIRED = object()
 _DECODER = json.JSONDecoder()
 
@@ -109,17 +110,33 @@ class Cursor:
             yield key
 
     def batches(self, read_item: Callable[[], Any]) -> Iterator[list[Any]]:
-        """Read an array in lists of items, each of which ends once it has taken a quarter of `LIMIT`."""
-        batch = []
+        """Read an array in lists of items, each of about a quarter of `LIMIT`.
+
+        `read_item` reads one item of any length. It must give a short one as `value` does.
+        """
+        batch: list[Any] = []
         start = self._dropped + self._at
         for _ in self.members("[", "]"):
-            batch.append(read_item())
-            if self._dropped + self._at - start > LIMIT // 4:
+            at_once = [] if batch else self._short_items()
+            batch += at_once or [read_item()]
+            if at_once or self._dropped + self._at - start > LIMIT // 4:
                 yield batch
                 batch = []
                 start = self._dropped + self._at
         if batch:
             yield batch
+
+    def _short_items(self) -> list[Any]:
+        """A batch of an array's next items, parsed in one call. There are none if the guess at their end is wrong."""
+        ending = _ENDINGS.get(self.peek(), "")
+        if (last := self._text.rfind(ending + ",", self._at, self._at + LIMIT // 4)) < 0:
+            return []
+        try:
+            items, end = _DECODER.raw_decode(f"[{self._text[self._at : last]}{ending}]")
+        except (ValueError, RecursionError):
+            return []
+        self._at += end - len("[]")  # to that comma, or to the array's own end if it comes before
+        return items
 
     def string(self) -> Iterator[str]:
         """A string, in parts."""

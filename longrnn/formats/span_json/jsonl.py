@@ -45,6 +45,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
             yield from records.parts(item.value, item.place, item.default_id, streamed=item.streamed)
         else:
             yield item
+        del item
     records.finish()
 
 
@@ -67,12 +68,14 @@ def _entries(file: File, reading: Reading) -> Iterator[Entry | Rows]:
 
     cursor = Cursor(file.text(), file.name)
     values = _free_form(cursor) if cursor.begins_with(_FREE_FORM) else _by_line(cursor)
-    for count, value in enumerate(values, 1):
+    count = itertools.count(1)
+    for value in values:
         place = cursor.place
         streamed = value is TOO_LONG
         if streamed:
             value = yield from long_records.read(cursor, is_used, exports.is_any_region)
-        yield Entry(value, place, cursor.default_id(count), streamed)
+        yield Entry(value, place, cursor.default_id(next(count)), streamed)
+        del value  # before the next is parsed
 
 
 def _by_line(cursor: Cursor) -> Iterator[Any]:

@@ -106,13 +106,18 @@ def _record(cells: dict[str, str], text_column: str, place: str, labelled: bool)
 
 def _lines(file: File) -> Iterator[str]:
     """The lines with their ends, which within a cell are part of its text."""
-    rest = ""
+    begun: list[str] = []
     for chunk in file.text():
-        text = rest + chunk
+        text = begun.pop() + chunk if begun else chunk  # whose first line feed may follow a carriage return
         whole = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
-        yield from re.findall(r"[^\r\n]*(?:\r\n|\n|\r)", text[:whole])
+        lines = re.findall(r"[^\r\n]*(?:\r\n|\n|\r)", text[:whole])
         rest = text[whole:]
-        if len(rest) > LIMIT:
+        if lines:
+            lines[0] = "".join([*begun, lines[0]])
+            begun = []
+        yield from lines
+        begun += [rest[:-1], rest[-1:]]
+        if sum(map(len, begun)) > LIMIT:
             raise LongRNNError(f"{file.name} has a line of over {LIMIT:,} characters. Export it as JSON instead.")
-    if rest:
-        yield rest
+    if any(begun):
+        yield "".join(begun)
