@@ -18,7 +18,8 @@ def thread_count() -> int:
 
 def usable_bytes() -> int:
     """Give the most memory that the process could hold now."""
-    return resident_bytes() + free_bytes()
+    libraries = _numbers(Path("/proc/self/status")).get("RssFile", 0) * 1024  # page cache, and so counted as free
+    return resident_bytes() - libraries + free_bytes()
 
 
 def resident_bytes() -> int:
@@ -42,6 +43,7 @@ def free_bytes(root: Path = Path("/")) -> int:
 
 
 def _cgroup_room(root: Path) -> Iterator[int]:
+    """Yield what each limit of each enclosing control group leaves."""
     for line in _read(root / "proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
@@ -52,13 +54,23 @@ def _cgroup_room(root: Path) -> Iterator[int]:
             folder = root / "sys/fs/cgroup" / controllers / part
             stat = _numbers(folder / "memory.stat")
             if controllers:  # version 1
-                limit = str(stat.get("hierarchical_memory_limit", ""))
+                limits = [_read(folder / "memory.limit_in_bytes"), str(stat.get("hierarchical_memory_limit", ""))]
                 usage = _read(folder / "memory.usage_in_bytes")
-            else:
-                limit = _read(folder / "memory.max")
+            else:  # above memory.high, a group is not killed but all but stopped
+                limits = [_read(folder / "memory.max"), _read(folder / "memory.high")]
                 usage = _read(folder / "memory.current")
-            if limit.isdecimal() and usage.isdecimal():
-                yield int(limit) - int(usage) + stat.get("total_inactive_file", stat.get("inactive_file", 0))
+            if usage.isdecimal():
+                held = max(0, int(usage) - _reclaimable(stat))
+                yield from (int(limit) - held for limit in limits if limit.isdecimal())
+
+
+def _reclaimable(stat: dict[str, int]) -> int:
+    """Give the page cache that the kernel drops when a group needs the room.
+
+    `file` and `cache` would include shared memory and tmpfs, which it cannot drop. In version 1, only the totals count
+    the groups within.
+    """
+    return sum(stat.get(f"total_{name}", stat.get(name, 0)) for name in ("active_file", "inactive_file"))
 
 
 def _read(path: Path) -> str:

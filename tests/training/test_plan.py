@@ -196,7 +196,7 @@ def test_an_allocation_failure_is_reported_in_the_plans_terms(cli, data, tmp_pat
                 "sys/fs/cgroup/a/memory.current": "700\n",
                 "sys/fs/cgroup/a/memory.stat": "active_file 9\ninactive_file 50\n",
             },
-            350,
+            359,
         ),
         (
             {
