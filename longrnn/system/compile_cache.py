@@ -1,14 +1,26 @@
-"""JAX's persistent compilation cache, which the commands turn on. A library leaves that to the program that uses it."""
+"""JAX's persistent compilation cache, which the commands turn on. A library leaves that to the program that uses it.
 
+JAX writes a program in place as `NAME-DIGEST-cache`, and then the time of its use as `NAME-DIGEST-atime`. It repairs
+neither. A program that cannot be read is never replaced, since its file exists. And before each write it reads every
+program's time, so one that is missing fails all later writes. JAX warns of both, and the warnings set off the repairs.
+"""
+
+import contextlib
+import glob
 import hashlib
 import os
 import re
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 from longrnn.system.files import user_cache
 from longrnn.system.units import MIB
+
+_PROGRAM = "-cache"
+_TIME = "-atime"
+_FAILURE = r"Error (reading|writing) persistent compilation cache entry for '(.*?)': (\w+)"
 
 
 def keep_compiled_programs() -> None:
@@ -27,8 +39,44 @@ def keep_compiled_programs() -> None:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(128 * MIB))
-        # An entry that a kill cut short, or a full disk, costs a compilation and nothing else.
-        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
+        _add_missing_times(folder)
+        _repair_on_warnings(folder)
+
+
+def _repair_on_warnings(folder: Path) -> None:
+    """Answer JAX's warnings about the cache with a repair, and do not show them: damage costs only a compilation."""
+    show = warnings.showwarning
+
+    def repair_or_show(message: Warning | str, *details: Any, **keywords: Any) -> None:
+        if not (failure := re.match(_FAILURE, str(message))):
+            show(message, *details, **keywords)
+            return
+        verb, name, error = failure.groups()
+        if verb == "writing":
+            _add_missing_times(folder)
+        elif error != "Timeout":  # which only says that another process has the lock
+            _remove_programs(folder, name)
+
+    warnings.filterwarnings("always", _FAILURE)
+    warnings.showwarning = repair_or_show
+
+
+def _add_missing_times(folder: Path) -> None:
+    """Give each program that lacks a time an empty one, which JAX takes for the oldest. This needs no lock."""
+    with contextlib.suppress(OSError):
+        names = set(os.listdir(folder))  # noqa: PTH208, as thousands of Paths would delay every command
+        for missing in {name.removesuffix(_PROGRAM) + _TIME for name in names if name.endswith(_PROGRAM)} - names:
+            (folder / missing).touch()
+
+
+def _remove_programs(folder: Path, name: str) -> None:
+    """Remove the programs of a function, so that JAX can store the one that it compiles next.
+
+    Its warning does not say which of them is damaged. The times stay, since another process may be about to need one.
+    """
+    for program in folder.glob(f"{glob.escape(name)}-*{_PROGRAM}"):
+        with contextlib.suppress(OSError):
+            program.unlink()
 
 
 def _processor() -> str:
