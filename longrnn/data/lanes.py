@@ -10,7 +10,7 @@ from longrnn.data import regression as numbers
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.dataset import Dataset
 from longrnn.data.order import Order
-from longrnn.data.packing import spread
+from longrnn.data.packing import Shape, spread
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.data.stride import StepNoise, Stride
 from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
@@ -64,7 +64,7 @@ class Lanes:
         **settings: object,
     ) -> None:
         batches = {"batch_size": batch_size, "bptt": bptt, "batch_tokens": batch_tokens, "piece_length": piece_length}
-        settings = {"jitter": 0} | settings if regression else settings
+        settings = {"jitter": 0 if regression else "drift"} | settings
         config = Config.of(batches | {"ngrams": ngrams, "seed": seed, "valid_fraction": 0} | settings)
         self._batches = config.batches
         self._seed = config.optimiser.seed
@@ -152,6 +152,11 @@ class Lanes:
 
     def _noise(self, step: int) -> Noise:
         return Noise(self._seed, step, self._input_noise)
+
+
+def filled(lanes: Lanes) -> Shape:
+    """Give the lanes, and the positions of each, beyond which every batch of a `bptt` has only padding."""
+    return lanes._order.filled()
 
 
 class StepLanes(Lanes):

@@ -11,6 +11,7 @@ import numpy as np
 
 from longrnn.config import Batches
 from longrnn.data.corpus import Corpus
+from longrnn.data.packing import Shape
 from longrnn.system.hashing import mix
 
 PIECES_IN_A_ROUND = 1 << 18
@@ -52,6 +53,14 @@ class Order:
         if self._latest[0] != number:
             self._latest = number, self._shuffle(number)
         return self._latest[1]
+
+    def filled(self) -> Shape:
+        """Give the lanes, and the positions of each, beyond which every truncated update has only padding."""
+        bptt = self._batches.bptt
+        assert isinstance(bptt, int)
+        positions = self._corpus.positions
+        steps = self.round(0).steps if self.rounds_per_epoch == 1 else 1  # several rounds differ in their steps
+        return Shape(min(self._batches.batch_size, -(-positions // (steps * bptt))), min(bptt, positions))
 
     def _shuffle(self, number: int) -> Round:
         starts, lengths = self._pieces(*divmod(number, self.rounds_per_epoch))

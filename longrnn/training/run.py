@@ -136,8 +136,7 @@ class Run:
     def _planned(self, record: dict[str, Any] | None) -> Plan:
         if not record:
             self._start.vectors()
-        split = record and record["setup"]["split"]
-        preferred = UpdateShape([Shape(*shape) for shape in split["shapes"]], split["remat"]) if split else None
+        preferred = _restored_split(record["setup"]["split"]) if record else None
         plan, self._split = Planner(self._task, self._updater, self._limits, self._peak_before).plan(preferred)
         warnings = list(plan.warnings)
         if self._config.own.metric is not None and not self._task.data.valid:
@@ -160,7 +159,7 @@ class Run:
     def _setup(self) -> dict[str, Any]:
         """Give what a resumed run must share with this one, beside its settings, to get the same bits."""
         return {
-            "split": {"shapes": [list(shape) for shape in self._split.shapes], "remat": self._split.remat},
+            "split": _described_split(self._split),
             "device": self._plan.device,
             "threads": thread_count(),
             "compiler options": self._task.place.devices.platform.compiler_options(),
@@ -191,6 +190,17 @@ class Run:
             log.warning(f"This will match an unbroken run only to rounding. Changed: {'; '.join(changes)}.")
         checkpoint = Checkpoint(self._cluster.leading_arrays(arrays), record)
         return TrainingState.restored(checkpoint, self._task, self._updater)
+
+
+def _described_split(split: UpdateShape) -> dict[str, Any]:
+    """Give a split as a checkpoint records it."""
+    described = {"shapes": [list(shape) for shape in split.shapes], "remat": split.remat}
+    return described | ({"extent": list(split.extent)} if split.extent else {})
+
+
+def _restored_split(described: dict[str, Any]) -> UpdateShape:
+    extent = Shape(*described["extent"]) if "extent" in described else None
+    return UpdateShape([Shape(*shape) for shape in described["shapes"]], described["remat"], extent)
 
 
 def _ended(folder: RunFolder, record: dict[str, Any]) -> bool:

@@ -30,6 +30,8 @@ class UpdateShape(NamedTuple):
     shapes: list[Shape]
     """One for truncated training. Whole documents are packed into a few, and pairs have one a bucket."""
     remat: bool
+    extent: Shape | None = None
+    """The lanes and positions of a truncated update that are run, if the rest is padding and is left out."""
 
 
 class Place(NamedTuple):
@@ -150,7 +152,7 @@ class Truncated(_WindowSteps):
         super().__init__(network, lanes, update, place)
         assert isinstance(batches.bptt, int)
         self._bptt = batches.bptt
-        self._batch_size = batches.batch_size
+        self._batch_size, self._length = update.extent or (batches.batch_size, batches.bptt)
         (self._shape,) = update.shapes
         self._own = place.lanes(self._batch_size)
         self._served = batches.lookahead if network.reads_ahead else 0
@@ -165,6 +167,7 @@ class Truncated(_WindowSteps):
 
     def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
         batch = self._lanes.batch(step)
+        batch = dataclasses.replace(batch, stop=batch.start + self._length, lanes=range(self._batch_size))
         turn = batch.start // self._bptt % max(1, self._served)
         self._next = []
         parts = dataclasses.replace(batch, lanes=self._own).split(self._shape.lanes)
@@ -181,9 +184,9 @@ class Truncated(_WindowSteps):
     def lower(self) -> Iterator[Any]:
         lanes, window = self._shape
         lane_counts = {lanes, len(self._own) % lanes or lanes}
-        windows = {window, self._bptt % window or window}
+        windows = {window, self._length % window or window}
         for shape in itertools.starmap(Shape, itertools.product(lane_counts, windows)):
-            yield from self._gradients.lower(*self._arguments(shape), several=window < self._bptt)
+            yield from self._gradients.lower(*self._arguments(shape), several=window < self._length)
             if self._served:
                 yield from self._sweeps.lower_states(*self._arguments(shape, training=False))
 
@@ -203,6 +206,8 @@ class Truncated(_WindowSteps):
     def _look_ahead(self, params: Params, batch: Batch, state: dict[str, Any]) -> list[Any]:
         """The backward carries that enter each of the next updates."""
         starts = range(batch.start, batch.tile.length, self._bptt)[: self._served + 1]
+        if len(starts) == 1:  # the lanes end with this update
+            return [self._network.blank_seam(len(batch.lanes)).backward, *state["ahead"][1:]]
         plain = dataclasses.replace(batch, corpus=dataclasses.replace(batch.corpus, targets=None), noise=None)
         batches = [dataclasses.replace(plain, start=start, stop=start + self._bptt) for start in starts]
         windows = Windows(batches, self._shape.window)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
-from longrnn.data.lanes import Lanes, StepLanes
+from longrnn.data.lanes import Lanes, StepLanes, filled
 from longrnn.data.shares import Share
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.budget import tree_bytes
@@ -44,13 +44,15 @@ class WindowedLearner(Learner):
             self.lanes = Lanes(for_loss, seed=config.optimiser.seed, **batches)
         self._longest = int(stride.steps(data.counts["train"].lengths["max"] + stride.length - 1))
         """In steps, however they are shifted."""
+        self._carried = 0 if config.batches.bptt == "full" else filled(self.lanes).lanes
+        """The lanes whose carries pass from one update to the next. A split may add lanes of padding."""
         self.engine = Engine(network(head=head.for_inference()), place.devices, self.gives)
 
     @property
     def carry_bytes(self) -> int:
-        batches = self.config.batches
-        seam = self.network.seam_shapes(batches.batch_size)
-        return 0 if batches.bptt == "full" else tree_bytes(seam) * (batches.lookahead + 2)
+        if not self._carried:
+            return 0
+        return tree_bytes(self.network.seam_shapes(self._carried)) * (self.config.batches.lookahead + 2)
 
     @property
     def uneven(self) -> bool:
@@ -81,4 +83,5 @@ class WindowedLearner(Learner):
             self.network.shared("mixing", lambda: require_no_mixing(self.network, self.place.devices))
         if self.config.batches.bptt == "full":
             return WholeDocuments(self.network, self.lanes, split, self.place, self._longest)
+        self._carried = split.extent.lanes if split.extent else self.config.batches.batch_size
         return Truncated(self.network, self.lanes, split, self.place, self._in_steps.batches)
