@@ -5,11 +5,12 @@ import dataclasses
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.errors import LongRNNError, Stopped
+from longrnn.formats.source_files import SourceFiles
 from longrnn.formats.sources import Sources
 from longrnn.processes import hosts
 from longrnn.processes.cluster import Cluster, join
@@ -18,6 +19,7 @@ from longrnn.report.writing import write_report
 from longrnn.spelling import verbatim
 from longrnn.storage import corpus_cache, model_folder, remote_model, tensorboard
 from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.corpus_cache import Origin
 from longrnn.storage.remote_run import open_run
 from longrnn.storage.run_folder import RunFolder
 from longrnn.system import host
@@ -31,6 +33,17 @@ from longrnn.training.progress import Plan
 
 if TYPE_CHECKING:
     from longrnn.training.run import Run
+
+
+class _Loaded(NamedTuple):
+    """A run's data, ready to train on."""
+
+    dataset: Dataset[Any, Any]
+    identity: dict[str, Any]
+    """All that the run is made from but its settings."""
+    is_cached: bool
+    origin: Origin | None = None
+    """What to note beside the cache, if the data has just been read from files."""
 
 
 class Job:
@@ -66,14 +79,34 @@ class Job:
         self._excerpt = task.excerpt(train)
         return RawData(train, None if valid is None else task.read_validation(valid, train, config))
 
-    def identity(self, raw: RawData) -> dict[str, Any]:
-        """Describe all that a run is made from but its settings. Files are known by their content."""
+    def recall(self, folder: RunFolder, files: str) -> _Loaded | None:
+        """Take the data and its defaults from the run, if that was last read from `files` as they would be read now."""
+        origin = corpus_cache.load_origin(folder.corpus)
+        settings = folder.settled({*self.given, *self.config.own.replaced_settings()})
+        if not (origin and settings and origin.files == files):
+            return None
+        config = resolve(settings | self.given, self._base)
+        if origin.reading != _how_read(config):
+            return None
+        identity = self.identity(origin.identity)
+        if not (folder.check(config, identity) and (dataset := corpus_cache.load(folder.corpus))):
+            return None
+        self.config = config
+        self._excerpt = origin.excerpt
+        return _Loaded(dataset, identity, is_cached=True)
+
+    def origin(self, files: str, data: dict[str, Any]) -> Origin:
+        """Describe the reading of `files`, which has shown them to hold the `data` of this identity."""
+        return Origin(files, _how_read(self.config), data, self._excerpt)
+
+    def identity(self, data: dict[str, Any]) -> dict[str, Any]:
+        """Add to the identity of the `data` all else that a run is made from but its settings, known by content."""
         vectors = self.config.start.vectors
         start = {
             "model of --init-from": self._base_checksum and {"sha256": self._base_checksum},
             "file of --vectors": vectors and {"sha256": checksum(Path(vectors))},
         }
-        return task_named(self.config.data.task).identity(raw) | start | self.config.own.identity()
+        return data | start | self.config.own.identity()
 
     def prepare(self, raw: RawData, team: Team = ALONE) -> Dataset[Any, Any]:
         """Hold out the validation part, and encode the data."""
@@ -105,29 +138,21 @@ def fit(
         listener = stack.enter_context(showing_progress(quiet=quiet or not cluster.leads))
         with cluster.together():
             kept = job.kept_defaults(folder) if cluster.leads else {}
-        kept = cluster.leading(kept)
-        with cluster.together():
-            raw = job.read(data, valid, kept)
-            identity = job.identity(raw)
             # A new folder is made only when the run is known to fit.
             if existed := cluster.leads and folder.exists():
                 with folder.writing():
                     stack.enter_context(folder.locked())
-            cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(job.config, identity) else None
-        cluster.require_same(identity, job.config.flat("data", "model", "batches", "optimiser", "stopping"))
-        with cluster.together():
-            # The others have no cache, and are done sooner if the leader does its share.
-            dataset = cached if cached and cluster.count == 1 else job.prepare(raw, cluster)
-        del raw
+        kept = cluster.leading(kept)
+        loaded = _load(job, data, valid, kept, folder, cluster)
 
-        run = job.run(dataset, cluster)
+        run = job.run(loaded.dataset, cluster)
         if not run.prepare(folder, listener):
             return job.config, cluster
         with cluster.together(), folder.writing():
             if cluster.leads:
                 if not existed:
                     stack.enter_context(folder.locked())
-                _begin_folder(folder, job, identity, None if cached else dataset)
+                _begin_folder(folder, job, loaded)
         hosts.note_leader(cluster, folder)
         with folder.writing(), _reporting(folder) if cluster.leads else contextlib.nullcontext():
             callback_error = run.train(folder, listener)
@@ -151,15 +176,45 @@ def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: dict[
     return job.run(dataset, Cluster.imagined(job.config.machine.num_processes or 1)).plan(record)
 
 
-def _begin_folder(folder: RunFolder, job: Job, identity: dict[str, Any], uncached: Dataset[Any, Any] | None) -> None:
+def _load(
+    job: Job, data: Sources, valid: Sources | None, kept_defaults: dict[str, Any], folder: RunFolder, cluster: Cluster
+) -> _Loaded:
+    """Get the data with the least work: by hashing its files, else by reading it, else by preparing it too."""
+    # A bucket has no cache. Nor have the other processes, which are done sooner if the leader does its share.
+    uses_cache = folder.on_disk and cluster.count == 1
+    files = SourceFiles.of(data, valid, job.config.reading) if uses_cache else None
+    digest = files.digest() if files else None
+    if digest and (recalled := job.recall(folder, digest)):
+        return recalled
+    with cluster.together():
+        raw = job.read(data, valid, kept_defaults)
+        content = task_named(job.config.data.task).identity(raw)
+        identity = job.identity(content)
+        cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(job.config, identity) else None
+    # Files that have changed meanwhile may not have held this content when they had that digest.
+    origin = job.origin(digest, content) if files and digest and files.are_untouched() else None
+    cluster.require_same(identity, job.config.flat("data", "model", "batches", "optimiser", "stopping"))
+    with cluster.together():
+        dataset = cached if cached and uses_cache else job.prepare(raw, cluster)
+    return _Loaded(dataset, identity, cached is not None, origin)
+
+
+def _how_read(config: Config) -> dict[str, Any]:
+    """Give the settings for reading, but for the paths of --labels, whose files are known by their bytes."""
+    return config.flat("reading") | {"labels": None}
+
+
+def _begin_folder(folder: RunFolder, job: Job, loaded: _Loaded) -> None:
     """Claim the run folder, whose lock is held, and write what identifies the run."""
     folder.take_over()
-    folder.check(job.config, identity)  # another process may have come first
-    if uncached:  # the cache may be of other data, and must not outlive that
+    folder.check(job.config, loaded.identity)  # another process may have come first
+    if not loaded.is_cached:  # the cache may be of other data, and must not outlive that
         shutil.rmtree(folder.corpus, ignore_errors=True)
-    folder.describe(job.config, job.given, identity)
-    if uncached and folder.on_disk:
-        corpus_cache.save(uncached, folder.corpus)
+    folder.describe(job.config, job.given, loaded.identity)
+    if folder.on_disk and not loaded.is_cached:
+        corpus_cache.save(loaded.dataset, folder.corpus)
+    if loaded.origin:
+        corpus_cache.save_origin(loaded.origin, folder.corpus)
 
 
 @contextlib.contextmanager

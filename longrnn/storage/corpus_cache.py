@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,19 @@ from longrnn.system.files import checksum, read_sealed, replacing_folder, write_
 FORMAT_VERSION = 2
 
 _COLUMNS = ("inputs", "offsets", "targets", "spacing", "target_offsets", "names")
+_ORIGIN = "origin.json"
+
+
+class Origin(NamedTuple):
+    """The files that a dataset was last read from, and what a run needs of that reading beside the dataset."""
+
+    files: str
+    """The digest of their names and bytes."""
+    reading: dict[str, Any]
+    """The settings that they were read with."""
+    identity: dict[str, Any]
+    """What they held, as a run knows its data."""
+    excerpt: str | None
 
 
 def save(dataset: Dataset[Any, Any], path: Path) -> None:
@@ -51,6 +64,19 @@ def load(folder: Path) -> Dataset[Any, Any] | None:
         counts = {name: Counts(**counts) for name, counts in stored["counts"].items()}
         return Dataset(encoder, arrays["noise"], scheme, parts["train"], parts.get("valid"), counts, stored["warnings"])
     except (LongRNNError, OSError, KeyError, TypeError, ValueError):
+        return None
+
+
+def save_origin(origin: Origin, folder: Path) -> None:
+    """Note where a stored dataset came from. Storing another there removes the note."""
+    write_sealed(folder / _ORIGIN, {"format_version": FORMAT_VERSION, "origin": origin._asdict()})
+
+
+def load_origin(folder: Path) -> Origin | None:
+    """Give what `save_origin` noted, or None if that is missing, damaged or of another version."""
+    try:
+        return Origin(**read_sealed(folder / _ORIGIN, FORMAT_VERSION)["origin"])
+    except (LongRNNError, KeyError, TypeError):
         return None
 
 

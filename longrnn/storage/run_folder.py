@@ -115,6 +115,19 @@ class RunFolder:
         given = stored["settings"].keys() - {"reading_version", *stored.get("defaulted", ())}
         return {name: value for name, value in (BEFORE_THEY_EXISTED | stored["settings"]).items() if name not in given}
 
+    def settled(self, given: Container[str]) -> dict[str, Any] | None:
+        """Give the settings that the run began with, if resuming it leaves none for the data to decide.
+
+        The data decides the default of a setting that was given then and is not now.
+        """
+        if not (self.exists() and self.has_results()):
+            return None
+        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
+        not_given = {"reading_version", *stored.get("defaulted", ())}
+        if all(name in given or name in not_given for name in stored["settings"]):
+            return BEFORE_THEY_EXISTED | stored["settings"]
+        return None
+
     def has_results(self) -> bool:
         """Say whether there is a model or a checkpoint, which another run must not replace."""
         return self.model.exists() or self.had_checkpoint()

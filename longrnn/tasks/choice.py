@@ -27,7 +27,8 @@ def with_task(data: Sources, given: dict[str, Any]) -> tuple[Sources, dict[str, 
         rest = iter(data)
         first = _first_sources(rest)
         sample = [source for source in first if isinstance(source, Document)]
-        data = itertools.chain(first, rest)
+        if not isinstance(data, list | tuple):  # which can be read again
+            data = itertools.chain(first, rest)
     sample = [document for document in sample if not is_tokens(document.content)]  # whose targets are always tags
     for name in registry.TASKS:
         if task_named(name).recognises(given, sample):
