@@ -46,25 +46,14 @@ class Measures(NamedTuple):
     covered: int
     """The characters in those spans."""
     blanks: float
-    ngrams: int
-    """The length of the longest n-grams that mostly recur, and at least 2."""
-    novelty: float
-    """The share of those that occur once. By Good and Turing, about as many will be new in other text."""
 
     @classmethod
     def of(cls, data: RawCorpus) -> Self:
         """Measure a text."""
         codes = data.content.read(0, _SAMPLE)
-        size = max(1, len(codes))
-        hashes = mix(codes)
-        novelty = {}
-        for length in range(2, _LONGEST_NGRAM + 1):
-            hashes = mix(hashes[:-1], codes[length - 1 :])
-            novelty[length] = np.count_nonzero(np.unique(hashes, return_counts=True)[1] == 1) / size
-        ngrams = max((length for length, share in novelty.items() if share <= _MOST_NOVELTY), default=2)
-        blanks = np.count_nonzero(codes == ord(" ")) / size
+        blanks = np.count_nonzero(codes == ord(" ")) / max(1, len(codes))
         covered = int(data.label_counts()[1].sum())
-        return cls(data.positions, data.spans, covered, float(blanks), ngrams, float(novelty[ngrams]))
+        return cls(data.positions, data.spans, covered, float(blanks))
 
     @property
     def is_spaced(self) -> bool:
@@ -75,6 +64,27 @@ class Measures(NamedTuple):
     def has_phrases(self) -> bool:
         """Whether the spans pick words or phrases out of spaced text, as names do, and do not divide all of it."""
         return self.is_spaced and _SHORTEST_PHRASE * self.spans <= self.covered < self.characters / 2
+
+
+class Ngrams(NamedTuple):
+    """The longest n-grams that mostly recur in the first million characters. Counting them is slow."""
+
+    length: int
+    """At least 2."""
+    novelty: float
+    """The share of them that occur once. By Good and Turing, about as many will be new in other text."""
+
+    @classmethod
+    def of(cls, data: RawCorpus) -> Self:
+        """Count a text's n-grams."""
+        codes = data.content.read(0, _SAMPLE)
+        hashes = mix(codes)
+        novelty = {}
+        for length in range(2, _LONGEST_NGRAM + 1):
+            hashes = mix(hashes[:-1], codes[length - 1 :])
+            novelty[length] = np.count_nonzero(np.unique(hashes, return_counts=True)[1] == 1) / max(1, len(codes))
+        longest = max((length for length, share in novelty.items() if share <= _MOST_NOVELTY), default=2)
+        return cls(longest, float(novelty[longest]))
 
 
 def for_tagging(config: Config, given: Settings, data: RawCorpus) -> dict[str, Any]:
@@ -89,7 +99,9 @@ def for_tagging(config: Config, given: Settings, data: RawCorpus) -> dict[str, A
         return settings | _for_words(config, given, measures)
     if measures.characters >= _PLENTY or config.own.network:  # which expects one id a position, unless it asks for more
         return settings | {"crf": False}
-    return settings | _for_characters(given, measures)
+    if "ngrams" in scheme_named(data.scheme).defaults({}):  # a scheme that chooses the network itself, as for DNA
+        return settings
+    return settings | _for_characters(given, data, measures)
 
 
 def for_language(config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
@@ -149,7 +161,7 @@ def _for_words(config: Config, given: Settings, measures: Measures) -> dict[str,
     return settings | _regularised(given, 0.5 if measures.spans < _FEW_SPANS else 0.4)
 
 
-def _for_characters(given: Settings, measures: Measures) -> dict[str, Any]:
+def _for_characters(given: Settings, data: RawCorpus, measures: Measures) -> dict[str, Any]:
     """A small network and small batches, since the number of updates limits a run of minutes.
 
     It drops more, the more of the text it could learn by heart: novel n-grams, or few spans. Phrases are known by
@@ -160,8 +172,9 @@ def _for_characters(given: Settings, measures: Measures) -> dict[str, Any]:
     if measures.has_phrases:
         layers = 1 if "hidden_size" in given else 2  # a size that the user has chosen is not doubled
         return settings | {"layers": layers, "ngrams": 2, "embed_size": 32} | _regularised(given, 0.3)
-    settings |= {"ngrams": measures.ngrams, "embed_size": 64 if measures.ngrams == 2 else 32}
-    dropout = round(min(0.5, 0.2 + measures.novelty), 1)
+    ngrams = Ngrams.of(data)
+    settings |= {"ngrams": ngrams.length, "embed_size": 64 if ngrams.length == 2 else 32}
+    dropout = round(min(0.5, 0.2 + ngrams.novelty), 1)
     return settings | _regularised(given, max(dropout, 0.4) if measures.spans < _FEW_SPANS else dropout)
 
 
