@@ -7,6 +7,7 @@ import pickle
 import platform
 import signal
 import sys
+from unittest import mock
 
 import pytest
 
@@ -80,6 +81,17 @@ def test_a_plan_allows_for_what_the_hosts_malloc_may_keep(monkeypatch, environme
     assert retention.beside(90 * MIB) == held * MIB
     for work in (0, MIB, 64 * MIB, 500 * MIB):
         assert retention.work_within(work + retention.beside(work)) == work
+
+
+@pytest.mark.parametrize(("threads", "for_a_pool", "heaps"), [(2, False, 1), (16, False, 4), (16, True, 1)])
+def test_a_command_without_a_pool_takes_a_heap_for_every_few_threads(monkeypatch, threads, for_a_pool, heaps):
+    monkeypatch.setattr(allocator, "_LIBC", libc := mock.Mock())
+    monkeypatch.setattr(allocator, "_tuned", None)
+    monkeypatch.setattr(allocator, "_heaps", 1)
+    monkeypatch.setattr(os, "environ", {"PJRT_NPROC": str(threads)})
+    allocator.take_over(for_a_pool=for_a_pool)
+    libc.mallopt.assert_called_once_with(-8, heaps)
+    assert allocator.retention().beside(90 * MIB) == (heaps - 1) * 24 * MIB
 
 
 class Keeping(logging.Handler):

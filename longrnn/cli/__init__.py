@@ -25,6 +25,7 @@ COMMANDS = {
     "export": "Write a tagger as an ONNX graph, for other runtimes.",
     "report": "Write a run's report.html, or compare several runs.",
 }
+_TRAINING = ("demo", "train", "plan")
 
 _USAGE = "\n".join(
     [
@@ -72,7 +73,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from longrnn.system import allocator
     from longrnn.system.compile_cache import keep_compiled_programs
 
-    allocator.take_over()
+    allocator.take_over(for_a_pool=command in _TRAINING)
     keep_compiled_programs()
     try:
         with naming_flags(), showing_log(), _terminating():

@@ -3,7 +3,8 @@
 XLA allocates a program's temporaries for each call, and faulting them in afresh can take a third of a small model's
 time. Left alone, the allocator avoids that by keeping copies in the arenas of different threads, and a plan can only
 bound how many. So all threads share one heap, which is grown once. A large block that does not fit in it is mapped
-by itself, and given back when it is freed.
+by itself, and given back when it is freed. A command that uses a model needs no pool, and decodes beside the device.
+On a machine with many cores it takes a heap for every few, so that they do not all wait for one lock.
 
 These settings hold for a whole process, and can be neither read nor undone. So none is changed before `take_over`,
 which only the command calls. In anyone else's process a plan allows for the copies instead, by `retention`.
@@ -11,6 +12,7 @@ which only the command calls. In anyone else's process a plan allows for the cop
 
 import contextlib
 import ctypes
+import math
 import mmap
 import os
 import platform
@@ -28,20 +30,24 @@ _ARENA_MAX = -8
 _SMALL_BYTES = 24 * MIB
 _LARGEST_KEPT = 32 * MIB
 """glibc's own threshold rises no further. A larger block is mapped by itself."""
+_THREADS_OF_A_HEAP = 4
 
 _tuned: ctypes.CDLL | None = None
 """The C library, once its settings are ours to change."""
+_heaps = 1
+"""How many `take_over` has allowed."""
 
 
-def take_over() -> None:
-    """Make new threads share one heap, and let `pool` and `keeping` act, for the rest of the process.
+def take_over(*, for_a_pool: bool = True) -> None:
+    """Make new threads share few heaps, or one `for_a_pool`, and let `pool` and `keeping` act from now on.
 
     Call this before JAX starts its threads. Those that have a heap already keep it, and miss the pool.
     """
-    global _tuned
+    global _tuned, _heaps
     _tuned = _LIBC
     if _LIBC and "MALLOC_ARENA_MAX" not in os.environ:
-        _LIBC.mallopt(_ARENA_MAX, 1)
+        _heaps = 1 if for_a_pool else math.ceil(host.thread_count() / _THREADS_OF_A_HEAP)
+        _LIBC.mallopt(_ARENA_MAX, _heaps)
 
 
 def pool_bytes(work: int, spare: int) -> int:
@@ -68,13 +74,15 @@ class Retention(NamedTuple):
 
 
 def retention() -> Retention:
-    """Say what malloc may hold in this process. After `take_over` that is nothing.
+    """Say what malloc may hold in this process. After `take_over`, that is only in heaps beyond the first.
 
     The caller's thread or any of XLA's may run a program. The arena of each keeps the buffers that it has freed, and is
     trimmed only at twice the size from which blocks are mapped by themselves.
     """
-    if _tuned or not _LIBC:
+    if not _LIBC:
         return Retention()
+    if _tuned:
+        return Retention(_heaps - 1, _SMALL_BYTES) if _heaps > 1 else Retention()
     threads = host.thread_count() + 1
     arenas = min(threads, _setting("MALLOC_ARENA_MAX") or threads)
     return Retention(arenas, 2 * (_setting("MALLOC_MMAP_THRESHOLD_") or _LARGEST_KEPT))
