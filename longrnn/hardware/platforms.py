@@ -161,7 +161,7 @@ class Cpu(Platform):
         return allocator.retention()
 
     def saves_a_copy(self, weight_bytes: int) -> bool:
-        return weight_bytes <= 64 * MIB
+        return weight_bytes <= 16 * MIB
 
     def apply_if(self, condition: jax.Array, change: Callable[[T], T], tree: T) -> T:
         return jax.lax.cond(condition, change, lambda same: same, tree)  # a select would copy the tree three times
