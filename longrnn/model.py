@@ -13,6 +13,7 @@ import numpy as np
 from longrnn.config import Data, Format, Inference, InferenceDtype, Kernel, Machine, Stopping
 from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError
+from longrnn.export import write_onnx
 from longrnn.formats.lists import require_texts
 from longrnn.formats.sources import Sources
 from longrnn.own_code import Row, Scores
@@ -237,15 +238,17 @@ class Model:
                 flag, reason = ("--window", "has its own") if window else ("--out", "writes to standard output")
                 raise LongRNNError(f"{flag} is given, and --stream {reason}. Drop one of them.")
             tagger = self._as(TagPredictor, "tag a stream")
-            tagger.tag_live(
-                _listed(inputs), to, reading | {"format": format}, lookahead
-            )
+            tagger.tag_live(_listed(inputs), to, reading | {"format": format}, lookahead)
             return
         if lookahead is not None:
             raise LongRNNError("--lookahead is for --stream. Without that, every position sees its whole document.")
         model = self._as(FilePredictor, "tag")
         with self._output(out) as file:
             model.tag_files(_listed(inputs), file, to, reading | {"format": format}, window, sequential)
+
+    def export(self, out: StrPath) -> None:
+        """Write a tagger as an ONNX file, with its encoding and decoding inside. It needs `longrnn[onnx]`."""
+        write_onnx(self.path, out)
 
     def generate(self, prompt: str | Path = "", *, length: int = 500, temperature: float = 1.0, seed: int = 0) -> str:
         """Sample `length` positions from a language model, after `prompt`: a text, or the `Path` of a file.

@@ -17,7 +17,7 @@ from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
 from longrnn.format_table import FORMATS
 from longrnn.formats.documents import rows_of
-from longrnn.formats.parts import End, Opening, Rows
+from longrnn.formats.parts import End, Opening, Part, Rows
 from longrnn.labels import spacing
 from longrnn.labels.scheme import Scheme
 from longrnn.raw.corpus import RawCorpus, Records
@@ -115,7 +115,8 @@ class _LiveNumbers(LiveInputs):
         self._had_gaps = np.zeros(len(self._features), bool)
 
     def read(self, content: Any) -> Iterator[Encoded]:
-        parts = [Opening(_NAME, FORMATS["documents"]), *self._rows(content), End(_NAME, _NAME, labelled=False)]
+        opening = Opening(_NAME, FORMATS["documents"])
+        parts: list[Part] = [opening, *self._rows(content), End(_NAME, _NAME, labelled=False)]
         raw = read_content(parts, self._reading)
         size = max(1, min(_POSITIONS_AT_ONCE, raw.chunk - 1))
         return (self._encoded(values, raw.rate) for values in raw.content.chunks(size=size))

@@ -24,7 +24,7 @@ class Kind(NamedTuple):
 
 def require_texts(texts: object, method: str, features: Sequence[str] | None) -> None:
     """Refuse one document in place of an iterable of them, whose characters or rows would each get a result."""
-    shape = getattr(texts, "shape", ())
+    shape: Sequence[int] = getattr(texts, "shape", ())
     is_table = hasattr(texts, "columns") or (len(shape) == 2 and shape[1] == len(features or ()))
     if is_table or isinstance(texts, str | bytes | Document):
         raise LongRNNError(

@@ -18,7 +18,7 @@ def panels(matrices: Float[Array, "direction depth column"], width: int) -> Floa
 def rounded(
     matrices: Float[Array, "direction depth column"], *, in_pairs: bool
 ) -> tuple[Float[Array, "direction word column"], Float[Array, "direction 2 column"]]:
-    """Round weights to 8-bit integers. Gives four rows of them in the bits of each float, and each column's unit and sum.
+    """Round weights to 8-bit integers. Gives four rows in the bits of each float, and each column's unit and sum.
 
     With `in_pairs`, the sizes of two neighbouring rows' numbers add up to at most 128.
     """

@@ -66,6 +66,8 @@ class Predictor:
         self._devices = Devices(machine.devices)
         model_folder.require_network(path, stored, options.network)
         self.network = self._network_of(stored, options)
+        if options.dtype == "int8" and not self.network.backend.in_integers:
+            log.warning("--dtype int8 needs the native kernel on a CPU with vector integers, so this runs in float32.")
         warn_if_unenforced(machine.memory)
         self._params = self._devices.place(model_folder.params_of(path, stored, self.network.shapes))
 

@@ -10,6 +10,7 @@ import fsspec
 import numpy as np
 import pytest
 
+import longrnn
 from longrnn.encoders.targets import Targets
 from longrnn.export import tagger
 from longrnn.labels.bioes import Bioes
@@ -99,6 +100,8 @@ def test_the_model_and_the_output_may_be_urls(cli, tmp_path):
         assert cli("export", "memory://exports/v1-tag", "--out", "memory://exports/m.onnx").status == 0
         assert cli("export", TAGGER, "--out", tmp_path / "m.onnx").status == 0
         assert memory.cat_file("/exports/m.onnx") == (tmp_path / "m.onnx").read_bytes()
+        longrnn.load("memory://exports/v1-tag").export(tmp_path / "loaded.onnx")
+        assert (tmp_path / "loaded.onnx").read_bytes() == (tmp_path / "m.onnx").read_bytes()
     finally:
         memory.rm("/exports", recursive=True)
 

@@ -71,7 +71,7 @@ def test_an_accelerators_form_gives_the_same_update(request, settings):
     assert relative_error(gradients(make_task(**settings), UpdateShape([Shape(4, 16)], False), 2), expected) < 1e-5
 
 
-@pytest.mark.parametrize("settings", [{"ngrams": 3}, {"cell": "gru"}], ids=str)
+@pytest.mark.parametrize("settings", [{"ngrams": 3}, {"cell": "gru", "kernel": "portable"}], ids=str)
 def test_an_accelerators_update_has_no_scatter_and_every_product_is_in_full_float32(request, settings):
     assert "scatter" in update_text(**settings)
     request.getfixturevalue("as_on_an_accelerator")

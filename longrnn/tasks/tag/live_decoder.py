@@ -44,7 +44,7 @@ class LiveViterbi:
     def decide(self, *, ended: bool) -> None:
         """Decide all that can be: everything, if the document has `ended`."""
         if ended:
-            states = (self._best + self._trellis.last).argmax(keepdims=True)
+            states = np.array([np.argmax(self._best + self._trellis.last)])
         else:
             states = np.flatnonzero(self._best > IMPOSSIBLE / 2)
         stop = len(self._pointers)
