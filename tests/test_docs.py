@@ -21,6 +21,18 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     exec("\n".join(example for example in examples if "import torch" not in example or find_spec("torch")), {})
 
 
+@pytest.mark.slow
+def test_the_readmes_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    train = longrnn.train
+    monkeypatch.setattr(longrnn, "train", lambda *arguments, **settings: train(*arguments, **settings, steps=4))
+    for part in ("train", "test"):
+        write_jsonl(tmp_path / f"{part}.jsonl", toy_documents(40))
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    exec("\n".join(examples), {})
+    assert [metrics(tmp_path / "runs" / name)[-1]["step"] for name in ("a", "own")] == [4, 4]
+
+
 def test_the_commands_in_the_docs_take_their_flags(cli):
     pages = "\n".join(page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")])
     lines = re.findall(r"^(?:srun )?longrnn (\w+)(.*)", pages.replace("\\\n", ""), re.MULTILINE)
