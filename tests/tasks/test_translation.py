@@ -132,6 +132,21 @@ def test_long_pairs_are_counted_and_no_source_is_on_both_sides_of_the_split():
     assert valid and not train & valid
 
 
+def test_a_warning_of_long_pairs_says_which_part_has_them():
+    config = Config.of(SMALL | {"metric": "loss", "max_length": 4})
+
+    def warnings(*parts):
+        documents = ([Document(source, target="a") for source in part.split()] for part in parts)
+        return pairs.prepare(
+            *(pairs.RawPairs(read_pairs(each, Reading())) for each in documents), config, None
+        ).warnings
+
+    (one,) = warnings("ab ba", "ab abbab baaba")
+    assert one.startswith("Validation data: Pairs left out") and "2 of 3" in one
+    (both,) = warnings("ab ababa", "ab abbab baaba")
+    assert both.startswith("Training data: ") and "1 of 2" in both and "validation data (2 of 3" in both
+
+
 @pytest.mark.parametrize(
     "files",
     [

@@ -12,6 +12,7 @@ from longrnn.config import Config
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.summary import Counts, count_documents
+from longrnn.data_warnings import TRAINING, VALIDATION, merged
 from longrnn.encoders.alphabet import UNKNOWN, rarity
 from longrnn.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary, symbols_of
 from longrnn.errors import LongRNNError
@@ -100,16 +101,17 @@ def prepare(
     held = RawPairs(pair for pair in valid or filter(is_held, data) if not too_long(pair))
     if not train.documents and not valid:
         train, held = held, train
-    given = data.documents + (valid.documents if valid else 0)
-    warnings = []
-    if long := given - train.documents - held.documents:
-        first = next(pair for raw in (data, valid or ()) for pair in raw if too_long(pair))
-        warnings.append(
-            f"Pairs left out for a side longer than --max-length {settings.max_length:,}: {long:,} of {given:,}. "
-            f"The first is {first.place}."
-        )
+    parts = [(TRAINING, data, train.documents + (0 if valid else held.documents))]
+    if valid:
+        parts.append((VALIDATION, valid, held.documents))
+    warnings = [
+        f"{part}Pairs left out for a side longer than --max-length {settings.max_length:,}: "
+        f"{given.documents - kept:,} of {given.documents:,}. The first is {next(filter(too_long, given)).place}."
+        for part, given, kept in parts
+        if kept < given.documents
+    ]
     if not train.documents:
-        raise LongRNNError(f"{warnings[0]} That leaves nothing to train on: raise it.")
+        raise LongRNNError(f"{warnings[0].removeprefix(TRAINING)} That leaves nothing to train on: raise it.")
     if not held.documents and (valid or fraction):
         warnings.append("Validation would hold no pair, so there is none, and the last model is kept.")
     size = settings.vocab_size
@@ -122,7 +124,7 @@ def prepare(
     counts["given"] = counts["train"] if valid else _count(*corpora.values())
     seen = sum(np.bincount(ids[:, 0], minlength=source.size) for ids in corpora["train"].inputs.chunks())
     noise = rarity(np.asarray(seen)).astype(np.float32)
-    return Dataset(source, noise, target, corpora["train"], corpora.get("valid"), counts, warnings)
+    return Dataset(source, noise, target, corpora["train"], corpora.get("valid"), counts, merged(warnings))
 
 
 def growth(corpus: Corpus) -> float:
