@@ -50,9 +50,9 @@ class Mix(nnx.Module):
         return self.head(sum(results))
 
 
-def remembering(network, dtype):
+def remembering(network, dtype, seed=0):
     """Random weights whose forget gates are open, so that a dropped seam shows."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     params = {name: rng.normal(size=array.shape) * 0.4 for name, array in network.shapes.items()}
     for name, array in params.items():
         if name.endswith("bias") and ("forward" in name or "backward" in name):

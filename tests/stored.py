@@ -18,12 +18,12 @@ def load(name, **options):
     return longrnn.load(FIXTURES / name / "run", **options)
 
 
-def untrained(folder, name, network=None, scheme=None, **architecture):
+def untrained(folder, name, network=None, scheme=None, seed=0, **architecture):
     """A model with a fixture's encoder and labels, whose random weights remember. `scheme` changes its fields."""
     stored = model_folder.load(model_folder.find(FIXTURES / name / "run"))
     shape = dataclasses.replace(stored.architecture, **architecture)
     shapes = Network(shape, sizes_of(stored.encoder, stored.scheme), own=network)
-    params = {key: np.asarray(array) for key, array in remembering(shapes, np.float32).items()}
+    params = {key: np.asarray(array) for key, array in remembering(shapes, np.float32, seed).items()}
     changed = dataclasses.replace(
         stored,
         architecture=shape,

@@ -68,15 +68,16 @@ FORWARD = {
     "columns with gaps and a stride": ("v2-columns", {}),
     "tracks": ("v2-tracks", {}),
     "own": ("v1-tag", {"network": functools.partial(Small, both_ways=False), "stride": 2}),
-    "GRU": ("v1-gru", {}),
+    "GRU": ("v1-gru", {"seed": 3}),
     "rows with a cost": ("v1-rows", {"scheme": {"run_cost": 0.3}}),
-    "runs": ("v2-runs", {}),
+    "runs": ("v2-runs", {"seed": 3}),
     "tokens and CRF": ("v1-tokens", {"crf": True}),
     "tracks and CRF": ("v2-tracks", {"crf": True}),
     "imported": ("v1-imported", {}),
     "coding spans": ("v1-genes", {}),
     "own without blocks": ("v1-tag", {"network": WithoutBlocks}),
 }
+"""A seed is for weights that give many spans, and paths that merge."""
 QUICK = 5
 
 
