@@ -76,14 +76,14 @@ def main() -> None:
         lead = np.loadtxt(file, np.float32, delimiter=",", skiprows=1, usecols=[1], max_rows=LENGTH, ndmin=2)
     lead[np.arange(LENGTH) % 1000 < 25] = np.nan
 
-    jobs = {
-        "Chinese words and sentences: bigrams and a CRF": (text, chinese),
-        "A table of five sensors": (np.resize(sensors, (LENGTH, 5)), office, "--label-column", "Occupancy"),
-        "An ECG with gaps: a stride": (lead, ecg, "--document-column", "doc"),
+    jobs: dict[str, tuple[str | np.ndarray, list[object]]] = {
+        "Chinese words and sentences: bigrams and a CRF": (text, [chinese]),
+        "A table of five sensors": (np.resize(sensors, (LENGTH, 5)), [office, "--label-column", "Occupancy"]),
+        "An ECG with gaps: a stride": (lead, [ecg, "--document-column", "doc"]),
     }
     costs = "CPU seconds: the graph", "model.tag", "The graph's peak MiB"
     heading(f"{LENGTH:,} positions", "Model", "Largest error", "Spans that differ", *costs)
-    for number, (title, (content, *flags)) in enumerate(jobs.items()):
+    for number, (title, (content, flags)) in enumerate(jobs.items()):
         compare(title, train(f"exported-{number}", "defaults", *flags, minutes=0.3).run, content)
 
 
