@@ -1,6 +1,5 @@
 """Exported graphs in ONNX Runtime, beside the models that they came from."""
 
-import gzip
 import json
 import sys
 import time
@@ -72,8 +71,7 @@ def main() -> None:
     sensors = np.loadtxt(office, np.float32, delimiter=",", skiprows=1, usecols=range(2, 7))
 
     ecg = data / "ecg_ludb" / "train.csv.gz"
-    with gzip.open(ecg, "rt") as file:
-        lead = np.loadtxt(file, np.float32, delimiter=",", skiprows=1, usecols=[1], max_rows=LENGTH, ndmin=2)
+    lead = np.loadtxt(ecg, np.float32, delimiter=",", skiprows=1, usecols=[1], max_rows=LENGTH, ndmin=2)
     lead[np.arange(LENGTH) % 1000 < 25] = np.nan
 
     jobs: dict[str, tuple[str | np.ndarray, list[object]]] = {
