@@ -115,6 +115,25 @@ def test_genes_in_other_frames_overlap_and_scores_count_what_is_missed():
     assert [gene["exons"] for gene in tally["loci"][0]["predicted"]] == [[[2, 17]]]
 
 
+@pytest.mark.parametrize("strand", ["+", "-"])
+def test_two_genes_that_were_predicted_as_one_are_drawn_together_and_once(strand):
+    text = "CC" + "ATGGCCGTAAGCTAA" + "CCCC" + "ATGAAGGCCGCCGCCTAA" + "CC"
+
+    def corpus_with(*exons):
+        if strand == "-":
+            exons = [(len(text) - end, len(text) - start, gene) for start, end, gene in exons]
+        spans = [Span(start, end, "CDS" + strand, gene=gene) for start, end, gene in sorted(exons)]
+        document = Document(text if strand == "+" else reverse_complement(text), spans)
+        return targets.encode_labelled(raw_of(document), Bases(), SPLICED)[0]
+
+    gold = corpus_with((2, 17, 1), (21, 39, 2))
+    fused = corpus_with((2, 8, 1), (27, 39, 1))
+    (locus,) = scores.tally([perfect(fused, SPLICED)], gold, GeneDecoder(SPLICED))["loci"]
+    assert (locus["start"], locus["end"]) == (2, 39)
+    assert [len(gene["exons"]) for gene in locus["gold"]] == [1, 1]
+    assert [len(gene["exons"]) for gene in locus["predicted"]] == [2]
+
+
 def settled(data, **given):
     data, given = with_task(data, given)
     job = Job(given)

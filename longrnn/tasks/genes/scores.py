@@ -114,28 +114,43 @@ class _Strand:
         ]
 
     def loci(self, number: int, origin: int, stop: int) -> list[dict[str, Any]]:
-        """The longest missed genes, as they lie on the sequence whose strand of this `number` is `[origin, stop)`."""
+        """The longest missed genes, as they lie on the sequence whose strand of this `number` is `[origin, stop)`.
 
-        def drawn(genes: list[np.ndarray], start: int, end: int) -> list[dict[str, Any]]:
-            near = (gene for gene in genes if gene["start"][0] < end and start < gene["end"][-1])
+        A locus reaches as far as the genes that overlap the missed one, and shows every gene in that range. So a missed
+        gene within an earlier locus needs none of its own.
+        """
+
+        def drawn(genes: list[np.ndarray]) -> list[dict[str, Any]]:
             strand = -1 if number % 2 else 1
             return [
                 {"strand": strand, "partial": int(gene["partial"][0]), "exons": sorted(map(placed, _structure(gene)))}
-                for gene in near
+                for gene in genes
             ]
 
         def placed(edges: tuple[int, int]) -> list[int]:
             return sorted(stop - edge if number % 2 else edge - origin for edge in edges)
 
+        gold = [each.rows for each in self._gold]
         missed = {each.gene: each for each in self._gold if each.gene not in self._found and not each.partial}
-        loci = []
-        for transcript in sorted(missed.values(), key=lambda each: -each.length)[:_LOCI]:
-            gold = drawn([each.rows for each in self._gold], transcript.start, transcript.end)
-            predicted = drawn(self._predicted, transcript.start, transcript.end)
-            edges = [edge for gene in (*gold, *predicted) for exon in gene["exons"] for edge in exon]
-            place = {"document": number // 2 + 1, "start": min(edges), "end": max(edges)}
-            loci.append(place | {"missed_bases": transcript.length, "gold": gold, "predicted": predicted})
+        shown: list[tuple[int, int]] = []
+        loci: list[dict[str, Any]] = []
+        for transcript in sorted(missed.values(), key=lambda each: -each.length):
+            if len(loci) == _LOCI:
+                break
+            if any(start <= transcript.start and transcript.end <= end for start, end in shown):
+                continue
+            near = _overlapping(gold + self._predicted, transcript.start, transcript.end)
+            edges = (min(int(gene["start"][0]) for gene in near), max(int(gene["end"][-1]) for gene in near))
+            shown.append(edges)
+            start, end = placed(edges)
+            place = {"document": number // 2 + 1, "start": start, "end": end, "missed_bases": transcript.length}
+            tracks = {"gold": gold, "predicted": self._predicted}
+            loci.append(place | {name: drawn(_overlapping(genes, *edges)) for name, genes in tracks.items()})
         return loci
+
+
+def _overlapping(genes: list[np.ndarray], start: int, end: int) -> list[np.ndarray]:
+    return [gene for gene in genes if gene["start"][0] < end and start < gene["end"][-1]]
 
 
 def _worst(loci: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
