@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from html.parser import HTMLParser
 
@@ -65,6 +66,17 @@ def test_the_report_shows_the_kept_models_mistakes_and_runs_nothing(run, cli, tm
     assert stretch["gold"] == [[[14, None], [2, "NUM"]]] and [3, "QUOTE"] in stretch["predicted"][0]
     assert "stretches" not in (run / "model" / "model.json").read_text()
     assert (cli("report", tmp_path).status, "not a run folder" in cli("report", tmp_path).err) == (2, True)
+
+
+def test_a_row_of_one_label_names_only_the_spans_that_have_room(run, cli, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run")
+    kept = json.loads((copy / "validation.json").read_text())
+    rows = {"gold": [[[2, "QUOTE"], [1, None], [5, "QUOTE"]]], "predicted": [[[2, "NUM"], [6, "QUOTE"]]]}
+    kept["details"]["stretches"] = [{"document": 1, "start": 0, "text": "ab cdefg", "wrong": [0, 1, 2]} | rows]
+    (copy / "validation.json").write_text(json.dumps(kept))
+    assert cli("report", copy).status == 0
+    cells = re.findall(r'<td colspan[^>]* title="(\w+)">(\w*)</td>', (copy / "report.html").read_text())
+    assert cells == [("QUOTE", ""), ("QUOTE", "QUOTE"), ("NUM", "NUM"), ("QUOTE", "QUOTE")]
 
 
 def test_tensorboard_gets_the_rows_of_the_log(run):
