@@ -80,8 +80,10 @@ def _thinned(points: np.ndarray) -> np.ndarray:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """Choose a few round numbers that enclose the range."""
-    rough = (high - low or abs(high) or 1) / 4
+    """Choose a few round numbers that enclose the range. A single value is shown against zero."""
+    if low == high:
+        low, high = sorted((low, 0))
+    rough = (high - low or 1) / 4
     unit = min(u for n in (1, 2, 5, 10) if (u := n * 10.0 ** math.floor(math.log10(rough))) >= rough)
     first = math.floor(low / unit)
     return [n * unit for n in range(first, max(first + 1, math.ceil(high / unit)) + 1)]

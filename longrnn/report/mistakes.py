@@ -90,5 +90,6 @@ def _confusions(found: list[dict[str, Any]]) -> Section:
 
 def _stretch(about: dict[str, Any]) -> Stretch:
     place = f"Validation document {about['document']:,}, from position {about['start']:,}"
-    symbols = [symbol.translate(_VISIBLE) for symbol in about["text"]]
+    margin = "" if isinstance(about["text"], str) else " "  # a list is of words, which would otherwise run together
+    symbols = [margin + symbol.translate(_VISIBLE) + margin for symbol in about["text"]]
     return Stretch(place, symbols, set(about["wrong"]), about["gold"], about["predicted"])

@@ -9,6 +9,7 @@ from tensorboardX.proto.event_pb2 import Event
 import longrnn
 from longrnn import Document, Span
 from longrnn.formats import html
+from longrnn.report.chart import chart
 from tests.support import TINY, metrics, toy_documents, write_jsonl
 
 HOSTILE = '</script><img src=x onerror="alert(1)">&amp;'
@@ -68,15 +69,37 @@ def test_the_report_shows_the_kept_models_mistakes_and_runs_nothing(run, cli, tm
     assert (cli("report", tmp_path).status, "not a run folder" in cli("report", tmp_path).err) == (2, True)
 
 
-def test_a_row_of_one_label_names_only_the_spans_that_have_room(run, cli, tmp_path):
-    copy = shutil.copytree(run, tmp_path / "run")
-    kept = json.loads((copy / "validation.json").read_text())
-    rows = {"gold": [[[2, "QUOTE"], [1, None], [5, "QUOTE"]]], "predicted": [[[2, "NUM"], [6, "QUOTE"]]]}
-    kept["details"]["stretches"] = [{"document": 1, "start": 0, "text": "ab cdefg", "wrong": [0, 1, 2]} | rows]
-    (copy / "validation.json").write_text(json.dumps(kept))
-    assert cli("report", copy).status == 0
-    cells = re.findall(r'<td colspan[^>]* title="(\w+)">(\w*)</td>', (copy / "report.html").read_text())
+@pytest.fixture
+def report_with(run, cli, tmp_path):
+    """Gives the run's report, as it is if its only stretch has this text and these runs of labels."""
+
+    def source(text, gold, predicted):
+        copy = shutil.copytree(run, tmp_path / "run")
+        kept = json.loads((copy / "validation.json").read_text())
+        stretch = {"document": 1, "start": 0, "text": text, "wrong": [], "gold": [gold], "predicted": [predicted]}
+        kept["details"]["stretches"] = [stretch]
+        (copy / "validation.json").write_text(json.dumps(kept))
+        assert cli("report", copy).status == 0
+        return (copy / "report.html").read_text()
+
+    return source
+
+
+def test_a_row_of_one_label_names_only_the_spans_that_have_room(report_with):
+    source = report_with("ab cdefg", [[2, "QUOTE"], [1, None], [5, "QUOTE"]], [[2, "NUM"], [6, "QUOTE"]])
+    cells = re.findall(r'<td colspan[^>]* title="(\w+)">(\w*)</td>', source)
     assert cells == [("QUOTE", ""), ("QUOTE", "QUOTE"), ("NUM", "NUM"), ("QUOTE", "QUOTE")]
+
+
+@pytest.mark.parametrize(("text", "shown"), [("xy", "xy"), (["new", "cats"], "new  cats")])
+def test_the_words_of_a_stretch_stand_apart_and_its_characters_do_not(report_with, text, shown):
+    assert shown in Page(report_with(text, [[2, "NUM"]], [[2, None]])).all
+
+
+@pytest.mark.parametrize(("value", "ticks"), [(1, ["0%", "50%", "100%"]), (0, ["0%", "50%"])])
+def test_the_axis_of_a_flat_score_stays_among_possible_scores(value, ticks):
+    flat = chart("accuracy", {"run": [(10, value), (20, value)]}, ".0%")
+    assert [text for _, text in flat.value_ticks] == ticks
 
 
 def test_tensorboard_gets_the_rows_of_the_log(run):
