@@ -9,15 +9,14 @@ import numpy as np
 
 import longrnn
 from jobs import arguments, train
-from longrnn.system.host import peak_bytes
-from measure import MIB, command, heading, python, row
+from measure import command, heading, python, row
 from sources import FOLDER
 
 LENGTH = 100_000
 
 
 def in_the_graph(graph: Path, inputs: Path, out: Path) -> None:
-    """Print the CPU seconds and the peak MiB. This runs in a process of its own, whose peak is then ONNX Runtime's."""
+    """Print the CPU seconds. This runs in a process of its own, whose peak is then ONNX Runtime's."""
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
@@ -26,7 +25,7 @@ def in_the_graph(graph: Path, inputs: Path, out: Path) -> None:
     session = onnxruntime.InferenceSession(graph, options)
     start = time.process_time()
     probabilities, classes = session.run(None, {"inputs": np.load(inputs)})
-    print(time.process_time() - start, peak_bytes() / MIB)  # the peak that `python` gives has the parent's in it
+    print(time.process_time() - start)
     levels = session.get_modelmeta().custom_metadata_map["levels"]
     np.savez(out, probabilities=probabilities, classes=classes, levels=levels)
 
@@ -47,7 +46,7 @@ def compare(title: str, run: Path, content: str | np.ndarray) -> None:
     graph, inputs, out = (FOLDER / f"exported{suffix}" for suffix in (".onnx", ".npy", ".npz"))
     command("export", run, "--out", graph)
     np.save(inputs, np.array(list(map(ord, content))) if isinstance(content, str) else content)
-    graph_seconds, peak = map(float, python(__file__, "--graph", graph, inputs, out).out.split())
+    finished = python(__file__, "--graph", graph, inputs, out)
     theirs = np.load(out)
 
     model = longrnn.load(run)
@@ -57,7 +56,7 @@ def compare(title: str, run: Path, content: str | np.ndarray) -> None:
     seconds = time.process_time() - start
     differing = spans ^ spans_of(theirs["classes"], json.loads(theirs["levels"].item()))
     error = np.abs(model.probabilities(content) - theirs["probabilities"]).max()
-    costs = f"{graph_seconds:.2f}", f"{seconds:.2f}", f"{peak:.0f}"
+    costs = f"{float(finished.out):.2f}", f"{seconds:.2f}", f"{finished.peak:.0f}"
     row(title, f"{error:.1g}", f"{len(differing)} of {len(spans):,}", *costs)
 
 

@@ -87,8 +87,16 @@ class Finished(NamedTuple):
 
 
 def python(*arguments: object) -> Finished:
+    """Run Python to its end. On Linux a process's peak starts at its parent's, so a small process stands between."""
+    launcher = subprocess.run([sys.executable, __file__, *map(str, arguments)], stdout=subprocess.PIPE, check=False)
+    if launcher.returncode:
+        raise SystemExit(launcher.returncode)
+    return Finished(*json.loads(launcher.stdout))
+
+
+def _launch(arguments: list[str]) -> Finished:
     start = time.perf_counter()
-    with subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as process:
         out = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -112,3 +120,7 @@ def heading(title: str, *columns: str) -> None:
 
 def row(*cells: object) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+if __name__ == "__main__":
+    print(json.dumps(_launch(sys.argv[1:])))

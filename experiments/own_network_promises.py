@@ -9,21 +9,16 @@ import time
 from pathlib import Path
 
 import longrnn
-from longrnn.system import host
 from measure import MIB, heading, python, row
 from sources import EXAMPLES, corpus, one_document
 
 SCRIPT = EXAMPLES / "own_network.py"
 POSITIONS = 10_000_000
-_PEAK_OF_SCRIPT = (
-    "import runpy, sys; from longrnn.system import host; sys.argv = sys.argv[1:]; "
-    "runpy.run_path(sys.argv[0], run_name='__main__'); print(host.peak_bytes())"
-)
 
 
 def train(run: Path) -> float:
     """Run the script to its end, and give its peak in MiB."""
-    return int(python("-c", _PEAK_OF_SCRIPT, SCRIPT, corpus("valid"), run).out.split()[-1]) / MIB
+    return python(SCRIPT, corpus("valid"), run).peak
 
 
 def kill_after_a_checkpoint(run: Path) -> int:
@@ -43,7 +38,7 @@ def tag(run: Path) -> None:
     text = one_document(POSITIONS // 10).content * 10
     start = time.perf_counter()
     spans = sum(1 for _ in model.iter_spans(text))
-    print(spans, time.perf_counter() - start, host.peak_bytes() / MIB)
+    print(spans, time.perf_counter() - start)
 
 
 def main(folder: Path) -> None:
@@ -54,11 +49,12 @@ def main(folder: Path) -> None:
     step = kill_after_a_checkpoint(killed)
     train(killed)
     weights = {(run / "model" / "model.safetensors").read_bytes() for run in (unbroken, killed)}
-    spans, seconds, tagging_peak = map(float, python(__file__, unbroken).out.split())
+    tagging = python(__file__, unbroken)
+    spans, seconds = map(float, tagging.out.split())
     heading("own_network.py", "What", "Result")
     row("Planned and measured peak", f"{planned:.0f} and {peak:.0f} MiB")
     row(f"Killed, and resumed from step {step}", "the same bits" if len(weights) == 1 else "OTHER BITS")
-    row(f"Tagging {POSITIONS:,} positions", f"{spans:,.0f} spans in {seconds:.0f} s, at {tagging_peak:.0f} MiB")
+    row(f"Tagging {POSITIONS:,} positions", f"{spans:,.0f} spans in {seconds:.0f} s, at {tagging.peak:.0f} MiB")
 
 
 if __name__ == "__main__" and sys.argv[1:]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import longrnn
-from longrnn.system import host
 from measure import MIB, heading, python, row
 from sources import PLAIN, corpus, one_document
 
@@ -26,7 +25,7 @@ TAGGING = [("420MiB", 150_000), ("640MiB", 150_000)]
 def train(number: int, run: Path) -> None:
     settings: dict[str, Any] = PLAIN | {"eval_every": GRID[number]["steps"] // 3} | GRID[number]
     longrnn.train(corpus("valid"), run, quiet=True, **settings)
-    print(json.loads((run / "plan.json").read_text())["peak_bytes"] / MIB, host.peak_bytes() / MIB)
+    print(json.loads((run / "plan.json").read_text())["peak_bytes"] / MIB)
 
 
 def tag(number: int, run: Path) -> None:
@@ -34,12 +33,13 @@ def tag(number: int, run: Path) -> None:
     model = longrnn.load(run, memory=memory)
     for _ in range(3):
         sum(1 for _ in model.iter_spans(one_document(length).content))
-    print(memory.removesuffix("MiB"), host.peak_bytes() / MIB)
+    print(memory.removesuffix("MiB"))
 
 
 def show(name: str, job: str, number: int, run: Path) -> None:
-    planned, peak = map(float, python(__file__, job, number, run).out.split())
-    row(name, round(planned), round(peak), "yes" if peak <= planned else "NO")
+    finished = python(__file__, job, number, run)
+    planned = float(finished.out)
+    row(name, round(planned), round(finished.peak), "yes" if finished.peak <= planned else "NO")
 
 
 if __name__ == "__main__" and sys.argv[1:]:
