@@ -108,7 +108,7 @@ def test_the_same_files_are_refused_with_other_settings_validation_or_vectors(tm
         start(text, tmp_path / "lm", task="lm", vectors=vectors)
 
 
-@pytest.mark.parametrize("name", sorted({path.name for path in FIXTURES.iterdir()} - {"v1-imported"}))
+@pytest.mark.parametrize("name", sorted({path.name for path in FIXTURES.glob("v*")} - {"v1-imported"}))
 def test_a_stored_run_of_any_kind_gets_from_its_cache_what_reading_gives(name, tmp_path, reads, start):
     folder = shutil.copytree(FIXTURES / name, tmp_path / name)
     data, run = sorted(folder.glob("data.*")), folder / "run"
