@@ -1,31 +1,30 @@
-"""The checks that accelerator.py runs, one a process: `accelerator_checks.py FOLDER NAME`.
-
-Each prints a line of JSON for each finding: its name, its value, and the most that the value may be.
-"""
+"""The checks that accelerator.py runs side by side, one a process."""
 
 import json
 import os
 import shutil
 import subprocess
-import sys
-from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import longrnn
 from measure import MIB, command, metrics
 from sources import PLAIN, PLAIN_FLAGS, corpus, one_document
-
-Findings = Iterator[tuple[str, float, float]]
-
-ALONE = ["main_job", "tight_budget"]
-"""The first builds the kernel and holds its trial. The second watches the whole card."""
-SIDE_BY_SIDE = ["resume", "whole_documents", "gradients", "bfloat16"]
+from turns import Channel
 
 
-def main_job(folder: Path) -> Findings:
+class Finding(NamedTuple):
+    """What a check has measured, and the most that this may be."""
+
+    name: str
+    value: float
+    limit: float
+
+
+def main_job(folder: Path, channel: Channel) -> None:
     """Training with validation, and then tagging."""
     import jax
 
@@ -36,53 +35,62 @@ def main_job(folder: Path) -> Findings:
         settings |= {"valid": [one_document(100_000, "test")], "steps": 100, "eval_every": 50}
     model = longrnn.train(corpus("valid"), folder / "main", quiet=True, **settings)
     plan = json.loads((folder / "main" / "plan.json").read_text())
-    yield f"The peak in MiB against the plan, on {plan['device']}", _peak_bytes() / MIB, plan["peak_bytes"] / MIB
-    yield "The share of validation positions that are wrong", 1 - metrics(folder / "main")[-1]["valid_accuracy"], 0.2
+    name = f"The peak in MiB against the plan, on {plan['device']}"
+    channel.report(Finding(name, _peak_bytes() / MIB, plan["peak_bytes"] / MIB))
+    wrong = 1 - metrics(folder / "main")[-1]["valid_accuracy"]
+    channel.report(Finding("The share of validation positions that are wrong", wrong, 0.2))
     text = one_document(60_000).content  # cuDNN takes at most 65,535 positions
     expected = peers.torch_probabilities(folder / "main", text)()
     for name, sequential in (("Plain sweeps", True), ("Parallel tagging", False)):
         error = np.abs(model.probabilities(text, sequential=sequential) - expected).max()
-        yield f"{name} against PyTorch", float(error), 1e-4
+        channel.report(Finding(f"{name} against PyTorch", float(error), 1e-4))
 
 
-def tight_budget(folder: Path) -> Findings:
+def tight_budget(folder: Path, channel: Channel) -> None:
     """An update of 2.4 GiB through the command, which sizes the GPU's pool."""
     from longrnn.cli import main
     from longrnn.hardware import cuda_driver, gpu_pool
 
     os.environ.pop(gpu_pool.PREALLOCATE, None)
-    before = _used_on_the_card()
-    flags = [*PLAIN_FLAGS, "--bptt", "2048", "--batch-size", "128", "--lookahead", "0"]
-    flags += ["--valid-fraction", "0", "--steps", "2"]
-    status = main(["train", str(corpus("valid")), "--out", str(folder / "tight"), *flags, "--memory", "1500MiB"])
-    yield "Under --memory 1500MiB: exit status", status, 0
-    plan = json.loads((folder / "tight" / "plan.json").read_text())
-    yield "Under --memory 1500MiB: the peak against the plan", _peak_bytes() / MIB, plan["peak_bytes"] / MIB
+    flags = ["train", str(corpus("valid")), *PLAIN_FLAGS, "--bptt", "2048", "--batch-size", "128", "--lookahead", "0"]
+    flags += ["--valid-fraction", "0", "--steps", "2", "--memory", "1500MiB"]
+    command(*flags, "--out", folder / "compiled")  # so that the turn need not compile
+    with channel.alone():  # which is needed to watch the whole card
+        before = _used_on_the_card()
+        status = main([*flags, "--out", str(folder / "tight")])
+        held = _used_on_the_card() - before
+    channel.report(Finding("Under --memory 1500MiB: exit status", status, 0))
+    planned = json.loads((folder / "tight" / "plan.json").read_text())["peak_bytes"]
+    channel.report(Finding("Under --memory 1500MiB: the peak against the plan", _peak_bytes() / MIB, planned / MIB))
     if cuda_driver.total_bytes():
-        yield "Under --memory 1500MiB: all that it holds of the card", _used_on_the_card() - before, 1500
+        channel.report(Finding("Under --memory 1500MiB: all that it holds of the card", held, 1500))
 
 
-def resume(folder: Path) -> Findings:
+def resume(folder: Path, channel: Channel) -> None:
     """With n-grams, whose embeddings must repeat their bits, and with nothing compiled shared between the processes."""
     os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"
     flags = [corpus("valid"), "--ngrams", 3, "--batch-size", 8, "--valid-fraction", 0.01, "--eval-every", 10]
-    for run, steps in (("unbroken", 30), ("resumed", 15), ("resumed", 30)):
-        command("train", *flags, "--out", folder / run, "--steps", steps)
+    with ThreadPoolExecutor(1) as thread:
+        whole = thread.submit(command, "train", *flags, "--out", folder / "unbroken", "--steps", 30)
+        for steps in (15, 30):
+            command("train", *flags, "--out", folder / "resumed", "--steps", steps)
+    whole.result()
     unbroken, resumed = (_weights(folder / run) for run in ("unbroken", "resumed"))
-    yield "Weights that differ after a resume, with n-grams", int((unbroken != resumed).sum()), 0
+    channel.report(Finding("Weights that differ after a resume, with n-grams", int((unbroken != resumed).sum()), 0))
 
 
-def whole_documents(folder: Path) -> Findings:
+def whole_documents(folder: Path, channel: Channel) -> None:
     """One step of plain gradient descent, so that the weights show the gradient."""
     settings: dict[str, Any] = PLAIN | {"bptt": "full", "batch_size": 1, "steps": 1, "valid_fraction": 0, "quiet": True}
     settings |= {"optimizer": "sgd", "lr": 100, "warmup_steps": 0, "forget_bias": 4}
     for run, window in (("whole", None), ("stitched", 256)):
         longrnn.train([one_document(4096)], folder / run, window=window, **settings)
     whole, stitched = (_weights(folder / run) for run in ("whole", "stitched"))
-    yield "--bptt full in windows against one pass", float(np.abs(stitched - whole).max() / np.abs(whole).max()), 1e-4
+    error = float(np.abs(stitched - whole).max() / np.abs(whole).max())
+    channel.report(Finding("--bptt full in windows against one pass", error, 1e-4))
 
 
-def gradients(folder: Path) -> Findings:
+def gradients(folder: Path, channel: Channel) -> None:
     """At the precision that the trainer's programs have."""
     import jax
 
@@ -90,15 +98,18 @@ def gradients(folder: Path) -> Findings:
     from longrnn.hardware import platforms
 
     with jax.default_matmul_precision(platforms.current().matmul_precision):
-        yield "A stitched gradient against autodiff", exactness.error(2, np.float32), 1e-4
+        channel.report(Finding("A stitched gradient against autodiff", exactness.error(2, np.float32), 1e-4))
 
 
-def bfloat16(folder: Path) -> Findings:
+def precisions(folder: Path, channel: Channel) -> None:
+    """The same 50 updates with rounded operands."""
     settings: dict[str, Any] = PLAIN | {"steps": 50, "batch_size": 8, "valid_fraction": 0, "quiet": True}
-    for dtype in ("float32", "bfloat16"):
+    losses = {}
+    for dtype in ("float32", "mixed"):
         longrnn.train(corpus("valid"), folder / dtype, dtype=dtype, **settings)
-    exact, rounded = (metrics(folder / dtype)[-1]["loss"] for dtype in ("float32", "bfloat16"))
-    yield "The loss in bfloat16 against float32", abs(rounded / exact - 1), 0.05
+        losses[dtype] = metrics(folder / dtype)[-1]["loss"]
+    difference = abs(losses["mixed"] / losses["float32"] - 1)
+    channel.report(Finding("The loss with --dtype mixed against float32", difference, 0.05))
 
 
 def _weights(run: Path) -> np.ndarray:
@@ -128,6 +139,11 @@ def _peak_bytes() -> int:
     return platforms.current().device_bytes() - statistics["bytes_in_use"] + statistics["peak_bytes_in_use"]
 
 
-if __name__ == "__main__":
-    for finding in globals()[sys.argv[2]](Path(sys.argv[1])):
-        print(json.dumps(finding), flush=True)
+CHECKS = {
+    "main-job": main_job,
+    "tight-budget": tight_budget,
+    "resume": resume,
+    "whole-documents": whole_documents,
+    "stitching": gradients,
+    "precisions": precisions,
+}

@@ -32,15 +32,15 @@ class Work(NamedTuple):
         return 6 * gates * self.lanes * self.length * width * (self.layers * self.hidden + (self.layers - 1) * width)
 
 
+def settings_of(work: Work) -> dict[str, Any]:
+    """The keywords with which `longrnn.train` does this work."""
+    network = {"hidden_size": work.hidden, "layers": work.layers, "cell": work.cell}
+    return PLAIN | network | {"bidirectional": work.bidirectional, "batch_size": work.lanes, "bptt": work.length}
+
+
 def training(work: Work, **settings: Any) -> Trial:
     """A whole run, from files. Its own log gives the seconds a step, after a first stretch of warming up."""
-    shape: dict[str, Any] = PLAIN | {
-        "hidden_size": work.hidden,
-        "layers": work.layers,
-        "cell": work.cell,
-        "bidirectional": work.bidirectional,
-    }
-    shape |= {"batch_size": work.lanes, "bptt": work.length, "steps": 2 * work.steps, "eval_every": work.steps}
+    shape: dict[str, Any] = settings_of(work) | {"steps": 2 * work.steps, "eval_every": work.steps}
 
     def trial() -> float:
         with tempfile.TemporaryDirectory() as run:
@@ -56,18 +56,6 @@ def tagging(path: Path, length: int, sequential: bool = False, dtype: Any = "flo
     model = longrnn.load(path, dtype=dtype)
     text = one_document(length).content
     return timed(lambda: model.probabilities(text, sequential=sequential))
-
-
-def stitched_gradient(length: int) -> Trial:
-    """One exact update of 2 x 128 over one document, by the run's own log."""
-
-    def trial() -> float:
-        with tempfile.TemporaryDirectory() as run:
-            settings: dict[str, Any] = {"layers": 2, "bptt": "full", "batch_size": 1, "window": 65_536, "steps": 1}
-            longrnn.train([one_document(length)], run, valid_fraction=0, quiet=True, **PLAIN | settings)
-            return metrics(Path(run))[-1]["seconds"]
-
-    return trial
 
 
 def matrix_product() -> Trial:

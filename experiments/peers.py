@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,10 @@ import numpy as np
 
 from measure import Trial, timed
 from ours import CLASSES, DROPOUT, EMBED, IDS, Work
-from sources import one_document
+
+OVERLAPPING = 256
+"""The positions of a window, of which the middle half is used."""
+_REPLAYS = 10
 
 
 def _batch(work: Work) -> list[np.ndarray]:
@@ -28,25 +32,67 @@ def torch_network(work: Work, ids: int = IDS, classes: int = CLASSES) -> Any:
     return layers.to("cuda" if torch.cuda.is_available() else "cpu")
 
 
-def torch_training(work: Work, bfloat16: bool = False) -> Trial:
+def _torch_step(work: Work, net: Any, optimiser: Any, autocast: Any) -> Callable[[], Any]:
+    """One update, which gives its loss without waiting for it. `autocast` is the dtype of products, or None."""
+    import torch
+
+    device = net.head.weight.device
+    ids, targets = (torch.tensor(array.T.copy(), device=device) for array in _batch(work))
+
+    def step() -> Any:
+        optimiser.zero_grad()
+        # A graph cannot hold autocast's cache, which would save nothing: each weight is used once.
+        with torch.autocast(device.type, autocast, enabled=autocast is not None, cache_enabled=False):
+            logits = net.head(torch.nn.functional.dropout(net.rnn(net.embedding(ids))[0], DROPOUT))
+            loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(net.parameters(), 1)
+        optimiser.step()
+        return loss.detach()
+
+    return step
+
+
+def torch_training(work: Work) -> Trial:
     import torch
 
     net = torch_network(work)
-    device, optimiser = net.head.weight.device, torch.optim.AdamW(net.parameters(), fused=True)
-    ids, targets = (torch.tensor(array.T.copy(), device=device) for array in _batch(work))
+    step = _torch_step(work, net, torch.optim.AdamW(net.parameters(), fused=True), None)
+    return lambda: timed(lambda: [step() for _ in range(work.steps)][-1].item())() / work.steps
 
-    def steps() -> float:
-        for _ in range(work.steps):
-            optimiser.zero_grad()
-            with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-                logits = net.head(torch.nn.functional.dropout(net.rnn(net.embedding(ids))[0], DROPOUT))
-                loss = torch.nn.functional.cross_entropy(logits.flatten(0, 1), targets.flatten())
-            loss.backward()
-            torch.nn.utils.clip_grad_norm_(net.parameters(), 1)
-            optimiser.step()
-        return float(loss.item())
 
-    return lambda: timed(steps)() / work.steps
+def torch_graphed_training(work: Work, *, autocast: bool) -> Trial:
+    """The whole update in float16 as one CUDA graph, without scaling the loss. Without a GPU it is the plain update.
+
+    With `autocast` the weights are kept in float32. Without, they are in float16 too, which saves converting them.
+    """
+    import torch
+
+    if not torch.cuda.is_available():
+        return torch_training(work)
+    net = torch_network(work).to(torch.float32 if autocast else torch.float16)
+    net.rnn.flatten_parameters()
+    optimiser = torch.optim.AdamW(net.parameters(), eps=1e-4, fused=True, capturable=True)  # 1e-8 is 0 in float16
+    step = _torch_step(work, net, optimiser, torch.float16 if autocast else None)
+
+    warming_up = torch.cuda.Stream()
+    warming_up.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(warming_up):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    optimiser.zero_grad()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+
+    def replay(recorded: object) -> None:
+        """`recorded` keeps alive the weights, moments and batch, whose addresses the graph holds."""
+        for _ in range(_REPLAYS):
+            graph.replay()
+        torch.cuda.synchronize()
+
+    return lambda: timed(lambda: replay(step))() / _REPLAYS
 
 
 def keras_training(work: Work) -> Trial:
@@ -126,15 +172,40 @@ def torch_probabilities(run: Path, text: str, window: int | None = None) -> Any:
         with torch.inference_mode():
             if window is None:
                 return net.head(net.rnn(net.embedding(ids))[0]).softmax(-1).cpu().numpy()
-            margin, parts = window // 4, []
-            windows = torch.nn.functional.pad(ids, (margin, window)).unfold(0, window, window // 2)
-            for batch in windows.split(1024 if ids.is_cuda else 64):
-                states = net.rnn(net.embedding(batch.T))[0][margin:-margin]
-                parts.append(net.head(states).softmax(-1).transpose(0, 1).flatten(0, 1))
-            return torch.cat(parts)[: len(ids)].cpu().numpy()
+            return _in_windows(net, ids, window, 1024 if ids.is_cuda else 64, lambda logits: logits.softmax(-1))
 
     return probabilities
 
 
-def torch_tagging(run: Path, length: int, window: int | None = None) -> Trial:
-    return timed(torch_probabilities(run, one_document(length).content, window))
+def torch_tagging_in_windows(length: int, output: str, dtype: str, windows_at_once: int) -> Trial:
+    """2 x 128 from ids on the host to classes or probabilities on the host. Its weights do not affect its time."""
+    import torch
+
+    torch.backends.cudnn.allow_tf32 = False  # as longrnn tags
+    net = torch_network(Work(128, 2, True)).eval()
+    device = net.head.weight.device
+    if device.type == "cuda":
+        net.to(getattr(torch, dtype)).rnn.flatten_parameters()
+    ids = torch.randint(IDS, (length,), dtype=torch.uint8)
+
+    def finish(logits: Any) -> Any:
+        return logits.argmax(-1).byte() if output == "classes" else logits.softmax(-1, dtype=torch.float32)
+
+    def tag() -> np.ndarray:
+        with torch.inference_mode():
+            return _in_windows(net, ids.to(device).int(), OVERLAPPING, windows_at_once, finish)
+
+    return timed(tag)
+
+
+def _in_windows(net: Any, ids: Any, window: int, windows_at_once: int, finish: Callable[[Any], Any]) -> np.ndarray:
+    """Give what `finish` makes of the logits, from the middles of half-overlapping windows."""
+    import torch
+
+    margin = window // 4
+    windows = torch.nn.functional.pad(ids, (margin, window)).unfold(0, window, window // 2)
+    parts = []
+    for batch in windows.split(windows_at_once):
+        states = net.rnn(net.embedding(batch.T))[0][margin:-margin]
+        parts.append(finish(net.head(states)).transpose(0, 1).flatten(0, 1))
+    return torch.cat(parts)[: len(ids)].cpu().numpy()

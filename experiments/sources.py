@@ -7,7 +7,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from longrnn import Document, Span
+from longrnn.formats.genome.codes import reverse_complement
 from measure import command
 
 FOLDER = Path(os.environ.get("LONGRNN_EXPERIMENTS", "runs/experiments"))
@@ -51,6 +54,48 @@ def one_document(length: int, part: str = "valid") -> Document:
         if len(text) >= length:
             break
     return Document(text[:length], [span for span in spans if span.end <= length])
+
+
+def made_up_genome(length: int, seed: int = 0) -> Document:
+    """Random bases, with a spliced gene on either strand in every few thousand."""
+    rng = np.random.default_rng(seed)
+    parts: list[str] = []
+    spans: list[Span] = []
+    at = 0
+    for number in itertools.count(1):
+        before = _bases(rng, int(rng.integers(300, 4000)))
+        gene, exons = _gene(rng)
+        label = "CDS+"
+        if rng.integers(2):
+            exons = [(len(gene) - end, len(gene) - start) for start, end in reversed(exons)]
+            gene = reverse_complement(gene)
+            label = "CDS-"
+        origin = at + len(before)
+        if origin + len(gene) > length:
+            break
+        spans += [Span(origin + start, origin + end, label, gene=number) for start, end in exons]
+        parts += [before, gene]
+        at = origin + len(gene)
+    return Document("".join(parts) + _bases(rng, length - at), spans, id="chr")
+
+
+def _gene(rng: np.random.Generator) -> tuple[str, list[tuple[int, int]]]:
+    """A gene's bases, and its exons within them. Its codons end in C or G, which sets it apart from the rest."""
+    codons = [a + b + c for a in "ACGT" for b in "ACGT" for c in "CG" if a + b + c != "TAG"]
+    coding = "ATG" + "".join(rng.choice(codons, rng.integers(150, 600))) + "TAA"
+    cuts = np.sort(rng.choice(np.arange(50, len(coding) - 50, 50), rng.integers(5), replace=False))
+    bases = ""
+    exons = []
+    for start, end in itertools.pairwise([0, *cuts.tolist(), len(coding)]):
+        if start:
+            bases += f"GTAAGT{_bases(rng, int(rng.integers(50, 400)))}TTTCAG"
+        exons.append((len(bases), len(bases) + end - start))
+        bases += coding[start:end]
+    return bases, exons
+
+
+def _bases(rng: np.random.Generator, length: int) -> str:
+    return rng.choice(np.frombuffer(b"ACGT", np.uint8), length).tobytes().decode()
 
 
 def model(name: str) -> Path:

@@ -20,7 +20,6 @@ from measure import Trial, heading, in_turn, row, timed
 from sources import FOLDER, model, one_document
 
 LENGTH = 300_000
-OVERLAPPING = 256
 
 
 def never_forgetting(source: Path) -> Path:
@@ -60,7 +59,7 @@ def makers(run: Path, windows_only: bool) -> dict[str, Any]:
             name = runtime + ", int8" * (dtype == "int8") + (", windows" if windows else ", whole pass")
             found[name] = partial(runtimes.probabilities, runtime, run, dtype, windows=windows)
     if not windows_only:
-        found["PyTorch, half-overlapping windows"] = partial(peers.torch_probabilities, run, window=OVERLAPPING)
+        found["PyTorch, half-overlapping windows"] = partial(peers.torch_probabilities, run, window=peers.OVERLAPPING)
         found["PyTorch, whole pass"] = partial(peers.torch_probabilities, run)
         found["longrnn, sequential"] = partial(in_longrnn, run, sequential=True)
         found["longrnn, a model that never forgets"] = partial(in_longrnn, never_forgetting(run))
