@@ -1,11 +1,24 @@
-"""Consecutive documents as one sequence, from which a window can be read anywhere."""
+"""Consecutive documents as one sequence, of which any stretch can be read."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from longrnn.data.windows import Window, device_dtype
-from longrnn.system.column import Column
+from longrnn.system.column import CHUNK, Column
+
+DOCUMENT_NUMBER = np.dtype(np.uint16)
+PADDING = 0
+"""In place of the number of a document."""
+
+
+class StripRows(NamedTuple):
+    """Consecutive rows of a strip, from which a device makes windows."""
+
+    values: Any
+    """The inputs, with zeros for padding."""
+    documents: Any
+    """The number of each row's document, counted from 1."""
 
 
 @dataclass(frozen=True)
@@ -14,30 +27,21 @@ class Strip:
 
     inputs: Column
     edges: np.ndarray
-    """The corpus positions at which the documents begin, and the last one ends."""
+    """The rows of `inputs` at which the documents begin, and the last one ends. There are fewer than 65,536."""
+    dtype: np.dtype
+    """That in which the inputs are given."""
 
     def __len__(self) -> int:
         return int(self.edges[-1] - self.edges[0])
 
-    def read(self, firsts: np.ndarray, length: int) -> Window:
-        """Read a window with a lane from each of `firsts`, which count from the strip's start. Its end is padded."""
-        firsts = firsts + self.edges[0]
-        lanes = self.inputs.read_lanes(firsts, length, int(self.edges[-1]))
-        inputs: np.ndarray = np.ascontiguousarray(lanes.swapaxes(0, 1), device_dtype(self.inputs))
-        breaks = self._breaks(firsts, length)
-        return Window(inputs, breaks[:-1], breaks[1:])
-
-    def _breaks(self, firsts: np.ndarray, length: int) -> np.ndarray:
-        """`[position + 1, lane]`: whether documents meet before each position, and after the last."""
-        breaks = np.zeros((length + 1, len(firsts)), bool)
-        left = self.edges[-1] - firsts
-        padded = np.flatnonzero(left < length)
-        breaks[:, padded] = np.arange(length + 1)[:, None] > left[padded]
-
-        edges = np.unique(self.edges)
-        lowest = edges.searchsorted(firsts)
-        counts = edges.searchsorted(firsts + length, "right") - lowest
-        lanes = np.repeat(np.arange(len(firsts)), counts)
-        ranks_in_lane = np.arange(len(lanes)) - (np.cumsum(counts) - counts)[lanes]
-        breaks[edges[lowest[lanes] + ranks_in_lane] - firsts[lanes], lanes] = True
-        return breaks
+    def read(self, start: int, stop: int) -> StripRows:
+        """Read the rows from `start` up to `stop`, which count from the strip's start and may lie beyond its ends."""
+        origin = int(self.edges[0]) + start
+        edges = (self.edges - origin).clip(0, stop - start)
+        values = np.zeros((stop - start, *self.inputs.shape), self.dtype)
+        for first in range(edges[0], edges[-1], CHUNK):
+            last = min(first + CHUNK, edges[-1])
+            values[first:last] = self.inputs.read(origin + first, origin + last)
+        numbers = np.arange(len(edges) + 1).astype(DOCUMENT_NUMBER)
+        numbers[[0, -1]] = PADDING
+        return StripRows(values, numbers.repeat(np.diff(edges, prepend=0, append=stop - start)))

@@ -119,10 +119,12 @@ class WindowedPredictor(Predictor):
     """A model with an output at each position."""
 
     network_class: ClassVar[type[Network]] = Network
+    recomputes: ClassVar[bool] = False
+    """Whether outputs that do not fit on the device are computed again, and take no scratch space."""
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
-        self.classifier = Engine(self.network, self._devices, "outputs")
+        self.classifier = Engine(self.network, self._devices, "outputs", recomputes=self.recomputes)
         self.reader = Engine(self.network, self._devices, "states")
         self._planned: set[tuple[Engine, Shape]] = set()
         """The packed shapes that have been found to fit."""

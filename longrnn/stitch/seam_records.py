@@ -1,110 +1,98 @@
-"""One direction's carries for every block of a sequence, on disk, and the check that they join up."""
+"""One direction's carries for consecutive blocks, on the device, and the check that they join up.
 
-import ctypes
-from collections.abc import Iterator
+Blocks are numbered in the carry's own direction, so the backward records are mirrored. What should enter a block is an
+affine function of what should enter the one before. An accelerator composes those functions in a tree, for all blocks
+at once. A CPU walks along them, and skips the stretches where nothing has changed.
+"""
 
-import numpy as np
+from typing import NamedTuple
 
-from longrnn.kernels import host_loops
-from longrnn.system.column import Column
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
 
-_CHUNK_FLOATS = 1 << 14
-_CHUNKS_AT_ONCE = 4
+FIELDS = 5
+"""Those of `BlockCarries`: entered, left, kept, below and above."""
 _WAKE = 4
+"""A repair is likely to make so many of the blocks after it wrong again."""
 
 
-class SeamRecords:
-    """Each block's latest `BlockCarries`, flattened into `units`, and the carry that it should be given."""
+class SeamRecords(NamedTuple):
+    """Each block's latest `BlockCarries`, flattened into units, and the carry that it should be given."""
 
-    def __init__(self, blocks: int, units: int, *, reverse: bool) -> None:
-        self._passages = Column(np.float32, (5, units))
-        self._wanted = Column(np.float32, (units,))
-        self._blocks = blocks
-        self._units = units
-        self._order = slice(None, None, -1 if reverse else 1)
-        self._reverse = reverse
-        self._loops = host_loops.load()
-        self._chunk = max(8, _CHUNK_FLOATS // units)
-        self._changed = np.ones(-(-blocks // self._chunk), bool)
-        self.wrong = np.zeros(blocks, bool)
-        """The blocks whose outputs would change if they were given what they should be."""
-
-    def record(self, firsts: np.ndarray, passages: np.ndarray) -> None:
-        """Keep `[lane, block, field, unit]`, where each lane holds consecutive blocks from one of `firsts`."""
-        self._passages.write_lanes(firsts, passages, self._blocks)
-        blocks = (firsts[:, None] + np.arange(passages.shape[1])).ravel()
-        self._changed[blocks[blocks < self._blocks] // self._chunk] = True
-
-    def wanted(self, blocks: np.ndarray) -> np.ndarray:
-        """The carries `[block, unit]` that should enter these blocks, as of the last check."""
-        return self._wanted.read_lanes(blocks, 1, self._blocks)[:, 0]
-
-    def foremost(self) -> np.ndarray:
-        """The wrong blocks with no other one just upstream, whose repair would make them wrong again."""
-        wrong = np.flatnonzero(self.wrong)[self._order]
-        return wrong[np.abs(np.diff(wrong, prepend=np.inf)) > _WAKE]
-
-    def check(self) -> int:
-        """Pass the carry through the records, as far as anything has changed. Gives the number of blocks visited."""
-        running: np.ndarray | None = None
-        visited = 0
-        outermost = range(self._blocks)[self._order][0]
-        for chunks, changed in self._stretches():
-            if running is None and not changed:
-                continue
-            start = chunks.start * self._chunk
-            stop = min(chunks.stop * self._chunk, self._blocks)
-            edge = range(start, stop)[self._order][0]
-            if running is None:  # the outer edge is a document's, so any carry will do there
-                running = np.zeros(self._units, np.float32) if edge == outermost else self._wanted_at(edge)
-            elif not changed and np.array_equal(running, self._wanted_at(edge)):
-                running = None
-                continue
-            wanted, wrong, running = self._pass_through(running, self._passages.read(start, stop))
-            self._wanted.write(start, wanted)
-            self.wrong[start:stop] = wrong
-            visited += stop - start
-        self._changed[:] = False
-        return visited
-
-    def _stretches(self) -> Iterator[tuple[range, bool]]:
-        """The chunks in the carry's order, and whether they have changed. A few changed neighbours come as one."""
-        for first in range(0, len(self._changed), _CHUNKS_AT_ONCE)[self._order]:
-            chunks = range(first, min(first + _CHUNKS_AT_ONCE, len(self._changed)))
-            if self._changed[chunks.start : chunks.stop].all():
-                yield chunks, True
-            else:
-                yield from ((range(index, index + 1), self._changed[index]) for index in chunks[self._order])
-
-    def _wanted_at(self, block: int) -> np.ndarray:
-        return self._wanted.read(block, block + 1)[0]
-
-    def _pass_through(self, running: np.ndarray, passages: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """What should enter each block, whether that is beyond its leeway, and what leaves the last to be passed."""
-        if self._loops is None:
-            return _pass_in_numpy(running, passages, self._reverse)
-        return _pass_compiled(self._loops, running, passages, self._reverse)
+    passages: Float[Array, "block field unit"]
+    wanted: Float[Array, "edge unit"]
+    """What should enter each block, and then what leaves the last, as of the last check."""
+    wrong: Bool[Array, " block"]
+    """The blocks whose outputs would change if they were given what they should be."""
+    changed: Bool[Array, " block"]
+    """Those that have run since the last check."""
 
 
-def _pass_compiled(
-    loops: ctypes.CDLL, running: np.ndarray, passages: np.ndarray, reverse: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    blocks, _, units = passages.shape
-    running = running.copy()
-    wanted = np.empty((blocks, units), np.float32)
-    wrong = np.empty(blocks, bool)
-    loops.longrnn_pass_through(blocks, units, reverse, passages, running, wanted, wrong)
-    return wanted, wrong, running
+def blank(blocks: int, units: int) -> SeamRecords:
+    """Make the records of blocks that have not run, each of which is to be given zeros."""
+    passages = jnp.zeros((blocks, FIELDS, units), jnp.float32)
+    wanted = jnp.zeros((blocks + 1, units), jnp.float32)
+    return SeamRecords(passages, wanted, jnp.zeros(blocks, bool), jnp.zeros(blocks, bool))
 
 
-def _pass_in_numpy(
-    running: np.ndarray, passages: np.ndarray, reverse: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    entered, left, kept, below, above = passages.swapaxes(0, 1)
-    wanted = np.empty_like(entered)
-    for index in range(len(passages))[:: -1 if reverse else 1]:
-        wanted[index] = running
-        running = left[index] + kept[index] * (running - entered[index])
-    error = wanted - entered
-    # A NaN counts as wrong, and so ends in plain sweeps.
-    return wanted, ~((-below <= error) & (error <= above)).all(1), running
+def recorded(records: SeamRecords, blocks: Int[Array, " run"], passages: Float[Array, "run field unit"]) -> SeamRecords:
+    """Keep the passages of distinct `blocks`. Those of a block beyond the last are dropped."""
+    return records._replace(
+        passages=records.passages.at[blocks].set(passages, mode="drop", unique_indices=True),
+        changed=records.changed.at[blocks].set(True, mode="drop", unique_indices=True),
+    )
+
+
+def checked(records: SeamRecords, entering: Float[Array, " unit"]) -> SeamRecords:
+    """Pass the carry that enters the first block through the records, to find what is wanted and what is wrong."""
+    wanted, wrong = jax.lax.platform_dependent(records, entering, cpu=walked, default=composed)
+    return SeamRecords(records.passages, wanted, wrong, jnp.zeros_like(records.changed))
+
+
+def composed(records: SeamRecords, entering: Array) -> tuple[Array, Array]:
+    """Give `wanted` and `wrong` from all the records, in a number of steps that is logarithmic in theirs."""
+
+    def one_after_another(first: tuple[Array, Array], second: tuple[Array, Array]) -> tuple[Array, Array]:
+        return first[0] * second[0], second[0] * first[1] + second[1]
+
+    # Errors are composed, and not carries: those may be near 1,000, and their rounding would exceed the tolerance.
+    entered, left, kept, below, above = jnp.unstack(records.passages, axis=1)
+    gaps = jnp.concatenate([entering[None], left[:-1]]) - entered
+    _, errors = jax.lax.associative_scan(one_after_another, (jnp.roll(kept, 1, axis=0), gaps))
+    wanted = jnp.concatenate([entering[None], left + kept * errors])
+    return wanted, _shows(errors, below, above)
+
+
+def walked(records: SeamRecords, entering: Array) -> tuple[Array, Array]:
+    """Give `wanted` and `wrong`, block after block, from each change until the carry is what it was before."""
+    count = len(records.changed)
+    changes = jnp.where(jnp.append(records.changed, True), jnp.arange(count + 1, dtype=jnp.int32), count)
+    next_change = jax.lax.cummin(changes, reverse=True)
+
+    def visit(state: tuple[Array, Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array, Array]:
+        block, running, before, wanted, wrong = state
+        entered, left, kept, below, above = records.passages[block]
+        error = running - entered
+        leaving = left + kept * error
+        following = jnp.where((leaving == before).all(), next_change[block + 1], block + 1)
+        wanted = jax.lax.dynamic_update_index_in_dim(wanted, leaving, block + 1, 0)
+        wrong = jax.lax.dynamic_update_index_in_dim(wrong, _shows(error, below, above), block, 0)
+        return following, wanted[following], wanted[jnp.minimum(following + 1, count)], wanted, wrong
+
+    # Rows are read after the write and carried along, since XLA would copy all of `wanted` to read one before it.
+    wanted = records.wanted.at[0].set(entering)
+    start = (jnp.int32(0), entering, wanted[1], wanted, records.wrong)
+    return jax.lax.while_loop(lambda state: state[0] < count, visit, start)[3:]
+
+
+def foremost(wrong: Bool[Array, " block"]) -> Bool[Array, " block"]:
+    """Find the wrong blocks with no other one just upstream, whose repair would make them wrong again."""
+    padded = jnp.pad(wrong, (_WAKE, 0))
+    upstream = jnp.stack([padded[start : start + len(wrong)] for start in range(_WAKE)])
+    return wrong & ~upstream.any(0)
+
+
+def _shows(errors: Array, below: Array, above: Array) -> Array:
+    """Whether any unit's error is beyond its leeway. A NaN is, and so ends in plain sweeps."""
+    return ~((-below <= errors) & (errors <= above)).all(-1)

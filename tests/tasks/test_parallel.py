@@ -1,6 +1,8 @@
-import errno
 import functools
+import itertools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -9,22 +11,22 @@ from longrnn.config import Architecture, Reading
 from longrnn.data.corpus import encode
 from longrnn.data.packing import Shape
 from longrnn.data.read import read_inputs
+from longrnn.data.stride import Stride
 from longrnn.data.strip import Strip
 from longrnn.encoders.alphabet import fit_alphabet
-from longrnn.kernels import host_loops
 from longrnn.labels.bioes import Bioes
 from longrnn.nn.context import Sizes
-from longrnn.runtime import schedule
+from longrnn.runtime import schedule, strip_windows
 from longrnn.runtime.engine import Engine, Schedule
 from longrnn.runtime.network import Network
+from longrnn.runtime.resident import DeviceColumn, on_device
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch import seam_records
-from longrnn.stitch.parallel import Cuts
-from longrnn.system.column import Column
+from longrnn.stitch.parallel import Cuts, Stitching
 from longrnn.system.units import GIB
 from tests.support import toy_text
 
-HIDDEN, CUTS = 6, Cuts(Shape(3, 256), Shape(4, 16))
+HIDDEN, CUTS = 6, Cuts(Shape(3, 128), Shape(4, 16), calls=2)
 
 
 def corpus_of(*texts):
@@ -52,7 +54,6 @@ def compared(engine, params, corpus):
 @pytest.fixture
 def patient(monkeypatch):
     monkeypatch.setattr(schedule.Scheduler, "most_calls", lambda *_: 1e6)
-    monkeypatch.setattr(seam_records, "_CHUNK_FLOATS", 1)
 
 
 @pytest.mark.parametrize(
@@ -71,63 +72,75 @@ def test_repaired_seams_give_one_whole_pass(patient, shape):
 
 
 def test_without_repair_the_same_windows_are_wrong(monkeypatch):
-    monkeypatch.setattr(seam_records.SeamRecords, "check", lambda self: 0)
+    monkeypatch.setattr(Stitching, "_settle_among", lambda *_: True)
     engine, network = engine_for(forget_bias=2)
     assert compared(engine, weights_for(network), corpus_of(toy_text(3001)))[0] > 0.05
 
 
-def test_a_full_disk_is_reported_although_a_thread_writes_the_outputs(patient, monkeypatch):
-    write_lanes = Column.write_lanes
-
-    def failing(column, *given):
-        if column.shape == (2 * HIDDEN,):
-            raise OSError(errno.ENOSPC, "No space left on device")
-        write_lanes(column, *given)
-
-    monkeypatch.setattr(Column, "write_lanes", failing)
-    engine, network = engine_for(forget_bias=2)
-    for length in (10, 3001):
-        with pytest.raises(OSError, match="No space"):
-            compared(engine, weights_for(network), corpus_of(toy_text(length)))
-
-
-def test_a_strips_lanes_hold_what_lies_at_each_position():
-    inputs = Column(np.uint8, (2,))
-    inputs.append(values := np.random.default_rng(0).integers(1, 200, (60, 2)))
-    edges, firsts = [5, 12, 12, 13, 26, 47], np.array([0, 7, 14, 3, 3, 35, 42, 38, 28, 35, 42, 42])
-    window = Strip(inputs, np.array(edges)).read(firsts, 7)
-    positions = 5 + firsts + np.arange(7)[:, None]
-    np.testing.assert_array_equal(window.inputs, values[positions] * (positions < 47)[..., None])
-    np.testing.assert_array_equal(window.starts, np.isin(positions, edges) | (positions >= 47))
-    np.testing.assert_array_equal(window.ends, np.isin(positions + 1, edges) | (positions >= 47))
+@pytest.mark.parametrize("stride", [1, 4])
+@pytest.mark.parametrize("place", [{"kept_steps": 4096}, {"cached_stretches": 2}], ids=["kept", "recomputed"])
+def test_outputs_on_the_device_are_those_of_a_whole_pass_wherever_they_are_read(patient, stride, place):
+    engine, network = engine_for(forget_bias=2, stride=stride)
+    params = weights_for(network)
+    corpus = corpus_of(*(toy_text(n, n) for n in (0, 701, 1, 0, 2, 1702, 8, 1203, 0)))
+    (whole,) = engine.run(params, corpus, Schedule(Shape(1, 8192), None, 0))
+    expected = np.pad(whole.outputs.read(), [(0, 900), (0, 0)])
+    (group,) = engine.run(params, corpus, Schedule(Shape(1, 1024), CUTS._replace(last_lanes=1), 0, **place))
+    assert isinstance(group.outputs, DeviceColumn) and group.repairs.settled
+    np.testing.assert_allclose(group.outputs.read(), expected[:-900], atol=5e-5)
+    for start, size in itertools.product((0, 699, 3000, 750, corpus.positions), (7, 900)):
+        np.testing.assert_allclose(on_device(group.outputs, start, size), expected[start : start + size], atol=5e-5)
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-@pytest.mark.parametrize("compiled", [False, True])
-def test_a_check_of_what_changed_equals_one_of_every_block(request, monkeypatch, reverse, compiled):
-    if compiled:
-        request.getfixturevalue("native_kernels")
-    else:
-        monkeypatch.setattr(host_loops, "load", lambda: None)
-    monkeypatch.setattr(seam_records, "_CHUNK_FLOATS", 1)
-    rng, blocks, units = np.random.default_rng(0), 205, 11
-    checked, passages = (
-        seam_records.SeamRecords(blocks, units, reverse=reverse),
-        np.empty((blocks, 5, units), np.float32),
+def test_sweeps_leave_their_outputs_on_the_device_too():
+    engine, network = engine_for(forget_bias=2, stride=4)
+    params = weights_for(network)
+    corpus = corpus_of(*(toy_text(n, n) for n in (701, 0, 2, 1702, 8)))
+    (on_host,), (kept,) = (
+        engine.run(params, corpus, Schedule(Shape(1, 8192), None, 0, kept_steps=n)) for n in (0, 4096)
     )
-    for changed in (np.arange(blocks), np.array([204, 0, 63, 64]), np.arange(90, 140), np.array([7])):
+    assert isinstance(kept.outputs, DeviceColumn) and not isinstance(on_host.outputs, DeviceColumn)
+    np.testing.assert_array_equal(kept.outputs.read(), on_host.outputs.read())
+
+
+@pytest.mark.parametrize("stride", [Stride(), Stride(3), Stride(3, 7), Stride(1, 2), Stride(4, 4)], ids=str)
+def test_a_window_made_on_the_device_is_what_the_host_reads_at_its_steps(stride):
+    corpus = corpus_of(*(toy_text(n, n) for n in (5, 7, 0, 1, 13, 21, 9)))
+    offsets = stride.step_offsets(corpus.offsets)
+    edges = offsets.read(1, 7)
+    strip = Strip(stride._replace(halo=0).view(corpus, offsets).inputs, edges, np.dtype(np.uint8))
+    margin = strip_windows.margin_of(stride)
+    firsts = np.array([0, 2, 5, len(strip) - 3, len(strip)])
+    lanes = [strip.read(first - margin, first + 6 + margin) for first in firsts]
+    window = strip_windows.window_of(stride, jax.tree.map(lambda *rows: np.stack(rows), *lanes))
+    steps = edges[0] + firsts + np.arange(6)[:, None]
+    padding = steps >= edges[-1]
+    np.testing.assert_array_equal(window.inputs, stride.view(corpus, offsets).inputs.take(np.where(padding, -1, steps)))
+    np.testing.assert_array_equal(window.starts, np.isin(steps, edges) | padding)
+    np.testing.assert_array_equal(window.ends, np.isin(steps + 1, edges) | padding)
+
+
+@pytest.mark.parametrize("form", [seam_records.walked, seam_records.composed])
+def test_both_forms_of_the_check_equal_a_plain_loop_over_every_block(form):
+    rng = np.random.default_rng(0)
+    blocks, units = 205, 11
+    records = seam_records.blank(blocks, units)
+    passages = np.empty((blocks, 5, units), np.float32)
+    check = jax.jit(form)
+    for changed in (np.arange(blocks), np.array([204, 0, 63, 64]), np.arange(90, 140), np.array([7]), np.arange(0)):
         passages[changed] = rng.random((len(changed), 5, units)) * np.array([1, 1, 0.9, 8, 8])[:, None]
         passages[50, 3, 0] = np.nan
-        checked.record(changed, passages[changed, None])
-        assert (checked.check() == blocks) == (len(changed) == blocks)
-        running = np.zeros(units, np.float32)
-        for block in range(blocks)[:: -1 if reverse else 1]:
-            entered, left, kept, below, above = passages[block]
+        running = rng.random(units, np.float32)
+        wanted, wrong = check(seam_records.recorded(records, changed, passages[changed]), running)
+        records = seam_records.SeamRecords(jnp.array(passages), wanted, wrong, jnp.zeros(blocks, bool))
+        wanted, wrong = np.asarray(wanted), np.asarray(wrong)
+        for block, (entered, left, kept, below, above) in enumerate(passages):
             error = running - entered
-            np.testing.assert_array_equal(checked.wanted(np.array([block]))[0], running)
-            assert checked.wrong[block] != np.all((-below <= error) & (error <= above))
+            np.testing.assert_allclose(wanted[block], running, atol=1e-6)
+            assert wrong[block] != np.all((-below <= error) & (error <= above))
             running = left + kept * error
-        assert checked.wrong[50] and 20 < checked.wrong.sum() < blocks - 20
+        np.testing.assert_allclose(wanted[-1], running, atol=1e-6)
+        assert wrong[50] and 20 < wrong.sum() < blocks - 20
 
 
 def counting(network):
@@ -146,7 +159,7 @@ def counting(network):
 def test_a_saturated_count_is_corrected_without_running_again_and_shows_when_it_returns(patient, kernel):
     engine, network = engine_for(kernel)
     error, repairs = compared(engine, counting(network), corpus_of("a" * 4000))
-    assert error < 5e-5 and repairs.rounds < 8  # running again would take a round for each block
+    assert error < 5e-5 and repairs.rounds < 12  # running again would take a round for each of a page's 48 blocks
     assert compared(engine, counting(network), corpus_of("a" * 1500 + "b" * 2000 + "a" * 700))[0] < 5e-5
 
 

@@ -43,6 +43,7 @@ class GenePredictor(TagPredictor):
     """A stored gene finder, loaded for use. Its outputs have the forward strand's columns, and then the reverse's."""
 
     network_class = GeneNetwork
+    recomputes = True
     _document_noun = "strand"
 
     @property

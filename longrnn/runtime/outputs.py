@@ -1,0 +1,191 @@
+"""Where the engine's outputs wait for their reader: on the device, on the host, or nowhere, to be computed again.
+
+The engine writes a row for each step, and each document's last step is padded. Readers get a row for each position.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from longrnn.data.stride import Stride
+from longrnn.runtime.resident import DeviceColumn
+from longrnn.runtime.sharding import Devices
+from longrnn.stitch.parallel import Stitching
+from longrnn.system.column import Column
+
+_ROWS_OF_BLOCKS = jax.lax.ScatterDimensionNumbers((1, 2), (), (0,))
+
+
+class Outputs(Protocol):
+    """The rows of a group's steps, which may be written in any order and more than once."""
+
+    def write_blocks(self, origin: int, blocks: Array, rows: Array) -> None:
+        """Keep `rows`, which are equal blocks with these numbers, counted from row `origin`. Skip the negative."""
+
+    def put(self, steps: np.ndarray, rows: Array) -> None:
+        """Keep `rows[position, lane]` as those of `steps[position, lane]`, but not at -1."""
+
+    def column(self, lengths: np.ndarray) -> Column:
+        """End the writing, and give a row for each position of the documents, which have these `lengths`."""
+
+
+class HostOutputs:
+    """Outputs in the host's memory or, if they are many, in scratch space."""
+
+    def __init__(self, stride: Stride, width: int, steps: int) -> None:
+        self._stride = stride
+        self._steps = steps
+        self._rows = Column(np.float32, (stride.length * width,))
+        self._waiting: tuple[int, Array, Array] | None = None
+        """Blocks are written one call late, while the device works on the next."""
+
+    def write_blocks(self, origin: int, blocks: Array, rows: Array) -> None:
+        """Keep `rows`, which are equal blocks with these numbers, counted from row `origin`. Skip the negative."""
+        self._flush()
+        self._waiting = (origin, blocks, rows)
+
+    def put(self, steps: np.ndarray, rows: Array) -> None:
+        """Keep `rows[position, lane]` as those of `steps[position, lane]`, but not at -1."""
+        self._flush()
+        self._rows.put(steps, rows)
+
+    def column(self, lengths: np.ndarray) -> Column:
+        """End the writing, and give a row for each position of the documents, which have these `lengths`."""
+        self._flush()
+        return self._stride.unpadded(self._rows, lengths)
+
+    def _flush(self) -> None:
+        if self._waiting:
+            origin, blocks, rows = self._waiting
+            self._waiting = None
+            numbers = np.asarray(blocks).astype(np.int64)
+            by_block = np.asarray(rows).reshape(len(numbers), -1, *self._rows.shape)
+            firsts = origin + numbers[numbers >= 0] * by_block.shape[1]  # unused lanes are the last
+            self._rows.write_lanes(firsts, by_block, self._steps)
+
+
+class RowPrograms:
+    """The small programs that move rows of outputs on the device. Make it once."""
+
+    def __init__(self, devices: Devices, stride: Stride, width: int) -> None:
+        self.stride = stride
+        self.width = width
+        self.replicated = devices.count > 1
+        self.zeros = devices.jit(_zeros, static_argnums=(0, 1))
+        self.write = devices.jit(_written, donate_argnums=0)
+        self.copy = devices.jit(_copied, static_argnums=(0, 1), donate_argnums=2)
+
+
+class DeviceOutputs:
+    """Outputs in one array on the device, of `capacity` steps. That must hold the last block whole."""
+
+    def __init__(self, programs: RowPrograms, capacity: int) -> None:
+        self._programs = programs
+        self._rows = programs.zeros(capacity, programs.stride.length * programs.width)
+
+    def write_blocks(self, origin: int, blocks: Array, rows: Array) -> None:
+        """Keep `rows`, which are equal blocks with these numbers, counted from row `origin`. Skip the negative."""
+        self._rows = self._programs.write(self._rows, np.int32(origin), blocks, rows)
+
+    def put(self, steps: np.ndarray, rows: Array) -> None:
+        """Keep `rows[position, lane]` as those of `steps[position, lane]`, but not at -1."""
+        self._rows.block_until_ready()  # or nothing would keep the host from queueing every window
+        self._rows = self._programs.write(self._rows, np.int32(0), steps.astype(np.int32).ravel(), rows)
+
+    def column(self, lengths: np.ndarray) -> Column:
+        """End the writing, and give a row for each position of the documents, which have these `lengths`."""
+        rows = self._rows
+        whole = range(len(rows))
+        return _Stretches(self._programs, lengths, lambda _: whole, lambda _: rows).column()
+
+
+def recomputed(programs: RowPrograms, stitching: Stitching, lengths: np.ndarray, cached: int) -> Column:
+    """Give outputs that are computed from settled seams as they are read. It keeps the last `cached` stretches."""
+    return _Stretches(programs, lengths, stitching.stretch_at, functools.lru_cache(cached)(stitching.rerun)).column()
+
+
+class _Stretches:
+    """Joins the rows of positions from arrays on the device, each of which holds a stretch of steps."""
+
+    def __init__(
+        self,
+        programs: RowPrograms,
+        lengths: np.ndarray,
+        stretch_at: Callable[[int], range],
+        rows_of: Callable[[range], Array],
+    ) -> None:
+        self._programs = programs
+        self._stretch_at = stretch_at
+        self._rows_of = rows_of
+        self._stride = programs.stride.length
+        self._length = int(lengths.sum())
+        self._edges = np.concatenate([[0], lengths.cumsum()])
+        padding = programs.stride.steps(lengths) * self._stride - lengths
+        self._shifts = padding.cumsum() - padding
+        """The padding before each document."""
+        self._padded_starts = self._edges[:-1] + self._shifts
+
+    def column(self) -> Column:
+        return DeviceColumn(np.float32, (self._programs.width,), self._length, self._rows)
+
+    def _rows(self, start: int, size: int) -> Array:
+        programs = self._programs
+        stop = min(start + size, self._length)
+        joined = None
+        first = start
+        while first < stop:
+            shift = int(self._shifts[self._edges.searchsorted(first, "right") - 1])
+            stretch = self._stretch_at((first + shift) // self._stride)
+            rows = self._rows_of(stretch)
+            last = min(stop, self._position_at(stretch.stop * self._stride))
+            places = np.array([first - start, last - first, first + shift - stretch.start * self._stride], np.int32)
+            skips = self._skips(first, min(size, rows.size // programs.width), shift) if self._stride > 1 else None
+            joined = programs.copy(size, programs.width, joined, rows, places, skips)
+            first = last
+        if joined is None:
+            return jax.device_put(np.zeros((size, programs.width), np.float32))
+        return joined.addressable_data(0) if programs.replicated else joined
+
+    def _position_at(self, padded: int) -> int:
+        """The first position that lies at or after a row, where rows count the padding too."""
+        document = self._padded_starts.searchsorted(padded, "right") - 1
+        return int(min(padded - self._shifts[document], self._edges[document + 1]))
+
+    def _skips(self, first: int, count: int, shift: int) -> np.ndarray:
+        """The padding between `first`, which has `shift` before it, and each of so many positions from there."""
+        edges = (self._edges - first).clip(0, count)
+        edges[-1] = count
+        return (self._shifts - shift).astype(np.int32).repeat(np.diff(edges))
+
+
+def _zeros(rows: int, width: int) -> Array:
+    return jnp.zeros((rows, width), jnp.float32)
+
+
+def _written(kept: Array, origin: Array, blocks: Array, rows: Array) -> Array:
+    by_block = rows.reshape(len(blocks), -1, kept.shape[1]).astype(kept.dtype)
+    beyond = len(kept) + by_block.shape[1] * jnp.arange(len(blocks), dtype=jnp.int32)
+    firsts = jnp.where(blocks < 0, beyond, origin + blocks * by_block.shape[1])
+    return jax.lax.scatter(kept, firsts[:, None], by_block, _ROWS_OF_BLOCKS, unique_indices=True, mode="drop")
+
+
+def _copied(size: int, width: int, joined: Array | None, rows: Array, places: Array, skips: Any) -> Array:
+    """Copy rows of `width` floats into `joined`, or into `size` rows of zeros, touching no more than the fewer.
+
+    `places` are the first row to write, how many to write, and the first to read. Each reads `skips` further on.
+    """
+    rows = rows.reshape(-1, width)
+    joined = _zeros(size, width) if joined is None else joined
+    target, count, source = places
+    touched = min(size, len(rows))
+    start = jnp.minimum(target, size - touched)
+    ranks = start - target + jnp.arange(touched, dtype=jnp.int32)
+    sources = source + ranks if skips is None else source + ranks + skips.at[ranks].get(mode="clip")
+    before = jax.lax.dynamic_slice_in_dim(joined, start, touched)
+    after = jnp.where(((ranks >= 0) & (ranks < count))[:, None], rows.at[sources].get(mode="clip"), before)
+    return jax.lax.dynamic_update_slice_in_dim(joined, after.astype(joined.dtype), start, 0)
