@@ -30,7 +30,7 @@ Metric = Literal[
     "f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1",
     "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1",
 ]  # fmt: skip
-Dtype = Literal["float32", "bfloat16"]
+Dtype = Literal["auto", "float32", "mixed", "bfloat16"]
 InferenceDtype = Literal["float32", "int8"]
 if TYPE_CHECKING:
     Format = str
@@ -325,8 +325,9 @@ class Machine(_Checked):
     kernel: Kernel = "auto"
     """The code that runs the recurrent layers. auto is native C++ on a CPU with a compiler, cuda on a GPU where that
     has passed its check, and otherwise portable JAX."""
-    dtype: Dtype = "float32"
-    """The precision of the recurrent layers' matrix products in training. bfloat16 is for accelerators."""
+    dtype: Dtype = "auto"
+    """The precision of matrix products in training. mixed rounds their operands, and keeps weights, sums and carries in
+    float32; bfloat16 means the same. auto is mixed on a GPU from compute capability 8.0, and otherwise float32."""
     devices: int | None = _number(None, 1)
     """How many of this machine's devices share the lanes. By default all."""
     coordinator: str | None = None

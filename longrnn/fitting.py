@@ -113,12 +113,17 @@ class Job:
         base = Base(self._base.encoder, self._base.scheme) if self._base else None
         return task_named(self.config.data.task).prepare(raw, self.config, base, team)
 
-    def run(self, dataset: Dataset[Any, Any], cluster: Cluster) -> "Run":
-        """Make the run of this job, which is neither planned nor begun. This is where JAX loads."""
+    def run(self, dataset: Dataset[Any, Any], cluster: Cluster, record: dict[str, Any] | None = None) -> "Run":
+        """Make the run of this job, which is neither planned nor begun. This is where JAX loads.
+
+        `record` is that of the checkpoint which it resumes from, in the leading process.
+        """
+        from longrnn.training.precision import dtype_for, in_dtype
         from longrnn.training.run import Run
 
         learner = task_named(self.config.data.task).learner()
-        return Run(learner, self.config, dataset, self._base, cluster, self._peak_before, self._excerpt)
+        config = in_dtype(self.config, cluster.leading(dtype_for(self.config, record)))
+        return Run(learner, config, dataset, self._base, cluster, self._peak_before, self._excerpt)
 
 
 def fit(
@@ -145,7 +150,7 @@ def fit(
         kept = cluster.leading(kept)
         loaded = _load(job, data, valid, kept, folder, cluster)
 
-        run = job.run(loaded.dataset, cluster)
+        run = job.run(loaded.dataset, cluster, peek(folder.checkpoints) if cluster.leads else None)
         if not run.prepare(folder, listener):
             return job.config, cluster
         with cluster.together(), folder.writing():
@@ -173,7 +178,7 @@ def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: dict[
         record = peek(folder.checkpoints) if folder else None
     dataset = job.prepare(raw)
     del raw
-    return job.run(dataset, Cluster.imagined(job.config.machine.num_processes or 1)).plan(record)
+    return job.run(dataset, Cluster.imagined(job.config.machine.num_processes or 1), record).plan(record)
 
 
 def _load(

@@ -11,6 +11,8 @@ from unittest import mock
 from longrnn.hardware import platforms
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, choice, cuda
+from longrnn.kernels.backend import Request
+from longrnn.kernels.cuda_layout import layout_for
 from longrnn.system.units import GIB
 
 EMULATOR = Path(__file__).parent / "kernels" / "emulator"
@@ -56,6 +58,9 @@ def emulating_nvcc():
         yield
 
 
-def emulated_kernel(hidden, bfloat16=False):
+def emulated_kernel(hidden, mixed=False, gates=4, **changes):
+    """`changes` replace fields of the layout that the card would get."""
+    card = EmulatedGpu().card()
+    layout = layout_for(Request(hidden, mixed, gates=gates), card)._replace(**changes)
     with emulating_nvcc():
-        return cuda.load(cuda.library(hidden, bfloat16, 90), bfloat16, "cpu")
+        return cuda.load(layout, card)

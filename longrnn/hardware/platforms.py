@@ -14,13 +14,16 @@ import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
 
-from longrnn.config import Kernel
+from longrnn.config import Dtype, Kernel
 from longrnn.hardware import cuda_driver, gpu_pool
 from longrnn.hardware.fusions import scratch_bytes
 from longrnn.system import allocator, host
 from longrnn.system.units import GIB, MIB, format_size
 
 T = TypeVar("T")
+
+FIRST_WITH_TF32 = 80
+"""The compute capability from which tensor cores take TF32 and bfloat16."""
 
 
 class Footprint(NamedTuple):
@@ -84,6 +87,13 @@ class Platform(ABC):
     def kernel_for_estimates(self, kernel: Kernel) -> Kernel:
         """The `--kernel` under which to weigh other hidden sizes, without building anything for each."""
         return kernel
+
+    def training_dtype(self, asked: Dtype) -> Dtype:
+        """The precision that `--dtype` stands for in training: `auto` is `mixed` where that is known to be faster."""
+        return self._fastest_dtype() if asked == "auto" else asked
+
+    def _fastest_dtype(self) -> Dtype:
+        return "float32"
 
     def compiler_options(self) -> dict[str, Any]:
         """XLA's options for the package's own programs."""
@@ -173,7 +183,7 @@ class Accelerator(Platform):
     portable_form = "unrolled"
     matmul_precision = "highest"  # or a GPU would round the operands to TF32, and a TPU to bfloat16
     reserve_bytes = 80 * MIB
-    useful_inference_bytes = 4 * GIB
+    useful_inference_bytes = 32 * GIB
     probe_size = 2048
 
     def __init__(self, device: Any) -> None:
@@ -249,6 +259,9 @@ class Gpu(Accelerator):
     def compiler_options(self) -> dict[str, Any]:
         # Otherwise XLA picks its matrix routines by timing them, and a resumed run could get other bits.
         return {"xla_gpu_deterministic_ops": True}
+
+    def _fastest_dtype(self) -> Dtype:
+        return "mixed" if self.card().capability >= FIRST_WITH_TF32 else "float32"
 
     def _pool_limit(self) -> int | None:
         limit = self._statistics().get("bytes_limit")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +27,13 @@ _CALL_SECONDS = 7e-4
 class Accelerated(Portable):
     """Loops are unrolled, both directions share one, and no gradient is a scatter."""
 
-    precision: ClassVar[str | None] = "highest"
+    @property
+    def precision(self) -> str | None:
+        return "tensorfloat32" if self.mixed else "highest"
 
     def costs(self, workload: Workload) -> KernelCosts:
         position_seconds = workload.flops / _FLOPS_A_SECOND
-        idle_lanes = workload.layers * self._step_seconds(workload.hidden) / position_seconds
+        idle_lanes = workload.layers * self._step_seconds() / position_seconds
         call = _CALL_SECONDS / position_seconds
         on_any_device = super().costs(workload)
         return on_any_device._replace(
@@ -57,7 +59,7 @@ class Accelerated(Portable):
     def scan(self, step: Callable[[Any, Any], Any], state: Any, positions: Any, *, reverse: bool) -> Any:
         return jax.lax.scan(step, state, positions, reverse=reverse, unroll=_UNROLL)
 
-    def _step_seconds(self, hidden: int) -> float:
+    def _step_seconds(self) -> float:
         """The least time that one position of one layer takes, however few the lanes."""
         return _STEP_SECONDS
 

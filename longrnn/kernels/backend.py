@@ -20,11 +20,14 @@ class Request(NamedTuple):
     """What a tuned back end is asked for."""
 
     hidden: int
-    bfloat16: bool
-    insisted: bool
+    mixed: bool
+    """Whether the operands of products may be rounded to 16 bits."""
+    insisted: bool = False
     """Whether the user named it, so that it need not earn its place."""
     integers: bool = False
     """Whether its products may be of whole numbers, if that is faster. It then has no gradient."""
+    gates: int = 4
+    """4 for an LSTM, and 3 for a GRU."""
 
 
 class Workload(NamedTuple):
@@ -73,6 +76,10 @@ class Backend(Protocol):
     @property
     def tolerance(self) -> float:
         """How far off a carry may be, relative to its size if that is above 1, and still count as right."""
+
+    @property
+    def precision(self) -> str | None:
+        """JAX's name for the precision of a network's other products, or None if the device has only one."""
 
     @property
     def runs_gru(self) -> bool:
@@ -125,7 +132,7 @@ class Backend(Protocol):
     def project(
         self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
     ) -> Float[Array, "position lane output"]:
-        """A linear layer, which is never rounded to bfloat16."""
+        """A linear layer, in the back end's `precision`."""
 
     def cross_entropy(
         self, scores: Float[Array, "*batch class"], targets: Any, weights: Any, smoothing: float

@@ -35,14 +35,18 @@ def preferring(kernel: Kernel, dtype: Dtype | InferenceDtype) -> Iterator[None]:
         _preferred.reset(token)
 
 
-def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int) -> Backend:
-    """The back end for LSTMs of `hidden` units. `auto` falls back to the portable one, which then says why."""
+def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int, gates: int = 4) -> Backend:
+    """The back end for LSTMs of `hidden` units or, with 3 `gates`, for GRUs.
+
+    `auto` falls back to the portable one, which then says why.
+    """
     Machine(kernel=kernel, dtype=dtype)  # checks them
-    kernel = _preferred.get()[0] if kernel == "auto" else kernel
+    preferred_kernel, preferred_dtype = _preferred.get()
+    kernel = preferred_kernel if kernel == "auto" else kernel
     portable = portable_backend(dtype)
     if kernel == "portable":
         return portable
-    request = _request(hidden, portable, insisted=kernel != "auto")
+    request = Request(hidden, portable.mixed, kernel != "auto", preferred_dtype == "int8", gates)
     results = (_find(name, request) for name in registry.KERNELS if kernel in ("auto", name))
     found = next(filter(None, results), f"the device is a {platforms.current().name}")
     if not isinstance(found, str):
@@ -52,19 +56,11 @@ def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int) -> Backend:
     return dataclasses.replace(portable, remark=found)
 
 
-def choose_gru_backend(hidden: int) -> Backend:
-    """The back end for GRUs of `hidden` units: the C++ where it can be had, and else the portable one."""
-    portable = portable_backend()
-    if _preferred.get()[0] not in ("auto", "native"):
-        return portable
-    found = _find("native", _request(hidden, portable, insisted=False))
-    return dataclasses.replace(portable, remark=found) if isinstance(found, str) else found or portable
-
-
 def portable_backend(dtype: Dtype | InferenceDtype = "float32") -> Portable:
     """The portable back end, in the form that suits this machine's devices."""
-    bfloat16 = "bfloat16" in (dtype, _preferred.get()[1])
-    return _PORTABLE_FORMS[platforms.current().portable_form](bfloat16=bfloat16)
+    platform = platforms.current()
+    asked = (platform.training_dtype(each) for each in (dtype, _preferred.get()[1]) if each != "int8")
+    return _PORTABLE_FORMS[platform.portable_form](mixed=any(each != "float32" for each in asked))
 
 
 def choose_path_sums(kernel: Kernel) -> PathSums:
@@ -72,10 +68,6 @@ def choose_path_sums(kernel: Kernel) -> PathSums:
     if kernel != "portable" and isinstance(platforms.current(), platforms.Cpu) and (native := _native_paths()):
         return native
     return _PORTABLE_SUMS[platforms.current().portable_form]()
-
-
-def _request(hidden: int, portable: Portable, *, insisted: bool) -> Request:
-    return Request(hidden, portable.bfloat16, insisted, integers=_preferred.get()[1] == "int8")
 
 
 @functools.cache

@@ -1,11 +1,10 @@
-"""The LSTM's two recurrences in CUDA, one launch for a window. This side pads, and cu/ does the work.
+"""The recurrences of LSTMs and GRUs on a GPU's tensor cores, one launch for a window. cu/ does the work.
 
 The large products stay with XLA: the inputs' share of the gates before a launch, and the weights' gradients after it.
-A library is built for one padded hidden size, one precision and one kind of card.
 """
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,38 +13,38 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
+from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, ffi
 from longrnn.kernels.accelerated import Accelerated
-from longrnn.kernels.backend import Backend, KernelCosts, UnavailableError, Workload
+from longrnn.kernels.backend import Backend, KernelCosts, Workload
+from longrnn.kernels.cuda_layout import Exchange, Layout
 from longrnn.kernels.fused import ForwardResults, Fused
-from longrnn.kernels.padding import by_gate, joined_gates, pad
 from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Steps, Weights
 
 SOURCES = Path(__file__).parent / "cu"
-MULTIPLE = 16
-MOST_HIDDEN = 256
-"""A block has a thread for each gate of each unit, and at most 1,024."""
-LEAST_CAPABILITY = 75
 
-# Estimates for a data-centre GPU, not measurements. They only rank shapes.
-_BARRIER_SECONDS = 3e-7
-_WEIGHT_SECONDS = 4e-12
-_WEIGHTS_ON_CHIP = 75_000
-_STREAMED_WEIGHT_SECONDS = 4e-11
+_STEP_SECONDS = {Exchange.NONE: 5e-7, Exchange.CLUSTER: 1e-6, Exchange.CACHE: 3e-6}
+_SPLIT_STEP_SECONDS = 5e-7
+"""What a step with few lanes takes on an H100, and what split operands add to that."""
 
 
 @dataclass(frozen=True)
 class Cuda(Fused, Accelerated):
     """The CUDA back end of one library, whose handlers are registered under names that begin with `target`."""
 
-    target: str = ""
+    target: str = field(kw_only=True)
+    layout: Layout = field(kw_only=True)
+    processors: int = field(kw_only=True)
     name: ClassVar[str] = "cuda"
+    runs_gru: ClassVar[bool] = True
 
     def costs(self, workload: Workload) -> KernelCosts:
-        return super().costs(workload)._replace(inference_floats=6, kept_floats=7, passing_floats=6)
+        lanes = self.layout.efficient_lanes(self.processors, workload.directions)
+        costs = super().costs(workload)
+        return costs._replace(inference_floats=6, kept_floats=7, passing_floats=6, efficient_lanes=lanes)
 
     def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:
-        return self if dtype == jnp.float32 and positions else Accelerated(self.bfloat16)
+        return self if dtype == jnp.float32 and positions else Accelerated(self.mixed)
 
     def backward(
         self,
@@ -58,21 +57,24 @@ class Cuda(Fused, Accelerated):
         *,
         reverse: bool,
     ) -> Cotangents:
-        hidden = carry.h.shape[-1]
-        d_last = [*map(self._pad, d_carry)]
-        call = ffi.call(f"{self.target}_backward", [array.shape for array in (*saved, *d_last)], {7: 0, 8: 1})
-        gates, previous_h, d_h, d_c = call(
-            steps.resets,
-            *map(self._pad, carry),
-            jnp.moveaxis(self._recurrent(weights), 1, -1),
-            self._pad(d_outputs),
-            *d_last,
-            *saved,
-            reverse=reverse,
+        gates, cells = saved
+        by_position = (*steps.resets.shape, weights.gate_count, carry.h.shape[-1])
+        by_lane = (*carry.h.shape[:2], weights.recurrent.shape[2])
+        shapes = [cells.shape, by_position, by_position if weights.of_gru else (0,), by_lane, *(x.shape for x in carry)]
+        in_place = {7: 0} if weights.of_gru else {7: 0, 6: 1}
+        call = ffi.call(f"{self.target}_backward", [*shapes, self._scratch(steps, backward=True)], in_place)
+        previous_h, d_gates, d_recurrent, d_bias, d_h, d_c, _ = call(
+            steps.resets, weights.recurrent, carry.h, d_outputs, *d_carry, gates, cells, reverse=reverse
         )
-        gates = joined_gates(gates, hidden)
-        d_table = self._table_gradient(weights.table, steps, gates)
-        return Cotangents(gates, previous_h[..., :hidden], d_table, Carry(d_h[..., :hidden], d_c[..., :hidden]))
+        d_gates = d_gates.reshape(*steps.resets.shape, -1)
+        is_bias = weights.table.shape[1] == 1
+        return Cotangents(
+            gates=d_gates,
+            previous_h=previous_h,
+            table=d_bias.sum(1, keepdims=True) if is_bias else self._table_gradient(weights.table, steps, d_gates),
+            carry=Carry(d_h, d_c),
+            recurrent_gates=d_recurrent.reshape(d_gates.shape) if weights.of_gru else None,
+        )
 
     def _call_forward(
         self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: ForwardResults
@@ -83,51 +85,49 @@ class Cuda(Fused, Accelerated):
         else:
             ids = steps.ids.astype(jnp.int32)
             addends = weights.table.swapaxes(0, 1)
-        results = ffi.call(f"{self.target}_forward", shapes)(
+        *results, _ = ffi.call(f"{self.target}_forward", [*shapes, self._scratch(steps, backward=False)])(
             steps.resets,
-            *map(self._pad, carry),
-            self._recurrent(weights),
+            weights.recurrent,
+            *carry,
             ids,
-            by_gate(addends, MULTIPLE),
+            addends,
             reverse=reverse,
             tolerance=np.float32(self.tolerance),
             saturated=np.float32(SATURATED),
         )
         return ForwardResults(*results)
 
+    def _scratch(self, steps: Steps, *, backward: bool) -> tuple[int]:
+        """The shape of a result that nobody reads, through which the blocks exchange."""
+        return (self.layout.scratch_bytes(self.processors, *steps.resets.shape[1:], backward=backward) // 4,)
+
     def _pad(self, array: Array) -> Array:
-        return pad(array, MULTIPLE)
+        return array
 
-    def _recurrent(self, weights: Weights) -> Array:
-        """`[direction, hidden, gate, hidden]`, padded, and in the precision of the product."""
-        return self._operand(pad(by_gate(weights.recurrent, MULTIPLE), MULTIPLE, axis=1))
+    def _operand(self, array: Array) -> Array:
+        return array  # the products round them, to TF32
 
-    def _step_seconds(self, hidden: int) -> float:
-        weights = 4 * hidden**2
-        streamed = max(0, weights - _WEIGHTS_ON_CHIP)
-        return _BARRIER_SECONDS + weights * _WEIGHT_SECONDS + streamed * _STREAMED_WEIGHT_SECONDS
+    def _step_seconds(self) -> float:
+        return _STEP_SECONDS[self.layout.exchange] + self.layout.split * _SPLIT_STEP_SECONDS
 
 
-def compiler_flags(hidden: int, bfloat16: bool, capability: int) -> list[str]:
-    """What nvcc needs to build the kernel for a hidden size, a precision and a compute capability."""
-    padded = hidden + -hidden % MULTIPLE
-    defines = [f"-DLONGRNN_HIDDEN={padded}", f"-DLONGRNN_BFLOAT16={int(bfloat16)}"]
+def compiler_flags(layout: Layout, capability: int) -> list[str]:
+    """What nvcc needs to build the kernel for a layout and a compute capability."""
     # An exactly rounded division is a subroutine call, for which registers would spill. This one is within 2 ulps.
-    return [*defines, f"-arch=sm_{capability}", "--prec-div=false"]
+    return [*layout.macros, f"-arch=sm_{capability}", "--prec-div=false", "--ftz=true"]
 
 
-def library(hidden: int, bfloat16: bool, capability: int) -> Path:
+def library(layout: Layout, capability: int) -> Path:
     """The compiled kernel, which is built on first use."""
-    if hidden > MOST_HIDDEN:
-        raise UnavailableError(f"the CUDA kernel takes up to {MOST_HIDDEN} units")
-    if capability < LEAST_CAPABILITY:
-        raise UnavailableError(f"the CUDA kernel needs compute capability 7.5, and this card has {capability / 10}")
-    return build.cuda_library("cuda-lstm", SOURCES, "ffi.cu", compiler_flags(hidden, bfloat16, capability))
+    return build.cuda_library("cuda-lstm", SOURCES, "ffi.cu", compiler_flags(layout, capability))
 
 
 @functools.cache
-def load(path: Path, bfloat16: bool, ffi_platform: str) -> Cuda:
-    """The back end of a compiled kernel."""
+def load(layout: Layout, card: Card) -> Cuda:
+    """The back end of a layout on a card."""
+    path = library(layout, card.capability)
     target = "longrnn_" + path.stem.replace("-", "_")
-    ffi.register(path, {f"{target}_{name}": f"longrnn_cuda_{name}" for name in ("forward", "backward")}, ffi_platform)
-    return Cuda(bfloat16, target=target)
+    symbols = {f"{target}_{name}": f"longrnn_cuda_{name}" for name in ("forward", "backward")}
+    ffi.register(path, symbols, card.ffi_platform)
+    remark = f"sm_{card.capability}"
+    return Cuda(not layout.split, remark, target=target, layout=layout, processors=card.processors)

@@ -189,8 +189,8 @@ def find(request: Request) -> Native | None:
     """The fastest C++ back end, if the devices are CPUs."""
     if not isinstance(platforms.current(), platforms.Cpu):
         return None
-    if request.bfloat16:
-        raise UnavailableError("the C++ has no bfloat16")
+    if request.mixed:
+        raise UnavailableError("the C++ has no 16-bit products")
     rounding = [NativeIntegers.of(native) for native in load() if request.integers and native.integers > Integers.PLAIN]
     return rounding[0] if rounding else load()[0]
 

@@ -28,7 +28,7 @@ _POSITION_FLOPS = 1e5
 class Portable:
     """A `Backend` in plain JAX, in the form that suits a CPU."""
 
-    bfloat16: bool = False
+    mixed: bool = False
     """Round the operands of matrix products to bfloat16. Sums, gates and carries keep their precision."""
     remark: str = field(default="", compare=False)
     """What it was built for, or why nothing faster is used."""
@@ -36,7 +36,10 @@ class Portable:
     tolerance: ClassVar[float] = 1e-5
     runs_gru: ClassVar[bool] = False
     in_integers: ClassVar[bool] = False
-    precision: ClassVar[str | None] = None
+
+    @property
+    def precision(self) -> str | None:
+        return None
 
     @property
     def description(self) -> str:
@@ -154,9 +157,12 @@ class Portable:
 
     def _addends(self, weights: Weights, steps: Steps) -> Float[Array, "position lane direction gates"]:
         """What the inputs add to the gates."""
-        table = weights.table.swapaxes(0, 1)
-        rows = table[0] if len(table) == 1 else table[_clamp(steps.ids, len(table))]
-        return rows + self._einsum("plf,dfg->pldg", steps.features, weights.input)
+        table = jax.lax.collapse(weights.table.swapaxes(0, 1), 1)
+        rows = table[0] if len(table) == 1 else table[_clamp(steps.ids.ravel(), len(table))]
+        # Between plain matrices, a GPU adds a bias in the product itself.
+        side_by_side = jax.lax.collapse(weights.input.swapaxes(0, 1), 1)
+        addends = rows + self._einsum("kf,fg->kg", jax.lax.collapse(steps.features, 0, 2), side_by_side)
+        return addends.reshape(*steps.resets.shape, weights.table.shape[2])
 
     def _positions(self, weights: Weights, steps: Steps) -> tuple[Array, Array]:
         """The addends and the resets, as the loop reads them."""
@@ -182,12 +188,12 @@ class Portable:
         return jnp.zeros_like(table.swapaxes(0, 1)).at[ids].add(d_gates.astype(table.dtype)).swapaxes(0, 1)
 
     def _einsum(self, axes: str, left: Array, right: Array) -> Array:
-        total = jnp.float32 if self.bfloat16 else None
+        total = jnp.float32 if self.mixed else None
         operands = self._operand(left), self._operand(right)
         return jnp.einsum(axes, *operands, precision=self.precision, preferred_element_type=total)
 
     def _operand(self, array: Array) -> Array:
-        return array.astype(jnp.bfloat16) if self.bfloat16 else array
+        return array.astype(jnp.bfloat16) if self.mixed else array
 
 
 def _mirror(array: Array) -> Array:

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from longrnn.kernels.choice import choose_gru_backend
+from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.lstm import lstm, lstm_in_blocks
 from longrnn.kernels.types import Carry, Steps, Weights
 from longrnn.nn.cells import kernel_arguments
@@ -24,7 +24,7 @@ class GRUCell(StagedCell):
 
     def __init__(self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, rngs: nnx.Rngs) -> None:
         super().__init__(hidden_features)
-        self.backend = choose_gru_backend(hidden_features)
+        self.backend = choose_backend("auto", "float32", hidden_features, gates=3)
 
         def bias(key: Array, shape: Any, dtype: Any) -> Array:
             return jnp.array([0, forget_bias, 0], dtype).repeat(hidden_features)

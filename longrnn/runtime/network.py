@@ -122,7 +122,9 @@ class Network(Structure[Any]):
         def add_loss(layer: Any, carry: tuple[Array, Carries], part: tuple[Any, Window]) -> tuple[Any, None]:
             total, of_head = carry
             states, steps = part
-            loss, of_head = self.head.loss(layer(self._as_given(states)), self.labelled(steps), of_head)
+            with self.in_precision():
+                scores = layer(self._as_given(states))
+            loss, of_head = self.head.loss(scores, self.labelled(steps), of_head)
             return (total + loss, of_head), None
 
         def whole_block(carry: tuple[Any, Seam], part: Window) -> tuple[tuple[Any, Seam], None]:
@@ -225,7 +227,8 @@ class Network(Structure[Any]):
         if self.stride.width > 1:
             rows = inputs.reshape(*inputs.shape[:2], self.stride.width, -1)
             inputs = rows if self._reads_rows else unfolded(rows)
-        result = self.bind(params)(inputs, context)
+        with self.in_precision():
+            result = self.bind(params)(inputs, context)
         if isinstance(result, Scores):
             return Pass(result, jax.tree.leaves(result.states)[0], context.leaving)
         hidden_states = context.calls[-1].outputs if context.calls else result

@@ -1,5 +1,6 @@
 """A module as plain JAX sees it: a structure, and weights in a dict."""
 
+import contextlib
 import functools
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -59,6 +60,11 @@ class Structure(Generic[M]):
     def bind(self, params: Params) -> M:
         """The module with these weights."""
         return nnx.merge(self._graph, jax.tree.unflatten(self._structure, [params[name] for name in self.shapes]))
+
+    def in_precision(self) -> contextlib.AbstractContextManager[object]:
+        """Give the products that are traced within the precision of its back end, such as TF32 under `mixed`."""
+        precision = self.backend.precision
+        return jax.default_matmul_precision(precision) if precision else contextlib.nullcontext()
 
     def shared(self, purpose: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, or gave for this purpose to an equal structure. It is for holders of compiled programs."""

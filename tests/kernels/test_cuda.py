@@ -15,11 +15,13 @@ import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.data.packing import Shape
 from longrnn.demo.stdlib import documents, source_files
-from longrnn.kernels import build, cuda, trial, verdict
+from longrnn.hardware.platforms import Card
+from longrnn.kernels import build, cuda, verdict
 from longrnn.kernels.accelerated import Accelerated
-from longrnn.kernels.backend import UnavailableError
+from longrnn.kernels.backend import Request, UnavailableError
 from longrnn.kernels.choice import choose_backend
-from longrnn.kernels.portable import Portable
+from longrnn.kernels.cuda_layout import Exchange, Layout, layout_for
+from longrnn.kernels.plain_cells import both_passes, largest_error, made_up
 from longrnn.runtime.engine import Schedule
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
@@ -31,68 +33,102 @@ pytestmark = pytest.mark.usefixtures("native_kernels")  # so there is a compiler
 PARALLEL = Schedule(Shape(1, 8192), Cuts(Shape(6, 512), Shape(6, 64)), 0)
 
 
+CLUSTER = {"units": 16, "exchange": Exchange.CLUSTER, "lanes": 9}
+CACHE = {"units": 16, "exchange": Exchange.CACHE, "lanes": 3}
+"""Small layers that are laid out as large ones are."""
+
+
 @pytest.mark.parametrize(
-    ("hidden", "shared_bytes", "lanes"),
-    [(12, 232448, 9), (128, 232448, 3), (128, 65536, 5), (250, 101376, 5)],
-    ids=["in registers", "and in shared memory", "and in the cache", "the largest"],
+    ("hidden", "lanes", "features", "layout"),
+    [
+        (12, 9, 0, {}),
+        (37, 21, 3, {"gates": 3}),
+        (40, 25, 3, CLUSTER),
+        (47, 7, 0, CACHE | {"gates": 3}),
+        (64, 4, 2, CACHE | {"mixed": True}),
+        (128, 29, 0, {"mixed": True}),
+        (130, 2, 2, {"gates": 3, "mixed": True}),
+    ],
+    ids=str,
 )
-def test_it_agrees_with_the_portable_form_wherever_the_weights_are(monkeypatch, hidden, shared_bytes, lanes):
-    monkeypatch.setenv("EMULATED_SHARED_BYTES", str(shared_bytes))
-    problem = trial.made_up(hidden, 16, lanes, features=lanes % 3)
-    found, expected = (trial._both_passes(backend, problem) for backend in (emulated_kernel(hidden), Portable()))
-    assert trial._error(found[0], expected[0]) < 1e-5
-    assert trial._error(found[1], expected[1]) < 1e-4
+def test_it_agrees_with_a_plain_layer_however_that_is_laid_out(hidden, lanes, features, layout):
+    problem = made_up(hidden, 7, lanes, features, layout.get("gates", 4))
+    found, expected = (both_passes(backend, problem) for backend in (emulated_kernel(hidden, **layout), None))
+    errors = [largest_error(*pair) for pair in zip(found, expected, strict=True)]
+    if layout.get("mixed"):
+        assert 1e-5 < errors[0] < 1e-3 and errors[1] < 5e-3
+    else:
+        assert errors[0] < 2e-6 and errors[1] < 5e-6
 
 
-def test_the_bits_repeat_however_many_lanes_share_a_block(monkeypatch):
-    problem, results = trial.made_up(12, 16, 7, features=0), []
-    for processors in (100, 100, 8, 1):
+@pytest.mark.parametrize(("hidden", "layout"), [(12, {}), (40, CLUSTER)], ids=str)
+def test_the_bits_repeat_however_many_lanes_share_a_group(monkeypatch, hidden, layout):
+    problem, results = made_up(hidden, 5, 11), []
+    for processors in (100, 100, 8, 3):
         monkeypatch.setenv("EMULATED_PROCESSORS", str(processors))
-        results.append(jax.device_get(trial._both_passes(emulated_kernel(12), problem)))
+        results.append(jax.device_get(both_passes(emulated_kernel(hidden, **layout), problem)))
     np.testing.assert_equal(results[1:], results[:-1])
 
 
-def test_bfloat16_rounds_as_the_portable_form_does():
-    problem = trial.made_up(12, 3, 5, features=4)
-    backends = emulated_kernel(12, bfloat16=True), Portable(bfloat16=True), Portable()
-    found, rounded, exact = (trial._both_passes(backend, problem) for backend in backends)
-    assert trial._error(found[0], rounded[0]) < 1e-5 < 1e-3 < trial._error(found[0], exact[0])
-    assert trial._error(found[1], rounded[1]) < 1e-2
+@pytest.mark.parametrize(("capability", "processors"), [(80, 108), (86, 28), (89, 128), (90, 132), (120, 170)])
+def test_every_size_has_a_layout_that_covers_it_or_a_reason(capability, processors):
+    card = Card("card", capability, processors, 13000, 0)
+    for hidden, mixed, gates in itertools.product(range(1, 1025), (False, True), (3, 4)):
+        try:
+            layout = layout_for(Request(hidden, mixed, gates=gates), card)
+        except UnavailableError as error:
+            assert "do not fit" in str(error) and hidden > 384 and capability not in (80, 90)
+            continue
+        assert hidden <= layout.blocks * layout.units < hidden + layout.units and layout.blocks <= processors
+        assert (layout.exchange == Exchange.NONE) == (layout.blocks == 1)
+        assert layout.exchange != Exchange.CLUSTER or capability >= 90
 
 
-def sanitized(folder, sanitizers, hidden, sources=cuda.SOURCES, lanes=(1, 5, 9), **card):
-    """Lanes that take one, two and four to a block."""
+def sanitized(folder, sanitizers, layout, sources=cuda.SOURCES, lanes=10):
     compile_ = [*build.cpp_compiler(), "-std=c++20", "-O1", "-pthread", f"-fsanitize={sanitizers}"]
     # Without address randomisation, which older sanitizers cannot follow on newer kernels.
     run = ["setarch", "-R", "./a.out"] if not subprocess.call("setarch -R true", shell=True) else ["./a.out"]
     # The leak checker needs ptrace, which many containers forbid.
-    environment = os.environ | card | {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1"}
+    environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1"}
     (folder / "empty.cc").write_text("int main() {}")
     if subprocess.call([*compile_, "empty.cc"], cwd=folder) or subprocess.call(run, cwd=folder, env=environment):
         (pytest.fail if os.environ.get("LONGRNN_REQUIRE_NATIVE") else pytest.skip)(f"no {sanitizers} sanitizer")
-    defines = cuda.compiler_flags(hidden, False, 90)[:2]
-    includes = ["-I", EMULATOR, "-I", sources]
-    subprocess.check_call(
-        [*compile_, "-fno-sanitize-recover=all", *defines, *includes, EMULATOR / "sanitize.cc"], cwd=folder
-    )
-    return subprocess.run([*run, *map(str, lanes)], cwd=folder, env=environment, capture_output=True, text=True)
+    flags = ["-fno-sanitize-recover=all", "-fno-strict-aliasing", "-DEMULATOR_SANITIZED", *layout.macros]
+    subprocess.check_call([*compile_, *flags, "-I", EMULATOR, "-I", sources, EMULATOR / "sanitize.cc"], cwd=folder)
+    arguments = map(str, (lanes, layout.scratch_bytes(2, lanes, 2, backward=True)))
+    environment["EMULATED_PROCESSORS"] = "2"
+    return subprocess.run([*run, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize(("sanitizers", "hidden"), [("thread", 32), ("address,undefined", 128)])
-def test_it_is_clean_under_the_sanitizers(tmp_path, sanitizers, hidden):
-    result = sanitized(tmp_path, sanitizers, hidden, EMULATED_SHARED_BYTES="101376", EMULATED_PROCESSORS="9")
+SANITIZED = {
+    "one block": Layout(21, 4, True, 32, 2, Exchange.NONE, 8),
+    "cluster": Layout(30, 3, True, 16, 2, Exchange.CLUSTER, 9),
+    "cache": Layout(32, 4, False, 16, 2, Exchange.CACHE, 6),
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sanitizers", ["thread", "address,undefined"])
+@pytest.mark.parametrize("name", SANITIZED)
+def test_it_is_clean_under_the_sanitizers(tmp_path, sanitizers, name):
+    result = sanitized(tmp_path, sanitizers, SANITIZED[name])
     assert (result.returncode, result.stderr) == (0, "")
-    assert [math.isfinite(float(total)) for total in result.stdout.split()] == [True] * 3
+    assert [math.isfinite(float(total)) for total in result.stdout.split()] == [True] * 2
 
 
-@pytest.mark.parametrize("barrier", [0, 1])
-def test_a_removed_barrier_is_caught(tmp_path, barrier):
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "file", "wait"),
+    [
+        ("one block", "backward.cuh", "__syncthreads();"),
+        ("cluster", "mailbox.cuh", "receipts_[round_ % 2].await(round_ / 2);"),
+        ("cache", "mailbox.cuh", "await_arrivals(counter_, (round_ + 1) * kBlocks);"),
+    ],
+)
+def test_a_removed_wait_is_caught(tmp_path, name, file, wait):
     sources = shutil.copytree(cuda.SOURCES, tmp_path / "sources")
-    assert sum(path.read_text().count("__syncthreads();") for path in sources.iterdir()) == 2
-    first, *rest = (sources / "product.cuh").read_text().split("__syncthreads();")
-    kept = ["" if index == barrier else "__syncthreads();" for index in range(2)]
-    (sources / "product.cuh").write_text(first + "".join(itertools.chain(*zip(kept, rest, strict=True))))
-    assert "ThreadSanitizer: data race" in sanitized(tmp_path, "thread", 16, sources).stderr
+    (sources / file).write_text((sources / file).read_text().replace(wait, "{}"))
+    assert "ThreadSanitizer: data race" in sanitized(tmp_path, "thread", SANITIZED[name], sources).stderr
 
 
 @pytest.mark.slow
@@ -101,24 +137,23 @@ def test_nvcc_compiles_it():
         build.cuda_compiler()
     except UnavailableError as error:
         pytest.skip(str(error))
-    assert b"longrnn_cuda_backward" in cuda.library(64, False, 80).read_bytes()
+    assert (
+        b"longrnn_cuda_backward" in cuda.library(layout_for(Request(64, False), EmulatedGpu().card()), 80).read_bytes()
+    )
 
 
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(verdict, "TIMED_LANES", [4])
-    monkeypatch.setattr(verdict, "TIMED_POSITIONS", 16)
     with emulating_nvcc(), running_on(EmulatedGpu()):
         yield
 
 
-def test_the_main_job_earns_the_kernel_and_agrees_with_the_portable_form(gpu, monkeypatch, tmp_path):
-    monkeypatch.setattr(verdict, "LEAST_SPEEDUP", 0)  # which an emulator is far from
+def test_the_main_job_takes_the_kernel_and_agrees_with_the_portable_form(gpu, monkeypatch, tmp_path):
     sources = list(itertools.islice(documents(source_files()["train"]), 6))
     corpus = [Document(d.content[:6000], [span for span in d.spans if span.end <= 6000]) for d in sources]
     settings = {"hidden_size": 12, "ngrams": 1, "batch_size": 4, "bptt": 24, "lr": 0.03, "steps": 60, "eval_every": 20}
-    settings |= {"dropout": 0.1, "weight_dropout": 0, "weight_decay": 0.01}
+    settings |= {"dropout": 0.1, "weight_dropout": 0, "weight_decay": 0.01, "dtype": "float32"}
     runs = {kernel: tmp_path / kernel for kernel in ("auto", "portable")}
     model, portable = (
         longrnn.train(corpus, run, kernel=kernel, valid_fraction=0, quiet=True, **settings)
@@ -143,7 +178,6 @@ def test_the_main_job_earns_the_kernel_and_agrees_with_the_portable_form(gpu, mo
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
-        ("", "was slower, at "),
         ("crash", "crashed (signal 6)"),
         ("fail", "could not be launched: invalid argument"),
         ("hang", "did not finish its check in 6 s"),
@@ -152,7 +186,7 @@ def test_the_main_job_earns_the_kernel_and_agrees_with_the_portable_form(gpu, mo
 )
 def test_a_kernel_that_fails_its_trial_is_not_used_or_tried_again(gpu, monkeypatch, fault, reason):
     monkeypatch.setenv("EMULATED_FAULT", fault)
-    monkeypatch.setattr(verdict, "MOST_SECONDS", 6 if fault == "hang" else 240)
+    monkeypatch.setattr(verdict, "MOST_SECONDS", 6 if fault == "hang" else 120)
     backend = choose_backend("auto", "float32", 12)
     assert backend == Accelerated() and reason in backend.description
     monkeypatch.setattr(subprocess, "run", None)
@@ -172,10 +206,20 @@ def test_another_card_driver_or_build_and_a_damaged_verdict_get_a_new_trial(gpu,
         return len(trials) > before
 
     assert [tried(), tried()] == [True, False]
-    assert tried(name="another card") and tried(driver=13010) and tried(dtype="bfloat16") and tried(hidden=128)
+    assert tried(name="another card") and tried(driver=13010) and tried(dtype="mixed") and tried(hidden=5)
     for path in tmp_path.rglob("verdicts/*.json"):
         path.write_text(path.read_text()[:-9])
     assert [tried(), tried()] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("visible", "ordinal", "given"), [(None, 3, "3"), ("2,5", 1, "5"), ("GPU-8a,GPU-1f", 0, "GPU-8a")]
+)
+def test_the_trial_sees_only_the_runs_own_card(monkeypatch, visible, ordinal, given):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    if visible:
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    assert verdict._environment(Card("card", 90, 132, 13000, ordinal))["CUDA_VISIBLE_DEVICES"] == given
 
 
 def test_a_card_that_the_child_cannot_use_leaves_no_verdict(gpu, monkeypatch, tmp_path):
@@ -190,8 +234,8 @@ def test_a_card_that_the_child_cannot_use_leaves_no_verdict(gpu, monkeypatch, tm
     [
         ("no-such-nvcc", 70, 90, "no-such-nvcc, which was not found"),
         ("false", 70, 90, "false failed"),
-        ("false", 257, 90, "up to 256 units"),
-        ("false", 70, 70, "needs compute capability 7.5, and this card has 7.0"),
+        ("false", 1025, 90, "up to 1,024 units"),
+        ("false", 70, 75, "needs compute capability 8.0, and this card has 7.5"),
     ],
 )
 def test_where_it_cannot_be_built_auto_is_portable_and_says_why(gpu, monkeypatch, compiler, hidden, capability, reason):

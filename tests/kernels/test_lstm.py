@@ -7,6 +7,7 @@ import pytest
 
 from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.lstm import lstm, lstm_in_blocks
+from longrnn.kernels.plain_cells import plain_layer
 from longrnn.kernels.portable import Portable
 from longrnn.kernels.types import Carry, Steps, Weights
 from tests.accelerators import emulated_kernel
@@ -36,23 +37,6 @@ def kernel(request):
     return found.get(request.param) or pytest.skip(f"this processor has no {request.param}")
 
 
-def plain(weights, carry, steps, reverse):
-    def direction(d):
-        def step(carry, position):
-            ids, features, reset = position
-            h, c = (jnp.where(reset[:, d, None], 0, part) for part in carry)
-            gates = weights.table[d, ids] + features @ weights.input[d] + h @ weights.recurrent[d]
-            i, f, g, o = jnp.split(gates, 4, axis=1)
-            c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
-            h = jax.nn.sigmoid(o) * (2 * jax.nn.sigmoid(2 * c) - 1)  # the rule for tanh would cancel huge terms
-            return Carry(h, c), h
-
-        return jax.lax.scan(step, Carry(carry.h[d], carry.c[d]), tuple(steps), reverse=reverse != bool(d))
-
-    carries, outputs = zip(*map(direction, range(len(carry.h))), strict=True)
-    return jax.tree.map(lambda *parts: jnp.stack(parts), *carries), jnp.stack(outputs, axis=2)
-
-
 def problem(positions, lanes, hidden, features, rows, directions=1):
     rng = np.random.default_rng(positions * lanes)
 
@@ -72,7 +56,7 @@ def results(kernel, reverse, weights, carry, steps, cotangents):
     """The outputs with and without a backward pass, and every gradient."""
 
     def run(weights, carry, features):
-        fn = plain if kernel == "autodiff" else functools.partial(lstm, backend=kernel)
+        fn = plain_layer if kernel == "autodiff" else functools.partial(lstm, backend=kernel)
         return fn(weights, carry, steps._replace(features=features), reverse=reverse)
 
     outputs, pull = jax.vjp(run, weights, carry, steps.features)
@@ -143,10 +127,10 @@ def test_nan_spreads_as_in_autodiff_and_stops_at_a_reset(kernel):
 
 
 @pytest.mark.slow
-def test_bfloat16_rounds_the_factors_and_nothing_else():
+def test_mixed_precision_rounds_the_factors_and_nothing_else():
     weights, carry, *rest = problem(9, 7, 16, 3, 4, 2)
-    assert_matches_autodiff(Accelerated(bfloat16=True), False, weights, carry, *rest, tolerance=0.03)
-    rounded, exact = (results(Portable(bfloat16=on), False, weights, carry, *rest) for on in (True, False))
+    assert_matches_autodiff(Accelerated(mixed=True), False, weights, carry, *rest, tolerance=0.03)
+    rounded, exact = (results(Portable(mixed=on), False, weights, carry, *rest) for on in (True, False))
     assert {leaf.dtype.name for leaf in jax.tree.leaves(rounded)} == {"float32"}
     assert np.abs(rounded[0][1] - exact[0][1]).max() > 1e-4
 
@@ -163,10 +147,10 @@ def remembering_problem():
 def test_blocks_give_the_outputs_and_carries_of_separate_calls(kernel):
     weights, carry, steps = remembering_problem()
     last, outputs, leeway = lstm_in_blocks(weights, carry, steps, 4, backend=kernel)
-    np.testing.assert_allclose(outputs, plain(weights, carry, steps, False)[1], atol=1e-5)
+    np.testing.assert_allclose(outputs, plain_layer(weights, carry, steps, reverse=False)[1], atol=1e-5)
     for block in range(3):
         for side, part in enumerate([slice(4 * block + 4), slice(4 * block, None)]):
-            expected = plain(weights, carry, Steps(*(x[part] for x in steps)), False)[0]
+            expected = plain_layer(weights, carry, Steps(*(x[part] for x in steps)), reverse=False)[0]
             np.testing.assert_allclose(np.array(last)[:, side, block], np.array(expected)[:, side], 1e-5, 1e-5)
     portable = lstm_in_blocks(weights, carry, steps, 4, backend=Portable())[2]
     np.testing.assert_allclose(leeway, portable, rtol=0.02)

@@ -1,78 +1,93 @@
-// Fits the recurrences to the card at hand, and launches them.
+// Shares a call's lanes out among groups of blocks on the card at hand, and launches them.
 #pragma once
 
 #include <algorithm>
+#include <cstddef>
 
-#include "recurrences.cuh"
+#include "backward.cuh"
+#include "forward.cuh"
+
+#define LONGRNN_TRY(call) \
+  if (const cudaError_t error = call) return error
 
 namespace longrnn {
 
-struct Card {
-  int processors, shared_bytes;
+// Global memory for the exchange through the cache. A handler that is recorded in a graph must not allocate it.
+struct Scratch {
+  char* bytes;
+  std::size_t size;
 };
 
-inline cudaError_t describe_card(Card& card) {
-  int device;
-  if (const auto error = cudaGetDevice(&device)) return error;
-  if (const auto error = cudaDeviceGetAttribute(&card.processors, cudaDevAttrMultiProcessorCount, device)) return error;
-  return cudaDeviceGetAttribute(&card.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device);
-}
-
-template <typename Product>
-int tiles_in_shared_memory(const Card& card) {
-  const int room = (card.shared_bytes - Product::kFixedBytes) / Product::kTileBytes;
-  return std::clamp(room, 0, kTiles - Product::kHeldTiles);
-}
-
-// A step takes least time with one lane a block, so lanes share a block only once the processors run out. Blocks that
-// read weights from the L2 cache at each step share its bandwidth, which about a third of the processors use up.
-inline int lanes_per_block(const Sequence& p, const Card& card) {
-  using Single = BackwardProduct<1>;
-  const bool on_chip = Single::kHeldTiles + tiles_in_shared_memory<Single>(card) == kTiles;
-  const int most_blocks = on_chip ? card.processors : card.processors / 3;
-  const int most_lanes = BackwardProduct<4>::kFixedBytes <= card.shared_bytes ? 4 : 2;
-  int lanes = 1;
-  while (lanes < most_lanes && (p.lanes + lanes - 1) / lanes * p.directions > most_blocks) lanes *= 2;
-  return lanes;
-}
-
-template <typename Product, typename Problem>
-cudaError_t launch_kernel(void (*kernel)(Problem, int), const Problem& p, const Card& card, cudaStream_t stream) {
-  const int shared_tiles = tiles_in_shared_memory<Product>(card);
-  const int bytes = Product::kFixedBytes + shared_tiles * Product::kTileBytes;
-  if (const auto error = cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes)) return error;
-  cudaLaunchConfig_t config{};
-  config.gridDim = dim3((p.lanes + Product::kLanes - 1) / Product::kLanes, p.directions);
-  config.blockDim = dim3(kThreads);
-  config.dynamicSmemBytes = bytes;
-  config.stream = stream;
-  return cudaLaunchKernelEx(&config, kernel, p, shared_tiles);
-}
-
-template <int Lanes>
-cudaError_t launch_with(const Forward& p, const Card& card, cudaStream_t stream) {
-  if (p.leeway) return launch_kernel<ForwardProduct<Lanes, true>>(forward<Lanes, true>, p, card, stream);
-  return launch_kernel<ForwardProduct<Lanes, false>>(forward<Lanes, false>, p, card, stream);
-}
-
-template <int Lanes>
-cudaError_t launch_with(const Backward& p, const Card& card, cudaStream_t stream) {
-  return launch_kernel<BackwardProduct<Lanes>>(backward<Lanes>, p, card, stream);
-}
-
-// Start a `Forward` or a `Backward` on the stream.
-template <typename Problem>
-cudaError_t launch(const Problem& p, cudaStream_t stream) {
-  Card card;
-  if (const auto error = describe_card(card)) return error;
-  switch (lanes_per_block(p, card)) {
-    case 1:
-      return launch_with<1>(p, card, stream);
-    case 2:
-      return launch_with<2>(p, card, stream);
-    default:
-      return launch_with<4>(p, card, stream);
+template <typename Layout, typename Problem>
+class Launcher {
+ public:
+  Launcher(void (*kernel)(Problem, Groups), cudaStream_t stream) : kernel_(kernel) {
+    config_.gridDim = dim3(kBlocks);
+    config_.blockDim = dim3(kThreads);
+    config_.stream = stream;
+    config_.attrs = &attribute_;
+    config_.numAttrs = kExchange != kNoExchange;
+    if (kExchange == kThroughCluster) {
+      attribute_.id = cudaLaunchAttributeClusterDimension;
+      attribute_.val.clusterDim = {kBlocks, 1, 1};
+    } else {  // a cooperative launch whose blocks cannot all run at once is refused, and so cannot hang
+      attribute_.id = cudaLaunchAttributeCooperative;
+      attribute_.val.cooperative = 1;
+    }
   }
+
+  cudaError_t launch(const Problem& p, Scratch scratch) {
+    LONGRNN_TRY(fit_to_card());
+    if (most_lanes_ < 1 || resident_ < 1) return cudaErrorLaunchOutOfResources;
+    // A step takes least time with few lanes, so they are spread over as many groups as take no further wave.
+    const int waves = divided_up(p.directions * divided_up(p.lanes, most_lanes_), resident_);
+    const int lanes = divided_up(p.lanes, waves * resident_ / p.directions);
+    const int count = p.directions * divided_up(p.lanes, lanes);
+    const int at_once = std::min(count, kExchange == kThroughCache ? resident_ : kMostGridRows);
+    const std::size_t counters = kExchange == kThroughCache ? at_once * kCounterStride * sizeof(unsigned) : 0;
+    if (counters + std::size_t(at_once) * lanes * Layout::Box::kGlobalLaneBytes > scratch.size) return cudaErrorInvalidValue;
+    config_.dynamicSmemBytes = kFixedBytes + lanes * kLaneBytes;
+    for (int first = 0; first < count; first += at_once) {
+      if (counters) LONGRNN_TRY(cudaMemsetAsync(scratch.bytes, 0, counters, config_.stream));
+      config_.gridDim.y = std::min(at_once, count - first);
+      const Groups groups{first, lanes, reinterpret_cast<unsigned*>(scratch.bytes), scratch.bytes + counters};
+      LONGRNN_TRY(cudaLaunchKernelEx(&config_, kernel_, p, groups));
+    }
+    return cudaSuccess;
+  }
+
+ private:
+  static constexpr int kFixedBytes = Layout::Matrix::kSharedBytes + Layout::Box::kFixedBytes;
+  static constexpr int kLaneBytes = Layout::kOwnLaneBytes + Layout::Box::kSharedLaneBytes;
+  static constexpr int kMostGridRows = 65535;
+
+  // Find the most lanes that a group has room for, and the groups that run at once with a processor for each block.
+  cudaError_t fit_to_card() {
+    int device, processors, shared_bytes;
+    LONGRNN_TRY(cudaGetDevice(&device));
+    LONGRNN_TRY(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, device));
+    LONGRNN_TRY(cudaDeviceGetAttribute(&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device));
+    LONGRNN_TRY(cudaFuncSetAttribute(kernel_, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes));
+    most_lanes_ = std::min(kMostLanes, (shared_bytes - kFixedBytes) / kLaneBytes);
+    resident_ = processors / kBlocks;
+    if (kExchange != kThroughCluster) return cudaSuccess;
+    LONGRNN_TRY(cudaFuncSetAttribute(kernel_, cudaFuncAttributeNonPortableClusterSizeAllowed, 1));
+    config_.dynamicSmemBytes = shared_bytes;
+    return cudaOccupancyMaxActiveClusters(&resident_, kernel_, &config_);
+  }
+
+  void (*const kernel_)(Problem, Groups);
+  cudaLaunchConfig_t config_{};
+  cudaLaunchAttribute attribute_{};
+  int most_lanes_ = 0, resident_ = 0;
+};
+
+inline cudaError_t launch(const Forward& p, Scratch scratch, cudaStream_t stream) {
+  return Launcher<ForwardLayout, Forward>(forward, stream).launch(p, scratch);
+}
+
+inline cudaError_t launch(const Backward& p, Scratch scratch, cudaStream_t stream) {
+  return Launcher<BackwardLayout, Backward>(backward, stream).launch(p, scratch);
 }
 
 }  // namespace longrnn

@@ -1,155 +1,162 @@
-// The product of a few lanes' vectors with the recurrent weights, which a block of threads keeps on the chip.
+// The product of some lanes' vectors with a block's share of the recurrent weights, on tensor cores.
 //
-// A block has a thread for each gate of each unit. Each thread owns 4 neighbouring columns of the matrix over
-// kHidden / 4 rows, in tiles of 4 x 4, so that one read of 4 inputs serves 16 multiplications. Its first tiles stay in
-// registers, the next in shared memory, and any others are read from the L2 cache at each step. The partial sums meet
-// in shared memory and are added in a fixed order. There are no atomics, so the bits repeat.
-//
-// cuda.py sets LONGRNN_HIDDEN and LONGRNN_BFLOAT16: a library serves one padded size and one precision.
+// The weights are rounded to 16 bits, and stay in registers for the whole window. If operands are split, what the
+// rounding lost is a second 16-bit number, which for the weights lies in shared memory. Three products then give about
+// float32's accuracy. Sums are floats, and are added in a fixed order, so the bits repeat in any lane.
 #pragma once
 
-#include <cuda_runtime.h>
+#include <type_traits>
 
-#include <cstdint>
+#include "geometry.cuh"
 
 namespace longrnn {
 
-using Index = std::int64_t;
+// Two neighbouring numbers as operands: their high halves and, if they are split, their low halves.
+using Operands = std::conditional_t<kSplit, uint2, unsigned>;
 
-constexpr int kHidden = LONGRNN_HIDDEN;
-constexpr int kGates = 4 * kHidden;
-constexpr int kThreads = kGates;
-constexpr int kTiles = kHidden / 16;  // that each thread owns
-static_assert(kHidden % 16 == 0 && kThreads <= 1024, "cuda.py pads the hidden size, and refuses larger ones");
-
-#if LONGRNN_BFLOAT16
-// Four neighbouring weights, as they are stored.
-struct alignas(8) Quad {
-  unsigned first, second;
-};
-
-__device__ __forceinline__ float4 widened(Quad quad) {
-  return {__uint_as_float(quad.first << 16), __uint_as_float(quad.first & 0xffff0000u),
-          __uint_as_float(quad.second << 16), __uint_as_float(quad.second & 0xffff0000u)};
-}
-
-// The nearest bfloat16, with ties to even.
-__device__ __forceinline__ float operand(float value) {
-  const unsigned bits = __float_as_uint(value);
-  return value != value ? value : __uint_as_float((bits + 0x7fffu + (bits >> 16 & 1)) & 0xffff0000u);
-}
-#else
-using Quad = float4;
-__device__ __forceinline__ float4 widened(Quad quad) { return quad; }
-__device__ __forceinline__ float operand(float value) { return value; }
-#endif
-
-extern __shared__ float4 shared_memory[];
-
-// The tiles that fit in a thread's registers beside each lane's sums and inputs, and `other` values.
-constexpr int tiles_in_registers(int lanes, int other) {
-  const int allotted = 65536 / ((kThreads + 127) / 128 * 128) / 8 * 8;  // in units of 4 warps and 8 registers
-  const int tiles = ((allotted < 255 ? allotted : 255) - 8 * lanes - other) / 16;
-  return tiles < 0 ? 0 : tiles < kTiles ? tiles : kTiles;
-}
-
-// `Lanes` vectors of `Inputs` floats, times a row-major matrix of 4 kHidden^2 weights.
-template <int Inputs, int Lanes, int OtherRegisters>
+// A matrix of `Rows` x `Depth`. Operands are float16 or, if `Wide`, bfloat16, which has more range and fewer bits.
+// With `Whole`, each sum is one warp's. Otherwise several warps may each give a part of it.
+template <int Rows, int Depth, bool Wide, bool Whole>
 class Product {
+  static constexpr int kRowTiles = Rows / 16, kDepthTiles = Depth / 16;
+
+  // A warp with several tiles of rows uses each input that it reads several times.
+  static constexpr int row_warps(int warps) {
+    const bool enough = Whole || kRowTiles >= 3 * warps || kWarps / warps * 2 > kDepthTiles;
+    return enough || warps % 2 ? warps : row_warps(warps / 2);
+  }
+
+  static constexpr int kRowWarps = row_warps(kWarps);
+
  public:
-  static constexpr int kLanes = Lanes;
-  static constexpr int kHeldTiles = tiles_in_registers(Lanes, OtherRegisters);
-  // Shared memory holds the partial sums, the inputs, and then as many tiles as the card has room for.
-  static constexpr int kFixedBytes = Lanes * (kThreads + Inputs / 4) * sizeof(float4);
-  static constexpr int kTileBytes = 4 * kThreads * sizeof(Quad);
+  static constexpr int kParts = kWarps / kRowWarps;
+  // Between lanes' inputs, in `Operands`. It is free of bank conflicts.
+  static constexpr int kInputStride = Depth / 2 / 16 * 16 + 8;
 
-  // `matrices` has a matrix for each direction, and the block's is that of its place in the grid.
-  __device__ __forceinline__ Product(const Quad* matrices, int shared_tiles)
-      : matrices_(matrices), shared_tiles_(shared_tiles) {
-    const Quad* const own = column();
-#pragma unroll
-    for (int row = 0; row < 4 * kHeldTiles; ++row) held_[row] = widened(own[row * kColumns]);
-    for (int row = 0; row < 4 * shared_tiles; ++row) shared()[row * kThreads] = own[(4 * kHeldTiles + row) * kColumns];
+ private:
+  static constexpr int kOwnRows = divided_up(kRowTiles, kRowWarps), kOwnDepth = divided_up(kDepthTiles, kParts);
+  static constexpr int kAtOnce = kOwnRows < 4 ? kOwnRows : 4;
+  static constexpr int kChains = kAtOnce < 3 && !kSplit ? 2 : 1;  // independent sums hide an instruction's latency
+  static constexpr float kLowScale = 2048.0f;                     // keeps a low half normal
+
+ public:
+  static constexpr int kSharedBytes = kSplit ? kOwnRows * kOwnDepth * kThreads * sizeof(uint4) : 0;
+
+  __device__ __forceinline__ static Operands operands(float2 values) {
+    const unsigned high = packed<Wide>(values);
+    const float2 rounded = unpacked<Wide>(high);
+    return joined(high, packed<Wide>({(values.x - rounded.x) * kLowScale, (values.y - rounded.y) * kLowScale}));
   }
 
-  __device__ __forceinline__ void set_input(int lane, int index, float value) const {
-    reinterpret_cast<float*>(inputs())[lane * Inputs + index] = operand(value);
-  }
-
-  // All threads of the block must call this, between `set_input` and `output`.
-  __device__ __forceinline__ void multiply() const {
-    __syncthreads();
-    float4 sums[Lanes] = {};
+  // `weight(row, depth)` gives the matrix. `shared` has room for kSharedBytes.
+  template <typename Weight>
+  __device__ __forceinline__ Product(char* shared, Weight weight)
+      : low_(reinterpret_cast<uint4*>(shared) + threadIdx.x) {
 #pragma unroll
-    for (int tile = 0; tile < kHeldTiles; ++tile) add_tile(sums, tile, held_ + 4 * tile);
-    if constexpr (kHeldTiles < kTiles) {
-      int tile = kHeldTiles;
-#pragma unroll 1
-      for (; tile < kHeldTiles + shared_tiles_; ++tile)
-        add_stored_tile<kThreads>(sums, tile, shared() + 4 * (tile - kHeldTiles) * kThreads);
-#pragma unroll 1
-      for (; tile < kTiles; ++tile) add_stored_tile<kColumns>(sums, tile, column() + 4 * tile * kColumns);
+    for (int tile = 0; tile < kOwnRows * kOwnDepth; ++tile) {
+      const int own_row = tile / kOwnDepth, own_depth = tile % kOwnDepth;
+      const int row = row_of(own_row), depth = depth_of(own_depth);
+      Operands quarters[4] = {};
+#pragma unroll
+      for (int n = 0; n < 4; ++n) {
+        const int first = depth + n / 2 * 2;
+        if (has_rows(own_row) && has_depth(own_depth))
+          quarters[n] = operands({weight(row + n % 2, first), weight(row + n % 2, first + 1)});
+      }
+      high_[tile] = {high(quarters[0]), high(quarters[1]), high(quarters[2]), high(quarters[3])};
+      if constexpr (kSplit)
+        low_[tile * kThreads] = {low(quarters[0]), low(quarters[1]), low(quarters[2]), low(quarters[3])};
     }
-#pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) shared_memory[lane * kThreads + threadIdx.x] = sums[lane];
-    __syncthreads();
   }
 
-  __device__ __forceinline__ float output(int lane, int index) const {
-    const float* const partial = reinterpret_cast<const float*>(shared_memory + lane * kThreads) + index;
-    float total = partial[0];
+  // Multiply `inputs[lane][kInputStride]`, and call `take(lane, part, row, sums)` with the sums of each two rows.
+  template <typename Take>
+  __device__ __forceinline__ void multiply(const Operands* inputs, int lanes, Take take) const {
+#pragma unroll 1
+    for (int first_lane = 0; first_lane < lanes; first_lane += 8) {
+      const Operands* const read = inputs + min(first_lane + int(threadIdx.x % 32 / 4), lanes - 1) * kInputStride;
+      const int lane = first_lane + threadIdx.x % 4 * 2;
 #pragma unroll
-    for (int part = 1; part < kParts; ++part) total += partial[part * kOutputs];
-    return total;
+      for (int first = 0; first < kOwnRows; first += kAtOnce) {
+        Sums sums[kAtOnce][kChains] = {};
+#pragma unroll
+        for (int own_depth = 0; own_depth < kOwnDepth; ++own_depth) {
+          if (!has_depth(own_depth)) continue;
+          const Four right = *reinterpret_cast<const Four*>(read + depth_of(own_depth) / 2);
+#pragma unroll
+          for (int n = 0; n < kAtOnce; ++n)
+            if (first + n < kOwnRows) add(sums[n][own_depth % kChains], (first + n) * kOwnDepth + own_depth, right);
+        }
+#pragma unroll
+        for (int n = 0; n < kAtOnce; ++n) {
+          if (first + n >= kOwnRows || !has_rows(first + n)) continue;
+          const float4 total = total_of(sums[n]);
+          if (lane < lanes) take(lane, part(), row_of(first + n), float2{total.x, total.z});
+          if (lane + 1 < lanes) take(lane + 1, part(), row_of(first + n), float2{total.y, total.w});
+        }
+      }
+    }
   }
 
  private:
-  static constexpr int kOutputs = kHidden * kGates / Inputs;
-  static constexpr int kColumns = kOutputs / 4;       // of quads
-  static constexpr int kParts = kThreads / kColumns;  // the threads that share an output
+  struct alignas(2 * sizeof(Operands)) Four {
+    Operands first, second;
+  };
 
-  __device__ __forceinline__ static int first_tile() { return threadIdx.x / kColumns * kTiles; }
-  __device__ __forceinline__ static float4* inputs() { return shared_memory + Lanes * kThreads; }
+  struct Sums {
+    float4 high, low;
+  };
 
-  // This thread's first quad in shared memory, which no other thread reads.
-  __device__ __forceinline__ static Quad* shared() {
-    return reinterpret_cast<Quad*>(inputs() + Lanes * Inputs / 4) + threadIdx.x;
+  __device__ static unsigned high(unsigned operands) { return operands; }
+  __device__ static unsigned high(uint2 operands) { return operands.x; }
+  __device__ static unsigned low(unsigned) { return 0; }
+  __device__ static unsigned low(uint2 operands) { return operands.y; }
+
+  __device__ static Operands joined(unsigned high, unsigned low) {
+    const uint2 both{high, low};
+    return *reinterpret_cast<const Operands*>(&both);
   }
 
-  // This thread's first quad in the matrix.
-  __device__ __forceinline__ const Quad* column() const {
-    return matrices_ + ((blockIdx.y * Inputs + 4 * first_tile()) * kColumns + threadIdx.x % kColumns);
-  }
+  // Within a tile, rows and depths are permuted alike in all operands, so that those of a thread are neighbours.
+  __device__ static int part() { return kParts == 1 ? 0 : threadIdx.x / 32 / kRowWarps; }
+  __device__ static int row_tile(int own) { return threadIdx.x / 32 % kRowWarps * kOwnRows + own; }
+  __device__ static int depth_tile(int own) { return part() * kOwnDepth + own; }
+  __device__ static int row_of(int own) { return 16 * row_tile(own) + threadIdx.x % 32 / 4 * 2; }
+  __device__ static int depth_of(int own) { return 16 * depth_tile(own) + threadIdx.x % 4 * 4; }
+  __device__ static bool has_rows(int own) { return kRowTiles % kRowWarps == 0 || row_tile(own) < kRowTiles; }
+  __device__ static bool has_depth(int own) { return kDepthTiles % kParts == 0 || depth_tile(own) < kDepthTiles; }
 
-  template <int Stride>
-  __device__ __forceinline__ static void add_stored_tile(float4 (&sums)[Lanes], int tile, const Quad* stored) {
-    float4 rows[4];
-#pragma unroll
-    for (int row = 0; row < 4; ++row) rows[row] = widened(stored[row * Stride]);
-    add_tile(sums, tile, rows);
-  }
-
-  __device__ __forceinline__ static void add_tile(float4 (&sums)[Lanes], int tile, const float4* rows) {
-#pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) {
-      const float4 factors = inputs()[lane * Inputs / 4 + first_tile() + tile];
-      add_row(sums[lane], factors.x, rows[0]);
-      add_row(sums[lane], factors.y, rows[1]);
-      add_row(sums[lane], factors.z, rows[2]);
-      add_row(sums[lane], factors.w, rows[3]);
+  __device__ __forceinline__ void add(Sums& sums, int tile, Four right) const {
+    const uint2 right_high{high(right.first), high(right.second)};
+    mma<Wide>(sums.high, high_[tile], right_high);
+    if constexpr (kSplit) {
+      mma<Wide>(sums.low, high_[tile], {low(right.first), low(right.second)});
+      mma<Wide>(sums.low, low_[tile * kThreads], right_high);
     }
   }
 
-  __device__ __forceinline__ static void add_row(float4& sum, float factor, float4 row) {
-    sum.x += factor * row.x;
-    sum.y += factor * row.y;
-    sum.z += factor * row.z;
-    sum.w += factor * row.w;
+  __device__ __forceinline__ static float4 total_of(const Sums (&chains)[kChains]) {
+    const float4 first = chains[0].high;
+    if constexpr (!kSplit && kChains == 1) return first;
+    const float4 rest = kSplit ? chains[0].low : chains[kChains - 1].high;
+    const float scale = kSplit ? 1.0f / kLowScale : 1.0f;
+    return {first.x + scale * rest.x, first.y + scale * rest.y, first.z + scale * rest.z, first.w + scale * rest.w};
   }
 
-  const Quad* const matrices_;
-  const int shared_tiles_;
-  float4 held_[kHeldTiles ? 4 * kHeldTiles : 1];
+  uint4 high_[kOwnRows * kOwnDepth];
+  uint4* const low_;
 };
+
+// Add up the `Parts` of two rows' sums, which lie `Stride` apart.
+template <int Parts, int Stride>
+__device__ __forceinline__ float2 summed(const float2* parts) {
+  float2 total = parts[0];
+#pragma unroll 16
+  for (int part = 1; part < Parts; ++part) {
+    total.x += parts[part * Stride].x;
+    total.y += parts[part * Stride].y;
+  }
+  return total;
+}
 
 }  // namespace longrnn

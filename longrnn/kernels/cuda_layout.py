@@ -1,0 +1,112 @@
+"""How the CUDA kernel lays a layer out on a card: the blocks that share its weights, and how they exchange results."""
+
+import enum
+from typing import NamedTuple
+
+from longrnn.hardware.platforms import FIRST_WITH_TF32, Card
+from longrnn.kernels.backend import Request, UnavailableError
+
+MOST_HIDDEN = 1024
+
+_KIB = 1024
+_TILE = 16
+_WARPS = 8
+_TURNS = 2
+"""The pairs of units whose carries a thread has registers for."""
+_REGISTER_BYTES = 128 * _KIB
+"""Half of a processor's registers hold weights."""
+_SHARED_BYTES = {80: 163 * _KIB, 87: 163 * _KIB, 90: 227 * _KIB, 100: 227 * _KIB, 103: 227 * _KIB}
+_LEAST_SHARED_BYTES = 99 * _KIB
+"""What a block may have on each compute capability, and on all the others."""
+_LEAST_LANES = 4
+"""Shared memory must have room for so many, beside the low halves of split weights."""
+_CLUSTER_BLOCKS = {90: 16, 100: 16, 103: 16}
+_PORTABLE_CLUSTER_BLOCKS = 8
+_FIRST_WITH_CLUSTERS = 90
+_COUNTER_BYTES = 128
+_LANE_PADDING_BYTES = 128
+
+
+class Exchange(enum.IntEnum):
+    """How the blocks of a group pass their results to each other, as in cu/geometry.cuh."""
+
+    NONE = 0
+    CLUSTER = 1
+    CACHE = 2
+
+
+class Layout(NamedTuple):
+    """The macros of cu/geometry.cuh. A library is built for one of these, and for one compute capability."""
+
+    hidden: int
+    gates: int
+    split: bool
+    """Whether operands have a high and a low half, which gives float32's accuracy."""
+    units: int
+    """Those that a block owns."""
+    warps: int
+    exchange: Exchange
+    lanes: int
+    """The most that a group takes."""
+
+    @property
+    def blocks(self) -> int:
+        """The blocks of a group."""
+        return -(-self.hidden // self.units)
+
+    @property
+    def macros(self) -> list[str]:
+        """The compiler's flags that define them."""
+        return [f"-DLONGRNN_{name.upper()}={int(value)}" for name, value in self._asdict().items()]
+
+    def efficient_lanes(self, processors: int, directions: int) -> int:
+        """Count the lanes that fill a card."""
+        return max(1, processors // self.blocks // directions) * self.lanes
+
+    def scratch_bytes(self, processors: int, lanes: int, directions: int, *, backward: bool) -> int:
+        """Bound the global memory through which a call's blocks exchange: two rounds of a float for each unit."""
+        if self.exchange != Exchange.CACHE:
+            return 0
+        groups = processors // self.blocks
+        lanes_at_once = min(groups * self.lanes, directions * (lanes + groups))
+        mailboxes = self.blocks if backward else 1
+        lane_bytes = 2 * mailboxes * (4 * self.blocks * self.units + _LANE_PADDING_BYTES)
+        return groups * _COUNTER_BYTES + lanes_at_once * lane_bytes
+
+
+def layout_for(request: Request, card: Card) -> Layout:
+    """Choose the fewest blocks that hold a layer's weights on the chip, or raise `UnavailableError`."""
+    hidden = request.hidden
+    if card.capability < FIRST_WITH_TF32:
+        raise UnavailableError(
+            f"the CUDA kernel needs compute capability 8.0, and this card has {card.capability / 10}"
+        )
+    if hidden > MOST_HIDDEN:
+        raise UnavailableError(f"the CUDA kernel takes up to {MOST_HIDDEN:,} units")
+    tiles = -(-hidden // _TILE)
+    for blocks in range(1, min(tiles, card.processors) + 1):
+        units = _TILE * -(-tiles // blocks)
+        lanes = _TURNS * 32 * _WARPS // (units // 2)
+        layout = Layout(hidden, request.gates, not request.mixed, units, _WARPS, _exchange(blocks, card), lanes)
+        if _fits(layout, card):
+            return layout
+    raise UnavailableError(f"the weights of {hidden:,} units do not fit on this card's processors")
+
+
+def _exchange(blocks: int, card: Card) -> Exchange:
+    if blocks == 1:
+        return Exchange.NONE
+    has_clusters = card.capability >= _FIRST_WITH_CLUSTERS
+    in_cluster = has_clusters and blocks <= _CLUSTER_BLOCKS.get(card.capability, _PORTABLE_CLUSTER_BLOCKS)
+    return Exchange.CLUSTER if in_cluster else Exchange.CACHE
+
+
+def _fits(layout: Layout, card: Card) -> bool:
+    """Say whether a block has room for its weights, whose tiles are dealt out evenly to its warps."""
+    padded = layout.blocks * layout.units
+    dealt = _TILE * layout.warps
+    weight_bytes = 2 * layout.gates * layout.units * (padded + -padded % dealt)
+    buffers = 2 if layout.exchange == Exchange.CLUSTER else 1
+    lane_bytes = 4 * (buffers * padded + layout.warps * layout.gates * layout.units // 2) + 2 * _LANE_PADDING_BYTES
+    shared_bytes = layout.split * weight_bytes + _LEAST_LANES * lane_bytes
+    return weight_bytes <= _REGISTER_BYTES and shared_bytes <= _SHARED_BYTES.get(card.capability, _LEAST_SHARED_BYTES)
