@@ -68,11 +68,13 @@ class Engine:
         window_fn = functools.partial(_window_fn, network, gives)
         window_of = functools.partial(strip_windows.window_of, stride)
         margin = strip_windows.margin_of(stride)
+        blocks_fn = devices.by_lane(window_fn, blocks=True)
+        walks = devices.platform.portable_form == "plain"
         self._sweeps, self._parallel, self._row_programs = network.shared(
             ("inference", gives, devices),
             lambda: (
                 Sweeps(devices.by_lane(window_fn), devices.jit),
-                Parallel(devices.by_lane(window_fn, blocks=True), network.seam_shapes, window_of, margin, devices.jit),
+                Parallel(blocks_fn, network.seam_shapes, window_of, margin, devices.jit, walks=walks),
                 RowPrograms(devices, stride, self.width),
             ),
         )

@@ -94,7 +94,8 @@ class Parallel:
 
     `blocks_fn(params, seam, window, block)` gives the outputs, and a seam with `BlockCarries` for each carry.
     `seam_shapes(lanes)` describes its seams. `window_of(rows)` makes its window from a sequence's arrays
-    `[lane, position, ...]`, which hold a `margin` of positions more on each side.
+    `[lane, position, ...]`, which hold a `margin` of positions more on each side. The check `walks` from block to block
+    on a device where a loop's step costs next to nothing.
     """
 
     def __init__(
@@ -104,6 +105,8 @@ class Parallel:
         window_of: Callable[[Any], Any],
         margin: int,
         jit: Callable[..., Any],
+        *,
+        walks: bool,
     ) -> None:
         self._blocks_fn = blocks_fn
         self._seam_shapes = seam_shapes
@@ -113,7 +116,7 @@ class Parallel:
         self.gather = jit(self._gathered, static_argnums=(0, 1, 2))
         self.run = jit(self._flattened, static_argnums=0)
         self.keep = jit(_kept, donate_argnums=0)
-        self.check = jit(_checked, donate_argnums=0)
+        self.check = jit(functools.partial(_checked, walks), donate_argnums=0)
 
     @functools.cached_property
     def units(self) -> list[int]:
@@ -134,10 +137,11 @@ class Parallel:
         """Lower the other programs."""
         block = cuts.repair.window
         count = cuts.page // block
-        records = jax.eval_shape(functools.partial(self._blank, count))
+        blank = self.blank.lower(count)
+        records = jax.tree.map(lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype), blank.out_info)
         page = Page(_with_axes(row, cuts.page + 2 * self.margin), records)
         number = jax.ShapeDtypeStruct((), np.int32)
-        yield self.blank.lower(count)
+        yield blank
         yield self.check.lower(records, [_floats(units) for units in self.units], number)
         for lanes, window in cuts.shapes:
             yield self.gather.lower(lanes, window, block, page, _with_axes(number, count), number)
@@ -338,14 +342,14 @@ def _kept(records: list[SeamRecords], blocks: Array, passages: list[Array]) -> l
 
 
 def _checked(
-    records: list[SeamRecords], entering: list[Array], blocks: Array
+    walks: bool, records: list[SeamRecords], entering: list[Array], blocks: Array
 ) -> tuple[list[SeamRecords], Array, Array, list[Array]]:
     """Check a page, of whose blocks only so many are not padding.
 
     Gives its records; the queue of wrong blocks, with the foremost first; how many are foremost, and how many wrong;
     and the carries that leave it.
     """
-    records = [seam_records.checked(own, carry) for own, carry in zip(records, entering, strict=True)]
+    records = [seam_records.checked(own, carry, walks=walks) for own, carry in zip(records, entering, strict=True)]
     count = len(records[0].wrong)
     numbers = jnp.arange(count, dtype=jnp.int32)
     wrong = jnp.zeros(count, bool)

@@ -44,9 +44,9 @@ def recorded(records: SeamRecords, blocks: Int[Array, " run"], passages: Float[A
     )
 
 
-def checked(records: SeamRecords, entering: Float[Array, " unit"]) -> SeamRecords:
+def checked(records: SeamRecords, entering: Float[Array, " unit"], *, walks: bool) -> SeamRecords:
     """Pass the carry that enters the first block through the records, to find what is wanted and what is wrong."""
-    wanted, wrong = jax.lax.platform_dependent(records, entering, cpu=walked, default=composed)
+    wanted, wrong = (walked if walks else composed)(records, entering)
     return SeamRecords(records.passages, wanted, wrong, jnp.zeros_like(records.changed))
 
 
