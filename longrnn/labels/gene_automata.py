@@ -63,6 +63,10 @@ class Surroundings(NamedTuple):
             number = number * np.uint8(AMBIGUOUS + 1) + self.at(distance + further)
         return table.ravel().take(number)
 
+    def depths_modulo(self, period: int) -> np.ndarray:
+        """Give `depths % period`, for which NumPy's own operator takes several times as long."""
+        return self.depths - self.depths // period * period
+
     @property
     def gaps(self) -> np.ndarray:
         """Whether each position is in a run of ambiguous bases."""
@@ -112,12 +116,12 @@ _Step = tuple[Hashable, str]
 def spliced_kinds(around: Surroundings, starts: Collection[str], tick: int) -> np.ndarray:
     """Give each position's kind in the automaton for spliced genes."""
     flags = (around.spell(starts, 0), around.spell(("GT", "GC"), 0), around.spell(("AG",), -2))
-    return _numbered(around.at(0) + around.gaps, *flags, around.depths % tick == 0)
+    return _numbered(around.at(0) + around.gaps, *flags, around.depths_modulo(tick) == 0)
 
 
 def frame_kinds(around: Surroundings, starts: Collection[str], stops: Collection[str]) -> np.ndarray:
     """Give each position's kind in the automata for genes without introns."""
-    return _numbered(around.depths % 3, around.spell(starts, 0), around.spell(stops, -2), around.gaps)
+    return _numbered(around.depths_modulo(3), around.spell(starts, 0), around.spell(stops, -2), around.gaps)
 
 
 def spliced_automaton(stops: frozenset[str]) -> Automaton:

@@ -5,6 +5,7 @@ Both are read from 5' to 3' by the same network and automata, so the reverse com
 
 import functools
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -15,6 +16,10 @@ from longrnn.labels.gene_automata import AMBIGUOUS, REACH, Surroundings
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.raw.corpus import RawCorpus, new_offsets
 from longrnn.system.column import CHUNK, Column, DerivedColumn
+from longrnn.system.host import thread_count
+
+_POSITIONS_A_THREAD = CHUNK // 2
+_MOST_THREADS = 4
 
 
 def strands_of(raw: RawCorpus, encoder: Bases) -> Corpus:
@@ -28,22 +33,30 @@ def strands_of(raw: RawCorpus, encoder: Bases) -> Corpus:
 
 
 def with_kinds(strands: Corpus, scheme: GeneScheme) -> tuple[Column, Column]:
-    """Write out the strands' ids, and each position's kind."""
+    """Write out the strands' ids, and each position's kind. A few threads share the work."""
     inputs = Column(np.uint8, (1,))
     kinds = Column(np.uint8)
-    for start in range(0, strands.positions, CHUNK):
-        stop = min(start + CHUNK, strands.positions)
+    positions = strands.positions
+
+    def write_from(start: int) -> None:
+        stop = min(start + _POSITIONS_A_THREAD, positions)
         before = min(REACH, start)
         ids = strands.inputs.read(start - before, stop + REACH)[:, 0]
-        inputs.append(ids[before:][: stop - start])
+        inputs.write(start, ids[before:][: stop - start])
         bases = np.pad(PLAIN_BASES.take(ids), (REACH - before, REACH), constant_values=AMBIGUOUS)
-        kinds.append(scheme.kinds(_surroundings(bases, strands.offsets, start, stop)))
+        kinds.write(start, scheme.kinds(_surroundings(bases, strands.offsets, start, stop)))
+
+    starts = range(0, positions, _POSITIONS_A_THREAD)
+    with ThreadPoolExecutor(min(_MOST_THREADS, thread_count()), "longrnn-strands") as threads:
+        list(threads.map(write_from, starts) if len(starts) > 1 else map(write_from, starts))
     return inputs, kinds
 
 
 def depths_of(offsets: Column, start: int, stop: int) -> np.ndarray:
     """Give the distance of each position in `[start, stop)` from its document's start."""
     edges = offsets.read(offsets.search(start + 1) - 1, offsets.search(stop) + 1)
+    if len(edges) == 2:
+        return np.arange(start - edges[0], stop - edges[0])
     return np.arange(start, stop) - edges[:-1].repeat(np.diff(edges.clip(start, stop)))
 
 
