@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -128,7 +129,7 @@ class Model:
 
         A gene finder gives a span for each exon, gene after gene, and each has the number of its `gene`.
         """
-        return list(self.iter_spans(text, window=window, sequential=sequential))
+        return list(itertools.chain.from_iterable(self._as(TagPredictor, "tag").span_lists(text, window, sequential)))
 
     def iter_spans(self, text: Content, *, window: int | None = None, sequential: bool = False) -> Iterator[Span]:
         """Yield the spans that `tag` finds, for more of them than fit in memory."""

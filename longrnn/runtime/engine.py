@@ -19,20 +19,22 @@ from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.engine_plan import Planner, Schedule
 from longrnn.runtime.marginals import SHORT_INPUT, marginals_of
 from longrnn.runtime.network import Network, Params
-from longrnn.runtime.outputs import DeviceOutputs, HostOutputs, Outputs, RowPrograms, recomputed
+from longrnn.runtime.outputs import DeviceOutputs, HostOutputs, MemoryOutputs, Outputs, RowPrograms, recomputed
 from longrnn.runtime.packed import Packer, Packing
-from longrnn.runtime.schedule import Loads
+from longrnn.runtime.schedule import Loads, rounded
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs, Stitching
 from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps, one_ahead
 from longrnn.system.ahead import stop_if_abandoned
-from longrnn.system.column import Column, DerivedColumn
+from longrnn.system.column import Column
 from longrnn.system.files import require_scratch
 from longrnn.system.stages import stage
 
 _GROUP_DOCUMENTS = 1 << 15
 _GROUP_POSITIONS = 1 << 21
+_MOST_BYTES_COPIED = 8 << 20
+"""Fewer outputs of short documents are not worth the programs that would keep them on the device."""
 _WARMED_LENGTHS = (1 << 13, 1 << 16, 1 << 21)
 """The steps of the documents whose cuts an engine that is warmed up keeps to."""
 
@@ -121,7 +123,8 @@ class Engine:
     def packed_bytes(self, packing: Packing, room: float = math.inf) -> int | None:
         """Compile a packing's shapes, and give what running them takes; or None if that is more than `room`."""
         shapes = {shape for shape, _ in packing.windows}
-        beside = self._devices.charged(Footprint(host=packing.host_bytes))
+        kept = 4 * self._stride.length * self.width * self._kept_steps(packing)
+        beside = self._devices.charged(Footprint(kept, packing.host_bytes))
         if beside + max(map(self.estimate, shapes), default=0) > room:
             return None
         programs = [self._planner.verified_bytes(shape, False) for shape in shapes]
@@ -131,8 +134,14 @@ class Engine:
     def run_packed(self, params: Params, corpus: Corpus, packing: Packing) -> Group:
         """Run the whole of a corpus of short documents, in memory."""
         corpus = dataclasses.replace(corpus, targets=None) if corpus.targets is not None else corpus
-        outputs = DerivedColumn.of(self.packer.run(params, corpus, packing))
-        return self._group(corpus, 0, packing.lengths, outputs, None)
+        outputs: DeviceOutputs | MemoryOutputs
+        if kept_steps := self._kept_steps(packing):
+            outputs = DeviceOutputs(self._row_programs, kept_steps)
+        else:
+            outputs = MemoryOutputs(self._stride, self.width, packing.steps)
+        for steps, rows in one_ahead(self.packer.run(params, corpus, packing)):
+            outputs.put(steps, rows)
+        return self._group(corpus, 0, packing.lengths, outputs.column(packing.lengths), None)
 
     def run(self, params: Params, corpus: Corpus, schedule: Schedule, skip: int = 0) -> Iterator[Group]:
         """The groups after the first `skip`."""
@@ -159,6 +168,11 @@ class Engine:
     def lower_bookkeeping(self, cuts: Cuts) -> list[Any]:
         """The programs that gather windows, and keep and check their seams, lowered and not run."""
         return list(self._parallel.lower_bookkeeping(self._row, cuts))
+
+    def _kept_steps(self, packing: Packing) -> int:
+        """The size of the array that keeps a packing's outputs on the device, or 0 if they go to the host."""
+        many = 4 * self._stride.length * self.width * packing.steps > _MOST_BYTES_COPIED
+        return int(rounded(packing.steps, 1)) if many and self._gives == "outputs" and not self._planner.is_warm else 0
 
     def _compiled_bytes(self, shapes: Shape | Cuts, several: bool, estimate: int) -> int:
         """Compile all the programs for these shapes, and give the most that one of the network's takes."""

@@ -88,6 +88,11 @@ class Planner:
         """Whether it has compiled any program."""
         return self.verified_bytes.cache_info().currsize > 0
 
+    @property
+    def is_warm(self) -> bool:
+        """Whether it keeps to the programs that `warm_up` compiled. Outputs then go to the host, which takes none."""
+        return self._warm is not None
+
     def estimate(self, shape: Shape) -> int:
         """Give what a window takes, by formula."""
         return self._devices.charged(self._footprint(shape))

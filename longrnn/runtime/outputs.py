@@ -16,7 +16,7 @@ from longrnn.data.stride import Stride
 from longrnn.runtime.resident import DeviceColumn
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Stitching
-from longrnn.system.column import Column
+from longrnn.system.column import Column, DerivedColumn
 
 _ROWS_OF_BLOCKS = jax.lax.ScatterDimensionNumbers((1, 2), (), (0,))
 
@@ -67,6 +67,22 @@ class HostOutputs:
             by_block = np.asarray(rows).reshape(len(numbers), -1, *self._rows.shape)
             firsts = origin + numbers[numbers >= 0] * by_block.shape[1]  # unused lanes are the last
             self._rows.write_lanes(firsts, by_block, self._steps)
+
+
+class MemoryOutputs:
+    """The outputs of a few short documents, in an array on the host."""
+
+    def __init__(self, stride: Stride, width: int, steps: int) -> None:
+        self._stride = stride
+        self._rows = np.empty((steps + 1, stride.length * width), np.float32)  # the last row takes padding's
+
+    def put(self, steps: np.ndarray, rows: Array) -> None:
+        """Keep `rows[position, lane]` as those of `steps[position, lane]`, but not at -1."""
+        self._rows[steps] = np.asarray(rows)
+
+    def column(self, lengths: np.ndarray) -> Column:
+        """End the writing, and give a row for each position of the documents, which have these `lengths`."""
+        return DerivedColumn.of(self._stride.without_padding(self._rows[:-1], lengths))
 
 
 class RowPrograms:

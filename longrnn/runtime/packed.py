@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Array
 
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape, pack
@@ -15,7 +16,7 @@ from longrnn.data.windows import LaneLayout, Window, device_dtype
 from longrnn.runtime.network import Network, Params
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.seam import Seam
-from longrnn.stitch.sweeps import Sweeps, one_ahead
+from longrnn.stitch.sweeps import Sweeps
 
 _WINDOWS_OF_ONE_LANE = (16, 32, 64, 128, 256, 512, 1024, 2048)
 _WINDOWS_OF_MANY = (256, 1024, 4096)
@@ -31,6 +32,8 @@ class Packing(NamedTuple):
 
     lengths: np.ndarray
     """Each document's, in positions."""
+    steps: int
+    """Those of all documents."""
     windows: list[tuple[Shape, LaneLayout]]
     """Their layouts count steps."""
     host_bytes: int
@@ -45,7 +48,6 @@ class Packer:
         self._network = network
         self._devices = devices
         self._sweeps = sweeps
-        self._width = width
         self._time_model = network.costs.time_model(devices.count, training=False)
         self._blank_seam = functools.cache(self._placed_seam)
 
@@ -72,25 +74,18 @@ class Packer:
         if lengths.max() > self.longest:
             return None
         steps = self._network.stride.steps(lengths)
-        return Packing(lengths, self._layouts(steps), corpus.positions * self._position_bytes)
+        return Packing(lengths, int(steps.sum()), self._layouts(steps), corpus.positions * self._position_bytes)
 
-    def run(self, params: Params, corpus: Corpus, packing: Packing) -> np.ndarray:
-        """Give the row of outputs of each position."""
+    def run(self, params: Params, corpus: Corpus, packing: Packing) -> Iterator[tuple[np.ndarray, Array]]:
+        """Start each window, and give its steps `[position, lane]`, with -1 for padding, and their outputs."""
         stride = self._network.stride
         if stride.width > 1:
             corpus = stride.view(corpus, stride.step_offsets(corpus.offsets))
         inputs: np.ndarray = corpus.inputs.read().astype(device_dtype(corpus.inputs), copy=False)
-        outputs = np.empty((len(inputs) + 1, stride.length * self._width), np.float32)  # the last row takes padding's
-
-        def started() -> Iterator[tuple[np.ndarray, object]]:
-            for shape, layout in packing.windows:
-                steps, starts, ends = layout.locate(0, shape.window, range(shape.lanes))
-                window = Window(inputs.take(steps, axis=0), starts, ends)
-                yield steps, next(self._sweeps(params, self._blank_seam(shape.lanes), [window]))
-
-        for steps, rows in one_ahead(started()):
-            outputs[steps] = np.asarray(rows)
-        return stride.without_padding(outputs[:-1], packing.lengths)
+        for shape, layout in packing.windows:
+            steps, starts, ends = layout.locate(0, shape.window, range(shape.lanes))
+            window = Window(inputs.take(steps, axis=0), starts, ends)
+            yield steps, next(self._sweeps(params, self._blank_seam(shape.lanes), [window]))
 
     def _layouts(self, steps: np.ndarray) -> list[tuple[Shape, LaneLayout]]:
         longest = int(steps.max())

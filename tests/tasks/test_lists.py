@@ -11,7 +11,11 @@ import pytest
 import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.formats import lists
+from longrnn.formats.parts import FoundBatch
+from longrnn.raw.spans import SCORED_SPAN
+from longrnn.runtime import engine
 from longrnn.system import host
+from longrnn.tasks.tag.results import spans_in
 from tests import stored
 from tests.stored import assert_same_spans
 from tests.support import reference_outputs, toy_text
@@ -27,6 +31,28 @@ def test_packed_texts_agree_with_one_whole_pass_over_each(model, trained):
         for array, expected in zip(found, reference_outputs(trained, text) if text else found, strict=True):
             np.testing.assert_allclose(array, expected, atol=3e-5)
             assert array.flags.owndata and array.flags.writeable
+
+
+def test_many_outputs_of_packed_texts_stay_on_the_device_and_are_the_same(monkeypatch):
+    name = "v2-stride-crf"
+    model = stored.load(name)
+    texts = [stored.content(name, length, length) for length in (0, 61, 1, 0, 200, 33, 64, 0)]
+    expected = list(model.probabilities_many(texts)), list(model.tag_many(texts))
+    monkeypatch.setattr(engine, "_MOST_BYTES_COPIED", 0)
+    monkeypatch.setattr(engine, "MemoryOutputs", None)
+    np.testing.assert_equal((list(model.probabilities_many(texts)), list(model.tag_many(texts))), expected)
+
+
+@pytest.mark.parametrize("genes", [0, 3])
+def test_a_large_batch_gives_the_spans_that_its_rows_give_one_by_one(genes):
+    rng = np.random.default_rng(0)
+    rows = np.zeros(100, SCORED_SPAN)
+    for field, most in {"start": 1 << 40, "end": 1 << 40, "label": 1, "gene": genes}.items():
+        rows[field] = rng.integers(0, most + 1, len(rows))
+    rows["score"] = rng.random(len(rows))
+    batch = FoundBatch(rows, 7, ["a", "bc"])
+    one_by_one = [span for row in rows for span in spans_in(batch._replace(rows=row[None]))]
+    assert repr(spans_in(batch)) == repr(one_by_one)
 
 
 @pytest.mark.parametrize(

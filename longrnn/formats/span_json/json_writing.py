@@ -14,6 +14,9 @@ from longrnn.formats.parts import OPEN_ENDS, FoundBatch
 
 _PARTIAL = {0: ""} | {bits: f', "partial": "{name}"' for bits, name in OPEN_ENDS.items()}
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
+_USUAL_ESCAPES = {b"\\": rb"\\", b'"': rb"\"", b"\n": rb"\n", b"\r": rb"\r", b"\t": rb"\t", b"\f": rb"\f"}
+"""The backslash comes first, or it would be escaped in the others."""
+_FEWEST_FOR_REPLACING = 4096
 _FEWEST_FOR_A_TABLE = 256
 _LONGEST_LABEL_IN_A_TABLE = 100
 """Every row is as wide as the longest label."""
@@ -30,6 +33,17 @@ def one_line(value: object) -> str:
     """JSON that stays on one line even for `str.splitlines`, which also breaks at these three."""
     text = _ENCODER.encode(value)
     return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
+
+
+def inside_quotes(text: str) -> str:
+    """Give what `one_line` writes between a text's quotes. Ordinary ASCII takes a third of the time."""
+    if len(text) >= _FEWEST_FOR_REPLACING and text.isascii():
+        escaped = text.encode()
+        for character, escape in _USUAL_ESCAPES.items():
+            escaped = escaped.replace(character, escape)
+        if np.frombuffer(escaped, np.uint8).min() >= ord(" "):
+            return escaped.decode()
+    return one_line(text)[1:-1]
 
 
 class SpanObjects:

@@ -19,7 +19,7 @@ from longrnn.formats.input_file import File
 from longrnn.formats.parts import OutputInfo, Part, Rows, Tagged
 from longrnn.formats.span_json import exports, long_records
 from longrnn.formats.span_json.json_stream import Cursor
-from longrnn.formats.span_json.json_writing import SpanObjects, one_line
+from longrnn.formats.span_json.json_writing import SpanObjects, inside_quotes, one_line
 from longrnn.formats.span_json.long_records import TOO_LONG
 from longrnn.formats.span_json.records import Records
 from longrnn.formats.token_records import Entry
@@ -111,7 +111,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
         chunks = document.content(0, document.length)
         if info.features is None:
             yield f'{{"id": {one_line(document.id)}, "text": "'
-            yield from (one_line(chunk)[1:-1] for chunk in chunks)
+            yield from map(inside_quotes, chunks)
             yield '", "spans": ['
         else:
             yield f'{{"id": {one_line(document.id)}, "features": ['

@@ -75,9 +75,13 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def spans(self, content: Content | Document, window: int | None, sequential: bool) -> Iterator[Span]:
         """Tag one document."""
+        for spans in self.span_lists(content, window, sequential):
+            yield from spans
+
+    def span_lists(self, content: Content | Document, window: int | None, sequential: bool) -> Iterator[list[Span]]:
+        """Tag one document, and give its spans some thousands at a time."""
         for batches in self._spans_of([as_document(content)], window, sequential):
-            for batch in batches:
-                yield from spans_in(batch)
+            yield from map(spans_in, batches)
 
     def spans_many(self, texts: Iterable[Any], window: int | None, sequential: bool) -> Results[list[Span]]:
         """Tag any number of documents, and give the spans of each."""

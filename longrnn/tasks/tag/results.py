@@ -1,7 +1,9 @@
 """A group's spans, shared out among its documents for a writer."""
 
 import bisect
+import collections
 import functools
+import itertools
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,15 +17,33 @@ from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
 
 ROWS_AT_ONCE = 4096
+_FEWEST_BY_FIELD = 64
 
 
 def spans_in(batch: FoundBatch) -> list[Span]:
     """Give decoded spans as users get them."""
     rows, origin, labels = batch
-    return [
-        Span(start - origin, end - origin, labels[label], score, gene or None)
-        for start, end, label, _, score, gene, _ in rows.tolist()
-    ]
+    if len(rows) < _FEWEST_BY_FIELD:
+        return [
+            Span(start - origin, end - origin, labels[label], score, gene or None)
+            for start, end, label, _, score, gene, _ in rows.tolist()
+        ]
+    genes = np.full(len(rows), None)
+    genes[rows["gene"] > 0] = rows["gene"][rows["gene"] > 0]
+    fields = {
+        "start": rows["start"] - origin,
+        "end": rows["end"] - origin,
+        "label": np.array(labels, object).take(rows["label"]),
+        "score": rows["score"],
+        "gene": np.where(rows["gene"], rows["gene"], np.array(None))
+        if rows["gene"].any()
+        else np.full(len(rows), None),
+    }
+    # A frozen class's `__init__` would take most of the time of tagging on a GPU, so the slots are filled directly.
+    spans = list(map(object.__new__, itertools.repeat(Span, len(rows))))
+    for name, values in fields.items():
+        collections.deque(map(vars(Span)[name].__set__, spans, values.tolist()), maxlen=0)
+    return spans
 
 
 def documents_of(
