@@ -13,7 +13,6 @@ import pytest
 
 from longrnn.errors import Stopped
 from longrnn.report.notes import showing_log
-from longrnn.storage.array_files import array_files
 from longrnn.storage.checkpoint_folder import saved_steps
 from longrnn.system import allocator
 from longrnn.system.units import MIB
@@ -142,7 +141,7 @@ def test_what_the_host_prints_is_not_shown_twice(package, capsys, monkeypatch, n
 
 def test_a_host_may_set_up_its_logging_in_the_middle_of_a_run(package, capsys, monkeypatch):
     monkeypatch.setattr(logging.root, "handlers", [])
-    with showing_log(), array_files():
+    with showing_log():
         log.warning("early")
         logging.basicConfig(format="host: %(message)s")
         package.setLevel(logging.DEBUG)

@@ -17,9 +17,9 @@ from tests.support import metrics
 FIXTURES = Path(__file__).parent / "fixtures"
 KINDS = {
     1: ("tag", "lm", "seq2seq", "genes", "tokens", "rows", "imported", "ngrams", "gru", "layernorm", "words"),
-    2: ("stride-crf", "tracks", "runs", "columns", "spliced-genes", "unspliced-genes", "word-tags"),
+    2: ("checkpoint", "stride-crf", "tracks", "runs", "columns", "spliced-genes", "unspliced-genes", "word-tags"),
 }
-"""A model is stored in the oldest format that can hold it."""
+"""A model is stored in the oldest format that can hold it. The run `v2-checkpoint` has that format of checkpoint."""
 WITH_CORPUS = sorted((FIXTURES / "with-corpus").iterdir())
 """Runs that also have their stored corpus. They stop between two validations, and in the middle of a look-ahead."""
 

@@ -7,9 +7,11 @@ from typing import Any
 from longrnn.errors import LongRNNError
 from longrnn.system.files import checksum, seal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "record/metadata"
-CHECKSUMS = "checksums.json"
+"""Every format has its record here, so that any release can tell a later checkpoint from a damaged one."""
+ARRAYS = "arrays.bin"
+_FORMAT_1_CHECKSUMS = "checksums.json"
 
 
 def saved_steps(folder: Path) -> list[int]:
@@ -26,25 +28,36 @@ def peek(folder: Path) -> dict[str, Any] | None:
 def whole_record(path: Path) -> dict[str, Any] | None:
     """Give a checkpoint's record, unless the checkpoint is damaged or of a later format."""
     try:
-        record = json.loads((path / RECORD).read_bytes())
-        whole = record.pop("record_sha256") == seal(record) and not damaged_file(path)
-        return record if whole and record["format_version"] <= FORMAT_VERSION else None
-    except (OSError, ValueError, LookupError, AttributeError, TypeError):
+        return checked_record(path)
+    except (LongRNNError, ValueError):
         return None
 
 
-def refuse_later_format(path: Path, record: dict[str, Any]) -> None:
-    """Refuse a checkpoint that a later release wrote, which must not be taken for a damaged one."""
-    if record["format_version"] > FORMAT_VERSION:
-        raise LongRNNError(
-            f"{path} has format version {record['format_version']}, and this release reads up to {FORMAT_VERSION}. "
-            "Upgrade longrnn."
-        )
+def checked_record(path: Path) -> dict[str, Any]:
+    """Give a checkpoint's record, once all its files match their checksums. Damage raises ValueError.
+
+    A checkpoint that a later release wrote raises LongRNNError, since it must not be set aside as a damaged one.
+    """
+    try:
+        record = json.loads((path / RECORD).read_bytes())
+        if record["format_version"] > FORMAT_VERSION:
+            raise LongRNNError(
+                f"{path} has format version {record['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade longrnn."
+            )
+        if record.pop("record_sha256") != seal(record):
+            raise ValueError("its record does not match its checksum")
+        for name, digest in _file_checksums(path, record).items():
+            if checksum(path / name) != digest:
+                raise ValueError(f"{name} does not match its checksum")
+    except (OSError, LookupError, AttributeError, TypeError) as error:
+        raise ValueError(str(error)) from None
+    return record
 
 
-def damaged_file(path: Path) -> str | None:
-    """Name a file that fails its checksum. Without the list of files, the arrays' own checksum has to do."""
-    files = json.loads((path / CHECKSUMS).read_bytes()) if (path / CHECKSUMS).exists() else {}
-    return next(
-        (name for name, digest in files.items() if not (path / name).is_file() or checksum(path / name) != digest), None
-    )
+def _file_checksums(path: Path, record: dict[str, Any]) -> dict[str, str]:
+    """In format 1 the list of files may be missing. The arrays' own checksum then has to do."""
+    if record["format_version"] > 1:
+        return {ARRAYS: record["arrays_sha256"]}
+    listing = path / _FORMAT_1_CHECKSUMS
+    return json.loads(listing.read_bytes()) if listing.exists() else {}

@@ -30,8 +30,7 @@ def send(folder: Path, remote: Remote) -> None:
         (spare / name).upload(folder / name)
     for name in _FILES:
         (remote / name).copy_from(spare / name, folder / name)
-    for _, name in old:
-        (remote / name).remove()
+    remote.remove(*(name for _, name in old))
 
 
 def fetch(remote: Remote, folder: Path) -> bool:

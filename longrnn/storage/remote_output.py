@@ -23,7 +23,7 @@ def writing(out: Path | Remote | None) -> Iterator[Path | None]:
     trial = out.parent / f".{out.name[:200]}.{secrets.token_hex(4)}.partial"
     trial.write(b"")
     with contextlib.suppress(RunError):  # the right to write does not always come with the right to remove
-        trial.remove()
+        out.parent.remove(trial.name)
     with working_copy(out) as file:
         yield file
         try:

@@ -3,34 +3,43 @@
 The bucket has the layout of a local run, without the encoded corpus. Three rules stand in for renames and locks.
 
 - A checkpoint's record goes up last, after the log and the model that belong to it, and is removed first.
-- The run that began last owns the bucket. It says so in one object, which is read before every change. So a successor
-  never waits, and a run that has been replaced stops after at most one more request.
+- One process holds the run's lease, which is checked before every change. So a run that has been replaced stops after
+  the requests that it has already sent.
 - Whatever is fetched is checked against its checksums, and the checkpoint before the latest is kept.
+
+Training never waits for an upload. Checkpoints that are superseded while one is on its way stay behind.
 """
 
 import contextlib
 import dataclasses
 import itertools
-import json
 import logging
-import secrets
+import os
 import shutil
-import socket
-from collections.abc import Container, Iterator
+import tempfile
+import threading
+from collections.abc import Callable, Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from longrnn.config import Config
-from longrnn.errors import LongRNNError, RunError
+from longrnn.errors import LongRNNError
 from longrnn.storage import model_folder, remote_model
-from longrnn.storage.checkpoint_folder import RECORD, refuse_later_format, whole_record
+from longrnn.storage.checkpoint_folder import ARRAYS, RECORD, checked_record
 from longrnn.storage.history import METRICS, VALIDATION
+from longrnn.storage.lease import Lease
 from longrnn.storage.run_folder import OWNER, REPORT, RunFolder
-from longrnn.system.files import RUN_FILE
+from longrnn.system.background import Background
+from longrnn.system.files import RUN_FILE, StrPath, checksum
 from longrnn.system.remote import Remote, working_copy
+
+T = TypeVar("T")
 
 _SETTINGS = (RUN_FILE, "config.toml")
 _NOTES = ("plan.json", VALIDATION, METRICS)
+_SIDE_BY_SIDE = 8
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +50,8 @@ def open_run(place: Path | Remote) -> Iterator[RunFolder]:
     if isinstance(place, Path):
         yield RunFolder(place)
     else:
-        with working_copy(place) as path:
-            yield RemoteRun(path, place)
+        with working_copy(place) as path, contextlib.closing(RemoteRun(path, place)) as run:
+            yield run
 
 
 class RemoteRun(RunFolder):
@@ -54,12 +63,24 @@ class RemoteRun(RunFolder):
         super().__init__(path)
         self.name = str(remote)
         self._remote = remote
-        self._owned = dataclasses.replace(remote, guard=self._require_ownership)
-        self._claim = f"{socket.gethostname()} {secrets.token_hex(8)}\n".encode()
+        self._lease = Lease(remote)
+        self._owned = dataclasses.replace(remote, guard=self._lease.require)
+        self._uploader = Background("longrnn-uploader")
+        self._waiting: tuple[Path, int] | None = None
+        """The snapshot that is to go up next, and its checkpoint's step."""
+        self._waiting_lock = threading.Lock()
         self._fetched: object = None
         self._damaged: set[int] = set()
         self._sent: dict[str, object] = {}
-        """What marks the version that the bucket has of the model, of the latest checkpoint and of growing files."""
+        """What marks the version that the bucket has of the model, of the latest checkpoint and of each note."""
+
+    def close(self) -> None:
+        """End the uploads, whose errors have been raised already, and give up the lease."""
+        try:
+            with contextlib.suppress(Exception):
+                self._uploader.close()
+        finally:
+            self._lease.release()
 
     def fetch(self) -> None:
         """Bring the working copy up to date. Checkpoints come first, so that the rest is at least as new."""
@@ -87,7 +108,7 @@ class RemoteRun(RunFolder):
 
     def take_over(self) -> None:
         """Claim the run, and then fetch whatever its last owner has added since the first look."""
-        (self._remote / OWNER).write(self._claim)
+        self._lease.acquire()
         self.fetch()
         self.path.mkdir(exist_ok=True)
 
@@ -102,7 +123,7 @@ class RemoteRun(RunFolder):
     def describe(self, config: Config, given: Container[str], data: dict[str, Any]) -> None:
         super().describe(config, given, data)
         for name in _SETTINGS:
-            (self._owned / name).upload(self.path / name)
+            self._send_note(self.path, name)
 
     def set_model_aside(self) -> None:
         if self.model.exists():
@@ -114,42 +135,36 @@ class RemoteRun(RunFolder):
                 f"No checkpoint is whole, so training starts again. The model so far is now {self._remote / aside}."
             )
 
-    def publish(self, step: int | None = None) -> None:
-        for name in (*_SETTINGS, *_NOTES):
-            if (self.path / name).exists():
-                (self._owned / name).upload(self.path / name)
-        for file in sorted(self.path.glob("tensorboard/*")):
-            name = f"tensorboard/{file.name}"
-            if self._sent.get(name) != (size := file.stat().st_size):
-                (self._owned / name).upload(file)
-                self._sent[name] = size
-        if self.model.exists() and self._sent.get("model") != (identity := model_folder.identity(self.model)):
-            remote_model.send(self.model, self._owned / "model")
-            self._sent["model"] = identity
-        if step is not None:
-            self._send_checkpoint(step)
+    def start_publishing(self, step: int) -> None:
+        """Queue a snapshot of the working copy, in place of any that is still waiting. Raise an earlier one's error."""
+        self._uploader.check()
+        snapshot = self._snapshot(step)
+        with self._waiting_lock:
+            superseded = self._waiting
+            self._waiting = (snapshot, step)
+        if superseded:
+            shutil.rmtree(superseded[0])
+        else:
+            self._uploader.submit(self._send_waiting)
+
+    def finish_publishing(self) -> None:
+        self._uploader.wait()
+
+    def publish(self) -> None:
+        self.finish_publishing()
+        _side_by_side(self._uploads(self.path))
 
     def publish_report(self) -> None:
         """Upload the report. Any process may: it is made from the other files, and nothing reads it."""
         (self._remote / REPORT).upload(self.path / REPORT)
 
     def _require_unused(self) -> None:
+        self._remote.require_bucket()
         if self._remote.is_file():
             raise LongRNNError(f"--out {self.name} is a file. Name a new or empty folder.")
-        if others := [name for name in self._remote.names() if name != OWNER]:
+        if others := [name for name in self._remote.names() if not name.startswith(OWNER)]:
             raise LongRNNError(
                 f"--out {self.name} is not a run folder, and already holds {others[0]}. Name a new or empty folder."
-            )
-
-    def _require_ownership(self) -> None:
-        owner = (self._remote / OWNER).read()
-        if owner is None:
-            raise RunError(f"{self.name} was removed while this process was training in it. It has stopped.")
-        if owner != self._claim:
-            host = owner.decode(errors="replace").partition(" ")[0][:100]
-            raise RunError(
-                f"Another process, on {host}, has taken over the run in {self.name} and goes on from its last "
-                "checkpoint. This one has stopped. To train two runs at once, give each its own --out."
             )
 
     def _checkpoint_files(self) -> dict[int, list[str]]:
@@ -165,27 +180,68 @@ class RemoteRun(RunFolder):
         for step in sorted((step for step, names in steps.items() if RECORD in names), reverse=True):
             remote = self._remote / "checkpoints" / str(step)
             folder = self.checkpoints / str(step)
-            still_there = all((remote / name).download(folder / name) for name in steps[step])
-            if still_there and whole_record(folder):
-                self._sent["checkpoint"] = (folder / RECORD).read_bytes()
-                return
-            if still_there:
-                with contextlib.suppress(ValueError, LookupError, TypeError):
-                    refuse_later_format(folder, json.loads((folder / RECORD).read_bytes()))
-                log.warning(f"The checkpoint {remote} is damaged, and unused.")
-                self._damaged.add(step)
+            if all(_side_by_side([partial((remote / name).download, folder / name) for name in steps[step]])):
+                try:
+                    checked_record(folder)
+                except ValueError:
+                    log.warning(f"The checkpoint {remote} is damaged, and unused.")
+                    self._damaged.add(step)
+                else:
+                    self._sent["checkpoint"] = (folder / RECORD).read_bytes()
+                    return
             shutil.rmtree(folder)
 
-    def _send_checkpoint(self, step: int) -> None:
-        folder = self.checkpoints / str(step)
+    def _snapshot(self, step: int) -> Path:
+        """Link what goes up with a checkpoint into a new folder. Training replaces these files, or only appends."""
+        snapshot = Path(tempfile.mkdtemp(dir=self.path.parent))
+        for name in (*_SETTINGS, *_NOTES, "tensorboard", "model", f"checkpoints/{step}"):
+            if (self.path / name).is_dir():
+                shutil.copytree(self.path / name, snapshot / name, copy_function=_link)
+            elif (self.path / name).exists():
+                _link(self.path / name, snapshot / name)
+        return snapshot
+
+    def _send_waiting(self) -> None:
+        with self._waiting_lock:
+            waiting = self._waiting
+            self._waiting = None
+        assert waiting is not None
+        snapshot, step = waiting
+        try:
+            self._send_checkpoint(snapshot, step)
+        finally:
+            shutil.rmtree(snapshot)
+
+    def _uploads(self, copy: Path) -> list[Callable[[], None]]:
+        """List the sending of the model and the notes of `copy`, which may go in any order."""
+        boards = [file.relative_to(copy).as_posix() for file in copy.glob("tensorboard/*")]
+        notes = [name for name in (*_SETTINGS, *_NOTES, *boards) if (copy / name).exists()]
+        return [partial(self._send_model, copy / "model"), *(partial(self._send_note, copy, name) for name in notes)]
+
+    def _send_note(self, copy: Path, name: str) -> None:
+        version = checksum(copy / name)
+        if self._sent.get(name) != version:
+            (self._owned / name).upload(copy / name)
+            self._sent[name] = version
+
+    def _send_model(self, folder: Path) -> None:
+        if folder.exists() and self._sent.get("model") != (identity := model_folder.identity(folder)):
+            remote_model.send(folder, self._owned / "model")
+            self._sent["model"] = identity
+
+    def _send_checkpoint(self, copy: Path, step: int) -> None:
+        folder = copy / "checkpoints" / str(step)
+        remote = self._owned / "checkpoints" / str(step)
         record = (folder / RECORD).read_bytes()
         if record == self._sent.get("checkpoint"):
+            _side_by_side(self._uploads(copy))
             return
         steps = self._checkpoint_files()
         self._remove_checkpoint(step, steps.pop(step, []))
-        names = [file.relative_to(folder).as_posix() for file in folder.rglob("*") if file.is_file()]
-        for name in sorted(names, key=lambda name: name == RECORD):
-            (self._owned / "checkpoints" / str(step) / name).upload(folder / name)
+        uploads = self._uploads(copy)
+        uploads.append(partial((remote / ARRAYS).upload, folder / ARRAYS))
+        _side_by_side(uploads)
+        (remote / RECORD).write(record)
         self._sent["checkpoint"] = record
         self._damaged.discard(step)
         earlier = [old for old, names in steps.items() if old < step and RECORD in names and old not in self._damaged]
@@ -193,5 +249,17 @@ class RemoteRun(RunFolder):
             self._remove_checkpoint(old, steps[old])
 
     def _remove_checkpoint(self, step: int, names: list[str]) -> None:
-        for name in sorted(names, key=lambda name: name != RECORD):
-            (self._owned / "checkpoints" / str(step) / name).remove()
+        (self._owned / "checkpoints" / str(step)).remove(*sorted(names, key=lambda name: name != RECORD))
+
+
+def _side_by_side(transfers: Sequence[Callable[[], T]]) -> list[T]:
+    """Make the transfers in threads. All have ended by the time that this returns or raises."""
+    with ThreadPoolExecutor(_SIDE_BY_SIDE, "longrnn-transfer") as threads:
+        return list(threads.map(lambda transfer: transfer(), transfers))
+
+
+def _link(source: StrPath, target: StrPath) -> None:
+    try:
+        os.link(source, target)
+    except OSError:  # not every file system has hard links
+        shutil.copyfile(source, target)

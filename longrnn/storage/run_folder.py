@@ -69,8 +69,14 @@ class RunFolder:
         require_folder_renames(self.path, self.path)
         (self.path / _HOLDER).unlink(missing_ok=True)
 
-    def publish(self, step: int | None = None) -> None:
-        """Make what has been written outlast this machine, with the checkpoint of `step`."""
+    def start_publishing(self, step: int) -> None:
+        """Begin to make what has been written outlast this machine, with the checkpoint of `step`."""
+
+    def finish_publishing(self) -> None:
+        """Wait for what `start_publishing` began."""
+
+    def publish(self) -> None:
+        """Make the model and the notes outlast this machine."""
 
     def publish_report(self) -> None:
         """Make the report outlast this machine."""
@@ -236,9 +242,12 @@ class RunFolder:
         try:
             yield
         except OSError as error:
+            steps = saved_steps(self.checkpoints)
+            kept = f"The checkpoint of step {steps[-1]:,} is whole" if steps else "There is no checkpoint yet"
+            remedy = "mend the permissions" if self.on_disk else "set LONGRNN_SCRATCH to a folder on a larger disk"
             raise RunError(
-                f"{error.filename or self.path} could not be written: {error.strerror or error}. The last checkpoint "
-                "and model are whole. Free some disk space or mend the permissions, and run the same command again."
+                f"{error.filename or self.path} could not be written: {error.strerror or error}. {kept}. "
+                f"Free some disk space or {remedy}, and run the same command again."
             ) from None
 
 

@@ -11,9 +11,11 @@ import os
 import posixpath
 import re
 import shutil
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Self
+from typing import IO, TYPE_CHECKING, Self, TypeVar
 
 from longrnn.errors import LongRNNError, RunError, quote
 from longrnn.spelling import verbatim
@@ -22,13 +24,19 @@ from longrnn.system.files import scratch_folder
 if TYPE_CHECKING:
     import fsspec
 
+T = TypeVar("T")
+
 _URL = re.compile(r"((?:[a-z][\w+.-]+::)*)([a-z][\w+.-]+)://?(.*)", re.IGNORECASE | re.DOTALL)
 """With one slash too, which is what pathlib leaves of two."""
 _PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 _BLOCK_BYTES = 8 << 20
 _MOST_BLOCKS = 9000
 """S3 takes an object in at most 10,000 parts."""
-_ATTEMPTS = 3
+_PAUSES = (0.1, 0.5, 2.0)
+"""The seconds before each further attempt at a read."""
+
+_large_transfer = threading.Lock()
+"""Files of several blocks travel one at a time, so that threads do not multiply the memory that they take."""
 
 
 def is_url(place: str | os.PathLike[str]) -> bool:
@@ -104,6 +112,26 @@ class Remote:
         """The folder that this is in."""
         return dataclasses.replace(self, url=self.url.rpartition("/")[0], path=posixpath.dirname(self.path))
 
+    def require_bucket(self) -> None:
+        """Refuse a bucket that does not exist. One that the credentials may not ask about is taken to exist."""
+        protocols = {self.system.protocol} if isinstance(self.system.protocol, str) else set(self.system.protocol)
+        if protocols.isdisjoint(_PACKAGES):
+            return
+        bucket = self.path.partition("/")[0]
+        with _reaching(self.url, "read"):
+            self.system.invalidate_cache()
+            try:
+                with contextlib.suppress(FileNotFoundError):
+                    self.system.info(bucket)
+                    return
+                self.system.ls(bucket)  # gcsfs does not find an empty bucket if it may only list that
+            except FileNotFoundError:
+                raise LongRNNError(
+                    f"{self} is in the bucket {quote(bucket)}, which does not exist. Check its name, or make it first."
+                ) from None
+            except OSError:
+                return
+
     def is_file(self) -> bool:
         """Say whether there is a file here."""
         with self._reading():
@@ -127,31 +155,22 @@ class Remote:
             return self._relative(self.system.find(self.path))
         return []
 
-    def read(self) -> bytes | None:
-        """Give a small file's content, or None if there is no such file."""
+    def read(self, most: int | None = None) -> bytes | None:
+        """Give a small file's content, or None if there is no such file.
+
+        With `most`, only so many bytes of a file that is not empty. That saves the request for its size.
+        """
+        limits = {} if most is None else {"start": 0, "end": most}
         with self._reading(), contextlib.suppress(NotADirectoryError):
-            return self.system.cat_file(self.path)
+            return _persistently(lambda: self.system.cat_file(self.path, **limits))
         return None
 
     def download(self, target: Path) -> bool:
         """Copy this file to `target`, and say whether there was one."""
         target.parent.mkdir(parents=True, exist_ok=True)
         with self._reading():
-            for attempt in range(1, _ATTEMPTS + 1):
-                try:
-                    with (
-                        self.system.open(self.path, "rb", block_size=_BLOCK_BYTES) as source,
-                        target.open("wb") as file,
-                    ):
-                        shutil.copyfileobj(source, file, _BLOCK_BYTES)
-                    return True
-                except OSError as error:
-                    if error.errno == errno.ENOSPC:
-                        raise RunError(
-                            f"{self} does not fit in {target.parent}. Set LONGRNN_SCRATCH to a folder on a larger disk."
-                        ) from None
-                    if error.errno != errno.EBUSY or attempt == _ATTEMPTS:  # which means replaced while it was read
-                        raise
+            _persistently(lambda: self._get(target))
+            return True
         target.unlink(missing_ok=True)
         return False
 
@@ -165,18 +184,34 @@ class Remote:
             self._put(file, os.fstat(file.fileno()).st_size)
 
     def copy_from(self, twin: Self, source: Path) -> None:
-        """Upload `source`, or have the store copy `twin`, which has the same content."""
-        self.guard()
-        with _reaching(self.url, "written"), contextlib.suppress(NotImplementedError):
-            self.system.cp_file(twin.path, self.path)
-            return
+        """Upload `source` or, if that is large, have the store copy `twin`, which has the same content."""
+        if source.stat().st_size > _BLOCK_BYTES:
+            self.guard()
+            with _reaching(self.url, "written"), contextlib.suppress(NotImplementedError):
+                self.system.cp_file(twin.path, self.path)
+                return
         self.upload(source)
 
-    def remove(self) -> None:
-        """Remove this file, if there is one."""
-        self.guard()
-        with _reaching(self.url, "removed"), contextlib.suppress(FileNotFoundError):
-            self.system.rm_file(self.path)
+    def remove(self, *names: str) -> None:
+        """Remove these files of this folder in turn, as far as they are there. The guard is asked once."""
+        if names:
+            self.guard()
+        for file in map(self.__truediv__, names):
+            with _reaching(file.url, "removed"), contextlib.suppress(FileNotFoundError):
+                self.system.rm_file(file.path)
+
+    def _get(self, target: Path) -> None:
+        with self.system.open(self.path, "rb", block_size=_BLOCK_BYTES) as source:
+            large = (getattr(source, "size", None) or 0) > _BLOCK_BYTES
+            try:
+                with _large_transfer if large else contextlib.nullcontext(), target.open("wb") as file:
+                    shutil.copyfileobj(source, file, _BLOCK_BYTES)
+            except OSError as error:
+                if error.errno != errno.ENOSPC:
+                    raise
+                raise RunError(
+                    f"{self} does not fit in {target.parent}. Set LONGRNN_SCRATCH to a folder on a larger disk."
+                ) from None
 
     def _put(self, source: IO[bytes], size: int) -> None:
         with _reaching(self.url, "written"):
@@ -187,20 +222,24 @@ class Remote:
                 self.guard()
                 self.system.pipe_file(self.path, content)
                 return
-            block = max(_BLOCK_BYTES, size // _MOST_BLOCKS)
-            file = self.system.open(self.path, "wb", block_size=block, autocommit=False)
-            try:
-                for start in range(0, size, block):
-                    file.write(source.read(min(block, size - start)))
-                file.close()
-                self.guard()
-                file.commit()
-            except BaseException:
-                # Closed first, or the garbage collector would send what is left.
-                for step in (file.close, file.discard):
-                    with contextlib.suppress(Exception):
-                        step()
-                raise
+            with _large_transfer:
+                self._put_in_blocks(source, size)
+
+    def _put_in_blocks(self, source: IO[bytes], size: int) -> None:
+        block = max(_BLOCK_BYTES, size // _MOST_BLOCKS)
+        file = self.system.open(self.path, "wb", block_size=block, autocommit=False)
+        try:
+            for start in range(0, size, block):
+                file.write(source.read(min(block, size - start)))
+            file.close()
+            self.guard()
+            file.commit()
+        except BaseException:
+            # Closed first, or the garbage collector would send what is left.
+            for step in (file.close, file.discard):
+                with contextlib.suppress(Exception):
+                    step()
+            raise
 
     def _relative(self, paths: Iterable[str]) -> list[str]:
         """Leave out the empty objects that stand for folders, and names that would lead out of a local copy."""
@@ -214,6 +253,21 @@ class Remote:
         with _reaching(self.url, "read"), contextlib.suppress(FileNotFoundError):
             self.system.invalidate_cache()
             yield
+
+
+def _persistently(read: Callable[[], T]) -> T:
+    """Try a read again from its start if it breaks off, or if the file is replaced meanwhile.
+
+    Clients repeat a request that fails, but not every one repeats an answer that ends early.
+    """
+    for pause in _PAUSES:
+        try:
+            return read()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError, PermissionError, LongRNNError, MemoryError):
+            raise
+        except Exception:  # each store's client has errors of its own
+            time.sleep(pause)
+    return read()
 
 
 @contextlib.contextmanager

@@ -1,4 +1,7 @@
-"""Everything that the loop writes, of which only the leading process writes any."""
+"""Everything that the loop writes, of which only the leading process writes any.
+
+The loop's thread only copies arrays to the host. Another writes them, so that the device is not left waiting.
+"""
 
 import contextlib
 import dataclasses
@@ -13,9 +16,10 @@ from longrnn.hardware import platforms
 from longrnn.own_code import Row, Scores
 from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.network import Params
-from longrnn.storage.checkpoints import Checkpoints, named_arrays
+from longrnn.storage import checkpoints
 from longrnn.storage.run_folder import RunFolder
 from longrnn.storage.tensorboard import board
+from longrnn.system.background import Background
 from longrnn.training.optimiser import Weights
 from longrnn.training.stopping import Progress
 
@@ -47,13 +51,13 @@ class Checkpointer:
         """Add a row of metrics to the log."""
 
     def keep(self, params: Params, training: Scores) -> None:
-        """Write the run's model, with its step and its scores."""
+        """Start writing the run's model, with its step and its scores."""
 
     def save(self, progress: Progress, weights: Weights, best: Params, carries: Any) -> None:
         """Start writing a checkpoint."""
 
     def wait(self) -> None:
-        """Wait until the last checkpoint is written."""
+        """Wait until the last model and checkpoint are on the disk. An upload to a bucket may go on."""
 
 
 class FolderCheckpointer(Checkpointer):
@@ -66,15 +70,20 @@ class FolderCheckpointer(Checkpointer):
         about: dict[str, Any],
         *,
         tensorboard: bool,
+        has_callbacks: bool,
     ) -> None:
-        """`about` is what each checkpoint records beside the progress."""
+        """`about` is what each checkpoint records beside the progress. Callbacks find the model already written."""
         self._folder = folder
         self._save_model = save_model
         self._about = about
         self._tensorboard = tensorboard
+        self._has_callbacks = has_callbacks
         self._logs: list[Callable[[Row], None]] = [folder.log]
         self._resources = contextlib.ExitStack()
-        self._checkpoints = self._resources.enter_context(Checkpoints(folder.checkpoints, folder.publish))
+        self._resources.callback(folder.finish_publishing)
+        self._writer = Background("longrnn-writer")
+        self._resources.callback(self._writer.close)
+        self._models_since_save = 0
 
     def __exit__(self, *_: object) -> None:
         self._resources.close()
@@ -82,7 +91,7 @@ class FolderCheckpointer(Checkpointer):
     def latest(self) -> Checkpoint:
         """Read the latest whole checkpoint. If all are damaged, the model is set aside before training replaces it."""
         had_one = self._folder.had_checkpoint()
-        if found := self._checkpoints.latest():
+        if found := checkpoints.latest(self._folder.checkpoints):
             return Checkpoint(*found)
         if had_one:
             self._folder.set_model_aside()
@@ -98,21 +107,50 @@ class FolderCheckpointer(Checkpointer):
             write(row)
 
     def keep(self, params: Params, training: Scores) -> None:
-        self.wait()  # the two copies must not be in memory together, nor the model uploading
-        # The details quote the validation data, which must not travel with the model.
-        self._save_model(self._folder.model, params, {k: v for k, v in training.items() if k != "details"})
-        self._folder.note("validation", training)
+        self.wait()  # so that only one model is held for writing
+        copying = _saves_a_copy(params)
+        on_host = _on_host(params, copying=copying)
+
+        def write() -> None:
+            # The details quote the validation data, which must not travel with the model.
+            self._save_model(self._folder.model, on_host, {k: v for k, v in training.items() if k != "details"})
+            self._folder.note("validation", training)
+
+        self._writer.submit(write)
+        self._models_since_save += 1
+        if self._has_callbacks or not copying:
+            self.wait()
 
     def save(self, progress: Progress, weights: Weights, best: Params, carries: Any) -> None:
         """Write a checkpoint in the background, from a copy, unless the weights are too large to hold twice."""
-        self.wait()
-        self._folder.sync_metrics()  # or a loss of power could leave the checkpoint without its rows
-        copying = platforms.current().saves_a_copy(tree_bytes(weights["params"]))
-        tree = {"weights": jax.tree.map(np.array if copying else np.asarray, weights), "best": best, "state": carries}
+        self._writer.wait(but=self._models_since_save)  # so that only one checkpoint is held for writing
+        copying = _saves_a_copy(weights["params"])
+        changing = _on_host({"weights": weights, "state": carries}, copying=copying)
+        arrays = checkpoints.named_arrays(changing | {"best": best})
         record = {"progress": dataclasses.asdict(progress), **self._about}
-        self._checkpoints.save(progress.step, named_arrays(tree), record)
+        step = progress.step
+
+        def write() -> None:
+            self._folder.sync_metrics()  # or a loss of power could leave the checkpoint without its rows
+            checkpoints.write(self._folder.checkpoints, step, arrays, record)
+            self._folder.start_publishing(step)
+
+        self._writer.submit(write)
+        self._models_since_save = 0
         if not copying:
-            self._checkpoints.wait_for_arrays()
+            self.wait()
 
     def wait(self) -> None:
-        self._checkpoints.wait()
+        self._writer.wait()
+
+
+def _saves_a_copy(params: Params) -> bool:
+    return platforms.current().saves_a_copy(tree_bytes(params))
+
+
+def _on_host(tree: Any, *, copying: bool) -> Any:
+    """Fetch a tree's arrays side by side. Without `copying`, those of a CPU are views that the next update changes."""
+    for array in jax.tree.leaves(tree):
+        if isinstance(array, jax.Array):
+            array.copy_to_host_async()
+    return jax.tree.map(np.array if copying else np.asarray, tree)

@@ -20,7 +20,6 @@ from longrnn.config import Config
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.budget import Budget, in_use, program_bytes, tree_bytes, warn_if_unenforced, with_retained
 from longrnn.spelling import spell
-from longrnn.storage.checkpoints import writing_bytes
 from longrnn.system import allocator, host
 from longrnn.system.units import MIB, format_size
 from longrnn.training.learner import Learner, ShapeChooser
@@ -32,7 +31,7 @@ from longrnn.training.updates import Steps, UpdateShape
 _COMPILER_BYTES = 96 * MIB
 """What compiling may add to the process. Once it is done, the process is measured instead."""
 _RESERVE_BYTES = 80 * MIB
-"""Orbax's threads, the order of the data, shelves, decoding, and what the allocator keeps."""
+"""The writer's and uploader's threads, the order of the data, shelves, decoding, and what the allocator keeps."""
 _THREAD_BYTES = 2 * MIB
 """A thread's stack, and the kernel's scratch space."""
 _VALIDATION_BYTES = 96 * MIB
@@ -121,8 +120,7 @@ class Planner:
         each = _weight_sizes(task)
         if self._platform.saves_a_copy(sum(each)):
             return 0
-        saved = [*each * 3, *self._updater.state_sizes(task.network.shapes)]
-        return self._charged(Footprint(host=max(sum(each) + max(each), writing_bytes(saved))))
+        return self._charged(Footprint(host=sum(each) + max(each)))
 
     def _fixed(self, task: Learner, process: Footprint) -> Parts:
         """Give the parts of the plan that do not depend on the split."""
@@ -134,7 +132,8 @@ class Planner:
         flat_copies = 2 if task.place.cluster.count > 1 else 0  # through which processes add up their gradients
         weights = (copies + flat_copies) * size + sum(state) + task.mask_bytes + carries // task.place.devices.count
         if self._platform.saves_a_copy(size):
-            saving = size + copies * size + sum(state) + carries + writing_bytes([carries, *each * copies, *state])
+            model = 3 * size  # its copy, that in the stored layout, and the file's bytes
+            saving = model + copies * size + sum(state) + carries
         else:
             saving = size if task.data.valid else 0
         return {

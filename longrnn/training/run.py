@@ -175,7 +175,13 @@ class Run:
             about["setup"][_NETWORK] = describe_network(self._task.network)
         if self._fingerprints:
             about[_OWN_CODE] = {keyword: dataclasses.asdict(each) for keyword, each in self._fingerprints.items()}
-        return FolderCheckpointer(folder, self._task.save_model, about, tensorboard=self._config.stopping.tensorboard)
+        return FolderCheckpointer(
+            folder,
+            self._task.save_model,
+            about,
+            tensorboard=self._config.stopping.tensorboard,
+            has_callbacks=bool(self._config.own.callbacks),
+        )
 
     def _begin(self, checkpointer: Checkpointer) -> TrainingState:
         with self._cluster.together():

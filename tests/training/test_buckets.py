@@ -1,7 +1,9 @@
 """Runs and models at URLs: through s3fs and a moto server on loopback, or in fsspec's store in memory."""
 
+import collections
 import errno
 import gc
+import io
 import json
 import os
 import shutil
@@ -16,16 +18,18 @@ from pathlib import Path
 import fsspec
 import numpy as np
 import pytest
+from aiobotocore.httpsession import AIOHTTPSession
+from aiohttp import ClientPayloadError
 
 import longrnn
 from longrnn import LongRNNError
 from longrnn.errors import RunError
-from longrnn.storage import model_folder, remote_model
+from longrnn.storage import lease, model_folder, remote_model
 from longrnn.storage.checkpoint_folder import peek
-from longrnn.storage.remote_run import open_run
+from longrnn.storage.remote_run import RemoteRun, open_run
 from longrnn.system import files
+from longrnn.system import remote as remote_files
 from longrnn.system.remote import Remote, locate
-from longrnn.training.optimiser import Updater
 from tests.support import flags, run_python, write_jsonl
 from tests.tasks.test_from_torch import ALPHABET, CLASSES, state
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
@@ -79,7 +83,7 @@ RUN = "memory://bucket/run"
 
 
 def objects():
-    return {name: MEMORY.cat_file(name) for name in MEMORY.find(RUN)}
+    return {name: MEMORY.cat_file(name) for name in MEMORY.find(RUN) if not name.endswith(lease.LEASE)}
 
 
 def restore(contents):
@@ -106,22 +110,31 @@ def fetched():
         return record["progress"]["step"] if record else 0, max([0, *(row["step"] for row in folder.rows())]), model
 
 
+def upload_every_checkpoint(patch):
+    """Otherwise it would depend on the threads' timing which of them reach the bucket."""
+    start = RemoteRun.start_publishing
+    patch.setattr(RemoteRun, "start_publishing", lambda self, step: (start(self, step), self.finish_publishing()))
+
+
 @pytest.fixture(scope="module")
 def history():
     """The bucket after each request of a run of 30 steps that changed it."""
     states = [{}]
+    one_at_a_time = threading.RLock()
 
     def recording(method):
         def change(*arguments):
-            method(*arguments)
-            if (now := objects()) != states[-1]:
-                states.append(now)
+            with one_at_a_time:
+                method(*arguments)
+                if (now := objects()) != states[-1]:
+                    states.append(now)
 
         return change
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("_put", "remove", "copy_from"):
-            patch.setattr(Remote, name, recording(getattr(Remote, name)))
+        upload_every_checkpoint(patch)
+        for name in ("pipe_file", "rm_file"):
+            patch.setattr(type(MEMORY), name, recording(getattr(type(MEMORY), name)))
         train(RUN, steps=30)
     restore({})
     return states
@@ -130,6 +143,7 @@ def history():
 @pytest.mark.slow
 def test_a_run_in_s3_resumes_to_the_same_bits_there_and_on_a_disk(s3, unbroken, tmp_path, scratch, cli, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    upload_every_checkpoint(monkeypatch)
     data = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS)
     train(Path("s3://runs/a"), steps=20, tensorboard=True)
     assert result(train(copied(s3, "runs/a", tmp_path / "halfway"))) == result(unbroken)
@@ -176,10 +190,59 @@ def test_every_command_takes_a_url(s3, unbroken, tmp_path, cli):
         train(tmp_path / "tuned", init_from="s3://runs/b", hidden_size=7)
 
 
-def test_a_missing_bucket_is_named_and_not_made(s3):
-    with pytest.raises(RunError, match=r"s3://absent/run.*could not be written.*bucket's name"):
-        train("s3://absent/run")
-    assert not s3.exists("absent")
+def test_a_missing_bucket_is_refused_before_the_data_is_read_and_is_not_made(s3):
+    documents = iter(DOCUMENTS)
+    with pytest.raises(LongRNNError, match="s3://absent/run is in the bucket 'absent', which does not exist"):
+        train("s3://absent/run", documents, task="tag")
+    assert not s3.exists("absent") and len(list(documents)) > len(DOCUMENTS) // 2
+
+
+def test_a_checkpoint_with_its_model_and_logs_takes_at_most_30_requests(s3, monkeypatch):
+    requests = collections.Counter()
+    steps = []
+    send = AIOHTTPSession.send
+    start = RemoteRun.start_publishing
+
+    def counting(self, request):
+        if steps:
+            requests[steps[-1]] += 1
+        return send(self, request)
+
+    def publish(self, step):
+        steps.append(step)
+        start(self, step)
+        self.finish_publishing()
+        steps.append(None)
+
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 3000)  # its renewals go by time, and not by checkpoints
+    monkeypatch.setattr(AIOHTTPSession, "send", counting)
+    monkeypatch.setattr(RemoteRun, "start_publishing", publish)
+    train("s3://runs/counted", valid_fraction=0, layers=3, tensorboard=True)  # so each has a new model
+    del requests[None]
+    assert sorted(requests) == [10, 20, 30, 40] and max(requests.values()) <= 30
+
+
+@pytest.mark.parametrize("failures", [2, 99])
+def test_a_read_that_breaks_off_is_tried_again_but_not_for_ever(tmp_path, monkeypatch, failures):
+    content = bytes(range(256)) * 4
+    remote = locate(f"{RUN}/file")
+    remote.write(content)
+    left = [ClientPayloadError("Response payload is not completed")] * failures
+
+    class Breaking(io.BytesIO):
+        def read(self, size):
+            if self.tell() > 500 and left:
+                raise left.pop()
+            return super().read(size)
+
+    monkeypatch.setattr(remote_files, "_BLOCK_BYTES", 100)
+    monkeypatch.setattr(remote_files, "_PAUSES", (0, 0, 0))
+    monkeypatch.setattr(type(MEMORY), "open", lambda *_, **__: Breaking(content))
+    if failures == 2:
+        assert remote.download(tmp_path / "file") and (tmp_path / "file").read_bytes() == content
+    else:
+        with pytest.raises(RunError, match="could not be read: Response payload is not completed"):
+            remote.download(tmp_path / "file")
 
 
 def test_a_large_file_travels_in_bounded_memory_and_appears_only_whole(s3, tmp_path):
@@ -204,6 +267,8 @@ def test_a_large_file_travels_in_bounded_memory_and_appears_only_whole(s3, tmp_p
         tracemalloc.stop()
     assert files.checksum(tmp_path / "back") == files.checksum(source)
     assert peak < 60 << 20, peak >> 20
+    locate("s3://runs/twin").copy_from(remote, source)
+    assert s3.size("runs/twin") == source.stat().st_size
 
 
 def test_a_kill_after_any_request_leaves_a_whole_model_and_checkpoint(history, tmp_path, caplog):
@@ -223,14 +288,14 @@ def test_a_kill_after_any_request_leaves_a_whole_model_and_checkpoint(history, t
 
 
 def test_a_run_killed_inside_an_upload_resumes_to_the_same_bits(history, unbroken, tmp_path):
-    restore(next(each for each in history if "/bucket/run/checkpoints/20/checksums.json" in each))
+    restore(next(each for each in history if "/bucket/run/checkpoints/20/arrays.bin" in each))
     assert fetched()[0] == 10
     assert result(train(copied(MEMORY, RUN, tmp_path / "disk"))) == result(unbroken)
     assert result(copied(MEMORY, train(RUN), tmp_path / "bucket")) == result(unbroken)
 
 
 def test_a_damaged_checkpoint_is_passed_over_and_with_none_the_model_is_kept(history, unbroken, tmp_path, caplog):
-    restore(history[-1] | {"/bucket/run/checkpoints/30/arrays/_METADATA": b"x"})
+    restore(history[-1] | {"/bucket/run/checkpoints/30/arrays.bin": b"x"})
     assert fetched()[0] == 20 and f"{RUN}/checkpoints/30 is damaged" in caplog.text
     MEMORY.pipe_file(f"{RUN}/checkpoints/20/record/metadata", b'{"format_version": 99}')
     with pytest.raises(LongRNNError, match=f"{RUN}/checkpoints/20 has format version 99"):
@@ -240,22 +305,89 @@ def test_a_damaged_checkpoint_is_passed_over_and_with_none_the_model_is_kept(his
     assert MEMORY.cat_file(f"{RUN}/model.earlier-1/model.json") == history[-1]["/bucket/run/model/model.json"]
 
 
-def test_a_second_run_takes_over_at_once_and_the_first_stops(unbroken, tmp_path, monkeypatch):
-    apply = Updater.apply
+def test_a_second_run_is_refused_while_the_first_is_alive_and_not_after_it(history, monkeypatch):
+    restore(history[-1])
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 60)
+    monkeypatch.setattr(lease, "_RENEWALS", 6000)
+    monkeypatch.setattr(lease, "_LOOKS", 6000)
+    with open_run(locate(RUN)) as first:
+        first.take_over()
+        before = objects()
+        with pytest.raises(LongRNNError, match=f"Another process, on {socket.gethostname()}, is training in {RUN}"):
+            train(RUN)
+        assert objects() == before
+        first.publish()
+    assert not MEMORY.exists(f"{RUN}/{lease.LEASE}")
+    assert train(RUN) and fetched()[0] == 40
+
+
+@pytest.mark.parametrize("clock_ahead", [-1000, 0, 1000])
+def test_a_killed_run_s_lease_runs_out_whatever_its_clock_said(history, monkeypatch, clock_ahead):
+    left = json.dumps({"renewed_at": time.time() + clock_ahead}).encode()
+    restore(history[-1] | {f"/bucket/run/{lease.LEASE}": left})
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 0.1)
+    with open_run(locate(RUN)) as folder:
+        folder.take_over()
+        assert objects()["/bucket/run/.owner"] != history[-1]["/bucket/run/.owner"]
+
+
+def test_a_run_that_stalled_for_longer_than_its_lease_is_replaced_and_stops(unbroken, tmp_path, monkeypatch):
+    start = RemoteRun.start_publishing
     left = {}
 
-    def start_another(self, weights, totals, count, step):
-        if step == 25:
-            monkeypatch.setattr(Updater, "apply", apply)
-            train(RUN)
+    def stall(self, step):
+        self.finish_publishing()
+        if step == 30:
+            monkeypatch.setattr(RemoteRun, "start_publishing", start)
+            MEMORY.pipe_file(f"{RUN}/{lease.LEASE}", b'{"renewed_at": 0}')
+            with open_run(locate(RUN)) as successor:
+                successor.take_over()
             left.update(objects())
-        return apply(self, weights, totals, count, step)
+        start(self, step)
 
-    monkeypatch.setattr(Updater, "apply", start_another)
+    monkeypatch.setattr(lease, "LEASE_SECONDS", 3000)
+    monkeypatch.setattr(RemoteRun, "start_publishing", stall)
     with pytest.raises(RunError, match=f"has taken over the run in {RUN}"):
         train(RUN)
-    assert result(copied(MEMORY, RUN, tmp_path / "run")) == result(unbroken)
-    assert objects() == left
+    assert objects() == left and fetched()[0] == 20
+    assert result(copied(MEMORY, train(RUN), tmp_path / "run")) == result(unbroken)
+
+
+def test_training_does_not_wait_for_a_slow_bucket_which_gets_the_latest_checkpoint(unbroken, tmp_path, monkeypatch):
+    pipe_file = type(MEMORY).pipe_file
+    start = RemoteRun.start_publishing
+    uploading = threading.Event()
+    trained = threading.Event()
+    sent = []
+
+    def slow(self, path, *arguments):
+        if path.endswith("arrays.bin"):
+            uploading.set()
+            assert trained.wait(60)
+            sent.append(Path(path).parent.name)
+        pipe_file(self, path, *arguments)
+
+    def publish(self, step):
+        start(self, step)
+        assert uploading.wait(60)
+        if step == 40:
+            trained.set()
+
+    monkeypatch.setattr(type(MEMORY), "pipe_file", slow)
+    monkeypatch.setattr(RemoteRun, "start_publishing", publish)
+    assert result(copied(MEMORY, train(RUN), tmp_path / "run")) == result(unbroken)
+    assert sent == ["10", "40"]
+
+
+def test_a_released_run_resumes_in_a_bucket_and_its_many_objects_go(tmp_path, monkeypatch):
+    fixture = FIXTURES / "with-corpus" / "lm"
+    expected = json.loads((fixture / "expected.json").read_text())["next"]
+    MEMORY.put(str(fixture / "run"), RUN, recursive=True)
+    upload_every_checkpoint(monkeypatch)
+    settings = {"config": fixture / "run" / "config.toml", "steps": expected["step"], "save_every": 10}
+    model = longrnn.train(fixture / "data.txt", RUN, quiet=True, **settings)
+    assert model.history[-1]["loss"] == pytest.approx(expected["loss"], rel=1e-3)
+    assert len(MEMORY.find(f"{RUN}/checkpoints")) == 4
 
 
 def test_a_successor_gets_what_was_saved_while_it_started(history):
@@ -304,6 +436,7 @@ def test_checkpoints_upload_in_the_background_and_a_failure_is_clear(monkeypatch
             raise ConnectionError("the line is down")
         pipe_file(self, path, *arguments)
 
+    upload_every_checkpoint(monkeypatch)
     monkeypatch.setattr(type(MEMORY), "pipe_file", failing)
     with pytest.raises(RunError, match=f"{RUN}/checkpoints/20/.* the line is down.*same command"):
         train(RUN)

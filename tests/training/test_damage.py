@@ -13,6 +13,7 @@ from longrnn.storage import checkpoints
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.run_folder import RunFolder
 from longrnn.training.updates import Truncated
+from tests.stored import FIXTURES
 from tests.support import flags, metrics, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
 
@@ -33,23 +34,27 @@ def flip(path):
     path.write_bytes(content)
 
 
-def test_any_damage_to_any_file_of_a_checkpoint_is_noticed(halfway, tmp_path, capfd):
-    names = [path.relative_to(halfway) for path in (halfway / "checkpoints" / "20").rglob("*") if path.is_file()]
+@pytest.mark.parametrize("version", [1, 2])
+def test_any_damage_to_any_file_of_a_checkpoint_is_noticed(halfway, tmp_path, capfd, version):
+    whole = shutil.copytree(halfway / "checkpoints", tmp_path / "whole")
+    if version == 1:
+        shutil.rmtree(whole / "20")
+        shutil.copytree(FIXTURES / "v1-lm" / "run" / "checkpoints" / "100", whole / "20")
+    assert checkpoints.latest(whole)[1]["format_version"] == version
+    names = [path.relative_to(whole) for path in (whole / "20").rglob("*") if path.is_file()]
     damages = [flip, lambda path: path.write_bytes(path.read_bytes()[:-9]), lambda path: path.unlink()]
-    assert len(names) > 5
     for number, (name, damage) in enumerate((name, damage) for name in names for damage in damages):
         if name.name == "checksums.json" and damage is damages[2]:
             continue  # which does the checkpoint no harm
-        folder = shutil.copytree(halfway / "checkpoints", tmp_path / str(number) / "checkpoints")
-        damage(folder.parent / name)
-        with checkpoints.Checkpoints(folder) as saver:
-            assert saver.latest()[1]["progress"]["step"] == 10, name
+        folder = shutil.copytree(whole, tmp_path / str(number))
+        damage(folder / name)
+        assert checkpoints.latest(folder)[1]["progress"]["step"] == 10, name
         assert (folder / "20.damaged-1").is_dir()
     assert "Traceback" not in capfd.readouterr().err
 
 
 def test_a_damaged_checkpoint_corpus_and_log_are_replaced(unbroken, run, tmp_path, cli):
-    flip(max((run / "checkpoints" / "20" / "arrays").rglob("d/*"), key=lambda path: path.stat().st_size))
+    flip(run / "checkpoints" / "20" / "arrays.bin")
     flip(run / "corpus" / "train.targets")
     (run / "metrics.jsonl").write_bytes((run / "metrics.jsonl").read_bytes()[:-20])
     result = cli("train", write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), "--out", run, *flags(SETTINGS), "--steps", 40)
@@ -85,7 +90,7 @@ from longrnn.cli import main
 disk, run = map(Path, sys.argv[1:3])
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", disk], check=True)
 shutil.copytree(run, disk / "run")
-for spare in (0, 20, 60, None):  # in KiB: too little for the settings, the model and a checkpoint
+for spare in (0, 20, 48, None):  # in KiB: too little for the settings, the model and a checkpoint
     (disk / "filler").write_bytes(b"")
     if spare is None:
         subprocess.run(["mount", "-o", "remount,ro", disk], check=True)
@@ -125,8 +130,7 @@ def spoil(monkeypatch, steps):
 
 def test_a_step_that_is_not_finite_changes_no_weight_and_spoils_no_later_step(halfway, run, monkeypatch, caplog):
     def last_weights(run):
-        with checkpoints.Checkpoints(run / "checkpoints") as saver:
-            arrays = saver.latest()[0]
+        arrays = checkpoints.latest(run / "checkpoints")[0]
         assert all(np.isfinite(array).all() for array in arrays.values())
         return {name: array for name, array in arrays.items() if name.startswith("weights")}
 

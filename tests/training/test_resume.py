@@ -12,7 +12,6 @@ from longrnn import Document, LongRNNError
 from longrnn.hardware import platforms
 from longrnn.runtime.engine import Engine
 from longrnn.stitch.gradients import Gradients
-from longrnn.storage import checkpoints
 from longrnn.storage.checkpoint_folder import saved_steps
 from longrnn.tasks.tag.task import Tagging
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
@@ -47,12 +46,6 @@ def test_a_killed_run_resumes_to_the_same_bits(unbroken, tmp_path, number, at, s
 def test_raising_a_limit_continues_to_the_same_bits_from_moved_folders(unbroken, tmp_path):
     train(tmp_path / "a", iter(DOCUMENTS), steps=17).rename(tmp_path / "b")
     assert final_state(train(tmp_path / "b", write_jsonl(tmp_path / "moved.jsonl", DOCUMENTS))) == final_state(unbroken)
-
-
-def test_a_state_saved_in_several_parts_resumes_to_the_same_bits(unbroken, tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoints, "_PART_BYTES", 20_000)
-    assert (train(tmp_path, steps=17) / "checkpoints" / "17" / "more-0").is_dir()
-    assert final_state(train(tmp_path)) == final_state(unbroken)
 
 
 def test_weights_too_large_to_copy_are_saved_in_place(unbroken, tmp_path, monkeypatch):
