@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -12,6 +14,7 @@ from longrnn.data.dataset import Base, Dataset
 from longrnn.errors import LongRNNError, Stopped
 from longrnn.formats.source_files import SourceFiles
 from longrnn.formats.sources import Sources
+from longrnn.hardware import cuda_driver
 from longrnn.processes import hosts
 from longrnn.processes.cluster import Cluster, join
 from longrnn.report.terminal import showing_progress
@@ -25,6 +28,7 @@ from longrnn.storage.run_folder import RunFolder
 from longrnn.system import host
 from longrnn.system.files import StrPath, checksum
 from longrnn.system.remote import locate
+from longrnn.system.stages import stage
 from longrnn.system.team import ALONE, Team
 from longrnn.tasks.base import RawData, task_named
 from longrnn.tasks.choice import claimed, with_task
@@ -60,6 +64,7 @@ class Job:
             self.given = {"task": self._base.task} | given
         self.config = resolve(self.given, self._base)
         self._excerpt: str | None = None
+        self._builders: list[threading.Thread] = []
 
     def kept_defaults(self, folder: RunFolder) -> dict[str, Any]:
         """Take a first look at the run folder, and give the defaults that its run began with."""
@@ -110,6 +115,7 @@ class Job:
 
     def prepare(self, raw: RawData, team: Team = ALONE) -> Dataset[Any, Any]:
         """Hold out the validation part, and encode the data."""
+        self._begin_building()
         base = Base(self._base.encoder, self._base.scheme) if self._base else None
         return task_named(self.config.data.task).prepare(raw, self.config, base, team)
 
@@ -121,9 +127,22 @@ class Job:
         from longrnn.training.precision import dtype_for, in_dtype
         from longrnn.training.run import Run
 
+        if not self._builders:
+            self._begin_building()
+        for builder in self._builders:
+            stage("building and checking the CUDA kernels")
+            builder.join()
+        stage("tracing the network")
         learner = task_named(self.config.data.task).learner()
         config = in_dtype(self.config, cluster.leading(dtype_for(self.config, record)))
         return Run(learner, config, dataset, self._base, cluster, self._peak_before, self._excerpt)
+
+    def _begin_building(self) -> None:
+        """Beside an NVIDIA card, load JAX early, and have the kernels built while other work goes on."""
+        if os.environ.get("JAX_PLATFORMS") != "cpu" and cuda_driver.total_bytes():
+            from longrnn.kernels import head_start
+
+            self._builders = head_start.begin(self.config)
 
 
 def fit(

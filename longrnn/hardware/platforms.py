@@ -53,6 +53,8 @@ class Platform(ABC):
     """The form of the portable back end that suits it."""
     matmul_precision: str | None = None
     """What makes float32 products keep all their bits, if they do not by themselves."""
+    compiles_side_by_side: bool = False
+    """Whether several programs may be compiled at once, since the host's memory is not what `--memory` bounds."""
     reserve_bytes: int = 0
     """What its runtime may take on a device beyond the programs' buffers."""
     useful_inference_bytes: int
@@ -182,6 +184,7 @@ class Accelerator(Platform):
 
     portable_form = "unrolled"
     matmul_precision = "highest"  # or a GPU would round the operands to TF32, and a TPU to bfloat16
+    compiles_side_by_side = True
     reserve_bytes = 80 * MIB
     useful_inference_bytes = 32 * GIB
     probe_size = 2048

@@ -24,6 +24,7 @@ import jaxlib
 from longrnn.kernels.backend import UnavailableError
 from longrnn.spelling import verbatim
 from longrnn.system.files import checksum, user_cache
+from longrnn.system.stages import stage
 
 CPP_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
 CUDA_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden", "-w")
@@ -85,6 +86,7 @@ def _library(name: str, source: Path, compiler: Callable[[], list[str]], flags: 
         with scratch:
             command = [*compiler(), *flags, "-I", jax.ffi.include_dir(), str(source)]
             log.info(f"Compiling {name}. This happens once.")
+            stage(f"building {name}")
             built = Path(scratch.name, "library.so")
             _compile(command, built)
             return built.replace(folder / _checked_name(stem, built))

@@ -23,6 +23,7 @@ _LEAST_LANES = 4
 _CLUSTER_BLOCKS = {90: 16, 100: 16, 103: 16}
 _PORTABLE_CLUSTER_BLOCKS = 8
 _FIRST_WITH_CLUSTERS = 90
+_MOST_ROWS_OF_A_WARP = 96
 _COUNTER_BYTES = 128
 _LANE_PADDING_BYTES = 128
 
@@ -86,10 +87,11 @@ def layout_for(request: Request, card: Card) -> Layout:
     tiles = -(-hidden // _TILE)
     for blocks in range(1, min(tiles, card.processors) + 1):
         units = _TILE * -(-tiles // blocks)
-        lanes = _TURNS * 32 * _WARPS // (units // 2)
+        lanes = 32 * _WARPS // (units // 2)  # with a thread for each two units of each
         layout = Layout(hidden, request.gates, not request.mixed, units, _WARPS, _exchange(blocks, card), lanes)
-        if _fits(layout, card):
-            return layout
+        room = _lanes_with_room(layout, card)
+        if room >= _LEAST_LANES:
+            return layout._replace(lanes=_TURNS * lanes) if room > lanes else layout
     raise UnavailableError(f"the weights of {hidden:,} units do not fit on this card's processors")
 
 
@@ -101,12 +103,13 @@ def _exchange(blocks: int, card: Card) -> Exchange:
     return Exchange.CLUSTER if in_cluster else Exchange.CACHE
 
 
-def _fits(layout: Layout, card: Card) -> bool:
-    """Say whether a block has room for its weights, whose tiles are dealt out evenly to its warps."""
+def _lanes_with_room(layout: Layout, card: Card) -> int:
+    """Count the lanes that a block surely has room for beside its weights, whose tiles are dealt out to its warps."""
     padded = layout.blocks * layout.units
     dealt = _TILE * layout.warps
     weight_bytes = 2 * layout.gates * layout.units * (padded + -padded % dealt)
     buffers = 2 if layout.exchange == Exchange.CLUSTER else 1
-    lane_bytes = 4 * (buffers * padded + layout.warps * layout.gates * layout.units // 2) + 2 * _LANE_PADDING_BYTES
-    shared_bytes = layout.split * weight_bytes + _LEAST_LANES * lane_bytes
-    return weight_bytes <= _REGISTER_BYTES and shared_bytes <= _SHARED_BYTES.get(card.capability, _LEAST_SHARED_BYTES)
+    floats = buffers * padded + 2 * layout.gates * layout.units + _MOST_ROWS_OF_A_WARP * layout.warps
+    lane_bytes = 4 * floats + 2 * _LANE_PADDING_BYTES
+    shared_bytes = _SHARED_BYTES.get(card.capability, _LEAST_SHARED_BYTES) - layout.split * weight_bytes
+    return shared_bytes // lane_bytes if weight_bytes <= _REGISTER_BYTES else 0

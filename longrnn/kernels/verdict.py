@@ -10,6 +10,7 @@ import os
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import filelock
 
@@ -21,6 +22,7 @@ from longrnn.kernels.backend import Request, UnavailableError
 from longrnn.kernels.cuda_layout import Layout, layout_for
 from longrnn.kernels.trial import STARTED, Measurement, Trial
 from longrnn.system.files import read_sealed, seal, user_cache, write_sealed
+from longrnn.system.stages import stage
 
 FORMAT_VERSION = 1
 MOST_SECONDS = 120
@@ -40,9 +42,18 @@ def find(request: Request) -> cuda.Cuda | None:
         return None
     card = platform.card()
     layout = layout_for(request, card)
-    if not request.insisted:
-        require_passed(layout, card)
+    with ThreadPoolExecutor(1, "longrnn-build") as thread:
+        if request.mixed:  # validation and tagging will ask for float32, and get any error of that themselves
+            thread.submit(lambda: _make_ready(layout_for(request._replace(mixed=False), card), card, request.insisted))
+        _make_ready(layout, card, request.insisted)
     return cuda.load(layout, card)
+
+
+def _make_ready(layout: Layout, card: Card, insisted: bool) -> None:
+    if insisted:
+        cuda.library(layout, card.capability)
+    else:
+        require_passed(layout, card)
 
 
 def require_passed(layout: Layout, card: Card) -> None:
@@ -67,6 +78,7 @@ def require_passed(layout: Layout, card: Card) -> None:
 def _hold(trial: Trial) -> tuple[str | None, Measurement | None]:
     """What is wrong with the kernel, if anything. Raises `UnavailableError` if the trial says nothing about it."""
     log.info(f"Checking the CUDA kernel on this {trial.card.name}. This happens once.")
+    stage("checking the CUDA kernel")
     command = [sys.executable, "-m", "longrnn.kernels.trial", json.dumps(trial)]
     try:
         child = subprocess.run(

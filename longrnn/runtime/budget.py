@@ -4,6 +4,7 @@ import contextlib
 import gc
 import logging
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -68,11 +69,20 @@ def program_bytes(lowered: Iterable[Any], estimate: int = 0) -> int:
     """
     stage("compiling")
     try:
-        return max(_compiled_bytes(program.compile(), estimate) for program in lowered)
+        return max(_compiled_bytes(program, estimate) for program in _compiled(lowered))
     except RuntimeError as error:
         if not _is_out_of_memory(error):
             raise
         return 2 * (platforms.current().usable_bytes() or 1024 * GIB)
+
+
+def _compiled(lowered: Iterable[Any]) -> Iterable[Any]:
+    """Compile each program as soon as it is lowered: side by side, unless the compiler's memory counts."""
+    if not platforms.current().compiles_side_by_side:
+        return (program.compile() for program in lowered)
+    with ThreadPoolExecutor(host.thread_count(), "longrnn-compile") as threads:
+        futures = [threads.submit(program.compile) for program in lowered]
+    return [future.result() for future in futures]
 
 
 def _compiled_bytes(compiled: Any, estimate: int) -> int:

@@ -45,6 +45,9 @@ class H100(platforms.Gpu):
     def card(self):
         return super().card()._replace(driver=13000)
 
+    def compiler_options(self):
+        return super().compiler_options() | {"xla_gpu_enable_triton_gemm": False}  # whose tuning needs a card
+
     def jit(self, fn, **options):
         return _Lowering(super().jit(fn, **options))
 

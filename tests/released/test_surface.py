@@ -26,7 +26,12 @@ POSITIONALS = {
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("*.json")), ids=lambda path: path.stem)
 def released(request):
-    return json.loads(request.param.read_text())
+    """A release's surface, with the defaults that CHANGELOG.md says have changed."""
+    found = json.loads(request.param.read_text())
+    found["settings"]["dtype"] = "auto"
+    for command in ("train", "plan"):
+        found["flags"][command]["--dtype"][1] = "auto"
+    return found
 
 
 def breaks(old, new):

@@ -40,7 +40,7 @@ struct BackwardLayout {
   static constexpr int kParts = kBlocks * Matrix::kParts;
   static constexpr int kSumStride = kParts * kPairs + 2;  // between lanes, free of bank conflicts
   using Box = Mailbox<float2, kSumStride, kParts * kPairs, false>;
-  static constexpr int kOwnLaneBytes = Matrix::kInputStride * sizeof(Operands) + sizeof(Scale);
+  static constexpr int kOwnLaneBytes = Matrix::kInputStride * sizeof(Operands) + sizeof(Scale) + kGates * kUnits * 4;
 };
 
 // The cotangent of a pair's carry, and what else it keeps from step to step.
@@ -48,7 +48,7 @@ struct BackwardPair {
   State x, y;
   Saved saved_x, saved_y;
   Pulled pulled_x, pulled_y;
-  float2 d_output, d_bias[kGates] = {};
+  float2 d_output;
   bool reset;              // of the step that was read
   bool was_reset = false;  // of the step that was last taken back
   bool later_was_reset;    // of the one that follows that in the forward order
@@ -98,13 +98,15 @@ struct BackwardPair {
     }
   }
 
-  __device__ __forceinline__ void write(const Backward& p, const Share& share, Pair pair, Index at, int step) {
+  // `d_bias[gate * kPairs]` are the pair's sums so far.
+  __device__ __forceinline__ void write(const Backward& p, const Share& share, Pair pair, Index at, int step,
+                                        float2* d_bias) const {
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
       pair.write(p.d_gates, at * kGates + gate, {pulled_x.input[gate], pulled_y.input[gate]});
       if (kOfGru) pair.write(p.d_recurrent, at * kGates + gate, {pulled_x.recurrent[gate], pulled_y.recurrent[gate]});
-      d_bias[gate].x += pulled_x.input[gate];
-      d_bias[gate].y += pulled_y.input[gate];
+      d_bias[gate * kPairs].x += pulled_x.input[gate];
+      d_bias[gate * kPairs].y += pulled_y.input[gate];
     }
     // What was saved in the next position's place has been used, so that can take the h which the position started from.
     if (step + 1 < p.positions)
@@ -126,7 +128,8 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
   char* const shared = reinterpret_cast<char*>(shared_memory);
   Operands* const inputs = reinterpret_cast<Operands*>(shared + Matrix::kSharedBytes);
   Scale* const scales = reinterpret_cast<Scale*>(inputs + share.lanes * Matrix::kInputStride);
-  BackwardLayout::Box box(reinterpret_cast<char*>(scales + share.lanes), groups, share.lanes);
+  float2* const totals = reinterpret_cast<float2*>(scales + share.lanes);  // [lane, gate, pair]
+  BackwardLayout::Box box(reinterpret_cast<char*>(totals + share.lanes * kGates * kPairs), groups, share.lanes);
   const Matrix matrix(shared, [&](int row, int depth) {
     return weight(p, share, row, depth / kUnits, blockIdx.x * kUnits + depth % kUnits);
   });
@@ -134,12 +137,14 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
   BackwardPair pairs[kTurns];
   Index at = share.at(p, p.positions - 1);
   const auto own_at = [&](Pair pair) { return at + pair.lane() * p.directions; };
+  const auto d_bias = [&](Pair pair) { return totals + pair.lane() * kGates * kPairs + pair.own(); };
   const auto carry_row = [&](Pair pair) { return Index{share.direction} * p.lanes + share.first_lane + pair.lane(); };
   for_pairs(share, [&](Pair pair) {
     const float2 h = pair.read(p.d_last_h, carry_row(pair)), c = pair.read(p.d_last_c, carry_row(pair));
     pairs[pair.turn].x = {h.x, c.x};
     pairs[pair.turn].y = {h.y, c.y};
     pairs[pair.turn].read(p, share, pair, own_at(pair), p.positions - 1);
+    for (int gate = 0; gate < kGates; ++gate) d_bias(pair)[gate * kPairs] = float2{};
   });
 
   for (int step = p.positions - 1; step >= 0; --step, at -= share.stride) {
@@ -159,8 +164,8 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
     });
     __syncthreads();
     for_pairs(share, [&](Pair pair) {
+      pairs[pair.turn].write(p, share, pair, own_at(pair), step, d_bias(pair));
       if (step) pairs[pair.turn].read(p, share, pair, own_at(pair) - share.stride, step - 1);
-      pairs[pair.turn].write(p, share, pair, own_at(pair), step);
     });
     matrix.multiply(inputs, share.lanes, [&](int lane, int part, int row, float2 values) {
       const float factor = kSplit ? scales[lane].inverse : 1.0f;
@@ -178,7 +183,8 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
     pair.write(p.d_first_h, carry_row(pair), {own.x.h, own.y.h});
     pair.write(p.d_first_c, carry_row(pair), {own.x.c, own.y.c});
 #pragma unroll
-    for (int gate = 0; gate < kGates; ++gate) pair.write(p.d_bias, carry_row(pair) * kGates + gate, own.d_bias[gate]);
+    for (int gate = 0; gate < kGates; ++gate)
+      pair.write(p.d_bias, carry_row(pair) * kGates + gate, d_bias(pair)[gate * kPairs]);
   });
   box.close();
 }

@@ -11,12 +11,17 @@
 
 namespace longrnn {
 
+// A pair's, in shared memory, since the registers are full.
+struct alignas(8) Leeways {
+  Leeway x, y;
+};
+
 struct ForwardLayout {
   static constexpr int kRows = kGates * kUnits;
   using Matrix = Product<kRows, kBlocks * kUnits, false, false>;
   using Box = Mailbox<Operands, Matrix::kInputStride, kBlocks * kPairs, true>;
   static constexpr int kSumStride = Matrix::kParts * kRows / 2 + 2;  // between lanes, free of bank conflicts
-  static constexpr int kOwnLaneBytes = kSumStride * sizeof(float2);
+  static constexpr int kOwnLaneBytes = kSumStride * sizeof(float2) + kPairs * sizeof(Leeways);
 };
 
 // What a pair reads for a step.
@@ -47,7 +52,6 @@ struct Arrival {
 struct ForwardPair {
   State x, y;
   Saved saved_x, saved_y;
-  Leeway leeway_x, leeway_y;
   Arrival arrival;
 
   // `sums` are the lane's, from the product.
@@ -67,7 +71,7 @@ struct ForwardPair {
     saved_y = Cell::advance(y, input_y, recurrent_y);
   }
 
-  __device__ __forceinline__ void write(const Forward& p, Pair pair, Index at) {
+  __device__ __forceinline__ void write(const Forward& p, Pair pair, Index at, Leeways& leeways) const {
     pair.write(p.outputs, at, {x.h, y.h});
     if (p.gates) {
       pair.write(p.cells, at, {saved_x.old, saved_y.old});
@@ -75,20 +79,20 @@ struct ForwardPair {
       for (int gate = 0; gate < 4; ++gate) pair.write(p.gates, at * 4 + gate, {saved_x.gates[gate], saved_y.gates[gate]});
     }
     if (!kOfGru && p.leeway) {
-      leeway_x.narrow(x, saved_x, arrival.reset, p.tolerance, p.saturated);
-      leeway_y.narrow(y, saved_y, arrival.reset, p.tolerance, p.saturated);
+      leeways.x.narrow(x, saved_x, arrival.reset, p.tolerance, p.saturated);
+      leeways.y.narrow(y, saved_y, arrival.reset, p.tolerance, p.saturated);
     }
   }
 
   // `block` counts over both directions, and `lane` over the whole call.
-  __device__ __forceinline__ void end_block(const Forward& p, Pair pair, Index block, int lane) {
+  __device__ __forceinline__ void end_block(const Forward& p, Pair pair, Index block, int lane, Leeways& leeways) const {
     pair.write(p.last_h, block * p.lanes + lane, {x.h, y.h});
     pair.write(p.last_c, block * p.lanes + lane, {x.c, y.c});
     if (kOfGru || !p.leeway) return;
-    pair.write(p.leeway, 3 * block * p.lanes + lane, {leeway_x.kept, leeway_y.kept});
-    pair.write(p.leeway, (3 * block + 1) * p.lanes + lane, {leeway_x.below, leeway_y.below});
-    pair.write(p.leeway, (3 * block + 2) * p.lanes + lane, {leeway_x.above, leeway_y.above});
-    leeway_x = leeway_y = Leeway{};
+    pair.write(p.leeway, 3 * block * p.lanes + lane, {leeways.x.kept, leeways.y.kept});
+    pair.write(p.leeway, (3 * block + 1) * p.lanes + lane, {leeways.x.below, leeways.y.below});
+    pair.write(p.leeway, (3 * block + 2) * p.lanes + lane, {leeways.x.above, leeways.y.above});
+    leeways = Leeways{};
   }
 };
 
@@ -98,7 +102,8 @@ __global__ void __launch_bounds__(kThreads, 1) forward(const Forward p, const Gr
   const Share share(p, groups);
   char* const shared = reinterpret_cast<char*>(shared_memory);
   float2* const sums = reinterpret_cast<float2*>(shared + Matrix::kSharedBytes);
-  ForwardLayout::Box box(reinterpret_cast<char*>(sums + share.lanes * kSumStride), groups, share.lanes);
+  Leeways* const leeways = reinterpret_cast<Leeways*>(sums + share.lanes * kSumStride);
+  ForwardLayout::Box box(reinterpret_cast<char*>(leeways + share.lanes * kPairs), groups, share.lanes);
   const Matrix matrix(shared, [&](int row, int depth) {
     return weight(p, share, depth, row / kUnits, blockIdx.x * kUnits + row % kUnits);
   });
@@ -115,6 +120,7 @@ __global__ void __launch_bounds__(kThreads, 1) forward(const Forward p, const Gr
     const float2 h = pair.read(p.first_h, row), c = pair.read(p.first_c, row);
     pairs[pair.turn].x = {h.x, c.x};
     pairs[pair.turn].y = {h.y, c.y};
+    leeways[pair.number()] = Leeways{};
     if (p.ids) pairs[pair.turn].arrival.read_id(p, own_at(pair));
     send(pair);
   });
@@ -131,10 +137,12 @@ __global__ void __launch_bounds__(kThreads, 1) forward(const Forward p, const Gr
       send(pair);
     });
     box.post();
-    for_pairs(share, [&](Pair pair) { pairs[pair.turn].write(p, pair, own_at(pair)); });
+    for_pairs(share, [&](Pair pair) { pairs[pair.turn].write(p, pair, own_at(pair), leeways[pair.number()]); });
     if (step != block_end) continue;
     const Index block = Index{share.direction} * (p.positions / p.block) + share.position(p, step) / p.block;
-    for_pairs(share, [&](Pair pair) { pairs[pair.turn].end_block(p, pair, block, share.first_lane + pair.lane()); });
+    for_pairs(share, [&](Pair pair) {
+      pairs[pair.turn].end_block(p, pair, block, share.first_lane + pair.lane(), leeways[pair.number()]);
+    });
     block_end += p.block;
   }
   box.receive();

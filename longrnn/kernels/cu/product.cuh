@@ -66,6 +66,8 @@ class Product {
       high_[tile] = {high(quarters[0]), high(quarters[1]), high(quarters[2]), high(quarters[3])};
       if constexpr (kSplit)
         low_[tile * kThreads] = {low(quarters[0]), low(quarters[1]), low(quarters[2]), low(quarters[3])};
+      else
+        high_[tile] = {pinned(high_[tile].x), pinned(high_[tile].y), pinned(high_[tile].z), pinned(high_[tile].w)};
     }
   }
 
@@ -111,6 +113,9 @@ class Product {
   __device__ static unsigned high(uint2 operands) { return operands.x; }
   __device__ static unsigned low(unsigned) { return 0; }
   __device__ static unsigned low(uint2 operands) { return operands.y; }
+
+  // The same word. Without this the compiler reads all the weights before it rounds any, and runs out of registers.
+  __device__ static unsigned pinned(unsigned word) { return __shfl_sync(~0u, word, threadIdx.x % 32); }
 
   __device__ static Operands joined(unsigned high, unsigned low) {
     const uint2 both{high, low};
