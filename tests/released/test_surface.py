@@ -30,7 +30,7 @@ def released(request):
     found = json.loads(request.param.read_text())
     found["settings"]["dtype"] = "auto"
     for command in ("train", "plan"):
-        found["flags"][command]["--dtype"][1] = "auto"
+        found["flags"][f"{command} --dtype"][1] = "auto"
     return found
 
 
