@@ -175,10 +175,9 @@ class Engine:
         return int(rounded(packing.steps, 1)) if many and self._gives == "outputs" and not self._planner.is_warm else 0
 
     def _compiled_bytes(self, shapes: Shape | Cuts, several: bool, estimate: int) -> int:
-        """Compile all the programs for these shapes, and give the most that one of the network's takes."""
-        if isinstance(shapes, Cuts):
-            program_bytes(self.lower_bookkeeping(shapes))
-        return program_bytes(self.lower(shapes, several), estimate)
+        """Compile all the programs for these shapes, and give the most that one takes."""
+        bookkeeping = self.lower_bookkeeping(shapes) if isinstance(shapes, Cuts) else []
+        return program_bytes([*self.lower(shapes, several), *bookkeeping], estimate)
 
     def _window_shapes(self, shape: Shape) -> Window:
         return self._network.window_shapes(shape, training=False, more=self._gives == "likelihoods")

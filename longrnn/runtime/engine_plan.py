@@ -12,7 +12,7 @@ from longrnn.data.strip import StripRows
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.network import Network
-from longrnn.runtime.schedule import SHORTEST_WINDOW, Fits, Loads, Scheduler, rounded
+from longrnn.runtime.schedule import BLOCK, SHORTEST_WINDOW, Fits, Loads, Scheduler, rounded
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
 from longrnn.system.spool import MOST_IN_ONE
@@ -21,6 +21,9 @@ from longrnn.system.units import MIB
 _LIVE_GROUPS = 4
 """One is computed and one is decoded, and a reader may still hold the two before, such as a sequence's strands."""
 _LEAST_PAGES = 2
+_SHARE_OF_PAGES = 3
+_SHARE_OF_OUTPUTS = 2
+"""Pages and outputs may each take the memory that is useful for windows, divided by these."""
 _CACHE_BYTES = 16 * MIB
 """Of recomputed outputs, so that a reader may look back a little."""
 
@@ -103,9 +106,9 @@ class Planner:
             return self._warm_schedule(self._warm, loads, room, sequential)
         assumed = room - min(room // 4, 2 * _LIVE_GROUPS * _CACHE_BYTES) if self._recomputes else room
         while True:
-            fits = self._fitting(assumed if window else min(assumed, self._useful))
+            fits = self._fitting(assumed, window, self._footprint)
             sweeps = self._scheduler.sweeps(loads, fits, window)
-            cuts = None if sequential else self._cuts(loads, fits, assumed, window, sweeps)
+            cuts = None if sequential else self._cuts(loads, assumed, window, sweeps)
             if cuts:
                 schedule = self._with_cuts(loads, sweeps, cuts, room)
             else:
@@ -145,9 +148,12 @@ class Planner:
         """Compile the cuts, and hold as many of their pages on the device as are useful and fit."""
         page_bytes = self._page_bytes(cuts.page, cuts.repair.window)
         programs = self.verified_bytes(cuts, True)
-        spare = min(room - programs, self._useful) // page_bytes - 1  # a check takes about as much as its page
+        calls = cuts.calls * (room - programs) // (_LEAST_PAGES * page_bytes)
+        if not self._warm and cuts.calls / 2 < calls < cuts.calls:  # which spares compiling the network again
+            return self._with_cuts(loads, sweeps, cuts._replace(calls=calls), room)
+        spare = min(room - programs, self._useful // _SHARE_OF_PAGES) // page_bytes
         pages = min(max(_LEAST_PAGES, spare), -(-int(loads.positions.max()) // cuts.page))
-        needed = max(programs + (pages + 1) * page_bytes, self.estimate(sweeps))
+        needed = max(programs + pages * page_bytes, self.estimate(sweeps))
         return Schedule(sweeps, cuts, needed, pages, fall_back_bytes=needed)
 
     def _with_outputs(self, schedule: Schedule, loads: Loads, room: int) -> Schedule:
@@ -156,7 +162,7 @@ class Planner:
         block = schedule.cuts.repair.window if schedule.cuts else 1
         copies = min(len(loads.positions), _LIVE_GROUPS)
         capacities = block * rounded(loads.positions / block, 4)
-        spare = max(MOST_IN_ONE, min(room - schedule.bytes, self._useful // 2))
+        spare = max(MOST_IN_ONE, min(room - schedule.bytes, self._useful // _SHARE_OF_OUTPUTS))
         if schedule.cuts and self._recomputes and copies * step_bytes * capacities.max() > spare:
             return self._recomputing(schedule, schedule.cuts, copies)
         kept = int(capacities[copies * step_bytes * capacities <= spare].max(initial=0))
@@ -177,8 +183,8 @@ class Planner:
         """Compile the fastest cuts that take at most `room` bytes, if any do."""
         assumed = room
         while True:
-            fits = self._fitting(min(assumed, self._useful))
-            cuts = self._cuts(loads, fits, assumed, None, self._scheduler.sweeps(loads, fits, None))
+            sweeps = self._scheduler.sweeps(loads, self._fitting(assumed, None, self._footprint), None)
+            cuts = self._cuts(loads, assumed, None, sweeps)
             if cuts is None or (needed := self._warm_bytes(cuts)) <= room:
                 return cuts
             assumed = int(min(assumed, self._planned_bytes(cuts)) * min(0.8, room / needed))
@@ -195,30 +201,33 @@ class Planner:
         schedule = self._with_cuts(loads, sweeps, cuts[-1], room)
         return schedule._replace(bytes=max(needed, schedule.bytes), fall_back_bytes=math.inf)
 
-    def _cuts(self, loads: Loads, fits: Fits, room: int, window: int | None, sweeps: Shape) -> Cuts | None:
+    def _cuts(self, loads: Loads, room: int, window: int | None, sweeps: Shape) -> Cuts | None:
         def page_room(first: Shape, block: int) -> Any:
-            spare = np.minimum(room - self.estimate(first), self._useful)
-            return spare // (_LEAST_PAGES + 1) // self._page_bytes(block, block) * block
+            step_bytes = _LEAST_PAGES * self._page_bytes(block, block) / block
+            useful = np.maximum(self._useful // _SHARE_OF_PAGES // step_bytes, first.lanes * first.window)
+            return np.minimum((room - self._first_pass_bytes(first)) // step_bytes, useful)
 
         if not self._in_blocks:
             return None
+        fits = self._fitting(room, window, self._first_pass_footprint)
         return self._scheduler.cuts(loads, fits, page_room, window, sweeps)
 
-    def _fitting(self, limit: int) -> Fits:
-        """The test of whether a shape's estimate is within `limit`, and within what the host has to spare."""
+    def _fitting(self, room: int, window: int | None, footprint_of: Callable[[Shape], Footprint]) -> Fits:
+        """The test of whether a shape fits in `room` and on the host. Unless a `window` is given, it must be of use."""
+        limit = room if window else min(room, self._useful)
         host_room = self._devices.platform.spare_host_bytes() / 2
 
         def fits(shapes: Shape) -> Any:
-            footprint = self._footprint(shapes)
+            footprint = footprint_of(shapes)
             return (self._devices.charged(footprint) <= limit) & (footprint.host <= host_room)
 
         return fits
 
     def _planned_bytes(self, cuts: Cuts) -> int:
-        return self.estimate(cuts.first) + (_LEAST_PAGES + 1) * self._page_bytes(cuts.page, cuts.repair.window)
+        return self._first_pass_bytes(cuts.first) + _LEAST_PAGES * self._page_bytes(cuts.page, cuts.repair.window)
 
     def _warm_bytes(self, cuts: Cuts) -> int:
-        return self.verified_bytes(cuts, True) + (_LEAST_PAGES + 1) * self._page_bytes(cuts.page, cuts.repair.window)
+        return self.verified_bytes(cuts, True) + _LEAST_PAGES * self._page_bytes(cuts.page, cuts.repair.window)
 
     def _page_bytes(self, steps: int, block: int) -> int:
         inputs = steps * self._row_bytes
@@ -231,6 +240,16 @@ class Planner:
         on_host = self._costs.host_bytes(shape, self._step_floats)
         return Footprint(self._costs.inference_bytes(shape.shared(self._devices.count)), on_host)
 
+    def _first_pass_bytes(self, shape: Shape) -> int:
+        return self._devices.charged(self._first_pass_footprint(shape))
+
+    def _first_pass_footprint(self, shape: Shape) -> Footprint:
+        """It also gives records. The host reads no window for it, and may hold the outputs of the call before."""
+        steps = shape.lanes * shape.window
+        return Footprint(
+            self._footprint(shape).device + steps // BLOCK * self._block_bytes, 4 * self._step_floats * steps
+        )
+
     def _verified_bytes(self, shapes: Shape | Cuts, several: bool) -> int:
-        estimate = self._footprint(shapes.first if isinstance(shapes, Cuts) else shapes)
+        estimate = self._first_pass_footprint(shapes.first) if isinstance(shapes, Cuts) else self._footprint(shapes)
         return self._devices.charged(estimate._replace(device=self._compiled_bytes(shapes, several, estimate.device)))

@@ -68,12 +68,12 @@ class Scheduler(NamedTuple):
         repair = _shapes(np.minimum(2, first.window // block) * first.lanes, block)
         size = first.lanes * first.window
         last = Shape(self._last_lanes, block)
-        # A page need be no larger than makes its last rounds, and those at its edge, cost next to nothing.
-        enough = np.ceil(2 * _LAST_ROUNDS * self.pace.cost(last, 1) / (_AS_FAST - 1) / size)
+        # A page need be no larger than makes its last rounds cost next to nothing.
+        enough = np.ceil(_LAST_ROUNDS * self.pace.cost(last, 1) / (_AS_FAST - 1) / size)
         calls = np.minimum(rounded(np.minimum(most / size, enough), 3), page_room(first, block) // size)
         first_pass, repairs = self._costs(loads, first, repair)
         pages = np.ceil(loads.sample().positions / (size * calls.clip(1))).clip(1)
-        last_rounds = _LAST_ROUNDS * (2 * pages - 2).sum(0)
+        last_rounds = _LAST_ROUNDS * (pages - 1).sum(0)
         costs = first_pass + repairs + last_rounds * self.pace.cost(last, 1)
         best = _thriftiest(first, np.where(fits(first) & (calls > 0), costs, np.inf))
         if best is None or costs[best] >= self.sweeps_cost(loads, sweeps):
