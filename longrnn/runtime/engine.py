@@ -107,7 +107,7 @@ class Engine:
         steps = (self._stride.steps(lengths) for _, lengths in groups_of(corpus))
         loads = Loads(*np.array([(n.sum(), n.max()) for n in steps], np.int64).reshape(-1, 2).T)
         window = window and int(self._stride.steps(window))
-        schedule = self._planner.schedule(loads, room, window, sequential=sequential)
+        schedule = self._planner.schedule(loads, room - self._marginals_bytes, window, sequential=sequential)
         if not schedule.cached_stretches:
             # One group is decoded while the next is computed.
             spilled = np.where(loads.positions > schedule.kept_steps, loads.positions, 0)
