@@ -1,6 +1,8 @@
 """Whatever is kept to save work is checked, and heals. The corpus and buckets are tested with training."""
 
 import os
+import sys
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -10,7 +12,9 @@ import pytest
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, verdict
 from longrnn.raw.spans import SCORED_SPAN
+from longrnn.system import compile_cache
 from longrnn.system.column import Column
+from longrnn.system.compile_cache import keep_compiled_programs
 from longrnn.tasks.tag.journal import Journal
 from tests.support import run_python
 
@@ -61,6 +65,32 @@ def test_compiled_programs_are_stored_again_after_any_damage(tmp_path):
     assert {"new", "later", *DAMAGES} <= programs.keys() and programs["whole"].stat().st_mtime_ns == whole
     for name, content in damaged.items():
         assert programs[name].read_bytes() not in (content, b"")
+
+
+@pytest.mark.parametrize("flaw", ["group", "everyone", "owner"])
+def test_no_code_is_loaded_from_a_cache_that_others_can_write_to(tmp_path, monkeypatch, caplog, flaw):
+    def caches():
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", {"XDG_CACHE_HOME": str(tmp_path)})
+            patch.delitem(sys.modules, "jax")
+            keep_compiled_programs()
+            return os.environ.get("JAX_COMPILATION_CACHE_DIR"), build.cpp_library("made-up", tmp_path, "a.cc").parent
+
+    monkeypatch.setattr(compile_cache, "_repair_on_warnings", lambda _: None)
+    monkeypatch.setattr(build, "cpp_compiler", lambda: ["c++"])
+    monkeypatch.setattr(build, "_compile", lambda command, target: target.write_bytes(b"code"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    programs, libraries = caches()
+    assert Path(programs).parent == libraries.parent == tmp_path / "longrnn"
+    for folder in (Path(programs), libraries):
+        if flaw != "owner":
+            folder.chmod(0o775 if flaw == "group" else 0o757)
+        elif os.getuid():
+            pytest.skip("only root can give a folder away")
+        else:
+            os.chown(folder, 12345, -1)
+    assert caches() == (None, tmp_path / f"longrnn-libraries-{os.getuid()}")
+    assert f"others can write to {programs}" in caplog.text
 
 
 @pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)

@@ -1,5 +1,10 @@
-"""What a control group leaves free, in made-up folder trees."""
+"""What a control group leaves free, in made-up folder trees, and what a host without /proc does."""
 
+import mmap
+import sys
+from types import SimpleNamespace
+
+import psutil
 import pytest
 
 from longrnn.system import host
@@ -46,3 +51,14 @@ def test_the_processs_own_libraries_are_not_counted_as_both_held_and_free(monkey
     monkeypatch.setattr(host, "resident_bytes", lambda: 8 * 1024)
     monkeypatch.setattr(host, "free_bytes", lambda: 100 * 1024)
     assert host.usable_bytes() == 105 * 1024
+
+
+def test_on_macos_freed_memory_counts_as_free(monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr(host, "_read", lambda path: "")  # there is no /proc
+    with mmap.mmap(-1, 64 << 20) as block:
+        block[::4096] = bytes([1]) * (len(block) // 4096)
+        holding = host.resident_bytes()
+    assert holding - host.resident_bytes() > 32 << 20
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=123))
+    assert host.free_bytes() == 123

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import jax
 import pytest
+from jaxlib import xla_client
 
 import longrnn
 from longrnn import LongRNNError
@@ -80,6 +81,16 @@ def test_a_pool_that_the_user_has_set_up_is_left_alone(driver):
     os.environ[PREALLOCATE] = "false"
     gpu_pool.size_pool("2GiB")
     assert (os.environ[PREALLOCATE], os.environ.get(FRACTION)) == ("false", None)
+
+
+def test_the_pool_s_share_has_the_name_that_jax_reads_and_is_never_set_beside_the_deprecated_one(driver):
+    gpu_pool.size_pool("40GiB")
+    assert xla_client.generate_pjrt_gpu_plugin_options()["memory_fraction"] == pytest.approx(0.5, abs=0.01)
+    del os.environ["XLA_CLIENT_MEM_FRACTION"], os.environ[PREALLOCATE]
+    os.environ["XLA_PYTHON_CLIENT_MEM_FRACTION"] = "0.25"
+    gpu_pool.size_pool("40GiB")
+    assert xla_client.generate_pjrt_gpu_plugin_options()["memory_fraction"] == 0.25
+    assert "in place of XLA_PYTHON_CLIENT_MEM_FRACTION" in gpu_pool.advice(GIB, 80 * GIB)
 
 
 def test_free_memory_is_what_other_users_leave(driver):

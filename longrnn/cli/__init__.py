@@ -88,8 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except MemoryError:
         return _fail("Memory ran out. Free some, or give a smaller --memory.", 3)
     except OSError as error:
-        advice = " Free some space, or set LONGRNN_SCRATCH to a larger disk." if error.errno == errno.ENOSPC else ""
-        return _fail(f"{error.filename or 'A file'} could not be used: {error.strerror or error}.{advice}", 1)
+        return _fail(_file_problem(error), 1)
     return 0
 
 
@@ -104,6 +103,19 @@ def _terminating() -> Iterator[None]:
         if in_main_thread and signal.getsignal(signal.SIGTERM) not in (None, signal.SIG_IGN):
             stack.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
         yield
+
+
+def _file_problem(error: OSError) -> str:
+    from longrnn.system.files import ScratchError
+
+    if isinstance(error, ScratchError):
+        advice = " Free some space, or set LONGRNN_SCRATCH to a larger disk."
+    elif error.errno in (errno.ENOSPC, errno.EDQUOT):
+        advice = " Free some space, or send the output to another disk."
+    else:
+        advice = ""
+    unnamed = "The output" if advice else "A file"
+    return f"{error.filename or unnamed} could not be used: {error.strerror or error}.{advice}"
 
 
 def _fail(message: str, status: int) -> int:

@@ -17,6 +17,7 @@ from longrnn.formats.charsets import COMPRESSION, STDIN
 from longrnn.formats.detection import format_suffix
 from longrnn.formats.parts import OutputInfo, Predictions, Tagged
 from longrnn.formats.seen import SeenNames
+from longrnn.formats.source_files import companions
 from longrnn.system.files import replacing
 
 _BY_SUFFIX = {suffix: format.name for format in FORMATS.values() for suffix in format.suffixes.split()}
@@ -87,8 +88,8 @@ def write_text(out: Path | None, chunks: Iterator[str] | Iterator[bytes]) -> Non
             file.write(chunk.encode("utf-8", "backslashreplace") if isinstance(chunk, str) else chunk)
 
 
-def check_output(out: Path | None, inputs: Iterable[Path]) -> None:
-    """Refuse an output that cannot be written, or is one of `inputs`. None is stdout."""
+def check_output(out: Path | None, inputs: Collection[Path]) -> None:
+    """Refuse an output that cannot be written, is one of `inputs` or belongs to one. None is stdout."""
     if out is not None:
         if out.is_dir():
             raise LongRNNError(f"--out {out} is a folder. Name a file, such as {out / 'tagged.jsonl'}.")
@@ -99,6 +100,17 @@ def check_output(out: Path | None, inputs: Iterable[Path]) -> None:
         for path in inputs:
             if _identity(None if path == STDIN else path, sys.stdin) == written:
                 raise LongRNNError(f"The output, {out or 'standard output'}, is also the input {path}. Name another.")
+        for path, other in companions(inputs):
+            # Any file of a record's name may be its annotations, but not one that has the suffix of results.
+            if _identity(other, sys.stdin) == written and not _holds_results(other):
+                raise LongRNNError(
+                    f"The output, {out or 'standard output'}, belongs to the input {path}. Name another."
+                )
+
+
+def _holds_results(path: Path) -> bool:
+    named = _BY_SUFFIX.get(format_suffix(path))
+    return named is not None and bool(FORMATS[named].write or FORMATS[named].write_values)
 
 
 def _identity(path: Path | None, standard: IO[str]) -> tuple[int, int] | None:

@@ -4,12 +4,13 @@ Equal bytes under equal names give equal data. The reverse does not hold: other 
 only reading them can show. A reader that opens a file which it was not given needs a line in `_side_files`.
 """
 
+import contextlib
 import functools
 import hashlib
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +25,8 @@ from longrnn.system.files import StrPath, checksum
 
 _STANDOFF = (".txt", ".ann")
 _HEADER = ".hea"
+_AS_RECORD = Reading(format="wfdb")
+_AS_ANY = Reading()
 
 _Listing = Callable[[Path], dict[str, list[Path]]]
 """Gives a folder's files by their stems."""
@@ -85,6 +88,15 @@ class SourceFiles:
                     yield f"{name} {number}", path
                     yield from (("side", other) for other in _side_files(path, self._reading, listing))
         yield from (("labels", path) for path in label_files(self._reading))
+
+
+def companions(paths: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
+    """Yield each input with each other file that belongs to it, such as a record's samples or a text's annotations."""
+    listing = functools.lru_cache(64)(_by_stem)
+    for path in filter(Path.is_file, paths):
+        reading = _AS_RECORD if path.with_suffix(_HEADER).is_file() else _AS_ANY
+        with contextlib.suppress(OSError):  # a folder that cannot be listed
+            yield from ((path, other) for other in _side_files(path, reading, listing))
 
 
 def _state(path: Path) -> list[int]:

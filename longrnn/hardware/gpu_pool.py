@@ -11,10 +11,12 @@ from longrnn.system.units import MIB, parse_size
 
 CONTEXT_BYTES = 640 * MIB
 """An allowance for what a process holds on a card outside the pool: CUDA's context, cuBLAS and compiled code."""
-FRACTION = "XLA_PYTHON_CLIENT_MEM_FRACTION"
+FRACTION = "XLA_CLIENT_MEM_FRACTION"
+_OLD_FRACTION = "XLA_PYTHON_CLIENT_MEM_FRACTION"
+"""Deprecated. JAX refuses to start if both are set."""
 PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 
-_SETTINGS = (FRACTION, PREALLOCATE, "XLA_CLIENT_MEM_FRACTION", "XLA_PYTHON_CLIENT_ALLOCATOR")
+_SETTINGS = (FRACTION, _OLD_FRACTION, PREALLOCATE, "XLA_PYTHON_CLIENT_ALLOCATOR")
 _LEAST_POOL = 128 * MIB
 """Enough to start, and to say that the work does not fit."""
 
@@ -30,6 +32,12 @@ def size_pool(memory: str | int | None) -> None:
         wanted = total if memory is None else parse_size(memory)
         os.environ[FRACTION] = f"{fraction_for(min(wanted, total), total):.6f}"
         os.environ[PREALLOCATE] = "true" if wanted < total else "false"
+
+
+def advice(memory: int, total: int) -> str:
+    """Tell a script how to have its process hold `memory` bytes of a card of `total`."""
+    in_place = f", in place of {_OLD_FRACTION}," if os.environ.get(_OLD_FRACTION) else ""
+    return f"Set {FRACTION}={fraction_for(memory, total):.3f}{in_place} before JAX starts."
 
 
 def fraction_for(memory: int, total: int) -> float:

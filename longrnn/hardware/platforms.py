@@ -249,7 +249,7 @@ class Gpu(Accelerator):
         total = cuda_driver.total_bytes()
         if limit is None or total is None:
             return None
-        remedy = f"Set {gpu_pool.FRACTION}={gpu_pool.fraction_for(memory, total):.3f} before JAX starts."
+        remedy = gpu_pool.advice(memory, total)
         if (held := self._held_bytes()) > memory + 256 * MIB:
             return f"--memory is {format_size(memory)}, but JAX has reserved {format_size(held)} of the GPU. {remedy}"
         if limit < memory <= (self.obtainable_bytes() or 0):

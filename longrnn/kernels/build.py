@@ -12,7 +12,6 @@ import os
 import platform
 import shlex
 import shutil
-import stat
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +22,7 @@ import jaxlib
 
 from longrnn.kernels.backend import UnavailableError
 from longrnn.spelling import verbatim
-from longrnn.system.files import checksum, user_cache
+from longrnn.system.files import checksum, is_trusted, user_cache
 from longrnn.system.stages import stage
 
 CPP_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
@@ -79,7 +78,6 @@ def _library(name: str, source: Path, compiler: Callable[[], list[str]], flags: 
             for path in sorted(folder.glob(f"{stem}-*.so")):
                 if os.access(path, os.R_OK) and path.name == _checked_name(stem, path):
                     return path
-            folder.mkdir(parents=True, exist_ok=True)
             scratch = tempfile.TemporaryDirectory(dir=folder)
         except OSError:
             continue
@@ -90,20 +88,25 @@ def _library(name: str, source: Path, compiler: Callable[[], list[str]], flags: 
             built = Path(scratch.name, "library.so")
             _compile(command, built)
             return built.replace(folder / _checked_name(stem, built))
-    raise UnavailableError(f"{next(_folders())} is not writable; set LONGRNN_LIBRARIES to a folder that is")
+    raise UnavailableError(f"{_usual_folder()} is not writable, or not private; set LONGRNN_LIBRARIES to one that is")
 
 
 def _folders() -> Iterator[Path]:
-    """Yield where libraries are kept: the user's cache and, for a home that is read-only, the temporary folder."""
+    """Yield where libraries are kept: the user's cache and, for a home that is read-only, the temporary folder.
+
+    One that others can write to is left out.
+    """
+    temporary = Path(tempfile.gettempdir(), f"longrnn-libraries-{os.getuid()}")
+    for folder, mode in ((_usual_folder(), 0o755), (temporary, 0o700)):
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True, mode=mode)
+            if is_trusted(folder) and not (folder == temporary and folder.is_symlink()):
+                yield folder
+
+
+def _usual_folder() -> Path:
     named = os.environ.get("LONGRNN_LIBRARIES")
-    yield Path(named).absolute() if named else user_cache() / "libraries"
-    with contextlib.suppress(OSError):
-        temporary = Path(tempfile.gettempdir(), f"longrnn-libraries-{os.getuid()}")
-        temporary.mkdir(mode=0o700, exist_ok=True)
-        found = temporary.lstat()
-        # Whoever else could write there could have this process load their code.
-        if stat.S_ISDIR(found.st_mode) and found.st_uid == os.getuid() and not found.st_mode & 0o022:
-            yield temporary
+    return Path(named).absolute() if named else user_cache() / "libraries"
 
 
 def _build_key(sources: Path, flags: Sequence[str]) -> str:

@@ -6,11 +6,13 @@ import ipaddress
 import json
 import logging
 import os
+import socket
 import sys
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import jax
+import jax.extend.backend
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
@@ -29,6 +31,9 @@ T = TypeVar("T")
 HEARTBEAT_SECONDS = 20
 """A process that has been silent for so long is dead, and the others end."""
 JOINING_SECONDS = 300
+_WAITING_SECONDS = 20 * 24 * 3600
+"""How long a CPU waits for a live process, which may be validating a long document. XLA's limit is 30 minutes."""
+_BIND_ADDRESS = "JAX_COORDINATOR_BIND_ADDRESS"
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +42,7 @@ class Processes(Cluster):
     """Several processes that train together. Making one waits until all have joined."""
 
     def __init__(self, machine: Machine) -> None:
+        _wait_patiently()
         _compile_alike()
         with _stdout_on_stderr():
             if not jax.distributed.is_initialized():
@@ -126,6 +132,22 @@ def _unpacked(totals: Any, row: Any) -> tuple[Any, Any]:
     return unravel(row[: flat.size]), row[flat.size :]
 
 
+def _wait_patiently() -> None:
+    """Lift the time limit of the CPU's collectives. A process that has died is noticed by its silence all the same.
+
+    XLA takes that only from its flags, which it reads once. So this has no effect if a script has compiled something.
+    """
+    flags = os.environ.get("XLA_FLAGS")
+    os.environ["XLA_FLAGS"] = f"--xla_cpu_collective_timeout_seconds={_WAITING_SECONDS} {flags or ''}"  # the last wins
+    try:
+        jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)
+    finally:
+        if flags is None:
+            del os.environ["XLA_FLAGS"]
+        else:
+            os.environ["XLA_FLAGS"] = flags
+
+
 def _compile_alike() -> None:
     """Make all processes compile the same programs, however they were started.
 
@@ -143,8 +165,10 @@ def _initialize(machine: Machine) -> None:
     if not machine.detect_cluster:
         named["cluster_detection_method"] = "deactivate"
     host = (machine.coordinator or "").rpartition(":")[0].strip("[]")
-    if local := _is_loopback(host):  # or it would listen on every interface
+    if host and not os.environ.get(_BIND_ADDRESS):  # or it would listen on every interface
         named["coordinator_bind_address"] = machine.coordinator
+        if machine.process_id == 0 and not _is_loopback(host):
+            _require_own_address(host)
     log.info("Waiting for the other processes.")
     try:
         jax.distributed.initialize(
@@ -158,7 +182,7 @@ def _initialize(machine: Machine) -> None:
             f"The processes could not be joined: {str(error).splitlines()[0][:300]} Check --coordinator, "
             "--num-processes and --process-id. In a script, train before anything else uses JAX."
         ) from None
-    if local:
+    if _is_loopback(host):
         _keep_gloo_on(host)
     _divide_gpus()
 
@@ -181,6 +205,19 @@ def _divide_gpus() -> None:
             return [json.loads(fetch(f"longrnn/gpus/{n}", 1000 * JOINING_SECONDS)) for n in range(state.num_processes)]
 
     gpus.take_own(state.process_id, gather)
+
+
+def _require_own_address(host: str) -> None:
+    """Refuse a coordinator's address at which this machine cannot listen, and warn of one that others cannot reach."""
+    remedy = f"Give --coordinator an address of this machine, or name one to listen at with {_BIND_ADDRESS}=HOST:PORT."
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host, 0, type=socket.SOCK_STREAM)[0]
+        with socket.socket(family) as trial:
+            trial.bind(address)
+    except OSError as error:
+        raise LongRNNError(f"Process 0 cannot listen at {host}: {error.strerror}. {remedy}") from None
+    if _is_loopback(str(address[0])):
+        log.warning(f"On this machine {host} is {address[0]}, which no other machine can reach. {remedy}")
 
 
 def _is_loopback(host: str) -> bool:
@@ -225,9 +262,27 @@ def _losing_a_process() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:
-        if not any(word in str(error).lower() for word in ("gloo", "nccl", "unavailable", "deadline_exceeded")):
+        text = str(error).lower()
+        if "nccl" in text and "remote process exited" not in text:
+            raise RunError(_nccl_failure(str(error))) from None
+        if not any(word in text for word in ("gloo", "nccl", "unavailable", "deadline_exceeded")):
             raise
         raise RunError(
             "Another process of this run has died or cannot be reached. Run the same commands again: they resume "
             "from the last checkpoint."
         ) from None
+
+
+def _nccl_failure(message: str) -> str:
+    """Give NCCL's own words for a failure, and the remedy for its usual causes."""
+    cause = " ".join(message.split(" failed: ", 1)[-1].partition("; current ")[0].split())[:400].rstrip(".")
+    if "out of memory" in message.lower():
+        remedy = "It needs some memory beside JAX's pool. Give a smaller --memory."
+    elif "SLURM_GPUS_PER_TASK" in os.environ or "invalid device ordinal" in message:
+        remedy = (
+            "It must see all the GPUs that the run has on a machine, and Slurm's --gpus-per-task hides the others. "
+            "Ask for them with --gpus-per-node and --gpu-bind=none: longrnn divides them among the tasks."
+        )
+    else:
+        remedy = "Run the same commands with NCCL_DEBUG=INFO to see why. They resume from the last checkpoint."
+    return f"NCCL, through which the GPUs exchange data, failed: {cause}. {remedy}"

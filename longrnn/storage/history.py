@@ -59,6 +59,13 @@ def flat_scores(scores: Scores) -> Scores:
     return {name: value for name, value in (scores.get("details", {}) | scores).items() if name not in _NOT_SCORES}
 
 
+def without_quotes(scores: Scores) -> Scores:
+    """Give validation scores without the stretches of data that their details quote."""
+    if "stretches" not in scores.get("details", {}):
+        return scores
+    return scores | {"details": scores["details"] | {"stretches": []}}
+
+
 def whole_rows(metrics: bytes) -> list[Row]:
     """Parse the content of metrics.jsonl, without any row that a kill has cut short."""
     return [json.loads(line) for line in metrics.splitlines(keepends=True) if step_of(line) < math.inf]

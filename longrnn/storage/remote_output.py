@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from longrnn.errors import LongRNNError, RunError
-from longrnn.system.files import scratch_root
+from longrnn.system.files import scratch_root, writing_scratch
 from longrnn.system.remote import Remote, working_copy
 
 
@@ -25,7 +25,8 @@ def writing(out: Path | Remote | None) -> Iterator[Path | None]:
     with contextlib.suppress(RunError):  # the right to write does not always come with the right to remove
         out.parent.remove(trial.name)
     with working_copy(out) as file:
-        yield file
+        with writing_scratch():
+            yield file
         try:
             out.upload(file)
         except RunError as error:

@@ -28,7 +28,7 @@ from longrnn.config import Config
 from longrnn.errors import LongRNNError
 from longrnn.storage import model_folder, remote_model
 from longrnn.storage.checkpoint_folder import ARRAYS, RECORD, checked_record
-from longrnn.storage.history import METRICS, VALIDATION
+from longrnn.storage.history import METRICS, VALIDATION, without_quotes
 from longrnn.storage.lease import Lease
 from longrnn.storage.run_folder import OWNER, REPORT, RunFolder
 from longrnn.system.background import Background
@@ -58,6 +58,7 @@ class RemoteRun(RunFolder):
     """A run at a URL, through a local working copy at `path`."""
 
     on_disk = False
+    quotes_data = False
 
     def __init__(self, path: Path, remote: Remote) -> None:
         super().__init__(path)
@@ -124,6 +125,10 @@ class RemoteRun(RunFolder):
         super().describe(config, given, data)
         for name in _SETTINGS:
             self._send_note(self.path, name)
+
+    def note(self, name: str, value: dict[str, Any]) -> None:
+        """Write a note without the plan's excerpt of the training data, or a validation's worst stretches."""
+        super().note(name, {key: each for key, each in without_quotes(value).items() if key != "excerpt"})
 
     def set_model_aside(self) -> None:
         if self.model.exists():

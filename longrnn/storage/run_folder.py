@@ -21,6 +21,7 @@ from longrnn.storage.checkpoint_folder import saved_steps
 from longrnn.storage.history import METRICS, step_of, whole_rows
 from longrnn.system.files import (
     RUN_FILE,
+    ScratchError,
     mounted_bucket,
     read_versioned,
     replacing,
@@ -49,6 +50,8 @@ class RunFolder:
 
     on_disk = True
     """Whether `path` outlasts this process."""
+    quotes_data = True
+    """Whether its files may hold excerpts of the data. Those that leave the machine may not."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -244,7 +247,8 @@ class RunFolder:
         except OSError as error:
             steps = saved_steps(self.checkpoints)
             kept = f"The checkpoint of step {steps[-1]:,} is whole" if steps else "There is no checkpoint yet"
-            remedy = "mend the permissions" if self.on_disk else "set LONGRNN_SCRATCH to a folder on a larger disk"
+            in_scratch = isinstance(error, ScratchError) or not self.on_disk
+            remedy = "set LONGRNN_SCRATCH to a folder on a larger disk" if in_scratch else "mend the permissions"
             raise RunError(
                 f"{error.filename or self.path} could not be written: {error.strerror or error}. {kept}. "
                 f"Free some disk space or {remedy}, and run the same command again."

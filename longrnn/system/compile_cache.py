@@ -8,6 +8,7 @@ program's time, so one that is missing fails all later writes. JAX warns of both
 import contextlib
 import glob
 import hashlib
+import logging
 import os
 import re
 import sys
@@ -15,12 +16,14 @@ import warnings
 from pathlib import Path
 from typing import Any
 
-from longrnn.system.files import user_cache
+from longrnn.system.files import is_trusted, user_cache
 from longrnn.system.units import MIB
 
 _PROGRAM = "-cache"
 _TIME = "-atime"
 _FAILURE = r"Error (reading|writing) persistent compilation cache entry for '(.*?)': (\w+)"
+
+log = logging.getLogger(__name__)
 
 
 def keep_compiled_programs() -> None:
@@ -35,7 +38,9 @@ def keep_compiled_programs() -> None:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     except OSError:
         return
-    if os.access(folder, os.W_OK):
+    if not is_trusted(folder):
+        log.warning(f"Compiled programs are not kept, since others can write to {folder}. Remove that folder.")
+    elif os.access(folder, os.W_OK):
         os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(128 * MIB))

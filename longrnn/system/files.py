@@ -6,19 +6,24 @@ import fcntl
 import functools
 import glob
 import hashlib
+import io
 import itertools
 import json
 import os
 import re
 import secrets
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from longrnn.errors import LongRNNError, RunError, quote
 from longrnn.system.units import format_size
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer
 
 StrPath = str | os.PathLike[str]
 
@@ -35,7 +40,7 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         with partial.open("xb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            _flush_to_disk(file.fileno())
         if path.exists():
             shutil.copymode(path, partial)
         partial.replace(path)
@@ -110,9 +115,18 @@ def sync(path: Path) -> None:
     """Flush a file's content, or the names in a folder, to disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _flush_to_disk(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _flush_to_disk(descriptor: int) -> None:
+    """On macOS, fsync stops at the drive's cache. Some file systems there can do no more than that."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(descriptor, full_sync)
+            return
+    os.fsync(descriptor)
 
 
 def sync_tree(folder: Path) -> None:
@@ -172,11 +186,39 @@ def user_cache() -> Path:
     return Path(os.devnull if folder.startswith("~") else folder, "longrnn")
 
 
+def is_trusted(folder: Path) -> bool:
+    """Say whether only this user and root can write in a folder, so that code may be loaded from it."""
+    found = folder.stat()
+    return found.st_uid in (os.getuid(), 0) and not found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+class ScratchError(OSError):
+    """A failure to write scratch files, which another LONGRNN_SCRATCH may mend."""
+
+
+@contextlib.contextmanager
+def writing_scratch() -> Iterator[None]:
+    """Put a full disk down to the scratch space. The system's own error names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise ScratchError(error.errno, error.strerror, scratch_root()) from None
+
+
+class _ScratchFile(io.FileIO):
+    def write(self, content: "Buffer", /) -> int:
+        with writing_scratch():
+            return super().write(content)
+
+
 def scratch_file() -> IO[bytes]:
     """Open a scratch file without a name, so that it is gone however the process ends."""
     folder = scratch_root()
     try:
-        return tempfile.TemporaryFile(dir=folder, buffering=0)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            return _ScratchFile(os.dup(file.fileno()), "r+")
     except OSError as error:
         raise LongRNNError(f"Cannot write in {folder}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
 

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
+
 
 def thread_count() -> int:
     """Count the threads in XLA's CPU pool."""
@@ -23,7 +25,9 @@ def usable_bytes() -> int:
 
 
 def resident_bytes() -> int:
-    """Give the process's resident memory or, where the system does not say, the most that it has held."""
+    """Give the process's resident memory or, on a Linux without /proc, the most that it has held."""
+    if sys.platform != "linux":
+        return psutil.Process().memory_info().rss
     pages = _read(Path("/proc/self/statm")).split()
     return int(pages[1]) * resource.getpagesize() if pages else peak_bytes()
 
@@ -37,6 +41,8 @@ def peak_bytes() -> int:
 
 def free_bytes(root: Path = Path("/")) -> int:
     """Give the least of the machine's available memory and what each enclosing control group still allows."""
+    if sys.platform != "linux":
+        return psutil.virtual_memory().available
     available = _numbers(root / "proc/meminfo").get("MemAvailable", 0) * 1024
     installed = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return max(0, min([available or installed // 2, *_cgroup_room(root)]))

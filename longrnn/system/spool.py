@@ -8,7 +8,7 @@ import threading
 import weakref
 from typing import IO
 
-from longrnn.system.files import scratch_file
+from longrnn.system.files import scratch_file, writing_scratch
 from longrnn.system.units import MIB
 
 MOST_IN_ONE = 2 * MIB
@@ -112,7 +112,8 @@ class Spool:
     def _write_to_file(self, view: memoryview, offset: int) -> None:
         assert self._file is not None
         while view:
-            count = os.pwrite(self._file.fileno(), view, offset)
+            with writing_scratch():
+                count = os.pwrite(self._file.fileno(), view, offset)
             view = view[count:]
             offset += count
         self._written = max(self._written, offset)

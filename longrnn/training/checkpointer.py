@@ -17,6 +17,7 @@ from longrnn.own_code import Row, Scores
 from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.network import Params
 from longrnn.storage import checkpoints
+from longrnn.storage.history import without_quotes
 from longrnn.storage.run_folder import RunFolder
 from longrnn.storage.tensorboard import board
 from longrnn.system.background import Background
@@ -127,6 +128,8 @@ class FolderCheckpointer(Checkpointer):
         copying = _saves_a_copy(weights["params"])
         changing = _on_host({"weights": weights, "state": carries}, copying=copying)
         arrays = checkpoints.named_arrays(changing | {"best": best})
+        if progress.best and not self._folder.quotes_data:
+            progress = dataclasses.replace(progress, best=without_quotes(progress.best))
         record = {"progress": dataclasses.asdict(progress), **self._about}
         step = progress.step
 

@@ -1,7 +1,11 @@
 import json
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from longrnn import LongRNNError
+from longrnn.formats.output import check_output
 from tests.support import snapshot, toy_documents, write_jsonl
 
 GOOD = b'{"text": "Ada ran", "spans": [{"start": 0, "end": 3, "label": "PER"}]}\n'
@@ -124,6 +128,38 @@ def test_an_output_that_is_an_input_or_cannot_hold_the_result_is_refused(cli, tr
     before = snapshot(tmp_path)
     assert_refused(cli("tag", trained, tmp_path / "in", "--out", tmp_path / out), out)
     assert snapshot(tmp_path) == before
+
+
+def test_a_text_s_annotations_are_never_replaced(cli, trained, tmp_path):
+    (tmp_path / "a.txt").write_text("Xa 12")
+    (tmp_path / "a.ann").write_text("T1\tNAME 0 2\tXa\n")
+    before = snapshot(tmp_path)
+    assert_refused(cli("tag", trained, tmp_path / "a.txt", "--out", tmp_path / "a.ann"), "belongs to the input")
+    assert snapshot(tmp_path) == before
+
+
+def test_a_record_s_files_are_never_replaced_but_its_earlier_results_are(tmp_path):
+    (header := tmp_path / "r.hea").write_text("r 1 100 4\nsamples.bin 16\n")
+    for name in ("samples.bin", "r.atr", "r.csv", "other.atr"):
+        (tmp_path / name).write_bytes(b"12345678")
+    (tmp_path / "link").symlink_to("r.atr")
+    for name in ("samples.bin", "r.atr", "link"):
+        with pytest.raises(LongRNNError, match=f"{name}, belongs to the input .*r.hea"):
+            check_output(tmp_path / name, [header])
+    for name in ("r.csv", "other.atr", "r.new"):
+        check_output(tmp_path / name, [header])
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no device that is always full")
+def test_a_full_disk_is_put_down_to_the_scratch_space_only_if_it_is_that(cli, trained, tmp_path, monkeypatch):
+    (tmp_path / "a.txt").write_text("Xa 12")
+    full_output = cli("tag", trained, tmp_path / "a.txt", "--out", "/dev/full")
+    assert full_output.status == 1 and "No space left" in full_output.err and "SCRATCH" not in full_output.err
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda **_: Path("/dev/full").open("r+b"))  # noqa: SIM115
+    (tmp_path / "a.txt").write_text("Xa 12 " * 2_000_000)
+    full_scratch = cli("tag", trained, tmp_path / "a.txt")
+    assert full_scratch.status == 1 and "set LONGRNN_SCRATCH to a larger disk" in full_scratch.err
 
 
 def test_an_output_is_replaced_only_by_a_whole_one(cli, trained, tmp_path):

@@ -82,5 +82,5 @@ def test_a_library_is_kept_in_the_users_cache_or_else_in_a_private_folder(native
     assert build.cpp_library("answer", source, "answer.cc") == path
     if home != "writable":
         path.parent.chmod(0o777)
-        with pytest.raises(UnavailableError, match="not writable; set LONGRNN_LIBRARIES"):
+        with pytest.raises(UnavailableError, match="not writable, or not private; set LONGRNN_LIBRARIES"):
             build.cpp_library("answer", source, "answer.cc")

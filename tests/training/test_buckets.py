@@ -26,11 +26,12 @@ from longrnn import LongRNNError
 from longrnn.errors import RunError
 from longrnn.storage import lease, model_folder, remote_model
 from longrnn.storage.checkpoint_folder import peek
+from longrnn.storage.history import without_quotes
 from longrnn.storage.remote_run import RemoteRun, open_run
 from longrnn.system import files
 from longrnn.system import remote as remote_files
 from longrnn.system.remote import Remote, locate
-from tests.support import flags, run_python, write_jsonl
+from tests.support import flags, run_python, snapshot, write_jsonl
 from tests.tasks.test_from_torch import ALPHABET, CLASSES, state
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
 
@@ -98,7 +99,8 @@ def copied(system, url, folder):
 
 
 def result(run):
-    return final_state(run), losses(run)
+    arrays, best, *rest = final_state(run)
+    return arrays, without_quotes(best), rest, losses(run)
 
 
 def fetched():
@@ -388,6 +390,18 @@ def test_a_released_run_resumes_in_a_bucket_and_its_many_objects_go(tmp_path, mo
     model = longrnn.train(fixture / "data.txt", RUN, quiet=True, **settings)
     assert model.history[-1]["loss"] == pytest.approx(expected["loss"], rel=1e-3)
     assert len(MEMORY.find(f"{RUN}/checkpoints")) == 4
+
+
+def test_no_file_in_a_bucket_quotes_the_data_as_those_on_a_disk_do(unbroken, history):
+    def quoting(contents):
+        return {Path(name).name for name, content in contents.items() if any(text in content for text in quotes)}
+
+    stretch = json.loads((unbroken / "validation.json").read_text())["details"]["stretches"][0]
+    excerpt = json.loads((unbroken / "plan.json").read_text())["excerpt"]
+    quotes = [json.dumps(text)[1:-1].encode() for text in (stretch["text"], excerpt)] + [b"Worst stretches"]
+    assert quoting(snapshot(unbroken)) >= {"validation.json", "plan.json", "metadata", "report.html"}
+    assert "/bucket/run/report.html" in history[-1]
+    assert not any(quoting(contents) or b'"text"' in b"".join(contents.values()) for contents in history)
 
 
 def test_a_successor_gets_what_was_saved_while_it_started(history):

@@ -1,6 +1,7 @@
 """Writing a checkpoint and a model: what is stored, which thread does it, and what a failure leaves."""
 
 import errno
+import fcntl
 import os
 import threading
 
@@ -11,6 +12,7 @@ import pytest
 from longrnn.errors import RunError
 from longrnn.storage import checkpoints, model_folder
 from longrnn.storage.checkpoint_folder import saved_steps
+from longrnn.system import files
 from tests.training.runs import final_state, train
 
 
@@ -68,3 +70,19 @@ def test_a_full_disk_says_what_is_kept_and_leaves_nothing_running(unbroken, tmp_
     assert saved_steps(tmp_path / "checkpoints") == kept and not (tmp_path / "checkpoints" / ".partial").exists()
     assert not [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("longrnn")]
     assert final_state(train(tmp_path)) == final_state(unbroken)
+
+
+@pytest.mark.parametrize("supported", [True, False])
+def test_on_macos_files_are_flushed_past_the_drive_s_cache_where_the_file_system_can(tmp_path, monkeypatch, supported):
+    calls = []
+
+    def full_sync(descriptor, command):
+        calls.append(command)
+        if not supported:
+            raise OSError(errno.ENOTSUP, os.strerror(errno.ENOTSUP))
+
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", full_sync)
+    monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
+    files.write_json(tmp_path / "a.json", {})
+    assert calls == ([51] if supported else [51, "fsync"]) * 2  # the file, and then its folder

@@ -229,3 +229,29 @@ def test_processes_with_different_settings_are_refused(tmp_path):
 def test_a_launch_that_cannot_work_is_refused(cli, tmp_path, arguments, part):
     result = cli("train", write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), "--out", tmp_path / "run", *arguments.split())
     assert (result.status, part in result.err) == (2, True), result.err
+
+
+WITH_A_SHORT_WAIT = """
+import os, sys, time
+from longrnn.config import Machine
+from longrnn.errors import RunError
+from longrnn.processes import jax_cluster
+jax_cluster._WAITING_SECONDS = 2
+flags = os.environ["XLA_FLAGS"]
+try:
+    processes = jax_cluster.Processes(Machine(coordinator=sys.argv[1], num_processes=2, process_id=int(sys.argv[2])))
+    assert os.environ["XLA_FLAGS"] == flags
+    processes.gather(0)
+    time.sleep(4 * processes.index)
+    processes.gather(0)
+except RunError as error:
+    print(error.__context__, file=sys.stderr, flush=True)
+os._exit(0)
+"""
+
+
+@pytest.mark.slow
+def test_the_time_that_a_process_waits_for_another_is_ours_to_set_and_not_xla_s_half_hour(tmp_path):
+    address = free_address()
+    _, errors = run_both(tmp_path, *(["-c", WITH_A_SHORT_WAIT, address, n] for n in (0, 1)))
+    assert "Timed out waiting 2000ms" in "".join(errors), errors
