@@ -26,19 +26,21 @@ import fsspec
 import numpy as np
 
 import longrnn
+from longrnn.storage.lease import LEASE
 from measure import command, heading, metrics, row
 from sources import corpus
 
 KILLS = 50
 BUCKET_KILLS = 20
 URL = "s3://kills/run"
-FLAGS = "--hidden-size 32 --ngrams 1 --layers 2 --batch-size 16 --dropout 0.2 --steps 900"
+STEPS = 10_000
+FLAGS = f"--hidden-size 32 --ngrams 1 --layers 2 --batch-size 16 --dropout 0.2 --steps {STEPS}"
 DISK_FLAGS = "--eval-every 100 --save-every 2"
 BUCKET_FLAGS = "--eval-every 20 --save-every 10"
 
 
 def state(run: Path) -> list[object]:
-    record = json.loads((run / "checkpoints" / "900" / "record" / "metadata").read_text())
+    record = json.loads((run / "checkpoints" / str(STEPS) / "record" / "metadata").read_text())
     log = [(each["step"], each["loss"], each.get("valid_loss")) for each in metrics(run)]
     return [(run / "model" / "model.safetensors").read_bytes(), record["arrays_sha256"], log]
 
@@ -145,6 +147,7 @@ def in_bucket(arguments: list[str], folder: Path) -> bool:
             with tempfile.TemporaryDirectory(dir=folder) as machine:
                 waited = kill([*arguments, URL], delay, early=early, machine=Path(machine))
             starting = starting if early else waited
+            s3.pipe_file(f"{URL}/{LEASE}", b'{"renewed_at": 0}')  # so that the next need not wait for it to run out
             whole, torn = checkpoints(s3)
             if early:
                 moment = "while starting"

@@ -138,6 +138,8 @@ def _wait_patiently() -> None:
     XLA takes that only from its flags, which it reads once. So this has no effect if a script has compiled something.
     """
     flags = os.environ.get("XLA_FLAGS")
+    if flags and not flags.lstrip().startswith("-"):  # it names a file of flags
+        return
     os.environ["XLA_FLAGS"] = f"--xla_cpu_collective_timeout_seconds={_WAITING_SECONDS} {flags or ''}"  # the last wins
     try:
         jax.extend.backend.get_compile_options(num_replicas=1, num_partitions=1)

@@ -46,14 +46,9 @@ class Lease:
 
     def require(self) -> None:
         """Raise an error unless this process is still the owner."""
-        owner = (self._run / OWNER).read(most=_CLAIM_BYTES)
-        if owner is None:
-            raise RunError(f"{self._run} was removed while this process was training in it. It has stopped.")
-        if owner != self._claim:
-            raise RunError(
-                f"Another process, on {_host(owner)}, has taken over the run in {self._run} and goes on from its last "
-                "checkpoint. This one has stopped. To train two runs at once, give each its own --out."
-            )
+        if self._released.is_set():
+            raise RunError(f"This process has stopped training in {self._run}.")
+        self._require_claim()
 
     def release(self) -> None:
         """Let the next process begin at once. If that fails, it only has to wait."""
@@ -62,8 +57,18 @@ class Lease:
         self._released.set()
         self._renewer.join()
         with contextlib.suppress(RunError):
-            self.require()
+            self._require_claim()
             self._run.remove(LEASE)
+
+    def _require_claim(self) -> None:
+        owner = (self._run / OWNER).read(most=_CLAIM_BYTES)
+        if owner is None:
+            raise RunError(f"{self._run} was removed while this process was training in it. It has stopped.")
+        if owner != self._claim:
+            raise RunError(
+                f"Another process, on {_host(owner)}, has taken over the run in {self._run} and goes on from its last "
+                "checkpoint. This one has stopped. To train two runs at once, give each its own --out."
+            )
 
     def _wait_for_expiry(self) -> None:
         """Watch the lease for the rest of its length. A clock that is wrong can shorten that, but never prolong it."""

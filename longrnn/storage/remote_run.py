@@ -76,12 +76,10 @@ class RemoteRun(RunFolder):
         """What marks the version that the bucket has of the model, of the latest checkpoint and of each note."""
 
     def close(self) -> None:
-        """End the uploads, whose errors have been raised already, and give up the lease."""
-        try:
-            with contextlib.suppress(Exception):
-                self._uploader.close()
-        finally:
-            self._lease.release()
+        """Give up the lease. Any upload that a failure or a second signal has left ends at its next request."""
+        self._lease.release()
+        with contextlib.suppress(Exception):
+            self._uploader.close()
 
     def fetch(self) -> None:
         """Bring the working copy up to date. Checkpoints come first, so that the rest is at least as new."""
