@@ -83,7 +83,7 @@ class Cuda(Fused, Accelerated):
             ids = jnp.zeros(0, jnp.int32)
             addends = self._addends(weights, steps).reshape(-1, *weights.table.shape[::2])
         else:
-            ids = steps.ids.astype(jnp.int32)
+            ids = steps.ids.astype(jnp.int32).clip(0)
             addends = weights.table.swapaxes(0, 1)
         *results, _ = ffi.call(f"{self.target}_forward", [*shapes, self._scratch(steps, backward=False)])(
             steps.resets,

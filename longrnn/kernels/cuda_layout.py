@@ -13,8 +13,8 @@ _TILE = 16
 _WARPS = 8
 _TURNS = 2
 """The pairs of units whose carries a thread has registers for."""
-_REGISTER_BYTES = 128 * _KIB
-"""Half of a processor's registers hold weights."""
+_REGISTER_BYTES = {True: 128 * _KIB, False: 144 * _KIB}
+"""Of a processor's 256 KiB of registers, those that hold weights, if operands are split and if they are not."""
 _SHARED_BYTES = {80: 163 * _KIB, 87: 163 * _KIB, 90: 227 * _KIB, 100: 227 * _KIB, 103: 227 * _KIB}
 _LEAST_SHARED_BYTES = 99 * _KIB
 """What a block may have on each compute capability, and on all the others."""
@@ -112,4 +112,4 @@ def _lanes_with_room(layout: Layout, card: Card) -> int:
     floats = buffers * padded + 2 * layout.gates * layout.units + _MOST_ROWS_OF_A_WARP * layout.warps
     lane_bytes = 4 * floats + 2 * _LANE_PADDING_BYTES
     shared_bytes = _SHARED_BYTES.get(card.capability, _LEAST_SHARED_BYTES) - layout.split * weight_bytes
-    return shared_bytes // lane_bytes if weight_bytes <= _REGISTER_BYTES else 0
+    return shared_bytes // lane_bytes if weight_bytes <= _REGISTER_BYTES[layout.split] else 0

@@ -13,12 +13,13 @@ from longrnn.data.packing import Shape
 from longrnn.kernels.choice import preferring
 from longrnn.kernels.lstm import lstm
 from longrnn.kernels.native import Integers, NativeIntegers
+from longrnn.kernels.plain_cells import plain_layer
 from longrnn.kernels.portable import Portable
 from longrnn.nn import Lookup
 from longrnn.nn.gru import GRUCell
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
-from tests.kernels.test_lstm import plain, problem
+from tests.kernels.test_lstm import problem
 from tests.support import toy_text
 
 
@@ -86,7 +87,7 @@ def test_a_step_in_integers_is_the_stated_arithmetic(native_kernels, lanes, hidd
 def test_a_window_in_integers_stays_near_floats_and_keeps_nan(native_kernels):
     weights, carry, steps, _ = problem(40, 5, 20, 6, 3, 2)
     steps.features[20, 2, 0] = np.nan
-    expected = np.asarray(jax.jit(plain, static_argnums=3)(weights, carry, steps, False)[1])
+    expected = np.asarray(jax.jit(plain_layer, static_argnames="reverse")(weights, carry, steps, reverse=False)[1])
     for kernel in filter(lambda kernel: kernel.integers, native_kernels):
         run = jax.jit(functools.partial(lstm, reverse=False, backend=NativeIntegers.of(kernel)))
         outputs = run(weights, carry, steps)[1]

@@ -35,16 +35,27 @@ struct alignas(16) Scale {
   }
 };
 
+// Two rows' sums over one block, in bfloat16. That errs no more than the operands do, and halves a large layer's time.
+struct RoundedPart {
+  unsigned word;
+
+  __device__ explicit RoundedPart(float2 sums) : word(packed<true>(sums)) {}
+  __device__ operator float2() const { return unpacked<true>(word); }
+};
+
+using Part = std::conditional_t<kExchange == kThroughCache && !kSplit, RoundedPart, float2>;
+
 struct BackwardLayout {
   using Matrix = Product<kBlocks * kUnits, kGates * kUnits, !kSplit, (kBlocks > 1)>;
   static constexpr int kParts = kBlocks * Matrix::kParts;
-  static constexpr int kSumStride = kParts * kPairs + 2;  // between lanes, free of bank conflicts
-  using Box = Mailbox<float2, kSumStride, kParts * kPairs, false>;
+  static constexpr int kSumStride = kParts * kPairs + 16 / sizeof(Part);  // between lanes, free of bank conflicts
+  using Box = Mailbox<Part, kSumStride, kParts * kPairs, false>;
   static constexpr int kOwnLaneBytes = Matrix::kInputStride * sizeof(Operands) + sizeof(Scale) + kGates * kUnits * 4;
 };
 
 // The cotangent of a pair's carry, and what else it keeps from step to step.
 struct BackwardPair {
+  Index at;  // into [position, lane, direction], of the step that was read
   State x, y;
   Saved saved_x, saved_y;
   Pulled pulled_x, pulled_y;
@@ -53,23 +64,32 @@ struct BackwardPair {
   bool was_reset = false;  // of the step that was last taken back
   bool later_was_reset;    // of the one that follows that in the forward order
 
-  // `at` is the pair's index into [position, lane, direction].
-  __device__ __forceinline__ void read(const Backward& p, const Share& share, Pair pair, Index at, int step) {
+  // `d_bias[gate * kPairs]` are the pair's sums, here and below.
+  __device__ __forceinline__ void begin(const Backward& p, const Share& share, Pair pair, float2* d_bias) {
+    const Index row = share.carry_at(p, pair.lane());
+    const float2 h = pair.read(pair.in(p.d_last_h, row)), c = pair.read(pair.in(p.d_last_c, row));
+    x = {h.x, c.x};
+    y = {h.y, c.y};
+    for (int gate = 0; gate < kGates; ++gate) d_bias[gate * kPairs] = float2{};
+    at = share.at(p, p.positions - 1, pair.lane());
+    read(p, share, pair, p.positions - 1);
+  }
+
+  __device__ __forceinline__ void read(const Backward& p, const Share& share, Pair pair, int step) {
 #pragma unroll
     for (int gate = 0; gate < 4; ++gate) {
-      const float2 values = pair.read(p.gates, at * 4 + gate);
+      const float2 values = pair.read(pair.in<4>(p.gates, at, gate));
       saved_x.gates[gate] = values.x;
       saved_y.gates[gate] = values.y;
     }
-    const float2 old = pair.read(p.cells, at);
+    const float2 old = pair.read(pair.in(p.cells, at));
     saved_x.old = old.x;
     saved_y.old = old.y;
-    d_output = pair.read(p.d_outputs, at);
+    d_output = pair.read(pair.in(p.d_outputs, at));
     reset = p.resets[at];
-    if (step < kAhead) return;
-    const Index ahead = at - kAhead * share.stride;
-    pair.fetch(p.gates, ahead * 4 + pair.quarter());
-    if (pair.quarter() < 2) pair.fetch(pair.quarter() ? p.cells : p.d_outputs, ahead);
+    const Index ahead = at - min(step, kAhead) * share.stride;
+    pair.fetch(pair.in<4>(p.gates, ahead, pair.quarter()));
+    pair.fetch(pair.in(pair.quarter() % 2 ? p.cells : p.d_outputs, ahead));
   }
 
   __device__ __forceinline__ void retreat() {
@@ -98,29 +118,48 @@ struct BackwardPair {
     }
   }
 
-  // `d_bias[gate * kPairs]` are the pair's sums so far.
-  __device__ __forceinline__ void write(const Backward& p, const Share& share, Pair pair, Index at, int step,
-                                        float2* d_bias) const {
+  __device__ __forceinline__ void write(const Backward& p, const Share& share, Pair pair, int step, float2* d_bias) {
 #pragma unroll
     for (int gate = 0; gate < kGates; ++gate) {
-      pair.write(p.d_gates, at * kGates + gate, {pulled_x.input[gate], pulled_y.input[gate]});
-      if (kOfGru) pair.write(p.d_recurrent, at * kGates + gate, {pulled_x.recurrent[gate], pulled_y.recurrent[gate]});
+      pair.write(pair.in<kGates>(p.d_gates, at, gate), {pulled_x.input[gate], pulled_y.input[gate]});
+      if (kOfGru)
+        pair.write(pair.in<kGates>(p.d_recurrent, at, gate), {pulled_x.recurrent[gate], pulled_y.recurrent[gate]});
       d_bias[gate * kPairs].x += pulled_x.input[gate];
       d_bias[gate * kPairs].y += pulled_y.input[gate];
     }
-    // What was saved in the next position's place has been used, so that can take the h which the position started from.
+    // What was saved in the next position's place has been used, so that can take the h which it started from.
     if (step + 1 < p.positions)
-      pair.write(p.cells, at + share.stride, later_was_reset ? float2{} : float2{pulled_x.h, pulled_y.h});
+      pair.write(pair.in(p.cells, at + share.stride), later_was_reset ? float2{} : float2{pulled_x.h, pulled_y.h});
   }
 
   // `sums` are the lane's, from all the blocks' products.
-  __device__ __forceinline__ void add_recurrent(Pair pair, const float2* sums) {
+  __device__ __forceinline__ void add_recurrent(Pair pair, const Part* sums) {
     const float2 sum = summed<BackwardLayout::kParts, kPairs>(sums + pair.own());
     x.h += sum.x;
     y.h += sum.y;
     if (was_reset) x = y = State{};
   }
+
+  __device__ __forceinline__ void end(const Backward& p, const Share& share, Pair pair, const float2* d_bias) const {
+    const Index row = share.carry_at(p, pair.lane());
+    pair.write(pair.in(p.cells, at), was_reset ? float2{} : pair.read(pair.in(p.first_h, row)));
+    pair.write(pair.in(p.d_first_h, row), {x.h, y.h});
+    pair.write(pair.in(p.d_first_c, row), {x.c, y.c});
+    for (int gate = 0; gate < kGates; ++gate) pair.write(pair.in<kGates>(p.d_bias, row, gate), d_bias[gate * kPairs]);
+  }
 };
+
+// Note the largest cotangents of each lane. All threads of the block must call this.
+__device__ __forceinline__ void find_peaks(const Share& share, const BackwardPair (&pairs)[kTurns], Scale* scales) {
+#pragma unroll
+  for (int turn = 0; turn < kTurns; ++turn) {
+    const Pair pair{turn};
+    const bool active = pair.lane() < share.lanes;
+    const float peak = Scale::peak_of_eight(active ? pairs[turn].peak() : 0.0f);
+    if (active && pair.own() % 8 == 0) scales[pair.lane()].peaks[pair.own() / 8] = peak;
+  }
+  __syncthreads();
+}
 
 __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const Groups groups) {
   using Matrix = BackwardLayout::Matrix;
@@ -133,59 +172,36 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
   const Matrix matrix(shared, [&](int row, int depth) {
     return weight(p, share, row, depth / kUnits, blockIdx.x * kUnits + depth % kUnits);
   });
+  const auto d_bias = [&](Pair pair) { return totals + pair.lane() * kGates * kPairs + pair.own(); };
 
   BackwardPair pairs[kTurns];
-  Index at = share.at(p, p.positions - 1);
-  const auto own_at = [&](Pair pair) { return at + pair.lane() * p.directions; };
-  const auto d_bias = [&](Pair pair) { return totals + pair.lane() * kGates * kPairs + pair.own(); };
-  const auto carry_row = [&](Pair pair) { return Index{share.direction} * p.lanes + share.first_lane + pair.lane(); };
-  for_pairs(share, [&](Pair pair) {
-    const float2 h = pair.read(p.d_last_h, carry_row(pair)), c = pair.read(p.d_last_c, carry_row(pair));
-    pairs[pair.turn].x = {h.x, c.x};
-    pairs[pair.turn].y = {h.y, c.y};
-    pairs[pair.turn].read(p, share, pair, own_at(pair), p.positions - 1);
-    for (int gate = 0; gate < kGates; ++gate) d_bias(pair)[gate * kPairs] = float2{};
-  });
-
-  for (int step = p.positions - 1; step >= 0; --step, at -= share.stride) {
-    for_pairs(share, [&](Pair pair) { pairs[pair.turn].retreat(); });
-    if constexpr (kSplit) {
-#pragma unroll
-      for (int turn = 0; turn < kTurns; ++turn) {
-        const Pair pair{turn};
-        const float peak = Scale::peak_of_eight(pair.lane() < share.lanes ? pairs[turn].peak() : 0.0f);
-        if (pair.lane() < share.lanes && pair.own() % 8 == 0) scales[pair.lane()].peaks[pair.own() / 8] = peak;
-      }
-      __syncthreads();
-    }
-    for_pairs(share, [&](Pair pair) {
+  for_pairs(share, pairs, [&](Pair pair, BackwardPair& own) { own.begin(p, share, pair, d_bias(pair)); });
+  for (int step = p.positions - 1; step >= 0; --step) {
+    for_pairs(share, pairs, [&](Pair, BackwardPair& own) { own.retreat(); });
+    if constexpr (kSplit) find_peaks(share, pairs, scales);
+    for_pairs(share, pairs, [&](Pair pair, BackwardPair& own) {
       const float factor = kSplit ? scales[pair.lane()].factor(pair) : 1.0f;
-      pairs[pair.turn].set_inputs(pair, inputs + pair.lane() * Matrix::kInputStride, factor);
+      own.set_inputs(pair, inputs + pair.lane() * Matrix::kInputStride, factor);
     });
     __syncthreads();
-    for_pairs(share, [&](Pair pair) {
-      pairs[pair.turn].write(p, share, pair, own_at(pair), step, d_bias(pair));
-      if (step) pairs[pair.turn].read(p, share, pair, own_at(pair) - share.stride, step - 1);
+    for_pairs(share, pairs, [&](Pair pair, BackwardPair& own) {
+      own.write(p, share, pair, step, d_bias(pair));
+      if (!step) return;
+      own.at -= share.stride;
+      own.read(p, share, pair, step - 1);
     });
-    matrix.multiply(inputs, share.lanes, [&](int lane, int part, int row, float2 values) {
+    matrix.multiply(inputs, share.lanes, [&](int lane, unsigned part, unsigned pair, float2 values) {
       const float factor = kSplit ? scales[lane].inverse : 1.0f;
-      const int index = (blockIdx.x * Matrix::kParts + part) * kPairs + row % kUnits / 2;
-      box.send(row / kUnits, lane, index, {factor * values.x, factor * values.y});
+      const int index = (blockIdx.x * Matrix::kParts + part) * kPairs + pair % kPairs;
+      box.send(pair / kPairs, lane, index, Part(float2{factor * values.x, factor * values.y}));
     });
     box.post();
-    const float2* const sums = box.receive();
-    for_pairs(share, [&](Pair pair) { pairs[pair.turn].add_recurrent(pair, sums + pair.lane() * BackwardLayout::kSumStride); });
+    const Part* const sums = box.receive();
+    for_pairs(share, pairs, [&](Pair pair, BackwardPair& own) {
+      own.add_recurrent(pair, sums + pair.lane() * BackwardLayout::kSumStride);
+    });
   }
-
-  for_pairs(share, [&](Pair pair) {
-    const BackwardPair& own = pairs[pair.turn];
-    pair.write(p.cells, own_at(pair) + share.stride, own.was_reset ? float2{} : pair.read(p.first_h, carry_row(pair)));
-    pair.write(p.d_first_h, carry_row(pair), {own.x.h, own.y.h});
-    pair.write(p.d_first_c, carry_row(pair), {own.x.c, own.y.c});
-#pragma unroll
-    for (int gate = 0; gate < kGates; ++gate)
-      pair.write(p.d_bias, carry_row(pair) * kGates + gate, d_bias(pair)[gate * kPairs]);
-  });
+  for_pairs(share, pairs, [&](Pair pair, BackwardPair& own) { own.end(p, share, pair, d_bias(pair)); });
   box.close();
 }
 

@@ -90,7 +90,7 @@ using Cell = std::conditional_t<kOfGru, Gru, Lstm>;
 struct Leeway {
   float kept = 1.0f, below = INFINITY, above = INFINITY;
 
-  __device__ __forceinline__ void narrow(State state, const Saved& saved, bool reset, float tolerance, float saturated) {
+  __device__ __forceinline__ void narrow(State state, Saved saved, bool reset, float tolerance, float saturated) {
     kept *= reset ? 0.0f : saved.gates[1];
     const float slope = saved.gates[3] - state.h * squash(state.c);
     const float steepness = slope + 4.0f * tolerance;  // so the range stays within 1/4, over which the slope holds

@@ -16,6 +16,8 @@ using Out = ffi::ResultBuffer<ffi::F32>;
 using Ids = ffi::Buffer<ffi::S32>;
 using Flags = ffi::Buffer<ffi::PRED>;
 
+constexpr std::int64_t kMostRows = 1 << 30;  // so that three times as many are still an `Index`
+
 template <typename Buffer>
 auto* data_or_null(const Buffer& buffer) {
   return buffer.element_count() ? buffer.typed_data() : nullptr;
@@ -23,13 +25,16 @@ auto* data_or_null(const Buffer& buffer) {
 
 Sequence sequence(const Flags& resets, const In& weights, const In& h, bool reverse) {
   const auto shape = resets.dimensions();
-  return {int(shape[0]), int(shape[1]), int(shape[2]), reverse, resets.typed_data(), weights.typed_data(), h.typed_data()};
+  const int positions = shape[0], lanes = shape[1], directions = shape[2];
+  return {positions, lanes, directions, reverse, resets.typed_data(), weights.typed_data(), h.typed_data()};
 }
 
 template <typename Problem>
 ffi::Error start(const Problem& p, const In& weights, const In& scratch, cudaStream_t stream) {
   if (weights.dimensions()[1] != kHidden || weights.dimensions()[2] != kGates * kHidden)
     return ffi::Error::InvalidArgument("the CUDA kernel was built for another layer");
+  if (std::int64_t{p.positions} * p.lanes * p.directions >= kMostRows)
+    return ffi::Error::InvalidArgument("the window has too many positions for the CUDA kernel");
   const cudaError_t error = launch(p, {static_cast<char*>(scratch.untyped_data()), scratch.size_bytes()}, stream);
   if (!error) return ffi::Error::Success();
   return ffi::Error::Internal(std::string("the CUDA kernel could not be launched: ") + cudaGetErrorString(error));
@@ -41,7 +46,7 @@ ffi::Error start_forward(cudaStream_t stream, Flags resets, In weights, In h, In
   const Forward p{sequence(resets, weights, h, reverse),
                   c.typed_data(),
                   data_or_null(ids),
-                  addends.dimensions()[0],
+                  Index(addends.dimensions()[0]),
                   addends.typed_data(),
                   outputs->typed_data(),
                   data_or_null(*gates),

@@ -28,21 +28,18 @@ struct ForwardLayout {
 struct Arrival {
   float2 addends[kGates];
   bool reset;
-  int next_id;
+  Index next_id;
 
   // `at` is the pair's index into [position, lane, direction]. `left` counts the steps that follow.
   __device__ __forceinline__ void read(const Forward& p, const Share& share, Pair pair, Index at, int left) {
-    Index row = at;
-    if (p.ids) {
-      // Ids are clamped, as in JAX, so that a bad one reads no stray memory.
-      row = (next_id < 0 ? 0 : next_id < p.rows ? next_id : p.rows - 1) * p.directions + share.direction;
-      if (left) read_id(p, at + share.stride);
-    } else if (left >= kAhead && pair.quarter() < kGates) {
-      pair.fetch(p.addends, (at + kAhead * share.stride) * kGates + pair.quarter());
-    }
+    // An id is bounded, so that a bad one reads no stray memory.
+    const Index row = p.ids ? min(next_id, p.rows - 1) * p.directions + share.direction : at;
 #pragma unroll
-    for (int gate = 0; gate < kGates; ++gate) addends[gate] = pair.read(p.addends, row * kGates + gate);
+    for (int gate = 0; gate < kGates; ++gate) addends[gate] = pair.read(pair.in<kGates>(p.addends, row, gate));
     reset = p.resets[at];
+    if (p.ids && left) read_id(p, at + share.stride);
+    if (!p.ids && left >= kAhead && pair.quarter() < kGates)
+      pair.fetch(pair.in<kGates>(p.addends, at + kAhead * share.stride, pair.quarter()));
   }
 
   __device__ __forceinline__ void read_id(const Forward& p, Index at) { next_id = p.ids[at >> (p.directions - 1)]; }
@@ -50,9 +47,19 @@ struct Arrival {
 
 // A pair's carry, and what else it keeps from step to step.
 struct ForwardPair {
+  Index at;  // into [position, lane, direction]
   State x, y;
   Saved saved_x, saved_y;
   Arrival arrival;
+
+  __device__ __forceinline__ void begin(const Forward& p, const Share& share, Pair pair) {
+    const Index row = share.carry_at(p, pair.lane());
+    const float2 h = pair.read(pair.in(p.first_h, row)), c = pair.read(pair.in(p.first_c, row));
+    x = {h.x, c.x};
+    y = {h.y, c.y};
+    at = share.at(p, 0, pair.lane());
+    if (p.ids) arrival.read_id(p, at);
+  }
 
   // `sums` are the lane's, from the product.
   __device__ __forceinline__ void advance(Pair pair, const float2* sums) {
@@ -71,27 +78,32 @@ struct ForwardPair {
     saved_y = Cell::advance(y, input_y, recurrent_y);
   }
 
-  __device__ __forceinline__ void write(const Forward& p, Pair pair, Index at, Leeways& leeways) const {
-    pair.write(p.outputs, at, {x.h, y.h});
+  __device__ __forceinline__ void send(const ForwardLayout::Box& box, Pair pair) const {
+    box.send_to_all(pair.lane(), blockIdx.x * kPairs + pair.own(), ForwardLayout::Matrix::operands({x.h, y.h}));
+  }
+
+  __device__ __forceinline__ void write(const Forward& p, Pair pair, Leeways& leeways) const {
+    pair.write(pair.in(p.outputs, at), {x.h, y.h});
     if (p.gates) {
-      pair.write(p.cells, at, {saved_x.old, saved_y.old});
+      pair.write(pair.in(p.cells, at), {saved_x.old, saved_y.old});
 #pragma unroll
-      for (int gate = 0; gate < 4; ++gate) pair.write(p.gates, at * 4 + gate, {saved_x.gates[gate], saved_y.gates[gate]});
-    }
-    if (!kOfGru && p.leeway) {
+      for (int gate = 0; gate < 4; ++gate)
+        pair.write(pair.in<4>(p.gates, at, gate), {saved_x.gates[gate], saved_y.gates[gate]});
+    } else if (!kOfGru && p.leeway) {
       leeways.x.narrow(x, saved_x, arrival.reset, p.tolerance, p.saturated);
       leeways.y.narrow(y, saved_y, arrival.reset, p.tolerance, p.saturated);
     }
   }
 
   // `block` counts over both directions, and `lane` over the whole call.
-  __device__ __forceinline__ void end_block(const Forward& p, Pair pair, Index block, int lane, Leeways& leeways) const {
-    pair.write(p.last_h, block * p.lanes + lane, {x.h, y.h});
-    pair.write(p.last_c, block * p.lanes + lane, {x.c, y.c});
+  __device__ __forceinline__ void end_block(const Forward& p, Pair pair, int block, int lane, Leeways& leeways) const {
+    pair.write(pair.in(p.last_h, block * p.lanes + lane), {x.h, y.h});
+    pair.write(pair.in(p.last_c, block * p.lanes + lane), {x.c, y.c});
     if (kOfGru || !p.leeway) return;
-    pair.write(p.leeway, 3 * block * p.lanes + lane, {leeways.x.kept, leeways.y.kept});
-    pair.write(p.leeway, (3 * block + 1) * p.lanes + lane, {leeways.x.below, leeways.y.below});
-    pair.write(p.leeway, (3 * block + 2) * p.lanes + lane, {leeways.x.above, leeways.y.above});
+    const Index first = 3 * Index(block) * p.lanes + lane;
+    pair.write(pair.in(p.leeway, first), {leeways.x.kept, leeways.y.kept});
+    pair.write(pair.in(p.leeway, first + p.lanes), {leeways.x.below, leeways.y.below});
+    pair.write(pair.in(p.leeway, first + 2 * p.lanes), {leeways.x.above, leeways.y.above});
     leeways = Leeways{};
   }
 };
@@ -109,41 +121,34 @@ __global__ void __launch_bounds__(kThreads, 1) forward(const Forward p, const Gr
   });
 
   ForwardPair pairs[kTurns];
-  Index at = share.at(p, 0);
-  const auto own_at = [&](Pair pair) { return at + pair.lane() * p.directions; };
-  const auto send = [&](Pair pair) {
-    const float2 h{pairs[pair.turn].x.h, pairs[pair.turn].y.h};
-    box.send_to_all(pair.lane(), blockIdx.x * kPairs + pair.own(), Matrix::operands(h));
-  };
-  for_pairs(share, [&](Pair pair) {
-    const Index row = Index{share.direction} * p.lanes + share.first_lane + pair.lane();
-    const float2 h = pair.read(p.first_h, row), c = pair.read(p.first_c, row);
-    pairs[pair.turn].x = {h.x, c.x};
-    pairs[pair.turn].y = {h.y, c.y};
+  for_pairs(share, pairs, [&](Pair pair, ForwardPair& own) {
     leeways[pair.number()] = Leeways{};
-    if (p.ids) pairs[pair.turn].arrival.read_id(p, own_at(pair));
-    send(pair);
+    own.begin(p, share, pair);
+    own.send(box, pair);
   });
   box.post();
 
-  for (int step = 0, block_end = p.block - 1; step < p.positions; ++step, at += share.stride) {
-    for_pairs(share, [&](Pair pair) { pairs[pair.turn].arrival.read(p, share, pair, own_at(pair), p.positions - 1 - step); });
-    matrix.multiply(box.receive(), share.lanes, [&](int lane, int part, int row, float2 values) {
-      sums[lane * kSumStride + (part * ForwardLayout::kRows + row) / 2] = values;
+  for (int left = p.positions - 1, block_end = p.positions - p.block; left >= 0; --left) {
+    for_pairs(share, pairs, [&](Pair pair, ForwardPair& own) { own.arrival.read(p, share, pair, own.at, left); });
+    matrix.multiply(box.receive(), share.lanes, [&](int lane, unsigned part, unsigned pair, float2 values) {
+      sums[lane * kSumStride + part * (kGates * kPairs) + pair] = values;
     });
     __syncthreads();
-    for_pairs(share, [&](Pair pair) {
-      pairs[pair.turn].advance(pair, sums + pair.lane() * kSumStride);
-      send(pair);
+    for_pairs(share, pairs, [&](Pair pair, ForwardPair& own) {
+      own.advance(pair, sums + pair.lane() * kSumStride);
+      own.send(box, pair);
     });
     box.post();
-    for_pairs(share, [&](Pair pair) { pairs[pair.turn].write(p, pair, own_at(pair), leeways[pair.number()]); });
-    if (step != block_end) continue;
-    const Index block = Index{share.direction} * (p.positions / p.block) + share.position(p, step) / p.block;
-    for_pairs(share, [&](Pair pair) {
-      pairs[pair.turn].end_block(p, pair, block, share.first_lane + pair.lane(), leeways[pair.number()]);
+    for_pairs(share, pairs, [&](Pair pair, ForwardPair& own) {
+      own.write(p, pair, leeways[pair.number()]);
+      own.at += share.stride;
     });
-    block_end += p.block;
+    if (left != block_end) continue;
+    const int block = (share.direction * p.positions + share.position(p, p.positions - 1 - left)) / p.block;
+    for_pairs(share, pairs, [&](Pair pair, ForwardPair& own) {
+      own.end_block(p, pair, block, share.first_lane + pair.lane(), leeways[pair.number()]);
+    });
+    block_end -= p.block;
   }
   box.receive();
   box.close();

@@ -10,7 +10,8 @@
 
 namespace longrnn {
 
-using Index = std::int64_t;
+// The number of a row of an array. Arithmetic on 64 bits would take a third of a step's time.
+using Index = unsigned;
 
 enum Exchange { kNoExchange, kThroughCluster, kThroughCache };
 
@@ -30,6 +31,9 @@ constexpr int kMostLanes = LONGRNN_LANES;
 constexpr int kTurns = divided_up(kMostLanes * kPairs, kThreads);  // the pairs of a thread, in all lanes
 
 static_assert(kUnits % 16 == 0 && (kBlocks == 1) == (kExchange == kNoExchange));
+
+// The same word, which the compiler must now compute here and keep in a register. The whole warp must call this.
+__device__ __forceinline__ unsigned pinned(unsigned word) { return __shfl_sync(~0u, word, threadIdx.x % 32); }
 
 extern __shared__ float4 shared_memory[];
 

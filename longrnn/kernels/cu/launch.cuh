@@ -45,7 +45,8 @@ class Launcher {
     const int count = p.directions * divided_up(p.lanes, lanes);
     const int at_once = std::min(count, kExchange == kThroughCache ? resident_ : kMostGridRows);
     const std::size_t counters = kExchange == kThroughCache ? at_once * kCounterStride * sizeof(unsigned) : 0;
-    if (counters + std::size_t(at_once) * lanes * Layout::Box::kGlobalLaneBytes > scratch.size) return cudaErrorInvalidValue;
+    const std::size_t mailboxes = std::size_t(at_once) * lanes * Layout::Box::kGlobalLaneBytes;
+    if (counters + mailboxes > scratch.size) return cudaErrorInvalidValue;
     config_.dynamicSmemBytes = kFixedBytes + lanes * kLaneBytes;
     for (int first = 0; first < count; first += at_once) {
       if (counters) LONGRNN_TRY(cudaMemsetAsync(scratch.bytes, 0, counters, config_.stream));

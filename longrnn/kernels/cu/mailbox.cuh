@@ -1,7 +1,7 @@
 // How the blocks of a group pass values to each other, once in every step.
 //
 // In a cluster they write to each other's shared memory, and a receiver waits only for its own bytes. Without clusters
-// they write to global memory, meet at a counter, and copy from the L2 cache. A group of one block needs only a barrier.
+// they write to global memory, meet at a counter, and copy from the L2 cache. A single block needs only a barrier.
 // Rounds alternate between two buffers, so a block that is a round ahead overwrites nothing that is still being read.
 #pragma once
 
@@ -26,7 +26,7 @@ class Mailbox {
   __device__ __forceinline__ Mailbox(char* shared, const Groups& groups, int lanes)
       : receipts_(reinterpret_cast<Receipts*>(shared)),
         own_(reinterpret_cast<Value*>(shared + kFixedBytes)),
-        global_(reinterpret_cast<Value*>(groups.mailboxes + Index{blockIdx.y} * groups.lanes * kGlobalLaneBytes)),
+        global_(reinterpret_cast<Value*>(groups.mailboxes + std::size_t{blockIdx.y} * groups.lanes * kGlobalLaneBytes)),
         counter_(groups.counters + blockIdx.y * kCounterStride),
         lanes_(lanes) {
     if constexpr (kExchange == kThroughCluster) {
@@ -64,8 +64,12 @@ class Mailbox {
       if (threadIdx.x == kThreads - 1) await_arrivals(counter_, (round_ + 1) * kBlocks);
       __syncthreads();
       const uint4* const source = reinterpret_cast<const uint4*>(global(blockIdx.x));
-      for (int at = threadIdx.x; at < lanes_ * (kLaneBytes / 16); at += kThreads)
-        start_copy(reinterpret_cast<uint4*>(received) + at, source + at);
+      // Blocks begin at different places, or all would ask the same part of the cache at once.
+      const int count = lanes_ * (kLaneBytes / 16), first = count / 8 * blockIdx.x / kBlocks * 8;
+      for (int at = threadIdx.x; at < count; at += kThreads) {
+        const int place = at + first < count ? at + first : at + first - count;
+        start_copy(reinterpret_cast<uint4*>(received) + place, source + place);
+      }
       finish_copies();
       __syncthreads();
     }
@@ -80,7 +84,9 @@ class Mailbox {
 
  private:
   __device__ Value* own() const { return own_ + (kExchange == kThroughCluster ? round_ % 2 * lanes_ * Stride : 0); }
-  __device__ Value* global(int block) const { return global_ + (round_ % 2 * kBoxes + block % kBoxes) * lanes_ * Stride; }
+  __device__ Value* global(unsigned block) const {
+    return global_ + (round_ % 2 * kBoxes + block % kBoxes) * lanes_ * Stride;
+  }
 
   Receipts* const receipts_;
   Value* const own_;

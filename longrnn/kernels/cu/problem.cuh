@@ -24,7 +24,7 @@ struct Forward : Sequence {
   int block;                   // divides `positions`
   float* last_h;               // [direction, block, lane, hidden]: what leaves each block, in the order of positions
   float* last_c;
-  float* leeway;               // [direction, block, 3, lane, hidden]: kept, below and above as in types.py; may be null
+  float* leeway;               // [direction, block, 3, lane, hidden], as in types.py; may be null, and is with `gates`
   float tolerance, saturated;  // what `leeway` is measured by
 };
 
@@ -53,35 +53,42 @@ struct Share {
     first_lane = group / p.directions * groups.lanes;
     lanes = min(groups.lanes, p.lanes - first_lane);
     reversed = p.reverse != (direction == 1);
-    stride = (reversed ? -p.lanes : p.lanes) * p.directions;
+    stride = pinned((reversed ? -p.lanes : p.lanes) * p.directions);
   }
 
   __device__ int position(const Sequence& p, int step) const { return reversed ? p.positions - 1 - step : step; }
 
-  // The index of the first lane into arrays [position, lane, direction].
-  __device__ Index at(const Sequence& p, int step) const {
-    return (Index{position(p, step)} * p.lanes + first_lane) * p.directions + direction;
+  // The index of one of its lanes into arrays [position, lane, direction].
+  __device__ Index at(const Sequence& p, int step, int lane) const {
+    return (position(p, step) * p.lanes + first_lane + lane) * p.directions + direction;
   }
+
+  // Its index into arrays [direction, lane].
+  __device__ Index carry_at(const Sequence& p, int lane) const { return direction * p.lanes + first_lane + lane; }
 };
 
 // The two neighbouring units of one lane that a thread handles in its `turn`. Rows are of kHidden floats.
 struct Pair {
   int turn;
 
-  __device__ int number() const { return threadIdx.x + turn * kThreads; }
+  __device__ unsigned number() const { return threadIdx.x + turn * kThreads; }
   __device__ int lane() const { return number() / kPairs; }  // among the group's
-  __device__ int own() const { return kThreads % kPairs ? number() % kPairs : threadIdx.x % kPairs; }  // in the block
-  __device__ int unit() const { return (kBlocks > 1 ? blockIdx.x * kUnits : 0) + 2 * own(); }
+  __device__ unsigned own() const { return (kThreads % kPairs ? number() : threadIdx.x) % kPairs; }  // in the block
+  __device__ unsigned unit() const { return (kBlocks > 1 ? blockIdx.x * kUnits : 0) + 2 * own(); }
   __device__ bool has(int second) const { return kHidden % kUnits == 0 || unit() + second < kHidden; }
 
-  __device__ __forceinline__ float2 read(const float* array, Index row) const {
-    const float* const at = array + row * kHidden + unit();
+  // The pair's place in an array whose rows are in groups of `Rows`.
+  template <int Rows = 1, typename Float>
+  __device__ __forceinline__ Float* in(Float* array, Index group, int row = 0) const {
+    return array + unit() + std::size_t{group} * (Rows * kHidden) + row * kHidden;
+  }
+
+  __device__ __forceinline__ float2 read(const float* at) const {
     if constexpr (kHidden % 2) return {has(0) ? at[0] : 0.0f, has(1) ? at[1] : 0.0f};
     return has(0) ? *reinterpret_cast<const float2*>(at) : float2{};
   }
 
-  __device__ __forceinline__ void write(float* array, Index row, float2 values) const {
-    float* const at = array + row * kHidden + unit();
+  __device__ __forceinline__ void write(float* at, float2 values) const {
     if constexpr (kHidden % 2) {
       if (has(0)) at[0] = values.x;
       if (has(1)) at[1] = values.y;
@@ -93,17 +100,17 @@ struct Pair {
   // Four neighbouring threads share a sector of 32 bytes, so each can fetch that of another row: its `quarter`.
   __device__ int quarter() const { return own() % 4; }
 
-  __device__ __forceinline__ void fetch(const float* array, Index row) const {
-    if (has(0)) prefetch(array + row * kHidden + unit());
+  __device__ __forceinline__ void fetch(const float* at) const {
+    if (has(0)) prefetch(at);
   }
 };
 
-// Call `work(pair)` for each of this thread's pairs.
-template <typename Work>
-__device__ __forceinline__ void for_pairs(const Share& share, Work work) {
+// Call `work(pair, state)` for each of this thread's pairs.
+template <typename Kept, typename Work>
+__device__ __forceinline__ void for_pairs(const Share& share, Kept (&states)[kTurns], Work work) {
 #pragma unroll
   for (int turn = 0; turn < kTurns; ++turn)
-    if (const Pair pair{turn}; pair.lane() < share.lanes) work(pair);
+    if (const Pair pair{turn}; pair.lane() < share.lanes) work(pair, states[turn]);
 }
 
 // The weight from the unit `from` to a gate of the unit `to`, or zero if either is padding.

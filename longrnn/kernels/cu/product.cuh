@@ -35,7 +35,8 @@ class Product {
 
  private:
   static constexpr int kOwnRows = divided_up(kRowTiles, kRowWarps), kOwnDepth = divided_up(kDepthTiles, kParts);
-  static constexpr int kAtOnce = kOwnRows < 4 ? kOwnRows : 4;
+  static constexpr int kMostAtOnce = kSplit ? 2 : 4;  // tiles of rows, whose sums the registers have room for
+  static constexpr int kAtOnce = kOwnRows < kMostAtOnce ? kOwnRows : kMostAtOnce;
   static constexpr int kChains = kAtOnce < 3 && !kSplit ? 2 : 1;  // independent sums hide an instruction's latency
   static constexpr float kLowScale = 2048.0f;                     // keeps a low half normal
 
@@ -55,7 +56,7 @@ class Product {
 #pragma unroll
     for (int tile = 0; tile < kOwnRows * kOwnDepth; ++tile) {
       const int own_row = tile / kOwnDepth, own_depth = tile % kOwnDepth;
-      const int row = row_of(own_row), depth = depth_of(own_depth);
+      const int row = 2 * pair_of(own_row), depth = depth_of(own_depth);
       Operands quarters[4] = {};
 #pragma unroll
       for (int n = 0; n < 4; ++n) {
@@ -66,12 +67,13 @@ class Product {
       high_[tile] = {high(quarters[0]), high(quarters[1]), high(quarters[2]), high(quarters[3])};
       if constexpr (kSplit)
         low_[tile * kThreads] = {low(quarters[0]), low(quarters[1]), low(quarters[2]), low(quarters[3])};
-      else
+      else  // or the compiler would read all the weights before it rounds any, and run out of registers
         high_[tile] = {pinned(high_[tile].x), pinned(high_[tile].y), pinned(high_[tile].z), pinned(high_[tile].w)};
+      if (tile % 8 == 7) __syncthreads();  // for the same reason
     }
   }
 
-  // Multiply `inputs[lane][kInputStride]`, and call `take(lane, part, row, sums)` with the sums of each two rows.
+  // Multiply `inputs[lane][kInputStride]`, and call `take(lane, part, pair, sums)` with the sums of each pair of rows.
   template <typename Take>
   __device__ __forceinline__ void multiply(const Operands* inputs, int lanes, Take take) const {
 #pragma unroll 1
@@ -93,8 +95,8 @@ class Product {
         for (int n = 0; n < kAtOnce; ++n) {
           if (first + n >= kOwnRows || !has_rows(first + n)) continue;
           const float4 total = total_of(sums[n]);
-          if (lane < lanes) take(lane, part(), row_of(first + n), float2{total.x, total.z});
-          if (lane + 1 < lanes) take(lane + 1, part(), row_of(first + n), float2{total.y, total.w});
+          if (lane < lanes) take(lane, part(), pair_of(first + n), float2{total.x, total.z});
+          if (lane + 1 < lanes) take(lane + 1, part(), pair_of(first + n), float2{total.y, total.w});
         }
       }
     }
@@ -114,20 +116,17 @@ class Product {
   __device__ static unsigned low(unsigned) { return 0; }
   __device__ static unsigned low(uint2 operands) { return operands.y; }
 
-  // The same word. Without this the compiler reads all the weights before it rounds any, and runs out of registers.
-  __device__ static unsigned pinned(unsigned word) { return __shfl_sync(~0u, word, threadIdx.x % 32); }
-
   __device__ static Operands joined(unsigned high, unsigned low) {
     const uint2 both{high, low};
     return *reinterpret_cast<const Operands*>(&both);
   }
 
   // Within a tile, rows and depths are permuted alike in all operands, so that those of a thread are neighbours.
-  __device__ static int part() { return kParts == 1 ? 0 : threadIdx.x / 32 / kRowWarps; }
-  __device__ static int row_tile(int own) { return threadIdx.x / 32 % kRowWarps * kOwnRows + own; }
-  __device__ static int depth_tile(int own) { return part() * kOwnDepth + own; }
-  __device__ static int row_of(int own) { return 16 * row_tile(own) + threadIdx.x % 32 / 4 * 2; }
-  __device__ static int depth_of(int own) { return 16 * depth_tile(own) + threadIdx.x % 4 * 4; }
+  __device__ static unsigned part() { return kParts == 1 ? 0 : threadIdx.x / 32 / kRowWarps; }
+  __device__ static unsigned row_tile(int own) { return threadIdx.x / 32 % kRowWarps * kOwnRows + own; }
+  __device__ static unsigned depth_tile(int own) { return part() * kOwnDepth + own; }
+  __device__ static unsigned pair_of(int own) { return 8 * row_tile(own) + threadIdx.x % 32 / 4; }
+  __device__ static unsigned depth_of(int own) { return 16 * depth_tile(own) + threadIdx.x % 4 * 4; }
   __device__ static bool has_rows(int own) { return kRowTiles % kRowWarps == 0 || row_tile(own) < kRowTiles; }
   __device__ static bool has_depth(int own) { return kDepthTiles % kParts == 0 || depth_tile(own) < kDepthTiles; }
 
@@ -153,13 +152,14 @@ class Product {
 };
 
 // Add up the `Parts` of two rows' sums, which lie `Stride` apart.
-template <int Parts, int Stride>
-__device__ __forceinline__ float2 summed(const float2* parts) {
+template <int Parts, int Stride, typename Part>
+__device__ __forceinline__ float2 summed(const Part* parts) {
   float2 total = parts[0];
 #pragma unroll 16
   for (int part = 1; part < Parts; ++part) {
-    total.x += parts[part * Stride].x;
-    total.y += parts[part * Stride].y;
+    const float2 next = parts[part * Stride];
+    total.x += next.x;
+    total.y += next.y;
   }
   return total;
 }

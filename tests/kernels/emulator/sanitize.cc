@@ -31,11 +31,13 @@ static double run(int positions, int lanes, int directions, bool by_id, std::siz
   const Scratch scratch{bytes.data(), bytes.size()};
 
   const Sequence sequence{positions, lanes, directions, !by_id, resets.get(), weights.data(), first.data()};
-  const Forward saving{sequence, first.data(), by_id ? ids.data() : nullptr, rows, addends.data(), outputs.data(),
+  const Forward saving{sequence, first.data(), by_id ? ids.data() : nullptr, Index(rows), addends.data(), outputs.data(),
                        gates.data(), cells.data(), block, block_h.data(), block_c.data(), leeway.data(), 1e-5f, 7};
   const Backward backward{sequence, d_outputs.data(), first.data(), first.data(), gates.data(), cells.data(),
                           d_gates.data(), d_recurrent.data(), d_bias.data(), h.data(), c.data()};
-  if (launch(saving, scratch, nullptr) || launch(backward, scratch, nullptr)) std::abort();
+  Forward watching = saving;
+  watching.gates = watching.cells = nullptr;
+  if (launch(by_id ? saving : watching, scratch, nullptr) || launch(backward, scratch, nullptr)) std::abort();
 
   double sum = 0;
   for (const auto* results : {&outputs, &d_gates, &d_recurrent, &d_bias, &cells, &h, &c, &block_h, &block_c})
