@@ -122,7 +122,10 @@ class Table:
         self._unmatched: dict[str | None, Times] = {}
         self.holds = True
         """Whether every check has held, and every job has come to its end."""
+        self._on_a_gpu = kind == "gpu"
         title = f"On a {kind.upper()}, with times in milliseconds"
+        if not self._on_a_gpu:
+            title += ". PyTorch runs on the CPU in float32, whatever a row says, and no aim applies"
         heading(title, "Work or check", "longrnn", "PyTorch", "PyTorch / longrnn", "Limit, or aim on an H100", "Met")
 
     def add(self, result: tuple[object, ...]) -> None:
@@ -151,10 +154,10 @@ class Table:
         self._unmatched.pop(aim.peer, None)
         ratio = peer.median / timing.seconds.median if peer else None
         wanted = met = ""
-        if aim.seconds:
+        if self._on_a_gpu and aim.seconds:
             wanted = f"{1000 * aim.seconds:,.0f}"
             met = "yes" if timing.seconds.median <= aim.seconds else "no"
-        elif aim.ratio and ratio:
+        elif self._on_a_gpu and aim.ratio and ratio:
             wanted = f"{aim.ratio}x"
             met = "yes" if ratio >= aim.ratio else "no"
         beside = (_milliseconds(peer), f"{ratio:.2f}x") if peer else ("", "")

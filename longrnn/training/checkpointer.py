@@ -60,6 +60,9 @@ class Checkpointer:
     def wait(self) -> None:
         """Wait until the last model and checkpoint are on the disk. An upload to a bucket may go on."""
 
+    def finish(self) -> None:
+        """Wait until they have reached the bucket too."""
+
 
 class FolderCheckpointer(Checkpointer):
     """The leading process's checkpointer, which writes to the run folder."""
@@ -145,6 +148,10 @@ class FolderCheckpointer(Checkpointer):
 
     def wait(self) -> None:
         self._writer.wait()
+
+    def finish(self) -> None:
+        self.wait()
+        self._folder.finish_publishing()
 
 
 def _saves_a_copy(params: Params) -> bool:

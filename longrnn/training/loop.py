@@ -133,7 +133,7 @@ class Loop:
                 if any(self._due()) or self._limits.reached(progress):
                     reason = self._pause()
                 self._listener.advanced(progress.step, self._limits.share_done(progress))
-            self._checkpointer.wait()
+            self._checkpointer.finish()  # while a signal is still held back
         if reason:
             self._listener.finished(reason, self._kept)
         if progress.skipped:
