@@ -10,7 +10,7 @@ from unittest import mock
 
 from longrnn.hardware import platforms
 from longrnn.hardware.platforms import Card
-from longrnn.kernels import build, choice, cuda
+from longrnn.kernels import build, choice, cuda, cuda_paths
 from longrnn.kernels.backend import Request
 from longrnn.kernels.cuda_layout import layout_for
 from longrnn.system.units import GIB
@@ -45,6 +45,7 @@ def running_on(platform):
     with (
         mock.patch.object(platforms, "current", lambda: platform),
         mock.patch.object(choice, "_find", functools.cache(choice._find.__wrapped__)),
+        mock.patch.object(choice, "_cuda_paths", functools.cache(choice._cuda_paths.__wrapped__)),
     ):
         yield platform
 
@@ -64,3 +65,8 @@ def emulated_kernel(hidden, mixed=False, gates=4, **changes):
     layout = layout_for(Request(hidden, mixed, gates=gates), card)._replace(**changes)
     with emulating_nvcc():
         return cuda.load(layout, card)
+
+
+def emulated_paths():
+    with emulating_nvcc():
+        return cuda_paths.load(cuda_paths.library(90), "cpu")

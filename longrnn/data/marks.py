@@ -13,11 +13,17 @@ from longrnn.system.column import DerivedColumn
 
 def marks_of(corpus: Corpus, free_kind: int, start: int, stop: int) -> np.ndarray:
     """Give the marks of the positions `[start, stop)`. They are of the `free_kind` if the corpus has no kinds."""
-    kinds = np.full(stop - start, free_kind) if corpus.spacing is None else corpus.spacing.read(start, stop)
-    marks = kinds.astype(np.int32) << KIND_SHIFT | LIVE
-    edges = corpus.offsets.read(corpus.offsets.search(start), corpus.offsets.search(stop + 1)) - start
-    marks[edges[edges < len(marks)]] |= FIRST
-    marks[edges[edges > 0] - 1] |= LAST
+    kinds = free_kind if corpus.spacing is None else corpus.spacing.read(start, stop)
+    edges = corpus.offsets.read(corpus.offsets.search(start), corpus.offsets.search(stop + 1))
+    return marks_within(kinds, edges, start, stop).astype(np.int32)
+
+
+def marks_within(kinds: np.ndarray | int, edges: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """Give the marks of `[start, stop)` as int16, from their kinds and the documents' `edges` in `[start, stop]`."""
+    marks = np.empty(stop - start, np.int16)
+    marks[:] = np.int16(kinds) << KIND_SHIFT | LIVE
+    marks[edges[edges < stop] - start] |= FIRST
+    marks[edges[edges > start] - (start + 1)] |= LAST
     return marks
 
 

@@ -35,7 +35,7 @@ def _best_weighed(graph: Graph, scheme: Scheme, log_probabilities: list[Value], 
         if (weigh := _WEIGHINGS.get(type(track).weigh)) is None:
             raise Unexportable(f"the decoder for {track.noun} has no graph. Run it with longrnn.")
         weighed.append(weigh(graph, track, own))
-        automaton, classes, _ = track.decoding
+        automaton, classes = track.decoding
         automata.append(dataclasses.replace(automaton, classes=automaton.classes + len(scheme_classes)))
         scheme_classes += (first + (np.arange(len(track.classes)) if classes is None else classes)).tolist()
     return graph.Gather(scheme_classes, paths.best_classes(graph, automata, graph.Concat(*weighed, axis=1), kinds))

@@ -19,7 +19,7 @@ _IntoStates = Callable[[Graph, Value, np.ndarray, np.ndarray], Value]
 def best_classes(graph: Graph, automata: Sequence[Automaton], scores: Value, kinds: Value | None) -> Value:
     """Give the classes `[position, track]` of the paths whose `scores[position, class]` have the greatest sum.
 
-    Of equally good arcs it takes the first, as `Viterbi` does. `kinds` are the positions', if they constrain the path.
+    Of equally good arcs it takes the first, as decoding does. `kinds` are the positions', if they constrain the path.
     """
     arc_scores = _arc_scores(graph, automata, scores, kinds)
     if all(automaton.states == 1 for automaton in automata):

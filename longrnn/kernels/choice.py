@@ -4,18 +4,22 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
+
+import jax
 
 from longrnn import registry
 from longrnn.config import Dtype, InferenceDtype, Kernel, Machine
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
-from longrnn.kernels import native_paths
+from longrnn.kernels import cuda_paths, native_paths
 from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.backend import Backend, Request, UnavailableError
 from longrnn.kernels.path_sums import Pairwise, PathSums, Stepwise
 from longrnn.kernels.portable import Portable
+from longrnn.kernels.trellis import PlainTrellis, StepwiseTrellis
+from longrnn.labels.automaton import Automaton
 
 _PORTABLE_FORMS: dict[str, type[Portable]] = {"plain": Portable, "unrolled": Accelerated}
 _PORTABLE_SUMS: dict[str, Callable[[], PathSums]] = {"plain": Stepwise, "unrolled": Pairwise}
@@ -63,19 +67,54 @@ def portable_backend(dtype: Dtype | InferenceDtype = "float32") -> Portable:
     return _PORTABLE_FORMS[platform.portable_form](mixed=any(each != "float32" for each in asked))
 
 
-def choose_path_sums(kernel: Kernel) -> PathSums:
-    """The form of a CRF's sums that suits this machine's devices: the C++ on a CPU, unless it cannot be had."""
-    if kernel != "portable" and isinstance(platforms.current(), platforms.Cpu) and (native := _native_paths()):
+def choose_path_sums(kernel: Kernel, automata: Sequence[Automaton]) -> PathSums:
+    """The form of a CRF's sums that suits this machine's devices: the C++ or the CUDA, unless it cannot be had."""
+    platform = platforms.current()
+    if kernel != "portable" and isinstance(platform, platforms.Cpu) and (native := _native_paths()):
         return native
-    return _PORTABLE_SUMS[platforms.current().portable_form]()
+    return accelerator_paths(kernel, automata) or _PORTABLE_SUMS[platform.portable_form]()
+
+
+def accelerator_paths(kernel: Kernel, automata: Sequence[Automaton]) -> cuda_paths.CudaPaths | None:
+    """The CUDA kernels for the paths of these automata, if the devices are NVIDIA's cards and those can be had."""
+    platform = platforms.current()
+    if kernel == "portable" or not isinstance(platform, platforms.Gpu):
+        return None
+    return _cuda_paths(platform.card(), all(map(cuda_paths.has_room_for, automata)))
+
+
+def host_trellis() -> StepwiseTrellis:
+    """The form in which the host decodes: the C++ whatever `--kernel` says, unless it cannot be had."""
+    return (host_device() and _native_paths()) or PlainTrellis()
+
+
+def host_device() -> jax.Device | None:
+    """The host's processor as a device, unless JAX was told to leave that out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
 
 
 @functools.cache
-def _native_paths() -> PathSums | None:
+def _native_paths() -> native_paths.NativePaths | None:
     try:
         return native_paths.load()
     except UnavailableError as error:
-        log.warning(f"The CRF runs in its plain form, which is many times slower: {error}.")
+        log.warning(f"Decoding, and a CRF's sums, run in their plain form, which is many times slower: {error}.")
+        return None
+
+
+@functools.cache
+def _cuda_paths(card: platforms.Card, has_room: bool) -> cuda_paths.CudaPaths | None:
+    try:
+        if not has_room:
+            raise UnavailableError("their CUDA kernel takes up to about 500 labels")
+        return cuda_paths.load(cuda_paths.library(card.capability), card.ffi_platform)
+    except UnavailableError as error:
+        log.warning(
+            f"Decoding runs on the host, and a CRF's sums in their portable form, which is far slower: {error}."
+        )
         return None
 
 

@@ -23,7 +23,7 @@ def begin(config: Config) -> list[threading.Thread]:
 
     jobs: list[Callable[[], object]] = [] if config.own.network else [make_cell]
     if model.crf:
-        jobs.append(lambda: choose_path_sums(machine.kernel))
+        jobs.append(lambda: choose_path_sums(machine.kernel, ()))
     threads = [threading.Thread(target=_attempt, args=[job], name="longrnn-build", daemon=True) for job in jobs]
     for thread in threads:
         thread.start()

@@ -1,6 +1,7 @@
-"""The sum over an automaton's paths in C++, for float32 on a CPU. This side lays out the arcs; paths/ does the work."""
+"""The sweeps over an automaton's paths in C++, for a CPU. This side lays out the arcs; paths/ does the work."""
 
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,17 +12,18 @@ from jaxtyping import Array
 
 from longrnn.kernels import build, ffi
 from longrnn.kernels.path_sums import PathSums, Stepwise, Sums
+from longrnn.kernels.trellis import Marks, Runs, Scores, States, StepwiseTrellis, Swept, arcs_by_kind, edge_scores
 from longrnn.labels.automaton import Automaton
 from longrnn.system.host import thread_count
 
 SOURCES = Path(__file__).parent / "paths"
 
-_FORWARD = "longrnn_paths_forward"
-_BACKWARD = "longrnn_paths_backward"
+_TARGET = "longrnn_paths"
+_HANDLERS = ("sum_forward", "sum_backward", "link", "best_forward", "trace", "runs")
 
 
 class _Tables(NamedTuple):
-    """An automaton as the C++ reads it."""
+    """An automaton as the sums read it."""
 
     kinds: np.ndarray
     """For each kind: where its lone arcs begin, where those that merge begin, and where they end."""
@@ -31,7 +33,7 @@ class _Tables(NamedTuple):
     """The most arcs that merge at a position."""
 
 
-class NativePaths(PathSums):
+class NativePaths(PathSums, StepwiseTrellis):
     """The C++, which takes only the arcs that each position permits."""
 
     def __call__(self, automaton: Automaton, scores: Array, marks: Array, gold: Array, entering: Array) -> Sums:
@@ -44,13 +46,51 @@ class NativePaths(PathSums):
         """Count the shares that the forward pass records."""
         return _tables(automaton).slots + automaton.states
 
+    def sum_forward(self, automaton: Automaton, scores: Scores, marks: Marks, entering: States) -> Swept:
+        marks = marks[:, None]
+        anything = jnp.full_like(marks, -1)
+        (_, leaving), saved = _forward(automaton, scores.shape[1], scores[:, None], marks, anything, entering[None])
+        call = handler(_TARGET, "link", [((automaton.states,) * 2, np.float32)])
+        (link,) = call(*_tables(automaton)[:2], *saved[:3], entering)
+        return Swept(leaving[0], link, saved)
+
+    def marginals(self, automaton: Automaton, classes: int, record: Any, ending: States) -> Scores:
+        return _backward(automaton, classes, record, (np.ones(1, np.float32), ending[None]))[0][:, 0]
+
+    def advance(self, automaton: Automaton, scores: Scores, marks: Marks, entering: States) -> tuple[States, Array]:
+        results = [(entering.shape, np.float32), ((len(marks), automaton.states), np.int16)]
+        call = handler(_TARGET, "best_forward", results)
+        leaving, pointers = call(*arcs_by_kind(automaton), *edge_scores(automaton), marks, scores, entering)
+        return leaving, pointers
+
+    def trace(self, automaton: Automaton, pointers: Array, ends: Array) -> tuple[Array, Array]:
+        call = handler(_TARGET, "trace", [(pointers.shape[:1], np.int32), (ends.shape, np.int32)])
+        arcs, origins = call(automaton.leaves.astype(np.int32), pointers, ends)
+        return arcs, origins
+
+    def runs(self, codes: np.ndarray, classes: Array, weights: Array, marks: Marks) -> Runs:
+        call = handler(_TARGET, "runs", [((len(classes), 4), np.uint32), ((), np.int32)])
+        runs, count = call(codes, classes, weights, marks)
+        return runs, count
+
 
 @functools.cache
 def load() -> NativePaths:
     """Build the library if need be. It raises UnavailableError if that cannot be done."""
-    symbols = {name: name for name in (_FORWARD, _BACKWARD)}
-    ffi.register(build.cpp_library("cpu-paths", SOURCES, "sums.cc"), symbols, "cpu")
+    symbols = {f"{_TARGET}_{name}": f"longrnn_paths_{name}" for name in _HANDLERS}
+    ffi.register(build.cpp_library("cpu-paths", SOURCES, "cpu.cc"), symbols, "cpu")
     return NativePaths()
+
+
+def handler(
+    target: str, name: str, results: Sequence[tuple[tuple[int, ...], type]], aliases: dict[int, int] | None = None
+) -> Any:
+    """Give the function that calls a handler of paths/, for results of these shapes and types.
+
+    The handlers trust the types of their arguments: float32 and int32, but for tables and pointers.
+    """
+    shapes = [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in results]
+    return jax.ffi.ffi_call(f"{target}_{name}", shapes, vmap_method="sequential", input_output_aliases=aliases)
 
 
 @functools.lru_cache(64)
@@ -74,16 +114,16 @@ def _forward(
     kinds, arcs, slots = _tables(automaton)
     positions, lanes = marks.shape
     shapes = [(lanes,), entering.shape, (lanes, positions, slots), (lanes, positions, automaton.states)]
-    edges = (automaton.first.astype(np.float32), automaton.last.astype(np.float32))
-    call = ffi.call(_FORWARD, shapes)
-    total, leaving, shares, closings = call(kinds, arcs, marks, gold, scores, *edges, entering, groups=_groups(lanes))
+    call = ffi.call(f"{_TARGET}_sum_forward", shapes)
+    edges = edge_scores(automaton)
+    total, leaving, shares, closings = call(kinds, arcs, *edges, marks, gold, scores, entering, groups=_groups(lanes))
     return (total, leaving), (marks, shares, closings, leaving)
 
 
 def _backward(automaton: Automaton, classes: int, saved: Any, cotangents: Any) -> tuple[Array, None, None, Array]:
     kinds, arcs, _ = _tables(automaton)
     positions, lanes = saved[0].shape
-    call = ffi.call(_BACKWARD, [(positions, lanes, classes), (lanes, automaton.states)])
+    call = ffi.call(f"{_TARGET}_sum_backward", [(positions, lanes, classes), (lanes, automaton.states)])
     d_scores, d_entering = call(kinds, arcs, *saved, *cotangents, groups=_groups(lanes))
     return d_scores, None, None, d_entering
 

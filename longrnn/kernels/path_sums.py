@@ -1,7 +1,8 @@
 """The sum over an automaton's paths, which is all that a CRF needs: its gradient gives the marginals.
 
-There are three forms of one function. `Stepwise` is the plain one. `Pairwise` multiplies the positions' matrices in a
-tree, so that an accelerator needs no launch for each position. The C++ is in `native_paths.py`.
+There are four forms of one function. `Stepwise` is the plain one. `Pairwise` multiplies the positions' matrices in a
+tree, so that an accelerator needs no launch for each position. The C++ is in `native_paths.py`, and the
+CUDA in `cuda_paths.py`.
 """
 
 import functools
@@ -55,7 +56,9 @@ class Stepwise(PathSums):
             restarted = _has(mark, FIRST | RESET)
             total += jnp.where(restarted[:, 0], jax.nn.logsumexp(before, 1), 0)
             before = jnp.where(restarted, _restart(automaton, mark, scores.dtype), before)
-            after = _into_states(automaton, before[:, automaton.leaves] + arcs) + _end(automaton, mark, scores.dtype)
+            after = _into_states(automaton, before[:, automaton.leaves.astype(np.int32)] + arcs) + _end(
+                automaton, mark, scores.dtype
+            )
             rescaling, after = _rescaled(jnp.where(_has(mark, LIVE), after, before))
             return (total + rescaling, after), None
 
@@ -117,8 +120,9 @@ def _arc_scores(automaton: Automaton, scores: Array, marks: Array, gold: Array) 
 
 def _into_states(automaton: Automaton, arcs: Float[Array, "lane arc"]) -> Float[Array, "lane state"]:
     """Add up, as logarithms, the arcs that enter each state."""
-    tops = jax.ops.segment_max(jax.lax.stop_gradient(arcs.T), automaton.enters, automaton.states)
-    sums = jax.ops.segment_sum(jnp.exp(arcs.T - tops[automaton.enters]), automaton.enters, automaton.states)
+    enters = automaton.enters.astype(np.int32)
+    tops = jax.ops.segment_max(jax.lax.stop_gradient(arcs.T), enters, automaton.states)
+    sums = jax.ops.segment_sum(jnp.exp(arcs.T - tops[enters]), enters, automaton.states)
     return (tops + jnp.log(sums)).T
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from longrnn.config import Config, Overlaps, Reading
 from longrnn.errors import quote
 from longrnn.formats.genome.annotations import CODING, stranded, type_and_strand
-from longrnn.labels.scheme import PARTS, Arc, Cover, Fold, Scheme, bioes_arcs
+from longrnn.labels.scheme import PARTS, AnyArray, Arc, Cover, Fold, Scheme, bioes_arcs
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.exons import mirrored_exons
 from longrnn.system.column import CHUNK, Column
@@ -102,13 +102,15 @@ class Genes(Scheme):
         """Each class's group: O by itself, or the parts of one label at one place in the codon."""
         return (np.arange(len(self.leaves)) + len(PARTS) - 1) // len(PARTS)
 
-    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
+    def weigh(self, log_probabilities: AnyArray) -> AnyArray:
         """Discount what each base says of its label.
 
         Neighbouring bases all repeat the same evidence, which at full weight would drown a start or stop codon.
         """
-        firsts = np.r_[0, 1 : log_probabilities.shape[1] : len(PARTS)]
-        of_groups = np.log(np.add.reduceat(np.exp(log_probabilities), firsts, axis=1) + 1e-30)
+        arrays = log_probabilities.__array_namespace__()
+        probabilities = arrays.exp(log_probabilities)
+        of_parts = probabilities[:, 1:].reshape(len(probabilities), -1, len(PARTS)).sum(2)
+        of_groups = arrays.log(arrays.concat([probabilities[:, :1], of_parts], axis=1) + 1e-30)
         return log_probabilities - (1 - self.evidence) * of_groups[:, self.groups]
 
     def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.formats.table import numerals
 from longrnn.labels.automaton import Automaton
 from longrnn.labels.run_lengths import short_run
-from longrnn.labels.scheme import UNLABELLED, Arc, Cover, Decoding, Level, Scheme, bioes_arcs
+from longrnn.labels.scheme import UNLABELLED, AnyArray, Arc, Cover, Decoding, Level, Scheme, bioes_arcs
 from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import Column
 
@@ -22,7 +22,6 @@ MOST_FRACTIONS = 32
 _COST_OF_A_ROW = 0.1
 """A change of label costs so many nats for each row of a short run, but one. Neighbouring rows are far from
 independent, so the evidence for a run grows with the sampling rate, and so must its cost."""
-_MERGING = 4096
 _LIKE_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 
 
@@ -82,13 +81,14 @@ class Rows(Scheme):
         enters = np.r_[inside, inside, between, between]
         classes = np.r_[labels, labels, labels + len(labels), labels + len(labels)]
         automaton = Automaton.closed(leaves, enters, classes, np.empty((0, len(classes)), bool))
-        return Decoding(automaton, np.r_[labels, labels], _MERGING)
+        return Decoding(automaton, np.r_[labels, labels])
 
-    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
+    def weigh(self, log_probabilities: AnyArray) -> AnyArray:
         """Add the scores of the last rows of runs, which pay the cost."""
         if not self.run_cost:
             return log_probabilities
-        return np.concatenate([log_probabilities, log_probabilities - np.float32(self.run_cost)], axis=1)
+        arrays = log_probabilities.__array_namespace__()
+        return arrays.concat([log_probabilities, log_probabilities - np.float32(self.run_cost)], axis=1)
 
     def describe_outputs(self) -> dict[str, Any]:
         """Describe the scheme as JSON, without a cost of nothing."""

@@ -34,6 +34,9 @@ PARTS = {"B": (True, False), "I": (False, False), "E": (False, True), "S": (True
 Fold = Literal["none", "case", "blanks"]
 """What counts as the same: ASCII letters of either case; or all blanks, but for the line end that ends a paragraph."""
 
+AnyArray = Any
+"""One of NumPy or of JAX, which this layer does not import. Its `__array_namespace__()` has the functions for it."""
+
 _MOST_DETAILS = 4
 
 
@@ -65,8 +68,6 @@ class Decoding(NamedTuple):
     automaton: Automaton
     classes: np.ndarray | None = None
     """The scheme's class for each of the automaton's, if they are not the same."""
-    merging: int = 256
-    """The positions within which the best paths into all states usually meet."""
 
 
 class Cover(NamedTuple):
@@ -279,8 +280,8 @@ class Scheme(ABC):
         """How a track is decoded."""
         return Decoding(self.automata[0])
 
-    def weigh(self, log_probabilities: np.ndarray) -> np.ndarray:
-        """Give the scores whose sum along a path decoding makes greatest."""
+    def weigh(self, log_probabilities: AnyArray) -> AnyArray:
+        """Give the scores whose sum along a path decoding makes greatest. The array may be JAX's, and traced."""
         return log_probabilities
 
     def breaks(self, classes: np.ndarray) -> np.ndarray:

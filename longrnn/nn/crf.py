@@ -6,7 +6,6 @@ window: their cotangents, which the stitcher passes back, stand in for the backw
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +27,8 @@ class Crf(Head):
 
     automata: tuple[Automaton, ...] = ()
     sums: PathSums = field(default_factory=Stepwise)
+    kernel: Kernel = "auto"
+    """The setting by which its marginals are computed."""
 
     def target_of(self, classes: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((len(self.automata) + 1,), np.int32)
@@ -41,7 +42,8 @@ class Crf(Head):
 
     @property
     def floats(self) -> int:
-        return 2 * sum(map(self.sums.floats, self.automata))
+        classes = 1 + max(int(automaton.classes.max()) for automaton in self.automata)
+        return 2 * (sum(map(self.sums.floats, self.automata)) + classes)
 
     def with_targets(self, corpus: Corpus) -> Corpus:
         return with_marked_targets(corpus, self.automata)
@@ -51,37 +53,23 @@ class Crf(Head):
         return (tuple(np.zeros((lanes, 2, automaton.states), np.float32) for automaton in self.automata),)
 
     def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
-        marks = (-1 - jnp.asarray(labelled.targets)[..., -1]) | RESET * jnp.asarray(labelled.starts)
-        anything = jnp.full_like(marks, -1)
+        """Each lane becomes two, for all paths and for the gold ones, so that a track's sums are one call."""
+        targets = jnp.asarray(labelled.targets)
+        marks = ((-1 - targets[..., -1]) | RESET * jnp.asarray(labelled.starts)).repeat(2, axis=1)
+        scores = scores.repeat(2, axis=1)
         loss = jnp.zeros((), scores.dtype)
         leaving = []
         for track, (automaton, entering) in enumerate(zip(self.automata, carries[0], strict=True)):
-            entering = jnp.asarray(entering)
-            gold = jnp.asarray(labelled.targets)[..., track]
-            of_all, all_paths = self.sums(automaton, scores, marks, anything, entering[:, 0])
-            of_gold, gold_paths = self.sums(automaton, scores, marks, gold, entering[:, 1])
+            gold = jnp.stack([jnp.full_like(targets[..., track], -1), targets[..., track]], axis=2).reshape(marks.shape)
+            entering = jnp.asarray(entering).reshape(-1, automaton.states)
+            totals, variables = self.sums(automaton, scores, marks, gold, entering)
+            of_all, of_gold = totals.reshape(-1, 2).T
             # If no legal path had the gold labels, the step must be skipped and counted.
             loss += jnp.where(of_gold > IMPOSSIBLE / 2, of_all - of_gold, jnp.inf).sum()
-            leaving.append(jnp.stack([all_paths, gold_paths], axis=1))
+            leaving.append(variables.reshape(-1, 2, automaton.states))
         return loss, (tuple(leaving),)
-
-    def marginals(self, scores: Array, marks: Array, entering: Any, d_leaving: Any) -> tuple[Array, Any]:
-        """Give one lane's log marginals `[position, class]`, and the cotangents of each track's entering variables.
-
-        `d_leaving` is what the next positions gave for theirs, and zeros after the last.
-        """
-        _, pull = jax.vjp(lambda scores, entering: self.advance(scores, marks, entering), scores, entering)
-        marginals, d_entering = pull((jnp.ones((), scores.dtype), d_leaving))
-        return jnp.log(marginals.clip(1e-30, 1)), d_entering
-
-    def advance(self, scores: Array, marks: Array, entering: Any) -> tuple[Array, Any]:
-        """Give one lane's log sum over all paths, and each track's forward variables `[1, state]` that leave."""
-        marks = marks[:, None]
-        pairs = zip(self.automata, entering, strict=True)
-        sums = [self.sums(automaton, scores[:, None], marks, jnp.full_like(marks, -1), own) for automaton, own in pairs]
-        return jnp.stack([total for total, _ in sums]).sum(), [leaving for _, leaving in sums]
 
 
 def crf_of(automata: tuple[Automaton, ...], kernel: Kernel) -> Crf:
     """Make the CRF of a scheme's automata, in the form that suits this machine's devices."""
-    return Crf(automata=automata, sums=choose_path_sums(kernel))
+    return Crf(automata=automata, sums=choose_path_sums(kernel, automata), kernel=kernel)

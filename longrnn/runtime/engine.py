@@ -22,6 +22,7 @@ from longrnn.runtime.network import Network, Params
 from longrnn.runtime.outputs import DeviceOutputs, HostOutputs, MemoryOutputs, Outputs, RowPrograms, recomputed
 from longrnn.runtime.packed import Packer, Packing
 from longrnn.runtime.schedule import Loads, rounded
+from longrnn.runtime.searcher import spare_room
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs, Stitching
 from longrnn.stitch.seam import Seam
@@ -51,6 +52,8 @@ class Group(NamedTuple):
     repairs: Repairs | None
     scores: Column | None = None
     """Of a CRF, whose outputs are the log marginals of these."""
+    room: int = 0
+    """The bytes on the device that are set aside for decoding it."""
 
 
 class Engine:
@@ -92,6 +95,8 @@ class Engine:
             recomputes=recomputes,
         )
         self.estimate = self._planner.estimate
+        self.warm_search_bytes: int | None = None
+        """What is set aside for decoding once it is warmed up."""
 
     @property
     def compiled(self) -> bool:
@@ -107,18 +112,21 @@ class Engine:
         steps = (self._stride.steps(lengths) for _, lengths in groups_of(corpus))
         loads = Loads(*np.array([(n.sum(), n.max()) for n in steps], np.int64).reshape(-1, 2).T)
         window = window and int(self._stride.steps(window))
-        schedule = self._planner.schedule(loads, room - self._marginals_bytes, window, sequential=sequential)
+        search_bytes = self._search_bytes(room)
+        beside = max(search_bytes, self._marginals_bytes)
+        schedule = self._planner.schedule(loads, room - beside, window, sequential=sequential)
         if not schedule.cached_stretches:
             # One group is decoded while the next is computed.
             spilled = np.where(loads.positions > schedule.kept_steps, loads.positions, 0)
             self._require_scratch(int((np.append(spilled, 0) + np.append(0, spilled)).max()))
-        return schedule._replace(bytes=schedule.bytes + self._marginals_bytes)
+        return schedule._replace(bytes=schedule.bytes + beside, search_bytes=search_bytes)
 
     def warm_up(self, room: int) -> None:
         """Compile the packer's shapes and a few for long documents that fit in `room`, and then keep to those."""
-        self._planner.warm_up(self.packer.shapes, _WARMED_LENGTHS, room)
+        self.warm_search_bytes = self._search_bytes(room)
+        self._planner.warm_up(self.packer.shapes, _WARMED_LENGTHS, room - self.warm_search_bytes)
         if self.marginals:
-            self.marginals.warm_up()
+            self.marginals.searcher.warm_up(self.warm_search_bytes)
 
     def packed_bytes(self, packing: Packing, room: float = math.inf) -> int | None:
         """Compile a packing's shapes, and give what running them takes; or None if that is more than `room`."""
@@ -154,7 +162,7 @@ class Engine:
             steps_before = int(edges[-1])
             if number >= skip:
                 results = self._run_group(params, corpus, step_offsets, edges, lengths, schedule)
-                yield self._group(corpus, int(starts[0]), lengths, *results)
+                yield self._group(corpus, int(starts[0]), lengths, *results, schedule.search_bytes)
                 del results
 
     def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Any]:
@@ -183,11 +191,17 @@ class Engine:
         return self._network.window_shapes(shape, training=False, more=self._gives == "likelihoods")
 
     def _group(
-        self, corpus: Corpus, start: int, lengths: np.ndarray, outputs: Column, repairs: Repairs | None
+        self, corpus: Corpus, start: int, lengths: np.ndarray, outputs: Column, repairs: Repairs | None, room: int = 0
     ) -> Group:
         if self.marginals:
-            return Group(start, lengths, self.marginals(outputs, corpus, start), repairs, outputs)
-        return Group(start, lengths, outputs, repairs)
+            return Group(start, lengths, self.marginals(outputs, corpus, start, room), repairs, outputs, room)
+        return Group(start, lengths, outputs, repairs, room=room)
+
+    def _search_bytes(self, room: int) -> int:
+        """The part of `room` that is set aside for decoding. Once it is warmed up that stays the same, if it fits."""
+        if self.warm_search_bytes is not None:
+            return self.warm_search_bytes if self.warm_search_bytes <= room // 2 else 0
+        return spare_room(self._devices.platform, room) if self._gives == "outputs" else 0
 
     @property
     def _marginals_bytes(self) -> int:

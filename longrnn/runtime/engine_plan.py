@@ -44,6 +44,8 @@ class Schedule(NamedTuple):
     """If not 0, those of a larger group are computed again as they are read, and so many stretches are cached."""
     fall_back_bytes: float = math.inf
     """What the fall-back's programs may take."""
+    search_bytes: int = 0
+    """The part of its `bytes` that is set aside for decoding."""
 
 
 class _WarmShapes(NamedTuple):

@@ -1,34 +1,26 @@
-"""A CRF's marginals over documents of any length, from scores on disk.
-
-They are exact. One sweep keeps the forward variables at the edges of chunks. A second goes back, recomputes each chunk
-and takes the gradient of its sum over paths, which is its marginals.
-"""
+"""A CRF's marginals over documents of any length. They are exact, and computed only as they are read."""
 
 import functools
+import threading
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.data.marks import marks_of
-from longrnn.hardware.platforms import Footprint, Platform
+from longrnn.hardware.platforms import Footprint
 from longrnn.nn.crf import Crf
 from longrnn.runtime.network import Network
+from longrnn.runtime.search import Search
+from longrnn.runtime.searcher import LEAST_ROOM, Chunks, Decided, Searcher, Source
 from longrnn.runtime.sharding import Devices
-from longrnn.system.ahead import stop_if_abandoned
 from longrnn.system.column import Column, DerivedColumn
 
-_CHUNK_BYTES = 16 << 20
-_SHORT = 256
-"""Short input has a program of its own, so that it does not pay for a whole chunk."""
-SHORT_INPUT = 8 * _SHORT
-_LONGEST = 1 << 15
+SHORT_INPUT = 2048
+"""The marginals of no more positions take too little memory to plan for."""
 
-Variables = list[np.ndarray]
-"""Each track's forward variables, `[1, state]`."""
-Marks = Callable[[int, int], np.ndarray]
-"""Gives the marks of the positions from a start to a stop."""
+_CACHED_CHUNKS = 2
+"""A sequence's two strands are read side by side."""
 
 
 def marginals_of(network: Network, devices: Devices) -> "Marginals | None":
@@ -36,78 +28,77 @@ def marginals_of(network: Network, devices: Devices) -> "Marginals | None":
     head = network.head
     if not isinstance(head, Crf):
         return None
-    return network.shared(("marginals", devices), lambda: Marginals(head, network.sizes.classes, devices.platform))
+    return network.shared(("marginals", devices), lambda: Marginals(head, network.sizes.classes))
 
 
 class Marginals:
     """Turns a network's scores into log marginals. It holds compiled programs, so make it once."""
 
-    def __init__(self, head: Crf, classes: int, platform: Platform) -> None:
-        self._head = head
-        self._classes = classes
-        position_bytes = 4 * (head.floats // 2 + 4 * classes)
-        self._chunk = int(np.clip(_CHUNK_BYTES // position_bytes, _SHORT, _LONGEST))
-        self.footprint = Footprint(self._chunk * position_bytes, self._chunk * 12 * classes)
-        self._advance = platform.jit(head.advance)
-        self._marginals = platform.jit(head.marginals)
+    footprint = Footprint(device=LEAST_ROOM)
+    """What they take, and what decoding the scores does, unless there is more room."""
 
-    def __call__(self, scores: Column, corpus: Corpus, start: int) -> Column:
+    def __init__(self, head: Crf, classes: int) -> None:
+        self.searcher = Searcher(Search(classes, head.automata), head.kernel)
+        self._free_kind = head.automata[0].free_kind
+
+    def __call__(self, scores: Column, corpus: Corpus, start: int, room: int = 0) -> Column:
         """Give the log marginals of whole documents, whose `scores` begin at position `start` of the corpus."""
-        free_kind = self._head.automata[0].free_kind
-        return self.of(scores, lambda first, stop: marks_of(corpus, free_kind, start + first, start + stop), self.fresh)
 
-    @functools.cached_property
-    def fresh(self) -> Variables:
-        """Zeros, which may enter a document's first position, and are the cotangents of those that leave its last."""
-        return [np.zeros((1, automaton.states), np.float32) for automaton in self._head.automata]
+        def marks(first: int, stop: int) -> np.ndarray:
+            return marks_of(corpus, self._free_kind, start + first, start + stop)
 
-    def of(self, scores: Column, marks: Marks, entering: Variables) -> Column:
+        return self.of(Source(scores, marks, room=room), self.searcher.fresh)
+
+    def of(self, source: Source, entering: np.ndarray) -> Column:
         """Give the log marginals of consecutive positions. Unless the last ends its document, any may follow it."""
-        size = self._size(len(scores))
-        firsts = range(0, len(scores), size)
-        edges = [entering]
-        for first in firsts[:-1]:
-            edges.append(self._leaving(_chunk(scores, marks, first, first + size, size), edges[-1]))
-        marginals = Column(np.float32, scores.shape)
-        cotangents: Any = self.fresh
-        for first in reversed(firsts):
-            chunk = _chunk(scores, marks, first, first + size, size)
-            rows, cotangents = self._marginals(*chunk, edges.pop(), cotangents)
-            marginals.write(first, np.asarray(rows)[: len(scores) - first])
-        return marginals
-
-    def after(self, scores: Column, marks: Marks, entering: Variables, stop: int) -> Variables:
-        """Give the forward variables that leave the positions before `stop`."""
-        size = self._size(stop)
-        for first in range(0, stop, size):
-            entering = self._leaving(_chunk(scores, marks, first, min(first + size, stop), size), entering)
-        return entering
-
-    def warm_up(self) -> None:
-        """Compile every program that any length takes."""
-        for length in (1, SHORT_INPUT + 1):
-            scores = DerivedColumn.of(np.zeros((length, self._classes), np.float32))
-            self.of(scores, _padding, self.fresh)
-            self.after(scores, _padding, self.fresh, length)
-
-    def _size(self, length: int) -> int:
-        return _SHORT if length <= SHORT_INPUT else self._chunk
-
-    def _leaving(self, chunk: tuple[np.ndarray, np.ndarray], entering: Variables) -> Variables:
-        _, leaving = self._advance(*chunk, entering)
-        return [np.array(variables) for variables in leaving]
+        rows = _Rows(functools.partial(self.searcher.chunks, source), entering)
+        return DerivedColumn(np.float32, source.rows.shape, len(source.rows), rows.read)
 
 
-def _chunk(scores: Column, marks: Marks, first: int, stop: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The scores and marks of `[first, stop)`, padded to `size` positions."""
-    stop_if_abandoned()
-    count = min(stop, len(scores)) - first
-    padded_scores = np.zeros((size, *scores.shape), np.float32)
-    padded_scores[:count] = scores.read(first, first + count)
-    padded_marks = _padding(0, size)
-    padded_marks[:count] = marks(first, first + count)
-    return padded_scores, padded_marks
+class _Rows:
+    """Computes the chunks that are read. In their order that takes one pass, and otherwise at most two."""
 
+    def __init__(self, cut: Callable[[], Chunks], entering: np.ndarray) -> None:
+        self._cut = cut
+        self._entering = entering
+        self._lock = threading.Lock()
+        self._chunks: Chunks | None = None
+        self._cached: dict[int, np.ndarray] = {}
 
-def _padding(start: int, stop: int) -> np.ndarray:
-    return np.zeros(stop - start, np.int32)
+    def read(self, start: int, stop: int) -> np.ndarray:
+        with self._lock:
+            chunks = self._chunks or self._begin()
+            self._chunks = None  # until this is through, since an interrupt would end the sweep
+            firsts = range(start - start % chunks.size, stop, chunks.size)
+            parts = [self._chunk(chunks, first)[max(0, start - first) : stop - first] for first in firsts]
+            self._chunks = chunks
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def _begin(self) -> Chunks:
+        chunks = self._cut()
+        self._coming = chunks.decided(self._entering)
+        self._edges = Column(np.float32, (2, *self._entering.shape))
+        """The entering variables and the endings of the chunks that have been decided."""
+        return chunks
+
+    def _chunk(self, chunks: Chunks, start: int) -> np.ndarray:
+        rows = self._cached.pop(start, None)
+        if rows is None:
+            if len(self._cached) == _CACHED_CHUNKS:
+                del self._cached[next(iter(self._cached))]
+            rows = np.asarray(chunks.found(self._decided(chunks, start)).log_marginals)
+        self._cached[start] = rows
+        return rows
+
+    def _decided(self, chunks: Chunks, start: int) -> Decided:
+        index = start // chunks.size
+        if index < len(self._edges):
+            return Decided(start, min(start + chunks.size, chunks.length), *self._edges.read(index, index + 1)[0])
+        for chunk in self._coming:
+            if chunk.endings is not None:
+                self._edges.append([[chunk.entering, chunk.endings]])
+            if chunk.stop == chunks.length:
+                self._coming = iter(())  # which frees the last chunk's record
+            if chunk.start == start:
+                return chunk
+        raise IndexError(start)

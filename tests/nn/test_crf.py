@@ -3,42 +3,32 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from longrnn import stitch
-from longrnn.data.corpus import Corpus
-from longrnn.hardware import platforms
 from longrnn.kernels import native_paths
 from longrnn.kernels.path_sums import Pairwise, Stepwise
-from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET, Automaton
+from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET
+from longrnn.labels.bioes import Bioes
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.nn.crf import Crf
 from longrnn.nn.heads import Labelled
-from longrnn.raw.corpus import new_offsets
-from longrnn.runtime import marginals
-from longrnn.system.column import Column
+from tests.accelerators import emulated_paths
 from tests.networks import Small, remembering
 from tests.nn.test_context import cut
+from tests.searches import SMALL_AUTOMATON as AUTOMATON
 from tests.stacks import relative_error
 from tests.training.tasks import make_task
 
-AUTOMATON = Automaton(
-    leaves=np.array([0, 0, 1, 1, 2, 2, 1]),
-    enters=np.array([0, 1, 1, 2, 0, 1, 0]),
-    classes=np.array([0, 1, 2, 3, 3, 2, 0]),
-    permitted=np.array([[1, 0, 1, 1, 1, 0, 1], [1, 1, 0, 1, 1, 1, 0], [1] * 7], bool),
-    first=np.array([0, -1, -1e30]),
-    last=np.array([0, -1e30, -2]),
-)
 
-
-@pytest.fixture(params=["stepwise", "pairwise", "native"])
+@pytest.fixture(params=["stepwise", "pairwise", "native", "cuda"])
 def form(request):
     """The sums, their float type, and the error that they may have."""
-    if request.param == "native":
+    if request.param in ("native", "cuda"):
         request.getfixturevalue("native_kernels")
-        return native_paths.load(), np.float32, 1e-5
+        return native_paths.load() if request.param == "native" else emulated_paths(), np.float32, 1e-5
     return {"stepwise": Stepwise, "pairwise": Pairwise}[request.param](), np.float64, 1e-10
 
 
@@ -83,70 +73,48 @@ def test_the_loss_and_its_gradient_equal_brute_force(form):
         assert relative_error(found, (expected, gradient)) < tolerance
 
 
-def corpus_of(lengths, kinds):
-    offsets, spacing = new_offsets(), Column(np.uint8)
-    offsets.append(np.cumsum(lengths))
-    spacing.append(kinds)
-    return Corpus(spacing, offsets, (), [], 0, spacing=spacing)
+AUTOMATA = {
+    "spliced genes": GeneScheme(True, 1, ("ATG",), 3).automata[0],
+    "a frame": GeneScheme(False, 1, ("ATG",), 3).automata[0],
+    "a team of several warps": Bioes(tuple(map(str, range(70)))).automata[0],
+    "a large block": Bioes(tuple(map(str, range(200)))).automata[0],
+}
 
 
-def marginals_of(head, scores, corpus):
-    column = Column(np.float32, scores.shape[1:])
-    column.append(scores)
-    return np.exp(marginals.Marginals(head, scores.shape[1], platforms.current())(column, corpus, 0).read())
-
-
-def test_marginals_in_chunks_equal_brute_force(form, monkeypatch):
-    monkeypatch.setattr(marginals, "_SHORT", 3)
-    rng, lengths = np.random.default_rng(0), [4, 0, 1, 5]
-    scores, kinds = rng.normal(size=(10, 4)), rng.integers(2, size=10)
-    pieces = [slice(0, 4), slice(4, 5), slice(5, 10)]
-    expected = [brute_force(scores[at], kinds[at], np.full(10, -1)[at], 1, 1)[1] for at in pieces]
-    found = marginals_of(Crf(automata=(AUTOMATON,), sums=form[0]), scores, corpus_of(lengths, kinds))
-    np.testing.assert_allclose(found, np.concatenate(expected), atol=1e-5)
-
-
-def test_marginals_are_the_same_for_any_window_in_float64():
-    rng, head = np.random.default_rng(0), Crf(automata=(AUTOMATON,))
-    scores, marks = 3 * rng.normal(size=(600, 4)), np.int32(rng.integers(2, size=600) << KIND_SHIFT | LIVE)
-    marks[[0, -1]] |= np.int32([FIRST, LAST])
-    with jax.enable_x64():
-        zeros, advance, pull = [np.zeros((1, 3))], jax.jit(head.advance), jax.jit(head.marginals)
-        whole, _ = pull(scores, marks, zeros, zeros)
-        windows, entering = list(zip(np.split(scores, 24), np.split(marks, 24), strict=True)), [zeros]
-        for window in windows[:-1]:
-            entering.append(advance(*window, entering[-1])[1])
-        parts, cotangents = [], zeros
-        for window in reversed(windows):
-            rows, cotangents = pull(*window, entering.pop(), cotangents)
-            parts.insert(0, rows)
-        assert np.abs(np.exp(np.concatenate(parts)) - np.exp(whole)).max() < 1e-10
-
-
-def test_the_native_sums_keep_a_state_that_is_far_behind(native_kernels):
-    """Only the path that was 100,000 nats behind may end the document."""
-    scores = np.tile(np.float32([0, 0, -100]), (1000, 1))
-    arcs = np.array([[0, 1, 1], [0, 2, 1], [1, 1, 2], [2, 2, 0]]).T
-    automaton = Automaton(*arcs, np.ones((1, 4), bool), np.array([0, -1e30, -1e30]), np.array([-1e30, 0, -1e30]))
-    head = Crf(automata=(automaton,), sums=native_paths.load())
-    found = marginals_of(head, scores, corpus_of([1000], np.zeros(1000)))
-    np.testing.assert_allclose(found[1:], np.tile([0, 0, 1], (999, 1)), atol=1e-5)
-
-
-@pytest.mark.parametrize("spliced", [True, False])
-def test_the_forms_agree_on_the_automata_of_genes(spliced, native_kernels):
-    automaton, rng = GeneScheme(spliced, 1, ("ATG",), 3).automata[0], np.random.default_rng(0)
+@pytest.mark.parametrize("name", AUTOMATA)
+def test_the_forms_agree_on_real_automata_with_cotangents_of_what_leaves(name, native_kernels):
+    automaton, rng = AUTOMATA[name], np.random.default_rng(0)
     scores = np.float32(rng.normal(size=(37, 2, automaton.classes.max() + 1)))
     marks = np.int32(rng.integers(automaton.free_kind, size=(37, 2)) << KIND_SHIFT | LIVE)
+    marks[[11, 20, 21], [0, 1, 1]] = automaton.free_kind << KIND_SHIFT | LIVE | np.int32([RESET, LAST, FIRST])
+    marks[30:33, 0] = 0
+    gold = np.full_like(marks, -1)
+    gold[[3, 25]] = 0
+    marks[[3, 25]] = automaton.free_kind << KIND_SHIFT | LIVE
+    entering, d_leaving = np.float32(rng.normal(size=(2, 2, automaton.states)))
 
     def gradient(sums):
         def total(scores, entering):
-            return sums(automaton, scores, jax.numpy.asarray(marks), jax.numpy.full_like(marks, -1), entering)[0].sum()
+            totals, leaving = sums(automaton, scores, jnp.asarray(marks), jnp.asarray(gold), entering)
+            return totals @ np.float32([1, -2]) + (d_leaving * jnp.exp(leaving)).sum()
 
-        return jax.jit(jax.value_and_grad(total, (0, 1)))(scores, np.zeros((2, automaton.states), np.float32))
+        return jax.jit(jax.value_and_grad(total, (0, 1)))(scores, entering)
 
     expected = gradient(Stepwise())
-    assert max(relative_error(gradient(sums), expected) for sums in (Pairwise(), native_paths.load())) < 1e-4
+    forms = [native_paths.load(), emulated_paths()] + [Pairwise()] * (automaton.states < 50)
+    assert max(relative_error(gradient(sums), expected) for sums in forms) < 1e-4
+
+
+def test_a_score_that_is_not_finite_shows_in_the_loss(form):
+    sums, dtype, _ = form
+    scores = np.zeros((9, 1, 4), dtype)
+    scores[4, 0, 0] = np.nan
+    head = Crf(automata=(AUTOMATON,), sums=sums)
+    targets = np.tile(np.int32([-1, -1 - (2 << KIND_SHIFT | LIVE)]), (9, 1, 1))
+    with jax.enable_x64(dtype == np.float64):
+        carries = jax.tree.map(dtype, head.fresh_carries(1))
+        loss, _ = jax.jit(head.loss)(scores, Labelled(targets, None, np.zeros((9, 1), bool)), carries)
+    assert not np.isfinite(loss)
 
 
 @pytest.mark.parametrize(

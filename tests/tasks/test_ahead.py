@@ -17,6 +17,7 @@ from longrnn.system.column import Column
 from longrnn.system.stages import stage, watching
 from longrnn.tasks.tag import decoder
 from longrnn.tasks.tag.results import documents_of
+from tests.searches import search_in_chunks
 from tests.support import toy_text
 
 
@@ -71,7 +72,7 @@ def test_spans_that_are_decoded_in_a_thread_and_shared_out_are_those_of_each_doc
         group = Group(0, np.array([len(text) for text in texts]), Column(np.float32, rows.shape[1:]), None)
         group.outputs.append(rows)
         decoding = decoder.Decoder(scheme)
-        decoding.viterbi.chunk = chunk
+        search_in_chunks(monkeypatch, chunk)
         documents = documents_of(group, decoding.span_batches(group, corpus), raw, iter(raw.ids), scheme.labels)
         return [[(*span[:4], round(span.score, 9)) for span in document.found()] for document in documents]
 
@@ -79,6 +80,7 @@ def test_spans_that_are_decoded_in_a_thread_and_shared_out_are_those_of_each_doc
     texts = [toy_text(length, length) for length in lengths]
     rows = -3 * np.random.default_rng(0).random((sum(lengths), len(scheme.classes)))
     parts = np.split(rows, np.cumsum(lengths)[:-1])
-    alone = [tagged([text], part, 8192)[0] for text, part in zip(texts, parts, strict=True)]
-    monkeypatch.setattr(decoder, "_SPANS_IN_A_BATCH", 9)
-    assert tagged(texts, rows, 5) == alone and len(alone[5]) > 50
+    alone = [tagged([text], part, 1024)[0] for text, part in zip(texts, parts, strict=True)]
+    monkeypatch.setattr(decoder, "_RUNS_AT_ONCE", 9)
+    monkeypatch.setattr(decoder, "_WORTH_A_THREAD", 0)
+    assert tagged(texts, rows, 5) == tagged(texts, rows, 1024) == alone and len(alone[5]) > 50

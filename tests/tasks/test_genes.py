@@ -12,7 +12,7 @@ from longrnn.data.read import read_inputs, read_labelled
 from longrnn.encoders.bases import Bases
 from longrnn.fitting import Job
 from longrnn.formats.genome.codes import reverse_complement
-from longrnn.kernels import host_loops
+from longrnn.kernels.trellis import PlainTrellis
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.labels.scheme import LACKING
 from longrnn.runtime.engine import Group
@@ -21,6 +21,7 @@ from longrnn.tasks.choice import with_task
 from longrnn.tasks.genes import scores, strands, targets
 from longrnn.tasks.genes.decoder import GeneDecoder, by_gene
 from tests.genomes import genes_of, genome, is_valid, letters, write_genome
+from tests.searches import search_in_chunks
 from tests.support import weights
 
 SMALL = {"hidden_size": 8, "embed_size": 8, "bptt": 450, "batch_size": 4, "lr": 0.03, "quiet": True}
@@ -45,7 +46,7 @@ def perfect(corpus, scheme):
 
 
 @pytest.mark.parametrize("scheme", [SPLICED, FRAMES, SPLICED.under(2), FRAMES.under(4)], ids=str)
-def test_any_scores_give_valid_genes_in_both_forms_of_viterbi(scheme, monkeypatch):
+def test_any_scores_give_valid_genes_in_any_chunks(scheme, monkeypatch):
     rng = np.random.default_rng(0)
     texts = [letters(rng, 3000), "", letters(rng, 400) + "N" * 20 + letters(rng, 300, "ACGTN"), "AT", letters(rng, 90)]
     corpus = targets.encode(read_inputs(map(Document, texts), Reading()), Bases(), scheme)
@@ -58,8 +59,11 @@ def test_any_scores_give_valid_genes_in_both_forms_of_viterbi(scheme, monkeypatc
     assert all(is_valid(both, gene, scheme.genetic_code) for gene in complete)
     documents = corpus.offsets.read().searchsorted([[gene[0][0], gene[-1][1] - 1] for gene in complete], "right")
     assert (documents[:, 0] == documents[:, 1]).all()
-    monkeypatch.setattr(host_loops, "load", lambda: None)
-    assert GeneDecoder(scheme).exons(group, corpus).tolist() == exons.tolist()
+    search_in_chunks(monkeypatch, 700, PlainTrellis() if scheme == FRAMES else None)
+    again = GeneDecoder(scheme).exons(group, corpus)
+    np.testing.assert_allclose(again["score"], exons["score"], atol=1e-5)
+    again["score"] = exons["score"]
+    assert again.tolist() == exons.tolist()
 
 
 @pytest.mark.parametrize(("codon", "is_found"), [("TAC", True), ("TAA", False)])

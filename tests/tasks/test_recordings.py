@@ -19,8 +19,9 @@ from longrnn.system.column import Column
 from longrnn.tasks.defaults import resolve
 from longrnn.tasks.tag.events import KINDS, EventMatcher
 from longrnn.tasks.tag.scores import kappa
-from longrnn.tasks.tag.viterbi import Viterbi
+from longrnn.tasks.tag.span_search import SpanSearch
 from tests.recordings import labels_of, recording, write_table, write_wav
+from tests.searches import searched
 
 SMALL = {"hidden_size": 8, "batch_size": 8, "quiet": True}
 HOSTILE = "<b>=night"
@@ -133,9 +134,7 @@ def test_measurements_are_refused_as_a_taggers_labels():
 def test_decoding_finds_the_best_path_with_a_cost_for_each_run(seed):
     scheme = Rows(("a", "b", "c"), run_cost=0.7)
     rows = np.log(np.random.default_rng(seed).dirichlet([1] * 3, 7)).astype(np.float32)
-    (column := Column(np.float32, (3,))).append(rows)
-    chunks = Viterbi(scheme.decoding.automaton).decode(column, np.array([0]), lambda _, own: scheme.weigh(own))
-    found = scheme.decoding.classes[np.concatenate([classes for classes, _ in chunks])]
+    (found,) = searched(SpanSearch.of(scheme, crf=False, constrained=False), rows).classes
     paths = np.array(list(itertools.product(range(3), repeat=7)))
     totals = rows[np.arange(7), paths].sum(1) - 0.7 * np.count_nonzero(np.diff(paths), axis=1)
     assert found.tolist() == paths[totals.argmax()].tolist()

@@ -16,6 +16,7 @@ from longrnn.system.column import Column
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.results import documents_of
 from tests.formats.samples import CONLLU
+from tests.searches import search_in_chunks
 from tests.support import contents, read_files, write_files
 
 WORDS = ["a", "#", "é\U0001f4f7", "b-c", "=1", '"', "1", "_", "O"]
@@ -68,7 +69,8 @@ def group_of(corpus, rows):
     ("make", "formats"),
     [(treebank, "conllu jsonl"), (columns, "conll jsonl"), (genome, "gff3 bed jsonl"), (table, "csv tsv npy jsonl")],
 )
-def test_what_is_written_reads_back_the_same(tmp_path, make, formats):
+def test_what_is_written_reads_back_the_same(tmp_path, monkeypatch, make, formats):
+    search_in_chunks(monkeypatch, 7)
     for seed in range(3):
         paths = write_files(tmp_path, make(np.random.default_rng(seed)))
         reading = Reading(gff_type=("CDS", "tRNA"), overlaps="trim")
@@ -78,7 +80,6 @@ def test_what_is_written_reads_back_the_same(tmp_path, make, formats):
         scheme = data.scheme
         targets = data.train.targets.read()
         decoder = Decoder(data.scheme)
-        decoder.viterbi.chunk = 7
         group = group_of(data.train, np.log(np.eye(len(scheme.classes))[targets] + 1e-9))
         scores = decoder.score([group], data.train).result()
         assert [scores[name] for name in ("accuracy", "f1", "macro_f1", "position_macro_f1")] == [1] * 4

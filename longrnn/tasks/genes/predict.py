@@ -23,6 +23,7 @@ from longrnn.nn.heads import Head
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.spans import SCORED_SPAN
 from longrnn.runtime.engine import Engine, Group
+from longrnn.runtime.searcher import Searcher
 from longrnn.storage import model_folder
 from longrnn.system.column import Column, DerivedColumn
 from longrnn.tasks.genes import scores, targets
@@ -77,7 +78,10 @@ class GenePredictor(TagPredictor):
 
     @functools.cached_property
     def _gene_decoder(self) -> GeneDecoder:
-        return GeneDecoder(self._genes)
+        return GeneDecoder(self._genes, self._kernel)
+
+    def _searcher(self) -> Searcher:
+        return self._gene_decoder.searcher
 
     def _outputs_of(self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Column]:
         """The engine's rows for each sequence, with those of its two strands side by side."""

@@ -13,6 +13,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.labels.scheme import UNLABELLED
 from longrnn.runtime.engine import Group
+from longrnn.system.column import Column
 from longrnn.tasks.genes.decoder import GeneDecoder, by_gene
 from longrnn.tasks.genes.transcripts import Transcript, transcripts_in
 from longrnn.tasks.tag.scores import f1_scores, share, span_scores
@@ -20,7 +21,6 @@ from longrnn.tasks.tag.scores import f1_scores, share, span_scores
 LEVELS = ("base", "exon", "gene")
 HEADLINE = ("loss", "accuracy", "precision", "recall", "f1", "macro_f1", *(f"{level}_f1" for level in LEVELS))
 _LOCI = 12
-_ROWS_AT_ONCE = 1 << 16
 
 Tally = dict[str, Any]
 
@@ -32,13 +32,16 @@ def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, origina
     loci: list[dict[str, Any]] = []
     first = 0
     for group in groups:
-        sums += _loss_and_positions(group, corpus)
+        assert corpus.targets is not None
+        targets = corpus.targets.between(group.start, group.start + len(group.outputs))
+        exons, loss = decoder.exons_and_loss(group, corpus, targets)
+        sums += (loss, *_count_positions(targets))
         edges = group.start + np.r_[0, np.cumsum(group.lengths)]
         gold: dict[int, list[Transcript]] = {}
         for transcript in transcripts_in(corpus, group.start, int(edges[-1])):
             gold.setdefault(int(edges.searchsorted(transcript.start, "right")) - 1, []).append(transcript)
         predicted: dict[int, list[np.ndarray]] = {}
-        for gene in by_gene(decoder.exons(group, corpus)):
+        for gene in by_gene(exons):
             if _is_annotated(gene, corpus):
                 predicted.setdefault(int(edges.searchsorted(gene["start"][0], "right")) - 1, []).append(gene)
         for document in sorted(gold.keys() | predicted.keys()):
@@ -178,13 +181,9 @@ def _is_annotated(gene: np.ndarray, corpus: Corpus) -> bool:
     return all(corpus.targets.read(end, end + 1)[0, 0] != UNLABELLED for end in ends)
 
 
-def _loss_and_positions(group: Group, corpus: Corpus) -> np.ndarray:
-    """The summed negative log marginals of the gold classes, the positions that have any, and the annotated ones."""
-    assert corpus.targets is not None
-    sums = np.zeros(3)
-    golds = corpus.targets.chunks(group.start, group.start + len(group.outputs), _ROWS_AT_ONCE)
-    for rows, targets in zip(group.outputs.chunks(size=_ROWS_AT_ONCE), golds, strict=True):
-        picked = np.take_along_axis(rows, targets.clip(0).astype(np.intp), 1)
-        loss = -picked.sum(where=targets >= 0, dtype=np.float64)
-        sums += (loss, np.count_nonzero((targets >= 0).any(1)), np.count_nonzero(targets[:, 0] != UNLABELLED))
-    return sums
+def _count_positions(targets: Column) -> np.ndarray:
+    """The positions that have any gold class, and those that are annotated."""
+    counts = np.zeros(2, np.int64)
+    for rows in targets.chunks():
+        counts += (np.count_nonzero((rows >= 0).any(1)), np.count_nonzero(rows[:, 0] != UNLABELLED))
+    return counts

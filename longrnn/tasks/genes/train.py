@@ -31,7 +31,7 @@ class GeneLearner(WindowedLearner):
 
     @functools.cached_property
     def _decoder(self) -> GeneDecoder:
-        return GeneDecoder(self.data.scheme)
+        return GeneDecoder(self.data.scheme, self.config.machine.kernel)
 
     def _tally(self, share: Share, params: Params) -> Tally:
         groups = self.engine.run(params, self._valid, self._schedule)

@@ -1,52 +1,51 @@
-"""From the engine's log probabilities to spans and scores."""
+"""From the engine's outputs to spans and scores. The best paths are found on the device, and their runs come back."""
 
 import contextlib
+import functools
 import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from longrnn.config import Kernel
 from longrnn.data.corpus import Corpus
+from longrnn.data.marks import marks_within
 from longrnn.encoders.base import Encoder
-from longrnn.labels.scheme import UNLABELLED, Level, Scheme
+from longrnn.kernels.trellis import LONGEST_RUN
+from longrnn.labels.scheme import UNLABELLED, Scheme
 from longrnn.raw.spans import SCORED_SPAN
 from longrnn.runtime.engine import Group
+from longrnn.runtime.searcher import Searcher, Source
 from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
 from longrnn.tasks.tag.scores import Scorer
-from longrnn.tasks.tag.viterbi import Viterbi
+from longrnn.tasks.tag.span_finder import NO_CLASS, Path, SpanFinder, distinct
+from longrnn.tasks.tag.span_search import SpanSearch
 from longrnn.tasks.tag.worst_errors import WorstErrors
 from longrnn.tasks.tag.worst_signals import WorstSignals
 
-_NO_CLASS = np.array([-1])
-_NO_EDGES = np.empty(0, int)
-_SPANS_IN_A_BATCH = 4096
-_CHUNKS_AT_ONCE = 4
-"""For Viterbi in a thread. With fewer, the threads would spend their time handing each other the interpreter's lock."""
-_PATHS_AHEAD = 8
+_RUNS_AT_ONCE = 1 << 14
+_SCORED_AT_ONCE = 1 << 15
+_WORTH_A_THREAD = 1 << 16
+"""With so many positions, a thread searches on while the spans are made and written."""
 
 
-class Path(NamedTuple):
-    """The best legal classes of consecutive positions, and their log probabilities."""
+class Stretch(NamedTuple):
+    """Consecutive positions of all tracks' best paths."""
 
-    classes: np.ndarray
-    """-1 where the gold data says nothing, so that no run is found there."""
-    chosen: np.ndarray
-    rows: np.ndarray | None
-    """Those of all classes, if they were kept."""
-    unmasked: np.ndarray | None = None
-    """The classes without those -1, if there may be any."""
+    paths: list[Path]
+    of_gold: np.ndarray | None = None
+    """`[position, track]`: the log probabilities of the gold classes, when scoring. Each position is then a run."""
 
 
 class Decoder:
-    """Decodes a tagger's log probabilities into the spans of the best legal path."""
+    """Decodes a tagger's outputs into the spans of each track's best legal path."""
 
-    def __init__(self, scheme: Scheme) -> None:
+    def __init__(self, scheme: Scheme, kernel: Kernel = "auto") -> None:
         self._scheme = scheme
-        self.viterbi = Viterbi(scheme.decoding.automaton, scheme.decoding.merging)
-        self._classes = scheme.decoding.classes
-        self._permitted = scheme.permitted()
+        self._firsts = (0, *scheme.track_starts)
+        self._searcher = functools.cache(functools.partial(_searcher, scheme, kernel))
 
     def spans(self, group: Group, corpus: Corpus) -> Column:
         """Decode a group's spans, in the order of their ends."""
@@ -57,183 +56,132 @@ class Decoder:
         return spans
 
     def span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
-        """Decode a group's spans some thousands at a time, while a thread decodes on. No batch is empty.
+        """Decode a group's spans some thousands at a time. No batch is empty.
 
-        Close the generator to stop early.
+        A span that several tracks find counts once. Close the generator to stop early.
         """
-        gathered: list[np.ndarray] = []
-        paths = (path._replace(rows=None) for path in self._paths(group, corpus, _CHUNKS_AT_ONCE))
-        long = len(group.outputs) > _CHUNKS_AT_ONCE * self.viterbi.chunk
-        with contextlib.closing(ahead(paths, _PATHS_AHEAD) if long else paths) as coming:
-            for _, found in self._with_spans(group, _in_chunks(coming, self.viterbi.chunk)):
-                if len(found):
-                    gathered.append(found)
-                if sum(map(len, gathered)) >= _SPANS_IN_A_BATCH:
-                    yield np.concatenate(gathered, dtype=SCORED_SPAN)
-                    gathered.clear()
-        if gathered:
-            yield np.concatenate(gathered, dtype=SCORED_SPAN)
+        chunks = self._runs(group, corpus)
+        with contextlib.closing(ahead(chunks) if len(group.outputs) >= _WORTH_A_THREAD else chunks) as coming:
+            for _, found in self._with_spans(group, itertools.chain.from_iterable(coming)):
+                if len(spans := distinct(found)):
+                    yield spans
+
+    def searcher(self, *, crf: bool, constrained: bool) -> Searcher:
+        """Give what searches the outputs of a network with or without a CRF, for input with or without kinds."""
+        return self._searcher(crf, constrained)
 
     def scorer(self, corpus: Corpus, tolerance: int | None = None) -> Scorer:
         """Make a scorer that has counted nothing yet. With a `tolerance`, it also scores events."""
         return Scorer(corpus, self._scheme, tolerance)
 
-    def worst_errors(self, corpus: Corpus, encoder: Encoder) -> WorstErrors | WorstSignals:
+    def worst_errors(self, corpus: Corpus, encoder: Encoder) -> Any:
         """Make what `score` notes the worst excerpts in."""
-        if encoder.feature_names:
-            return WorstSignals(corpus, encoder.feature_names, self._scheme)
-        return WorstErrors(corpus, encoder, self._scheme)
+        return worst_errors_of(corpus, encoder, self._scheme)
 
-    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
+    def score(self, groups: Iterable[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
         """Decode a labelled corpus, and count what is right."""
         scorer = self.scorer(corpus, tolerance)
         for group in groups:
-            for classes, rows, spans in self.chunks(group, corpus):
-                scorer.add(classes, rows, spans)
+            for (path,), of_gold, (spans,) in self._scored(group, corpus):
+                scorer.add(path.masked, of_gold[:, 0], spans)
                 if worst:
-                    worst.add(classes, rows)
+                    worst.add(path.masked, of_gold[:, 0])
         return scorer
 
-    def chunks(self, group: Group, corpus: Corpus) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Decode a group in chunks: their classes, their log probabilities, and the spans that end in them."""
-        for (classes, _, rows, unmasked), spans in self._with_spans(group, self._paths(group, corpus)):
-            assert rows is not None
-            yield classes, rows, spans if unmasked is None else _labelled(spans, corpus)
+    def _scored(self, group: Group, corpus: Corpus) -> Iterator[tuple[list[Path], np.ndarray, list[np.ndarray]]]:
+        """A labelled group's stretches, each with the spans of every track that end in it."""
+        for (paths, of_gold), found in self._with_spans(group, self._positions(group, corpus)):
+            assert of_gold is not None
+            yield paths, of_gold, [_labelled(spans, corpus, track) for track, spans in enumerate(found)]
 
-    def weighed(self, rows: np.ndarray, kinds: np.ndarray | None, *, crf: bool) -> np.ndarray:
-        """Give what is added up along a path, from a network's outputs and any `kinds` of their positions."""
-        if kinds is None:
-            return rows if crf else self._scheme.weigh(rows)
-        return np.where(self._permitted[kinds], np.fmax(rows, -1e4), -np.inf)
+    def _with_spans(self, group: Group, stretches: Iterator[Stretch]) -> Iterator[tuple[Stretch, list[np.ndarray]]]:
+        """Each of the group's consecutive stretches, and every track's spans that end in it."""
+        edges = group.start + edges_of(group)
+        finders = [SpanFinder(part, self._scheme.labels, edges) for part in self._scheme.parts]
+        for stretch, following in itertools.pairwise(itertools.chain(stretches, [None])):
+            assert stretch is not None
+            after = [path.masked[:1] for path in following.paths] if following else [NO_CLASS] * len(finders)
+            yield stretch, list(map(SpanFinder.read, finders, stretch.paths, after))
 
-    def _with_spans(self, group: Group, paths: Iterator[Path]) -> Iterator[tuple[Path, np.ndarray]]:
-        """Each of the group's consecutive paths, and the spans that end in it."""
-        finder = SpanFinder(self._scheme, group.start, _edges(group))
-        for path, after in itertools.pairwise(itertools.chain(paths, [None])):
-            assert path is not None
-            yield path, finder.read(path, _NO_CLASS if after is None else after.classes[:1])
+    def _found(self, group: Group, corpus: Corpus, gold: Column | None) -> Iterator[Any]:
+        searcher = self._searcher(group.scores is not None, corpus.spacing is not None)
+        return searcher.found(source_of(group, corpus, self._scheme.automata[0].free_kind, gold))
 
-    def _paths(self, group: Group, corpus: Corpus, chunks_at_once: int = 1) -> Iterator[Path]:
-        def scores(at: int, rows: np.ndarray) -> np.ndarray:
-            first = group.start + at
-            kinds = None if corpus.spacing is None else corpus.spacing.read(first, first + len(rows))
-            return self.weighed(rows, kinds, crf=group.scores is not None)
+    def _runs(self, group: Group, corpus: Corpus) -> Generator[Iterator[Stretch], None, None]:
+        """The stretches of each chunk, whose runs are on the host."""
+        for start, stop, found in self._found(group, corpus, None):
+            yield self._in_stretches([path.fetched_runs() for path in found.paths], group.start + start, stop - start)
 
-        at = group.start
-        decoded = group.outputs if group.scores is None else group.scores
-        for classes, rows in self.viterbi.decode(decoded, _edges(group)[:-1], scores, chunks_at_once):
-            if self._classes is not None:
-                classes = self._classes.take(classes)
-            if group.scores is not None:
-                rows = group.outputs.read(at - group.start, at - group.start + len(rows))
-            unmasked = None
-            if corpus.targets is not None and corpus.gaps:
-                unmasked = classes
-                classes = np.where(corpus.targets.read(at, at + len(rows)) == UNLABELLED, -1, classes)
-                chosen = rows[np.arange(len(rows)), classes]
-            else:
-                chosen = chosen_of(rows, classes)
-            yield Path(classes, chosen, rows, unmasked)
-            at += len(rows)
+    def _in_stretches(self, tracks: list[np.ndarray], origin: int, length: int) -> Iterator[Stretch]:
+        """Cut a chunk where all tracks' runs are cut, so that few spans are made at once."""
+        parts = -(-sum(map(len, tracks)) // _RUNS_AT_ONCE)
+        size = -(-length // (parts * LONGEST_RUN)) * LONGEST_RUN
+        starts = [runs[:, 0].astype(np.int64) for runs in tracks]
+        for start in range(0, length, size):
+            stop = min(start + size, length)
+            paths = []
+            for runs, own_starts, first_class in zip(tracks, starts, self._firsts, strict=True):
+                own = slice(*own_starts.searchsorted((start, stop)))
+                firsts, lasts = np.subtract(runs[own, 1:3].T, first_class, dtype=np.intp, order="C")
+                paths.append(
+                    Path(origin + np.concatenate([own_starts[own], (stop,)]), firsts, lasts, runs[own, 3], firsts)
+                )
+            yield Stretch(paths)
+
+    def _positions(self, group: Group, corpus: Corpus) -> Iterator[Stretch]:
+        """A labelled group's stretches, with a run for each position."""
+        assert corpus.targets is not None
+        gold = corpus.targets.between(group.start, group.start + len(group.outputs))
+        for origin, end, found in self._found(group, corpus, gold):
+            tracks = [(np.asarray(path.classes), np.asarray(path.weights)) for path in found.paths]
+            of_gold = np.asarray(found.of_gold)
+            for start in range(origin, end, _SCORED_AT_ONCE):
+                stop = min(start + _SCORED_AT_ONCE, end)
+                own = slice(start - origin, stop - origin)
+                paths = [
+                    Path.of_positions(group.start + start, classes[own].astype(np.intp) - first_class, weights[own])
+                    for (classes, weights), first_class in zip(tracks, self._firsts, strict=True)
+                ]
+                if corpus.gaps:
+                    gaps = gold.read(start, stop).reshape(stop - start, -1).T == UNLABELLED
+                    paths = [
+                        path._replace(masked=np.where(gap, -1, path.masked))
+                        for path, gap in zip(paths, gaps, strict=True)
+                    ]
+                yield Stretch(paths, of_gold[own])
 
 
-def chosen_of(rows: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Give the entry of each row for its class, which must not be negative."""
-    return rows.take(np.arange(0, rows.size, rows.shape[1]) + classes)  # faster than an index for each axis
-
-
-def _edges(group: Group) -> np.ndarray:
-    """Where in the group its documents begin, and the last one ends."""
+def edges_of(group: Group) -> np.ndarray:
+    """Give where in the group its documents begin, and the last one ends."""
     return np.concatenate([[0], group.lengths]).cumsum()
 
 
-def _labelled(spans: np.ndarray, corpus: Corpus) -> np.ndarray:
+def source_of(group: Group, corpus: Corpus, free_kind: int, gold: Column | None) -> Source:
+    """Give what is searched of a group: the scores of a CRF, and otherwise the log probabilities."""
+    edges = edges_of(group)
+
+    def marks(start: int, stop: int) -> np.ndarray:
+        kinds = free_kind if corpus.spacing is None else corpus.spacing.read(group.start + start, group.start + stop)
+        return marks_within(kinds, edges[edges.searchsorted(start) : edges.searchsorted(stop, "right")], start, stop)
+
+    return Source(group.outputs if group.scores is None else group.scores, marks, gold, group.room)
+
+
+def worst_errors_of(corpus: Corpus, encoder: Encoder, scheme: Scheme) -> WorstErrors | WorstSignals:
+    """Make what notes the worst excerpts of one track."""
+    if encoder.feature_names:
+        return WorstSignals(corpus, encoder.feature_names, scheme)
+    return WorstErrors(corpus, encoder, scheme)
+
+
+def _searcher(scheme: Scheme, kernel: Kernel, crf: bool, constrained: bool) -> Searcher:
+    return Searcher(SpanSearch.of(scheme, crf=crf, constrained=constrained), kernel)
+
+
+def _labelled(spans: np.ndarray, corpus: Corpus, track: int) -> np.ndarray:
     """Leave out the spans that both begin and end where nobody has labelled, since they are neither right nor wrong."""
     assert corpus.targets is not None
-    if not len(spans):
+    if not corpus.gaps or not len(spans):
         return spans
-    at_edges = corpus.targets.take(np.stack([spans["start"], spans["end"] - 1]))
-    return spans[(at_edges != UNLABELLED).any(0)]
-
-
-def _in_chunks(paths: Iterator[Path], size: int) -> Iterator[Path]:
-    """Spans' scores are summed chunk by chunk, so their last bits would otherwise depend on the paths' length."""
-    for classes, chosen, *_ in paths:
-        for at in range(0, len(classes), size):
-            yield Path(classes[at : at + size], chosen[at : at + size], None)
-
-
-def _merged(levels: list[np.ndarray]) -> np.ndarray:
-    """All levels' spans in the order of their ends, and the inner level's first where they end together."""
-    if len(levels) == 1:
-        return levels[0]
-    spans = np.concatenate(levels)
-    return spans[np.argsort(spans["end"], kind="stable")]
-
-
-class SpanFinder:
-    """Takes each next stretch of a legal path, and gives the spans of all levels that end in it."""
-
-    def __init__(self, scheme: Scheme, start: int, edges: np.ndarray = _NO_EDGES) -> None:
-        """The path begins at position `start`. Documents meet at `edges`, which count from there."""
-        self._scheme = scheme
-        self._readers = [_SpanReader(scheme, level, start) for level in scheme.levels]
-        self._edges = edges
-        self._at = 0
-        self._before = _NO_CLASS
-        self.needs_next = any(level.closes is None for level in scheme.levels)
-        """Whether only the next class shows that a span has ended."""
-
-    def read(self, path: Path, after: np.ndarray) -> np.ndarray:
-        """Give the spans that end in `path`. `after` holds the next class, or is empty where there is none."""
-        changes = _NO_EDGES
-        if self.needs_next:
-            after = after if len(after) else _NO_CLASS
-            changes = self._scheme.breaks(np.concatenate([self._before, path.classes, after]))
-            first, stop = self._edges.searchsorted([self._at, self._at + len(changes)])
-            changes[self._edges[first:stop] - self._at] = True
-        self._at += len(path.classes)
-        self._before = path.classes[-1:]
-        probabilities = np.exp(path.chosen)
-        return _merged([reader.read(path, probabilities, changes) for reader in self._readers])
-
-
-class _SpanReader:
-    """Takes each next chunk of legal classes, and gives one level's spans that end in it."""
-
-    def __init__(self, scheme: Scheme, level: Level, start: int) -> None:
-        self._scheme = scheme
-        self._level = level
-        self._at = start
-        self._open_start = np.empty(0, np.int64)  # of a span that is left open, if any
-        self._open_sum = np.empty(0)
-
-    def read(self, path: Path, probabilities: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """Give the spans that end in the next positions.
-
-        `changes` says, for the edge before each position and after the last, whether a run of one class ends.
-        """
-        labels, opens, closes = self._level
-        classes = path.classes
-        if opens is None or closes is None:
-            inside = (classes >= 0) & (labels[classes] >= 0)
-            firsts = np.flatnonzero(changes[:-1] & inside)
-            lasts = np.flatnonzero(changes[1:] & inside)
-        else:
-            classes = classes if path.unmasked is None else path.unmasked  # or a span might never close
-            firsts = np.flatnonzero(opens.take(classes))
-            lasts = np.flatnonzero(closes.take(classes))
-        count = len(lasts)
-        sums = np.concatenate([[0.0], probabilities]).cumsum()
-        starts = np.concatenate([self._open_start, self._at + firsts])
-        before = np.concatenate([self._open_sum, sums[firsts]])
-        spans = np.zeros(count, SCORED_SPAN)
-        spans["start"] = starts[:count]
-        spans["end"] = self._at + lasts + 1
-        spans["label"] = labels[classes[lasts]]
-        spans["phase"] = self._scheme.phases(spans, classes[lasts])
-        spans["score"] = ((sums[lasts + 1] - before[:count]) / (spans["end"] - spans["start"])).clip(0, 1)
-        self._at += len(classes)
-        self._open_start = starts[count:]
-        self._open_sum = before[count:] - sums[-1]
-        return spans
+    at_edges = corpus.targets.take(np.stack([spans["start"], spans["end"] - 1])).reshape(2, len(spans), -1)
+    return spans[(at_edges[..., track] != UNLABELLED).any(0)]

@@ -2,51 +2,65 @@
 
 That is so of all positions before the last one at which the best paths into all states agree. The result is the best
 path of the whole document. Positions that are undecided wait in columns, so if paths never merge they go to disk.
+A stream comes in small pieces, so it is decoded on the host whatever device runs the network.
 """
 
+import functools
 from collections.abc import Iterator
+from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
+from longrnn.kernels.choice import host_trellis
+from longrnn.kernels.trellis import CERTAIN, LOWEST, NO_ARC, StepwiseTrellis, edge_scores, reachable
 from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE
-from longrnn.labels.scheme import Scheme, label_indices
+from longrnn.labels.scheme import Scheme
 from longrnn.runtime.marginals import Marginals
+from longrnn.runtime.searcher import Source, host_program
 from longrnn.system.column import Column
-from longrnn.tasks.tag.decoder import Decoder, Path, SpanFinder, chosen_of
-from longrnn.tasks.tag.tracks import distinct
-from longrnn.tasks.tag.trellis import LOWEST, trellis_of
+from longrnn.tasks.tag.span_finder import Path, SpanFinder, distinct
+from longrnn.tasks.tag.span_search import SpanSearch
 
+_SHORT = 64
 _CHUNK = 2048
+
+
+class _Programs(NamedTuple):
+    """One track's two loops, for `_SHORT` positions and for `_CHUNK`."""
+
+    advance: Any
+    trace: Any
 
 
 class LiveViterbi:
     """The Viterbi decoder of one track. It adds the classes that are decided to `classes`."""
 
-    def __init__(self, scheme: Scheme) -> None:
-        automaton, classes, _ = scheme.decoding
-        self._trellis = trellis_of(automaton)
-        self._class_of_arc = automaton.classes if classes is None else classes[automaton.classes]
-        self._mark = automaton.free_kind << KIND_SHIFT
-        self._best = self._trellis.first
+    def __init__(self, search: SpanSearch, track: int) -> None:
+        automaton, classes, _ = search.tracks[track]
+        self._programs = _programs(search, track, host_trellis())
+        self._class_of_arc = classes - search.columns[track].start
+        self._best, self._last = edge_scores(automaton)
+        self._reachable = np.zeros(automaton.states, np.int32)
         self._pointers = Column(np.int16, (automaton.states,))
         """Of the positions that are undecided."""
         self._searched = 0
         """How many of those there were when they were last searched to their start."""
         self.classes = Column(np.int32)
 
-    def add(self, scores: np.ndarray) -> None:
-        """Take the scores `[position, class]` of the next positions."""
-        best, pointers = self._trellis.advance(self._best, scores, np.full(len(scores), self._mark, np.int32))
-        best[best < best.max() + LOWEST / 2] = IMPOSSIBLE  # a path that the input forbids would hold up the others
-        self._best = best
-        self._pointers.append(pointers)
+    def add(self, outputs: np.ndarray, marks: np.ndarray) -> None:
+        """Take the network's outputs for at most `_CHUNK` next positions, and their marks."""
+        self._best, self._reachable, pointers = self._programs.advance(
+            _padded(outputs, 0), _padded(marks, 0), self._best
+        )
+        self._pointers.append(np.asarray(pointers)[: len(marks)])
 
     def decide(self, *, ended: bool) -> None:
         """Decide all that can be: everything, if the document has `ended`."""
+        states = self._reachable
         if ended:
-            states = np.array([np.argmax(self._best + self._trellis.last)])
-        else:
-            states = np.flatnonzero(self._best > IMPOSSIBLE / 2)
+            states = np.full(len(self._last), np.argmax(np.asarray(self._best) + self._last), np.int32)
         stop = len(self._pointers)
         # Beyond the last chunk it searches ever more rarely, or paths that never merge would take quadratic time.
         lowest = 0 if ended or stop >= 2 * self._searched else max(0, stop - _CHUNK)
@@ -55,36 +69,40 @@ class LiveViterbi:
         decided = 0
         while stop > (0 if decided else lowest):
             start = max(0, stop - _CHUNK)
-            arcs = self._trellis.trace(self._pointers.read(start, stop), states)
-            states = self._trellis.leaves[arcs[:, 0]]
-            if shared := int((arcs == arcs[0]).all(0).sum()):
-                self.classes.write(origin + start, self._class_of_arc[arcs[0, :shared]])
-                decided = decided or start + shared
-                states = states[:1]
+            arcs, states = self._programs.trace(_padded(self._pointers.read(start, stop), NO_ARC), states)
+            arcs = np.asarray(arcs)
+            if len(shared := arcs[arcs != NO_ARC]):
+                self.classes.write(origin + start, self._class_of_arc[shared])
+                decided = decided or start + len(shared)
             stop = start
         if decided:
             self._pointers = self._pointers.since(decided)
             self._searched = len(self._pointers)
 
+    def warm_up(self, classes: int) -> None:
+        """Compile its programs."""
+        for size in (_SHORT, _CHUNK):
+            _, states, pointers = self._programs.advance(
+                np.zeros((size, classes), np.float32), np.zeros(size, np.int32), self._best
+            )
+            self._programs.trace(np.asarray(pointers), states)
+
 
 class _Track:
     """One track's columns of the outputs, and its way from those to spans."""
 
-    def __init__(self, scheme: Scheme, first_class: int, all_labels: tuple[str, ...]) -> None:
-        self.columns = slice(first_class, first_class + len(scheme.leaves))
-        self.decoder = Decoder(scheme)
-        self.viterbi = LiveViterbi(scheme)
-        self.finder = SpanFinder(scheme, 0)
-        self._labels = label_indices(all_labels, scheme.labels)
+    def __init__(self, search: SpanSearch, number: int) -> None:
+        self._first_class = search.columns[number].start
+        self.viterbi = LiveViterbi(search, number)
+        self.finder = SpanFinder(search.scheme.parts[number], search.scheme.labels)
 
-    def spans(self, start: int, log_probabilities: np.ndarray) -> np.ndarray:
-        """Give the spans that end among the decided positions from `start` on, which have these outputs."""
+    def spans(self, origin: int, start: int, log_probabilities: np.ndarray) -> np.ndarray:
+        """Give the spans that end among the decided positions from `start` on, which count from `origin`."""
         count = len(log_probabilities)
         classes = self.viterbi.classes.read(start, start + count + 1)
-        path = Path(classes[:count], chosen_of(log_probabilities[:, self.columns], classes[:count]), None)
-        spans = self.finder.read(path, classes[count:])
-        spans["label"] = self._labels[spans["label"]]
-        return spans
+        chosen = log_probabilities[np.arange(count), self._first_class + classes[:count]]
+        weights = np.rint(CERTAIN * np.fmax(np.exp(chosen), 0)).astype(np.int64)
+        return self.finder.read(Path.of_positions(origin + start, classes[:count], weights), classes[count:])
 
 
 class LiveDecoder:
@@ -95,25 +113,34 @@ class LiveDecoder:
     """
 
     def __init__(self, scheme: Scheme, marginals: Marginals | None) -> None:
-        firsts = (0, *scheme.track_starts)
-        self._tracks = [_Track(part, first, scheme.labels) for part, first in zip(scheme.parts, firsts, strict=True)]
+        search = _search(scheme, bool(marginals))
+        self._tracks = [_Track(search, number) for number in range(len(scheme.parts))]
         self._marginals = marginals
-        self._entering = marginals.fresh if marginals else []
+        self._entering = marginals.searcher.fresh if marginals else np.empty(0)
         self._free_kind = scheme.automata[0].free_kind
         self._outputs = Column(np.float32, (len(scheme.leaves),))
         """Of the positions whose spans have not been looked for."""
-        self._kinds = Column(np.int32)
+        self._waiting_marks = Column(np.int32)
         """Of the same positions, for a CRF."""
         self._at = 0
         self._ended = False
 
+    def warm_up(self) -> None:
+        """Compile every program that a stream takes."""
+        for track in self._tracks:
+            track.viterbi.warm_up(self._outputs.shape[0])
+        if self._marginals:
+            self._marginals.searcher.warm_up(0)
+
     def add(self, outputs: np.ndarray, kinds: np.ndarray | None) -> None:
         """Take the network's outputs for the next positions, and their kinds if those constrain the path."""
-        for track in self._tracks:
-            track.viterbi.add(track.decoder.weighed(outputs[:, track.columns], kinds, crf=bool(self._marginals)))
+        marks = np.full(len(outputs), self._free_kind if kinds is None else kinds, np.int32) << KIND_SHIFT | LIVE
+        for start in range(0, len(outputs), _CHUNK):
+            for track in self._tracks:
+                track.viterbi.add(outputs[start : start + _CHUNK], marks[start : start + _CHUNK])
         self._outputs.append(outputs)
         if self._marginals:
-            self._kinds.append(np.full(len(outputs), self._free_kind) if kinds is None else kinds)
+            self._waiting_marks.append(marks)
 
     def spans(self, *, ended: bool) -> Iterator[np.ndarray]:
         """Yield the spans that have become final, in batches. Take them all before the next call."""
@@ -123,29 +150,49 @@ class LiveDecoder:
         count = min(len(track.viterbi.classes) - (track.finder.needs_next and not ended) for track in self._tracks)
         if count <= 0:
             return
-        log_probabilities = self._log_probabilities(count)
+        log_probabilities = self._outputs
+        if self._marginals:
+            log_probabilities = self._marginals.of(Source(self._outputs, self._marks), self._entering)
         for start in range(0, count, _CHUNK):
             rows = log_probabilities.read(start, min(start + _CHUNK, count))
-            found = [track.spans(start, rows) for track in self._tracks]
-            yield found[0] if len(found) == 1 else distinct(np.concatenate(found))
+            yield distinct([track.spans(self._at, start, rows) for track in self._tracks])
+        if self._marginals:
+            passed = Source(self._outputs.between(0, count), self._marks)
+            self._entering = self._marginals.searcher.chunks(passed).leaving(self._entering)
+            self._waiting_marks = self._waiting_marks.since(count)
         self._at += count
         self._outputs = self._outputs.since(count)
         for track in self._tracks:
             track.viterbi.classes = track.viterbi.classes.since(count)
 
-    def _log_probabilities(self, count: int) -> Column:
-        """Those of the waiting positions, of which the first `count` will not be asked for again."""
-        if not self._marginals:
-            return self._outputs
-        log_marginals = self._marginals.of(self._outputs, self._marks, self._entering)
-        self._entering = self._marginals.after(self._outputs, self._marks, self._entering, count)
-        self._kinds = self._kinds.since(count)
-        return log_marginals
-
     def _marks(self, start: int, stop: int) -> np.ndarray:
-        marks = self._kinds.read(start, stop) << KIND_SHIFT | LIVE
+        marks = self._waiting_marks.read(start, stop)
         if self._at + start == 0:
             marks[0] |= FIRST
-        if self._ended and stop == len(self._kinds):
+        if self._ended and stop == len(self._waiting_marks):
             marks[-1] |= LAST
         return marks
+
+
+@functools.lru_cache(32)
+def _search(scheme: Scheme, crf: bool) -> SpanSearch:
+    return SpanSearch.of(scheme, crf=crf, constrained=scheme.blanks(words=False) is not None)
+
+
+@functools.lru_cache(32)
+def _programs(search: SpanSearch, track: int, trellis: StepwiseTrellis) -> _Programs:
+    automaton = search.tracks[track].automaton
+
+    def advance(outputs: Array, marks: Array, entering: Array) -> tuple[Array, Array, Array]:
+        best, pointers = trellis.advance(automaton, *search.weighed(track, outputs, marks), entering)
+        best = jnp.where(best < LOWEST / 2, IMPOSSIBLE, best)  # a path that the input forbids would hold up the others
+        return best, reachable(best), pointers
+
+    return _Programs(host_program(advance), host_program(functools.partial(trellis.trace, automaton)))
+
+
+def _padded(values: np.ndarray, filling: int) -> np.ndarray:
+    padded = np.empty((_SHORT if len(values) <= _SHORT else _CHUNK, *values.shape[1:]), values.dtype)
+    padded[: len(values)] = values
+    padded[len(values) :] = filling
+    return padded

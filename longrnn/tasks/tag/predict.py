@@ -25,7 +25,6 @@ from longrnn.formats.parts import FoundBatch, OutputInfo, Tagged
 from longrnn.formats.sources import Sources, label_files, list_files
 from longrnn.formats.span_json.json_writing import SpanObjects
 from longrnn.formats.table import columns
-from longrnn.kernels import host_loops
 from longrnn.labels.scheme import Scheme
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
@@ -35,6 +34,7 @@ from longrnn.runtime.budget import with_retained
 from longrnn.runtime.engine import Group, groups_of
 from longrnn.runtime.live import LiveNetwork, LiveProgram
 from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions, Results
+from longrnn.runtime.searcher import Searcher
 from longrnn.storage import model_folder
 from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
@@ -47,7 +47,7 @@ from longrnn.tasks.tag.journal import Journal, journal_for
 from longrnn.tasks.tag.live_decoder import LiveDecoder
 from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of, spans_in
 from longrnn.tasks.tag.stream import LiveTagger, Stream
-from longrnn.tasks.tag.tracks import TrackDecoder, decoder_of
+from longrnn.tasks.tag.tracks import decoder_of
 
 USUAL_LOOKAHEAD = 128
 """In steps, for the stream of a model that reads both ways."""
@@ -66,6 +66,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         self._scheme = cast(Scheme, self._stored.scheme)
+        self._kernel = options.machine.kernel
         self._identity = [model_folder.identity(path), options.genetic_code, options.dtype]
         self.labels = list(stored.scheme.labels)
         self.features = stored.encoder.feature_names
@@ -111,9 +112,9 @@ class TagPredictor(ClassPredictor, FilePredictor):
         live.write_lines(tagger.close(), objects)
 
     def warm_up(self) -> None:
-        """Also build the decoder, whose loops may have to be compiled."""
+        """Also compile the decoder."""
         super().warm_up()
-        host_loops.load()
+        self._searcher().warm_up(self.classifier.warm_search_bytes or 0)
 
     def words(self, content: Content | Document) -> list[tuple[int, int]]:
         """Give the `[start, end)` of each word that is a position of one document."""
@@ -180,8 +181,13 @@ class TagPredictor(ClassPredictor, FilePredictor):
             return self._decoder.score(groups, corpus, tolerance=tolerance).result()
 
     @functools.cached_property
-    def _decoder(self) -> Decoder | TrackDecoder:
-        return decoder_of(self._scheme)
+    def _decoder(self) -> Decoder:
+        return decoder_of(self._scheme, self._kernel)
+
+    def _searcher(self) -> Searcher:
+        """What decodes the documents that come from Python."""
+        constrained = self._scheme.blanks(words=False) is not None
+        return self._decoder.searcher(crf=bool(self.classifier.marginals), constrained=constrained)
 
     def _why_no_stream(self) -> str | None:
         """What keeps the model from tagging a document before it has all come, if anything does."""
@@ -204,8 +210,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
             needed = taken + with_retained(self.classifier.estimate(program.largest))
             with self._within(budget, needed, "Try a smaller --lookahead." if ahead else None):
                 program.compile()
-                if self.classifier.marginals:
-                    self.classifier.marginals.warm_up()
+                LiveDecoder(self._scheme, self.classifier.marginals).warm_up()
             self._live_programs[ahead] = program
             if ahead and lookahead is None:
                 log.warning(

@@ -33,18 +33,24 @@ class Scorer:
         self._loss = 0.0
         self._at = self._lacking = self._all_right = 0
 
-    def add(self, classes: np.ndarray, log_probabilities: np.ndarray, spans: np.ndarray) -> None:
-        """Count the next positions of the corpus, and the predicted spans that end there."""
+    def add(self, classes: np.ndarray, of_gold: np.ndarray, spans: np.ndarray) -> None:
+        """Count the next positions, given their gold classes' log probabilities and the spans that end there."""
         assert self._corpus.targets is not None
         start = self._at
         stop = self._at + len(classes)
         targets = self._corpus.targets.read(start, stop)
         known = np.flatnonzero(targets >= 0)
-        self._loss -= float(log_probabilities[known, targets[known]].sum(dtype=np.float64))
+        self.add_loss(start, of_gold)
         self._at = stop
         self._lacking += int(np.count_nonzero(targets == LACKING))
         self._add_positions(targets[known], classes[known])
         self._add_spans(spans, start, stop)
+
+    def add_loss(self, start: int, of_gold: np.ndarray) -> None:
+        """Add the loss of the positions from `start` on, given their gold classes' log probabilities."""
+        assert self._corpus.targets is not None
+        known = self._corpus.targets.read(start, start + len(of_gold)) >= 0
+        self._loss -= float(of_gold.sum(where=known, dtype=np.float64))
 
     def _add_spans(self, spans: np.ndarray, start: int, stop: int, *, with_positions: bool = True) -> None:
         """Count the predicted `spans`, whose last positions are in `[start, stop)`, and the gold ones there."""

@@ -1,29 +1,30 @@
-"""Decoding and scoring of several tracks. Each is decoded by itself, and all are scored against the gold as given."""
+"""The scoring of several tracks. Each is decoded by itself, and all are scored against the gold as given."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from longrnn.config import Kernel
 from longrnn.data.corpus import Corpus
 from longrnn.encoders.base import Encoder
 from longrnn.labels.scheme import LACKING, UNLABELLED, Cover, Scheme, label_indices
 from longrnn.raw.spans import SCORED_SPAN, overlapping
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column, DerivedColumn
-from longrnn.tasks.tag.decoder import Decoder
+from longrnn.tasks.tag.decoder import Decoder, worst_errors_of
 from longrnn.tasks.tag.scores import Scorer, kappa
+from longrnn.tasks.tag.span_finder import distinct
 from longrnn.tasks.tag.worst_errors import WorstErrors
 from longrnn.tasks.tag.worst_signals import WorstSignals
 
 _POSITIONS_AT_ONCE = 1 << 14
 
 
-def decoder_of(scheme: Scheme) -> "Decoder | TrackDecoder":
+def decoder_of(scheme: Scheme, kernel: Kernel = "auto") -> Decoder:
     """Make the decoder for a scheme of one track or of several."""
-    return TrackDecoder(scheme) if scheme.track_starts else Decoder(scheme)
+    return (TrackDecoder if scheme.track_starts else Decoder)(scheme, kernel)
 
 
 class TrackErrors:
@@ -37,18 +38,8 @@ class TrackErrors:
         return [pair for track in self.tracks for pair in track.ranked(original)]
 
 
-class TrackDecoder:
-    """Decodes the spans of every track. One that several tracks find counts once."""
-
-    def __init__(self, scheme: Scheme) -> None:
-        self._scheme = scheme
-        self._decoders = [Decoder(track) for track in scheme.parts]
-        self._edges = (0, *scheme.track_starts, len(scheme.leaves))
-
-    def span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
-        """Decode a group's spans, in the order of their ends. No batch is empty."""
-        found = self._tracks(group, corpus, None)
-        yield from filter(len, (_ending_in(found, *edges) for edges in _ranges(group)))
+class TrackDecoder(Decoder):
+    """Scores the spans of all tracks together."""
 
     def scorer(self, corpus: Corpus, tolerance: int | None = None) -> "TrackScorer | ColumnScorer":
         """Make a scorer that has counted nothing yet. With a `tolerance`, it also scores events."""
@@ -56,35 +47,23 @@ class TrackDecoder:
 
     def worst_errors(self, corpus: Corpus, encoder: Encoder) -> TrackErrors:
         """Make what `score` notes the worst excerpts in."""
-        decoders = enumerate(self._decoders)
-        return TrackErrors([each.worst_errors(self._corpus_of(corpus, number), encoder) for number, each in decoders])
+        parts = enumerate(self._scheme.parts)
+        return TrackErrors([worst_errors_of(self._corpus_of(corpus, number), encoder, part) for number, part in parts])
 
-    def score(self, groups: Iterator[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
-        """Decode a labelled corpus, and count what is right."""
+    def score(self, groups: Iterable[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
+        """Decode a labelled corpus, and count what is right. Positions are counted once all spans are known."""
         scorer = self.scorer(corpus, tolerance)
         for group in groups:
-            found = self._tracks(group, corpus, worst)
-            for start, stop in _ranges(group):
-                scorer.add_tracks(group.outputs.read(start - group.start, stop - group.start), found)
+            tracks = [Column(SCORED_SPAN) for _ in self._scheme.parts]
+            for paths, of_gold, found in self._scored(group, corpus):
+                scorer.add_loss(int(paths[0].edges[0]), of_gold)
+                for number, (path, spans) in enumerate(zip(paths, found, strict=True)):
+                    tracks[number].append(spans)
+                    if worst:
+                        worst.tracks[number].add(path.masked, of_gold[:, number])
+            for start in range(0, len(group.outputs), _POSITIONS_AT_ONCE):
+                scorer.add_tracks(min(_POSITIONS_AT_ONCE, len(group.outputs) - start), tracks)
         return scorer
-
-    def _tracks(self, group: Group, corpus: Corpus, worst: TrackErrors | None) -> list[Column]:
-        """Each track's spans, with labels that index those of the whole scheme."""
-        tracks = []
-        for number, (decoder, track) in enumerate(zip(self._decoders, self._scheme.parts, strict=True)):
-            labels = label_indices(self._scheme.labels, track.labels)
-            columns = slice(*self._edges[number : number + 2])
-            own = group._replace(
-                outputs=_columns(group.outputs, columns),
-                scores=None if group.scores is None else _columns(group.scores, columns),
-            )
-            tracks.append(Column(SCORED_SPAN))
-            for classes, rows, spans in decoder.chunks(own, self._corpus_of(corpus, number)):
-                spans["label"] = labels[spans["label"]]
-                tracks[-1].append(spans)
-                if worst:
-                    worst.tracks[number].add(classes, rows)
-        return tracks
 
     def _corpus_of(self, corpus: Corpus, track: int) -> Corpus:
         """The corpus with the targets of one track, as its own scheme counts them."""
@@ -93,7 +72,7 @@ class TrackDecoder:
 
         def read(start: int, stop: int) -> np.ndarray:
             own = targets.read(start, stop)[:, track]
-            return np.where(own < 0, own, own - self._edges[track])
+            return np.where(own < 0, own, own - self._firsts[track])
 
         return dataclasses.replace(corpus, targets=DerivedColumn(targets.dtype, (), len(targets), read))
 
@@ -101,15 +80,13 @@ class TrackDecoder:
 class TrackScorer(Scorer):
     """A position has a set of labels, and is right if the whole set is. Confusions are of its innermost label."""
 
-    def add_tracks(self, log_probabilities: np.ndarray, tracks: list[Column]) -> None:
-        """Count the next positions of the corpus, given each track's predicted spans."""
+    def add_tracks(self, length: int, tracks: list[Column]) -> None:
+        """Count the next `length` positions of the corpus, given each track's predicted spans."""
         assert self._corpus.targets is not None
         start = self._at
-        stop = self._at = start + len(log_probabilities)
+        stop = self._at = start + length
         count = len(self._labels)
         targets = self._corpus.targets.read(start, stop)
-        picked = np.take_along_axis(log_probabilities, targets.clip(0).astype(np.intp), 1)
-        self._loss -= float(picked.sum(where=targets >= 0, dtype=np.float64))
         self._add_spans(_ending_in(tracks, start, stop), start, stop, with_positions=False)
 
         labelled = targets[:, 0] != UNLABELLED
@@ -126,15 +103,14 @@ class TrackScorer(Scorer):
 class ColumnScorer(Scorer):
     """Scores a table's columns of labels. Accuracy and loss are over all cells, and kappa is the columns' mean."""
 
-    def add_tracks(self, log_probabilities: np.ndarray, tracks: list[Column]) -> None:
-        """Count the next positions of the corpus, given each track's predicted spans."""
+    def add_tracks(self, length: int, tracks: list[Column]) -> None:
+        """Count the next `length` positions of the corpus, given each track's predicted spans."""
         assert self._corpus.targets is not None
         start = self._at
-        stop = self._at = start + len(log_probabilities)
+        stop = self._at = start + length
         self._add_spans(_ending_in(tracks, start, stop), start, stop)
         for targets, spans in zip(self._corpus.targets.read(start, stop).T, tracks, strict=True):
             known = np.flatnonzero(targets >= 0)
-            self._loss -= float(log_probabilities[known, targets[known]].sum(dtype=np.float64))
             self._lacking += int(np.count_nonzero(targets == LACKING))
             gold = self._levels[0].labels[targets[known]]
             predicted = Cover.of(overlapping(spans, start, stop), start, stop).span["label"][known]
@@ -176,25 +152,4 @@ def _labels_at(
 def _ending_in(tracks: list[Column], start: int, stop: int) -> np.ndarray:
     """The distinct spans whose last position is in `[start, stop)`, by their ends, and the inner first."""
     found = [each.read(each.search(start + 1, "end"), each.search(stop + 1, "end")) for each in tracks]
-    return distinct(np.concatenate(found))
-
-
-def distinct(spans: np.ndarray) -> np.ndarray:
-    """Sort several tracks' spans by their ends, the inner first. Of equal ones, that with the best score stays."""
-    spans = spans[np.lexsort((-spans["score"], spans["label"], -spans["start"], spans["end"]))]
-    keys = spans[["start", "end", "label"]]
-    return spans[np.r_[True, keys[1:] != keys[:-1]][: len(spans)]]
-
-
-def _ranges(group: Group) -> Iterator[tuple[int, int]]:
-    stop = group.start + int(group.lengths.sum())
-    return ((start, min(start + _POSITIONS_AT_ONCE, stop)) for start in range(group.start, stop, _POSITIONS_AT_ONCE))
-
-
-def _columns(whole: Column, columns: slice) -> Column:
-    rows = functools.partial(_read_columns, whole, columns)
-    return DerivedColumn(whole.dtype, (columns.stop - columns.start,), len(whole), rows)
-
-
-def _read_columns(whole: Column, columns: slice, start: int, stop: int) -> np.ndarray:
-    return whole.read(start, stop)[:, columns]
+    return distinct(found)

@@ -11,7 +11,7 @@ from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.network import Params
 from longrnn.tasks.tag.decoder import Decoder
-from longrnn.tasks.tag.tracks import TrackDecoder, decoder_of
+from longrnn.tasks.tag.tracks import decoder_of
 from longrnn.tasks.tag.worst_errors import worst_of
 from longrnn.tasks.tag.worst_signals import named
 from longrnn.training.learner import Tally
@@ -33,8 +33,8 @@ class TagLearner(WindowedLearner):
         return Classes(self.config.own.loss, self.config.model.label_smoothing, weights, self.data.scheme.track_starts)
 
     @functools.cached_property
-    def _decoder(self) -> Decoder | TrackDecoder:
-        return decoder_of(self.data.scheme)
+    def _decoder(self) -> Decoder:
+        return decoder_of(self.data.scheme, self.config.machine.kernel)
 
     def _tally(self, share: Share, params: Params) -> Tally:
         worst = self._decoder.worst_errors(self._valid, self.data.encoder)

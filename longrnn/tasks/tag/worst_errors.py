@@ -39,13 +39,13 @@ class WorstErrors:
         self._at = 0
         self._worst: list[_Excerpt] = []
 
-    def add(self, classes: np.ndarray, log_probabilities: np.ndarray) -> None:
-        """Take the next chunk of the corpus's predicted classes."""
+    def add(self, classes: np.ndarray, of_gold: np.ndarray) -> None:
+        """Take the next chunk of the corpus's predicted classes, and the log probabilities of the gold ones."""
         assert self._corpus.targets is not None
         origin = self._at
         self._at += len(classes)
         targets = self._corpus.targets.read(origin, self._at)
-        losses = np.where(targets >= 0, -log_probabilities[np.arange(len(targets)), targets.clip(0)], 10)
+        losses = np.where(targets >= 0, -of_gold, 10)
         losses = np.where((targets != classes) & (classes >= 0), losses + 1e-6, 0)
         nearby = np.convolve(losses, np.bartlett(_LENGTH + 1))[_LENGTH // 2 :][: len(losses)] * (losses > 0)
         while True:

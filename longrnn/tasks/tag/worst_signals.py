@@ -36,7 +36,7 @@ class WorstSignals:
         self._wrong = Counter[tuple[int, int]]()
         """By document, and by the stretch's first row in it."""
 
-    def add(self, classes: np.ndarray, log_probabilities: np.ndarray) -> None:
+    def add(self, classes: np.ndarray, of_gold: np.ndarray) -> None:
         """Take the next chunk of the corpus's predicted classes."""
         assert self._corpus.targets is not None
         offsets = self._corpus.offsets

@@ -1,50 +1,34 @@
-// The logarithm of the sum over an automaton's paths, and its gradient. native_paths.py is the only caller.
+// The logarithm of the sum over an automaton's paths on a CPU, and its gradient.
 //
-// A lane's forward variables are logarithms in double precision, so no state is ever lost to underflow, however far it
-// falls behind. Most states have one permitted arc into them, which costs an addition. Where arcs merge, the forward
-// pass records each one's share, and the backward pass only hands on cotangents by those shares.
-#include "xla/ffi/api/ffi.h"
+// Most states have one permitted arc into them, which costs an addition. Where arcs merge, the forward pass records each
+// one's share, and the backward pass only hands on cotangents by those shares.
+#pragma once
 
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
-#include <limits>
-#include <new>
 #include <vector>
 
-namespace {
+#include "common.h"
 
-namespace ffi = xla::ffi;
-using Index = std::int64_t;
-using Floats = ffi::Buffer<ffi::F32>;
-using Ints = ffi::Buffer<ffi::S32>;
-using Out = ffi::ResultBuffer<ffi::F32>;
+namespace longrnn {
 
-// As in labels/automaton.py.
-constexpr int kLive = 1, kFirst = 2, kLast = 4, kReset = 8, kKindShift = 4;
-constexpr float kImpossible = -1e30f;
-
-constexpr double kNever = -std::numeric_limits<double>::infinity();
 constexpr double kNegligible = -80;  // e to this power is near the smallest float
 
 struct Arc {
-  std::int32_t leaves, enters, score;
+  int32_t leaves, enters, score;
 };
 
 // The arcs that a kind permits: first those that are alone in entering their state, then the others, sorted by state.
 struct Kind {
-  std::int32_t lone, merging, end;
+  int32_t lone, merging, end;
 };
 
 struct Problem {
   Index positions, lanes, classes, states, slots;
   const Kind* kinds;
   const Arc* arcs;
-  const std::int32_t* marks;  // [position, lane]
+  const int32_t* marks;  // [position, lane]
 };
-
-double widened(float value) { return value < kImpossible / 2 ? kNever : value; }
-float narrowed(double value) { return value < kImpossible ? kImpossible : static_cast<float>(value); }
 
 // The logarithm of the sum of the exponentials, with each term's share of it.
 inline double merge(const double* values, Index count, float* shares) {
@@ -67,27 +51,27 @@ inline double merge(const double* values, Index count, float* shares) {
 
 struct Forward {
   const float *scores, *first, *last, *entering;
-  const std::int32_t* gold;
+  const int32_t* gold;
   float *total, *leaving;
   float* shares;    // [lane, position, slot], of the merging arcs
   float* closings;  // [lane, position, state], of the paths that end before a reset
 };
 
-void forward_lane(const Problem& p, const Forward& f, Index lane) {
+inline void forward_lane(const Problem& p, const Forward& f, Index lane) {
   std::vector<double> memory(2 * p.states + p.classes + p.slots);
   double *before = memory.data(), *after = before + p.states, *row = after + p.states, *terms = row + p.classes;
   for (Index s = 0; s < p.states; ++s) before[s] = widened(f.entering[lane * p.states + s]);
   double total = 0;
   for (Index t = 0; t < p.positions; ++t) {
     const Index at = t * p.lanes + lane, own = lane * p.positions + t;
-    const std::int32_t mark = p.marks[at];
+    const int32_t mark = p.marks[at];
     if (!(mark & kLive)) continue;
     if (mark & (kFirst | kReset)) {
       total += merge(before, p.states, f.closings + own * p.states);
       for (Index s = 0; s < p.states; ++s) before[s] = mark & kFirst ? widened(f.first[s]) : 0;
     }
     const float* scores = f.scores + at * p.classes;
-    if (const std::int32_t gold = f.gold[at]; gold < 0) {
+    if (const int32_t gold = f.gold[at]; gold < 0) {
       std::copy_n(scores, p.classes, row);
     } else {
       std::fill_n(row, p.classes, kNever);
@@ -123,7 +107,7 @@ struct Backward {
   float *d_scores, *d_entering;
 };
 
-void backward_lane(const Problem& p, const Backward& b, Index lane) {
+inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
   std::vector<double> memory(2 * p.states + p.classes);
   double *after = memory.data(), *before = after + p.states, *row = before + p.states;
   const float* d_leaving = b.d_leaving + lane * p.states;
@@ -132,7 +116,7 @@ void backward_lane(const Problem& p, const Backward& b, Index lane) {
   for (Index s = 0; s < p.states; ++s) after[s] = d_leaving[s] + d_rest * std::exp(b.leaving[lane * p.states + s]);
   for (Index t = p.positions - 1; t >= 0; --t) {
     const Index at = t * p.lanes + lane, own = lane * p.positions + t;
-    const std::int32_t mark = p.marks[at];
+    const int32_t mark = p.marks[at];
     std::fill_n(row, p.classes, 0.0);
     if (mark & kLive) {
       std::fill_n(before, p.states, 0.0);
@@ -161,59 +145,105 @@ void backward_lane(const Problem& p, const Backward& b, Index lane) {
   std::copy_n(after, p.states, b.d_entering + lane * p.states);
 }
 
-// Runs work(lane) for every lane, in `groups` tasks on XLA's pool, without blocking one of its threads.
-template <typename Work>
-ffi::Future for_lanes(ffi::ThreadPool& pool, Index lanes, Index groups, Work work) {
-  ffi::CountDownPromise done(groups);
-  ffi::Future future(done);
-  for (Index group = 0; group < groups; ++group) {
-    pool.Schedule([=]() mutable {
-      ffi::Error error = ffi::Error::Success();
-      try {
-        for (Index lane = lanes * group / groups; lane < lanes * (group + 1) / groups; ++lane) work(lane);
-      } catch (const std::bad_alloc&) {
-        error = ffi::Error(ffi::ErrorCode::kResourceExhausted, "out of memory in the CRF's kernel");
-      }
-      done.CountDown(error);
-    });
+// For each state, the probabilities of the states in which the paths to it entered the lane.
+//
+// Most states take over another's row as it is, so they hold pointers into a pool of rows. A state that no path reaches
+// has a null pointer.
+class Origins {
+ public:
+  Origins(Index states, const float* entering)
+      : states_(states), pool_(kRowsOfState * states * states), spare_(pool_.size()), rows_(states), next_(states) {
+    for (Index s = 0; s < states; ++s) {
+      double* row = new_row();
+      row[s] = 1;
+      rows_[s] = widened(entering[s]) == kNever ? nullptr : row;
+    }
   }
-  return future;
+
+  // The row of all paths together, if they end here with these shares for the states.
+  const double* ended(const float* shares) {
+    return mixed(states_, shares, [](Index s) { return s; });
+  }
+
+  void step(const Arc* arcs, Kind kind, const float* shares) {
+    std::fill(next_.begin(), next_.end(), nullptr);
+    for (Index a = kind.lone; a < kind.merging; ++a) next_[arcs[a].enters] = rows_[arcs[a].leaves];
+    for (Index a = kind.merging; a < kind.end;) {
+      const Index first = a, state = arcs[a].enters;
+      while (a < kind.end && arcs[a].enters == state) ++a;
+      next_[state] = mixed(a - first, shares + first - kind.merging, [&](Index i) { return arcs[first + i].leaves; });
+    }
+    rows_.swap(next_);
+  }
+
+  bool needs_room() const { return used_ + states_ > kRowsOfState * states_; }
+
+  void make_room() {
+    pool_.swap(spare_);
+    used_ = 0;
+    for (const double*& row : rows_) row = row ? std::copy_n(row, states_, new_row()) - states_ : nullptr;
+  }
+
+  // A row with which all agree, if there is one. Later rows are mixtures of these, and so agree with it too.
+  const double* common() const {
+    const double* found = nullptr;
+    for (const double* row : rows_) {
+      found = found ? found : row;
+      for (Index s = 0; row && s < states_; ++s) {
+        if (std::abs(row[s] - found[s]) > kAgreement) return nullptr;
+      }
+    }
+    return found;
+  }
+
+  const double* row(Index state) const { return rows_[state]; }
+
+ private:
+  static constexpr Index kRowsOfState = 4;
+  static constexpr double kAgreement = 1e-8;
+
+  double* new_row() { return std::fill_n(pool_.data() + states_ * used_++, states_, 0.0) - states_; }
+
+  template <typename State>
+  const double* mixed(Index count, const float* shares, State state_of) {
+    double sum = 0;
+    for (Index i = 0; i < count; ++i) sum += rows_[state_of(i)] ? shares[i] : 0;
+    if (!(sum > 0)) return nullptr;
+    double* __restrict mixture = new_row();
+    for (Index i = 0; i < count; ++i) {
+      const double* __restrict row = rows_[state_of(i)];
+      if (!row || shares[i] == 0) continue;
+      const double share = shares[i] / sum;
+      for (Index s = 0; s < states_; ++s) mixture[s] += share * row[s];
+    }
+    return mixture;
+  }
+
+  const Index states_;
+  std::vector<double> pool_, spare_;
+  Index used_ = 0;
+  std::vector<const double*> rows_, next_;
+};
+
+// link[state at the end, state at the start], from the record of one lane. It stops as soon as all rows agree.
+inline void link_lane(const Problem& p, const float* entering, const float* shares, const float* closings, float* link) {
+  Origins origins(p.states, entering);
+  const double* common = nullptr;
+  for (Index t = 0; t < p.positions && p.marks[t] & kLive && !common; ++t) {
+    if (p.marks[t] & kFirst) {
+      common = origins.ended(closings + t * p.states);
+      break;
+    }
+    origins.step(p.arcs, p.kinds[p.marks[t] >> kKindShift], shares + t * p.slots);
+    if (origins.needs_room()) {
+      origins.make_room();
+      common = origins.common();
+    }
+  }
+  for (Index end = 0; end < p.states; ++end) {
+    const double* row = common ? common : origins.row(end);
+    for (Index s = 0; s < p.states; ++s) link[end * p.states + s] = row ? row[s] : 0;
+  }
 }
 
-Problem problem(Ints kinds, Ints arcs, Ints marks, Index classes, Index states, Index slots) {
-  return {marks.dimensions()[0], marks.dimensions()[1], classes, states, slots,
-          reinterpret_cast<const Kind*>(kinds.typed_data()), reinterpret_cast<const Arc*>(arcs.typed_data()),
-          marks.typed_data()};
-}
-
-ffi::Future forward(ffi::ThreadPool pool, Ints kinds, Ints arcs, Ints marks, Ints gold, Floats scores, Floats first,
-                    Floats last, Floats entering, Out total, Out leaving, Out shares, Out closings, Index groups) {
-  const Problem p = problem(kinds, arcs, marks, scores.dimensions()[2], first.dimensions()[0], shares->dimensions()[2]);
-  const Forward f{scores.typed_data(), first.typed_data(),    last.typed_data(),    entering.typed_data(),
-                  gold.typed_data(),   total->typed_data(),   leaving->typed_data(), shares->typed_data(),
-                  closings->typed_data()};
-  return for_lanes(pool, p.lanes, groups, [=](Index lane) { forward_lane(p, f, lane); });
-}
-
-ffi::Future backward(ffi::ThreadPool pool, Ints kinds, Ints arcs, Ints marks, Floats shares, Floats closings,
-                     Floats leaving, Floats d_total, Floats d_leaving, Out d_scores, Out d_entering, Index groups) {
-  const Problem p =
-      problem(kinds, arcs, marks, d_scores->dimensions()[2], leaving.dimensions()[1], shares.dimensions()[2]);
-  const Backward b{shares.typed_data(),    closings.typed_data(),  leaving.typed_data(),    d_total.typed_data(),
-                   d_leaving.typed_data(), d_scores->typed_data(), d_entering->typed_data()};
-  return for_lanes(pool, p.lanes, groups, [=](Index lane) { backward_lane(p, b, lane); });
-}
-
-auto bind() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Ints>().Arg<Ints>().Arg<Ints>(); }
-
-}  // namespace
-
-#pragma GCC visibility push(default)
-XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_paths_forward, forward,
-                              bind().Arg<Ints>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Floats>()
-                                  .Ret<Floats>().Ret<Floats>().Ret<Floats>().Ret<Floats>().Attr<Index>("groups"));
-
-XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_paths_backward, backward,
-                              bind().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Floats>().Arg<Floats>()
-                                  .Ret<Floats>().Ret<Floats>().Attr<Index>("groups"));
-#pragma GCC visibility pop
+}  // namespace longrnn

@@ -1,0 +1,269 @@
+"""Runs a search over outputs of any length, from left to right, exactly and in bounded memory.
+
+A chunk is decided once its ending is known. That is so when all rows of the next chunk's links agree, since nothing
+later can then change it. Usually they do, and the outputs are read once. Where they do not, only the chunks' entering
+variables and links wait, and those chunks are read and swept again once a later one decides them.
+"""
+
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import SingleDeviceSharding
+
+from longrnn.config import Kernel
+from longrnn.hardware import platforms
+from longrnn.kernels import choice
+from longrnn.kernels.trellis import AGREEMENT, LONGEST_RUN, Trellis
+from longrnn.runtime.resident import DeviceColumn
+from longrnn.runtime.search import Found, Search
+from longrnn.system.ahead import stop_if_abandoned
+from longrnn.system.column import Column, DerivedColumn
+from longrnn.system.units import GIB, MIB
+
+LEAST_ROOM = 16 * MIB
+"""What a search takes at most, unless it is given more."""
+SHORT = LONGEST_RUN
+"""So many positions take one call, and next to no memory."""
+
+_MEDIUM = 1 << 12
+"""Up to a few chunks of this size are searched on the host, where they would wait longer for an accelerator."""
+_MEDIUM_ON_ACCELERATOR = 1 << 16
+_MOST_MEDIUM_CHUNKS = 4
+_LONGEST = 1 << 20
+_MOST_ROOM = 2 * GIB
+_SHARE_OF_ROOM = 8
+
+
+class Source(NamedTuple):
+    """Consecutive positions to be searched."""
+
+    rows: Column
+    marks: Callable[[int, int], np.ndarray]
+    """Gives those of the positions from a start to a stop."""
+    gold: Column | None = None
+    """Classes whose log probabilities are wanted."""
+    room: int = 0
+    """The bytes that the search may take, if that is more than `LEAST_ROOM`."""
+
+
+class Decided(NamedTuple):
+    """A chunk whose ending is known."""
+
+    start: int
+    stop: int
+    entering: Any
+    endings: Any
+    swept: tuple[Any, ...] | None = None
+    """Its rows, its marks and the record of its forward sweep, if those are still at hand."""
+
+
+class _Programs(NamedTuple):
+    """A search's programs for one trellis on one device."""
+
+    forward: Any
+    backward: Any
+    whole: Any
+    shares_device: bool
+    """Whether they run where the network's outputs lie."""
+
+
+def spare_room(platform: platforms.Platform, room: int) -> int:
+    """Give the bytes to set aside for a search, out of the `room` for tagging. It is 0 unless that is plentiful."""
+    share = min(min(room, platform.useful_inference_bytes) // _SHARE_OF_ROOM, _MOST_ROOM)
+    return 1 << (share.bit_length() - 1) if share >= 2 * LEAST_ROOM else 0
+
+
+class Searcher:
+    """Chooses where a search runs, and in which chunks."""
+
+    def __init__(self, search: Search, kernel: Kernel) -> None:
+        self._search = search
+        self._kernel = kernel
+        self.fresh = search.fresh()
+        self._host_trellis = choice.host_trellis()
+        self._on_host = _programs(search, self._host_trellis, on_host=True)
+
+    def found(self, source: Source, entering: np.ndarray | None = None) -> Iterator[tuple[int, int, Found]]:
+        """Yield each chunk's start and stop, and what is found there."""
+        chunks = self.chunks(source)
+        for chunk in chunks.decided(self.fresh if entering is None else entering):
+            found = chunks.found(chunk)
+            start, stop, *_ = chunk
+            del chunk
+            yield start, stop, found
+
+    def chunks(self, source: Source) -> "Chunks":
+        """Cut a source into the chunks that suit its length."""
+        length = len(source.rows)
+        if length <= SHORT:
+            return Chunks(self._on_host, source, SHORT)
+        medium = min(_MEDIUM, self._longest(self._host_trellis, 0))
+        if length <= _MOST_MEDIUM_CHUNKS * medium:
+            return Chunks(self._on_host, source, medium)
+        trellis, programs = self._for_long
+        longest = self._longest(trellis, source.room)
+        is_medium = programs is not self._on_host and length <= _MOST_MEDIUM_CHUNKS * _MEDIUM_ON_ACCELERATOR
+        return Chunks(programs, source, min(longest, _MEDIUM_ON_ACCELERATOR) if is_medium else longest)
+
+    def sizes(self, room: int) -> list[int]:
+        """Give every size of chunk that it takes with this `room`."""
+        return sorted({chunks.size for chunks in self._samples(room)})
+
+    def warm_up(self, room: int) -> None:
+        """Compile every program that any length takes with this `room`."""
+        for chunks in self._samples(room):
+            chunks.warm_up(self.fresh)
+
+    def _samples(self, room: int) -> Iterator["Chunks"]:
+        def rows(start: int, stop: int) -> np.ndarray:
+            return np.zeros((stop - start, self._search.classes), np.float32)
+
+        for length in (1, SHORT + 1, _MOST_MEDIUM_CHUNKS * _MEDIUM + 1, _LONGEST):
+            column = DerivedColumn(np.float32, (self._search.classes,), length, rows)
+            yield self.chunks(Source(column, lambda start, stop: np.zeros(stop - start, np.int16), room=room))
+
+    @functools.cached_property
+    def _for_long(self) -> tuple[Trellis, _Programs]:
+        trellis = choice.accelerator_paths(self._kernel, self._search.automata)
+        if trellis is None:
+            return self._host_trellis, self._on_host
+        return trellis, _programs(self._search, trellis, on_host=False)
+
+    def _longest(self, trellis: Trellis, room: int) -> int:
+        fitting = max(room, LEAST_ROOM) // self._search.position_bytes(trellis)
+        return 1 << (min(max(fitting, SHORT), _LONGEST).bit_length() - 1)
+
+
+class Chunks:
+    """A source in chunks of one size."""
+
+    def __init__(self, programs: _Programs, source: Source, size: int) -> None:
+        self._programs = programs
+        self._source = source
+        self.length = len(source.rows)
+        self.size = size
+
+    def decided(self, entering: np.ndarray) -> Iterator[Decided]:
+        """Yield every chunk in turn, as soon as its ending is known."""
+        if 0 < self.length <= self.size == SHORT:
+            yield Decided(0, self.length, entering, None)
+            return
+        waiting = _Waiting(entering.shape, self.size)
+        latest: Decided | None = None
+        latest_links = None
+        for start in range(0, self.length, self.size):
+            inputs = self._inputs(start, self.length)
+            leaving, links, record = self._programs.forward(*inputs, entering)
+            if latest and (endings := _common_rows(np.asarray(links))) is not None:
+                yield from waiting.decided(latest._replace(endings=endings), latest_links)
+            elif latest:
+                waiting.add(latest.entering, latest_links)
+            latest = Decided(start, min(start + self.size, self.length), entering, None, (*inputs, record))
+            latest_links = links
+            entering = np.asarray(leaving)
+        if latest:
+            yield from waiting.decided(latest._replace(endings=_normalised(np.exp(entering))), latest_links)
+
+    def found(self, chunk: Decided) -> Found:
+        """Go back through a chunk. If its forward sweep was not kept, that is done again."""
+        gold = self._source.gold
+        classes = None if gold is None else self._padded(gold.read(chunk.start, chunk.stop), np.int32)
+        classes = None if classes is None else classes.reshape(self.size, -1)
+        if chunk.endings is None:
+            return self._programs.whole(*self._inputs(chunk.start, chunk.stop), chunk.entering, classes)
+        swept = chunk.swept
+        if swept is None:
+            inputs = self._inputs(chunk.start, chunk.stop)
+            swept = (*inputs, self._programs.forward(*inputs, chunk.entering)[2])
+        return self._programs.backward(*swept, chunk.endings, classes)
+
+    def leaving(self, entering: np.ndarray) -> np.ndarray:
+        """Give the forward variables that leave the last position."""
+        for start in range(0, self.length, self.size):
+            entering = np.array(self._programs.forward(*self._inputs(start, self.length), entering)[0])
+        return entering
+
+    def warm_up(self, entering: np.ndarray) -> None:
+        """Compile the programs for its size."""
+        self._programs.forward(*self._inputs(0, 1), entering)
+        self.found(Decided(0, 1, entering, None if self.size == SHORT else entering))
+
+    def _inputs(self, start: int, stop: int) -> tuple[Any, np.ndarray]:
+        """The rows and the marks of the chunk from `start`, with padding from `stop` on."""
+        stop_if_abandoned()
+        stop = min(start + self.size, stop)
+        rows = self._source.rows
+        marks = self._padded(self._source.marks(start, stop), np.int16)
+        if isinstance(rows, DeviceColumn) and self._programs.shares_device and self.size > _MEDIUM:
+            return rows.on_device(start, self.size), marks
+        return self._padded(rows.read(start, stop), np.float32), marks
+
+    def _padded(self, values: np.ndarray, dtype: type) -> np.ndarray:
+        if len(values) == self.size:
+            return values.astype(dtype, copy=False)
+        padded: np.ndarray = np.zeros((self.size, *values.shape[1:]), dtype)
+        padded[: len(values)] = values
+        return padded
+
+
+class _Waiting:
+    """The entering variables and the links of consecutive chunks whose endings are not known yet."""
+
+    def __init__(self, shape: tuple[int, ...], size: int) -> None:
+        self._size = size
+        self._variables = Column(np.float32, (2, *shape))
+        """What enters each chunk, and room for its endings."""
+        self._links = Column(np.float32, (*shape, shape[-1]))
+        self._count = 0
+
+    def add(self, entering: np.ndarray, links: Any) -> None:
+        self._variables.write(self._count, [[entering, entering]])
+        self._links.write(self._count, np.asarray(links)[None])
+        self._count += 1
+
+    def decided(self, latest: Decided, links: Any) -> Iterator[Decided]:
+        """Yield all that wait, and then the `latest`, which follows them and has these links."""
+        endings = latest.endings
+        for index in reversed(range(self._count)):
+            endings = _normalised(np.einsum("ae,aes->as", endings, np.asarray(links, np.float64)))
+            self._variables.write(index, [[self._variables.read(index, index + 1)[0, 0], endings]])
+            links = self._links.read(index, index + 1)[0]
+        for index in range(self._count):
+            start = latest.start - (self._count - index) * self._size
+            yield Decided(start, start + self._size, *self._variables.read(index, index + 1)[0])
+        self._count = 0
+        yield latest
+
+
+def _common_rows(links: np.ndarray) -> np.ndarray | None:
+    """Each link's row, if that is the same for all states that can be reached."""
+    rows = _normalised(links)
+    highest = rows.max(1)
+    differs = (highest[:, None] - rows > AGREEMENT) & (links.sum(2, keepdims=True) > 0)
+    return None if differs.any() else highest
+
+
+def _normalised(probabilities: np.ndarray) -> np.ndarray:
+    """Rows that sum to 1. Those of zeros stay so."""
+    return probabilities / np.maximum(probabilities.sum(-1, keepdims=True), np.float32(1e-30))
+
+
+def host_program(function: Callable[..., Any]) -> Any:
+    """Compile a function for the host's processor or, if JAX was told to leave that out, for the default device."""
+    return jax.jit(function, in_shardings=SingleDeviceSharding(_host_device()))
+
+
+def _host_device() -> Any:
+    return choice.host_device() or jax.local_devices()[0]
+
+
+@functools.lru_cache(32)
+def _programs(search: Search, trellis: Trellis, *, on_host: bool) -> _Programs:
+    device = jax.local_devices()[0]
+    jit = functools.partial(platforms.current().jit, in_shardings=SingleDeviceSharding(device))
+    functions = (functools.partial(each, trellis) for each in (search.forward, search.backward, search.whole))
+    forward, backward, whole = map(host_program if on_host else jit, functions)
+    return _Programs(forward, backward, whole, not on_host or _host_device() == device)

@@ -1,0 +1,117 @@
+"""From the runs of a legal path to its spans, with their scores."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from longrnn.kernels.trellis import CERTAIN
+from longrnn.labels.scheme import Level, Scheme, label_indices
+from longrnn.raw.spans import SCORED_SPAN
+
+NO_CLASS = np.array([-1])
+_NO_EDGES = np.empty(0, int)
+
+
+class Path(NamedTuple):
+    """A stretch of one track's best legal path, in runs that never cross the edge of a span."""
+
+    edges: np.ndarray
+    """Where in the corpus each run starts, and the last one stops."""
+    first_classes: np.ndarray
+    last_classes: np.ndarray
+    weights: np.ndarray
+    """The summed probabilities of each run's classes, in units of 1 / `CERTAIN`."""
+    masked: np.ndarray
+    """The first classes, with -1 where the gold data says nothing, so that no run of a label is found there."""
+
+    @classmethod
+    def of_positions(cls, start: int, classes: np.ndarray, weights: np.ndarray) -> Self:
+        """Make a path whose runs are single positions."""
+        return cls(np.arange(start, start + len(classes) + 1), classes, classes, weights, classes)
+
+
+class SpanFinder:
+    """Takes each next stretch of a track's path, and gives the spans of all levels that end in it."""
+
+    def __init__(self, scheme: Scheme, all_labels: tuple[str, ...], edges: np.ndarray = _NO_EDGES) -> None:
+        """The spans' labels will index `all_labels`. Documents meet at `edges`."""
+        self._scheme = scheme
+        labels = None if all_labels == scheme.labels else label_indices(all_labels, scheme.labels)
+        self._readers = [_SpanReader(scheme, level, labels) for level in scheme.levels]
+        self._edges = edges
+        self._before = NO_CLASS
+        self.needs_next = any(reader.level.closes is None for reader in self._readers)
+        """Whether only the next class shows that a span has ended."""
+
+    def read(self, path: Path, after: np.ndarray) -> np.ndarray:
+        """Give the spans that end in `path`. `after` holds the next class, or is empty where there is none."""
+        changes = _NO_EDGES
+        if self.needs_next:
+            changes = self._scheme.breaks(
+                np.concatenate([self._before, path.masked, after if len(after) else NO_CLASS])
+            )
+            first, stop = self._edges.searchsorted([path.edges[0], path.edges[-1] + 1])
+            changes[path.edges.searchsorted(self._edges[first:stop])] = True
+            self._before = path.masked[-1:]
+        sums = np.zeros(len(path.edges), np.int64)
+        path.weights.cumsum(dtype=np.int64, out=sums[1:])
+        return _merged([reader.read(path, sums, changes) for reader in self._readers])
+
+
+class _SpanReader:
+    """Takes each next stretch of a path, and gives one level's spans that end in it."""
+
+    def __init__(self, scheme: Scheme, level: Level, labels: np.ndarray | None) -> None:
+        self._scheme = scheme
+        self.level = level
+        self._labels = labels
+        self._open_start = self._open_sum = np.empty(0, np.int64)  # of a span that is left open, if any
+
+    def read(self, path: Path, sums: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """Give the spans that end in the next runs.
+
+        For the edge before each run and after the last, `sums` has the weights before it, and `changes` says whether a
+        run of one label ends there.
+        """
+        labels, opens, closes = self.level
+        if opens is None or closes is None:
+            inside = (path.masked >= 0) & (labels[path.masked] >= 0)
+            (firsts,) = (changes[:-1] & inside).nonzero()
+            (lasts,) = (changes[1:] & inside).nonzero()
+        else:
+            (firsts,) = opens.take(path.first_classes).nonzero()
+            (lasts,) = closes.take(path.last_classes).nonzero()
+        count = len(lasts)
+        starts = np.concatenate([self._open_start, path.edges.take(firsts)])
+        before = np.concatenate([self._open_sum, sums.take(firsts)])
+        ends = path.edges[1:].take(lasts)
+        last_classes = path.last_classes.take(lasts)
+        spans = np.zeros(count, SCORED_SPAN)
+        spans["start"] = starts[:count]
+        spans["end"] = ends
+        spans["label"] = labels.take(last_classes)
+        spans["phase"] = self._scheme.phases(spans, last_classes)
+        spans["score"] = (sums[1:].take(lasts) - before[:count]) / (CERTAIN * (ends - starts[:count]))
+        if self._labels is not None:
+            spans["label"] = self._labels[spans["label"]]
+        self._open_start = starts[count:]
+        self._open_sum = before[count:] - sums[-1]
+        return spans
+
+
+def _merged(levels: list[np.ndarray]) -> np.ndarray:
+    """All levels' spans in the order of their ends, and the inner level's first where they end together."""
+    if len(levels) == 1:
+        return levels[0]
+    spans = np.concatenate(levels)
+    return spans[np.argsort(spans["end"], kind="stable")]
+
+
+def distinct(tracks: list[np.ndarray]) -> np.ndarray:
+    """Sort several tracks' spans by their ends, the inner first. Of equal ones, that with the best score stays."""
+    if len(tracks) == 1:
+        return tracks[0]
+    spans = np.concatenate(tracks)
+    spans = spans[np.lexsort((-spans["score"], spans["label"], -spans["start"], spans["end"]))]
+    keys = spans[["start", "end", "label"]]
+    return spans[np.r_[True, keys[1:] != keys[:-1]][: len(spans)]]
