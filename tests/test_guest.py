@@ -16,10 +16,9 @@ from longrnn.report.notes import showing_log
 from longrnn.storage.checkpoint_folder import saved_steps
 from longrnn.system import allocator
 from longrnn.system.units import MIB
-from longrnn.training.optimiser import Updater
 from longrnn.training.signals import Signals, passing_on
 from tests.support import run_python
-from tests.training.runs import train
+from tests.training.runs import before_updates, train
 
 HOST = """
 import json, logging, os, signal, sys
@@ -152,16 +151,7 @@ def test_a_host_may_set_up_its_logging_in_the_middle_of_a_run(package, capsys, m
 @pytest.fixture(params=[signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def number(request, monkeypatch):
     """A signal that comes during the third update."""
-    apply = Updater.apply
-    calls = []
-
-    def signalling(*arguments):
-        calls.append(None)
-        if len(calls) == 3:
-            signal.raise_signal(request.param)
-        return apply(*arguments)
-
-    monkeypatch.setattr(Updater, "apply", signalling)
+    before_updates(monkeypatch.setattr, lambda step: step == 2 and signal.raise_signal(request.param))
     before = signal.getsignal(request.param)
     yield request.param
     signal.signal(request.param, before)

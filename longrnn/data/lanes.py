@@ -12,7 +12,8 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.order import Order
 from longrnn.data.packing import Shape, spread
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.data.stride import StepNoise, Stride
+from longrnn.data.shards import Runs
+from longrnn.data.stride import Stride
 from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
 from longrnn.encoders import fit_encoder
 from longrnn.encoders.base import Encoder, InputNoise, NoNoise
@@ -111,12 +112,15 @@ class Lanes:
 
     def _lay_out(self, number: int, bptt: int) -> _LaidOut:
         lanes = self._batches.batch_size
-        starts, lengths, steps, _ = self._order.round(number)
-        layout = LaneLayout(lanes, steps * bptt, np.cumsum(lengths) - lengths, starts, lengths)
+        layout = self._layout(number, bptt)
         positions = min(max(_LEAST_AHEAD, lanes * _AHEAD_IN_A_LANE), _MOST_AHEAD)
         corpus = self._corpus(number)
-        batches = min(steps, positions // (lanes * bptt * max(1, corpus.inputs.shape[0] // 8)))
+        batches = min(layout.length // bptt, positions // (lanes * bptt * max(1, corpus.inputs.shape[0] // 8)))
         return _LaidOut(number, corpus, layout, ReadAhead(corpus, layout, batches * bptt) if batches > 1 else None)
+
+    def _layout(self, number: int, bptt: int) -> LaneLayout:
+        starts, lengths, steps, _ = self._order.round(number)
+        return LaneLayout(self._batches.batch_size, steps * bptt, lengths.cumsum() - lengths, starts, lengths)
 
     def encode(self, data: Sources, *, lanes: int = 1, labelled: bool = True) -> Batch:
         """Encode other documents as one batch, with these ids, scales and classes, and no noise: to score or predict.
@@ -151,7 +155,7 @@ class Lanes:
         return starts[edges[index] : edges[index + 1]], lengths[edges[index] : edges[index + 1]]
 
     def _noise(self, step: int) -> Noise:
-        return Noise(self._seed, step, self._input_noise)
+        return Noise(mix(self._seed, step), step, self._input_noise)
 
 
 def filled(lanes: Lanes) -> Shape:
@@ -159,11 +163,11 @@ def filled(lanes: Lanes) -> Shape:
     return lanes._order.filled()
 
 
-class StepLanes(Lanes):
-    """Lanes whose rows are steps of a stride, as `batches` counts them.
+class TrainingLanes(Lanes):
+    """The trainer's lanes, which also give their batches as runs, for a device to gather.
 
-    Each round shifts the steps of long documents by a few positions, so that the network meets every label at every
-    place within a step.
+    Their rows are steps of a stride, as `batches` counts them. Each round shifts the steps of long documents by a few
+    positions, so that the network meets every label at every place within a step.
     """
 
     def __init__(self, data: Dataset[Encoder, Any], stride: Stride, seed: int, batches: dict[str, Any]) -> None:
@@ -171,12 +175,40 @@ class StepLanes(Lanes):
         self._stride = stride
         long = data.train.positions >= _STEPS_FOR_SHIFTING * stride.length * data.train.documents
         self._shifts = stride.length if long else 1
-        self._offsets = stride.step_offsets(data.train.offsets, self._shifts - 1)
+        self._offsets = data.train.offsets
+        if stride.width > 1:
+            self._offsets = stride.step_offsets(data.train.offsets, self._shifts - 1)
         super().__init__(dataclasses.replace(data, train=stride.view(data.train, self._offsets)), seed=seed, **batches)
-        if not data.noise.any():
-            self._input_noise = NoNoise()
-        elif not self._input_noise.takes_steps:
-            self._input_noise = StepNoise(self._input_noise, stride)
+        assert data.train.targets is not None
+        self.columns = (data.train.inputs, data.train.targets)
+        """The inputs and the targets, with a row for each position."""
+        self.seed = seed
+        self.order = self._order
+        self.input_noise = self._input_noise if data.noise.any() else NoNoise()
+        """The noise of positions."""
+        self._input_noise = stride.noise(self.input_noise)
+        lengths = self._order.round(0).lengths
+        self.piece_length = float(lengths.mean())
+        """The usual length of a piece."""
+
+    def layout(self, number: int) -> LaneLayout:
+        """Give the pieces of one round of truncated training, in lanes."""
+        assert isinstance(self._batches.bptt, int)
+        return self._layout(number, self._batches.bptt)
+
+    def documents(self, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Give the starts and the lengths of an update's whole documents."""
+        return self._documents(step)
+
+    def runs(self, number: int, layout: LaneLayout, lanes: range, start: int, stop: int) -> Runs:
+        """Give the runs of `columns` within the positions `[start, stop)` of a layout of the round `number`."""
+        runs = layout.runs(start, stop, lanes)
+        if self._stride.width == 1:
+            return runs
+        return self._stride.located(runs, self._positions.offsets, self._offsets, self._shift(number))
 
     def _corpus(self, number: int) -> Corpus:
-        return self._stride.view(self._positions, self._offsets, mix(self._seed, number, 2).item() % self._shifts)
+        return self._stride.view(self._positions, self._offsets, self._shift(number))
+
+    def _shift(self, number: int) -> int:
+        return mix(self._seed, number, 2).item() % self._shifts

@@ -5,6 +5,7 @@ memory does not grow with the corpus, an epoch of many pieces goes in several ro
 """
 
 import bisect
+import threading
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Round(NamedTuple):
 
 
 class Order:
-    """The shuffled pieces of every round, and the round that each step is in."""
+    """The shuffled pieces of every round, and the round that each step is in. Several threads may ask."""
 
     def __init__(self, corpus: Corpus, batches: Batches, seed: int) -> None:
         self._corpus = corpus
@@ -38,21 +39,32 @@ class Order:
         # Every epoch has at least this many pieces, so no round is empty.
         pieces = sum(int((-(-lengths // self._piece_length)).sum()) for _, lengths in corpus.extents())
         self.rounds_per_epoch = -(-pieces // PIECES_IN_A_ROUND)
+        self.most_pieces = 2 * -(-pieces // self.rounds_per_epoch) + 1
+        """A bound on the pieces of a round. Shifting the cuts gives a document at most one more."""
         self._first_steps = [0]
+        self._lock = threading.Lock()
         self._latest = 0, self._shuffle(0)
 
     def locate(self, step: int) -> tuple[int, int]:
         """The round that `step` is in, and how many steps of that round come before it."""
         while self._first_steps[-1] <= step:
-            self._first_steps.append(self._first_steps[-1] + self.round(len(self._first_steps) - 1).steps)
+            with self._lock:
+                self._first_steps.append(self._first_steps[-1] + self.round(len(self._first_steps) - 1).steps)
         number = bisect.bisect_right(self._first_steps, step) - 1
         return number, step - self._first_steps[number]
 
     def round(self, number: int) -> Round:
         """Give the pieces of one round, counted over all epochs."""
-        if self._latest[0] != number:
-            self._latest = number, self._shuffle(number)
-        return self._latest[1]
+        latest = self._latest
+        if latest[0] != number:
+            latest = self._latest = number, self._shuffle(number)
+        return latest[1]
+
+    @property
+    def most_steps(self) -> int:
+        """A bound on the truncated updates of a round."""
+        assert isinstance(self._batches.bptt, int)
+        return -(-self._corpus.positions // (self._batches.batch_size * self._batches.bptt))
 
     def filled(self) -> Shape:
         """Give the lanes, and the positions of each, beyond which every truncated update has only padding."""

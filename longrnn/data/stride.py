@@ -14,10 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from longrnn.config import Batches, Config, Machine
 from longrnn.data.corpus import Corpus, extents
-from longrnn.encoders.base import InputNoise
+from longrnn.data.shards import Runs
+from longrnn.encoders.base import InputNoise, Inputs
 from longrnn.raw.corpus import new_offsets
-from longrnn.system.column import Column, DerivedColumn
-from longrnn.system.hashing import mix
+from longrnn.system.column import CHUNK, Column, DerivedColumn
+from longrnn.system.hashing import Bits, remix
 
 T = TypeVar("T", Batches, Machine)
 
@@ -54,6 +55,29 @@ class Stride(NamedTuple):
         batches = counted(config.batches, "bptt", "batch_tokens", "piece_length")
         return dataclasses.replace(config, batches=batches, machine=counted(config.machine, "window"))
 
+    def padding_of(self, dtype: np.dtype) -> float:
+        """Give the target, of this type, of a position that pads a step."""
+        return np.nan if dtype.kind == "f" else _PADDING
+
+    def noise(self, of_positions: InputNoise) -> InputNoise:
+        """Give an encoder's noise in the form that takes rows of steps."""
+        return of_positions if self.width == 1 or of_positions.takes_steps else StepNoise(of_positions, self)
+
+    def located(self, runs: Runs, offsets: Column, step_offsets: Column, shift: int) -> Runs:
+        """Give runs of the steps of `view` with the rows of positions that they read. None may cross documents."""
+        firsts, lows, highs = np.zeros((3, len(runs.sources)), np.int64)
+        for at in range(0, len(offsets) - 1, CHUNK):
+            step_edges = step_offsets.read(at, at + CHUNK + 1)
+            edges = offsets.read(at, at + CHUNK + 1)
+            own = (step_edges[0] <= runs.sources) & (runs.sources < step_edges[-1])
+            document = step_edges.searchsorted(runs.sources[own], "right") - 1
+            lows[own] = edges[document]
+            highs[own] = edges[document + 1]
+            firsts[own] = edges[document] + (runs.sources[own] - step_edges[document]) * self.length
+        firsts -= shift + self.halo
+        stops = firsts + runs.lengths * self.length + 2 * self.halo
+        return runs._replace(firsts=firsts, lows=firsts.clip(lows, highs), highs=stops.clip(lows, highs))
+
     def step_offsets(self, offsets: Column, slack: int = 0) -> Column:
         """Give the steps at which documents meet, if each may be shifted by up to `slack` positions."""
         steps = new_offsets()
@@ -77,8 +101,7 @@ class Stride(NamedTuple):
         inputs = DerivedColumn(corpus.inputs.dtype, (self.width * corpus.inputs.shape[0],), count, read_inputs)
         targets = None
         if (given := corpus.targets) is not None:
-            padding = np.nan if given.dtype.kind == "f" else _PADDING
-            read_targets = functools.partial(rows, given, shift, self.length, padding)
+            read_targets = functools.partial(rows, given, shift, self.length, self.padding_of(given.dtype))
             targets = DerivedColumn(given.dtype, (self.length, *(given.shape or (1,))), count, read_targets)
         gaps = max(1, corpus.gaps + count * self.length - corpus.positions)  # without any, rows would count as labels
         return dataclasses.replace(corpus, inputs=inputs, offsets=step_offsets, targets=targets, gaps=gaps)
@@ -122,11 +145,11 @@ class StepNoise(NamedTuple):
     stride: Stride
     takes_steps: bool = True
 
-    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
         """Give noisy `inputs[step, lane, width * column]`. `positions` are the steps' numbers."""
         own = (positions[..., None] * self.stride.length + np.arange(self.stride.width)).reshape(len(inputs), -1)
-        by_position = inputs.reshape(*own.shape, -1)
-        return self.of_positions.applied(by_position, own, mix(seed, step, own), seed, step).reshape(inputs.shape)
+        by_position = inputs.reshape(len(inputs), inputs.shape[1] * self.stride.width, -1)
+        return self.of_positions.applied(by_position, own, remix(key, own), key, step).reshape(inputs.shape)
 
 
 def _rows(

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from longrnn.data.corpus import Corpus
+from longrnn.data.shards import Runs, ranges
 from longrnn.encoders.base import InputNoise
 from longrnn.errors import LongRNNError
-from longrnn.system.column import CHUNK, Column
-from longrnn.system.hashing import mix
+from longrnn.system.column import CHUNK
+from longrnn.system.hashing import Bits, remix
 
 if TYPE_CHECKING:
     from typing import Generic
@@ -96,6 +97,32 @@ class LaneLayout:
         edges = np.concatenate([[0], places.searchsorted(self.begins[first + 1 : last + 1]), [len(places)]])
         return np.arange(first, last + 1).repeat(np.diff(edges)).reshape(flat.shape)
 
+    def runs(self, start: int, stop: int, lanes: range) -> Runs:
+        """Give the runs within the positions `[start, stop)` of `lanes`, on a tape that has just those."""
+        origins = _numbers(lanes) * self.length
+        lows = origins + min(max(start, 0), self.length)
+        highs = origins + min(max(stop, 0), self.length)
+        firsts = np.maximum(self.begins.searchsorted(lows, "right") - 1, 0)
+        counts = np.maximum(self.begins.searchsorted(highs) - firsts, 0)
+        lane = np.arange(len(lanes)).repeat(counts)
+        run = ranges(firsts, counts)
+        kept = np.minimum(self.begins[run] + self.lengths[run], highs[lane]) > np.maximum(self.begins[run], lows[lane])
+        lane = lane[kept]
+        run = run[kept]
+
+        origin = origins[lane]
+        begins = self.begins[run]
+        ends = begins + self.lengths[run]
+        cut_begins = np.maximum(begins, lows[lane])
+        cut_ends = np.minimum(ends, highs[lane])
+        return Runs.plain(
+            addresses=lane * (stop - start) + cut_begins - origin - start,
+            lengths=cut_ends - cut_begins,
+            sources=self.sources[run] + cut_begins - begins,
+            opens=(cut_begins == begins) | (cut_begins == origin),
+            closes=(cut_ends == ends) | (cut_ends == origin + self.length),
+        )
+
     def count(self, start: int, stop: int, lanes: range) -> int:
         """Count the positions `[start, stop)` of `lanes` that are not padding."""
         flat = _numbers(lanes) * self.length + np.array([[start], [stop]]).clip(max=self.length)
@@ -112,8 +139,8 @@ def _numbers(lanes: range) -> np.ndarray:
     return np.arange(lanes.start, lanes.stop, lanes.step)
 
 
-def device_dtype(column: Column) -> type[np.generic]:
-    """Give the type that a column's values have on a device."""
+def device_dtype(column: Any) -> type[np.generic]:
+    """Give the type that the values of a column, or of an array, have in a window."""
     return np.float32 if column.dtype.kind == "f" else np.int32
 
 
@@ -123,24 +150,29 @@ def _read(
     positions, starts, ends = layout.locate(start, stop, lanes)
     window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
     if corpus.targets is not None:
-        targets, known = _known(corpus.targets.take(positions).astype(device_dtype(corpus.targets)), positions < 0)
+        stored = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
+        targets, known = known_targets(stored, positions < 0)
         window = window._replace(targets=targets, weights=known.astype(np.float32))
     return positions, window
 
 
-def _known(targets: np.ndarray, padding: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Targets with 0 in place of those that are unknown, and where they are known.
+def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
+    """Give targets with 0 in place of those that are unknown, and where they are known, on the host or a device.
 
     Where a position has several classes, it is known if any is, and the others stay negative.
     """
+    xp = targets.__array_namespace__()
+
+    def like(flags: Any, array: Any) -> Any:
+        return flags.reshape(*flags.shape, *[1] * (array.ndim - flags.ndim))
+
     floats = targets.dtype.kind == "f"
     if targets.ndim > 2 and not floats:
-        targets[padding] = -1
+        targets = xp.where(like(padding, targets), -1, targets)
         return targets, targets.max(-1) >= 0
-    known = np.isfinite(targets).all(-1) if floats else targets >= 0
-    known[padding] = False
-    targets[~known] = 0
-    return targets, known
+    known = xp.isfinite(targets).all(-1) if floats else targets >= 0
+    known &= ~like(padding, known)
+    return xp.where(like(known, targets), targets, 0), known
 
 
 class ReadAhead:
@@ -163,19 +195,16 @@ class ReadAhead:
 class Noise(NamedTuple):
     """Training's randomness. It follows the corpus position, so no window, lane split or packing can change it."""
 
-    seed: int
-    step: int
+    key: Bits
+    """`mix(seed, step)`."""
+    step: Bits
     inputs: InputNoise
 
-    def applied(self, window: Window[np.ndarray], positions: np.ndarray) -> Window[np.ndarray]:
+    def applied(self, window: Window, positions: Bits) -> Window:
         """Give the window with noisy inputs, and with the bits for dropout."""
-        bits = self.bits(positions)
-        inputs = self.inputs.applied(window.inputs, positions, bits, self.seed, self.step)
+        bits = remix(self.key, positions)
+        inputs = self.inputs.applied(window.inputs, positions, bits, self.key, self.step)
         return window._replace(inputs=inputs, noise=bits.astype(np.uint32))
-
-    def bits(self, positions: np.ndarray) -> np.ndarray:
-        """Draw random bits for each of the corpus's `positions`."""
-        return np.ascontiguousarray(mix(self.seed, self.step, positions))
 
 
 @dataclass(frozen=True)
@@ -209,7 +238,7 @@ class Batch:
             return int(self._stored()[1].weights.sum())
         assert self.corpus.targets is not None
         positions = self.positions()
-        return int(_known(self.corpus.targets.take(positions), positions < 0)[1].sum())
+        return int(known_targets(self.corpus.targets.take(positions), positions < 0)[1].sum())
 
     def positions(self) -> np.ndarray:
         """The corpus position of each `[position, lane]`, or -1 for padding."""
@@ -220,7 +249,7 @@ class Batch:
         positions, window = self._stored()
         if self.corpus.targets is None:
             window = Window(window.inputs, window.starts, window.ends)
-        return self.noise.applied(window, positions) if self.noise else window
+        return self.noise.applied(window, np.ascontiguousarray(positions)) if self.noise else window
 
     def _stored(self) -> tuple[np.ndarray, Window[np.ndarray]]:
         if self.ahead and (found := self.ahead.part(self.start, self.stop, self.lanes)):

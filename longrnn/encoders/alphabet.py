@@ -14,13 +14,13 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 import numpy as np
 
 from longrnn.config import Config, Unit
-from longrnn.encoders.base import Arrays
+from longrnn.encoders.base import Arrays, Inputs
 from longrnn.errors import LongRNNError
 from longrnn.labels import spacing
 from longrnn.labels.scheme import Fold
 from longrnn.raw.corpus import ContentKind, RawCorpus
 from longrnn.system.column import CHUNK
-from longrnn.system.hashing import mix, uniform
+from longrnn.system.hashing import Bits, mix, uniform
 from longrnn.system.team import ALONE, Team
 
 UNKNOWN = 0
@@ -33,16 +33,20 @@ _STORED_NGRAMS = "ngrams.buckets"
 class WordDropout(NamedTuple):
     """Noise that replaces ids by the unknown id, which teaches the network that id."""
 
-    rates: np.ndarray
+    rates: Any
     """How often each id is replaced."""
-    unknown_ids: np.ndarray
+    unknown_ids: Any
     """The unknown id of each column."""
-    takes_steps: bool = False
 
-    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+    @property
+    def takes_steps(self) -> bool:
+        """It needs each position by itself."""
+        return False
+
+    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
         """Replace each id at its rate."""
-        dropped = uniform(bits[..., None], np.arange(inputs.shape[2])) < self.rates.take(inputs)
-        return np.where(dropped, self.unknown_ids.astype(np.int32), inputs)
+        dropped = uniform(bits[..., None], np.arange(inputs.shape[2])) < self.rates.take(inputs, mode="clip")
+        return inputs.__array_namespace__().where(dropped, self.unknown_ids.astype(np.int32), inputs)
 
 
 @dataclass(frozen=True, eq=False)

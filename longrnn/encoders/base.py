@@ -1,35 +1,44 @@
 """What an encoder is, and what a network's outputs can stand for. No caller asks which of either it has."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from longrnn.config import Config, Unit
 from longrnn.labels.scheme import Fold
 from longrnn.raw.corpus import ContentKind, RawCorpus
+from longrnn.system.hashing import Bits
 from longrnn.system.team import ALONE, Team
 
 Arrays = dict[str, np.ndarray]
+Inputs = Any
+"""`[position, lane, column]`, as NumPy's array or as JAX's."""
 
 
 class InputNoise(Protocol):
-    """What training does to the inputs, so that the network does not rely on them too much."""
+    """What training does to the inputs, so that the network does not rely on them too much.
+
+    It is a named tuple of arrays, and works alike on the host and inside a program.
+    """
 
     @property
     def takes_steps(self) -> bool:
         """Whether `applied` also takes a stride's rows, with each step as a position."""
 
-    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
-        """Give noisy `inputs[position, lane, column]`. `bits` are random for each of the corpus's `positions`."""
+    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
+        """Give noisy inputs. `bits` are random for each of the corpus's `positions`, and `key` for the `step`."""
 
 
-class NoNoise:
+class NoNoise(NamedTuple):
     """Leaves the inputs as they are."""
 
-    takes_steps = True
+    @property
+    def takes_steps(self) -> bool:
+        """It takes anything."""
+        return True
 
-    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
         """Give the inputs."""
         return inputs
 

@@ -9,18 +9,19 @@ import numpy as np
 
 from longrnn.config import Config, Unit
 from longrnn.encoders import feature_statistics
-from longrnn.encoders.base import Arrays
+from longrnn.encoders.base import Arrays, Inputs
 from longrnn.errors import LongRNNError, quote
 from longrnn.labels.scheme import Fold
 from longrnn.raw.corpus import ContentKind, RawCorpus, rates_differ
-from longrnn.system.hashing import mix, uniform
+from longrnn.system.hashing import Bits, remix, uniform
 from longrnn.system.team import ALONE, Team
 
 FAR = 20
 """Without limits, the standard deviations beyond which a value is as strange as an unknown character."""
 FARTHEST = 1e4
 """The standard deviations to which any value is clipped."""
-_SHIFT_LENGTH = 256
+_SHIFT_BITS = 8
+_SHIFT_LENGTH = 1 << _SHIFT_BITS
 
 log = logging.getLogger(__name__)
 
@@ -28,17 +29,21 @@ log = logging.getLogger(__name__)
 class Jitter(NamedTuple):
     """Noise that shifts each feature by up to its amount, in standard deviations."""
 
-    amounts: np.ndarray
-    takes_steps: bool = True
+    amounts: Any
 
-    def applied(self, inputs: np.ndarray, positions: np.ndarray, bits: np.ndarray, seed: int, step: int) -> np.ndarray:
+    @property
+    def takes_steps(self) -> bool:
+        """It shifts all the positions of a step alike."""
+        return True
+
+    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
         """Shift the features for many positions or steps at a time, as a sensor's drift does.
 
         A network would average out a shift that changed at every position.
         """
-        block_bits = mix(seed, step, (positions + 37 * step) // _SHIFT_LENGTH, 1)
+        block_bits = remix(key, (positions + 37 * step) >> _SHIFT_BITS, 1)
         shifts = self.amounts * (2 * uniform(block_bits[..., None], np.arange(len(self.amounts))) - 1)
-        return inputs + np.tile(shifts, inputs.shape[2] // len(self.amounts))
+        return inputs + inputs.__array_namespace__().tile(shifts, inputs.shape[2] // len(self.amounts))
 
 
 @dataclass(frozen=True, eq=False)

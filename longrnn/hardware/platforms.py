@@ -61,6 +61,10 @@ class Platform(ABC):
     """More memory than this makes inference hardly faster, and would only be taken from other work."""
     probe_size: int
     """The side of a matrix whose square shows the device's rate within milliseconds."""
+    usual_rate: float
+    """Operations a second in a large product on a usual one, for choices that must not depend on a timing."""
+    shard_bytes: int
+    """The size of a shard of the training data, if the budget allows it."""
 
     @abstractmethod
     def charged(self, footprint: Footprint, devices: int) -> int:
@@ -146,6 +150,8 @@ class Cpu(Platform):
     name = "CPU"
     portable_form = "plain"
     probe_size = 512
+    usual_rate = 1e11
+    shard_bytes = 4 * MIB
 
     def __init__(self) -> None:
         # Each thread needs lanes of its own, and long ones, or repairs would take what the threads gain.
@@ -188,6 +194,8 @@ class Accelerator(Platform):
     reserve_bytes = 80 * MIB
     useful_inference_bytes = 32 * GIB
     probe_size = 2048
+    usual_rate = 2e13
+    shard_bytes = 128 * MIB
 
     def __init__(self, device: Any) -> None:
         self.name = device.platform.upper()

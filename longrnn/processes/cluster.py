@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class Vote(NamedTuple):
-    """What the processes must agree on at each step, and cannot each work out for itself."""
+    """What the processes must agree on between updates, and cannot each work out for itself."""
 
     signal: int
     seconds: float
@@ -66,9 +66,16 @@ class Cluster(Team):
         """Join host arrays that have this process's lanes on their first axis into arrays with all lanes."""
         return state
 
-    def add_up(self, totals: T, vote: Vote) -> tuple[T, Vote]:
-        """Give the sum of all processes' totals, any one's signal, and the leader's clock."""
-        return totals, vote
+    def add_up(self, totals: T) -> T:
+        """Give the sum of all processes' totals, without waiting for it."""
+        return totals
+
+    def wait_for(self, arrays: object) -> None:
+        """Wait for arrays that follow from `add_up`, if that may show that another process is lost."""
+
+    def agree(self, vote: Vote) -> Vote:
+        """Give any one process's signal, and the leader's clock."""
+        return vote
 
     def leading(self, value: T) -> T:
         """Give every process the leader's value, which must be JSON."""

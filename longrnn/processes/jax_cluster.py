@@ -62,7 +62,7 @@ class Processes(Cluster):
             self._sum = jax.jit(lambda rows: rows.sum(0), out_shardings=NamedSharding(mesh, PartitionSpec()))
             self._pack = self._devices.jit(_packed)
             self._unpack = self._devices.jit(_unpacked, donate_argnums=0)
-            jax.block_until_ready(self.add_up(np.zeros(1, np.float32), Vote(0, 0))[0])  # so that all connect here
+            self.agree(Vote(0, 0))  # so that all connect here
             self.leading_arrays({"": np.zeros(1)})
             jnp.sum(self._devices.place(Seam((np.zeros(self._devices.count),), ())).forward[0]).block_until_ready()
 
@@ -84,12 +84,9 @@ class Processes(Cluster):
         """Join host arrays that have this process's lanes on their first axis into arrays with all lanes."""
         return jax.tree.map(lambda own: np.concatenate(self._all(own)), state)
 
-    def add_up(self, totals: T, vote: Vote) -> tuple[T, Vote]:
-        """Give the sum of all processes' totals, any one's signal, and the leader's clock, in one exchange."""
-        ballot = np.zeros(self.count + 1, np.float32)
-        ballot[self.index] = vote.signal
-        ballot[-1] = vote.seconds if self.leads else 0
-        row = self._pack(totals, ballot)
+    def add_up(self, totals: T) -> T:
+        """Give the sum of all processes' totals, in one exchange that is not waited for."""
+        row = self._pack(totals)
         with _losing_a_process():
             shards = [shard.data for shard in row.addressable_shards]
             total = self._sum(
@@ -101,9 +98,22 @@ class Processes(Cluster):
                 if len(shards) == 1
                 else jax.make_array_from_single_device_arrays(total.shape, row.sharding, shards)
             )
-            totals, counted = self._unpack(totals, own)
-            *signals, seconds = np.asarray(counted).tolist()
-        return totals, Vote(int(max(signals)), seconds)
+            return self._unpack(totals, own)
+
+    def wait_for(self, arrays: object) -> None:
+        """Wait for arrays that follow from `add_up`."""
+        with _losing_a_process():
+            jax.block_until_ready(arrays)
+
+    def agree(self, vote: Vote) -> Vote:
+        """Give any one process's signal, and the leader's clock."""
+        ballot = np.zeros(self.count + 1, np.float32)
+        ballot[self.index] = vote.signal
+        ballot[-1] = vote.seconds if self.leads else 0
+        counted = self.add_up(ballot)
+        self.wait_for(counted)
+        *signals, seconds = np.asarray(counted).tolist()
+        return Vote(int(max(signals)), seconds)
 
     def _check_settings(self, machine: Machine) -> None:
         """Refuse settings that cannot be obeyed, since the caller has initialised JAX otherwise."""
@@ -123,13 +133,12 @@ class Processes(Cluster):
             return np.asarray(multihost_utils.process_allgather(own))
 
 
-def _packed(totals: Any, ballot: Any) -> Any:
-    return jnp.concatenate([ravel_pytree(totals)[0], ballot])[None]
+def _packed(totals: Any) -> Any:
+    return ravel_pytree(totals)[0][None]
 
 
-def _unpacked(totals: Any, row: Any) -> tuple[Any, Any]:
-    flat, unravel = ravel_pytree(totals)
-    return unravel(row[: flat.size]), row[flat.size :]
+def _unpacked(totals: Any, row: Any) -> Any:
+    return ravel_pytree(totals)[1](row)
 
 
 def _wait_patiently() -> None:

@@ -88,22 +88,40 @@ class Devices:
         """Seams and windows by lane, and anything else on every device. Shapes may stand in for arrays."""
         if self.count == 1:
             return jax.device_put(tree)
-        axis = _lane_axis(tree)
-        sharding = self._everywhere if axis is None else self._by_lane_axis[axis]
+        sharding = self._sharding_of(tree)
         leaves, structure = jax.tree.flatten(tree)
         if all(getattr(leaf, "sharding", None) == sharding for leaf in leaves):
             return tree
         return jax.tree.unflatten(structure, [_put(sharding, leaf) for leaf in leaves])
 
-    def jit(self, fn: Callable[..., Any], **options: Any) -> Any:
-        """`jax.jit`, for positional arguments that may be anywhere. Every program of a run is made here."""
+    def as_argument(self, tree: Any) -> Any:
+        """Place a tree for a program `without_placing`. One device takes the host's arrays fastest as they are."""
+        return tree if self.count == 1 else self.place(tree)
+
+    def pinned(self, tree: Any) -> Any:
+        """Inside a program: have a result come out where `place` would put it."""
+        return tree if self.count == 1 else jax.lax.with_sharding_constraint(tree, self._sharding_of(tree))
+
+    def jit(self, fn: Callable[..., Any], *, bundling: bool = True, **options: Any) -> Any:
+        """`jax.jit`, for positional arguments that may be anywhere. Every program of a run is made here.
+
+        With `bundling`, windows are taken to come from the host, and each is sent to several devices as one array.
+        """
 
         @functools.wraps(fn)
         def unbundling(*arguments: Any) -> Any:
             return fn(*(self._unbundled(value) if isinstance(value, Bundle) else value for value in arguments))
 
         jitted = self.platform.jit(fn if self.count == 1 else unbundling, **options)
-        return jitted if self.count == 1 else _Placing(jitted, self)
+        return jitted if self.count == 1 else _Placing(jitted, self, bundling)
+
+    def without_placing(self, program: Any) -> Any:
+        """Give a program of `jit` for arguments that are in place already, which saves the host checking each."""
+        return program.jitted if isinstance(program, _Placing) else program
+
+    def _sharding_of(self, tree: Any) -> NamedSharding:
+        axis = _lane_axis(tree)
+        return self._everywhere if axis is None else self._by_lane_axis[axis]
 
     def _unbundled(self, bundle: Bundle) -> Any:
         return jax.shard_map(Bundle.unpacked, mesh=self._mesh, in_specs=_LANES_FIRST, out_specs=_LANES_SECOND)(bundle)
@@ -126,19 +144,20 @@ def _put(sharding: NamedSharding, array: Any) -> Any:
 class _Placing:
     """Places its arguments, so that the program that the plan verified is the one that runs, wherever they were."""
 
-    def __init__(self, jitted: Any, devices: Devices) -> None:
-        self._jitted = jitted
+    def __init__(self, jitted: Any, devices: Devices, bundling: bool) -> None:
+        self.jitted = jitted
         self._devices = devices
+        self._bundling = bundling
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._jitted(*self._placed(arguments))
+        return self.jitted(*self._placed(arguments))
 
     def lower(self, *arguments: Any) -> Any:
-        return self._jitted.lower(*self._placed(arguments))
+        return self.jitted.lower(*self._placed(arguments))
 
     def _placed(self, arguments: tuple[Any, ...]) -> list[Any]:
         """Whole numbers are static."""
         return [value if isinstance(value, int) else self._devices.place(self._bundled(value)) for value in arguments]
 
     def _bundled(self, value: Any) -> Any:
-        return (_lane_axis(value) == 1 and Bundle.of(value, self._devices.count)) or value
+        return (self._bundling and _lane_axis(value) == 1 and Bundle.of(value, self._devices.count)) or value

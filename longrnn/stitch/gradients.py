@@ -23,7 +23,7 @@ from longrnn.stitch.seam_store import SeamStore
 from longrnn.stitch.sweeps import Seams, Sweeps, along, seam_of, sweep
 
 Totals = tuple[Any, Any]
-"""A summed loss and its gradient."""
+"""A summed loss and its gradient. The loss may be the first leaf of a pytree, whose others are summed alongside."""
 
 
 @jax.jit
@@ -71,17 +71,14 @@ class Gradients:
         edges = {}
         for index in along(side, count):
             d_seam = seam_of(side, cotangents[index], running)
-            entering = states(index)
-            window = windows[index]
-            jax.block_until_ready(running)  # or every window would be read and queued at once
-            totals, leaving, running = self._add(side, totals, params, entering, d_seam, window)
+            totals, leaving, running = self._add(side, totals, params, states(index), d_seam, windows[index])
+            jax.block_until_ready(d_seam)  # the window before, or all would be read and queued at once
             if index in (0, count - 1):
                 edges[index] = leaving
         return totals, Seam(edges[count - 1].forward, edges[0].backward)
 
-    def lower(self, params: Any, seam: Seam, window: Any, *, several: bool) -> list[Any]:
+    def lower(self, totals: Totals, params: Any, seam: Seam, window: Any, *, several: bool) -> list[Any]:
         """The programs that a call runs on one window of this shape, or on `several`: lowered, and not run."""
-        totals = jax.eval_shape(zero_totals, params)
         if not several:
             return [self._add.lower(FORWARD, totals, params, seam, None, window)]
         order = self._states.order(params, seam, lambda: window)
@@ -99,7 +96,7 @@ class Gradients:
         """Run all sweeps but the last. Gives the seam that enters each window, and one direction's cotangents."""
         count = len(windows)
         backward = self._states.backward_carries(params, seam, windows) if seam.backward else None
-        forward = SeamStore(count)
+        forward = SeamStore()
         carries = seam.forward
 
         def entering(index: int, forward_carries: tuple[Any, ...]) -> Seam:
@@ -143,23 +140,24 @@ class Gradients:
 
         def objective(against: tuple[Any, ...]) -> tuple[Any, Seam]:
             entering = seam_of(side, seam[side], overlaid(seam[1 - side], against))
-            loss, leaving = self._loss_fn(params, entering, window)
-            return (loss, known(leaving)), leaving
+            sums, leaving = self._loss_fn(params, entering, window)
+            return (jax.tree.leaves(sums)[0], known(leaving)), leaving
 
         (loss, _), pull, leaving = jax.vjp(objective, known(seam)[1 - side], has_aux=True)
         (cotangents,) = pull((jnp.ones_like(loss), d_seam))
         return cotangents, leaving.forward if first else None
 
     def _added(self, side: int, totals: Totals, params: Any, seam: Seam, d_seam: Seam | None, window: Any) -> Any:
-        def objective(params: Any, seam: Seam) -> tuple[Any, Seam]:
-            loss, leaving = self._loss_fn(params, seam, window)
+        def objective(params: Any, seam: Seam) -> tuple[Any, Any]:
+            sums, leaving = self._loss_fn(params, seam, window)
+            loss = jax.tree.leaves(sums)[0]
             if jnp.ndim(loss):
                 raise LongRNNError(f"The loss has the shape {jnp.shape(loss)}. Return its sum over the window.")
-            return (loss, None if d_seam is None else leaving), leaving
+            return (loss, None if d_seam is None else leaving), (sums, leaving)
 
-        (loss, _), pull, leaving = jax.vjp(objective, params, seam, has_aux=True)
+        (loss, _), pull, (sums, leaving) = jax.vjp(objective, params, seam, has_aux=True)
         grads, d_entering = pull((jnp.ones_like(loss), d_seam))
-        return jax.tree.map(jnp.add, totals, (loss, grads)), leaving, None if d_seam is None else d_entering[1 - side]
+        return jax.tree.map(jnp.add, totals, (sums, grads)), leaving, None if d_seam is None else d_entering[1 - side]
 
 
 def value_and_grad(loss_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], tuple[tuple[Any, Seam], Any]]:
@@ -172,7 +170,7 @@ def value_and_grad(loss_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], tu
 
     It is exact: the gradient is that of one call on all the windows joined, however the carries depend on each other,
     if only the seam passes between positions. The first call on several windows tests that on a few positions, and
-    logs a warning if it fails. It keeps a seam and its cotangent for each window, on the host or on disk, and
+    logs a warning if it fails. It keeps a seam and its cotangent for each window, on the device or on disk, and
     recomputes activations in each sweep. `windows` is indexed once in each sweep.
     """
     return Gradients(loss_fn)

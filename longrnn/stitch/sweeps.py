@@ -11,12 +11,25 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
 from longrnn.stitch.order import Order, Sweep, WindowFn, overlaid, selected
 from longrnn.stitch.seam import FORWARD, Seam
 from longrnn.stitch.seam_store import SeamStore
 
-Seams = SeamStore | dict[int, Any]
+
+class Stacked:
+    """Inside a program: a pytree for each window, along the first axis of its arrays."""
+
+    def __init__(self, arrays: Any) -> None:
+        self.arrays = arrays
+
+    def __getitem__(self, index: Any) -> Any:
+        return jax.tree.map(lambda array: array[index], self.arrays)
+
+
+Seams = SeamStore | Stacked
 """What enters each window, by its index."""
 
 
@@ -30,12 +43,9 @@ def along(side: int, count: int) -> range:
     return range(count) if side == FORWARD else range(count)[::-1]
 
 
-def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any], *, resident: bool = False) -> Seams:
-    """Record what enters each of `count` windows, as `advance(running, index)` passes it along `side`'s direction.
-
-    `resident` records stay on the device, so nothing is fetched or waited for. That is for a few windows only.
-    """
-    records: Seams = {} if resident else SeamStore(count)
+def sweep(side: int, count: int, running: Any, advance: Callable[[Any, Any], Any]) -> Seams:
+    """Record what enters each of `count` windows, as `advance(running, index)` passes it along `side`'s direction."""
+    records = SeamStore()
     *indices, last = along(side, count)
     for index in indices:
         entering = running
@@ -43,6 +53,14 @@ def sweep(side: int, count: int, running: Any, advance: Callable[[Any, int], Any
         records[index] = entering  # which waits for the previous window only, while the device is busy with this one
     records[last] = running
     return records
+
+
+def scanned_sweep(side: int, count: int, running: Any, advance: Callable[[Any, Any], Any]) -> Seams:
+    """Do what `sweep` does, inside a program. The index is traced."""
+    indices = np.array(along(side, count)[:-1], np.int32)
+    last, entering = jax.lax.scan(lambda before, index: (advance(before, index), before), running, indices)
+    order = slice(None, None, 1 if side == FORWARD else -1)
+    return Stacked(jax.tree.map(lambda early, late: jnp.concatenate([early, late[None]])[order], entering, last))
 
 
 def one_ahead(results: Iterator[Any]) -> Iterator[Any]:
@@ -80,12 +98,13 @@ class Sweeps:
             self._orders[structure] = Order.of(self._window_fn, params, seam, window())
         return self._orders[structure]
 
-    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any], *, resident: bool = False) -> Seams:
-        """The backward carries of all layers that enter each window."""
+    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any], *, scanned: bool = False) -> Seams:
+        """The backward carries of all layers that enter each window. If `scanned`, this is part of a program."""
+        run = scanned_sweep if scanned else sweep
         records = None
         for each in self.order(params, seam, lambda: windows[0]).states:
             advance = functools.partial(self._advance, each, params, seam, windows, records)
-            records = sweep(each.side, len(windows), selected(seam[each.side], each.mask), advance, resident=resident)
+            records = run(each.side, len(windows), selected(seam[each.side], each.mask), advance)
         assert records is not None
         return records
 
@@ -108,7 +127,7 @@ class Sweeps:
         windows: Sequence[Any],
         opposite: Seams | None,
         running: Any,
-        index: int,
+        index: Any,
     ) -> Any:
         # The other carries only have the right shape: nothing that this sweep settles depends on them.
         side = current.side
@@ -126,7 +145,7 @@ def outputs(window_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], Iterato
     The new function takes `(params, seam, windows)` and yields each window's outputs, left to right. `seam` holds the
     forward carries that enter the first window and the backward carries that enter the last. It is exact: the outputs
     are those of one call on all the windows joined, if only the seam passes between positions. It keeps one seam for
-    each window, on the host, and recomputes the lower layers in each sweep. `windows` is indexed once in each sweep,
-    so it can read from disk.
+    each window, on disk if they are many, and recomputes the lower layers in each sweep. `windows` is indexed once in
+    each sweep, so it can read from disk.
     """
     return Sweeps(window_fn)

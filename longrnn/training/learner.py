@@ -15,6 +15,8 @@ from longrnn.own_code import name_of
 from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.structure import Params
 from longrnn.storage import model_folder
+from longrnn.training.bursts import Bursts, Fused, Staged
+from longrnn.training.optimiser import Updater
 from longrnn.training.stopping import Epochs
 from longrnn.training.updates import Place, Steps, UpdateShape
 from longrnn.training.weight_dropout import WeightDropout
@@ -47,19 +49,20 @@ class ShapeChooser(Protocol):
 class Learner:
     """A task's network with its data. Making one allocates nothing on the device.
 
-    The planner completes it, by `steps` and `plan_validation`.
+    The planner completes it, by `bursts` and `plan_validation`.
     """
 
     network: Any
     """A `Structure`."""
     lanes: Epochs
-    steps: Steps
+    bursts: Bursts
     growth: float | None = None
 
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
         self.config = config
         self.data = data
         self.place = place
+        self.shard_bytes = place.devices.platform.shard_bytes
 
     @property
     def carry_bytes(self) -> int:
@@ -91,13 +94,18 @@ class Learner:
 
     def make_steps(self, split: UpdateShape) -> Steps:
         """The steps that take each update's gradient in this shape."""
-        steps = self._steps(split)
+        raise NotImplementedError
+
+    def make_bursts(self, split: UpdateShape, updater: Updater, *, fusing: bool = True) -> Bursts:
+        """What takes the updates in this shape. With `fusing`, each is one call if it can be."""
         rate = self.config.model.weight_dropout
         if rate and not self.network.recurrent_weights:
             raise LongRNNError(f"--weight-dropout is {rate}, but the network has none of longrnn's own cells. Drop it.")
-        return (
-            WeightDropout(steps, self.network, rate, self.config.optimiser.seed, self.place.devices) if rate else steps
-        )
+        dropout = WeightDropout(tuple(self.network.recurrent_weights), rate) if rate else WeightDropout()
+        steps = self.make_steps(split)
+        if fusing and steps.gradients and self.place.cluster.count == 1:
+            return Fused(steps, updater, dropout)
+        return Staged(steps, updater, dropout, self.config.optimiser.seed)
 
     def plan_validation(self, room: int) -> int:
         """Compile it to fit in `room` if it can, and give the bytes that it takes."""
@@ -133,9 +141,6 @@ class Learner:
         raise NotImplementedError
 
     def _tally(self, share: Share, params: Params) -> Tally:
-        raise NotImplementedError
-
-    def _steps(self, split: UpdateShape) -> Steps:
         raise NotImplementedError
 
     def _scores(self, tallies: list[Tally]) -> dict[str, Any]:

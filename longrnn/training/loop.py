@@ -3,9 +3,11 @@
 Every process runs it, and takes the same decisions: they follow from the step, or from what the cluster agreed.
 """
 
+import contextlib
 import logging
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
@@ -17,7 +19,7 @@ from longrnn.own_code import Row, Scores
 from longrnn.processes.cluster import Vote
 from longrnn.runtime.budget import settled
 from longrnn.runtime.network import Params
-from longrnn.stitch.gradients import Totals, zero_totals
+from longrnn.stitch.gradients import Totals
 from longrnn.storage.checkpoints import fill
 from longrnn.system.units import counted
 from longrnn.training.callbacks import Callbacks, with_own_metric
@@ -30,6 +32,9 @@ from longrnn.training.stopping import GOING_ON, Limits, Progress
 
 LOG_EVERY = 50
 MOST_SKIPPED_IN_A_ROW = 20
+_BURST_SECONDS = 0.25
+"""The work that is queued at once, which is how long a signal or the end of --minutes may have to wait."""
+_SECONDS_BETWEEN_SAVES = 30
 
 log = logging.getLogger(__name__)
 
@@ -56,11 +61,11 @@ class TrainingState:
         template = {
             "weights": updater.weight_shapes(shapes),
             "best": shapes if progress.best else {},
-            "state": task.steps.state(),
+            "state": task.bursts.steps.state(),
         }
         tree = fill(template, checkpoint.arrays)
         checkpoint.arrays.clear()
-        task.steps.restore(tree["state"])
+        task.bursts.steps.restore(tree["state"])
         if progress.best:  # the metric may be another than before
             progress.best = with_own_metric(progress.best, task.config.own.metric, task.place.cluster)
         return cls(updater.restored(tree["weights"], shapes), tree["best"], progress)
@@ -74,12 +79,11 @@ class _Due(NamedTuple):
     save: bool
 
 
-class _Pending(NamedTuple):
-    """A step that the device may still be working on."""
+class _Pace(NamedTuple):
+    """The updates of the last burst, and their time."""
 
-    metrics: jax.Array
-    positions: int
-    step: int
+    steps: int
+    seconds: float
 
 
 class Loop:
@@ -106,13 +110,17 @@ class Loop:
         self._progress = state.progress
         self._checkpointer = checkpointer
         self._listener = listener
-        self._slow = slow
+        self._bursts = task.bursts
+        self._slow = any(self._cluster.gather(slow))
         self._callbacks = Callbacks(task.config.own.callbacks, self._cluster)
         self._signals = Signals()
-        self._pending: _Pending | None = None
+        self._pace = _Pace(1, _BURST_SECONDS)
         self._origin = time.monotonic() - state.progress.seconds
         """The clock's reading at which the run would have begun, had it never been stopped."""
         self._saved_at = state.progress.seconds
+        self._has_saved = False
+        self._unwritten = False
+        """Whether the model folder is yet to get the outcome of a validation."""
         self._timed_since = state.progress.seconds
         self._untimed_positions = state.progress.positions
         """The next row's positions that an earlier process trained on, which do not count towards its speed."""
@@ -125,13 +133,15 @@ class Loop:
         """Train to the end. If a callback has raised an error, save the run and give that error, for the caller."""
         progress = self._progress
         self._checkpointer.begin(progress)
-        with self._signals:
+        with self._signals, contextlib.closing(self._bursts.steps.feed):
             reason = self._pause() if progress.unfinished else self._finish_again()
-            totals = zero_totals(self._state.weights["params"])
             while not reason and self._callbacks.error is None:
-                totals = self._step(totals)
-                if any(self._due()) or self._limits.reached(progress):
+                before = progress.step
+                number = self._burst()
+                if progress.step > before and (any(self._due()) or self._limits.reached(progress)):
                     reason = self._pause()
+                if number and not reason and self._callbacks.error is None:
+                    raise self._stopped(number)
                 self._listener.advanced(progress.step, self._limits.share_done(progress))
             self._checkpointer.finish()  # while a signal is still held back
         if reason:
@@ -148,50 +158,64 @@ class Loop:
             self._keep_final(self._validate())
         return reason
 
-    def _step(self, totals: Totals) -> Totals:
+    def _burst(self) -> int:
+        """Queue some updates, wait for them, and give the number of any signal that a process has had."""
         state = self._state
         progress = self._progress
-        params = state.weights["params"]
-
-        def gradients() -> tuple[Totals, int]:
-            result = self._task.steps.add_gradients(totals, params, progress.step)
-            return jax.block_until_ready(result) if self._slow else result
-
-        totals, count = self._signals.attempt(gradients) or (None, 0)  # type: ignore[assignment]
-        vote = Vote(self._signals.number, self._seconds())
-        if totals is None and self._cluster.count > 1:
-            totals = zero_totals(params)
-        totals, vote = self._cluster.add_up(totals, vote)
-        if vote.signal:
-            raise self._stopped(vote.signal)
-        self._task.steps.commit()
-        state.weights, totals, metrics = self._updater.apply(state.weights, totals, count, progress.step)
-        progress.step += 1
+        signals = self._signals
+        alone = self._cluster.count == 1
+        steps = range(progress.step, progress.step + self._burst_length())
+        self._bursts.begin(steps)
+        guard = self._guarded
+        for step in steps:
+            if (alone and signals.number) or (weights := self._bursts.take(state.weights, step, guard)) is None:
+                break
+            state.weights = weights
+        self._cluster.wait_for(state.weights)
+        self._absorb(self._bursts.metrics())
+        vote = self._cluster.agree(Vote(signals.number, self._seconds()))
+        self._pace = _Pace(len(steps), vote.seconds - progress.seconds)
         progress.seconds = vote.seconds
-        self._absorb()  # waiting for the previous step, not this one, keeps the device busy and its queue short
-        self._pending = _Pending(metrics, count, progress.step)
-        return totals
+        return vote.signal
 
-    def _absorb(self) -> None:
-        """Wait for the pending step, and add its metrics to the progress."""
-        if not self._pending:
-            return
-        metrics, count, step = self._pending
-        self._pending = None
+    def _burst_length(self) -> int:
+        """Count the updates until the next pause, or as many as end soon enough for signals and for the clock."""
         progress = self._progress
-        loss, norm, applied = np.asarray(metrics).tolist()
-        if applied:
-            progress.loss += loss
-            progress.positions += count
-            progress.norm = norm
-            progress.streak = 0
-            return
-        progress.skipped += 1
-        progress.streak += 1
-        if progress.skipped == 1:
-            log.warning(f"Step {step:,} was skipped: the loss is {loss / max(1, count):.3g}, its gradient {norm:.3g}.")
-        if progress.streak >= MOST_SKIPPED_IN_A_ROW:
-            raise self._diverged(f"the last {progress.streak} steps were not finite")
+        step = progress.step
+        stopping = self._config.stopping
+        seconds = min(_BURST_SECONDS, 60 * stopping.save_minutes)
+        if stopping.minutes:
+            seconds = min(seconds, 60 * stopping.minutes - progress.seconds)
+        in_time = 1 if self._slow else max(1, int(seconds * self._pace.steps / max(1e-3, self._pace.seconds)))
+        periods = (LOG_EVERY, stopping.save_every or LOG_EVERY)
+        to_pause = min(self._limits.next_validation(step) - step, *(every - step % every for every in periods))
+        return self._limits.steps_left(step, self._bursts.length(step, min(in_time, to_pause)))
+
+    def _guarded(self, gradient: Callable[[], Totals]) -> Totals | None:
+        """Take a gradient, unless a signal comes meanwhile. Several processes can only all abandon a slow one."""
+        if self._cluster.count > 1 and not self._slow:
+            return gradient()
+        totals = self._signals.attempt(lambda: jax.block_until_ready(gradient()) if self._slow else gradient())
+        return None if self._cluster.agree(Vote(self._signals.number, 0)).signal else totals
+
+    def _absorb(self, metrics: list[list[float]]) -> None:
+        """Add the updates that have these metrics to the progress."""
+        progress = self._progress
+        for loss, positions, norm, applied in metrics:
+            progress.step += 1
+            if applied:
+                progress.loss += loss
+                progress.positions += int(positions)
+                progress.norm = norm
+                progress.streak = 0
+                continue
+            progress.skipped += 1
+            progress.streak += 1
+            if progress.skipped == 1:
+                mean = loss / max(1, positions)
+                log.warning(f"Step {progress.step:,} was skipped: the loss is {mean:.3g}, its gradient {norm:.3g}.")
+            if progress.streak >= MOST_SKIPPED_IN_A_ROW:
+                raise self._diverged(f"the last {progress.streak} steps were not finite")
 
     def _diverged(self, problem: str) -> RunError:
         own_rate = "lr" in self._config.own.replaced_settings()
@@ -202,7 +226,6 @@ class Loop:
         )
 
     def _stopped(self, number: int) -> Stopped:
-        self._absorb()
         self._save()
         self._checkpointer.wait()
         return Stopped(number, self._progress.step)
@@ -213,14 +236,22 @@ class Loop:
     def _due(self) -> _Due:
         step = self._progress.step
         stopping = self._config.stopping
-        validate = step % self._limits.eval_every == 0
+        validate = self._limits.next_validation(step - 1) == step
         late = self._progress.seconds - self._saved_at >= 60 * stopping.save_minutes
-        save = late or step % (stopping.save_every or self._limits.eval_every) == 0
-        return _Due(log=step % LOG_EVERY == 0, validate=validate, save=save)
+        scheduled = step % stopping.save_every == 0 if stopping.save_every else validate and self._writes_now()
+        return _Due(log=step % LOG_EVERY == 0, validate=validate, save=late or scheduled)
+
+    def _writes_now(self) -> bool:
+        """Say whether a validation is followed by its writing. Default ones that come fast share that with later ones.
+
+        The best model is held in memory meanwhile, so the clock never decides which one is kept.
+        """
+        if self._config.stopping.eval_every or not self._has_saved:
+            return True
+        return self._progress.seconds - self._saved_at >= _SECONDS_BETWEEN_SAVES
 
     def _pause(self) -> str | None:
         """Validate, log, call the callbacks and save, as is due after this step. Give the reason if the run is over."""
-        self._absorb()
         progress = self._progress
         row = self._training_row()
         due = self._due()
@@ -233,6 +264,8 @@ class Loop:
             scores = self._validate()
             progress.unfinished = False
         is_best = scheduled and self._keep_if_best(scores)
+        if scheduled and self._writes_now():
+            self._write_model()
 
         reason = self._limits.reached(progress)  # which that validation may have changed, by using up the patience
         if reason:
@@ -308,7 +341,7 @@ class Loop:
         state = self._state
         progress = self._progress
         if scores is None:
-            self._keep(state.weights["average"], None, final=False)
+            self._unwritten = True
             return False
         if not self._limits.is_better(scores, progress.best):
             progress.worse += 1
@@ -318,8 +351,14 @@ class Loop:
         state.best = jax.tree.map(np.array, state.weights["average"])
         progress.best = scores
         progress.worse = 0
-        self._keep(state.best, scores, final=False)
+        self._unwritten = True
         return True
+
+    def _write_model(self) -> None:
+        """Write the best model so far or, without scores, the latest, if a validation has asked for that."""
+        if self._unwritten:
+            best = self._progress.best
+            self._keep(self._state.best if best else self._state.weights["average"], best, final=False)
 
     def _keep_final(self, scores: Scores | None) -> bool:
         """Write the final model, and say whether these scores have made it the latest one.
@@ -344,10 +383,13 @@ class Loop:
         step = self._progress.step
         self._kept = {"step": step, **(scores or {}), "run_ended_at": step if final else None}
         self._checkpointer.keep(params, self._kept)
+        self._unwritten = False
 
     def _save(self) -> None:
-        self._checkpointer.save(self._progress, self._state.weights, self._state.best, self._task.steps.state())
+        self._write_model()
+        self._checkpointer.save(self._progress, self._state.weights, self._state.best, self._bursts.steps.state())
         self._saved_at = self._progress.seconds
+        self._has_saved = True
 
 
 def _validation_columns(scores: Scores | None) -> Row:

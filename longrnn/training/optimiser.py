@@ -1,10 +1,8 @@
 """One update of the weights. The learning rate depends on the step alone, so that any limit can be raised."""
 
-import functools
-import math
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,31 +15,39 @@ from longrnn.own_code import OwnCode, Transformation
 from longrnn.runtime.budget import settled, tree_bytes
 from longrnn.runtime.network import Params
 from longrnn.runtime.sharding import Devices
-from longrnn.stitch.gradients import Totals, zero_totals
+from longrnn.stitch.gradients import Totals
 from longrnn.training.fingerprints import Fingerprint
 from longrnn.training.optax_rule import FixedOptaxRule, OptaxRule
 from longrnn.training.own_schedule import OwnSchedule
 from longrnn.training.update_rules import BUILT_IN_RULES, State, StepValues, UpdateRule
+from longrnn.training.updates import totals_shapes
 
+T = TypeVar("T")
 Weights = dict[str, Any]
 """`params`, their moving `average`, which is what is scored and saved, and the entries of the update rule's state."""
+Move = Callable[[Weights, Totals, jax.Array], tuple[Weights, jax.Array]]
+"""`move(weights, totals, scalars)` gives the new weights and the metrics."""
+
+SCALARS = 3
+METRICS = 4
+"""The numbers that a step takes, and those that it gives."""
 
 _MODEL = ("params", "average")
 _SLOW_DECAY_STEPS = 1000
-_MOST_PROGRAMS = 8
+_MOST_PROGRAMS = 6
 
 _programs: dict[Hashable, Any] = {}
 """The jitted updates that were last used in this process, oldest first. Each holds its compiled programs."""
 _programs_lock = threading.Lock()
 
 
-def learning_rate(settings: Optimiser, step: int) -> float:
-    """Give the built-in schedule's rate: a linear warm-up, and then a cosine decay or a slow one without end."""
-    warm = min(1, (step + 1) / max(1, settings.warmup_steps))
+def learning_rate(settings: Optimiser, step: Any) -> Any:
+    """Give the built-in schedule's rates: a linear warm-up, and then a cosine decay or a slow one without end."""
+    warm = np.minimum(1, (step + 1) / max(1, settings.warmup_steps))
     if settings.decay_steps is None:
-        return settings.lr * warm / math.sqrt(1 + step / _SLOW_DECAY_STEPS)
+        return settings.lr * warm / np.sqrt(1 + step / _SLOW_DECAY_STEPS)
     progress = (step - settings.warmup_steps) / max(1, settings.decay_steps - settings.warmup_steps)
-    return settings.lr * warm * (0.505 + 0.495 * math.cos(math.pi * min(1, max(0, progress))))
+    return settings.lr * warm * (0.505 + 0.495 * np.cos(np.pi * np.clip(progress, 0, 1)))
 
 
 class Updater:
@@ -56,9 +62,11 @@ class Updater:
         self._clip_norm = settings.clip_norm
         self._rule = _rule_of(settings, own)
         self._own_schedule = None if own.lr is None else OwnSchedule(own.lr)
-        self._rate: Callable[[int], float] = self._own_schedule or functools.partial(learning_rate, settings)
-        self._last_rate: tuple[int, float] | None = None
-        self._apply = devices.jit(_update_of(self._rule, settings.clip_norm, devices.platform), donate_argnums=(0, 1))
+        self._settings = settings
+        self._rates: dict[int, float] = {}
+        self.move = _move_of(self._rule, settings.clip_norm, devices.platform)
+        """What `apply` does to the weights, as a pure function for other programs."""
+        self._apply = devices.jit(_apply_of(self.move, devices.platform), donate_argnums=(0, 1))
 
     def weight_shapes(self, shapes: Params) -> Weights:
         """Give the shapes of all that `initial` makes from weights of these shapes."""
@@ -81,7 +89,7 @@ class Updater:
 
     def initial(self, params: Params) -> Weights:
         """Make the weights and the state before the first step, on the devices."""
-        state = self._rule.initial_state(params, self._rate(0))
+        state = self._rule.initial_state(params, self._rates_of(np.zeros(1, np.int64)).item())
         return self._devices.place({"params": params, "average": jax.tree.map(np.array, params), **state})
 
     def restored(self, saved: Weights, shapes: Params) -> Weights:
@@ -89,36 +97,54 @@ class Updater:
 
         def on_device(array: np.ndarray, expected: jax.ShapeDtypeStruct) -> jax.Array:
             # Between processes, a type that is not NumPy's own, such as bfloat16, travels as raw bytes.
-            return jnp.array(array.view(expected.dtype) if array.dtype.kind == "V" else array)
+            return jax.device_put(array.view(expected.dtype) if array.dtype.kind == "V" else array, may_alias=False)
 
         return {
             name: settled(self._devices.place(jax.tree.map(on_device, saved.pop(name), expected)))
             for name, expected in self.weight_shapes(shapes).items()
         }
 
-    def apply(self, weights: Weights, totals: Totals, count: int, step: int) -> tuple[Weights, Totals, jax.Array]:
-        """Take one step, and give the new weights, zeroed totals, and metrics. Both inputs are used up.
+    def scalars(self, steps: range) -> np.ndarray:
+        """Give a row of int32 for each step: the bits of its rate and of its share in the average, and the step.
 
-        The metrics are the summed loss, the gradient's norm, and whether both were finite. If not, nothing changes.
+        A schedule is asked once for each, so that the log has the rate that was used even if that keeps a state.
         """
-        return self._apply(weights, totals, _scalars(count, step, self._rate_at(step)))
+        numbers = np.arange(steps.start, steps.stop)
+        rates = self._rates_of(numbers)
+        self._rates = dict(zip(steps, rates.tolist(), strict=True))
+        averaging = np.maximum(1e-3, 10 / (10 + numbers))  # about the last tenth of the run, and at most 1,000 steps
+        floats = np.array([rates, averaging], np.float32)
+        return np.array([*floats.view(np.int32), numbers], np.int32).T
+
+    def apply(self, weights: Weights, totals: Totals, scalars: np.ndarray) -> tuple[Weights, Totals, jax.Array]:
+        """Take the step of a row of `scalars`, and give the new weights, zeroed totals, and metrics.
+
+        The metrics are the summed loss, its positions, the gradient's norm, and whether all were finite. If not,
+        nothing changes. The weights and the totals that are given are used up.
+        """
+        return self._apply(weights, totals, scalars)
 
     def rate_used(self, weights: Weights, step: int) -> float | None:
         """Give the learning rate of the `step` that led to `weights`, or None if the optimiser does not show it."""
-        return self._rule.rate_used(weights["params"], _state_of(weights), self._rate_at(step))
+        offered = self._rates[step] if step in self._rates else self._rates_of(np.array([step])).item()
+        return self._rule.rate_used(weights["params"], _state_of(weights), offered)
 
     def lower(self, params: Params) -> jax.stages.Lowered:
-        """Lower the update for weights of these shapes. If an earlier run had the same one, take over its program."""
-        devices = self._devices
-        key = (self._rule.program_key(params), self._clip_norm, type(devices.platform), *devices.all)
-        self._apply = _shared(key, self._apply)
-        return self._apply.lower(self.weight_shapes(params), jax.eval_shape(zero_totals, params), _scalars(1, 0, 0))
+        """Lower `apply` for weights of these shapes. If an earlier run had the same one, take over its program."""
+        self._apply = self.shared(params, "apply", lambda: self._apply)
+        return self._apply.lower(self.weight_shapes(params), totals_shapes(params), np.zeros(SCALARS, np.int32))
 
-    def _rate_at(self, step: int) -> float:
-        """Ask the schedule once a step, so that the log has the rate that was used even if that keeps a state."""
-        if self._last_rate is None or self._last_rate[0] != step:
-            self._last_rate = (step, self._rate(step))
-        return self._last_rate[1]
+    def shared(self, shapes: Params, purpose: Hashable, make: Callable[[], T]) -> T:
+        """Give what `make` gives, or lately gave for this purpose to an updater that computes the same."""
+        key = (purpose, self._rule.program_key(shapes), self._clip_norm, self._devices)
+        with _programs_lock:
+            _programs[key] = _programs.pop(key) if key in _programs else make()
+            if len(_programs) > _MOST_PROGRAMS:
+                del _programs[next(iter(_programs))]
+            return _programs[key]
+
+    def _rates_of(self, steps: np.ndarray) -> np.ndarray:
+        return self._own_schedule.rates(steps) if self._own_schedule else learning_rate(self._settings, steps)
 
 
 def _rule_of(settings: Optimiser, own: OwnCode) -> UpdateRule:
@@ -131,29 +157,14 @@ def _state_of(weights: Weights) -> State:
     return {name: tree for name, tree in weights.items() if name not in _MODEL}
 
 
-def _shared(key: Hashable, program: Any) -> Any:
-    """Give the program that is kept under `key`, or else keep this one."""
-    with _programs_lock:
-        _programs[key] = _programs.pop(key, program)
-        if len(_programs) > _MOST_PROGRAMS:
-            del _programs[next(iter(_programs))]
-        return _programs[key]
+def _move_of(rule: UpdateRule, clip_norm: float, platform: Platform) -> Move:
+    """Make the function that takes a step. It may outlive its run, so it refers to nothing else of that."""
 
-
-def _scalars(count: int, step: int, rate: float) -> np.ndarray:
-    """Pack the bits of three floats, and the step, as one array, since each is a transfer to every device."""
-    averaging = max(1e-3, 10 / (10 + step))  # about the last tenth of the run, and at most a thousand steps
-    floats = np.array([1 / max(1, count), rate, averaging], np.float32)
-    return np.append(floats.view(np.int32), np.int32(step))
-
-
-def _update_of(rule: UpdateRule, clip_norm: float, platform: Platform) -> Callable[..., Any]:
-    """Make the function that `Updater.apply` runs. It may outlive its run, so it refers to nothing else of that."""
-
-    def update(weights: Weights, totals: Totals, scalars: jax.Array) -> tuple[Weights, Totals, jax.Array]:
-        loss, grads = totals
-        scale, rate, averaging = jax.lax.bitcast_convert_type(scalars[:3], np.float32)
-        values = StepValues(scalars[3], rate, loss * scale)
+    def move(weights: Weights, totals: Totals, scalars: jax.Array) -> tuple[Weights, jax.Array]:
+        (loss, positions), grads = totals
+        rate, averaging = jax.lax.bitcast_convert_type(scalars[:2], np.float32)
+        scale = 1 / jnp.maximum(1, positions)
+        values = StepValues(scalars[2], rate, loss * scale)
         norm = platform.norm(grads) * scale
         if clip_norm:
             scale *= jnp.minimum(1, clip_norm / norm)
@@ -164,7 +175,14 @@ def _update_of(rule: UpdateRule, clip_norm: float, platform: Platform) -> Callab
             return {"params": params, "average": average, **state}
 
         finite = jnp.isfinite(loss + norm)
-        new = platform.apply_if(finite, moved, weights)
-        return new, platform.cleared(totals, values.step), jnp.stack([loss, norm, finite])
+        return platform.apply_if(finite, moved, weights), jnp.stack([loss, positions, norm, finite])
 
-    return update
+    return move
+
+
+def _apply_of(move: Move, platform: Platform) -> Callable[..., Any]:
+    def apply(weights: Weights, totals: Totals, scalars: jax.Array) -> tuple[Weights, Totals, jax.Array]:
+        weights, metrics = move(weights, totals, scalars)
+        return weights, platform.cleared(totals, scalars[2]), metrics
+
+    return apply

@@ -8,25 +8,30 @@ accelerator, the host's part must fit in the host's free memory too.
 """
 
 import dataclasses
+import functools
 import itertools
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import numpy as np
 
 from longrnn.config import Config
+from longrnn.data.shards import SHARDS_AT_ONCE, row_bytes
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.budget import Budget, in_use, program_bytes, tree_bytes, warn_if_unenforced, with_retained
 from longrnn.spelling import spell
 from longrnn.system import allocator, host
+from longrnn.system.stages import stage
 from longrnn.system.units import MIB, format_size
+from longrnn.training.bursts import Bursts
 from longrnn.training.learner import Learner, ShapeChooser
 from longrnn.training.optimiser import Updater
 from longrnn.training.progress import Plan
 from longrnn.training.stopping import Limits
-from longrnn.training.updates import Steps, UpdateShape
+from longrnn.training.updates import UpdateShape
 
 _COMPILER_BYTES = 96 * MIB
 """What compiling may add to the process. Once it is done, the process is measured instead."""
@@ -39,11 +44,16 @@ _LARGEST_POOL = 96 * MIB
 """A larger step computes for so long that fresh huge pages cost it little."""
 _ROUNDING = 16 * MIB
 """The process's size varies a little from run to run, which should seldom change the split, and so the bits."""
+_SHARDS_IN_A_BUDGET = 64
+
+LONG_UPDATE_SECONDS = 0.5
+"""A signal should not have to wait for an update that takes longer."""
 
 POOL = "kept for reuse, which is faster"
 SAVING = "best model and saving"
 _PROCESS = "in use, with compiled programs"
 _WEIGHTS = "weights and optimiser"
+_DATA = "training data"
 _WORK = "windows"
 _RETAINED = "freed, but kept by malloc"
 _START = "more while reading and compiling"
@@ -63,6 +73,9 @@ class Planner:
         self._platform = task.place.devices.platform
         self._budget = Budget.of(task.config.machine.memory)
         self._splits = task.splits()
+        task.shard_bytes = min(task.shard_bytes, 1 << (self._budget.limit // _SHARDS_IN_A_BUDGET).bit_length() >> 1)
+        self._data = Footprint(device=min(SHARDS_AT_ONCE * task.shard_bytes, _corpus_bytes(task)))
+        """What the shards take: at first by a formula, and then as they are for a split."""
         self._uncompiled = _process(more_host=_COMPILER_BYTES)
         warn_if_unenforced(task.config.machine.memory)
 
@@ -77,21 +90,19 @@ class Planner:
         if (least := self._least_work(task, splits)) > room and not preferred:
             return self._described(splits.smallest(), fixed, {_WORK: least}), splits.smallest()
         split = preferred or splits.fastest(room) or splits.smallest()
-        rate = self._matrix_rate()
-        task.network.lower_initial().compile()  # so that the process is measured with it; its buffers are the weights
+        rate = None
         while True:
-            steps = task.make_steps(split)
-            step_work = self._step_work(steps, split)
-            work = max(step_work, self._saving_work(task))
-            if work <= self._spare() and task.data.valid:
-                # Validation gets what a step takes, or what it needs to run at full speed if that is more.
-                room = self._spare(self._charged(Footprint(host=_COMPILER_BYTES // 4)))
-                work = max(work, task.plan_validation(min(max(work, _VALIDATION_BYTES), room)))
+            # A signal cannot cut one call short, so a long update goes in stages.
+            fusing = splits.seconds(split, self._platform.usual_rate) <= LONG_UPDATE_SECONDS
+            bursts = task.make_bursts(split, self._updater, fusing=fusing)
+            self._data = bursts.steps.source.footprint
+            step_work, work = self._compiled_work(bursts, split)
+            rate = rate or self._matrix_rate()
             fixed = self._fixed(task, _process())
             spare = self._budget.room(self._total(fixed))
             smaller = splits.fastest(splits.estimate(split) * min(0.9, spare / work)) or splits.smallest()
             if work <= spare or splits.estimate(smaller) >= splits.estimate(split):
-                task.steps = steps
+                task.bursts = bursts
                 pool = self._platform.pool_bytes(step_work, min(spare - work, _LARGEST_POOL))
                 return self._described(split, fixed, {_WORK: work, POOL: pool}, rate), split
             split = smaller
@@ -106,11 +117,40 @@ class Planner:
         """Give what the budget leaves for windows, with the process as it is now and `more` taken."""
         return self._budget.room(self._total(self._fixed(self._task, _process())) + more)
 
-    def _step_work(self, steps: Steps, split: UpdateShape) -> int:
-        """Give what the largest program of an update takes, by XLA's analysis, with its windows."""
-        estimate = self._splits.footprint(split)
-        programs = [*steps.lower(), self._updater.lower(self._task.network.shapes)]
-        return self._charged(Footprint(program_bytes(programs, estimate.device), estimate.host))
+    def _compiled_work(self, bursts: Bursts, split: UpdateShape) -> tuple[int, int]:
+        """Compile everything. Give what an update's largest program takes, and the most that any work does."""
+        task = self._task
+        estimate = self._splits.footprint(split).device
+        if self._charged(Footprint(host=_COMPILER_BYTES)):  # each compiler at work would count against --memory
+            for program in self._other_programs():  # so that the process is measured with them
+                program.compile()
+            step_work = self._charged(Footprint(program_bytes(bursts.lower(), estimate)))
+            work = max(step_work, self._saving_work(task))
+            return step_work, max(work, self._validation_work(work))
+        stage("compiling")
+        with ThreadPoolExecutor(host.thread_count(), "longrnn-compile") as threads:
+            programs = []
+            for program in bursts.lower():
+                threads.submit(program.compile)  # of which any error comes again below
+                programs.append(program)
+            for program in self._other_programs():
+                threads.submit(program.compile)
+            validation = self._validation_work(estimate)
+        step_work = self._charged(Footprint(program_bytes(programs, estimate)))
+        return step_work, max(step_work, validation, self._saving_work(task))
+
+    def _other_programs(self) -> Iterator[jax.stages.Lowered]:
+        """Lower what makes the first weights, whose buffers those are, and the product that `_matrix_rate` times."""
+        yield self._task.network.lower_initial()
+        size = self._platform.probe_size
+        yield _squared.lower(jax.ShapeDtypeStruct((size, size), np.float32), self._platform.matmul_precision)
+
+    def _validation_work(self, step_work: int) -> int:
+        """Plan validation in what a step takes, or in what it needs to run at full speed if that is more."""
+        if not self._task.data.valid or step_work > self._spare():
+            return 0
+        room = self._spare(self._charged(Footprint(host=_COMPILER_BYTES // 4)))
+        return self._task.plan_validation(min(max(step_work, _VALIDATION_BYTES), room))
 
     def _least_work(self, task: Learner, splits: ShapeChooser) -> int:
         return max(splits.estimate(splits.smallest()), self._saving_work(task))
@@ -139,6 +179,7 @@ class Planner:
         return {
             _PROCESS: process,
             _WEIGHTS: Footprint(device=weights),
+            _DATA: self._data,
             SAVING: Footprint(host=saving),
             "reserve": Footprint(self._platform.reserve_bytes, _RESERVE_BYTES + host.thread_count() * _THREAD_BYTES),
         }
@@ -240,13 +281,23 @@ class Planner:
         times = []
         for _ in range(6):
             start = time.perf_counter()
-            jax.numpy.matmul(matrix, matrix, precision=self._platform.matmul_precision).block_until_ready()
+            _squared(matrix, self._platform.matmul_precision).block_until_ready()
             times.append(time.perf_counter() - start)
         return 2 * size**3 / min(times)
 
 
+@functools.partial(jax.jit, static_argnums=1)
+def _squared(matrix: jax.Array, precision: str | None) -> jax.Array:
+    return jax.numpy.matmul(matrix, matrix, precision=precision)
+
+
 def _weight_sizes(task: Learner) -> list[int]:
     return [tree_bytes(array) for array in task.network.shapes.values()]
+
+
+def _corpus_bytes(task: Learner) -> int:
+    corpus = task.data.train
+    return sum(len(column) * row_bytes(column) for column in (corpus.inputs, corpus.targets) if column is not None)
 
 
 def _process(more_host: int = 0) -> Footprint:

@@ -30,7 +30,7 @@ from longrnn.training.fingerprints import Fingerprint, check_network, check_resu
 from longrnn.training.learner import Learner
 from longrnn.training.loop import Loop, TrainingState
 from longrnn.training.optimiser import Updater
-from longrnn.training.planner import POOL, SAVING, Planner
+from longrnn.training.planner import LONG_UPDATE_SECONDS, POOL, SAVING, Planner
 from longrnn.training.progress import Listener, Plan
 from longrnn.training.stopping import GOING_ON, Limits, Progress
 from longrnn.training.updates import Place, UpdateShape
@@ -105,7 +105,7 @@ class Run:
         plan = self._plan
         if self._cluster.leads:
             folder.note("plan", dataclasses.asdict(plan))
-        slow = plan.seconds_per_step > 0.5 or self._task.uneven
+        slow = plan.seconds_per_step > LONG_UPDATE_SECONDS or self._task.uneven
         advice = "Run the same command with a smaller --memory: it resumes from the last checkpoint."
         with (
             allocation_failures(f"the plan was {format_size(plan.peak_bytes)}", advice),

@@ -1,5 +1,6 @@
 """When a run validates and stops, and which of its models is the best."""
 
+import bisect
 import dataclasses
 import math
 from dataclasses import dataclass
@@ -17,6 +18,8 @@ _LEAST_STEPS_UNWATCHED = 300
 """Without validation nothing guards against overfitting, so the default run is shorter."""
 _LONG_WORSE = 10
 """So many validations in a row without a better one, over the later half of a run, show that it is past its best."""
+_VALIDATIONS_A_DOUBLING = 16
+"""By default a long run validates so often while its steps double, since it then changes ever more slowly."""
 
 GOING_ON = "To go on, run the same command with a higher --steps, --epochs, --minutes or --patience."
 
@@ -72,6 +75,21 @@ class Limits:
         seldom = 4 * lanes.steps_per_epoch * valid_positions / train_positions
         every = 50 * math.ceil(max(min(lanes.steps_per_epoch, 500), seldom) / 50)
         return cls(settings, lanes, settings.eval_every or every)
+
+    def next_validation(self, step: int) -> int:
+        """Give the first step after this one at which a validation is scheduled."""
+        every = self.eval_every
+        if not self.settings.eval_every:
+            every <<= max(0, (step // (every * _VALIDATIONS_A_DOUBLING)).bit_length() - 1)
+        return step - step % every + every
+
+    def steps_left(self, step: int, most: int) -> int:
+        """Count the steps from this one on, up to `most`, that --steps and --epochs allow."""
+        settings = self.settings
+        most = min(most, settings.steps - step) if settings.steps else most
+        if settings.epochs and self.lanes.epoch(step + most - 1) >= settings.epochs:
+            return bisect.bisect_left(range(step, step + most), settings.epochs, key=self.lanes.epoch)
+        return most
 
     def reached(self, progress: Progress) -> str | None:
         """Say why the run is over, if it is."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 import optax
 
 from longrnn.runtime.network import Params
-from longrnn.stitch.gradients import zero_totals
 from longrnn.training.fingerprints import Fingerprint
 
 State = dict[str, Any]
@@ -63,7 +63,7 @@ class Sgd(UpdateRule):
         return {}
 
     def initial_state(self, params: Params, rate: float) -> State:
-        return {name: zero_totals(params)[1] for name in self.state_shapes(params)}
+        return jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), self.state_shapes(params))
 
     def moved(self, params: Params, state: State, grads: Params, values: StepValues) -> tuple[Params, State]:
         moved = {

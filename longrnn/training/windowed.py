@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
-from longrnn.data.lanes import Lanes, StepLanes, filled
+from longrnn.data.lanes import TrainingLanes, filled
 from longrnn.data.shares import Share
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.budget import tree_bytes
@@ -15,8 +15,10 @@ from longrnn.runtime.engine import Engine, Gives
 from longrnn.runtime.network import Network, sizes_of
 from longrnn.training.learner import Learner, ShapeChooser
 from longrnn.training.mixing import require_no_mixing
+from longrnn.training.truncated import truncated
 from longrnn.training.update_shapes import UpdateShapes
-from longrnn.training.updates import Place, Steps, Truncated, UpdateShape, WholeDocuments
+from longrnn.training.updates import Place, Steps, UpdateShape
+from longrnn.training.whole_documents import WholeDocuments
 
 
 class WindowedLearner(Learner):
@@ -24,7 +26,7 @@ class WindowedLearner(Learner):
 
     network: Network
     network_class: ClassVar[type[Network]] = Network
-    lanes: Lanes
+    lanes: TrainingLanes
     gives: Gives
 
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
@@ -38,10 +40,7 @@ class WindowedLearner(Learner):
         self._in_steps = stride.in_steps(config)
         batches = self._in_steps.flat("batches")
         for_loss = dataclasses.replace(data, train=head.with_targets(data.train))
-        if stride.width > 1:
-            self.lanes = StepLanes(for_loss, stride, config.optimiser.seed, batches)
-        else:
-            self.lanes = Lanes(for_loss, seed=config.optimiser.seed, **batches)
+        self.lanes = TrainingLanes(for_loss, stride, config.optimiser.seed, batches)
         self._longest = int(stride.steps(data.counts["train"].lengths["max"] + stride.length - 1))
         """In steps, however they are shifted."""
         self._carried = 0 if config.batches.bptt == "full" else filled(self.lanes).lanes
@@ -78,10 +77,10 @@ class WindowedLearner(Learner):
         """What the network's scores mean in training."""
         return Classes(self.config.own.loss, self.config.model.label_smoothing)
 
-    def _steps(self, split: UpdateShape) -> Steps:
+    def make_steps(self, split: UpdateShape) -> Steps:
         if self.config.own.network or self.config.own.loss:
             self.network.shared("mixing", lambda: require_no_mixing(self.network, self.place.devices))
         if self.config.batches.bptt == "full":
-            return WholeDocuments(self.network, self.lanes, split, self.place, self._longest)
+            return WholeDocuments(self.network, self.lanes, split, self.place, self._longest, self.shard_bytes)
         self._carried = split.extent.lanes if split.extent else self.config.batches.batch_size
-        return Truncated(self.network, self.lanes, split, self.place, self._in_steps.batches)
+        return truncated(self.network, self.lanes, split, self.place, self._in_steps.batches, self.shard_bytes)

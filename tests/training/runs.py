@@ -11,17 +11,28 @@ SETTINGS = TINY | {"dropout": 0.3, "lookahead": 3, "eval_every": 10}
 SIGNAL_AT_STEP = """
 import os, sys
 from longrnn.cli import run
-from longrnn.training.optimiser import Updater
-number, at, apply = int(sys.argv.pop(1)), int(sys.argv.pop(1)), Updater.apply
-
-def apply_or_die(self, weights, totals, count, step):
-    if step == at:
-        os.kill(os.getpid(), number)
-    return apply(self, weights, totals, count, step)
-
-Updater.apply = apply_or_die
+from tests.training.runs import before_updates
+number, at = int(sys.argv.pop(1)), int(sys.argv.pop(1))
+before_updates(setattr, lambda step: step == at and os.kill(os.getpid(), number))
 run()
 """
+
+
+def before_updates(patch, hook):
+    """Have `hook(step)` called at the last moment before each update changes the weights. `patch` is like `setattr`."""
+    from longrnn.training.bursts import Fused, Staged
+
+    fused, staged = Fused.take, Staged.take
+
+    def take_fused(self, weights, step, guard):
+        hook(step)
+        return fused(self, weights, step, guard)
+
+    def take_staged(self, weights, step, guard):
+        return staged(self, weights, step, lambda work: (guard(work), hook(step))[0])
+
+    patch(Fused, "take", take_fused)
+    patch(Staged, "take", take_staged)
 
 
 def train(out, data=DOCUMENTS, **changes):

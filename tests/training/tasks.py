@@ -1,13 +1,15 @@
 """A tagging task without the loop around it."""
 
+import numpy as np
+
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
 from longrnn.data.read import read_labelled
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
-from longrnn.stitch.gradients import zero_totals
 from longrnn.tasks.tag.train import TagLearner
-from longrnn.training.updates import Place
+from longrnn.training.optimiser import Updater
+from longrnn.training.updates import Place, Sums
 from tests.support import TINY, toy_documents
 
 DOCUMENTS = [*toy_documents(20), *toy_documents(3, 1, (60, 90))]
@@ -20,9 +22,20 @@ def make_task(documents=DOCUMENTS, **settings):
 
 
 def gradients(task, split, count):
-    steps, params = task.make_steps(split), task.network.initial(0)
+    """The summed loss, its gradient and its positions in each of the first updates, with the weights held still."""
+    bursts = task.make_bursts(split, Updater(task.config.optimiser, task.place.devices), fusing=False)
+    params = task.network.initial(0)
     results = []
     for step in range(count):
-        results.append(steps.add_gradients(zero_totals(params), params, step))
-        steps.commit()
+        (loss, positions), grads = bursts.gradient(params, step)
+        results.append(((loss, grads), positions))
+        bursts.steps.commit()
     return results
+
+
+def applied(updater, weights, totals, positions, step):
+    """The weights after one step of the optimiser."""
+    loss, grads = totals
+    return updater.apply(
+        weights, (Sums(loss, np.float32(positions)), grads), updater.scalars(range(step, step + 1))[0]
+    )[0]

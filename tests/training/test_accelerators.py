@@ -20,7 +20,7 @@ from longrnn.training.updates import UpdateShape
 from tests.accelerators import made_up_tpu, running_on
 from tests.stacks import relative_error
 from tests.support import TINY, toy_documents
-from tests.training.tasks import gradients, make_task
+from tests.training.tasks import applied, gradients, make_task
 
 
 @pytest.fixture
@@ -53,8 +53,8 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
         Updater(task.config.optimiser, task.place.devices),
     )
     monkeypatch.setattr(jax, "jit", jit)
-    list(steps.lower())
-    assert all(("bf16" in module) == (dtype == "bfloat16") for module in exported)
+    list(steps.lower()), list(steps.lower_look_ahead())
+    assert all(("bf16" in module) == (dtype == "bfloat16") for module in exported if "dot_general" in module)
     training = len(exported)
     updater.lower(task.network.shapes)
     task.engine.lower(Shape(2, 64), True), task.engine.lower(Cuts(Shape(2, 64), Shape(4, 16)), True)
@@ -105,7 +105,7 @@ def test_an_embeddings_gradient_by_sorting_equals_a_scatter(positions, rows):
 def test_an_accelerators_form_moves_the_weights_alike_and_skips_what_is_not_finite(request):
     def moved(loss):
         updater = Updater(Optimiser(), Devices())
-        return updater.apply(updater.initial({"w": np.eye(2, dtype="f")}), (loss, {"w": np.ones((2, 2), "f")}), 3, 0)[0]
+        return applied(updater, updater.initial({"w": np.eye(2, dtype="f")}), (loss, {"w": np.ones((2, 2), "f")}), 3, 0)
 
     expected = [moved(loss) for loss in np.float32([1, np.nan])]
     request.getfixturevalue("as_on_an_accelerator")

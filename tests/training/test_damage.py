@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from collections import OrderedDict
 
 import jax
 import numpy as np
@@ -9,10 +10,12 @@ import pytest
 
 import longrnn
 from longrnn import LongRNNError
+from longrnn.runtime import structure
 from longrnn.storage import checkpoints
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.run_folder import RunFolder
-from longrnn.training.updates import Truncated
+from longrnn.training import truncated
+from longrnn.training.gather import Cue
 from tests.stored import FIXTURES
 from tests.support import flags, metrics, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
@@ -120,12 +123,17 @@ def test_a_full_disk_and_a_read_only_one_leave_the_last_state_whole(unbroken, ru
 
 def spoil(monkeypatch, steps):
     """These steps get a gradient and carries that are not finite."""
-    original = Truncated.add_gradients
+    original = truncated._gradient
 
-    def add_gradients(self, totals, params, step):
-        return original(self, totals, jax.tree.map(lambda x: x * np.nan, params) if step in steps else params, step)
+    def gradient(*arguments):
+        *static, params, carries, data, cue = arguments
+        spoilt = jax.numpy.isin(Cue.unpacked(cue).step, np.array(list(steps)))
+        return original(
+            *static, jax.tree.map(lambda x: x * jax.numpy.where(spoilt, np.nan, 1), params), carries, data, cue
+        )
 
-    monkeypatch.setattr(Truncated, "add_gradients", add_gradients)
+    monkeypatch.setattr(truncated, "_gradient", gradient)
+    monkeypatch.setattr(structure, "_programs", OrderedDict())
 
 
 def test_a_step_that_is_not_finite_changes_no_weight_and_spoils_no_later_step(halfway, run, monkeypatch, caplog):

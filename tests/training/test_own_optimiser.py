@@ -22,6 +22,7 @@ from longrnn.training.optimiser import Updater
 from longrnn.training.own_schedule import OwnSchedule
 from tests.support import metrics, run_python, snapshot
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
+from tests.training.tasks import applied
 
 SCHEDULE = optax.cosine_decay_schedule(0.01, 50)
 OWN = {"optimizer": optax.lion, "lr": SCHEDULE}
@@ -96,7 +97,7 @@ def test_updates_match_a_plain_optax_loop_though_the_state_is_saved_and_restored
         updates, state = update(random_arrays(step + 1), state, params, value=jnp.float32(step))
         params = optax.apply_updates(params, updates)
         summed = (jnp.float32(2 * step), optax.tree.scale(2, random_arrays(step + 1)))
-        weights, _, _ = updater.apply(weights, summed, 2, step)
+        weights = applied(updater, weights, summed, 2, step)
         weights = updater.restored(jax.tree.map(np.array, weights), SHAPES)
     for part in SHAPES:
         np.testing.assert_allclose(weights["params"][part], params[part], atol=1e-5)
@@ -209,7 +210,7 @@ def test_updates_that_differ_share_no_program():
         updater.lower(SHAPES)
         weights = updater.initial(optax.tree.zeros_like(random_arrays(0)))
         totals = (jnp.float32(1), optax.tree.ones_like(random_arrays(0)))
-        return float(updater.apply(weights, totals, 1, 0)[0]["params"]["bias"][0])
+        return float(applied(updater, weights, totals, 1, 0)["params"]["bias"][0])
 
     clipping = Updater(Optimiser(clip_norm=20**0.5 / 4), Devices(1), OwnCode(optimizer=optax.sgd(1.0)))
     updaters = [updater_of(optimizer=optax.sgd(1.0)), updater_of(optimizer=optax.sgd(2.0)), clipping]

@@ -12,6 +12,7 @@ from longrnn.system import host
 from longrnn.system.units import GIB, MIB
 from longrnn.training import optimiser
 from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
+from tests.training.runs import before_updates
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -177,7 +178,7 @@ def test_tagging_that_would_fill_the_disk_is_refused(cli, trained, data, monkeyp
 
 
 def test_an_allocation_failure_is_reported_in_the_plans_terms(cli, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(optimiser.Updater, "apply", lambda *_: optimiser.jnp.zeros(1 << 46).block_until_ready())
+    before_updates(monkeypatch.setattr, lambda _: optimiser.jnp.zeros(1 << 46).block_until_ready())
     result = cli("train", data, "--out", tmp_path / "run", *flags(TINY))
     assert result.status == 3
     assert re.search(r"Memory ran out although the plan was \d.*smaller --memory", result.err)

@@ -11,9 +11,10 @@ import pytest
 from longrnn import Document, LongRNNError
 from longrnn.hardware import platforms
 from longrnn.runtime.engine import Engine
-from longrnn.stitch.gradients import Gradients
 from longrnn.storage.checkpoint_folder import saved_steps
 from longrnn.tasks.tag.task import Tagging
+from longrnn.training import planner
+from longrnn.training.bursts import Staged
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
 
@@ -113,11 +114,14 @@ def test_saves_also_come_by_the_clock(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("owner", "name", "call"), [(Gradients, "add", 30), (Engine, "run", 2)], ids=["update", "validation"]
+    ("owner", "name", "call"), [(Staged, "gradient", 30), (Engine, "run", 2)], ids=["update", "validation"]
 )
 def test_a_signal_abandons_long_work_and_the_run_resumes_to_the_same_bits(
-    unbroken, tmp_path, monkeypatch, owner, name, call
+    unbroken, tmp_path, tmp_path_factory, monkeypatch, owner, name, call
 ):
+    if owner is Staged:  # which is how long updates are taken
+        monkeypatch.setattr(planner, "LONG_UPDATE_SECONDS", 0)
+        unbroken = train(tmp_path_factory.mktemp("staged"))
     original, calls = getattr(owner, name), itertools.count(1)
 
     def endless(*arguments):
@@ -129,7 +133,7 @@ def test_a_signal_abandons_long_work_and_the_run_resumes_to_the_same_bits(
         return result
 
     monkeypatch.setattr(owner, name, endless)
-    with pytest.raises(KeyboardInterrupt, match=f"saved at step {29 if owner is Gradients else 20}") as stop:
+    with pytest.raises(KeyboardInterrupt, match=f"saved at step {29 if owner is Staged else 20}") as stop:
         train(tmp_path)
     assert stop.value.exit_status == 130
     assert final_state(train(tmp_path)) == final_state(unbroken)

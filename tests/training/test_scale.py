@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -34,18 +35,18 @@ from tests.support import toy_text
 from tests.training.runs import train
 import jax.monitoring
 from longrnn.training.loop import Loop
-compiled, step = [], Loop._step
+compiled, step = [], Loop._burst
 jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: compiled.append(event))
 
-def step_as_planned(self, totals):
+def step_as_planned(self):
     compiled.clear()
-    totals = step(self, totals)
+    number = step(self)
     assert not [event for event in compiled if event.endswith("backend_compile_duration")], "a step compiled"
-    return totals
+    return number
 
 jax.jit(lambda x: x + 1)(0)
 assert any(event.endswith("backend_compile_duration") for event in compiled)
-Loop._step = step_as_planned
+Loop._burst = step_as_planned
 for out, settings in json.loads(sys.argv[2]).items():
     train(out, **settings)
 model = longrnn.load(sys.argv[1])
@@ -177,7 +178,8 @@ def run_both(folder, first, second, devices=1):
 @pytest.mark.slow
 def test_two_processes_stop_together_on_a_signal_to_one_and_resume(alone, tmp_path):
     statuses, errors = two_processes(tmp_path, RAGGED, ["-c", SIGNAL_AT_STEP, int(signal.SIGTERM), 6])
-    assert statuses == [143, 143] and all("saved at step 7" in error for error in errors), errors
+    (step,) = {int(re.search(r"saved at step (\d+)", error)[1]) for error in errors}  # at the end of the burst
+    assert statuses == [143, 143] and 7 <= step <= 10, errors
     statuses, errors = two_processes(tmp_path, RAGGED, devices=2)
     assert statuses == [0, 0] and "2 x cpu in each of 2 processes" in errors[0], errors
     assert_same(tmp_path / "run", alone)

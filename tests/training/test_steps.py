@@ -8,6 +8,7 @@ from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
 from longrnn.runtime.budget import program_bytes, tree_bytes
 from longrnn.runtime.sharding import Devices
+from longrnn.training.look_ahead import Reach
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import UpdateShape
 from tests.stacks import relative_error
@@ -53,6 +54,39 @@ def test_truncated_updates_see_the_context_on_both_sides(layers):
     blind = make_task(documents, dropout=0, layers=layers, lookahead=0)
     blind.data.noise[:] = 0
     assert np.abs(np.array(losses(blind)) / expected - 1).max() > 1e-3
+
+
+def test_a_look_ahead_is_one_pass_over_the_positions_within_reach_of_each_edge():
+    task = make_task(layers=2, bptt=80, batch_size=2, lookahead=2)
+    network, params, reach = task.network, task.network.initial(0), Reach(80, 2).positions
+    batch = dataclasses.replace(task.lanes.batch(0), noise=None)
+
+    def expected(edge):
+        left, right = (dataclasses.replace(batch, start=at, stop=at + reach).read() for at in (edge - reach, edge))
+        blank = network.blank_seam(2)
+        return network.run(params, blank._replace(forward=network.run(params, blank, left).leaving.forward), right)
+
+    carries = [expected(edge).leaving.backward for edge in (80, 160)]
+    for shape in (Shape(2, 80), Shape(1, 16)):
+        steps = task.make_steps(UpdateShape([shape], False))
+        steps.look_ahead(params, 0)
+        assert reach < 80 and relative_error(steps.state()["ahead"], carries) < 1e-5
+
+
+def test_one_call_takes_the_same_update_as_several():
+    task = make_task(dropout=0.3, weight_dropout=0.3, lookahead=3)
+    updater = Updater(task.config.optimiser, task.place.devices)
+
+    def trained(fusing):
+        bursts = task.make_bursts(UpdateShape([Shape(4, 16)], False), updater, fusing=fusing)
+        weights = updater.initial(task.network.initial(0))
+        bursts.begin(range(7))
+        for step in range(7):
+            weights = bursts.take(weights, step, lambda work: work())
+        return type(bursts), (weights, np.array(bursts.metrics()), bursts.steps.state())
+
+    (fused, found), (staged, expected) = trained(True), trained(False)
+    assert fused is not staged and relative_error(found, expected) < 1e-5
 
 
 @pytest.mark.parametrize("bidirectional", [False, True])

@@ -6,7 +6,8 @@ import numpy as np
 
 from longrnn.config import Batches
 from longrnn.data.corpus import Corpus
-from longrnn.data.windows import ABSENT, ArrayT, Noise
+from longrnn.data.shards import Runs
+from longrnn.data.windows import ABSENT, ArrayT
 from longrnn.encoders.alphabet import UNKNOWN, WordDropout
 from longrnn.encoders.vocabulary import EDGE
 from longrnn.system.hashing import mix
@@ -45,33 +46,31 @@ class PairReader:
 
     def __init__(self, corpus: Corpus) -> None:
         assert corpus.targets is not None and corpus.target_offsets is not None
-        self._sources = corpus.inputs
-        self._targets = corpus.targets
+        self.columns = (corpus.inputs, corpus.targets)
         self._edges = corpus.offsets.read(), corpus.target_offsets.read()
 
     def lengths(self, side: int, indices: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Give the lengths of the pairs' sources, which are side 0, or of their targets."""
         return self._edges[side][1:][indices] - self._edges[side][:-1][indices]
 
-    def read(self, indices: np.ndarray, shape: Bucket, noise: Noise | None = None) -> Pairs[np.ndarray]:
+    def read(self, indices: np.ndarray, shape: Bucket) -> Pairs[np.ndarray]:
         """Read the pairs of those numbers, padded to `shape`."""
         at_source = self._positions(0, indices, shape.lanes, shape.source)
         at_target = self._positions(1, indices, shape.lanes, shape.target)
-        source = self._sources.take(at_source).astype(np.int32)
-        targets = self._targets.take(at_target).astype(np.int32)
-        pairs = Pairs(source[..., 0], at_source >= 0, (at_target >= 0).astype(np.float32), targets)
-        if noise is None:
-            return pairs
-        source_bits = noise.bits(at_source)
-        target_bits = mix(noise.seed, noise.step, 1, at_target)
-        noisy = noise.inputs.applied(source, at_source, source_bits, noise.seed, noise.step)
-        return pairs._replace(
-            source=noisy[..., 0], source_noise=source_bits.astype(np.uint32), target_noise=target_bits.astype(np.uint32)
-        )
+        source = self.columns[0].take(at_source).astype(np.int32)
+        targets = self.columns[1].take(at_target).astype(np.int32)
+        return Pairs(source[..., 0], at_source >= 0, (at_target >= 0).astype(np.float32), targets)
+
+    def runs(self, side: int, indices: np.ndarray, addresses: np.ndarray) -> Runs:
+        """Give one side of some pairs as runs at these addresses."""
+        lengths = self.lengths(side, indices)
+        kept = lengths > 0
+        edges = np.ones(len(lengths), bool)[kept]
+        return Runs.plain(addresses[kept], lengths[kept], self._edges[side][indices][kept], edges, edges)
 
     def target(self, index: int) -> list[int]:
         """Read the ids of one pair's target, without its end."""
-        return [id for id in self._targets.read(*self._edges[1][index : index + 2]).tolist() if id != EDGE]
+        return [id for id in self.columns[1].read(*self._edges[1][index : index + 2]).tolist() if id != EDGE]
 
     def _positions(self, side: int, indices: np.ndarray, lanes: int, size: int) -> np.ndarray:
         positions = np.full((size, lanes), -1)
@@ -87,8 +86,8 @@ class Buckets:
 
     def __init__(self, corpus: Corpus, dropout_rates: np.ndarray, batches: Batches, seed: int) -> None:
         self.reader = PairReader(corpus)
-        self._word_dropout = WordDropout(dropout_rates, np.array([UNKNOWN]))
-        self._seed = seed
+        self.word_dropout = WordDropout(dropout_rates, np.array([UNKNOWN]))
+        self.seed = seed
         sources, targets = map(self.reader.lengths, range(2))
         self._members = _grouped(sources, targets)
         self.shapes = []
@@ -117,14 +116,10 @@ class Buckets:
         # Equal parts, so that no update has only a few pairs.
         return bucket, members[bucket][part :: self.steps[bucket]]
 
-    def noise(self, step: int) -> Noise:
-        """Give a step's word dropout and random bits."""
-        return Noise(self._seed, step, self._word_dropout)
-
     def _shuffle(self, epoch: int) -> tuple[list[np.ndarray], np.ndarray]:
         order = np.concatenate([np.c_[np.full(steps, n), np.arange(steps)] for n, steps in enumerate(self.steps)])
-        members = [each[np.argsort(mix(self._seed, epoch, each), kind="stable")] for each in self._members]
-        return members, order[np.argsort(mix(self._seed, epoch, 1, np.arange(len(order))), kind="stable")]
+        members = [each[np.argsort(mix(self.seed, epoch, each), kind="stable")] for each in self._members]
+        return members, order[np.argsort(mix(self.seed, epoch, 1, np.arange(len(order))), kind="stable")]
 
 
 def _grouped(sources: np.ndarray, targets: np.ndarray) -> list[np.ndarray]:

@@ -49,8 +49,8 @@ class TranslationLearner(Learner):
         self._batchings = [self._engine.batching(self._reader, beam, room) for beam in range(beams)]
         return max(batching.bytes for batching in self._batchings)
 
-    def _steps(self, split: UpdateShape) -> Steps:
-        return PairSteps(self.network, self.lanes, split, self.place)
+    def make_steps(self, split: UpdateShape) -> Steps:
+        return PairSteps(self.network, self.lanes, split, self.place, self.shard_bytes)
 
     def _tally(self, share: Share, params: Params) -> Tally:
         tally = self._engine.likelihood(params, self._reader, self._batchings[0])

@@ -4,18 +4,27 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+import jax
+import jax.numpy as jnp
+import numpy as np
+
 from longrnn.config import Config
 from longrnn.data.packing import Shape
+from longrnn.data.shards import Capacity, Demand
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.costs import remat_block
 from longrnn.runtime.network import Params
-from longrnn.stitch.gradients import Gradients, Totals
+from longrnn.runtime.sharding import Devices
+from longrnn.stitch.gradients import Totals
 from longrnn.stitch.seam import Seam
+from longrnn.system.hashing import remix
+from longrnn.system.wide import Wide
 from longrnn.tasks.seq2seq.buckets import Bucket, Buckets, Pairs
-from longrnn.tasks.seq2seq.engine import NO_SEAM
 from longrnn.tasks.seq2seq.network import PairNetwork
+from longrnn.training.feed import MOST_STEPS, Side, Source, Stretch
+from longrnn.training.gather import CUE_SHAPE, Cue, Data, Located, materialised
 from longrnn.training.update_shapes import REMATS, ladder
-from longrnn.training.updates import Place, Stateless, UpdateShape
+from longrnn.training.updates import Place, Steps, Sums, UpdateShape, totals_shapes
 
 
 def _buckets(buckets: Buckets, split: UpdateShape) -> list[Bucket]:
@@ -23,36 +32,101 @@ def _buckets(buckets: Buckets, split: UpdateShape) -> list[Bucket]:
     return [bucket._replace(lanes=shape.lanes) for bucket, shape in zip(buckets.shapes, split.shapes, strict=True)]
 
 
-class PairSteps(Stateless):
-    def __init__(self, network: PairNetwork, buckets: Buckets, split: UpdateShape, place: Place) -> None:
-        self._network = network
-        self._buckets = buckets
-        self._cluster = place.cluster
-        self._shapes = _buckets(buckets, split)
+class PairSteps(Steps):
+    """Each pair has a lane of its own, at the same address on the tapes of both sides."""
+
+    def __init__(
+        self, network: PairNetwork, buckets: Buckets, split: UpdateShape, place: Place, shard_bytes: int
+    ) -> None:
+        super().__init__(network, place)
         devices = place.devices
-        loss = devices.by_lane(functools.partial(_loss, network, split.remat), sums=True)
-        self._gradients = network.shared(("gradients", split.remat, devices), lambda: Gradients(loss, devices.jit))
+        self._buckets = buckets
+        self._shapes = _buckets(buckets, split)
+        self._pitches = np.array([max(shape.source, shape.target) for shape in self._shapes])
+        self._own = np.array([len(place.lanes(bucket.lanes)) for bucket in buckets.shapes])
+        areas = self._own * self._pitches
+        usual = np.average(areas, weights=buckets.steps)
+        run_length = float(usual / np.average(self._own, weights=buckets.steps))
+        demand = Demand(int(areas.max()), int(MOST_STEPS * usual), int(self._own.max()), run_length)
+        sides = [Side((each,), Capacity.of([each], demand, shard_bytes // 2)) for each in buckets.reader.columns]
+        self.source = Source(sides, buckets.word_dropout, devices)
 
-    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, int]:
-        bucket, indices = self._buckets.batch(step)
-        reader = self._buckets.reader
-        own = indices[self._cluster.index :: self._cluster.count]
-        shape = self._shapes[bucket]
-        for at in range(0, len(own), shape.lanes):
-            pairs = reader.read(own[at : at + shape.lanes], shape, self._buckets.noise(step))
-            if at:  # or the parts' temporaries could exist together
-                totals[0].block_until_ready()
-            totals, _ = self._gradients.add(totals, params, NO_SEAM, [pairs])
-        return totals, int(reader.lengths(1, indices).sum())
+        def gradient_of(shape: Bucket) -> Any:
+            gradient = functools.partial(_gradient, network, devices, split.remat, shape)
+            return network.shared(("pairs", split.remat, shape, devices), lambda: gradient)
 
-    def lower(self) -> Iterator[Any]:
-        for shape in self._shapes:
-            pairs = self._network.pair_shapes(shape, training=True)
-            yield from self._gradients.lower(self._network.shapes, NO_SEAM, pairs, several=False)
+        self._of_groups = list(map(gradient_of, self._shapes))
+        if all(shape.lanes >= own for shape, own in zip(self._shapes, self._own, strict=True)):
+            self.gradients = self._of_groups
+
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> Totals:
+        stretch = self.feed.at(step)
+        bucket = stretch.forms[step - stretch.steps.start]
+        cue = Cue(*stretch.cues[step - stretch.steps.start].tolist())
+        for first in range(0, cue.lanes, self._shapes[bucket].lanes):
+            if first:  # or the parts' temporaries could exist together
+                jax.block_until_ready(totals[0])
+            group = np.array(cue._replace(origin=cue.origin + first * cue.pitch, lanes=cue.lanes - first), np.int32)
+            totals, _ = self._adding(self._of_groups[bucket])(totals, params, self.carries, stretch.data, group)
+        return totals
+
+    def lower(self) -> Iterator[jax.stages.Lowered]:
+        for gradient in self._of_groups:
+            yield self._adding(gradient).lower(totals_shapes(self.network.shapes), *self.argument_shapes, CUE_SHAPE)
+
+    def _stretch(self, first: int, most: int) -> Stretch:
+        cluster = self.place.cluster
+        tapes = self.source.tapes()
+        batches = [self._buckets.batch(step) for step in range(first, first + min(most, MOST_STEPS))]
+        forms = np.array([bucket for bucket, _ in batches])
+        members = [indices[cluster.index :: cluster.count] for _, indices in batches]
+        lanes = np.array(list(map(len, members)))
+        areas = lanes * self._pitches[forms]
+        ends = areas.cumsum()
+        count = min(tape.fitting(ends, lanes.cumsum()) for tape in tapes)
+
+        forms, lanes, areas, ends = (each[:count] for each in (forms, lanes, areas, ends))
+        pitches = self._pitches[forms]
+        widths = pitches.repeat(lanes)
+        for side, tape in enumerate(tapes):
+            runs = self._buckets.reader.runs(side, np.concatenate(members[:count]), widths.cumsum() - widths)
+            tape.add(runs, int(ends[-1]))
+        steps = range(first, first + count)
+        place = {"origin": ends - areas, "pitch": pitches, "lanes": lanes, "high": pitches}
+        cues = Cue.packed(self._buckets.seed, np.array(steps), **place)
+        return Stretch(steps, self.source.data(tapes), cues, forms.tolist())
 
 
-def _loss(network: PairNetwork, remat: bool, params: Params, seam: Seam, pairs: Pairs) -> tuple[Any, Seam]:
-    return network.bind(params).loss(pairs, remat_block(len(pairs.targets)) if remat else None), seam
+def gathered_pairs(shape: Bucket, data: Data, packed_cue: Any) -> Pairs:
+    """Gather a batch of pairs with its noise, inside a program."""
+    cue = Cue.unpacked(packed_cue)
+    lanes = jnp.arange(shape.lanes, dtype=np.int32)
+    sources, targets = data.shards
+    source = Located.of(sources, cue, lanes, shape.source)
+    target = Located.of(targets, cue, lanes, shape.target)
+    bits = remix(cue.key, source.positions)
+    noisy = data.noise.applied(source.rows(*sources.columns), source.positions, bits, cue.key, Wide.of(cue.step))
+    pairs = Pairs(
+        source=noisy[..., 0],
+        real=source.real,
+        weights=target.real.astype(np.float32),
+        targets=target.rows(*targets.columns),
+        source_noise=bits.astype(np.uint32),
+        target_noise=remix(cue.key, 1, target.positions).astype(np.uint32),
+    )
+    return materialised(pairs)
+
+
+def _gradient(
+    network: PairNetwork, devices: Devices, remat: bool, shape: Bucket, params: Params, seam: Seam, data: Data, cue: Any
+) -> tuple[Totals, tuple[Any, ...]]:
+    def loss(params: Params, seam: Seam, pairs: Pairs) -> tuple[Any, Seam]:
+        with network.in_precision():
+            return network.bind(params).loss(pairs, remat_block(len(pairs.targets)) if remat else None), seam
+
+    pairs = gathered_pairs(shape, data, cue)
+    (total, _), grads = jax.value_and_grad(devices.by_lane(loss, sums=True), has_aux=True)(params, seam, pairs)
+    return (Sums(total, pairs.weights.sum()), grads), ()
 
 
 class PairUpdateShapes:
