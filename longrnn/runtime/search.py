@@ -18,8 +18,8 @@ from longrnn.labels.automaton import IMPOSSIBLE, Automaton
 _LEAST_MARGINAL = 1e-30
 _POSITIONS_OF_RUN = 8
 """Runs are seldom shorter on average, so only as many as that would make are copied to the host at first."""
-_FLOATS_OF_TRACK = 10
-"""For a position's arc, class, weight, run and gold."""
+_FLOATS_OF_TRACK = 18
+"""For a position's arc, class, weight, run and gold, of two chunks."""
 
 Variables = Float[Array, "automaton state"]
 Links = Float[Array, "automaton state state"]

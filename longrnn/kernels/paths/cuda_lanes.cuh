@@ -218,7 +218,7 @@ struct ForwardLane {
 
 // The logarithm of the sum over each lane's paths, with a record for the way back.
 template <int Threads>
-__global__ void __launch_bounds__(Threads) sum_forward(const Forward p) {
+__global__ void __launch_bounds__(Threads, 1) sum_forward(const Forward p) {
   ForwardLane lane(p);
   const Seat& seat = lane.seat;
   double closed = 0;  // the documents that have ended
@@ -256,7 +256,7 @@ __global__ void __launch_bounds__(Threads) sum_forward(const Forward p) {
 // The best arc into each state at each position, and the first of equally good ones. At a document's end, all states
 // point to the last arc of its best path.
 template <int Threads>
-__global__ void __launch_bounds__(Threads) best_forward(const Forward p) {
+__global__ void __launch_bounds__(Threads, 1) best_forward(const Forward p) {
   ForwardLane lane(p);
   const Seat& seat = lane.seat;
   constexpr int kNone = 1 << 30;
@@ -303,7 +303,7 @@ struct Backward : Lanes {
 
 // Hand the cotangents back by the arcs' shares, each of which is replaced by what flows through its arc.
 template <int Threads>
-__global__ void __launch_bounds__(Threads) sum_backward(const Backward p) {
+__global__ void __launch_bounds__(Threads, 1) sum_backward(const Backward p) {
   constexpr int Ahead = 2 * kAhead<Threads>;  // since a step is shorter, and holds less
   const int lane = blockIdx.x;
   const Seat seat = p.seats[threadIdx.x];
