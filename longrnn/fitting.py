@@ -142,7 +142,8 @@ class Job:
         if os.environ.get("JAX_PLATFORMS") != "cpu" and cuda_driver.total_bytes():
             from longrnn.kernels import head_start
 
-            self._builders = head_start.begin(self.config)
+            decodes = "crf" not in task_named(self.config.data.task).unused
+            self._builders = head_start.begin(self.config, decodes=decodes)
 
 
 def fit(

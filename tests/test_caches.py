@@ -11,6 +11,7 @@ import pytest
 
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, verdict
+from longrnn.kernels.trial import Trial
 from longrnn.raw.spans import SCORED_SPAN
 from longrnn.system import compile_cache
 from longrnn.system.column import Column
@@ -108,13 +109,13 @@ def test_a_damaged_library_is_never_given_out(tmp_path, monkeypatch, damage):
 def test_a_damaged_verdict_gets_one_new_trial(tmp_path, monkeypatch, damage):
     trials = []
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(verdict, "_hold", lambda *arguments: trials.append(arguments) or (None, None))
-    card = Card("card", 90, 4, 1, 0)
-    verdict.require_earned(Path("a.so"), card, 8, False)
+    monkeypatch.setattr(verdict, "_hold", lambda *arguments: trials.append(arguments) or (None, []))
+    trial = Trial(None, Card("card", 90, 4, 1, 0), 1)
+    verdict.require_passed(Path("a.so"), trial)
     (path,) = tmp_path.rglob("*.json")
     path.write_bytes(damage(path.read_bytes()))
     for _ in range(2):
-        verdict.require_earned(Path("a.so"), card, 8, False)
+        verdict.require_passed(Path("a.so"), trial)
     assert len(trials) == 2
 
 

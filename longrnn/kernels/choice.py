@@ -13,7 +13,7 @@ from longrnn import registry
 from longrnn.config import Dtype, InferenceDtype, Kernel, Machine
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
-from longrnn.kernels import cuda_paths, native_paths
+from longrnn.kernels import cuda_paths, native_paths, verdict
 from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.backend import Backend, Request, UnavailableError
 from longrnn.kernels.path_sums import Pairwise, PathSums, Stepwise
@@ -80,7 +80,7 @@ def accelerator_paths(kernel: Kernel, automata: Sequence[Automaton]) -> cuda_pat
     platform = platforms.current()
     if kernel == "portable" or not isinstance(platform, platforms.Gpu):
         return None
-    return _cuda_paths(platform.card(), all(map(cuda_paths.has_room_for, automata)))
+    return _cuda_paths(platform.card(), all(map(cuda_paths.has_room_for, automata)), kernel == "cuda")
 
 
 def host_trellis() -> StepwiseTrellis:
@@ -106,11 +106,11 @@ def _native_paths() -> native_paths.NativePaths | None:
 
 
 @functools.cache
-def _cuda_paths(card: platforms.Card, has_room: bool) -> cuda_paths.CudaPaths | None:
+def _cuda_paths(card: platforms.Card, has_room: bool, insisted: bool) -> cuda_paths.CudaPaths | None:
     try:
         if not has_room:
             raise UnavailableError("their CUDA kernel takes up to about 500 labels")
-        return cuda_paths.load(cuda_paths.library(card.capability), card.ffi_platform)
+        return verdict.find_paths(card, insisted=insisted)
     except UnavailableError as error:
         log.warning(
             f"Decoding runs on the host, and a CRF's sums in their portable form, which is far slower: {error}."

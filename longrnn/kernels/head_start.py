@@ -8,11 +8,14 @@ from flax import nnx
 
 from longrnn import registry
 from longrnn.config import Config
-from longrnn.kernels.choice import choose_path_sums, preferring
+from longrnn.kernels.choice import accelerator_paths, host_trellis, preferring
 
 
-def begin(config: Config) -> list[threading.Thread]:
-    """Start a thread for each kernel that a run with these settings will ask for. Join them before it asks."""
+def begin(config: Config, *, decodes: bool) -> list[threading.Thread]:
+    """Start a thread for each kernel that a run with these settings will ask for. Join them before it asks.
+
+    A task that `decodes` needs those of paths too.
+    """
     model = config.model
     machine = config.machine
     cell = registry.load(registry.CELLS[model.cell])
@@ -22,8 +25,8 @@ def begin(config: Config) -> list[threading.Thread]:
             nnx.eval_shape(lambda: cell(1, model.hidden_size, rngs=nnx.Rngs(0)))
 
     jobs: list[Callable[[], object]] = [] if config.own.network else [make_cell]
-    if model.crf:
-        jobs.append(lambda: choose_path_sums(machine.kernel, ()))
+    if decodes:
+        jobs += [lambda: accelerator_paths(machine.kernel, ()), host_trellis]
     threads = [threading.Thread(target=_attempt, args=[job], name="longrnn-build", daemon=True) for job in jobs]
     for thread in threads:
         thread.start()

@@ -1,4 +1,4 @@
-"""Whether the CUDA kernel gives the right results on a card.
+"""Whether a CUDA kernel gives the right results on a card.
 
 A child process finds that out once for each kind of card, driver and build. The verdict is kept in the user's cache.
 """
@@ -11,16 +11,17 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import filelock
 
 from longrnn.errors import LongRNNError
 from longrnn.hardware import gpu_pool, platforms
 from longrnn.hardware.platforms import Card
-from longrnn.kernels import cuda
+from longrnn.kernels import cuda, cuda_paths
 from longrnn.kernels.backend import Request, UnavailableError
 from longrnn.kernels.cuda_layout import Layout, layout_for
-from longrnn.kernels.trial import STARTED, Measurement, Trial
+from longrnn.kernels.trial import STARTED, Finding, Trial
 from longrnn.system.files import read_sealed, seal, user_cache, write_sealed
 from longrnn.system.stages import stage
 
@@ -28,10 +29,6 @@ FORMAT_VERSION = 1
 MOST_SECONDS = 120
 
 _STARTING_SECONDS = 120
-_MOST_OUTPUT_ERROR = 1e-5
-_MOST_GRADIENT_ERROR = 1e-4
-_MOST_MIXED_ERROR = 0.02
-_MOST_LEEWAY_MISMATCH = 0.01
 
 log = logging.getLogger(__name__)
 
@@ -49,16 +46,23 @@ def find(request: Request) -> cuda.Cuda | None:
     return cuda.load(layout, card)
 
 
+def find_paths(card: Card, *, insisted: bool) -> cuda_paths.CudaPaths:
+    """The CUDA kernels of paths. Raises `UnavailableError` unless they have passed their trial or are insisted on."""
+    library = cuda_paths.library(card.capability)
+    if not insisted:
+        require_passed(library, Trial(None, card, MOST_SECONDS))
+    return cuda_paths.load(library, card.ffi_platform)
+
+
 def _make_ready(layout: Layout, card: Card, insisted: bool) -> None:
-    if insisted:
-        cuda.library(layout, card.capability)
-    else:
-        require_passed(layout, card)
+    library = cuda.library(layout, card.capability)
+    if not insisted:
+        require_passed(library, Trial(layout, card, MOST_SECONDS))
 
 
-def require_passed(layout: Layout, card: Card) -> None:
-    """Raise `UnavailableError`, with the reason, unless the kernel has passed its trial on this kind of card."""
-    key = {"library": cuda.library(layout, card.capability).name, "card": card.name, "driver": card.driver}
+def require_passed(library: Path, trial: Trial) -> None:
+    """Raise `UnavailableError`, with the reason, unless a library has passed its trial on this kind of card."""
+    key = {"library": library.name, "card": trial.card.name, "driver": trial.card.driver}
     path = user_cache() / "verdicts" / f"{seal(key)[:16]}.json"
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError):  # without a cache, each process holds a trial of its own
@@ -67,15 +71,15 @@ def require_passed(layout: Layout, card: Card) -> None:
         try:
             fault = read_sealed(path, FORMAT_VERSION)["fault"]
         except LongRNNError:
-            fault, measurement = _hold(Trial(layout, card, MOST_SECONDS))
-            verdict = {"fault": fault, "measurement": measurement and measurement._asdict()}
+            fault, findings = _hold(trial)
+            verdict = {"fault": fault, "findings": [finding._asdict() for finding in findings]}
             with contextlib.suppress(OSError):
                 write_sealed(path, {"format_version": FORMAT_VERSION, **key, **verdict})
     if fault:
         raise UnavailableError(f"the CUDA kernel {fault} on this card; delete {path} to try it again")
 
 
-def _hold(trial: Trial) -> tuple[str | None, Measurement | None]:
+def _hold(trial: Trial) -> tuple[str | None, list[Finding]]:
     """What is wrong with the kernel, if anything. Raises `UnavailableError` if the trial says nothing about it."""
     log.info(f"Checking the CUDA kernel on this {trial.card.name}. This happens once.")
     stage("checking the CUDA kernel")
@@ -92,29 +96,16 @@ def _hold(trial: Trial) -> tuple[str | None, Measurement | None]:
     except (subprocess.TimeoutExpired, OSError) as error:
         raise UnavailableError(f"the CUDA kernel's check could not be started ({type(error).__name__})") from None
     if child.returncode == -signal.SIGALRM:
-        return f"did not finish its check in {MOST_SECONDS} s", None
+        return f"did not finish its check in {MOST_SECONDS} s", []
     if not child.returncode:
-        measurement = Measurement(**json.loads(child.stdout.splitlines()[-1]))
-        return _fault(measurement, trial.layout.split), measurement
+        findings = [Finding(*finding) for finding in json.loads(child.stdout.splitlines()[-1])]
+        failed = (each for each in findings if not each.error <= each.limit)  # which NaN fails too
+        return next((f"gave {each.results} that differ by {each.error:.1g}" for each in failed), None), findings
     errors = child.stderr.decode(errors="replace")
     cause = errors.strip().rpartition("\n")[2][:200] if child.returncode > 0 else f"signal {-child.returncode}"
     if STARTED.encode() not in child.stdout or "RESOURCE_EXHAUSTED" in errors:
         raise UnavailableError(f"a second process could not use the card to check the CUDA kernel: {cause}")
-    return f"crashed ({cause})", None
-
-
-def _fault(found: Measurement, split: bool) -> str | None:
-    checks = {
-        "outputs": (found.output_error, _MOST_OUTPUT_ERROR if split else _MOST_MIXED_ERROR),
-        "gradients": (found.gradient_error, _MOST_GRADIENT_ERROR if split else _MOST_MIXED_ERROR),
-        "leeways": (found.leeway_mismatch, _MOST_LEEWAY_MISMATCH),
-    }
-    for name, (error, limit) in checks.items():
-        if not error <= limit:  # which NaN fails too
-            return f"gave {name} that differ by {error:.1g}"
-    if not found.repeats:
-        return "did not repeat its bits"
-    return None
+    return f"crashed ({cause})", []
 
 
 def _environment(card: Card) -> dict[str, str]:

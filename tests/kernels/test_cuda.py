@@ -19,13 +19,14 @@ from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, cuda, verdict
 from longrnn.kernels.accelerated import Accelerated
 from longrnn.kernels.backend import Request, UnavailableError
-from longrnn.kernels.choice import choose_backend
+from longrnn.kernels.choice import accelerator_paths, choose_backend
 from longrnn.kernels.cuda_layout import Exchange, Layout, layout_for
 from longrnn.kernels.plain_cells import both_passes, largest_error, made_up
 from longrnn.runtime.engine import Schedule
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_kernel, emulating_nvcc, running_on
+from tests.kernels.sanitizers import run_sanitized
 from tests.support import metrics, weights
 
 pytestmark = pytest.mark.usefixtures("native_kernels")  # so there is a compiler
@@ -85,19 +86,9 @@ def test_every_size_has_a_layout_that_covers_it_or_a_reason(capability, processo
 
 
 def sanitized(folder, sanitizers, layout, sources=cuda.SOURCES, lanes=10):
-    compile_ = [*build.cpp_compiler(), "-std=c++20", "-O1", "-pthread", f"-fsanitize={sanitizers}"]
-    # Without address randomisation, which older sanitizers cannot follow on newer kernels.
-    run = ["setarch", "-R", "./a.out"] if not subprocess.call("setarch -R true", shell=True) else ["./a.out"]
-    # The leak checker needs ptrace, which many containers forbid.
-    environment = os.environ | {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1"}
-    (folder / "empty.cc").write_text("int main() {}")
-    if subprocess.call([*compile_, "empty.cc"], cwd=folder) or subprocess.call(run, cwd=folder, env=environment):
-        (pytest.fail if os.environ.get("LONGRNN_REQUIRE_NATIVE") else pytest.skip)(f"no {sanitizers} sanitizer")
-    flags = ["-fno-sanitize-recover=all", "-fno-strict-aliasing", "-DEMULATOR_SANITIZED", *layout.macros]
-    subprocess.check_call([*compile_, *flags, "-I", EMULATOR, "-I", sources, EMULATOR / "sanitize.cc"], cwd=folder)
-    arguments = map(str, (lanes, layout.scratch_bytes(2, lanes, 2, backward=True)))
-    environment["EMULATED_PROCESSORS"] = "2"
-    return subprocess.run([*run, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    flags = [*layout.macros, "-I", EMULATOR, "-I", sources]
+    arguments = lanes, layout.scratch_bytes(2, lanes, 2, backward=True)
+    return run_sanitized(folder, sanitizers, EMULATOR / "sanitize.cc", flags, arguments)
 
 
 SANITIZED = {
@@ -195,9 +186,16 @@ def test_a_kernel_that_fails_its_trial_is_not_used_or_tried_again(gpu, monkeypat
     assert choose_backend("cuda", "float32", 12).name == "cuda"  # whoever insists gets it
 
 
+def test_kernels_of_paths_that_fail_their_trial_are_not_used(gpu, monkeypatch, caplog):
+    monkeypatch.setenv("EMULATED_FAULT", "crash")
+    with running_on(EmulatedGpu(name="a card that crashes")):
+        assert accelerator_paths("auto", ()) is None and "crashed (signal 6)" in caplog.text
+        assert accelerator_paths("cuda", ()) is not None
+
+
 def test_another_card_driver_or_build_and_a_damaged_verdict_get_a_new_trial(gpu, monkeypatch, tmp_path):
     trials = []
-    monkeypatch.setattr(verdict, "_hold", lambda *arguments: trials.append(arguments) or (None, None))
+    monkeypatch.setattr(verdict, "_hold", lambda *arguments: trials.append(arguments) or (None, []))
 
     def tried(hidden=12, dtype="float32", **card):
         before = len(trials)
