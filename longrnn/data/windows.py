@@ -169,7 +169,8 @@ def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
     floats = targets.dtype.kind == "f"
     if targets.ndim > 2 and not floats:
         targets = xp.where(like(padding, targets), -1, targets)
-        return targets, targets.max(-1) >= 0
+        columns = (targets[..., column] for column in range(targets.shape[-1]))
+        return targets, functools.reduce(xp.maximum, columns) >= 0  # a reduction would be one more launch
     known = xp.isfinite(targets).all(-1) if floats else targets >= 0
     known &= ~like(padding, known)
     return xp.where(like(known, targets), targets, 0), known

@@ -29,8 +29,8 @@ from longrnn.training.gather import Cue, Data, window_ahead
 from longrnn.training.window_loss import cleaned
 
 _LEAST_REACH = 32
-_BYTES_TO_SPARE = 64 * MIB
-"""A look-ahead may take so much even if the update takes less, since validation does."""
+_BYTES_TO_SPARE = 128 * MIB
+"""A look-ahead may take so much even if the update takes less, which is about what validation takes."""
 
 
 class Reach(NamedTuple):
@@ -90,7 +90,7 @@ class LookAhead(NamedTuple):
 
         def suits(count: int) -> bool:
             fits = costs.inference_bytes(Shape(count * own.lanes, reach.positions)) <= room
-            return fits and passes % count == 0 and count * own.lanes <= 2 * costs.efficient_lanes
+            return fits and passes % count == 0 and count * own.lanes <= 4 * costs.efficient_lanes
 
         return cls(shape.lanes, reach, served, max(filter(suits, range(1, passes + 1)), default=1))
 
@@ -138,7 +138,7 @@ class _Windows(Sequence[Window]):
     def __len__(self) -> int:
         return self.reach.edges_of_a_pass + 1
 
-    def __getitem__(self, index: Any) -> Window:  # type: ignore[override]
+    def __getitem__(self, index: Any) -> Any:
         cue = self.cue._replace(start=self.cue.start + index * self.reach.positions)
         return window_ahead(self.stride, self.reach.positions, self.data, cue, self.lanes)
 

@@ -168,14 +168,16 @@ def _move_of(rule: UpdateRule, clip_norm: float, platform: Platform) -> Move:
         norm = platform.norm(grads) * scale
         if clip_norm:
             scale *= jnp.minimum(1, clip_norm / norm)
+        # As one array, these take one launch.
+        found = jax.lax.optimization_barrier(jnp.stack([loss, positions, norm, jnp.isfinite(loss + norm), scale]))
+        finite, scale = jnp.unstack(found[-2:])
 
         def moved(weights: Weights) -> Weights:
             params, state = rule.moved(weights["params"], _state_of(weights), optax.tree.scale(scale, grads), values)
             average = optax.incremental_update(params, weights["average"], averaging)
             return {"params": params, "average": average, **state}
 
-        finite = jnp.isfinite(loss + norm)
-        return platform.apply_if(finite, moved, weights), jnp.stack([loss, positions, norm, finite])
+        return platform.apply_if(finite > 0, moved, weights), found[:METRICS]
 
     return move
 

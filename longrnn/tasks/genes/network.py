@@ -60,7 +60,7 @@ class GeneFinder(HaloNetwork):
 
     def __call__(self, rows: Array, context: Context) -> Scores:
         ids = rows[..., 0]
-        bases = (ids - 1) % len(names.BASES)
+        bases = (ids - 1) & (len(names.BASES) - 1)  # the remainder, in a form that XLA fuses
         dtype = self.filters.dtype
         signs = jnp.where((bases[..., None] == 0) | (bases[..., None] == jnp.arange(1, 1 + _AXES)), 0.5, -0.5)
         letters = jnp.where(ids[..., None] > 0, signs, 0).astype(dtype)
@@ -81,16 +81,15 @@ class GeneFinder(HaloNetwork):
         The last row is for any with an unknown base.
         """
 
-        def rows_of(digits: list[Array]) -> Array:
-            words = jnp.where(
-                whole, sum(digit * len(names.BASES) ** power for power, digit in enumerate(digits)), WORDS
-            )
-            return dense(Lookup(self.hexamers[...], jax.lax.collapse(words, 1))).reshape(*words.shape, -1)
+        def word_of(digits: list[Array]) -> Array:
+            return jnp.where(whole, sum(digit * len(names.BASES) ** power for power, digit in enumerate(digits)), WORDS)
 
         places = [slice(_HALO - back, _HALO - back + self.stride) for back in range(LENGTH)]
         whole = jnp.stack([known[..., place] for place in places]).all(0)
         complements = [len(names.BASES) - 1 - bases[..., place] for place in reversed(places)]
-        return rows_of([bases[..., place] for place in places]), rows_of(complements)
+        words = jnp.stack([word_of([bases[..., place] for place in places]), word_of(complements)], axis=2)
+        rows = dense(Lookup(self.hexamers[...], jax.lax.collapse(words, 1))).reshape(*words.shape, -1)
+        return rows[:, :, 0], rows[:, :, 1]
 
     def _scores(self, parts: Any) -> Array:
         states, local, direct, potential = parts
