@@ -24,15 +24,16 @@ import jax
 import longrnn
 from longrnn.data.packing import Shape
 from longrnn.hardware import platforms
+from longrnn.runtime import searcher
 from longrnn.runtime.schedule import BLOCK, Scheduler
 from longrnn.stitch.parallel import Cuts
 from longrnn.system.files import checksum
-from longrnn.system.units import GIB, MIB
+from longrnn.system.units import MIB
 from measure import Times, heading, row
 from sources import model, one_document
 
 MILLION = 1_000_000
-LARGEST_READ = 16 * MIB
+LARGEST_READ = 32 * MIB
 
 
 class Unread:
@@ -76,7 +77,7 @@ class RecordingCpu(platforms.Cpu):
     """A CPU that plans with the memory of an accelerator, and whose programs are recorded."""
 
     def __init__(self) -> None:
-        self.useful_inference_bytes = 4 * GIB
+        self.useful_inference_bytes = platforms.Accelerator.useful_inference_bytes
         self.programs: list[Program] = []
 
     def jit(self, fn: Callable[..., Any], **options: Any) -> Program:
@@ -92,6 +93,7 @@ def as_on_an_accelerator(length: int) -> Iterator[RecordingCpu]:
     platform = RecordingCpu()
     with (
         mock.patch.object(platforms, "current", lambda: platform),
+        mock.patch.object(searcher, "host_program", platform.jit),
         mock.patch.object(Scheduler, "cuts", lambda *_: cuts),
         mock.patch.object(Scheduler, "most_calls", lambda *_: math.inf),
     ):

@@ -22,9 +22,10 @@ def as_document(content: Any) -> Document:
 def read_documents(documents: Sequence[Document], reading: Reading) -> RawCorpus:
     """Read the content of at least one document. Their ids and spans may be left out."""
     texts = [document.content for document in documents]
-    if not all(isinstance(text, str) for text in texts) or sum(map(len, texts)) > CHUNK:
+    if not all(isinstance(text, str) for text in texts) or (len(texts) > 1 and sum(map(len, texts)) > CHUNK):
         return read_inputs(documents, reading)
-    raw = RawCorpus(DerivedColumn.of(code_points("".join(texts))))
+    joined = "".join(texts)  # which does not copy a single text
+    raw = RawCorpus(DerivedColumn("<u4", (), len(joined), lambda start, stop: code_points(joined[start:stop])))
     raw.offsets.append(list(itertools.accumulate(map(len, texts))))
     raw.place = place_of(documents[0], 1)
     raw.reading_version = reading.reading_version

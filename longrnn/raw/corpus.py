@@ -105,7 +105,7 @@ class RawCorpus:
         """Those that the files declare for their transcripts."""
         self.overlap_note = ""
         """If there are `exons`, what became of the spans that overlap. It concerns only those who use `levels`."""
-        self.reading_version = Reading().reading_version
+        self.reading_version = Reading.reading_version
         """The version of the rules by which it was read, and is to be split."""
         self.scheme = DEFAULT_SCHEME
         """The name of the label scheme that the files' format calls for."""

@@ -24,6 +24,7 @@ _LEAST_PAGES = 2
 _SHARE_OF_PAGES = 3
 _SHARE_OF_OUTPUTS = 2
 """Pages and outputs may each take the memory that is useful for windows, divided by these."""
+_CAPACITY_BITS = 4
 _CACHE_BYTES = 16 * MIB
 """Of recomputed outputs, so that a reader may look back a little."""
 
@@ -110,7 +111,9 @@ class Planner:
         while True:
             fits = self._fitting(assumed, window, self._footprint)
             sweeps = self._scheduler.sweeps(loads, fits, window)
-            cuts = None if sequential else self._cuts(loads, assumed, window, sweeps)
+            # Sweeps leave no seams from which to compute outputs again, so they are no rival where that is needed.
+            rival = None if self._must_recompute(loads, room) else sweeps
+            cuts = None if sequential else self._cuts(loads, assumed, window, rival)
             if cuts:
                 schedule = self._with_cuts(loads, sweeps, cuts, room)
             else:
@@ -160,17 +163,26 @@ class Planner:
 
     def _with_outputs(self, schedule: Schedule, loads: Loads, room: int) -> Schedule:
         """Keep the outputs of as many groups on the device as fit. A few are not worth the programs that this takes."""
-        step_bytes = self._on_each_device(4 * self._step_floats)
+        if schedule.cuts and self._must_recompute(loads, room - schedule.bytes):
+            return self._recomputing(schedule, schedule.cuts, _live_groups(loads))
         block = schedule.cuts.repair.window if schedule.cuts else 1
-        copies = min(len(loads.positions), _LIVE_GROUPS)
-        capacities = block * rounded(loads.positions / block, 4)
-        spare = max(MOST_IN_ONE, min(room - schedule.bytes, self._useful // _SHARE_OF_OUTPUTS))
-        if schedule.cuts and self._recomputes and copies * step_bytes * capacities.max() > spare:
-            return self._recomputing(schedule, schedule.cuts, copies)
-        kept = int(capacities[copies * step_bytes * capacities <= spare].max(initial=0))
+        capacities = block * rounded(loads.positions / block, _CAPACITY_BITS)
+        step_bytes = self._on_each_device(4 * self._step_floats)
+        most = self._most_kept_steps(loads, room - schedule.bytes)
+        kept = int(capacities[loads.positions <= most].max(initial=0))
         if step_bytes * kept <= MOST_IN_ONE:
             return schedule
-        return schedule._replace(bytes=schedule.bytes + copies * step_bytes * kept, kept_steps=kept)
+        return schedule._replace(bytes=schedule.bytes + _live_groups(loads) * step_bytes * kept, kept_steps=kept)
+
+    def _most_kept_steps(self, loads: Loads, room: int) -> float:
+        """The steps of the largest group whose outputs can stay on the device, once they are rounded up."""
+        spare = min(room, self._useful // _SHARE_OF_OUTPUTS) / max(1, _live_groups(loads))
+        return spare / self._on_each_device(4 * self._step_floats) / (1 + 2 / 2**_CAPACITY_BITS) - BLOCK
+
+    def _must_recompute(self, loads: Loads, room: int) -> bool:
+        """Whether some outputs fit neither on the device nor in the host's memory, and are not to go to the disk."""
+        most = max(self._most_kept_steps(loads, room), MOST_IN_ONE / (4 * self._step_floats))
+        return self._recomputes and bool(loads.positions.max(initial=0) > most)
 
     def _recomputing(self, schedule: Schedule, cuts: Cuts, copies: int) -> Schedule:
         """The schedule with outputs that are computed again, while the next group runs."""
@@ -203,7 +215,7 @@ class Planner:
         schedule = self._with_cuts(loads, sweeps, cuts[-1], room)
         return schedule._replace(bytes=max(needed, schedule.bytes), fall_back_bytes=math.inf)
 
-    def _cuts(self, loads: Loads, room: int, window: int | None, sweeps: Shape) -> Cuts | None:
+    def _cuts(self, loads: Loads, room: int, window: int | None, sweeps: Shape | None) -> Cuts | None:
         def page_room(first: Shape, block: int) -> Any:
             step_bytes = _LEAST_PAGES * self._page_bytes(block, block) / block
             useful = np.maximum(self._useful // _SHARE_OF_PAGES // step_bytes, first.lanes * first.window)
@@ -255,3 +267,7 @@ class Planner:
     def _verified_bytes(self, shapes: Shape | Cuts, several: bool) -> int:
         estimate = self._first_pass_footprint(shapes.first) if isinstance(shapes, Cuts) else self._footprint(shapes)
         return self._devices.charged(estimate._replace(device=self._compiled_bytes(shapes, several, estimate.device)))
+
+
+def _live_groups(loads: Loads) -> int:
+    return min(len(loads.positions), _LIVE_GROUPS)

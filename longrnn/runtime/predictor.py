@@ -207,7 +207,8 @@ class WindowedPredictor(Predictor):
     def _run(
         self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
     ) -> Iterator[Group]:
-        window = Machine(window=window).window
+        if window is not None:
+            window = Machine(window=window).window
         budget, taken = self._room(engine.compiled)
         schedule = engine.schedule(corpus, budget.room(taken), window, sequential=sequential)
         smaller = window and engine.estimate(Shape(1, SHORTEST_WINDOW)) < budget.room(taken)

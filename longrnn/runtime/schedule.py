@@ -58,8 +58,10 @@ class Scheduler(NamedTuple):
         best = _thriftiest(shapes, np.where(fits(shapes), self.sweeps_cost(loads, shapes), np.inf))
         return Shape(self.devices, int(windows[0])) if best is None else _one_of(shapes, best)
 
-    def cuts(self, loads: Loads, fits: Fits, page_room: PageRoom, window: int | None, sweeps: Shape) -> Cuts | None:
-        """For parallel tagging; or None if sweeps are faster, as they are for little work or with little memory."""
+    def cuts(
+        self, loads: Loads, fits: Fits, page_room: PageRoom, window: int | None, sweeps: Shape | None
+    ) -> Cuts | None:
+        """For parallel tagging; or None if any `sweeps` are faster, as they are for little work or little memory."""
         most = int(loads.positions.max(initial=1))
         block = min(BLOCK, window or BLOCK)
         if most <= _LEAST_BLOCKS * block:
@@ -76,11 +78,11 @@ class Scheduler(NamedTuple):
         last_rounds = _LAST_ROUNDS * (pages - 1).sum(0)
         costs = first_pass + repairs + last_rounds * self.pace.cost(last, 1)
         best = _thriftiest(first, np.where(fits(first) & (calls > 0), costs, np.inf))
-        if best is None or costs[best] >= self.sweeps_cost(loads, sweeps):
+        if best is None or (sweeps and costs[best] >= self.sweeps_cost(loads, sweeps)):
             return None
         cuts = Cuts(_one_of(first, best), Shape(int(repair.lanes[best]), block), int(calls[best]))
         repair_cost = self.pace.cost(cuts.repair, 1)
-        if repairs[best] / repair_cost + last_rounds[best] >= self.most_calls(loads, cuts, sweeps):
+        if sweeps and repairs[best] / repair_cost + last_rounds[best] >= self.most_calls(loads, cuts, sweeps):
             return None
         rounds = min(_LAST_ROUNDS, most // cuts.first.window) + last_rounds[best]
         saved = rounds * (repair_cost - self.pace.cost(last, 1))

@@ -215,7 +215,6 @@ class Stitching:
         self._unchecked: set[int] = set()
         """The pages that have run, and have not been checked against that."""
         self._begun = 0
-        self._share_done = 0.0
         self._calls_left = 0.0
         self._rounds = [0] * self._count
         self._repaired = 0
@@ -272,8 +271,7 @@ class Stitching:
             before = passages[0]
             del rows, passages
             if number == self._begun:
-                self._share_done = (number * self._page + skip * shape.window) / self._length
-            self._advanced(self._share_done)
+                self._advanced((number * self._page + skip * shape.window) / self._length)
         return page
 
     def _first_pass(self, number: int) -> None:
@@ -284,7 +282,6 @@ class Stitching:
         self._pages.put(number, self._run_queue(shape, number, self._pages.take(number), queue, len(firsts)))
         self._unchecked.add(number)
         self._begun = number + 1
-        self._share_done = min(1, self._begun * self._page / self._length)
 
     def _settle_among(self, numbers: Sequence[int]) -> bool:
         """Go back and forth over these pages until none is unchecked. Gives False once the calls are used up."""
@@ -311,6 +308,7 @@ class Stitching:
             if self._calls_left < 0:
                 return False
             page = self._run_queue(shape, number, page, queue, foremost)
+            self._advanced(min(1, self._begun * self._page / self._length))
             self._rounds[number] += 1
             self._repaired += min(wrong, calls * shape.lanes)
         self._pages.put(number, page)

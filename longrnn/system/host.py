@@ -1,11 +1,13 @@
 """This process's threads and memory, and how much more it may have."""
 
+import functools
 import os
 import re
 import resource
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -48,9 +50,29 @@ def free_bytes(root: Path = Path("/")) -> int:
     return max(0, min([available or installed // 2, *_cgroup_room(root)]))
 
 
+class _Group(NamedTuple):
+    """The files of a control group's memory."""
+
+    stat: Path
+    usage: Path
+    limits: list[Path]
+
+
 def _cgroup_room(root: Path) -> Iterator[int]:
     """Yield what each limit of each enclosing control group leaves."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
+    for group in _enclosing_groups(root, _read(root / "proc/self/cgroup")):
+        if (usage := _read(group.usage)).isdecimal():
+            stat = _numbers(group.stat)
+            limits = [*map(_read, group.limits), str(stat.get("hierarchical_memory_limit", ""))]
+            held = max(0, int(usage) - _reclaimable(stat))
+            yield from (int(limit) - held for limit in limits if limit.isdecimal())
+
+
+@functools.lru_cache(4)
+def _enclosing_groups(root: Path, membership: str) -> list[_Group]:
+    """List the groups around a process, from the text of its /proc/self/cgroup."""
+    groups = []
+    for line in membership.splitlines():
         _, controllers, path = line.split(":", 2)
         if controllers and "memory" not in controllers.split(","):
             continue
@@ -58,16 +80,14 @@ def _cgroup_room(root: Path) -> Iterator[int]:
         group = Path(path.lstrip("/"))
         for part in (group, *group.parents):
             folder = root / "sys/fs/cgroup" / controllers / part
-            stat = _numbers(folder / "memory.stat")
             if controllers:  # version 1
-                limits = [_read(folder / "memory.limit_in_bytes"), str(stat.get("hierarchical_memory_limit", ""))]
-                usage = _read(folder / "memory.usage_in_bytes")
+                usage = folder / "memory.usage_in_bytes"
+                limits = [folder / "memory.limit_in_bytes"]
             else:  # above memory.high, a group is not killed but all but stopped
-                limits = [_read(folder / "memory.max"), _read(folder / "memory.high")]
-                usage = _read(folder / "memory.current")
-            if usage.isdecimal():
-                held = max(0, int(usage) - _reclaimable(stat))
-                yield from (int(limit) - held for limit in limits if limit.isdecimal())
+                usage = folder / "memory.current"
+                limits = [folder / "memory.max", folder / "memory.high"]
+            groups.append(_Group(folder / "memory.stat", usage, limits))
+    return groups
 
 
 def _reclaimable(stat: dict[str, int]) -> int:
