@@ -35,7 +35,7 @@ UPDATES = {
     "3x1024": Work(1024, 3, False, lanes=64, length=256),
     "gru-256": Work(256, 1, True, lanes=64, length=256, cell="gru"),
 }
-NAMES = [FIRST_TRAIN, *UPDATES, "tagging", "gene-update", "genome", "gradient", *CHECKS]
+NAMES = [FIRST_TRAIN, *UPDATES, "tagging", "gene-update", "genome", "gradient", "gradient-in-windows", *CHECKS]
 
 _SHARE_FOR_COMPILING = 0.65
 """After this share of the time limit, the jobs that are ready no longer wait for the others."""
@@ -92,7 +92,8 @@ def aims_for(sizes: Sizes, dtype: str) -> dict[str, Aim]:
         "probabilities beside float16": Aim("The same; cuDNN in float16", "probabilities float16"),
         "gene-update": Aim(f"An update of the gene finder, {dtype}", seconds=0.005),
         "genome": Aim(f"Tagging a genome of {sizes.tagged:,} bases", seconds=sizes.tagged / (10 * MILLION)),
-        "gradient": Aim(f"An exact gradient of 2 x 128 over {sizes.gradient:,} positions, float32", seconds=6),
+        "gradient": Aim(f"An exact gradient of 2 x 128 over {sizes.gradient:,} positions, {dtype}", seconds=6),
+        "gradient-in-windows": Aim("The same in float32, in 16 windows"),
     }
 
 
@@ -104,7 +105,8 @@ def jobs_for(names: list[str], folder: Path, sizes: Sizes, dtype: str) -> dict[s
         "tagging": partial(timings.tagging, sizes.tagged, sizes.training_steps, folder),
         "gene-update": partial(timings.gene_update, dtype, folder),
         "genome": partial(timings.genome, sizes.tagged, sizes.training_steps // 2, folder),
-        "gradient": partial(timings.gradient, sizes.gradient, folder),
+        "gradient": partial(timings.gradient, sizes.gradient, dtype, folder),
+        "gradient-in-windows": partial(timings.gradient_in_windows, sizes.gradient, folder),
     }
     jobs |= {name: partial(check, folder) for name, check in CHECKS.items()}
     peer: dict[str, Job] = {}

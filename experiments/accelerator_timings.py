@@ -28,6 +28,7 @@ _ENOUGH_SECONDS = 3
 _LEAST_STRETCH = 0.25
 """The log's seconds are rounded to thousandths, so a trial spans at least so many."""
 _TRAINING_BASES = 2_000_000
+_WHOLE_DOCUMENT = PLAIN | {"layers": 2, "bptt": "full", "batch_size": 1, "eval_every": 1}
 
 
 class Timing(NamedTuple):
@@ -49,11 +50,15 @@ def gene_update(dtype: str, folder: Path, channel: Channel) -> None:
     _time_updates(channel, "gene-update", [made_up_genome(_TRAINING_BASES)], folder, {"task": "genes", "dtype": dtype})
 
 
-def gradient(length: int, folder: Path, channel: Channel) -> None:
-    """One exact update of 2 x 128 over one document, in 16 windows."""
-    settings = PLAIN | {"layers": 2, "bptt": "full", "batch_size": 1, "dtype": "float32", "eval_every": 1}
-    window = 1 << (length // 16 - 1).bit_length()
-    _time_updates(channel, "gradient", [one_document(length)], folder, settings | {"window": window})
+def gradient(length: int, dtype: str, folder: Path, channel: Channel) -> None:
+    """One exact update of 2 x 128 over one document, in the windows that the plan chooses."""
+    _time_updates(channel, "gradient", [one_document(length)], folder, _WHOLE_DOCUMENT | {"dtype": dtype})
+
+
+def gradient_in_windows(length: int, folder: Path, channel: Channel) -> None:
+    """The same in float32 and in 16 windows, as on a small card."""
+    settings = _WHOLE_DOCUMENT | {"dtype": "float32", "window": 1 << (length // 16 - 1).bit_length()}
+    _time_updates(channel, "gradient-in-windows", [one_document(length)], folder, settings)
 
 
 def tagging(length: int, steps: int, folder: Path, channel: Channel) -> None:
@@ -93,7 +98,7 @@ def first_train(name: str, folder: Path, channel: Channel) -> None:
         seconds = time.perf_counter() - start
         command.kill()
     step = json.loads(log.read_text().splitlines()[0])["step"]
-    channel.report(Timing(name, Times([seconds]), f"{_kernel_of(run)}, {step} updates"))
+    channel.report(Timing(name, Times([seconds]), f"{_plan_of(run)['kernel']}, {step} updates"))
 
 
 def peer(updates: dict[str, Work], tagged: int | None, channel: Channel) -> None:
@@ -156,7 +161,8 @@ def _time_updates(channel: Channel, name: str, data: Any, folder: Path, settings
         marks.append(row)
         if len(times) == _TRIALS or (times and row["seconds"] - marks[1]["seconds"] > _ENOUGH_SECONDS):
             skipped = f", {row['skipped_steps']} skipped" if row["skipped_steps"] else ""
-            channel.report(Timing(name, times, _kernel_of(run) + skipped))
+            planned = f", planned {1000 * _plan_of(run)['seconds_per_step']:.3g}"
+            channel.report(Timing(name, times, _plan_of(run)["kernel"] + planned + skipped))
             turn.close()
             raise longrnn.StopTraining
 
@@ -165,5 +171,5 @@ def _time_updates(channel: Channel, name: str, data: Any, folder: Path, settings
         longrnn.train(data, run, valid_fraction=0, callbacks=[watch], quiet=True, **endless | settings)
 
 
-def _kernel_of(run: Path) -> str:
-    return json.loads((run / "plan.json").read_text())["kernel"]
+def _plan_of(run: Path) -> dict[str, Any]:
+    return json.loads((run / "plan.json").read_text())
