@@ -1,7 +1,8 @@
 """The LSTM's two recurrences as `lax.scan`s, for any device and dtype. The other back ends build on this one.
 
 A step is one matrix product and one fused elementwise operation. Everything else is done for all positions at once.
-Two directions share a loop, as a batch whose second member is mirrored.
+Two directions share a loop, as a batch whose second member is mirrored. What a loop stacks is never in bfloat16, since
+XLA's CPU compiler would convert the whole stack at each step.
 """
 
 from collections.abc import Callable
@@ -71,7 +72,7 @@ class Portable:
 
         def step(carry: Carry, position: Any) -> tuple[Carry, Any]:
             new, gates, old = self._step(recurrent, carry, *position)
-            return new, (new.h, (gates, old.c, self._operand(old.h)) if save else None)
+            return new, (new.h, (gates, old.c, old.h) if save else None)
 
         carry, (outputs, saved) = self.scan(step, carry, self._positions(weights, steps), reverse=reverse)
         return carry, _by_lane(outputs), saved
@@ -117,7 +118,7 @@ class Portable:
             d_f = d_c * old_c * (f * (1 - f))
             d_g = d_c * i * ((1 - g) * (1 + g))
             d_o = d_h * squashed * (o * (1 - o))
-            d_gates = self._operand(jnp.concatenate([d_i, d_f, d_g, d_o], axis=-1))
+            d_gates = jnp.concatenate([d_i, d_f, d_g, d_o], axis=-1)
             return _reset(Carry(self.product(d_gates, transposed), d_c * f), reset), d_gates
 
         positions = gates, old_c, _by_direction(d_outputs), _by_direction(steps.resets[..., None])
