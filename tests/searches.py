@@ -58,12 +58,15 @@ def searched(search, rows, marks=None, size=64, trellis=None):
     marks = marks_for(0, [0], len(rows)) if marks is None else marks
     reads = []
     column = DerivedColumn(np.float32, rows.shape[1:], len(rows), lambda a, b: reads.append(a) or rows[a:b])
-    chunks = chunks_of(search, Source(column, lambda start, stop: marks[start:stop]), size, trellis)
+    gold = DerivedColumn.of(np.zeros(len(rows), int)) if search.tracks else None
+    chunks = chunks_of(search, Source(column, lambda start, stop: marks[start:stop], gold), size, trellis)
     found = [chunks.found(chunk) for chunk in chunks.decided(search.fresh())]
     tracks = list(zip(*(each.paths for each in found), strict=True))
     classes = [np.concatenate([path.classes for path in track])[: len(rows)] for track in tracks]
     runs = [
-        np.concatenate([path.fetched_runs() + np.array([number * size, 0, 0, 0]) for number, path in enumerate(track)])
+        np.concatenate(
+            [path.fetched_runs().T + np.array([number * size, 0, 0, 0]) for number, path in enumerate(track)]
+        )
         for track in tracks
     ]
     marginals = None if tracks else np.exp(np.concatenate([each.log_marginals for each in found])[: len(rows)])

@@ -20,11 +20,12 @@ def marks_of(corpus: Corpus, free_kind: int, start: int, stop: int) -> np.ndarra
 
 def marks_within(kinds: np.ndarray | int, edges: np.ndarray, start: int, stop: int) -> np.ndarray:
     """Give the marks of `[start, stop)` as int16, from their kinds and the documents' `edges` in `[start, stop]`."""
-    marks = np.empty(stop - start, np.int16)
-    marks[:] = np.int16(kinds) << KIND_SHIFT | LIVE
-    marks[edges[edges < stop] - start] |= FIRST
-    marks[edges[edges > start] - (start + 1)] |= LAST
-    return marks
+    marks = np.empty(stop - start + 2, np.int16)  # with a spare position on each side
+    marks[1:-1] = (kinds if isinstance(kinds, int) else kinds.astype(np.int16)) << KIND_SHIFT | LIVE
+    edges = edges - start
+    marks[1:][edges] |= FIRST
+    marks[edges] |= LAST
+    return marks[1:-1]
 
 
 def with_marked_targets(corpus: Corpus, automata: Sequence[Automaton]) -> Corpus:

@@ -18,6 +18,7 @@ from longrnn.labels.automaton import IMPOSSIBLE, Automaton
 _LEAST_MARGINAL = 1e-30
 _POSITIONS_OF_RUN = 8
 """Runs are seldom shorter on average, so only as many as that would make are copied to the host at first."""
+_FEW_RUNS = 1 << 14
 _FLOATS_OF_TRACK = 18
 """For a position's arc, class, weight, run and gold, of two chunks."""
 
@@ -38,17 +39,19 @@ class Track(NamedTuple):
 class FoundPath(NamedTuple):
     """A track's best path through a chunk, on the device."""
 
-    classes: Array
-    weights: Array
-    """The probabilities of those classes, in units of 1 / `CERTAIN`."""
     run_count: Array
     runs: Array
-    first_runs: Array
+    first_runs: Array | None
+    """Of a long chunk."""
+    classes: Array | None
+    weights: Array | None
+    """With gold classes: each position's class, and its probability in units of 1 / `CERTAIN`."""
 
     def fetched_runs(self) -> np.ndarray:
-        """Copy the runs to the host, as `[run, field]`."""
+        """Copy the runs to the host, as `[field, run]`."""
         count = int(np.asarray(self.run_count))
-        return np.asarray(self.first_runs if count <= len(self.first_runs) else self.runs)[:count].copy()
+        runs = self.runs if self.first_runs is None or count > len(self.first_runs) else self.first_runs
+        return np.asarray(runs)[:count].T.astype(np.int64, order="C")
 
 
 class Found(NamedTuple):
@@ -136,7 +139,8 @@ class Search:
             probabilities = jnp.exp(picked(classes[:, None])[:, 0])
             weights = jnp.rint(CERTAIN * jnp.fmin(jnp.fmax(probabilities, 0), 1)).astype(jnp.uint32)
             runs, count = trellis.runs(track.codes.astype(np.int32), classes, weights, marks.astype(jnp.int32))
-            paths.append(FoundPath(classes, weights, count, runs, runs[: len(runs) // _POSITIONS_OF_RUN]))
+            first_runs = runs[: len(runs) // _POSITIONS_OF_RUN] if len(runs) > _FEW_RUNS else None
+            paths.append(FoundPath(count, runs, first_runs, *((None, None) if gold is None else (classes, weights))))
         return Found(paths, None if paths else logarithms(rows), None if gold is None else picked(gold))
 
     def whole(self, trellis: Trellis, rows: Scores, marks: Marks, entering: Variables, gold: Array | None) -> Found:

@@ -16,7 +16,7 @@ from jax.sharding import SingleDeviceSharding
 from longrnn.config import Kernel
 from longrnn.hardware import platforms
 from longrnn.kernels import choice
-from longrnn.kernels.trellis import AGREEMENT, LONGEST_RUN, Trellis
+from longrnn.kernels.trellis import AGREEMENT, Trellis
 from longrnn.runtime.resident import DeviceColumn
 from longrnn.runtime.search import Found, Search
 from longrnn.system.ahead import stop_if_abandoned
@@ -25,13 +25,12 @@ from longrnn.system.units import GIB, MIB
 
 LEAST_ROOM = 16 * MIB
 """What a search takes at most, unless it is given more."""
-SHORT = LONGEST_RUN
-"""So many positions take one call, and next to no memory."""
 
-_MEDIUM = 1 << 12
-"""Up to a few chunks of this size are searched on the host, where they would wait longer for an accelerator."""
+_WHOLE_SIZES = (1 << 8, 1 << 10, 1 << 12, 1 << 14)
+"""So few positions take one call on the host, since they would wait longer for an accelerator."""
 _MEDIUM_ON_ACCELERATOR = 1 << 16
 _MOST_MEDIUM_CHUNKS = 4
+"""So many chunks of a medium size are taken, rather than one of the longest that would be mostly padding."""
 _LONGEST = 1 << 20
 _MOST_ROOM = 2 * GIB
 _SHARE_OF_ROOM = 8
@@ -83,13 +82,15 @@ class Searcher:
         self._search = search
         self._kernel = kernel
         self.fresh = search.fresh()
+        self._fresh_on_host = jax.device_put(self.fresh, _host_device())  # which saves a short text a copy
         self._host_trellis = choice.host_trellis()
         self._on_host = _programs(search, self._host_trellis, on_host=True)
+        self._whole_sizes = [size for size in _WHOLE_SIZES if size <= self._longest(self._host_trellis, 0)]
 
-    def found(self, source: Source, entering: np.ndarray | None = None) -> Iterator[tuple[int, int, Found]]:
-        """Yield each chunk's start and stop, and what is found there."""
+    def found(self, source: Source) -> Iterator[tuple[int, int, Found]]:
+        """Yield each chunk's start and stop, and what is found there. The source begins a document."""
         chunks = self.chunks(source)
-        for chunk in chunks.decided(self.fresh if entering is None else entering):
+        for chunk in chunks.decided(self._fresh_on_host if chunks.whole else self.fresh):
             found = chunks.found(chunk)
             start, stop, *_ = chunk
             del chunk
@@ -98,30 +99,32 @@ class Searcher:
     def chunks(self, source: Source) -> "Chunks":
         """Cut a source into the chunks that suit its length."""
         length = len(source.rows)
-        if length <= SHORT:
-            return Chunks(self._on_host, source, SHORT)
-        medium = min(_MEDIUM, self._longest(self._host_trellis, 0))
-        if length <= _MOST_MEDIUM_CHUNKS * medium:
-            return Chunks(self._on_host, source, medium)
+        for size in self._whole_sizes:
+            if length <= size:
+                return Chunks(self._on_host, source, size, whole=True)
         trellis, programs = self._for_long
         longest = self._longest(trellis, source.room)
-        is_medium = programs is not self._on_host and length <= _MOST_MEDIUM_CHUNKS * _MEDIUM_ON_ACCELERATOR
-        return Chunks(programs, source, min(longest, _MEDIUM_ON_ACCELERATOR) if is_medium else longest)
+        medium = min(longest, _WHOLE_SIZES[-1] if programs is self._on_host else _MEDIUM_ON_ACCELERATOR)
+        return Chunks(programs, source, medium if length <= _MOST_MEDIUM_CHUNKS * medium else longest)
 
     def sizes(self, room: int) -> list[int]:
         """Give every size of chunk that it takes with this `room`."""
         return sorted({chunks.size for chunks in self._samples(room)})
 
-    def warm_up(self, room: int) -> None:
-        """Compile every program that any length takes with this `room`."""
+    def warm_up(self, room: int, *, for_streams: bool = False) -> None:
+        """Compile every program that any length takes with this `room`. Streams also ask what leaves a source."""
         for chunks in self._samples(room):
             chunks.warm_up(self.fresh)
+            if chunks.whole:
+                chunks.warm_up(self._fresh_on_host)
+            if for_streams:
+                chunks.leaving(self.fresh, 1)
 
     def _samples(self, room: int) -> Iterator["Chunks"]:
         def rows(start: int, stop: int) -> np.ndarray:
             return np.zeros((stop - start, self._search.classes), np.float32)
 
-        for length in (1, SHORT + 1, _MOST_MEDIUM_CHUNKS * _MEDIUM + 1, _LONGEST):
+        for length in (*self._whole_sizes, self._whole_sizes[-1] + 1, _LONGEST):
             column = DerivedColumn(np.float32, (self._search.classes,), length, rows)
             yield self.chunks(Source(column, lambda start, stop: np.zeros(stop - start, np.int16), room=room))
 
@@ -134,21 +137,22 @@ class Searcher:
 
     def _longest(self, trellis: Trellis, room: int) -> int:
         fitting = max(room, LEAST_ROOM) // self._search.position_bytes(trellis)
-        return 1 << (min(max(fitting, SHORT), _LONGEST).bit_length() - 1)
+        return 1 << (min(max(fitting, _WHOLE_SIZES[0]), _LONGEST).bit_length() - 1)
 
 
 class Chunks:
-    """A source in chunks of one size."""
+    """A source in chunks of one size. If it is `whole` in one, that is searched by a single program."""
 
-    def __init__(self, programs: _Programs, source: Source, size: int) -> None:
+    def __init__(self, programs: _Programs, source: Source, size: int, *, whole: bool = False) -> None:
+        self.whole = whole
         self._programs = programs
         self._source = source
         self.length = len(source.rows)
         self.size = size
 
-    def decided(self, entering: np.ndarray) -> Iterator[Decided]:
+    def decided(self, entering: Any) -> Iterator[Decided]:
         """Yield every chunk in turn, as soon as its ending is known."""
-        if 0 < self.length <= self.size == SHORT:
+        if self.whole and self.length:
             yield Decided(0, self.length, entering, None)
             return
         waiting = _Waiting(entering.shape, self.size)
@@ -180,16 +184,15 @@ class Chunks:
             swept = (*inputs, self._programs.forward(*inputs, chunk.entering)[2])
         return self._programs.backward(*swept, chunk.endings, classes)
 
-    def leaving(self, entering: np.ndarray) -> np.ndarray:
-        """Give the forward variables that leave the last position."""
-        for start in range(0, self.length, self.size):
-            entering = np.array(self._programs.forward(*self._inputs(start, self.length), entering)[0])
+    def leaving(self, entering: np.ndarray, stop: int) -> np.ndarray:
+        """Give the forward variables that leave the positions before `stop`."""
+        for start in range(0, stop, self.size):
+            entering = np.array(self._programs.forward(*self._inputs(start, stop), entering)[0])
         return entering
 
-    def warm_up(self, entering: np.ndarray) -> None:
+    def warm_up(self, entering: Any) -> None:
         """Compile the programs for its size."""
-        self._programs.forward(*self._inputs(0, 1), entering)
-        self.found(Decided(0, 1, entering, None if self.size == SHORT else entering))
+        self.found(Decided(0, 1, entering, None if self.whole else entering))
 
     def _inputs(self, start: int, stop: int) -> tuple[Any, np.ndarray]:
         """The rows and the marks of the chunk from `start`, with padding from `stop` on."""
@@ -197,7 +200,7 @@ class Chunks:
         stop = min(start + self.size, stop)
         rows = self._source.rows
         marks = self._padded(self._source.marks(start, stop), np.int16)
-        if isinstance(rows, DeviceColumn) and self._programs.shares_device and self.size > _MEDIUM:
+        if isinstance(rows, DeviceColumn) and self._programs.shares_device and not self.whole:
             return rows.on_device(start, self.size), marks
         return self._padded(rows.read(start, stop), np.float32), marks
 
@@ -260,10 +263,15 @@ def _host_device() -> Any:
     return choice.host_device() or jax.local_devices()[0]
 
 
-@functools.lru_cache(32)
 def _programs(search: Search, trellis: Trellis, *, on_host: bool) -> _Programs:
-    device = jax.local_devices()[0]
-    jit = functools.partial(platforms.current().jit, in_shardings=SingleDeviceSharding(device))
+    on_device = not on_host or _host_device() == jax.local_devices()[0]
+    return _shared_programs(search, trellis, type(platforms.current()) if on_device else None)
+
+
+@functools.lru_cache(32)
+def _shared_programs(search: Search, trellis: Trellis, platform: type | None) -> _Programs:
+    """Those for the default device, which is of that kind of `platform`, or without one for a host beside it."""
+    on_device = functools.partial(platforms.current().jit, in_shardings=SingleDeviceSharding(jax.local_devices()[0]))
     functions = (functools.partial(each, trellis) for each in (search.forward, search.backward, search.whole))
-    forward, backward, whole = map(host_program if on_host else jit, functions)
-    return _Programs(forward, backward, whole, not on_host or _host_device() == device)
+    forward, backward, whole = map(on_device if platform else host_program, functions)
+    return _Programs(forward, backward, whole, shares_device=platform is not None)

@@ -159,7 +159,7 @@ def test_without_a_compiler_the_host_decodes_in_the_plain_form(monkeypatch):
 def trained_and_used(monkeypatch, folder, documents, text, settings):
     """The validation loss and the spans of one job on an emulated card, with the kernel for paths and without."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
-    for name, size in (("_MEDIUM", 64), ("_MEDIUM_ON_ACCELERATOR", 512), ("_LONGEST", 512)):
+    for name, size in (("_WHOLE_SIZES", (256,)), ("_LONGEST", 512)):
         monkeypatch.setattr(searcher, name, size)
     model = longrnn.train(documents, folder / "cpu", quiet=True, **settings)
     expected = model.scores["loss"], model.tag(text)

@@ -53,7 +53,7 @@ class _Boundaries:
 
     def add(self, origin: int, runs: np.ndarray) -> None:
         """Take the runs of the next chunk, which begins at `origin`."""
-        starts, firsts, lasts, weights = runs.T.astype(np.int64)
+        starts, firsts, lasts, weights = runs
         starts += origin
         before = np.concatenate([[self._last], lasts[:-1]])
         changes = self._codes.take(firsts) != self._codes.take(before) & ~1

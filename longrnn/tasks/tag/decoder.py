@@ -114,18 +114,14 @@ class Decoder:
 
     def _in_stretches(self, tracks: list[np.ndarray], origin: int, length: int) -> Iterator[Stretch]:
         """Cut a chunk where all tracks' runs are cut, so that few spans are made at once."""
-        parts = -(-sum(map(len, tracks)) // _RUNS_AT_ONCE)
+        parts = -(-sum(runs.shape[1] for runs in tracks) // _RUNS_AT_ONCE)
         size = -(-length // (parts * LONGEST_RUN)) * LONGEST_RUN
-        starts = [runs[:, 0].astype(np.int64) for runs in tracks]
         for start in range(0, length, size):
             stop = min(start + size, length)
             paths = []
-            for runs, own_starts, first_class in zip(tracks, starts, self._firsts, strict=True):
-                own = slice(*own_starts.searchsorted((start, stop)))
-                firsts, lasts = np.subtract(runs[own, 1:3].T, first_class, dtype=np.intp, order="C")
-                paths.append(
-                    Path(origin + np.concatenate([own_starts[own], (stop,)]), firsts, lasts, runs[own, 3], firsts)
-                )
+            for runs, first_class in zip(tracks, self._firsts, strict=True):
+                own = runs[:, slice(*runs[0].searchsorted((start, stop)))] if parts > 1 else runs
+                paths.append(Path.of_runs(own, origin, stop, first_class))
             yield Stretch(paths)
 
     def _positions(self, group: Group, corpus: Corpus) -> Iterator[Stretch]:
@@ -153,7 +149,9 @@ class Decoder:
 
 def edges_of(group: Group) -> np.ndarray:
     """Give where in the group its documents begin, and the last one ends."""
-    return np.concatenate([[0], group.lengths]).cumsum()
+    edges = np.zeros(len(group.lengths) + 1, np.int64)
+    group.lengths.cumsum(out=edges[1:])
+    return edges
 
 
 def source_of(group: Group, corpus: Corpus, free_kind: int, gold: Column | None) -> Source:
@@ -162,7 +160,7 @@ def source_of(group: Group, corpus: Corpus, free_kind: int, gold: Column | None)
 
     def marks(start: int, stop: int) -> np.ndarray:
         kinds = free_kind if corpus.spacing is None else corpus.spacing.read(group.start + start, group.start + stop)
-        return marks_within(kinds, edges[edges.searchsorted(start) : edges.searchsorted(stop, "right")], start, stop)
+        return marks_within(kinds, edges[slice(*edges.searchsorted((start, stop + 1)))], start, stop)
 
     return Source(group.outputs if group.scores is None else group.scores, marks, gold, group.room)
 

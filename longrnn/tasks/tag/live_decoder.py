@@ -5,6 +5,7 @@ path of the whole document. Positions that are undecided wait in columns, so if 
 A stream comes in small pieces, so it is decoded on the host whatever device runs the network.
 """
 
+import bisect
 import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -23,12 +24,12 @@ from longrnn.system.column import Column
 from longrnn.tasks.tag.span_finder import Path, SpanFinder, distinct
 from longrnn.tasks.tag.span_search import SpanSearch
 
-_SHORT = 64
-_CHUNK = 2048
+_SIZES = (128, 512, 2048)
+_CHUNK = _SIZES[-1]
 
 
 class _Programs(NamedTuple):
-    """One track's two loops, for `_SHORT` positions and for `_CHUNK`."""
+    """One track's two loops, for each of the `_SIZES`."""
 
     advance: Any
     trace: Any
@@ -81,7 +82,7 @@ class LiveViterbi:
 
     def warm_up(self, classes: int) -> None:
         """Compile its programs."""
-        for size in (_SHORT, _CHUNK):
+        for size in _SIZES:
             _, states, pointers = self._programs.advance(
                 np.zeros((size, classes), np.float32), np.zeros(size, np.int32), self._best
             )
@@ -130,7 +131,7 @@ class LiveDecoder:
         for track in self._tracks:
             track.viterbi.warm_up(self._outputs.shape[0])
         if self._marginals:
-            self._marginals.searcher.warm_up(0)
+            self._marginals.searcher.warm_up(0, for_streams=True)
 
     def add(self, outputs: np.ndarray, kinds: np.ndarray | None) -> None:
         """Take the network's outputs for the next positions, and their kinds if those constrain the path."""
@@ -158,7 +159,7 @@ class LiveDecoder:
             yield distinct([track.spans(self._at, start, rows) for track in self._tracks])
         if self._marginals:
             passed = Source(self._outputs.between(0, count), self._marks)
-            self._entering = self._marginals.searcher.chunks(passed).leaving(self._entering)
+            self._entering = self._marginals.searcher.chunks(passed).leaving(self._entering, count)
             self._waiting_marks = self._waiting_marks.since(count)
         self._at += count
         self._outputs = self._outputs.since(count)
@@ -192,7 +193,7 @@ def _programs(search: SpanSearch, track: int, trellis: StepwiseTrellis) -> _Prog
 
 
 def _padded(values: np.ndarray, filling: int) -> np.ndarray:
-    padded = np.empty((_SHORT if len(values) <= _SHORT else _CHUNK, *values.shape[1:]), values.dtype)
+    padded = np.empty((_SIZES[bisect.bisect_left(_SIZES, len(values))], *values.shape[1:]), values.dtype)
     padded[: len(values)] = values
     padded[len(values) :] = filling
     return padded

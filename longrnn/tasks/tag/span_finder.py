@@ -25,6 +25,15 @@ class Path(NamedTuple):
     """The first classes, with -1 where the gold data says nothing, so that no run of a label is found there."""
 
     @classmethod
+    def of_runs(cls, runs: np.ndarray, origin: int, stop: int, first_class: int) -> Self:
+        """Make a path from a search's runs, which end at `stop`. Positions count from `origin` there."""
+        edges = np.empty(runs.shape[1] + 1, np.int64)
+        np.add(runs[0], origin, out=edges[:-1])
+        edges[-1] = origin + stop
+        firsts, lasts = runs[1:3] - first_class if first_class else runs[1:3]
+        return cls(edges, firsts, lasts, runs[3], firsts)
+
+    @classmethod
     def of_positions(cls, start: int, classes: np.ndarray, weights: np.ndarray) -> Self:
         """Make a path whose runs are single positions."""
         return cls(np.arange(start, start + len(classes) + 1), classes, classes, weights, classes)
