@@ -24,9 +24,10 @@ _BYTES_BESIDE_A_LABEL = 128
 _MILLION = 1_000_000
 _NEAR_A_TIE = 1e-6
 """In millionths. Far more than the error of multiplying a score by a million, which is about 1e-10."""
-_PADDED = np.array([b"%03d" % number for number in range(1000)], "S4")  # NumPy copies four bytes faster than three
-_UNPADDED = np.array([b"%d" % number for number in range(1000)], "S4")
-_BLANK_FOR_ZERO = np.array([b"", *_UNPADDED[1:]], "S4")
+_PADDED = np.array([b"%03d" % number for number in range(1000)], "S4").view(np.uint32)
+_UNPADDED = np.array([b"%d" % number for number in range(1000)], "S4").view(np.uint32)
+_BLANK_FOR_ZERO = np.where(np.arange(1000) > 0, _UNPADDED, 0)
+"""The digits of 0 to 999, as words of four bytes, which NumPy copies faster than strings."""
 
 
 def one_line(value: object) -> str:
@@ -79,7 +80,9 @@ def _all_at_once(batch: FoundBatch, label_texts: np.ndarray) -> str:
     rows = batch.rows
     phases = range(1, rows["phase"].max() + 1)
     endings = _encoded(["}, ", *(f', "phase": {phase}}}, ' for phase in phases)])
-    whole, fraction = np.divmod(_millionths(rows["score"]), _MILLION)
+    millionths = _millionths(rows["score"])
+    thousandths = millionths // 1000
+    whole = thousandths // 1000
     table = _side_by_side(
         len(rows),
         b'{"start": ',
@@ -89,8 +92,8 @@ def _all_at_once(batch: FoundBatch, label_texts: np.ndarray) -> str:
         b', "label": ',
         label_texts.take(rows["label"]),
         _encoded([', "score": 0.', ', "score": 1.']).take(whole),
-        _PADDED.take(fraction // 1000),
-        _PADDED.take(fraction % 1000),
+        _PADDED.take(thousandths - 1000 * whole),
+        _PADDED.take(millionths - 1000 * thousandths),
         endings.take(rows["phase"]),
     )
     return table.translate(None, b"\0").decode("utf-8", "surrogatepass").removesuffix(", ")
@@ -125,8 +128,9 @@ def _whole_numbers(numbers: np.ndarray) -> list[np.ndarray]:
     while True:
         higher = numbers // 1000
         digits = numbers - 1000 * higher
-        leading = (_BLANK_FOR_ZERO if columns else _UNPADDED).take(digits)
-        columns.append(np.where(higher > 0, _PADDED.take(digits), leading))
+        leading = _BLANK_FOR_ZERO if columns else _UNPADDED
         if not higher.any():
-            return columns[::-1]
+            return [leading.take(digits), *reversed(columns)]
+        padded = _PADDED.take(digits)
+        columns.append(padded if higher.all() else np.where(higher > 0, padded, leading.take(digits)))
         numbers = higher
