@@ -66,9 +66,9 @@ def tagging(length: int, steps: int, folder: Path, channel: Channel) -> None:
     settings: dict[str, Any] = PLAIN | {"layers": 2, "steps": steps, "eval_every": steps, "valid_fraction": 0}
     model = longrnn.train(corpus("valid"), folder / "tagging", quiet=True, **settings)
     text = one_document(length).content
-    note = f"{model.kernel}, {len(model.tag(text)):,} spans"
-    model.probabilities(text)
-    with channel.alone():
+    with channel.alone():  # from the first call on, since that takes much of the card
+        note = f"{model.kernel}, {len(model.tag(text)):,} spans"
+        model.probabilities(text)
         channel.report(Timing("spans", _trials(timed(lambda: model.tag(text))), note))
         channel.report(Timing("probabilities", _trials(timed(lambda: model.probabilities(text))), model.kernel))
 
@@ -79,9 +79,9 @@ def genome(length: int, steps: int, folder: Path, channel: Channel) -> None:
     model = longrnn.train([made_up_genome(_TRAINING_BASES)], folder / "genome", quiet=True, **settings)
     unseen = made_up_genome(length, seed=1)
     gold = {(span.start, span.end, span.label) for span in unseen.spans or ()}
-    found = {(span.start, span.end, span.label) for span in model.tag(unseen.content)}
-    note = f"{model.kernel}, exon F1 {2 * len(found & gold) / (len(found) + len(gold)):.2f}"
     with channel.alone():
+        found = {(span.start, span.end, span.label) for span in model.tag(unseen.content)}
+        note = f"{model.kernel}, exon F1 {2 * len(found & gold) / (len(found) + len(gold)):.2f}"
         channel.report(Timing("genome", _trials(timed(lambda: model.tag(unseen.content))), note))
 
 
