@@ -152,7 +152,12 @@ inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
 class Origins {
  public:
   Origins(Index states, const float* entering)
-      : states_(states), pool_(kRowsOfState * states * states), spare_(pool_.size()), rows_(states), next_(states) {
+      : states_(states),
+        width_((states + kAtOnce - 1) / kAtOnce * kAtOnce),
+        pool_(kRowsOfState * states * width_),
+        spare_(pool_.size()),
+        rows_(states),
+        next_(states) {
     for (Index s = 0; s < states; ++s) {
       double* row = new_row();
       row[s] = 1;
@@ -181,7 +186,7 @@ class Origins {
   void make_room() {
     pool_.swap(spare_);
     used_ = 0;
-    for (const double*& row : rows_) row = row ? std::copy_n(row, states_, new_row()) - states_ : nullptr;
+    for (const double*& row : rows_) row = row ? std::copy_n(row, width_, new_row()) - width_ : nullptr;
   }
 
   // A row with which all agree, if there is one. Later rows are mixtures of these, and so agree with it too.
@@ -200,26 +205,41 @@ class Origins {
 
  private:
   static constexpr Index kRowsOfState = 4;
-  static constexpr double kAgreement = 1e-8;
+  static constexpr double kAgreement = 1e-7;
+  static constexpr Index kAtOnce = 4;
+  static constexpr float kLeastShare = 1e-16f;  // a million positions of less change nothing that kAgreement could see
 
-  double* new_row() { return std::fill_n(pool_.data() + states_ * used_++, states_, 0.0) - states_; }
+  double* new_row() { return pool_.data() + width_ * used_++; }
+
+  // sum = share * row, or with `Adds` sum += share * row. The compiler makes vectors of the inner loop.
+  template <bool Adds>
+  void weigh(double* __restrict sum, double share, const double* __restrict row) const {
+    for (Index start = 0; start < width_; start += kAtOnce) {
+      for (Index s = 0; s < kAtOnce; ++s) sum[start + s] = (Adds ? sum[start + s] : -0.0) + share * row[start + s];
+    }
+  }
 
   template <typename State>
   const double* mixed(Index count, const float* shares, State state_of) {
+    const auto counts = [&](Index i) { return shares[i] > kLeastShare && rows_[state_of(i)]; };
     double sum = 0;
-    for (Index i = 0; i < count; ++i) sum += rows_[state_of(i)] ? shares[i] : 0;
-    if (!(sum > 0)) return nullptr;
-    double* __restrict mixture = new_row();
+    Index terms = 0, last = 0;
     for (Index i = 0; i < count; ++i) {
-      const double* __restrict row = rows_[state_of(i)];
-      if (!row || shares[i] == 0) continue;
-      const double share = shares[i] / sum;
-      for (Index s = 0; s < states_; ++s) mixture[s] += share * row[s];
+      if (!counts(i)) continue;
+      sum += shares[i];
+      ++terms;
+      last = i;
+    }
+    if (terms < 2) return terms ? rows_[state_of(last)] : nullptr;
+    double* const mixture = new_row();
+    weigh<false>(mixture, shares[last] / sum, rows_[state_of(last)]);
+    for (Index i = 0; i < last; ++i) {
+      if (counts(i)) weigh<true>(mixture, shares[i] / sum, rows_[state_of(i)]);
     }
     return mixture;
   }
 
-  const Index states_;
+  const Index states_, width_;
   std::vector<double> pool_, spare_;
   Index used_ = 0;
   std::vector<const double*> rows_, next_;

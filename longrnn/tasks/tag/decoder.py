@@ -26,7 +26,7 @@ from longrnn.tasks.tag.worst_errors import WorstErrors
 from longrnn.tasks.tag.worst_signals import WorstSignals
 
 _RUNS_AT_ONCE = 1 << 14
-_SCORED_AT_ONCE = 1 << 15
+_SCORED_AT_ONCE = 1 << 16
 _WORTH_A_THREAD = 1 << 16
 """With so many positions, a thread searches on while the spans are made and written."""
 

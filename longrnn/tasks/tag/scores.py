@@ -39,11 +39,10 @@ class Scorer:
         start = self._at
         stop = self._at + len(classes)
         targets = self._corpus.targets.read(start, stop)
-        known = np.flatnonzero(targets >= 0)
         self.add_loss(start, of_gold)
         self._at = stop
         self._lacking += int(np.count_nonzero(targets == LACKING))
-        self._add_positions(targets[known], classes[known])
+        self._add_positions(targets, classes)
         self._add_spans(spans, start, stop)
 
     def add_loss(self, start: int, of_gold: np.ndarray) -> None:
@@ -98,24 +97,30 @@ class Scorer:
         return [self._gold, self._predicted, self._found, self._right, self._events.matches]
 
     def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
-        count = len(self._labels)
-        all_right = np.ones(len(targets), bool)
-        innermost = np.full((2, len(targets)), -1)
+        """Count the positions that have a gold class. Neighbours are mostly alike, and are counted together."""
+        changes = (targets[1:] != targets[:-1]) | (classes[1:] != classes[:-1])
+        edges = np.flatnonzero(np.concatenate([[True], changes, [True]]))
+        known = targets[edges[:-1]] >= 0
+        firsts = edges[:-1][known]
+        lengths = np.diff(edges)[known]
+        all_right = np.ones(len(firsts), bool)
+        innermost = np.full((2, len(firsts)), -1)
         for level in reversed(self._levels):
-            gold = level.labels[targets]
-            predicted = level.labels[classes]
-            self._right += np.bincount(gold[(gold == predicted) & (gold >= 0)], minlength=count)
+            gold = level.labels[targets[firsts]]
+            predicted = level.labels[classes[firsts]]
+            right = (gold == predicted) & (gold >= 0)
+            self._right += np.bincount(gold[right], lengths[right], len(self._labels)).astype(np.int64)
             all_right &= gold == predicted
             innermost = np.where(np.stack([gold, predicted]) >= 0, [gold, predicted], innermost)
-        self._all_right += int(all_right.sum())
-        self._add_pairs(*innermost)
+        self._all_right += int(lengths[all_right].sum())
+        self._add_pairs(innermost[0], innermost[1], lengths)
 
-    def _add_pairs(self, gold: np.ndarray, predicted: np.ndarray) -> None:
-        """Count positions by their innermost gold and predicted labels, with -1 for none."""
+    def _add_pairs(self, gold: np.ndarray, predicted: np.ndarray, lengths: np.ndarray | None = None) -> None:
+        """Count positions, or runs of these `lengths`, by their innermost gold and predicted labels. -1 is none."""
         count = len(self._labels)
-        pairs, positions = np.unique((gold + 1) * (count + 1) + predicted + 1, return_counts=True)
-        for pair, n in zip(pairs.tolist(), positions.tolist(), strict=True):
-            self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += n
+        positions = np.bincount((gold + 1) * (count + 1) + predicted + 1, lengths)
+        for pair in np.flatnonzero(positions).tolist():
+            self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += int(positions[pair])
 
     def result(self) -> dict[str, Any]:
         """Work out all the metrics, over the corpus and for each label, as JSON."""

@@ -12,6 +12,8 @@ from longrnn.labels.scheme import Scheme
 
 _KEPT = 12
 _LENGTH = 90
+_MOST_LOSS = 1e4
+"""It stands in for an infinite loss, and for NaN, which would spoil the sums of all later positions."""
 
 
 class _Excerpt(NamedTuple):
@@ -27,6 +29,20 @@ class _Excerpt(NamedTuple):
 def worst_of(parts: Iterable[list[tuple[float, dict[str, Any]]]]) -> list[dict[str, Any]]:
     """The worst excerpts of a corpus, from the `ranked` ones of its parts."""
     return [excerpt for _, excerpt in sorted(itertools.chain(*parts), key=lambda pair: -pair[0])[:_KEPT]]
+
+
+def _smoothed(positions: np.ndarray, losses: np.ndarray) -> np.ndarray:
+    """Sum the losses around each of some sorted positions, under a triangle as wide as an excerpt."""
+    reach = _LENGTH // 2
+    sums = np.concatenate([[0], losses.cumsum()])
+    moments = np.concatenate([[0], (losses * positions).cumsum()])
+
+    def ramp(ends: np.ndarray) -> np.ndarray:
+        """The losses before each end, each times its distance from it."""
+        counts = positions.searchsorted(ends)
+        return ends * sums[counts] - moments[counts]
+
+    return (ramp(positions + reach) - 2 * ramp(positions) + ramp(positions - reach)) / reach
 
 
 class WorstErrors:
@@ -45,23 +61,24 @@ class WorstErrors:
         origin = self._at
         self._at += len(classes)
         targets = self._corpus.targets.read(origin, self._at)
-        losses = np.where(targets >= 0, -of_gold, 10)
-        losses = np.where((targets != classes) & (classes >= 0), losses + 1e-6, 0)
-        nearby = np.convolve(losses, np.bartlett(_LENGTH + 1))[_LENGTH // 2 :][: len(losses)] * (losses > 0)
-        while True:
-            centre = int(nearby.argmax())
-            to_beat = self._worst[-1].badness if len(self._worst) == _KEPT else 0
-            if not nearby[centre] > to_beat:
+        wrong = np.flatnonzero((targets != classes) & (classes >= 0))
+        losses = np.where(targets[wrong] >= 0, -of_gold[wrong].astype(np.float64), 10)
+        nearby = _smoothed(wrong, np.fmin(losses, _MOST_LOSS) + 1e-6)
+        while len(wrong):
+            badness = float(nearby.max())
+            centre = int(wrong[nearby.argmax()])
+            if badness <= (self._worst[-1].badness if len(self._worst) == _KEPT else 0):
                 return
             document = self._corpus.offsets.search(origin + centre + 1) - 1
             first, last = self._corpus.offsets.read(document, document + 2) - origin
             start = max(first, 0, centre - _LENGTH // 2)
             stop = min(last, len(classes), start + _LENGTH)
             found = _Excerpt(
-                float(nearby[centre]), document, int(start - first), targets[start:stop], classes[start:stop]
+                badness, document, int(start - first), targets[start:stop].copy(), classes[start:stop].copy()
             )
             self._worst = sorted([*self._worst, found], key=lambda excerpt: -excerpt.badness)[:_KEPT]
-            nearby[max(first, 0, start - 5 * _LENGTH) : min(last, stop + 5 * _LENGTH)] = 0  # the same mistake, mostly
+            same_mistake = (max(first, start - 5 * _LENGTH), min(last, stop + 5 * _LENGTH))  # mostly
+            nearby[slice(*wrong.searchsorted(same_mistake))] = 0
 
     def result(self) -> list[dict[str, Any]]:
         """Give the worst excerpts as JSON, the worst first."""
