@@ -24,6 +24,7 @@ from longrnn.runtime.sharding import Devices
 from longrnn.stitch import seam_records
 from longrnn.stitch.parallel import Cuts, Stitching
 from longrnn.system.units import GIB
+from tests.accelerators import made_up_tpu, running_on
 from tests.support import toy_text
 
 HIDDEN, CUTS = 6, Cuts(Shape(3, 128), Shape(4, 16), calls=2)
@@ -161,6 +162,13 @@ def test_a_saturated_count_is_corrected_without_running_again_and_shows_when_it_
     error, repairs = compared(engine, counting(network), corpus_of("a" * 4000))
     assert error < 5e-5 and repairs.rounds < 12  # running again would take a round for each of a page's 48 blocks
     assert compared(engine, counting(network), corpus_of("a" * 1500 + "b" * 2000 + "a" * 700))[0] < 5e-5
+
+
+def test_an_accelerators_form_of_the_check_corrects_a_saturated_count_too(patient):
+    with running_on(made_up_tpu()):
+        engine, network = engine_for.__wrapped__()
+        error, repairs = compared(engine, counting(network), corpus_of("a" * 1500 + "b" * 2000 + "a" * 700))
+    assert error < 5e-5 and repairs.settled
 
 
 def test_a_model_that_never_forgets_falls_back_to_sweeps_after_bounded_work():
