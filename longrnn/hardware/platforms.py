@@ -194,7 +194,7 @@ class Accelerator(Platform):
     reserve_bytes = 80 * MIB
     useful_inference_bytes = 32 * GIB
     probe_size = 2048
-    usual_rate = 2e13
+    usual_rate = 5e13
     shard_bytes = 128 * MIB
 
     def __init__(self, device: Any) -> None:

@@ -15,12 +15,22 @@ from longrnn.kernels.portable import Portable
 
 _UNROLL = 8
 
-# These three are estimates for a data-centre GPU, not measurements. They only rank shapes.
-_FLOPS_A_SECOND = 2e13
+# Seconds and rates on an H100.
+_LARGE_PRODUCT_RATE = 5e13
+"""The operations a second in float32, which is what the planner measures."""
+_RATE = 4e13
+_MIXED_RATE = 1.6e14
+"""Those of a whole network."""
 _STEP_SECONDS = 8e-6
 """Three kernels, launched one after the other."""
+_STEPS_IN_TRAINING = 2.3
+"""Forwards, backwards, and the look-ahead's share."""
+_PATH_SECONDS = 7e-7
+"""A CRF's position, forwards and backwards."""
 _CALL_SECONDS = 7e-4
-"""The host's time to read a window, send it and start its program."""
+"""The host's time to start a window's program and to see its result."""
+_UPDATE_SECONDS = 1.5e-4
+"""An update's small launches."""
 
 
 @dataclass(frozen=True)
@@ -32,15 +42,20 @@ class Accelerated(Portable):
         return "tensorfloat32" if self.mixed else "highest"
 
     def costs(self, workload: Workload) -> KernelCosts:
-        position_seconds = workload.flops / _FLOPS_A_SECOND
-        idle_lanes = workload.layers * self._step_seconds() / position_seconds
-        call = _CALL_SECONDS / position_seconds
+        rate = _MIXED_RATE if self.mixed else _RATE
+        position_seconds = workload.flops / rate
+        training_seconds = workload.training_flops / rate
+        step_seconds = workload.layers * self._step_seconds()
+        idle_lanes = step_seconds / position_seconds
+        sequential_seconds = _STEPS_IN_TRAINING * step_seconds + workload.path_positions * _PATH_SECONDS
         on_any_device = super().costs(workload)
         return on_any_device._replace(
+            efficiency=rate / _LARGE_PRODUCT_RATE,
             efficient_lanes=min(1024, max(64, 1 << math.ceil(math.log2(max(1, 8 * idle_lanes))))),
             idle_lanes=idle_lanes,
-            inference_call=call,
-            training_call=call / 3,
+            training_idle_lanes=sequential_seconds / training_seconds,
+            inference_call=_CALL_SECONDS / position_seconds,
+            training_call=_UPDATE_SECONDS / training_seconds,
             # Remat adds a forward pass to the two that there are, and runs the directions one after the other.
             remat_slowdown=1.5 * workload.directions,
         )

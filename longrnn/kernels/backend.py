@@ -11,6 +11,11 @@ from jaxtyping import Array, Float, Int
 
 from longrnn.kernels.types import Carry, Cotangents, Leeway, Outputs, Steps, Weights
 
+_PASSES_IN_TRAINING = 3.5
+"""An update's operations, in forward passes, with the look-ahead."""
+_FLOPS_A_UNIT = 1500
+"""The time of a unit's gates and dropout, as the operations of a large product that would take as long."""
+
 
 class UnavailableError(Exception):
     """The reason why a back end cannot be used here."""
@@ -38,6 +43,13 @@ class Workload(NamedTuple):
     directions: int
     flops: int
     """Of one position's forward pass through the whole network."""
+    path_positions: int = 0
+    """The positions that a CRF takes one after the other, for each step of the layers."""
+
+    @property
+    def training_flops(self) -> float:
+        """The operations of a large product that take as long as a position does in an update."""
+        return _PASSES_IN_TRAINING * self.flops + _FLOPS_A_UNIT * self.hidden * self.directions
 
 
 class KernelCosts(NamedTuple):
@@ -55,6 +67,8 @@ class KernelCosts(NamedTuple):
     """With fewer, the device waits for weights or between steps. With more, windows are only shorter."""
     idle_lanes: float
     """A step takes as long as if it had this many more lanes."""
+    training_idle_lanes: float
+    """The same in an update."""
     inference_call: float
     training_call: float
     """The host's fixed time for a window."""

@@ -23,8 +23,8 @@ from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Steps, 
 
 SOURCES = Path(__file__).parent / "cu"
 
-_STEP_SECONDS = {Exchange.NONE: 5e-7, Exchange.CLUSTER: 1e-6, Exchange.CACHE: 3e-6}
-_SPLIT_STEP_SECONDS = 5e-7
+_STEP_SECONDS = {Exchange.NONE: 7e-7, Exchange.CLUSTER: 9e-7, Exchange.CACHE: 3e-6}
+_SPLIT_STEP_SECONDS = 4e-7
 """What a step with few lanes takes on an H100, and what split operands add to that."""
 
 

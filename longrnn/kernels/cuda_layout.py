@@ -23,6 +23,7 @@ _LEAST_LANES = 4
 _CLUSTER_BLOCKS = {90: 16, 100: 16, 103: 16}
 _PORTABLE_CLUSTER_BLOCKS = 8
 _FIRST_WITH_CLUSTERS = 90
+_MOST_UNITS_OF_A_SPLIT_BLOCK = 96
 _MOST_ROWS_OF_A_WARP = 96
 _COUNTER_BYTES = 128
 _LANE_PADDING_BYTES = 128
@@ -56,6 +57,12 @@ class Layout(NamedTuple):
         return -(-self.hidden // self.units)
 
     @property
+    def weight_bytes(self) -> int:
+        """What a block's weights take in 16 bits, with their tiles dealt out evenly to its warps."""
+        padded = self.blocks * self.units
+        return 2 * self.gates * self.units * (padded + -padded % (_TILE * self.warps))
+
+    @property
     def macros(self) -> list[str]:
         """The compiler's flags that define them."""
         return [f"-DLONGRNN_{name.upper()}={int(value)}" for name, value in self._asdict().items()]
@@ -84,15 +91,27 @@ def layout_for(request: Request, card: Card) -> Layout:
         )
     if hidden > MOST_HIDDEN:
         raise UnavailableError(f"the CUDA kernel takes up to {MOST_HIDDEN:,} units")
-    tiles = -(-hidden // _TILE)
-    for blocks in range(1, min(tiles, card.processors) + 1):
-        units = _TILE * -(-tiles // blocks)
-        lanes = 32 * _WARPS // (units // 2)  # with a thread for each two units of each
-        layout = Layout(hidden, request.gates, not request.mixed, units, _WARPS, _exchange(blocks, card), lanes)
-        room = _lanes_with_room(layout, card)
-        if room >= _LEAST_LANES:
-            return layout._replace(lanes=_TURNS * lanes) if room > lanes else layout
-    raise UnavailableError(f"the weights of {hidden:,} units do not fit on this card's processors")
+    most_blocks = min(card.processors, -(-hidden // _TILE))
+    layouts = [layout for blocks in range(1, most_blocks + 1) if (layout := _layout_with(blocks, request, card))]
+    if not layouts:
+        raise UnavailableError(f"the weights of {hidden:,} units do not fit on this card's processors")
+    # A step with split operands takes so long that two blocks of a cluster gain more than their exchange costs.
+    halves = (layout for layout in layouts if layout.blocks == 2 and layout.exchange == Exchange.CLUSTER)
+    is_slow = layouts[0].split and layouts[0].blocks == 1 and hidden > _MOST_UNITS_OF_A_SPLIT_BLOCK
+    return next(halves, layouts[0]) if is_slow else layouts[0]
+
+
+def _layout_with(blocks: int, request: Request, card: Card) -> Layout | None:
+    """Lay a layer out on exactly so many blocks, if they have room."""
+    units = _TILE * -(-request.hidden // (_TILE * blocks))
+    lanes = 32 * _WARPS // (units // 2)  # with a thread for each two units of each
+    layout = Layout(request.hidden, request.gates, not request.mixed, units, _WARPS, _exchange(blocks, card), lanes)
+    most_bytes = _REGISTER_BYTES[layout.split]
+    room = _lanes_with_room(layout, card)
+    if layout.blocks != blocks or layout.weight_bytes > most_bytes or room < _LEAST_LANES:
+        return None
+    has_registers = not layout.split or layout.weight_bytes < most_bytes
+    return layout._replace(lanes=_TURNS * lanes) if room > lanes and has_registers else layout
 
 
 def _exchange(blocks: int, card: Card) -> Exchange:
@@ -104,12 +123,9 @@ def _exchange(blocks: int, card: Card) -> Exchange:
 
 
 def _lanes_with_room(layout: Layout, card: Card) -> int:
-    """Count the lanes that a block surely has room for beside its weights, whose tiles are dealt out to its warps."""
-    padded = layout.blocks * layout.units
-    dealt = _TILE * layout.warps
-    weight_bytes = 2 * layout.gates * layout.units * (padded + -padded % dealt)
+    """Count the lanes that a block's shared memory surely has room for, beside the low halves of split weights."""
     buffers = 2 if layout.exchange == Exchange.CLUSTER else 1
-    floats = buffers * padded + 2 * layout.gates * layout.units + _MOST_ROWS_OF_A_WARP * layout.warps
-    lane_bytes = 4 * floats + 2 * _LANE_PADDING_BYTES
-    shared_bytes = _SHARED_BYTES.get(card.capability, _LEAST_SHARED_BYTES) - layout.split * weight_bytes
-    return shared_bytes // lane_bytes if weight_bytes <= _REGISTER_BYTES[layout.split] else 0
+    received = buffers * layout.blocks * layout.units
+    floats = received + 2 * layout.gates * layout.units + _MOST_ROWS_OF_A_WARP * layout.warps
+    shared_bytes = _SHARED_BYTES.get(card.capability, _LEAST_SHARED_BYTES) - layout.split * layout.weight_bytes
+    return shared_bytes // (4 * floats + 2 * _LANE_PADDING_BYTES)

@@ -52,13 +52,15 @@ class Native(Fused, Portable):
     def costs(self, workload: Workload) -> KernelCosts:
         lanes_a_thread = _BUSY_LANES if workload.hidden <= 128 else 8
         portable = super().costs(workload)
+        idle_lanes = 0.25 * thread_count() if workload.directions == 2 else portable.idle_lanes
         return portable._replace(
             inference_floats=min(2, workload.layers),
             kept_floats=7,
             passing_floats=2,
             efficiency=1,
             efficient_lanes=lanes_a_thread * max(1, thread_count() // workload.directions),
-            idle_lanes=0.25 * thread_count() if workload.directions == 2 else portable.idle_lanes,
+            idle_lanes=idle_lanes,
+            training_idle_lanes=idle_lanes,
         )
 
     def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:

@@ -54,6 +54,7 @@ class Portable:
             efficiency=0.4,
             efficient_lanes=8 * thread_count(),
             idle_lanes=0.7 * thread_count(),
+            training_idle_lanes=0.7 * thread_count(),
             inference_call=_CALL_FLOPS / (workload.flops + _POSITION_FLOPS),
             training_call=_CALL_FLOPS / (3 * workload.flops + _POSITION_FLOPS),
             remat_slowdown=1.35,

@@ -17,10 +17,6 @@ from longrnn.kernels.backend import Backend, Workload
 from longrnn.nn.context import LayerCall, Sizes
 from longrnn.nn.stack import Stack
 
-_PASSES_IN_TRAINING = 3.5
-"""An update's operations, in forward passes, with the look-ahead."""
-_FLOPS_A_UNIT = 1500
-"""The time of a unit's gates and dropout, as the operations of a large product that would take as long."""
 _FLOATS_OF_A_SYMBOL = 4
 _WINDOW_BYTES = 100
 _COLUMN_BYTES = 60
@@ -94,16 +90,16 @@ class Costs:
 
     def seconds_per_position(self, matrix_rate: float) -> float:
         """Training's time, roughly, on a device that does `matrix_rate` operations a second in a large product."""
-        flops = _PASSES_IN_TRAINING * self._profile.workload.flops + _FLOPS_A_UNIT * self._profile.width
-        return flops / (matrix_rate * self._kernel.efficiency)
+        return self._profile.workload.training_flops / (matrix_rate * self._kernel.efficiency)
 
     def time_model(self, devices: int, *, training: bool) -> TimeModel:
         """The model of time for windows that are shared out among `devices`."""
         both_ways = 1 + (0.7 if training else 0.4) * self._layers
         forward_only = 1.35 if training else 1
         call = self._kernel.training_call if training else self._kernel.inference_call
+        idle_lanes = self._kernel.training_idle_lanes if training else self._kernel.idle_lanes
         return TimeModel(
-            idle_lanes=self._kernel.idle_lanes * devices,
+            idle_lanes=idle_lanes * devices,
             call=call * devices,
             stitching=both_ways if self._both_ways else forward_only,
         )

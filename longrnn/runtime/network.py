@@ -261,7 +261,8 @@ class Network(Structure[Any]):
         profile = profile_of(context.calls, self.shapes, self.sizes, window.inputs.shape[2])
         if stride > 1 or self._reads_rows:
             profile = with_stride(profile, stride, states, _SAMPLE, self.stride.width)
-        self.costs = Costs(profile._replace(loss_floats=stride * self.head.floats), self.backend)
+        workload = profile.workload._replace(path_positions=stride * len(self.head.fresh_carries(1)))
+        self.costs = Costs(profile._replace(workload=workload, loss_floats=stride * self.head.floats), self.backend)
         return leaving
 
     def _seam_shapes(self, lanes: int) -> Seam:

@@ -66,12 +66,12 @@ struct BackwardPair {
 
   // `d_bias[gate * kPairs]` are the pair's sums, here and below.
   __device__ __forceinline__ void begin(const Backward& p, const Share& share, Pair pair, float2* d_bias) {
-    const Index row = share.carry_at(p, pair.lane());
+    at = share.at(p, p.positions - 1, pair.lane());
+    const Index row = carry_row(p, at);
     const float2 h = pair.read(pair.in(p.d_last_h, row)), c = pair.read(pair.in(p.d_last_c, row));
     x = {h.x, c.x};
     y = {h.y, c.y};
     for (int gate = 0; gate < kGates; ++gate) d_bias[gate * kPairs] = float2{};
-    at = share.at(p, p.positions - 1, pair.lane());
     read(p, share, pair, p.positions - 1);
   }
 
@@ -140,8 +140,8 @@ struct BackwardPair {
     if (was_reset) x = y = State{};
   }
 
-  __device__ __forceinline__ void end(const Backward& p, const Share& share, Pair pair, const float2* d_bias) const {
-    const Index row = share.carry_at(p, pair.lane());
+  __device__ __forceinline__ void end(const Backward& p, Pair pair, const float2* d_bias) const {
+    const Index row = carry_row(p, at);
     pair.write(pair.in(p.cells, at), was_reset ? float2{} : pair.read(pair.in(p.first_h, row)));
     pair.write(pair.in(p.d_first_h, row), {x.h, y.h});
     pair.write(pair.in(p.d_first_c, row), {x.c, y.c});
@@ -169,8 +169,8 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
   Scale* const scales = reinterpret_cast<Scale*>(inputs + share.lanes * Matrix::kInputStride);
   float2* const totals = reinterpret_cast<float2*>(scales + share.lanes);  // [lane, gate, pair]
   BackwardLayout::Box box(reinterpret_cast<char*>(totals + share.lanes * kGates * kPairs), groups, share.lanes);
-  const Matrix matrix(shared, [&](int row, int depth) {
-    return weight(p, share, row, depth / kUnits, blockIdx.x * kUnits + depth % kUnits);
+  const Matrix matrix(shared, [&](unsigned row, unsigned depth) {
+    return weight(p, share, row, depth / kUnits, block_number() * kUnits + depth % kUnits);
   });
   const auto d_bias = [&](Pair pair) { return totals + pair.lane() * kGates * kPairs + pair.own(); };
 
@@ -192,8 +192,9 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
     });
     matrix.multiply(inputs, share.lanes, [&](int lane, unsigned part, unsigned pair, float2 values) {
       const float factor = kSplit ? scales[lane].inverse : 1.0f;
-      const int index = (blockIdx.x * Matrix::kParts + part) * kPairs + pair % kPairs;
-      box.send(pair / kPairs, lane, index, Part(float2{factor * values.x, factor * values.y}));
+      const int owner = kBlocks > 1 ? pair / kPairs : 0;
+      const int index = (block_number() * Matrix::kParts + part - owner) * kPairs + pair;
+      box.send(owner, lane, index, Part(float2{factor * values.x, factor * values.y}));
     });
     box.post();
     const Part* const sums = box.receive();
@@ -201,7 +202,7 @@ __global__ void __launch_bounds__(kThreads, 1) backward(const Backward p, const 
       own.add_recurrent(pair, sums + pair.lane() * BackwardLayout::kSumStride);
     });
   }
-  for_pairs(share, pairs, [&](Pair pair, BackwardPair& own) { own.end(p, share, pair, d_bias(pair)); });
+  for_pairs(share, pairs, [&](Pair pair, BackwardPair& own) { own.end(p, pair, d_bias(pair)); });
   box.close();
 }
 

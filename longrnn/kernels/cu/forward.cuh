@@ -53,11 +53,11 @@ struct ForwardPair {
   Arrival arrival;
 
   __device__ __forceinline__ void begin(const Forward& p, const Share& share, Pair pair) {
-    const Index row = share.carry_at(p, pair.lane());
+    at = share.at(p, 0, pair.lane());
+    const Index row = carry_row(p, at);
     const float2 h = pair.read(pair.in(p.first_h, row)), c = pair.read(pair.in(p.first_c, row));
     x = {h.x, c.x};
     y = {h.y, c.y};
-    at = share.at(p, 0, pair.lane());
     if (p.ids) arrival.read_id(p, at);
   }
 
@@ -79,7 +79,7 @@ struct ForwardPair {
   }
 
   __device__ __forceinline__ void send(const ForwardLayout::Box& box, Pair pair) const {
-    box.send_to_all(pair.lane(), blockIdx.x * kPairs + pair.own(), ForwardLayout::Matrix::operands({x.h, y.h}));
+    box.send_to_all(pair.lane(), block_number() * kPairs + pair.own(), ForwardLayout::Matrix::operands({x.h, y.h}));
   }
 
   __device__ __forceinline__ void write(const Forward& p, Pair pair, Leeways& leeways) const {
@@ -116,8 +116,8 @@ __global__ void __launch_bounds__(kThreads, 1) forward(const Forward p, const Gr
   float2* const sums = reinterpret_cast<float2*>(shared + Matrix::kSharedBytes);
   Leeways* const leeways = reinterpret_cast<Leeways*>(sums + share.lanes * kSumStride);
   ForwardLayout::Box box(reinterpret_cast<char*>(leeways + share.lanes * kPairs), groups, share.lanes);
-  const Matrix matrix(shared, [&](int row, int depth) {
-    return weight(p, share, depth, row / kUnits, blockIdx.x * kUnits + row % kUnits);
+  const Matrix matrix(shared, [&](unsigned row, unsigned depth) {
+    return weight(p, share, depth, row / kUnits, block_number() * kUnits + row % kUnits);
   });
 
   ForwardPair pairs[kTurns];

@@ -32,6 +32,9 @@ constexpr int kTurns = divided_up(kMostLanes * kPairs, kThreads);  // the pairs 
 
 static_assert(kUnits % 16 == 0 && (kBlocks == 1) == (kExchange == kNoExchange));
 
+// Within its group.
+__device__ __forceinline__ unsigned block_number() { return kBlocks > 1 ? blockIdx.x : 0; }
+
 // The same word, which the compiler must now compute here and keep in a register. The whole warp must call this.
 __device__ __forceinline__ unsigned pinned(unsigned word) { return __shfl_sync(~0u, word, threadIdx.x % 32); }
 

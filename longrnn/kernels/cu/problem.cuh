@@ -62,10 +62,12 @@ struct Share {
   __device__ Index at(const Sequence& p, int step, int lane) const {
     return (position(p, step) * p.lanes + first_lane + lane) * p.directions + direction;
   }
-
-  // Its index into arrays [direction, lane].
-  __device__ Index carry_at(const Sequence& p, int lane) const { return direction * p.lanes + first_lane + lane; }
 };
+
+// The index into arrays [direction, lane] that goes with one into [position, lane, direction].
+__device__ __forceinline__ Index carry_row(const Sequence& p, Index at) {
+  return at % p.directions * p.lanes + at / p.directions % p.lanes;
+}
 
 // The two neighbouring units of one lane that a thread handles in its `turn`. Rows are of kHidden floats.
 struct Pair {
@@ -74,7 +76,7 @@ struct Pair {
   __device__ unsigned number() const { return threadIdx.x + turn * kThreads; }
   __device__ int lane() const { return number() / kPairs; }  // among the group's
   __device__ unsigned own() const { return (kThreads % kPairs ? number() : threadIdx.x) % kPairs; }  // in the block
-  __device__ unsigned unit() const { return (kBlocks > 1 ? blockIdx.x * kUnits : 0) + 2 * own(); }
+  __device__ unsigned unit() const { return block_number() * kUnits + 2 * own(); }
   __device__ bool has(int second) const { return kHidden % kUnits == 0 || unit() + second < kHidden; }
 
   // The pair's place in an array whose rows are in groups of `Rows`.

@@ -35,8 +35,7 @@ class Product {
 
  private:
   static constexpr int kOwnRows = divided_up(kRowTiles, kRowWarps), kOwnDepth = divided_up(kDepthTiles, kParts);
-  static constexpr int kMostAtOnce = kSplit ? 2 : 4;  // tiles of rows, whose sums the registers have room for
-  static constexpr int kAtOnce = kOwnRows < kMostAtOnce ? kOwnRows : kMostAtOnce;
+  static constexpr int kAtOnce = kOwnRows < 4 ? kOwnRows : 4;  // tiles of rows, whose sums the registers have room for
   static constexpr int kChains = kAtOnce < 3 && !kSplit ? 2 : 1;  // independent sums hide an instruction's latency
   static constexpr float kLowScale = 2048.0f;                     // keeps a low half normal
 

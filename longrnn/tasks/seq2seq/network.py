@@ -69,7 +69,11 @@ class PairCosts:
     def seconds(self, shape: Bucket, matrix_rate: float) -> float:
         """Training's time for one batch, roughly. Each step waits for its weights as if it had more lanes."""
         flops = 8 * (shape.source * self._source_weights + shape.target * self._target_weights)
-        return (shape.lanes + max(2, self._kernel.idle_lanes)) * flops / (0.7 * matrix_rate * self._kernel.efficiency)
+        return (
+            (shape.lanes + max(2, self._kernel.training_idle_lanes))
+            * flops
+            / (0.7 * matrix_rate * self._kernel.efficiency)
+        )
 
     def training_bytes(self, shape: Bucket, *, remat: bool) -> int:
         a = self._architecture
