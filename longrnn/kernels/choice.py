@@ -85,7 +85,10 @@ def accelerator_paths(kernel: Kernel, automata: Sequence[Automaton]) -> cuda_pat
 
 def host_trellis() -> StepwiseTrellis:
     """The form in which the host decodes: the C++ whatever `--kernel` says, unless it cannot be had."""
-    return (host_device() and _native_paths()) or PlainTrellis()
+    if host_device() is None:
+        _warn_of_no_host()
+        return PlainTrellis()
+    return _native_paths() or PlainTrellis()
 
 
 def host_device() -> jax.Device | None:
@@ -94,6 +97,11 @@ def host_device() -> jax.Device | None:
         return jax.local_devices(backend="cpu")[0]
     except RuntimeError:
         return None
+
+
+@functools.cache
+def _warn_of_no_host() -> None:
+    log.warning("Decoding is far slower, since JAX may not use the host's processor. Add cpu to JAX_PLATFORMS.")
 
 
 @functools.cache

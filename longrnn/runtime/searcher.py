@@ -83,7 +83,8 @@ class Searcher:
         self._kernel = kernel
         self.fresh = search.fresh()
         self._fresh_on_host = jax.device_put(self.fresh, _host_device())  # which saves a short text a copy
-        self._host_trellis = choice.host_trellis()
+        in_its_place = None if choice.host_device() else choice.accelerator_paths(kernel, search.automata)
+        self._host_trellis = in_its_place or choice.host_trellis()
         self._on_host = _programs(search, self._host_trellis, on_host=True)
         self._whole_sizes = [size for size in _WHOLE_SIZES if size <= self._longest(self._host_trellis, 0)]
 

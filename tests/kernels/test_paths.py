@@ -156,6 +156,15 @@ def test_without_a_compiler_the_host_decodes_in_the_plain_form(monkeypatch):
     assert choice.host_trellis() == PlainTrellis()
 
 
+def test_where_jax_leaves_the_host_out_the_card_decodes_short_input_too(native_kernels, monkeypatch, caplog):
+    monkeypatch.setattr(choice, "host_device", lambda: None)
+    monkeypatch.setattr(choice, "_warn_of_no_host", choice._warn_of_no_host.__wrapped__)
+    with emulating_nvcc(), running_on(EmulatedGpu()), caplog.at_level(logging.WARNING):
+        short = searcher.Searcher(Search(4, (SMALL_AUTOMATON,)), "cuda")
+        assert isinstance(short._host_trellis, cuda_paths.CudaPaths) and not caplog.text
+        assert choice.host_trellis() == PlainTrellis() and "JAX_PLATFORMS" in caplog.text
+
+
 def trained_and_used(monkeypatch, folder, documents, text, settings):
     """The validation loss and the spans of one job on an emulated card, with the kernel for paths and without."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
