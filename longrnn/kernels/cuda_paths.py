@@ -17,7 +17,7 @@ from jaxtyping import Array
 
 from longrnn.kernels import build, ffi
 from longrnn.kernels.backend import UnavailableError
-from longrnn.kernels.native_paths import SOURCES, handler
+from longrnn.kernels.native_paths import SOURCES, Row, handler
 from longrnn.kernels.path_sums import PathSums, Stepwise, Sums
 from longrnn.kernels.trellis import LONGEST_RUN, Marks, Runs, Scores, States, Swept, Trellis, arcs_by_kind, edge_scores
 from longrnn.labels.automaton import Automaton
@@ -51,7 +51,7 @@ class CudaPaths(PathSums, Trellis):
         if scores.dtype != jnp.float32:
             return Stepwise()(automaton, scores, marks, gold, entering)
         marks = marks.astype(jnp.int32)
-        return _sums(self.target, automaton, scores.shape[2], False, scores, marks, gold.astype(jnp.int32), entering)
+        return _sums(self.target, automaton, scores.shape[1:], False, scores, marks, gold.astype(jnp.int32), entering)
 
     def floats(self, automaton: Automaton) -> int:
         """Count the shares that the forward pass records."""
@@ -64,7 +64,7 @@ class CudaPaths(PathSums, Trellis):
 
     def marginals(self, automaton: Automaton, classes: int, record: Any, ending: States) -> Scores:
         scores, marks, enterings, endings = record
-        fixed = (self.target, automaton, classes, True)
+        fixed = (self.target, automaton, scores.shape[1:], True)
         _, saved = _forward(*fixed, scores, marks, jnp.zeros(0, jnp.int32), enterings)
         of_blocks = (ending[:, None] * endings).sum(1)
         marginals, *_ = _backward(*fixed, saved, (jnp.ones(len(marks), jnp.float32), of_blocks))
@@ -174,7 +174,7 @@ def _team(arcs: np.ndarray) -> np.ndarray:
 def _forward(
     target: str,
     automaton: Automaton,
-    classes: int,
+    row: Row,
     blocks: bool,
     scores: Array,
     marks: Array,
@@ -191,19 +191,19 @@ def _forward(
 
 
 def _backward(
-    target: str, automaton: Automaton, classes: int, blocks: bool, saved: Any, cotangents: Any
+    target: str, automaton: Automaton, row: Row, blocks: bool, saved: Any, cotangents: Any
 ) -> tuple[Array, None, None, Array]:
     marks, leaving, shares = saved
-    class_edges = np.r_[0, np.bincount(automaton.classes, minlength=classes)].cumsum(dtype=np.int32)
+    class_edges = np.r_[0, np.bincount(automaton.classes, minlength=row[1])].cumsum(dtype=np.int32)
     tables = (_seats(automaton, True).table, class_edges, np.argsort(automaton.classes, kind="stable").astype(np.int32))
-    call = ffi.call(f"{target}_sum_backward", [(*marks.shape, classes), leaving.shape, shares.shape], {7: 2})
+    call = ffi.call(f"{target}_sum_backward", [(len(marks), *row), leaving.shape, shares.shape], {7: 2})
     d_scores, d_entering, _ = call(*tables, marks, leaving, *cotangents, shares, blocks=blocks)
     return d_scores, None, None, d_entering
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1, 2, 3))
-def _sums(target: str, automaton: Automaton, classes: int, blocks: bool, *arrays: Array) -> Sums:
-    return _forward(target, automaton, classes, blocks, *arrays)[0]
+def _sums(target: str, automaton: Automaton, row: Row, blocks: bool, *arrays: Array) -> Sums:
+    return _forward(target, automaton, row, blocks, *arrays)[0]
 
 
 _sums.defvjp(_forward, _backward)

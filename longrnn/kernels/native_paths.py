@@ -18,6 +18,9 @@ from longrnn.system.host import thread_count
 
 SOURCES = Path(__file__).parent / "paths"
 
+Row = tuple[int, ...]
+"""The shape of the scores without their first axis."""
+
 _TARGET = "longrnn_paths"
 _HANDLERS = ("sum_forward", "sum_backward", "link", "best_forward", "trace", "runs")
 
@@ -40,7 +43,7 @@ class NativePaths(PathSums, StepwiseTrellis):
         """Run the kernel, or the plain form for any other type than float32."""
         if scores.dtype != jnp.float32:
             return Stepwise()(automaton, scores, marks, gold, entering)
-        return _sums(automaton, scores.shape[2], scores, marks.astype(jnp.int32), gold.astype(jnp.int32), entering)
+        return _sums(automaton, scores.shape[1:], scores, marks.astype(jnp.int32), gold.astype(jnp.int32), entering)
 
     def floats(self, automaton: Automaton) -> int:
         """Count the shares that the forward pass records."""
@@ -49,13 +52,15 @@ class NativePaths(PathSums, StepwiseTrellis):
     def sum_forward(self, automaton: Automaton, scores: Scores, marks: Marks, entering: States) -> Swept:
         marks = marks[:, None]
         anything = jnp.full_like(marks, -1)
-        (_, leaving), saved = _forward(automaton, scores.shape[1], scores[:, None], marks, anything, entering[None])
+        (_, leaving), saved = _forward(
+            automaton, (1, scores.shape[1]), scores[:, None], marks, anything, entering[None]
+        )
         call = handler(_TARGET, "link", [((automaton.states,) * 2, np.float32)])
         (link,) = call(*_tables(automaton)[:2], *saved[:3], entering)
         return Swept(leaving[0], link, saved)
 
     def marginals(self, automaton: Automaton, classes: int, record: Any, ending: States) -> Scores:
-        return _backward(automaton, classes, record, (np.ones(1, np.float32), ending[None]))[0][:, 0]
+        return _backward(automaton, (1, classes), record, (np.ones(1, np.float32), ending[None]))[0][:, 0]
 
     def advance(self, automaton: Automaton, scores: Scores, marks: Marks, entering: States) -> tuple[States, Array]:
         results = [(entering.shape, np.float32), ((len(marks), automaton.states), np.int16)]
@@ -109,28 +114,28 @@ def _tables(automaton: Automaton) -> _Tables:
 
 
 def _forward(
-    automaton: Automaton, classes: int, scores: Array, marks: Array, gold: Array, entering: Array
+    automaton: Automaton, row: Row, scores: Array, marks: Array, gold: Array, entering: Array
 ) -> tuple[Sums, Any]:
     kinds, arcs, slots = _tables(automaton)
     positions, lanes = marks.shape
     shapes = [(lanes,), entering.shape, (lanes, positions, slots), (lanes, positions, automaton.states)]
     call = ffi.call(f"{_TARGET}_sum_forward", shapes)
     edges = edge_scores(automaton)
-    total, leaving, shares, closings = call(kinds, arcs, *edges, marks, gold, scores, entering, groups=_groups(lanes))
+    total, leaving, shares, closings = call(kinds, arcs, *edges, marks, gold, scores, entering, groups=_groups(row[0]))
     return (total, leaving), (marks, shares, closings, leaving)
 
 
-def _backward(automaton: Automaton, classes: int, saved: Any, cotangents: Any) -> tuple[Array, None, None, Array]:
+def _backward(automaton: Automaton, row: Row, saved: Any, cotangents: Any) -> tuple[Array, None, None, Array]:
     kinds, arcs, _ = _tables(automaton)
     positions, lanes = saved[0].shape
-    call = ffi.call(f"{_TARGET}_sum_backward", [(positions, lanes, classes), (lanes, automaton.states)])
-    d_scores, d_entering = call(kinds, arcs, *saved, *cotangents, groups=_groups(lanes))
+    call = ffi.call(f"{_TARGET}_sum_backward", [(positions, *row), (lanes, automaton.states)])
+    d_scores, d_entering = call(kinds, arcs, *saved, *cotangents, groups=_groups(row[0]))
     return d_scores, None, None, d_entering
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _sums(automaton: Automaton, classes: int, scores: Array, marks: Array, gold: Array, entering: Array) -> Sums:
-    return _forward(automaton, classes, scores, marks, gold, entering)[0]
+def _sums(automaton: Automaton, row: Row, scores: Array, marks: Array, gold: Array, entering: Array) -> Sums:
+    return _forward(automaton, row, scores, marks, gold, entering)[0]
 
 
 _sums.defvjp(_forward, _backward)

@@ -28,7 +28,7 @@ class PathSums(ABC):
     def __call__(
         self,
         automaton: Automaton,
-        scores: Float[Array, "position lane class"],
+        scores: Float[Array, "position scored_lane class"],
         marks: Int[Array, "position lane"],
         gold: Int[Array, "position lane"],
         entering: Float[Array, "lane state"],
@@ -37,6 +37,7 @@ class PathSums(ABC):
 
         Only paths count that take the class `gold` wherever that is not negative. The forward variables are
         logarithms: zeros enter where any state may, and those that leave sum to 1, so that windows' totals add up.
+        If the scores have fewer lanes, each serves that many neighbouring ones.
         """
 
     @abstractmethod
@@ -115,7 +116,8 @@ def _arc_scores(automaton: Automaton, scores: Array, marks: Array, gold: Array) 
     of_class = (np.arange(scores.shape[2])[:, None] == automaton.classes).astype(scores.dtype)
     agrees = (gold[..., None] < 0) | (gold[..., None] == automaton.classes.astype(np.int32))
     permitted = jnp.asarray(automaton.permitted)[marks >> KIND_SHIFT]
-    return jnp.where(permitted & agrees, jnp.matmul(scores, of_class, precision="highest"), IMPOSSIBLE)
+    of_arcs = jnp.matmul(scores, of_class, precision="highest").repeat(marks.shape[1] // scores.shape[1], axis=1)
+    return jnp.where(permitted & agrees, of_arcs, IMPOSSIBLE)
 
 
 def _into_states(automaton: Automaton, arcs: Float[Array, "lane arc"]) -> Float[Array, "lane state"]:

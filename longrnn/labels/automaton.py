@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -66,6 +66,28 @@ class Automaton:
     def _digest(self) -> bytes:
         parts = (self.leaves, self.enters, self.classes, self.permitted, self.first, self.last)
         return hashlib.sha256(b"|".join(np.asarray(part, np.float64).tobytes() for part in parts)).digest()
+
+
+@functools.lru_cache(16)
+def joined(automata: tuple[Automaton, ...]) -> Automaton | None:
+    """Give one automaton with the kinds of each in turn, if they differ only in what their kinds permit."""
+    in_order = []
+    for each in automata:
+        order = np.lexsort((each.classes, each.leaves, each.enters))
+        in_order.append(
+            Automaton(
+                each.leaves[order],
+                each.enters[order],
+                each.classes[order],
+                each.permitted[:, order],
+                each.first,
+                each.last,
+            )
+        )
+    permitted = in_order[0].permitted
+    if any(replace(each, permitted=permitted) != in_order[0] for each in in_order):
+        return None
+    return replace(in_order[0], permitted=np.concatenate([each.permitted for each in in_order]))
 
 
 def allowed_classes(automata: Sequence[Automaton]) -> np.ndarray:

@@ -17,7 +17,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.marks import with_marked_targets
 from longrnn.kernels.choice import choose_path_sums
 from longrnn.kernels.path_sums import PathSums, Stepwise
-from longrnn.labels.automaton import IMPOSSIBLE, RESET, Automaton
+from longrnn.labels.automaton import IMPOSSIBLE, KIND_SHIFT, RESET, Automaton, joined
 from longrnn.nn.heads import Carries, Head, Labelled
 
 
@@ -42,8 +42,7 @@ class Crf(Head):
 
     @property
     def floats(self) -> int:
-        classes = 1 + max(int(automaton.classes.max()) for automaton in self.automata)
-        return 2 * (sum(map(self.sums.floats, self.automata)) + classes)
+        return 2 * sum(map(self.sums.floats, self.automata))
 
     def with_targets(self, corpus: Corpus) -> Corpus:
         return with_marked_targets(corpus, self.automata)
@@ -53,21 +52,39 @@ class Crf(Head):
         return (tuple(np.zeros((lanes, 2, automaton.states), np.float32) for automaton in self.automata),)
 
     def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
-        """Each lane becomes two, for all paths and for the gold ones, so that a track's sums are one call."""
+        """Tracks that differ only in their kinds, as a gene's three frames do, are summed in one call."""
         targets = jnp.asarray(labelled.targets)
-        marks = ((-1 - targets[..., -1]) | RESET * jnp.asarray(labelled.starts)).repeat(2, axis=1)
-        scores = scores.repeat(2, axis=1)
-        loss = jnp.zeros((), scores.dtype)
-        leaving = []
-        for track, (automaton, entering) in enumerate(zip(self.automata, carries[0], strict=True)):
-            gold = jnp.stack([jnp.full_like(targets[..., track], -1), targets[..., track]], axis=2).reshape(marks.shape)
-            entering = jnp.asarray(entering).reshape(-1, automaton.states)
-            totals, variables = self.sums(automaton, scores, marks, gold, entering)
-            of_all, of_gold = totals.reshape(-1, 2).T
-            # If no legal path had the gold labels, the step must be skipped and counted.
-            loss += jnp.where(of_gold > IMPOSSIBLE / 2, of_all - of_gold, jnp.inf).sum()
-            leaving.append(variables.reshape(-1, 2, automaton.states))
-        return loss, (tuple(leaving),)
+        marks = (-1 - targets[..., -1]) | RESET * jnp.asarray(labelled.starts)
+        entering = list(map(jnp.asarray, carries[0]))
+        if len(self.automata) > 1 and (together := joined(self.automata)):
+            loss, leaving = self._of_tracks(together, scores, marks, targets[..., :-1], entering)
+            return loss, (tuple(leaving),)
+        results = [
+            self._of_tracks(automaton, scores, marks, targets[..., track, None], [entering[track]])
+            for track, automaton in enumerate(self.automata)
+        ]
+        return jnp.stack([loss for loss, _ in results]).sum(), (tuple(leaving for _, (leaving,) in results),)
+
+    def _of_tracks(
+        self, automaton: Automaton, scores: Array, marks: Array, gold: Array, entering: list[Array]
+    ) -> tuple[Array, list[Array]]:
+        """The loss of some tracks, whose kinds `automaton` has in turn, and the variables that leave each.
+
+        In the one call, a lane becomes two for each track: for all paths, and for the gold ones.
+        """
+        positions, lanes, tracks = gold.shape
+        kinds_before = np.arange(tracks, dtype=np.int32).repeat(2) * (len(automaton.permitted) // tracks)
+        totals, leaving = self.sums(
+            automaton,
+            scores,
+            (marks[..., None] + (kinds_before << KIND_SHIFT)).reshape(positions, -1),
+            jnp.stack([jnp.full_like(gold, -1), gold], axis=3).reshape(positions, -1),
+            jnp.stack(entering, axis=1).reshape(-1, automaton.states),
+        )
+        of_all, of_gold = totals.reshape(-1, 2).T
+        # If no legal path had the gold labels, the step must be skipped and counted.
+        loss = jnp.where(of_gold > IMPOSSIBLE / 2, of_all - of_gold, jnp.inf).sum()
+        return loss, list(jnp.unstack(leaving.reshape(lanes, tracks, 2, -1), axis=1))
 
 
 def crf_of(automata: tuple[Automaton, ...], kernel: Kernel) -> Crf:

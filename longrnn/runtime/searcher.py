@@ -108,10 +108,6 @@ class Searcher:
         medium = min(longest, _WHOLE_SIZES[-1] if programs is self._on_host else _MEDIUM_ON_ACCELERATOR)
         return Chunks(programs, source, medium if length <= _MOST_MEDIUM_CHUNKS * medium else longest)
 
-    def sizes(self, room: int) -> list[int]:
-        """Give every size of chunk that it takes with this `room`."""
-        return sorted({chunks.size for chunks in self._samples(room)})
-
     def warm_up(self, room: int, *, for_streams: bool = False) -> None:
         """Compile every program that any length takes with this `room`. Streams also ask what leaves a source."""
         for chunks in self._samples(room):

@@ -50,7 +50,7 @@ def test_the_kernels_build_and_keep_to_their_registers(tmp_path, capability):
 def test_decoding_has_no_loop_and_takes_no_more_memory_than_it_says(name):
     search = SEARCHES[name]
     with running_on(H100()) as card:
-        trellis = choice.accelerator_paths("auto", search.automata)
+        trellis = choice.accelerator_paths("cuda", search.automata)
     forward, backward = (functools.partial(each, trellis) for each in (search.forward, search.backward))
     chunk = jax.ShapeDtypeStruct((SIZE, search.classes), np.float32), jax.ShapeDtypeStruct((SIZE,), np.int16)
     leaving, _, record = jax.eval_shape(forward, *chunk, search.fresh())

@@ -26,17 +26,22 @@ int main() {
   const Ints gold(size, -1);
   Floats entering(states), total(1), leaving(states), shares(size * slots), closings(size * states);
   Floats marginals(size * classes), d_entering(states), link(states * states);
-  forward_lane(problem, {scores.data(), first.data(), last.data(), entering.data(), gold.data(), total.data(),
-                         leaving.data(), shares.data(), closings.data()}, 0);
-  backward_lane(problem, {shares.data(), closings.data(), leaving.data(), total.data(), entering.data(),
-                          marginals.data(), d_entering.data()}, 0);
+  forward_lane(problem,
+               {scores.data(), first.data(), last.data(), entering.data(), gold.data(), total.data(), leaving.data(),
+                shares.data(), closings.data()},
+               0);
+  backward_lane(problem,
+                {shares.data(), closings.data(), leaving.data(), total.data(), entering.data(), marginals.data(),
+                 d_entering.data()},
+                0);
   link_lane(problem, entering.data(), shares.data(), closings.data(), link.data());
 
   std::vector<int16_t> pointers(size * states);
   Ints ends(states), path(size);
   std::iota(ends.begin(), ends.end(), 0);
-  best_forward({size, states, classes, {edges.data(), by_kind.data()}, first.data(), last.data(), scores.data(),
-                marks.data()}, entering.data(), pointers.data());
+  best_forward(
+      {size, states, classes, {edges.data(), by_kind.data()}, first.data(), last.data(), scores.data(), marks.data()},
+      entering.data(), pointers.data());
   trace({size, states, states, leaves.data(), pointers.data()}, ends.data(), path.data());
   std::printf("%g\n", std::accumulate(link.begin(), link.begin() + states, 0.0));
 }

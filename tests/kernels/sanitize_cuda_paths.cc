@@ -22,28 +22,43 @@ int main() {
 
   std::vector<double> matrices(blocks * states * states);
   Floats entering(states), enterings((blocks + 1) * states), endings((blocks + 1) * states * states);
-  const Blocks spread{blocks,       length,        classes,      states,      arcs,            0,
-                      0,            {edges.data(), by_kind.data()},           marks.data(),    scores.data(),
-                      first.data(), last.data(),   entering.data(),           matrices.data(), enterings.data(),
+  const Blocks spread{blocks,
+                      length,
+                      classes,
+                      states,
+                      arcs,
+                      0,
+                      0,
+                      {edges.data(), by_kind.data()},
+                      marks.data(),
+                      scores.data(),
+                      first.data(),
+                      last.data(),
+                      entering.data(),
+                      matrices.data(),
+                      enterings.data(),
                       endings.data()};
   check(launch_spread(spread, false, nullptr));
 
   Floats total(blocks), leaving(blocks * states), record(size * (arcs + states));
   std::vector<int16_t> pointers(size * states);
   const Ints gold(size, -1);
-  Lanes lanes{length, blocks, classes, states, arcs, 1, length, seats.data(), marks.data()};
-  const Forward forward{lanes,       permitted.data(), gold.data(),  scores.data(),  first.data(), last.data(),
-                        enterings.data(), total.data(), leaving.data(), record.data(), pointers.data()};
+  Lanes lanes{length, blocks, 1, classes, states, arcs, 1, length, seats.data(), marks.data()};
+  const Forward forward{lanes,          permitted.data(), gold.data(),      scores.data(),
+                        first.data(),   last.data(),      enterings.data(), total.data(),
+                        leaving.data(), record.data(),    pointers.data()};
   check(launch_sum_forward(forward, seats.size(), nullptr));
 
   const Floats d_total(blocks, 1), d_leaving(blocks * states);
   Floats marginals(size * classes), d_entering(blocks * states);
   lanes.seats = back_seats.data();
-  const Backward backward{lanes,         leaving.data(),   d_total.data(),   d_leaving.data(), class_edges.data(),
-                          arcs_by_class.data(), record.data(), marginals.data(), d_entering.data()};
+  const Backward backward{
+      lanes,         leaving.data(),   d_total.data(),   d_leaving.data(), class_edges.data(), arcs_by_class.data(),
+      record.data(), marginals.data(), d_entering.data()};
   check(launch_sum_backward(backward, back_seats.size(), nullptr));
 
-  Ints origins(blocks * states), crossings((blocks + 1) * states), ends(blocks), path(size), codes(arcs), counts(1), count(1);
+  Ints origins(blocks * states), crossings((blocks + 1) * states), ends(blocks), path(size), codes(arcs), counts(1),
+      count(1);
   const std::vector<uint32_t> weights(size, 1);
   std::vector<Run> runs(size);
   check(launch_spread(spread, true, nullptr));

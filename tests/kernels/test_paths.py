@@ -68,7 +68,8 @@ def problem(automaton, length, starts):
 
 
 @pytest.mark.parametrize(
-    ("name", "size"), [("small", 512), ("genes", 256), pytest.param("many labels", 512, marks=pytest.mark.slow)]
+    ("name", "size"),
+    [("small", 512), *(pytest.param(*case, marks=pytest.mark.slow) for case in (("genes", 256), ("many labels", 512)))],
 )
 def test_chunks_give_the_marginals_the_path_and_the_runs_of_whole_documents(trellis, name, size):
     automaton = AUTOMATA[name]

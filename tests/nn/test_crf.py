@@ -10,7 +10,7 @@ import pytest
 from longrnn import stitch
 from longrnn.kernels import native_paths
 from longrnn.kernels.path_sums import Pairwise, Stepwise
-from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET
+from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET, joined
 from longrnn.labels.bioes import Bioes
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.nn.crf import Crf
@@ -84,7 +84,7 @@ AUTOMATA = {
 @pytest.mark.parametrize("name", AUTOMATA)
 def test_the_forms_agree_on_real_automata_with_cotangents_of_what_leaves(name, native_kernels):
     automaton, rng = AUTOMATA[name], np.random.default_rng(0)
-    scores = np.float32(rng.normal(size=(37, 2, automaton.classes.max() + 1)))
+    scores = np.float32(rng.normal(size=(37, 1, automaton.classes.max() + 1)))
     marks = np.int32(rng.integers(automaton.free_kind, size=(37, 2)) << KIND_SHIFT | LIVE)
     marks[[11, 20, 21], [0, 1, 1]] = automaton.free_kind << KIND_SHIFT | LIVE | np.int32([RESET, LAST, FIRST])
     marks[30:33, 0] = 0
@@ -103,6 +103,29 @@ def test_the_forms_agree_on_real_automata_with_cotangents_of_what_leaves(name, n
     expected = gradient(Stepwise())
     forms = [native_paths.load(), emulated_paths()] + [Pairwise()] * (automaton.states < 50)
     assert max(relative_error(gradient(sums), expected) for sums in forms) < 1e-4
+
+
+@pytest.mark.parametrize("load", [native_paths.load, emulated_paths])
+def test_three_frames_in_one_call_give_what_each_gives_alone(native_kernels, load):
+    automata, rng = GeneScheme(False, 1, ("ATG",), 3).automata, np.random.default_rng(0)
+    assert joined(automata) and not joined((automata[0], AUTOMATON))
+    scores = np.float32(rng.normal(size=(30, 2, 8)))
+    targets = np.full((30, 2, 4), -1, np.int32)
+    targets[..., 3] = -1 - (rng.integers(automata[0].free_kind, size=(30, 2)) << KIND_SHIFT | LIVE)
+    targets[[4, 11, 20], :, :] = [[[0, 1, 2, -1 - (automata[0].free_kind << KIND_SHIFT | LIVE)]]]
+    entering = tuple(np.float32(rng.normal(size=(3, 2, 2, 2))))
+
+    def results(tracks):
+        head = Crf(automata=tuple(automata[track] for track in tracks), sums=load())
+        labelled = Labelled(targets[..., [*tracks, 3]], None, np.zeros((30, 2), bool))
+        carries = (tuple(entering[track] for track in tracks),)
+        return jax.jit(jax.value_and_grad(lambda x: head.loss(x, labelled, carries), has_aux=True))(scores)
+
+    (loss, (leaving,)), gradient = results([0, 1, 2])
+    alone = [results([track]) for track in range(3)]
+    expected = sum(each[0][0] for each in alone), sum(each[1] for each in alone)
+    assert relative_error((loss, gradient), expected) < 1e-5
+    np.testing.assert_allclose(leaving, [each[0][1][0][0] for each in alone], rtol=1e-5, atol=1e-6)
 
 
 def test_a_score_that_is_not_finite_shows_in_the_loss(form):

@@ -44,9 +44,9 @@ struct alignas(16) NumberedArc {
   int32_t number, leaves, enters, score;
 };
 
-// The arcs that a kind k permits are rows edges[k] to edges[k + 1] - 1: the first into each state, in the states' order,
-// and then the others. So most of a step is a loop of fixed length. A state that has no arc gets one that leaves the
-// spare state, which comes after the last and is never reached.
+// The arcs that a kind k permits are rows edges[k] to edges[k + 1] - 1: the first into each state, in the states'
+// order, and then the others. So most of a step is a loop of fixed length. A state that has no arc gets one that leaves
+// the spare state, which comes after the last and is never reached.
 struct ArcsByKind {
   const int32_t* edges;
   const NumberedArc* arcs;

@@ -1,4 +1,5 @@
-// Binds the CPU's sweeps over an automaton's paths to XLA's foreign function interface. native_paths.py is the only caller.
+// Binds the CPU's sweeps over an automaton's paths to XLA's foreign function interface. native_paths.py is the only
+// caller.
 //
 // The handlers take their buffers as lists, in the order of the names here.
 #include "xla/ffi/api/ffi.h"
@@ -22,15 +23,17 @@ ffi::Error guarded(Work work) {
   }
 }
 
-// Runs work(lane) for every lane, in `groups` tasks on XLA's pool, without blocking one of its threads.
+// Runs work(lane) for every lane, in `groups` tasks on XLA's pool, without blocking one of its threads. Lanes
+// that share their scores are in one task.
 template <typename Work>
-ffi::Future for_lanes(ffi::ThreadPool& pool, Index lanes, Index groups, Work work) {
+ffi::Future for_lanes(ffi::ThreadPool& pool, const Problem& p, Index groups, Work work) {
+  const auto first_of = [p, groups](Index group) { return p.lanes / p.copies * group / groups * p.copies; };
   ffi::CountDownPromise done(groups);
   ffi::Future future(done);
   for (Index group = 0; group < groups; ++group) {
     auto task = [=]() mutable {
       done.CountDown(guarded([&] {
-        for (Index lane = lanes * group / groups; lane < lanes * (group + 1) / groups; ++lane) work(lane);
+        for (Index lane = first_of(group); lane < first_of(group + 1); ++lane) work(lane);
       }));
     };
     if (groups == 1) {
@@ -42,20 +45,26 @@ ffi::Future for_lanes(ffi::ThreadPool& pool, Index lanes, Index groups, Work wor
   return future;
 }
 
+Problem problem_of(Buffer kinds, Buffer arcs, Buffer marks, Buffer scores, Buffer leaving, Buffer shares) {
+  const Index lanes = marks.size(1);
+  return {marks.size(0), lanes, scores.size(2), leaving.size(1),       shares.size(2),
+          kinds,         arcs,  marks,          lanes / scores.size(1)};
+}
+
 ffi::Future start_sum_forward(ffi::ThreadPool pool, Arguments arguments, Results results, Index groups) {
   const auto [kinds, arcs, first, last, marks, gold, scores, entering] = buffers<8>(arguments);
   const auto [total, leaving, shares, closings] = buffers<4>(results);
-  const Problem p{marks.size(0), marks.size(1), scores.size(2), first.size(0), shares.size(2), kinds, arcs, marks};
+  const Problem p = problem_of(kinds, arcs, marks, scores, leaving, shares);
   const Forward f{scores, first, last, entering, gold, total, leaving, shares, closings};
-  return for_lanes(pool, p.lanes, groups, [=](Index lane) { forward_lane(p, f, lane); });
+  return for_lanes(pool, p, groups, [=](Index lane) { forward_lane(p, f, lane); });
 }
 
 ffi::Future start_sum_backward(ffi::ThreadPool pool, Arguments arguments, Results results, Index groups) {
   const auto [kinds, arcs, marks, shares, closings, leaving, d_total, d_leaving] = buffers<8>(arguments);
   const auto [d_scores, d_entering] = buffers<2>(results);
-  const Problem p{marks.size(0), marks.size(1), d_scores.size(2), leaving.size(1), shares.size(2), kinds, arcs, marks};
+  const Problem p = problem_of(kinds, arcs, marks, d_scores, leaving, shares);
   const Backward b{shares, closings, leaving, d_total, d_leaving, d_scores, d_entering};
-  return for_lanes(pool, p.lanes, groups, [=](Index lane) { backward_lane(p, b, lane); });
+  return for_lanes(pool, p, groups, [=](Index lane) { backward_lane(p, b, lane); });
 }
 
 ffi::Error start_link(Arguments arguments, Results results) {
@@ -92,12 +101,15 @@ ffi::Error start_runs(Arguments arguments, Results results) {
   Run* const first = runs;
   int32_t* const count = total;
   *count = 0;
-  for (Index segment = 0; segment < segments_of(path); ++segment) *count += cut_into_runs(path, segment, first + *count);
+  for (Index segment = 0; segment < segments_of(path); ++segment)
+    *count += cut_into_runs(path, segment, first + *count);
   return ffi::Error::Success();
 }
 
 auto bind() { return ffi::Ffi::Bind().RemainingArgs().RemainingRets(); }
-auto bind_lanes() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attr<Index>("groups"); }
+auto bind_lanes() {
+  return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().RemainingArgs().RemainingRets().Attr<Index>("groups");
+}
 
 }  // namespace
 

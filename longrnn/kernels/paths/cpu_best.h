@@ -15,8 +15,8 @@ struct Viterbi {
   const int32_t* marks;  // the padding comes at the end
 };
 
-// Carry each state's `best` score through the positions. A step takes scores relative to the highest, or long sums would
-// lose precision.
+// Carry each state's `best` score through the positions. A step takes scores relative to the highest, or long sums
+// would lose precision.
 inline void best_forward(const Viterbi& p, float* __restrict best, int16_t* __restrict pointers) {
   const Index states = p.states;
   std::vector<float> memory(states + 1, float(kNever));

@@ -1,7 +1,7 @@
 // The logarithm of the sum over an automaton's paths on a CPU, and its gradient.
 //
-// Most states have one permitted arc into them, which costs an addition. Where arcs merge, the forward pass records each
-// one's share, and the backward pass only hands on cotangents by those shares.
+// Most states have one permitted arc into them, which costs an addition. Where arcs merge, the forward pass records
+// each one's share, and the backward pass only hands on cotangents by those shares.
 #pragma once
 
 #include <algorithm>
@@ -28,6 +28,9 @@ struct Problem {
   const Kind* kinds;
   const Arc* arcs;
   const int32_t* marks;  // [position, lane]
+  Index copies = 1;      // the neighbouring lanes that share their scores
+
+  Index scores_at(Index position, Index lane) const { return (position * (lanes / copies) + lane / copies) * classes; }
 };
 
 // The logarithm of the sum of the exponentials, with each term's share of it.
@@ -62,6 +65,8 @@ inline void forward_lane(const Problem& p, const Forward& f, Index lane) {
   double *before = memory.data(), *after = before + p.states, *row = after + p.states, *terms = row + p.classes;
   for (Index s = 0; s < p.states; ++s) before[s] = widened(f.entering[lane * p.states + s]);
   double total = 0;
+  const float* const own_scores = f.scores + p.scores_at(0, lane);
+  const Index stride = p.scores_at(1, 0);
   for (Index t = 0; t < p.positions; ++t) {
     const Index at = t * p.lanes + lane, own = lane * p.positions + t;
     const int32_t mark = p.marks[at];
@@ -70,7 +75,7 @@ inline void forward_lane(const Problem& p, const Forward& f, Index lane) {
       total += merge(before, p.states, f.closings + own * p.states);
       for (Index s = 0; s < p.states; ++s) before[s] = mark & kFirst ? widened(f.first[s]) : 0;
     }
-    const float* scores = f.scores + at * p.classes;
+    const float* scores = own_scores + t * stride;
     if (const int32_t gold = f.gold[at]; gold < 0) {
       std::copy_n(scores, p.classes, row);
     } else {
@@ -107,6 +112,7 @@ struct Backward {
   float *d_scores, *d_entering;
 };
 
+// The first of the lanes that share their scores writes the cotangents, and the others add to them.
 inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
   std::vector<double> memory(2 * p.states + p.classes);
   double *after = memory.data(), *before = after + p.states, *row = before + p.states;
@@ -114,6 +120,9 @@ inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
   double d_rest = b.d_total[lane];
   for (Index s = 0; s < p.states; ++s) d_rest -= d_leaving[s];
   for (Index s = 0; s < p.states; ++s) after[s] = d_leaving[s] + d_rest * std::exp(b.leaving[lane * p.states + s]);
+  float* const own_d_scores = b.d_scores + p.scores_at(0, lane);
+  const Index stride = p.scores_at(1, 0);
+  const bool adds = lane % p.copies;
   for (Index t = p.positions - 1; t >= 0; --t) {
     const Index at = t * p.lanes + lane, own = lane * p.positions + t;
     const int32_t mark = p.marks[at];
@@ -140,7 +149,8 @@ inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
       }
       std::swap(before, after);
     }
-    std::copy_n(row, p.classes, b.d_scores + at * p.classes);
+    float* const d_scores = own_d_scores + t * stride;
+    for (Index c = 0; c < p.classes; ++c) d_scores[c] = adds ? d_scores[c] + float(row[c]) : float(row[c]);
   }
   std::copy_n(after, p.states, b.d_entering + lane * p.states);
 }
@@ -246,7 +256,8 @@ class Origins {
 };
 
 // link[state at the end, state at the start], from the record of one lane. It stops as soon as all rows agree.
-inline void link_lane(const Problem& p, const float* entering, const float* shares, const float* closings, float* link) {
+inline void link_lane(const Problem& p, const float* entering, const float* shares, const float* closings,
+                      float* link) {
   Origins origins(p.states, entering);
   const double* common = nullptr;
   for (Index t = 0; t < p.positions && p.marks[t] & kLive && !common; ++t) {

@@ -1,4 +1,5 @@
-// Binds the CUDA sweeps over an automaton's paths to XLA's foreign function interface. cuda_paths.py is the only caller.
+// Binds the CUDA sweeps over an automaton's paths to XLA's foreign function interface. cuda_paths.py is the only
+// caller.
 //
 // The handlers take their buffers as lists, in the order of the names here. They only launch, so XLA may record them in
 // a CUDA graph.
@@ -18,16 +19,17 @@ ffi::Error reported(cudaError_t error) {
 }
 
 // The marks are [position, lane], or [lane, position] if the lanes are `blocks` of one long lane.
-Lanes lanes_of(const Buffer& seats, const Buffer& marks, bool blocks, int classes, int states, int arcs) {
-  const int positions = marks.size(blocks), lanes = marks.size(!blocks);
-  return {positions, lanes, classes, states, arcs, blocks ? 1 : lanes, blocks ? positions : 1, seats, marks};
+Lanes lanes_of(Buffer seats, Buffer marks, Buffer scores, bool blocks, int states, int arcs) {
+  const int positions = marks.size(blocks), lanes = marks.size(!blocks), copies = lanes / scores.size(!blocks);
+  return {positions, lanes, copies, scores.size(2), states, arcs, blocks ? 1 : lanes, blocks ? positions : 1,
+          seats,     marks};
 }
 
 ffi::Error start_sum_forward(cudaStream_t stream, Arguments arguments, Results results, bool blocks) {
   const auto [seats, permitted, first, last, marks, gold, scores, entering] = buffers<8>(arguments);
   const auto [total, leaving, record] = buffers<3>(results);
   const int states = first.size(0);
-  const Lanes lanes = lanes_of(seats, marks, blocks, scores.size(2), states, record.size(2) - states);
+  const Lanes lanes = lanes_of(seats, marks, scores, blocks, states, record.size(2) - states);
   const Forward p{lanes, permitted, gold, scores, first, last, entering, total, leaving, record, nullptr};
   return reported(launch_sum_forward(p, seats.size(0), stream));
 }
@@ -36,7 +38,7 @@ ffi::Error start_sum_forward(cudaStream_t stream, Arguments arguments, Results r
 ffi::Error start_sum_backward(cudaStream_t stream, Arguments arguments, Results results, bool blocks) {
   const auto [seats, class_edges, arcs_by_class, marks, leaving, d_total, d_leaving] = buffers<7>(arguments);
   const auto [d_scores, d_entering, record] = buffers<3>(results);
-  const Lanes lanes = lanes_of(seats, marks, blocks, d_scores.size(2), leaving.size(1), arcs_by_class.size(0));
+  const Lanes lanes = lanes_of(seats, marks, d_scores, blocks, leaving.size(1), arcs_by_class.size(0));
   const Backward p{lanes, leaving, d_total, d_leaving, class_edges, arcs_by_class, record, d_scores, d_entering};
   return reported(launch_sum_backward(p, seats.size(0), stream));
 }
@@ -44,15 +46,16 @@ ffi::Error start_sum_backward(cudaStream_t stream, Arguments arguments, Results 
 ffi::Error start_spread(cudaStream_t stream, Arguments arguments, Results results, bool best, int32_t most_arcs) {
   const auto [edges, arcs, first, last, marks, scores, entering] = buffers<7>(arguments);
   const auto [matrices, enterings, endings] = buffers<3>(results);
-  const Blocks p{marks.size(0), marks.size(1), scores.size(2), first.size(0), most_arcs, 0,         0,      {edges, arcs},
-                 marks,         scores,        first,          last,          entering,  matrices, enterings, endings};
+  const Blocks p{marks.size(0), marks.size(1), scores.size(2), first.size(0), most_arcs, 0,        0,
+                 {edges, arcs}, marks,         scores,         first,         last,      entering, matrices,
+                 enterings,     endings};
   return reported(launch_spread(p, best, stream));
 }
 
 ffi::Error start_best_forward(cudaStream_t stream, Arguments arguments, Results results) {
   const auto [seats, permitted, first, last, leaves, marks, scores, entering] = buffers<8>(arguments);
   const auto [pointers, origins, crossings] = buffers<3>(results);
-  const Lanes lanes = lanes_of(seats, marks, true, scores.size(2), first.size(0), leaves.size(0));
+  const Lanes lanes = lanes_of(seats, marks, scores, true, first.size(0), leaves.size(0));
   const Forward p{lanes, permitted, nullptr, scores, first, last, entering, nullptr, nullptr, nullptr, pointers};
   return reported(launch_best_forward(p, seats.size(0), leaves, origins, crossings, stream));
 }

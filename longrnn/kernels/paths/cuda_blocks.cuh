@@ -128,7 +128,7 @@ __global__ void transfer(const Blocks p) {
 // Carry the forward variables through all the matrices, with a warp for each state at a block's end. For the sums, a
 // matrix's entries are replaced by their shares of that state.
 template <bool Best>
-__global__ void __launch_bounds__(kMostThreads) chain(const Blocks p) {
+__global__ void __launch_bounds__(kMostThreads, 1) chain(const Blocks p) {
   double* before = reinterpret_cast<double*>(shared_memory);
   double* after = before + p.states;
   for (int state = threadIdx.x; state < p.states; state += blockDim.x) before[state] = widened(p.entering[state]);
@@ -147,7 +147,8 @@ __global__ void __launch_bounds__(kMostThreads) chain(const Blocks p) {
         leaving = largest(p.states, through);
       } else {
         const Total total = total_of(p.states, through);
-        for (int state = threadIdx.x % kWarp; state < p.states; state += kWarp) row[state] = total.share(through(state));
+        for (int state = threadIdx.x % kWarp; state < p.states; state += kWarp)
+          row[state] = total.share(through(state));
         leaving = total.logarithm();
       }
       if (threadIdx.x % kWarp == 0) after[end] = leaving;
@@ -158,8 +159,9 @@ __global__ void __launch_bounds__(kMostThreads) chain(const Blocks p) {
   }
 }
 
-// The probabilities of the states at each block's edge, given the state at the lane's end: one for each block of threads.
-__global__ void __launch_bounds__(kMostThreads) chain_back(const Blocks p) {
+// The probabilities of the states at each block's edge, given the state at the lane's end: one for each block of
+// threads.
+__global__ void __launch_bounds__(kMostThreads, 1) chain_back(const Blocks p) {
   double* after = reinterpret_cast<double*>(shared_memory);
   double* before = after + p.states;
   const int state = threadIdx.x;

@@ -34,12 +34,17 @@ struct alignas(16) Seat {
 };
 
 struct Lanes {
-  int positions, lanes, classes, states, arcs;
+  int positions, lanes;
+  int copies;  // the neighbouring lanes that share their scores, which then have the positions first
+  int classes, states, arcs;
   Index position_stride, lane_stride;  // of the arrays that have both axes
   const Seat* seats;
   const int32_t* marks;
 
   __device__ Index at(int position, int lane) const { return position * position_stride + lane * lane_stride; }
+  __device__ Index scores_at(int position, int lane) const {
+    return (position * Index(int(position_stride) / copies) + lane / copies * lane_stride) * classes;
+  }
 
   // A row of the record has each arc's share of the state that it enters. Where a path restarts, each state's share of
   // the paths that end there follows.
@@ -133,6 +138,8 @@ struct ForwardLane {
   const Forward& p;
   const Seat seat;
   const bool any_spans_warps;
+  const float* const scores;
+  const Index score_stride;
   double *before, *after, *partials;
 
   struct Step {
@@ -141,7 +148,11 @@ struct ForwardLane {
   };
 
   __device__ explicit ForwardLane(const Forward& problem)
-      : p(problem), seat(p.seats[threadIdx.x]), any_spans_warps(p.seats[0].team > kWarp) {
+      : p(problem),
+        seat(p.seats[threadIdx.x]),
+        any_spans_warps(p.seats[0].team > kWarp),
+        scores(p.scores + p.scores_at(0, blockIdx.x)),
+        score_stride(p.scores_at(1, 0)) {
     before = reinterpret_cast<double*>(shared_memory);
     after = before + p.states;
     partials = after + p.states;
@@ -152,10 +163,11 @@ struct ForwardLane {
   __device__ bool leads() const { return seat.state >= 0 && seat.place == 0; }
 
   __device__ __forceinline__ Step fetch(int position) const {
-    const Index at = p.at(position < p.positions ? position : 0, blockIdx.x);
+    position = position < p.positions ? position : 0;
+    const Index at = p.at(position, blockIdx.x);
     Step step{p.marks[at], p.gold ? p.gold[at] : -1, {}};
 #pragma unroll
-    for (int i = 0; i < kArcsOfThread; ++i) step.scores[i] = p.scores[at * p.classes + seat.classes[i]];
+    for (int i = 0; i < kArcsOfThread; ++i) step.scores[i] = scores[position * score_stride + seat.classes[i]];
     return step;
   }
 
@@ -353,7 +365,8 @@ __global__ void __launch_bounds__(Threads, 1) sum_backward(const Backward p) {
       float flows[kArcsOfThread];
 #pragma unroll
       for (int i = 0; i < kArcsOfThread; ++i) flows[i] = step.shares[i] * after[seat.other_ends[i]];
-      const float sum = over_team((flows[0] + flows[1]) + (flows[2] + flows[3]), Plus(), seat, any_spans_warps, partials);
+      const float sum =
+          over_team((flows[0] + flows[1]) + (flows[2] + flows[3]), Plus(), seat, any_spans_warps, partials);
       if (leads) before[seat.state] = step.mark & (kFirst | kReset) ? d_total * record[p.arcs + seat.state] : sum;
       __syncthreads();
 #pragma unroll
@@ -368,20 +381,21 @@ __global__ void __launch_bounds__(Threads, 1) sum_backward(const Backward p) {
   if (leads) p.d_entering[lane * p.states + seat.state] = after[seat.state];
 }
 
-// Add up the flows of each class's arcs. There is a thread for each position, lane and class.
+// Add up the flows of each class's arcs, over the lanes that share their scores. There is a thread for each score.
 __global__ void sum_flows(const Backward p) {
   const Index index = Index(blockIdx.x) * blockDim.x + threadIdx.x;
   const Index row = index / p.classes;
-  if (row >= Index(p.positions) * p.lanes) return;
-  const int own_class = index % p.classes;
-  const int lane = row / p.positions, position = row % p.positions;
-  const Index at = p.at(position, lane);
+  const int own_class = index % p.classes, position = row % p.positions, first = row / p.positions * p.copies;
+  if (first >= p.lanes) return;
   float sum = 0;
-  if (p.marks[at] & kLive) {
+  for (int lane = first; lane < first + p.copies; ++lane) {
+    if (!(p.marks[p.at(position, lane)] & kLive)) continue;
     const float* const flows = p.record + p.record_row(position, lane);
-    for (int i = p.class_edges[own_class]; i < p.class_edges[own_class + 1]; ++i) sum += flows[p.arcs_by_class[i]];
+    float own = 0;
+    for (int i = p.class_edges[own_class]; i < p.class_edges[own_class + 1]; ++i) own += flows[p.arcs_by_class[i]];
+    sum += own;
   }
-  p.d_scores[at * p.classes + own_class] = sum;
+  p.d_scores[p.scores_at(position, first) + own_class] = sum;
 }
 
 }  // namespace longrnn

@@ -28,7 +28,8 @@ inline cudaError_t launch_sum_forward(const Forward& p, int threads, cudaStream_
 inline cudaError_t launch_sum_backward(const Backward& p, int threads, cudaStream_t stream) {
   const auto kernel = threads <= kFewThreads ? sum_backward<kFewThreads> : sum_backward<kMostThreads>;
   if (const auto error = launch(kernel, p.lanes, threads, lane_shared_bytes(p.states), stream, p)) return error;
-  return launch(sum_flows, parts(Index(p.positions) * p.lanes * p.classes, kFewThreads), kFewThreads, 0, stream, p);
+  const Index scores = Index(p.positions) * (p.lanes / p.copies) * p.classes;
+  return launch(sum_flows, parts(scores, kFewThreads), kFewThreads, 0, stream, p);
 }
 
 // Choose how many rows of a matrix, and how many positions' arcs, share the memory of a block of threads.
@@ -43,12 +44,15 @@ inline void fit_transfer(Blocks& p, int shared_bytes) {
 inline cudaError_t launch_spread(Blocks p, bool best, cudaStream_t stream) {
   int device, most_bytes;
   if (const auto error = cudaGetDevice(&device)) return error;
-  if (const auto error = cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device)) return error;
+  if (const auto error = cudaDeviceGetAttribute(&most_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, device))
+    return error;
   fit_transfer(p, most_bytes);
   const auto matrices = best ? transfer<true> : transfer<false>;
-  if (const auto error = cudaFuncSetAttribute(matrices, cudaFuncAttributeMaxDynamicSharedMemorySize, most_bytes)) return error;
+  if (const auto error = cudaFuncSetAttribute(matrices, cudaFuncAttributeMaxDynamicSharedMemorySize, most_bytes))
+    return error;
   const dim3 grid(p.blocks, parts(p.states, p.rows));
-  if (const auto error = launch(matrices, grid, parts(p.rows, kWarp) * kWarp, transfer_shared_bytes(p), stream, p)) return error;
+  if (const auto error = launch(matrices, grid, parts(p.rows, kWarp) * kWarp, transfer_shared_bytes(p), stream, p))
+    return error;
 
   const int bytes = lane_shared_bytes(p.states);
   const int warps = parts(p.states, parts(p.states, kMostThreads / kWarp));
@@ -61,7 +65,8 @@ inline cudaError_t launch_best_forward(const Forward& p, int threads, const int3
   const auto kernel = threads <= kFewThreads ? best_forward<kFewThreads> : best_forward<kMostThreads>;
   if (const auto error = launch(kernel, p.lanes, threads, lane_shared_bytes(p.states), stream, p)) return error;
   const Pointers pointers{p.lanes, p.positions, p.states, leaves, p.pointers};
-  if (const auto error = launch(find_origins, parts(p.lanes * p.states, kWarp), kWarp, 0, stream, pointers, origins)) return error;
+  if (const auto error = launch(find_origins, parts(p.lanes * p.states, kWarp), kWarp, 0, stream, pointers, origins))
+    return error;
   return launch(chain_origins, parts(p.states, kWarp), kWarp, 0, stream, pointers, origins, crossings);
 }
 
