@@ -306,6 +306,7 @@ class Scheme(ABC):
     def restore_outputs(cls, about: Mapping[str, Any]) -> Self:
         """Rebuild a stored scheme, with defaults for the fields that it lacks. Damage raises ValueError or KeyError."""
         stored = {field.name: about[field.name] for field in dataclasses.fields(cls) if field.name in about}
+        stored |= {name: tuple(value) for name, value in stored.items() if isinstance(value, list)}
         stored["labels"] = tuple(about["labels"])
         scheme = cls(**stored)
         if scheme.classes != about["classes"]:

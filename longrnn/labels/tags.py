@@ -1,6 +1,6 @@
 """The scheme of an imported model, whose classes someone else has named."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,7 +19,7 @@ class Tags(Scheme):
     As in the CoNLL scorer, a span ends where the label changes, before a tag that opens one, and after one that closes.
     """
 
-    tags: Sequence[str] = ()
+    tags: tuple[str, ...] = ()
     prefixed: bool = True
 
     name = "tags"
@@ -27,7 +27,7 @@ class Tags(Scheme):
     @classmethod
     def of(cls, tags: Iterable[str]) -> Self:
         """Make the scheme whose classes are `tags`, and find out whether they have prefixes."""
-        tags = list(tags)
+        tags = tuple(tags)
         prefixed = (
             any(tag[:2] in ("B-", "B_", "I-", "I_") for tag in tags)
             or {"B", "I"} <= set(tags)

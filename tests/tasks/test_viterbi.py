@@ -3,11 +3,14 @@ import itertools
 import numpy as np
 import pytest
 
-from longrnn.kernels.trellis import LOWEST
+from longrnn.kernels.trellis import CERTAIN, LOWEST
 from longrnn.labels.bioes import Bioes
 from longrnn.labels.genes import Genes
-from longrnn.labels.rows import Rows
+from longrnn.labels.rows import Rows, Runs
+from longrnn.labels.tags import Tags
 from longrnn.labels.tokens import Tokens
+from longrnn.labels.word_tags import WordTags
+from longrnn.tasks.tag.span_finder import NO_CLASS, Path, SpanFinder
 from longrnn.tasks.tag.span_search import SpanSearch
 from tests.searches import FORMS, marks_for, searched, trellis_named
 
@@ -61,6 +64,22 @@ def test_even_nan_and_impossible_rows_give_a_legal_path(decode):
 
 
 SCHEMES = [SCHEME, Genes(("CDS+", "CDS-", "tRNA+")), Tokens(), Rows(("a", "b", "c"))]
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [*SCHEMES, Runs(("a", "b")), WordTags(("N", "V")), Tags.of(["O", "B-A", "I-A", "E-A", "S-A", "I-B"])],
+    ids=lambda scheme: scheme.name,
+)
+def test_runs_give_the_spans_of_single_positions_even_where_spans_touch(scheme):
+    rows = np.float32(np.random.default_rng(0).normal(size=(600, len(scheme.classes)))).clip(max=0)
+    (classes,), (runs,), _, _ = searched(SpanSearch.of(scheme, crf=False, constrained=False), rows, size=1024)
+    weights = np.rint(CERTAIN * np.exp(rows[np.arange(600), classes])).astype(int)
+    paths = Path.of_runs(runs.T, 0, 600, 0), Path.of_positions(0, classes, weights)
+    found, expected = (SpanFinder(scheme, scheme.labels).read(path, NO_CLASS) for path in paths)
+    fields = ["start", "end", "label", "phase"]
+    assert found[fields].tolist() == expected[fields].tolist() and len(found) > 30
+    np.testing.assert_allclose(found["score"], expected["score"], atol=1e-6)
 
 
 def whole_table(scheme, rows, starts, dtype):

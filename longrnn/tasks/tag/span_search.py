@@ -60,7 +60,13 @@ class SpanSearch(Search):
 
 
 def _codes(scheme: Scheme) -> np.ndarray:
-    """Classes are of one group if they have the same label on every level. One that opens a span begins a run."""
-    _, groups = np.unique([level.labels for level in scheme.levels], axis=1, return_inverse=True)
+    """Classes are of one group if they have the same label on every level. One that opens a span begins a run.
+
+    Where the scheme's `breaks` part the spans, a run has only one class, and ends if that breaks with itself.
+    """
     opens = [level.opens for level in scheme.levels if level.opens is not None]
+    if len(opens) < len(scheme.levels):
+        classes = np.arange(len(scheme.leaves))
+        return 2 * classes + np.any([*opens, scheme.breaks(classes.repeat(2))[::2]], axis=0)
+    _, groups = np.unique([level.labels for level in scheme.levels], axis=1, return_inverse=True)
     return 2 * groups.ravel() + np.any(opens, axis=0)
