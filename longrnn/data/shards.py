@@ -18,7 +18,11 @@ from longrnn.system.column import CHUNK, Column
 WORD = 32
 SHARDS_AT_ONCE = 3
 """One in use, the next, and that one's copy on the host. A corpus of no more than their size is kept whole."""
+RUN_BYTES = 256
+"""What the host takes for each run, while it makes a shard."""
 
+_SHORTER_IF_WHOLE = 4
+"""A shard without rows costs so little to make that it need not last as long."""
 _READ_THROUGH = 1 << 13
 """Reading so many rows that are not needed costs about as much as one more read."""
 _GRAIN = 1 << 16
@@ -99,8 +103,10 @@ class Capacity(NamedTuple):
         size_of_row = sum(map(row_bytes, columns))
         whole = len(columns[0]) * size_of_row <= SHARDS_AT_ONCE * size
         density = min(1, 1.5 / demand.run_length)
-        each = 8 / WORD + 4 * len(Run._fields) * density + (0 if whole else size_of_row * (step + 2 * halo * density))
-        positions = _rounded(max(demand.least, min(demand.most, int(size / each))))
+        each = 8 / WORD + RUN_BYTES * density + (0 if whole else size_of_row * (step + 2 * halo * density))
+        positions = _rounded(
+            max(demand.least, min(demand.most // (_SHORTER_IF_WHOLE if whole else 1), int(size / each)))
+        )
         runs = _rounded(max(min(demand.least, demand.most_runs), int(positions * density)))
         rows = _rounded(len(columns[0])) if whole else positions * step + runs * 2 * halo
         return cls(positions, runs, rows, whole)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 
-from longrnn.data.shards import Capacity, Runs, Shard, Tape, shard_of, whole_columns
+from longrnn.data.shards import RUN_BYTES, Capacity, Runs, Shard, Tape, shard_of, whole_columns
 from longrnn.data.windows import Window
 from longrnn.encoders.base import InputNoise
 from longrnn.hardware.platforms import Footprint
@@ -20,8 +20,6 @@ MOST_STEPS = 1024
 """A shard that served more updates would save the host nothing worth having."""
 _FIRST_STEPS = 32
 """A run's first shard serves no more updates, so that it soon begins. Later ones grow."""
-_HOST_BYTES_OF_A_RUN = 256
-"""What the host takes for each run, while it makes a shard."""
 
 
 class Side(NamedTuple):
@@ -50,7 +48,7 @@ class Source:
             whole = tree_bytes(shard.columns) if side.capacity.whole else 0
             kept += whole
             passing += tree_bytes(shard) - whole
-            making += side.capacity.runs * _HOST_BYTES_OF_A_RUN + side.capacity.positions
+            making += side.capacity.runs * RUN_BYTES + side.capacity.positions
         return Footprint(kept + 2 * passing, max(kept, passing + making))
 
     def tapes(self) -> list[Tape]:

@@ -1,6 +1,8 @@
 """A window from a shard, inside a program. It has the values that `Batch.read` gives on the host, noise included."""
 
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +13,11 @@ from longrnn.data.packing import Shape
 from longrnn.data.shards import WORD, Run, Shard
 from longrnn.data.stride import Stride
 from longrnn.data.windows import Noise, Window, device_dtype, known_targets
+from longrnn.hardware import platforms
 from longrnn.system.hashing import mix
 from longrnn.system.wide import Wide
+
+T = TypeVar("T")
 
 
 class Data(NamedTuple):
@@ -107,6 +112,29 @@ class Located(NamedTuple):
 def training_window(stride: Stride, shape: Shape, data: Data, packed_cue: Any) -> Window:
     """Gather a window with its targets and its noise."""
     cue = Cue.unpacked(packed_cue)
+    return materialised(cue, functools.partial(_labelled, stride, shape, data, cue))
+
+
+def window_ahead(stride: Stride, length: int, data: Data, cue: Cue, lanes: Array) -> Window:
+    """Gather a window without targets or noise, whose carries are also reset at the cue's `low` and `high`."""
+    (shard,) = data.shards
+    window = _unlabelled(stride, shard, Located.of(shard, cue, lanes, length))
+    positions = cue.start + jnp.arange(length, dtype=np.int32)[:, None]
+    starts = window.starts | (positions == cue.low)
+    return jax.lax.optimization_barrier(window._replace(starts=starts, ends=window.ends | (positions == cue.high - 1)))
+
+
+def materialised(cue: Cue, make: Callable[[], T]) -> T:
+    """Give what `make` does, worked out once. XLA would otherwise repeat that for each unit that reads a position.
+
+    A CPU's compiler fuses across a barrier, but not across a branch, which is always taken.
+    """
+    traced = jax.jit(make)
+    blank = jax.tree.map(jnp.zeros_like, traced.eval_shape())
+    return jax.lax.optimization_barrier(platforms.current().apply_if(cue.step >= 0, lambda _: traced(), blank))
+
+
+def _labelled(stride: Stride, shape: Shape, data: Data, cue: Cue) -> Window:
     (shard,) = data.shards
     located = Located.of(shard, cue, jnp.arange(shape.lanes, dtype=np.int32), shape.window)
     column = shard.columns[1]
@@ -119,21 +147,7 @@ def training_window(stride: Stride, shape: Shape, data: Data, packed_cue: Any) -
     targets, known = known_targets(targets, ~located.real)
     window = _unlabelled(stride, shard, located)._replace(targets=targets, weights=known.astype(np.float32))
     noise = Noise(cue.key, Wide.of(cue.step), stride.noise(data.noise))
-    return materialised(noise.applied(window, located.positions))
-
-
-def window_ahead(stride: Stride, length: int, data: Data, cue: Cue, lanes: Array) -> Window:
-    """Gather a window without targets or noise, whose carries are also reset at the cue's `low` and `high`."""
-    (shard,) = data.shards
-    window = _unlabelled(stride, shard, Located.of(shard, cue, lanes, length))
-    positions = cue.start + jnp.arange(length, dtype=np.int32)[:, None]
-    starts = window.starts | (positions == cue.low)
-    return materialised(window._replace(starts=starts, ends=window.ends | (positions == cue.high - 1)))
-
-
-def materialised(batch: Any) -> Any:
-    """Have XLA work a batch out once. It would otherwise repeat that for each unit that reads a position."""
-    return jax.lax.optimization_barrier(batch)
+    return noise.applied(window, located.positions)
 
 
 def _unlabelled(stride: Stride, shard: Shard, located: Located) -> Window:

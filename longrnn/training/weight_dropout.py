@@ -19,12 +19,13 @@ class WeightDropout(NamedTuple):
     names: tuple[str, ...] = ()
     rate: float = 0.0
 
-    def masked(self, arrays: Params, cue: Any) -> Params:
+    def masked(self, arrays: Params, packed_cue: Any) -> Params:
         """Inside a program: give the weights, or their gradient, under the masks of the cue's step."""
         if not self.names:
             return arrays
         rows = max(len(arrays[name]) for name in self.names)
-        bits = materialised(remix(Cue.unpacked(cue).key, 2, np.arange(rows)).astype(np.uint32))
+        cue = Cue.unpacked(packed_cue)
+        bits = materialised(cue, lambda: remix(cue.key, 2, np.arange(rows)).astype(np.uint32))
         return arrays | {
             name: dropout(arrays[name][None], bits[None, : len(arrays[name])], self.rate, site % 255)[0]
             for site, name in enumerate(sorted(self.names))

@@ -100,13 +100,17 @@ class PairSteps(Steps):
 def gathered_pairs(shape: Bucket, data: Data, packed_cue: Any) -> Pairs:
     """Gather a batch of pairs with its noise, inside a program."""
     cue = Cue.unpacked(packed_cue)
+    return materialised(cue, functools.partial(_pairs, shape, data, cue))
+
+
+def _pairs(shape: Bucket, data: Data, cue: Cue) -> Pairs:
     lanes = jnp.arange(shape.lanes, dtype=np.int32)
     sources, targets = data.shards
     source = Located.of(sources, cue, lanes, shape.source)
     target = Located.of(targets, cue, lanes, shape.target)
     bits = remix(cue.key, source.positions)
     noisy = data.noise.applied(source.rows(*sources.columns), source.positions, bits, cue.key, Wide.of(cue.step))
-    pairs = Pairs(
+    return Pairs(
         source=noisy[..., 0],
         real=source.real,
         weights=target.real.astype(np.float32),
@@ -114,7 +118,6 @@ def gathered_pairs(shape: Bucket, data: Data, packed_cue: Any) -> Pairs:
         source_noise=bits.astype(np.uint32),
         target_noise=remix(cue.key, 1, target.positions).astype(np.uint32),
     )
-    return materialised(pairs)
 
 
 def _gradient(
