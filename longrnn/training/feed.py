@@ -62,6 +62,10 @@ class Source:
         shards = (shard._replace(columns=columns or shard.columns) for shard, columns in zip(made, kept, strict=True))
         return Data(tuple(shards), noise)
 
+    def free(self) -> None:
+        """Let go of what was sent once for all shards."""
+        vars(self).pop("_kept", None)
+
     @functools.cached_property
     def _kept(self) -> tuple[list[tuple[jax.Array, ...]], Any]:
         columns = [whole_columns(*side) if side.capacity.whole else () for side in self._sides]

@@ -133,7 +133,7 @@ class Loop:
         """Train to the end. If a callback has raised an error, save the run and give that error, for the caller."""
         progress = self._progress
         self._checkpointer.begin(progress)
-        with self._signals, contextlib.closing(self._bursts.steps.feed):
+        with self._signals, contextlib.closing(self._bursts.steps):
             reason = self._pause() if progress.unfinished else self._finish_again()
             while not reason and self._callbacks.error is None:
                 before = progress.step
@@ -218,6 +218,9 @@ class Loop:
                 raise self._diverged(f"the last {progress.streak} steps were not finite")
 
     def _diverged(self, problem: str) -> RunError:
+        """Write the best model from before, if that is yet to be done, and give the error."""
+        if self._progress.best:
+            self._write_model()
         own_rate = "lr" in self._config.own.replaced_settings()
         lower = "a lower learning rate" if own_rate else f"a --lr below {self._config.optimiser.lr:g}"
         return RunError(
@@ -264,7 +267,7 @@ class Loop:
             scores = self._validate()
             progress.unfinished = False
         is_best = scheduled and self._keep_if_best(scores)
-        if scheduled and self._writes_now():
+        if scheduled and (self._writes_now() or self._config.own.callbacks):  # which may load it
             self._write_model()
 
         reason = self._limits.reached(progress)  # which that validation may have changed, by using up the patience

@@ -103,6 +103,11 @@ class Steps:
     def restore(self, state: Any) -> None:
         """Go on from an earlier `state`."""
 
+    def close(self) -> None:
+        """Stop fetching data, and free what the devices hold of it."""
+        self.feed.close()
+        self.source.free()
+
     def lower(self) -> Iterator[jax.stages.Lowered]:
         """Give the programs of `add_gradients`, lowered and not run."""
         for gradient in self.gradients:
