@@ -93,6 +93,7 @@ class Capacity(NamedTuple):
 
     positions: int
     runs: int
+    usual_runs: int
     rows: int
     whole: bool
     """Whether its rows are the whole corpus."""
@@ -107,9 +108,10 @@ class Capacity(NamedTuple):
         positions = _rounded(
             max(demand.least, min(demand.most // (_SHORTER_IF_WHOLE if whole else 1), int(size / each)))
         )
-        runs = _rounded(max(min(demand.least, demand.most_runs), int(positions * density)))
+        usual_runs = int(positions * density)
+        runs = _rounded(max(min(demand.least, demand.most_runs), usual_runs))
         rows = _rounded(len(columns[0])) if whole else positions * step + runs * 2 * halo
-        return cls(positions, runs, rows, whole)
+        return cls(positions, runs, usual_runs, rows, whole)
 
     def arrays(self, columns: Sequence[Column]) -> Shard:
         """Give the shape and the type of each of a shard's arrays."""

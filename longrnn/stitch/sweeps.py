@@ -29,6 +29,8 @@ class Stacked:
         return jax.tree.map(lambda array: array[index], self.arrays)
 
 
+Scan = Callable[..., Any]
+"""A function like `jax.lax.scan`."""
 Seams = SeamStore | Stacked
 """What enters each window, by its index."""
 
@@ -55,10 +57,10 @@ def sweep(side: int, count: int, running: Any, advance: Callable[[Any, Any], Any
     return records
 
 
-def scanned_sweep(side: int, count: int, running: Any, advance: Callable[[Any, Any], Any]) -> Seams:
+def scanned_sweep(scan: Scan, side: int, count: int, running: Any, advance: Callable[[Any, Any], Any]) -> Seams:
     """Do what `sweep` does, inside a program. The index is traced."""
     indices = np.array(along(side, count)[:-1], np.int32)
-    last, entering = jax.lax.scan(lambda before, index: (advance(before, index), before), running, indices)
+    last, entering = scan(lambda before, index: (advance(before, index), before), running, indices, reverse=False)
     order = slice(None, None, 1 if side == FORWARD else -1)
     return Stacked(jax.tree.map(lambda early, late: jnp.concatenate([early, late[None]])[order], entering, last))
 
@@ -98,9 +100,9 @@ class Sweeps:
             self._orders[structure] = Order.of(self._window_fn, params, seam, window())
         return self._orders[structure]
 
-    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any], *, scanned: bool = False) -> Seams:
-        """The backward carries of all layers that enter each window. If `scanned`, this is part of a program."""
-        run = scanned_sweep if scanned else sweep
+    def backward_carries(self, params: Any, seam: Seam, windows: Sequence[Any], *, scan: Scan | None = None) -> Seams:
+        """The backward carries of all layers that enter each window. With a `scan`, this is part of a program."""
+        run = functools.partial(scanned_sweep, scan) if scan else sweep
         records = None
         for each in self.order(params, seam, lambda: windows[0]).states:
             advance = functools.partial(self._advance, each, params, seam, windows, records)

@@ -117,7 +117,7 @@ class Fused(Bursts):
         steps = self.steps
         stretch = steps.feed.at(step)
         index = step - stretch.steps.start
-        if step in stretch.looks:
+        if stretch.looks.get(step):
             steps.look_ahead(self._with_mask(weights["params"], stretch.cues[index]), step)
         update = self._calls[stretch.forms[index]]
         weights, steps.carries, self._journal = update(weights, steps.carries, self._journal, stretch.data)

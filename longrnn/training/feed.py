@@ -1,7 +1,8 @@
 """Shards on their way to the devices: made in a thread while the one before is in use, or when a window needs one."""
 
 import functools
-from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import jax
@@ -48,7 +49,7 @@ class Source:
             whole = tree_bytes(shard.columns) if side.capacity.whole else 0
             kept += whole
             passing += tree_bytes(shard) - whole
-            making += side.capacity.runs * RUN_BYTES + side.capacity.positions
+            making += side.capacity.usual_runs * RUN_BYTES + side.capacity.positions
         return Footprint(kept + 2 * passing, max(kept, passing + making))
 
     def tapes(self) -> list[Tape]:
@@ -89,8 +90,8 @@ class Stretch(NamedTuple):
     """Where each one's batch lies in that."""
     forms: Sequence[int] = ()
     """If each is one window: the number of its shape."""
-    looks: Container[int] = ()
-    """The steps before which a look-ahead is due."""
+    looks: Mapping[int, int] = MappingProxyType({})
+    """For each step before which a look-ahead is due, the edges that it serves."""
 
 
 class Feed:
@@ -183,3 +184,19 @@ class ShardedWindows(Sequence[Window]):
             return
         self._data = self._source.data([tape])
         self._held = held
+
+
+class Chained(Sequence[Window]):
+    """The windows of `count` parts that have `each`. Only the part that was last indexed is kept."""
+
+    def __init__(self, part: Callable[[int], Sequence[Window]], count: int, each: int) -> None:
+        self._part = functools.lru_cache(1)(part)
+        self._count = count
+        self._each = each
+
+    def __len__(self) -> int:
+        return self._count * self._each
+
+    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
+        part, window = divmod(range(len(self))[index], self._each)
+        return self._part(part)[window]

@@ -1,10 +1,8 @@
 """The backward carries that enter the next truncated updates, without gradients, noise or dropout.
 
-Each comes from a pass over the positions within `reach` of its update's right edge, on both sides. So none waits for
-another, and they run side by side as lanes: an accelerator takes `reach` steps for all of them, and not one for each
-position that they serve. The positions to the left are read only where a backward layer needs a forward one.
-
-With a short bptt the reach is all of it. The passes then join into one, which begins with the update's own carries.
+A look-ahead is made of passes. Each serves the right edges of eight updates or more, and reads from one bptt before the
+first to one after the last. No pass waits for another, so an accelerator runs them side by side as lanes, in about the
+time of one. Shorter passes would be cheaper still, but a network then learns more slowly what lies far to the right.
 """
 
 import functools
@@ -16,6 +14,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from longrnn.config import Batches
 from longrnn.data.packing import Shape
 from longrnn.data.stride import Stride
 from longrnn.data.windows import Window
@@ -28,36 +27,35 @@ from longrnn.system.units import MIB
 from longrnn.training.gather import Cue, Data, window_ahead
 from longrnn.training.window_loss import cleaned
 
-_LEAST_REACH = 32
+_LEAST_EDGES = 8
+_PIECES_IN_A_PASS = 2
+"""A pass is at least so long, so that most edges get all of their piece."""
 _BYTES_TO_SPARE = 128 * MIB
 """A look-ahead may take so much even if the update takes less, which is about what validation takes."""
 
 
-class Reach(NamedTuple):
-    """What the passes of a look-ahead read."""
+class Passes(NamedTuple):
+    """How the edges that a look-ahead serves fall into passes."""
 
     bptt: int
     edges: int
     """The updates that it serves and that can have anything to their right."""
+    each: int
+    """The edges of a pass. The last may have fewer."""
 
-    @property
-    def positions(self) -> int:
-        """How far a pass reads on each side of an edge."""
-        return min(self.bptt, max(_LEAST_REACH, self.bptt // 2)) if self.edges else 0
+    @classmethod
+    def of(cls, batches: Batches, edges: int) -> Self:
+        """Divide so many edges."""
+        assert isinstance(batches.bptt, int) and batches.piece_length
+        each = max(_LEAST_EDGES, _PIECES_IN_A_PASS * batches.piece_length // batches.bptt)
+        return cls(batches.bptt, edges, max(1, min(edges, each)))
 
-    @property
-    def joined(self) -> bool:
-        """Whether one pass serves all the edges."""
-        return self.positions == self.bptt
+    def bounds(self, first: Any, start: Any) -> tuple[Any, Any]:
+        """Give the positions between which the pass from the edge `first` on may read, for an update at `start`.
 
-    @property
-    def edges_of_a_pass(self) -> int:
-        """How many edges each pass serves."""
-        return self.edges if self.joined else 1
-
-    def bounds(self, edge: Any) -> tuple[Any, Any]:
-        """Give the positions before which, and from which on, the pass that begins at an edge reads nothing."""
-        return -1 if self.joined else edge - self.positions, edge + self.edges_of_a_pass * self.positions
+        The very first pass has the update's own carries, so it has no bound on the left.
+        """
+        return start + first * self.bptt - (first == 0), start + (self.edges + 1) * self.bptt
 
 
 def states(network: Network, devices: Devices, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
@@ -71,58 +69,54 @@ def states(network: Network, devices: Devices, params: Params, seam: Seam, windo
 
 
 class LookAhead(NamedTuple):
-    """The look-ahead of updates that are one window each, as one program."""
+    """Some passes of a look-ahead as one program, for updates that are one window each."""
 
     lanes: int
-    reach: Reach
-    served: int
-    """The updates that share it."""
+    passes: Passes
     abreast: int
     """The passes that run side by side. That changes only memory and time."""
 
     @classmethod
-    def of(cls, network: Network, devices: Devices, shape: Shape, reach: Reach, served: int, *, remat: bool) -> Self:
+    def of(cls, network: Network, devices: Devices, shape: Shape, passes: Passes, *, remat: bool) -> Self:
         """Choose as many passes abreast as the devices gain from, within about the memory of an update."""
         costs = network.costs
         own = shape.shared(devices.count)
         room = max(_BYTES_TO_SPARE, costs.training_bytes(own, remat=remat))
-        passes = reach.edges // reach.edges_of_a_pass
+        count = -(-passes.edges // passes.each)
 
-        def suits(count: int) -> bool:
-            fits = costs.inference_bytes(Shape(count * own.lanes, reach.positions)) <= room
-            return fits and passes % count == 0 and count * own.lanes <= 4 * costs.efficient_lanes
+        def suits(abreast: int) -> bool:
+            fits = costs.inference_bytes(Shape(abreast * own.lanes, own.window)) <= room
+            return fits and count % abreast == 0 and abreast * own.lanes <= 2 * costs.efficient_lanes
 
-        return cls(shape.lanes, reach, served, max(filter(suits, range(1, passes + 1)), default=1))
+        return cls(shape.lanes, passes, max(filter(suits, range(1, count + 1)), default=1))
 
-    def carries(self, network: Network, devices: Devices, params: Params, own: Seam, data: Data, packed: Any) -> Seam:
-        """Give the backward carries `[lane, update, ...]` from the update at a cue on, which has these `own`."""
-        reach = self.reach
+    @property
+    def edges(self) -> int:
+        """The edges that one call serves."""
+        return self.abreast * self.passes.each
+
+    def renewed(self, network: Network, devices: Devices, params: Params, own: Seam, data: Data, packed: Any) -> Seam:
+        """Give an update's `own` backward carries `[lane, update, ...]`, renewed from the cue's turn on."""
         cue = Cue.unpacked(packed)
+        passes = self.passes
+        lanes, numbers = np.divmod(np.arange(self.lanes * self.abreast, dtype=np.int32), self.abreast)
+        first = cue.turn + numbers * passes.each
+        low, high = passes.bounds(first, cue.start)
+        around = cue._replace(start=cue.start + first * passes.bptt, low=low, high=jnp.minimum(cue.high, high))
+        windows = _Windows(network.stride, passes, data, around, jnp.asarray(lanes))
+        forward = jax.tree.map(lambda carry: jnp.repeat(carry, self.abreast, axis=0), own.forward)
+        seam = jax.tree.map(jnp.zeros_like, network.seam_shapes(len(lanes)))._replace(forward=forward)
         sweeps = Sweeps(functools.partial(states, network, devices), _inline)
-        lanes, turns = np.divmod(np.arange(self.lanes * self.abreast, dtype=np.int32), self.abreast)
-        seam = jax.tree.map(jnp.zeros_like, network.seam_shapes(len(lanes)))
-        if reach.joined:
-            seam = seam._replace(forward=own.forward)
-        at_once = self.abreast * reach.edges_of_a_pass
+        found = sweeps.backward_carries(params, seam, windows, scan=network.backend.scan)
+        assert isinstance(found, Stacked)
 
-        def by_lane(entering: Any) -> Any:
-            return entering[:-1].swapaxes(0, 1).reshape(self.lanes, at_once, *entering.shape[2:])
+        def merged(old: Any, entering: Any) -> Any:
+            new = entering[:-1].swapaxes(0, 1).reshape(self.lanes, self.edges, *entering.shape[2:])
+            turns = jnp.arange(old.shape[1]) - cue.turn
+            fresh = ((turns >= 0) & (turns < self.edges)).reshape(-1, *[1] * (old.ndim - 2))
+            return jnp.where(fresh, new.take(turns, axis=1, mode="clip"), old)
 
-        def side_by_side(first: Any) -> Any:
-            edge = cue.start + (first + turns + 1) * reach.bptt
-            low, high = reach.bounds(edge)
-            around = cue._replace(start=edge - reach.positions, low=low, high=jnp.minimum(cue.high, high))
-            windows = _Windows(network.stride, reach, data, around, jnp.asarray(lanes))
-            found = sweeps.backward_carries(params, seam, windows, scanned=True)
-            assert isinstance(found, Stacked)
-            return jax.tree.map(by_lane, found.arrays)
-
-        def of_all_updates(groups: Any) -> Any:
-            unneeded = [(0, 0), (0, self.served - reach.edges), *[(0, 0)] * (groups.ndim - 3)]
-            return jnp.pad(jax.lax.collapse(groups.swapaxes(0, 1), 1, 3), unneeded)
-
-        groups = jax.lax.map(side_by_side, np.arange(0, reach.edges, at_once, dtype=np.int32))
-        return devices.pinned(Seam((), jax.tree.map(of_all_updates, groups)))
+        return devices.pinned(Seam((), jax.tree.map(merged, own.backward, found.arrays)))
 
 
 @dataclass(frozen=True)
@@ -130,17 +124,17 @@ class _Windows(Sequence[Window]):
     """The windows of some passes, from the cue on. Their index may be traced."""
 
     stride: Stride
-    reach: Reach
+    passes: Passes
     data: Data
     cue: Cue
     lanes: jax.Array
 
     def __len__(self) -> int:
-        return self.reach.edges_of_a_pass + 1
+        return self.passes.each + 1
 
     def __getitem__(self, index: Any) -> Any:
-        cue = self.cue._replace(start=self.cue.start + index * self.reach.positions)
-        return window_ahead(self.stride, self.reach.positions, self.data, cue, self.lanes)
+        cue = self.cue._replace(start=self.cue.start + index * self.passes.bptt)
+        return window_ahead(self.stride, self.passes.bptt, self.data, cue, self.lanes)
 
 
 def _inline(fn: Any, **_: Any) -> Any:

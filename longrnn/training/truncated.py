@@ -23,9 +23,9 @@ from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Totals
 from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps
-from longrnn.training.feed import MOST_STEPS, ShardedWindows, Stretch
+from longrnn.training.feed import MOST_STEPS, Chained, ShardedWindows, Stretch
 from longrnn.training.gather import CUE_SHAPE, Cue, Data, training_window, window_ahead
-from longrnn.training.look_ahead import LookAhead, Reach, states
+from longrnn.training.look_ahead import LookAhead, Passes, states
 from longrnn.training.updates import Place, Steps, UpdateShape
 from longrnn.training.window_loss import Stitcher, source_of, window_loss
 
@@ -58,7 +58,9 @@ class _Truncated(Steps):
         served = batches.lookahead if network.reads_ahead else 0
         self._turns = max(1, served)
         """The updates from one look-ahead to the next."""
-        self._reach = Reach(self._bptt, min(served, lanes.order.most_steps - 1))
+        self._passes = Passes.of(batches, min(served, lanes.order.most_steps - 1))
+        self._beyond = self._bptt if self._passes.edges else 0
+        """What a look-ahead reads beyond the updates that it serves."""
         blank = network.blank_seam(self._batch_size)
         self.restore({"forward": blank.forward, "ahead": [blank.backward] * self._turns})
 
@@ -92,27 +94,25 @@ class _InOneWindow(_Truncated):
         super().__init__(network, lanes, split, place, batches)
         devices = place.devices
         shape = self._shape
-        least = shape.lanes * self._span(min(self._turns, self._reach.edges + 1))
+        least = shape.lanes * self._span(min(self._turns, self._passes.edges + 1))
         most = shape.lanes * self._span(MOST_STEPS)
         demand = Demand(least, most, lanes.order.most_pieces + shape.lanes, lanes.piece_length)
         self.source = source_of(network, lanes, devices, demand, shard_bytes)
         gradient = functools.partial(_gradient, network, devices, split.remat, shape)
         self.gradients = [network.shared(("truncated", split.remat, shape, devices), lambda: gradient)]
-        self._look_ahead = None
-        if self._reach.edges:
-            ahead = LookAhead.of(network, devices, shape, self._reach, self._turns, remat=split.remat)
-            carries = functools.partial(ahead.carries, network, devices)
-            self._look_ahead = network.shared((ahead, devices), lambda: devices.jit(carries))
+        self._ahead = ahead = LookAhead.of(network, devices, shape, self._passes, remat=split.remat)
+        renewed = functools.partial(ahead.renewed, network, devices)
+        self._renewed = network.shared((ahead, devices), lambda: devices.jit(renewed))
 
     def look_ahead(self, params: Params, step: int) -> None:
         stretch = self.feed.at(step)
-        if self._look_ahead and step in stretch.looks:
-            ahead = self._look_ahead(params, self.carries, stretch.data, stretch.cues[step - stretch.steps.start])
-            self.carries = Seam(self.carries.forward, ahead.backward)
+        for first in range(0, stretch.looks.get(step, 0), self._ahead.edges):
+            cue = np.array(Cue(*stretch.cues[step - stretch.steps.start])._replace(turn=first), np.int32)
+            self.carries = Seam(self.carries.forward, self._renewed(params, self.carries, stretch.data, cue).backward)
 
     def lower_look_ahead(self) -> Iterator[jax.stages.Lowered]:
-        if self._look_ahead:
-            yield self._look_ahead.lower(*self.argument_shapes, CUE_SHAPE)
+        if self._passes.edges:
+            yield self._renewed.lower(*self.argument_shapes, CUE_SHAPE)
 
     def state(self) -> Any:
         forward, backward = self._joined(jax.device_get(self.carries))
@@ -125,12 +125,12 @@ class _InOneWindow(_Truncated):
 
     def _span(self, updates: int) -> int:
         """Count the positions of a lane that so many updates read."""
-        return (updates - 1) * self._bptt + self._length + self._reach.positions
+        return (updates - 1) * self._bptt + self._length + self._beyond
 
     def _stretch(self, first: int, most: int) -> Stretch:
         (tape,) = self.source.tapes()
         cues = []
-        looks: set[int] = set()
+        looks: dict[int, int] = {}
         step = first
         stop = first + min(most, tape.room // math.prod(self._shape))
         while step < stop:
@@ -145,7 +145,9 @@ class _InOneWindow(_Truncated):
             place = {"origin": origin, "pitch": span, "lanes": len(self._real(self._own)), "high": span}
             turns = (index + later) % self._turns
             cues.append(Cue.packed(self._lanes.seed, step + later, start=later * self._bptt, turn=turns, **place))
-            looks.update((step + later[(turns == 0) & (index + later < steps - 1)]).tolist())
+            due = later[turns == 0] if self._passes.edges else later[:0]
+            edges = np.minimum(self._passes.edges, steps - 1 - index - due)
+            looks.update(zip((step + due).tolist(), edges.tolist(), strict=True))
             step += len(indices)
             if indices.stop < steps:
                 break
@@ -157,8 +159,8 @@ class _InOneWindow(_Truncated):
         They end with the round or before a look-ahead, which then finds all that it reads in one shard.
         """
         lanes = self._real(self._own)
-        turns = self._turns if self._reach.edges else 1
-        most = min(most, (tape.room // max(1, len(lanes)) - self._reach.positions) // self._length - turns + 1)
+        turns = self._turns if self._passes.edges else 1
+        most = min(most, (tape.room // max(1, len(lanes)) - self._beyond) // self._length - turns + 1)
         while True:
             indices = range(index, min(layout.length // self._bptt, -(-(index + max(1, most)) // turns) * turns))
             span = self._span(len(indices))
@@ -209,10 +211,7 @@ class _InParts(_Truncated):
         super().__init__(network, lanes, split, place, batches)
         devices = place.devices
         shape = self._shape
-        reach = self._reach
-        ahead = Shape(shape.lanes, reach.positions if reach.joined else max(1, min(shape.window, reach.positions)))
-        self._ahead_shape = ahead
-        least = max(map(math.prod, (shape, ahead)))
+        least = math.prod(shape)
         most = shape.lanes * (self._length + shape.window)
         demand = Demand(least, most, lanes.order.most_pieces + shape.lanes, lanes.piece_length)
         self.source = source_of(network, lanes, devices, demand, shard_bytes)
@@ -220,21 +219,21 @@ class _InParts(_Truncated):
         self._layout = functools.lru_cache(1)(lanes.layout)
         self._next: list[_Group] = []
 
-        gather = functools.partial(_gather_ahead, network, devices, ahead)
-        self._gather_ahead = network.shared(("gather ahead", ahead, devices), lambda: devices.jit(gather))
+        self._lengths = sorted({shape.window, self._length % shape.window or shape.window}, reverse=True)
+        """Those of an update's windows."""
         run = functools.partial(states, network, devices)
         jit = functools.partial(devices.jit, bundling=False)
         self._sweeps = network.shared(("look-ahead", devices), lambda: Sweeps(run, jit))
 
     def look_ahead(self, params: Params, step: int) -> None:
         number, index = self._lanes.order.locate(step)
-        edges = range((index + 1) * self._bptt, self._layout(number).length, self._bptt)[: self._reach.edges]
+        edges = range((index + 1) * self._bptt, self._layout(number).length, self._bptt)[: self._passes.edges]
         if index % self._turns or not edges:
             return
-        each = self._reach.edges_of_a_pass
+        each = self._passes.each
         for group in self._groups:
             for turn in range(0, len(edges), each):
-                group.ahead[turn : turn + each] = self._pass(params, number, group, edges[turn])
+                group.ahead[turn : turn + each] = self._pass(params, number, group, index * self._bptt, turn)
 
     def add_gradients(self, totals: Totals, params: Params, step: int) -> Totals:
         number, index = self._lanes.order.locate(step)
@@ -253,16 +252,16 @@ class _InParts(_Truncated):
         self._groups = self._next
 
     def lower(self) -> Iterator[jax.stages.Lowered]:
-        lanes, window = self._shape
-        for length in sorted({window, self._length % window or window}, reverse=True):
-            yield from self._stitcher.lower(Shape(lanes, length), several=window < self._length)
+        for length in self._lengths:
+            yield from self._stitcher.lower(Shape(self._shape.lanes, length), several=self._shape.window < self._length)
 
     def lower_look_ahead(self) -> Iterator[jax.stages.Lowered]:
-        if self._reach.edges:
-            network = self.network
-            window = network.window_shapes(self._ahead_shape, training=False)
-            yield from self._sweeps.lower_states(network.shapes, network.seam_shapes(self._shape.lanes), window)
-            yield self._gather_ahead.lower(self.source.shapes, CUE_SHAPE)
+        network = self.network
+        lanes = self._shape.lanes
+        for length in self._lengths if self._passes.edges else ():
+            window = network.window_shapes(Shape(lanes, length), training=False)
+            yield from self._sweeps.lower_states(network.shapes, network.seam_shapes(lanes), window)
+            yield self._gathering(length).lower(self.source.shapes, CUE_SHAPE)
 
     def state(self) -> Any:
         groups = ({"forward": group.forward, "ahead": group.ahead} for group in self._groups)
@@ -276,24 +275,33 @@ class _InParts(_Truncated):
     def _real(self, lanes: range) -> range:
         return super()._real(lanes[: self._own.stop - lanes.start])
 
-    def _pass(self, params: Params, number: int, group: _Group, edge: int) -> list[Any]:
-        """Give the backward carries of the look-ahead's pass that begins at an edge."""
-        reach = self._reach
+    def _pass(self, params: Params, number: int, group: _Group, start: int, first: int) -> list[Any]:
+        """Give the backward carries of the pass from the edge `first` on, of a look-ahead for the update at `start`."""
         lanes = self._real(group.lanes)
-        size = self._ahead_shape.window
-        before = -(-reach.positions // size)
-        starts = range(edge - before * size, edge + reach.edges_of_a_pass * before * size, size)
         runs = functools.partial(self._lanes.runs, number, self._layout(number), lanes)
+        bounds = range(*self._passes.bounds(first, start))
+        offsets = range(0, self._bptt, self._shape.window)
 
         def gather(index: int, data: Data, place: dict[str, int]) -> Window:
-            return self._gather_ahead(data, Cue.packed(0, 0, **place))
+            length = min(offsets.step, self._bptt - offsets[index])
+            return self._gathering(length)(data, Cue.packed(0, 0, **place))
 
-        windows = ShardedWindows(self.source, runs, len(lanes), starts, range(*reach.bounds(edge)), gather)
-        seam = self.network.blank_seam(len(group.lanes))
-        if reach.joined:
-            seam = seam._replace(forward=group.forward)
-        entering = self._sweeps.backward_carries(params, seam, windows)
-        return [entering[index] for index in range(before - 1, len(starts) - 1, before)][: reach.edges_of_a_pass]
+        def windows_of(update: int) -> ShardedWindows:
+            begin = start + (first + update) * self._bptt
+            starts = range(begin, begin + self._bptt, offsets.step)
+            return ShardedWindows(self.source, runs, len(lanes), starts, bounds, gather)
+
+        edges = min(self._passes.each, self._passes.edges - first)
+        seam = self.network.blank_seam(len(group.lanes))._replace(forward=group.forward)
+        entering = self._sweeps.backward_carries(params, seam, Chained(windows_of, edges + 1, len(offsets)))
+        return [entering[(edge + 1) * len(offsets) - 1] for edge in range(edges)]
+
+    def _gathering(self, length: int) -> Any:
+        """Give the program that gathers a look-ahead's windows of this length."""
+        devices = self.place.devices
+        shape = Shape(self._shape.lanes, length)
+        gather = functools.partial(_gather_ahead, self.network, devices, shape)
+        return self.network.shared(("gather ahead", shape, devices), lambda: devices.jit(gather))
 
 
 def _gather_ahead(network: Network, devices: Devices, shape: Shape, data: Data, cue: Any) -> Window:

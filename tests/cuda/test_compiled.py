@@ -56,7 +56,9 @@ def update_launches(name, data, **given):
     assert isinstance(bursts, Fused)
     update, *others = map(launches, bursts.lower())
     ahead = sum(others, Counter())
-    total = update.total() + ahead.total() / config.batches.lookahead
+    program = bursts.steps._ahead
+    calls = -(-program.passes.edges // program.edges)
+    total = update.total() + calls * ahead.total() / min(config.batches.lookahead, task.lanes.steps_per_epoch)
     report(f"Launches in an update of {name}: {total:.0f} ({update.total()}, and {ahead.total()} in a look-ahead)")
     return total, update + ahead, config.flat()
 
@@ -90,7 +92,7 @@ DEFAULTS = {
     "words": (tagged_words, {"unit": "word"}),
     "a recording": (labelled_recording, {"stride": 5}),
     "a regression": (measured_recording, {"task": "regress"}),
-    "genes": (lambda folder: write_genome(folder, genome(100)), {"task": "genes"}),
+    "genes": (lambda folder: write_genome(folder, genome(1200)), {"task": "genes"}),
 }
 """Data, and some of the settings that it gets by default."""
 
@@ -108,7 +110,7 @@ def test_a_large_text_takes_few_launches_at_any_bptt(corpus):
         update_launches(f"a large text at bptt {bptt}", corpus, bptt=bptt, **LARGE_TEXT) for bptt in (128, 512)
     )
     assert max(short, long) <= 70
-    assert (kinds["lstm forward"], kinds["lstm backward"], kinds["while"], kinds["conditional"]) == (2, 1, 0, 0)
+    assert (kinds["lstm forward"], kinds["lstm backward"], kinds["while"], kinds["conditional"]) == (1 + 8, 1, 0, 0)
 
 
 def test_a_language_model_has_no_loop_and_few_launches(corpus):
@@ -122,6 +124,7 @@ def test_the_portable_form_shows_that_loops_are_counted(corpus):
 
 
 def test_the_planner_fits_the_compiled_programs_to_the_budget(corpus):
+    corpus = corpus * 2  # which fills the batch
     settings = LARGE_TEXT | {"kernel": "cuda", "batch_size": 256, "bptt": 1024, "lookahead": 0}
     roomy, tight = (longrnn.plan(corpus, memory=memory, **settings) for memory in (None, "1.5GiB"))
     for plan in (roomy, tight):

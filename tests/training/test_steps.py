@@ -1,4 +1,5 @@
 import dataclasses
+from unittest import mock
 
 import jax
 import numpy as np
@@ -8,7 +9,7 @@ from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
 from longrnn.runtime.budget import program_bytes, tree_bytes
 from longrnn.runtime.sharding import Devices
-from longrnn.training.look_ahead import Reach
+from longrnn.training.look_ahead import LookAhead
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import UpdateShape
 from tests.stacks import relative_error
@@ -38,7 +39,7 @@ def test_any_packing_of_whole_documents_gives_the_gradient_of_one_pass():
 def test_truncated_updates_see_the_context_on_both_sides(layers):
     """With the weights held still and a look-ahead to the end, each update's loss is that of one whole pass."""
     documents = toy_documents(4, 1, (25, 30))
-    task = make_task(documents, dropout=0, layers=layers, lookahead=20)
+    task = make_task(documents, dropout=0, layers=layers, lookahead=20, piece_length=200)
     task.data.noise[:] = 0
     count, network = task.lanes.steps_per_epoch, task.network
     whole = dataclasses.replace(task.lanes.batch(0), stop=16 * count).read()
@@ -51,26 +52,28 @@ def test_truncated_updates_see_the_context_on_both_sides(layers):
         return [loss for (loss, _), _ in gradients(task, UpdateShape([Shape(4, 16)], False), count)]
 
     np.testing.assert_allclose(losses(task), expected, rtol=2e-6)
-    blind = make_task(documents, dropout=0, layers=layers, lookahead=0)
+    blind = make_task(documents, dropout=0, layers=layers, lookahead=0, piece_length=200)
     blind.data.noise[:] = 0
     assert np.abs(np.array(losses(blind)) / expected - 1).max() > 1e-3
 
 
-def test_a_look_ahead_is_one_pass_over_the_positions_within_reach_of_each_edge():
-    task = make_task(layers=2, bptt=80, batch_size=2, lookahead=2)
-    network, params, reach = task.network, task.network.initial(0), Reach(80, 2).positions
+@pytest.mark.parametrize(("shape", "abreast"), [(Shape(2, 8), 1), (Shape(2, 8), 2), (Shape(1, 5), None)])
+def test_each_pass_of_a_look_ahead_reads_one_bptt_beyond_its_edges(shape, abreast):
+    task = make_task(layers=2, bptt=8, batch_size=2, lookahead=11)
+    network, params = task.network, task.network.initial(0)
     batch = dataclasses.replace(task.lanes.batch(0), noise=None)
+    run = jax.jit(lambda seam, window: network.run(params, seam, window).leaving)
 
-    def expected(edge):
-        left, right = (dataclasses.replace(batch, start=at, stop=at + reach).read() for at in (edge - reach, edge))
+    def entering(start, edge, stop):
+        left, right = (dataclasses.replace(batch, start=a, stop=b).read() for a, b in ((start, edge), (edge, stop)))
         blank = network.blank_seam(2)
-        return network.run(params, blank._replace(forward=network.run(params, blank, left).leaving.forward), right)
+        return run(blank._replace(forward=run(blank, left).forward), right).backward
 
-    carries = [expected(edge).leaving.backward for edge in (80, 160)]
-    for shape in (Shape(2, 80), Shape(1, 16)):
+    with mock.patch.object(LookAhead, "of", lambda _, __, shape, passes, remat: LookAhead(2, passes, abreast)):
         steps = task.make_steps(UpdateShape([shape], False))
-        steps.look_ahead(params, 0)
-        assert reach < 80 and relative_error(steps.state()["ahead"], carries) < 1e-5
+    steps.look_ahead(params, 0)
+    found = steps.state()["ahead"]
+    assert relative_error([found[3], found[9]], [entering(0, 32, 72), entering(64, 80, 96)]) < 1e-5
 
 
 def test_one_call_takes_the_same_update_as_several():
