@@ -19,7 +19,7 @@ from longrnn import Document, Span
 from measure import heading, row
 
 SHORTER = 2000
-LONGER = 12_000
+LONGER = 10_000
 SMALL: dict[str, Any] = {"hidden_size": 4, "embed_size": 4, "ngrams": 1, "layers": 1, "crf": False, "quiet": True}
 BATCH: dict[str, Any] = {"batch_size": 32, "bptt": 128, "valid_fraction": 0.002}
 
@@ -60,7 +60,7 @@ def per_update(measure: Callable[[Callable[[], object]], float], data: list[Docu
         with tempfile.TemporaryDirectory() as out:
             return measure(lambda: longrnn.train(data, out, steps=steps, **SMALL | BATCH | settings))
 
-    of_run(1)  # which compiles
+    of_run(100)  # which compiles
     return (of_run(LONGER) - of_run(SHORTER)) / (LONGER - SHORTER)
 
 

@@ -143,6 +143,10 @@ class Platform(ABC):
         """Inside a program: zeros in the memory of arrays that it has read. `count` is never negative."""
         return optax.tree.zeros_like(tree)
 
+    def materialised(self, make: Callable[[], T], count: jax.Array) -> T:
+        """Inside a program: what `make` gives, not fused into what reads it. `count` is never negative."""
+        return jax.lax.optimization_barrier(make())
+
 
 class Cpu(Platform):
     """The devices and the host share one memory, and `--memory` bounds the whole process's resident size."""
@@ -183,6 +187,11 @@ class Cpu(Platform):
 
     def apply_if(self, condition: jax.Array, change: Callable[[T], T], tree: T) -> T:
         return jax.lax.cond(condition, change, lambda same: same, tree)  # a select would copy the tree three times
+
+    def materialised(self, make: Callable[[], T], count: jax.Array) -> T:
+        # This compiler fuses across a barrier, but not across a branch.
+        traced = jax.jit(make)
+        return jax.lax.cond(count >= 0, traced, lambda: jax.tree.map(jnp.zeros_like, traced.eval_shape()))
 
 
 class Accelerator(Platform):

@@ -125,13 +125,8 @@ def window_ahead(stride: Stride, length: int, data: Data, cue: Cue, lanes: Array
 
 
 def materialised(cue: Cue, make: Callable[[], T]) -> T:
-    """Give what `make` does, worked out once. XLA would otherwise repeat that for each unit that reads a position.
-
-    A CPU's compiler fuses across a barrier, but not across a branch, which is always taken.
-    """
-    traced = jax.jit(make)
-    blank = jax.tree.map(jnp.zeros_like, traced.eval_shape())
-    return jax.lax.optimization_barrier(platforms.current().apply_if(cue.step >= 0, lambda _: traced(), blank))
+    """Give what `make` does, worked out once. XLA would otherwise repeat that for each unit that reads a position."""
+    return platforms.current().materialised(make, cue.step)
 
 
 def _labelled(stride: Stride, shape: Shape, data: Data, cue: Cue) -> Window:

@@ -95,12 +95,14 @@ class LookAhead(NamedTuple):
         """The edges that one call serves."""
         return self.abreast * self.passes.each
 
-    def renewed(self, network: Network, devices: Devices, params: Params, own: Seam, data: Data, packed: Any) -> Seam:
-        """Give an update's `own` backward carries `[lane, update, ...]`, renewed from the cue's turn on."""
+    def renewed(
+        self, network: Network, devices: Devices, params: Params, own: Seam, data: Data, packed: Any, done: Any
+    ) -> Seam:
+        """Give an update's `own` backward carries `[lane, update, ...]`, renewed from the edge `done` on."""
         cue = Cue.unpacked(packed)
         passes = self.passes
         lanes, numbers = np.divmod(np.arange(self.lanes * self.abreast, dtype=np.int32), self.abreast)
-        first = cue.turn + numbers * passes.each
+        first = done + numbers * passes.each
         low, high = passes.bounds(first, cue.start)
         around = cue._replace(start=cue.start + first * passes.bptt, low=low, high=jnp.minimum(cue.high, high))
         windows = _Windows(network.stride, passes, data, around, jnp.asarray(lanes))
@@ -112,7 +114,7 @@ class LookAhead(NamedTuple):
 
         def merged(old: Any, entering: Any) -> Any:
             new = entering[:-1].swapaxes(0, 1).reshape(self.lanes, self.edges, *entering.shape[2:])
-            turns = jnp.arange(old.shape[1]) - cue.turn
+            turns = jnp.arange(old.shape[1]) - done
             fresh = ((turns >= 0) & (turns < self.edges)).reshape(-1, *[1] * (old.ndim - 2))
             return jnp.where(fresh, new.take(turns, axis=1, mode="clip"), old)
 

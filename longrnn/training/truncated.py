@@ -106,13 +106,14 @@ class _InOneWindow(_Truncated):
 
     def look_ahead(self, params: Params, step: int) -> None:
         stretch = self.feed.at(step)
+        cue = stretch.cues[step - stretch.steps.start]
         for first in range(0, stretch.looks.get(step, 0), self._ahead.edges):
-            cue = np.array(Cue(*stretch.cues[step - stretch.steps.start])._replace(turn=first), np.int32)
-            self.carries = Seam(self.carries.forward, self._renewed(params, self.carries, stretch.data, cue).backward)
+            renewed = self._renewed(params, self.carries, stretch.data, cue, np.int32(first))
+            self.carries = Seam(self.carries.forward, renewed.backward)
 
     def lower_look_ahead(self) -> Iterator[jax.stages.Lowered]:
         if self._passes.edges:
-            yield self._renewed.lower(*self.argument_shapes, CUE_SHAPE)
+            yield self._renewed.lower(*self.argument_shapes, CUE_SHAPE, np.int32(0))
 
     def state(self) -> Any:
         forward, backward = self._joined(jax.device_get(self.carries))

@@ -32,7 +32,7 @@ def released(request):
     found["settings"]["lookahead"] = 32
     for command in ("train", "plan"):
         found["flags"][f"{command} --dtype"][1] = "auto"
-        found["flags"][f"{command} --lookahead"][1] = 32
+        found["flags"][f"{command} --lookahead"][1] = "32"
     return found
 
 

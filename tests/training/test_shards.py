@@ -21,6 +21,7 @@ from longrnn.system.hashing import mix, remix, uniform
 from longrnn.system.wide import Wide
 from longrnn.tasks.base import task_named
 from longrnn.tasks.seq2seq.updates import gathered_pairs
+from longrnn.training import loop
 from longrnn.training.gather import training_window
 from longrnn.training.updates import Place, UpdateShape
 from tests.support import TINY, toy_documents
@@ -141,12 +142,14 @@ def calls_in_all_threads(work):
     [((200, 400), {}), ((1, 4), {}), ((200, 400), {"stride": 2})],
     ids=["long", "short", "stride"],
 )
-def test_an_update_takes_at_most_30_python_calls(words, settings, tmp_path):
+def test_an_update_takes_at_most_30_python_calls(words, settings, tmp_path, monkeypatch):
+    for name in ("_BURST_SECONDS", "_SECONDS_BETWEEN_SAVES"):  # so that a slow machine counts the same
+        monkeypatch.setattr(loop, name, 1e9)
     documents = toy_documents(4000 // words[1], words=words)
     settings = TINY | {"hidden_size": 4, "weight_dropout": 0.1, "valid_fraction": 0, "quiet": True} | settings
 
     def calls(steps):
         return calls_in_all_threads(lambda: longrnn.train(documents, tmp_path / str(steps), steps=steps, **settings))
 
-    longrnn.train(documents, tmp_path / "compiling", steps=1, **settings)
-    assert 1 < (calls(2600) - calls(600)) / 2000 <= 30
+    longrnn.train(documents, tmp_path / "compiling", steps=100, **settings)
+    assert 1 < (calls(1800) - calls(300)) / 1500 <= 30
