@@ -47,12 +47,16 @@ class Marginals:
         def marks(first: int, stop: int) -> np.ndarray:
             return marks_of(corpus, self._free_kind, start + first, start + stop)
 
-        return self.of(Source(scores, marks, room=room), self.searcher.fresh)
+        return _lazily(self.searcher.chunks, Source(scores, marks, room=room), self.searcher.fresh)
 
-    def of(self, source: Source, entering: np.ndarray) -> Column:
-        """Give the log marginals of consecutive positions. Unless the last ends its document, any may follow it."""
-        rows = _Rows(functools.partial(self.searcher.chunks, source), entering)
-        return DerivedColumn(np.float32, source.rows.shape, len(source.rows), rows.read)
+    def of_stream(self, source: Source, entering: np.ndarray) -> Column:
+        """Give the log marginals of a stream's waiting positions. Unless the last ends it, any may follow."""
+        return _lazily(self.searcher.stream_chunks, source, entering)
+
+
+def _lazily(cut: Callable[[Source], Chunks], source: Source, entering: np.ndarray) -> Column:
+    rows = _Rows(functools.partial(cut, source), entering)
+    return DerivedColumn(np.float32, source.rows.shape, len(source.rows), rows.read)
 
 
 class _Rows:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from longrnn.config import Kernel
 from longrnn.hardware import platforms
@@ -31,6 +31,7 @@ _WHOLE_SIZES = (1 << 8, 1 << 10, 1 << 12, 1 << 14)
 _MEDIUM_ON_ACCELERATOR = 1 << 16
 _MOST_MEDIUM_CHUNKS = 4
 """So many chunks of a medium size are taken, rather than one of the longest that would be mostly padding."""
+_IN_A_STREAM = 1 << 11
 _LONGEST = 1 << 20
 _MOST_ROOM = 2 * GIB
 _SHARE_OF_ROOM = 8
@@ -82,7 +83,6 @@ class Searcher:
         self._search = search
         self._kernel = kernel
         self.fresh = search.fresh()
-        self._fresh_on_host = jax.device_put(self.fresh, _host_device())  # which saves a short text a copy
         in_its_place = None if choice.host_device() else choice.accelerator_paths(kernel, search.automata)
         self._host_trellis = in_its_place or choice.host_trellis()
         self._on_host = _programs(search, self._host_trellis, on_host=True)
@@ -91,7 +91,7 @@ class Searcher:
     def found(self, source: Source) -> Iterator[tuple[int, int, Found]]:
         """Yield each chunk's start and stop, and what is found there. The source begins a document."""
         chunks = self.chunks(source)
-        for chunk in chunks.decided(self._fresh_on_host if chunks.whole else self.fresh):
+        for chunk in chunks.decided(self.fresh):
             found = chunks.found(chunk)
             start, stop, *_ = chunk
             del chunk
@@ -108,22 +108,28 @@ class Searcher:
         medium = min(longest, _WHOLE_SIZES[-1] if programs is self._on_host else _MEDIUM_ON_ACCELERATOR)
         return Chunks(programs, source, medium if length <= _MOST_MEDIUM_CHUNKS * medium else longest)
 
-    def warm_up(self, room: int, *, for_streams: bool = False) -> None:
-        """Compile every program that any length takes with this `room`. Streams also ask what leaves a source."""
-        for chunks in self._samples(room):
-            chunks.warm_up(self.fresh)
-            if chunks.whole:
-                chunks.warm_up(self._fresh_on_host)
-            if for_streams:
-                chunks.leaving(self.fresh, 1)
+    def stream_chunks(self, source: Source) -> "Chunks":
+        """Cut a stream's waiting positions into chunks on the host, of only two sizes."""
+        if len(source.rows) <= _WHOLE_SIZES[0]:
+            return Chunks(self._on_host, source, _WHOLE_SIZES[0], whole=True)
+        return Chunks(self._on_host, source, min(_IN_A_STREAM, self._whole_sizes[-1]))
 
-    def _samples(self, room: int) -> Iterator["Chunks"]:
-        def rows(start: int, stop: int) -> np.ndarray:
-            return np.zeros((stop - start, self._search.classes), np.float32)
-
+    def warm_up(self, room: int) -> None:
+        """Compile every program that any length takes with this `room`."""
         for length in (*self._whole_sizes, self._whole_sizes[-1] + 1, _LONGEST):
-            column = DerivedColumn(np.float32, (self._search.classes,), length, rows)
-            yield self.chunks(Source(column, lambda start, stop: np.zeros(stop - start, np.int16), room=room))
+            self.chunks(self._blank(length, room)).warm_up(self.fresh)
+
+    def warm_up_for_streams(self) -> None:
+        """Compile every program that `stream_chunks` take."""
+        for length in (1, _IN_A_STREAM):
+            chunks = self.stream_chunks(self._blank(length, 0))
+            chunks.warm_up(self.fresh)
+            chunks.leaving(self.fresh, 1)
+
+    def _blank(self, length: int, room: int) -> Source:
+        shape = (self._search.classes,)
+        rows = DerivedColumn(np.float32, shape, length, lambda start, stop: np.zeros((stop - start, *shape)))
+        return Source(rows, lambda start, stop: np.zeros(stop - start, np.int16), room=room)
 
     @functools.cached_property
     def _for_long(self) -> tuple[Trellis, _Programs]:
@@ -141,15 +147,15 @@ class Chunks:
     """A source in chunks of one size. If it is `whole` in one, that is searched by a single program."""
 
     def __init__(self, programs: _Programs, source: Source, size: int, *, whole: bool = False) -> None:
-        self.whole = whole
+        self._whole = whole
         self._programs = programs
         self._source = source
         self.length = len(source.rows)
         self.size = size
 
-    def decided(self, entering: Any) -> Iterator[Decided]:
+    def decided(self, entering: np.ndarray) -> Iterator[Decided]:
         """Yield every chunk in turn, as soon as its ending is known."""
-        if self.whole and self.length:
+        if self._whole and self.length:
             yield Decided(0, self.length, entering, None)
             return
         waiting = _Waiting(entering.shape, self.size)
@@ -187,9 +193,9 @@ class Chunks:
             entering = np.array(self._programs.forward(*self._inputs(start, stop), entering)[0])
         return entering
 
-    def warm_up(self, entering: Any) -> None:
+    def warm_up(self, entering: np.ndarray) -> None:
         """Compile the programs for its size."""
-        self.found(Decided(0, 1, entering, None if self.whole else entering))
+        self.found(Decided(0, 1, entering, None if self._whole else entering))
 
     def _inputs(self, start: int, stop: int) -> tuple[Any, np.ndarray]:
         """The rows and the marks of the chunk from `start`, with padding from `stop` on."""
@@ -197,7 +203,7 @@ class Chunks:
         stop = min(start + self.size, stop)
         rows = self._source.rows
         marks = self._padded(self._source.marks(start, stop), np.int16)
-        if isinstance(rows, DeviceColumn) and self._programs.shares_device and not self.whole:
+        if isinstance(rows, DeviceColumn) and self._programs.shares_device and not self._whole:
             return rows.on_device(start, self.size), marks
         return self._padded(rows.read(start, stop), np.float32), marks
 
@@ -253,7 +259,16 @@ def _normalised(probabilities: np.ndarray) -> np.ndarray:
 
 def host_program(function: Callable[..., Any]) -> Any:
     """Compile a function for the host's processor or, if JAX was told to leave that out, for the default device."""
-    return jax.jit(function, in_shardings=SingleDeviceSharding(_host_device()))
+    return jax.jit(function, in_shardings=_only_on(_host_device()))
+
+
+def for_host_program(array: np.ndarray) -> jax.Array:
+    """Give an array as a `host_program` gives its results, so that it takes both without compiling again."""
+    return jax.device_put(array, _only_on(_host_device()))
+
+
+def _only_on(device: Any) -> NamedSharding:
+    return NamedSharding(Mesh([device], ("device",)), PartitionSpec())
 
 
 def _host_device() -> Any:
@@ -268,7 +283,7 @@ def _programs(search: Search, trellis: Trellis, *, on_host: bool) -> _Programs:
 @functools.lru_cache(32)
 def _shared_programs(search: Search, trellis: Trellis, platform: type | None) -> _Programs:
     """Those for the default device, which is of that kind of `platform`, or without one for a host beside it."""
-    on_device = functools.partial(platforms.current().jit, in_shardings=SingleDeviceSharding(jax.local_devices()[0]))
+    on_device = functools.partial(platforms.current().jit, in_shardings=_only_on(jax.local_devices()[0]))
     functions = (functools.partial(each, trellis) for each in (search.forward, search.backward, search.whole))
     forward, backward, whole = map(on_device if platform else host_program, functions)
     return _Programs(forward, backward, whole, shares_device=platform is not None)

@@ -11,18 +11,19 @@ import numpy as np
 import pytest
 
 import longrnn
+from longrnn.data.corpus import Corpus
 from longrnn.kernels import build, choice, cuda_paths, native_paths
 from longrnn.kernels.path_sums import Pairwise
 from longrnn.kernels.paths_check import plain_results, self_check
 from longrnn.kernels.trellis import CERTAIN, LONGEST_RUN, PlainTrellis, arcs_by_kind, edge_scores
-from longrnn.labels.automaton import FIRST, Automaton
+from longrnn.labels.automaton import FIRST, KIND_SHIFT, Automaton
 from longrnn.labels.bioes import Bioes
 from longrnn.labels.gene_models import GeneScheme
 from longrnn.nn.crf import Crf
+from longrnn.raw.corpus import new_offsets
 from longrnn.runtime import searcher
 from longrnn.runtime.marginals import Marginals
 from longrnn.runtime.search import Search, Track
-from longrnn.runtime.searcher import Source
 from longrnn.system.column import DerivedColumn
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_paths, emulating_nvcc, running_on
 from tests.genomes import genome
@@ -113,7 +114,9 @@ def test_marginals_are_computed_only_as_they_are_read_and_in_any_order(monkeypat
     reads = []
     column = DerivedColumn(np.float32, (4,), 600, lambda start, stop: reads.append(start) or scores[start:stop])
     marginals = Marginals(Crf(automata=(SMALL_AUTOMATON,)), 4)
-    lazy = marginals.of(Source(column, lambda start, stop: marks[start:stop]), marginals.searcher.fresh)
+    offsets, kinds = new_offsets(), DerivedColumn.of(np.uint8(marks >> KIND_SHIFT))
+    offsets.append([300, 600])
+    lazy = marginals(column, Corpus(kinds, offsets, (), [], 0, spacing=kinds), 0)
     assert not reads
     expected = plain_results(SMALL_AUTOMATON, scores, marks).marginals
     np.testing.assert_allclose(np.exp(np.concatenate(list(lazy.chunks(0, 200, 50)))), expected[:200], atol=1e-5)

@@ -26,6 +26,7 @@ from tests import stored
 from tests.networks import Small
 from tests.stored import assert_same_spans, fields
 from tests.support import reference_outputs, toy_text
+from tests.tasks.test_serving import compilations
 
 slow = pytest.mark.slow
 
@@ -123,6 +124,14 @@ def test_a_blank_line_is_seen_across_pieces_as_far_as_in_a_whole_text(forward):
     model = forward("tokens")
     text = "".join("ab cde\n" + " " * blanks + "\nf" for blanks in (254, 255, 256, 257))
     assert_same_spans(streamed(model, text, [1, 7])[0], model.tag(text, window=64))
+
+
+def test_a_stream_compiles_nothing_once_it_is_made(forward):
+    model, text = forward("stride and CRF"), stored.content("v2-stride-crf", 401)
+    model.stream()
+    with compilations() as later:
+        streamed(model, text, [1, 300, 7])
+    assert later == []
 
 
 def merged_before(scheme, rows):

@@ -19,7 +19,7 @@ from longrnn.kernels.trellis import CERTAIN, LOWEST, NO_ARC, StepwiseTrellis, ed
 from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE
 from longrnn.labels.scheme import Scheme
 from longrnn.runtime.marginals import Marginals
-from longrnn.runtime.searcher import Source, host_program
+from longrnn.runtime.searcher import Source, for_host_program, host_program
 from longrnn.system.column import Column
 from longrnn.tasks.tag.span_finder import Path, SpanFinder, distinct
 from longrnn.tasks.tag.span_search import SpanSearch
@@ -42,8 +42,9 @@ class LiveViterbi:
         automaton, classes, _ = search.tracks[track]
         self._programs = _programs(search, track, host_trellis())
         self._class_of_arc = classes - search.columns[track].start
-        self._best, self._last = edge_scores(automaton)
-        self._reachable = np.zeros(automaton.states, np.int32)
+        first, self._last = edge_scores(automaton)
+        self._best = for_host_program(first)
+        self._reachable = for_host_program(np.zeros(automaton.states, np.int32))
         self._pointers = Column(np.int16, (automaton.states,))
         """Of the positions that are undecided."""
         self._searched = 0
@@ -61,7 +62,8 @@ class LiveViterbi:
         """Decide all that can be: everything, if the document has `ended`."""
         states = self._reachable
         if ended:
-            states = np.full(len(self._last), np.argmax(np.asarray(self._best) + self._last), np.int32)
+            end = np.argmax(np.asarray(self._best) + self._last)
+            states = for_host_program(np.full(len(self._last), end, np.int32))
         stop = len(self._pointers)
         # Beyond the last chunk it searches ever more rarely, or paths that never merge would take quadratic time.
         lowest = 0 if ended or stop >= 2 * self._searched else max(0, stop - _CHUNK)
@@ -131,7 +133,7 @@ class LiveDecoder:
         for track in self._tracks:
             track.viterbi.warm_up(self._outputs.shape[0])
         if self._marginals:
-            self._marginals.searcher.warm_up(0, for_streams=True)
+            self._marginals.searcher.warm_up_for_streams()
 
     def add(self, outputs: np.ndarray, kinds: np.ndarray | None) -> None:
         """Take the network's outputs for the next positions, and their kinds if those constrain the path."""
@@ -153,13 +155,13 @@ class LiveDecoder:
             return
         log_probabilities = self._outputs
         if self._marginals:
-            log_probabilities = self._marginals.of(Source(self._outputs, self._marks), self._entering)
+            log_probabilities = self._marginals.of_stream(Source(self._outputs, self._marks), self._entering)
         for start in range(0, count, _CHUNK):
             rows = log_probabilities.read(start, min(start + _CHUNK, count))
             yield distinct([track.spans(self._at, start, rows) for track in self._tracks])
         if self._marginals:
             passed = Source(self._outputs.between(0, count), self._marks)
-            self._entering = self._marginals.searcher.chunks(passed).leaving(self._entering, count)
+            self._entering = self._marginals.searcher.stream_chunks(passed).leaving(self._entering, count)
             self._waiting_marks = self._waiting_marks.since(count)
         self._at += count
         self._outputs = self._outputs.since(count)
