@@ -128,6 +128,9 @@ class Reading(_Checked):
     """What becomes of spans that overlap: keep learns and predicts them all. longest, shortest and first keep only
     that one, and trim cuts the shorter. By default features of FASTA sequences are trimmed, unless they are gene models
     or of several types, and other overlaps are an error."""
+    unannotated_as_negative: bool = False
+    """Take it that a text, a sequence or a recording holds nothing if its annotations are empty or do not mention it.
+    By default it is unlabelled, and left out."""
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to learn, by default CDS. A single one is also the type of BED's features."""
     bed_names: bool = False
