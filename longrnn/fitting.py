@@ -91,7 +91,8 @@ class Job:
         if not (origin and settings and origin.files == files):
             return None
         config = resolve(settings | self.given, self._base)
-        if origin.reading != _how_read(config):
+        asked = {*origin.reading, *self.given}  # it lacks the settings that were added since
+        if origin.reading != {name: value for name, value in _how_read(config).items() if name in asked}:
             return None
         identity = self.identity(origin.identity)
         if not (folder.check(config, identity) and (dataset := corpus_cache.load(folder.corpus))):

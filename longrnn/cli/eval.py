@@ -19,6 +19,9 @@ class Eval(DocumentFlags):
     overlaps: Overlaps | None = None
     """What becomes of labelled spans that overlap: keep scores them all. longest, shortest and first keep only that
     one, and trim cuts the shorter. By default as in training."""
+    unannotated_as_negative: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Take it that a text, a sequence or a recording holds nothing if its annotations are empty or do not mention it.
+    By default it is unlabelled, and left out."""
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to score. By default the model's."""
     bed_names: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -36,7 +39,8 @@ def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
     with showing_stages():
         model = flags.load()
-        scores = model.evaluate(flags.inputs, **flags.options("overlaps", "gff_type", "bed_names", "beam", "tolerance"))
+        options = flags.options("overlaps", "unannotated_as_negative", "gff_type", "bed_names", "beam", "tolerance")
+        scores = model.evaluate(flags.inputs, **options)
     if flags.json:
         print(json.dumps(scores))
     else:

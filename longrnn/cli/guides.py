@@ -66,7 +66,10 @@ GUIDES = {
             "Score a gene finder, for a script to read": "longrnn eval runs/genes other.fa.gz other.gff3 --json",
             "Let events be 100 rows off": "longrnn eval runs/sleep held-out/ --labels scored.csv --tolerance 100",
         },
-        rare=(*_LOADING, *_READING, *_WINDOWS, "dtype", "overlaps", "gff_type", "bed_names", "beam"),
+        rare=(
+            *(*_LOADING, *_READING, *_WINDOWS),
+            *("dtype", "overlaps", "unannotated_as_negative", "gff_type", "bed_names", "beam"),
+        ),
     ),
     "generate": Guide(
         {"Continue a text": 'longrnn generate runs/lm --prompt "It was" --length 300 --temperature 0.8'},

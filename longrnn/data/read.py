@@ -31,6 +31,7 @@ MAX_UNSORTED_SPANS = 1 << 18
 """Spans in order stream. A document whose spans must be sorted or resolved holds them in memory."""
 _LARGEST_VALUE = 1e100
 _CODE_POINT_BYTES = 4
+_AS_NEGATIVE = "If all were looked at and hold nothing, pass --unannotated-as-negative."
 
 log = logging.getLogger(__name__)
 
@@ -64,13 +65,20 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
     raw = writer.read(data)
     if not raw.documents and not raw.unlabelled:
         raise holds_no("documents")
+    if not raw.positions and writer.unannotated:
+        raise Unlabelled(f"{writer.first_unannotated} and on: no document has an annotation. {_AS_NEGATIVE}")
     if not raw.positions:
         problem = "the labelled documents are all empty" if raw.documents else "no document has labels"
         raise Unlabelled(f"{raw.place} and on: {problem}. {LABELS_HINT} To model plain text, pass --task lm.")
     if writer.plain_texts:
         names = some_files(writer.first_plain_texts, writer.plain_texts)
         log.warning(f"These files are plain text, which has no labels, and were left out: {names}.")
-    if others := raw.unlabelled - writer.plain_texts:
+    if writer.unannotated:
+        log.warning(
+            f"Documents without any annotation left out: {writer.unannotated:,}. The first is "
+            f"{writer.first_unannotated}. {_AS_NEGATIVE}"
+        )
+    if others := raw.unlabelled - writer.plain_texts - writer.unannotated:
         log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
     for warning in scheme_named(raw.scheme).reading_warnings(raw):
         log.warning(warning)
@@ -111,6 +119,9 @@ class _Writer:
         self.level_numbers = {(0, 0): 0}
         """Which of the corpus's levels has each key of `in_levels`."""
         self.first_unlabelled = ""
+        self.unannotated = 0
+        """How many of the unlabelled documents `unannotated_as_negative` would keep."""
+        self.first_unannotated = ""
         self.plain_texts = 0
         """How many of the unlabelled documents are files of plain text."""
         self.first_plain_texts: list[str] = []
@@ -298,7 +309,8 @@ class _Writer:
     def _end(self, end: End) -> None:
         raw = self.raw
         raw.place = raw.place or end.place
-        if self.labelled and not end.labelled:
+        is_labelled = self.reading.unannotated_as_negative if end.unannotated else end.labelled
+        if self.labelled and not is_labelled:
             raw.content.truncate(self.origin)
             raw.words.truncate(self.earlier_words)
             raw.unlabelled_ranges.truncate(self.earlier_gaps)
@@ -338,12 +350,15 @@ class _Writer:
 
     def _count_unlabelled(self, end: End) -> None:
         self.raw.unlabelled += 1
-        if not end.plain_text:
+        if end.unannotated:
+            self.unannotated += 1
+            self.first_unannotated = self.first_unannotated or end.place
+        elif end.plain_text:
+            self.plain_texts += 1
+            if self.plain_texts <= MOST_NAMED:
+                self.first_plain_texts.append(end.place)
+        else:
             self.first_unlabelled = self.first_unlabelled or end.place
-            return
-        self.plain_texts += 1
-        if self.plain_texts <= MOST_NAMED:
-            self.first_plain_texts.append(end.place)
 
     def _reconcile_schemes(self) -> None:
         """Refuse a document whose labels are of another kind than the rest. Tags that are all O are of either kind."""

@@ -138,6 +138,9 @@ class End(NamedTuple):
     """Whether the rows before the first span and after the last are unlabelled all the same."""
     plain_text: bool = False
     """Whether it is a file of plain text, which can hold no labels."""
+    unannotated: bool = False
+    """Whether its annotations are empty or do not mention it, so that they cannot show that anyone has looked. It then
+    counts as `labelled` only under `Reading.unannotated_as_negative`."""
 
 
 Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | RawGenes | End | Opening

@@ -99,7 +99,8 @@ class RunFolder:
         stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
         if not {"longrnn_version", "settings", "data"} <= stored.keys():
             raise LongRNNError(f"{self.path / RUN_FILE} is damaged or is not longrnn's. Name another --out.")
-        old = _learning(Config()) | BEFORE_THEY_EXISTED | stored["settings"]  # it lacks those added since
+        # It lacks the settings that were added since. Those for reading may be whatever gives the same data.
+        old = _learning(Config()) | config.flat("reading") | BEFORE_THEY_EXISTED | stored["settings"]
         replaced = {*stored.get("replaced", ()), *config.own.replaced_settings()}
         changes = [
             f"{flag(name)} was {_shown(old[name])} and is now {_shown(value)}"
