@@ -4,7 +4,6 @@ import codecs
 import itertools
 import logging
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -32,9 +31,6 @@ _FIRST_SPAN = re.compile(r"T\S*[ \t]+\S[^\t\r\n]* [0-9]+ [0-9]")
 _OTHER_KIND = re.compile(r"([REAMN]\S*[0-9]\S*|#\S*|\*)\s")
 """Relations, events, attributes, modifiers, normalisations, notes and equivalences. None has offsets of its own."""
 _DISCONTINUOUS = "gaps in discontinuous annotations, whose fragments are taken as spans of their own"
-_EMPTY = (
-    "texts whose .ann file has no span, and which are taken to hold none (remove the .ann of one that nobody has read)"
-)
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +45,9 @@ class Corpus:
         self._pairs = KeyedSpool[str, str]()
         """By a text's real path: its path as given, that of its annotations, and those in chunks if they are needed."""
         self._texts_to_tag: set[str] = set()
-        self._notes = Counter[str]()
-        self._first_noted: dict[str, str] = {}
+        self._gaps = 0
+        """Between the fragments of discontinuous annotations."""
+        self._first_gap = ""
 
     def takes(self, path: Path) -> bool:
         """Say whether a file is left to `read`. Where no labels are needed, a text is read as any other."""
@@ -76,8 +73,8 @@ class Corpus:
             elif key not in self._texts_to_tag:
                 raise LongRNNError(f"{annotations} holds annotations and no text. Give {text}, or its folder.")
         placer.finish()
-        for note, count in self._notes.items():
-            log.warning(f"{self._first_noted[note]} and on: {note}: {count:,}.")
+        if self._gaps:
+            log.warning(f"{self._first_gap} and on: {_DISCONTINUOUS}: {self._gaps:,}.")
 
     def _takes_annotations(self, path: Path) -> bool:
         """Other formats use the suffix too, so the first line decides. What is taken is not opened again."""
@@ -119,10 +116,8 @@ class Corpus:
                 self._add(spans, start, end, mention, text, lines.name)
             yield RawSpans(lines.name, spans[:-1])  # the last may have another fragment
             spans = spans[-1:]
-        if not spans:
-            self._note(_EMPTY, lines.name)
         yield RawSpans(lines.name, spans)
-        yield End(lines.name, str(path), labelled=True)
+        yield End(lines.name, str(path), labelled=True, unannotated=not spans)
 
     def _add(
         self, spans: list[tuple[int, int, str]], start: int, end: int, mention: Mention, text: Text, place: str
@@ -134,12 +129,9 @@ class Corpus:
                 start = earlier_start
                 spans.pop()
             else:
-                self._note(_DISCONTINUOUS, place)
+                self._gaps += 1
+                self._first_gap = self._first_gap or place
         spans.append((start, end, mention.labels[0]))
-
-    def _note(self, note: str, place: str) -> None:
-        self._notes[note] += 1
-        self._first_noted.setdefault(note, place)
 
 
 def _beside(path: Path, suffix: str) -> Path | None:

@@ -26,14 +26,14 @@ FILES = {
 def test_a_corpus_is_the_same_however_its_files_are_named(tmp_path, caplog, given):
     write_files(tmp_path, FILES)
     raw = read_labelled(sorted(tmp_path.glob(given)) if given else tmp_path, Reading())
-    assert contents(raw) == [(TEXT, SPANS), (FILES["b.txt"], [])]
+    assert contents(raw) == [(TEXT, SPANS)]
     assert len(caplog.records) == 2
-    assert "spans of their own: 1." in caplog.text and "b.ann and on: texts whose" in caplog.text
+    assert "spans of their own: 1." in caplog.text and "b.ann. If all were looked at" in caplog.text
 
 
 def test_a_text_without_annotations_is_named_and_left_out(tmp_path, caplog):
     write_files(tmp_path, FILES | {"c.txt": "Unread."})
-    assert read_labelled(tmp_path, Reading()).unlabelled == 1
+    assert read_labelled(tmp_path, Reading(unannotated_as_negative=True)).unlabelled == 1
     assert "were left out: " + str(tmp_path / "c.txt") in caplog.text and caplog.text.count("c.txt") == 1
 
 

@@ -61,14 +61,6 @@ def test_a_binary_decision_labels_only_its_span(tmp_path, caplog):
     assert not len(read(tmp_path, *records, reading_version=1).unlabelled_ranges)
 
 
-def test_only_doccanos_empty_lists_are_noted(tmp_path, caplog):
-    read(tmp_path, {"text": TEXT, "label": [[0, 3, "PER"]]}, {"text": TEXT, "spans": []}, [TEXT, {"entities": []}])
-    assert not caplog.text
-    raw = read(tmp_path, {"text": TEXT, "label": []}, {"text": TEXT, "entities": [], "relations": []})
-    assert raw.documents == 2
-    assert "hold no span: 2. doccano" in caplog.text
-
-
 ROWS = [
     [1, 1, 7, region(7, 10, "Ada"), 1.5, ' "Hi",\r\nAda'],
     [2, 2, 7, "", 2.5, ' "Hi",\r\nAda'],
@@ -80,7 +72,6 @@ ROWS = [
 DOCUMENTS = [
     (' "Hi",\r\nAda', [Span(8, 11, "Rider name")]),
     ("\U0001f6b2 Bob", [Span(2, 5, "Rider name")]),
-    ("Nobody", []),
 ]
 
 

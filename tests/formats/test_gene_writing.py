@@ -75,7 +75,8 @@ def test_what_is_written_is_read_back_as_the_same_transcripts(tmp_path, format, 
             for n, genes in enumerate(documents.values())
             for strand, partial, exons in genes
         ]
-        assert transcripts(read_labelled(files, Reading(gff_type="CDS", overlaps="trim"))) == expected
+        reading = Reading(gff_type="CDS", overlaps="trim", unannotated_as_negative=format in ("gtf", "bed"))
+        assert transcripts(read_labelled(files, reading)) == expected
 
 
 def test_gff3_has_a_gene_an_mrna_and_a_cds_with_ncbis_marks(tmp_path):

@@ -23,7 +23,7 @@ def rows(folder, name, content, **reading):
 
 def test_files_pair_in_order_and_ids_may_repeat_across_them(tmp_path):
     files = {"a.fa": FASTA, "b.fa": ">c1\nAAAA", "a.gff3": GFF, "b.bed": "c1 1 3"}
-    first, second, third = contents(read_files(tmp_path, files))
+    first, second, third = contents(read_files(tmp_path, files, unannotated_as_negative=True))
     assert [first, second, third] == [("ATGAAATAACCTTATTTCAT", GENES), ("ACGT", []), ("AAAA", [Span(1, 3, "feature")])]
 
 

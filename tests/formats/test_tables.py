@@ -190,7 +190,7 @@ def test_a_cell_may_be_as_long_as_a_row_whatever_the_limit_of_the_host(tmp_path,
     try:
         note = "\n".join(["n" * (900_000 // parts)] * parts)
         raw = read_inputs(write_files(tmp_path, {"a.csv": f'x,note\n1.5,"{note}"\n2.5,short\n'}), Reading())
-        export = read_files(tmp_path, {"b.csv": LABEL_STUDIO.replace("Nobody", note)})
+        export = read_files(tmp_path, {"b.csv": LABEL_STUDIO.replace("Nobody", note)}, unannotated_as_negative=True)
     finally:
         monkeypatch.undo()
         assert csv.field_size_limit(usual) == 10

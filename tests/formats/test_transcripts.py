@@ -49,7 +49,7 @@ def ids(name):
         {"a.fa": FASTA, "a.gff3": GFF.replace("CDS", "SO:0000316")},
         {
             "a.fa": FASTA,
-            "a.bed": "c1 0 11 a 0 + 0 9 0 1 11, 0,\nc1 9 20 b 0 - 11 20 0 1 11 0\nc2 0 4 c 0 + 0 0 0 1 4 0",
+            "a.bed": "c1 0 11 a 0 + 0 9 0 1 11, 0,\nc1 9 20 b 0 - 11 20 0 1 11 0\nc1 0 4 c 0 + 0 0 0 1 4 0",
         },
         {"a.fa": FASTA, "a.gtf": GTF.replace('"', '""').replace("gene_id", '"gene_id').replace(";\n", ';"\n')},
         {"a.gbk": GENBANK},

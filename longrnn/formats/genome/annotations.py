@@ -85,6 +85,8 @@ class Annotations:
         self.may_lack_stops = False
         """Whether only the sequence can tell if the transcripts include their stop codons."""
         self.regions = KeyedSpool[str, Region]()
+        self.mentioned: set[str] = set()
+        """The sequences that have a line of any type, which shows that they have been annotated."""
         self.circular: set[str] = set()
         self.notes = Counter[str]()
         """How many there were of each thing that was not taken as it stood."""
@@ -108,7 +110,7 @@ class Annotations:
         self._transcripts.add(sequence, transcript, SPAN_BYTES + transcript.exon_bytes)
 
     def label(self, parts: Iterator[str | End], source: str) -> Iterator[Part]:
-        """The sequences with their features. One that has none is taken to hold none."""
+        """The sequences with their features. One that the file does not mention is unannotated."""
         length = 0
         seen = SeenNames()
         given = Spool[tuple[str, bool]]()
@@ -128,7 +130,8 @@ class Annotations:
             matched = matched or is_annotated or part.id in self.regions
             given.add((part.id, is_annotated), SPAN_BYTES + len(part.id))
             yield from self.parts_of(part.id, length, source, trusted=trusted, bases=bases)
-            yield part._replace(labelled=True)
+            is_mentioned = part.id in self.mentioned or part.id in self.regions
+            yield part._replace(labelled=True, unannotated=not is_mentioned)
             length = 0
             bases.truncate(0)
         self._check_the_rest(given, source, matched=matched)

@@ -37,6 +37,7 @@ def read(lines: Lines, reading: Reading) -> Annotations:
         columns = [column.strip() for column in line.split("\t")] if "\t" in line else line.split()
         if len(columns) < 3:
             raise lines.error(f"{quote(line)} has {len(columns)} columns. BED has a sequence, a start and an end.")
+        found.mentioned.add(columns[0])
         start = lines.count(columns[1], "start")
         end = lines.count(columns[2], "end")
         if end < start:

@@ -1,6 +1,5 @@
 """GenBank's flat files. A record's features wait in memory, and its sequence streams."""
 
-import logging
 import re
 from collections import Counter
 from collections.abc import Generator, Iterator
@@ -30,10 +29,10 @@ _LOCUS = re.compile(r"LOCUS\s+(\S+)(?:.*?\s([0-9]{1,18})\s+(?:bp|aa)\b)?")
 _QUALIFIER_COLUMN = 12
 """Types begin in column 6 and qualifiers in column 22. Anything before this column is a type."""
 _QUALIFIERS = ("codon_start", "transl_table", "locus_tag", "pseudo", "pseudogene")
+_OF_THE_ASSEMBLY = ("source", "gap", "assembly_gap")
+"""The types that a record has before anyone annotates it."""
 _NUMBERS_AND_BLANKS = dict.fromkeys(map(ord, "0123456789 \t"))
 _NOT_SEQUENCE = re.compile(r"[^A-Za-z*.\-]")
-
-log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -78,6 +77,8 @@ class _Reader:
         self._others = Counter[str]()
         self._notes = Counter[str]()
         self._any_wanted = False
+        self._is_annotated = False
+        """Whether the current record has any feature, of whatever type."""
 
     def records(self) -> Iterator[Part]:
         """Give the parts of all records. A release's files have a heading before the first."""
@@ -95,15 +96,14 @@ class _Reader:
                 raise lines.error(f"{quote(line)} is outside any record. Each must begin with LOCUS, and end with //.")
         if not records:
             raise LongRNNError(f"{lines.name} has no line that begins with LOCUS. Give GenBank, or FASTA with GFF3.")
-        if self._labelled and not self._any_wanted:
-            if self._others.keys() - {"source"}:
-                raise none_of_the_types(lines.name, self._wanted, self._others)
-            log.warning(f"{lines.name} holds no feature, so its sequences are taken to have none.")
+        if self._labelled and not self._any_wanted and self._others.keys() - {"source"}:
+            raise none_of_the_types(lines.name, self._wanted, self._others)
         log_notes(lines.name, self._notes)
 
     def _record(self, locus: re.Match[str]) -> Generator[Part, None, End]:
         lines = self._lines
         place = lines.place
+        self._is_annotated = False
         id, features = self._heading(locus[1])
         length = yield from self._sequence(id)
         if locus[2] and int(locus[2]) != length:
@@ -120,7 +120,7 @@ class _Reader:
             for feature in features:
                 self._add(found, id, feature, circle)
             yield from found.parts_of(id, length, "its record")
-        return End(place, id, self._labelled)
+        return End(place, id, self._labelled, unannotated=not self._is_annotated)
 
     def _heading(self, id: str) -> tuple[str, list[_Feature]]:
         """Read as far as the sequence. The id is the accession and version if there is one, as in NCBI's FASTA."""
@@ -142,6 +142,7 @@ class _Reader:
             elif in_table and self._labelled and line.expandtabs()[:_QUALIFIER_COLUMN].strip():
                 kind, *location = text.split()
                 feature = None
+                self._is_annotated |= kind.casefold() in self._wanted or kind not in _OF_THE_ASSEMBLY
                 if kind.casefold() in self._wanted:
                     feature = _Feature(self._wanted[kind.casefold()], self._lines.number, "".join(location))
                     features.append(feature)

@@ -42,8 +42,6 @@ def read_paired(files: list[File], reading: Reading) -> Iterator[Part]:
                 raise _unpaired(f"{file.name} has no sequences")
             source = sequences.pop(0)
             own = _sequences(source)
-        if not found:
-            log.warning(f"{file.name} holds no feature, so its sequences are taken to have none.")
         yield Opening(file.name, _SEQUENCES)
         yield from found.label(own, source.name)
     if sequences:

@@ -59,6 +59,7 @@ def read(lines: Lines, reading: Reading, *, labelled: bool = True) -> tuple[Anno
         if len(columns) < 8:
             raise lines.error(f"{quote(line)} has {len(columns)} columns. GFF3 has 9, parted by tabs.")
         sequence = unquote(columns[0])
+        found.mentioned.add(sequence)
         kind = unquote(columns[2])
         if not found.legacy and kind.casefold() not in wanted:
             kind = _ACCESSIONS.get(kind.upper(), kind)

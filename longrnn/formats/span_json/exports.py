@@ -16,10 +16,6 @@ FLAT_TASK_KEYS = ("annotation_id", "annotator")
 
 PREDICTED = "tasks that have only predictions, which are taken as their labels: {:,}."
 BINARY = "binary decisions of Prodigy's, which label only their span, and leave the rest of the text unlabelled: {:,}."
-MAYBE_UNVISITED = (
-    "records with an empty list of labels, which are taken to hold no span: {:,}. doccano writes the same for a text "
-    "that nobody has opened. If there are such, export only the approved documents."
-)
 PASSED_OVER = (
     "regions of Label Studio's that have no offsets in a plain text, such as HyperTextLabels, and are left out: {:,}. "
     "Only Labels on a Text are spans."
@@ -48,6 +44,8 @@ class Record(NamedTuple):
     """How its tool is known to count offsets, if not in code points."""
     passed_over: int = 0
     """How many of its regions are no spans."""
+    maybe_unread: bool = False
+    """Whether its tool also gives no spans for a text that nobody has read."""
 
 
 def is_used(key: str) -> bool:
@@ -94,8 +92,7 @@ def interpret(value: Any, place: str, *, with_spans: bool, legacy: bool = False)
     if value.get("answer") == "accept":
         return _accepted(record, value, lists)
     if any(key in lists for key in _DOCCANO_KEYS) or _has_doccanos_entities(value, lists):
-        note = None if any(lists.values()) else MAYBE_UNVISITED
-        record = record._replace(note=note, suspect=_IN_A_BROWSER)
+        record = record._replace(suspect=_IN_A_BROWSER, maybe_unread=True)
     return record._replace(spans=_joined(lists))
 
 
@@ -160,7 +157,7 @@ def _flat_task(record: Record, value: dict[str, Any], lists: dict[str, Any]) -> 
     record = record._replace(passed_over=sum(len(value[key]) for key in others))
     if value["annotation_id"] in (None, "") and not any(lists.values()):
         return record
-    return record._replace(spans=_joined(lists) or ())
+    return record._replace(spans=_joined(lists) or (), maybe_unread=True)
 
 
 def _task(task: dict[str, Any], place: str, with_spans: bool, legacy: bool) -> Record:
@@ -192,4 +189,4 @@ def _task(task: dict[str, Any], place: str, with_spans: bool, legacy: bool) -> R
     values = (result.get("value") for result in results if isinstance(result, dict))
     passed_over = sum(is_any_region(value) and not is_region(value) for value in values)
     note = PREDICTED if key == "predictions" else None
-    return Record(text, spans(chosen), task.get("id"), note, passed_over=passed_over)
+    return Record(text, spans(chosen), task.get("id"), note, passed_over=passed_over, maybe_unread=not legacy)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 from longrnn.config import Reading
@@ -45,9 +45,11 @@ class Records:
             yield from blocks_of(record.content)
         else:
             yield record.content if isinstance(record.content, str) else rows_of(place, record.content)
+        count = 0
         if record.spans is not None:
-            yield from self._spans(record, place, checked=not unchecked)
-        yield End(place, default_id if record.id is None else record.id, record.spans is not None)
+            count = yield from self._spans(record, place, checked=not unchecked)
+        id = default_id if record.id is None else record.id
+        yield End(place, id, record.spans is not None, unannotated=record.maybe_unread and not count)
         if record.note:
             self._notes[record.note] += 1
         if record.passed_over:
@@ -66,7 +68,9 @@ class Records:
         self._last_task = (record.id, record.content[:1000]) if is_flat and record.id is not None else None
         return not self._legacy and earlier is not None and earlier == self._last_task
 
-    def _spans(self, record: exports.Record, place: str, *, checked: bool) -> Iterator[Part]:
+    def _spans(self, record: exports.Record, place: str, *, checked: bool) -> Generator[Part, None, int]:
+        """Give a record's spans, and then their count."""
+        count = 0
         ruler = Ruler(record.content) if checked and isinstance(record.content, Text) else None
         genes = SpanGenes()
         labelled = []
@@ -82,11 +86,13 @@ class Records:
                 if mention.labels and mention.labels[0] in LABELS:
                     genes.add(start, end, mention.labels[0], span.get("gene"), span.get("phase"), span.get("partial"))
             yield RawSpans(place, spans, phases)
+            count += len(spans)
             if record.partial:
                 labelled += [(int(start), int(end)) for start, end, _ in spans]
         yield from genes.parts(place)
         if record.partial:
             yield RawGaps(_outside(labelled, len(record.content)))
+        return count
 
 
 def _mention(place: str, span: Any, suspect: Counting | None) -> Mention:
