@@ -96,17 +96,27 @@ def load(
     devices: int | None = None,
     genetic_code: int | None = None,
     dtype: InferenceDtype = "float32",
+    allow_changed_network: bool = False,
 ) -> "Model":
     """Load the model of a run folder or a model folder, at a path or a URL.
 
-    The keywords mean what they mean for `train`. A model that was trained with your own `network` needs it again.
+    The keywords mean what they mean for `train`. A model that was trained with your own `network` needs it again,
+    and refuses one that computes something else, unless you `allow_changed_network`.
+
     A gene finder can be given another `genetic_code` than it was trained under. With `dtype="int8"`, the recurrent
     layers multiply whole numbers on a CPU, which is faster and approximate.
     """
     from longrnn.model import Model
 
     return Model(
-        path, network=network, memory=memory, kernel=kernel, devices=devices, genetic_code=genetic_code, dtype=dtype
+        path,
+        network=network,
+        memory=memory,
+        kernel=kernel,
+        devices=devices,
+        genetic_code=genetic_code,
+        dtype=dtype,
+        allow_changed_network=allow_changed_network,
     )
 
 

@@ -71,10 +71,12 @@ class Model:
         devices: int | None = None,
         genetic_code: int | None = None,
         dtype: InferenceDtype = "float32",
+        allow_changed_network: bool = False,
     ) -> None:
         require_unforked()
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
-        options = LoadOptions(machine, network, Data(genetic_code=genetic_code).genetic_code, Inference(dtype).dtype)
+        code = Data(genetic_code=genetic_code).genetic_code
+        options = LoadOptions(machine, network, code, Inference(dtype).dtype, allow_changed_network)
         place = locate(path)
         with contextlib.ExitStack() as resources:
             folder, self._source = resources.enter_context(remote_model.reading(place))
@@ -84,7 +86,8 @@ class Model:
             checksums = _checksums(folder)
             self._load(options)
             given = {"memory": memory, "kernel": kernel, "devices": devices, "genetic_code": genetic_code}
-            keywords = tuple((given | {"network": network, "dtype": dtype}).items())
+            more = {"network": network, "dtype": dtype, "allow_changed_network": allow_changed_network}
+            keywords = tuple((given | more).items())
             self._origin = _Origin(str(place.absolute() if isinstance(place, Path) else path), keywords, checksums)
             weakref.finalize(self, resources.pop_all().close)
 

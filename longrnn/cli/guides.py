@@ -18,7 +18,7 @@ MAIN_SETTINGS = (
 )
 """The settings of a run that `--help` shows, in order."""
 
-_LOADING = ("kernel", "devices", "network", "genetic_code")
+_LOADING = ("kernel", "devices", "network", "allow_changed_network", "genetic_code")
 _READING = (
     *("encoding", "label_column", "token_column", "offsets", "document_column", "time_column"),
     *("label_unit", "sample_rate", "annotator", "delimiter", "decimal", "header"),

@@ -30,6 +30,8 @@ class ModelFlags(RunningFlags):
     """How many of this machine's devices share the work. By default all."""
     network: Annotated[str | None, tyro.conf.arg(metavar="MODULE:NAME")] = None
     """Your own network, if the model was trained with one, such as nets:Net or nets.py:Net. It is imported."""
+    allow_changed_network: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Take the weights even if your network no longer computes what it did in training."""
     genetic_code: int | None = None
     """For a gene finder: NCBI's number of the input's code, if that differs from training's."""
 
@@ -43,6 +45,7 @@ class ModelFlags(RunningFlags):
         model = longrnn.load(
             self.model,
             network=network,
+            allow_changed_network=self.allow_changed_network,
             memory=self.memory,
             kernel=self.kernel,
             devices=self.devices,

@@ -19,7 +19,7 @@ from longrnn.data.windows import Window
 from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.nn.blocks import Recording, can_record
-from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, at_place, folded, unfolded
+from longrnn.nn.context import Context, HaloNetwork, LayerCall, Scores, Sizes, at_place, folded, unfolded
 from longrnn.nn.heads import Carries, Classes, Head, Labelled
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.strided import StridedTagger
@@ -111,6 +111,11 @@ class Network(Structure[Any]):
         """Call the network. With `block`, each carry that leaves is replaced by its `BlockCarries`."""
         recording = Recording(block, self.backend.tolerance) if block else None
         return self._call(params, window, Context(window, seam, remat_block, recording, self.stride.length))
+
+    def run_with_calls(self, params: Params, seam: Seam, window: Window) -> tuple[Pass, list[LayerCall]]:
+        """Call the network, and also give each of its calls of `Context.run`."""
+        context = Context(window, seam, stride=self.stride.length)
+        return self._call(params, window, context), context.calls
 
     def loss(self, params: Params, seam: Seam, window: Window, remat_block: int | None = None) -> tuple[Array, Seam]:
         """The window's summed loss. With `remat_block` it is the same, and activations are recomputed in blocks.

@@ -14,12 +14,13 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
 from longrnn.data.texts import as_document
 from longrnn.document import Document
-from longrnn.errors import DoesNotFitError, LongRNNError
+from longrnn.errors import DoesNotFitError, LongRNNError, quote
 from longrnn.formats import lists
 from longrnn.formats.documents import Item
 from longrnn.formats.sources import Sources
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import Classes, Head
+from longrnn.runtime.behaviour import behaves_alike, behaviour_of
 from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced, with_retained
 from longrnn.runtime.engine import Engine, Group
 from longrnn.runtime.network import Network
@@ -53,6 +54,7 @@ class LoadOptions(NamedTuple):
     genetic_code: int | None = None
     """For a gene finder, another than training's."""
     dtype: InferenceDtype = "float32"
+    allow_changed_network: bool = False
 
 
 class Predictor:
@@ -69,12 +71,24 @@ class Predictor:
         if options.dtype == "int8" and not self.network.backend.in_integers:
             log.warning("--dtype int8 needs the native kernel on a CPU with vector integers, so this runs in float32.")
         warn_if_unenforced(machine.memory)
-        self._params = self._devices.place(model_folder.params_of(path, stored, self.network.shapes))
+        params = model_folder.params_of(path, stored, self.network.shapes)
+        if not options.allow_changed_network:
+            self._require_same_behaviour()
+        self._params = self._devices.place(params)
 
     @property
     def classes(self) -> list[Any]:
         """The names of the columns of its outputs."""
         return list(self._stored.scheme.classes)
+
+    def _require_same_behaviour(self) -> None:
+        stored = self._stored
+        if stored.behaviour and not behaves_alike(stored.behaviour, behaviour_of(self.network, training=False)):
+            raise LongRNNError(
+                f"The model in {self.path} was trained with {quote(stored.network)}, and this network gives other "
+                "results for the same weights. Give it as it was in training or, to take the weights all the same, "
+                "pass --allow-changed-network."
+            )
 
     def _with_code(self, stored: model_folder.Stored, genetic_code: int) -> model_folder.Stored:
         """Give the model as it is under another genetic code."""

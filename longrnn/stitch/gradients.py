@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from longrnn.errors import LongRNNError
-from longrnn.stitch.mixing import warn_of_mixing
+from longrnn.stitch.mixing import require_no_mixing
 from longrnn.stitch.order import Order, Sweep, WindowFn, overlaid, selected
 from longrnn.stitch.seam import FORWARD, Seam
 from longrnn.stitch.seam_store import SeamStore
@@ -39,20 +39,20 @@ def zero_totals(params: Any) -> Totals:
 class Gradients:
     """The gradient sweeps of one loss function. It holds their compiled programs, so make it once."""
 
-    def __init__(self, loss_fn: WindowFn, jit: Callable[..., Any] | None = None) -> None:
+    def __init__(self, loss_fn: WindowFn, jit: Callable[..., Any] | None = None, *, check: bool = True) -> None:
         jit = jit or jax.jit
         self._loss_fn = loss_fn
         self._states = Sweeps(loss_fn, jit)
         self._pull = jit(self._pulled, static_argnums=(0, 1))
         self._add = jit(self._added, static_argnums=0, donate_argnums=1)
-        self._checked = False
+        self._needs_check = check
 
     def __call__(self, params: Any, seam: Seam, windows: Sequence[Any]) -> tuple[tuple[Any, Seam], Any]:
         """The loss and the carries that leave, and the gradient."""
         (loss, grads), leaving = self.add(zero_totals(params), params, seam, windows)
-        if len(windows) > 1 and not self._checked:
-            self._checked = True
-            warn_of_mixing(self._states, params, seam, windows)
+        if len(windows) > 1 and self._needs_check:
+            require_no_mixing(self._loss_fn, self._states, params, seam, windows)
+            self._needs_check = False
         return (loss, leaving), jax.tree.map(lambda grad, param: grad.astype(jnp.result_type(param)), grads, params)
 
     def add(self, totals: Totals, params: Any, seam: Seam, windows: Sequence[Any]) -> tuple[Totals, Seam]:
@@ -160,7 +160,9 @@ class Gradients:
         return jax.tree.map(jnp.add, totals, (sums, grads)), leaving, None if d_seam is None else d_entering[1 - side]
 
 
-def value_and_grad(loss_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], tuple[tuple[Any, Seam], Any]]:
+def value_and_grad(
+    loss_fn: WindowFn, *, check: bool = True
+) -> Callable[[Any, Seam, Sequence[Any]], tuple[tuple[Any, Seam], Any]]:
     """Like `jax.value_and_grad(loss_fn, has_aux=True)`, over a sequence of windows that need not fit on the device.
 
     `loss_fn(params, seam, window) -> (loss, seam)` gives one window's summed loss and the carries that leave it. The
@@ -170,7 +172,7 @@ def value_and_grad(loss_fn: WindowFn) -> Callable[[Any, Seam, Sequence[Any]], tu
 
     It is exact: the gradient is that of one call on all the windows joined, however the carries depend on each other,
     if only the seam passes between positions. The first call on several windows tests that on a few positions, and
-    logs a warning if it fails. It keeps a seam and its cotangent for each window, on the device or on disk, and
-    recomputes activations in each sweep. `windows` is indexed once in each sweep.
+    raises `LongRNNError` if it fails, unless `check` is off. It keeps a seam and its cotangent for each window, on the
+    device or on disk, and recomputes activations in each sweep. `windows` is indexed once in each sweep.
     """
-    return Gradients(loss_fn)
+    return Gradients(loss_fn, check=check)

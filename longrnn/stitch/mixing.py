@@ -1,12 +1,14 @@
 """A test, on a few positions, that a user's loss function lets nothing but the seam pass between positions or lanes."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from longrnn.errors import LongRNNError
+from longrnn.stitch.order import WindowFn
 from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps
 
@@ -14,15 +16,26 @@ _POSITIONS = 16
 _PIECE = 2
 _ROUNDINGS = 100
 """How many roundings of the loss's dtype two sums may differ by."""
+_HALF_PRECISION_TOLERANCE = 0.03
+_IF_MEANT = "If that is meant, pass check=False to value_and_grad."
 
 log = logging.getLogger(__name__)
 
 
-def warn_of_mixing(losses: Sweeps, params: Any, seam: Seam, windows: Sequence[Any]) -> None:
-    """Log a warning if the loss that `losses` gives depends on how it is cut, or if its lanes affect each other."""
+def tolerance_of(function: Callable[..., object], *arguments: object, usual: float) -> float:
+    """Give the relative difference that rounding may make: the `usual` one, unless the function uses 16-bit floats."""
+    return _HALF_PRECISION_TOLERANCE if "f16[" in str(jax.make_jaxpr(function)(*arguments)) else usual
+
+
+def require_no_mixing(loss_fn: WindowFn, losses: Sweeps, params: Any, seam: Seam, windows: Sequence[Any]) -> None:
+    """Raise `LongRNNError` if the loss depends on how it is cut, or if its lanes affect each other.
+
+    `losses` are the sweeps of `loss_fn`.
+    """
 
     def loss(*parts: Any) -> np.ndarray:
-        return np.array(list(losses(params, seam, parts)))
+        with jax.default_matmul_precision("highest"):  # a GPU may round windows of two lengths differently
+            return np.array(list(losses(params, seam, parts)))
 
     try:
         sample = _sample(windows)
@@ -33,17 +46,19 @@ def warn_of_mixing(losses: Sweeps, params: Any, seam: Seam, windows: Sequence[An
     except (TypeError, ValueError, IndexError) as error:  # its windows are not arrays by position, or have one length
         log.debug(f"The loss function could not be tested on smaller windows: {error}")
         return
-    tolerance = _ROUNDINGS * jax.numpy.finfo(whole.dtype).eps * np.abs(pieces).sum()
+    usual = _ROUNDINGS * float(jax.numpy.finfo(whole.dtype).eps)
+    tolerance = tolerance_of(loss_fn, params, seam, sample, usual=usual) * np.abs(pieces).sum()
     if abs(whole.sum() - pieces.sum()) > tolerance:
-        log.warning(
-            f"The stitched gradient is not exact: over {length} positions the loss is {whole.sum():.6g} in one window "
-            f"and {pieces.sum():.6g} in windows of {_PIECE}. The function mixes positions outside its seam, or its "
-            "loss is not a sum. Use longrnn.nn.Conv for a convolution, and carry any other state in the seam."
+        raise LongRNNError(
+            f"The stitched gradient would be wrong: over {length} positions the loss is {whole.sum():.6g} in one "
+            f"window and {pieces.sum():.6g} in windows of {_PIECE}. The function mixes positions outside its seam, or "
+            "its loss is not a sum. Pass the seam to each layer, use longrnn.nn.Conv for a convolution, and carry any "
+            f"other state in the seam. {_IF_MEANT}"
         )
     if crossed and abs(whole + crossed[0] - crossed[1] - crossed[2]).sum() > tolerance:
-        log.warning(
+        raise LongRNNError(
             "The loss function mixes lanes, so the result depends on which documents share a batch. Normalise each "
-            "position by itself, as nnx.LayerNorm does, and keep to the axes [position, lane, ...]."
+            f"position by itself, as nnx.LayerNorm does, and keep to the axes [position, lane, ...]. {_IF_MEANT}"
         )
 
 

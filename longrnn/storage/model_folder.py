@@ -4,7 +4,7 @@ import dataclasses
 import json
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,6 +50,8 @@ class Stored:
     """A translation has at most this many positions for each of its source's, and ten more."""
     network: str | None = None
     """The name of the user's own network, for messages. Its weights are stored as they are, under their own names."""
+    behaviour: dict[str, Sequence[float]] | None = None
+    """What that network gave for fixed weights and inputs, by which an edit of its code is noticed."""
 
 
 def _stored_name(name: str) -> str:
@@ -131,6 +133,7 @@ def save(path: Path, model: Stored) -> None:
             "task": model.task,
             **({} if model.growth is None else {"growth": model.growth}),
             **({} if model.network is None else {"network": model.network}),
+            **({} if model.behaviour is None else {"behaviour": model.behaviour}),
             **dataclasses.asdict(model.architecture),
             "reading": {name: getattr(model.reading, name) for name in _kept_reading(model)},
             **about,
@@ -193,7 +196,9 @@ def load(folder: Path) -> Stored:
         task = Data(about["task"]).task
         reading = Reading(**({"reading_version": 1} if encoder.feature_names else {}) | about.get("reading", {}))
         parts = architecture, encoder, scheme, reading, tensors
-        return Stored(task, *parts, about["training"], about.get("growth"), about.get("network"))
+        return Stored(
+            task, *parts, about["training"], about.get("growth"), about.get("network"), about.get("behaviour")
+        )
     except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
         raise damaged(folder, error) from None
 

@@ -16,6 +16,7 @@ import numpy as np
 import optax
 
 from longrnn.errors import LongRNNError
+from longrnn.runtime.behaviour import behaves_alike, behaviour_of
 from longrnn.runtime.network import Network
 from longrnn.storage.model_folder import shape_difference
 
@@ -86,19 +87,28 @@ def check_resume(stored: Mapping[str, Mapping[str, Any]], given: Mapping[str, Fi
 
 
 def describe_network(network: Network) -> dict[str, Any]:
-    """Give what a checkpoint records of a network, with its loss: a digest of its program, and its weights' shapes."""
-    return {"digest": network.digest, "shapes": {name: list(array.shape) for name, array in network.shapes.items()}}
+    """Give what a checkpoint records of a network, with its loss: its results, and its weights' shapes."""
+    return {
+        "behaviour": behaviour_of(network, training=True),
+        "shapes": {name: list(array.shape) for name, array in network.shapes.items()},
+    }
 
 
 def check_network(stored: Mapping[str, Any], network: Network) -> None:
-    """Refuse a network that a checkpoint's weights do not fit, and warn of one that may compute something else."""
+    """Refuse a network that a checkpoint's weights do not fit, or that computes something else."""
     shapes = {name: jax.ShapeDtypeStruct(shape, np.float32) for name, shape in stored["shapes"].items()}
     if difference := shape_difference(shapes, network.shapes):
         raise LongRNNError(
             f"This folder holds another run: the weights of network have changed ({difference}). Undo that to resume "
             "it, or name another folder."
         )
-    if stored["digest"] != network.digest:
+    if "behaviour" in stored:
+        if not behaves_alike(stored["behaviour"], behaviour_of(network, training=True)):
+            raise LongRNNError(
+                "This folder holds another run: network or loss has changed, and gives other results for the same "
+                "weights. Undo that to resume it, or name another folder, and this one as init_from."
+            )
+    elif stored["digest"] != network.digest:  # which is all that an earlier release recorded
         log.warning(
             f"Your network or loss may have changed since this run was saved: its program had the digest "
             f"{stored['digest']:.8}, and now has {network.digest:.8}. Another kernel or version of JAX does that too. "

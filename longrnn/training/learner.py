@@ -12,6 +12,7 @@ from longrnn.data.shares import Share
 from longrnn.errors import LongRNNError
 from longrnn.hardware.platforms import Footprint
 from longrnn.own_code import name_of
+from longrnn.runtime.behaviour import Behaviour
 from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.structure import Params
 from longrnn.storage import model_folder
@@ -57,6 +58,8 @@ class Learner:
     lanes: Epochs
     bursts: Bursts
     growth: float | None = None
+    behaviour: Behaviour | None = None
+    """What its models record of the user's own network."""
 
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
         self.config = config
@@ -128,9 +131,8 @@ class Learner:
         else:
             tensors = model_folder.to_tensors(params)
         parts = config.data.task, config.model, self.data.encoder, self.data.scheme, config.reading
-        model_folder.save(
-            folder, model_folder.Stored(*parts, tensors, training, self.growth, name_of(own) if own else None)
-        )
+        name = name_of(own) if own else None
+        model_folder.save(folder, model_folder.Stored(*parts, tensors, training, self.growth, name, self.behaviour))
 
     @functools.cached_property
     def _share(self) -> Share | None:

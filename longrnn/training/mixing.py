@@ -1,11 +1,12 @@
 """Refuse a user's network or loss that mixes positions or lanes outside the context, before it is trained.
 
 In a sample where every position, or step of a stride, is a document of its own, nothing may pass between any two. So a
-part of the sample, in another order, must give the same results as it did within the whole. The weights are moved off
-their initial values first, since a layer that starts at zero would hide what it does later.
+part of the sample, in another order, must give the same results as it did within the whole. In a sample of longer
+documents, two windows must give the same results as one. The weights are moved off their initial values first, since a
+layer that starts at zero would hide what it does later.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,15 +15,19 @@ import numpy as np
 from longrnn.data.packing import Shape
 from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError
+from longrnn.nn.stack import Stack
+from longrnn.runtime.behaviour import sample_window
 from longrnn.runtime.network import Network
 from longrnn.runtime.sharding import Devices
 from longrnn.runtime.structure import Params
+from longrnn.stitch.mixing import tolerance_of
+from longrnn.stitch.seam import Seam
 
 _SAMPLE = Shape(lanes=4, window=16)
-_SOME_POSITIONS = [9, 2, 14, 5, 0, 11, 7]
+_SOME_POSITIONS = [9, 2, 14, 5, 0, 11, 7, 12]
+"""Half of the sample's, so that both checks use the same two programs."""
 _SOME_LANES = [3, 0, 2]
 _TOLERANCE = 1e-4
-_HALF_PRECISION_TOLERANCE = 0.03
 
 _REMEDIES = {
     ("network", "positions"): (
@@ -38,32 +43,63 @@ _REMEDIES = {
 }
 
 
-def require_no_mixing(network: Network, devices: Devices) -> None:
-    """Raise `LongRNNError`, with the remedy, if the results of one position depend on another's outside the seam."""
-    sample = _sample(network)
-    params = jax.jit(_moved)(network.initial(0))
+class _Results(NamedTuple):
+    """What a window gives, with a row for each of its steps."""
 
-    def traced(params: Params, window: Window) -> dict[str, Any]:
-        layer, states = network.run(params, None, window).scores
-        scores = layer(states)
-        found = {"network": scores}
+    final: dict[str, Any]
+    """The scores, and the user's loss."""
+    of_layers: list[Any]
+    leaving: Seam
+
+
+class _Probe:
+    """Runs a network on parts of a sample."""
+
+    def __init__(self, network: Network, devices: Devices) -> None:
+        self._network = network
+        self._params = jax.jit(_moved)(network.initial(0))
+        self._program = devices.platform.jit(self._traced)
+        self.layer_names: list[str] = []
+        self.sample = sample_window(network, _SAMPLE, training=True)
+        seam = network.blank_seam(_SAMPLE.lanes)
+        self.tolerance = tolerance_of(self._traced, self._params, seam, self.sample, usual=_TOLERANCE)
+
+    def results(self, window: Window, seam: Seam | None = None) -> _Results:
+        """Run a window, by default from blank carries."""
+        seam = self._network.blank_seam(window.starts.shape[1]) if seam is None else seam
+        return jax.device_get(self._program(self._params, seam, window))
+
+    def _traced(self, params: Params, seam: Seam, window: Window) -> _Results:
+        network = self._network
+        ((layer, states), _, leaving), calls = network.run_with_calls(params, seam, window)
+        self.layer_names = [_name_of(call.layer) for call in calls]
+        final = {"network": layer(states)}
         if network.head.own_loss:
-            found["loss"] = network.head.own_losses(scores, network.labelled(window).targets)
-        return {name: network.rows_of_steps(values, len(window.inputs)) for name, values in found.items()}
+            final["loss"] = network.head.own_losses(final["network"], network.labelled(window).targets)
+        arrays = (final, [jax.tree.leaves(call.outputs)[0] for call in calls])
+        final, of_layers = jax.tree.map(lambda x: network.rows_of_steps(x, len(window.inputs)), arrays)
+        return _Results(final, of_layers, leaving)
 
-    results = devices.platform.jit(traced)
-    tolerance = _HALF_PRECISION_TOLERANCE if "f16[" in str(jax.make_jaxpr(traced)(params, sample)) else _TOLERANCE
-    whole = jax.device_get(results(params, sample))
+
+def require_no_mixing(network: Network, devices: Devices) -> None:
+    """Raise `LongRNNError`, with the remedy, unless the seam is all that passes between positions, and does pass."""
+    probe = _Probe(network, devices)
+    _require_separate_documents(probe)
+    _require_carries(probe)
+
+
+def _require_separate_documents(probe: _Probe) -> None:
+    everywhere = np.ones_like(probe.sample.starts)
+    sample = probe.sample._replace(starts=everywhere, ends=everywhere)
+    whole = probe.results(sample).final
 
     def culprit(positions: Any, lanes: Any) -> str | None:
         def part(array: np.ndarray) -> np.ndarray:
             return array[positions][:, lanes]
 
-        found = results(params, jax.tree.map(part, sample))
-        differing = (
-            name for name in ("network", "loss") if name in found and _differ(found[name], part(whole[name]), tolerance)
-        )
-        return next(differing, None)
+        found = probe.results(jax.tree.map(part, sample)).final
+        names = (name for name in ("network", "loss") if name in found)
+        return next((name for name in names if _differ(found[name], part(whole[name]), probe.tolerance)), None)
 
     if name := culprit(_SOME_POSITIONS, _SOME_LANES):
         axis = "positions" if culprit(_SOME_POSITIONS, slice(None)) else "lanes"
@@ -73,19 +109,29 @@ def require_no_mixing(network: Network, devices: Devices) -> None:
         )
 
 
-def _sample(network: Network) -> Window:
-    rng = np.random.default_rng(0)
-    shapes = network.window_shapes(_SAMPLE, training=True)
+def _require_carries(probe: _Probe) -> None:
+    """Two windows that hand each other their carries, until all have settled, must give what one window does."""
+    half = len(_SOME_POSITIONS)
+    whole = probe.results(probe.sample).of_layers
+    first_window = jax.tree.map(lambda x: x[:half, _SOME_LANES], probe.sample)
+    second_window = jax.tree.map(lambda x: x[half:, _SOME_LANES], probe.sample)
+    first = probe.results(first_window)
+    for _ in range(1 + len(first.leaving.backward)):
+        second = probe.results(second_window, first.leaving)  # the carries at a lane's outer edges are reset
+        first = probe.results(first_window, second.leaving)
+    for name, expected, *halves in zip(probe.layer_names, whole, first.of_layers, second.of_layers, strict=True):
+        if _differ(np.concatenate(halves), expected[:, _SOME_LANES], probe.tolerance):
+            raise LongRNNError(
+                f"{name} gives other results in two windows than in one, so they would change with the window. A "
+                "layer's __call__ and a cell's run must begin from the carries that they are given, and return those "
+                "that they end with."
+            )
 
-    def drawn(array: jax.ShapeDtypeStruct, limit: int) -> np.ndarray:
-        floats = np.issubdtype(array.dtype, np.floating)
-        return (rng.normal(size=array.shape) if floats else rng.integers(limit, size=array.shape)).astype(array.dtype)
 
-    everywhere = np.ones(shapes.starts.shape, bool)
-    inputs = drawn(shapes.inputs, network.sizes.ids)
-    targets = drawn(shapes.targets, network.sizes.classes)
-    weights = np.ones(shapes.weights.shape, np.float32)
-    return Window(inputs, everywhere, everywhere, targets, weights, drawn(shapes.noise, 2**32))
+def _name_of(layer: object) -> str:
+    if isinstance(layer, Stack):
+        return f"The {type(layer).__name__} of the cell {type(layer.forward[0]).__name__}"
+    return f"The layer {type(layer).__name__}"
 
 
 def _moved(params: Params) -> Params:

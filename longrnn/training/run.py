@@ -17,6 +17,7 @@ from longrnn.data.packing import Shape
 from longrnn.errors import DoesNotFitError, LongRNNError
 from longrnn.own_code import BUILT_IN_ONLY, name_of
 from longrnn.processes.cluster import Cluster
+from longrnn.runtime.behaviour import behaviour_of
 from longrnn.runtime.budget import allocation_failures
 from longrnn.runtime.sharding import Devices
 from longrnn.storage import model_folder
@@ -69,6 +70,7 @@ class Run:
         self._excerpt = excerpt
         self._task = learner(config, data, Place(devices, cluster))
         self._updater = Updater(config.optimiser, devices, config.own)
+        self._network_entry: dict[str, Any] = {}
         self._start = Start(self._task, base)
         self._limits = Limits.of(config.stopping, self._task.lanes, data.train.positions, valid_positions)
 
@@ -91,6 +93,8 @@ class Run:
             log.info(f"{folder.name} is already finished, after {reason}. {GOING_ON}")
             return False
         with cluster.together():
+            if cluster.leads:
+                self._describe_network()
             if not self._planned(record).fits:
                 raise DoesNotFitError(self._plan.advice)
         listener.planned(self._plan, time.monotonic() - start)
@@ -133,6 +137,14 @@ class Run:
         if stored := record["setup"].get(_NETWORK):
             check_network(stored, self._task.network)
 
+    def _describe_network(self) -> None:
+        """Measure the user's code for checkpoints and models, before training takes the memory."""
+        own = self._config.own
+        if own.network or own.loss:
+            self._network_entry = {_NETWORK: describe_network(self._task.network)}
+        if own.network:
+            self._task.behaviour = behaviour_of(self._task.network, training=False)
+
     def _planned(self, record: dict[str, Any] | None) -> Plan:
         if not record:
             self._start.vectors()
@@ -170,9 +182,7 @@ class Run:
     def _checkpointer(self, folder: RunFolder) -> Checkpointer:
         if not self._cluster.leads:
             return Checkpointer()
-        about = {"setup": self._setup()}
-        if self._config.own.network or self._config.own.loss:
-            about["setup"][_NETWORK] = describe_network(self._task.network)
+        about = {"setup": self._setup() | self._network_entry}
         if self._fingerprints:
             about[_OWN_CODE] = {keyword: dataclasses.asdict(each) for keyword, each in self._fingerprints.items()}
         return FolderCheckpointer(

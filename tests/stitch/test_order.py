@@ -84,14 +84,14 @@ def test_an_uneven_seam_whose_order_cannot_be_traced_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("mixing", "warning"),
+    ("mixing", "message"),
     [
         (lambda x: x + 0.02 * jnp.roll(x, 1, axis=0), "mixes positions outside its seam"),
         (lambda x: x / len(x), "its loss is not a sum"),
         (lambda x: x - x.mean(1, keepdims=True), "mixes lanes"),
     ],
 )
-def test_a_loss_that_mixes_positions_or_lanes_by_itself_is_warned_of_once(mixing, warning, caplog):
+def test_a_loss_that_mixes_positions_or_lanes_by_itself_is_refused_at_every_call(mixing, message):
     window_fn, weights, seam = chain("f")
 
     def loss_fn(weights, seam, part):
@@ -99,6 +99,21 @@ def test_a_loss_that_mixes_positions_or_lanes_by_itself_is_warned_of_once(mixing
         return (mixing(outputs) ** 2).sum(), seam
 
     gradient = stitch.value_and_grad(loss_fn)
+    arguments = np.float32(weights), jax.tree.map(np.float32, seam), windows(ragged(20, np.float32, 0), 5)
     for _ in range(2):
-        gradient(np.float32(weights), jax.tree.map(np.float32, seam), windows(ragged(20, np.float32, 0), 5))
-    assert [warning in record.message for record in caplog.records] == [True]
+        with pytest.raises(LongRNNError, match=message):
+            gradient(*arguments)
+    (loss, _), _ = stitch.value_and_grad(loss_fn, check=False)(*arguments)
+    assert loss > 0
+
+
+def test_a_loss_that_drops_its_seam_is_refused():
+    window_fn, weights, seam = chain("f")
+    weights, seam = jax.tree.map(np.float32, (weights, seam))
+
+    def loss_fn(weights, _, part):
+        outputs, leaving = window_fn(weights, seam, part)
+        return (outputs**2).sum(), leaving
+
+    with pytest.raises(LongRNNError, match="Pass the seam to each layer"):
+        stitch.value_and_grad(loss_fn)(weights, seam, windows(ragged(20, np.float32, 0), 5))

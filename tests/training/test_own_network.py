@@ -13,7 +13,7 @@ from flax import nnx
 import longrnn
 from longrnn import Document, LongRNNError, Span
 from longrnn.data.packing import Shape
-from longrnn.nn import Stack
+from longrnn.nn import LSTMCell, Stack
 from longrnn.runtime.engine import Schedule
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
@@ -83,15 +83,28 @@ def test_a_model_needs_its_own_network_and_no_other(run, trained):
         longrnn.train(DOCUMENTS, run, network=Wider, steps=160, **SETTINGS)
 
 
-def test_a_resume_says_when_only_the_networks_code_has_changed(run, caplog):
-    class Edited(Small):
-        def __call__(self, inputs, context):
-            return 2 * super().__call__(inputs, context)
+class Edited(Small):
+    def __call__(self, inputs, context):
+        return 1.02 * super().__call__(inputs, context)
 
-    Edited.__name__ = "Small"
-    for network, warned in ((Small, False), (Edited, True)):
-        longrnn.train(DOCUMENTS, run, network=network, steps=150, **SETTINGS)
-        assert ("Your network or loss may have changed" in caplog.text) == warned
+
+Edited.__name__ = "Small"
+
+
+def test_an_edited_network_is_refused_on_loading_unless_that_is_allowed(run):
+    with pytest.raises(LongRNNError, match=r"other results for the same weights.*allow_changed_network"):
+        longrnn.load(run, network=Edited)
+    assert longrnn.load(run, network=Edited, allow_changed_network=True).labels
+    assert longrnn.load(run, network=Small, kernel="portable").labels
+
+
+def test_an_edited_network_does_not_resume_but_another_kernel_does(run, caplog):
+    files = {path: path.read_bytes() for path in run.rglob("*") if path.is_file() and "lock" not in path.name}
+    with pytest.raises(LongRNNError, match="network or loss has changed"):
+        longrnn.train(DOCUMENTS, run, network=Edited, steps=160, **SETTINGS)
+    assert files == {path: path.read_bytes() for path in files}
+    longrnn.train(DOCUMENTS, run, network=Small, steps=150, kernel="portable", **SETTINGS)
+    assert "changed" not in caplog.text
 
 
 def test_it_can_start_another_run_with_more_symbols_and_labels(run, tmp_path):
@@ -141,6 +154,47 @@ def test_a_network_that_mixes_by_itself_is_refused_before_the_first_step(layer, 
     with pytest.raises(LongRNNError, match=message):
         longrnn.train(DOCUMENTS, tmp_path / "run", network=Bare, **SETTINGS)
     assert not (tmp_path / "run").exists()
+
+
+class Forgetful(LSTMCell):
+    def run(self, carry, inputs, resets, *, reverse):
+        return super().run(jax.tree.map(jnp.zeros_like, carry), inputs, resets, reverse=reverse)
+
+
+class Wrapped(nnx.Module):
+    """A stack that drops the carries which enter it, or that returns the backward ones as they came."""
+
+    def __init__(self, width, *, drops, rngs):
+        self.stack, self.drops = Stack(width, 4, bidirectional=not drops, rngs=rngs), drops
+
+    def fresh_seam(self, lanes):
+        return self.stack.fresh_seam(lanes)
+
+    def __call__(self, inputs, seam, starts, ends, **options):
+        outputs, leaving = self.stack(inputs, None if self.drops else seam, starts, ends, **options)
+        return outputs, leaving._replace(backward=seam.backward)
+
+
+@pytest.mark.parametrize(
+    ("layer", "name"),
+    [
+        (functools.partial(Wrapped, drops=True), "layer Wrapped"),
+        (functools.partial(Wrapped, drops=False), "layer Wrapped"),
+        (functools.partial(Stack, hidden_size=4, bidirectional=False, cell=Forgetful), "cell Forgetful"),
+        (functools.partial(Stack, hidden_size=4, cell=Forgetful), "cell Forgetful"),
+    ],
+)
+def test_a_layer_or_a_cell_that_loses_its_carry_is_named(layer, name):
+    class Net(nnx.Module):
+        def __init__(self, sizes, *, rngs):
+            self.embed, self.layer = nnx.Embed(sizes.ids, sizes.classes, rngs=rngs), layer(sizes.classes, rngs=rngs)
+
+        def __call__(self, inputs, context):
+            x = self.embed(inputs[..., 0])
+            return x * context.run(self.layer, x)[..., -1:]
+
+    with pytest.raises(LongRNNError, match=f"{name} gives other results in two windows"):
+        longrnn.plan(DOCUMENTS, network=Net)
 
 
 def test_a_network_without_any_carry_trains_and_tags(tmp_path):
