@@ -21,6 +21,7 @@ from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
 from longrnn.raw.corpus import RawCorpus, rates_differ
 from longrnn.raw.overlaps import in_levels, joined, resolve_overlaps
+from longrnn.raw.prefixed_rows import are_prefixed, join_into_spans
 from longrnn.raw.spans import SPAN, uncovered
 from longrnn.system.column import Column
 
@@ -80,6 +81,9 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         )
     if others := raw.unlabelled - writer.plain_texts - writer.unannotated:
         log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
+    has_rows = scheme_named(writer.first_file.format.scheme).by_row and not any(map(len, raw.levels[1:]))
+    if has_rows and scheme in (None, DEFAULT_SCHEME) and are_prefixed(raw.labels, expected=bool(scheme)):
+        join_into_spans(raw)
     for warning in scheme_named(raw.scheme).reading_warnings(raw):
         log.warning(warning)
     if counts := ", ".join(f"{count:,} {fate}" for fate, count in writer.resolved.items() if count):

@@ -1,6 +1,5 @@
 """Word vectors as text: GloVe's, or word2vec's and fastText's, which begin with a count and a width."""
 
-import itertools
 import re
 from collections.abc import Callable, Container, Iterator
 from pathlib import Path
@@ -11,7 +10,6 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.formats.charsets import decode, read_bytes
 from longrnn.formats.lines import Lines
 
-_SAMPLE = 1000
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
 
 
@@ -20,10 +18,14 @@ def vector_width(path: Path) -> int:
     return len(next(_rows(path))[2])
 
 
-def are_of_words(path: Path) -> bool:
-    """Say whether most of a file's first vectors are of words, and not of single characters."""
-    lengths = [len(word) for _, word, _ in itertools.islice(_rows(path), _SAMPLE)]
-    return 2 * sum(length > 1 for length in lengths) > len(lengths)
+def are_of_words(path: Path, words: Container[str]) -> bool:
+    """Say whether a file has any of a text's longer `words`, which are in small letters, or else mostly other words."""
+    surplus = 0
+    for _, word, _ in _rows(path):
+        if word.lower() in words:
+            return True
+        surplus += 1 if len(word) > 1 else -1
+    return surplus > 0
 
 
 def read_vectors(path: Path, wanted: Container[str]) -> dict[str, np.ndarray]:

@@ -3,6 +3,7 @@
 Nothing here knows one data set from another. experiments/defaults.py tries these rules on twelve jobs of two sizes.
 """
 
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -14,10 +15,14 @@ from longrnn.errors import LongRNNError
 from longrnn.formats.vectors import are_of_words
 from longrnn.labels import scheme_named
 from longrnn.raw.corpus import RawCorpus
+from longrnn.raw.word_splitting import words_in
 from longrnn.system.hashing import mix
 from longrnn.tasks.base import Settings
 
 _SAMPLE = 1 << 20
+_SAMPLE_OF_WORDS = 1 << 18
+_LONGEST_WORD = 40
+"""A longer run of letters is a sequence, such as DNA."""
 _LONGEST_NGRAM = 4
 _MOST_NOVELTY = 0.35
 """N-grams help for as long as about two in three will have been seen before."""
@@ -95,7 +100,7 @@ def for_tagging(config: Config, given: Settings, data: RawCorpus) -> dict[str, A
         "crf": _wants_crf(config, given, data, measures),
         "metric": "macro_f1" if sentences >= _MANY_SENTENCES else "f1",
     }
-    if _reads_words(config, given, data, measures):
+    if _reads_words(config, given, data):
         return settings | _for_words(config, given, measures)
     if measures.characters >= _PLENTY or config.own.network:  # which expects one id a position, unless it asks for more
         return settings | {"crf": False}
@@ -140,10 +145,10 @@ def _language_model_size(characters: int) -> dict[str, Any]:
     return {"hidden_size": 384, "dropout": 0.05, "weight_dropout": 0.1}
 
 
-def _reads_words(config: Config, given: Settings, data: RawCorpus, measures: Measures) -> bool:
+def _reads_words(config: Config, given: Settings, data: RawCorpus) -> bool:
     """Characters can find any span, so words are the unit only where the tags or the vectors are a word's."""
     vectors = config.start.vectors
-    has_word_vectors = bool(vectors and measures.is_spaced and are_of_words(Path(vectors)))
+    has_word_vectors = bool(vectors and _are_for_words(Path(vectors), data))
     if "unit" not in given and not config.start.init_from:
         return scheme_named(data.scheme).plain_tags or has_word_vectors
     if config.data.unit != "word" and has_word_vectors and data.reading_version > 1:
@@ -151,6 +156,19 @@ def _reads_words(config: Config, given: Settings, data: RawCorpus, measures: Mea
             f"--vectors {vectors} has vectors of words, and this run reads characters. Pass --unit word, or drop them."
         )
     return config.data.unit == "word"
+
+
+def _are_for_words(vectors: Path, data: RawCorpus) -> bool:
+    """Whether most of the text is in words of several characters, and the file's vectors are of such words."""
+    text = "".join(data.read(0, min(data.positions, _SAMPLE_OF_WORDS)))
+    edges = [edge for edge in data.words.read(0, len(text)).tolist() if edge[1] <= len(text)]
+    if not edges:
+        offsets = [*data.offsets.read(0, data.offsets.search(len(text))).tolist(), len(text)]
+        text = " ".join(text[start:stop] for start, stop in itertools.pairwise(offsets))
+        edges = list(words_in([text]))
+    words = [text[start:end].lower() for start, end in edges]
+    longer = [word for word in words if 1 < len(word) <= _LONGEST_WORD]
+    return 2 * sum(map(len, longer)) > sum(map(len, words)) and are_of_words(vectors, set(longer))
 
 
 def _for_words(config: Config, given: Settings, measures: Measures) -> dict[str, Any]:

@@ -55,7 +55,7 @@ def parsers():
 
     def word_vectors(paths, _):
         vectors.vector_width(paths[0])
-        vectors.are_of_words(paths[0])
+        vectors.are_of_words(paths[0], {"word"})
         list(vectors.all_vectors(paths[0], lambda _: True))
 
     def of(*names):

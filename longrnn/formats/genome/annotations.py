@@ -126,11 +126,16 @@ class Annotations:
                 continue
             if seen.repeats(part.id):
                 raise LongRNNError(f"{part.place}: the id {quote(part.id)} stands twice in one file. Rename one.")
+            is_mentioned = part.id in self.mentioned or part.id in self.regions
+            if part.id.startswith("#") and part.id not in self.mentioned:
+                raise LongRNNError(
+                    f"{part.place}: the id {quote(part.id)} begins with #, so its lines in {self.name} cannot be told "
+                    "from comments. Rename it in both files."
+                )
             is_annotated = part.id in self._features or part.id in self._transcripts
             matched = matched or is_annotated or part.id in self.regions
             given.add((part.id, is_annotated), SPAN_BYTES + len(part.id))
             yield from self.parts_of(part.id, length, source, trusted=trusted, bases=bases)
-            is_mentioned = part.id in self.mentioned or part.id in self.regions
             yield part._replace(labelled=True, unannotated=not is_mentioned)
             length = 0
             bases.truncate(0)
