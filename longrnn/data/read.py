@@ -15,6 +15,7 @@ from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS
 from longrnn.formats.batches import SPAN_BYTES, batch_rows
 from longrnn.formats.documents import with_one_kind_of_tags
+from longrnn.formats.genome.annotations import type_and_strand
 from longrnn.formats.parts import End, Opening, Part, RawGaps, RawGenes, RawSpans, RawWords, Rows, SourceLines
 from longrnn.formats.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
 from longrnn.labels import scheme_named
@@ -81,6 +82,8 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         )
     if others := raw.unlabelled - writer.plain_texts - writer.unannotated:
         log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
+    if scheme is None:
+        _require_each_type(reading.gff_type or (), raw)
     has_rows = scheme_named(writer.first_file.format.scheme).by_row and not any(map(len, raw.levels[1:]))
     if has_rows and scheme in (None, DEFAULT_SCHEME) and are_prefixed(raw.labels, expected=bool(scheme)):
         join_into_spans(raw)
@@ -93,6 +96,16 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         else:
             log.warning(note)
     return raw
+
+
+def _require_each_type(types: Sequence[str], raw: RawCorpus) -> None:
+    """Refuse a type of feature that was asked for and that no file has, as after a slip of the finger."""
+    found = {type_and_strand(label)[0].casefold() for label in raw.labels}
+    if raw.labels and (lacking := [kind for kind in types if kind.casefold() not in found]):
+        raise LongRNNError(
+            f"--gff-type names {quote(lacking[0])}, and the data has no such feature. Its labels are "
+            f"{quote(raw.labels)}. Correct the type, or drop it."
+        )
 
 
 class _Level:

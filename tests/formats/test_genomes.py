@@ -5,8 +5,8 @@ import pytest
 
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
-from longrnn.data.read import read_inputs
-from tests.formats.samples import BED, FASTA, GFF, GTF
+from longrnn.data.read import read_inputs, read_labelled
+from tests.formats.samples import BED, FASTA, GENBANK, GFF, GTF
 from tests.support import contents, read_files, write_files
 
 GENES = [Span(0, 9, "CDS+"), Span(11, 20, "CDS-")]
@@ -135,3 +135,10 @@ def test_a_record_on_one_line_is_never_held_whole(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert raw.positions == 20_000_000 > 4 * peak
+
+
+@pytest.mark.parametrize("files", [{"a.fa": FASTA, "a.gff3": GFF}, {"a.gb": GENBANK}], ids=["GFF3", "GenBank"])
+def test_a_type_that_no_file_has_is_refused_in_training_but_not_in_scoring(tmp_path, files):
+    with pytest.raises(LongRNNError, match="names 'tRAN', and the data has no such feature"):
+        read_files(tmp_path, files, gff_type=["cds", "tRAN"])
+    assert read_labelled(write_files(tmp_path, files), Reading(gff_type=["CDS", "tRNA"]), "genes").spans == 2

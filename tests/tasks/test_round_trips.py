@@ -73,7 +73,7 @@ def test_what_is_written_reads_back_the_same(tmp_path, monkeypatch, make, format
     search_in_chunks(monkeypatch, 7)
     for seed in range(3):
         paths = write_files(tmp_path, make(np.random.default_rng(seed)))
-        reading = Reading(gff_type=("CDS", "tRNA"), overlaps="trim")
+        reading = Reading(gff_type=("CDS", "tRNA") if make is genome else None, overlaps="trim")
         gold = read_labelled(paths, reading)
         inputs = read_inputs(paths, reading)
         data = Dataset.prepare(gold, None, Config.of({"valid_fraction": 0, "reverse_complement": False}))
