@@ -142,6 +142,9 @@ class Reading(_Checked):
     """Which of CoNLL columns has the words, by name or by number from 0. By default the first that is not numbers."""
     offsets: Offsets | None = None
     """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
+    spans_cut_words: bool = False
+    """Allow many spans to begin or end inside words, as those of prefixes do. By default that is taken for offsets
+    that have shifted, and refused."""
     document_column: str | None = None
     """A table's column that says which document a row is in, or none. By default one with a name such as document."""
     feature_columns: tuple[str, ...] | None = None

@@ -22,6 +22,8 @@ class Eval(DocumentFlags):
     unannotated_as_negative: tyro.conf.FlagCreatePairsOff[bool] = False
     """Take it that a text, a sequence or a recording holds nothing if its annotations are empty or do not mention it.
     By default it is unlabelled, and left out."""
+    spans_cut_words: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Allow many spans to begin or end inside words. By default that is taken for offsets that have shifted."""
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to score. By default the model's."""
     bed_names: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -39,8 +41,8 @@ def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
     with showing_stages():
         model = flags.load()
-        options = flags.options("overlaps", "unannotated_as_negative", "gff_type", "bed_names", "beam", "tolerance")
-        scores = model.evaluate(flags.inputs, **options)
+        of_labels = ("overlaps", "unannotated_as_negative", "spans_cut_words", "gff_type", "bed_names")
+        scores = model.evaluate(flags.inputs, **flags.options(*of_labels, "beam", "tolerance"))
     if flags.json:
         print(json.dumps(scores))
     else:

@@ -21,6 +21,7 @@ from longrnn.formats.sources import MOST_NAMED, Sources, each_source, holds_no, 
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
 from longrnn.raw.corpus import RawCorpus, rates_differ
+from longrnn.raw.cut_words import require_whole_words
 from longrnn.raw.overlaps import in_levels, joined, resolve_overlaps
 from longrnn.raw.prefixed_rows import are_prefixed, join_into_spans
 from longrnn.raw.spans import SPAN, uncovered
@@ -84,6 +85,9 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
     if scheme is None:
         _require_each_type(reading.gff_type or (), raw)
+    finds_tokens = scheme_named(raw.scheme).outer_label is not None
+    if writer.has_bare_offsets and not (raw.features or raw.in_words or finds_tokens or reading.spans_cut_words):
+        require_whole_words(raw)
     has_rows = scheme_named(writer.first_file.format.scheme).by_row and not any(map(len, raw.levels[1:]))
     if has_rows and scheme in (None, DEFAULT_SCHEME) and are_prefixed(raw.labels, expected=bool(scheme)):
         join_into_spans(raw)
@@ -142,6 +146,8 @@ class _Writer:
         self.plain_texts = 0
         """How many of the unlabelled documents are files of plain text."""
         self.first_plain_texts: list[str] = []
+        self.has_bare_offsets = False
+        """Whether any span of a text is given by offsets that nothing confirms."""
         self.named = 0
         self.resolved = Counter[str]()
         self.first_file = Opening("", FORMATS["documents"])
@@ -270,6 +276,7 @@ class _Writer:
         outer_label = (self.given_scheme and self.given_scheme.outer_label) or self._scheme.outer_label
         levels = [self._column_level(given.track)] if given.track else self.levels
         rows: list[list[tuple[int, int, int, int]]] = [[] for _ in levels]
+        self.has_bare_offsets |= bool(given.spans) and not given.quoted and self._scheme.name == DEFAULT_SCHEME
         origin = self.origin
         ids = self.label_ids
         for (start, end, label), phase in zip(given.spans, given.phases or itertools.repeat(0), strict=False):

@@ -110,13 +110,15 @@ class Corpus:
         ruler = Ruler(text)
         mentions = (mention for line in lines if line.strip() for mention in _mentions(line, lines))
         spans: list[tuple[int, int, str]] = []
+        quoted = False
         for batch in in_batches(mentions):
             ranges = _ranges(placer, lines.name, ruler, batch, has_mark)
             for (start, end), mention in zip(ranges, batch, strict=True):
                 self._add(spans, start, end, mention, text, lines.name)
-            yield RawSpans(lines.name, spans[:-1])  # the last may have another fragment
+            quoted = all(mention.quoted for mention in batch)
+            yield RawSpans(lines.name, spans[:-1], quoted=quoted)  # the last may have another fragment
             spans = spans[-1:]
-        yield RawSpans(lines.name, spans)
+        yield RawSpans(lines.name, spans, quoted=quoted)
         yield End(lines.name, str(path), labelled=True, unannotated=not spans)
 
     def _add(

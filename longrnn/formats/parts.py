@@ -89,6 +89,8 @@ class RawSpans(NamedTuple):
     """As in GFF3: the bases before a coding span's first whole codon, from its 5' end."""
     track: int = 0
     """Which of a table's columns of labels they are from."""
+    quoted: bool = False
+    """Whether they quote their text, which has confirmed their offsets."""
 
 
 class RawWords(NamedTuple):

@@ -66,7 +66,7 @@ def test_what_is_written_is_read_back_as_the_same_transcripts(tmp_path, format, 
     rng = np.random.default_rng(count)
     for _ in range(20 if count == 1 else 1):
         documents = {"a;b=%41,\"'": random_genes(rng, count), "empty": [], "x#1|y": random_genes(rng, count)}
-        text = "TAA" * 400
+        text = "ACA" * 400
         written(tmp_path, format, *(tagged(id, text, genes) for id, genes in documents.items()))
         fasta = write_files(tmp_path, {"a.fa": "".join(f">{id}\n{text}\n" for id in documents)})
         files = [*fasta * (format != "jsonl"), tmp_path / f"out.{format}"]

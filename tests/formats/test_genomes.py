@@ -84,7 +84,7 @@ def test_the_parts_of_a_split_feature_continue_its_reading_frame(tmp_path):
 
 
 def test_phases_that_count_from_one_are_not_believed(tmp_path, caplog):
-    genes = cds(*((start, start + 5, "+", 1, f"ID={start}") for start in (1, 8, 15)))
+    genes = cds(*((start, start + 5, "+", 1, f"ID={start}") for start in (2, 8, 15)))
     assert [row[3] for row in rows(tmp_path, "a.gff3", genes)] == [0, 0, 0]
     assert "phases are ignored" in caplog.text
 

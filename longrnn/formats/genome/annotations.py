@@ -82,8 +82,6 @@ class Annotations:
         """Whether to read as the first release did: a span for each line, no transcripts, and no partial regions."""
         self.has_genes = False
         """Whether transcripts were looked for."""
-        self.may_lack_stops = False
-        """Whether only the sequence can tell if the transcripts include their stop codons."""
         self.regions = KeyedSpool[str, Region]()
         self.mentioned: set[str] = set()
         """The sequences that have a line of any type, which shows that they have been annotated."""
@@ -120,7 +118,7 @@ class Annotations:
         for part in parts:
             if isinstance(part, str):
                 length += len(part)
-                if self.may_lack_stops:
+                if self.has_genes:
                     bases.append(np.frombuffer(part.encode(), np.uint8))
                 yield part
                 continue
@@ -155,8 +153,8 @@ class Annotations:
         transcripts = list(self._transcripts.of(sequence))
         self._features.discard(sequence)
         self._transcripts.discard(sequence)
-        for transcript in transcripts if self.may_lack_stops else ():
-            if bases and add_missing_stop(transcript, bases):
+        for transcript in transcripts:
+            if bases and add_missing_stop(transcript, bases, trusted=trusted):
                 self.notes["transcripts whose stop codon was taken from the sequence"] += 1
         exons, lines = exon_rows(transcripts, circle, trusted=trusted)
         rows = np.sort(np.concatenate([rows, self._as_features(exons, lines)]), order="line")

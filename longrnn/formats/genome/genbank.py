@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import FORMATS
@@ -24,6 +26,7 @@ from longrnn.formats.input_file import File
 from longrnn.formats.lines import LIMIT, Lines
 from longrnn.formats.parts import OPEN_3, OPEN_5, End, Opening, Part
 from longrnn.formats.seen import SeenNames
+from longrnn.system.column import Column
 
 _LOCUS = re.compile(r"LOCUS\s+(\S+)(?:.*?\s([0-9]{1,18})\s+(?:bp|aa)\b)?")
 _QUALIFIER_COLUMN = 12
@@ -77,6 +80,8 @@ class _Reader:
         self._others = Counter[str]()
         self._notes = Counter[str]()
         self._any_wanted = False
+        self._bases = Column(np.uint8)
+        """The current record's, which show where a stop codon has been left out."""
         self._is_annotated = False
         """Whether the current record has any feature, of whatever type."""
 
@@ -105,7 +110,13 @@ class _Reader:
         place = lines.place
         self._is_annotated = False
         id, features = self._heading(locus[1])
-        length = yield from self._sequence(id)
+        length = 0
+        self._bases.truncate(0)
+        for letters in self._sequence(id):
+            length += len(letters)
+            if features:
+                self._bases.append(np.frombuffer(letters.encode(), np.uint8))
+            yield letters
         if locus[2] and int(locus[2]) != length:
             raise LongRNNError(
                 f"{place}: it declares {int(locus[2]):,} bases, but {quote(id)} has {length:,}. Download it again, "
@@ -119,7 +130,8 @@ class _Reader:
                 found.circular.add(id)
             for feature in features:
                 self._add(found, id, feature, circle)
-            yield from found.parts_of(id, length, "its record")
+            yield from found.parts_of(id, length, "its record", bases=self._bases)
+            self._notes += found.notes
         return End(place, id, self._labelled, unannotated=not self._is_annotated)
 
     def _heading(self, id: str) -> tuple[str, list[_Feature]]:
@@ -158,10 +170,9 @@ class _Reader:
             "FASTA with GFF3."
         )
 
-    def _sequence(self, id: str) -> Generator[str, None, int]:
-        """Give the letters in chunks, and then their count."""
+    def _sequence(self, id: str) -> Iterator[str]:
+        """Give the letters in chunks."""
         lines = self._lines
-        length = 0
         held: list[str] = []
         size = 0
         for line in lines:
@@ -180,11 +191,10 @@ class _Reader:
                         "not a letter. Remove it."
                     )
                 yield letters.upper()
-                length += len(letters)
                 held.clear()
                 size = 0
             if ended:
-                return length
+                return
         raise lines.error(f"the record {quote(id)} does not end with //. Was the file cut short? Download it again.")
 
     def _add(self, found: Annotations, id: str, feature: _Feature, circle: int | None) -> None:

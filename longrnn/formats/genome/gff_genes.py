@@ -18,6 +18,10 @@ OPEN_TAGS = {OPEN_5: "cds_start_NF", OPEN_3: "cds_end_NF"}
 
 _ATTRIBUTE = re.compile(r'([^\s;="]+)(?:\s*=\s*([^;]*)|\s+"([^"]*)"|\s+([^;]*))')
 _GTF = re.compile(r"(^|;)\s*(gene|transcript)_id\s+[^=\s]")
+_GFF3 = re.compile(r'[^\s;="]+\s*=')
+_NAMING_KEYS = ("transcript_id", "id", "protein_id")
+_NAMING_KEYS_OF_GFF2 = ("name", "proteinid", "transcriptid", "transcript", "mrna", "cds", "sequence", "geneprediction")
+"""JGI's, whose lines for codons have only the first, and then those of WormBase and others."""
 _BIOTYPES = ("biotype", "gene_biotype", "gene_type", "transcript_biotype", "transcript_type")
 _LEAVES = ("exon", "intron", "five_prime_utr", "three_prime_utr", "utr", "match", "match_part", "cdna_match")
 """Common types that hold no CDS, and need not be remembered."""
@@ -109,7 +113,7 @@ class _Genes:
                 group.stops += (exon,)
             else:
                 group.transcript.add(exon)
-                group.ids.append(hash(attributes.get("id")))
+                group.ids.append(hash(attributes.get("id") or attributes.get("proteinid")))
 
     def hand_over(self, found: Annotations, sequence: str) -> None:
         """Add the transcripts to `found`."""
@@ -128,7 +132,6 @@ class _Genes:
             if group.is_gtf:
                 whole.partial |= OPEN_5 * ("start_codon" in self._codons and not group.has_start)
                 whole.partial |= OPEN_3 * ("stop_codon" in self._codons and not group.stops)
-                found.may_lack_stops = "stop_codon" not in self._codons
             if strands[name] > 1:
                 found.notes["pieces of trans-spliced genes, which count as partial"] += 1
                 whole.partial = OPEN_5 | OPEN_3
@@ -162,10 +165,11 @@ def _gtf_name(attributes: dict[str, str]) -> Hashable:
 
 
 def _gff_names(attributes: dict[str, str], text: str) -> list[Hashable]:
-    """The transcripts that a line belongs to. Before GFF3, the last column was just the name."""
+    """The transcripts that a line belongs to. GFF2 has many keys for them, and before it there was just the name."""
     if parents := attributes.get("parent"):
         return [name.strip() for name in parents.split(",")]
-    name = attributes.get("transcript_id") or attributes.get("id") or (None if attributes else text.strip("."))
+    keys = _NAMING_KEYS if _GFF3.match(text) else (*_NAMING_KEYS, *_NAMING_KEYS_OF_GFF2)
+    name = next(filter(None, map(attributes.get, keys)), None) if attributes else text.strip(".")
     return [name] if name else []
 
 

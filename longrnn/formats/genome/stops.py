@@ -1,6 +1,7 @@
-"""Stop codons from the sequence itself, for a GTF that has no line for them.
+"""Stop codons from the sequence itself.
 
-GTF leaves the stop codon out of the CDS, but the programs that write no stop_codon lines mostly keep it in.
+GTF leaves the stop codon out of the CDS, and the other formats keep it in. Programs break either rule, so only the
+sequence can tell.
 """
 
 from longrnn.formats.genome.codes import GENETIC_CODES, as_dna, reverse_complement
@@ -9,12 +10,19 @@ from longrnn.formats.parts import OPEN_3
 from longrnn.system.column import Column
 
 
-def add_missing_stop(transcript: Transcript, bases: Column) -> bool:
-    """Lengthen a transcript that ends just before a stop codon and not with one, and say whether it did."""
+def add_missing_stop(transcript: Transcript, bases: Column, *, trusted: bool) -> bool:
+    """Lengthen a transcript that has a stop codon next in its frame and none at its end. Say whether it did.
+
+    Its phase counts only if it is `trusted`.
+    """
     exons = transcript.from_five_prime()
     last = exons[-1]
     start = last.end if transcript.strand > 0 else last.start - 3
-    if transcript.partial & OPEN_3 or start < 0 or max(start + 3, *(exon.end for exon in exons)) > len(bases):
+    phase = max(0, exons[0].phase) if trusted else 0
+    is_whole_codons = (sum(exon.end - exon.start for exon in exons) - phase) % 3 == 0
+    if not is_whole_codons or transcript.partial & OPEN_3:
+        return False
+    if start < 0 or max(start + 3, *(exon.end for exon in exons)) > len(bases):
         return False
 
     def read(exon: Exon) -> str:

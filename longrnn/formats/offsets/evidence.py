@@ -35,12 +35,13 @@ def flaws(text: Text, start: int, end: int) -> int:
         return _IMPOSSIBLE
     first = text[start : start + 1]
     last = text[end - 1 : end]
-    bad_start = first.isspace() or first in _NEVER_FIRST or (start > 0 and _in_word(text[start - 1 : start], first))
-    bad_end = last.isspace() or _in_word(last, text[end : end + 1])
+    bad_start = first.isspace() or first in _NEVER_FIRST or (start > 0 and in_word(text[start - 1 : start], first))
+    bad_end = last.isspace() or in_word(last, text[end : end + 1])
     return bad_start + bad_end
 
 
-def _in_word(before: str, after: str) -> bool:
+def in_word(before: str, after: str) -> bool:
+    """Say whether two characters in a row are of one word, in a script that has spaces."""
     return bool(after) and _is_letter(before) and _is_letter(after)
 
 

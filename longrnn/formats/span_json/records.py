@@ -85,7 +85,7 @@ class Records:
                     phases.append(span["phase"] if span.get("phase") in (1, 2) else 0)
                 if mention.labels and mention.labels[0] in LABELS:
                     genes.add(start, end, mention.labels[0], span.get("gene"), span.get("phase"), span.get("partial"))
-            yield RawSpans(place, spans, phases)
+            yield RawSpans(place, spans, phases, quoted=all(mention.quoted for mention in batch))
             count += len(spans)
             if record.partial:
                 labelled += [(int(start), int(end)) for start, end, _ in spans]
