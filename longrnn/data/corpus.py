@@ -77,10 +77,9 @@ def encode(
     scheme: Scheme,
     *,
     labelled: bool = True,
-    words: bool = False,
     team: Team = ALONE,
 ) -> Corpus:
-    """Encode a raw corpus. With `words`, or for input that came as words, spans will begin and end where words do."""
+    """Encode a raw corpus. For input that came as words, spans will begin and end where words do."""
     if raw.positions and raw.kind != encoder.reads:
         raise LongRNNError(
             f"{raw.place} and on: this is {raw.kind}, and the model reads {encoder.reads}. {encoder.advice}"
@@ -92,7 +91,7 @@ def encode(
         unknown += encoder.count_unknown(chunk)
     targets, gaps = _targets(raw, scheme, team) if labelled else (None, 0)
     came_as_words = raw.in_words or (raw.only_format is not None and raw.only_format.has_words)
-    blanks = scheme.blanks(words=words or came_as_words)
+    blanks = scheme.blanks(words=came_as_words)
     by_words = raw.reading_version > 1 and scheme.blanks(words=False) is None  # or the words are what it is to find
     kinds_of_spacing = None if blanks is None else _spacing(raw, blanks, by_words, team)
     if raw.in_words and _lacks_the_spaces_of_training(raw, encoder, inputs):

@@ -56,6 +56,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     indices = {label: index for index, label in enumerate(info.labels)}
     for document in documents:
         started = False
+        after_return = False
         pieces = _overlapping_pieces(document, indices) if info.overlapping else _pieces(document, indices, info)
         for start, attributes, text in pieces:
             while True:
@@ -73,7 +74,10 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
                     started = True
                 shown = text[:room]
                 text = text[room:]
-                yield "".join(f"<span {each}>" for each in attributes) + escape(shown) + "</span>" * len(attributes)
+                # A browser takes CR and LF for one line end only if no tag comes between them.
+                markup = escape(shown.removeprefix("\n") if after_return else shown)
+                after_return = shown.endswith("\r") if shown else after_return
+                yield "".join(f"<span {each}>" for each in attributes) + markup + "</span>" * len(attributes)
                 room -= len(shown)
                 start += len(shown)
                 if not text:

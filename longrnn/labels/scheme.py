@@ -170,7 +170,7 @@ class Scheme(ABC):
         return cls
 
     def blanks(self, *, words: bool) -> str | None:
-        """Name the blanks that constrain decoding, if any do. With `words`, input or output is a word a line."""
+        """Name the blanks that constrain decoding, if any do. With `words`, the input came as words."""
         return None
 
     def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:

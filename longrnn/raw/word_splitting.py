@@ -21,13 +21,10 @@ _STRETCH = re.compile(rf"\S{{1,{_LONGEST_STRETCH}}}")
 _MOST_JOINED = 8
 
 
-def words_in(chunks: Iterable[str], known: Container[str] = (), *, at_blanks: bool = False) -> Iterator[Word]:
-    """Find the words of a text, whatever its chunks. `known` words are in small letters.
-
-    With `at_blanks`, nothing but blanks parts words.
-    """
+def words_in(chunks: Iterable[str], known: Container[str] = ()) -> Iterator[Word]:
+    """Find the words of a text, whatever its chunks. `known` words are in small letters."""
     for origin, stretch in _stretches(chunks):
-        if at_blanks or (stretch.isascii() and stretch.isalpha()):
+        if stretch.isascii() and stretch.isalpha():
             yield origin, origin + len(stretch)
         else:
             yield from ((origin + start, origin + end) for start, end in _split(stretch, known))

@@ -31,9 +31,7 @@ class WordCorpus(RawCorpus):
     """How many spans held no word, or shared one with the span before."""
 
     @classmethod
-    def of(
-        cls, text: RawCorpus, known: Container[str] = (), *, at_blanks: bool = False, for_scoring: bool = False
-    ) -> "WordCorpus":
+    def of(cls, text: RawCorpus, known: Container[str] = (), *, for_scoring: bool = False) -> "WordCorpus":
         """Take the words that the files gave, and split the other documents as `words_in` does.
 
         A span that begins or ends inside a word is widened. `for_scoring` also gives it a label that no model has, so
@@ -48,7 +46,7 @@ class WordCorpus(RawCorpus):
         words.ids = text.ids
         words.unlabelled = text.unlabelled
         words.reading_version = text.reading_version
-        words._add_words(known, at_blanks)
+        words._add_words(known)
         for depth in text.level_depths[2:]:
             words.add_level(depth)
         for level, own in zip(text.levels, words.levels, strict=True):
@@ -69,7 +67,7 @@ class WordCorpus(RawCorpus):
         moved["end"] = self.edges.take(spans["end"][:, None] - 1)[:, 0, 1]
         return moved
 
-    def _add_words(self, known: Container[str], at_blanks: bool) -> None:
+    def _add_words(self, known: Container[str]) -> None:
         text = self.text
         given = itertools.chain.from_iterable(chunk.tolist() for chunk in text.words.chunks(size=_WORDS_AT_ONCE))
         coming = next(given, None)
@@ -85,7 +83,7 @@ class WordCorpus(RawCorpus):
                 found: Iterator[object] = given_before(stop)
                 shift = 0
             else:
-                found = words_in(text.read(origin, stop), known, at_blanks=at_blanks)
+                found = words_in(text.read(origin, stop), known)
                 shift = origin
             previous_end = None
             while batch := list(itertools.islice(found, _WORDS_AT_ONCE)):

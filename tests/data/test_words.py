@@ -66,7 +66,6 @@ def test_known_words_are_joined_again():
         "l'",
         "eau",
     ]
-    assert split(text, at_blanks=True) == text.split()
 
 
 def test_given_words_are_kept_and_other_documents_are_split():

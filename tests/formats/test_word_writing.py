@@ -1,12 +1,14 @@
 """Writing words' tags: into one column of the input's own lines, or into new ones."""
 
+import re
+
 import numpy as np
 import pytest
 
 from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.formats import output
+from longrnn.formats import html, output
 from longrnn.formats.conll import source
 from longrnn.formats.parts import FoundBatch, OutputInfo, Tagged
 from tests.formats.test_words import CHINESE, FOUND, LAYOUTS, PARTS, TEXT, TREEBANK, WORDS, columns, slices
@@ -34,6 +36,16 @@ def tagged(folder, inputs, format, known, *, plain=False, **reading):
     )
     output.write(path := folder / f"out.{format}", format, documents, info)
     return path.read_text()
+
+
+@pytest.mark.parametrize("piece", ["# note\r", "\nend", "\r"])
+@pytest.mark.parametrize("part", [20_000, 210])
+def test_a_page_has_the_texts_line_ends_wherever_a_span_or_a_part_ends(tmp_path, monkeypatch, piece, part):
+    monkeypatch.setattr(html, "PART", part)
+    tagged(tmp_path, Document("go # note\r\nend\r\n\r\n."), "html", {piece: "REMARK"})
+    page = (tmp_path / "out.html").read_bytes().decode()
+    shown = re.findall("<div>(.*?)</div>", page, re.DOTALL)
+    assert sum(len(re.findall("\r\n|\r|\n", each)) for each in shown) == 3
 
 
 def read_back(folder, format, **reading):

@@ -7,7 +7,9 @@ import pytest
 
 import longrnn
 from longrnn import Document, LongRNNError, Span
-from tests.support import TINY, toy_documents, weights, write_files
+from longrnn.config import Reading
+from longrnn.data.read import read_labelled
+from tests.support import TINY, contents, toy_documents, weights, write_files
 
 SETTINGS = TINY | {"embed_size": 8, "lr": 0.03, "dropout": 0.1, "quiet": True}
 ENDINGS = {"ed": "VERB", "ly": "ADV", "ion": "NOUN"}
@@ -66,6 +68,21 @@ def test_files_are_tagged_and_scored_again(run, cli, tmp_path):
     assert json.loads(cli("eval", run, out, "--json").out)["f1"] == 1
     assert cli("tag", run, source, "--out", tmp_path / "b.npy").status == 0
     assert np.load(tmp_path / "b.npy").shape == (4, 5)
+
+
+@pytest.mark.parametrize("unit", ["char", "word"])
+def test_conll_has_the_spans_that_json_has(unit, trained, cli, tmp_path):
+    if unit == "word":
+        trained = tmp_path / "run"
+        longrnn.train(toy_documents(100), trained, unit="word", steps=60, valid_fraction=0, **SETTINGS)
+    (source,) = write_files(tmp_path, {"a.txt": "ab Xab/12 cd <Xfe> 345, de Xc12 "})
+    spans = {}
+    for format in ("jsonl", "conll"):
+        out = tmp_path / f"b.{format}"
+        assert cli("tag", trained, source, "--out", out).status == 0
+        ((text, found),) = contents(read_labelled(out, Reading()))
+        spans[format] = [(text[span.start : span.end].split(), span.label) for span in found]
+    assert spans["conll"] == spans["jsonl"] != []
 
 
 def test_gold_inside_a_word_counts_as_a_miss(tagger, caplog):

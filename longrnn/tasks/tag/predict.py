@@ -148,9 +148,9 @@ class TagPredictor(ClassPredictor, FilePredictor):
         output.check_ids(to, info)
         if numbers and FORMATS[to].plot:
             info = info._replace(gold=given_labels(inputs, self._with_overlaps(settings), self._scheme.read_as))
-        units = self._units(raw, at_blanks=FORMATS[to].has_words and not self._scheme.plain_tags)
+        units = self._units(raw)
         info = info._replace(positions=units.positions)
-        corpus = self._encode(units, words=FORMATS[to].has_words and units is raw)
+        corpus = self._encode(units)
         with contextlib.ExitStack() as stack:
             journal = None
             several = _count_groups(corpus) > 1
@@ -299,20 +299,20 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
         return tagged()
 
-    def _units(self, raw: RawCorpus, *, at_blanks: bool = False) -> RawCorpus:
+    def _units(self, raw: RawCorpus) -> RawCorpus:
         """The corpus with the positions that the model reads: as it is, or with one for each word."""
         if self._known_words is None or raw.features:
             return raw
-        return WordCorpus.of(raw, self._known_words, at_blanks=at_blanks)
+        return WordCorpus.of(raw, self._known_words)
 
     def _units_of(self, documents: Sequence[Document]) -> RawCorpus:
         return self._units(read_documents(documents, self._usual_reading))
 
-    def _encode(self, raw: RawCorpus, *, labelled: bool = False, words: bool = False) -> Corpus:
+    def _encode(self, raw: RawCorpus, *, labelled: bool = False) -> Corpus:
         encoder = self._stored.encoder
         if raw.only_format and raw.only_format.caseless:  # whatever format the model learned from
             encoder = encoder.caseless()
-        corpus = encode(raw, encoder, self._scheme, labelled=labelled, words=words)
+        corpus = encode(raw, encoder, self._scheme, labelled=labelled)
         self._warn_of_unknown(corpus, encoder.unknown_warning)
         return corpus
 
