@@ -79,6 +79,7 @@ _ALL = (
     FileFormat("text", read="plain_text:read"),
     FileFormat("brat", read="plain_text:read"),  # labels come from `brat.Corpus`, which pairs the files
     FileFormat("label-studio-csv", read="span_json.label_studio_csv:read"),
+    FileFormat("pubtator", ".pubtator", "pubtator:read"),
     FileFormat("conllu", ".conllu", "conllu:read", "conllu:write", "sentences", scheme="tokens"),
     FileFormat("conll", ".conll .conll03 .iob .iob2 .bio .bioes .bmes", "conll:read", "conll:write", "words"),
     _GENOME._replace(name="fasta", suffixes=".fa .fna .fasta .fas .ffn .faa .fsa", results_as="gff3", caseless=True),

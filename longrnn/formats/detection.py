@@ -11,7 +11,7 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
 from longrnn.format_table import FORMATS
-from longrnn.formats import conll
+from longrnn.formats import conll, pubtator
 from longrnn.formats.charsets import COMPRESSION, decode, display_name, read_bytes
 from longrnn.formats.genome import three_line
 from longrnn.formats.input_file import File
@@ -38,6 +38,7 @@ _UNSUPPORTED = {
 _JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*")')
 _CONTENT_KEY = re.compile(r'"(text|features|entities)"\s*:')
 _TOKEN_KEY = re.compile(r'"tokens"\s*:\s*\[\s*"')
+_PYTHON_PAIRS = re.compile(r"""\s*(\w+\s*=\s*\[\s*[(\[]|\[\s*\(|\[\s*\[(?=\s*'))\s*["']""")
 _FASTA = re.compile(r"\s*>[^\r\n]*[\r\n]+[ACGTUNRYKMSWBDHVacgtunrykmswbdhv]{4,}(?:[\r\n]|$)")
 _GENBANK = re.compile(r"\s*LOCUS +\S+.* [0-9]+ bp\b")
 _CONLLU = re.compile(r"1(-\d+)?(\t[^\t]*){9}")
@@ -130,6 +131,12 @@ def _format(head: str, name: str, named: str | None, reading: Reading, labelled:
         return "label-studio-csv"
     if named not in (None, "conll", "csv"):  # those two suffixes are also used for their neighbours
         return named
+    if pubtator.TITLE.match(first) and any("|a|" in line for line in lines[1:3]):
+        return "pubtator"
+    if labelled and _PYTHON_PAIRS.match(head) and "entities" in head:
+        raise LongRNNError(
+            f"{name} is Python code with spaCy's training pairs, and no code is read. Save the list with json.dump."
+        )
     if _CONLLU.fullmatch(first) and named != "csv":
         return "conllu"
     if not reading.feature_columns and conll.has_tags(lines, reading):

@@ -45,7 +45,7 @@ class Start:
         words = {key for keys in self._tables.values() for key in keys if isinstance(key, str)}
         if self._base:
             words.difference_update(*_tables(self._base.encoder, self._base.scheme, self._tables).values())
-        found = read_vectors(Path(path), words | {word.lower() for word in words})
+        found = read_vectors(Path(path), words | {word.lower() for word in words}, quiet=False)
         # Sorted, since the last bits of their scale depend on the order.
         spellings = ((word, word if word in found else word.lower()) for word in sorted(words))
         if not (vectors := {word: found[spelling] for word, spelling in spellings if spelling in found}):

@@ -161,6 +161,12 @@ def label_studio_long_cells(folder, size):
     write(folder / "a.csv", "annotation_id,annotator,id,label,text\n", rows)
 
 
+@reader("pubtator", 64, documents)
+def pubtator_long_abstracts(folder, size):
+    articles = (f"{n}|t|Ada\n{n}|a|{'a' * 1_000_000}\n{n}\t0\t3\tAda\tPER\n\n" for n in range(size))
+    write(folder / "a.pubtator", articles)
+
+
 @reader("conllu", 8, lambda raw: len(raw.levels[1]))
 def conllu_long_sentences(folder, size):
     words = "".join(f"{n}\tAda\tada\tNOUN\tNN\tCase=Nom\t10\tobj\t10:obj\tGloss=a\n" for n in range(1, 15_000))

@@ -50,6 +50,10 @@ ORIGIN
 CSV = "when,x,y,label\nmon,1.5,-2,on\ntue,2.25,1200,on\nwed,3,0.125,\nthu,4.5,7,off\n"
 DOCCANO = '[\n {\n  "text": "Ada met Bé",\n  "label": [[0, 3, "PER"], [8, 10, "PER"]]\n }\n]\n'
 TOKENS = '[\n {"id": "a",\n  "tokens": ["Ada", "met", "Bé"],\n  "ner_tags": ["B-PER", "O", "B-PER"]}\n]\n'
+PUBTATOR = (
+    "1|t|Ada met Bé.\n1|a|In Rome.\n1\t0\t3\tAda\tPER\tX1\n1\t15\t19\tRome\tLOC\n1\tSAW\tX1\tX2\n\n"
+    "2|t|Bob\n2|a|left.\n2\t0\t3\tBob\tPER\tX3\n"
+)
 LABEL_STUDIO = (
     "annotation_id,annotator,id,label,text,lead_time\n"
     '1,1,1,"[{""start"": 8, ""end"": 10, ""text"": ""Bé"", ""labels"": [""PER""]}]",Ada met Bé,2.5\n'
@@ -74,6 +78,7 @@ SAMPLES = {
     "json": ({"a.json": DOCCANO}, {}),
     "tokens": ({"a.json": TOKENS}, {}),
     "label studio's csv": ({"a.csv": LABEL_STUDIO}, {"format": "label-studio-csv"}),
+    "pubtator": ({"a.pubtator": PUBTATOR}, {}),
     "three-line": ({"a.fa": ">p1\nMKVLAWDE\niiiHHHoo\n>p2\nMSEQ\noooo\n"}, {}),
     "npy": ({"a.npy": npy(np.arange(12.0).reshape(4, 3))}, {"label_column": -1}),
 }

@@ -48,7 +48,8 @@ def test_files_as_people_save_them_are_the_same_data(tmp_path, monkeypatch, name
     assert read_labelled([*paths, "-"], Reading(**reading)).identity() == clean
     monkeypatch.setattr(charsets, "CHUNK_BYTES", 7)
     monkeypatch.setattr(batches, "BATCH_BYTES", 1000)
-    for save in [] if name == "npy" else SAVINGS:
+    savings = {"npy": [], "pubtator": SAVINGS[:-1]}  # whose offsets count a blank at the end of a title
+    for save in savings.get(name, SAVINGS):
         assert read_files(tmp_path, {file: save(text) for file, text in files.items()}, **reading).identity() == clean
 
 
@@ -82,7 +83,7 @@ def test_an_endless_line_is_refused(tmp_path, name):
 
 
 def test_deep_nesting_is_refused(tmp_path):
-    with pytest.raises(LongRNNError, match="line 2: broken JSON"):
+    with pytest.raises(LongRNNError, match="line 2: arrays or objects are nested too deeply"):
         read_files(tmp_path, {"a.json": '[\n{"a": ' + "[" * json_stream.LIMIT})
 
 

@@ -58,6 +58,18 @@ def has_spans(record: dict[str, Any]) -> bool:
     return any(_holds_spans(record.get(key)) for key in SPAN_KEYS)
 
 
+def is_list_of_pairs(value: object) -> bool:
+    """Say whether a value is no record, but has spaCy's training pairs as its "annotations". A skipped one is null."""
+    if not isinstance(value, dict) or any(key in value for key in CONTENT_KEYS):
+        return False
+    items = value.get("annotations")
+    return isinstance(items, List) and _is_pair(next(filter(None, items), None))
+
+
+def _is_pair(value: object) -> bool:
+    return isinstance(value, list) and len(value) == 2 and isinstance(value[0], Text) and isinstance(value[1], dict)
+
+
 def is_region(item: object) -> bool:
     """Say whether an item is a span of Label Studio's, which may be under a key of any name."""
     return isinstance(item, dict) and item.keys() >= {"start", "end", "labels"}
@@ -70,7 +82,7 @@ def is_any_region(item: object) -> bool:
 
 def interpret(value: Any, place: str, *, with_spans: bool, legacy: bool = False) -> Record:
     """Find the content, the spans and the id in a parsed record. `legacy` asks for version 1 of the rules."""
-    if isinstance(value, list) and len(value) == 2 and isinstance(value[0], Text) and isinstance(value[1], dict):
+    if _is_pair(value):
         value = value[1] | {"text": value[0]}  # spaCy's training pairs
     if not isinstance(value, dict):
         raise LongRNNError(f'{place}: {quote(value)} is not a JSON object. Write one {{"text": ...}} a line.')

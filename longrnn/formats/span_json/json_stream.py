@@ -18,6 +18,13 @@ _REQUIRED = object()
 _DECODER = json.JSONDecoder()
 
 
+def too_deep(place: str) -> LongRNNError:
+    """Make the error for JSON that Python's parser cannot descend into."""
+    return LongRNNError(
+        f"{place}: arrays or objects are nested too deeply. The limit is a depth of about 1,000. Remove that value."
+    )
+
+
 class Cursor:
     """A position in JSON text, from which values are read whole or piece by piece."""
 
@@ -41,9 +48,10 @@ class Cursor:
         return f"{self._name}:{self._line if self._space is _SPACE else record}"
 
     def begins_with(self, pattern: re.Pattern[str]) -> bool:
-        """Say whether the text begins with `pattern`. Ask before anything is read."""
-        self._fill()
-        return bool(pattern.match(self._text))
+        """Say whether the text that is yet to be read begins with `pattern`."""
+        if len(self._text) - self._at < LIMIT:
+            self._fill()
+        return bool(pattern.match(self._text, self._at))
 
     def cross_lines(self) -> None:
         """Take line ends as blanks from here on. `mark` then updates the place."""
@@ -90,7 +98,9 @@ class Cursor:
             self._fill()
         try:
             value, self._at = _DECODER.raw_decode(self._text, self._at)
-        except (ValueError, RecursionError):
+        except RecursionError:
+            raise too_deep(self.place) from None
+        except ValueError:
             if otherwise is not _REQUIRED:
                 return otherwise
             if len(self._text) - self._at < LIMIT or self.peek() in ",]}":

@@ -18,13 +18,15 @@ from longrnn.formats.batches import OBJECT_BYTES, sliced
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import OutputInfo, Part, Rows, Tagged
 from longrnn.formats.span_json import exports, long_records
-from longrnn.formats.span_json.json_stream import Cursor
+from longrnn.formats.span_json.json_stream import Cursor, too_deep
 from longrnn.formats.span_json.json_writing import SpanObjects, inside_quotes, one_line
 from longrnn.formats.span_json.long_records import TOO_LONG
 from longrnn.formats.span_json.records import Records
 from longrnn.formats.token_records import Entry
 
 _FREE_FORM = re.compile(r"\s*(\[\s*[\[{\]]|[\[{][ \t]*\r?\n)")
+_PAIR = re.compile(r'\[\s*"')
+"""How one of spaCy's training pairs begins."""
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
@@ -74,7 +76,14 @@ def _entries(file: File, reading: Reading) -> Iterator[Entry | Rows]:
         streamed = value is TOO_LONG
         if streamed:
             value = yield from long_records.read(cursor, is_used, exports.is_any_region)
-        yield Entry(value, place, cursor.default_id(next(count)), streamed)
+        id = cursor.default_id(next(count))
+        if exports.is_list_of_pairs(value):
+            pairs = enumerate(value["annotations"], 1)
+            yield from (
+                Entry(pair, f"{place}, pair {n}", f"{id}.{n}", streamed) for n, pair in pairs if pair is not None
+            )
+        else:
+            yield Entry(value, place, id, streamed)
         del value  # before the next is parsed
 
 
@@ -87,7 +96,8 @@ def _by_line(cursor: Cursor) -> Iterator[Any]:
 def _free_form(cursor: Cursor) -> Iterator[Any]:
     cursor.cross_lines()
     while cursor.peek():
-        for _ in cursor.members("[", "]") if cursor.peek() == "[" else [None]:
+        is_list_of_records = cursor.peek() == "[" and not cursor.begins_with(_PAIR)
+        for _ in cursor.members("[", "]") if is_list_of_records else [None]:
             cursor.mark()
             yield cursor.value(TOO_LONG) if cursor.peek() in ("{", "[") else cursor.value()
 
@@ -96,10 +106,10 @@ def _parse(line: str, place: str) -> Any:
     try:
         # Files that were joined with `cat` have a byte-order mark at each join.
         return json.loads(line.removeprefix("\ufeff"))
-    except (ValueError, RecursionError) as error:
-        why = (
-            f"{error.msg} at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else "too deep or long"
-        )
+    except RecursionError:
+        raise too_deep(place) from None
+    except ValueError as error:
+        why = f"{error.msg} at column {error.pos + 1}" if isinstance(error, json.JSONDecodeError) else "a huge number"
         hint = " Its lines end in a bare carriage return: save it with LF or CRLF." if "}\r{" in line else ""
         raise LongRNNError(f"{place}: broken JSON: {why}. Each line must be one JSON object.{hint}") from None
 
