@@ -69,7 +69,8 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
     if not raw.documents and not raw.unlabelled:
         raise holds_no("documents")
     if not raw.positions and writer.unannotated:
-        raise Unlabelled(f"{writer.first_unannotated} and on: no document has an annotation. {_AS_NEGATIVE}")
+        advice = "Give the intervals with --labels." if raw.features else _AS_NEGATIVE
+        raise Unlabelled(f"{writer.first_unannotated} and on: no document has an annotation. {advice}")
     if not raw.positions:
         problem = "the labelled documents are all empty" if raw.documents else "no document has labels"
         raise Unlabelled(f"{raw.place} and on: {problem}. {LABELS_HINT} To model plain text, pass --task lm.")

@@ -164,7 +164,7 @@ class _Tags:
         if number in _NO_CLASS:
             return None
         if key not in self._names:
-            self._names[key] = _class_names(self._own_features, key) or _class_names(self._features_beside, key)
+            self._names[key] = class_names(self._own_features, key) or class_names(self._features_beside, key)
         if not (names := self._names[key]):
             layout = json.dumps({"features": {key: {"feature": {"names": ["O", "B-PER", "I-PER"]}}}})
             raise LongRNNError(
@@ -192,7 +192,7 @@ class _Tags:
         return info.get("features") if isinstance(info, dict) else None
 
 
-def _class_names(features: Any, key: str) -> Sequence[str]:
+def class_names(features: Any, key: str) -> Sequence[str]:
     """The names of a column's classes. A list of them is described as `{"feature": ...}`, or as `[...]`."""
     feature = features.get(key) if isinstance(features, dict) else None
     if isinstance(feature, list) and feature:

@@ -125,7 +125,7 @@ def test_each_recording_takes_the_label_file_of_its_name(tmp_path, caplog):
     write_files(tmp_path, {"b_labels.txt": "1\t2\tup\n", "a.txt": "0.5\t1\tdown\n"})
     raw = read_labelled(tmp_path, Reading(labels=[tmp_path]))
     assert [spans_of(raw, document) for document in range(raw.documents)] == [[(50, 100, "down")], [(100, 200, "up")]]
-    assert "Unlabelled documents left out: 1" in caplog.text
+    assert "without any annotation left out: 1" in caplog.text
     with pytest.raises(LongRNNError, match="would get the same intervals"):
         read_labelled([tmp_path / "a.wav", tmp_path / "b.wav"], Reading(labels=[tmp_path / "a.txt"]))
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import Unlabelled
 from longrnn.formats import extras
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Clock, Part
@@ -22,8 +21,6 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         names = signals.distinct(edf.getSignalLabels())
         channels = signals.chosen_channels(names, file, reading)
         annotations = _annotations(edf, file) if labelled else None
-        if labelled and not annotations:
-            raise Unlabelled(f"{file.name} has no annotations. Give its intervals with --labels.")
         origin, kind = times.of_datetime(edf.getStartdatetime())
         clock = Clock(max(float(edf.getSampleFrequency(channel)) for channel in channels), None, kind, origin)
         yield from signals.parts(file, reading.feature_columns or names, _blocks(edf, channels), clock, annotations)

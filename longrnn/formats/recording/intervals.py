@@ -60,9 +60,9 @@ class Timeline:
         self.length += len(rows.values)
 
     def labelled(self, end: End, intervals: Iterable[Interval] | None) -> Iterator[Part]:
-        """Give the spans of the recording's intervals, and then its `end`. With None, it is unlabelled."""
+        """Give the spans of the recording's intervals, and then its `end`. With None, nobody has annotated it."""
         if intervals is None:
-            yield end
+            yield end._replace(unannotated=True, rest=REST)
             return
         for spans in batched(sorted_spans(self._spans(intervals, end)), lambda span: SPAN_BYTES + len(span[2])):
             yield RawSpans(f"The intervals of {quote(end.name)}", spans)

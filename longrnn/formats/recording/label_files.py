@@ -15,7 +15,7 @@ from longrnn.formats.detection import format_suffix
 from longrnn.formats.input_file import File, stem_of
 from longrnn.formats.parts import End, Part, Rows
 from longrnn.formats.recording import interval_tables
-from longrnn.formats.recording.intervals import REST, Interval, Timeline
+from longrnn.formats.recording.intervals import Interval, Timeline
 from longrnn.formats.spool import KeyedSpool, Spool
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".lab")
@@ -61,17 +61,12 @@ class LabelFiles:
             yield part
 
     def check_matches(self) -> None:
-        """Refuse labels that fit no recording, and warn of the recordings that a table does not mention."""
+        """Refuse labels that fit no recording."""
         first = list(itertools.islice(self._unmatched, 5))
         if first and not self._matched:
             raise LongRNNError(
                 f"--labels has intervals for {quote(list(self._by_name)[:5])}, and the recordings are "
                 f"{quote(first)}. Name a recording by its file without the suffix, or as its table does."
-            )
-        if first and self._name_documents:
-            log.warning(
-                f"Recordings that --labels does not mention, whose rows are all {quote(REST)}: "
-                f"{len(self._unmatched):,}. The first is {quote(first[0])}."
             )
 
     def _intervals(self, end: End) -> Iterable[Interval] | None:
@@ -80,7 +75,7 @@ class LabelFiles:
         key = next((key for key in (self._by_name if self.for_one else keys) if key in self._by_name), None)
         if key is None:
             self._unmatched.add(name, SPAN_BYTES + len(name))
-            return [] if self._name_documents else None
+            return None
         if key in self._matched:
             advice = f"Give {self._place} a column document." if self.for_one else "Rename one."
             raise LongRNNError(f"{self._matched[key]} and {end.place} would get the same intervals. {advice}")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from longrnn.config import Reading
-from longrnn.errors import LongRNNError, Unlabelled, quote
+from longrnn.errors import LongRNNError, quote
 from longrnn.formats import extras
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Clock, Part
@@ -39,15 +39,12 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     if header.base_date and header.base_time:
         origin, kind = times.of_datetime(datetime.datetime.combine(header.base_date, header.base_time))
         clock = Clock(clock.rate, None, kind, origin)
-    annotations = None
+    annotations: list[Interval] | None = [] if labelled else None
     are_waves = False
-    if labelled:
-        annotator = reading.annotator or _only_annotator(record, file)
+    if labelled and (annotator := reading.annotator or _only_annotator(record, file)):
         with extras.refusing_damage(f"{file.path.with_suffix('')}.{annotator}", "WFDB annotations"):
             found = wfdb.rdann(str(record), annotator)
-        intervals = _intervals(found, header, f"{file.stem}.{annotator}")
-        if first := next(intervals, None):
-            annotations = itertools.chain([first], intervals)
+        annotations = list(_intervals(found, header, f"{file.stem}.{annotator}"))
         are_waves = "(" in found.symbol  # which are marked for only some of a record's beats
 
     def blocks() -> Iterator[np.ndarray]:
@@ -60,16 +57,14 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     yield from signals.parts(file, reading.feature_columns or names, blocks(), clock, annotations, open_ended=are_waves)
 
 
-def _only_annotator(record: Path, file: File) -> str:
+def _only_annotator(record: Path, file: File) -> str | None:
     beside = (path.suffix[1:] for path in record.parent.glob(f"{glob.escape(record.name)}.*"))
     found = sorted(suffix for suffix in beside if suffix.lower() not in _NOT_ANNOTATORS)
     if _USUAL_ANNOTATOR in found:
         return _USUAL_ANNOTATOR
-    if not found:
-        raise Unlabelled(f"{file.name} has no annotations beside it. Give its intervals with --labels.")
     if len(found) > 1:
         raise LongRNNError(f"{file.name} has the annotators {quote(found)}. Choose one with --annotator.")
-    return found[0]
+    return found[0] if found else None
 
 
 def _intervals(found: Any, header: Any, name: str) -> Iterator[Interval]:

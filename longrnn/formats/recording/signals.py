@@ -43,13 +43,14 @@ def parts(
     names: Sequence[str],
     blocks: Iterable[np.ndarray],
     clock: Clock,
-    annotations: Iterable[Interval] | None = None,
+    annotations: Sequence[Interval] | None = None,
     open_ended: bool = False,
 ) -> Iterator[Part]:
-    """Give a recording's `blocks[sample, channel]` as one document, which is labelled if it has `annotations`."""
+    """Give a recording's `blocks[sample, channel]` as one document, with its `annotations` if those were read."""
     timeline = Timeline(None)
     for values in blocks:
         rows = Rows(f"{file.name}, from sample {timeline.length}", values, names, clock=clock)
         timeline.add(rows)
         yield rows
-    yield from timeline.labelled(End(file.name, file.name, False, file.stem, open_ended=open_ended), annotations)
+    end = End(file.name, file.name, False, file.stem, open_ended=open_ended)
+    yield from [end] if annotations is None else timeline.labelled(end, annotations or None)

@@ -31,6 +31,9 @@ class Table(Protocol):
     def first(self, column: int, count: int) -> np.ndarray:
         """Give a column's first values, for a sample of `count` rows."""
 
+    def classes(self, column: int) -> Sequence[str]:
+        """Give the names of the labels that a column has as numbers from 0, if the file states them."""
+
     def blocks(self, wanted: Sequence[int]) -> Iterator[Mapping[int, np.ndarray]]:
         """Give the values of at least the `wanted` columns, for each block of rows."""
 
@@ -64,6 +67,7 @@ def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iter
     missing = tables.missing_labels(reading)
     prefixes = tables.label_prefixes(reading)
     label_columns = list(zip(roles.labels, prefixes, strict=True)) if labelled else []
+    classes = {index: table.classes(index) for index, _ in label_columns}
     time = roles.time if reading.labels else None
 
     def block(row: int, arrays: Mapping[int, np.ndarray]) -> tables.Block:
@@ -77,7 +81,10 @@ def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iter
         targets = np.stack([arrays[index] for index in roles.targets], axis=1) if roles.targets else None
         return tables.Block(
             Rows(f"{file.name}, from row {row}", values, features, targets=targets, clock=clock),
-            [tables.Labels(arrays[index], missing, prefix) for index, prefix in label_columns],
+            [
+                tables.Labels(_named(arrays[index], classes[index], place), missing, prefix)
+                for index, prefix in label_columns
+            ],
             None if roles.document is None else arrays[roles.document],
             place,
         )
@@ -90,3 +97,15 @@ def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iter
             row += len(arrays[roles.features[0]])
 
     yield from tables.parts(numbered(), file)
+
+
+def _named(labels: np.ndarray, classes: Sequence[str], place: tables.Place) -> np.ndarray:
+    """Put the names of `classes`, if there are any, for their numbers. A negative number is no label."""
+    if not classes:
+        return labels
+    if (unknown := np.flatnonzero(labels >= len(classes))).size:
+        raise LongRNNError(
+            f"{place(int(unknown[0]))}: the label {labels[unknown[0]]} has no name, since the file names only "
+            f"{len(classes)} classes, from 0. Mend the row or the names."
+        )
+    return np.array([*classes, ""], object)[np.where(labels >= 0, labels, -1).astype(np.int64)]

@@ -66,6 +66,10 @@ class _Array:
         """Give a column's first values, for a sample of `count` rows."""
         return self._columns(0, arrays.sample_rows(count, self._row_bytes), [column])[column]
 
+    def classes(self, column: int) -> Sequence[str]:
+        """Give no names, since the file has no place for them."""
+        return ()
+
     def blocks(self, wanted: Sequence[int]) -> Iterator[dict[int, np.ndarray]]:
         """Give the values of the `wanted` columns, for each block of rows."""
         size = arrays.block_rows(self._row_bytes)

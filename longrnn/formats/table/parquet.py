@@ -76,6 +76,10 @@ class _Table:
             about = json.loads((self._schema.metadata or {}).get(b"huggingface", b"{}"))
             return about.get("info", {}).get("features")
 
+    def classes(self, column: int) -> Sequence[str]:
+        """Give the names that Hugging Face's description has for a column's numbers."""
+        return token_records.class_names(self.about(), self.names[column]) if self.numeric[column] else ()
+
     def entries(self, names: list[str]) -> Iterator[token_records.Entry]:
         """Give the rows as records of some columns. The lists of a row that is a batch by itself go to disk."""
         row = 0
