@@ -26,6 +26,8 @@ from longrnn.system.units import parse_size
 Overlaps = Literal["error", "keep", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
 Offsets = Literal["code-points", "utf-16", "bytes"]
+LabelUnit = Literal["rows", "seconds", "clock"]
+AnnotationKind = Literal["beats", "rhythms", "epochs", "waves"]
 Metric = Literal[
     "f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1",
     "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1",
@@ -158,12 +160,15 @@ class Reading(_Checked):
     labels: tuple[str, ...] | None = None
     """Labelled intervals for recordings: tables of document,start,end,label, Audacity's label files, EDF+ annotations,
     or folders of these. Other rows get the label none."""
-    label_unit: Literal["rows", "seconds"] | None = None
-    """What the numbers in --labels count. By default whole ones are rows, unless the header says otherwise."""
+    label_unit: LabelUnit | None = None
+    """What the times in --labels count: rows, seconds from the start, or the clock's time of day. By default what the
+    header says, or the only one that fits."""
     sample_rate: float | None = _number(None, 0, 1e12, above=True)
     """The rows in a second. By default what the file or its column of times says."""
     annotator: str | None = None
     """The suffix of a WFDB record's annotations. By default atr, or the only one there is."""
+    annotation_kind: AnnotationKind | None = None
+    """What a WFDB record's annotations are read as. By default the only kind that they can be."""
     delimiter: str | None = None
     """The character between a table's cells, or tab or space. By default the first lines show it."""
     decimal: Literal[".", ","] | None = None

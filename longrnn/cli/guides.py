@@ -21,7 +21,7 @@ MAIN_SETTINGS = (
 _LOADING = ("kernel", "devices", "network", "allow_changed_network", "genetic_code")
 _READING = (
     *("encoding", "label_column", "token_column", "offsets", "document_column", "time_column"),
-    *("label_unit", "sample_rate", "annotator", "delimiter", "decimal", "header"),
+    *("label_unit", "sample_rate", "annotator", "annotation_kind", "delimiter", "decimal", "header"),
 )
 _WINDOWS = ("window", "sequential")
 

@@ -9,7 +9,7 @@ import tyro
 import longrnn
 from longrnn.cli.flags import RunningFlags
 from longrnn.cli.network import import_network
-from longrnn.config import Format, InferenceDtype, Kernel, Machine, Offsets, Reading
+from longrnn.config import AnnotationKind, Format, InferenceDtype, Kernel, LabelUnit, Machine, Offsets, Reading
 from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.bar import showing_stages
 from longrnn.report.kernel import note_kernel
@@ -84,12 +84,15 @@ class DocumentFlags(InputFlags):
     """A table's column of seconds or timestamps, if it differs from training's; or none."""
     labels: tuple[str, ...] | None = None
     """Labelled intervals for recordings, as files or folders: to score against, or to plot beside the result."""
-    label_unit: Literal["rows", "seconds"] | None = None
-    """What the numbers in --labels count. By default whole ones are rows, unless the header says otherwise."""
+    label_unit: LabelUnit | None = None
+    """What the times in --labels count: rows, seconds from the start, or the clock's time of day. By default what the
+    header says, or the only one that fits."""
     sample_rate: float | None = None
     """The rows in a second. By default what the file or its column of times says."""
     annotator: str | None = None
     """The suffix of a WFDB record's annotations, if it differs from training's."""
+    annotation_kind: AnnotationKind | None = None
+    """What a WFDB record's annotations are read as, if that differs from training's."""
     delimiter: str | None = None
     """The character between a table's cells, or tab or space. By default the first lines show it."""
     decimal: Literal[".", ","] | None = None

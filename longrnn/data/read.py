@@ -150,6 +150,8 @@ class _Writer:
         self.has_bare_offsets = False
         """Whether any span of a text is given by offsets that nothing confirms."""
         self.named = 0
+        self.first_of_a_kind: End | None = None
+        """The first document that has an `annotation_kind`."""
         self.resolved = Counter[str]()
         self.first_file = Opening("", FORMATS["documents"])
         self._open(self.first_file)
@@ -343,6 +345,8 @@ class _Writer:
                 level.spans.truncate(level.first)
             self._count_unlabelled(end)
             return
+        if end.annotation_kind:
+            self._note_kind(end)
         if not raw.documents:
             raw.scheme = (self.given_scheme or self._scheme).name
             self.first_file = self.file
@@ -372,6 +376,16 @@ class _Writer:
                 self._add_name("")
             self._add_name(str(end.id if end.name is None else end.name))
         raw.offsets.append(raw.positions)
+
+    def _note_kind(self, end: End) -> None:
+        first = self.first_of_a_kind = self.first_of_a_kind or end
+        if first is end:
+            log.info(f"The annotations are read as {end.annotation_kind}.")
+        elif first.annotation_kind != end.annotation_kind:
+            raise LongRNNError(
+                f"{end.place} has {end.annotation_kind}, and {first.place} has {first.annotation_kind}. Choose one "
+                "kind with --annotation-kind."
+            )
 
     def _count_unlabelled(self, end: End) -> None:
         self.raw.unlabelled += 1

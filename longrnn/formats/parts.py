@@ -55,7 +55,7 @@ class Clock(NamedTuple):
     """Each row's, from a table's column. They are read only for `--labels`."""
     kind: TimeKind = "seconds"
     origin: float = 0.0
-    """Without `times`, that of the recording's first row."""
+    """Without `times`, that of the recording's first row. If it has no date, that counts from midnight."""
 
 
 class Rows(NamedTuple):
@@ -138,6 +138,8 @@ class End(NamedTuple):
     """The label of the rows that no span covers, if they have one."""
     open_ended: bool = False
     """Whether the rows before the first span and after the last are unlabelled all the same."""
+    annotation_kind: str | None = None
+    """What its own annotations were read as, where a format has several kinds."""
     plain_text: bool = False
     """Whether it is a file of plain text, which can hold no labels."""
     unannotated: bool = False

@@ -151,7 +151,8 @@ def _fits_version_1(model: Stored, about: dict[str, Any]) -> bool:
 
 def _kept_reading(model: Stored) -> tuple[str, ...]:
     later_rules = model.encoder.feature_names and model.reading.reading_version > 1
-    return _KEPT_READING + _KEPT_FOR_NUMBERS if later_rules else _KEPT_READING
+    if_given = ("annotation_kind",) if model.reading.annotation_kind else ()
+    return _KEPT_READING + _KEPT_FOR_NUMBERS + if_given if later_rules else _KEPT_READING
 
 
 def _seal(about: dict[str, Any]) -> str:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Settings = Mapping[str, Any]
 
 RECORDING_SETTINGS = (
-    *("label_columns", "time_column", "labels", "label_unit", "sample_rate", "annotator"),
+    *("label_columns", "time_column", "labels", "label_unit", "sample_rate", "annotator", "annotation_kind"),
     *("delimiter", "decimal", "header", "tolerance"),
 )
 """The settings that only tables and recordings have a use for, or only a tagger's scores."""

@@ -20,7 +20,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     with _opened(file) as edf:
         names = signals.distinct(edf.getSignalLabels())
         channels = signals.chosen_channels(names, file, reading)
-        annotations = _annotations(edf, file) if labelled else None
+        annotations = signals.Annotations(_annotations(edf, file)) if labelled else None
         origin, kind = times.of_datetime(edf.getStartdatetime())
         clock = Clock(max(float(edf.getSampleFrequency(channel)) for channel in channels), None, kind, origin)
         yield from signals.parts(file, reading.feature_columns or names, _blocks(edf, channels), clock, annotations)

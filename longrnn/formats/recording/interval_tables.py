@@ -12,7 +12,7 @@ from longrnn.formats.batches import OBJECT_BYTES, SPAN_BYTES, batched
 from longrnn.formats.csv_rows import Numbered
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import OutputInfo, Tagged
-from longrnn.formats.recording.intervals import REST, Interval
+from longrnn.formats.recording.intervals import REST, Interval, checked
 from longrnn.formats.spool import Spool
 from longrnn.formats.table import columns, delimited, dialect, numerals, tables, times
 
@@ -25,7 +25,9 @@ _NAMES = {
     "document": re.compile("document|doc|recording|record|file|file ?name"),
 }
 _ROW_UNITS = ("row", "sample", "index")
-_GIVEN_UNITS: dict[str, Any] = {"rows": "index", "seconds": "seconds"}
+_GIVEN_UNITS: dict[str, Any] = {"rows": "index", "seconds": "seconds", "clock": "clock"}
+_WRITTEN = ["document", "start", "end", "label", "score"]
+"""How the header of `write` begins."""
 
 
 def read(file: File, reading: Reading) -> Iterator[tuple[str | None, Interval | None]]:
@@ -64,7 +66,7 @@ def _audacity(lines: Iterable[str], name: str, reading: Reading) -> Iterator[Int
         if line.strip() and not line.startswith("\\"):
             *cells, label = [*line.split("\t"), ""][:3]
             start, end = (float(numerals.plain(cell, "," if "," in cell else ".") or "nan") for cell in cells)
-            yield _checked(
+            yield checked(
                 Interval(
                     f"{name}, line {number}",
                     start,
@@ -88,17 +90,6 @@ def _is_header(row: Sequence[str]) -> bool:
     return len(row) > 1 and any(_NAMES["start"].fullmatch(columns.key(cell)) for cell in row)
 
 
-def _checked(interval: Interval) -> Interval:
-    place, start, end, label, unit = interval
-    if not label:
-        raise LongRNNError(f"{place}: the interval has no label. Give it one, or remove it.")
-    if not start <= end:
-        raise LongRNNError(f"{place}: the interval ends before it starts. Mend it, or name the column duration.")
-    if unit == "index" and (start % 1 or end % 1):
-        raise LongRNNError(f"{place}: {start} to {end} are not whole rows. For times, pass --label-unit seconds.")
-    return interval
-
-
 class _Table:
     """A table of intervals: its columns, and what its numbers count."""
 
@@ -118,7 +109,8 @@ class _Table:
             return filter(numerals.is_number, (row[index] for _, row in body for index in edges if index < len(row)))
 
         self._mark = reading.decimal or dialect.decimal_mark(numbers(), delimiter, name) or "."
-        self._unit: Any = _GIVEN_UNITS.get(reading.label_unit or "") or self._unit_of(numbers())
+        self._given_unit = _GIVEN_UNITS.get(reading.label_unit or "")
+        self._unit, self._stated = (self._given_unit, True) if self._given_unit else self._unit_of(numbers())
 
     def _find(self, role: str) -> int | None:
         """The column whose name is the role's own, or else the first with another name for it."""
@@ -126,42 +118,49 @@ class _Table:
         fitting = (index for index, key in enumerate(keys) if _NAMES[role].fullmatch(key))
         return keys.index(role) if role in keys else next(fitting, None)
 
-    def _unit_of(self, numbers: Iterable[str]) -> str:
-        """The unit that the header names. Otherwise whole numbers are rows, and fractions are seconds."""
+    def _unit_of(self, numbers: Iterable[str]) -> tuple[str, bool]:
+        """The unit, and whether the header states it. If not, whole numbers suggest rows, and fractions seconds."""
         name = columns.key(self._header[self._columns["start"]])
         named = (match := _NAMES["start"].fullmatch(name)) and match[1]
         if named or (name == "onset" and self._last == "duration"):
-            return "index" if named in _ROW_UNITS else "seconds"
+            return "index" if named in _ROW_UNITS else "seconds", named != "time"
         unit = "index"
         for text in (numerals.plain(cell, self._mark) or "0" for cell in numbers):
             if float(text) % 1:
-                return "seconds"
+                return "seconds", False
             if "." in text:
                 unit = "index or seconds"
-        return unit
+        return unit, self._header[: len(_WRITTEN)] == _WRITTEN
 
     def interval(self, place: str, row: list[str]) -> tuple[str | None, Interval]:
         """Read a row as its document and its interval."""
         if len(row) <= max(self._columns.values()) or any(cell.strip() for cell in row[len(self._header) :]):
             raise LongRNNError(f"{place}: {quote(row)} has {len(row)} cells, and the header has {len(self._header)}.")
-        start, unit = self._time(place, row, "start")
-        last, last_unit = self._time(place, row, self._last)
+        start, unit, stated = self._time(place, row, "start")
+        last, last_unit, _ = self._time(place, row, self._last)
         if self._last == "end" and unit != last_unit:
             raise LongRNNError(f"{place}: the start and the end are different kinds of time. Write both alike.")
         label = tables.label_of(row[self._columns["label"]], ("",))
         document = tables.from_sheet(row[self._columns["document"]].strip()) if self.names_documents else None
         if document == "":
             raise LongRNNError(f"{place}: the document is not named. Name it in every row.")
-        return document, _checked(Interval(place, start, last if self._last == "end" else start + last, label, unit))
+        end = last if self._last == "end" else start + last
+        return document, checked(Interval(place, start, end, label, unit, stated))
 
-    def _time(self, place: str, row: list[str], role: str) -> tuple[float, Any]:
+    def _time(self, place: str, row: list[str], role: str) -> tuple[float, Any, bool]:
+        """A cell's value and unit, and whether that is stated."""
         cell = row[self._columns[role]]
         found = times.parse(cell, self._mark, times.unit_of(self._header[self._columns[role]]))
         if found is None or not math.isfinite(found[0]):
             raise LongRNNError(
                 f"{place}: the {role} is {quote(cell)}, which is no row or time, or an ambiguous one. {times.ADVICE}"
             )
-        return (found[0], self._unit) if numerals.is_number(cell) else found
+        value, kind = found
+        if numerals.is_number(cell):
+            return value, self._unit, self._stated
+        if kind == "seconds" and self._given_unit != "seconds":  # such as 01:02:03
+            return value, "clock", self._given_unit == "clock"
+        return value, kind, True
 
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
@@ -171,7 +170,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     """
     seconds = ["start_seconds", "end_seconds"] if info.rate else []
     line = delimited.line_writer(",")
-    yield line(["document", "start", "end", "label", "score", *seconds])
+    yield line([*_WRITTEN, *seconds])
     for document, name in zip(documents, info.names, strict=True):
         cell = tables.for_sheet(name)
         for start, end, label, _, score, *_ in document.found():

@@ -1,6 +1,7 @@
 """Labels as intervals of rows, seconds or timestamps, and the rows of a recording that they cover."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -9,7 +10,8 @@ import numpy as np
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.batches import SPAN_BYTES, batched
 from longrnn.formats.parts import Clock, End, Part, RawSpans, Rows, TimeKind
-from longrnn.formats.spool import sorted_spans
+from longrnn.formats.spool import Spool, sorted_spans
+from longrnn.formats.table import times
 from longrnn.system.column import Column
 
 REST = "none"
@@ -18,6 +20,8 @@ _TICKS = 1e9
 """Times are searched as whole nanoseconds from the first row."""
 _SLACK = 1e-6
 """The seconds by which a row may precede an interval's edge and count as on it, since both were rounded."""
+_DAY = 86_400
+_MILLISECONDS = 1000
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +33,22 @@ class Interval(NamedTuple):
     start: float
     end: float
     label: str
-    unit: Literal["index", "index or seconds"] | TimeKind
-    """An index counts rows from 0."""
+    unit: Literal["index", "index or seconds", "clock"] | TimeKind
+    """An index counts rows from 0, and a clock the seconds since midnight."""
+    stated: bool = True
+    """Whether a header or a flag gives the unit. Otherwise it is only what the spelling suggests."""
+
+
+def checked(interval: Interval) -> Interval:
+    """Refuse an interval that is wrong whatever its recording is. By the clock, one may pass midnight."""
+    place, start, end, label, unit, *_ = interval
+    if not label:
+        raise LongRNNError(f"{place}: the interval has no label. Give it one, or remove it.")
+    if not start <= end and unit != "clock":
+        raise LongRNNError(f"{place}: the interval ends before it starts. Mend it, or name the column duration.")
+    if unit == "index" and (start % 1 or end % 1):
+        raise LongRNNError(f"{place}: {start} to {end} are not whole rows. For times, pass --label-unit seconds.")
+    return interval
 
 
 class Timeline:
@@ -39,6 +57,8 @@ class Timeline:
     def __init__(self, rate: float | None) -> None:
         """`rate` takes the place of the one that the file states."""
         self.length = 0
+        self.counts_rows: bool | None = None
+        """If intervals were taken for rows only because they are whole numbers, whether times are ruled out."""
         self._given_rate = rate
         self._clock = Clock()
         self._ticks: Column | None = None
@@ -59,18 +79,120 @@ class Timeline:
             self._last = float(seconds[-1])
         self.length += len(rows.values)
 
-    def labelled(self, end: End, intervals: Iterable[Interval] | None) -> Iterator[Part]:
+    def labelled(self, end: End, intervals: Iterable[Interval] | None, rest: str | None = REST) -> Iterator[Part]:
         """Give the spans of the recording's intervals, and then its `end`. With None, nobody has annotated it."""
         if intervals is None:
             yield end._replace(unannotated=True, rest=REST)
             return
-        for spans in batched(sorted_spans(self._spans(intervals, end)), lambda span: SPAN_BYTES + len(span[2])):
+        given = Spool[Interval]()
+        for interval in intervals:
+            given.add(interval, SPAN_BYTES + len(interval.label))
+        found = sorted_spans(self._spans(self._settled(given, end), end))
+        for spans in batched(found, lambda span: SPAN_BYTES + len(span[2])):
             yield RawSpans(f"The intervals of {quote(end.name)}", spans)
-        yield end._replace(labelled=True, rest=REST)
+        yield end._replace(labelled=True, rest=rest)
 
     @property
     def _rate(self) -> float | None:
         return self._given_rate or self._clock.rate
+
+    @property
+    def _seconds(self) -> float | None:
+        """How long the recording lasts, if that is known."""
+        if self._ticks is not None:
+            return self._last - self._first + (1 / self._rate if self._rate else 0)
+        return self.length / self._rate if self._rate else None
+
+    @property
+    def _first_second(self) -> float:
+        """The time of the first row, for intervals in seconds."""
+        return self._first if self._clock.kind == "seconds" else 0.0
+
+    @property
+    def _time_of_day(self) -> float | None:
+        """The first row's seconds since midnight, if the file has them apart from a column of seconds."""
+        start = self._clock.origin if self._ticks is None else self._first
+        if self._clock.kind == "local" or (self._ticks is None and start):
+            return start % _DAY
+        return None
+
+    def _settled(self, intervals: Spool[Interval], end: End) -> Iterator[Interval]:
+        """Check the units that nothing states against the recording, and turn a clock's readings into seconds."""
+
+        def unstated(unit: str) -> Iterator[Interval]:
+            return (interval for interval in intervals if interval.unit == unit and not interval.stated)
+
+        if (reach := max((interval.end for interval in unstated("index")), default=None)) is not None:
+            self.counts_rows = not self._may_be_time(reach)
+        if first := next(unstated("seconds"), None):
+            earliest = min(interval.start for interval in unstated("seconds"))
+            self._refuse_serial_dates(first.place, earliest, max(interval.start for interval in unstated("seconds")))
+        by_clock = False
+        if first := next(unstated("clock"), None):
+            since_start = all(self._holds(each._replace(unit="seconds")) for each in unstated("clock"))
+            by_clock = all(self._holds(self._since_start(each)) for each in unstated("clock"))
+            if since_start == by_clock and self._seconds and not (by_clock and self._time_of_day == 0):
+                raise LongRNNError(
+                    f"{first.place}: its times could count from the start of {quote(end.name)} or be the time of day, "
+                    f"and {'both fit' if by_clock else 'by neither do all lie within it'}. Pass --label-unit seconds "
+                    "or --label-unit clock."
+                )
+        for interval in intervals:
+            if interval.unit != "clock":
+                yield interval
+            elif by_clock or interval.stated:
+                yield self._by_clock(interval, end)
+            else:
+                yield checked(interval._replace(unit="seconds"))
+
+    def _may_be_time(self, reach: float) -> bool:
+        """Whether whole numbers up to `reach` could be seconds or milliseconds, and would then mean other rows.
+
+        Times may run past the end, since recordings get cropped. They are ruled out where they overshoot by a larger
+        factor than rows fall short.
+        """
+        if not (seconds := self._seconds):
+            return False
+        rate = self.length / seconds
+        if math.isclose(self.length, seconds, abs_tol=0.5) and not self._first_second:
+            return False
+        as_milliseconds = round(rate) > _MILLISECONDS and reach <= _MILLISECONDS * (seconds + 1)
+        return as_milliseconds or 0 <= reach - self._first_second <= seconds * max(2, math.sqrt(rate))
+
+    def _refuse_serial_dates(self, place: str, earliest: float, latest: float) -> None:
+        """Refuse numbers that would fit the recording as a spreadsheet's days."""
+        if not times.are_serial_dates(earliest, latest) or (latest - earliest) * _DAY > (self._seconds or 0):
+            return
+        start = self._clock.origin if self._ticks is None else self._first
+        if self._clock.kind == "seconds" or abs(times.of_serial_date(earliest) - start) <= (self._seconds or 0) + _DAY:
+            raise LongRNNError(
+                f"{place}: times such as {earliest} look like a spreadsheet's dates, which count days. Save them like "
+                "2024-03-31 22:05:00 or, if they are seconds, pass --label-unit seconds."
+            )
+
+    def _holds(self, interval: Interval | None) -> bool:
+        """Whether an interval in seconds lies in the recording, at least in part."""
+        if interval is None or interval.end < interval.start:
+            return False
+        return interval.end >= self._first_second and interval.start - self._first_second <= (self._seconds or 0)
+
+    def _since_start(self, interval: Interval) -> Interval | None:
+        """An interval by the clock as one in seconds, on the first day that the recording has it."""
+        if self._time_of_day is None or interval.start >= _DAY:
+            return None
+        length = interval.end - interval.start + _DAY * (interval.end < interval.start)
+        start = (interval.start - self._time_of_day + _SLACK) % _DAY - _SLACK
+        if start > (self._seconds or 0) and start + length > _DAY:  # it began before the recording did
+            start -= _DAY
+        return interval._replace(start=start, end=start + length, unit="seconds")
+
+    def _by_clock(self, interval: Interval, end: End) -> Interval:
+        if (moved := self._since_start(interval)) is None or (self._seconds or 0) > _DAY:
+            raise LongRNNError(
+                f"{interval.place}: a time of day must be before 24:00, and {quote(end.name)} must state when it began "
+                "and last under a day. Give timestamps, or seconds."
+            )
+        return moved
 
     def _spans(self, intervals: Iterable[Interval], end: End) -> Iterator[tuple[int, int, str]]:
         """The rows of each interval, as far as the recording has them."""
@@ -124,7 +246,7 @@ class Timeline:
                 "Name its --time-column, or give its --sample-rate."
             )
         if interval.unit == "seconds":
-            return self._first if kind == "seconds" else 0.0
+            return self._first_second
         if kind == "seconds":
             raise LongRNNError(f"{interval.place} is a timestamp, and {quote(end.name)} has no date. Give seconds.")
         if kind != interval.unit:

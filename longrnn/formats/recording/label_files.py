@@ -32,10 +32,12 @@ class LabelFiles:
         self._reading = reading
         self._by_name = KeyedSpool[str, Interval | None]()
         self._name_documents = False
+        self._file_of: dict[str, Path] = {}
         for path in paths:
             for document, pairs in itertools.groupby(_read(path, reading), lambda pair: pair[0]):
                 self._name_documents |= document is not None
                 name = _ENDING.sub("", stem_of(path)) if document is None else _without_file_parts(document)
+                self._file_of.setdefault(name.casefold(), path)
                 for _, interval in pairs:
                     self._by_name.add(name.casefold(), interval, SPAN_BYTES + len(interval.label if interval else ""))
         if not self._by_name:
@@ -45,13 +47,19 @@ class LabelFiles:
         self._place = str(paths[0])
         self._matched: dict[str, str] = {}
         self._unmatched = Spool[str]()
+        self._counts_rows: dict[Path, bool] = {}
+        """For each file of whole numbers without a unit, whether any of its recordings rules out times."""
 
     def applied(self, parts: Iterable[Part]) -> Iterator[Part]:
         """Give the parts of a file of recordings, with the spans of each."""
         timeline = Timeline(self._reading.sample_rate)
         for part in parts:
             if isinstance(part, End):
-                yield from timeline.labelled(part, self._intervals(part))
+                key = self._key(part)
+                yield from timeline.labelled(part, None if key is None else filter(None, self._by_name.of(key)))
+                if key is not None and timeline.counts_rows is not None:
+                    path = self._file_of[key]
+                    self._counts_rows[path] = self._counts_rows.get(path) or timeline.counts_rows
                 timeline = Timeline(self._reading.sample_rate)
                 continue
             if isinstance(part, str):
@@ -61,15 +69,21 @@ class LabelFiles:
             yield part
 
     def check_matches(self) -> None:
-        """Refuse labels that fit no recording."""
+        """Refuse labels that fit no recording, or that fit as rows and as times."""
         first = list(itertools.islice(self._unmatched, 5))
         if first and not self._matched:
             raise LongRNNError(
                 f"--labels has intervals for {quote(list(self._by_name)[:5])}, and the recordings are "
                 f"{quote(first)}. Name a recording by its file without the suffix, or as its table does."
             )
+        if doubtful := [path for path, is_sure in self._counts_rows.items() if not is_sure]:
+            raise LongRNNError(
+                f"{doubtful[0]}: its whole numbers could be rows or times. Pass --label-unit rows or --label-unit "
+                "seconds, or name the unit in the header, as in start (ms)."
+            )
 
-    def _intervals(self, end: End) -> Iterable[Interval] | None:
+    def _key(self, end: End) -> str | None:
+        """The name under which a recording's intervals are, if it has any."""
         name = str(end.id if end.name is None else end.name)
         keys = [_without_file_parts(name).casefold(), name.partition(".")[0].casefold()]
         key = next((key for key in (self._by_name if self.for_one else keys) if key in self._by_name), None)
@@ -80,7 +94,7 @@ class LabelFiles:
             advice = f"Give {self._place} a column document." if self.for_one else "Rename one."
             raise LongRNNError(f"{self._matched[key]} and {end.place} would get the same intervals. {advice}")
         self._matched[key] = end.place
-        return filter(None, self._by_name.of(key))
+        return key
 
 
 def _read(path: Path, reading: Reading) -> Iterable[tuple[str | None, Interval | None]]:

@@ -1,6 +1,7 @@
 """What the readers of sampled signals share: choosing channels by name, and labelling by the file's annotations."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from longrnn.errors import LongRNNError
 from longrnn.formats.batches import batch_rows
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Clock, End, Part, Rows
-from longrnn.formats.recording.intervals import Interval, Timeline
+from longrnn.formats.recording.intervals import REST, Interval, Timeline
 from longrnn.formats.table.columns import Finder
 
 _VALUE_BYTES = 8
@@ -38,13 +39,18 @@ def block_rows(values: int) -> int:
     return batch_rows(_VALUE_BYTES * values)
 
 
+class Annotations(NamedTuple):
+    """The labels that a recording's own file has."""
+
+    intervals: Sequence[Interval]
+    kind: str | None = None
+    rest: str | None = REST
+    """The label of the other rows, which are unlabelled without one."""
+    open_ended: bool = False
+
+
 def parts(
-    file: File,
-    names: Sequence[str],
-    blocks: Iterable[np.ndarray],
-    clock: Clock,
-    annotations: Sequence[Interval] | None = None,
-    open_ended: bool = False,
+    file: File, names: Sequence[str], blocks: Iterable[np.ndarray], clock: Clock, annotations: Annotations | None = None
 ) -> Iterator[Part]:
     """Give a recording's `blocks[sample, channel]` as one document, with its `annotations` if those were read."""
     timeline = Timeline(None)
@@ -52,5 +58,9 @@ def parts(
         rows = Rows(f"{file.name}, from sample {timeline.length}", values, names, clock=clock)
         timeline.add(rows)
         yield rows
-    end = End(file.name, file.name, False, file.stem, open_ended=open_ended)
-    yield from [end] if annotations is None else timeline.labelled(end, annotations or None)
+    end = End(file.name, file.name, False, file.stem)
+    if annotations is None:
+        yield end
+        return
+    end = end._replace(open_ended=annotations.open_ended, annotation_kind=annotations.kind)
+    yield from timeline.labelled(end, annotations.intervals or None, annotations.rest)

@@ -17,6 +17,7 @@ _DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})(?:,? +(\d\d?)(:.*))?", re.AS
 _UNITS = {"ms": 1e-3, "msec": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "ns": 1e-9}
 _UNITS |= {"min": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 3600.0, "days": 86400.0}
 _REGULAR_SHARE = 0.9
+_SERIAL_1970 = 25_569
 _SERIAL_DATES = (29_000, 55_000)
 """The days from 1900 to about 1980 and 2050."""
 
@@ -92,7 +93,17 @@ def may_be_serial_dates(cells: Sequence[str], name: str) -> bool:
     if re.search(r"\b(s|secs?|seconds)\b", name.casefold().replace("_", " ")) or unit_of(name) != 1:
         return False
     values = of_sample(cells, name) if numerals.is_number(cells[0]) else None
-    return values is not None and _SERIAL_DATES[0] < values.min() and values.max() < _SERIAL_DATES[1]
+    return values is not None and are_serial_dates(values.min(), values.max())
+
+
+def are_serial_dates(least: float, most: float) -> bool:
+    """Say whether a spreadsheet would show a range of numbers as dates of recent decades."""
+    return bool(_SERIAL_DATES[0] < least and most < _SERIAL_DATES[1])
+
+
+def of_serial_date(days: float) -> float:
+    """Give a spreadsheet's date as seconds from 1970."""
+    return (days - _SERIAL_1970) * _UNITS["days"]
 
 
 def rate_of(seconds: np.ndarray | None) -> float | None:

@@ -39,7 +39,7 @@ class Regression(Task):
     unused = (
         *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "vectors"),
         *("overlaps", "gff_type", "bed_names", "label_column", "class_weights", "label_smoothing"),
-        *("unannotated_as_negative", "spans_cut_words"),
+        *("unannotated_as_negative", "spans_cut_words", "annotation_kind"),
         *("crf", "genetic_code", "label_columns", "labels", "label_unit", "annotator", "tolerance"),
     )
     metrics = ("loss",)
