@@ -117,6 +117,10 @@ def _check_bounds(name: str, value: float, least: float, most: float, above: boo
         raise LongRNNError(f"{flag(name)} is {value}. It must be {'below' if below else 'at most'} {most:,}.")
 
 
+class Remembered(str):
+    """The name of a column in a model's training data. Unlike one that is given, other data need not have it."""
+
+
 @dataclass(frozen=True)
 class Reading(_Checked):
     """How files are read."""
@@ -139,7 +143,7 @@ class Reading(_Checked):
     """Take the names of a BED file's features as their types."""
     label_column: str | None = None
     """The column of labels, by name or by number from 0; in CoNLL-U, one such as upos; in JSON with tokens, the key of
-    their tags. By default the one named label, or the last of CoNLL columns."""
+    their tags. With --labels, a column of those. By default the one named label, or the last of CoNLL columns."""
     token_column: str | None = None
     """Which of CoNLL columns has the words, by name or by number from 0. By default the first that is not numbers."""
     offsets: Offsets | None = None
@@ -163,6 +167,8 @@ class Reading(_Checked):
     label_unit: LabelUnit | None = None
     """What the times in --labels count: rows, seconds from the start, or the clock's time of day. By default what the
     header says, or the only one that fits."""
+    skip_unmatched_labels: bool = False
+    """Go on if --labels names a recording that the data lacks, though it has one of nearly that name."""
     sample_rate: float | None = _number(None, 0, 1e12, above=True)
     """The rows in a second. By default what the file or its column of times says."""
     annotator: str | None = None

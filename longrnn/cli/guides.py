@@ -21,6 +21,7 @@ MAIN_SETTINGS = (
 _LOADING = ("kernel", "devices", "network", "allow_changed_network", "genetic_code")
 _READING = (
     *("encoding", "label_column", "token_column", "offsets", "document_column", "time_column"),
+    "skip_unmatched_labels",
     *("label_unit", "sample_rate", "annotator", "annotation_kind", "delimiter", "decimal", "header"),
 )
 _WINDOWS = ("window", "sequential")

@@ -87,6 +87,8 @@ class DocumentFlags(InputFlags):
     label_unit: LabelUnit | None = None
     """What the times in --labels count: rows, seconds from the start, or the clock's time of day. By default what the
     header says, or the only one that fits."""
+    skip_unmatched_labels: tyro.conf.FlagCreatePairsOff[bool] = False
+    """Go on if --labels names a recording that the data lacks, though it has one of nearly that name."""
     sample_rate: float | None = None
     """The rows in a second. By default what the file or its column of times says."""
     annotator: str | None = None

@@ -16,7 +16,7 @@ from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import Scheme
-from longrnn.labels.tracks import Tracks
+from longrnn.labels.tracks import Tracks, layers_of
 from longrnn.raw.corpus import RawCorpus
 from longrnn.system.team import ALONE, Team
 
@@ -74,10 +74,11 @@ class Dataset(Generic[E, S]):
         train = kind.augmented(train, data, config)
         encoder, noise = fit_encoder(train, config, base.encoder if base else None, team)
         labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
-        if train.has_overlaps and not kind.has_tracks:
-            scheme: Scheme = Tracks.fitting(kind, train)
+        earlier = base.scheme if base else None
+        if (train.has_overlaps or len(layers_of(earlier, kind)) > 1) and not kind.has_tracks:
+            scheme: Scheme = Tracks.fitting(kind, train, earlier)
         else:
-            scheme = kind.for_labels(labels, base.scheme if base else None)
+            scheme = kind.for_labels(labels, earlier)
         with about(TRAINING):
             corpus = encode(train, encoder, scheme, team=team)
         with about(VALIDATION):

@@ -18,8 +18,10 @@ from longrnn.formats.documents import with_one_kind_of_tags
 from longrnn.formats.genome.annotations import type_and_strand
 from longrnn.formats.parts import End, Opening, Part, RawGaps, RawGenes, RawSpans, RawWords, Rows, SourceLines
 from longrnn.formats.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
+from longrnn.formats.table.tables import texts_of
 from longrnn.labels import scheme_named
 from longrnn.labels.scheme import LABELS_HINT, Scheme
+from longrnn.raw import channel_units
 from longrnn.raw.corpus import RawCorpus, rates_differ
 from longrnn.raw.cut_words import require_whole_words
 from longrnn.raw.overlaps import in_levels, joined, resolve_overlaps
@@ -84,6 +86,11 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         )
     if others := raw.unlabelled - writer.plain_texts - writer.unannotated:
         log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
+    if writer.markers:
+        log.warning(
+            f"Markers without a duration left out from among intervals: {writer.markers.total():,}. They are "
+            f"{quote(list(writer.markers))}. To learn them too, pass --overlaps keep."
+        )
     if scheme is None:
         _require_each_type(reading.gff_type or (), raw)
     finds_tokens = scheme_named(raw.scheme).outer_label is not None
@@ -150,6 +157,7 @@ class _Writer:
         self.has_bare_offsets = False
         """Whether any span of a text is given by offsets that nothing confirms."""
         self.named = 0
+        self.markers = Counter[str]()
         self.first_of_a_kind: End | None = None
         """The first document that has an `annotation_kind`."""
         self.resolved = Counter[str]()
@@ -237,8 +245,14 @@ class _Writer:
                 raise self._mixed("numbers", "text")
             raw.features = list(self.reading.feature_columns or rows.names or map(str, range(values.shape[1])))
             raw.content = Column(np.float32, (len(raw.features),))
-        values = values[:, self._columns(rows, raw.features)]
+        columns = self._columns(rows, raw.features)
+        values = values[:, columns]
         values = values.astype(np.float32 if np.can_cast(values.dtype, np.float32) else np.float64, copy=False)
+        if rows.units:
+            units = np.array(rows.units)[columns].tolist()
+            raw.units = channel_units.completed(raw.units, units)
+            if (factors := channel_units.factors(raw.features, units, raw.units, rows.place)) is not None:
+                values = (values * factors).astype(values.dtype)
         if (too_large := np.abs(values) > min(_LARGEST_VALUE, float(np.finfo(values.dtype).max))).any():
             row, column = np.argwhere(too_large)[0].tolist()
             raise LongRNNError(
@@ -248,8 +262,20 @@ class _Writer:
         self._note_rate(rows)
         self._widen(values.dtype)
         if self.keeps_cells:
-            raw.cell_records.append(rows.cells or [raw.positions, raw.positions + len(values)])
+            self._keep_cells(rows, raw.features)
         raw.content.append(values)
+
+    def _keep_cells(self, rows: Rows, features: Sequence[str]) -> None:
+        """Keep a table's cells as they were written. Features that came as numbers are spelled only when needed."""
+        raw = self.raw
+        cells = rows.cells or {}
+        raw.cell_names |= dict.fromkeys(cells or features)
+        if cells and not any(isinstance(column, np.ndarray) for column in cells.values()):
+            raw.cell_records.append(cells)
+            return
+        numbers = set(features)
+        others = {name: texts_of(np.asarray(column)) for name, column in cells.items() if name not in numbers}
+        raw.cell_records.append([raw.positions, raw.positions + len(rows.values), others])
 
     def _note_rate(self, rows: Rows) -> None:
         rate = self.reading.sample_rate or rows.clock.rate
@@ -345,6 +371,7 @@ class _Writer:
                 level.spans.truncate(level.first)
             self._count_unlabelled(end)
             return
+        self.markers.update(end.markers)
         if end.annotation_kind:
             self._note_kind(end)
         if not raw.documents:

@@ -41,24 +41,28 @@ class Measured:
         """The name of each target."""
         return self.targets.features or []
 
-    def known(self) -> Iterator[np.ndarray]:
-        """Give the targets of the positions that have them all, in chunks."""
+    def values(self) -> Iterator[np.ndarray]:
+        """Give the targets in chunks, with NaN for each gap."""
         for values in self.targets.read(0, self.targets.positions):
-            yield values[np.isfinite(values).all(1)]
+            yield np.where(np.isfinite(values), values, np.nan)
 
     def count_known(self) -> int:
-        """Count the positions that have all their targets."""
-        return sum(map(len, self.known()))
+        """Count the positions that have any of their targets."""
+        return sum(int(np.isfinite(values).any(1).sum()) for values in self.values())
+
+    def counts(self) -> np.ndarray:
+        """Count the positions that have each target."""
+        return sum((np.isfinite(values).sum(0) for values in self.values()), np.zeros(len(self.names), np.int64))
 
     def split(self, fraction: float | None, seed: int) -> tuple[Self, Self | None]:
-        """Hold out a part for validation. There is none unless both parts have a target."""
+        """Hold out a part for validation. There is none unless it has a target, and the rest has each."""
         inputs, held_inputs = split(self.inputs, fraction, seed)
         targets, held_targets = split(self.targets, fraction, seed)  # the same lengths give the same choice
         if held_inputs is None or held_targets is None:
             return self, None
         train = dataclasses.replace(self, inputs=inputs, targets=targets)
         valid = dataclasses.replace(self, inputs=held_inputs, targets=held_targets)
-        return (train, valid) if train.count_known() and valid.count_known() else (self, None)
+        return (train, valid) if train.counts().all() and valid.count_known() else (self, None)
 
     def corpus(self, encoder: Encoder, mean: Any = 0.0, scale: Any = 1.0, team: Team = ALONE) -> Corpus:
         """Encode the documents, with each target less its `mean` and divided by its `scale`."""

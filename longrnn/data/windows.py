@@ -159,7 +159,8 @@ def _read(
 def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
     """Give targets with 0 in place of those that are unknown, and where they are known, on the host or a device.
 
-    Where a position has several classes, it is known if any is, and the others stay negative.
+    Where a position has several classes, it is known if any is, and the others stay negative. So it is with
+    several numbers, whose gaps stay as they are.
     """
     xp = targets.__array_namespace__()
 
@@ -171,7 +172,7 @@ def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
         targets = xp.where(like(padding, targets), -1, targets)
         columns = (targets[..., column] for column in range(targets.shape[-1]))
         return targets, functools.reduce(xp.maximum, columns) >= 0  # a reduction would be one more launch
-    known = xp.isfinite(targets).all(-1) if floats else targets >= 0
+    known = xp.isfinite(targets).any(-1) if floats else targets >= 0
     known &= ~like(padding, known)
     return xp.where(like(known, targets), targets, 0), known
 

@@ -12,6 +12,7 @@ from longrnn.encoders import feature_statistics
 from longrnn.encoders.base import Arrays, Inputs
 from longrnn.errors import LongRNNError, quote
 from longrnn.labels.scheme import Fold
+from longrnn.raw import channel_units
 from longrnn.raw.corpus import ContentKind, RawCorpus, rates_differ
 from longrnn.system.hashing import Bits, remix, uniform
 from longrnn.system.team import ALONE, Team
@@ -60,6 +61,8 @@ class Scaler:
     """The features that had gaps in training. After all features, each has an input that is 1 in a gap."""
     rate: float | None = None
     """The rows in a second, if the training data said."""
+    units: tuple[str, ...] = ()
+    """The physical unit of each feature, if the training data said."""
 
     reads: ClassVar[ContentKind] = "numbers"
     advice: ClassVar[str] = "Give it a table."
@@ -97,7 +100,7 @@ class Scaler:
         mean, deviation, gaps = feature_statistics.moments(train, limits)
         scale = np.where(deviation > 0, deviation, np.inf)
         rate = train.rate if train.reading_version > 1 else None
-        return cls(train.features or [], mean, scale, limits, tuple(np.flatnonzero(gaps).tolist()), rate)
+        return cls(train.features or [], mean, scale, limits, tuple(np.flatnonzero(gaps).tolist()), rate, train.units)
 
     @property
     def width(self) -> int:
@@ -135,7 +138,9 @@ class Scaler:
         unflagged = ~np.isin(np.arange(len(self.names)), self.flagged)
         last = np.zeros(len(self.names))
         at = 0
-        for rows in raw.read(0, raw.positions):
+        factors = channel_units.factors(self.names, raw.units, self.units, f"{raw.place} and on")
+        for given in raw.read(0, raw.positions):
+            rows = given if factors is None else given * factors
             plausible = self._clipped(rows)
             values = self._standardised(plausible)
             gaps = np.isnan(rows)
@@ -187,6 +192,8 @@ class Scaler:
         if self.limits is not None or self.flagged:
             limits = None if self.limits is None else self.limits.tolist()
             features |= {"limits": limits, "flagged": self.flagged, "rate": self.rate}
+        if self.units:
+            features["units"] = self.units
         return {"alphabet": [], "features": features}, {}
 
     @classmethod
@@ -201,7 +208,8 @@ class Scaler:
         given = [np.inf if value is None else value for value in features["scale"]]
         mean, scale = np.array([features["mean"], given], np.float64).reshape(2, len(features["names"]))
         limits = np.array(features["limits"], np.float64).reshape(2, len(mean)) if features.get("limits") else None
-        return cls(features["names"], mean, scale, limits, tuple(features.get("flagged", ())), features.get("rate"))
+        flagged, units = (tuple(features.get(key, ())) for key in ("flagged", "units"))
+        return cls(features["names"], mean, scale, limits, flagged, features.get("rate"), units)
 
 
 class _Cells:

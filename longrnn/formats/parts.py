@@ -64,11 +64,13 @@ class Rows(NamedTuple):
     place: str
     values: np.ndarray
     names: Sequence[str] | None = None
-    cells: dict[str, Sequence[str]] | None = None
-    """All the table's columns but its labels, for writing them back beside the predictions."""
+    cells: Mapping[str, Sequence[str] | np.ndarray] | None = None
+    """All the table's columns but its labels, as text or typed, for writing them back beside the predictions."""
     targets: np.ndarray | None = None
     """The table's `target_columns`, `[position, target]`, with NaN for a gap."""
     clock: Clock = Clock()
+    units: Sequence[str] = ()
+    """The physical unit of each column, if the file states them."""
 
     def between(self, first: int, stop: int) -> "Rows":
         """Give some of the rows."""
@@ -140,6 +142,8 @@ class End(NamedTuple):
     """Whether the rows before the first span and after the last are unlabelled all the same."""
     annotation_kind: str | None = None
     """What its own annotations were read as, where a format has several kinds."""
+    markers: Sequence[str] = ()
+    """The labels of the moments that were left out of its intervals."""
     plain_text: bool = False
     """Whether it is a file of plain text, which can hold no labels."""
     unannotated: bool = False

@@ -37,13 +37,20 @@ class Tracks(Scheme):
     overlaps = "keep"
 
     @classmethod
-    def fitting(cls, kind: type[Scheme], train: RawCorpus) -> Self:
-        """Lay the training data's spans on as few tracks as a greedy choice finds, the commonest first."""
+    def fitting(cls, kind: type[Scheme], train: RawCorpus, base: object = None) -> Self:
+        """Lay the training data's spans on as few tracks as a greedy choice finds, the commonest first.
+
+        The labels of a `base` of the same kind keep their tracks, unless they now overlap another label there.
+        """
         conflicts = _conflicts(train)
-        layers: list[dict[str, int]] = []
-        for (label, depth), _ in sorted(_layer_counts(train).items(), key=lambda item: (-item[1], item[0])):
+        earlier = layers_of(base, kind)
+        homes = {layer: number for number, own in enumerate(earlier) for layer in own}
+        layers: list[dict[str, int]] = [{} for _ in earlier]
+        counts = _layer_counts(train)
+        for label, depth in dict.fromkeys([*homes, *sorted(counts, key=lambda layer: (-counts[layer], layer))]):
             rivals = conflicts.get((label, depth), set())
-            free = next((each for each in layers if label not in each and rivals.isdisjoint(each.items())), None)
+            choices = [layers[homes[label, depth]]] if (label, depth) in homes else layers
+            free = next((each for each in choices if label not in each and rivals.isdisjoint(each.items())), None)
             if free is None:
                 layers.append(free := {})
             free[label] = depth
@@ -119,6 +126,14 @@ class Tracks(Scheme):
         """Rebuild a stored scheme. Damage raises ValueError or KeyError."""
         tracks = tuple(scheme_named(each["scheme"]).restore_outputs(each) for each in about["tracks"])
         return cls(tuple(about["labels"]), tracks, tuple(tuple(each["depths"]) for each in about["tracks"]))
+
+
+def layers_of(base: object, kind: type[Scheme]) -> list[list[_Layer]]:
+    """List what each track of an earlier model holds, if its labels are of this `kind`."""
+    if isinstance(base, Tracks) and isinstance(base.tracks[0], kind):
+        pairs = zip(base.tracks, base.depths, strict=True)
+        return [list(zip(track.labels, depths, strict=True)) for track, depths in pairs]
+    return [[(label, 0) for label in base.labels]] if isinstance(base, kind) else []
 
 
 def _layer_counts(raw: RawCorpus) -> Counter[_Layer]:

@@ -146,9 +146,11 @@ class Values(Head):
 
     def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
         targets, weights, _ = labelled
-        if self.own_loss:
-            return self._own_sum(scores, targets, weights), carries
-        return jnp.sum(jnp.square(scores - targets).mean(-1) * weights), carries
+        known = jnp.isfinite(targets)
+        targets = jnp.where(known, targets, 0)
+        if self.own_loss:  # which has no way to leave out one target of a position
+            return self._own_sum(scores, targets, weights * known.all(-1)), carries
+        return jnp.sum(jnp.square(jnp.where(known, scores - targets, 0)).mean(-1) * weights), carries
 
 
 def likelihoods(log_probabilities: Array, targets: Any) -> Float[Array, "position lane 2"]:

@@ -115,8 +115,12 @@ class RawCorpus:
         """For numbers: each document's recording, as its name and the row of it at which the document begins."""
         self.rate: float | None = None
         """The rows in a second, if the files say."""
+        self.units: tuple[str, ...] = ()
+        """The physical unit of each feature, if the files say."""
         self.cell_records = Records()
-        """Blocks of a table's cells by column, or the range of positions whose features stand in for them."""
+        """Blocks of a table's cells by column. A range of positions stands in for features, before any other cells."""
+        self.cell_names: dict[str, None] = {}
+        """The columns of all those blocks, in the order in which they came."""
         self.unlabelled = 0  # documents that were left out
         self.place = ""  # of the first document, for messages
 
@@ -128,6 +132,7 @@ class RawCorpus:
             other.add_level(depth)
         other.features = self.features
         other.rate = self.rate
+        other.units = self.units
         other.scheme = self.scheme
         other.formats = self.formats
         other.in_words = self.in_words
@@ -192,13 +197,21 @@ class RawCorpus:
         return _Stream(self._cells)
 
     def _cells(self) -> Iterator[dict[str, list[str]]]:
+        for block in self._stored_cells():
+            blank = [""] * len(next(iter(block.values())))
+            yield dict.fromkeys(self.cell_names, blank) | block
+
+    def _stored_cells(self) -> Iterator[dict[str, list[str]]]:
         for record in self.cell_records:
             if isinstance(record, dict):
                 yield record
                 continue
-            for rows in self.content.chunks(record[0], record[1], batch_rows(OBJECT_BYTES * self.content.shape[0])):
+            start, stop, others = record
+            size = batch_rows(OBJECT_BYTES * self.content.shape[0])
+            for first, rows in zip(itertools.count(0, size), self.content.chunks(start, stop, size)):
                 texts = np.where(np.isnan(rows), "", rows.astype(str))
-                yield dict(zip(self.features or (), texts.T.tolist(), strict=True))
+                block = dict(zip(self.features or (), texts.T.tolist(), strict=True))
+                yield block | {name: cells[first : first + size] for name, cells in others.items()}
 
     def document_ranges(self) -> Iterator[tuple[int, int]]:
         """Give each document's start and stop."""

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from longrnn.config import Architecture, Data, Reading
+from longrnn.config import Architecture, Data, Reading, Remembered
 from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError, quote
 from longrnn.storage import description
@@ -196,6 +196,7 @@ def load(folder: Path) -> Stored:
         encoder, scheme = description.restore(about, tensors)
         task = Data(about["task"]).task
         reading = Reading(**({"reading_version": 1} if encoder.feature_names else {}) | about.get("reading", {}))
+        reading = reading.over({"label_column": reading.label_column and Remembered(reading.label_column)})
         parts = architecture, encoder, scheme, reading, tensors
         return Stored(
             task, *parts, about["training"], about.get("growth"), about.get("network"), about.get("behaviour")

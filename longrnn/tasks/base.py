@@ -22,7 +22,7 @@ Settings = Mapping[str, Any]
 
 RECORDING_SETTINGS = (
     *("label_columns", "time_column", "labels", "label_unit", "sample_rate", "annotator", "annotation_kind"),
-    *("delimiter", "decimal", "header", "tolerance"),
+    *("delimiter", "decimal", "header", "tolerance", "skip_unmatched_labels"),
 )
 """The settings that only tables and recordings have a use for, or only a tagger's scores."""
 LABEL_SETTINGS = (

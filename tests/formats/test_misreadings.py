@@ -1,12 +1,16 @@
 """Recordings, tables and labels that are easy to misread. Each is read rightly, or refused."""
 
 import random
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+import longrnn
 from longrnn import LongRNNError
-from longrnn.config import Reading
-from longrnn.data.read import read_labelled
+from longrnn.config import Config, Reading, Remembered
+from longrnn.data.dataset import Dataset
+from longrnn.data.read import read_inputs, read_labelled
 from tests.formats import recording_cases as cases
 from tests.formats.recording_cases import EVENING, Channel, Event
 from tests.support import contents
@@ -138,3 +142,124 @@ def test_all_records_have_one_kind_of_annotation(write, here):
     cases.write_ecg(here / "records" / "both", random.Random(0), 20)
     with pytest.raises(LongRNNError, match=r"rhythms\.hea has rhythms, and .* has beats"):
         read("records")
+
+
+TINY = {"hidden_size": 8, "valid_fraction": 0, "steps": 1, "quiet": True}
+
+
+def test_channels_are_brought_to_the_unit_of_the_first_file_and_of_the_model(write, here):
+    write(cases.edf_units)
+    both = read(["uv.edf", "mv.edf"]).content.read()
+    np.testing.assert_allclose(both[6000:], both[:6000], atol=1e-3)
+    longrnn.train("uv.edf", "run", **TINY)
+    model = longrnn.load("run")
+    assert model.evaluate("mv.edf")["loss"] == pytest.approx(model.evaluate("uv.edf")["loss"], rel=1e-5)
+    cases.write_edf(here / "heat.edf", flat(5, 20, "degC"), [Event(1, 2, "burst")])
+    with pytest.raises(LongRNNError, match=r"'EEG' is in 'degC'.* in 'uV'"):
+        model.evaluate("heat.edf")
+
+
+def test_a_hypnogram_counts_from_its_own_start(write):
+    write(cases.hypnogram_own_start)
+    expected = events(read("night.edf", labels="seconds.csv"))
+    assert events(read("night.edf", labels="night-hypnogram.edf")) == expected
+    assert events(read("night.edf", labels="night-hypnogram.edf", label_unit="seconds"))[0][0] == expected[0][0] - 1200
+
+
+def test_a_recording_begins_within_a_second(write):
+    write(cases.edf_subsecond_start)
+    assert events(read("night.edf", labels="stamps.csv")) == events(read("night.edf", labels="seconds.csv"))
+
+
+@pytest.mark.parametrize("labels", ["outside.edf", "within.edf"])
+def test_markers_among_epochs_are_counted_and_left_out(write, caplog, labels):
+    write(cases.hypnogram_markers)
+    assert set(read("night.edf", labels=labels).labels) == {*cases.STAGES, "none"}
+    assert "left out from among intervals: 2" in caplog.text
+    assert "Lights on" in read("night.edf", labels=labels, overlaps="keep").labels
+
+
+def test_moments_are_events_if_they_are_alone_or_recur_among_few_intervals(here):
+    spikes = [Event(second, second, "spike") for second in (1, 2)]
+    cases.write_edf(here / "a.edf", flat(10, 10), spikes[:1])
+    cases.write_edf(here / "b.edf", flat(10, 10), [Event(0, 0, "Recording starts"), *spikes, Event(5, 7, "fit")])
+    assert rows(read(here)) == {"spike": 3, "fit": 20, "none": 177}
+
+
+def test_every_sample_of_a_frame_is_a_row(write, here):
+    write(cases.wfdb_samples_of_a_frame)
+    cases.write_annotations(here / "r.atr", [(10, "N", ""), (50, "V", "")])
+    raw = read("r.hea")
+    np.testing.assert_allclose(raw.content.read()[:, 0], np.fromfile("r.dat", "<i2") / cases.WFDB_GAIN, atol=1e-6)
+    assert (raw.rate, events(raw)) == (200, [(40, 41, "N"), (200, 201, "V")])
+
+
+def test_the_index_of_a_data_frame_is_no_feature(write):
+    write(cases.parquet_pandas_index)
+    assert read("rows.parquet").features == ["level"]
+    assert read("rows.parquet", feature_columns=["ticket"]).features == ["ticket"]
+
+
+def test_the_label_column_is_one_of_the_intervals(write):
+    write(cases.label_column_of_events)
+    assert rows(read("eeg.edf", labels="events.tsv", label_column="response")) == {
+        "left": 200,
+        "right": 200,
+        "none": 1600,
+    }
+    with pytest.raises(LongRNNError, match="no column 'answer'"):
+        read("eeg.edf", labels="events.tsv", label_column="answer")
+    assert "stimulus" in read("eeg.edf", labels="events.tsv", label_column=Remembered("answer")).labels
+
+
+def test_a_mistyped_name_is_refused(write):
+    write(cases.labels_mistyped_name)
+    with pytest.raises(LongRNNError, match=r"'nihgt2'.*'night2'.*skip_unmatched_labels"):
+        read("nights", labels="scored.csv")
+    assert len(events(read("nights", labels="scored.csv", skip_unmatched_labels=True))) == 14
+
+
+@pytest.mark.parametrize("name", ["night_02", "nigt2", "noght2", "night3", "night2b", "nights2", "day2"])
+def test_only_a_slip_is_taken_for_a_mistyped_name(here, caplog, name):
+    cases.write_wav(here / "night2.wav", [0.0] * 100, 10)
+    cases.write_table(here / "a.csv", "file,start (s),end (s),label", [("night2", 1, 2, "on"), (name, 3, 4, "on")])
+    if name in ("night_02", "nigt2", "noght2"):
+        with pytest.raises(LongRNNError, match="much like"):
+            read("night2.wav", labels="a.csv")
+    else:
+        assert events(read("night2.wav", labels="a.csv")) == [(10, 20, "on")]
+        assert "intervals are left out: 1" in caplog.text
+
+
+def test_the_other_columns_of_every_table_are_kept_for_the_output(write):
+    write(cases.csv_other_columns)
+
+    def columns(*files):
+        blocks = list(read_inputs(files, Reading(feature_columns=["level"])).cells)
+        return {name: [cell for block in blocks for cell in block[name]] for name in blocks[0]}
+
+    full = columns("full.csv")
+    typed = columns("full.parquet")
+    assert list(typed) == ["time", "note", "level"] and typed["note"] == full["note"]
+    assert list(map(float, typed["time"] + typed["level"])) == list(map(float, full["time"] + full["level"]))
+    assert columns("bare.csv", "full.csv")["note"] == [""] * len(full["note"]) + full["note"]
+
+
+def test_each_target_is_learned_and_scored_where_it_is_given(write):
+    write(cases.one_empty_target)
+    model = longrnn.train("rows.csv", "run", target_columns=["flow", "lab"], lr=0.03, **TINY | {"steps": 50})
+    scores = model.evaluate("rows.csv")["targets"]
+    assert (scores["flow"]["positions"], scores["lab"]["positions"]) == (2000, 20)
+    assert scores["flow"]["r2"] > 0.95
+
+
+@pytest.mark.parametrize("kept", [{"apnea", "snore"}, {"snore"}])
+def test_an_earlier_models_labels_keep_their_tracks(write, here, kept):
+    write(cases.init_from_tracks)
+    lines = (here / "second.csv").read_text().splitlines()
+    cases.write_lines(here / "second.csv", [line for line in lines if line.split(",")[2] in {*kept, "label"}])
+    config = Config()
+    first, second = (read("night.wav", labels=name, overlaps="keep") for name in ("first.csv", "second.csv"))
+    earlier = Dataset.prepare(first, None, config)
+    base = SimpleNamespace(encoder=earlier.encoder, scheme=earlier.scheme)
+    assert Dataset.prepare(second, None, config, base).scheme.classes == earlier.scheme.classes

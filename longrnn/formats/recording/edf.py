@@ -21,15 +21,21 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         names = signals.distinct(edf.getSignalLabels())
         channels = signals.chosen_channels(names, file, reading)
         annotations = signals.Annotations(_annotations(edf, file)) if labelled else None
-        origin, kind = times.of_datetime(edf.getStartdatetime())
-        clock = Clock(max(float(edf.getSampleFrequency(channel)) for channel in channels), None, kind, origin)
-        yield from signals.parts(file, reading.feature_columns or names, _blocks(edf, channels), clock, annotations)
+        clock = Clock(max(float(edf.getSampleFrequency(channel)) for channel in channels), None, "local", _start(edf))
+        units = [edf.getPhysicalDimension(channel) for channel in channels]
+        yield from signals.parts(
+            file, reading, signals.Signal(names, _blocks(edf, channels), clock, units), annotations
+        )
 
 
 def read_annotations(file: File) -> list[Interval]:
     """Read only a file's annotations, such as a hypnogram's."""
     with _opened(file) as edf:
-        return _annotations(edf, file)
+        return [interval._replace(origin=_start(edf)) for interval in _annotations(edf, file)]
+
+
+def _start(edf: Any) -> float:
+    return times.of_datetime(edf.getStartdatetime().replace(microsecond=0))[0] + edf.starttime_subsecond / 1e7
 
 
 @contextlib.contextmanager

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from longrnn.config import Reading
+from longrnn.config import Reading, Remembered
 from longrnn.errors import LongRNNError, quote
 from longrnn.formats.batches import OBJECT_BYTES, SPAN_BYTES, batched
 from longrnn.formats.csv_rows import Numbered
@@ -97,10 +97,16 @@ class _Table:
         _, header = next(rows())
         self._header = header
         self._columns = {role: index for role in _NAMES if (index := self._find(role)) is not None}
+        if reading.label_column:
+            advice = "" if isinstance(reading.label_column, Remembered) else "Check --label-column."
+            named = columns.Finder(header, name).numbered(reading.label_column, advice)
+            if named is not None and (advice or header[: len(_WRITTEN)] != _WRITTEN):
+                self._columns["label"] = named
         self._last = "end" if "end" in self._columns else "duration"
-        for role, shown in ((self._last, "end or duration"), ("label", "label")):
+        needed = ((self._last, "end or duration", "Rename one."), ("label", "label", "Name it with --label-column."))
+        for role, shown, advice in needed:
             if role not in self._columns:
-                raise LongRNNError(f"{name} has no column {shown}. It has {quote(header)}. Rename one.")
+                raise LongRNNError(f"{name} has no column {shown}. It has {quote(header)}. {advice}")
         self.names_documents = "document" in self._columns
         edges = [self._columns["start"], self._columns[self._last]]
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -37,6 +38,8 @@ class Interval(NamedTuple):
     """An index counts rows from 0, and a clock the seconds since midnight."""
     stated: bool = True
     """Whether a header or a flag gives the unit. Otherwise it is only what the spelling suggests."""
+    origin: float | None = None
+    """The local timestamp from which its seconds count, if its file states one."""
 
 
 def checked(interval: Interval) -> Interval:
@@ -54,8 +57,9 @@ def checked(interval: Interval) -> Interval:
 class Timeline:
     """When each row of one recording was taken."""
 
-    def __init__(self, rate: float | None) -> None:
+    def __init__(self, rate: float | None, *, keeps_markers: bool) -> None:
         """`rate` takes the place of the one that the file states."""
+        self._keeps_markers = keeps_markers
         self.length = 0
         self.counts_rows: bool | None = None
         """If intervals were taken for rows only because they are whole numbers, whether times are ruled out."""
@@ -87,10 +91,12 @@ class Timeline:
         given = Spool[Interval]()
         for interval in intervals:
             given.add(interval, SPAN_BYTES + len(interval.label))
-        found = sorted_spans(self._spans(self._settled(given, end), end))
+        markers = Counter[str]() if self._keeps_markers else self._markers(given)
+        kept = (interval for interval in self._settled(given, end) if interval.label not in markers)
+        found = sorted_spans(self._spans(kept, end))
         for spans in batched(found, lambda span: SPAN_BYTES + len(span[2])):
             yield RawSpans(f"The intervals of {quote(end.name)}", spans)
-        yield end._replace(labelled=True, rest=rest)
+        yield end._replace(labelled=True, rest=rest, markers=list(markers.elements()))
 
     @property
     def _rate(self) -> float | None:
@@ -104,6 +110,11 @@ class Timeline:
         return self.length / self._rate if self._rate else None
 
     @property
+    def _start(self) -> float:
+        """The time of the first row, by the recording's own clock."""
+        return self._clock.origin if self._ticks is None else self._first
+
+    @property
     def _first_second(self) -> float:
         """The time of the first row, for intervals in seconds."""
         return self._first if self._clock.kind == "seconds" else 0.0
@@ -111,10 +122,23 @@ class Timeline:
     @property
     def _time_of_day(self) -> float | None:
         """The first row's seconds since midnight, if the file has them apart from a column of seconds."""
-        start = self._clock.origin if self._ticks is None else self._first
-        if self._clock.kind == "local" or (self._ticks is None and start):
-            return start % _DAY
+        if self._clock.kind == "local" or (self._ticks is None and self._start):
+            return self._start % _DAY
         return None
+
+    def _markers(self, intervals: Spool[Interval]) -> Counter[str]:
+        """Count the moments, such as Lights off, that only mark a place among intervals that last.
+
+        Such a label never lasts. It stands once, or in a recording that is scored throughout, as a hypnogram is.
+        """
+        moments = Counter(interval.label for interval in intervals if interval.start == interval.end)
+        covered = 0.0
+        for interval in intervals if moments else ():
+            if interval.start != interval.end:
+                del moments[interval.label]
+                whole = self.length if interval.unit.startswith("index") else self._seconds
+                covered += max(0, interval.end - interval.start) / (whole or math.inf)
+        return Counter({label: count for label, count in moments.items() if covered > 0.5 or (covered and count == 1)})
 
     def _settled(self, intervals: Spool[Interval], end: End) -> Iterator[Interval]:
         """Check the units that nothing states against the recording, and turn a clock's readings into seconds."""
@@ -163,8 +187,8 @@ class Timeline:
         """Refuse numbers that would fit the recording as a spreadsheet's days."""
         if not times.are_serial_dates(earliest, latest) or (latest - earliest) * _DAY > (self._seconds or 0):
             return
-        start = self._clock.origin if self._ticks is None else self._first
-        if self._clock.kind == "seconds" or abs(times.of_serial_date(earliest) - start) <= (self._seconds or 0) + _DAY:
+        distance = abs(times.of_serial_date(earliest) - self._start)
+        if self._clock.kind == "seconds" or distance <= (self._seconds or 0) + _DAY:
             raise LongRNNError(
                 f"{place}: times such as {earliest} look like a spreadsheet's dates, which count days. Save them like "
                 "2024-03-31 22:05:00 or, if they are seconds, pass --label-unit seconds."
@@ -214,7 +238,10 @@ class Timeline:
         lasting = f", or {self.length / self._rate:,.6g} s" if self._rate else ""
         extent = f"{quote(end.name)}, which has {self.length:,} rows{lasting}"
         if all_of_them:
-            raise LongRNNError(f"{place}: the intervals lie outside {extent}. Check their unit.")
+            raise LongRNNError(
+                f"{place}: the intervals lie outside {extent}. Check their unit. "
+                "If their file states a wrong start, pass --label-unit seconds."
+            )
         log.warning(f"{place}: intervals that reach beyond {extent}, and are cut to it: {count:,}.")
 
     def _rows(self, interval: Interval, end: End) -> tuple[int, int]:
@@ -245,6 +272,8 @@ class Timeline:
                 f"{interval.place} is a time, and {quote(end.name)} does not say when its rows were taken. "
                 "Name its --time-column, or give its --sample-rate."
             )
+        if interval.unit == "seconds" and interval.origin is not None and kind == "local":
+            return self._start - interval.origin
         if interval.unit == "seconds":
             return self._first_second
         if kind == "seconds":
@@ -253,7 +282,7 @@ class Timeline:
             raise LongRNNError(
                 f"{interval.place}: only one of this and {quote(end.name)} has a time zone. Give both one, or neither."
             )
-        return self._clock.origin if self._ticks is None else self._first
+        return self._start
 
     def _row_at(self, seconds: float) -> int:
         """The first row from so many seconds after the first on. It may lie outside the recording."""

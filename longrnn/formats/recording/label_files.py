@@ -14,7 +14,7 @@ from longrnn.formats.batches import SPAN_BYTES
 from longrnn.formats.detection import format_suffix
 from longrnn.formats.input_file import File, stem_of
 from longrnn.formats.parts import End, Part, Rows
-from longrnn.formats.recording import interval_tables
+from longrnn.formats.recording import interval_tables, label_names
 from longrnn.formats.recording.intervals import Interval, Timeline
 from longrnn.formats.spool import KeyedSpool, Spool
 
@@ -52,7 +52,7 @@ class LabelFiles:
 
     def applied(self, parts: Iterable[Part]) -> Iterator[Part]:
         """Give the parts of a file of recordings, with the spans of each."""
-        timeline = Timeline(self._reading.sample_rate)
+        timeline = self._timeline()
         for part in parts:
             if isinstance(part, End):
                 key = self._key(part)
@@ -60,7 +60,7 @@ class LabelFiles:
                 if key is not None and timeline.counts_rows is not None:
                     path = self._file_of[key]
                     self._counts_rows[path] = self._counts_rows.get(path) or timeline.counts_rows
-                timeline = Timeline(self._reading.sample_rate)
+                timeline = self._timeline()
                 continue
             if isinstance(part, str):
                 raise LongRNNError("--labels gives intervals of recordings, and this data is text. Give it spans.")
@@ -69,7 +69,7 @@ class LabelFiles:
             yield part
 
     def check_matches(self) -> None:
-        """Refuse labels that fit no recording, or that fit as rows and as times."""
+        """Refuse labels that fit no recording, that fit as rows and as times, or that misspell a recording's name."""
         first = list(itertools.islice(self._unmatched, 5))
         if first and not self._matched:
             raise LongRNNError(
@@ -81,6 +81,26 @@ class LabelFiles:
                 f"{doubtful[0]}: its whole numbers could be rows or times. Pass --label-unit rows or --label-unit "
                 "seconds, or name the unit in the header, as in start (ms)."
             )
+        self._account_for_others()
+
+    def _account_for_others(self) -> None:
+        """Count the intervals' recordings that the data lacks, and refuse a name that looks mistyped."""
+        others = [name for name in self._by_name if name not in self._matched]
+        if not others:
+            return
+        if not self._reading.skip_unmatched_labels:
+            for name, meant in label_names.misspellings(others, [*self._matched, *self._unmatched]):
+                raise LongRNNError(
+                    f"{self._file_of[name]} has intervals for {quote(name)}, which is no recording but is much like "
+                    f"{quote(meant)}. Mend the name or, if it is another recording, pass --skip-unmatched-labels."
+                )
+        log.warning(
+            f"Recordings of --labels that are not in this data, whose intervals are left out: {len(others):,}. "
+            f"The first is {quote(others[0])}."
+        )
+
+    def _timeline(self) -> Timeline:
+        return Timeline(self._reading.sample_rate, keeps_markers=self._reading.overlaps == "keep")
 
     def _key(self, end: End) -> str | None:
         """The name under which a recording's intervals are, if it has any."""
@@ -103,7 +123,10 @@ def _read(path: Path, reading: Reading) -> Iterable[tuple[str | None, Interval |
     format = next(own, FORMATS["intervals"])
     file = File(path, format, reading.encoding, empty=False, pipe=None)
     if format.read_annotations:
-        return ((None, interval) for interval in [None, *load(format.read_annotations)(file)])
+        intervals = load(format.read_annotations)(file)
+        if reading.label_unit == "seconds":  # from the recording's start, whatever start the file states
+            intervals = (interval._replace(origin=None) for interval in intervals)
+        return ((None, interval) for interval in [None, *intervals])
     return interval_tables.read(file, reading)
 
 

@@ -23,14 +23,17 @@ _NOT_ANNOTATORS = ("hea", "dat", "mat", "xws", "hea-")
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
-    """Read a record, and the annotations beside it."""
+    """Read a record at the rate of its fastest chosen signal, and the annotations beside it."""
     wfdb = extras.library("wfdb", "wfdb", file.name)
     record = file.plain_path().absolute().with_suffix("")
     with extras.refusing_damage(file.name, _KIND):
         header = wfdb.rdheader(str(record))
-        names = signals.distinct([name or "" for name in wfdb.rdrecord(str(record), sampto=1).sig_name or ()])
+        first = wfdb.rdrecord(str(record), sampto=1, smooth_frames=False)
+        names = signals.distinct([name or "" for name in first.sig_name or ()])
     channels = signals.chosen_channels(names, file, reading)
-    clock = Clock(float(header.fs))
+    per_frame = max(first.samps_per_frame[channel] for channel in channels)
+    rate = float(header.fs) * per_frame
+    clock = Clock(rate)
     if header.base_date and header.base_time:
         origin, kind = times.of_datetime(datetime.datetime.combine(header.base_date, header.base_time))
         clock = Clock(clock.rate, None, kind, origin)
@@ -40,17 +43,21 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     if labelled and (annotator := reading.annotator or _only_annotator(record, file)):
         with extras.refusing_damage(f"{file.path.with_suffix('')}.{annotator}", "WFDB annotations"):
             found = wfdb.rdann(str(record), annotator)
-        marks = Marks(found, header.fs, header.fs, header.sig_len, f"{file.stem}.{annotator}")
+        marks = Marks(found, header.fs, rate, header.sig_len * per_frame, f"{file.stem}.{annotator}")
         annotations = marks.read_as(reading.annotation_kind)
 
     def blocks() -> Iterator[np.ndarray]:
-        size = signals.block_rows(sum(getattr(header, "samps_per_frame", None) or [1] * len(names)))
+        size = signals.block_rows(max(first.samps_per_frame) * len(names))
         with extras.refusing_damage(file.name, _KIND):
             for start in range(0, header.sig_len, size):
-                piece = wfdb.rdrecord(str(record), start, min(start + size, header.sig_len), return_res=32)
-                yield piece.p_signal[:, channels]
+                stop = min(start + size, header.sig_len)
+                samples = wfdb.rdrecord(str(record), start, stop, smooth_frames=False, return_res=32).e_p_signal
+                rows = np.arange((stop - start) * per_frame)
+                held = (samples[channel][rows * first.samps_per_frame[channel] // per_frame] for channel in channels)
+                yield np.stack(list(held), axis=1)
 
-    yield from signals.parts(file, reading.feature_columns or names, blocks(), clock, annotations)
+    units = [first.units[channel] or "" for channel in channels] if first.units else []
+    yield from signals.parts(file, reading, signals.Signal(names, blocks(), clock, units), annotations)
 
 
 def _only_annotator(record: Path, file: File) -> str | None:

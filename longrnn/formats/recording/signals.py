@@ -49,13 +49,22 @@ class Annotations(NamedTuple):
     open_ended: bool = False
 
 
-def parts(
-    file: File, names: Sequence[str], blocks: Iterable[np.ndarray], clock: Clock, annotations: Annotations | None = None
-) -> Iterator[Part]:
-    """Give a recording's `blocks[sample, channel]` as one document, with its `annotations` if those were read."""
-    timeline = Timeline(None)
-    for values in blocks:
-        rows = Rows(f"{file.name}, from sample {timeline.length}", values, names, clock=clock)
+class Signal(NamedTuple):
+    """The chosen channels of a recording."""
+
+    names: Sequence[str]
+    blocks: Iterable[np.ndarray]
+    """Each is `[sample, channel]`."""
+    clock: Clock
+    units: Sequence[str] = ()
+
+
+def parts(file: File, reading: Reading, signal: Signal, annotations: Annotations | None = None) -> Iterator[Part]:
+    """Give a recording as one document, with its `annotations` if those were read."""
+    timeline = Timeline(None, keeps_markers=reading.overlaps == "keep")
+    for values in signal.blocks:
+        place = f"{file.name}, from sample {timeline.length}"
+        rows = Rows(place, values, reading.feature_columns or signal.names, clock=signal.clock, units=signal.units)
         timeline.add(rows)
         yield rows
     end = End(file.name, file.name, False, file.stem)

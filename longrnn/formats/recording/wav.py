@@ -29,5 +29,4 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
                     for block in sound.blocks(signals.block_rows(len(names)), dtype="float32", always_2d=True):
                         yield block[:, channels]
 
-            chosen = reading.feature_columns or names
-            yield from signals.parts(file, chosen, blocks(), Clock(float(sound.samplerate)))
+            yield from signals.parts(file, reading, signals.Signal(names, blocks(), Clock(float(sound.samplerate))))

@@ -27,6 +27,8 @@ class Table(Protocol):
     length: int
     names: list[str]
     numeric: list[bool]
+    row_names: list[str]
+    """The columns that the file declares to be its index."""
 
     def first(self, column: int, count: int) -> np.ndarray:
         """Give a column's first values, for a sample of `count` rows."""
@@ -49,7 +51,7 @@ def sample_rows(count: int, row_bytes: int) -> int:
 
 
 def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iterator[Part]:
-    """Read the columns of a table that have a role."""
+    """Read the columns of a table that have a role and, for a model to tag it, the others too."""
     names = table.names
     if not table.length or not names:
         raise LongRNNError(f"{file.name} has no rows. Remove it, or fill it.")
@@ -58,7 +60,8 @@ def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iter
     def sample(column: int) -> list[str]:
         return list(map(tables.text_of, table.first(column, min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(names) + 1))))
 
-    roles = columns.choose(columns.Head(names, table.numeric, sample), file.name, reading, labelled=labelled)
+    head = columns.Head(names, table.numeric, sample, table.row_names)
+    roles = columns.choose(head, file.name, reading, labelled=labelled)
     if others := [names[index] for index in (*roles.features, *roles.targets) if not table.numeric[index]]:
         raise LongRNNError(
             f"{file.name}: the field {quote(others[0])} holds no numbers, so it cannot be a feature or a target."
@@ -68,6 +71,7 @@ def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iter
     prefixes = tables.label_prefixes(reading)
     label_columns = list(zip(roles.labels, prefixes, strict=True)) if labelled else []
     classes = {index: table.classes(index) for index, _ in label_columns}
+    kept = columns.kept(names, roles, features) if reading.feature_columns and not labelled else {}
     time = roles.time if reading.labels else None
 
     def block(row: int, arrays: Mapping[int, np.ndarray]) -> tables.Block:
@@ -79,8 +83,9 @@ def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iter
             clock = Clock(roles.rate, *times.of_column(arrays[time], names[time], ".", place))
         values = np.stack([arrays[index] for index in roles.features], axis=1)
         targets = np.stack([arrays[index] for index in roles.targets], axis=1) if roles.targets else None
+        cells = {name: arrays[index] for index, name in kept.items()}
         return tables.Block(
-            Rows(f"{file.name}, from row {row}", values, features, targets=targets, clock=clock),
+            Rows(f"{file.name}, from row {row}", values, features, cells, targets, clock),
             [
                 tables.Labels(_named(arrays[index], classes[index], place), missing, prefix)
                 for index, prefix in label_columns
@@ -90,7 +95,7 @@ def parts(file: File, table: Table, reading: Reading, *, labelled: bool) -> Iter
         )
 
     def numbered() -> Iterator[tables.Block]:
-        used = {*roles.features, *roles.targets, *(index for index, _ in label_columns), roles.document, time}
+        used = {*roles.features, *roles.targets, *(index for index, _ in label_columns), roles.document, time, *kept}
         row = 0
         for arrays in table.blocks(sorted(index for index in used if index is not None)):
             yield block(row, arrays)

@@ -56,6 +56,8 @@ class Head(NamedTuple):
     numeric: Sequence[bool]
     cells: Callable[[int], Sequence[str]]
     """Gives a column's first cells, by its index."""
+    row_names: Container[str] = ()
+    """The columns that the file declares to be its index."""
 
 
 def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
@@ -92,6 +94,7 @@ def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
     if not wanted:
         counters = {*clocks, *(index for index in recognisable if _is_counter(head, index))}
         others = [index for index in free if index not in (document, time) and not _INDEX.fullmatch(names[index])]
+        others = [index for index in others if names[index] not in head.row_names]
         features = _numeric_columns(head, find, [index for index in others if index not in counters])
         left_out = [names[index] for index in sorted(counters) if head.numeric[index] and index != document]
         if left_out and not reading.time_column:
@@ -102,6 +105,12 @@ def choose(head: Head, name: str, reading: Reading, *, labelled: bool) -> Roles:
         if reading.reading_version > 1:
             _warn_of_bookkeeping(head, features, name)
     return Roles(features, labels, document, targets, time, rate)
+
+
+def kept(names: Sequence[str], roles: Roles, features: Sequence[str]) -> dict[int, str]:
+    """Name the columns that are written beside the predictions, with the model's spelling of its `features`."""
+    spelled = dict(enumerate(names)) | dict(zip(roles.features, features, strict=True))
+    return {index: name for index, name in spelled.items() if name and index not in roles.labels}
 
 
 def too_wide(name: str, width: int) -> LongRNNError:

@@ -119,10 +119,7 @@ class _Table:
         self._roles = columns.choose(beginning, file.name, reading, labelled=labelled)
         self._features = list(reading.feature_columns or (names[index] for index in self._roles.features))
         self._missing = [tables.missing_labels(reading, among_numbers=numeric[index]) for index in self._roles.labels]
-        kept = dict(enumerate(names)) | dict(zip(self._roles.features, self._features, strict=True))
-        kept |= dict.fromkeys(self._roles.labels, "")
-        self._kept = {index: name for index, name in kept.items() if name}
-        """The columns that are written beside the predictions, with the model's spelling of its features."""
+        self._kept = columns.kept(names, self._roles, self._features)
         self._find_mark(sample)
 
     def _numeric_later(self, file: File, sample: Sequence[Sequence[str]], last_line: int) -> Iterator[int]:

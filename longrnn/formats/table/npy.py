@@ -59,6 +59,7 @@ class _Array:
                 "without its longest fields."
             )
         self.names = list(fields or map(str, range(self._width)))
+        self.row_names: list[str] = []
         self.numeric = [not fields or self._dtype[name].base.kind in "biuf" for name in self.names]
         self._row_bytes = max(self._width * self._dtype.itemsize, arrays.VALUE_BYTES * len(self.names))
 

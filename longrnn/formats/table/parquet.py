@@ -52,6 +52,8 @@ class _Table:
             self._schema = self._file.schema_arrow
             self.length: int = self._file.metadata.num_rows
             self.names: list[str] = self._schema.names
+            index = (self._schema.pandas_metadata or {}).get("index_columns", ())
+            self.row_names = [name for name in index if isinstance(name, str)]
             empty = self._schema.empty_table().columns
             self.numeric = [self._array(column.combine_chunks()).dtype.kind in "biuf" for column in empty]
             self._value_bytes = Counter[str]()

@@ -152,3 +152,10 @@ def text_of(value: object) -> str:
         return value.decode(errors="replace")
     text = str(value)
     return "" if not isinstance(value, str) and text in ("None", "nan", "<NA>", "NaT") else text
+
+
+def texts_of(column: np.ndarray) -> list[str]:
+    """Give a typed column as cells, in which a missing value is empty."""
+    if column.ndim == 1 and column.dtype.kind in "fMm":
+        return np.where(np.isnan(column), "", column.astype(str)).tolist()
+    return [text_of(value.tolist() if isinstance(value, np.ndarray) else value) for value in column.tolist()]

@@ -75,7 +75,7 @@ class RegressionPredictor(FilePredictor):
         """Score the model on data with targets."""
         measured = regression.read(data, self._reading({"target_columns": self._targets.classes} | reading))
         if not measured.count_known():
-            raise LongRNNError(f"{measured.inputs.place} and on: no position has a finite number for every target.")
+            raise LongRNNError(f"{measured.inputs.place} and on: no position has a finite number for any target.")
         corpus = self._warned(measured.corpus(self._stored.encoder, self._targets.mean, self._targets.scale))
         sums = sums_of(self._run(self.classifier, corpus, window, sequential), corpus)
         return {"documents": corpus.documents, **scores_of([sums], self._targets)}

@@ -39,7 +39,7 @@ class Regression(Task):
     unused = (
         *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "vectors"),
         *("overlaps", "gff_type", "bed_names", "label_column", "class_weights", "label_smoothing"),
-        *("unannotated_as_negative", "spans_cut_words", "annotation_kind"),
+        *("unannotated_as_negative", "spans_cut_words", "annotation_kind", "skip_unmatched_labels"),
         *("crf", "genetic_code", "label_columns", "labels", "label_unit", "annotator", "tolerance"),
     )
     metrics = ("loss",)
@@ -86,8 +86,7 @@ class Regression(Task):
     def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Targets]:
         """Hold out a part, standardise the features and the targets, and encode."""
         data: Measured = raw.train
-        if not data.count_known():
-            raise LongRNNError(f"{data.inputs.place} and on: no position has a finite number for every target.")
+        _require_targets(data, config)
         train = data
         valid: Measured | None = raw.valid
         if valid is None:
@@ -137,14 +136,22 @@ def _floats(target: object) -> np.ndarray | None:
         return None
 
 
+def _require_targets(data: Measured, config: Config) -> None:
+    place = f"{data.inputs.place} and on"
+    if not (counts := data.counts()).all():
+        raise LongRNNError(f"{place}: no position has a finite number for {quote(data.names[counts.argmin()])}.")
+    if config.own.loss and not any(np.isfinite(values).all(1).any() for values in data.values()):
+        raise LongRNNError(f"{place}: no position has a finite number for every target, as a loss of your own needs.")
+
+
 def _measured(train: Measured, config: Config) -> Targets:
     """Standardise by the training data. A user's own loss gets the targets as they are, since it knows their units."""
     mean = np.zeros(len(train.names))
     scale = np.ones(len(train.names))
     if not config.own.loss:
-        known = train.count_known()
-        mean += sum(values.sum(0) for values in train.known()) / known
-        deviation = np.sqrt(sum(np.square(values - mean).sum(0) for values in train.known()) / known)
+        known = train.counts()
+        mean += sum(np.nansum(values, 0) for values in train.values()) / known
+        deviation = np.sqrt(sum(np.nansum(np.square(values - mean), 0) for values in train.values()) / known)
         scale = np.where(deviation > 0, deviation, 1.0)
     return Targets(train.names, mean, scale, train.scalar)
 

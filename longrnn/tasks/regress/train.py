@@ -28,7 +28,9 @@ class RegressionLearner(WindowedLearner):
         def as_lane(rows: np.ndarray) -> np.ndarray:  # of one length, so that the loss is compiled once
             return np.pad(rows.astype(np.float32), [(0, ROWS_AT_ONCE - len(rows)), (0, 0)])[:, None]
 
-        return np.asarray(self.network.head.own_losses(as_lane(outputs), as_lane(targets)))[: len(outputs), 0]
+        whole = np.isfinite(targets).all(1)
+        losses = self.network.head.own_losses(as_lane(outputs), as_lane(np.where(whole[:, None], targets, 0)))
+        return np.where(whole, np.asarray(losses)[: len(outputs), 0], 0)
 
     def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
         scores = scores_of(tallies, self.data.scheme)
