@@ -28,6 +28,7 @@ Unit = Literal["char", "byte", "word"]
 Offsets = Literal["code-points", "utf-16", "bytes"]
 LabelUnit = Literal["rows", "seconds", "clock"]
 AnnotationKind = Literal["beats", "rhythms", "epochs", "waves"]
+FarTargets = Literal["error", "skip", "keep"]
 Metric = Literal[
     "f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1",
     "exact_match", "chrf", "base_f1", "exon_f1", "gene_f1",
@@ -157,6 +158,9 @@ class Reading(_Checked):
     """A table's columns to learn from. By default all the others that hold numbers."""
     target_columns: tuple[str, ...] | None = None
     """A table's columns of numbers to predict, which make the task regress. An empty cell is left out of the loss."""
+    far_targets: FarTargets = "error"
+    """For regress, what becomes of targets that lie far from all the others, such as a code of -9999: skip leaves them
+    out, and keep takes them as they are."""
     label_columns: tuple[str, ...] | None = None
     """Several columns of labels. Each is a track of its own, whose labels are named like stage=REM."""
     time_column: str | None = None

@@ -6,7 +6,7 @@ import tyro
 
 from longrnn.cli.flags import parse
 from longrnn.cli.using import DocumentFlags
-from longrnn.config import Overlaps
+from longrnn.config import FarTargets, Overlaps
 from longrnn.report.bar import showing_stages
 from longrnn.report.tables import show_scores
 from longrnn.report.text import console
@@ -24,6 +24,9 @@ class Eval(DocumentFlags):
     By default it is unlabelled, and left out."""
     spans_cut_words: tyro.conf.FlagCreatePairsOff[bool] = False
     """Allow many spans to begin or end inside words. By default that is taken for offsets that have shifted."""
+    far_targets: FarTargets = "error"
+    """For regress, what becomes of targets that lie far from all the others, such as a code of -9999: skip leaves them
+    out, and keep takes them as they are."""
     gff_type: tuple[str, ...] | None = None
     """The types of GFF3 feature to score. By default the model's."""
     bed_names: tyro.conf.FlagCreatePairsOff[bool] = False
@@ -42,7 +45,7 @@ def main(arguments: Sequence[str]) -> None:
     with showing_stages():
         model = flags.load()
         of_labels = ("overlaps", "unannotated_as_negative", "spans_cut_words", "gff_type", "bed_names")
-        scores = model.evaluate(flags.inputs, **flags.options(*of_labels, "beam", "tolerance"))
+        scores = model.evaluate(flags.inputs, **flags.options(*of_labels, "far_targets", "beam", "tolerance"))
     if flags.json:
         print(json.dumps(scores))
     else:

@@ -70,6 +70,7 @@ GUIDES = {
         rare=(
             *(*_LOADING, *_READING, *_WINDOWS),
             *("dtype", "overlaps", "unannotated_as_negative", "spans_cut_words", "gff_type", "bed_names", "beam"),
+            "far_targets",
         ),
     ),
     "generate": Guide(

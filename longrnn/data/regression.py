@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from longrnn.config import Reading
+from longrnn.data import far_targets
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.holdout import split
 from longrnn.data.read import read_content
@@ -95,6 +96,7 @@ def read(data: Sources, reading: Reading) -> Measured:
     count = targets.column.shape[0]
     numbered = ["target"] if targets.scalar else [f"target_{index}" for index in range(count)]
     raw.features = list(reading.target_columns or numbered)
+    far_targets.settle(raw, inputs, reading.far_targets)
     return Measured(inputs, raw, targets.scalar)
 
 

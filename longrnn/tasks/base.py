@@ -29,7 +29,7 @@ LABEL_SETTINGS = (
     *RECORDING_SETTINGS,
     *("overlaps", "gff_type", "bed_names", "label_column", "document_column", "feature_columns", "keep_case"),
     *("class_weights", "target_columns", "stride", "crf", "genetic_code", "token_column", "offsets"),
-    *("unannotated_as_negative", "spans_cut_words"),
+    *("unannotated_as_negative", "spans_cut_words", "far_targets"),
 )
 """The settings that only labelled data has a use for."""
 

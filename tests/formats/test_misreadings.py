@@ -9,8 +9,10 @@ import pytest
 import longrnn
 from longrnn import LongRNNError
 from longrnn.config import Config, Reading, Remembered
+from longrnn.data import regression
 from longrnn.data.dataset import Dataset
 from longrnn.data.read import read_inputs, read_labelled
+from tests import recordings
 from tests.formats import recording_cases as cases
 from tests.formats.recording_cases import EVENING, Channel, Event
 from tests.support import contents
@@ -263,3 +265,41 @@ def test_an_earlier_models_labels_keep_their_tracks(write, here, kept):
     earlier = Dataset.prepare(first, None, config)
     base = SimpleNamespace(encoder=earlier.encoder, scheme=earlier.scheme)
     assert Dataset.prepare(second, None, config, base).scheme.classes == earlier.scheme.classes
+
+
+def test_sound_that_is_cut_short_is_refused(write, here):
+    write(cases.wav_truncated)
+    with pytest.raises(LongRNNError, match="states 10,000 samples, and it has 4,000"):
+        read_inputs("cut.wav", Reading())
+    flac = recordings.write_wav(here / "cut.flac", recordings.recording(200)[0])
+    flac.write_bytes(flac.read_bytes()[:20_000])
+    with pytest.raises(LongRNNError, match=r"cut\.flac"):
+        read_inputs(flac, Reading())
+
+
+@pytest.mark.parametrize("size", [0, 0x7FFFF000, 0xFFFFFFFF])
+def test_sound_whose_header_states_no_length_is_read(write, here, size):
+    write(cases.wav_truncated)
+    cut = (here / "cut.wav").read_bytes()
+    (here / "live.wav").write_bytes(cut[:40] + size.to_bytes(4, "little") + cut[44:])
+    assert read_inputs("live.wav", Reading()).positions == 4000
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "count"), [("glitch", "999999, in 'flow' at row 3,210", 1), ("coded", "-9999", 60)]
+)
+def test_targets_far_from_all_others_are_refused_skipped_or_kept(write, name, first, count):
+    write(cases.target_glitch)
+
+    def known(**settings):
+        return regression.read(f"{name}.csv", Reading(target_columns=["flow"], **settings)).count_known()
+
+    with pytest.raises(LongRNNError, match=f"others: {count}. The first is {first}"):
+        known()
+    assert (known(far_targets="skip"), known(far_targets="keep")) == (6000 - count, 6000)
+
+
+def test_targets_with_a_long_tail_or_many_zeros_are_ordinary():
+    rng = np.random.default_rng(0)
+    targets = np.c_[rng.lognormal(0, 2, 5000), (rng.random(5000) < 0.01) * rng.normal(100, 1, 5000)]
+    assert regression.read(longrnn.Document(np.zeros(5000), target=targets), Reading()).count_known() == 5000

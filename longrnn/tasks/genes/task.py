@@ -48,6 +48,7 @@ class GeneFinding(Task):
     unused = (
         *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "target_columns", "vectors"),
         *("ngrams", "bed_names", "reverse_complement", "class_weights", "label_smoothing", *RECORDING_SETTINGS),
+        "far_targets",
     )
     metrics = ("exon_f1", "gene_f1", "base_f1", "f1", "macro_f1", "accuracy", "loss")
     follows_base = True

@@ -30,7 +30,10 @@ class Tagging(Task):
 
     noun = "a tagger"
     command = "tag"
-    unused = ("target_unit", "vocab_size", "max_length", "tie_embeddings", "target_columns", "genetic_code")
+    unused = (
+        *("target_unit", "vocab_size", "max_length", "tie_embeddings"),
+        *("target_columns", "far_targets", "genetic_code"),
+    )
     metrics = ("f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1")
     vectors_unit = None
 
