@@ -148,7 +148,7 @@ _ALL = (
         name="edf",
         suffixes=".edf .bdf",
         read="recording.edf:read",
-        magic=rb"(0 {7}|\xffBIOSEMI).{160}\d\d\.\d\d\.\d\d",
+        magic=rb"(0 {7}|\xffBIOSEMI).{160}\d\d[-./:]\d\d[-./:]\d\d",
         annotated=True,
         read_annotations="recording.edf:read_annotations",
     ),
@@ -166,4 +166,6 @@ READABLE = tuple(format.name for format in _ALL if format.read or format.read_as
 """The choices of `--format`, beside auto."""
 WRITABLE = tuple(format.name for format in _ALL if format.write)
 """The choices of `--to`."""
-RECORDING_SUFFIXES = {suffix for each in _ALL if each.scheme == _SIGNAL.scheme for suffix in each.suffixes.split()}
+_OF_NUMBERS = (each for each in _ALL if "rows" in (each.scheme, each.numbers))
+RECORDING_SUFFIXES = {".txt", ".dat", *(suffix for each in _OF_NUMBERS for suffix in each.suffixes.split())}
+"""Those that a recording's file may have. A table of text may have one that names no format."""

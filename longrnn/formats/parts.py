@@ -128,6 +128,18 @@ class RawGenes(NamedTuple):
     """NCBI's number, if the file declares one. It may be none that `GENETIC_CODES` has."""
 
 
+class Stretch(NamedTuple):
+    """Where a document lies in a recording that has pauses."""
+
+    recording: str
+    """The name of the whole."""
+    number: int
+    """From 1."""
+    elapsed: float
+    """The seconds from the start of the whole."""
+    is_last: bool
+
+
 class End(NamedTuple):
     """The end of a document."""
 
@@ -142,6 +154,7 @@ class End(NamedTuple):
     """Whether the rows before the first span and after the last are unlabelled all the same."""
     annotation_kind: str | None = None
     """What its own annotations were read as, where a format has several kinds."""
+    stretch: Stretch | None = None
     markers: Sequence[str] = ()
     """The labels of the moments that were left out of its intervals."""
     plain_text: bool = False

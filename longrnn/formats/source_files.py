@@ -19,12 +19,12 @@ from longrnn.errors import LongRNNError
 from longrnn.formats.charsets import STDIN
 from longrnn.formats.detection import format_suffix
 from longrnn.formats.input_file import stem_of
+from longrnn.formats.recording import record_files
 from longrnn.formats.sources import Sources, label_files, list_files
 from longrnn.formats.token_records import INFO_FILE
 from longrnn.system.files import StrPath, checksum
 
 _STANDOFF = (".txt", ".ann")
-_HEADER = ".hea"
 _AS_RECORD = Reading(format="wfdb")
 _AS_ANY = Reading()
 
@@ -94,7 +94,7 @@ def companions(paths: Iterable[Path]) -> Iterator[tuple[Path, Path]]:
     """Yield each input with each other file that belongs to it, such as a record's samples or a text's annotations."""
     listing = functools.lru_cache(64)(_by_stem)
     for path in filter(Path.is_file, paths):
-        reading = _AS_RECORD if path.with_suffix(_HEADER).is_file() else _AS_ANY
+        reading = _AS_RECORD if path.with_suffix(record_files.HEADER).is_file() else _AS_ANY
         with contextlib.suppress(OSError):  # a folder that cannot be listed
             yield from ((path, other) for other in _side_files(path, reading, listing))
 
@@ -110,13 +110,11 @@ def _side_files(path: Path, reading: Reading, listing: _Listing) -> list[Path]:
     found = {folder / INFO_FILE}
     if format_suffix(path) in _STANDOFF:
         found.update(other for other in listing(folder).get(stem_of(path), ()) if format_suffix(other) in _STANDOFF)
-    if format_suffix(path) == _HEADER or reading.format == "wfdb":
+    if format_suffix(path) == record_files.HEADER or reading.format == "wfdb":
         found.update(listing(folder).get(path.stem, ()))
         if reading.annotator:
             found.add(folder / f"{path.stem}.{reading.annotator}")
-        for name in _named_in(path.with_suffix(_HEADER)):  # a file of signals, or a segment with a header of its own
-            segment = folder / (name + _HEADER)
-            found.update([folder / name, segment, *(folder / signals for signals in _named_in(segment))])
+        found.update(record_files.named_by(path.with_suffix(record_files.HEADER)))
     return sorted(other for other in found if other != path and other.is_file())
 
 
@@ -125,10 +123,3 @@ def _by_stem(folder: Path) -> dict[str, list[Path]]:
     for path in folder.iterdir():
         found[stem_of(path)].append(path)
     return found
-
-
-def _named_in(header: Path) -> Iterator[str]:
-    """Yield the first word of each line of a WFDB header but its comments, if there is such a file."""
-    if header.is_file():
-        with header.open(encoding="ascii", errors="ignore") as file:
-            yield from (word for line in file for word in line.split()[:1] if not word.startswith("#"))

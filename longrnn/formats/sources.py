@@ -12,11 +12,12 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.format_table import DEFAULT_SCHEME, FORMATS
 from longrnn.formats import brat, documents, load
 from longrnn.formats.charsets import STDIN
-from longrnn.formats.detection import format_suffix, open_file
+from longrnn.formats.detection import open_file
 from longrnn.formats.genome import genomes
 from longrnn.formats.input_file import File
 from longrnn.formats.parts import Opening, Part
-from longrnn.formats.recording.label_files import SUFFIXES, LabelFiles
+from longrnn.formats.recording import record_files
+from longrnn.formats.recording.label_files import LabelFiles, holds_labels
 from longrnn.formats.token_records import INFO_FILE
 from longrnn.spelling import verbatim
 from longrnn.system.files import RUN_FILE
@@ -65,12 +66,12 @@ def read_parts(data: Sources, reading: Reading, *, with_spans: bool) -> Iterator
 
 
 def label_files(reading: Reading) -> list[Path]:
-    """List the files of `--labels`. A folder gives its tables and texts."""
+    """List the files of `--labels`. A folder gives its tables, texts and files of annotations."""
     paths = []
     for source in reading.labels or ():
         files = list_files(source)
-        if Path(source).is_dir() and not (files := [file for file in files if format_suffix(file) in SUFFIXES]):
-            raise LongRNNError(f"--labels {source} holds no file that ends in {' or '.join(SUFFIXES)}. Name the files.")
+        if Path(source).is_dir() and not (files := list(filter(holds_labels, files))):
+            raise LongRNNError(f"--labels {source} holds no file with the suffix of one of intervals. Name the files.")
         paths += files
     return paths
 
@@ -96,10 +97,13 @@ def _with_labels(parts: Iterator[Part], labels: LabelFiles | None, reading: Read
 
 
 def _without_companions(paths: list[Path]) -> list[Path]:
-    """Leave out the files that belong to another, as a WFDB record's signals and annotations do to its header."""
+    """Leave out the files that belong to another, as a WFDB record's signals and segments do to its header."""
     suffixes = [suffix for format in FORMATS.values() if format.has_companions for suffix in format.suffixes.split()]
     owners = {path.with_suffix("") for path in paths if path.suffix.lower() in suffixes}
-    return [path for path in paths if path.suffix.lower() in suffixes or path.parent / path.stem not in owners]
+    headers = (path for path in paths if path.suffix.lower() in suffixes)
+    named = {other for path in headers for other in record_files.named_by(path) if other != path}
+    unnamed = (path for path in paths if path not in named)
+    return [path for path in unnamed if path.suffix.lower() in suffixes or path.parent / path.stem not in owners]
 
 
 def _describes_data(path: Path, reading: Reading) -> bool:

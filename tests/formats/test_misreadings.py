@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from pyedflib import highlevel
 
 import longrnn
 from longrnn import LongRNNError
@@ -12,6 +13,7 @@ from longrnn.config import Config, Reading, Remembered
 from longrnn.data import regression
 from longrnn.data.dataset import Dataset
 from longrnn.data.read import read_inputs, read_labelled
+from longrnn.formats import batches
 from tests import recordings
 from tests.formats import recording_cases as cases
 from tests.formats.recording_cases import EVENING, Channel, Event
@@ -303,3 +305,84 @@ def test_targets_with_a_long_tail_or_many_zeros_are_ordinary():
     rng = np.random.default_rng(0)
     targets = np.c_[rng.lognormal(0, 2, 5000), (rng.random(5000) < 0.01) * rng.normal(100, 1, 5000)]
     assert regression.read(longrnn.Document(np.zeros(5000), target=targets), Reading()).count_known() == 5000
+
+
+def test_sleep_edf_names_match_also_within_one_folder(write, here):
+    write(cases.sleep_edf_names)
+    for data, labels in (("psg", "hypnograms"), ("psg", sorted(here.glob("hypnograms/*"))), (here, here)):
+        assert rows(read(data, labels=labels)) == dict.fromkeys(cases.STAGES, 1200)
+
+
+def test_bids_names_match(write):
+    write(cases.bids_names)
+    assert len(events(read("eeg", labels="events"))) == 20
+
+
+@pytest.mark.parametrize("name", ["wrist.tsv", "wrist.txt"])
+def test_a_cell_names_a_table_by_its_file(here, name):
+    cases.write_table(here / name, "x\ty", [(row % 7, row % 3) for row in range(30)])
+    cases.write_table(here / "scored.csv", "file,start,end,label", [(name, 3, 9, "walk")])
+    assert events(read(name, labels="scored.csv")) == [(3, 9, "walk")]
+
+
+def test_ravens_selections_are_read(write):
+    write(cases.raven_selections)
+    raw = read(".", labels=".", label_column="Species")
+    assert rows(raw) == {"wren": 1000, "robin": 1000, "none": 8000}
+
+
+def test_label_files_of_speech_are_read_or_named(write, here):
+    write(cases.speech_label_files)
+    expected = [(start, start + 400, "speech") for start in range(300, 5000, 1000)]
+    assert events(read("talk.wav", labels="talk.rttm")) == events(read("talk.wav", labels="talk.phn")) == expected
+    with pytest.raises(LongRNNError, match="Praat's TextGrid"):
+        read("talk.wav", labels="talk.TextGrid")
+    cases.write_table(here / "tier.txt", "tmin\ttier\ttext\ttmax", [(3, "talk", "speech", 7)])
+    assert events(read("talk.wav", labels="tier.txt", label_column="text")) == expected[:1]
+
+
+def test_the_segments_of_a_record_are_not_records(write):
+    write(cases.wfdb_segments)
+    for raw in (read("records"), read_inputs("records", Reading())):
+        assert (raw.documents, raw.positions) == (1, 4000)
+
+
+def test_a_header_need_not_state_the_length(write):
+    write(cases.wfdb_no_length)
+    assert rows(read("r.hea")) == {"N": 40, "none": 3176}
+
+
+def test_a_pause_parts_a_recording_and_its_events_keep_their_samples(write, here):
+    write(cases.edf_discontinuous)
+    whole, paused = read("unbroken.edf"), read("paused.edf")
+    assert (whole.documents, whole.positions, list(paused.recordings)) == (1, 2000, ["paused#1", "paused#2"])
+    assert events(paused) == events(whole)[:5] * 2
+    np.testing.assert_equal(paused.content.read(), whole.content.read())
+    (here / "copy.edf").write_bytes((here / "paused.edf").read_bytes())
+    assert events(read("paused.edf", labels="copy.edf")) == events(paused)
+    cases.write_table(here / "a.csv", "document,start (row),end (row),label", [("paused#2", 3, 9, "on")])
+    assert events(read("paused.edf", labels="a.csv")) == [(3, 9, "on")]
+    cases.write_table(here / "a.csv", "start (row),end (row),label", [(3, 9, "on")])
+    with pytest.raises(LongRNNError, match="has pauses"):
+        read("paused.edf", labels="a.csv")
+
+
+def test_a_slightly_irregular_header_is_read_and_a_short_file_is_not(write, here):
+    write(cases.edf_irregular)
+    for name in ("name", "colons", "count"):
+        assert read(f"{name}.edf").identity() == read("right.edf").identity()
+    (here / "cut.edf").write_bytes((here / "right.edf").read_bytes()[:-1])
+    with pytest.raises(LongRNNError, match="states 100 records, and it has 99"):
+        read("cut.edf")
+
+
+@pytest.mark.parametrize("batch_bytes", [100, 5000])
+@pytest.mark.parametrize(("name", "bits"), [("a.edf", 15), ("a.bdf", 23)])
+def test_edf_and_bdf_have_the_values_that_pyedflib_reads(monkeypatch, name, bits, batch_bytes):
+    monkeypatch.setattr(batches, "BATCH_BYTES", batch_bytes)
+    scales = {"physical_min": -3.7, "physical_max": 11, "digital_min": -(2**bits), "digital_max": 2**bits - 1}
+    headers = [highlevel.make_signal_header(f"at {rate}", sample_frequency=rate, **scales) for rate in (30, 7)]
+    highlevel.write_edf(name, [np.random.default_rng(rate).uniform(-3, 10, 25 * rate) for rate in (30, 7)], headers)
+    fast, slow = highlevel.read_edf(name)[0]
+    expected = np.c_[fast, slow[np.arange(750) * 7 // 30]].astype(np.float32)
+    np.testing.assert_equal(read_inputs(name, Reading()).content.read(), expected)

@@ -56,7 +56,9 @@ def test_a_missing_extra_and_a_damaged_file_are_named(tmp_path, monkeypatch, suf
     path.write_bytes(path.read_bytes()[:20])
     with pytest.raises(LongRNNError, match=f"night.{suffix}"):
         read_inputs(path, Reading())
-    for module in ("soundfile", "pyedflib", "wfdb", "pyarrow.parquet"):
+    if suffix == "edf":  # which needs no library
+        return
+    for module in ("soundfile", "wfdb", "pyarrow.parquet"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(LongRNNError, match=rf"pip install 'longrnn\[{suffix.replace('hea', 'wfdb')}\]'"):
         read_inputs(path, Reading())

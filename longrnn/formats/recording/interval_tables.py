@@ -18,8 +18,8 @@ from longrnn.formats.table import columns, delimited, dialect, numerals, tables,
 
 _UNIT = r"(?: ?[(\[]?(time|seconds|secs?|s|ms|min|minutes|h|hours|row|sample|index)[)\]]?)*"
 _NAMES = {
-    "start": re.compile(f"(?:start|begin|from|onset){_UNIT}"),
-    "end": re.compile(f"(?:end|stop|to|offset){_UNIT}"),
+    "start": re.compile(f"(?:start|begin|from|onset){_UNIT}|tmin"),
+    "end": re.compile(f"(?:end|stop|to|offset){_UNIT}|tmax"),
     "duration": re.compile(f"duration{_UNIT}"),
     "label": re.compile("label|class|event|stage|annotation|description|trial type|type"),
     "document": re.compile("document|doc|recording|record|file|file ?name"),
@@ -116,6 +116,7 @@ class _Table:
 
         self._mark = reading.decimal or dialect.decimal_mark(numbers(), delimiter, name) or "."
         self._given_unit = _GIVEN_UNITS.get(reading.label_unit or "")
+        self._unit: Any
         self._unit, self._stated = (self._given_unit, True) if self._given_unit else self._unit_of(numbers())
 
     def _find(self, role: str) -> int | None:
@@ -128,7 +129,7 @@ class _Table:
         """The unit, and whether the header states it. If not, whole numbers suggest rows, and fractions seconds."""
         name = columns.key(self._header[self._columns["start"]])
         named = (match := _NAMES["start"].fullmatch(name)) and match[1]
-        if named or (name == "onset" and self._last == "duration"):
+        if named or name == "tmin" or (name == "onset" and self._last == "duration"):
             return "index" if named in _ROW_UNITS else "seconds", named != "time"
         unit = "index"
         for text in (numerals.plain(cell, self._mark) or "0" for cell in numbers):

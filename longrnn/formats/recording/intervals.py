@@ -67,6 +67,7 @@ class Timeline:
         self._clock = Clock()
         self._ticks: Column | None = None
         self._first = 0.0
+        self._elapsed = 0.0
         self._last = -np.inf
         self._disorder = ""
 
@@ -89,8 +90,10 @@ class Timeline:
             yield end._replace(unannotated=True, rest=REST)
             return
         given = Spool[Interval]()
+        self._elapsed = end.stretch.elapsed if end.stretch else 0.0
         for interval in intervals:
-            given.add(interval, SPAN_BYTES + len(interval.label))
+            if not self._is_of_another_stretch(interval, end):
+                given.add(interval, SPAN_BYTES + len(interval.label))
         markers = Counter[str]() if self._keeps_markers else self._markers(given)
         kept = (interval for interval in self._settled(given, end) if interval.label not in markers)
         found = sorted_spans(self._spans(kept, end))
@@ -117,7 +120,7 @@ class Timeline:
     @property
     def _first_second(self) -> float:
         """The time of the first row, for intervals in seconds."""
-        return self._first if self._clock.kind == "seconds" else 0.0
+        return self._elapsed + (self._first if self._clock.kind == "seconds" else 0.0)
 
     @property
     def _time_of_day(self) -> float | None:
@@ -125,6 +128,13 @@ class Timeline:
         if self._clock.kind == "local" or (self._ticks is None and self._start):
             return self._start % _DAY
         return None
+
+    def _is_of_another_stretch(self, interval: Interval, end: End) -> bool:
+        """Whether an interval lies beyond a pause at which this document begins or ends."""
+        if not end.stretch or interval.unit not in ("seconds", "local"):
+            return False
+        first, stop = self._rows(interval, end)
+        return (stop <= 0 and end.stretch.number > 1) or (first >= self.length and not end.stretch.is_last)
 
     def _markers(self, intervals: Spool[Interval]) -> Counter[str]:
         """Count the moments, such as Lights off, that only mark a place among intervals that last.
@@ -208,6 +218,7 @@ class Timeline:
         start = (interval.start - self._time_of_day + _SLACK) % _DAY - _SLACK
         if start > (self._seconds or 0) and start + length > _DAY:  # it began before the recording did
             start -= _DAY
+        start += self._first_second
         return interval._replace(start=start, end=start + length, unit="seconds")
 
     def _by_clock(self, interval: Interval, end: End) -> Interval:
@@ -232,7 +243,7 @@ class Timeline:
                 outside += 1
                 first_outside = first_outside or interval.place
         if outside:
-            self._report(first_outside, outside, end, all_of_them=not any_inside)
+            self._report(first_outside, outside, end, all_of_them=not (any_inside or end.stretch))
 
     def _report(self, place: str, count: int, end: End, *, all_of_them: bool) -> None:
         lasting = f", or {self.length / self._rate:,.6g} s" if self._rate else ""

@@ -2,25 +2,23 @@
 
 import itertools
 import logging
-import re
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.format_table import FORMATS, RECORDING_SUFFIXES
+from longrnn.format_table import FORMATS
 from longrnn.formats import load
 from longrnn.formats.batches import SPAN_BYTES
 from longrnn.formats.detection import format_suffix
-from longrnn.formats.input_file import File, stem_of
+from longrnn.formats.input_file import File
 from longrnn.formats.parts import End, Part, Rows
-from longrnn.formats.recording import interval_tables, label_names
+from longrnn.formats.recording import edf, interval_tables, label_names, speech_labels
 from longrnn.formats.recording.intervals import Interval, Timeline
 from longrnn.formats.spool import KeyedSpool, Spool
 
-SUFFIXES = (".txt", ".csv", ".tsv", ".lab")
-"""Those of the files that are taken from a folder."""
-_ENDING = re.compile(r"[-_. ]+(labels?|annotations?|events|intervals|hypnogram)$", re.IGNORECASE)
+SUFFIXES = (".txt", ".csv", ".tsv", ".lab", *speech_labels.SUFFIXES)
+"""Those of the files of text that are taken from a folder."""
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +34,10 @@ class LabelFiles:
         for path in paths:
             for document, pairs in itertools.groupby(_read(path, reading), lambda pair: pair[0]):
                 self._name_documents |= document is not None
-                name = _ENDING.sub("", stem_of(path)) if document is None else _without_file_parts(document)
-                self._file_of.setdefault(name.casefold(), path)
+                name = label_names.of_label_file(path) if document is None else label_names.of_cell(document)
+                self._file_of.setdefault(name, path)
                 for _, interval in pairs:
-                    self._by_name.add(name.casefold(), interval, SPAN_BYTES + len(interval.label if interval else ""))
+                    self._by_name.add(name, interval, SPAN_BYTES + len(interval.label if interval else ""))
         if not self._by_name:
             raise LongRNNError(f"--labels {paths[0]} holds no interval. Fill it, or name another file.")
         self.for_one = len(paths) == 1 and not self._name_documents
@@ -105,32 +103,44 @@ class LabelFiles:
     def _key(self, end: End) -> str | None:
         """The name under which a recording's intervals are, if it has any."""
         name = str(end.id if end.name is None else end.name)
-        keys = [_without_file_parts(name).casefold(), name.partition(".")[0].casefold()]
+        keys = label_names.of_recording(name)
+        if end.stretch:
+            keys = [name.casefold(), *label_names.of_recording(end.stretch.recording)]
         key = next((key for key in (self._by_name if self.for_one else keys) if key in self._by_name), None)
         if key is None:
             self._unmatched.add(name, SPAN_BYTES + len(name))
             return None
-        if key in self._matched:
+        if key in self._matched and not (end.stretch and end.stretch.number > 1):
             advice = f"Give {self._place} a column document." if self.for_one else "Rename one."
             raise LongRNNError(f"{self._matched[key]} and {end.place} would get the same intervals. {advice}")
+        if end.stretch and key != keys[0] and any(each and each.unit == "index" for each in self._by_name.of(key)):
+            raise LongRNNError(
+                f"{self._file_of[key]} has rows, and {end.place} has pauses. For times, pass --label-unit seconds. For "
+                f"rows, name each stretch in a column document, as {quote(name)}."
+            )
         self._matched[key] = end.place
         return key
 
 
-def _read(path: Path, reading: Reading) -> Iterable[tuple[str | None, Interval | None]]:
+def holds_labels(path: Path) -> bool:
+    """Say whether a file in a folder of `--labels` is to be read. A recording is not, even if it has annotations."""
+    file = _file(path, None)
+    return not edf.has_signals(file) if file.format.read_annotations else format_suffix(path) in SUFFIXES
+
+
+def _file(path: Path, encoding: str | None) -> File:
     suffix = format_suffix(path)
     own = (each for each in FORMATS.values() if each.read_annotations and suffix in each.suffixes.split())
-    format = next(own, FORMATS["intervals"])
-    file = File(path, format, reading.encoding, empty=False, pipe=None)
-    if format.read_annotations:
-        intervals = load(format.read_annotations)(file)
+    return File(path, next(own, FORMATS["intervals"]), encoding, empty=False, pipe=None)
+
+
+def _read(path: Path, reading: Reading) -> Iterable[tuple[str | None, Interval | None]]:
+    file = _file(path, reading.encoding)
+    if file.format.read_annotations:
+        intervals = load(file.format.read_annotations)(file)
         if reading.label_unit == "seconds":  # from the recording's start, whatever start the file states
             intervals = (interval._replace(origin=None) for interval in intervals)
-        return ((None, interval) for interval in [None, *intervals])
+        return ((None, interval) for interval in itertools.chain([None], intervals))
+    if format_suffix(path) in speech_labels.SUFFIXES:
+        return speech_labels.read(file)
     return interval_tables.read(file, reading)
-
-
-def _without_file_parts(name: str) -> str:
-    """A recording's name, if it was given as its file's path."""
-    path = Path(PureWindowsPath(name).name)
-    return stem_of(path) if path.name and format_suffix(path) in RECORDING_SUFFIXES else name

@@ -2,9 +2,36 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path, PureWindowsPath
 
+from longrnn.format_table import RECORDING_SUFFIXES
+from longrnn.formats.detection import format_suffix
+from longrnn.formats.input_file import stem_of
+
+_LABELS_ENDING = re.compile(r"[-_. ]+(labels?|annotations?|events|intervals|hypnogram|(table\.\d+\.)?selections)$")
+_RECORDING_ENDING = re.compile(r"[-_. ]+(psg|i?eeg|meg|emg|ecg|physio|motion)$")
+_SLEEP_EDF = re.compile(r"(s[ct]\d{4}[a-z])[0-9a-z](?=-(psg|hypnogram)$)")
+"""In that database, the last character before the hyphen names the scorer."""
 _SHORTEST_WORD = 4
 """Shorter words are codes, in which one letter tells recordings apart."""
+
+
+def of_label_file(path: Path) -> str:
+    """Give the name of the recording that a file of labels is named after. Like all here, it is in lower case."""
+    return _LABELS_ENDING.sub("", _SLEEP_EDF.sub(r"\1", stem_of(path).casefold()))
+
+
+def of_cell(cell: str) -> str:
+    """Give the name in a table's cell, which may be its file's path."""
+    path = Path(PureWindowsPath(cell).name)
+    return (stem_of(path) if path.name and format_suffix(path) in RECORDING_SUFFIXES else cell).casefold()
+
+
+def of_recording(name: str) -> list[str]:
+    """List the names by which labels may refer to a recording, the closest first."""
+    whole = of_cell(name)
+    shorter = (_RECORDING_ENDING.sub("", each) for each in (whole, _SLEEP_EDF.sub(r"\1", whole)))
+    return [whole, *shorter, name.partition(".")[0].casefold()]
 
 
 def misspellings(names: Sequence[str], recordings: Sequence[str]) -> Iterator[tuple[str, str]]:

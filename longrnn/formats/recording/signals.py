@@ -9,8 +9,9 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError
 from longrnn.formats.batches import batch_rows
 from longrnn.formats.input_file import File
-from longrnn.formats.parts import Clock, End, Part, Rows
+from longrnn.formats.parts import Clock, End, Part, Rows, Stretch
 from longrnn.formats.recording.intervals import REST, Interval, Timeline
+from longrnn.formats.spool import Spool
 from longrnn.formats.table.columns import Finder
 
 _VALUE_BYTES = 8
@@ -42,7 +43,7 @@ def block_rows(values: int) -> int:
 class Annotations(NamedTuple):
     """The labels that a recording's own file has."""
 
-    intervals: Sequence[Interval]
+    intervals: Sequence[Interval] | Spool[Interval]
     kind: str | None = None
     rest: str | None = REST
     """The label of the other rows, which are unlabelled without one."""
@@ -57,6 +58,7 @@ class Signal(NamedTuple):
     """Each is `[sample, channel]`."""
     clock: Clock
     units: Sequence[str] = ()
+    stretch: Stretch | None = None
 
 
 def parts(file: File, reading: Reading, signal: Signal, annotations: Annotations | None = None) -> Iterator[Part]:
@@ -67,7 +69,8 @@ def parts(file: File, reading: Reading, signal: Signal, annotations: Annotations
         rows = Rows(place, values, reading.feature_columns or signal.names, clock=signal.clock, units=signal.units)
         timeline.add(rows)
         yield rows
-    end = End(file.name, file.name, False, file.stem)
+    number = f"#{signal.stretch.number}" if signal.stretch else ""
+    end = End(file.name, file.name + number, False, file.stem + number, stretch=signal.stretch)
     if annotations is None:
         yield end
         return
