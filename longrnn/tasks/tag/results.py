@@ -4,12 +4,14 @@ import bisect
 import collections
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from longrnn.document import Span
+from longrnn.formats.batches import batch_rows
 from longrnn.formats.parts import FoundBatch, Tagged
 from longrnn.raw.corpus import RawCorpus
 from longrnn.raw.spans import SCORED_SPAN
@@ -55,7 +57,8 @@ def documents_of(
         return raw.read(origin + start, origin + stop)
 
     def probabilities(start: int, stop: int) -> Iterator[np.ndarray]:
-        return map(np.exp, group.outputs.chunks(start - group.start, stop - group.start, ROWS_AT_ONCE))
+        size = batch_rows(group.outputs.dtype.itemsize * math.prod(group.outputs.shape))
+        return map(np.exp, group.outputs.chunks(start - group.start, stop - group.start, size))
 
     spans = _Spans(found.chunks(size=ROWS_AT_ONCE) if isinstance(found, Column) else found, labels)
     start = group.start
