@@ -39,6 +39,8 @@ JOBS = {
 
 def scores(job: Job, dtype: str, data: Path, steps: int, seeds: int) -> list[float]:
     """Give each seed's score after its last update."""
+    train: Any
+    valid: Any
     train, valid = ([data / name for name in names] for names in (job.train, job.valid))
     settings = job.settings | {"dtype": dtype, "steps": steps, "eval_every": steps, "quiet": True}
     found = []
