@@ -315,9 +315,9 @@ class Batches(_Checked):
     piece_length: int | None = _number(None, 1, 1 << 62)
     """Longer documents are cut into shuffled pieces of this many positions. By default it follows the task: 4 times
     --bptt, or 32 times for lm."""
-    lookahead: int = _number(32, 0, 4096)
+    lookahead: int = _number(8, 0, 4096)
     """How many updates share one look-ahead, which gives the backward direction its state. With 0 that direction starts
-    afresh in each update."""
+    afresh in each update. By default it follows the task: 32 wherever there is a use for it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,6 +14,8 @@ from longrnn.tasks.base import Settings, Task, task_named
 _SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell", "stride")
 """The settings that any earlier model's weights decide."""
 _SHAPE_WITHIN_A_TASK = ("bidirectional", "tie_embeddings")
+_LOOKAHEAD = 32
+"""Four passes, which an accelerator runs side by side."""
 _STEPS_OF_BPTT = 128
 
 
@@ -36,6 +38,8 @@ def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
         usual["crf"] = base.architecture.crf
     if (stride := (usual | settings).get("stride", 1)) > 1 and not settings.get("batch_tokens"):
         usual.setdefault("bptt", _STEPS_OF_BPTT * stride)
+    if "lookahead" not in task.unused:
+        usual.setdefault("lookahead", _LOOKAHEAD)
     if plain.own.network:
         usual.pop("weight_dropout", None)  # the network's own dropout is the user's to choose
     if plain.own.loss or (usual | settings).get("crf"):

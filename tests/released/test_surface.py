@@ -29,10 +29,8 @@ def released(request):
     """A release's surface, with the defaults that CHANGELOG.md says have changed."""
     found = json.loads(request.param.read_text())
     found["settings"]["dtype"] = "auto"
-    found["settings"]["lookahead"] = 32
     for command in ("train", "plan"):
         found["flags"][f"{command} --dtype"][1] = "auto"
-        found["flags"][f"{command} --lookahead"][1] = "32"
     return found
 
 
