@@ -25,7 +25,7 @@ from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Stacked, Sweeps
 from longrnn.system.units import MIB
 from longrnn.training.gather import Cue, Data, window_ahead
-from longrnn.training.window_loss import cleaned
+from longrnn.training.window_loss import cleaned, flattened, unflattened
 
 _LEAST_EDGES = 8
 _PIECES_IN_A_PASS = 2
@@ -106,7 +106,7 @@ class LookAhead(NamedTuple):
         low, high = passes.bounds(first, cue.start)
         around = cue._replace(start=cue.start + first * passes.bptt, low=low, high=jnp.minimum(cue.high, high))
         windows = _Windows(network.stride, passes, data, around, jnp.asarray(lanes))
-        forward = jax.tree.map(lambda carry: jnp.repeat(carry, self.abreast, axis=0), own.forward)
+        forward = jax.tree.map(lambda carry: jnp.repeat(carry, self.abreast, axis=0), unflattened(network, own).forward)
         seam = jax.tree.map(jnp.zeros_like, network.seam_shapes(len(lanes)))._replace(forward=forward)
         sweeps = Sweeps(functools.partial(states, network, devices), _inline)
         found = sweeps.backward_carries(params, seam, windows, scan=network.backend.scan)
@@ -118,7 +118,7 @@ class LookAhead(NamedTuple):
             fresh = ((turns >= 0) & (turns < self.edges)).reshape(-1, *[1] * (old.ndim - 2))
             return jnp.where(fresh, new.take(turns, axis=1, mode="clip"), old)
 
-        return devices.pinned(Seam((), jax.tree.map(merged, own.backward, found.arrays)))
+        return devices.pinned(Seam((), jax.tree.map(merged, own.backward, flattened(Seam((), found.arrays)).backward)))
 
 
 @dataclass(frozen=True)

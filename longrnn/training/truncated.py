@@ -27,7 +27,7 @@ from longrnn.training.feed import MOST_STEPS, Chained, ShardedWindows, Stretch
 from longrnn.training.gather import CUE_SHAPE, Cue, Data, training_window, window_ahead
 from longrnn.training.look_ahead import LookAhead, Passes, states
 from longrnn.training.updates import Place, Steps, UpdateShape
-from longrnn.training.window_loss import Stitcher, source_of, window_loss
+from longrnn.training.window_loss import Stitcher, flattened, source_of, unflattened, window_loss
 
 
 def truncated(
@@ -116,13 +116,14 @@ class _InOneWindow(_Truncated):
             yield self._renewed.lower(*self.argument_shapes, CUE_SHAPE, np.int32(0))
 
     def state(self) -> Any:
-        forward, backward = self._joined(jax.device_get(self.carries))
+        forward, backward = self._joined(unflattened(self.network, jax.device_get(self.carries)))
         ahead = [jax.tree.map(lambda carry, n=n: carry[:, n].copy(), backward) for n in range(self._turns)]
         return {"forward": forward, "ahead": ahead}
 
     def restore(self, state: Any) -> None:
         own = _of_lanes(state, self._own)
-        self.carries = Seam(own["forward"], jax.tree.map(lambda *turns: np.stack(turns, axis=1), *own["ahead"]))
+        ahead = jax.tree.map(lambda *turns: np.stack(turns, axis=1), *own["ahead"])
+        self.carries = flattened(Seam(own["forward"], ahead))
 
     def _span(self, updates: int) -> int:
         """Count the positions of a lane that so many updates read."""
@@ -179,14 +180,14 @@ def _gradient(
     window = training_window(network.stride, shape, data, cue)
     turn = Cue.unpacked(cue).turn
     backward = jax.tree.map(lambda turns: jax.lax.dynamic_index_in_dim(turns, turn, 1, False), carries.backward)
-    seam = network.with_head(Seam(carries.forward, backward), shape.lanes)
+    seam = network.with_head(unflattened(network, Seam(carries.forward, backward)), shape.lanes)
 
     def loss(params: Params) -> Any:
         sums, leaving = window_loss(network, devices, remat, params, seam, window)
         return sums.loss, (sums, leaving)
 
     grads, (sums, leaving) = jax.grad(loss, has_aux=True)(params)
-    return (sums, grads), network.without_head(leaving).forward
+    return (sums, grads), flattened(network.without_head(leaving)).forward
 
 
 class _Group(NamedTuple):

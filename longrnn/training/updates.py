@@ -70,7 +70,7 @@ class Steps:
     gradients: Sequence[Gradient] = ()
     """If every update is one window: a function for each shape, which can be compiled with the optimiser."""
     carries = Seam((), ())
-    """What those take: the forward carries, and the backward ones of each update until the next look-ahead."""
+    """What those take: the arrays of the forward carries, and of each update's backward ones until a look-ahead."""
 
     def __init__(self, network: Structure[Any], place: Place) -> None:
         self.network = network

@@ -39,6 +39,16 @@ def cleaned(seam: Seam) -> Seam:
     return jax.tree.map(lambda carry: jnp.where(jnp.isfinite(carry), carry, 0), seam)
 
 
+def flattened(seam: Seam) -> Seam:
+    """Give each side's arrays as a plain tuple. For each named one that a program gives, the host makes two calls."""
+    return Seam(*(tuple(jax.tree.leaves(side)) for side in seam))
+
+
+def unflattened(network: Network, seam: Seam) -> Seam:
+    """Undo `flattened`, for the carries of a network."""
+    return jax.tree.unflatten(jax.tree.structure(network.seam_shapes(1)), [*seam.forward, *seam.backward])
+
+
 def source_of(network: Network, lanes: TrainingLanes, devices: Devices, demand: Demand, shard_bytes: int) -> Source:
     """Make the source of a task's windows."""
     capacity = Capacity.of(lanes.columns, demand, shard_bytes, *network.stride)
