@@ -18,8 +18,8 @@ import longrnn
 from longrnn import Document, Span
 from measure import heading, row
 
-SHORTER = 2000
-LONGER = 10_000
+SHORTER = 1000
+LONGER = 7000
 SMALL: dict[str, Any] = {"hidden_size": 4, "embed_size": 4, "ngrams": 1, "layers": 1, "crf": False, "quiet": True}
 BATCH: dict[str, Any] = {"batch_size": 32, "bptt": 128, "valid_fraction": 0.002}
 
@@ -28,7 +28,8 @@ def documents(characters: int, shortest: int, longest: int) -> list[Document]:
     """Make up labelled texts with lengths between these two."""
     rng = np.random.default_rng(0)
     sizes = rng.integers(shortest, longest, 2 * characters // (shortest + longest))
-    texts = (rng.integers(32, 127, size, np.uint8).tobytes().decode() for size in sizes)
+    texts = (rng.integers(97, 123, size, np.uint8).tobytes().decode() for size in sizes)
+    texts = (" ".join(text[at : at + 9] for at in range(0, len(text), 10)) for text in texts)
     return [Document(text, [Span(at, at + 9, "ABC"[at % 3]) for at in range(0, len(text) - 9, 50)]) for text in texts]
 
 

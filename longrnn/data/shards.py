@@ -23,7 +23,7 @@ RUN_BYTES = 256
 
 _SHORTER_IF_WHOLE = 4
 """A shard without rows costs so little to make that it need not last as long."""
-_READ_THROUGH = 1 << 13
+_READ_THROUGH = 1 << 15
 """Reading so many rows that are not needed costs about as much as one more read."""
 _GRAIN = 1 << 16
 
