@@ -431,7 +431,7 @@ class Stopping(_Checked):
     eval_every: int | None = _number(None, 1)
     """Steps between validations. By default it follows the size of the data."""
     save_every: int | None = _number(None, 1)
-    """Steps between checkpoints. By default at each validation."""
+    """Steps between checkpoints. By default at a validation, at most every 30 seconds."""
     save_minutes: float = _number(5.0, 0, above=True)
     """The most minutes between checkpoints."""
     tensorboard: bool = False

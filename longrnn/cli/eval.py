@@ -22,8 +22,6 @@ class Eval(DocumentFlags):
     unannotated_as_negative: tyro.conf.FlagCreatePairsOff[bool] = False
     """Take it that a text, a sequence or a recording holds nothing if its annotations are empty or do not mention it.
     By default it is unlabelled, and left out."""
-    spans_cut_words: tyro.conf.FlagCreatePairsOff[bool] = False
-    """Allow many spans to begin or end inside words. By default that is taken for offsets that have shifted."""
     far_targets: FarTargets = "error"
     """For regress, what becomes of targets that lie far from all the others, such as a code of -9999: skip leaves them
     out, and keep takes them as they are."""
@@ -44,7 +42,7 @@ def main(arguments: Sequence[str]) -> None:
     flags = parse(Eval, "eval", arguments)
     with showing_stages():
         model = flags.load()
-        of_labels = ("overlaps", "unannotated_as_negative", "spans_cut_words", "gff_type", "bed_names")
+        of_labels = ("overlaps", "unannotated_as_negative", "gff_type", "bed_names")
         scores = model.evaluate(flags.inputs, **flags.options(*of_labels, "far_targets", "beam", "tolerance"))
     if flags.json:
         print(json.dumps(scores))

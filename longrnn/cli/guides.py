@@ -69,7 +69,7 @@ GUIDES = {
         },
         rare=(
             *(*_LOADING, *_READING, *_WINDOWS),
-            *("dtype", "overlaps", "unannotated_as_negative", "spans_cut_words", "gff_type", "bed_names", "beam"),
+            *("dtype", "overlaps", "unannotated_as_negative", "gff_type", "bed_names", "beam"),
             "far_targets",
         ),
     ),

@@ -89,7 +89,7 @@ def test_a_lost_model_is_written_again_from_the_checkpoint(unbroken, tmp_path):
         ({"hidden_size": 13}, "hidden_size was 12 and is now 13"),
         ({"lr": 0.5, "seed": 1}, "lr was 0.01 and is now 0.5; seed was 0 and is now 1"),
         (
-            {"data": [*DOCUMENTS[:-1], Document(DOCUMENTS[-1].content[::-1], DOCUMENTS[-1].spans)]},
+            {"data": [*DOCUMENTS[:-1], Document(DOCUMENTS[-1].content.swapcase(), DOCUMENTS[-1].spans)]},
             "training data has changed",
         ),
         ({"valid": DOCUMENTS[:3]}, "validation data has changed"),

@@ -169,7 +169,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
         self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool, tolerance: int | None
     ) -> dict[str, Any]:
         """Score the model on labelled data and, with a `tolerance`, its spans as events too."""
-        raw = read_labelled(data, self._with_overlaps(self._reading(reading)), self._scheme.read_as)
+        settings = self._reading(reading | {"spans_cut_words": True})  # as those that a model has found may
+        raw = read_labelled(data, self._with_overlaps(settings), self._scheme.read_as)
         for warning in self._scheme.scoring_warnings(raw):
             log.warning(warning)
         if self._known_words is not None:
