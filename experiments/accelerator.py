@@ -209,8 +209,11 @@ def main(folder: Path, *, only: list[str], dtype: str, allow_cpu: bool, minutes:
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
     jobs = jobs_for(only, folder, sizes, dtype)
     at_once = {"tpu": 1, "cpu": 2}.get(kind, len(jobs))  # a TPU serves one process at a time
-    for result in Turns(jobs, at_once, deadlines, logs).results():
-        table.add(result)
+    # A whole gradient holds so much of the card that the peer and tagging would lack memory beside it.
+    large = {name: jobs.pop(name) for name in list(jobs) if name.startswith("gradient")}
+    for together in filter(None, (jobs, large)):
+        for result in Turns(together, at_once, deadlines, logs).results():
+            table.add(result)
     table.finish()
     print(f"\nThat took {time.monotonic() - start:.0f} s.")
     return table.holds

@@ -80,9 +80,9 @@ def resume(folder: Path, channel: Channel) -> None:
 
 
 def whole_documents(folder: Path, channel: Channel) -> None:
-    """One step of plain gradient descent, so that the weights show the gradient."""
+    """One step of plain gradient descent, so that the weights show the gradient. The limit is float32's."""
     settings: dict[str, Any] = PLAIN | {"bptt": "full", "batch_size": 1, "steps": 1, "valid_fraction": 0, "quiet": True}
-    settings |= {"optimizer": "sgd", "lr": 100, "warmup_steps": 0, "forget_bias": 4}
+    settings |= {"optimizer": "sgd", "lr": 100, "warmup_steps": 0, "forget_bias": 4, "dtype": "float32"}
     for run, window in (("whole", None), ("stitched", 256)):
         longrnn.train([one_document(4096)], folder / run, window=window, **settings)
     whole, stitched = (_weights(folder / run) for run in ("whole", "stitched"))

@@ -25,7 +25,7 @@ _STEP_SECONDS = 8e-6
 """Three kernels, launched one after the other."""
 _STEPS_IN_TRAINING = 2.3
 """Forwards, backwards, and the look-ahead's share."""
-_PATH_SECONDS = 7e-7
+_PATH_SECONDS = 9e-7
 """A CRF's position, forwards and backwards."""
 _CALL_SECONDS = 7e-4
 """The host's time to start a window's program and to see its result."""

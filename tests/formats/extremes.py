@@ -214,7 +214,7 @@ def gtf_many_genes(folder, size):
     write(folder / "a.gtf", (line.format(id, start + 1, start + 9, name) for id, start, name in genes))
 
 
-@reader("bed", 3000, documents, bed_names=True)
+@reader("bed", 3000, documents, bed_names=True, unannotated_as_negative=True)
 def bed_many_sequences_and_labels(folder, size):
     others = (f">{long_id(number, 20_000)}\nACGT\n" for number in range(size - 1))
     write(folder / "a.fa", others, ">last\n", "A" * len(LABELS))
