@@ -42,7 +42,7 @@ def scores(job: Job, dtype: str, data: Path, steps: int, seeds: int) -> list[flo
     train: Any
     valid: Any
     train, valid = ([data / name for name in names] for names in (job.train, job.valid))
-    settings = job.settings | {"dtype": dtype, "steps": steps, "eval_every": steps, "quiet": True}
+    settings: dict[str, Any] = job.settings | {"dtype": dtype, "steps": steps, "eval_every": steps, "quiet": True}
     found = []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as run:
