@@ -171,8 +171,9 @@ def fit(
         kept = cluster.leading(kept)
         loaded = _load(job, data, valid, kept, folder, cluster)
 
-        run = job.run(loaded.dataset, cluster, peek(folder.checkpoints) if cluster.leads else None)
-        if not run.prepare(folder, listener):
+        record = peek(folder.checkpoints) if cluster.leads else None
+        run = job.run(loaded.dataset, cluster, record)
+        if not run.prepare(folder, listener, record):
             return job.config, cluster
         with cluster.together(), folder.writing():
             if cluster.leads:

@@ -21,7 +21,6 @@ from longrnn.runtime.behaviour import behaviour_of
 from longrnn.runtime.budget import allocation_failures
 from longrnn.runtime.sharding import Devices
 from longrnn.storage import model_folder
-from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.run_folder import RunFolder
 from longrnn.system import allocator
 from longrnn.system.host import thread_count
@@ -79,11 +78,14 @@ class Run:
         self._check_own_code(record)
         return self._planned(record)
 
-    def prepare(self, folder: RunFolder, listener: Listener) -> bool:
-        """Plan, and say whether there is anything left to do. Writes nothing."""
+    def prepare(self, folder: RunFolder, listener: Listener, record: dict[str, Any] | None) -> bool:
+        """Plan, and say whether there is anything left to do. Writes nothing.
+
+        `record` is that of the folder's latest checkpoint, in the leading process.
+        """
         cluster = self._cluster
         start = time.monotonic()
-        record = cluster.leading(peek(folder.checkpoints) if cluster.leads else None)
+        record = cluster.leading(record)
         with cluster.together():
             self._check_own_code(record)
         if self._fingerprints:
