@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from longrnn import Document, Span
-from longrnn.formats.genome.codes import reverse_complement
+from longrnn.genomes.codes import reverse_complement
 from measure import command
 
 FOLDER = Path(os.environ.get("LONGRNN_EXPERIMENTS", "runs/experiments"))

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from longrnn.errors import LongRNNError
     from longrnn.model import Model
     from longrnn.own_code import StopTraining
+    from longrnn.registry import register
     from longrnn.training.progress import Plan
 
 __version__ = "0.1.0"
@@ -28,6 +29,7 @@ __all__ = [
     "load",
     "nn",
     "plan",
+    "register",
     "stitch",
     "train",
 ]
@@ -42,6 +44,7 @@ _HOMES = {
     "from_torch": "api",
     "load": "api",
     "plan": "api",
+    "register": "registry",
     "train": "api",
 }
 

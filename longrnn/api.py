@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from longrnn import fitting
-from longrnn.config import InferenceDtype, Kernel, given_settings
-from longrnn.formats.sources import Sources
+from longrnn.config import InferenceDtype, Kernel
+from longrnn.files.sources import Sources
 from longrnn.processes import hosts
 from longrnn.spelling import verbatim
 from longrnn.storage import remote_model
+from longrnn.storage.config_file import given_settings
 from longrnn.storage.from_torch import Names, convert
 from longrnn.system.files import StrPath
 from longrnn.system.forks import require_unforked
@@ -94,17 +95,17 @@ def load(
     memory: str | int | None = None,
     kernel: Kernel = "auto",
     devices: int | None = None,
-    genetic_code: int | None = None,
     dtype: InferenceDtype = "float32",
     allow_changed_network: bool = False,
+    **settings: object,
 ) -> "Model":
     """Load the model of a run folder or a model folder, at a path or a URL.
 
     The keywords mean what they mean for `train`. A model that was trained with your own `network` needs it again,
     and refuses one that computes something else, unless you `allow_changed_network`.
 
-    A gene finder can be given another `genetic_code` than it was trained under. With `dtype="int8"`, the recurrent
-    layers multiply whole numbers on a CPU, which is faster and approximate.
+    With `dtype="int8"`, the recurrent layers multiply whole numbers on a CPU, which is faster and approximate. Further
+    `settings` are for one kind of model, and `longrnn tag --help-all` lists them.
     """
     from longrnn.model import Model
 
@@ -114,9 +115,9 @@ def load(
         memory=memory,
         kernel=kernel,
         devices=devices,
-        genetic_code=genetic_code,
         dtype=dtype,
         allow_changed_network=allow_changed_network,
+        **settings,
     )
 
 

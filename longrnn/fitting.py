@@ -1,7 +1,6 @@
 """From what a user gives to a planned or a trained run. Mistakes in settings and data show before JAX loads."""
 
 import contextlib
-import dataclasses
 import os
 import shutil
 import threading
@@ -12,8 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.errors import LongRNNError, Stopped
-from longrnn.formats.source_files import SourceFiles
-from longrnn.formats.sources import Sources
+from longrnn.files.source_files import SourceFiles
+from longrnn.files.sources import Sources
 from longrnn.hardware import cuda_driver
 from longrnn.processes import hosts
 from longrnn.processes.cluster import Cluster, join
@@ -73,8 +72,7 @@ class Job:
 
     def read(self, data: Sources, valid: Sources | None, kept_defaults: dict[str, Any]) -> RawData:
         """Read the data, and settle the defaults that depend on it."""
-        version = (kept_defaults | self.given).get("reading_version")
-        config = dataclasses.replace(self.config, reading=self.config.reading.over({"reading_version": version}))
+        config = self.config
         if valid is not None and config.data.valid_fraction:
             raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
         task = task_named(config.data.task)

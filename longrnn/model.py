@@ -11,24 +11,32 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, overload
 
 import numpy as np
 
-from longrnn.config import Data, Format, Inference, InferenceDtype, Kernel, Machine, Stopping
+from longrnn.config import Inference, InferenceDtype, Kernel, Machine, Stopping
 from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError
 from longrnn.export import write_onnx
-from longrnn.formats.lists import require_texts
-from longrnn.formats.sources import Sources
+from longrnn.files.lists import require_texts
+from longrnn.files.sources import Sources
 from longrnn.own_code import Row, Scores
-from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions, Predictor, WindowedPredictor
+from longrnn.runtime.predictor import (
+    BEAM,
+    ClassPredictor,
+    FilePredictor,
+    LoadOptions,
+    Predictor,
+    Translating,
+    WindowedPredictor,
+)
+from longrnn.settings import flag
 from longrnn.storage import model_folder, remote_model, remote_output
 from longrnn.storage.history import History, whole_rows
 from longrnn.system import allocator
 from longrnn.system.files import StrPath, read_versioned
 from longrnn.system.forks import require_unforked
 from longrnn.system.remote import Remote, locate
-from longrnn.tasks.base import task_named
+from longrnn.tasks.base import task_named, unused_settings
 from longrnn.tasks.lm.predict import LanguagePredictor
 from longrnn.tasks.regress.predict import RegressionPredictor
-from longrnn.tasks.seq2seq.predict import BEAM, TranslationPredictor
 from longrnn.tasks.tag.predict import TagPredictor
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
 from longrnn.tasks.tag.stream import Stream
@@ -69,14 +77,13 @@ class Model:
         memory: str | int | None = None,
         kernel: Kernel = "auto",
         devices: int | None = None,
-        genetic_code: int | None = None,
         dtype: InferenceDtype = "float32",
         allow_changed_network: bool = False,
+        **settings: object,
     ) -> None:
         require_unforked()
         machine = Machine(memory=memory, kernel=kernel, devices=devices)
-        code = Data(genetic_code=genetic_code).genetic_code
-        options = LoadOptions(machine, network, code, Inference(dtype).dtype, allow_changed_network)
+        options = LoadOptions(machine, network, Inference.of(dtype=dtype, **settings), allow_changed_network)
         place = locate(path)
         with contextlib.ExitStack() as resources:
             folder, self._source = resources.enter_context(remote_model.reading(place))
@@ -85,7 +92,7 @@ class Model:
             """The model folder. For a URL it is a local copy, which lasts as long as this object."""
             checksums = _checksums(folder)
             self._load(options)
-            given = {"memory": memory, "kernel": kernel, "devices": devices, "genetic_code": genetic_code}
+            given = {"memory": memory, "kernel": kernel, "devices": devices, **settings}
             more = {"network": network, "dtype": dtype, "allow_changed_network": allow_changed_network}
             keywords = tuple((given | more).items())
             self._origin = _Origin(str(place.absolute() if isinstance(place, Path) else path), keywords, checksums)
@@ -93,6 +100,10 @@ class Model:
 
     def _load(self, options: LoadOptions) -> None:
         stored = model_folder.load(self.path)
+        for name in unused_settings(stored.task, [Inference]):
+            if (value := options.inference.values()[name]) is not None:
+                noun = task_named(stored.task).noun
+                raise LongRNNError(f"{flag(name)} is {value}, but the model in {self.path} is {noun}. Drop it.")
         self.task: str = stored.task
         self.labels: list[str] = list(stored.scheme.labels)
         self.scores: Scores = self._history.scores(stored.training)
@@ -130,7 +141,7 @@ class Model:
     def tag(self, text: Content, *, window: int | None = None, sequential: bool = False) -> list[Span]:
         """Find the spans of the most probable legal labelling, in order. A sentence comes after its tokens.
 
-        A gene finder gives a span for each exon, gene after gene, and each has the number of its `gene`.
+        Spans that make up a larger whole come one whole after another, and each has that whole's number.
         """
         return list(itertools.chain.from_iterable(self._as(TagPredictor, "tag").span_lists(text, window, sequential)))
 
@@ -222,7 +233,7 @@ class Model:
         out: StrPath | None = None,
         *,
         to: str | None = None,
-        format: Format = "auto",
+        format: str = "auto",
         window: int | None = None,
         sequential: bool = False,
         stream: bool = False,
@@ -277,14 +288,14 @@ class Model:
     def translate(self, texts: str | Iterable[str], *, beam: int = BEAM) -> str | list[str]:
         """Translate one text by beam search, or several into a list."""
         documents = map(Document, [texts] if isinstance(texts, str) else texts)
-        found = list(self._as(TranslationPredictor, "translate").translate(documents, beam, {}))
+        found = list(self._as(Translating, "translate").translate(documents, beam, {}))
         return found[0] if isinstance(texts, str) else found
 
     def translate_files(
         self, inputs: Iterable[StrPath] | StrPath, out: StrPath | None = None, *, beam: int = BEAM, **reading: Any
     ) -> None:
         """Translate each line of the input, on standard output or in `out`, which appears only when whole."""
-        model = self._as(TranslationPredictor, "translate")
+        model = self._as(Translating, "translate")
         with self._output(out) as file:
             model.translate_files(_listed(inputs), file, beam, reading)
 
@@ -292,7 +303,7 @@ class Model:
         self,
         data: Sources,
         *,
-        format: Format = "auto",
+        format: str = "auto",
         window: int | None = None,
         sequential: bool = False,
         beam: int | None = None,
@@ -307,7 +318,7 @@ class Model:
         if window or sequential:
             self._as(WindowedPredictor, "take --window or --sequential")
         if beam is not None:
-            return self._as(TranslationPredictor, "search with --beam").evaluate_with_beam(data, reading, beam)
+            return self._as(Translating, "search with --beam").evaluate_with_beam(data, reading, beam)
         if tolerance is not None:
             tagger = self._as(TagPredictor, "take --tolerance")
             return tagger.evaluate_within(data, reading, window, sequential, Stopping(tolerance=tolerance).tolerance)

@@ -11,18 +11,20 @@ import os
 import re
 from collections.abc import Iterator
 
-from longrnn.loggers import package_loggers
+from longrnn.system.loggers import package_loggers
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`[^`]*`|\bpip install .*"""
 _WORDS = (
-    "full|portable|native|cuda|text|conll|jsonl|tag|lm|seq2seq|genes|regress|keep|longest|balanced|cp1252|utf-16-le|"
-    "none|seconds|word|char|upos|utf-16|bytes|code-points|three-line|fasta"
+    "full|portable|native|cuda|jsonl|keep|longest|balanced|cp1252|utf-16-le|"
+    "none|seconds|word|char|upos|utf-16|bytes|code-points"
 )
 """The values that advice gives to flags. Any other word after a flag is taken for prose."""
+_NAMED = r"(?:(?<=--task )|(?<=--format ))(?!is\b|was\b|and\b|or\b)[a-z0-9-]+"
+"""A task or a format, of which wings add any number."""
 _END = r"(?=$|[\s)]|[.,:;?](?:\s|$))"
 _FLAG = (
     r"(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)"
-    rf"(?: (?:(?P<number>\d+(?:,\d{{3}})*(?:\.\d+)?)|(?P<word>\d+[MG]iB|{_WORDS})))?{_END}"
+    rf"(?: (?:(?P<number>\d+(?:,\d{{3}})*(?:\.\d+)?)|(?P<word>\d+[MG]iB|{_WORDS}|{_NAMED})))?{_END}"
 )
 _PLACES = ("out", "valid", "config", "vectors", "init_from", "labels")
 """What follows one of these is the user's path, even if it looks like a value."""

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from longrnn.data.labels.automaton import Automaton
 from longrnn.data.marks import marks_within
 from longrnn.kernels import choice, native_paths
 from longrnn.kernels.trellis import PlainTrellis
-from longrnn.labels.automaton import Automaton
 from longrnn.runtime import searcher
 from longrnn.runtime.searcher import Chunks, Searcher, Source
 from longrnn.system.column import DerivedColumn

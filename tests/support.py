@@ -65,7 +65,7 @@ def write_files(folder, files):
 
 
 def read_files(folder, files, **reading):
-    return read_labelled(write_files(folder, files), Reading(**reading))
+    return read_labelled(write_files(folder, files), Reading.of(**reading))
 
 
 def run_python(*arguments, **options):

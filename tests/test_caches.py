@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, verdict
 from longrnn.kernels.trial import Trial
-from longrnn.raw.spans import SCORED_SPAN
 from longrnn.system import compile_cache
 from longrnn.system.column import Column
 from longrnn.system.compile_cache import keep_compiled_programs

@@ -3,12 +3,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+from longrnn.format_table import FORMATS
 
 import longrnn
 from longrnn import registry
-from longrnn.encoders import ENCODERS
-from longrnn.format_table import FORMATS
-from longrnn.labels import SCHEMES
+from longrnn.data.encoders import ENCODERS
+from longrnn.data.labels import SCHEMES
 from tests.support import run_python
 
 ROOT = Path(longrnn.__file__).parent
@@ -103,7 +103,7 @@ def family(base):
 
 CONCEPTS = {
     "task": Concept(("tasks/", "registry.py"), set(registry.TASKS), ("longrnn.tasks.",)),
-    "scheme": Concept(("labels/",), set(SCHEMES), ("longrnn.labels.",)),
+    "scheme": Concept(("labels/",), set(SCHEMES), ("longrnn.data.labels.",)),
     "format": Concept(("formats/", "format_table.py"), set(FORMATS), ()),
     "encoder": Concept(("encoders/",), set(), ENCODERS),
     "cell": Concept(
@@ -167,12 +167,12 @@ def test_no_module_switches_on_a_concept_outside_its_home():
         ("task", "from longrnn.tasks.tag.predict import TagPredictor\nisinstance(model, TagPredictor)"),
         ("scheme", "raw.scheme in ('tokens', 'other')"),
         ("scheme", "{'genes': 1, 'rows': 2}.get(raw.scheme)"),
-        ("scheme", "from longrnn.labels.rows import Rows as R\ntype(scheme) is R"),
+        ("scheme", "from longrnn.data.labels.rows import Rows as R\ntype(scheme) is R"),
         ("scheme", "getattr(stored.scheme, 'labels', ())"),
         ("format", "raw.formats == ['conll']"),
         ("format", "match to:\n case 'csv' | 'other': pass"),
-        ("encoder", "from longrnn.encoders.features import Scaler\nisinstance(x, int | Scaler)"),
-        ("encoder", "from longrnn.encoders.features import Scaler\nmatch x:\n case Scaler(): pass"),
+        ("encoder", "from longrnn.recordings.encoder import Scaler\nisinstance(x, int | Scaler)"),
+        ("encoder", "from longrnn.recordings.encoder import Scaler\nmatch x:\n case Scaler(): pass"),
         ("encoder", "hasattr(data.encoder, 'names')"),
         ("cell", "3 if 'gru' == shape.cell else 4"),
         ("backend", "kernel == 'native'"),
@@ -185,7 +185,7 @@ def test_a_switch_is_found_everywhere_but_at_home(concept, code):
 
 
 def test_what_only_resembles_a_switch_is_not_one():
-    code = "from longrnn.formats.parts import Rows\nisinstance(part, Rows)\n'text' in record\nassert task == 'lm'"
+    code = "from longrnn.files.parts import Rows\nisinstance(part, Rows)\n'text' in record\nassert task == 'lm'"
     assert switches("elsewhere.py", ast.parse(code)) == set()
 
 

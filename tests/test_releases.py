@@ -9,7 +9,7 @@ import pytest
 
 import longrnn
 from longrnn import registry
-from longrnn.labels import SCHEMES
+from longrnn.data.labels import SCHEMES
 from longrnn.storage import checkpoint_folder, model_folder, run_folder
 from tests.networks import Small
 from tests.support import metrics

@@ -15,7 +15,7 @@ from typing import Annotated, Any, Literal
 
 import tyro
 
-from longrnn.config import flag
+from longrnn.settings import flag, rules_of, type_of
 
 _PLACEHOLDERS = {int: "N", float: "NUMBER", str: "TEXT", Path: "FILE"}
 _PLACEHOLDERS_BY_NAME = {
@@ -47,6 +47,11 @@ class Flag:
     def name(self) -> str:
         """The field's name."""
         return self.field.name
+
+    @property
+    def type(self) -> Any:
+        """The field's type, with its choices."""
+        return type_of(self.field)
 
     @property
     def is_positional(self) -> bool:
@@ -109,7 +114,14 @@ class Flag:
         A docstring that says "by default" has told what the default is, so the field's own value is not shown.
         """
         sentences = [self.docstring]
-        if self._has_many_choices:
+        choices = rules_of(self.field).choices
+        if (
+            choices
+            and isinstance(meanings := choices(), dict)
+            and all(isinstance(each, str) for each in meanings.values())
+        ):
+            sentences.append("; ".join(f"{word} {meaning}" for word, meaning in meanings.items()) + ".")
+        elif self._has_many_choices:
             sentences.append(f"One of: {', '.join(self.choices)}.")
         default = self.field.default
         is_nothing = default is MISSING or default is None or default is False or default in ("", ())
@@ -123,11 +135,11 @@ class Flag:
 
     @property
     def _marks(self) -> tuple[Any, ...]:
-        return getattr(self.field.type, "__metadata__", ())
+        return getattr(self.type, "__metadata__", ())
 
     @functools.cached_property
     def _parts(self) -> list[Any]:
-        return list(_parts_of(self.field.type))
+        return list(_parts_of(self.type))
 
 
 def flags_of(kind: type) -> list[Flag]:
@@ -135,7 +147,9 @@ def flags_of(kind: type) -> list[Flag]:
     docstrings: dict[str, str] = {}
     for base in filter(dataclasses.is_dataclass, reversed(kind.__mro__)):
         docstrings |= _field_docstrings(base)
-    return [Flag(field, docstrings.get(field.name, "")) for field in dataclasses.fields(kind)]
+    return [
+        Flag(field, docstrings.get(field.name, "")) for field in dataclasses.fields(kind) if field.name != "of_wings"
+    ]
 
 
 def _parts_of(kind: Any) -> Iterator[Any]:

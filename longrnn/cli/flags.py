@@ -13,15 +13,15 @@ from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, Pri
 from longrnn.cli.fields import Flag, flags_of
 from longrnn.cli.help import help_page
 from longrnn.cli.network import import_network
-from longrnn.config import GROUPS, Machine, given_settings
+from longrnn.config import GROUPS, Group, Machine
 from longrnn.errors import LongRNNError, quote
 from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.notes import show_details
+from longrnn.settings import rules_of
+from longrnn.storage.config_file import given_settings
 
 T = TypeVar("T")
 Training = TypeVar("Training", bound="TrainingFlags")
-
-_WITHOUT_A_FLAG = ("reading_version",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,22 +46,22 @@ class TrainingFlags(RunningFlags):
     """Your own network in place of the built-in one, such as nets:Net or nets.py:Net. It is imported."""
 
 
-def parse(kind: type[T], command: str, arguments: Sequence[str], groups: Mapping[str, type] | None = None) -> T:
+def parse(kind: type[T], command: str, arguments: Sequence[str], groups: Mapping[str, type[Group]] | None = None) -> T:
     """Fill the dataclass `kind` from a command's arguments, or exit with help or a usage error.
 
     For each of the dataclasses in `groups`, the result also has a dict of those of its fields that were given. They
     are unchecked, since the checks must wait until a config file's settings have joined them.
     """
     groups = groups or {}
-    settings = {group: settings_of(group) for group in groups.values()}
+    settings = {group: settings_of(group, command) for group in groups.values()}
     named = set(itertools.takewhile(lambda argument: argument != "--", arguments))
     if named & {"-h", "--help", "--help-all"}:
         print(help_page(command, kind, settings, everything="--help-all" in named), flush=True)
         raise SystemExit(0)
 
-    own = flags_of(kind)
+    own = [flag for flag in flags_of(kind) if flag.name not in groups]
     fields: list[Any] = [(flag.name, _annotated(flag), _default_of(flag)) for flag in own]
-    fields += [(name, _given_only(name, settings[group])) for name, group in groups.items()]
+    fields += [(name, _given_only(name, settings[group])) for name, group in groups.items() if settings[group]]
     whole: type[T] = dataclasses.make_dataclass(kind.__name__, fields, bases=(kind,), frozen=True, kw_only=True)
     flags = tyro.cli(whole, prog=f"longrnn {command}", args=arguments, config=(tyro.conf.OmitArgPrefixes,))
     for flag in own:
@@ -91,9 +91,10 @@ def parse_with_settings(
     return flags, settings
 
 
-def settings_of(group: type) -> list[Flag]:
-    """List the settings of a group that have flags."""
-    return [flag for flag in flags_of(group) if flag.name not in _WITHOUT_A_FLAG]
+def settings_of(group: type[Group], command: str) -> list[Flag]:
+    """List the settings of a group that a command has flags for."""
+    flags = (flag for kind in group.classes() for flag in flags_of(kind))
+    return [flag for flag in flags if command in ("train", "plan", *rules_of(flag.field).commands)]
 
 
 def _given_only(name: str, flags: Sequence[Flag]) -> type:
@@ -108,8 +109,8 @@ def _annotated(flag: Flag) -> Any:
     """Give a flag's type, with what tyro needs to speak of it as the help does."""
     about = tyro.conf.arg(help=flag.help, help_behavior_hint="")
     if flag.is_switch:
-        return Annotated[flag.field.type, about]
-    usual = ConstructorRegistry.get_primitive_spec(PrimitiveTypeInfo.make(flag.field.type, set()))  # type: ignore
+        return Annotated[flag.type, about]
+    usual = ConstructorRegistry.get_primitive_spec(PrimitiveTypeInfo.make(flag.type, set()))
     assert isinstance(usual, PrimitiveConstructorSpec)
 
     def convert(words: list[str]) -> Any:
@@ -120,4 +121,4 @@ def _annotated(flag: Flag) -> Any:
             raise LongRNNError(f"{name} is {quote(' '.join(words))}. It must be {flag.expected}.") from None
 
     spec = dataclasses.replace(usual, metavar=flag.placeholder, choices=None, instance_from_str=convert)
-    return Annotated[flag.field.type, about, spec]
+    return Annotated[flag.type, about, spec]

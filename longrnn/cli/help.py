@@ -5,8 +5,9 @@ import shutil
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from longrnn import registry
 from longrnn.cli.fields import Flag, flags_of
-from longrnn.cli.guides import GUIDES, MAIN_SETTINGS
+from longrnn.cli.guides import GUIDES
 
 _NARROWEST = 60
 _WIDEST = 100
@@ -20,8 +21,9 @@ def help_page(command: str, kind: type, settings: Mapping[type, Sequence[Flag]],
     common = [flag for flag in own if flag.name not in guide.rare]
     rare = [flag for flag in own if flag.name in guide.rare]
     by_name = {flag.name: flag for group in settings.values() for flag in group}
-    main = [by_name[name] for name in MAIN_SETTINGS if name in by_name]
-    examples = [f"  # {purpose}\n  {line}" for purpose, line in guide.examples.items()]
+    main = [by_name[name] for name in guide.settings if name in by_name]
+    lines = guide.examples | registry.merged(lambda wing: wing.examples.get(command, {}))
+    examples = [f"  # {purpose}\n  {line}" for purpose, line in lines.items()]
     parts = [
         f"usage: longrnn {command} " + " ".join([*(flag.usage for flag in own if flag.is_required), "[FLAGS]"]),
         _wrapped(inspect.getdoc(kind) or ""),
@@ -33,7 +35,7 @@ def help_page(command: str, kind: type, settings: Mapping[type, Sequence[Flag]],
         for group, flags in settings.items():
             parts += _section(inspect.getdoc(group) or "", flags)
     else:
-        parts += _section("Main settings. Most data needs none, and `longrnn plan` shows what is chosen:", main)
+        parts += _section("Main settings. Most data needs none:", main)
         if more := len(rare) + len(by_name) - len(main):
             parts.append(f"`longrnn {command} --help-all` lists {more} more.")
     return "\n\n".join(parts)

@@ -1,17 +1,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated
 
 import tyro
 
-from longrnn.cli.flags import parse
-from longrnn.cli.using import DocumentFlags, showing_stages_beside
-from longrnn.format_table import WRITABLE
-
-if TYPE_CHECKING:
-    OutputFormat = str
-else:
-    OutputFormat = Literal[*WRITABLE]
+from longrnn import registry
+from longrnn.cli.using import DocumentFlags, parse_with_reading, showing_stages_beside
+from longrnn.settings import setting
 
 
 @dataclass(frozen=True)
@@ -20,7 +15,7 @@ class Tag(DocumentFlags):
 
     out: Annotated[str | None, tyro.conf.arg(metavar="FILE")] = None
     """Where to write: a file or a URL. By default standard output."""
-    to: OutputFormat | None = None
+    to: str | None = setting(None, choices=registry.writable)
     """The output's format. By default it follows the suffix of --out, or else the input."""
     stream: tyro.conf.FlagCreatePairsOff[bool] = False
     """Tag one pipe of plain text or of a table's rows while it comes, and write a line of JSON for each span as soon
@@ -32,6 +27,15 @@ class Tag(DocumentFlags):
 
 def main(arguments: Sequence[str]) -> None:
     """Run `longrnn tag`."""
-    flags = parse(Tag, "tag", arguments)
+    flags, reading, inference = parse_with_reading(Tag, "tag", arguments)
     with showing_stages_beside(flags.out):
-        flags.load().tag_files(flags.inputs, flags.out, to=flags.to, **flags.options("stream", "lookahead"))
+        flags.load(**inference).tag_files(
+            flags.inputs,
+            flags.out,
+            to=flags.to,
+            window=flags.window,
+            sequential=flags.sequential,
+            stream=flags.stream,
+            lookahead=flags.lookahead,
+            **reading,
+        )

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import tyro
 
-from longrnn.cli.flags import parse
-from longrnn.cli.using import InputFlags, showing_stages_beside
+from longrnn.cli.using import InputFlags, parse_with_reading, showing_stages_beside
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,6 @@ class Translate(InputFlags):
 
 def main(arguments: Sequence[str]) -> None:
     """Run `longrnn translate` with the arguments that follow its name."""
-    flags = parse(Translate, "translate", arguments)
-    reading = {"format": flags.format, "encoding": flags.encoding}
+    flags, reading, _ = parse_with_reading(Translate, "translate", arguments)
     with showing_stages_beside(flags.out):
         flags.load().translate_files(flags.inputs, flags.out, beam=flags.beam, **reading)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.encoders.base import Encoder
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels import spacing
+from longrnn.data.labels.scheme import UNLABELLED, Scheme
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.spans import ranges_within
 from longrnn.errors import LongRNNError
-from longrnn.labels import spacing
-from longrnn.labels.scheme import UNLABELLED, Scheme
-from longrnn.raw.corpus import RawCorpus
-from longrnn.raw.exons import ranges_within
 from longrnn.system.column import CHUNK, Column
 from longrnn.system.team import ALONE, Team
 
@@ -44,8 +44,8 @@ class Corpus:
     """Each position's kind, where the input constrains the result."""
     target_offsets: Column | None = None
     """For pairs, whose targets have lengths of their own."""
-    exons: Column | None = None
-    """For gene models, the gold transcripts as they were published."""
+    annotations: Column | None = None
+    """A task's own gold, as rows with a `start` and an `end`, in the order of their documents."""
     names: Column | None = None
     """For numbers, the column of `RawCorpus.names`."""
 
@@ -92,7 +92,7 @@ def encode(
     targets, gaps = _targets(raw, scheme, team) if labelled else (None, 0)
     came_as_words = raw.in_words or (raw.only_format is not None and raw.only_format.has_words)
     blanks = scheme.blanks(words=came_as_words)
-    by_words = raw.reading_version > 1 and scheme.blanks(words=False) is None  # or the words are what it is to find
+    by_words = scheme.blanks(words=False) is None  # or the words are what it is to find
     kinds_of_spacing = None if blanks is None else _spacing(raw, blanks, by_words, team)
     if raw.in_words and _lacks_the_spaces_of_training(raw, encoder, inputs):
         log.warning(

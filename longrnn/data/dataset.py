@@ -7,17 +7,17 @@ import numpy as np
 
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus, encode
+from longrnn.data.encoders import fit_encoder
+from longrnn.data.encoders.base import Encoder, Outputs
 from longrnn.data.holdout import split
+from longrnn.data.labels import scheme_named
+from longrnn.data.labels.scheme import Scheme
+from longrnn.data.labels.tracks import Tracks, layers_of
 from longrnn.data.marks import count_forbidden
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.summary import Counts, compare, count
-from longrnn.data_warnings import TRAINING, VALIDATION, about, merged
-from longrnn.encoders import fit_encoder
-from longrnn.encoders.base import Encoder, Outputs
+from longrnn.data.warnings import TRAINING, VALIDATION, about, merged
 from longrnn.errors import LongRNNError
-from longrnn.labels import scheme_named
-from longrnn.labels.scheme import Scheme
-from longrnn.labels.tracks import Tracks, layers_of
-from longrnn.raw.corpus import RawCorpus
 from longrnn.system.team import ALONE, Team
 
 E = TypeVar("E")

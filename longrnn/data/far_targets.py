@@ -9,8 +9,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from longrnn.config import FarTargets
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError, quote
-from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import Column
 
 _FAR = 10

@@ -10,10 +10,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from longrnn.data.corpus import extents
-from longrnn.labels import scheme_named
-from longrnn.raw.corpus import RawCorpus
-from longrnn.raw.exons import clipped_exons, covered_stretches, ranges_within, whole_transcripts
-from longrnn.raw.spans import clipped, overlapping, starting_in
+from longrnn.data.labels import scheme_named
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.spans import overlapping, ranges_within, starting_in
 from longrnn.system.column import Column
 from longrnn.system.hashing import mix
 
@@ -33,7 +32,7 @@ def split(raw: RawCorpus, fraction: float | None, seed: int) -> tuple[RawCorpus,
     wanted = math.ceil(min(share, DEFAULT_MOST) if fraction is None else share)
     if not wanted:
         return raw, None
-    for choose in (_by_shares, _by_documents) if raw.reading_version > 1 else (_by_documents,):
+    for choose in (_by_shares, _by_documents):
         chooser = _Chooser(raw)
         choose(chooser, wanted, seed)
         if chooser.spans > 0 if raw.spans else 0 < chooser.positions < raw.positions:
@@ -116,22 +115,14 @@ class _Chooser:
             return
         kept_whole = () if scheme_named(self.raw.scheme).cuts_spans else self.raw.levels
         while wanted:
-            cut = self._between_transcripts(start, stop, max(start + 1, stop - wanted))
+            cut = max(start + 1, stop - wanted)
+            for attachment in self.raw.attachments.values():
+                cut = attachment.cut_near(start, stop, cut)
             while ends := [end for level in kept_whole for end in _ends_of_spans_across(level, cut)]:
                 cut = max(ends)
             if cut >= stop or self._take(cut, stop):
                 return
             wanted = wanted * 3 // 4
-
-    def _between_transcripts(self, start: int, stop: int, cut: int) -> int:
-        """The nearest place in a document that cuts no transcript, unless that would double or halve its end."""
-        exons = self.raw.exons.read(*_exon_rows(self.raw, start, stop))
-        for first, last in covered_stretches(exons).tolist() if len(exons) else ():
-            if first < cut < last:
-                size = stop - cut
-                places = [place for place in (first, last) if start < place and size / 2 <= stop - place <= 2 * size]
-                return min(places, key=lambda place: abs(place - cut), default=cut)
-        return cut
 
     def _take(self, start: int, stop: int) -> bool:
         counts = np.zeros_like(self.left)
@@ -177,15 +168,12 @@ def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
             part.offsets.append(offsets + shift)
         for level, copy in zip(raw.levels, part.levels, strict=True):
             for whole in level.chunks(level.search(start + 1, "end"), level.search(stop, "start")):
-                spans = clipped(whole, start, stop, raw.labels)
+                spans = scheme_named(raw.scheme).clipped(whole, start, stop, raw.labels)
                 spans["start"] += shift
                 spans["end"] += shift
                 copy.append(spans)
-        for rows_of_exons in whole_transcripts(raw.exons, *_exon_rows(raw, start, stop)):
-            exons = clipped_exons(raw.exons.read(*rows_of_exons), start, stop)
-            exons["start"] += shift
-            exons["end"] += shift
-            part.exons.append(exons)
+        for key, attachment in raw.attachments.items():
+            part.attachments[key].copy_from(attachment, raw.offsets, start, stop, shift)
         for words in raw.words.chunks(raw.words.search(start), raw.words.search(stop)):
             part.words.append(words.clip(max=stop) + shift)
         part.unlabelled_ranges.append(ranges_within(raw.unlabelled_ranges, start, stop) + shift)
@@ -205,12 +193,3 @@ def _names_within(raw: RawCorpus, edges: np.ndarray) -> Iterator[tuple[str, int]
                 latest = next(itertools.islice(names, document - taken, None))
                 taken = document + 1
             yield latest[0], latest[1] + max(0, start - int(raw.offsets.read(document, document + 1)[0]))
-
-
-def _exon_rows(raw: RawCorpus, start: int, stop: int) -> tuple[int, int]:
-    """The range of rows that holds the exons of all documents with a position in `[start, stop)`."""
-    if not len(raw.exons):
-        return 0, 0
-    documents = raw.offsets.search(start + 1) - 1, raw.offsets.search(stop)
-    first, last = (raw.exons.search(int(raw.offsets.read(at, at + 1)[0]), "start") for at in documents)
-    return first, last

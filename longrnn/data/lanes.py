@@ -9,17 +9,17 @@ from longrnn.config import Batches, Config
 from longrnn.data import regression as numbers
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.dataset import Dataset
+from longrnn.data.encoders import fit_encoder
+from longrnn.data.encoders.base import Encoder, InputNoise, NoNoise
+from longrnn.data.labels.rows import Rows
 from longrnn.data.order import Order
 from longrnn.data.packing import Shape, spread
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.data.shards import Runs
 from longrnn.data.stride import Stride
 from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
-from longrnn.encoders import fit_encoder
-from longrnn.encoders.base import Encoder, InputNoise, NoNoise
 from longrnn.errors import LongRNNError
-from longrnn.formats.sources import Sources, holds_no
-from longrnn.labels.rows import Rows
+from longrnn.files.sources import Sources, holds_no
 from longrnn.system.hashing import mix
 
 _LEAST_AHEAD = 1 << 15

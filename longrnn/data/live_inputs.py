@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from longrnn.builtin import DOCUMENTS
 from longrnn.config import Reading
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels import spacing
+from longrnn.data.labels.scheme import Scheme
+from longrnn.data.raw.corpus import RawCorpus, Records
 from longrnn.data.read import read_content
 from longrnn.data.texts import code_points
-from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError
-from longrnn.format_table import FORMATS
-from longrnn.formats.documents import rows_of
-from longrnn.formats.parts import End, Opening, Part, Rows
-from longrnn.labels import spacing
-from longrnn.labels.scheme import Scheme
-from longrnn.raw.corpus import RawCorpus, Records
+from longrnn.files.documents import rows_of
+from longrnn.files.parts import End, Opening, Part, Rows
 from longrnn.system.column import DerivedColumn
 
 _NAME = "the stream"
@@ -115,7 +115,7 @@ class _LiveNumbers(LiveInputs):
         self._had_gaps = np.zeros(len(self._features), bool)
 
     def read(self, content: Any) -> Iterator[Encoded]:
-        opening = Opening(_NAME, FORMATS["documents"])
+        opening = Opening(_NAME, DOCUMENTS)
         parts: list[Part] = [opening, *self._rows(content), End(_NAME, _NAME, labelled=False)]
         raw = read_content(parts, self._reading)
         size = max(1, min(_POSITIONS_AT_ONCE, raw.chunk - 1))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, Automaton, allowed_classes
+from longrnn.data.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, Automaton, allowed_classes
 from longrnn.system.column import DerivedColumn
 
 

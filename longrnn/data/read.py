@@ -10,24 +10,25 @@ from typing import Any
 
 import numpy as np
 
+from longrnn.builtin import DOCUMENTS
 from longrnn.config import Reading
+from longrnn.data.labels import scheme_named
+from longrnn.data.labels.scheme import LABELS_HINT, Scheme
+from longrnn.data.raw import channel_units
+from longrnn.data.raw.corpus import RawCorpus, rates_differ
+from longrnn.data.raw.cut_words import require_whole_words
+from longrnn.data.raw.overlaps import in_levels, joined, resolve_overlaps
+from longrnn.data.raw.prefixed_rows import are_prefixed, join_into_spans
+from longrnn.data.raw.spans import SPAN, uncovered
 from longrnn.errors import LongRNNError, Unlabelled, quote
-from longrnn.format_table import DEFAULT_SCHEME, FORMATS
-from longrnn.formats.batches import SPAN_BYTES, batch_rows
-from longrnn.formats.documents import with_one_kind_of_tags
-from longrnn.formats.genome.annotations import type_and_strand
-from longrnn.formats.parts import End, Opening, Part, RawGaps, RawGenes, RawSpans, RawWords, Rows, SourceLines
-from longrnn.formats.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
-from longrnn.formats.table.tables import texts_of
-from longrnn.labels import scheme_named
-from longrnn.labels.scheme import LABELS_HINT, Scheme
-from longrnn.raw import channel_units
-from longrnn.raw.corpus import RawCorpus, rates_differ
-from longrnn.raw.cut_words import require_whole_words
-from longrnn.raw.overlaps import in_levels, joined, resolve_overlaps
-from longrnn.raw.prefixed_rows import are_prefixed, join_into_spans
-from longrnn.raw.spans import SPAN, uncovered
+from longrnn.files.attachments import Attached
+from longrnn.files.batches import SPAN_BYTES, batch_rows
+from longrnn.files.cells import texts_of
+from longrnn.files.documents import with_one_kind_of_tags
+from longrnn.files.parts import End, Opening, Part, RawGaps, RawSpans, RawWords, Rows, SourceLines
+from longrnn.files.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
 from longrnn.system.column import Column
+from longrnn.wing import DEFAULT_SCHEME
 
 MAX_LABELS = 4096
 MAX_LABEL_LENGTH = 1000
@@ -86,13 +87,9 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         )
     if others := raw.unlabelled - writer.plain_texts - writer.unannotated:
         log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
-    if writer.markers:
-        log.warning(
-            f"Markers without a duration left out from among intervals: {writer.markers.total():,}. They are "
-            f"{quote(list(writer.markers))}. To learn them too, pass --overlaps keep."
-        )
     if scheme is None:
-        _require_each_type(reading.gff_type or (), raw)
+        for settings in reading.of_wings:
+            settings.check_labels(raw.labels)
     finds_tokens = scheme_named(raw.scheme).outer_label is not None
     if writer.has_bare_offsets and not (raw.features or raw.in_words or finds_tokens or reading.spans_cut_words):
         require_whole_words(raw)
@@ -103,21 +100,11 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         log.warning(warning)
     if counts := ", ".join(f"{count:,} {fate}" for fate, count in writer.resolved.items() if count):
         note = f"Repeated or overlapping spans: {counts}."
-        if len(raw.exons):
+        if raw.attachments:
             raw.overlap_note = note
         else:
             log.warning(note)
     return raw
-
-
-def _require_each_type(types: Sequence[str], raw: RawCorpus) -> None:
-    """Refuse a type of feature that was asked for and that no file has, as after a slip of the finger."""
-    found = {type_and_strand(label)[0].casefold() for label in raw.labels}
-    if raw.labels and (lacking := [kind for kind in types if kind.casefold() not in found]):
-        raise LongRNNError(
-            f"--gff-type names {quote(lacking[0])}, and the data has no such feature. Its labels are "
-            f"{quote(raw.labels)}. Correct the type, or drop it."
-        )
 
 
 class _Level:
@@ -141,9 +128,6 @@ class _Writer:
         self.keeps_cells = keeps_cells and not labelled
         self.given_scheme = scheme_named(scheme) if scheme else None
         self.raw = RawCorpus()
-        self.raw.reading_version = reading.reading_version
-        self.numbered = Counter[str]()
-        """How many genes and transcripts the documents so far have."""
         self.label_ids: dict[str, int] = {}
         self.level_numbers = {(0, 0): 0}
         """Which of the corpus's levels has each key of `in_levels`."""
@@ -157,11 +141,8 @@ class _Writer:
         self.has_bare_offsets = False
         """Whether any span of a text is given by offsets that nothing confirms."""
         self.named = 0
-        self.markers = Counter[str]()
-        self.first_of_a_kind: End | None = None
-        """The first document that has an `annotation_kind`."""
         self.resolved = Counter[str]()
-        self.first_file = Opening("", FORMATS["documents"])
+        self.first_file = Opening("", DOCUMENTS)
         self._open(self.first_file)
         self._begin()
 
@@ -183,8 +164,8 @@ class _Writer:
                 self._begin()
             elif isinstance(part, Rows):
                 self._add_rows(part)
-            elif isinstance(part, RawGenes):
-                self._add_genes(part)
+            elif isinstance(part, Attached):
+                part.add_to(self.raw.attachments, self.origin)
             elif isinstance(part, RawWords):
                 self.raw.words.append(self._absolute(part.edges))
             elif isinstance(part, RawGaps):
@@ -334,21 +315,6 @@ class _Writer:
             self.raw.add_level(key[0])
         return self.raw.levels[self.level_numbers[key]]
 
-    def _add_genes(self, given: RawGenes) -> None:
-        if self.raw.reading_version == 1:  # transcripts would move the cut of a stored run's validation part
-            return
-        if given.genetic_code:
-            self.raw.genetic_codes.add(given.genetic_code)
-        exons = given.exons.copy()
-        exons["start"] += self.origin
-        exons["end"] += self.origin
-        for name in ("gene", "transcript"):
-            numbers, ranks = np.unique(exons[name], return_inverse=True)
-            exons[name] = self.numbered[name] + ranks
-            self.numbered[name] += len(numbers)
-        self.raw.exons.append(exons)
-        self.raw.unlabelled_ranges.append(given.unlabelled + self.origin)
-
     def _new_label(self, place: str, label: str) -> int:
         if len(self.label_ids) == MAX_LABELS or len(label) > MAX_LABEL_LENGTH:
             raise LongRNNError(
@@ -371,9 +337,6 @@ class _Writer:
                 level.spans.truncate(level.first)
             self._count_unlabelled(end)
             return
-        self.markers.update(end.markers)
-        if end.annotation_kind:
-            self._note_kind(end)
         if not raw.documents:
             raw.scheme = (self.given_scheme or self._scheme).name
             self.first_file = self.file
@@ -403,16 +366,6 @@ class _Writer:
                 self._add_name("")
             self._add_name(str(end.id if end.name is None else end.name))
         raw.offsets.append(raw.positions)
-
-    def _note_kind(self, end: End) -> None:
-        first = self.first_of_a_kind = self.first_of_a_kind or end
-        if first is end:
-            log.info(f"The annotations are read as {end.annotation_kind}.")
-        elif first.annotation_kind != end.annotation_kind:
-            raise LongRNNError(
-                f"{end.place} has {end.annotation_kind}, and {first.place} has {first.annotation_kind}. Choose one "
-                "kind with --annotation-kind."
-            )
 
     def _count_unlabelled(self, end: End) -> None:
         self.raw.unlabelled += 1
@@ -497,7 +450,7 @@ class _Writer:
         if rule == "keep":
             self._keep(given, place)
             return
-        kept, fates = resolve_overlaps(given, rule, place, self.origin, self.raw.labels)
+        kept, fates = resolve_overlaps(given, rule, place, self.origin, self.raw.labels, scheme.clipped)
         level.spans.append(kept)
         self.resolved.update(fates)
 

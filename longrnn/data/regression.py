@@ -11,16 +11,16 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.data import far_targets
 from longrnn.data.corpus import Corpus, encode
+from longrnn.data.encoders.base import Encoder
 from longrnn.data.holdout import split
+from longrnn.data.labels import rows
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_content
 from longrnn.document import Document
-from longrnn.encoders.base import Encoder
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.documents import read as read_document
-from longrnn.formats.parts import Part, Rows
-from longrnn.formats.sources import Sources, each_source, holds_no, read_parts
-from longrnn.labels import rows
-from longrnn.raw.corpus import RawCorpus
+from longrnn.files.documents import read as read_document
+from longrnn.files.parts import Part, Rows
+from longrnn.files.sources import Sources, each_source, holds_no, read_parts
 from longrnn.system.column import Column
 from longrnn.system.team import ALONE, Team
 
@@ -92,7 +92,6 @@ def read(data: Sources, reading: Reading) -> Measured:
     if not inputs.positions or targets.column is None:
         raise holds_no("positions")
     raw = RawCorpus(targets.column, inputs.offsets)
-    raw.reading_version = inputs.reading_version
     count = targets.column.shape[0]
     numbered = ["target"] if targets.scalar else [f"target_{index}" for index in range(count)]
     raw.features = list(reading.target_columns or numbered)
@@ -112,7 +111,7 @@ class _Targets:
         """Give the data's parts, and keep their targets."""
         for number, source in each_source(data):
             if isinstance(source, Document):
-                yield from read_document(source, number, self._reading, with_spans=False)
+                yield from read_document(source, number, with_spans=False)
                 self._add_document(source, number)
                 continue
             for part in read_parts(source, self._reading, with_spans=False):

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from longrnn.data.corpus import Corpus, extents
-from longrnn.raw.spans import starting_in
+from longrnn.data.raw.spans import starting_in
 from longrnn.system.column import Column
 
 _FINENESS = 32
@@ -92,7 +92,7 @@ def _selected(corpus: Corpus, documents: list[range]) -> Corpus:
         targets=_rows(corpus.targets, corpus.target_offsets or corpus.offsets, documents),
         gaps=corpus.gaps,
         spacing=corpus.spacing and _rows(corpus.spacing, corpus.offsets, documents),
-        exons=None if corpus.exons is None else _spans(corpus.exons, corpus.offsets, documents),
+        annotations=None if corpus.annotations is None else _spans(corpus.annotations, corpus.offsets, documents),
         target_offsets=corpus.target_offsets and _offsets(corpus.target_offsets, documents),
     )
 

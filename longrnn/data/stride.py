@@ -14,9 +14,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from longrnn.config import Batches, Config, Machine
 from longrnn.data.corpus import Corpus, extents
+from longrnn.data.encoders.base import InputNoise, Inputs
+from longrnn.data.raw.corpus import new_offsets
 from longrnn.data.shards import Runs
-from longrnn.encoders.base import InputNoise, Inputs
-from longrnn.raw.corpus import new_offsets
 from longrnn.system.column import CHUNK, Column, DerivedColumn
 from longrnn.system.hashing import Bits, remix
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from longrnn.data.corpus import extents
-from longrnn.encoders.base import Encoder
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import quote
-from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import CHUNK, Column
 
 

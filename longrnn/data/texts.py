@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from longrnn.config import Reading
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs
 from longrnn.document import Document
-from longrnn.formats.documents import place_of
-from longrnn.raw.corpus import RawCorpus
+from longrnn.files.documents import place_of
 from longrnn.system.column import CHUNK, DerivedColumn
 
 
@@ -28,7 +28,6 @@ def read_documents(documents: Sequence[Document], reading: Reading) -> RawCorpus
     raw = RawCorpus(DerivedColumn("<u4", (), len(joined), lambda start, stop: code_points(joined[start:stop])))
     raw.offsets.append(list(itertools.accumulate(map(len, texts))))
     raw.place = place_of(documents[0], 1)
-    raw.reading_version = reading.reading_version
     return raw
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 
 from longrnn.data.corpus import Corpus
+from longrnn.data.encoders.base import InputNoise
 from longrnn.data.shards import Runs, ranges
-from longrnn.encoders.base import InputNoise
 from longrnn.errors import LongRNNError
 from longrnn.system.column import CHUNK
 from longrnn.system.hashing import Bits, remix

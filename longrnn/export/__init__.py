@@ -3,7 +3,7 @@
 import importlib.util
 
 from longrnn.errors import LongRNNError
-from longrnn.formats import output
+from longrnn.files import output
 from longrnn.storage import model_folder, remote_model, remote_output
 from longrnn.system.files import StrPath
 from longrnn.system.remote import locate

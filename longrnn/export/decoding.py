@@ -2,16 +2,13 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
+from longrnn.data.labels.scheme import Scheme
 from longrnn.export import paths, spacing
 from longrnn.export.graph import Graph, Unexportable, Value
-from longrnn.labels.genes import Genes
-from longrnn.labels.rows import Rows
-from longrnn.labels.scheme import Scheme
+from longrnn.export.graphs import all_graphs
 
 
 def decoded(graph: Graph, scheme: Scheme, scores: Value, content: Value, *, crf: bool) -> tuple[Value, Value]:
@@ -32,34 +29,10 @@ def _best_weighed(graph: Graph, scheme: Scheme, log_probabilities: list[Value], 
     automata = []
     scheme_classes: list[int] = []
     for track, first, own in zip(scheme.parts, (0, *scheme.track_starts), log_probabilities, strict=True):
-        if (weigh := _WEIGHINGS.get(type(track).weigh)) is None:
+        if (weigh := all_graphs().weighings.get(type(track).weigh)) is None:
             raise Unexportable(f"the decoder for {track.noun} has no graph. Run it with longrnn.")
         weighed.append(weigh(graph, track, own))
         automaton, classes = track.decoding
         automata.append(dataclasses.replace(automaton, classes=automaton.classes + len(scheme_classes)))
         scheme_classes += (first + (np.arange(len(track.classes)) if classes is None else classes)).tolist()
     return graph.Gather(scheme_classes, paths.best_classes(graph, automata, graph.Concat(*weighed, axis=1), kinds))
-
-
-def _as_they_are(graph: Graph, scheme: Scheme, log_probabilities: Value) -> Value:
-    return log_probabilities
-
-
-def _with_run_costs(graph: Graph, scheme: Rows, log_probabilities: Value) -> Value:
-    if not scheme.run_cost:
-        return log_probabilities
-    return graph.Concat(log_probabilities, graph.Sub(log_probabilities, np.float32(scheme.run_cost)), axis=1)
-
-
-def _with_discounted_labels(graph: Graph, scheme: Genes, log_probabilities: Value) -> Value:
-    same_group = (scheme.groups[:, None] == scheme.groups).astype(np.float32)
-    of_groups = graph.Log(graph.Add(graph.MatMul(graph.Exp(log_probabilities), same_group), 1e-30))
-    return graph.Sub(log_probabilities, graph.Mul(of_groups, np.float32(1 - scheme.evidence)))
-
-
-_WEIGHINGS: dict[Callable[..., Any], Callable[[Graph, Any, Value], Value]] = {
-    Scheme.weigh: _as_they_are,
-    Rows.weigh: _with_run_costs,
-    Genes.weigh: _with_discounted_labels,
-}
-"""The graph of each `weigh`. A scheme that inherits one needs nothing here, and one with its own is refused without."""

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from longrnn.encoders.base import Encoder
-from longrnn.labels.scheme import Scheme
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels.scheme import Scheme
 
 
 def metadata(encoder: Encoder, scheme: Scheme) -> dict[str, str]:

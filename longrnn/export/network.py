@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from longrnn.config import Architecture
-from longrnn.encoders.base import Arrays
+from longrnn.data.encoders.base import Arrays
 from longrnn.errors import quote
 from longrnn.export.graph import Graph, Unexportable, Value
 

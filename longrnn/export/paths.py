@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from longrnn.data.labels.automaton import IMPOSSIBLE, Automaton
 from longrnn.export.graph import END, Graph, Value
-from longrnn.labels.automaton import IMPOSSIBLE, Automaton
 
 _IntoStates = Callable[[Graph, Value, np.ndarray, np.ndarray], Value]
 """Combines the scores `[track, arc]` by the states that they enter. It also gets `[track, state]` of IMPOSSIBLE."""

@@ -3,8 +3,8 @@
 import numpy as np
 from onnx import TensorProto
 
+from longrnn.data.labels import spacing
 from longrnn.export.graph import Graph, Value
-from longrnn.labels import spacing
 
 
 def kinds(graph: Graph, codes: Value, blanks: str) -> Value:

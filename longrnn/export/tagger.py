@@ -7,13 +7,13 @@ import onnx
 from onnx import TensorProto, helper
 
 import longrnn
+from longrnn.data.labels.scheme import Scheme
 from longrnn.errors import LongRNNError, quote
 from longrnn.export import network
 from longrnn.export.decoding import decoded
 from longrnn.export.encoding import encoding_of
 from longrnn.export.graph import OPSET, Graph, Unexportable, Value
 from longrnn.export.metadata import metadata
-from longrnn.labels.scheme import Scheme
 from longrnn.storage.model_folder import Stored, damaged
 from longrnn.system.units import MIB, format_size
 from longrnn.tasks.base import task_named

@@ -11,6 +11,7 @@ import jax
 
 from longrnn import registry
 from longrnn.config import Dtype, InferenceDtype, Kernel, Machine
+from longrnn.data.labels.automaton import Automaton
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
 from longrnn.kernels import cuda_paths, native_paths, verdict
@@ -19,7 +20,6 @@ from longrnn.kernels.backend import Backend, Request, UnavailableError
 from longrnn.kernels.path_sums import Pairwise, PathSums, Stepwise
 from longrnn.kernels.portable import Portable
 from longrnn.kernels.trellis import PlainTrellis, StepwiseTrellis
-from longrnn.labels.automaton import Automaton
 
 _PORTABLE_FORMS: dict[str, type[Portable]] = {"plain": Portable, "unrolled": Accelerated}
 _PORTABLE_SUMS: dict[str, Callable[[], PathSums]] = {"plain": Stepwise, "unrolled": Pairwise}

@@ -15,12 +15,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.data.labels.automaton import Automaton
 from longrnn.kernels import build, ffi
 from longrnn.kernels.backend import UnavailableError
 from longrnn.kernels.native_paths import SOURCES, Row, handler
 from longrnn.kernels.path_sums import PathSums, Stepwise, Sums
 from longrnn.kernels.trellis import LONGEST_RUN, Marks, Runs, Scores, States, Swept, Trellis, arcs_by_kind, edge_scores
-from longrnn.labels.automaton import Automaton
 
 LEAST_CAPABILITY = 75
 

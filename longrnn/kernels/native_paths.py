@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.data.labels.automaton import Automaton
 from longrnn.kernels import build, ffi
 from longrnn.kernels.path_sums import PathSums, Stepwise, Sums
 from longrnn.kernels.trellis import Marks, Runs, Scores, States, StepwiseTrellis, Swept, arcs_by_kind, edge_scores
-from longrnn.labels.automaton import Automaton
 from longrnn.system.host import thread_count
 
 SOURCES = Path(__file__).parent / "paths"

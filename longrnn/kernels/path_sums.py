@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, RESET, Automaton
+from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, RESET, Automaton
 
 Sums = tuple[Float[Array, " lane"], Float[Array, "lane state"]]
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, Automaton
+from longrnn.data.labels.bioes import Bioes
 from longrnn.kernels.cuda_paths import CudaPaths
 from longrnn.kernels.native_paths import NativePaths
 from longrnn.kernels.trellis import CERTAIN, LONGEST_RUN
-from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, Automaton
-from longrnn.labels.bioes import Bioes
 
 _LABELS = 33
 """So many that a block has two warps, and that a team of threads shares the arcs of the state outside spans."""

@@ -18,8 +18,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt
 
+from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, Automaton
 from longrnn.kernels.path_sums import Stepwise
-from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, Automaton
 
 LOWEST = -1e9
 """For the best path it stands in for any lower score, and for NaN, so that the path is always a legal one."""

@@ -14,10 +14,10 @@ from jaxtyping import Array
 
 from longrnn.config import Kernel
 from longrnn.data.corpus import Corpus
+from longrnn.data.labels.automaton import IMPOSSIBLE, KIND_SHIFT, RESET, Automaton, joined
 from longrnn.data.marks import with_marked_targets
 from longrnn.kernels.choice import choose_path_sums
 from longrnn.kernels.path_sums import PathSums, Stepwise
-from longrnn.labels.automaton import IMPOSSIBLE, KIND_SHIFT, RESET, Automaton, joined
 from longrnn.nn.heads import Carries, Head, Labelled
 
 
@@ -52,7 +52,7 @@ class Crf(Head):
         return (tuple(np.zeros((lanes, 2, automaton.states), np.float32) for automaton in self.automata),)
 
     def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
-        """Tracks that differ only in their kinds, as a gene's three frames do, are summed in one call."""
+        """Tracks that differ only in their kinds are summed in one call."""
         targets = jnp.asarray(labelled.targets)
         marks = (-1 - targets[..., -1]) | RESET * jnp.asarray(labelled.starts)
         entering = list(map(jnp.asarray, carries[0]))

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from longrnn import errors
-from longrnn.config import Machine, flag
+from longrnn.config import Machine
 from longrnn.errors import LongRNNError, RunError
+from longrnn.settings import flag
 from longrnn.system.team import Team
 
 T = TypeVar("T")

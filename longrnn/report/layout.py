@@ -7,10 +7,7 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from longrnn.formats import markup
-from longrnn.formats.genome import drawing
-from longrnn.formats.recording import plots
-from longrnn.formats.recording.intervals import REST
+from longrnn.files import markup
 
 
 class Key(NamedTuple):
@@ -39,6 +36,11 @@ class Section(NamedTuple):
     note: str = ""
 
 
+def place(text: str) -> Markup:
+    """Make the line above a picture, which says where in the data it is from."""
+    return Markup('<div class="place">{}</div>').format(_with_control_pictures(text))
+
+
 def render(template: str, **values: object) -> str:
     """Fill one of the files in `templates`."""
     return _environment().get_template(template).render(values)
@@ -59,12 +61,6 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         opening=_as_html(markup.opening),
         legend=_as_html(markup.legend),
-        locus=_as_html(drawing.locus),
-        locus_key=Markup(drawing.KEY),
-        locus_style=Markup(drawing.STYLE),
-        plot=_as_html(plots.plot),
-        plot_style=Markup(plots.STYLE),
-        rest=REST,
     )
     return environment
 

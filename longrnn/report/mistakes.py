@@ -2,9 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from longrnn.report import genes, recordings
+from markupsafe import Markup
+
+from longrnn import registry
 from longrnn.report.layout import Cell, Section, Table
-from longrnn.report.tables import baseline
+from longrnn.report.tables import LEVEL_HEADERS, baseline, event_table, level_rows
 
 _MOST_LABELS = 200
 _MOST_CONFUSIONS = 10
@@ -30,28 +32,26 @@ class Mistakes(NamedTuple):
     """All that the template of that name lays out."""
 
     sections: list[Section]
-    loci: list[genes.Locus]
+    pictures: list[Markup]
+    """What the wings draw."""
     legend: list[str]
-    plots: list[recordings.Plot]
     stretches: list[Stretch]
 
 
 def mistakes_in(details: dict[str, Any], *, by_row: bool) -> Mistakes:
     """Gather the mistakes in a validation's details. `by_row` leaves out exact spans, which are only runs of rows."""
     labels = list(details["labels"])
-    sections = [genes.levels(details)] if details.get("levels") else []
-    sections.append(recordings.by_position(details, _MOST_LABELS) if by_row else _by_label(details))
+    sections = []
+    if details.get("levels"):
+        sections.append(Section("By level", Table(LEVEL_HEADERS, level_rows(details["levels"]))))
+    sections.append(_by_position(details, _MOST_LABELS) if by_row else _by_label(details))
     if by_row or details.get("tolerance"):
-        sections.append(recordings.events(details, _MOST_LABELS))
-    if details["confusions"] or "levels" not in details:  # a gene finder may list none, and yet have some
+        sections.append(_events(details, _MOST_LABELS))
+    if details["confusions"] or "levels" not in details:  # a model with levels may list none, and yet have some
         sections.append(_confusions(details["confusions"][:_MOST_CONFUSIONS]))
-    return Mistakes(
-        sections,
-        [genes.locus(each) for each in details.get("loci") or ()],
-        labels[:_MOST_LABELS],
-        [recordings.plot(each, labels) for each in details["stretches"] if "traces" in each],
-        [_stretch(each) for each in details["stretches"] if "traces" not in each],
-    )
+    pictures = [registry.load(wing.pictures)(details) for wing in registry.wings() if wing.pictures]
+    stretches = [_stretch(each) for each in details["stretches"] if "text" in each]
+    return Mistakes(sections, pictures, labels[:_MOST_LABELS], stretches)
 
 
 def _by_label(details: dict[str, Any]) -> Section:
@@ -93,3 +93,19 @@ def _stretch(about: dict[str, Any]) -> Stretch:
     margin = "" if isinstance(about["text"], str) else " "  # a list is of words, which would otherwise run together
     symbols = [margin + symbol.translate(_VISIBLE) + margin for symbol in about["text"]]
     return Stretch(place, symbols, set(about["wrong"]), about["gold"], about["predicted"])
+
+
+def _by_position(details: dict[str, Any], most: int) -> Section:
+    """Give the `most` commonest labels' scores by row."""
+    labels = sorted(details["labels"].items(), key=lambda item: -item[1]["positions"])
+    rows = [
+        [name, f"{each['positions']:,}", *(f"{each[f'position_{key}']:.1%}" for key in ("precision", "recall", "f1"))]
+        for name, each in labels[:most]
+    ]
+    return Section("Rows by label", Table(["label", "rows", "precision", "recall", "F1"], rows), baseline(details))
+
+
+def _events(details: dict[str, Any], most: int) -> Section:
+    """Count the runs of each label, and give their scores as events if there is a tolerance."""
+    headers, (*rows, total) = event_table(details)
+    return Section("Events", Table(headers, [*rows[:most], total]))

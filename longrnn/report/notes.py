@@ -13,9 +13,9 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 
-from longrnn.data_warnings import merged, part_of
-from longrnn.loggers import handlers_of, package_loggers
+from longrnn.data.warnings import merged, part_of
 from longrnn.report.text import printable
+from longrnn.system.loggers import handlers_of, package_loggers
 
 _MOST_ALIKE = 3
 _MOST_WAITING = 100

@@ -7,7 +7,8 @@ from rich import box
 from rich.console import Console, Group
 from rich.table import Column, Table
 
-from longrnn.formats.recording.intervals import REST
+from longrnn import registry
+from longrnn.files.parts import REST
 from longrnn.own_code import OWN_METRIC, Scores
 from longrnn.report.kernel import fall_back_note
 from longrnn.report.notes import show_data_warnings, shows_details
@@ -15,31 +16,20 @@ from longrnn.report.text import duration, printable
 from longrnn.system.units import counted, format_size
 from longrnn.training.progress import Plan
 
-SCORES = {
+_COUNTS = {
     "documents": ("documents", ","),
     "positions": ("positions", ","),
     "unknown_positions": ("outside the vocabulary", ","),
-    "loss": ("loss, nats a position", ".4f"),
+}
+_OTHER_SCORES = {
     "bits_per_position": ("bits a position", ".4f"),
     "perplexity": ("perplexity", ",.2f"),
-    "accuracy": ("accuracy by position", ".2%"),
-    "f1": ("span F1", ".2%"),
-    "macro_f1": ("macro F1", ".2%"),
-    "position_macro_f1": ("macro F1 by position", ".2%"),
-    "kappa": ("kappa", ".3f"),
-    "event_f1": ("event F1", ".2%"),
-    "edge_f1": ("edge F1", ".2%"),
-    "base_f1": ("base F1", ".2%"),
-    "exon_f1": ("exon F1", ".2%"),
-    "gene_f1": ("gene F1", ".2%"),
-    "exact_match": ("exact match", ".2%"),
-    "chrf": ("chrF", ".2%"),
     "rmse": ("RMSE", ".4g"),
     "mae": ("MAE", ".4g"),
     "r2": ("R2", ".4f"),
     OWN_METRIC: ("own metric", ".4g"),
 }
-"""The title and the format of each score."""
+"""The title and the format of each score that is no choice of `--metric`."""
 LEVEL_HEADERS = ["level", "gold", "predicted", "right", "precision", "recall", "F1"]
 _LENGTHS = ("shortest", "median", "95th percentile", "longest")
 _PARTS = {"train": "training", "valid": "validation"}
@@ -49,14 +39,16 @@ _MOST_FEATURES = 12
 
 def score_forms(scores: Scores) -> dict[str, tuple[str, str]]:
     """Give the title and the format of each score. Beside errors in numbers, the loss is not in nats."""
-    return SCORES | {"loss": ("loss", ".4f")} if "rmse" in scores else SCORES
+    forms = _COUNTS | {name: (metric.title, metric.spec) for name, metric in registry.metrics().items()} | _OTHER_SCORES
+    return forms | {"loss": ("loss", ".4f")} if "rmse" in scores else forms
 
 
 def idle_scores(plan: Plan) -> set[str]:
     """Name the scores that would only distract, unless they choose the model. A table is judged row by row."""
     idle = {"macro_f1", "f1"} if plan.features else {"macro_f1", "position_macro_f1", "kappa"}
-    if plan.settings.get("genetic_code"):
-        idle.add("f1")  # a gene finder's spans are its exons
+    for wing in registry.wings():
+        if plan.settings.get("task") in wing.tasks:
+            idle |= {metric.repeats for metric in wing.metrics.values() if metric.repeats}
     if not plan.settings.get("tolerance"):
         idle |= {"event_f1", "edge_f1"}
     return idle - {plan.settings["metric"]}
@@ -160,7 +152,7 @@ def _features(names: list[str]) -> str:
 
 
 def level_rows(levels: dict[str, Scores]) -> list[list[str]]:
-    """Give the cells under `LEVEL_HEADERS` for a gene finder's bases, exons and genes."""
+    """Give the cells under `LEVEL_HEADERS` for a model that is scored on several levels."""
     return [
         [
             level,

@@ -10,7 +10,7 @@ from rich.console import Console
 from longrnn.own_code import OWN_METRIC, Row, Scores
 from longrnn.report.bar import bar
 from longrnn.report.notes import show_data_warnings, showing_log
-from longrnn.report.tables import idle_scores, show_summary
+from longrnn.report.tables import idle_scores, score_forms, show_summary
 from longrnn.report.text import console, duration, printable
 from longrnn.system.stages import Watcher, watching
 from longrnn.training.progress import Listener, Plan
@@ -25,20 +25,9 @@ _COLUMNS = {
     "valid_f1": ("span F1", ".2%"),
     "valid_macro_f1": ("macro F1", ".2%"),
     "valid_position_macro_f1": ("row macro F1", ".2%"),
-    "valid_kappa": ("kappa", ".3f"),
-    "valid_event_f1": ("event F1", ".2%"),
-    "valid_edge_f1": ("edge F1", ".2%"),
-    "valid_base_f1": ("base F1", ".2%"),
-    "valid_exon_f1": ("exon F1", ".2%"),
-    "valid_gene_f1": ("gene F1", ".2%"),
-    "valid_perplexity": ("perplexity", ".2f"),
-    "valid_exact_match": ("exact", ".2%"),
-    "valid_chrf": ("chrF", ".2%"),
-    "valid_rmse": ("RMSE", ".4g"),
-    "valid_r2": ("R2", ".4f"),
-    f"valid_{OWN_METRIC}": ("own metric", ".4g"),
-    "positions_per_second": ("positions/s", ",.0f"),
 }
+"""The first columns, and those whose titles are shorter than in a report."""
+_LEFT_OUT = ("documents", "positions", "unknown_positions", "bits_per_position", "mae")
 
 
 class _Terminal(Listener):
@@ -79,7 +68,7 @@ class _Terminal(Listener):
         columns = ((key.removeprefix("valid_"), *column) for key, column in self._columns().items() if "valid_" in key)
         scores = ", ".join(f"{title} {kept[key]:{spec}}" for key, title, spec in columns if kept.get(key) is not None)
         metric = OWN_METRIC if OWN_METRIC in kept else self._plan.settings["metric"]
-        title, _ = _COLUMNS.get(f"valid_{metric}", (metric, ""))
+        title, _ = _all_columns().get(f"valid_{metric}", (metric, ""))
         why = f", the best by {title} ({scores})" if scores else ""
         message = f"Finished after {printable(reason)}. Kept the model of step {kept['step']:,}{why}."
         self._console.print(message, soft_wrap=True)
@@ -87,7 +76,12 @@ class _Terminal(Listener):
     def _columns(self) -> dict[str, tuple[str, str]]:
         assert self._plan
         idle = {f"valid_{name}" for name in idle_scores(self._plan)}
-        return {key: column for key, column in _COLUMNS.items() if key not in idle}
+        return {key: column for key, column in _all_columns().items() if key not in idle}
+
+
+def _all_columns() -> dict[str, tuple[str, str]]:
+    scores = {f"valid_{name}": form for name, form in score_forms({}).items() if name not in _LEFT_OUT}
+    return _COLUMNS | scores | _COLUMNS | {"positions_per_second": ("positions/s", ",.0f")}
 
 
 class _Quiet(Listener):

@@ -18,12 +18,13 @@ from longrnn.runtime import strip_windows
 from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.engine_plan import Planner, Schedule
 from longrnn.runtime.marginals import SHORT_INPUT, marginals_of
-from longrnn.runtime.network import Network, Params
+from longrnn.runtime.network import Network
 from longrnn.runtime.outputs import DeviceOutputs, HostOutputs, MemoryOutputs, Outputs, RowPrograms, recomputed
 from longrnn.runtime.packed import Packer, Packing
 from longrnn.runtime.schedule import Loads, rounded
 from longrnn.runtime.searcher import spare_room
 from longrnn.runtime.sharding import Devices
+from longrnn.runtime.structure import Params
 from longrnn.stitch.parallel import Cuts, Parallel, Repairs, Stitching
 from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps, one_ahead

@@ -19,7 +19,7 @@ from longrnn.system.spool import MOST_IN_ONE
 from longrnn.system.units import MIB
 
 _LIVE_GROUPS = 4
-"""One is computed and one is decoded, and a reader may still hold the two before, such as a sequence's strands."""
+"""One is computed and one is decoded, and a reader may still hold the two before, to join them."""
 _LEAST_PAGES = 2
 _SHARE_OF_PAGES = 3
 _SHARE_OF_OUTPUTS = 2

@@ -17,8 +17,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from longrnn.data.packing import Shape
 from longrnn.data.windows import Window
-from longrnn.runtime.network import Network, Params
+from longrnn.runtime.network import Network
 from longrnn.runtime.sharding import Devices
+from longrnn.runtime.structure import Params
 from longrnn.stitch.seam import Seam
 
 _BLOCK = 16

@@ -20,7 +20,7 @@ SHORT_INPUT = 2048
 """The marginals of no more positions take too little memory to plan for."""
 
 _CACHED_CHUNKS = 2
-"""A sequence's two strands are read side by side."""
+"""Two documents may be read side by side."""
 
 
 def marginals_of(network: Network, devices: Devices) -> "Marginals | None":

@@ -13,10 +13,10 @@ from flax import nnx
 from jaxtyping import Array
 
 from longrnn.config import Architecture, Dtype, InferenceDtype, Kernel
+from longrnn.data.encoders.base import Encoder, Outputs
 from longrnn.data.packing import Shape
 from longrnn.data.stride import Stride
 from longrnn.data.windows import Window
-from longrnn.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError
 from longrnn.nn.blocks import Recording, can_record
 from longrnn.nn.context import Context, HaloNetwork, LayerCall, Scores, Sizes, at_place, folded, unfolded

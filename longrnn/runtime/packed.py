@@ -13,8 +13,9 @@ from jaxtyping import Array
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape, pack
 from longrnn.data.windows import LaneLayout, Window, device_dtype
-from longrnn.runtime.network import Network, Params
+from longrnn.runtime.network import Network
 from longrnn.runtime.sharding import Devices
+from longrnn.runtime.structure import Params
 from longrnn.stitch.seam import Seam
 from longrnn.stitch.sweeps import Sweeps
 

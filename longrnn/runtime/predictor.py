@@ -9,15 +9,15 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
-from longrnn.config import InferenceDtype, Kernel, Machine
+from longrnn.config import Inference, Kernel, Machine
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
 from longrnn.data.texts import as_document
 from longrnn.document import Document
 from longrnn.errors import DoesNotFitError, LongRNNError, quote
-from longrnn.formats import lists
-from longrnn.formats.documents import Item
-from longrnn.formats.sources import Sources
+from longrnn.files import lists
+from longrnn.files.documents import Item
+from longrnn.files.sources import Sources
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.behaviour import behaves_alike, behaviour_of
@@ -38,6 +38,9 @@ _STREAMING_BYTES = 48 * MIB
 _UNPLANNED_BYTES = _STREAMING_BYTES // 2
 """Work of this size whose programs have run before needs no look at the memory, which would take longer than it."""
 
+BEAM = 4
+"""The hypotheses that a search keeps by default."""
+
 T = TypeVar("T")
 Results = Generator[T, None, None]
 """A result for each of some documents, in order."""
@@ -51,9 +54,7 @@ class LoadOptions(NamedTuple):
     machine: Machine
     network: Callable[..., Any] | None
     """The user's own, if the model was trained with one."""
-    genetic_code: int | None = None
-    """For a gene finder, another than training's."""
-    dtype: InferenceDtype = "float32"
+    inference: Inference = Inference()
     allow_changed_network: bool = False
 
 
@@ -63,12 +64,12 @@ class Predictor:
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         machine = options.machine
         self.path = path
-        self._stored = stored = self._with_code(stored, options.genetic_code) if options.genetic_code else stored
+        self._stored = stored
         self._memory = machine.memory
         self._devices = Devices(machine.devices)
         model_folder.require_network(path, stored, options.network)
         self.network = self._network_of(stored, options)
-        if options.dtype == "int8" and not self.network.backend.in_integers:
+        if options.inference.dtype == "int8" and not self.network.backend.in_integers:
             log.warning("--dtype int8 needs the native kernel on a CPU with vector integers, so this runs in float32.")
         warn_if_unenforced(machine.memory)
         params = model_folder.params_of(path, stored, self.network.shapes)
@@ -89,10 +90,6 @@ class Predictor:
                 "results for the same weights. Give it as it was in training or, to take the weights all the same, "
                 "pass --allow-changed-network."
             )
-
-    def _with_code(self, stored: model_folder.Stored, genetic_code: int) -> model_folder.Stored:
-        """Give the model as it is under another genetic code."""
-        raise LongRNNError(f"--genetic-code is {genetic_code}, but the model in {self.path} finds no genes. Drop it.")
 
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Any:
         """Build the `Structure` that the model describes."""
@@ -176,7 +173,9 @@ class WindowedPredictor(Predictor):
 
     def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> Network:
         kernel = options.machine.kernel
-        return self.network_class.of_stored(stored, kernel, options.network, self._head(stored, kernel), options.dtype)
+        return self.network_class.of_stored(
+            stored, kernel, options.network, self._head(stored, kernel), options.inference.dtype
+        )
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
         """What the network's scores mean."""
@@ -299,3 +298,19 @@ def _report(repairs: list[Repairs], positions: int) -> None:
         note = f"Seams repaired in {counted(rounds, 'round')}, which redid {redone:.0%} of the positions."
         gave_up = "This model remembers too far for repair, so plain sweeps took over. --sequential starts with them."
         log.info(note if all(r.settled for r in repairs) else gave_up)
+
+
+class Translating(Predictor):
+    """A model that gives a whole target for each source."""
+
+    def translate(self, data: Sources, beam: int, reading: dict[str, Any]) -> Iterator[str]:
+        """Translate each source."""
+        raise NotImplementedError
+
+    def translate_files(self, inputs: list[StrPath], out: Path | None, beam: int, reading: dict[str, Any]) -> None:
+        """Translate each line of some files."""
+        raise NotImplementedError
+
+    def evaluate_with_beam(self, data: Sources, reading: dict[str, Any], beam: int) -> dict[str, Any]:
+        """Score the translations that a search with this beam finds."""
+        raise NotImplementedError

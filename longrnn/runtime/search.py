@@ -12,8 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from longrnn.data.labels.automaton import IMPOSSIBLE, Automaton
 from longrnn.kernels.trellis import CERTAIN, NO_ARC, Marks, Scores, Trellis
-from longrnn.labels.automaton import IMPOSSIBLE, Automaton
 
 _LEAST_MARGINAL = 1e-30
 _POSITIONS_OF_RUN = 8

@@ -8,10 +8,10 @@ import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
+from longrnn.data.raw.spans import SPAN
 from longrnn.data.summary import Counts
 from longrnn.errors import LongRNNError
-from longrnn.formats.parts import EXON
-from longrnn.raw.spans import SPAN
+from longrnn.storage import migrate
 from longrnn.storage.description import describe, restore
 from longrnn.system.column import Column
 from longrnn.system.files import checksum, read_sealed, replacing_folder, write_sealed
@@ -60,7 +60,9 @@ def load(folder: Path) -> Dataset[Any, Any] | None:
         with np.load(folder / "arrays.npz") as file:
             arrays = dict(file)
         encoder, scheme = restore(stored, arrays)
-        parts = {name: _load_corpus(part, folder, name) for name, part in stored["parts"].items()}
+        parts = {
+            name: _load_corpus(migrate.corpus_part(part, name), folder, name) for name, part in stored["parts"].items()
+        }
         counts = {name: Counts(**counts) for name, counts in stored["counts"].items()}
         return Dataset(encoder, arrays["noise"], scheme, parts["train"], parts.get("valid"), counts, stored["warnings"])
     except (LongRNNError, OSError, KeyError, TypeError, ValueError):
@@ -75,21 +77,22 @@ def save_origin(origin: Origin, folder: Path) -> None:
 def load_origin(folder: Path) -> Origin | None:
     """Give what `save_origin` noted, or None if that is missing, damaged or of another version."""
     try:
-        return Origin(**read_sealed(folder / _ORIGIN, FORMAT_VERSION)["origin"])
+        return Origin(**migrate.origin(read_sealed(folder / _ORIGIN, FORMAT_VERSION)["origin"]))
     except (LongRNNError, KeyError, TypeError):
         return None
 
 
 def _save_corpus(corpus: Corpus, folder: Path, name: str) -> dict[str, Any]:
     columns = {key: column for key in _COLUMNS if (column := getattr(corpus, key)) is not None}
-    for key, column in (*columns.items(), *enumerate(corpus.levels), ("exons", corpus.exons)):
+    for key, column in (*columns.items(), *enumerate(corpus.levels), ("annotations", corpus.annotations)):
         if column is not None:
             column.save(folder / f"{name}.{key}")
+    own = corpus.annotations
     return {
         "columns": {key: [column.dtype.str, column.shape] for key, column in columns.items()},
         "values": {"labels": corpus.labels, "unknown": corpus.unknown, "gaps": corpus.gaps},
         "levels": len(corpus.levels),
-        "exons": corpus.exons is not None,
+        "annotations": None if own is None else {"file": f"{name}.annotations", "dtype": own.dtype.descr},
     }
 
 
@@ -98,6 +101,7 @@ def _load_corpus(stored: dict[str, Any], folder: Path, name: str) -> Corpus:
         key: Column.open(folder / f"{name}.{key}", dtype, tuple(shape))
         for key, (dtype, shape) in stored["columns"].items()
     }
-    levels = tuple(Column.open(folder / f"{name}.{level}", SPAN) for level in range(stored.get("levels", 2)))
-    exons = Column.open(folder / f"{name}.exons", EXON) if stored.get("exons") else None
-    return Corpus(levels=levels, exons=exons, **columns, **stored["values"])
+    levels = tuple(Column.open(folder / f"{name}.{level}", SPAN) for level in range(stored["levels"]))
+    own = stored["annotations"]
+    annotations = own and Column.open(folder / own["file"], np.dtype(list(map(tuple, own["dtype"]))))
+    return Corpus(levels=levels, annotations=annotations, **columns, **stored["values"])

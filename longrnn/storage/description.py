@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from longrnn.encoders import encoder_kinds
-from longrnn.encoders.base import Arrays, Encoder, Outputs
-from longrnn.encoders.targets import Targets
-from longrnn.encoders.vocabulary import Vocabulary
-from longrnn.labels import scheme_named
-from longrnn.labels.gene_models import GeneScheme
+from longrnn.data.encoders import encoder_kinds
+from longrnn.data.encoders.base import Arrays, Encoder, Outputs
+from longrnn.data.encoders.targets import Targets
+from longrnn.data.encoders.vocabulary import Vocabulary
+from longrnn.data.labels import scheme_named
 
-_OTHER_OUTPUTS = (Vocabulary, Targets, GeneScheme)
+_OTHER_OUTPUTS = (Vocabulary, Targets)
 """What outputs can stand for, beside the classes of a scheme for spans."""
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from longrnn.config import Architecture, Reading
-from longrnn.encoders.alphabet import Alphabet
+from longrnn.data.encoders.alphabet import Alphabet
+from longrnn.data.labels.tags import Tags
 from longrnn.errors import LongRNNError, quote
-from longrnn.labels.tags import Tags
 from longrnn.storage import model_folder
 from longrnn.system.files import require_folder_renames
 

@@ -1,6 +1,5 @@
 """The model folder: `model.json` and `model.safetensors`, with PyTorch's names and layouts where it has them."""
 
-import dataclasses
 import json
 import re
 import shutil
@@ -13,21 +12,18 @@ import numpy as np
 import safetensors.numpy
 
 from longrnn.config import Architecture, Data, Reading, Remembered
-from longrnn.encoders.base import Encoder, Outputs
+from longrnn.data.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError, quote
-from longrnn.storage import description
+from longrnn.settings import rules_of
+from longrnn.storage import description, migrate
 from longrnn.system.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
 
 FORMAT_VERSION = 2
-"""A model that version 1 can describe is still written as that, so that older releases open it."""
 
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
 SPARE = ".spare-"
 """Begins the name of a copy inside a model folder, which stands in while a bucket's model is being replaced."""
-_KEPT_READING = ("label_column", "document_column")
-_KEPT_FOR_NUMBERS = ("label_columns", "time_column", "annotator", "reading_version")
-"""A model of numbers that lacks these reads tables by version 1 of the rules, as it did in training."""
 _PLAIN_NAMES = {"embedding": "embedding.weight", "output.weights": "head.weight", "output.bias": "head.bias"}
 _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
 
@@ -129,13 +125,13 @@ def save(path: Path, model: Stored) -> None:
         except safetensors.SafetensorError as error:
             raise OSError(None, str(error), str(path)) from None
         whole = {
-            "format_version": 1 if _fits_version_1(model, about) else FORMAT_VERSION,
+            "format_version": FORMAT_VERSION,
             "task": model.task,
             **({} if model.growth is None else {"growth": model.growth}),
             **({} if model.network is None else {"network": model.network}),
             **({} if model.behaviour is None else {"behaviour": model.behaviour}),
-            **dataclasses.asdict(model.architecture),
-            "reading": {name: getattr(model.reading, name) for name in _kept_reading(model)},
+            **model.architecture.values(),
+            "reading": _remembered(model.reading),
             **about,
             "training": model.training,
             "weights_sha256": checksum(folder / WEIGHTS),
@@ -144,15 +140,10 @@ def save(path: Path, model: Stored) -> None:
         shutil.copymode(folder / DESCRIPTION, folder / WEIGHTS)  # safetensors lets only the owner read
 
 
-def _fits_version_1(model: Stored, about: dict[str, Any]) -> bool:
-    plain = model.architecture.stride == 1 and not model.architecture.crf and not {"tracks", "spellings"} & about.keys()
-    return plain and _kept_reading(model) == _KEPT_READING
-
-
-def _kept_reading(model: Stored) -> tuple[str, ...]:
-    later_rules = model.encoder.feature_names and model.reading.reading_version > 1
-    if_given = ("annotation_kind",) if model.reading.annotation_kind else ()
-    return _KEPT_READING + _KEPT_FOR_NUMBERS + if_given if later_rules else _KEPT_READING
+def _remembered(reading: Reading) -> dict[str, object]:
+    values = reading.values()
+    names = (field.name for field in reading.all_fields() if rules_of(field).remembered)
+    return {name: values[name] for name in names if values[name] is not None}
 
 
 def _seal(about: dict[str, Any]) -> str:
@@ -189,13 +180,12 @@ def load(folder: Path) -> Stored:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         if about.get("description_sha256", _seal(about)) != _seal(about):
             raise ValueError(f"{DESCRIPTION} does not match its checksum")
+        about = migrate.model(about)
         tensors = safetensors.numpy.load_file(folder / WEIGHTS)
-        architecture = Architecture(
-            **{f.name: about[f.name] for f in dataclasses.fields(Architecture) if f.name in about}
-        )
+        architecture = Architecture(**{f.name: about[f.name] for f in Architecture.fields() if f.name in about})
         encoder, scheme = description.restore(about, tensors)
-        task = Data(about["task"]).task
-        reading = Reading(**({"reading_version": 1} if encoder.feature_names else {}) | about.get("reading", {}))
+        task = Data(task=about["task"]).task
+        reading = Reading.of(**about["reading"])
         reading = reading.over({"label_column": reading.label_column and Remembered(reading.label_column)})
         parts = architecture, encoder, scheme, reading, tensors
         return Stored(

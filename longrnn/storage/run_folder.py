@@ -14,9 +14,11 @@ from typing import Any
 import filelock
 
 import longrnn
-from longrnn.config import BEFORE_THEY_EXISTED, Config, flag
+from longrnn.config import Config
 from longrnn.errors import LongRNNError, RunError
 from longrnn.own_code import Row
+from longrnn.settings import flag
+from longrnn.storage import migrate
 from longrnn.storage.checkpoint_folder import saved_steps
 from longrnn.storage.history import METRICS, step_of, whole_rows
 from longrnn.system.files import (
@@ -96,15 +98,15 @@ class RunFolder:
         if not self.exists():
             self._check_empty()
             return False
-        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
+        stored = self._stored()
         if not {"longrnn_version", "settings", "data"} <= stored.keys():
             raise LongRNNError(f"{self.path / RUN_FILE} is damaged or is not longrnn's. Name another --out.")
         # It lacks the settings that were added since. Those for reading may be whatever gives the same data.
-        old = _learning(Config()) | config.flat("reading") | BEFORE_THEY_EXISTED | stored["settings"]
+        old = Config().flat(*_LEARNING) | config.flat("reading") | stored["settings"]
         replaced = {*stored.get("replaced", ()), *config.own.replaced_settings()}
         changes = [
             f"{flag(name)} was {_shown(old[name])} and is now {_shown(value)}"
-            for name, value in _learning(config).items()
+            for name, value in config.flat(*_LEARNING).items()
             if old[name] != value and name not in replaced and (only is None or name in only)
         ]
         for part, new in (config.own.identity() | (data or {})).items():
@@ -120,10 +122,8 @@ class RunFolder:
         """Give the defaults that the run began with, which it keeps even if a later release has others."""
         if not (self.exists() and self.has_results()):
             return {}
-        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
-        # No command can repeat the version of reading, even if a config file once gave it.
-        given = stored["settings"].keys() - {"reading_version", *stored.get("defaulted", ())}
-        return {name: value for name, value in (BEFORE_THEY_EXISTED | stored["settings"]).items() if name not in given}
+        stored = self._stored()
+        return {name: value for name, value in stored["settings"].items() if name in stored["defaulted"]}
 
     def settled(self, given: Container[str]) -> dict[str, Any] | None:
         """Give the settings that the run began with, if resuming it leaves none for the data to decide.
@@ -132,11 +132,13 @@ class RunFolder:
         """
         if not (self.exists() and self.has_results()):
             return None
-        stored = read_versioned(self.path / RUN_FILE, FORMAT_VERSION)
-        not_given = {"reading_version", *stored.get("defaulted", ())}
-        if all(name in given or name in not_given for name in stored["settings"]):
-            return BEFORE_THEY_EXISTED | stored["settings"]
+        stored = self._stored()
+        if all(name in given or name in stored["defaulted"] for name in stored["settings"]):
+            return stored["settings"]
         return None
+
+    def _stored(self) -> dict[str, Any]:
+        return migrate.run(read_versioned(self.path / RUN_FILE, FORMAT_VERSION))
 
     def has_results(self) -> bool:
         """Say whether there is a model or a checkpoint, which another run must not replace."""
@@ -196,7 +198,7 @@ class RunFolder:
     def describe(self, config: Config, given: Container[str], data: dict[str, Any]) -> None:
         """Write `run.json`, which identifies the run, and `config.toml`, which is for people and for `--config`."""
         identity = {"format_version": FORMAT_VERSION, "longrnn_version": longrnn.__version__}
-        settings = _learning(config) | {"metric": config.stopping.metric, "tolerance": config.stopping.tolerance}
+        settings = config.flat(*_LEARNING) | {"metric": config.stopping.metric, "tolerance": config.stopping.tolerance}
         replaced = config.own.replaced_settings()
         defaulted = [name for name in settings if name not in given and name not in replaced]
         about = {"settings": settings, "defaulted": defaulted, "replaced": replaced, "data": data}
@@ -264,11 +266,6 @@ def held_elsewhere(run: str, holder: Sequence[str], witnesses: Sequence[str]) ->
         f"Include that host, or copy its folder to --out on one of these. To begin again at step 0, name another "
         f"--out or remove {run} on {', '.join(witnesses)}. A bucket's URL as --out outlasts any host."
     )
-
-
-def _learning(config: Config) -> dict[str, Any]:
-    """The settings that change what is learned. The version of reading also decides the validation part."""
-    return config.flat(*_LEARNING) | {"reading_version": config.reading.reading_version}
 
 
 def _toml(config: Config) -> str:

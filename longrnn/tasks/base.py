@@ -1,16 +1,17 @@
 """What a task is: its settings, its data, and the two halves that need JAX. No caller asks which task it has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from longrnn import registry
-from longrnn.config import Config
+from longrnn.config import GROUPS, Config, Group
 from longrnn.data.dataset import Base, Dataset
-from longrnn.data_warnings import VALIDATION, about
+from longrnn.data.raw.excerpt import excerpt_of
+from longrnn.data.warnings import VALIDATION, about
 from longrnn.document import Document
-from longrnn.formats.sources import Sources
-from longrnn.raw.excerpt import excerpt_of
+from longrnn.files.sources import Sources
+from longrnn.settings import Values, rules_of
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 
@@ -18,18 +19,13 @@ if TYPE_CHECKING:
     from longrnn.runtime.predictor import Predictor
     from longrnn.training.learner import Learner
 
-Settings = Mapping[str, Any]
 
-RECORDING_SETTINGS = (
-    *("label_columns", "time_column", "labels", "label_unit", "sample_rate", "annotator", "annotation_kind"),
-    *("delimiter", "decimal", "header", "tolerance", "skip_unmatched_labels"),
-)
+TABLE_SETTINGS = ("sample_rate", "delimiter", "header", "tolerance")
 """The settings that only tables and recordings have a use for, or only a tagger's scores."""
 LABEL_SETTINGS = (
-    *RECORDING_SETTINGS,
-    *("overlaps", "gff_type", "bed_names", "label_column", "document_column", "feature_columns", "keep_case"),
-    *("class_weights", "target_columns", "stride", "crf", "genetic_code", "token_column", "offsets"),
-    *("unannotated_as_negative", "spans_cut_words", "far_targets"),
+    *TABLE_SETTINGS,
+    *("overlaps", "label_column", "document_column", "feature_columns", "class_weights", "target_columns", "stride"),
+    *("crf", "offsets", "unannotated_as_negative", "spans_cut_words", "far_targets"),
 )
 """The settings that only labelled data has a use for."""
 
@@ -59,7 +55,7 @@ class Task(ABC):
     command: ClassVar[str]
     """What uses them."""
     unused: ClassVar[tuple[str, ...]]
-    """The settings that it refuses."""
+    """The core's settings that it refuses. A wing's setting names its own tasks."""
     metrics: ClassVar[tuple[str, ...]]
     """The values of `--metric` that it has."""
     vectors_unit: ClassVar[str | None] = "word"
@@ -68,16 +64,16 @@ class Task(ABC):
     follows_base: ClassVar[bool] = False
     """Whether a run that names no task is for this one if the model of `--init-from` is."""
 
-    def recognises(self, given: Settings, sample: Sequence[Document]) -> bool:
+    def recognises(self, given: Values, sample: Sequence[Document]) -> bool:
         """Say whether a run that names no task must be for this one, by its settings or its first documents."""
         return False
 
-    def claims(self, data: Any, config: Config, given: Settings, base: Stored | None) -> bool:
+    def claims(self, data: Any, config: Config, given: Values, base: Stored | None) -> bool:
         """Say whether a run that names no task is for this one, once the default task has read its raw `data`."""
         return False
 
     @abstractmethod
-    def defaults(self, config: Config, given: Settings, data: Any) -> dict[str, Any]:
+    def defaults(self, config: Config, given: Values, data: Any) -> dict[str, Any]:
         """The settings that suit the task and its raw training data. Before that is read, `data` is None."""
 
     def check(self, config: Config) -> None:  # noqa: B027, as most tasks have nothing to refuse
@@ -123,4 +119,11 @@ class Task(ABC):
 
 def task_named(name: str) -> Task:
     """The task that a value of `--task` stands for."""
-    return registry.load(registry.TASKS[name])()
+    return registry.load(registry.tasks()[name].task)()
+
+
+def unused_settings(task: str, groups: Iterable[type[Group]] = GROUPS.values()) -> list[str]:
+    """List the settings of some groups that a task has no use for."""
+    fields = (field for group in groups for field in group.all_fields())
+    own = task_named(task).unused
+    return [field.name for field in fields if field.name in own or task not in (rules_of(field).tasks or [task])]

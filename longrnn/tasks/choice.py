@@ -9,8 +9,8 @@ from typing import Any
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.document import Document
-from longrnn.formats.documents import is_tokens
-from longrnn.formats.sources import Sources
+from longrnn.files.documents import is_tokens
+from longrnn.files.sources import Sources
 from longrnn.storage.model_folder import Stored
 from longrnn.tasks.base import task_named
 
@@ -30,7 +30,7 @@ def with_task(data: Sources, given: dict[str, Any]) -> tuple[Sources, dict[str, 
         if not isinstance(data, list | tuple):  # which can be read again
             data = itertools.chain(first, rest)
     sample = [document for document in sample if not is_tokens(document.content)]  # whose targets are always tags
-    for name in registry.TASKS:
+    for name in registry.tasks():
         if task_named(name).recognises(given, sample):
             return data, given | {"task": name}
     return data, given
@@ -38,7 +38,7 @@ def with_task(data: Sources, given: dict[str, Any]) -> tuple[Sources, dict[str, 
 
 def claimed(data: Any, config: Config, given: dict[str, Any], base: Stored | None) -> dict[str, Any]:
     """Give the setting `task` if the run names none, and one claims the raw data that the default task has read."""
-    names = () if "task" in given else registry.TASKS
+    names = () if "task" in given else registry.tasks()
     return next(({"task": name} for name in names if task_named(name).claims(data, config, given, base)), {})
 
 

@@ -1,15 +1,15 @@
 """A run's settings in full: those given, over those of the model that it starts from, over its task's defaults."""
 
-import dataclasses
 from pathlib import Path
 from typing import Any
 
-from longrnn.config import Config, flag
+from longrnn.config import Config
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.vectors import vector_width
+from longrnn.files.vectors import vector_width
 from longrnn.own_code import BUILT_IN_ONLY
+from longrnn.settings import Values, flag
 from longrnn.storage.model_folder import Stored
-from longrnn.tasks.base import Settings, Task, task_named
+from longrnn.tasks.base import Task, task_named, unused_settings
 
 _SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell", "stride")
 """The settings that any earlier model's weights decide."""
@@ -19,7 +19,7 @@ _LOOKAHEAD = 32
 _STEPS_OF_BPTT = 128
 
 
-def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
+def resolve(given: Values, base: Stored | None, data: Any = None) -> Config:
     """Fill in the defaults and check the result. Without the raw training `data`, it serves only to read that."""
     plain = Config.of(given)
     task = task_named(plain.data.task)
@@ -51,7 +51,7 @@ def resolve(given: Settings, base: Stored | None, data: Any = None) -> Config:
     return config
 
 
-def _inherited(task: Task, config: Config, given: Settings, base: Stored) -> dict[str, Any]:
+def _inherited(task: Task, config: Config, given: Values, base: Stored) -> dict[str, Any]:
     """The settings that the earlier model decides. A different value that was given is refused."""
     same_task = base.task == config.data.task
     if not (same_task or task.can_start_from(base)):
@@ -61,7 +61,7 @@ def _inherited(task: Task, config: Config, given: Settings, base: Stored) -> dic
             "tagger."
         )
     names = _SHAPE + _SHAPE_WITHIN_A_TASK if same_task else _SHAPE
-    shape = dataclasses.asdict(base.architecture)
+    shape = base.architecture.values()
     fixed = {name: shape[name] for name in names} | task.inherited(base)
     for name, value in fixed.items():
         if name in given and (asked := config.flat()[name]) != value:
@@ -75,7 +75,7 @@ def _check(task: Task, config: Config) -> None:
     name = config.data.task
     settings = config.flat()
     usual = Config().flat()
-    for unused in task.unused:
+    for unused in unused_settings(name):
         if settings[unused] != usual[unused]:
             value = quote(settings[unused])
             raise LongRNNError(f"{flag(unused)} is {value}, but --task is {name}, which has no use for it.")
@@ -90,7 +90,7 @@ def _check(task: Task, config: Config) -> None:
         raise LongRNNError(f"--metric is {config.stopping.metric}. For --task {name} use {' or '.join(task.metrics)}.")
 
 
-def _check_own_network(config: Config, usual: Config, given: Settings) -> None:
+def _check_own_network(config: Config, usual: Config, given: Values) -> None:
     """Refuse a setting that would have no effect. A run's config.toml has them all, at their defaults."""
     for name in BUILT_IN_ONLY:
         value = getattr(config.model, name)

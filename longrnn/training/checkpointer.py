@@ -15,7 +15,7 @@ import numpy as np
 from longrnn.hardware import platforms
 from longrnn.own_code import Row, Scores
 from longrnn.runtime.budget import tree_bytes
-from longrnn.runtime.network import Params
+from longrnn.runtime.structure import Params
 from longrnn.storage import checkpoints
 from longrnn.storage.history import without_quotes
 from longrnn.storage.run_folder import RunFolder

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import jax
 
+from longrnn.data.encoders.base import InputNoise
 from longrnn.data.shards import RUN_BYTES, Capacity, Runs, Shard, Tape, shard_of, whole_columns
 from longrnn.data.windows import Window
-from longrnn.encoders.base import InputNoise
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.sharding import Devices

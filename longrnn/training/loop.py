@@ -18,7 +18,7 @@ from longrnn.errors import RunError, Stopped
 from longrnn.own_code import Row, Scores
 from longrnn.processes.cluster import Vote
 from longrnn.runtime.budget import settled
-from longrnn.runtime.network import Params
+from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Totals
 from longrnn.storage.checkpoints import fill
 from longrnn.system.units import counted

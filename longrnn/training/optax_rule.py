@@ -17,7 +17,7 @@ import optax
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.own_code import Transformation, name_of
-from longrnn.runtime.network import Params
+from longrnn.runtime.structure import Params
 from longrnn.training.fingerprints import Fingerprint, digest_of, program_text
 from longrnn.training.update_rules import State, StepValues, UpdateRule
 

@@ -13,8 +13,8 @@ from longrnn.config import Optimiser
 from longrnn.hardware.platforms import Platform
 from longrnn.own_code import OwnCode, Transformation
 from longrnn.runtime.budget import settled, tree_bytes
-from longrnn.runtime.network import Params
 from longrnn.runtime.sharding import Devices
+from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Totals
 from longrnn.training.fingerprints import Fingerprint
 from longrnn.training.optax_rule import FixedOptaxRule, OptaxRule

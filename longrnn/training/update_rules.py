@@ -9,7 +9,7 @@ import jax
 import numpy as np
 import optax
 
-from longrnn.runtime.network import Params
+from longrnn.runtime.structure import Params
 from longrnn.training.fingerprints import Fingerprint
 
 State = dict[str, Any]

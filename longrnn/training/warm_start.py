@@ -10,12 +10,13 @@ import jax
 import numpy as np
 
 from longrnn.data.dataset import Dataset
-from longrnn.encoders.alphabet import UNKNOWN
-from longrnn.encoders.base import Encoder, Outputs
+from longrnn.data.encoders.alphabet import UNKNOWN
+from longrnn.data.encoders.base import Encoder, Outputs
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
-from longrnn.formats.vectors import read_vectors
-from longrnn.raw.corpus import RawCorpus
-from longrnn.runtime.network import Network, Params
+from longrnn.files.vectors import read_vectors
+from longrnn.runtime.network import Network
+from longrnn.runtime.structure import Params
 from longrnn.storage import model_folder
 from longrnn.system.column import Column
 from longrnn.training.learner import Learner

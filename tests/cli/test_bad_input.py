@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from longrnn import LongRNNError
-from longrnn.formats.output import check_output
+from longrnn.files.output import check_output
 from tests.support import snapshot, toy_documents, write_jsonl
 
 GOOD = b'{"text": "Ada ran", "spans": [{"start": 0, "end": 3, "label": "PER"}]}\n'

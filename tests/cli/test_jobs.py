@@ -11,7 +11,7 @@ from udtools import udeval
 
 import longrnn
 from longrnn import Document, Span
-from tests.formats.samples import word
+from tests.files.samples import word
 from tests.support import TINY, flags, write_files
 
 SMALL = flags(TINY | {"lr": 0.03, "steps": 150, "batch_size": 8, "valid_fraction": 0, "dropout": 0, "ngrams": 1})

@@ -22,8 +22,8 @@ from longrnn.training.optimiser import Updater
 from longrnn.training.updates import Place
 from tests.accelerators import running_on
 from tests.cuda.h100 import H100, launches
-from tests.genomes import genome, write_genome
-from tests.recordings import labels_of, recording
+from tests.genomes.support import genome, write_genome
+from tests.recordings.support import labels_of, recording
 from tests.support import toy_documents
 
 LARGE_TEXT = {"ngrams": 1, "hidden_size": 128, "batch_size": 32, "dropout": 0.1, "weight_dropout": 0, "crf": False}

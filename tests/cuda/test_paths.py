@@ -8,13 +8,13 @@ import jax
 import numpy as np
 import pytest
 
+from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.rows import Rows
+from longrnn.genomes.finder.decoder import GeneSearch
+from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import build, choice, cuda_paths
-from longrnn.labels.bioes import Bioes
-from longrnn.labels.gene_models import GeneScheme
-from longrnn.labels.rows import Rows
-from longrnn.labels.tokens import Tokens
-from longrnn.tasks.genes.decoder import GeneSearch
 from longrnn.tasks.tag.span_search import SpanSearch
+from longrnn.text.tokens import Tokens
 from tests.accelerators import running_on
 from tests.cuda.h100 import H100, launches
 

@@ -7,14 +7,14 @@ import pytest
 from longrnn.config import Architecture
 from longrnn.data.packing import Shape
 from longrnn.data.stride import Stride
-from longrnn.labels.gene_automata import SPLICED_CLASSES
+from longrnn.genomes.finder.automata import SPLICED_CLASSES
+from longrnn.genomes.finder.network import GeneNetwork
 from longrnn.nn.context import Sizes
 from longrnn.runtime.engine import Engine
 from longrnn.runtime.network import Network
 from longrnn.runtime.outputs import RowPrograms
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
-from longrnn.tasks.genes.network import GeneNetwork
 from tests.accelerators import running_on
 from tests.cuda.h100 import H100, launches
 

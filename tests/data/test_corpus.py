@@ -4,17 +4,17 @@ import pytest
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
+from longrnn.data.encoders import alphabet as alphabet_module
+from longrnn.data.encoders.alphabet import fit_alphabet
 from longrnn.data.holdout import split
 from longrnn.data.read import read_labelled
-from longrnn.encoders import alphabet as alphabet_module
-from longrnn.encoders.alphabet import fit_alphabet
 from longrnn.storage import corpus_cache
 from longrnn.system.column import Column
 from tests.support import contents, toy_documents
 
 
 def raw_of(documents, **reading):
-    return read_labelled(documents, Reading(**reading))
+    return read_labelled(documents, Reading.of(**reading))
 
 
 def test_take_and_put_equal_indexing():

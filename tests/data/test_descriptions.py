@@ -9,12 +9,12 @@ import pytest
 
 from longrnn import Document, Span
 from longrnn.config import Config, Reading
+from longrnn.data.encoders import encoder_kinds, fit_encoder
+from longrnn.data.encoders.vocabulary import Vocabulary
+from longrnn.data.labels import SCHEMES, scheme_named
 from longrnn.data.read import read_labelled
-from longrnn.encoders import encoder_kinds, fit_encoder
-from longrnn.encoders.vocabulary import Vocabulary
-from longrnn.labels import SCHEMES, scheme_named
-from longrnn.labels.gene_models import GeneScheme
-from longrnn.labels.genes import Genes
+from longrnn.genomes.features import Genes
+from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.storage import model_folder
 from longrnn.storage.description import describe, restore
 

@@ -3,8 +3,8 @@ import pytest
 
 from longrnn import Document, Span
 from longrnn.config import Reading
+from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.read import read_labelled
-from longrnn.raw.excerpt import excerpt_of
 from tests.support import TINY, flags, write_jsonl
 
 
@@ -19,7 +19,7 @@ from tests.support import TINY, flags, write_jsonl
 )
 def test_an_excerpt_shows_the_first_span_in_its_place(document, shown):
     blank = Document(document.content[:1], [])
-    assert excerpt_of(read_labelled([blank, document], Reading(overlaps="keep"))) == shown
+    assert excerpt_of(read_labelled([blank, document], Reading.of(overlaps="keep"))) == shown
 
 
 def test_a_plan_shows_the_excerpt_as_text(cli, tmp_path):

@@ -7,7 +7,7 @@ from longrnn import Document, Span
 from longrnn.config import Reading
 from longrnn.data.holdout import split
 from longrnn.data.read import read_labelled
-from tests.formats.samples import transcripts
+from tests.files.samples import transcripts
 
 
 def sequence(letter, length, exons=((50, 80), (200, 260)), every=300):
@@ -31,7 +31,7 @@ def test_a_chromosome_and_its_small_contigs_each_give_their_share(assembly, seed
 
 def test_a_stored_run_keeps_its_split_of_whole_documents():
     documents = [sequence("A", 60_000), *(sequence("C", 300) for _ in range(200))]
-    _, valid = split(read_labelled(documents, Reading(reading_version=1)), 0.1, 0)
+    _, valid = split(read_labelled(documents, Reading.of(reading_version=1)), 0.1, 0)
     assert set(valid.content.read().tobytes()) == set(b"C")
 
 

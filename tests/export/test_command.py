@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn.encoders.targets import Targets
+from longrnn.data.encoders.targets import Targets
+from longrnn.data.labels.bioes import Bioes
 from longrnn.export import tagger
-from longrnn.labels.bioes import Bioes
 from longrnn.storage import model_folder
 from tests.export.graphs import Exported, run_of, stored
 from tests.support import run_python, snapshot

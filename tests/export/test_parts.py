@@ -8,20 +8,20 @@ import pytest
 
 from longrnn import Document
 from longrnn.config import Reading
+from longrnn.data.encoders.alphabet import fit_alphabet
+from longrnn.data.labels import spacing
+from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.rows import Rows, Runs
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.read import read_inputs
-from longrnn.encoders.alphabet import fit_alphabet
-from longrnn.encoders.features import Scaler
 from longrnn.export import paths
 from longrnn.export.decoding import decoded
 from longrnn.export.encoding import encoding_of
 from longrnn.export.graph import Unexportable
 from longrnn.export.spacing import kinds
-from longrnn.labels import spacing
-from longrnn.labels.bioes import Bioes
-from longrnn.labels.genes import Genes
-from longrnn.labels.rows import Rows, Runs
-from longrnn.labels.tokens import Tokens
-from longrnn.labels.tracks import Tracks
+from longrnn.genomes.features import Genes
+from longrnn.recordings.encoder import Scaler
+from longrnn.text.tokens import Tokens
 from tests.export.graphs import as_inputs, computed
 
 

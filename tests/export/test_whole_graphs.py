@@ -6,9 +6,9 @@ import pytest
 
 import longrnn
 from longrnn import LongRNNError, registry
-from longrnn.labels.genes import Genes
-from longrnn.labels.rows import Rows
-from longrnn.labels.tracks import Tracks
+from longrnn.data.labels.rows import Rows
+from longrnn.data.labels.tracks import Tracks
+from longrnn.genomes.features import Genes
 from tests.export.graphs import EXAMPLES, Exported, run_of, stored, with_random_weights
 from tests.support import toy_text
 

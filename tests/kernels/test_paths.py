@@ -12,21 +12,21 @@ import pytest
 
 import longrnn
 from longrnn.data.corpus import Corpus
+from longrnn.data.labels.automaton import FIRST, KIND_SHIFT, Automaton
+from longrnn.data.labels.bioes import Bioes
+from longrnn.data.raw.corpus import new_offsets
+from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import build, choice, cuda_paths, native_paths
 from longrnn.kernels.path_sums import Pairwise
 from longrnn.kernels.paths_check import plain_results, self_check
 from longrnn.kernels.trellis import CERTAIN, LONGEST_RUN, PlainTrellis, arcs_by_kind, edge_scores
-from longrnn.labels.automaton import FIRST, KIND_SHIFT, Automaton
-from longrnn.labels.bioes import Bioes
-from longrnn.labels.gene_models import GeneScheme
 from longrnn.nn.crf import Crf
-from longrnn.raw.corpus import new_offsets
 from longrnn.runtime import searcher
 from longrnn.runtime.marginals import Marginals
 from longrnn.runtime.search import Search, Track
 from longrnn.system.column import DerivedColumn
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_paths, emulating_nvcc, running_on
-from tests.genomes import genome
+from tests.genomes.support import genome
 from tests.kernels.sanitizers import run_sanitized
 from tests.searches import FORMS, SMALL_AUTOMATON, marks_for, search_in_chunks, searched, trellis_named
 from tests.support import toy_documents, toy_text

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from longrnn import stitch
+from longrnn.data.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET, joined
+from longrnn.data.labels.bioes import Bioes
+from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import native_paths
 from longrnn.kernels.path_sums import Pairwise, Stepwise
-from longrnn.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET, joined
-from longrnn.labels.bioes import Bioes
-from longrnn.labels.gene_models import GeneScheme
 from longrnn.nn.crf import Crf
 from longrnn.nn.heads import Labelled
 from tests.accelerators import emulated_paths

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from longrnn import Plan
-from longrnn.data_warnings import TRAINING, VALIDATION, about, merged
+from longrnn.data.warnings import TRAINING, VALIDATION, about, merged
 from longrnn.fitting import Job
 from longrnn.report.kernel import fall_back_note, note_kernel
 from longrnn.report.notes import as_details, show_details, showing_log

@@ -8,7 +8,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import longrnn
 from longrnn import Document, Span
-from longrnn.formats import html
+from longrnn.files import html
 from longrnn.report.chart import chart
 from tests.support import TINY, metrics, toy_documents, write_jsonl
 

@@ -6,17 +6,17 @@ import pytest
 from longrnn import Document
 from longrnn.config import Reading
 from longrnn.data.corpus import encode
+from longrnn.data.encoders.alphabet import fit_alphabet
+from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.rows import Rows
 from longrnn.data.read import read_inputs
-from longrnn.encoders.alphabet import fit_alphabet
-from longrnn.labels.bioes import Bioes
-from longrnn.labels.rows import Rows
-from longrnn.labels.tokens import Tokens
 from longrnn.runtime.engine import Group
 from longrnn.system.ahead import ahead, stop_if_abandoned
 from longrnn.system.column import Column
 from longrnn.system.stages import stage, watching
 from longrnn.tasks.tag import decoder
 from longrnn.tasks.tag.results import documents_of
+from longrnn.text.tokens import Tokens
 from tests.searches import search_in_chunks
 from tests.support import toy_text
 

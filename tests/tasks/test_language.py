@@ -7,9 +7,9 @@ import pytest
 import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.config import Config, Reading
+from longrnn.data.encoders.vocabulary import EDGE, UNKNOWN, fit_vocabulary
+from longrnn.data.raw import corpus as raw
 from longrnn.data.read import read_inputs
-from longrnn.encoders.vocabulary import EDGE, UNKNOWN, fit_vocabulary
-from longrnn.raw import corpus as raw
 from longrnn.tasks.lm import language
 from tests.support import TINY, flags, lstm_step, weights, whole_pass, write_files
 
@@ -95,7 +95,7 @@ def test_words_do_not_depend_on_where_the_text_is_cut_into_chunks(monkeypatch):
 
 def test_bytes_are_those_of_the_file_whatever_it_holds(tmp_path):
     content = b"\xef\xbb\xbf" + "é€".encode() + bytes(range(256))
-    given = read_inputs(write_files(tmp_path, {"a.bin": content}), Reading(encoding="bytes"))
+    given = read_inputs(write_files(tmp_path, {"a.bin": content}), Reading.of(encoding="bytes"))
     data = language.prepare(given, None, Config.of({"task": "lm", "unit": "byte", "valid_fraction": 0}), None)
     ids = data.train.targets.read()
     assert bytes(ord(data.encoder.symbols[id]) for id in ids) == content

@@ -10,9 +10,9 @@ import pytest
 
 import longrnn
 from longrnn import Document, LongRNNError
-from longrnn.formats import lists
-from longrnn.formats.parts import FoundBatch
-from longrnn.raw.spans import SCORED_SPAN
+from longrnn.data.raw.spans import SCORED_SPAN
+from longrnn.files import lists
+from longrnn.files.parts import FoundBatch
 from longrnn.runtime import engine
 from longrnn.system import host
 from longrnn.tasks.tag.results import spans_in

@@ -9,12 +9,12 @@ import pytest
 from longrnn import Document
 from longrnn.config import Architecture, Reading
 from longrnn.data.corpus import encode
+from longrnn.data.encoders.alphabet import fit_alphabet
+from longrnn.data.labels.bioes import Bioes
 from longrnn.data.packing import Shape
 from longrnn.data.read import read_inputs
 from longrnn.data.stride import Stride
 from longrnn.data.strip import Strip
-from longrnn.encoders.alphabet import fit_alphabet
-from longrnn.labels.bioes import Bioes
 from longrnn.nn.context import Sizes
 from longrnn.runtime import schedule, strip_windows
 from longrnn.runtime.engine import Engine, Schedule

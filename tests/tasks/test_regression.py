@@ -95,7 +95,7 @@ def test_an_own_loss_gets_the_targets_as_they_are_and_is_the_validation_loss(tmp
 )
 def test_a_tables_target_is_read_as_people_save_it_and_is_no_feature(text, tmp_path):
     (tmp_path / "a.csv").write_text(text)
-    measured = regression.read(tmp_path / "a.csv", Reading(target_columns=("flow rate",)))
+    measured = regression.read(tmp_path / "a.csv", Reading.of(target_columns=("flow rate",)))
     assert measured.inputs.features == ["x", "z"]
     np.testing.assert_equal(measured.targets.content.read(), [[1.5], [np.nan], [1000]])
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from longrnn.formats.batches import BATCH_BYTES
-from longrnn.raw.corpus import RawCorpus
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.files.batches import BATCH_BYTES
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
 from longrnn.tasks.tag.results import documents_of

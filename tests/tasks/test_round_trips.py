@@ -8,14 +8,14 @@ from longrnn.config import Config, Reading
 from longrnn.data.corpus import encode
 from longrnn.data.dataset import Dataset
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.formats import output
-from longrnn.formats.parts import OutputInfo
-from longrnn.labels.genes import with_reverse_complements
+from longrnn.files import output
+from longrnn.files.parts import OutputInfo
+from longrnn.genomes.features import with_reverse_complements
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.results import documents_of
-from tests.formats.samples import CONLLU
+from tests.files.samples import CONLLU
 from tests.searches import search_in_chunks
 from tests.support import contents, read_files, write_files
 
@@ -73,7 +73,7 @@ def test_what_is_written_reads_back_the_same(tmp_path, monkeypatch, make, format
     search_in_chunks(monkeypatch, 7)
     for seed in range(3):
         paths = write_files(tmp_path, make(np.random.default_rng(seed)))
-        reading = Reading(gff_type=("CDS", "tRNA") if make is genome else None, overlaps="trim")
+        reading = Reading.of(gff_type=("CDS", "tRNA") if make is genome else None, overlaps="trim")
         gold = read_labelled(paths, reading)
         inputs = read_inputs(paths, reading)
         data = Dataset.prepare(gold, None, Config.of({"valid_fraction": 0, "reverse_complement": False}))
@@ -90,7 +90,7 @@ def test_what_is_written_reads_back_the_same(tmp_path, monkeypatch, make, format
         for format in formats.split():
             tagged = documents_of(group, decoder.spans(group, data.train), inputs, iter(inputs.ids), scheme.labels)
             output.write(out := tmp_path / f"out.{format}", format, tagged, info)
-            again = Reading(gff_type=reading.gff_type, feature_columns=gold.features)
+            again = Reading.of(gff_type=reading.gff_type, feature_columns=gold.features)
             back = read_labelled([paths[0], out] if format in ("gff3", "bed") else out, again, scheme.name)
             if format == "conllu":  # `# text` has single spaces
                 spans = [

@@ -16,7 +16,7 @@ from flax import nnx
 
 import longrnn
 from longrnn import LongRNNError, Span
-from longrnn.labels.bioes import Bioes
+from longrnn.data.labels.bioes import Bioes
 from longrnn.nn import Conv
 from longrnn.runtime import live
 from longrnn.system import spool

@@ -17,7 +17,7 @@ from longrnn.system.column import Column
 from longrnn.tasks.tag import tracks
 from tests.support import TINY, contents, read_files, toy_documents, write_jsonl
 
-KEEP = Reading(overlaps="keep")
+KEEP = Reading.of(overlaps="keep")
 
 
 def nested(count, seed=0):

@@ -3,15 +3,15 @@ import itertools
 import numpy as np
 import pytest
 
+from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.rows import Rows, Runs
+from longrnn.data.labels.tags import Tags
+from longrnn.data.labels.word_tags import WordTags
+from longrnn.genomes.features import Genes
 from longrnn.kernels.trellis import CERTAIN, LOWEST
-from longrnn.labels.bioes import Bioes
-from longrnn.labels.genes import Genes
-from longrnn.labels.rows import Rows, Runs
-from longrnn.labels.tags import Tags
-from longrnn.labels.tokens import Tokens
-from longrnn.labels.word_tags import WordTags
 from longrnn.tasks.tag.span_finder import NO_CLASS, Path, SpanFinder
 from longrnn.tasks.tag.span_search import SpanSearch
+from longrnn.text.tokens import Tokens
 from tests.searches import FORMS, marks_for, searched, trellis_named
 
 SCHEME = Bioes(("A", "B"))

@@ -20,7 +20,7 @@ from longrnn.runtime.sharding import Devices
 from longrnn.system.hashing import mix, remix, uniform
 from longrnn.system.wide import Wide
 from longrnn.tasks.base import task_named
-from longrnn.tasks.seq2seq.updates import gathered_pairs
+from longrnn.text.seq2seq.updates import gathered_pairs
 from longrnn.training import loop
 from longrnn.training.gather import training_window
 from longrnn.training.updates import Place, UpdateShape

@@ -9,7 +9,7 @@ import pytest
 
 from longrnn import Document, LongRNNError
 from longrnn.data import corpus, shares
-from longrnn.encoders import alphabet
+from longrnn.data.encoders import alphabet
 from longrnn.errors import RunError
 from longrnn.fitting import Job
 from longrnn.processes.cluster import Cluster

@@ -11,9 +11,10 @@ import pytest
 
 import longrnn
 from longrnn import Document, LongRNNError, fitting
-from longrnn.config import Reading, given_settings
+from longrnn.config import Reading
+from longrnn.files.source_files import SourceFiles
 from longrnn.fitting import Job
-from longrnn.formats.source_files import SourceFiles
+from longrnn.storage.config_file import given_settings
 from longrnn.training.run import Run
 from tests.support import snapshot, write_files, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, train
@@ -175,7 +176,7 @@ WFDB = {"r.hea": "r/2 1 100 8\nseg 4\n~ 4\n# notes.txt\n", "seg.hea": "seg 1 100
 )
 def test_every_side_file_counts_and_no_other(tmp_path, monkeypatch, given, reading, others):
     def digest():
-        return SourceFiles.of(given, "valid.csv", Reading(**reading)).digest()
+        return SourceFiles.of(given, "valid.csv", Reading.of(**reading)).digest()
 
     monkeypatch.chdir(tmp_path)
     counted = write_files(tmp_path, {name: WFDB.get(name, "") for name in (*given, *others, "valid.csv")})

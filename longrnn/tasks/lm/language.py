@@ -10,12 +10,12 @@ import numpy as np
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus, extents
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data.encoders.alphabet import UNKNOWN, count_symbols, with_ngrams
+from longrnn.data.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary
 from longrnn.data.holdout import split
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.summary import count
-from longrnn.encoders.alphabet import UNKNOWN, count_symbols, with_ngrams
-from longrnn.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary
 from longrnn.errors import LongRNNError
-from longrnn.raw.corpus import RawCorpus
 from longrnn.system.column import Column
 from longrnn.system.team import ALONE, Team, blocks
 from longrnn.tasks.text_defaults import held_out_of_language
@@ -33,7 +33,7 @@ def prepare(
     train = data
     if valid is None:
         fraction = settings.valid_fraction
-        if fraction is None and data.reading_version > 1:
+        if fraction is None:
             fraction = held_out_of_language(data.positions)
         train, valid = split(data, fraction, config.split_seed)
     # Words that are seen once stand for those that will be unseen, and so teach the unknown id.

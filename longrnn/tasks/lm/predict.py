@@ -11,18 +11,18 @@ import numpy as np
 
 from longrnn.config import Optimiser, Reading
 from longrnn.data.corpus import Corpus
+from longrnn.data.encoders.vocabulary import EDGE, RESERVED, Vocabulary
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs
 from longrnn.data.texts import read_documents
 from longrnn.data.windows import Window
 from longrnn.document import Document
-from longrnn.encoders.vocabulary import EDGE, RESERVED, Vocabulary
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.sources import Sources
-from longrnn.raw.corpus import RawCorpus
+from longrnn.files.sources import Sources
 from longrnn.runtime.engine import Engine
 from longrnn.runtime.likelihood import likelihood_of
-from longrnn.runtime.network import Params
 from longrnn.runtime.predictor import ClassPredictor, LoadOptions
+from longrnn.runtime.structure import Params
 from longrnn.stitch.seam import Seam
 from longrnn.storage import model_folder
 from longrnn.tasks.lm import language

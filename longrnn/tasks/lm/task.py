@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data.encoders.vocabulary import Vocabulary
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs
-from longrnn.data_warnings import TRAINING, about, merged
-from longrnn.encoders.vocabulary import Vocabulary
+from longrnn.data.warnings import TRAINING, about, merged
 from longrnn.errors import LongRNNError
-from longrnn.formats.sources import Sources, holds_no
-from longrnn.raw.corpus import RawCorpus
+from longrnn.files.sources import Sources, holds_no
+from longrnn.settings import Values
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
-from longrnn.tasks.base import LABEL_SETTINGS, RawData, Settings, Task
+from longrnn.tasks.base import LABEL_SETTINGS, RawData, Task
 from longrnn.tasks.lm import language
 from longrnn.tasks.text_defaults import for_language
 
@@ -27,10 +28,10 @@ class LanguageModelling(Task):
 
     noun = "a language model"
     command = "generate"
-    unused = ("target_unit", "max_length", *LABEL_SETTINGS)
+    unused = LABEL_SETTINGS
     metrics = ("loss", "accuracy")
 
-    def defaults(self, config: Config, given: Settings, data: RawCorpus | None) -> dict[str, Any]:
+    def defaults(self, config: Config, given: Values, data: RawCorpus | None) -> dict[str, Any]:
         """Choose a forward network, with a size and regularisation that suit the unit and the amount of text."""
         usual = {"bidirectional": False, "metric": "loss", **for_language(config, given, data)}
         if config.data.unit == "byte":

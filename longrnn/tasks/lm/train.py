@@ -8,7 +8,7 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.shares import Share
 from longrnn.errors import LongRNNError
 from longrnn.runtime.likelihood import joint_likelihood, likelihood_of
-from longrnn.runtime.network import Params
+from longrnn.runtime.structure import Params
 from longrnn.tasks.lm import language
 from longrnn.training.learner import Tally
 from longrnn.training.updates import Place

@@ -9,17 +9,18 @@ import numpy as np
 from longrnn.config import Kernel, Reading
 from longrnn.data import regression
 from longrnn.data.corpus import Corpus
+from longrnn.data.encoders.targets import Targets
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs
 from longrnn.data.texts import read_documents
 from longrnn.document import Content, Document
-from longrnn.encoders.targets import Targets
 from longrnn.errors import LongRNNError
-from longrnn.formats import output
-from longrnn.formats.parts import Predictions
-from longrnn.formats.sources import Sources, holds_no, list_files
-from longrnn.formats.table import columns
+from longrnn.files import output
+from longrnn.files.cells import DOCUMENT
+from longrnn.files.folders import list_files
+from longrnn.files.parts import Predictions
+from longrnn.files.sources import Sources, holds_no
 from longrnn.nn.heads import Head, Values
-from longrnn.raw.corpus import RawCorpus
 from longrnn.runtime.predictor import FilePredictor, LoadOptions, Results
 from longrnn.storage import model_folder
 from longrnn.system.files import StrPath
@@ -55,8 +56,8 @@ class RegressionPredictor(FilePredictor):
     ) -> None:
         """Write the predictions for files to `path`, or to standard output."""
         settings = self._reading(reading)
-        able = output.formats_for_values()
-        to = output.asked_format(path, to, able) or able[0]
+        able = output.able_writers(["values"], self._stored.encoder.reads)
+        writer = output.asked_writer(path, to, able) or able["csv"]
         output.check_output(path, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
         raw = read_inputs(inputs, settings)
         if not raw.documents:
@@ -65,11 +66,11 @@ class RegressionPredictor(FilePredictor):
             names=self._targets.classes,
             documents=self._documents(raw, window, sequential),
             positions=raw.positions,
-            document_column=(settings.document_column or columns.DOCUMENT) if raw.documents > 1 else None,
+            document_column=(settings.document_column or DOCUMENT) if raw.documents > 1 else None,
             features=raw.features or (),
             cells=raw.cells,
         )
-        output.write_values(path, to, predictions)
+        output.write_values(path, writer, predictions)
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on data with targets."""

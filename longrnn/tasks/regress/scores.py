@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.encoders.targets import Targets
+from longrnn.data.encoders.targets import Targets
 from longrnn.runtime.engine import Group
 
 HEADLINE = ("loss", "rmse", "mae", "r2")

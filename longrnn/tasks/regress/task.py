@@ -1,6 +1,5 @@
 """Regression as a task: how it is recognised, its defaults and its data."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,20 +8,21 @@ import numpy as np
 from longrnn.config import Config
 from longrnn.data import regression
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data.encoders import fit_encoder
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.encoders.targets import Targets
+from longrnn.data.labels.rows import MOST_FRACTIONS
+from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.regression import Measured
 from longrnn.data.summary import compare, count
-from longrnn.data_warnings import TRAINING, VALIDATION, about
+from longrnn.data.warnings import TRAINING, VALIDATION, about
 from longrnn.document import Document
-from longrnn.encoders import fit_encoder
-from longrnn.encoders.base import Encoder
-from longrnn.encoders.targets import Targets
 from longrnn.errors import LongRNNError, quote
-from longrnn.formats.sources import Sources
-from longrnn.labels.rows import MOST_FRACTIONS
-from longrnn.raw.excerpt import excerpt_of
+from longrnn.files.sources import Sources
+from longrnn.settings import Values
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
-from longrnn.tasks.base import RawData, Settings, Task
+from longrnn.tasks.base import RawData, Task
 
 if TYPE_CHECKING:
     from longrnn.tasks.regress.predict import RegressionPredictor
@@ -37,14 +37,12 @@ class Regression(Task):
     noun = "a regression model"
     command = "tag, Model.predict"
     unused = (
-        *("unit", "target_unit", "vocab_size", "max_length", "tie_embeddings", "vectors"),
-        *("overlaps", "gff_type", "bed_names", "label_column", "class_weights", "label_smoothing"),
-        *("unannotated_as_negative", "spans_cut_words", "annotation_kind", "skip_unmatched_labels"),
-        *("crf", "genetic_code", "label_columns", "labels", "label_unit", "annotator", "tolerance"),
+        *("unit", "vocab_size", "tie_embeddings", "vectors", "overlaps", "label_column", "class_weights"),
+        *("label_smoothing", "unannotated_as_negative", "spans_cut_words", "crf", "tolerance"),
     )
     metrics = ("loss",)
 
-    def recognises(self, given: Settings, sample: Sequence[Document]) -> bool:
+    def recognises(self, given: Values, sample: Sequence[Document]) -> bool:
         """Take tables with `--target-columns`, and documents whose targets cannot be labels."""
         if given.get("target_columns"):
             return True
@@ -56,10 +54,10 @@ class Regression(Task):
         distinct = len(np.unique(values))
         return bool((values % 1).any()) and (distinct > MOST_FRACTIONS or given.get("loss") is not None)
 
-    def defaults(self, config: Config, given: Settings, data: Measured | None) -> dict[str, Any]:
+    def defaults(self, config: Config, given: Values, data: Measured | None) -> dict[str, Any]:
         """Leave out the jitter, since a target may well follow a feature's level."""
-        numbers = {"hidden_size": 32} if data and data.inputs.features else {}
-        return {"metric": "loss", "jitter": 0.0, "dropout": 0.0} | numbers
+        numbers = {"hidden_size": 32, "jitter": 0.0} if data and data.inputs.features else {}
+        return {"metric": "loss", "dropout": 0.0} | numbers
 
     def inherited(self, base: Stored) -> dict[str, Any]:
         """Keep the earlier model's features, if it reads numbers."""
@@ -75,7 +73,7 @@ class Regression(Task):
     def read_validation(self, valid: Sources, train: Measured, config: Config) -> Measured:
         """Read documents with the training data's features and targets."""
         features = tuple(train.inputs.features or ()) or None
-        reading = dataclasses.replace(config.reading, feature_columns=features, target_columns=tuple(train.names))
+        reading = config.reading.replace(feature_columns=features, target_columns=tuple(train.names))
         return regression.read(valid, reading)
 
     def excerpt(self, data: Measured) -> str | None:

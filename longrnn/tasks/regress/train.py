@@ -6,7 +6,7 @@ import numpy as np
 
 from longrnn.data.shares import Share
 from longrnn.nn.heads import Head, Values
-from longrnn.runtime.network import Params
+from longrnn.runtime.structure import Params
 from longrnn.tasks.regress.scores import HEADLINE, ROWS_AT_ONCE, scores_of, squared_errors, sums_of
 from longrnn.training.learner import Tally
 from longrnn.training.windowed import WindowedLearner

@@ -10,20 +10,19 @@ import numpy as np
 
 from longrnn.config import Kernel
 from longrnn.data.corpus import Corpus
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels.scheme import UNLABELLED, Scheme
 from longrnn.data.marks import marks_within
-from longrnn.encoders.base import Encoder
+from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.kernels.trellis import LONGEST_RUN
-from longrnn.labels.scheme import UNLABELLED, Scheme
-from longrnn.raw.spans import SCORED_SPAN
 from longrnn.runtime.engine import Group
 from longrnn.runtime.searcher import Searcher, Source
 from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
+from longrnn.tasks.tag.positions import positions_of
 from longrnn.tasks.tag.scores import Scorer
 from longrnn.tasks.tag.span_finder import NO_CLASS, Path, SpanFinder, distinct
 from longrnn.tasks.tag.span_search import SpanSearch
-from longrnn.tasks.tag.worst_errors import WorstErrors
-from longrnn.tasks.tag.worst_signals import WorstSignals
 
 _RUNS_AT_ONCE = 1 << 14
 _SCORED_AT_ONCE = 1 << 16
@@ -76,7 +75,7 @@ class Decoder:
 
     def worst_errors(self, corpus: Corpus, encoder: Encoder) -> Any:
         """Make what `score` notes the worst excerpts in."""
-        return worst_errors_of(corpus, encoder, self._scheme)
+        return positions_of(encoder).worst(corpus, self._scheme)
 
     def score(self, groups: Iterable[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
         """Decode a labelled corpus, and count what is right."""
@@ -163,13 +162,6 @@ def source_of(group: Group, corpus: Corpus, free_kind: int, gold: Column | None)
         return marks_within(kinds, edges[slice(*edges.searchsorted((start, stop + 1)))], start, stop)
 
     return Source(group.outputs if group.scores is None else group.scores, marks, gold, group.room)
-
-
-def worst_errors_of(corpus: Corpus, encoder: Encoder, scheme: Scheme) -> WorstErrors | WorstSignals:
-    """Make what notes the worst excerpts of one track."""
-    if encoder.feature_names:
-        return WorstSignals(corpus, encoder.feature_names, scheme)
-    return WorstErrors(corpus, encoder, scheme)
 
 
 def _searcher(scheme: Scheme, kernel: Kernel, crf: bool, constrained: bool) -> Searcher:

@@ -15,8 +15,8 @@ from typing import IO
 
 import numpy as np
 
+from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.errors import LongRNNError
-from longrnn.raw.spans import SCORED_SPAN
 from longrnn.system.column import Column
 from longrnn.system.files import remove_partials
 

@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE
+from longrnn.data.labels.scheme import Scheme
 from longrnn.kernels.choice import host_trellis
 from longrnn.kernels.trellis import CERTAIN, LOWEST, NO_ARC, StepwiseTrellis, edge_scores, reachable
-from longrnn.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE
-from longrnn.labels.scheme import Scheme
 from longrnn.runtime.marginals import Marginals
 from longrnn.runtime.searcher import Source, for_host_program, host_program
 from longrnn.system.column import Column

@@ -1,7 +1,6 @@
 """A tagger in use: spans, files and scores."""
 
 import contextlib
-import dataclasses
 import functools
 import itertools
 import logging
@@ -14,22 +13,21 @@ import numpy as np
 
 from longrnn.config import Kernel, Machine, Reading
 from longrnn.data.corpus import Corpus, encode
+from longrnn.data.labels.scheme import Scheme
 from longrnn.data.live_inputs import live_inputs
+from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.data.texts import as_document, read_documents
 from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
-from longrnn.format_table import FORMATS
-from longrnn.formats import live, output
-from longrnn.formats.parts import FoundBatch, OutputInfo, Tagged
-from longrnn.formats.sources import Sources, label_files, list_files
-from longrnn.formats.span_json.json_writing import SpanObjects
-from longrnn.formats.table import columns
-from longrnn.labels.scheme import Scheme
+from longrnn.files import live, output
+from longrnn.files.cells import DOCUMENT, LABEL
+from longrnn.files.folders import list_files
+from longrnn.files.parts import FoundBatch, OutputInfo, Tagged
+from longrnn.files.sources import Sources, label_files
+from longrnn.files.span_json.json_writing import SpanObjects
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
-from longrnn.raw.corpus import RawCorpus
-from longrnn.raw.words import WordCorpus
 from longrnn.runtime.budget import with_retained
 from longrnn.runtime.engine import Group, groups_of
 from longrnn.runtime.live import LiveNetwork, LiveProgram
@@ -40,11 +38,10 @@ from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
 from longrnn.system.files import StrPath, seal
 from longrnn.system.units import counted
-from longrnn.tasks.tag.by_words import in_text, known_words, labelled_words
 from longrnn.tasks.tag.decoder import Decoder
-from longrnn.tasks.tag.given_labels import given_labels
 from longrnn.tasks.tag.journal import Journal, journal_for
 from longrnn.tasks.tag.live_decoder import LiveDecoder
+from longrnn.tasks.tag.positions import positions_of
 from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of, spans_in
 from longrnn.tasks.tag.stream import LiveTagger, Stream
 from longrnn.tasks.tag.tracks import decoder_of
@@ -67,10 +64,10 @@ class TagPredictor(ClassPredictor, FilePredictor):
         super().__init__(path, stored, options)
         self._scheme = cast(Scheme, self._stored.scheme)
         self._kernel = options.machine.kernel
-        self._identity = [model_folder.identity(path), options.genetic_code, options.dtype]
+        self._identity = [model_folder.identity(path), options.inference.values()]
         self.labels = list(stored.scheme.labels)
         self.features = stored.encoder.feature_names
-        self._known_words = known_words(stored.encoder) if stored.encoder.unit == "word" else None
+        self._positions = positions_of(stored.encoder)
         self._usual_reading = self._reading({})
         self._live_programs: dict[int, LiveProgram] = {}
 
@@ -118,10 +115,9 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def words(self, content: Content | Document) -> list[tuple[int, int]]:
         """Give the `[start, end)` of each word that is a position of one document."""
-        units = self._units_of([as_document(content)])
-        if not isinstance(units, WordCorpus):
+        if (edges := self._units_of([as_document(content)]).extents_in_source()) is None:
             raise LongRNNError(f"The model in {self.path} was trained without --unit word, so it has no words.")
-        return [(start, end) for start, end in units.edges.read().tolist()]
+        return [(start, end) for start, end in edges.read().tolist()]
 
     def tag_files(
         self,
@@ -135,31 +131,29 @@ class TagPredictor(ClassPredictor, FilePredictor):
         """Tag files, and write the results to `path` or to standard output."""
         settings = self._reading(reading)
         machine = Machine(window=window)
-        numbers = bool(self.features)
-        able = output.able_formats(self._scheme.results, numbers=numbers)
-        to = output.asked_format(path, to, able)
+        able = output.able_writers(self._scheme.results, self._stored.encoder.reads)
+        writer = output.asked_writer(path, to, able)
         files = [file for source in inputs for file in list_files(source)]
         output.check_output(path, [*self.path.iterdir(), *files, *label_files(settings)])
         raw = read_inputs(inputs, settings)
         if not raw.documents:
-            raise LongRNNError("The input holds nothing to tag. Give the FASTA files, not only their annotations.")
-        to = to or output.usual_format(raw.formats, able)
-        info = self._output_info(raw, settings)
-        output.check_ids(to, info)
-        if numbers and FORMATS[to].plot:
-            info = info._replace(gold=given_labels(inputs, self._with_overlaps(settings), self._scheme.read_as))
-        units = self._units(raw)
+            raise LongRNNError("The input holds nothing to tag. Give the documents, not only their annotations.")
+        writer = writer or output.usual_writer(raw.formats, able)
+        info = self._output_info(raw, inputs, settings)
+        output.check_ids(writer, info)
+        units = self._positions.of(raw)
         info = info._replace(positions=units.positions)
         corpus = self._encode(units)
         with contextlib.ExitStack() as stack:
             journal = None
             several = _count_groups(corpus) > 1
-            too_large_to_keep_twice = FORMATS[to].holds(numbers=numbers) == "probabilities"
+            too_large_to_keep_twice = writer.holds == "probabilities"
             if path and several and not output.is_stream(path) and not too_large_to_keep_twice:
-                job = {"model": self._identity, "input": units.identity(), "how": [to, sequential, machine.window]}
+                how = [writer.name, sequential, machine.window]
+                job = {"model": self._identity, "input": units.identity(), "how": how}
                 journal = stack.enter_context(journal_for(path, seal(job)))
             groups = stack.enter_context(contextlib.closing(self._found(corpus, machine.window, sequential, journal)))
-            output.write(path, to, self._tagged(units, units.ids, groups), info)
+            output.write(path, writer, self._tagged(units, units.ids, groups), info)
 
     def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
         """Score the model on labelled data."""
@@ -173,8 +167,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
         raw = read_labelled(data, self._with_overlaps(settings), self._scheme.read_as)
         for warning in self._scheme.scoring_warnings(raw):
             log.warning(warning)
-        if self._known_words is not None:
-            raw = labelled_words(raw, "gold data", self._known_words, for_scoring=True)
+        raw = self._positions.labelled(raw, "gold data", for_scoring=True)
         corpus = self._encode(raw, labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
@@ -192,7 +185,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def _why_no_stream(self) -> str | None:
         """What keeps the model from tagging a document before it has all come, if anything does."""
-        if self._known_words is not None:
+        if self._stored.encoder.unit == "word":
             return "tags words, and where a word ends depends on the text after it"
         if self.network.reads_ahead and not self.network.runs_in_blocks:
             return "reads ahead, and has a layer of your own that gives its carries only at a window's end"
@@ -246,35 +239,37 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
     def _reading(self, given: dict[str, Any]) -> Reading:
         """How files are read: as in training, unless `given` says otherwise."""
-        types = [kind for kind, _ in self._scheme.types_and_strands().values()]
         stored = self._stored.reading
         if self._scheme.outer_label:  # its training ignored the column, which would now be read in place of tokens
-            stored = dataclasses.replace(stored, label_column=None)
-        if given.get("labels"):
-            stored = dataclasses.replace(stored, label_columns=None)
-        return stored.over({"gff_type": types, "feature_columns": self.features}).over(given)
+            stored = stored.replace(label_column=None)
+        for kind in Reading.wing_classes():
+            stored = stored.replace(**kind.for_model(self.labels, self._scheme.read_as, given))
+        return stored.over({"feature_columns": self.features}).over(given)
 
     def _with_overlaps(self, reading: Reading) -> Reading:
         """Gold spans may overlap as the model's may, unless `reading` says otherwise."""
         own = None if self._scheme.overlaps == "error" else self._scheme.overlaps
         return reading.over({"overlaps": reading.overlaps or own})
 
-    def _output_info(self, raw: RawCorpus, reading: Reading) -> OutputInfo:
+    def _output_info(self, raw: RawCorpus, inputs: list[StrPath], reading: Reading) -> OutputInfo:
         return OutputInfo(
             labels=self.labels,
             outer_label=self._scheme.outer_label,
-            types_and_strands=self._scheme.types_and_strands(),
+            scheme=self._scheme.describe_outputs(),
+            read_as=self._scheme.read_as,
             classes=self.classes,
             features=self.features,
-            label_column=reading.label_column or columns.LABEL,
-            document_column=reading.document_column or columns.DOCUMENT,
+            label_column=reading.label_column or LABEL,
+            document_column=reading.document_column or DOCUMENT,
             formats=raw.formats,
             documents=raw.documents,
             positions=raw.positions,
             ids=raw.ids,
             cells=raw.cells,
             overlapping=bool(self._scheme.track_starts),
-            label_columns=self._stored.reading.label_columns or (),
+            trained=self._stored.reading,
+            inputs=inputs,
+            gold_reading=self._with_overlaps(reading),
             names=raw.recordings,
             rate=raw.rate,
             source_lines=raw.source_lines,
@@ -300,14 +295,8 @@ class TagPredictor(ClassPredictor, FilePredictor):
 
         return tagged()
 
-    def _units(self, raw: RawCorpus) -> RawCorpus:
-        """The corpus with the positions that the model reads: as it is, or with one for each word."""
-        if self._known_words is None or raw.features:
-            return raw
-        return WordCorpus.of(raw, self._known_words)
-
     def _units_of(self, documents: Sequence[Document]) -> RawCorpus:
-        return self._units(read_documents(documents, self._usual_reading))
+        return self._positions.of(read_documents(documents, self._usual_reading))
 
     def _encode(self, raw: RawCorpus, *, labelled: bool = False) -> Corpus:
         encoder = self._stored.encoder
@@ -322,7 +311,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
         each_id = iter(ids)
         by_group = (documents_of(group, batches, raw, each_id, self.labels) for group, batches in groups)
         documents = itertools.chain.from_iterable(by_group)
-        return in_text(documents, raw) if isinstance(raw, WordCorpus) else documents
+        return self._positions.restored(documents, raw)
 
     def _found(
         self, corpus: Corpus, window: int | None, sequential: bool, journal: Journal | None = None

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import dataclasses
 import functools
 import itertools
 import math
@@ -10,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.document import Span
-from longrnn.formats.batches import batch_rows
-from longrnn.formats.parts import FoundBatch, Tagged
-from longrnn.raw.corpus import RawCorpus
-from longrnn.raw.spans import SCORED_SPAN
+from longrnn.files.batches import batch_rows
+from longrnn.files.parts import FoundBatch, Tagged
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
 
@@ -27,24 +28,16 @@ def spans_in(batch: FoundBatch) -> list[Span]:
     rows, origin, labels = batch
     if len(rows) < _FEWEST_BY_FIELD:
         return [
-            Span(start - origin, end - origin, labels[label], score, gene or None)
-            for start, end, label, _, score, gene, _ in rows.tolist()
+            Span(start - origin, end - origin, labels[label], score, group or None)
+            for start, end, label, _, score, group, _ in rows.tolist()
         ]
-    genes = np.full(len(rows), None)
-    genes[rows["gene"] > 0] = rows["gene"][rows["gene"] > 0]
-    fields = {
-        "start": rows["start"] - origin,
-        "end": rows["end"] - origin,
-        "label": np.array(labels, object).take(rows["label"]),
-        "score": rows["score"],
-        "gene": np.where(rows["gene"], rows["gene"], np.array(None))
-        if rows["gene"].any()
-        else np.full(len(rows), None),
-    }
+    groups = np.where(rows["group"], rows["group"], np.array(None)) if rows["group"].any() else np.full(len(rows), None)
+    names = np.array(labels, object).take(rows["label"])
+    columns = rows["start"] - origin, rows["end"] - origin, names, rows["score"], groups
     # A frozen class's `__init__` would take most of the time of tagging on a GPU, so the slots are filled directly.
     spans = list(map(object.__new__, itertools.repeat(Span, len(rows))))
-    for name, values in fields.items():
-        collections.deque(map(vars(Span)[name].__set__, spans, values.tolist()), maxlen=0)
+    for field, values in zip(dataclasses.fields(Span), columns, strict=True):
+        collections.deque(map(vars(Span)[field.name].__set__, spans, values.tolist()), maxlen=0)
     return spans
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.formats.recording.intervals import REST
-from longrnn.labels.scheme import LACKING, Scheme, label_indices
-from longrnn.raw.spans import tally
+from longrnn.data.labels.scheme import LACKING, Scheme, label_indices
+from longrnn.data.raw.spans import tally
+from longrnn.files.parts import REST
 from longrnn.tasks.tag.events import KINDS, EventMatcher
 
 _MOST_CONFUSIONS = 100

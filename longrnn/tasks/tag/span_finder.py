@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from longrnn.data.labels.scheme import Level, Scheme, label_indices
+from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.kernels.trellis import CERTAIN
-from longrnn.labels.scheme import Level, Scheme, label_indices
-from longrnn.raw.spans import SCORED_SPAN
 
 NO_CLASS = np.array([-1])
 _NO_EDGES = np.empty(0, int)

@@ -7,9 +7,9 @@ from typing import Self
 import jax.numpy as jnp
 import numpy as np
 
+from longrnn.data.labels.automaton import KIND_SHIFT
+from longrnn.data.labels.scheme import Scheme
 from longrnn.kernels.trellis import Marks, Scores
-from longrnn.labels.automaton import KIND_SHIFT
-from longrnn.labels.scheme import Scheme
 from longrnn.runtime.search import Search, Track
 
 _LEAST_PERMITTED = -1e4

@@ -8,7 +8,7 @@ import numpy as np
 from longrnn.data.live_inputs import LiveInputs
 from longrnn.document import Content, Span
 from longrnn.errors import LongRNNError
-from longrnn.formats.parts import FoundBatch, Rows
+from longrnn.files.parts import FoundBatch, Rows
 from longrnn.runtime.live import LiveNetwork
 from longrnn.system.forks import require_unforked
 from longrnn.tasks.tag.live_decoder import LiveDecoder

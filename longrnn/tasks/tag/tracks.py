@@ -8,16 +8,16 @@ import numpy as np
 
 from longrnn.config import Kernel
 from longrnn.data.corpus import Corpus
-from longrnn.encoders.base import Encoder
-from longrnn.labels.scheme import LACKING, UNLABELLED, Cover, Scheme, label_indices
-from longrnn.raw.spans import SCORED_SPAN, overlapping
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels.scheme import LACKING, UNLABELLED, Cover, Scheme, label_indices
+from longrnn.data.raw.spans import SCORED_SPAN, overlapping
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column, DerivedColumn
-from longrnn.tasks.tag.decoder import Decoder, worst_errors_of
+from longrnn.tasks.tag.decoder import Decoder
+from longrnn.tasks.tag.positions import positions_of
 from longrnn.tasks.tag.scores import Scorer, kappa
 from longrnn.tasks.tag.span_finder import distinct
-from longrnn.tasks.tag.worst_errors import WorstErrors
-from longrnn.tasks.tag.worst_signals import WorstSignals
+from longrnn.tasks.tag.worst_errors import Worst
 
 _POSITIONS_AT_ONCE = 1 << 14
 
@@ -30,7 +30,7 @@ def decoder_of(scheme: Scheme, kernel: Kernel = "auto") -> Decoder:
 class TrackErrors:
     """The worst excerpts of all tracks. Each shows the track that is wrong there."""
 
-    def __init__(self, tracks: list[WorstErrors | WorstSignals]) -> None:
+    def __init__(self, tracks: list[Worst]) -> None:
         self.tracks = tracks
 
     def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, Any]]]:
@@ -48,7 +48,9 @@ class TrackDecoder(Decoder):
     def worst_errors(self, corpus: Corpus, encoder: Encoder) -> TrackErrors:
         """Make what `score` notes the worst excerpts in."""
         parts = enumerate(self._scheme.parts)
-        return TrackErrors([worst_errors_of(self._corpus_of(corpus, number), encoder, part) for number, part in parts])
+        return TrackErrors(
+            [positions_of(encoder).worst(self._corpus_of(corpus, number), part) for number, part in parts]
+        )
 
     def score(self, groups: Iterable[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
         """Decode a labelled corpus, and count what is right. Positions are counted once all spans are known."""

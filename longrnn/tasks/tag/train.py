@@ -9,11 +9,10 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.shares import Share
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
-from longrnn.runtime.network import Params
+from longrnn.runtime.structure import Params
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.tracks import decoder_of
-from longrnn.tasks.tag.worst_errors import worst_of
-from longrnn.tasks.tag.worst_signals import named
+from longrnn.tasks.tag.worst_errors import named, worst_of
 from longrnn.training.learner import Tally
 from longrnn.training.windowed import WindowedLearner
 

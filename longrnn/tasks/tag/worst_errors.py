@@ -2,14 +2,17 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.encoders.base import Encoder
-from longrnn.labels.scheme import Scheme
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels.scheme import Scheme
+from longrnn.data.raw.corpus import Records
 
+KEPT_OF_NUMBERS = 5
+"""Fewer plots are shown than excerpts of text."""
 _KEPT = 12
 _LENGTH = 90
 _MOST_LOSS = 1e4
@@ -43,6 +46,16 @@ def _smoothed(positions: np.ndarray, losses: np.ndarray) -> np.ndarray:
         return ends * sums[counts] - moments[counts]
 
     return (ramp(positions + reach) - 2 * ramp(positions) + ramp(positions - reach)) / reach
+
+
+class Worst(Protocol):
+    """Notes where one track's predictions are worst."""
+
+    def add(self, classes: np.ndarray, of_gold: np.ndarray) -> None:
+        """Take the next chunk of the corpus's predicted classes, and the log probabilities of its gold ones."""
+
+    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, Any]]]:
+        """Give how bad each excerpt is, and the excerpt, with the number that `original` gives its document."""
 
 
 class WorstErrors:
@@ -114,3 +127,15 @@ class WorstErrors:
             edges = [*np.flatnonzero(opens | (np.diff(labels, prepend=-2) != 0)).tolist(), len(classes)]
             levels.append([(stop - start, names[labels[start]]) for start, stop in itertools.pairwise(edges)])
         return levels
+
+
+def named(stretches: list[dict[str, Any]], corpus: Corpus) -> list[dict[str, Any]]:
+    """Give the worst stretches of numbers their recordings' names, and count their rows as those recordings do."""
+    if corpus.names is None:
+        return stretches
+    wanted = {each["document"] for each in stretches}
+    listed = enumerate(Records(corpus.names), 1)
+    names = {number: name for number, name in listed if number in wanted}
+    found = (names.get(each["document"], (f"Validation document {each['document']:,}", 0)) for each in stretches)
+    pairs = zip(stretches[:KEPT_OF_NUMBERS], found, strict=False)
+    return [each | {"name": name, "start": first + each["start"]} for each, (name, first) in pairs]

@@ -1,0 +1,51 @@
+"""What every field needs: characters, spans in JSON, tagging, language models and regression."""
+
+from longrnn.wing import FileFormat, Metric, TaskEntry, Wing, Writer
+
+TEXT = FileFormat("text", read="longrnn.files.plain_text:read")
+DOCUMENTS = FileFormat("documents")
+"""`Document`s with spans, which come from no file."""
+TARGETS = FileFormat("targets", scheme="rows")
+"""`Document`s with a target for each position."""
+
+CORE = Wing(
+    formats=(FileFormat("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:read"), TEXT),
+    recognise="longrnn.files.span_json.jsonl:recognise",
+    live={"text": ("text", "longrnn.files.plain_text:pieces")},
+    writers=(
+        Writer("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:write", "spans", None),
+        Writer("html", ".html", "longrnn.files.html:write", "spans"),
+        Writer("npy", ".npy", "longrnn.files.npy:write_probabilities", "probabilities"),
+        Writer("gff3", ".gff .gff3", "longrnn.files.intervals:write_gff3", "intervals", known_by="id"),
+        Writer("bed", ".bed .bed6 .bed12 .narrowpeak", "longrnn.files.intervals:write_bed", "intervals", known_by="id"),
+        Writer("csv", ".csv", "longrnn.files.values:write_csv", "values", None),
+        Writer("tsv", ".tsv", "longrnn.files.values:write_tsv", "values", None),
+        Writer("npy", ".npy", "longrnn.files.values:write_npy", "values", None),
+    ),
+    encoders=("longrnn.data.encoders.vocabulary:Vocabulary", "longrnn.data.encoders.alphabet:Alphabet"),
+    schemes={
+        "bioes": "longrnn.data.labels.bioes:Bioes",
+        "rows": "longrnn.data.labels.rows:Rows",
+        "runs": "longrnn.data.labels.rows:Runs",
+        "tags": "longrnn.data.labels.tags:Tags",
+        "tracks": "longrnn.data.labels.tracks:Tracks",
+        "word_tags": "longrnn.data.labels.word_tags:WordTags",
+    },
+    positions={"char": "longrnn.tasks.tag.positions:Positions"},
+    tasks={
+        "tag": TaskEntry("longrnn.tasks.tag.task:Tagging", "labels spans"),
+        "lm": TaskEntry("longrnn.tasks.lm.task:LanguageModelling", "continues a text"),
+        "regress": TaskEntry("longrnn.tasks.regress.task:Regression", "predicts numbers"),
+    },
+    metrics={
+        "loss": Metric("loss, nats a position", ".4f"),
+        "accuracy": Metric("accuracy by position"),
+        "f1": Metric("span F1"),
+        "macro_f1": Metric("macro F1"),
+        "position_macro_f1": Metric("macro F1 by position"),
+        "kappa": Metric("kappa", ".3f"),
+        "event_f1": Metric("event F1"),
+        "edge_f1": Metric("edge F1"),
+    },
+    graphs="longrnn.export.builtin:graphs",
+)

@@ -1,0 +1,55 @@
+"""What the records of JSON or Parquet can hold beside spans. A wing adds each such layout."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from longrnn import registry
+from longrnn.config import Reading
+from longrnn.files.input_file import File
+from longrnn.files.parts import Part
+
+
+class Entry(NamedTuple):
+    """A parsed record, with its place in the file."""
+
+    value: Any
+    place: str
+    default_id: str
+
+
+class RecordLayout(ABC):
+    """One way in which records hold documents. A file's first record decides for all."""
+
+    def __init__(self, reading: Reading, *, labelled: bool) -> None:
+        self.reading = reading
+        self.labelled = labelled
+
+    @abstractmethod
+    def uses(self, key: str) -> bool:
+        """Say whether a record's key may be needed. Others are skipped in a long record."""
+
+    @abstractmethod
+    def suits(self, record: object) -> bool:
+        """Say whether a file whose first record is this has the layout."""
+
+    @abstractmethod
+    def read(self, file: File, entries: Iterable[Entry], features: object = None) -> Iterator[Part]:
+        """Read the records. `features` is Hugging Face's description of the columns, if the file has it."""
+
+
+def layouts(reading: Reading, *, labelled: bool) -> list[RecordLayout]:
+    """Make every wing's layouts, for one file."""
+    kinds = (registry.load(each) for wing in registry.wings() for each in wing.record_layouts)
+    return [kind(reading, labelled=labelled) for kind in kinds]
+
+
+def class_names(features: Any, key: str) -> Sequence[str]:
+    """The names of a column's classes. A list of them is described as `{"feature": ...}`, or as `[...]`."""
+    feature = features.get(key) if isinstance(features, dict) else None
+    if isinstance(feature, list) and feature:
+        feature = feature[0]
+    if isinstance(feature, dict):
+        feature = feature.get("feature", feature)
+    names = feature.get("names") if isinstance(feature, dict) else None
+    return names if isinstance(names, list) and all(isinstance(name, str) for name in names) else ()

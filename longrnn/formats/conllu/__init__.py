@@ -1,6 +1,0 @@
-"""CoNLL-U: as raw text with its tokens and sentences, or as words with the tags of one column."""
-
-from longrnn.formats.conllu.reader import read
-from longrnn.formats.conllu.writer import write
-
-__all__ = ["read", "write"]

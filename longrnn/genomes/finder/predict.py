@@ -1,0 +1,171 @@
+"""A gene finder in use. Each strand runs as a document, and the results of both are joined for their sequence."""
+
+import dataclasses
+import functools
+import itertools
+import logging
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+
+from longrnn.config import Kernel
+from longrnn.data.corpus import Corpus
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.spans import SCORED_SPAN
+from longrnn.data.read import read_labelled
+from longrnn.errors import LongRNNError
+from longrnn.files.parts import FoundBatch, Tagged
+from longrnn.files.sources import Sources
+from longrnn.genomes.features import Genes
+from longrnn.genomes.finder import scores, targets
+from longrnn.genomes.finder.decoder import GeneDecoder, in_order_of_genes
+from longrnn.genomes.finder.encoder import Bases, letter_counts, masked_share
+from longrnn.genomes.finder.network import GeneNetwork
+from longrnn.genomes.finder.scheme import STRANDS, GeneScheme
+from longrnn.genomes.finder.task import require_transcripts
+from longrnn.genomes.settings import GeneFinderUse
+from longrnn.nn.crf import crf_of
+from longrnn.nn.heads import Head
+from longrnn.runtime.engine import Engine, Group
+from longrnn.runtime.predictor import LoadOptions
+from longrnn.runtime.searcher import Searcher
+from longrnn.storage import model_folder
+from longrnn.system.column import Column, DerivedColumn
+from longrnn.tasks.tag.predict import Decoded, TagPredictor
+from longrnn.tasks.tag.results import ROWS_AT_ONCE
+
+_MASKING_RATIO = 4
+_LITTLE_MASKING = 0.01
+"""Masking is unlike training's if the two shares, each with this added, differ by more than that ratio."""
+
+log = logging.getLogger(__name__)
+
+
+class GenePredictor(TagPredictor):
+    """A stored gene finder, loaded for use. Its outputs have the forward strand's columns, and then the reverse's."""
+
+    network_class = GeneNetwork
+    recomputes = True
+    _document_noun = "strand"
+
+    def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
+        if number := GeneFinderUse.within(options.inference).genetic_code:
+            stored = dataclasses.replace(stored, scheme=cast(GeneScheme, stored.scheme).under(number))
+        super().__init__(path, stored, options)
+
+    @property
+    def classes(self) -> list[Any]:
+        """The names of the columns of its outputs."""
+        return [name + strand for strand in STRANDS for name in self._genes.classes]
+
+    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
+        """Score the model on annotated sequences."""
+        raw = read_labelled(data, self._reading(reading), Genes.name)
+        self._check(raw)
+        if raw.spans:
+            require_transcripts(raw)
+        corpus, _ = targets.encode_labelled(raw, self._bases, self._genes)
+        with self._groups(corpus, window, sequential) as groups:
+            return scores.scores_of([scores.tally(groups, corpus, self._gene_decoder)], corpus)
+
+    def evaluate_within(
+        self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool, tolerance: int | None
+    ) -> dict[str, Any]:
+        """Refuse a tolerance."""
+        raise LongRNNError(f"--tolerance is {tolerance}, but a gene is right only if it is exact. Drop it.")
+
+    @property
+    def _genes(self) -> GeneScheme:
+        return cast(GeneScheme, self._stored.scheme)
+
+    @property
+    def _bases(self) -> Bases:
+        return cast(Bases, self._stored.encoder)
+
+    @functools.cached_property
+    def _gene_decoder(self) -> GeneDecoder:
+        return GeneDecoder(self._genes, self._kernel)
+
+    def _searcher(self) -> Searcher:
+        return self._gene_decoder.searcher
+
+    def _outputs_of(self, engine: Engine, corpus: Corpus, window: int | None, sequential: bool) -> Iterator[Column]:
+        """The engine's rows for each sequence, with those of its two strands side by side."""
+        strands = super()._outputs_of(engine, corpus, window, sequential)
+        return map(_side_by_side, strands, strands)
+
+    def _why_no_stream(self) -> str:
+        return "finds genes, and reads the reverse strand from the sequence's end"
+
+    def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
+        return crf_of(self._genes.automata, kernel)
+
+    def _encode(self, raw: RawCorpus, *, labelled: bool = False, words: bool = False) -> Corpus:
+        self._check(raw)
+        return targets.encode(raw, self._bases, self._genes)
+
+    def _check(self, raw: RawCorpus) -> None:
+        """Refuse numbers, and warn of input that is no DNA or is masked otherwise than training's."""
+        if raw.features:
+            raise LongRNNError(f"{raw.place} and on: this is numbers, and the model finds genes. {Bases.advice}")
+        strange = raw.positions - letter_counts(raw)[list(b"ACGTUNacgtun")].sum()
+        if strange > raw.positions / 100:
+            log.warning(f"{strange / raw.positions:.1%} of the positions {Bases.unknown_warning}.")
+        if (trained := self._bases.masked_share) is not None and raw.positions:
+            found = masked_share(raw)
+            less, more = sorted((found + _LITTLE_MASKING, trained + _LITTLE_MASKING))
+            if more > _MASKING_RATIO * less:
+                log.warning(
+                    f"{found:.1%} of the bases are soft-masked, and {trained:.1%} were in training, where the model "
+                    "learned from that. Mask the input as the training genome was, or train without --keep-case."
+                )
+
+    def _span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
+        if len(exons := self._gene_decoder.exons(group, corpus)):
+            yield exons
+
+    def _tagged(self, raw: RawCorpus, ids: Iterable[object], groups: Decoded) -> Iterator[Tagged]:
+        strands = _strands_with_exons(groups)
+        origin = 0
+        for (forward, plus), (reverse, minus), id in zip(strands, strands, ids, strict=True):
+            length = len(forward)
+            minus["start"], minus["end"] = length - minus["end"], length - minus["start"]
+            minus["label"] = 1
+            minus["group"] += plus["group"].max(initial=0)
+            exons = in_order_of_genes(np.concatenate([plus, minus]))
+            batches = [FoundBatch(exons, 0, self.labels)] if len(exons) else []
+            content = functools.partial(_content, raw, origin)
+            yield Tagged(id, length, content, batches, functools.partial(_probabilities, forward, reverse))
+            origin += length
+
+
+def _strands_with_exons(groups: Decoded) -> Iterator[tuple[Column, np.ndarray]]:
+    """Each strand's outputs with its exons, whose offsets count from its 5' end."""
+    for group, batches in groups:
+        exons = np.concatenate([np.empty(0, SCORED_SPAN), *batches])
+        exons["start"] -= group.start
+        exons["end"] -= group.start
+        stops = np.cumsum(group.lengths)
+        cuts = stops.searchsorted(exons["start"], "right").searchsorted(np.arange(1, len(stops)))
+        for (start, stop), own in zip(itertools.pairwise([0, *stops.tolist()]), np.split(exons, cuts), strict=True):
+            own["start"] -= start
+            own["end"] -= start
+            yield group.outputs.between(start, stop), own
+
+
+def _side_by_side(forward: Column, reverse: Column) -> Column:
+    def rows(start: int, stop: int) -> np.ndarray:
+        mirrored = reverse.read(len(reverse) - stop, len(reverse) - start)[::-1]
+        return np.concatenate([forward.read(start, stop), mirrored], axis=1)
+
+    return DerivedColumn(np.float32, (2 * forward.shape[0],), len(forward), rows)
+
+
+def _content(raw: RawCorpus, origin: int, start: int, stop: int) -> Iterator[Any]:
+    return raw.read(origin + start, origin + stop)
+
+
+def _probabilities(forward: Column, reverse: Column) -> Iterator[np.ndarray]:
+    return map(np.exp, _side_by_side(forward, reverse).chunks(size=ROWS_AT_ONCE))

@@ -1,0 +1,191 @@
+"""Finding genes as a task: how it is recognised, its defaults and its data."""
+
+import logging
+import weakref
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from longrnn.config import Config
+from longrnn.data.dataset import Base, Dataset
+from longrnn.data.holdout import split
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.read import read_labelled
+from longrnn.data.summary import compare, count
+from longrnn.data.warnings import TRAINING, about
+from longrnn.document import Document
+from longrnn.errors import LongRNNError
+from longrnn.files.sources import Sources
+from longrnn.genomes.codes import genetic_code
+from longrnn.genomes.exons import Transcripts, digest_of, exons_of
+from longrnn.genomes.features import Genes
+from longrnn.genomes.finder.encoder import Bases
+from longrnn.genomes.finder.scheme import GeneScheme
+from longrnn.genomes.finder.strands import strands_of
+from longrnn.genomes.finder.targets import encode_labelled
+from longrnn.genomes.finder.transcripts import Survey, survey
+from longrnn.genomes.settings import GenomeData
+from longrnn.settings import Values, flag
+from longrnn.storage.model_folder import Stored
+from longrnn.system.team import Team
+from longrnn.tasks.base import TABLE_SETTINGS, RawData, Task, unused_settings
+from longrnn.tasks.tag.task import require_plain_loss
+
+if TYPE_CHECKING:
+    from longrnn.genomes.finder.predict import GenePredictor
+    from longrnn.genomes.finder.train import GeneLearner
+
+_LEAST_VALID = 0.5
+"""With a smaller share of valid transcripts, the features are learned as plain spans."""
+_BPTT = 2700
+
+_surveys = weakref.WeakKeyDictionary[RawCorpus, dict[int | None, Survey]]()
+
+log = logging.getLogger(__name__)
+
+
+class GeneFinding(Task):
+    """Whole protein-coding genes on both strands of DNA."""
+
+    noun = "a gene finder"
+    command = "tag"
+    unused = (
+        *("unit", "vocab_size", "tie_embeddings", "target_columns", "far_targets", "vectors", "ngrams"),
+        *("class_weights", "label_smoothing", *TABLE_SETTINGS),
+    )
+    metrics = ("exon_f1", "gene_f1", "base_f1", "f1", "macro_f1", "accuracy", "loss")
+    follows_base = True
+
+    def recognises(self, given: Values, sample: Sequence[Document]) -> bool:
+        """Take a run that names a genetic code, or a score of genes."""
+        return given.get("genetic_code") is not None or given.get("metric") in self.metrics[:3]
+
+    def claims(self, data: Any, config: Config, given: Values, base: Stored | None) -> bool:
+        """Take an annotation of CDS alone in which most transcripts are valid, unless a setting is a tagger's."""
+        if base or not (
+            isinstance(data, RawCorpus) and len(exons_of(data)) and set(data.labels) <= set(GeneScheme.labels)
+        ):
+            return False
+        if setting := self._for_a_tagger(config, given):
+            log.info(f"With {setting}, each CDS is learned as a span by itself. Without, this would learn whole genes.")
+            return False
+        valid = _survey(data, config).valid_share
+        if valid < _LEAST_VALID:
+            log.warning(
+                f"{TRAINING}Only {valid:.0%} of the transcripts are valid genes, so each CDS is learned as a span by "
+                "itself. Check that the annotation is of this assembly, and that CDS include the stop codon."
+            )
+        return valid >= _LEAST_VALID
+
+    def defaults(self, config: Config, given: Values, data: RawCorpus | None) -> dict[str, Any]:
+        """Choose a small network with a stride of three codons, and the genetic code that fits the data."""
+        shape = {"crf": True, "stride": 9, "hidden_size": 48, "embed_size": 32, "dropout": 0.1}
+        settings = shape | {"batch_size": 8, "metric": "exon_f1"}
+        if not given.get("batch_tokens"):
+            settings["bptt"] = _BPTT
+        if data is not None and len(exons_of(data)):
+            settings["genetic_code"] = _survey(data, config).scheme.genetic_code
+        return settings
+
+    def check(self, config: Config) -> None:
+        """Refuse a loss by position, and a genetic code that does not exist."""
+        if not config.model.crf:
+            raise LongRNNError("--task genes needs its CRF. Drop --no-crf, or learn plain spans with --task tag.")
+        require_plain_loss(config)
+        if number := GenomeData.within(config.data).genetic_code:
+            genetic_code(number)
+
+    def inherited(self, base: Stored) -> dict[str, Any]:
+        """Read soft-masking if the earlier model does."""
+        assert isinstance(base.encoder, Bases)
+        return {"keep_case": base.encoder.masked_share is not None}
+
+    @about(TRAINING)
+    def read(self, data: Sources, config: Config) -> RawCorpus:
+        """Read the annotated sequences."""
+        return read_labelled(data, config.reading, Genes.name)
+
+    def identity(self, raw: RawData) -> dict[str, Any]:
+        """Know the data by its transcripts too."""
+        parts = {"training genes": raw.train, "validation genes": raw.valid}
+        return raw.identity() | {name: part and {"sha256": digest_of(part)} for name, part in parts.items()}
+
+    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Bases, GeneScheme]:
+        """Hold out a part, and encode both strands with the classes of their genes."""
+        data: RawCorpus = raw.train
+        require_transcripts(data)
+        train = data
+        valid: RawCorpus | None = raw.valid
+        warnings = []
+        if valid is None:
+            train, valid = split(data, config.data.valid_fraction, config.split_seed)
+        if valid is None or not len(exons_of(valid)):
+            if valid is not None or config.data.valid_fraction != 0:
+                warnings.append("Validation would hold no gene, so there is none, and the last model is kept.")
+            valid = None
+        scheme = _scheme(_survey(data, config), base)
+        encoder, noise = Bases.fit(train, config, Genes.fold(config), None, team)
+        corpus, untaught = encode_labelled(train, encoder, scheme)
+        if untaught:
+            reasons = ", ".join(f"{number:,} {reason}" for reason, number in untaught.most_common())
+            warnings.append(
+                f"{TRAINING}Genes that the model could never predict, which are left unlabelled: {reasons}."
+            )
+        counts = {"given": count(data), "train": count(train)}
+        held = None
+        if valid:
+            counts["valid"] = count(valid)
+            held, _ = encode_labelled(valid, encoder, scheme)
+            warnings += compare(train, valid, encoder)
+        return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
+
+    def learner(self) -> "type[GeneLearner]":
+        """Import the class that trains a gene finder."""
+        from longrnn.genomes.finder.train import GeneLearner
+
+        return GeneLearner
+
+    def predictor(self) -> "type[GenePredictor]":
+        """Import the class that finds genes."""
+        from longrnn.genomes.finder.predict import GenePredictor
+
+        return GenePredictor
+
+    def _for_a_tagger(self, config: Config, given: Values) -> str | None:
+        """Name a setting that only the tagging task has a use for, if the run has one."""
+        settings = config.flat()
+        usual = Config().flat()
+        names = [name for name in unused_settings("genes") if settings[name] != usual[name]]
+        names += ["overlaps"] * (config.reading.overlaps not in (None, "keep"))
+        names += ["no_crf"] * (given.get("crf") is False)
+        return "a loss of your own" if config.own.loss else next(map(flag, names), None)
+
+
+def require_transcripts(raw: RawCorpus) -> None:
+    """Refuse data that has no genes to learn or to score."""
+    if not len(exons_of(raw)):
+        raise LongRNNError(
+            f"{raw.place} and on: there is no coding transcript. Give DNA with an annotation of CDS that have "
+            "strands, in GFF3, GTF, BED12 or GenBank."
+        )
+
+
+def _survey(data: RawCorpus, config: Config) -> Survey:
+    """Survey the data once for each code that is asked for."""
+    code = GenomeData.within(config.data).genetic_code
+    known = _surveys.setdefault(data, {})
+    if code not in known:
+        known[code] = survey(strands_of(data, Bases()), code, sorted(Transcripts.of(data).genetic_codes))
+        known.setdefault(known[code].scheme.genetic_code, known[code])
+    return known[code]
+
+
+def _scheme(found: Survey, base: Base | None) -> GeneScheme:
+    if not found.valid_share:
+        raise LongRNNError(
+            f"No transcript is a complete and valid gene under --genetic-code {found.scheme.genetic_code}. Check the "
+            "code and the assembly, or learn the features as plain spans with --task tag."
+        )
+    if base and base.scheme.spliced != found.scheme.spliced:
+        has = "introns" if base.scheme.spliced else "no introns"
+        raise LongRNNError(f"The genes of the model of --init-from have {has}, unlike these. Train without it.")
+    return found.scheme

@@ -1,0 +1,77 @@
+"""Predicted exons as whole genes, for the writers."""
+
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import quote as escape
+
+from longrnn.files.intervals import Feature
+from longrnn.files.parts import OPEN_3, OPEN_5, Found, OutputInfo, Tagged
+from longrnn.genomes.formats.transcripts import SIGNS, STRANDS
+from longrnn.genomes.labels import CODING, FEATURES, type_and_strand
+
+
+class GeneModel(NamedTuple):
+    """A predicted gene, which has one transcript."""
+
+    id: str
+    """Its sequence's id and its number, in characters that no format takes for its own."""
+    strand: int
+    partial: int
+    exons: list[Found]
+    """From left to right, with the stop codon."""
+
+    @property
+    def transcript_id(self) -> str:
+        """The id of its transcript."""
+        return f"{self.id}.t1"
+
+    @property
+    def sign(self) -> str:
+        """Its strand, as + or -."""
+        return SIGNS[self.strand]
+
+    @property
+    def start(self) -> int:
+        """Its left end, counted from 0."""
+        return self.exons[0].start
+
+    @property
+    def end(self) -> int:
+        """The position after its right end."""
+        return self.exons[-1].end
+
+    @property
+    def length(self) -> int:
+        """The number of its coding bases."""
+        return sum(exon.end - exon.start for exon in self.exons)
+
+    @property
+    def phase(self) -> int:
+        """The bases before its first whole codon."""
+        return self.exons[:: self.strand][0].phase
+
+    @property
+    def score(self) -> float:
+        """The mean of its exons' scores, by their lengths."""
+        return sum(exon.score * (exon.end - exon.start) for exon in self.exons) / self.length
+
+
+def open_sides(strand: int, partial: int) -> tuple[bool, bool]:
+    """Say whether a gene goes on beyond its left end, and beyond its right."""
+    left, right = (OPEN_5, OPEN_3)[::strand]
+    return bool(partial & left), bool(partial & right)
+
+
+def gene_models(document: Tagged) -> Iterator[GeneModel]:
+    """Give a document's genes, in the order of their left ends."""
+    sequence = escape(str(document.id), "|:", errors="backslashreplace")
+    for number, spans in itertools.groupby(document.found(), lambda span: span.group):
+        exons = list(spans)
+        yield GeneModel(f"{sequence}_g{number}", STRANDS[exons[0].label[-1]], exons[0].partial, exons)
+
+
+def features_of(info: OutputInfo) -> dict[str, Feature]:
+    """Give the type and the strand of each of a tagger's labels. Only features of sequences have a strand in them."""
+    split = {label: type_and_strand(label) if info.read_as == FEATURES else (label, ".") for label in info.labels}
+    return {label: Feature(kind, strand, kind == CODING) for label, (kind, strand) in split.items()}

@@ -1,0 +1,1 @@
+"""Genes as drawings, in a page of results and in a run's report."""

@@ -1,0 +1,1 @@
+"""Labelled intervals, and the files that hold them."""

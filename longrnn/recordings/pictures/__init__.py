@@ -1,0 +1,1 @@
+"""Recordings as plots, in a page of results and in a run's report."""

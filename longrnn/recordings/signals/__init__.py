@@ -1,0 +1,1 @@
+"""Sampled signals in their fields' own files."""

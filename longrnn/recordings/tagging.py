@@ -1,0 +1,62 @@
+"""A tagger of rows. Its default settings follow the runs of the labels, and so not the sampling rate."""
+
+from typing import Any
+
+from longrnn.config import Config, Reading
+from longrnn.data.corpus import Corpus
+from longrnn.data.labels import scheme_named
+from longrnn.data.labels.run_lengths import short_run
+from longrnn.data.labels.scheme import Scheme
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.recordings.intake import require_named_labels
+from longrnn.recordings.pictures.worst_signals import WorstSignals
+from longrnn.settings import Values
+from longrnn.tasks.tag.positions import Positions
+
+_STEPS_IN_A_RUN = 10
+_LONGEST_STRIDE = 128
+_LEAST_STEPS = 8192
+"""A stride leaves the data at least so many steps, which are two default batches."""
+_LEAST_STEPS_OF_BPTT = 32
+_MANY_RUNS = 2000
+_LONG_STRIDE = 8
+_FEW_LANES = 8
+"""A step of a longer stride is so much work that the usual number of lanes would leave time for few updates."""
+
+
+class RowPositions(Positions):
+    """The rows of a table or the samples of a recording."""
+
+    def defaults(self, config: Config, given: Values, data: RawCorpus) -> Values | None:
+        """Choose the settings, if the data is numbers."""
+        return for_recordings(config, given, data) if data.features else None
+
+    def for_validation(self, reading: Reading, train: RawCorpus) -> Reading:
+        """Read the training data's features, and refuse intervals that cannot tell the two parts apart."""
+        require_named_labels(reading)
+        return reading.replace(feature_columns=train.features)
+
+    def worst(self, corpus: Corpus, scheme: Scheme) -> WorstSignals:
+        """Make what notes the worst stretches, for plots."""
+        assert self.encoder and self.encoder.feature_names
+        return WorstSignals(corpus, self.encoder.feature_names, scheme)
+
+
+def for_recordings(config: Config, given: Values, data: RawCorpus) -> dict[str, Any]:
+    """Choose the stride from the length of the runs, and the network's size from their number."""
+    settings: dict[str, Any] = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
+    if data.spans >= _MANY_RUNS:
+        settings["hidden_size"] = 48
+    # A stride's convolution looks ahead, and a user's own network may not expect one.
+    if scheme_named(data.scheme).by_row and config.model.bidirectional and not config.own.network:
+        settings["stride"] = _stride(data, config.batches.bptt if given.get("bptt") else None)
+    if (given.get("stride") or settings.get("stride", 1)) > _LONG_STRIDE:
+        settings["batch_size"] = _FEW_LANES
+    return settings
+
+
+def _stride(data: RawCorpus, bptt: int | str | None) -> int:
+    limits = [short_run(data, data.labels) // _STEPS_IN_A_RUN, _LONGEST_STRIDE, data.positions // _LEAST_STEPS]
+    if isinstance(bptt, int):
+        limits.append(bptt // _LEAST_STEPS_OF_BPTT)
+    return max(1, min(limits))

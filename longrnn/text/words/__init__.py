@@ -1,0 +1,1 @@
+"""Taggers whose positions are words."""

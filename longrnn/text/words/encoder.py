@@ -1,0 +1,206 @@
+"""Words to ids: that of a word's form, and beside it those of its spelling, which also describe an unseen word.
+
+All ids index one embedding table: an unknown id for each column, then the forms, and then the parts of spellings.
+"""
+
+import functools
+import itertools
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from longrnn.config import Config, Unit
+from longrnn.data.encoders.alphabet import WordDropout
+from longrnn.data.encoders.base import Arrays
+from longrnn.data.labels.scheme import Fold
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.system.team import ALONE, Team
+from longrnn.text.words.corpus import WordCorpus
+from longrnn.text.words.neighbours import nearest_known
+from longrnn.wing import ContentKind
+
+COLUMNS = ("form", "shape", "last1", "last2", "last3", "last4", "first1", "first2", "first3", "line")
+"""What a word's ids stand for. `line` says whether it begins one."""
+MOST_FORMS = 100_000
+MOST_SPELLINGS = 50_000
+
+_LAST_LETTER, _ENDING, _BEGINNING = map(COLUMNS.index, ("last1", "last3", "first3"))
+_WORDS_AT_ONCE = 1 << 15
+_MOST_COUNTED = 1 << 19
+_LONG_RUN = re.compile(r"(.)\1\1+", re.DOTALL)
+_RARE = 1.0
+"""An id that was seen so often is replaced by the unknown one half of the time."""
+
+Feature = tuple[int, str]
+"""A column, and a value in it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Words:
+    """The encoder of a tagger whose positions are words."""
+
+    features: tuple[Feature, ...]
+    """What each id but the unknown ones stands for."""
+    borrowed: Mapping[str, int] = field(default_factory=dict)
+    """For forms that only the file of vectors had, the id of the known form with the nearest vector."""
+
+    unit: ClassVar[Unit] = "word"
+    reads: ClassVar[ContentKind] = "text"
+    advice: ClassVar[str] = "Pass --format text to take its words as they are."
+    unknown_warning: ClassVar[str] = "are words that end in a character unknown to the model. Check the encoding"
+    feature_count: ClassVar[int] = 0
+    feature_names: ClassVar[None] = None
+    width: ClassVar[int] = len(COLUMNS)
+    spellings: ClassVar[int] = len(COLUMNS) - 1
+
+    @classmethod
+    def suits(cls, train: RawCorpus) -> bool:
+        """Take the data whose positions are words."""
+        return isinstance(train, WordCorpus)
+
+    @classmethod
+    def fit(
+        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
+    ) -> tuple[Self, np.ndarray]:
+        """Add the training data's forms and spellings to those of `base`, and give each id's rate of word dropout."""
+        counts = _count_features(train)
+        old = base.features if base else ()
+        new = sorted(counts.keys() - set(old), key=lambda feature: (-counts[feature], feature))
+        forms = [feature for feature in new if feature[0] == 0][:MOST_FORMS]
+        spellings = [feature for feature in new if feature[0] > 0 and counts[feature] > 1][:MOST_SPELLINGS]
+        encoder = cls((*old, *forms, *spellings))
+        borrowed = {form: id for form, id in base.borrowed.items() if (0, form) not in counts} if base else {}
+        if config.start.vectors:
+            borrowed = nearest_known(Path(config.start.vectors), encoder.forms) | borrowed
+        seen = np.array([counts[feature] for feature in encoder.features])
+        kept = (1 - 0.2 * config.model.dropout) * seen / (seen + _RARE)
+        return cls(encoder.features, borrowed), np.r_[np.zeros(cls.width), 1 - kept].astype(np.float32)
+
+    @functools.cached_property
+    def forms(self) -> dict[str, int]:
+        """The id of each form that training saw, in small letters."""
+        return {value: id for (column, value), id in self._ids.items() if column == 0}
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The smallest type that holds the ids."""
+        return np.min_scalar_type(self.id_count)
+
+    @property
+    def id_count(self) -> int:
+        """The rows that an embedding needs: one for each id."""
+        return self.width + len(self.features)
+
+    @property
+    def symbols(self) -> list[str | None]:
+        """The form of each id, or None if it is no form's."""
+        return [*[None] * self.width, *(None if column else value for column, value in self.features)]
+
+    def row_keys(self) -> list[Hashable]:
+        """Say what each id stands for. A form's key is the form, and no other key is a string."""
+        known = ((COLUMNS[column], value) if column else value for column, value in self.features)
+        return [*((name, None) for name in COLUMNS), *known]
+
+    def encode(self, raw: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
+        """Give the corpus's ids `[word, column]`, in chunks."""
+        assert isinstance(raw, WordCorpus)
+        line = self.width - 1
+        line_ids = np.array([self._ids.get(feature, line) for feature in _line_features()])
+
+        def ids_from(start: int) -> list[np.ndarray]:
+            begins_line, words = raw.spelled(start, start + _WORDS_AT_ONCE)
+            ids = {word: self._ids_of(word) for word in set(words)}
+            return [np.c_[[ids[word] for word in words], line_ids[begins_line.astype(int)]].astype(self.dtype)]
+
+        return (ids for (ids,) in team.map(ids_from, range(0, raw.positions, _WORDS_AT_ONCE)))
+
+    def caseless(self) -> Self:
+        """Give this encoder, whose forms are in small letters already."""
+        return self
+
+    def noise(self, amounts: np.ndarray) -> WordDropout:
+        """Make the word dropout that has `amounts` as its rates."""
+        return WordDropout(amounts, np.arange(self.width))
+
+    def count_unknown(self, inputs: np.ndarray) -> int:
+        """Count the words whose last character is unknown. That the whole word is unseen is nothing unusual."""
+        return int(np.count_nonzero((inputs[:, _LAST_LETTER] == _LAST_LETTER) & (inputs[:, 0] == 0)))
+
+    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
+        """List nothing, since all text has unseen words."""
+        return []
+
+    def shown(self, inputs: np.ndarray) -> list[str]:
+        """Show each word's form or, if that is unseen, what is known of its beginning and its end."""
+        values = [""] * self.width + [value for _, value in self.features]
+        shown = []
+        for form, first, last in inputs[:, [0, _BEGINNING, _ENDING]].tolist():
+            own = values[form] and values[form].startswith(values[first]) and values[form].endswith(values[last])
+            shown.append(values[form] if own else f"{values[first]}\N{HORIZONTAL ELLIPSIS}{values[last]}")
+        return shown
+
+    def describe(self) -> tuple[dict[str, Any], Arrays]:
+        """Describe the forms and the spellings as JSON."""
+        spellings = [[COLUMNS[column], value] for column, value in self.features if column]
+        return {"alphabet": self.symbols, "spellings": spellings, "borrowed": dict(self.borrowed)}, {}
+
+    @classmethod
+    def describes(cls, about: Mapping[str, Any]) -> bool:
+        """Say whether a stored model reads words with their spellings."""
+        return "spellings" in about
+
+    @classmethod
+    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
+        """Rebuild a stored encoder. The spellings fill the ids that are no form's, in order."""
+        spellings = [(COLUMNS.index(name), value) for name, value in reversed(about["spellings"])]
+        features = [spellings.pop() if form is None else (0, form) for form in about["alphabet"][cls.width :]]
+        return cls(tuple(features), about["borrowed"])
+
+    @functools.cached_property
+    def _ids(self) -> dict[Feature, int]:
+        return {feature: id for id, feature in enumerate(self.features, self.width)}
+
+    def _ids_of(self, word: str) -> list[int]:
+        ids = [self._ids.get(feature, feature[0]) for feature in _features(word)]
+        ids[0] = ids[0] or self.borrowed.get(word.lower(), 0)
+        return ids
+
+
+def _features(word: str) -> Iterator[Feature]:
+    """A word's value in each column but the last."""
+    form = word.lower()
+    endings = (form[-length:] for length in (1, 2, 3, 4))
+    beginnings = (form[:length] for length in (1, 2, 3))
+    return enumerate(itertools.chain([form, _shape(word)], endings, beginnings))
+
+
+def _line_features() -> list[Feature]:
+    return [(len(COLUMNS) - 1, value) for value in ("goes on", "begins")]
+
+
+def _shape(word: str) -> str:
+    """Keep the kinds of a word's characters, and two of each run: `McDonald's` gives `XxXxx'x`."""
+    kinds = ("X" if each.isupper() else "x" if each.isalpha() else "9" if each.isdigit() else each for each in word)
+    return _LONG_RUN.sub(r"\1\1", "".join(kinds))
+
+
+def _count_features(train: RawCorpus) -> Counter[Feature]:
+    assert isinstance(train, WordCorpus)
+    words = Counter[str]()
+    lines = 0
+    for start in range(0, train.positions, _WORDS_AT_ONCE):
+        begins_line, spelled = train.spelled(start, start + _WORDS_AT_ONCE)
+        lines += int(begins_line.sum())
+        words.update(spelled)
+        if len(words) > _MOST_COUNTED:  # only the rarest are miscounted
+            words = Counter(dict(words.most_common(_MOST_COUNTED // 2)))
+    counts = Counter(dict(zip(_line_features(), (train.positions - lines, lines), strict=True)))
+    for word, count in words.items():
+        for feature in _features(word):
+            counts[feature] += count
+    return counts
