@@ -19,7 +19,7 @@ _WORDS = (
     "none|seconds|word|char|upos|utf-16|bytes|code-points"
 )
 """The values that advice gives to flags. Any other word after a flag is taken for prose."""
-_NAMED = r"(?:(?<=--task )|(?<=--format ))(?!is\b|was\b|and\b|or\b)[a-z0-9-]+"
+_NAMED = r"(?:(?<=--task )|(?<=--format ))(?!is\b|was\b|and\b|or\b|right\b)[a-z0-9-]+"
 """A task or a format, of which wings add any number."""
 _END = r"(?=$|[\s)]|[.,:;?](?:\s|$))"
 _FLAG = (
