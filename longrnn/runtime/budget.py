@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, Self
 
 import jax
+from jax.stages import Compiled, Lowered
 
 from longrnn.errors import DoesNotFitError, LongRNNError
 from longrnn.hardware import platforms
@@ -61,7 +62,7 @@ def warn_if_unenforced(memory: str | int | None) -> None:
         log.warning(warning)
 
 
-def program_bytes(lowered: Iterable[Any], estimate: int = 0) -> int:
+def program_bytes(lowered: Iterable[Lowered], estimate: int = 0) -> int:
     """Compile the programs, and give the most that one needs on a device beyond its arguments. Nothing is allocated.
 
     Where XLA gives no analysis, that is `estimate`. Where it refuses a program as too large, as it does on a TPU, it is
@@ -69,14 +70,14 @@ def program_bytes(lowered: Iterable[Any], estimate: int = 0) -> int:
     """
     stage("compiling")
     try:
-        return max(_compiled_bytes(program, estimate) for program in _compiled(lowered))
+        return max(_compiled_bytes(program, estimate) for program in compiled(lowered))
     except RuntimeError as error:
         if not _is_out_of_memory(error):
             raise
         return 2 * (platforms.current().usable_bytes() or 1024 * GIB)
 
 
-def _compiled(lowered: Iterable[Any]) -> Iterable[Any]:
+def compiled(lowered: Iterable[Lowered]) -> Iterable[Compiled]:
     """Compile each program as soon as it is lowered: side by side, unless the compiler's memory counts."""
     if not platforms.current().compiles_side_by_side:
         return (program.compile() for program in lowered)
@@ -85,13 +86,13 @@ def _compiled(lowered: Iterable[Any]) -> Iterable[Any]:
     return [future.result() for future in futures]
 
 
-def _compiled_bytes(compiled: Any, estimate: int) -> int:
-    analysis = compiled.memory_analysis()
+def _compiled_bytes(program: Compiled, estimate: int) -> int:
+    analysis = program.memory_analysis()
     if analysis is None:
         return estimate
     # `peak_memory_in_bytes` would leave out the temporaries on a CPU.
     buffers = analysis.temp_size_in_bytes + analysis.output_size_in_bytes - analysis.alias_size_in_bytes
-    return buffers + platforms.current().scratch_bytes(compiled)
+    return buffers + platforms.current().scratch_bytes(program)
 
 
 def settled(tree: Any) -> Any:
