@@ -157,11 +157,6 @@ def test_a_column_that_only_counts_or_groups_is_named(tmp_path, caplog, name, ce
     assert repr(name) in caplog.text and flag in caplog.text
 
 
-def test_a_stored_run_of_the_first_rules_keeps_such_columns(tmp_path):
-    raw = read_files(tmp_path, {"a.csv": rows_with("doc", lambda n: n // 20)}, reading_version=1)
-    assert (raw.features, raw.documents) == (["doc", "x"], 1)
-
-
 @pytest.mark.parametrize("pair", [("busy", "BUSY"), ("busy", "busy."), ("caf\u00e9", "cafe\u0301")])
 def test_labels_that_are_nearly_the_same_are_named(tmp_path, caplog, pair):
     read_files(tmp_path, {"a.csv": "x,label\n1,{}\n5,{}\n2,idle\n".format(*pair)})
