@@ -32,8 +32,8 @@ lint: $(VENV)/.installed
 
 bench: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[experiments]'
-	$(BIN)/python experiments/training_speed.py
-	$(BIN)/python experiments/tagging_speed.py
+	$(BIN)/python -m experiments.speed.training_speed
+	$(BIN)/python -m experiments.speed.tagging_speed
 
 $(VENV)/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "longrnn needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -15,13 +15,16 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import accelerator_timings as timings
-from accelerator_checks import CHECKS, Finding
-from accelerator_timings import Timing
-from measure import Times, heading, row
-from ours import Work
-from sources import corpus
-from turns import Deadlines, Failure, Job, Turns
+if not __package__:  # it is run by its path
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from experiments.accelerators import timings
+from experiments.accelerators.checks import CHECKS, Finding
+from experiments.accelerators.timings import Timing
+from experiments.accelerators.turns import Deadlines, Failure, Job, Turns
+from experiments.measure import Times, heading, row
+from experiments.sources import corpus
+from experiments.speed.ours import Work
 
 MILLION = 1_000_000
 FIRST_TRAIN = "first-train"

@@ -12,8 +12,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from measure import command, metrics
-from sources import FOLDER
+from experiments.measure import command, metrics
+from experiments.sources import FOLDER
 
 CONFIGS = Path(__file__).parent / "configs"
 

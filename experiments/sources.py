@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from experiments.measure import command
 from longrnn import Document, Span
 from longrnn.genomes.codes import reverse_complement
-from measure import command
 
 FOLDER = Path(os.environ.get("LONGRNN_EXPERIMENTS", "runs/experiments"))
 EXAMPLES = Path(__file__).parents[1] / "examples"

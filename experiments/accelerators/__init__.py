@@ -1,0 +1,1 @@
+"""The parts of accelerator.py, and other measurements for a GPU."""

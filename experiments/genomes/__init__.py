@@ -1,0 +1,1 @@
+"""Gene finding, beside Augustus and Prodigal."""

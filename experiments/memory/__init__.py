@@ -1,0 +1,1 @@
+"""Planned and measured peaks of memory."""

@@ -1,0 +1,1 @@
+"""Scores on public recordings, and one that is too large for memory."""

@@ -1,0 +1,1 @@
+"""Exact gradients: their error, and what they make learnable."""

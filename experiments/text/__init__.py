@@ -1,0 +1,1 @@
+"""Scores on public texts, beside specialist tools and baselines."""

@@ -1,0 +1,1 @@
+"""The promises of training, held against runs that are killed."""
