@@ -39,9 +39,10 @@ def tagged(id, text, genes):
 
 
 def written(folder, format, *documents, code=1):
-    kinds = {label: ("CDS", label[-1]) for label in LABELS}
-    info = OutputInfo(LABELS, None, kinds, [], None, "", "", ["fasta"], len(documents), 0, [], [], code)
-    output.write(folder / f"out.{format}", format, documents, info)
+    scheme = {"genetic_code": code}
+    info = OutputInfo(LABELS, None, scheme, "genes", [], None, "", "", ["fasta"], len(documents), 0, [], [])
+    writers = output.able_writers(("genes", "spans") if code else ("intervals",), "text")
+    output.write(folder / f"out.{format}", writers[format], documents, info)
     return (folder / f"out.{format}").read_text()
 
 

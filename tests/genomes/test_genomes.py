@@ -6,7 +6,7 @@ import pytest
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
-from tests.files.samples import BED, FASTA, GENBANK, GFF, GTF
+from tests.files.samples import BED, FASTA, GENBANK, GFF
 from tests.support import contents, read_files, write_files
 
 GENES = [Span(0, 9, "CDS+"), Span(11, 20, "CDS-")]
@@ -65,17 +65,6 @@ def test_what_lies_outside_the_declared_regions_is_unlabelled(tmp_path, caplog):
     files = {"a.fa": FASTA, "a.gff3": regions + cds((4, 12, "+", 0, "."))}
     assert read_files(tmp_path, files).unlabelled_ranges.read().tolist() == [[0, 2], [12, 14], [18, 20], [23, 24]]
     assert "count as unlabelled: 7" in caplog.text
-
-
-def test_a_stored_run_reads_the_spans_that_it_began_with(tmp_path):
-    def old(name, content):
-        assert not len(read_files(tmp_path, {"a.fa": FASTA, name: content}, reading_version=1).exons)
-        return rows(tmp_path, name, content, reading_version=1)
-
-    assert old("a.gtf", GTF) == [(0, 6, "CDS+", 0), (14, 20, "CDS-", 0)]
-    assert old("a.bed", "c1 2 20 t 0 - 4 19 0 2 5,4, 0,14,") == [(2, 7, "feature-", 0), (16, 20, "feature-", 0)]
-    mixed = cds((1, 9, "+", 0, "pseudo=true")) + cds((12, 20, "-", 0, ".")).replace("CDS", "SO:0000316")
-    assert old("a.gff3", "##sequence-region c1 2 5\n" + mixed) == [(0, 9, "CDS+", 0)]
 
 
 def test_the_parts_of_a_split_feature_continue_its_reading_frame(tmp_path):

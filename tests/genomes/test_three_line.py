@@ -75,16 +75,9 @@ def test_sequences_of_two_full_lines_stay_sequences(tmp_path, caplog, lines):
     assert not caplog.text
 
 
-@pytest.mark.parametrize(
-    ("lines", "reading"),
-    [
-        ((DNA, "N" * 20 + "C" * 20), {}),
-        ((PROTEIN, LABELS), {"format": "fasta"}),
-        ((PROTEIN, LABELS), {"reading_version": 1}),
-    ],
-)
-def test_a_line_that_may_be_labels_is_joined_only_with_a_warning(tmp_path, caplog, lines, reading):
-    assert tagged(tmp_path, records(lines), **reading) == ["".join(lines)]
+def test_a_line_that_may_be_labels_is_joined_only_with_a_warning(tmp_path, caplog):
+    lines = DNA, "N" * 20 + "C" * 20
+    assert tagged(tmp_path, records(lines)) == ["".join(lines)]
     assert "looks like labels" in caplog.text
     assert tagged(tmp_path, records(lines), format="three-line") == [lines[0]]
 

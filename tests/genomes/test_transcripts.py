@@ -10,7 +10,7 @@ from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.files.parts import OPEN_3, OPEN_5
 from longrnn.files.span_json import json_stream
-from longrnn.genomes.exons import WRAPS, exons_of
+from longrnn.genomes.exons import WRAPS, Transcripts, exons_of
 from tests.files.samples import FASTA, GENBANK, GFF, GTF, transcripts
 from tests.support import contents, read_files, write_files
 
@@ -182,9 +182,9 @@ def test_lines_that_cannot_be_one_transcript_are_not_joined(tmp_path, caplog):
 
 
 def test_declared_genetic_codes_are_collected(tmp_path):
-    assert gff(tmp_path, "CDS 1 9 + 0 .").genetic_codes == set()
-    assert gff(tmp_path, "CDS 1 9 + 0 transl_table=4").blank().genetic_codes == {4}
-    assert genbank(tmp_path, "CDS 1..9 /transl_table=11").genetic_codes == {11}
+    assert Transcripts.of(gff(tmp_path, "CDS 1 9 + 0 .")).genetic_codes == set()
+    assert Transcripts.of(gff(tmp_path, "CDS 1 9 + 0 transl_table=4").blank()).genetic_codes == {4}
+    assert Transcripts.of(genbank(tmp_path, "CDS 1..9 /transl_table=11")).genetic_codes == {11}
 
 
 def test_genbank_has_partial_ends_isoforms_and_pseudogenes(tmp_path):
@@ -247,7 +247,6 @@ def test_spans_that_name_their_gene_are_transcripts_and_the_others_are_one_each(
     objects = [{"start": span.start, "end": span.end, "label": span.label, "gene": span.gene} for span in spans]
     for text in (BASES, "C" * 2 * json_stream.LIMIT):
         assert transcripts(read_files(tmp_path, {"a.jsonl": json.dumps({"text": text, "spans": objects})})) == expected
-    assert transcripts(read_labelled(Document(BASES, spans), Reading.of(reading_version=1))) == []
 
 
 @pytest.mark.parametrize(
