@@ -16,6 +16,8 @@ from longrnn.files.head import LENGTH, Evidence, Head, Recognition
 from longrnn.files.input_file import File, format_suffix
 from longrnn.system.column import Column
 
+_ARCHIVE = re.compile(rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|.{257}ustar(\x0000|  \x00)", re.DOTALL)
+
 
 def open_file(path: Path, reading: Reading, *, labelled: bool) -> File:
     """Open a file once to detect its format, unless `reading` names one."""
@@ -26,6 +28,8 @@ def open_file(path: Path, reading: Reading, *, labelled: bool) -> File:
         raise LongRNNError(f"{name}: {suffix} files are not supported. Convert it to {better}.")
     rest = read_bytes(path)
     first = next(rest)
+    if _ARCHIVE.match(first) and reading.encoding != "bytes":
+        raise LongRNNError(f"{name} is an archive, such as zip or tar. Unpack it, and give the files in it.")
     pipe = None if path.is_file() else _Pipe(itertools.chain([first], rest))
 
     def read_on() -> Iterator[str]:
@@ -69,8 +73,8 @@ class _Pipe:
 def _format_of_text(head: Head) -> str:
     if "\0" in head.text[:4096] and head.reading.encoding != "bytes":
         raise LongRNNError(
-            f"{head.name} holds NUL characters, so it is binary, or UTF-16 without a byte-order mark. "
-            "Move it away, or pass --encoding utf-16-le or --format text."
+            f"{head.name} holds NUL characters, so it is binary, UTF-32, or UTF-16 without a byte-order mark. "
+            "Move it away, save it as UTF-8, or pass --encoding utf-16-le or --format text."
         )
     *wings, core = registry.wings()
     found: list[Recognition | None] = [Recognition(head.named, Evidence.CLEAR) if head.named else None]

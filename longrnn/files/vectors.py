@@ -1,7 +1,5 @@
 """Word vectors as text: GloVe's, or word2vec's and fastText's, which begin with a count and a width."""
 
-import codecs
-import itertools
 import logging
 import re
 from collections.abc import Callable, Container, Iterator
@@ -75,10 +73,7 @@ def _rows(path: Path) -> Iterator[tuple[Lines, str, list[str]]]:
         raise LongRNNError(f"--vectors {path} is not a file. Check the path.")
     if path.suffix in (".bin", ".zip", ".npy", ".kv", ".model"):
         raise LongRNNError(f"--vectors {path} is not a text file. Give one with a word and its numbers on each line.")
-    chunks = read_bytes(path)
-    first = next(chunks)
-    encoding = None if first.startswith((codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "bytes"
-    lines = Lines(decode(itertools.chain([first], chunks), str(path), encoding), str(path))
+    lines = Lines(decode(read_bytes(path), str(path), None, "surrogateescape"), str(path))
     width = 0
     stated = None
     count = 0

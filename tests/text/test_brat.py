@@ -46,10 +46,9 @@ def test_each_file_is_opened_once(tmp_path, monkeypatch):
     assert sorted(opened) == ["a.ann", "a.txt", "b.ann", "b.txt"]
 
 
-def test_only_the_texts_are_tagged_but_a_stored_run_keeps_all_files(tmp_path):
+def test_only_the_texts_are_tagged(tmp_path):
     write_files(tmp_path, FILES)
     assert list(read_inputs(tmp_path, Reading()).ids) == [str(tmp_path / "a.txt"), str(tmp_path / "b.txt")]
-    assert read_inputs(tmp_path, Reading.of(reading_version=1)).documents == len(FILES)
     with pytest.raises(LongRNNError, match=r"a\.ann holds annotations and no text\. Give .*a\.txt"):
         read_inputs(tmp_path / "a.ann", Reading())
 

@@ -43,7 +43,6 @@ def test_an_accepted_record_without_spans_holds_none_unless_spans_were_not_asked
     ]
     raw = read(tmp_path, *records)
     assert (raw.documents, raw.unlabelled, raw.spans) == (3, 4, 1)
-    assert read(tmp_path, *records, reading_version=1).documents == 1
 
 
 def test_a_binary_decision_labels_only_its_span(tmp_path, caplog):
@@ -58,7 +57,6 @@ def test_a_binary_decision_labels_only_its_span(tmp_path, caplog):
     assert (raw.documents, raw.spans) == (3, 3)
     assert raw.unlabelled_ranges.read().tolist() == [[3, 12], [12, 20], [23, 24]]
     assert "label only their span" in caplog.text
-    assert not len(read(tmp_path, *records, reading_version=1).unlabelled_ranges)
 
 
 ROWS = [

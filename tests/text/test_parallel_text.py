@@ -23,11 +23,6 @@ def test_a_stray_return_is_a_space(tmp_path, monkeypatch, caplog, chunk, end):
     assert [pair.source for pair in read_sources(tmp_path / "a.en", Reading())] == ["a b", "c d", "e f"]
 
 
-def test_a_stored_run_still_breaks_lines_at_a_stray_return(tmp_path):
-    files = {"a.en": "a\rb\nc d\n", "a.de": "A B\nC\rD\n"}
-    assert pairs(tmp_path, files, reading_version=1) == [("a", "A B"), ("b", "C"), ("c d", "D")]
-
-
 @pytest.mark.parametrize("last", ["", "\r", "\n"])
 def test_returns_end_the_lines_of_a_file_that_has_no_other_ends(tmp_path, caplog, last):
     assert pairs(tmp_path, {"a.tsv": "\r".join(map("\t".join, PAIRS)) + last}) == PAIRS

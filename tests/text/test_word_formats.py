@@ -178,25 +178,6 @@ def test_characters_of_a_script_without_spaces_are_joined_and_spans_may_end_at_e
     assert slices(read_files(tmp_path, {"a.bio": "王青 B-PER\n看 O\n"}))[0][0] == "王青 看"
 
 
-def test_a_model_that_learned_spaced_characters_warns_of_joined_ones(tmp_path, caplog):
-    files = {"a.bio": CHINESE * 30}
-    joined = read_files(tmp_path, files)
-    for version in (2, 1):
-        assert "Train it again" not in caplog.text
-        alphabet, _ = fit_alphabet(read_files(tmp_path, files, reading_version=version), 2)
-        encode(joined, alphabet, Bioes(tuple(joined.labels)))
-    assert "Train it again" in caplog.text
-
-
-def test_a_stored_run_reads_as_it_did(tmp_path):
-    def first(name, content, **reading):
-        return slices(read_files(tmp_path, {name: content}, reading_version=1, **reading))[0]
-
-    assert first("a.tsv", columns("{n}\t{word}\t{ner}\t{inner}")) == ("1 2 3 4 5 6 7", [("3", "LOC")])
-    assert first("a.bio", CHINESE)[0].startswith("王 青 看 N B A")
-    assert first("a.conllu", TREEBANK, label_column="upos") == first("a.conllu", TREEBANK)
-
-
 @pytest.mark.parametrize("column", ["upos", "UPOS", 3])
 def test_each_syntactic_word_of_a_treebank_gets_its_tag(tmp_path, column):
     raw = read_files(tmp_path, {"a.conllu": TREEBANK}, label_column=column)

@@ -14,7 +14,7 @@ from longrnn.text.formats.conll import source
 from tests.support import write_files
 from tests.text.test_word_formats import CHINESE, FOUND, LAYOUTS, PARTS, TEXT, TREEBANK, WORDS, columns, slices
 
-ROW = np.dtype([(name, int) for name in ("start", "end", "label", "phase", "score", "gene", "partial")])
+ROW = np.dtype([(name, int) for name in ("start", "end", "label", "phase", "score", "group", "partial")])
 ENTITIES = dict(FOUND)
 TAGS = dict(zip(WORDS, PARTS, strict=True))
 
@@ -30,11 +30,16 @@ def tagged(folder, inputs, format, known, *, plain=False, **reading):
         spans = sorted((at, at + len(piece), labels.index(known[piece]), 0, 1, 0, 0) for at, piece in places)
         batches = [FoundBatch(np.array(spans, ROW), 0, labels)] if spans else []
         documents.append(Tagged(number, len(text), lambda a, b, text=text: iter([text[a:b]]), batches, None))
-    about = labels, None, {}, [], None, settings.label_column or "label", "document", raw.formats
+    about = labels, None, {}, "bioes", [], None, settings.label_column or "label", "document", raw.formats
     info = OutputInfo(
         *about, raw.documents, raw.positions, raw.ids, (), source_lines=raw.source_lines, plain_tags=plain
     )
-    output.write(path := folder / f"out.{format}", format, documents, info)
+    output.write(
+        path := folder / f"out.{format}",
+        output.able_writers(["words", "sentences", "spans"], "text")[format],
+        documents,
+        info,
+    )
     return path.read_text()
 
 

@@ -1,33 +1,12 @@
 """What nobody annotated is left out, unless a flag takes it to hold nothing."""
 
-import json
-
 import pytest
 
 from longrnn import LongRNNError
-from tests.files.samples import BED, FASTA, GENBANK, GFF, GTF, LABEL_STUDIO
+from tests.files.samples import BED, FASTA, GENBANK, GFF, GTF
 from tests.support import read_files
 
-TEXT = "Ada met Bob."
-REGION = {"type": "labels", "value": {"start": 0, "end": 3, "labels": ["PER"]}}
-CHOICE = {"type": "choices", "value": {"choices": ["news"]}}
-
-
-def lines(*records):
-    return {"a.jsonl": "\n".join(map(json.dumps, records))}
-
-
-def task(*results):
-    return {"data": {"text": TEXT}, "annotations": [{"result": list(results)}]}
-
-
 ONE_OF_TWO = {
-    "doccano": lines({"text": TEXT, "label": [[0, 3, "PER"]]}, {"text": TEXT, "label": []}),
-    "doccano's relations": lines({"text": TEXT, "spans": []}, {"text": TEXT, "entities": [], "relations": []}),
-    "Label Studio": lines(task(REGION), task()),
-    "Label Studio, only classified": lines(task(REGION, CHOICE), task(CHOICE)),
-    "Label Studio's CSV": {"a.csv": LABEL_STUDIO},
-    "brat": {"a.txt": TEXT, "a.ann": "T1\tPER 0 3\tAda\n", "b.txt": TEXT, "b.ann": ""},
     "GFF3": {"a.fa": FASTA, "a.gff3": GFF},
     "GFF3 with sequences": {"a.gff3": f"{GFF}##FASTA\n{FASTA}"},
     "GTF": {"a.fa": FASTA, "a.gtf": GTF},
@@ -35,7 +14,6 @@ ONE_OF_TWO = {
     "GenBank": {"a.gb": GENBANK.replace("ORIGIN\n        1 acgt", "FEATURES\n     source  1..4\nORIGIN\n 1 acgt")},
 }
 BOTH = {
-    "own JSON and spaCy": lines({"text": TEXT, "spans": []}, [TEXT, {"entities": []}]),
     "a region": {"a.fa": FASTA, "a.gff3": GFF + "##sequence-region c2 1 4\n"},
     "another type": {"a.fa": FASTA, "a.gff3": GFF + "c2\t.\ttRNA\t1\t4\t.\t+\t.\tID=r\n"},
     "GenBank": {"a.gb": GENBANK.replace("ORIGIN\n        1 acgt", "FEATURES\n     tRNA    1..4\nORIGIN\n 1 acgt")},
@@ -58,7 +36,6 @@ def test_a_file_that_says_that_nothing_is_there_needs_no_flag(tmp_path, files):
     assert read_files(tmp_path, files).documents == 2
 
 
-@pytest.mark.parametrize("files", [lines(task()), {"a.fa": FASTA, "a.bed": "# no peaks\n"}])
-def test_data_without_any_annotation_is_refused_with_the_flag(tmp_path, files):
+def test_data_without_any_annotation_is_refused_with_the_flag(tmp_path):
     with pytest.raises(LongRNNError, match=r"no document has an annotation.*unannotated.as.negative"):
-        read_files(tmp_path, files)
+        read_files(tmp_path, {"a.fa": FASTA, "a.bed": "# no peaks\n"})

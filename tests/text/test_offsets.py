@@ -82,9 +82,8 @@ def test_a_shift_is_refused_or_in_a_single_span_warned_of(tmp_path, caplog, any_
     assert "would cover 'Oskar'" in caplog.text
 
 
-@pytest.mark.parametrize("reading", [{"offsets": "code-points"}, {"reading_version": 1}])
-def test_stated_code_points_and_a_stored_run_keep_the_offsets_with_a_warning(tmp_path, caplog, reading):
-    [(_, spans)] = read(tmp_path, {"text": TEXT, "label": triples(TEXT, SPANS, "utf-16")}, **reading)
+def test_stated_code_points_keep_the_offsets_with_a_warning(tmp_path, caplog):
+    [(_, spans)] = read(tmp_path, {"text": TEXT, "label": triples(TEXT, SPANS, "utf-16")}, offsets="code-points")
     assert spans[0] == Span(5, 10, "PER")
     assert "would cover 'Oskar'" in caplog.text
 
@@ -153,10 +152,3 @@ def test_spans_win_over_other_keys_and_their_text_is_checked_at_any_length(tmp_p
     assert read(tmp_path, record) == [(TEXT, SPANS[:1])]
     with pytest.raises(LongRNNError, match="covers 'Oskar' but says 'Other'"):
         read(tmp_path, {"text": TEXT, "spans": [{"start": 3, "end": 8, "label": "PER", "text": "Other"}]})
-
-
-def test_a_stored_run_keeps_its_reading_of_a_long_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(json_stream, "LIMIT", 100)
-    record = {"text": TEXT, "entities": [[19, 25, "LOC"]], "spans": regions(TEXT, SPANS[:1], "utf-16")}
-    assert read(tmp_path, record, reading_version=1) == [(TEXT, [Span(5, 10, "PER"), Span(19, 25, "LOC")])]
-    assert read(tmp_path, record) == [(TEXT, SPANS[:1])]
