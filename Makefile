@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA_VENV ?= .venv-cuda
 
-.PHONY: demo test test-slow test-optimised test-cuda lint bench
+.PHONY: demo test test-slow test-wings test-optimised test-cuda lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/longrnn demo
@@ -14,6 +14,12 @@ test: $(VENV)/.installed
 
 test-slow: $(VENV)/.installed
 	$(BIN)/pytest -q -n 2 --dist worksteal -m slow
+
+# The deletion test, for each wing. `make -j 2 test-wings` runs two at a time.
+test-wings: without-text without-genomes without-recordings
+
+without-%: $(VENV)/.installed
+	.ci/without-wing $(VENV) $*
 
 # `make test` turns most of XLA's optimisations off. This checks exactness and resuming on the machine code that users get.
 test-optimised: $(VENV)/.installed

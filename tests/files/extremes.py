@@ -12,14 +12,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from longrnn.format_table import FORMATS
 
+from longrnn import registry
 from longrnn.config import Reading
-from longrnn.data.raw.spans import SCORED_SPAN, SPAN
+from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.files import load
+from longrnn.files.output import able_writers
 from longrnn.files.parts import FoundBatch, OutputInfo, Predictions, Tagged
-from longrnn.recordings.pictures.given_labels import Gold
 from longrnn.system import host
 
 WIDE = 5000
@@ -34,7 +33,7 @@ class Case(NamedTuple):
 
     format: str
     role: str
-    """The field of `FileFormat` that names the function."""
+    """`read`, or the form of results that a writer holds."""
     make: Callable
     """Writes `size` items into a folder."""
     size: int
@@ -64,7 +63,7 @@ def numbers(*shape, dtype=np.float32):
     return np.random.default_rng(0).random(shape, dtype)
 
 
-def reader(format, size, count, role="read", *, labelled=True, **reading):
+def reader(format, size, count, *, labelled=True, **reading):
     """Make a function that writes files the case of reading them. `count` finds `size` again in the raw corpus."""
 
     def run(folder):
@@ -73,7 +72,7 @@ def reader(format, size, count, role="read", *, labelled=True, **reading):
         return count((read_labelled if labelled else read_inputs)(folder, settings))
 
     def register(make):
-        CASES[f"read {make.__name__}"] = Case(format, role, make, size, run)
+        CASES[f"read {make.__name__}"] = Case(format, "read", make, size, run)
         return make
 
     return register
@@ -311,7 +310,7 @@ def edf_wide(folder, size):
     edf(folder / "a.edf", 500, size)
 
 
-@reader("edf", 5000, lambda raw: raw.spans // 2, "read_annotations", sample_rate=4)
+@reader("edf", 5000, lambda raw: raw.spans // 2, sample_rate=4)
 def edf_many_annotations(folder, size):
     np.save(folder / "a.npy", numbers(4 * size, 1))
     edf(folder / "labels.edf", 1, size, size)
@@ -333,13 +332,15 @@ def found(length, labels, step, *, nested=False, genes=False):
     rows["end"] = (order + 1) * step
     rows["label"] = order % len(labels)
     rows["score"] = 0.9
-    rows["gene"] = genes * (order + 1)
+    rows["group"] = genes * (order + 1)
     return [FoundBatch(rows, 0, labels)] if len(rows) else []
 
 
-def writer(format, role, make, size, step=1, labels=LABELS, *, least, nested=False, **info):
+def writer(format, form, make, size, step=1, labels=LABELS, *, least, nested=False):
     """Add the case of tagging what `make` writes. The output has at least `least` bytes for each item."""
-    genes = "genetic_code" in info
+    genes = form == "genes"
+    content = "numbers" if make in (narrow, narrow_with_labels, wide, csv_wide, csv_long_cells) else "text"
+    chosen = able_writers([form], content)[format]
 
     def tagged(raw):
         for id, (start, stop) in zip(raw.ids, raw.document_ranges(), strict=True):
@@ -351,30 +352,26 @@ def writer(format, role, make, size, step=1, labels=LABELS, *, least, nested=Fal
         block = numbers(min(length, 1024), len(labels))
         return (block[: length - start] for start in range(0, length, len(block)))
 
-    def arguments(raw):
-        if role == "write_values":
+    def arguments(raw, folder):
+        if form == "values":
             results = ((document.id, document.probabilities()) for document in tagged(raw))
             return [Predictions(labels, results, raw.positions, None, raw.features or (), raw.cells)]
-        kinds = {label: (label, "+") for label in labels}
         about = OutputInfo(
-            *(labels, None, kinds, labels, raw.features, "label", "document", raw.formats),
+            *(labels, None, {"genetic_code": 1}, "rows", labels, raw.features, "label", "document", raw.formats),
             *(raw.documents, raw.positions, raw.ids, raw.cells),
             overlapping=nested,
             names=raw.recordings,
             source_lines=raw.source_lines,
-            **info,
+            inputs=[folder],
         )
-        if role == "plot":
-            gold = Gold(lambda: (batch.rows[list(SPAN.names)] for batch in found(raw.positions, labels, step)), labels)
-            about = about._replace(gold=dict.fromkeys(raw.recordings, gold))
         return [tagged(raw), about]
 
     def run(folder):
-        chunks = load(getattr(FORMATS[format], role))(*arguments(read_inputs(folder, Reading())))
+        chunks = registry.load(chosen.write)(*arguments(read_inputs(folder, Reading()), folder))
         return min(size, sum(map(len, chunks)) // least)
 
-    name = " ".join([role, format, "from", make.__name__, *["nested"] * nested])
-    CASES[name] = Case(format, role, make, size, run)
+    name = " ".join(["write", form, format, "from", make.__name__, *["nested"] * nested])
+    CASES[name] = Case(format, form, make, size, run)
 
 
 def letters(folder, size):
@@ -397,36 +394,43 @@ def narrow(folder, size):
     np.save(folder / "a.npy", numbers(size, 1))
 
 
+def narrow_with_labels(folder, size):
+    records = np.zeros(size, [("x", "f4"), ("label", "i2")])
+    records["x"] = numbers(size)
+    records["label"] = np.arange(size) // 10 % len(LABELS)
+    np.save(folder / "a.npy", records)
+
+
 def wide(folder, size):
     np.save(folder / "a.npy", numbers(size, WIDE))
 
 
-GENES = {"step": 9, "labels": ["CDS+", "CDS-"], "genetic_code": 1}
-writer("jsonl", "write", letters, 60_000, labels=LONG_LABELS, least=1000)
-writer("jsonl", "write", narrow, 600_000, step=1000, least=5)
-writer("conll", "write", lines, 1000, step=60_000, least=60_000)
-writer("conll", "write", conll_wide, 200, step=4, least=3 * WIDE)
-writer("conllu", "write", lines, 1000, step=60_000, labels=["token"], least=120_000)
-writer("gff3", "write", letters, 200_000, least=40)
-writer("bed", "write", letters, 200_000, least=20)
-writer("gff3", "write_genes", bases, 20_000, least=150, **GENES)
-writer("bed", "write_genes", bases, 20_000, least=40, **GENES)
-writer("gtf", "write", bases, 10_000, least=300, **GENES)
-writer("faa", "write", bases, 20_000, least=30, **GENES)
-writer("html", "write_genes", long_named_bases, 3000, step=900, labels=["CDS+"], genetic_code=1, least=20_000)
-writer("html", "write", letters, 150_000, nested=True, least=80)
-writer("html", "write", lines, 1000, step=60_000, least=60_000)
-writer("html", "plot", narrow, 40_000, step=10, least=5)
-writer("csv", "write", csv_wide, 200, least=5 * WIDE)
-writer("csv", "write", narrow, 20_000, labels=LONG_LABELS, least=1000)
-writer("tsv", "write", csv_long_cells, 400, least=160_000)
-writer("npy", "write", letters, 4000, least=4 * len(LABELS))
-writer("npy", "write", narrow, 30_000, labels=LONG_LABELS, least=4000)
-writer("npy", "write", wide, 1500, least=8 * WIDE)
-writer("intervals", "write", narrow, 60_000, labels=LONG_LABELS, least=1000)
-writer("csv", "write_values", narrow, 300, least=5 * len(LABELS))
-writer("tsv", "write_values", csv_wide, 100, labels=LABELS[:2], least=5 * WIDE)
-writer("npy", "write_values", narrow, 2000, least=8 * len(LABELS))
+GENES = {"step": 9, "labels": ["CDS+", "CDS-"]}
+writer("jsonl", "spans", letters, 60_000, labels=LONG_LABELS, least=1000)
+writer("jsonl", "spans", narrow, 600_000, step=1000, least=5)
+writer("conll", "words", lines, 1000, step=60_000, least=60_000)
+writer("conll", "words", conll_wide, 200, step=4, least=3 * WIDE)
+writer("conllu", "sentences", lines, 1000, step=60_000, labels=["token"], least=120_000)
+writer("gff3", "intervals", letters, 200_000, least=40)
+writer("bed", "intervals", letters, 200_000, least=20)
+writer("gff3", "genes", bases, 20_000, least=150, **GENES)
+writer("bed", "genes", bases, 20_000, least=40, **GENES)
+writer("gtf", "genes", bases, 10_000, least=300, **GENES)
+writer("faa", "genes", bases, 20_000, least=30, **GENES)
+writer("html", "genes", long_named_bases, 3000, step=900, labels=["CDS+"], least=20_000)
+writer("html", "spans", letters, 150_000, nested=True, least=80)
+writer("html", "spans", lines, 1000, step=60_000, least=60_000)
+writer("html", "spans", narrow_with_labels, 40_000, step=10, least=5)
+writer("csv", "rows", csv_wide, 200, least=5 * WIDE)
+writer("csv", "rows", narrow, 20_000, labels=LONG_LABELS, least=1000)
+writer("tsv", "rows", csv_long_cells, 400, least=160_000)
+writer("npy", "probabilities", letters, 4000, least=4 * len(LABELS))
+writer("npy", "rows", narrow, 30_000, labels=LONG_LABELS, least=4000)
+writer("npy", "rows", wide, 1500, least=8 * WIDE)
+writer("intervals", "intervals", narrow, 60_000, labels=LONG_LABELS, least=1000)
+writer("csv", "values", narrow, 300, least=5 * len(LABELS))
+writer("tsv", "values", csv_wide, 100, labels=LABELS[:2], least=5 * WIDE)
+writer("npy", "values", narrow, 2000, least=8 * len(LABELS))
 
 
 def prepare(name, folder):

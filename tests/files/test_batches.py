@@ -134,7 +134,7 @@ def written(write, text, spans, label, **info):
     rows = np.array([(start, end, 0, 0, 1, 0, 0) for start, end in spans], SCORED_SPAN)
     pieces = lambda start, stop: (text[at : min(stop, at + 10**5)] for at in range(start, stop, 10**5))  # noqa: E731
     document = Tagged("d", len(text), pieces, [FoundBatch(rows, 0, [label])], list)
-    about = OutputInfo([label], None, {}, [], None, "label", "", ["text"], 1, len(text), [], [], **info)
+    about = OutputInfo([label], None, {}, "bioes", [], None, "label", "", ["text"], 1, len(text), [], [], **info)
     return "".join(write([document], about))
 
 

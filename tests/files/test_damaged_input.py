@@ -84,7 +84,7 @@ def test_the_lines_of_a_gene_are_joined_by_the_key_that_names_it(tmp_path, attri
     def read(attributes):
         exons = [(1, 1, 4), (1, 7, 11), (2, 13, 15), (2, 18, 20)]
         lines = (f"c1\t.\tCDS\t{a}\t{b}\t.\t+\t.\t{attributes.format(gene=gene, exon=a)}\n" for gene, a, b in exons)
-        return read_files(tmp_path, {"a.fa": FASTA, "a.gff": "".join(lines)}).exons.read()
+        return exons_of(read_files(tmp_path, {"a.fa": FASTA, "a.gff": "".join(lines)})).read()
 
     assert read(attributes)["transcript"].tolist() == [0, 0, 1, 1]
     assert read(attributes).tolist() == read("Parent=t{gene}").tolist()

@@ -7,19 +7,16 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pytest
-from longrnn.format_table import FORMATS
 
 import longrnn
-from longrnn import Document
+from longrnn import Document, registry
 from longrnn.runtime.predictor import _STREAMING_BYTES
 from longrnn.system.units import MIB
-from longrnn.wing import FileFormat
 from tests.files import extremes
 from tests.files.extremes import CASES, WIDE
 from tests.support import run_python
 
-ROLES = [role for role in FileFormat._fields if role.startswith(("read", "write", "plot")) and role != "read_as"]
-QUICK = ["read jsonl_ignored_strings", "read npy_wide", "read csv_long_cells", "write npy from narrow"]
+QUICK = ["read jsonl_ignored_strings", "read npy_wide", "read csv_long_cells", "write rows npy from narrow"]
 MEMORY = 500 * MIB
 COMMAND = """
 import sys
@@ -39,8 +36,7 @@ def folder(tmp_path):
 
 
 def test_every_reader_and_writer_has_a_case():
-    used = {(name, role) for name, format in FORMATS.items() for role in ROLES if getattr(format, role)}
-    used |= {(name, "read") for name, format in FORMATS.items() if format.read_as}
+    used = {(name, "read") for name in registry.readable()} | {(each.name, each.holds) for each in registry.writers()}
     assert used == {(case.format, case.role) for case in CASES.values()}
 
 
