@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from longrnn import fitting
-from longrnn.config import InferenceDtype, Kernel
+from longrnn.config import Inference, InferenceDtype, Kernel, Machine
 from longrnn.files.sources import Sources
 from longrnn.processes import hosts
 from longrnn.spelling import verbatim
@@ -107,18 +107,11 @@ def load(
     With `dtype="int8"`, the recurrent layers multiply whole numbers on a CPU, which is faster and approximate. Further
     `settings` are for one kind of model, and `longrnn tag --help-all` lists them.
     """
-    from longrnn.model import Model
+    machine = Machine(memory=memory, kernel=kernel, devices=devices)
+    inference = Inference.of(dtype=dtype, **settings)
+    from longrnn.model import LoadOptions, load_model
 
-    return Model(
-        path,
-        network=network,
-        memory=memory,
-        kernel=kernel,
-        devices=devices,
-        dtype=dtype,
-        allow_changed_network=allow_changed_network,
-        **settings,
-    )
+    return load_model(path, LoadOptions(machine, inference, network, allow_changed_network))
 
 
 def from_torch(

@@ -8,6 +8,15 @@ DOCUMENTS = FileFormat("documents")
 TARGETS = FileFormat("targets", scheme="rows")
 """`Document`s with a target for each position."""
 
+TABLE_SETTINGS = ("sample_rate", "delimiter", "header", "tolerance")
+"""The settings that only tables and recordings have a use for, or only a tagger's scores."""
+LABEL_SETTINGS = (
+    *TABLE_SETTINGS,
+    *("overlaps", "label_column", "document_column", "feature_columns", "class_weights", "target_columns", "stride"),
+    *("crf", "offsets", "unannotated_as_negative", "spans_cut_words", "far_targets"),
+)
+"""The settings that only labelled data has a use for."""
+
 CORE = Wing(
     formats=(FileFormat("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:read"), TEXT),
     recognise="longrnn.files.span_json.jsonl:recognise",
@@ -33,9 +42,40 @@ CORE = Wing(
     },
     positions={"char": "longrnn.tasks.tag.positions:Positions"},
     tasks={
-        "tag": TaskEntry("longrnn.tasks.tag.task:Tagging", "labels spans"),
-        "lm": TaskEntry("longrnn.tasks.lm.task:LanguageModelling", "continues a text"),
-        "regress": TaskEntry("longrnn.tasks.regress.task:Regression", "predicts numbers"),
+        "tag": TaskEntry(
+            purpose="labels spans",
+            noun="a tagger",
+            command="tag",
+            task="longrnn.tasks.tag.task:Tagging",
+            learner="longrnn.tasks.tag.train:TagLearner",
+            model="longrnn.tasks.tag.model:Tagger",
+            metrics=("f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1"),
+            unused=("vocab_size", "tie_embeddings", "target_columns", "far_targets"),
+        ),
+        "lm": TaskEntry(
+            purpose="continues a text",
+            noun="a language model",
+            command="generate",
+            task="longrnn.tasks.lm.task:LanguageModelling",
+            learner="longrnn.tasks.lm.train:LanguageLearner",
+            model="longrnn.tasks.lm.model:LanguageModel",
+            metrics=("loss", "accuracy"),
+            unused=LABEL_SETTINGS,
+        ),
+        "regress": TaskEntry(
+            purpose="predicts numbers",
+            noun="a regression model",
+            command="tag, Model.predict",
+            task="longrnn.tasks.regress.task:Regression",
+            learner="longrnn.tasks.regress.train:RegressionLearner",
+            model="longrnn.tasks.regress.model:Regressor",
+            metrics=("loss",),
+            unused=(
+                *("unit", "vocab_size", "tie_embeddings", "vectors", "overlaps", "label_column", "class_weights"),
+                *("label_smoothing", "unannotated_as_negative", "spans_cut_words", "crf", "tolerance"),
+            ),
+            claims="longrnn.tasks.regress.task:claims",
+        ),
     },
     metrics={
         "loss": Metric("loss, nats a position", ".4f"),

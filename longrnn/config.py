@@ -8,13 +8,14 @@ import dataclasses
 import difflib
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from longrnn import registry
 from longrnn.errors import LongRNNError, quote
 from longrnn.own_code import OwnCode
-from longrnn.settings import Bounds, Extensible, Settings, Values, WingSettings, flag, number, setting
+from longrnn.settings import Bounds, Extensible, Settings, Values, WingSettings, flag, number, rules_of, setting
 from longrnn.system.units import parse_size
 
 Overlaps = Literal["error", "keep", "longest", "shortest", "first", "trim"]
@@ -417,3 +418,10 @@ def group_of(name: str) -> str:
 
 def _homes() -> dict[str, str]:
     return {field.name: group for group, kind in GROUPS.items() for field in kind.all_fields()}
+
+
+def unused_settings(task: str, groups: Iterable[type[Group]] = GROUPS.values()) -> list[str]:
+    """List the settings of some groups that a task has no use for."""
+    fields = (field for group in groups for field in group.all_fields())
+    own = registry.tasks()[task].unused
+    return [field.name for field in fields if field.name in own or task not in (rules_of(field).tasks or [task])]

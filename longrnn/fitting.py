@@ -4,12 +4,15 @@ import contextlib
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data.warnings import TRAINING, VALIDATION, about
+from longrnn.document import Document
 from longrnn.errors import LongRNNError, Stopped
 from longrnn.files.source_files import SourceFiles
 from longrnn.files.sources import Sources
@@ -30,7 +33,7 @@ from longrnn.system.remote import locate
 from longrnn.system.stages import stage
 from longrnn.system.team import ALONE, Team
 from longrnn.tasks.base import RawData, task_named
-from longrnn.tasks.choice import claimed, with_task
+from longrnn.tasks.choice import Clues, sampled, with_task
 from longrnn.tasks.defaults import resolve
 from longrnn.training.progress import Plan
 
@@ -52,15 +55,13 @@ class _Loaded(NamedTuple):
 class Job:
     """What a user has asked for. Its `config` is provisional until the data has been read."""
 
-    def __init__(self, given: dict[str, Any]) -> None:
-        self.given = given
+    def __init__(self, given: dict[str, Any], sample: Sequence[Document] = ()) -> None:
         self._peak_before = host.peak_bytes()
         asked = Config.of(given)
         asked.own.refuse_unused(given)
         verbatim(asked.start.vectors or "")
         self._base, self._base_checksum = _load_base(asked.start.init_from)
-        if self._base and task_named(self._base.task).follows_base:
-            self.given = {"task": self._base.task} | given
+        self.given = with_task(Clues(given, sample, self._base))
         self.config = resolve(self.given, self._base)
         self._excerpt: str | None = None
         self._builders: list[threading.Thread] = []
@@ -76,11 +77,13 @@ class Job:
         if valid is not None and config.data.valid_fraction:
             raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
         task = task_named(config.data.task)
-        train = task.read(data, config)
+        with about(TRAINING):
+            train = task.read(data, config)
         settings = kept_defaults | self.given
-        self.config = resolve(claimed(train, config, settings, self._base) | settings, self._base, train)
+        self.config = resolve(with_task(Clues(settings, (), self._base, train)), self._base, train)
         self._excerpt = task.excerpt(train)
-        return RawData(train, None if valid is None else task.read_validation(valid, train, config))
+        with about(VALIDATION):
+            return RawData(train, None if valid is None else task.read(valid, config, train))
 
     def recall(self, folder: RunFolder, files: str) -> _Loaded | None:
         """Take the data and its defaults from the run, if that was last read from `files` as they would be read now."""
@@ -132,7 +135,7 @@ class Job:
             stage("building and checking the CUDA kernels")
             builder.join()
         stage("tracing the network")
-        learner = task_named(self.config.data.task).learner()
+        learner = registry.load(registry.tasks()[self.config.data.task].learner)
         config = in_dtype(self.config, cluster.leading(dtype_for(self.config, record)))
         return Run(learner, config, dataset, self._base, cluster, self._peak_before, self._excerpt)
 
@@ -141,7 +144,7 @@ class Job:
         if os.environ.get("JAX_PLATFORMS") != "cpu" and cuda_driver.total_bytes():
             from longrnn.kernels import head_start
 
-            decodes = "crf" not in task_named(self.config.data.task).unused
+            decodes = "crf" not in registry.tasks()[self.config.data.task].unused
             self._builders = head_start.begin(self.config, decodes=decodes)
 
 
@@ -150,8 +153,8 @@ def fit(
 ) -> tuple[Config, Cluster]:
     """Train or resume a run, and give its resolved settings and the processes that took part."""
     place = locate(out)
-    data, given = with_task(data, given)
-    job = Job(given)
+    data, sample = sampled(data)
+    job = Job(given, sample)
     if job.config.stopping.tensorboard:
         tensorboard.writer_class()
     cluster = join(job.config.machine)
@@ -189,8 +192,8 @@ def fit(
 def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: dict[str, Any]) -> Plan:
     """Plan as `fit` would, and write nothing."""
     place = None if out is None else locate(out)
-    data, given = with_task(data, given)
-    job = Job(given)
+    data, sample = sampled(data)
+    job = Job(given, sample)
     with contextlib.nullcontext() if place is None else open_run(place) as folder:
         raw = job.read(data, valid, job.kept_defaults(folder) if folder else {})
         if folder:

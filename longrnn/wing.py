@@ -63,10 +63,24 @@ class Writer(NamedTuple):
 class TaskEntry(NamedTuple):
     """A value of `--task`."""
 
-    task: Reference
-    """A subclass of `Task`."""
     purpose: str
     """What follows its name in the help, such as "labels spans"."""
+    noun: str
+    """What its models are called in messages."""
+    command: str
+    """What uses them."""
+    task: Reference
+    """The `Task`, which reads and prepares the data without JAX."""
+    learner: Reference
+    """The `Learner`, which trains and validates."""
+    model: Reference
+    """The subclass of `Model` that `load` gives."""
+    metrics: tuple[str, ...]
+    """The values of `--metric` that it has."""
+    unused: tuple[str, ...]
+    """The core's settings that it refuses. A wing's setting names its own tasks."""
+    claims: Reference | None = None
+    """A function from `Clues` to whether a run that names no task is for this one."""
 
 
 class Metric(NamedTuple):

@@ -7,6 +7,7 @@ import onnx
 from onnx import TensorProto, helper
 
 import longrnn
+from longrnn import registry
 from longrnn.data.labels.scheme import Scheme
 from longrnn.errors import LongRNNError, quote
 from longrnn.export import network
@@ -16,14 +17,9 @@ from longrnn.export.graph import OPSET, Graph, Unexportable, Value
 from longrnn.export.metadata import metadata
 from longrnn.storage.model_folder import Stored, damaged
 from longrnn.system.units import MIB, format_size
-from longrnn.tasks.base import task_named
-from longrnn.tasks.tag.task import Tagging
 
 MOST_WEIGHT_BYTES = 2000 * MIB
 """A protocol buffer holds less than 2 GiB, and the graph's other constants need some of that."""
-
-_TAGGERS = (Tagging,)
-"""The tasks whose result is the best path through a label scheme, by the scores of a built-in tagger."""
 
 
 def serialised(folder: Path, stored: Stored) -> bytes:
@@ -48,8 +44,8 @@ def serialised(folder: Path, stored: Stored) -> bytes:
 
 
 def _require_built_in_tagger(stored: Stored) -> None:
-    task = task_named(stored.task)
-    if type(task) not in _TAGGERS:
+    task = registry.tasks()[stored.task]
+    if stored.task != "tag":
         raise Unexportable(
             f"it is {task.noun} (--task {stored.task}), and a graph holds only a tagger's network and decoder. "
             f"Run it with longrnn, by {task.command}."

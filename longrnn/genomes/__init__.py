@@ -1,5 +1,6 @@
 """The wing for genomes: FASTA with GFF3, GTF, BED or GenBank; features with strands; the gene finder."""
 
+from longrnn.builtin import TABLE_SETTINGS
 from longrnn.genomes.labels import FEATURES
 from longrnn.genomes.settings import GeneFinderUse, GenomeData, GenomeReading
 from longrnn.wing import FileFormat, Metric, TaskEntry, Wing, Writer
@@ -32,7 +33,22 @@ WING = Wing(
     ),
     encoders=("longrnn.genomes.finder.encoder:Bases",),
     schemes={FEATURES: "longrnn.genomes.features:Genes", "gene models": "longrnn.genomes.finder.scheme:GeneScheme"},
-    tasks={"genes": TaskEntry("longrnn.genomes.finder.task:GeneFinding", "finds genes")},
+    tasks={
+        "genes": TaskEntry(
+            purpose="finds genes",
+            noun="a gene finder",
+            command="tag",
+            task="longrnn.genomes.finder.task:GeneFinding",
+            learner="longrnn.genomes.finder.train:GeneLearner",
+            model="longrnn.genomes.finder.model:GeneFinder",
+            metrics=("exon_f1", "gene_f1", "base_f1", "f1", "macro_f1", "accuracy", "loss"),
+            unused=(
+                *("unit", "vocab_size", "tie_embeddings", "target_columns", "far_targets", "vectors", "ngrams"),
+                *("class_weights", "label_smoothing", *TABLE_SETTINGS),
+            ),
+            claims="longrnn.genomes.finder.task:claims",
+        )
+    },
     settings=(GenomeReading, GenomeData, GeneFinderUse),
     metrics={
         "base_f1": Metric("base F1"),

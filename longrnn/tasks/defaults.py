@@ -3,13 +3,14 @@
 from pathlib import Path
 from typing import Any
 
-from longrnn.config import Config
+from longrnn import registry
+from longrnn.config import Config, unused_settings
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.vectors import vector_width
 from longrnn.own_code import BUILT_IN_ONLY
 from longrnn.settings import Values, flag
 from longrnn.storage.model_folder import Stored
-from longrnn.tasks.base import Task, task_named, unused_settings
+from longrnn.tasks.base import Raw, Task, task_named
 
 _SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell", "stride")
 """The settings that any earlier model's weights decide."""
@@ -19,26 +20,29 @@ _LOOKAHEAD = 32
 _STEPS_OF_BPTT = 128
 
 
-def resolve(given: Values, base: Stored | None, data: Any = None) -> Config:
+def resolve(given: Values, base: Stored | None, data: Raw | None = None) -> Config:
     """Fill in the defaults and check the result. Without the raw training `data`, it serves only to read that."""
     plain = Config.of(given)
     task = task_named(plain.data.task)
+    entry = registry.tasks()[plain.data.task]
     settings = (_inherited(task, plain, given, base) if base else {}) | dict(given)
     if path := plain.start.vectors:
         width = vector_width(Path(path))
         if settings.setdefault("embed_size", width) != width:
             raise LongRNNError(f"--embed-size is {settings['embed_size']}, but {path} has vectors of {width}. Drop it.")
-        if task.vectors_unit:
-            settings.setdefault("unit", task.vectors_unit)
+        if (
+            "vocab_size" not in entry.unused
+        ):  # a vocabulary is of words if its vectors are, and a tagger looks at its text
+            settings.setdefault("unit", "word")
     if settings.get("encoding") is None:
         settings.pop("encoding", None)
-    usual = task.defaults(Config.of(settings), given, data)
+    usual = dict(task.defaults(Config.of(settings), given, data))
     if base and base.task == plain.data.task:
         usual["lr"] = usual.get("lr", Config().optimiser.lr) / 3
         usual["crf"] = base.architecture.crf
     if (stride := (usual | settings).get("stride", 1)) > 1 and not settings.get("batch_tokens"):
         usual.setdefault("bptt", _STEPS_OF_BPTT * stride)
-    if "lookahead" not in task.unused:
+    if "lookahead" not in entry.unused:
         usual.setdefault("lookahead", _LOOKAHEAD)
     if plain.own.network:
         usual.pop("weight_dropout", None)  # the network's own dropout is the user's to choose
@@ -54,7 +58,8 @@ def resolve(given: Values, base: Stored | None, data: Any = None) -> Config:
 def _inherited(task: Task, config: Config, given: Values, base: Stored) -> dict[str, Any]:
     """The settings that the earlier model decides. A different value that was given is refused."""
     same_task = base.task == config.data.task
-    if not (same_task or task.can_start_from(base)):
+    starts_a_tagger = (base.task, base.encoder.unit, config.data.task) == ("lm", "char", "tag")
+    if not (same_task or starts_a_tagger):
         raise LongRNNError(
             f"--init-from {config.start.init_from} is a model for --task {base.task}, and this run is for "
             f"{config.data.task}. A model can start its own task, and a language model of characters can also start a "
@@ -62,7 +67,7 @@ def _inherited(task: Task, config: Config, given: Values, base: Stored) -> dict[
         )
     names = _SHAPE + _SHAPE_WITHIN_A_TASK if same_task else _SHAPE
     shape = base.architecture.values()
-    fixed = {name: shape[name] for name in names} | task.inherited(base)
+    fixed = {name: shape[name] for name in names} | dict(task.inherited(base))
     for name, value in fixed.items():
         if name in given and (asked := config.flat()[name]) != value:
             raise LongRNNError(
@@ -79,15 +84,14 @@ def _check(task: Task, config: Config) -> None:
         if settings[unused] != usual[unused]:
             value = quote(settings[unused])
             raise LongRNNError(f"{flag(unused)} is {value}, but --task is {name}, which has no use for it.")
-    if (config.own.network or config.own.loss) and not task.takes_own_network:
-        raise LongRNNError(f"--task {name} takes no network or loss of your own. Drop it.")
     if config.own.network and config.start.vectors:
         raise LongRNNError("--vectors starts the built-in network's embeddings. Your own network loads its own.")
     if config.own.loss and config.model.label_smoothing:
         raise LongRNNError("--label-smoothing is part of the built-in loss, and this run has your own. Drop it.")
     task.check(config)
-    if config.stopping.metric not in task.metrics:
-        raise LongRNNError(f"--metric is {config.stopping.metric}. For --task {name} use {' or '.join(task.metrics)}.")
+    metrics = registry.tasks()[name].metrics
+    if config.stopping.metric not in metrics:
+        raise LongRNNError(f"--metric is {config.stopping.metric}. For --task {name} use {' or '.join(metrics)}.")
 
 
 def _check_own_network(config: Config, usual: Config, given: Values) -> None:

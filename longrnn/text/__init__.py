@@ -1,5 +1,6 @@
 """The wing for text: CoNLL, treebanks, brat and annotation tools; taggers of words; translation."""
 
+from longrnn.builtin import LABEL_SETTINGS
 from longrnn.text.settings import Pairs, TextReading
 from longrnn.wing import FileFormat, Metric, TaskEntry, Wing, Writer
 
@@ -27,7 +28,18 @@ WING = Wing(
     encoders=("longrnn.text.words.encoder:Words",),
     schemes={"tokens": "longrnn.text.tokens:Tokens"},
     positions={"word": "longrnn.text.words.tagging:WordPositions"},
-    tasks={"seq2seq": TaskEntry("longrnn.text.seq2seq.task:Translation", "translates")},
+    tasks={
+        "seq2seq": TaskEntry(
+            purpose="translates",
+            noun="a sequence-to-sequence model",
+            command="translate",
+            task="longrnn.text.seq2seq.task:Translation",
+            learner="longrnn.text.seq2seq.train:TranslationLearner",
+            model="longrnn.text.seq2seq.model:TranslationModel",
+            metrics=("loss", "accuracy", "exact_match", "chrf"),
+            unused=("ngrams", "window", "lookahead", *LABEL_SETTINGS),
+        )
+    },
     settings=(TextReading, Pairs),
     metrics={"exact_match": Metric("exact match"), "chrf": Metric("chrF")},
 )

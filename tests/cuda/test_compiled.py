@@ -10,13 +10,12 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn import Document
+from longrnn import Document, registry
 from longrnn.demo.stdlib import documents, source_files
 from longrnn.fitting import Job
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.system.units import GIB
-from longrnn.tasks.base import task_named
 from longrnn.training.bursts import Fused
 from longrnn.training.optimiser import Updater
 from longrnn.training.updates import Place
@@ -51,7 +50,7 @@ def update_launches(name, data, **given):
     job = Job({"kernel": "cuda", "dtype": "mixed", "valid_fraction": 0} | given)
     dataset = job.prepare(job.read(data, None, {}))
     config = job.config
-    task = task_named(config.data.task).learner()(config, dataset, Place(Devices(), Cluster()))
+    task = registry.load(registry.tasks()[config.data.task].learner)(config, dataset, Place(Devices(), Cluster()))
     bursts = task.make_bursts(task.splits().fastest(40 * GIB), Updater(config.optimiser, task.place.devices))
     assert isinstance(bursts, Fused)
     update, *others = map(launches, bursts.lower())

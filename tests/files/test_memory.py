@@ -10,7 +10,7 @@ import pytest
 
 import longrnn
 from longrnn import Document, registry
-from longrnn.runtime.predictor import _STREAMING_BYTES
+from longrnn.model import STREAMING_BYTES
 from longrnn.system.units import MIB
 from tests.files import extremes
 from tests.files.extremes import CASES, WIDE
@@ -49,7 +49,7 @@ def test_an_extreme_shape_stays_within_the_memory_for_streaming(folder, name):
     with ProcessPoolExecutor(1, context) as fresh:
         count, growth = fresh.submit(extremes.measure, name, *extremes.prepare(name, folder)).result()
     assert count == CASES[name].size
-    assert growth / MIB <= _STREAMING_BYTES / MIB
+    assert growth / MIB <= STREAMING_BYTES / MIB
 
 
 def within_memory(*arguments):

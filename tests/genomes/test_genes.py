@@ -19,7 +19,6 @@ from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels.trellis import PlainTrellis
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
-from longrnn.tasks.choice import with_task
 from tests.genomes.support import genes_of, genome, is_valid, letters, write_genome
 from tests.searches import search_in_chunks
 from tests.support import weights
@@ -139,7 +138,6 @@ def test_two_genes_that_were_predicted_as_one_are_drawn_together_and_once(strand
 
 
 def settled(data, **given):
-    data, given = with_task(data, given)
     job = Job(given)
     return job, job.prepare(job.read(data, None, {}))
 

@@ -161,7 +161,7 @@ def test_the_main_job_takes_the_kernel_and_agrees_with_the_portable_form(gpu, mo
     whole = same_weights.probabilities(text, sequential=True)
     assert model.tag(text[:500]) == same_weights.tag(text[:500]) != []
     monkeypatch.setattr(cuda.Cuda, "forward", lambda *_, **__: pytest.fail("Plain sweeps took over from the blocks."))
-    monkeypatch.setattr(model._loaded.classifier, "schedule", lambda *_, **__: PARALLEL)
+    monkeypatch.setattr(model._classifier, "schedule", lambda *_, **__: PARALLEL)
     monkeypatch.setattr(Scheduler, "most_calls", lambda *_: math.inf)
     np.testing.assert_allclose(model.probabilities(text), whole, atol=1e-4)
 

@@ -185,7 +185,7 @@ def trained_and_used(monkeypatch, folder, documents, text, settings):
     with emulating_nvcc(), running_on(EmulatedGpu()), mock.patch.object(choice, "_find", return_value=None):
         model = longrnn.train(documents, folder / "card", quiet=True, dtype="float32", **settings)
         found = model.scores["loss"], model.tag(text)
-    assert model._loaded.network.head.sums == emulated_paths() and emulated_paths() in searched_on
+    assert model._network.head.sums == emulated_paths() and emulated_paths() in searched_on
     return found, expected
 
 

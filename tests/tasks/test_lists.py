@@ -67,7 +67,7 @@ def test_every_kind_of_model_gives_a_list_what_plain_sweeps_give_each_text(name)
     model = stored.load(name)
     texts = [stored.content(name, length, length) for length in (0, 61, 1, 0, 200, 33, 64, 0)]
     texts.insert(5, stored.example(name))
-    plain = {"window": 64 * model._loaded.network.stride.length, "sequential": True}
+    plain = {"window": 64 * model._network.stride.length, "sequential": True}
     for found, text in zip(model.probabilities_many(iter(texts)), texts, strict=True):
         np.testing.assert_allclose(found, model.probabilities(text, **plain), atol=1e-5)
     if model.labels:

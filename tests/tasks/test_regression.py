@@ -9,7 +9,7 @@ import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.data import regression
-from longrnn.tasks.choice import with_task
+from longrnn.tasks.choice import Clues, with_task
 from tests.support import weights
 
 SETTINGS = {"hidden_size": 8, "batch_size": 8, "bptt": 16, "lr": 0.03, "eval_every": 40, "quiet": True}
@@ -135,5 +135,6 @@ def test_only_targets_that_cannot_be_labels_choose_regression(target, task):
             buffer[:] = value
             yield Document(buffer, target=target)
 
-    data, given = with_task(refilled(np.zeros(99)), {})
+    data, sample = sampled(refilled(np.zeros(99)))
+    given = with_task(Clues({}, sample))
     assert (given.get("task"), [document.content[0] for document in data]) == (task, [0, 1, 2])

@@ -80,8 +80,8 @@ def test_a_model_pickles_by_its_path_and_its_options(trained, monkeypatch):
     first, second = pickle.loads(data), copy.deepcopy(pickle.loads(data))
     assert len(data) < 1000
     assert first.tag("ab 123 ") == model.tag("ab 123 ") != []
-    assert (first.history, first._loaded._memory) == (model.history, "9GiB")
-    assert second._loaded is first._loaded and not hasattr(second, "nothing")
+    assert (first.history, first._memory) == (model.history, "9GiB")
+    assert second._network is first._network and not hasattr(second, "nothing")
 
 
 def test_a_copy_has_its_originals_network_kernel_and_precision(tmp_path):
@@ -89,7 +89,7 @@ def test_a_copy_has_its_originals_network_kernel_and_precision(tmp_path):
     for options in ({"kernel": "portable"}, {"dtype": "int8"}):
         model = longrnn.load(tmp_path / "model", network=Small, **options)
         twin = pickle.loads(pickle.dumps(model))
-        assert (twin.kernel, twin._loaded._identity) == (model.kernel, model._loaded._identity)
+        assert (twin.kernel, twin._identity) == (model.kernel, model._identity)
 
 
 def test_a_model_pickles_by_its_url(trained):

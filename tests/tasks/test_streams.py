@@ -114,7 +114,7 @@ def test_a_forward_model_gives_the_spans_of_a_whole_pass_however_the_input_is_cu
     for sizes in ([1, 2], [0, 16, 37, 5, 150], [401]):
         spans, times = streamed(model, content, sizes)
         assert fields(spans) == fields(whole) and len(times) > len(whole) / 2
-        if not model._loaded.classifier.marginals:
+        if not model._classifier.marginals:
             assert_same_spans(spans, whole)
     for length in (0, 1, 2):
         assert fields(streamed(model, content[:length], [1])[0]) == fields(model.tag(content[:length], window=64))
@@ -199,8 +199,8 @@ def test_a_model_that_reads_both_ways_waits_for_its_look_ahead_and_is_exact_with
 
 def test_forward_states_are_exact_and_backward_ones_begin_at_the_end_of_what_has_come(tmp_path):
     model, text = stored.untrained(tmp_path, "v1-tag"), toy_text(200)
-    network = live.LiveNetwork(model._loaded._live_program(7))
-    inputs = model._loaded._corpus_of([longrnn.Document(text)]).inputs.read()
+    network = live.LiveNetwork(model._live_program(7))
+    inputs = model._corpus_of([longrnn.Document(text)]).inputs.read()
     given = 0
     for start, stop in itertools.pairwise([0, 5, 30, 31, 60, 90, 120, 140, 170, 200]):
         for rows in network.feed(inputs[start:stop]):

@@ -52,7 +52,7 @@ def test_parallel_tagging_gives_one_whole_pass(run, monkeypatch):
     whole = model.probabilities(text, sequential=True)
     parallel = Schedule(None, Cuts(Shape(3, 256), Shape(4, 16)), 0)
     monkeypatch.setattr(Scheduler, "most_calls", lambda *_: 1e6)
-    monkeypatch.setattr(model._loaded.classifier, "schedule", lambda *_, **__: parallel)
+    monkeypatch.setattr(model._classifier, "schedule", lambda *_, **__: parallel)
     np.testing.assert_allclose(model.probabilities(text), whole, atol=1e-4)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn import Document
+from longrnn import Document, registry
 from longrnn.data import order, shards
 from longrnn.data.packing import Shape
 from longrnn.fitting import Job
@@ -19,7 +19,6 @@ from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.system.hashing import mix, remix, uniform
 from longrnn.system.wide import Wide
-from longrnn.tasks.base import task_named
 from longrnn.text.seq2seq.updates import gathered_pairs
 from longrnn.training import loop
 from longrnn.training.gather import training_window
@@ -41,7 +40,9 @@ def numbers(regression):
 def task_of(data, shard_bytes, **settings):
     job = Job({"valid_fraction": 0, "hidden_size": 4} | settings)
     dataset = job.prepare(job.read(data, None, {}))
-    task = task_named(job.config.data.task).learner()(job.config, dataset, Place(Devices(), Cluster()))
+    task = registry.load(registry.tasks()[job.config.data.task].learner)(
+        job.config, dataset, Place(Devices(), Cluster())
+    )
     task.shard_bytes = shard_bytes
     return task
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from longrnn import Document, LongRNNError
+from longrnn import Document, LongRNNError, registry
 from longrnn.data import corpus, shares
 from longrnn.data.encoders import alphabet
 from longrnn.errors import RunError
@@ -18,7 +18,6 @@ from longrnn.storage import corpus_cache
 from longrnn.system import team
 from longrnn.system.column import Column
 from longrnn.system.units import GIB
-from longrnn.tasks.base import task_named
 from longrnn.training.updates import Place
 from tests.support import toy_documents
 
@@ -141,7 +140,7 @@ def test_shared_validation_scores_as_one_process_does(kind, count, tmp_path):
     job, raw = job_of(kind, tmp_path)
     data = job.prepare(raw)
     alone, *parts = (
-        task_named(job.config.data.task).learner()(job.config, data, Place(Devices(), cluster))
+        registry.load(registry.tasks()[job.config.data.task].learner)(job.config, data, Place(Devices(), cluster))
         for cluster in (Cluster(), *(Thread(index, count) for index in range(count)))
     )
     params = alone.network.initial(0)
@@ -166,5 +165,5 @@ def test_shared_validation_scores_as_one_process_does(kind, count, tmp_path):
 def test_a_process_for_which_no_document_is_left_validates_nothing():
     job = Job(SMALL)
     data = job.prepare(job.read(toy_documents(20), toy_documents(1, 3, (60, 90)), {}))
-    task = task_named("tag").learner()(job.config, data, Place(Devices(), Thread(1, 2)))
+    task = registry.load(registry.tasks()["tag"].learner)(job.config, data, Place(Devices(), Thread(1, 2)))
     assert (task.plan_validation(GIB), task.tally({})) == (0, None)

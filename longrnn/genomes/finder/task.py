@@ -2,19 +2,18 @@
 
 import logging
 import weakref
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
-from longrnn.config import Config
+from longrnn.config import Config, unused_settings
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.holdout import split
 from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.read import read_labelled
 from longrnn.data.summary import compare, count
-from longrnn.data.warnings import TRAINING, about
-from longrnn.document import Document
+from longrnn.data.warnings import TRAINING
 from longrnn.errors import LongRNNError
 from longrnn.files.sources import Sources
+from longrnn.genomes import WING
 from longrnn.genomes.codes import genetic_code
 from longrnn.genomes.exons import Transcripts, digest_of, exons_of
 from longrnn.genomes.features import Genes
@@ -27,12 +26,9 @@ from longrnn.genomes.settings import GenomeData
 from longrnn.settings import Values, flag
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
-from longrnn.tasks.base import TABLE_SETTINGS, RawData, Task, unused_settings
+from longrnn.tasks.base import RawData, Task
+from longrnn.tasks.choice import Clues
 from longrnn.tasks.tag.task import require_plain_loss
-
-if TYPE_CHECKING:
-    from longrnn.genomes.finder.predict import GenePredictor
-    from longrnn.genomes.finder.train import GeneLearner
 
 _LEAST_VALID = 0.5
 """With a smaller share of valid transcripts, the features are learned as plain spans."""
@@ -43,40 +39,10 @@ _surveys = weakref.WeakKeyDictionary[RawCorpus, dict[int | None, Survey]]()
 log = logging.getLogger(__name__)
 
 
-class GeneFinding(Task):
+class GeneFinding(Task[RawCorpus]):
     """Whole protein-coding genes on both strands of DNA."""
 
-    noun = "a gene finder"
-    command = "tag"
-    unused = (
-        *("unit", "vocab_size", "tie_embeddings", "target_columns", "far_targets", "vectors", "ngrams"),
-        *("class_weights", "label_smoothing", *TABLE_SETTINGS),
-    )
-    metrics = ("exon_f1", "gene_f1", "base_f1", "f1", "macro_f1", "accuracy", "loss")
-    follows_base = True
-
-    def recognises(self, given: Values, sample: Sequence[Document]) -> bool:
-        """Take a run that names a genetic code, or a score of genes."""
-        return given.get("genetic_code") is not None or given.get("metric") in self.metrics[:3]
-
-    def claims(self, data: Any, config: Config, given: Values, base: Stored | None) -> bool:
-        """Take an annotation of CDS alone in which most transcripts are valid, unless a setting is a tagger's."""
-        if base or not (
-            isinstance(data, RawCorpus) and len(exons_of(data)) and set(data.labels) <= set(GeneScheme.labels)
-        ):
-            return False
-        if setting := self._for_a_tagger(config, given):
-            log.info(f"With {setting}, each CDS is learned as a span by itself. Without, this would learn whole genes.")
-            return False
-        valid = _survey(data, config).valid_share
-        if valid < _LEAST_VALID:
-            log.warning(
-                f"{TRAINING}Only {valid:.0%} of the transcripts are valid genes, so each CDS is learned as a span by "
-                "itself. Check that the annotation is of this assembly, and that CDS include the stop codon."
-            )
-        return valid >= _LEAST_VALID
-
-    def defaults(self, config: Config, given: Values, data: RawCorpus | None) -> dict[str, Any]:
+    def defaults(self, config: Config, given: Values, data: RawCorpus | None) -> Values:
         """Choose a small network with a stride of three codons, and the genetic code that fits the data."""
         shape = {"crf": True, "stride": 9, "hidden_size": 48, "embed_size": 32, "dropout": 0.1}
         settings = shape | {"batch_size": 8, "metric": "exon_f1"}
@@ -94,27 +60,34 @@ class GeneFinding(Task):
         if number := GenomeData.within(config.data).genetic_code:
             genetic_code(number)
 
-    def inherited(self, base: Stored) -> dict[str, Any]:
+    def inherited(self, base: Stored) -> Values:
         """Read soft-masking if the earlier model does."""
         assert isinstance(base.encoder, Bases)
         return {"keep_case": base.encoder.masked_share is not None}
 
-    @about(TRAINING)
-    def read(self, data: Sources, config: Config) -> RawCorpus:
+    def read(self, data: Sources, config: Config, train: RawCorpus | None = None) -> RawCorpus:
         """Read the annotated sequences."""
         return read_labelled(data, config.reading, Genes.name)
 
-    def identity(self, raw: RawData) -> dict[str, Any]:
+    def identity(self, raw: RawData[RawCorpus]) -> dict[str, Values | None]:
         """Know the data by its transcripts too."""
         parts = {"training genes": raw.train, "validation genes": raw.valid}
-        return raw.identity() | {name: part and {"sha256": digest_of(part)} for name, part in parts.items()}
+        return super().identity(raw) | {
+            name: {"sha256": digest_of(part)} if part else None for name, part in parts.items()
+        }
 
-    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Bases, GeneScheme]:
+    def excerpt(self, data: RawCorpus) -> str | None:
+        """Show the bases around the first exon."""
+        return excerpt_of(data)
+
+    def prepare(
+        self, raw: RawData[RawCorpus], config: Config, base: Base | None, team: Team
+    ) -> Dataset[Bases, GeneScheme]:
         """Hold out a part, and encode both strands with the classes of their genes."""
-        data: RawCorpus = raw.train
+        data = raw.train
         require_transcripts(data)
         train = data
-        valid: RawCorpus | None = raw.valid
+        valid = raw.valid
         warnings = []
         if valid is None:
             train, valid = split(data, config.data.valid_fraction, config.split_seed)
@@ -138,26 +111,35 @@ class GeneFinding(Task):
             warnings += compare(train, valid, encoder)
         return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
 
-    def learner(self) -> "type[GeneLearner]":
-        """Import the class that trains a gene finder."""
-        from longrnn.genomes.finder.train import GeneLearner
 
-        return GeneLearner
+def claims(clues: Clues) -> bool:
+    """Take a run whose settings or earlier model are a gene finder's, or an annotation of valid CDS alone."""
+    given, _, base, data = clues
+    if given.get("genetic_code") is not None or given.get("metric") in WING.metrics or (base and base.task == "genes"):
+        return True
+    if base or not (isinstance(data, RawCorpus) and len(exons_of(data)) and set(data.labels) <= set(GeneScheme.labels)):
+        return False
+    config = Config.of(given)
+    if setting := _for_a_tagger(config, given):
+        log.info(f"With {setting}, each CDS is learned as a span by itself. Without, this would learn whole genes.")
+        return False
+    valid = _survey(data, config).valid_share
+    if valid < _LEAST_VALID:
+        log.warning(
+            f"{TRAINING}Only {valid:.0%} of the transcripts are valid genes, so each CDS is learned as a span by "
+            "itself. Check that the annotation is of this assembly, and that CDS include the stop codon."
+        )
+    return valid >= _LEAST_VALID
 
-    def predictor(self) -> "type[GenePredictor]":
-        """Import the class that finds genes."""
-        from longrnn.genomes.finder.predict import GenePredictor
 
-        return GenePredictor
-
-    def _for_a_tagger(self, config: Config, given: Values) -> str | None:
-        """Name a setting that only the tagging task has a use for, if the run has one."""
-        settings = config.flat()
-        usual = Config().flat()
-        names = [name for name in unused_settings("genes") if settings[name] != usual[name]]
-        names += ["overlaps"] * (config.reading.overlaps not in (None, "keep"))
-        names += ["no_crf"] * (given.get("crf") is False)
-        return "a loss of your own" if config.own.loss else next(map(flag, names), None)
+def _for_a_tagger(config: Config, given: Values) -> str | None:
+    """Name a setting that only the tagging task has a use for, if the run has one."""
+    settings = config.flat()
+    usual = Config().flat()
+    names = [name for name in unused_settings("genes") if settings[name] != usual[name]]
+    names += ["overlaps"] * (config.reading.overlaps not in (None, "keep"))
+    names += ["no_crf"] * (given.get("crf") is False)
+    return "a loss of your own" if config.own.loss else next(map(flag, names), None)
 
 
 def require_transcripts(raw: RawCorpus) -> None:

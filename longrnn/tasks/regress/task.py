@@ -1,8 +1,5 @@
 """Regression as a task: how it is recognised, its defaults and its data."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
-
 import numpy as np
 
 from longrnn.config import Config
@@ -16,77 +13,48 @@ from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.regression import Measured
 from longrnn.data.summary import compare, count
 from longrnn.data.warnings import TRAINING, VALIDATION, about
-from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.sources import Sources
 from longrnn.settings import Values
 from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Task
-
-if TYPE_CHECKING:
-    from longrnn.tasks.regress.predict import RegressionPredictor
-    from longrnn.tasks.regress.train import RegressionLearner
+from longrnn.tasks.choice import Clues
 
 _SAMPLED = 1 << 16
 
 
-class Regression(Task):
+class Regression(Task[Measured]):
     """One or more numbers at every position."""
 
-    noun = "a regression model"
-    command = "tag, Model.predict"
-    unused = (
-        *("unit", "vocab_size", "tie_embeddings", "vectors", "overlaps", "label_column", "class_weights"),
-        *("label_smoothing", "unannotated_as_negative", "spans_cut_words", "crf", "tolerance"),
-    )
-    metrics = ("loss",)
-
-    def recognises(self, given: Values, sample: Sequence[Document]) -> bool:
-        """Take tables with `--target-columns`, and documents whose targets cannot be labels."""
-        if given.get("target_columns"):
-            return True
-        targets = [target for document in sample if (target := _floats(document.target)) is not None]
-        if any(target.ndim == 2 for target in targets):
-            return True
-        values = np.concatenate([np.zeros(0), *(target[:_SAMPLED] for target in targets)])
-        values = values[np.isfinite(values)]
-        distinct = len(np.unique(values))
-        return bool((values % 1).any()) and (distinct > MOST_FRACTIONS or given.get("loss") is not None)
-
-    def defaults(self, config: Config, given: Values, data: Measured | None) -> dict[str, Any]:
+    def defaults(self, config: Config, given: Values, data: Measured | None) -> Values:
         """Leave out the jitter, since a target may well follow a feature's level."""
         numbers = {"hidden_size": 32, "jitter": 0.0} if data and data.inputs.features else {}
         return {"metric": "loss", "dropout": 0.0} | numbers
 
-    def inherited(self, base: Stored) -> dict[str, Any]:
+    def inherited(self, base: Stored) -> Values:
         """Keep the earlier model's features, if it reads numbers."""
         names = base.encoder.feature_names
         return {"feature_columns": names} if names else {}
 
-    @about(TRAINING)
-    def read(self, data: Sources, config: Config) -> Measured:
-        """Read the documents with their targets."""
-        return regression.read(data, config.reading)
-
-    @about(VALIDATION)
-    def read_validation(self, valid: Sources, train: Measured, config: Config) -> Measured:
-        """Read documents with the training data's features and targets."""
-        features = tuple(train.inputs.features or ()) or None
-        reading = config.reading.replace(feature_columns=features, target_columns=tuple(train.names))
-        return regression.read(valid, reading)
+    def read(self, data: Sources, config: Config, train: Measured | None = None) -> Measured:
+        """Read documents with their targets. Those for validation get the training data's features and targets."""
+        like = {"feature_columns": train.inputs.features, "target_columns": train.names} if train else {}
+        return regression.read(data, config.reading.replace(**like))
 
     def excerpt(self, data: Measured) -> str | None:
         """Show the first inputs, and the first position's targets."""
         inputs = excerpt_of(data.inputs)
         return inputs and f"{inputs} -> {excerpt_of(data.targets)}"
 
-    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Targets]:
+    def prepare(
+        self, raw: RawData[Measured], config: Config, base: Base | None, team: Team
+    ) -> Dataset[Encoder, Targets]:
         """Hold out a part, standardise the features and the targets, and encode."""
-        data: Measured = raw.train
+        data = raw.train
         _require_targets(data, config)
         train = data
-        valid: Measured | None = raw.valid
+        valid = raw.valid
         if valid is None:
             train, valid = data.split(config.data.valid_fraction, config.split_seed)
         warnings = []
@@ -111,17 +79,18 @@ class Regression(Task):
             warnings += compare(train.inputs, valid.inputs, encoder)
         return Dataset(encoder, noise, targets, corpus, held, counts, warnings)
 
-    def learner(self) -> "type[RegressionLearner]":
-        """Import the class that trains a regression."""
-        from longrnn.tasks.regress.train import RegressionLearner
 
-        return RegressionLearner
-
-    def predictor(self) -> "type[RegressionPredictor]":
-        """Import the class that predicts numbers."""
-        from longrnn.tasks.regress.predict import RegressionPredictor
-
-        return RegressionPredictor
+def claims(clues: Clues) -> bool:
+    """Take tables with `--target-columns`, and documents whose targets cannot be labels."""
+    if clues.given.get("target_columns"):
+        return True
+    targets = [target for document in clues.sample if (target := _floats(document.target)) is not None]
+    if any(target.ndim == 2 for target in targets):
+        return True
+    values = np.concatenate([np.zeros(0), *(target[:_SAMPLED] for target in targets)])
+    values = values[np.isfinite(values)]
+    distinct = len(np.unique(values))
+    return bool((values % 1).any()) and (distinct > MOST_FRACTIONS or clues.given.get("loss") is not None)
 
 
 def _floats(target: object) -> np.ndarray | None:

@@ -2,15 +2,15 @@
 
 import hashlib
 import itertools
-from typing import TYPE_CHECKING, Any
 
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels.scheme import Scheme
 from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.read import read_labelled
-from longrnn.data.warnings import EITHER, TRAINING, VALIDATION, about
+from longrnn.data.warnings import EITHER, about
 from longrnn.errors import LongRNNError
 from longrnn.files.sources import Sources
 from longrnn.settings import Values, flag
@@ -19,57 +19,44 @@ from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Task
 from longrnn.tasks.tag.positions import defaults_for, positions_named
 
-if TYPE_CHECKING:
-    from longrnn.tasks.tag.predict import TagPredictor
-    from longrnn.tasks.tag.train import TagLearner
 
-
-class Tagging(Task):
+class Tagging(Task[RawCorpus]):
     """A label for every position, learned from spans."""
 
-    noun = "a tagger"
-    command = "tag"
-    unused = ("vocab_size", "tie_embeddings", "target_columns", "far_targets")
-    metrics = ("f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1")
-    vectors_unit = None
-
-    def defaults(self, config: Config, given: Values, data: RawCorpus | None) -> dict[str, Any]:
+    def defaults(self, config: Config, given: Values, data: RawCorpus | None) -> Values:
         """Choose settings by what is measured of the text or the recordings."""
-        return {} if data is None else dict(defaults_for(config, given, data))
+        return {} if data is None else defaults_for(config, given, data)
 
     def check(self, config: Config) -> None:
         """Refuse what belongs to a loss by position beside a CRF, and what does not go with the unit."""
         _check_unit(config)
         require_plain_loss(config)
 
-    def can_start_from(self, base: Stored) -> bool:
-        """Allow a language model of characters."""
-        return base.task == "lm" and base.encoder.unit == "char"
-
-    def inherited(self, base: Stored) -> dict[str, Any]:
+    def inherited(self, base: Stored) -> Values:
         """Keep the earlier model's features if it reads numbers, and otherwise its unit."""
         names = base.encoder.feature_names
         return {"feature_columns": names} if names else {"unit": base.encoder.unit}
 
-    @about(TRAINING)
-    def read(self, data: Sources, config: Config) -> RawCorpus:
-        """Read the labelled documents."""
-        return read_labelled(data, config.reading)
-
-    @about(VALIDATION)
-    def read_validation(self, valid: Sources, train: RawCorpus, config: Config) -> RawCorpus:
-        """Read labelled documents with the training data's features and label scheme."""
+    def read(self, data: Sources, config: Config, train: RawCorpus | None = None) -> RawCorpus:
+        """Read labelled documents. Those for validation get the training data's features and label scheme."""
+        if train is None:
+            return read_labelled(data, config.reading)
         positions = positions_named("char", numbers=bool(train.features))
-        reading = positions.for_validation(config.reading, train)
-        return read_labelled(valid, reading, train.scheme)
+        return read_labelled(data, positions.for_validation(config.reading, train), train.scheme)
 
-    def identity(self, raw: RawData) -> dict[str, Any]:
+    def identity(self, raw: RawData[RawCorpus]) -> dict[str, Values | None]:
         """Know a text by the words that its files give, and by its unlabelled stretches, too."""
         parts = {"division of the training data": raw.train, "division of the validation data": raw.valid}
         digests = {name: _division_digest(part) for name, part in parts.items() if part}
-        return raw.identity() | {name: {"sha256": digest} for name, digest in digests.items() if digest}
+        return super().identity(raw) | {name: {"sha256": digest} for name, digest in digests.items() if digest}
 
-    def prepare(self, raw: RawData, config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Scheme]:
+    def excerpt(self, data: RawCorpus) -> str | None:
+        """Show the first span with the text around it, or the first labelled row."""
+        return excerpt_of(data)
+
+    def prepare(
+        self, raw: RawData[RawCorpus], config: Config, base: Base | None, team: Team
+    ) -> Dataset[Encoder, Scheme]:
         """Fit the encoder and the label scheme, and encode the documents."""
         numbers = bool(raw.train.features) and config.data.unit != "word"
         positions = positions_named(config.data.unit, numbers=numbers, encoder=base.encoder if base else None)
@@ -77,18 +64,6 @@ class Tagging(Task):
             train = positions.labelled(raw.train, "training data")
             valid = raw.valid and positions.labelled(raw.valid, "validation data")
         return Dataset.prepare(train, valid, config, base, team)
-
-    def learner(self) -> "type[TagLearner]":
-        """Import the class that trains a tagger."""
-        from longrnn.tasks.tag.train import TagLearner
-
-        return TagLearner
-
-    def predictor(self) -> "type[TagPredictor]":
-        """Import the class that tags."""
-        from longrnn.tasks.tag.predict import TagPredictor
-
-        return TagPredictor
 
 
 def require_plain_loss(config: Config) -> None:

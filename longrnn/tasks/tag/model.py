@@ -7,32 +7,35 @@ import logging
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from longrnn.config import Kernel, Machine, Reading
+from longrnn.config import Kernel, Reading, Stopping
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.labels.scheme import Scheme
 from longrnn.data.live_inputs import live_inputs
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.data.texts import as_document, read_documents
-from longrnn.document import Content, Document, Span
+from longrnn.document import Document, Span
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import live, output
 from longrnn.files.cells import DOCUMENT, LABEL
 from longrnn.files.folders import list_files
+from longrnn.files.lists import require_texts
 from longrnn.files.parts import FoundBatch, OutputInfo, Tagged
-from longrnn.files.sources import Sources, label_files
+from longrnn.files.sources import Sources
 from longrnn.files.span_json.json_writing import SpanObjects
+from longrnn.model import LoadOptions, Scoring
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
+from longrnn.own_code import Scores
 from longrnn.runtime.budget import with_retained
 from longrnn.runtime.engine import Group, groups_of
 from longrnn.runtime.live import LiveNetwork, LiveProgram
-from longrnn.runtime.predictor import ClassPredictor, FilePredictor, LoadOptions, Results
 from longrnn.runtime.searcher import Searcher
+from longrnn.settings import Values
 from longrnn.storage import model_folder
 from longrnn.system.ahead import ahead
 from longrnn.system.column import Column
@@ -45,6 +48,7 @@ from longrnn.tasks.tag.positions import positions_of
 from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of, spans_in
 from longrnn.tasks.tag.stream import LiveTagger, Stream
 from longrnn.tasks.tag.tracks import decoder_of
+from longrnn.tasks.windowed import ClassModel, FileJob, FileModel, Input, Results
 
 USUAL_LOOKAHEAD = 128
 """In steps, for the stream of a model that reads both ways."""
@@ -55,9 +59,10 @@ Decoded = Iterable[tuple[Group, Iterator[np.ndarray]]]
 log = logging.getLogger(__name__)
 
 
-class TagPredictor(ClassPredictor, FilePredictor):
-    """A stored tagger, loaded for use."""
+class Tagger(ClassModel, FileModel):
+    """A model that finds labelled spans."""
 
+    _scoring = ("window", "sequential", "tolerance")
     _document_noun = "document"
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
@@ -65,76 +70,76 @@ class TagPredictor(ClassPredictor, FilePredictor):
         self._scheme = cast(Scheme, self._stored.scheme)
         self._kernel = options.machine.kernel
         self._identity = [model_folder.identity(path), options.inference.values()]
-        self.labels = list(stored.scheme.labels)
-        self.features = stored.encoder.feature_names
         self._positions = positions_of(stored.encoder)
         self._usual_reading = self._reading({})
         self._live_programs: dict[int, LiveProgram] = {}
 
-    def spans(self, content: Content | Document, window: int | None, sequential: bool) -> Iterator[Span]:
-        """Tag one document."""
-        for spans in self.span_lists(content, window, sequential):
-            yield from spans
+    def tag(self, text: Input, *, window: int | None = None, sequential: bool = False) -> list[Span]:
+        """Find the spans of the most probable legal labelling, in order. A sentence comes after its tokens.
 
-    def span_lists(self, content: Content | Document, window: int | None, sequential: bool) -> Iterator[list[Span]]:
-        """Tag one document, and give its spans some thousands at a time."""
-        for batches in self._spans_of([as_document(content)], window, sequential):
-            yield from map(spans_in, batches)
+        Spans that make up a larger whole come one whole after another, and each has that whole's number.
+        """
+        return list(itertools.chain.from_iterable(self._span_lists(text, window, sequential)))
 
-    def spans_many(self, texts: Iterable[Any], window: int | None, sequential: bool) -> Results[list[Span]]:
-        """Tag any number of documents, and give the spans of each."""
+    def iter_spans(self, text: Input, *, window: int | None = None, sequential: bool = False) -> Iterator[Span]:
+        """Yield the spans that `tag` finds, for more of them than fit in memory."""
+        return itertools.chain.from_iterable(self._span_lists(text, window, sequential))
+
+    def tag_many(
+        self, texts: Iterable[Input], *, window: int | None = None, sequential: bool = False
+    ) -> Iterator[list[Span]]:
+        """Yield what `tag` gives for each of any number of texts, in order, and far faster than a loop would.
+
+        They are taken a batch at a time, so a generator may be endless. An error names the index of its text, and
+        comes after the results of those before it.
+        """
+        require_texts(texts, "tag", self.features)
 
         def start(documents: Sequence[Document]) -> Results[list[Span]]:
             found = self._spans_of(documents, window, sequential)
             return ([span for batch in batches for span in spans_in(batch)] for batches in found)
 
-        return self._in_batches(self.classifier, texts, start)
+        return self._in_batches(self._classifier, texts, start)
 
-    def stream(self, lookahead: int | None) -> Stream:
-        """Begin a document that will come in pieces."""
+    def stream(self, *, lookahead: int | None = None) -> Stream:
+        """Begin a document that comes in pieces. `feed(text)` and `close()` give the spans that have become final.
+
+        A model that reads only forwards gives exactly the spans of `tag`, and needs no `lookahead`. One that reads
+        both ways is approximate: each position waits for that many later ones, by default 128 times its stride.
+        """
         program = self._live_program(lookahead)
         return Stream(self._live_tagger(program, self._usual_reading), program.ahead * program.stride.length)
-
-    def tag_live(self, inputs: list[StrPath], to: str | None, reading: dict[str, Any], lookahead: int | None) -> None:
-        """Tag one pipe or file as a stream, and write each span to standard output as soon as it is final."""
-        settings = self._reading(reading)
-        paths = [path for source in inputs for path in list_files(source)]
-        output.check_output(None, [*self.path.iterdir(), *paths])
-        file = live.open_live(paths, settings, to)
-        tagger = self._live_tagger(self._live_program(lookahead), settings)
-        log.info(f"Reading {file.name} as one document of {'rows' if self.features else 'plain text'}.")
-        objects = SpanObjects(self.labels)
-        for piece in live.pieces(file, settings):
-            live.write_lines(tagger.feed(piece), objects)
-        live.write_lines(tagger.close(), objects)
 
     def warm_up(self) -> None:
         """Also compile the decoder."""
         super().warm_up()
-        self._searcher().warm_up(self.classifier.warm_search_bytes or 0)
+        self._searcher().warm_up(self._classifier.warm_search_bytes or 0)
 
-    def words(self, content: Content | Document) -> list[tuple[int, int]]:
-        """Give the `[start, end)` of each word that is a position of one document."""
-        if (edges := self._units_of([as_document(content)]).extents_in_source()) is None:
+    def words(self, text: Input) -> list[tuple[int, int]]:
+        """For a tagger of words, give the start and end of each. They are the rows of its probabilities and states."""
+        if (edges := self._units_of([as_document(text)]).extents_in_source()) is None:
             raise LongRNNError(f"The model in {self.path} was trained without --unit word, so it has no words.")
         return [(start, end) for start, end in edges.read().tolist()]
 
-    def tag_files(
-        self,
-        inputs: list[StrPath],
-        path: Path | None,
-        to: str | None,
-        reading: dict[str, Any],
-        window: int | None,
-        sequential: bool,
-    ) -> None:
-        """Tag files, and write the results to `path` or to standard output."""
-        settings = self._reading(reading)
-        machine = Machine(window=window)
+    def _span_lists(self, content: Input, window: int | None, sequential: bool) -> Iterator[list[Span]]:
+        """Tag one document, and give its spans some thousands at a time."""
+        for batches in self._spans_of([as_document(content)], window, sequential):
+            yield from map(spans_in, batches)
+
+    def _tag_live(self, job: FileJob, lookahead: int | None) -> None:
+        """Tag one pipe or file as a stream, and write each span to standard output as soon as it is final."""
+        file = live.open_live([path for source in job.inputs for path in list_files(source)], job.reading, job.to)
+        tagger = self._live_tagger(self._live_program(lookahead), job.reading)
+        log.info(f"Reading {file.name} as one document of {'rows' if self.features else 'plain text'}.")
+        objects = SpanObjects(self.labels)
+        for piece in live.pieces(file, job.reading):
+            live.write_lines(tagger.feed(piece), objects)
+        live.write_lines(tagger.close(), objects)
+
+    def _tag_files(self, job: FileJob) -> None:
+        inputs, settings, path, to, window, sequential = job
         able = output.able_writers(self._scheme.results, self._stored.encoder.reads)
         writer = output.asked_writer(path, to, able)
-        files = [file for source in inputs for file in list_files(source)]
-        output.check_output(path, [*self.path.iterdir(), *files, *label_files(settings)])
         raw = read_inputs(inputs, settings)
         if not raw.documents:
             raise LongRNNError("The input holds nothing to tag. Give the documents, not only their annotations.")
@@ -149,21 +154,18 @@ class TagPredictor(ClassPredictor, FilePredictor):
             several = _count_groups(corpus) > 1
             too_large_to_keep_twice = writer.holds == "probabilities"
             if path and several and not output.is_stream(path) and not too_large_to_keep_twice:
-                how = [writer.name, sequential, machine.window]
-                job = {"model": self._identity, "input": units.identity(), "how": how}
-                journal = stack.enter_context(journal_for(path, seal(job)))
-            groups = stack.enter_context(contextlib.closing(self._found(corpus, machine.window, sequential, journal)))
+                how = [writer.name, sequential, window]
+                known = {"model": self._identity, "input": units.identity(), "how": how}
+                journal = stack.enter_context(journal_for(path, seal(known)))
+            groups = stack.enter_context(contextlib.closing(self._found(corpus, window, sequential, journal)))
             output.write(path, writer, self._tagged(units, units.ids, groups), info)
 
-    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
-        """Score the model on labelled data."""
-        return self.evaluate_within(data, reading, window, sequential, 0 if self.features else None)
-
-    def evaluate_within(
-        self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool, tolerance: int | None
-    ) -> dict[str, Any]:
-        """Score the model on labelled data and, with a `tolerance`, its spans as events too."""
-        settings = self._reading(reading | {"spans_cut_words": True})  # as those that a model has found may
+    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
+        """With a tolerance, as recordings always have, spans are scored as events too."""
+        window, sequential, _, tolerance = scoring
+        if tolerance is not None or self.features:
+            tolerance = Stopping(tolerance=0 if tolerance is None else tolerance).tolerance
+        settings = self._reading({**reading, "spans_cut_words": True})  # as those that a model has found may
         raw = read_labelled(data, self._with_overlaps(settings), self._scheme.read_as)
         for warning in self._scheme.scoring_warnings(raw):
             log.warning(warning)
@@ -181,13 +183,13 @@ class TagPredictor(ClassPredictor, FilePredictor):
     def _searcher(self) -> Searcher:
         """What decodes the documents that come from Python."""
         constrained = self._scheme.blanks(words=False) is not None
-        return self._decoder.searcher(crf=bool(self.classifier.marginals), constrained=constrained)
+        return self._decoder.searcher(crf=bool(self._classifier.marginals), constrained=constrained)
 
     def _why_no_stream(self) -> str | None:
         """What keeps the model from tagging a document before it has all come, if anything does."""
         if self._stored.encoder.unit == "word":
             return "tags words, and where a word ends depends on the text after it"
-        if self.network.reads_ahead and not self.network.runs_in_blocks:
+        if self._network.reads_ahead and not self._network.runs_in_blocks:
             return "reads ahead, and has a layer of your own that gives its carries only at a window's end"
         return None
 
@@ -199,12 +201,12 @@ class TagPredictor(ClassPredictor, FilePredictor):
             )
         ahead = self._steps_ahead(lookahead)
         if ahead not in self._live_programs:
-            program = LiveProgram(self.network, self._devices, self._params, ahead)
+            program = LiveProgram(self._network, self._devices, self._params, ahead)
             budget, taken = self._room(compiled=False)
-            needed = taken + with_retained(self.classifier.estimate(program.largest))
+            needed = taken + with_retained(self._classifier.estimate(program.largest))
             with self._within(budget, needed, "Try a smaller --lookahead." if ahead else None):
                 program.compile()
-                LiveDecoder(self._scheme, self.classifier.marginals).warm_up()
+                LiveDecoder(self._scheme, self._classifier.marginals).warm_up()
             self._live_programs[ahead] = program
             if ahead and lookahead is None:
                 log.warning(
@@ -217,13 +219,13 @@ class TagPredictor(ClassPredictor, FilePredictor):
         is_whole = isinstance(lookahead, Integral) and not isinstance(lookahead, bool)
         if lookahead is not None and not (is_whole and 0 <= lookahead < 1 << 31):
             raise LongRNNError(f"--lookahead is {quote(lookahead)}. It must be a count of positions, from 0.")
-        if not self.network.reads_ahead:
+        if not self._network.reads_ahead:
             return 0
-        return USUAL_LOOKAHEAD if lookahead is None else int(self.network.stride.steps(lookahead))
+        return USUAL_LOOKAHEAD if lookahead is None else int(self._network.stride.steps(lookahead))
 
     def _live_tagger(self, program: LiveProgram, reading: Reading) -> LiveTagger:
         inputs = live_inputs(self._stored.encoder, self._scheme, reading)
-        decoder = LiveDecoder(self._scheme, self.classifier.marginals)
+        decoder = LiveDecoder(self._scheme, self._classifier.marginals)
         return LiveTagger(inputs, LiveNetwork(program), decoder, self.labels)
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
@@ -234,10 +236,10 @@ class TagPredictor(ClassPredictor, FilePredictor):
         self, corpus: Corpus, window: int | None, sequential: bool, skip: int = 0
     ) -> contextlib.AbstractContextManager[Iterator[Group]]:
         """The model's outputs. While one group is decoded and written, the device works on the next."""
-        groups = self._run(self.classifier, corpus, window, sequential, skip)
+        groups = self._run(self._classifier, corpus, window, sequential, skip)
         return contextlib.closing(ahead(groups)) if _count_groups(corpus) > skip + 1 else contextlib.nullcontext(groups)
 
-    def _reading(self, given: dict[str, Any]) -> Reading:
+    def _reading(self, given: Values) -> Reading:
         """How files are read: as in training, unless `given` says otherwise."""
         stored = self._stored.reading
         if self._scheme.outer_label:  # its training ignored the column, which would now be read in place of tokens
@@ -257,7 +259,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
             outer_label=self._scheme.outer_label,
             scheme=self._scheme.describe_outputs(),
             read_as=self._scheme.read_as,
-            classes=self.classes,
+            classes=list(map(str, self.classes)),
             features=self.features,
             label_column=reading.label_column or LABEL,
             document_column=reading.document_column or DOCUMENT,
@@ -287,7 +289,7 @@ class TagPredictor(ClassPredictor, FilePredictor):
         corpus = self._encode(units)
 
         def tagged() -> Iterator[Iterable[FoundBatch]]:
-            packed = self._run_packed(self.classifier, corpus, window)
+            packed = self._run_packed(self._classifier, corpus, window)
             found = self._decoded(packed, corpus) if packed else self._found(corpus, window, sequential)
             with contextlib.closing(found) as groups:
                 for document in self._tagged(units, range(units.documents), groups):

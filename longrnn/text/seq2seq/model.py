@@ -4,19 +4,23 @@ import importlib.util
 import logging
 import numbers
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import overload
 
 from longrnn.config import Reading
 from longrnn.data.encoders.vocabulary import Vocabulary, symbols_of
+from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import output
 from longrnn.files.folders import list_files
 from longrnn.files.sources import Sources, holds_no
+from longrnn.model import LoadOptions, Model, Scoring, listed
+from longrnn.own_code import Scores
 from longrnn.runtime.budget import with_retained
-from longrnn.runtime.predictor import BEAM, LoadOptions, Translating
+from longrnn.settings import Values
 from longrnn.storage import model_folder
+from longrnn.system.files import StrPath
 from longrnn.text.formats.parallel_text import read_pairs, read_sources
 from longrnn.text.seq2seq import pairs
 from longrnn.text.seq2seq.buckets import PairReader
@@ -24,6 +28,7 @@ from longrnn.text.seq2seq.engine import PairEngine
 from longrnn.text.seq2seq.network import PairNetwork
 from longrnn.text.seq2seq.scores import compare
 
+BEAM = 4
 MAX_BEAM = 1024
 MAX_LENGTH = 16_384
 """Attention takes time with the square of the length."""
@@ -31,28 +36,48 @@ MAX_LENGTH = 16_384
 log = logging.getLogger(__name__)
 
 
-class TranslationPredictor(Translating):
+class TranslationModel(Model):
+    """A model that gives a whole target for each source."""
+
+    _scoring = ("beam",)
+
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         assert isinstance(stored.encoder, Vocabulary) and isinstance(stored.scheme, Vocabulary)
-        self._source = stored.encoder
-        self._target = stored.scheme
-        self._engine = PairEngine(self.network, self._devices, stored.growth or 1)
+        self._source_vocabulary = stored.encoder
+        self._target_vocabulary = stored.scheme
+        self._engine = PairEngine(self._network, self._devices, stored.growth or 1)
 
-    def translate(self, data: Sources, beam: int, reading: dict[str, Any]) -> Iterator[str]:
+    @overload
+    def translate(self, texts: str, *, beam: int = BEAM) -> str: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def translate(self, texts: Iterable[str], *, beam: int = BEAM) -> list[str]: ...
+
+    def translate(self, texts: str | Iterable[str], *, beam: int = BEAM) -> str | list[str]:
+        """Translate one text by beam search, or several into a list."""
+        documents = map(Document, [texts] if isinstance(texts, str) else texts)
+        found = list(self._translate(documents, beam, {}))
+        return found[0] if isinstance(texts, str) else found
+
+    def translate_files(
+        self, inputs: Iterable[StrPath] | StrPath, out: StrPath | None = None, *, beam: int = BEAM, **reading: object
+    ) -> None:
+        """Translate each line of the input, on standard output or in `out`, which appears only when whole."""
+        sources = listed(inputs)
+        with self._output(out) as path:
+            files = (file for source in sources for file in list_files(source))
+            output.check_output(path, [*self.path.iterdir(), *files])
+            lines = self._translate(sources, beam, reading)
+            output.write_text(path, (re.sub("[\r\n]", " ", line) + "\n" for line in lines))
+
+    def _translate(self, data: Sources, beam: int, reading: Values) -> Iterator[str]:
         _check(beam)
         return self._translations(self._reader(pairs.RawPairs(read_sources(data, Reading().over(reading)))), beam)
 
-    def translate_files(self, inputs: list[Any], out: Path | None, beam: int, reading: dict[str, Any]) -> None:
-        output.check_output(out, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
-        output.write_text(out, (re.sub("[\r\n]", " ", line) + "\n" for line in self.translate(inputs, beam, reading)))
-
-    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
-        """Score the model on pairs, with the usual beam. Pairs are read whole, so there are no windows."""
-        return self.evaluate_with_beam(data, reading, BEAM)
-
-    def evaluate_with_beam(self, data: Sources, reading: dict[str, Any], beam: int) -> dict[str, Any]:
+    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
         """Score the likelihood of the targets, and the translations that a search of that width finds."""
+        beam = BEAM if scoring.beam is None else scoring.beam
         _check(beam)
         raw = pairs.RawPairs(read_pairs(data, Reading().over(reading)))
         if not raw.documents:
@@ -64,7 +89,7 @@ class TranslationPredictor(Translating):
             scores = self._engine.likelihood(self._params, reader, batching)
         if not (chrf := importlib.util.find_spec("sacrebleu") is not None):
             log.warning("chrF is left out, since it needs sacrebleu: pip install sacrebleu")
-        references = (self._target.respaced(pair.target) for pair in raw)
+        references = (self._target_vocabulary.respaced(pair.target) for pair in raw)
         compared = compare(self._translations(reader, beam), references, chrf=chrf)
         return {"documents": raw.documents, **scores, "chrf": None, **compared}
 
@@ -75,18 +100,21 @@ class TranslationPredictor(Translating):
             "each length, so they are no fixed set. To warm it up, translate some typical texts."
         )
 
-    def _network_of(self, stored: model_folder.Stored, options: LoadOptions) -> PairNetwork:
-        return PairNetwork.of_stored(stored, options.machine.kernel)
+    def _network_of(self, options: LoadOptions) -> PairNetwork:
+        return PairNetwork.of_stored(self._stored, options.machine.kernel)
 
     def _reader(self, raw: pairs.RawPairs) -> PairReader:
         for pair in raw:
-            sides = symbols_of(pair.source, self._source.unit), symbols_of(pair.target, self._target.unit)
+            sides = (
+                symbols_of(pair.source, self._source_vocabulary.unit),
+                symbols_of(pair.target, self._target_vocabulary.unit),
+            )
             if (length := max(map(len, sides))) > MAX_LENGTH:
                 raise LongRNNError(
                     f"{pair.place}: it has {length:,} positions, and the limit is {MAX_LENGTH:,}. "
                     "Put each sentence on a line of its own."
                 )
-        corpus = pairs.encode(raw, self._source, self._target)
+        corpus = pairs.encode(raw, self._source_vocabulary, self._target_vocabulary)
         self._warn_of_unknown(corpus, "of the sources are unknown to the model. Check the encoding")
         return PairReader(corpus)
 
@@ -94,7 +122,7 @@ class TranslationPredictor(Translating):
         budget, taken = self._room(self._engine.compiled)
         batching = self._engine.batching(reader, beam, budget.room(taken))
         with self._within(budget, taken + with_retained(batching.bytes)):
-            yield from self._engine.translations(self._params, reader, batching, self._target)
+            yield from self._engine.translations(self._params, reader, batching, self._target_vocabulary)
 
 
 def _check(beam: int) -> None:

@@ -26,14 +26,16 @@ from longrnn.genomes.finder.network import GeneNetwork
 from longrnn.genomes.finder.scheme import STRANDS, GeneScheme
 from longrnn.genomes.finder.task import require_transcripts
 from longrnn.genomes.settings import GeneFinderUse
+from longrnn.model import LoadOptions, Scoring
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Head
+from longrnn.own_code import Scores
 from longrnn.runtime.engine import Engine, Group
-from longrnn.runtime.predictor import LoadOptions
 from longrnn.runtime.searcher import Searcher
+from longrnn.settings import Values
 from longrnn.storage import model_folder
 from longrnn.system.column import Column, DerivedColumn
-from longrnn.tasks.tag.predict import Decoded, TagPredictor
+from longrnn.tasks.tag.model import Decoded, Tagger
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
 
 _MASKING_RATIO = 4
@@ -43,38 +45,29 @@ _LITTLE_MASKING = 0.01
 log = logging.getLogger(__name__)
 
 
-class GenePredictor(TagPredictor):
-    """A stored gene finder, loaded for use. Its outputs have the forward strand's columns, and then the reverse's."""
+class GeneFinder(Tagger):
+    """A model that finds whole genes. Its outputs have the forward strand's columns, and then the reverse's."""
 
-    network_class = GeneNetwork
-    recomputes = True
+    _network_class = GeneNetwork
+    _recomputes = True
+    _scoring = ("window", "sequential")
     _document_noun = "strand"
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         if number := GeneFinderUse.within(options.inference).genetic_code:
             stored = dataclasses.replace(stored, scheme=cast(GeneScheme, stored.scheme).under(number))
         super().__init__(path, stored, options)
+        self.classes = [name + strand for strand in STRANDS for name in self._genes.classes]
 
-    @property
-    def classes(self) -> list[Any]:
-        """The names of the columns of its outputs."""
-        return [name + strand for strand in STRANDS for name in self._genes.classes]
-
-    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
+    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
         """Score the model on annotated sequences."""
         raw = read_labelled(data, self._reading(reading), Genes.name)
         self._check(raw)
         if raw.spans:
             require_transcripts(raw)
         corpus, _ = targets.encode_labelled(raw, self._bases, self._genes)
-        with self._groups(corpus, window, sequential) as groups:
+        with self._groups(corpus, scoring.window, scoring.sequential) as groups:
             return scores.scores_of([scores.tally(groups, corpus, self._gene_decoder)], corpus)
-
-    def evaluate_within(
-        self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool, tolerance: int | None
-    ) -> dict[str, Any]:
-        """Refuse a tolerance."""
-        raise LongRNNError(f"--tolerance is {tolerance}, but a gene is right only if it is exact. Drop it.")
 
     @property
     def _genes(self) -> GeneScheme:

@@ -2,63 +2,58 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
-from longrnn.config import Kernel, Reading
+from longrnn.config import Kernel
 from longrnn.data import regression
 from longrnn.data.corpus import Corpus
 from longrnn.data.encoders.targets import Targets
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs
 from longrnn.data.texts import read_documents
-from longrnn.document import Content, Document
+from longrnn.document import Document
 from longrnn.errors import LongRNNError
 from longrnn.files import output
 from longrnn.files.cells import DOCUMENT
-from longrnn.files.folders import list_files
+from longrnn.files.lists import require_texts
 from longrnn.files.parts import Predictions
 from longrnn.files.sources import Sources, holds_no
-from longrnn.nn.heads import Head, Values
-from longrnn.runtime.predictor import FilePredictor, LoadOptions, Results
+from longrnn.model import LoadOptions, Scoring
+from longrnn.nn import heads
+from longrnn.own_code import Scores
+from longrnn.settings import Values
 from longrnn.storage import model_folder
-from longrnn.system.files import StrPath
 from longrnn.tasks.regress.scores import scores_of, sums_of
+from longrnn.tasks.windowed import FileJob, FileModel, Input
 
 _ROWS_AT_ONCE = 1024
 
 
-class RegressionPredictor(FilePredictor):
-    """A stored regression model, loaded for use."""
+class Regressor(FileModel):
+    """A model that predicts numbers at each position."""
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
         self._targets = cast(Targets, stored.scheme)
         self._usual_reading = self._reading({})
 
-    def predict(self, content: Content | Document, window: int | None, sequential: bool) -> np.ndarray:
-        """Predict one document's targets, in the shape that they had in training."""
-        return self._predictions(self.outputs(self.classifier, content, window, sequential).read())
+    def predict(self, content: Input, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
+        """Give a regression's float64 predictions: `[position]` or `[position, target]`, like its training targets."""
+        return self._predictions(self._outputs(self._classifier, content, window, sequential).read())
 
-    def predict_many(self, contents: Iterable[Any], window: int | None, sequential: bool) -> Results[np.ndarray]:
-        """Predict each document's targets."""
-        return (self._predictions(rows) for rows in self.outputs_many(self.classifier, contents, window, sequential))
+    def predict_many(
+        self, contents: Iterable[Input], *, window: int | None = None, sequential: bool = False
+    ) -> Iterator[np.ndarray]:
+        """Yield what `predict` gives for each of any number of documents, as `tag_many` does."""
+        require_texts(contents, "predict", self.features)
+        return (self._predictions(rows) for rows in self._outputs_many(self._classifier, contents, window, sequential))
 
-    def tag_files(
-        self,
-        inputs: list[StrPath],
-        path: Path | None,
-        to: str | None,
-        reading: dict[str, Any],
-        window: int | None,
-        sequential: bool,
-    ) -> None:
-        """Write the predictions for files to `path`, or to standard output."""
-        settings = self._reading(reading)
+    def _tag_files(self, job: FileJob) -> None:
+        inputs, settings, path, to, window, sequential = job
         able = output.able_writers(["values"], self._stored.encoder.reads)
         writer = output.asked_writer(path, to, able) or able["csv"]
-        output.check_output(path, [*self.path.iterdir(), *(file for source in inputs for file in list_files(source))])
         raw = read_inputs(inputs, settings)
         if not raw.documents:
             raise holds_no("documents")
@@ -72,17 +67,17 @@ class RegressionPredictor(FilePredictor):
         )
         output.write_values(path, writer, predictions)
 
-    def evaluate(self, data: Sources, reading: dict[str, Any], window: int | None, sequential: bool) -> dict[str, Any]:
+    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
         """Score the model on data with targets."""
-        measured = regression.read(data, self._reading({"target_columns": self._targets.classes} | reading))
+        measured = regression.read(data, self._reading({"target_columns": self._targets.classes, **reading}))
         if not measured.count_known():
             raise LongRNNError(f"{measured.inputs.place} and on: no position has a finite number for any target.")
         corpus = self._warned(measured.corpus(self._stored.encoder, self._targets.mean, self._targets.scale))
-        sums = sums_of(self._run(self.classifier, corpus, window, sequential), corpus)
+        sums = sums_of(self._run(self._classifier, corpus, scoring.window, scoring.sequential), corpus)
         return {"documents": corpus.documents, **scores_of([sums], self._targets)}
 
-    def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
-        return Values()
+    def _head(self, stored: model_folder.Stored, kernel: Kernel) -> heads.Head:
+        return heads.Values()
 
     def _predictions(self, rows: np.ndarray) -> np.ndarray:
         values = self._targets.values(rows)
@@ -92,15 +87,11 @@ class RegressionPredictor(FilePredictor):
         self, raw: RawCorpus, window: int | None, sequential: bool
     ) -> Iterator[tuple[object, Iterator[np.ndarray]]]:
         ids = iter(raw.ids)
-        for group in self._run(self.classifier, self._encode(raw), window, sequential):
+        for group in self._run(self._classifier, self._encode(raw), window, sequential):
             start = 0
             for length in group.lengths.tolist():
                 yield next(ids), map(self._targets.values, group.outputs.chunks(start, start + length, _ROWS_AT_ONCE))
                 start += length
-
-    def _reading(self, given: dict[str, Any]) -> Reading:
-        """How files are read: as in training, unless `given` says otherwise."""
-        return self._stored.reading.over({"feature_columns": self._stored.encoder.feature_names}).over(given)
 
     def _corpus_of(self, documents: Sequence[Document]) -> Corpus:
         return self._encode(read_documents(documents, self._usual_reading))
