@@ -24,12 +24,12 @@ CORE = Wing(
     writers=(
         Writer("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:write", "spans", None),
         Writer("html", ".html", "longrnn.files.html:write", "spans"),
-        Writer("npy", ".npy", "longrnn.files.npy:write_probabilities", "probabilities"),
-        Writer("gff3", ".gff .gff3", "longrnn.files.intervals:write_gff3", "intervals", known_by="id"),
-        Writer("bed", ".bed .bed6 .bed12 .narrowpeak", "longrnn.files.intervals:write_bed", "intervals", known_by="id"),
         Writer("csv", ".csv", "longrnn.files.values:write_csv", "values", None),
         Writer("tsv", ".tsv", "longrnn.files.values:write_tsv", "values", None),
         Writer("npy", ".npy", "longrnn.files.values:write_npy", "values", None),
+        Writer("npy", ".npy", "longrnn.files.npy:write_probabilities", "probabilities"),
+        Writer("gff3", ".gff .gff3", "longrnn.files.intervals:write_gff3", "intervals", known_by="id"),
+        Writer("bed", ".bed .bed6 .bed12 .narrowpeak", "longrnn.files.intervals:write_bed", "intervals", known_by="id"),
     ),
     encoders=("longrnn.data.encoders.vocabulary:Vocabulary", "longrnn.data.encoders.alphabet:Alphabet"),
     schemes={

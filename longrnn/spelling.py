@@ -11,7 +11,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from longrnn.system.loggers import package_loggers
+from longrnn.loggers import package_loggers
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`[^`]*`|\bpip install .*"""
 _WORDS = (

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 
-from longrnn.system.loggers import package_loggers
+from longrnn.loggers import package_loggers
 
 TRAINING = "Training data: "
 VALIDATION = "Validation data: "

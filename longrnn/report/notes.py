@@ -14,8 +14,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from longrnn.data.warnings import merged, part_of
+from longrnn.loggers import handlers_of, package_loggers
 from longrnn.report.text import printable
-from longrnn.system.loggers import handlers_of, package_loggers
 
 _MOST_ALIKE = 3
 _MOST_WAITING = 100

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from longrnn.system.loggers import keeping_root_bare
+from longrnn.loggers import keeping_root_bare
 
 with keeping_root_bare():  # Orbax logs while it is imported
     import orbax.checkpoint as ocp

@@ -13,7 +13,7 @@ from longrnn.config import Kernel, Machine, Reading
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape
 from longrnn.data.texts import as_document
-from longrnn.document import Document
+from longrnn.document import Content, Document
 from longrnn.errors import LongRNNError
 from longrnn.files import lists, output
 from longrnn.files.documents import Item
@@ -32,7 +32,6 @@ from longrnn.system import allocator
 from longrnn.system.column import Column
 from longrnn.system.files import StrPath
 from longrnn.system.units import MIB, counted
-from longrnn.tasks.windowed import Input
 
 _UNPLANNED_BYTES = STREAMING_BYTES // 2
 """Work of this size whose programs have run before needs no look at the memory, which would take longer than it."""
@@ -40,7 +39,7 @@ _UNPLANNED_BYTES = STREAMING_BYTES // 2
 
 _ROWS_AT_ONCE = 4096
 
-Input = Input
+Input = Content | Document
 """One document, as a caller may give it."""
 T = TypeVar("T")
 Results = Generator[T, None, None]

@@ -16,7 +16,7 @@ from longrnn.files import output
         ("tokens", "jsonl html npy conllu", "jsonl html"),
         ("genes", "jsonl html npy gff3 bed", "jsonl html intervals"),
         ("tags", "jsonl html npy gff3 bed", "jsonl html intervals"),
-        ("rows", "jsonl html npy gff3 bed", "jsonl html npy csv tsv intervals"),
+        ("rows", "jsonl html npy gff3 bed", "jsonl html csv tsv npy intervals"),
         ("gene models", "jsonl html npy gff3 bed gtf faa", "jsonl html"),
     ],
 )

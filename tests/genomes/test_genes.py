@@ -145,11 +145,15 @@ def settled(data, **given):
 def test_the_data_chooses_the_task_the_introns_and_the_code(tmp_path, caplog):
     for spliced, code in ((True, 1), (False, 11)):
         job, data = settled(write_genome(tmp_path, genome(30, 0, spliced)))
-        assert (job.config.data.task, data.scheme.spliced, job.config.data.genetic_code) == ("genes", spliced, code)
+        assert (job.config.data.task, data.scheme.spliced, job.config.flat()["genetic_code"]) == (
+            "genes",
+            spliced,
+            code,
+        )
     text = ("CC" + "ATG" + "GCCTGA" * 10 + "TAA") * 20
     spans = [Span(at + 2, at + 68, "CDS+", gene=at) for at in range(0, len(text), 68)]
     files = write_genome(tmp_path, Document(text, spans, id="c"))
-    assert settled(files)[0].config.data.genetic_code == 4
+    assert settled(files)[0].config.flat()["genetic_code"] == 4
     with pytest.raises(LongRNNError, match="No transcript is a complete and valid gene under genetic_code=11"):
         settled(files, genetic_code=11)
     with pytest.raises(LongRNNError, match="no table of NCBI's"):

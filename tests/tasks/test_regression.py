@@ -9,7 +9,7 @@ import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.data import regression
-from longrnn.tasks.choice import Clues, with_task
+from longrnn.tasks.choice import Clues, sampled, with_task
 from tests.support import weights
 
 SETTINGS = {"hidden_size": 8, "batch_size": 8, "bptt": 16, "lr": 0.03, "eval_every": 40, "quiet": True}

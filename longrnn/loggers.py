@@ -10,7 +10,7 @@ from pathlib import Path
 @functools.cache
 def package_loggers() -> list[logging.Logger]:
     """List the logger of each module, imported or not. A filter on `longrnn` itself would not see their records."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).parent
     modules = (path.relative_to(package.parent).with_suffix("") for path in package.rglob("*.py"))
     return [logging.getLogger(".".join(module.parts)) for module in modules if not module.name.startswith("__")]
 
