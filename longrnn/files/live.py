@@ -17,10 +17,6 @@ from longrnn.files.parts import FoundBatch, Rows
 from longrnn.files.span_json.json_writing import SpanObjects
 from longrnn.wing import ContentKind, Reference
 
-_LONGEST_MARK = 4
-_STARTS_OF_MARKS = b"\xff\xfe\x00"
-"""The first bytes of UTF-16's and UTF-32's byte-order marks."""
-
 
 def open_live(paths: Sequence[Path], reading: Reading, to: str | None) -> File:
     """Open the one input of a stream, which must be a table if `reading` has features, and otherwise plain text."""
@@ -65,16 +61,12 @@ def _live_format(reading: Reading) -> tuple[str, Reference]:
 
 
 def _as_they_come(path: Path) -> Iterator[bytes]:
-    """Chunks of a pipe, and then an empty one. The first has the whole of any byte-order mark."""
+    """Chunks of a pipe, and then an empty one."""
     with contextlib.ExitStack() as stack:
         try:
             pipe = cast(io.BufferedReader, sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb")))
-            chunk = pipe.read1(CHUNK_BYTES)
-            if 0 < len(chunk) < _LONGEST_MARK and chunk[0] in _STARTS_OF_MARKS:
-                chunk += pipe.read(_LONGEST_MARK - len(chunk))
-            while chunk:
+            while chunk := pipe.read1(CHUNK_BYTES):
                 yield chunk
-                chunk = pipe.read1(CHUNK_BYTES)
         except OSError as error:
             raise LongRNNError(f"{display_name(path)} cannot be read: {error.strerror}.") from None
     yield b""

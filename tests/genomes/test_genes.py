@@ -236,7 +236,7 @@ def test_another_code_holds_in_tagging_and_only_for_genes(run, trained):
         return sum(not is_valid(text, [(s.start, s.end) for s in gene], 4) for gene in inner)
 
     assert faults(other) == 0 < faults(usual)
-    with pytest.raises(LongRNNError, match="finds no genes"):
+    with pytest.raises(LongRNNError, match="is a tagger"):
         longrnn.load(trained, genetic_code=4)
 
 

@@ -47,7 +47,7 @@ def test_many_outputs_of_packed_texts_stay_on_the_device_and_are_the_same(monkey
 def test_a_large_batch_gives_the_spans_that_its_rows_give_one_by_one(genes):
     rng = np.random.default_rng(0)
     rows = np.zeros(100, SCORED_SPAN)
-    for field, most in {"start": 1 << 40, "end": 1 << 40, "label": 1, "gene": genes}.items():
+    for field, most in {"start": 1 << 40, "end": 1 << 40, "label": 1, "group": genes}.items():
         rows[field] = rng.integers(0, most + 1, len(rows))
     rows["score"] = rng.random(len(rows))
     batch = FoundBatch(rows, 7, ["a", "bc"])

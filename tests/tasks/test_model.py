@@ -127,7 +127,7 @@ def test_the_saved_model_gives_the_same_probabilities_in_pytorch(model, trained)
     [
         ("model.safetensors", lambda content: content[:-1] + bytes([content[-1] ^ 1]), "does not match its checksum"),
         ("model.json", lambda content: content[:100], "damaged"),
-        ("model.json", lambda content: content.replace(b'"format_version": 1', b'"format_version": 99'), "99.*Upgrade"),
+        ("model.json", lambda content: content.replace(b'"format_version": ', b'"format_version": 99'), "99.*Upgrade"),
         ("model.json", lambda content: content.replace(b'"layers": 2', b'"layers": 1'), "json does not match"),
         ("model.json", lambda content: content.replace(b'"X"', b'"Y"'), "json does not match"),
         (
