@@ -37,8 +37,11 @@ CORE = Wing(
         "rows": "longrnn.data.labels.rows:Rows",
         "runs": "longrnn.data.labels.rows:Runs",
         "tags": "longrnn.data.labels.tags:Tags",
-        "tracks": "longrnn.data.labels.tracks:Tracks",
         "word_tags": "longrnn.data.labels.word_tags:WordTags",
+    },
+    outputs={
+        "vocabulary": "longrnn.data.encoders.vocabulary:Vocabulary",
+        "targets": "longrnn.data.encoders.targets:Targets",
     },
     positions={"char": "longrnn.tasks.tag.positions:Positions"},
     tasks={
@@ -87,5 +90,5 @@ CORE = Wing(
         "event_f1": Metric("event F1"),
         "edge_f1": Metric("edge F1"),
     },
-    graphs="longrnn.export.builtin:graphs",
+    graphs={"Alphabet": "longrnn.export.encoding:ids_of"},
 )

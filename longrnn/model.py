@@ -110,7 +110,7 @@ class Model(ABC):
         """The model folder. For a URL it is a local copy, which lasts as long as this object."""
         self.task = stored.task
         self.labels = list(stored.scheme.labels)
-        self.features = stored.encoder.feature_names
+        self.features = stored.encoder.spec.feature_names
         """The names of the input's columns, if the model reads numbers and not text."""
         self.classes = list(stored.scheme.classes)
         """The names of the columns of `probabilities`. In a vocabulary, None is unknown or a document's edge."""

@@ -111,9 +111,11 @@ class Wing:
     writers: tuple[Writer, ...] = ()
     """One of these takes the place of the core's writer of the same name, form and content."""
     encoders: tuple[Reference, ...] = ()
-    """Subclasses of `Encoder`. The first that suits the data is taken, and the core's come last."""
+    """Subclasses of `Encoder`. The first that can be fitted to the data is taken, and the core's come last."""
     schemes: Mapping[str, Reference] = field(default_factory=dict)
-    """Subclasses of `Scheme`, by the names that formats call for and that models store."""
+    """Subclasses of `Codec`, by the names of their label schemes, which formats call for and models store."""
+    outputs: Mapping[str, Reference] = field(default_factory=dict)
+    """What its tasks' outputs stand for, other than a tagger's tracks, by the names that models store."""
     positions: Mapping[str, Reference] = field(default_factory=dict)
     """Subclasses of `Positions`: what a tagger reads in place of characters."""
     tasks: Mapping[str, TaskEntry] = field(default_factory=dict)
@@ -121,7 +123,7 @@ class Wing:
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     pictures: Reference | None = None
     """A function from the details of a validation to the HTML that it adds to a run's report."""
-    graphs: Reference | None = None
-    """A function that gives the `Graphs` by which its encoders and schemes are exported."""
+    graphs: Mapping[str, Reference] = field(default_factory=dict)
+    """For export, by the name of an encoder's class: a function `(Graph, Encoder, Value) -> Value` that encodes."""
     examples: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """For a command's help: each purpose, with a command line for it."""

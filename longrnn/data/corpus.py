@@ -8,7 +8,8 @@ import numpy as np
 
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels import spacing
-from longrnn.data.labels.scheme import UNLABELLED, Scheme
+from longrnn.data.labels.scheme import UNLABELLED
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.spans import ranges_within
 from longrnn.errors import LongRNNError
@@ -74,25 +75,26 @@ def extents(offsets: Column, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np
 def encode(
     raw: RawCorpus,
     encoder: Encoder,
-    scheme: Scheme,
+    scheme: Tracks | None,
     *,
     labelled: bool = True,
     team: Team = ALONE,
 ) -> Corpus:
     """Encode a raw corpus. For input that came as words, spans will begin and end where words do."""
-    if raw.positions and raw.kind != encoder.reads:
+    if raw.positions and raw.kind != encoder.spec.reads:
+        advice = "Pass --format text to take its characters as they are." if raw.features else "Give it a table."
         raise LongRNNError(
-            f"{raw.place} and on: this is {raw.kind}, and the model reads {encoder.reads}. {encoder.advice}"
+            f"{raw.place} and on: this is {raw.kind}, and the model reads {encoder.spec.reads}. {advice}"
         )
-    inputs = Column(encoder.dtype, (encoder.width,))
+    inputs = Column(encoder.spec.dtype, (encoder.spec.width,))
     unknown = 0
     for chunk in encoder.encode(raw, team):
         inputs.append(chunk)
         unknown += encoder.count_unknown(chunk)
-    targets, gaps = _targets(raw, scheme, team) if labelled else (None, 0)
+    targets, gaps = _targets(raw, scheme, team) if scheme and labelled else (None, 0)
     came_as_words = raw.in_words or (raw.only_format is not None and raw.only_format.has_words)
-    blanks = scheme.blanks(words=came_as_words)
-    by_words = scheme.blanks(words=False) is None  # or the words are what it is to find
+    blanks = scheme.blanks(words=came_as_words) if scheme else None
+    by_words = scheme is None or scheme.blanks(words=False) is None  # or the words are what it is to find
     kinds_of_spacing = None if blanks is None else _spacing(raw, blanks, by_words, team)
     if raw.in_words and _lacks_the_spaces_of_training(raw, encoder, inputs):
         log.warning(
@@ -107,12 +109,12 @@ def _lacks_the_spaces_of_training(raw: RawCorpus, encoder: Encoder, inputs: Colu
     """Whether words of one character touch, and the model knows those characters and a space but none of the pairs."""
     words = raw.words.read(0, _SAMPLED_WORDS)
     seconds = words[1:, 0][(words[1:, 0] == words[:-1, 1]) & (words[1:, 1] == words[1:, 0] + 1)]
-    if encoder.unit != "char" or encoder.width < 2 or len(seconds) < _ENOUGH_CHARACTERS:
+    if encoder.spec.unit != "char" or encoder.spec.width < 2 or len(seconds) < _ENOUGH_CHARACTERS:
         return False
     stop = int(seconds[-1]) + 1
     starts = raw.offsets.read(0, raw.offsets.search(stop))
     rows = inputs.read(0, stop)[np.setdiff1d(seconds, starts)]
-    knows_characters = 2 * encoder.count_unknown(rows) < len(rows) and " " in encoder.row_keys()
+    knows_characters = 2 * encoder.count_unknown(rows) < len(rows) and " " in encoder.spec.keys
     return knows_characters and len(np.unique(rows[:, 1])) == 1
 
 
@@ -126,23 +128,23 @@ def _spacing(raw: RawCorpus, blanks: str, by_words: bool, team: Team) -> Column:
     return kinds
 
 
-def _targets(raw: RawCorpus, scheme: Scheme, team: Team) -> tuple[Column, int]:
-    targets = Column(np.min_scalar_type(-len(scheme.leaves) - 1), (len(scheme.parts),) if scheme.track_starts else ())
+def _targets(raw: RawCorpus, scheme: Tracks, team: Team) -> tuple[Column, int]:
+    targets = Column(np.min_scalar_type(-len(scheme.classes) - 1), (len(scheme),) if len(scheme) > 1 else ())
 
     def classes_between(edges: tuple[int, int]) -> list[np.ndarray]:
         start, stop = edges
-        classes = scheme.targets_of(raw, start, stop).astype(targets.dtype)
+        classes = scheme.targets_of(raw, start, stop).astype(targets.dtype).reshape(-1, *targets.shape)
         for first, last in (ranges_within(raw.unlabelled_ranges, start, stop) - start).tolist():
             classes[first:last] = UNLABELLED
         return [classes]
 
     gaps = 0
-    for (classes,) in team.map(classes_between, _ranges(raw)):
+    for (classes,) in team.map(classes_between, _ranges(raw, len(scheme))):
         targets.append(classes)
         gaps += int(np.count_nonzero(classes < 0))
     return targets, gaps
 
 
-def _ranges(raw: RawCorpus) -> Iterator[tuple[int, int]]:
-    size = CHUNK // 4
+def _ranges(raw: RawCorpus, columns: int = 1) -> Iterator[tuple[int, int]]:
+    size = CHUNK // max(4, columns)
     return ((start, min(start + size, raw.positions)) for start in range(0, raw.positions, size))

@@ -1,6 +1,6 @@
 """Everything that training needs from the data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,8 +11,8 @@ from longrnn.data.encoders import fit_encoder
 from longrnn.data.encoders.base import Encoder, Outputs
 from longrnn.data.holdout import split
 from longrnn.data.labels import scheme_named
-from longrnn.data.labels.scheme import Scheme
-from longrnn.data.labels.tracks import Tracks, layers_of
+from longrnn.data.labels.layout import tracks_for
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.marks import count_forbidden
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.summary import Counts, compare, count
@@ -22,6 +22,8 @@ from longrnn.system.team import ALONE, Team
 
 E = TypeVar("E")
 S = TypeVar("S")
+
+_MANY_UNKNOWN = 0.01
 
 
 class Base(NamedTuple, Generic[E, S]):
@@ -53,16 +55,14 @@ class Dataset(Generic[E, S]):
         config: Config,
         base: Base[Encoder, Outputs] | None = None,
         team: Team = ALONE,
-    ) -> "Dataset[Encoder, Scheme]":
+    ) -> "Dataset[Encoder, Tracks]":
         """Prepare labelled data for a tagger. Without `valid` a part is held out, and the rest decides the ids."""
         kind = scheme_named(data.scheme)
-        if config.model.crf:
-            kind = kind.for_crf()
         if not data.spans:
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {kind.hint}")
         train = data
         fraction = config.data.valid_fraction
-        warnings = [VALIDATION + warning for warning in kind.scoring_warnings(valid)] if valid else []
+        warnings = [VALIDATION + valid.overlap_note] if valid and valid.overlap_note else []
         if valid is None:
             train, valid = split(data, fraction, config.split_seed)
         if valid is None or not valid.spans:
@@ -70,25 +70,24 @@ class Dataset(Generic[E, S]):
                 warnings.append("Validation would hold no span, so there is none, and the last model is kept.")
             valid = None
         counts = {"given": count(data), "train": count(train)} | ({"valid": count(valid)} if valid else {})
-        warnings += [TRAINING + warning for warning in kind.training_warnings(data)]
-        train = kind.augmented(train, data, config)
+        warnings += [TRAINING + warning for warning in kind.preparation.warnings(data, training=True)]
+        warnings += [TRAINING + data.overlap_note] if data.overlap_note else []
+        train = kind.preparation.augmented(train, data, config)
         encoder, noise = fit_encoder(train, config, base.encoder if base else None, team)
-        labels = tuple(sorted(label for label, n in zip(train.labels, train.label_counts()[0], strict=True) if n))
-        earlier = base.scheme if base else None
-        if (train.has_overlaps or len(layers_of(earlier, kind)) > 1) and not kind.has_tracks:
-            scheme: Scheme = Tracks.fitting(kind, train, earlier)
-        else:
-            scheme = kind.for_labels(labels, earlier)
+        scheme = tracks_for(train, base and base.scheme, crf=config.model.crf)
         with about(TRAINING):
             corpus = encode(train, encoder, scheme, team=team)
         with about(VALIDATION):
             held = encode(valid, encoder, scheme, team=team) if valid else None
         assert corpus.targets is not None
-        scheme = scheme.fitted(train, corpus.targets, corpus.spacing)
+        codecs = tuple(codec.fitted(train, corpus.targets, corpus.spacing) for codec in scheme.codecs)
+        scheme = replace(scheme, codecs=codecs)
         if config.model.crf and (forbidden := count_forbidden(corpus, scheme.automata)):
             warnings.append(
                 f"{TRAINING}Positions where the CRF ignores the blanks, which forbid their labels: {forbidden:,}."
             )
-        if valid is not None:
-            warnings += compare(train, valid, encoder)
+        if valid and held:
+            warnings += compare(train, valid)
+            if (share := held.unknown / held.positions) > _MANY_UNKNOWN:
+                warnings.append(f"{VALIDATION}{share:.1%} of the positions {encoder.spec.unknown_warning}.")
         return Dataset(encoder, noise, scheme, corpus, held, counts, merged(warnings))

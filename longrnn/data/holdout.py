@@ -113,7 +113,7 @@ class _Chooser:
         """Take about the last `wanted` positions of a document, or fewer until every label is left in training."""
         if (start, stop) in self.ranges:
             return
-        kept_whole = () if scheme_named(self.raw.scheme).cuts_spans else self.raw.levels
+        kept_whole = () if scheme_named(self.raw.scheme).by_row else self.raw.levels
         while wanted:
             cut = max(start + 1, stop - wanted)
             for attachment in self.raw.attachments.values():
@@ -168,7 +168,7 @@ def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
             part.offsets.append(offsets + shift)
         for level, copy in zip(raw.levels, part.levels, strict=True):
             for whole in level.chunks(level.search(start + 1, "end"), level.search(stop, "start")):
-                spans = scheme_named(raw.scheme).clipped(whole, start, stop, raw.labels)
+                spans = scheme_named(raw.scheme).preparation.clipped(whole, start, stop, raw.labels)
                 spans["start"] += shift
                 spans["end"] += shift
                 copy.append(spans)

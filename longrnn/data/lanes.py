@@ -11,7 +11,7 @@ from longrnn.data.corpus import Corpus, encode
 from longrnn.data.dataset import Dataset
 from longrnn.data.encoders import fit_encoder
 from longrnn.data.encoders.base import Encoder, InputNoise, NoNoise
-from longrnn.data.labels.rows import Rows
+from longrnn.data.encoders.targets import Targets
 from longrnn.data.order import Order
 from longrnn.data.packing import Shape, spread
 from longrnn.data.read import read_inputs, read_labelled
@@ -74,18 +74,20 @@ class Lanes:
         if regression and not isinstance(data, Dataset):
             measured = numbers.read(data, config.reading)
             encoder, noise = fit_encoder(measured.inputs, config, None)
-            data = Dataset(encoder, noise, Rows(()), measured.corpus(encoder), None, {}, [])
+            data = Dataset(
+                encoder, noise, Targets([], np.zeros(0), np.ones(0), False), measured.corpus(encoder), None, {}, []
+            )
         if not isinstance(data, Dataset):
             data = Dataset.prepare(read_labelled(data, config.reading), None, config)
         self._data = data
         self._input_noise: InputNoise = data.encoder.noise(data.noise)
         self._order = Order(data.train, self._batches, self._seed)
         self._laid_out: _LaidOut | None = None
-        self.alphabet: list[str | None] = data.encoder.symbols
+        self.alphabet: list[str | None] = data.encoder.spec.symbols
         """The character of each id. Id 0, None, stands for unknown characters."""
-        self.id_count: int = data.encoder.id_count
+        self.id_count: int = data.encoder.spec.id_count
         """The rows that an embedding needs, n-grams included."""
-        self.feature_count: int = data.encoder.feature_count
+        self.feature_count: int = data.encoder.spec.feature_count
         """The width of the inputs, if they are numbers and not ids."""
         self.classes: list[str] = data.scheme.classes
         """The name of each target."""
@@ -129,12 +131,16 @@ class Lanes:
         """
         encoder = self._data.encoder
         scheme = self._data.scheme
-        reading = self._reading.over({"feature_columns": encoder.feature_names})
+        reading = self._reading.over({"feature_columns": encoder.spec.feature_names})
         if labelled and self._regression:
             corpus = numbers.read(data, reading).corpus(encoder)
         else:
-            raw = read_labelled(data, reading, scheme.name) if labelled else read_inputs(data, reading)
-            corpus = encode(raw, encoder, scheme, labelled=labelled)
+            raw = read_labelled(data, reading, scheme.scheme.name) if labelled else read_inputs(data, reading)
+            corpus = (
+                numbers.encode_inputs(raw, encoder)
+                if self._regression
+                else encode(raw, encoder, scheme, labelled=labelled)
+            )
         if not corpus.positions:
             raise holds_no("positions")
         edges = np.unique(corpus.offsets.read())

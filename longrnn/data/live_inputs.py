@@ -14,7 +14,7 @@ from longrnn.builtin import DOCUMENTS
 from longrnn.config import Reading
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels import spacing
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.corpus import RawCorpus, Records
 from longrnn.data.read import read_content
 from longrnn.data.texts import code_points
@@ -44,7 +44,7 @@ class Encoded(NamedTuple):
 class LiveInputs(ABC):
     """Encodes the pieces of one document. It warns of each kind of strange input once."""
 
-    def __init__(self, encoder: Encoder, scheme: Scheme, reading: Reading) -> None:
+    def __init__(self, encoder: Encoder, scheme: Tracks, reading: Reading) -> None:
         self._encoder = encoder
         self._blanks = scheme.blanks(words=False)
         self._reading = reading
@@ -72,12 +72,12 @@ class LiveInputs(ABC):
         if self._positions >= _FEWEST_TO_JUDGE and self._unknown > self._positions / 100 and not self._has_warned:
             self._has_warned = True
             share = self._unknown / self._positions
-            log.warning(f"{share:.1%} of the stream's positions so far {self._encoder.unknown_warning}.")
+            log.warning(f"{share:.1%} of the stream's positions so far {self._encoder.spec.unknown_warning}.")
 
 
-def live_inputs(encoder: Encoder, scheme: Scheme, reading: Reading) -> LiveInputs:
+def live_inputs(encoder: Encoder, scheme: Tracks, reading: Reading) -> LiveInputs:
     """Make what encodes a stream for a model of text or of numbers."""
-    return (_LiveNumbers if encoder.feature_names else _LiveText)(encoder, scheme, reading)
+    return (_LiveNumbers if encoder.spec.feature_names else _LiveText)(encoder, scheme, reading)
 
 
 class _LiveText(LiveInputs):
@@ -96,7 +96,7 @@ class _LiveText(LiveInputs):
         first = len(self._before)
         text = self._before + piece
         raw = self._hold(code_points(text))
-        self._before = text[-_LONGEST_BLANK_LINE - self._encoder.width :]
+        self._before = text[-_LONGEST_BLANK_LINE - self._encoder.spec.width :]
         (inputs,) = self._encoder.encode(raw)
         self._count(inputs[first:])
         # The last position seems to end a word, which it may not. But no scheme asks for that in running text.
@@ -107,9 +107,9 @@ class _LiveText(LiveInputs):
 class _LiveNumbers(LiveInputs):
     """A gap takes the last value before it, however long ago that was."""
 
-    def __init__(self, encoder: Encoder, scheme: Scheme, reading: Reading) -> None:
+    def __init__(self, encoder: Encoder, scheme: Tracks, reading: Reading) -> None:
         super().__init__(encoder, scheme, reading)
-        self._features = encoder.feature_names or []
+        self._features = encoder.spec.feature_names or []
         self._raw.features = self._features
         self._latest = np.full((1, len(self._features)), np.nan)
         self._had_gaps = np.zeros(len(self._features), bool)
@@ -144,7 +144,7 @@ class _LiveNumbers(LiveInputs):
         raw.names.append([_NAME, self._positions - first])
         raw.rate = rate
         chunks = self._encoder.encode(raw)
-        inputs = next(chunks)[first:].astype(self._encoder.dtype)
+        inputs = next(chunks)[first:].astype(self._encoder.spec.dtype)
 
         known = ~np.isnan(values)
         had_outliers = self._unknown > 0

@@ -96,7 +96,7 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
     has_rows = scheme_named(writer.first_file.format.scheme).by_row and not any(map(len, raw.levels[1:]))
     if has_rows and scheme in (None, DEFAULT_SCHEME) and are_prefixed(raw.labels, expected=bool(scheme)):
         join_into_spans(raw)
-    for warning in scheme_named(raw.scheme).reading_warnings(raw):
+    for warning in scheme_named(raw.scheme).preparation.warnings(raw, training=False):
         log.warning(warning)
     if counts := ", ".join(f"{count:,} {fate}" for fate, count in writer.resolved.items() if count):
         note = f"Repeated or overlapping spans: {counts}."
@@ -178,7 +178,7 @@ class _Writer:
 
     def _open(self, file: Opening) -> None:
         self.file = file
-        self._scheme: type[Scheme] = scheme_named(file.format.scheme)
+        self._scheme: Scheme = scheme_named(file.format.scheme)
         """The scheme that the current file's format calls for."""
 
     def _begin(self) -> None:
@@ -450,7 +450,7 @@ class _Writer:
         if rule == "keep":
             self._keep(given, place)
             return
-        kept, fates = resolve_overlaps(given, rule, place, self.origin, self.raw.labels, scheme.clipped)
+        kept, fates = resolve_overlaps(given, rule, place, self.origin, self.raw.labels, scheme.preparation.clipped)
         level.spans.append(kept)
         self.resolved.update(fates)
 

@@ -13,7 +13,6 @@ from longrnn.data import far_targets
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.holdout import split
-from longrnn.data.labels import rows
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_content
 from longrnn.document import Document
@@ -82,7 +81,7 @@ class Measured:
 
 def encode_inputs(raw: RawCorpus, encoder: Encoder, team: Team = ALONE) -> Corpus:
     """Encode documents for a network whose outputs are numbers."""
-    return encode(raw, encoder, rows.Rows(()), labelled=False, team=team)
+    return encode(raw, encoder, None, team=team)
 
 
 def read(data: Sources, reading: Reading) -> Measured:

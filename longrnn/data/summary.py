@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from longrnn.data.corpus import extents
-from longrnn.data.encoders.base import Encoder
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import quote
 from longrnn.system.column import CHUNK, Column
@@ -53,12 +52,10 @@ def count_documents(offsets: Column) -> Counts:
     return Counts(documents, positions, 0, {"min": shortest, "median": median, "p95": p95, "max": longest}, {})
 
 
-def compare(train: RawCorpus, valid: RawCorpus, encoder: Encoder) -> Iterator[str]:
+def compare(train: RawCorpus, valid: RawCorpus) -> Iterator[str]:
     """Warnings about validation data that training cannot prepare for, or that training has seen."""
     if labels := sorted(set(count(valid).labels) - set(count(train).labels)):
         yield f"Labels only in validation, where they count as misses: {_some(labels)}."
-    if unknown := encoder.unknown_symbols(valid):
-        yield f"Characters only in validation, where they are read as unknown: {_some(unknown)}."
     lengths = np.unique(np.concatenate([np.unique(lengths) for _, lengths in extents(valid.offsets)]))
     if both := _count_shared(_fingerprints(valid, lengths), _fingerprints(train, lengths)):
         yield f"Documents in both training and validation, which flatter the scores: {both:,} of {valid.documents:,}."

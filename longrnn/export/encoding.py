@@ -3,11 +3,11 @@
 import numpy as np
 from onnx import TensorProto
 
+from longrnn import registry
 from longrnn.data.encoders.alphabet import BUCKETS, Alphabet
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels import spacing
 from longrnn.export.graph import Graph, Unexportable, Value
-from longrnn.export.graphs import Encoding, all_graphs
 from longrnn.export.spacing import kinds
 
 _INCREMENT, _FIRST_FACTOR, _SECOND_FACTOR = np.array(
@@ -16,14 +16,15 @@ _INCREMENT, _FIRST_FACTOR, _SECOND_FACTOR = np.array(
 """Those of `hashing.mix`, as int64: sums and products have the same bits, and more runtimes take that type."""
 
 
-def encoding_of(encoder: Encoder) -> Encoding:
-    """Give the graph's form of an encoder, or refuse it."""
-    if (encoding := all_graphs().encodings.get(type(encoder))) is None:
+def encoded(graph: Graph, encoder: Encoder, content: Value) -> Value:
+    """Add to a graph what an encoder does, or refuse it. A subclass does not inherit a graph."""
+    graphs = registry.merged(lambda wing: wing.graphs)
+    if (name := type(encoder).__name__) not in graphs:
         raise Unexportable(
-            f"its positions are {encoder.unit}s, and ONNX has no operators to find and spell those as longrnn does. "
-            "Train a tagger of spans with --unit char, or run this one with longrnn."
+            f"its positions are {encoder.spec.unit}s, and ONNX has no operators to find and spell those as longrnn "
+            "does. Train a tagger of spans with --unit char, or run this one with longrnn."
         )
-    return encoding
+    return registry.load(graphs[name])(graph, encoder, content)
 
 
 def ids_of(graph: Graph, alphabet: Alphabet, codes: Value) -> Value:

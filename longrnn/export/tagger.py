@@ -1,20 +1,22 @@
 """A stored tagger as a whole ONNX model, or the reason why it has none."""
 
+import json
 from pathlib import Path
 from typing import cast
 
+import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
 import longrnn
 from longrnn import registry
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels.tracks import Tracks
 from longrnn.errors import LongRNNError, quote
 from longrnn.export import network
 from longrnn.export.decoding import decoded
-from longrnn.export.encoding import encoding_of
+from longrnn.export.encoding import encoded
 from longrnn.export.graph import OPSET, Graph, Unexportable, Value
-from longrnn.export.metadata import metadata
 from longrnn.storage.model_folder import Stored, damaged
 from longrnn.system.units import MIB, format_size
 
@@ -39,7 +41,7 @@ def serialised(folder: Path, stored: Stored) -> bytes:
         producer_name="longrnn",
         producer_version=longrnn.__version__,
     )
-    helper.set_model_props(model, metadata(stored.encoder, cast(Scheme, stored.scheme)))
+    helper.set_model_props(model, _metadata(stored.encoder, cast(Tracks, stored.scheme)))
     return model.SerializeToString()
 
 
@@ -64,22 +66,21 @@ def _require_built_in_tagger(stored: Stored) -> None:
 
 def _graph(stored: Stored) -> onnx.GraphProto:
     encoder = stored.encoder
-    encoding = encoding_of(encoder)
-    scheme = cast(Scheme, stored.scheme)
+    scheme = cast(Tracks, stored.scheme)
     weights = dict(stored.tensors)
     graph = Graph()
 
-    features = [len(encoder.feature_names)] if encoder.feature_names else []
-    inputs = _by_position("inputs", encoding.element_type, features)
+    features = [len(encoder.spec.feature_names)] if encoder.spec.feature_names else []
+    inputs = _by_position("inputs", TensorProto.FLOAT if features else TensorProto.INT64, features)
     length = graph.length(Value(inputs.name))
     # Runtimes refuse a loop of no steps, so an empty document gets one position, whose results are cut off again.
     content = graph.padded(Value(inputs.name), 0, graph.Cast(graph.Equal(length, 0), to=TensorProto.INT64))
-    scores = network.scores(graph, stored.architecture, weights, encoding.encode(graph, encoder, content))
+    scores = network.scores(graph, stored.architecture, weights, encoded(graph, encoder, content))
     if weights:
         raise ValueError(f"{min(weights)} is not part of it")
     probabilities, classes = decoded(graph, scheme, scores, content, crf=stored.architecture.crf)
 
-    tracks = [len(scheme.parts)] if scheme.track_starts else []
+    tracks = [len(scheme)] if len(scheme) > 1 else []
     outputs = [
         (_by_position("probabilities", TensorProto.FLOAT, [len(scheme.classes)]), probabilities),
         (_by_position("classes", TensorProto.INT64, tracks), classes if tracks else graph.Squeeze(classes, [1])),
@@ -89,3 +90,22 @@ def _graph(stored: Stored) -> onnx.GraphProto:
 
 def _by_position(name: str, element_type: int, sizes: list[int]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type, ["position", *sizes])
+
+
+def _metadata(encoder: Encoder, tracks: Tracks) -> dict[str, str]:
+    """What a program needs to turn the classes into spans, as JSON in ASCII. A level's lists are over all classes."""
+    names = [*tracks.labels, None]
+    levels = []
+    for number, track in enumerate(tracks):
+        others = (track.columns.start, len(tracks.classes) - track.columns.stop)
+        for level in track.levels:
+            labels = [names[label] for label in np.pad(level.labels, others, constant_values=-1)]
+            edges = {"opens": np.pad(level.opens, others).tolist(), "closes": np.pad(level.closes, others).tolist()}
+            levels.append({"track": number, "label": labels, **edges})
+    about = {
+        "classes": tracks.classes,
+        "labels": tracks.labels,
+        "features": encoder.spec.feature_names,
+        "levels": levels,
+    }
+    return {key: json.dumps(value) for key, value in about.items()}

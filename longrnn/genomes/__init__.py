@@ -32,7 +32,8 @@ WING = Wing(
         Writer("html", ".html", "longrnn.genomes.pictures.page:write", "genes"),
     ),
     encoders=("longrnn.genomes.finder.encoder:Bases",),
-    schemes={FEATURES: "longrnn.genomes.features:Genes", "gene models": "longrnn.genomes.finder.scheme:GeneScheme"},
+    schemes={FEATURES: "longrnn.genomes.features:Genes"},
+    outputs={"gene models": "longrnn.genomes.finder.scheme:GeneScheme"},
     tasks={
         "genes": TaskEntry(
             purpose="finds genes",
@@ -56,7 +57,6 @@ WING = Wing(
         "gene_f1": Metric("gene F1"),
     },
     pictures="longrnn.genomes.pictures.report:pictures",
-    graphs="longrnn.genomes.export:graphs",
     examples={
         "train": {"A genome with its genes": "longrnn train genome.fa.gz genes.gff3.gz --out runs/genes"},
         "tag": {"Find the genes in a genome": "longrnn tag runs/genes other.fa.gz --out other.gff3"},

@@ -8,7 +8,6 @@ import hashlib
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -168,21 +167,6 @@ def covered_stretches(exons: np.ndarray) -> np.ndarray:
     reach = np.maximum.accumulate(np.maximum.reduceat(exons["end"], firsts)[order])
     apart = starts[1:] >= reach[:-1]
     return np.stack([starts[np.r_[True, apart]], reach[np.r_[apart, True]]], axis=1)
-
-
-def mirrored_exons(exons: Column, total: int) -> Iterator[np.ndarray]:
-    """Give chunks of the transcripts as they lie on the reverse complement that ends at `total`, with new numbers."""
-    after_last = {
-        name: 1 + max((int(rows[name].max()) for rows in exons.chunks()), default=0) for name in ("gene", "transcript")
-    }
-    for first, stop in reversed(whole_transcripts(exons)):
-        rows = exons.read(first, stop)
-        rows = rows[np.argsort(-transcript_ordinals(rows), kind="stable")]
-        rows["start"], rows["end"] = total - rows["end"], total - rows["start"]
-        rows["strand"] *= -1
-        for name, shift in after_last.items():
-            rows[name] += shift
-        yield rows
 
 
 def _is_first(ordinals: np.ndarray) -> np.ndarray:

@@ -5,23 +5,26 @@ DNA reads the same way on both strands, so each training sequence also serves as
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from longrnn.config import Config, Overlaps, Reading
-from longrnn.data.labels.scheme import PARTS, AnyArray, Arc, Cover, Fold, Scheme, bioes_arcs
+from longrnn.data.labels.codec import PARTS, Arc, Codec, Cover, bioes_arcs
+from longrnn.data.labels.decoding import Decoding
+from longrnn.data.labels.scheme import Fold, Preparation, Scheme
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import quote
-from longrnn.genomes.exons import exons_of, mirrored_exons
 from longrnn.genomes.labels import CODING, FEATURES, stranded, type_and_strand
 from longrnn.genomes.settings import GenomeData, GenomeReading
 from longrnn.system.column import CHUNK, Column
 
 _OBSERVATIONS_IN_A_GENE = 30
 """How many independent positions a feature of the mean length counts as in decoding."""
+_NETWORK = {"hidden_size": 64, "ngrams": 3, "embed_size": 16, "dropout": 0.0, "forget_bias": 3.0}
+"""A small one that reads codons and remembers long."""
 _PAIRS = ("AT", "CG", "RY", "KM", "BV", "DH")
 _OPPOSITE_STRANDS = {"+": "-", "-": "+", ".": "."}
 _START_CODONS = [list(codon) for codon in (b"ATG", b"GTG", b"TTG")]
@@ -29,27 +32,13 @@ _TO_CAPITALS = ~np.uint8(32)
 """A mask for ASCII letters."""
 
 
-@dataclass(frozen=True)
-class Genes(Scheme):
-    """BIOES for labels with strands. A coding base also has its place in the codon, which must go round in order."""
-
-    evidence: float = 1.0
-    """The weight of what a position says of its label, against what it says of an edge."""
-
-    name = FEATURES
-    noun = "features of sequences"
-    hint = "Check --gff-type."
-    overlaps = "trim"
-
-    @classmethod
-    def overlap_rule(cls, reading: Reading) -> Overlaps:
+class _Strands(Preparation):
+    def overlaps(self, reading: Reading) -> Overlaps | None:
         """Keep features of several types whole, since one mostly lies inside another."""
-        several = len(GenomeReading.within(reading).gff_type or ()) > 1
-        return reading.overlaps or ("keep" if several else cls.overlaps)
+        return "keep" if len(GenomeReading.within(reading).gff_type or ()) > 1 else None
 
-    @classmethod
     def clipped(
-        cls, spans: np.ndarray, start: int | np.ndarray, stop: int | np.ndarray, labels: list[str]
+        self, spans: np.ndarray, start: int | np.ndarray, stop: int | np.ndarray, labels: list[str]
     ) -> np.ndarray:
         """Keep the reading frame of coding spans that lose their 5' end."""
         spans = spans.copy()
@@ -58,45 +47,38 @@ class Genes(Scheme):
                 spans["phase"] = (spans["phase"] - lost.clip(0) * (spans["label"] == labels.index(label))) % 3
         return super().clipped(spans, start, stop, labels)
 
-    @classmethod
-    def defaults(cls, usual: dict[str, Any]) -> dict[str, Any]:
-        """Choose a small network that reads codons and remembers long."""
-        shape = {"hidden_size": 64, "ngrams": 3, "embed_size": 16, "dropout": 0.0, "forget_bias": 3.0}
-        return shape | {"batch_size": 16, "metric": "accuracy"}
+    def warnings(self, data: RawCorpus, *, training: bool) -> Iterable[str]:
+        """Warn if the genes of DNA lack their start codons."""
+        return _missing_start_codons(data) if training and _is_nucleic(data) else ()
 
-    @classmethod
-    def training_warnings(cls, data: RawCorpus) -> Iterator[str]:
-        """Warn of features that gave way to others, and if the genes of DNA lack their start codons."""
-        yield from cls.scoring_warnings(data)
-        if _is_nucleic(data):
-            yield from _missing_start_codons(data)
-
-    @classmethod
-    def augmented(cls, train: RawCorpus, data: RawCorpus, config: Config) -> RawCorpus:
+    def augmented(self, train: RawCorpus, data: RawCorpus, config: Config) -> RawCorpus:
         """Add the other strand of DNA or RNA."""
-        return (
-            with_reverse_complements(train)
-            if GenomeData.within(config.data).reverse_complement and _is_nucleic(data)
-            else train
-        )
+        wanted = GenomeData.within(config.data).reverse_complement
+        return with_reverse_complements(train) if wanted and _is_nucleic(data) else train
 
-    @classmethod
-    def fold(cls, config: Config) -> Fold:
+    def fold(self, config: Config) -> Fold:
         """Ignore soft-masking, unless `--keep-case` is given."""
         return "none" if GenomeData.within(config.data).keep_case else "case"
 
-    def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
-        """Set the weight of the evidence from the features' mean length."""
-        spans, positions = train.label_counts().sum(1).tolist()
-        return dataclasses.replace(self, evidence=min(1, _OBSERVATIONS_IN_A_GENE * spans / positions))
 
-    @functools.cached_property
-    def _steps(self) -> np.ndarray:
-        """How each label's place in the codon changes from left to right. The last is for no label."""
-        steps = {(CODING, "+"): 1, (CODING, "-"): -1}
-        return np.array([*(steps.get(type_and_strand(label), 0) for label in self.labels), 0])
+@dataclass(frozen=True)
+class Genes(Codec):
+    """BIOES for labels with strands. A coding base also has its place in the codon, which must go round in order."""
 
-    def _arcs(self) -> Iterator[Arc]:
+    evidence: float = 1.0
+    """The weight of what a position says of its label, against what it says of an edge."""
+
+    scheme = Scheme(
+        FEATURES,
+        "features of sequences",
+        "Check --gff-type.",
+        overlaps="trim",
+        defaults=_NETWORK | {"batch_size": 16, "metric": "accuracy"},
+        preparation=_Strands(),
+    )
+
+    def arcs(self) -> Iterator[Arc]:
+        """Give O, and then four classes for each label, or twelve for a coding one."""
         yield Arc("O")
         state = 1
         for index, label in enumerate(self.labels):
@@ -107,32 +89,37 @@ class Genes(Scheme):
                 yield from bioes_arcs(label, index, state)
                 state += 1
 
-    def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
+    def details(self, covers: Sequence[Cover]) -> np.ndarray:
+        """Give each coding base's place in its codon."""
         cover = covers[0]
-        steps = self._steps[labels]
+        steps = self._steps[cover.labels]
         from_five_prime = np.where(steps > 0, cover.before, cover.after)
         return np.abs(steps) * ((from_five_prime - cover.span["phase"]) % 3)
 
-    @property
-    def groups(self) -> np.ndarray:
-        """Each class's group: O by itself, or the parts of one label at one place in the codon."""
-        return (np.arange(len(self.leaves)) + len(PARTS) - 1) // len(PARTS)
+    def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
+        """Set the weight of the evidence from the features' mean length."""
+        spans, positions = train.label_counts().sum(1).tolist()
+        return dataclasses.replace(self, evidence=min(1, _OBSERVATIONS_IN_A_GENE * spans / positions))
 
-    def weigh(self, log_probabilities: AnyArray) -> AnyArray:
-        """Discount what each base says of its label.
+    def decoding(self) -> Decoding:
+        """Discount what each base says of its label and its place in the codon.
 
         Neighbouring bases all repeat the same evidence, which at full weight would drown a start or stop codon.
         """
-        arrays = log_probabilities.__array_namespace__()
-        probabilities = arrays.exp(log_probabilities)
-        of_parts = probabilities[:, 1:].reshape(len(probabilities), -1, len(PARTS)).sum(2)
-        of_groups = arrays.log(arrays.concat([probabilities[:, :1], of_parts], axis=1) + 1e-30)
-        return log_probabilities - (1 - self.evidence) * of_groups[:, self.groups]
+        groups = (np.arange(len(list(self.arcs()))) + len(PARTS) - 1) // len(PARTS)  # with O by itself
+        return Decoding(groups=groups, discount=1 - self.evidence)
 
     def phases(self, spans: np.ndarray, last_classes: np.ndarray) -> np.ndarray:
         """Work out each coding span's phase from its last base's place in the codon."""
-        after_first = np.where(self._steps[spans["label"]] > 0, spans["end"] - spans["start"] - 1, 0)
-        return (after_first - self._columns["detail"][last_classes]) % 3
+        labels, places = np.array([(arc.label, arc.detail) for arc in self.arcs()])[last_classes].T
+        after_first = np.where(self._steps[labels] > 0, spans["end"] - spans["start"] - 1, 0)
+        return (after_first - places) % 3
+
+    @functools.cached_property
+    def _steps(self) -> np.ndarray:
+        """How each label's place in the codon changes from left to right. The last is for no label."""
+        steps = {(CODING, "+"): 1, (CODING, "-"): -1}
+        return np.array([*(steps.get(type_and_strand(label), 0) for label in self.labels), 0])
 
 
 def _coding_arcs(label: str, index: int, state: int, step: int) -> Iterator[Arc]:
@@ -152,8 +139,8 @@ def with_reverse_complements(raw: RawCorpus) -> RawCorpus:
     both.labels += [label for label in opposites if label not in raw.labels]
     mirrored = np.array([both.labels.index(label) for label in opposites])
     complements = _complements(raw)
-    sources = raw.content, *raw.levels, exons_of(raw), raw.unlabelled_ranges
-    copies = both.content, *both.levels, exons_of(both), both.unlabelled_ranges
+    sources = raw.content, *raw.levels, raw.unlabelled_ranges
+    copies = both.content, *both.levels, both.unlabelled_ranges
     for source, copy in zip(sources, copies, strict=True):
         for rows in source.chunks():
             copy.append(rows)
@@ -168,8 +155,6 @@ def with_reverse_complements(raw: RawCorpus) -> RawCorpus:
             rows["start"], rows["end"] = total - rows["end"], total - rows["start"]
             rows["label"] = mirrored[rows["label"]]
             copy.append(rows)
-    for rows in mirrored_exons(exons_of(raw), total):
-        exons_of(both).append(rows)
     for ranges in raw.unlabelled_ranges.reversed_chunks():
         both.unlabelled_ranges.append(total - ranges[:, ::-1])
     return both

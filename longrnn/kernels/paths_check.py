@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, Automaton
 from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.kernels.cuda_paths import CudaPaths
 from longrnn.kernels.native_paths import NativePaths
 from longrnn.kernels.trellis import CERTAIN, LONGEST_RUN
@@ -56,7 +57,7 @@ def plain_results(automaton: Automaton, scores: np.ndarray, marks: np.ndarray) -
 
 def self_check(backend: CudaPaths | NativePaths) -> float:
     """Give the kernel's largest error, in probabilities or relative to the total. A right one stays below 1e-4."""
-    automaton = Bioes(tuple(map(str, range(_LABELS)))).automata[0]
+    automaton = Tracks.of(Bioes(tuple(map(str, range(_LABELS))))).automata[0]
     length = sum(_LENGTHS)
     scores = np.random.default_rng(0).normal(size=(_SIZE, len(automaton.classes))).astype(np.float32)
     marks = np.where(np.arange(_SIZE) < length, automaton.free_kind << KIND_SHIFT | LIVE, 0).astype(np.int32)

@@ -51,7 +51,7 @@ WING = Wing(
     positions={"row": "longrnn.recordings.tagging:RowPositions"},
     settings=(RecordingReading, Augmentation),
     pictures="longrnn.recordings.pictures.report:pictures",
-    graphs="longrnn.recordings.export:graphs",
+    graphs={"Scaler": "longrnn.recordings.export:features"},
     examples={
         "train": {"Recordings with labelled intervals": "longrnn train nights/ --labels scored.csv --out runs/sleep"},
         "tag": {"List the events in a recording": "longrnn tag runs/sleep new.edf --to intervals --out found.csv"},

@@ -1,15 +1,17 @@
 """Float features, clipped to a plausible range and standardised, with a flag beside each that has gaps."""
 
+import functools
 import logging
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from longrnn.config import Config, Unit
-from longrnn.data.encoders.base import Arrays, Inputs
-from longrnn.data.labels.scheme import Fold
+from longrnn.config import Config
+from longrnn.data.description import Json
+from longrnn.data.encoders.base import Arrays, Encoder, Inputs, InputSpec
+from longrnn.data.labels.decoding import Tensor
 from longrnn.data.raw import channel_units
 from longrnn.data.raw.corpus import RawCorpus, rates_differ
 from longrnn.errors import LongRNNError, quote
@@ -17,7 +19,6 @@ from longrnn.recordings import feature_statistics
 from longrnn.recordings.settings import Augmentation
 from longrnn.system.hashing import Bits, remix, uniform
 from longrnn.system.team import ALONE, Team
-from longrnn.wing import ContentKind
 
 FAR = 20
 """Without limits, the standard deviations beyond which a value is as strange as an unknown character."""
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 class Jitter(NamedTuple):
     """Noise that shifts each feature by up to its amount, in standard deviations."""
 
-    amounts: Any
+    amounts: Tensor
 
     @property
     def takes_steps(self) -> bool:
@@ -50,7 +51,7 @@ class Jitter(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Scaler:
+class Scaler(Encoder):
     """The encoder of numbers. A gap gets the value before it, or at a document's start the mean."""
 
     names: list[str]
@@ -66,29 +67,15 @@ class Scaler:
     units: tuple[str, ...] = ()
     """The physical unit of each feature, if the training data said."""
 
-    reads: ClassVar[ContentKind] = "numbers"
-    advice: ClassVar[str] = "Give it a table."
-    spellings: ClassVar[int] = 0
-    unknown_warning: ClassVar[str] = "have a feature far beyond its range in training. Check the units"
-    unit: ClassVar[Unit] = "char"
-    """The default of `--unit`, which a tagger never changes."""
-    dtype: ClassVar[np.dtype] = np.dtype(np.float32)
-    id_count: ClassVar[int] = 0
-
     @classmethod
-    def suits(cls, train: RawCorpus) -> bool:
-        """Take all data that is numbers."""
-        return train.kind == cls.reads
-
-    @classmethod
-    def fit(
-        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
-    ) -> "tuple[Scaler, np.ndarray]":
-        """Measure the features, unless `base` has, and give each the jitter of `--jitter`."""
+    def fit(cls, train: RawCorpus, config: Config, base: Self | None, team: Team) -> tuple[Self, np.ndarray] | None:
+        """Measure the features of numbers, unless `base` has, and give each the jitter of `--jitter`."""
+        if not train.features:
+            return None
         if config.model.ngrams > 1:
             raise LongRNNError(f"--ngrams is {config.model.ngrams}, but the data is numbers, not text. Drop it.")
         scaler = base or cls._measured(train)
-        amounts = np.zeros(scaler.width, np.float32)
+        amounts = np.zeros(scaler.spec.width, np.float32)
         if isinstance(Augmentation.within(config.data).jitter, str):
             drift = feature_statistics.drift(train, scaler._clipped, _SHIFT_LENGTH * config.model.stride)
             amounts[: len(scaler.names)] = np.sqrt(3) * drift / scaler.scale  # a uniform shift with that deviation
@@ -105,29 +92,11 @@ class Scaler:
             train.features or [], mean, scale, limits, tuple(np.flatnonzero(gaps).tolist()), train.rate, train.units
         )
 
-    @property
-    def width(self) -> int:
-        """The columns of the inputs: the features, and then the flags."""
-        return len(self.names) + len(self.flagged)
-
-    @property
-    def feature_count(self) -> int:
-        """The number of features and flags."""
-        return self.width
-
-    @property
-    def feature_names(self) -> list[str]:
-        """The names of the features."""
-        return self.names
-
-    @property
-    def symbols(self) -> list[str | None]:
-        """No symbols, since there are no ids."""
-        return []
-
-    def row_keys(self) -> list[Hashable]:
-        """Give no keys, since there is no embedding."""
-        return []
+    @functools.cached_property
+    def spec(self) -> InputSpec:
+        """The columns are the features, and then the flags."""
+        warning = "have a feature far beyond its range in training. Check the units"
+        return InputSpec(len(self.names) + len(self.flagged), feature_names=self.names, unknown_warning=warning)
 
     def encode(self, raw: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
         """Give chunks of standardised features. Each process works them all out, which costs less than sending them."""
@@ -163,10 +132,6 @@ class Scaler:
     def _standardised(self, rows: np.ndarray) -> np.ndarray:
         return ((rows - self.mean) / self.scale).clip(-FARTHEST, FARTHEST)
 
-    def caseless(self) -> Self:
-        """Give this encoder, since numbers have no case."""
-        return self
-
     def noise(self, amounts: np.ndarray) -> Jitter:
         """Make the jitter that shifts each feature by up to its amount."""
         return Jitter(amounts)
@@ -180,18 +145,10 @@ class Scaler:
         far = ((values <= lowest) | (values >= highest)) & (lowest < highest)
         return int(np.count_nonzero(far.any(1))) if far.any() else 0
 
-    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
-        """List nothing, since numbers are not symbols."""
-        return []
-
-    def shown(self, inputs: np.ndarray) -> str:
-        """Show each row as a dot."""
-        return "\N{MIDDLE DOT}" * len(inputs)
-
-    def describe(self) -> tuple[dict[str, Any], Arrays]:
+    def describe(self) -> tuple[Json, Arrays]:
         """Describe the features as JSON, in which an infinite scale is null."""
         scale = [None if np.isinf(value) else value for value in self.scale.tolist()]
-        features: dict[str, Any] = {"names": self.names, "mean": self.mean.tolist(), "scale": scale}
+        features: Json = {"names": self.names, "mean": self.mean.tolist(), "scale": scale}
         if self.limits is not None or self.flagged:
             limits = None if self.limits is None else self.limits.tolist()
             features |= {"limits": limits, "flagged": self.flagged, "rate": self.rate}
@@ -200,14 +157,10 @@ class Scaler:
         return {"alphabet": [], "features": features}, {}
 
     @classmethod
-    def describes(cls, about: Mapping[str, Any]) -> bool:
-        """Say whether a stored description has features."""
-        return bool(about.get("features"))
-
-    @classmethod
-    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
+    def restore(cls, about: Json, arrays: Arrays) -> Self | None:
         """Rebuild a stored scaler."""
-        features = about["features"]
+        if not (features := about.get("features")):
+            return None
         given = [np.inf if value is None else value for value in features["scale"]]
         mean, scale = np.array([features["mean"], given], np.float64).reshape(2, len(features["names"]))
         limits = np.array(features["limits"], np.float64).reshape(2, len(mean)) if features.get("limits") else None

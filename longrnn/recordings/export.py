@@ -4,17 +4,11 @@ import numpy as np
 from onnx import TensorProto
 
 from longrnn.export.graph import END, Graph, Value
-from longrnn.export.graphs import Encoding, Graphs
 from longrnn.recordings.encoder import FARTHEST, Scaler
 
 
-def graphs() -> Graphs:
-    """Give what this wing can export."""
-    return Graphs(encodings={Scaler: Encoding(TensorProto.FLOAT, _features)})
-
-
-def _features(graph: Graph, scaler: Scaler, rows: Value) -> Value:
-    """The features, clipped and standardised in float64 and with their gaps filled, and then the flags of gaps."""
+def features(graph: Graph, scaler: Scaler, rows: Value) -> Value:
+    """Give the features, clipped and standardised in float64 and with their gaps filled, and then the gaps' flags."""
     largest = np.float64(np.finfo(np.float32).max)
     lowest, highest = (-largest, largest) if scaler.limits is None else scaler.limits
     plausible = graph.Min(graph.Max(graph.Cast(rows, to=TensorProto.DOUBLE), lowest), highest)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from longrnn.data.labels.scheme import Cover
+from longrnn.data.labels.codec import Cover
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.spans import overlapping
 
@@ -71,7 +71,7 @@ def drift(raw: RawCorpus, clipped: Callable[[np.ndarray], np.ndarray], length: i
     for start in starts.tolist():
         positions = np.arange(start, min(start + length, raw.positions), every)
         cover = Cover.of(overlapping(raw.levels[0], start, start + length), start, start + length)
-        labels = np.where(cover.inside, cover.span["label"], -1)[positions - start]
+        labels = cover.labels[positions - start]
         rows = [rows[(start - at) % every :: every].copy() for at, rows in _chunks(raw, start, start + length)]
         blocks.append((clipped(np.concatenate(rows)), labels))
     values, labels = (np.concatenate(each) for each in zip(*blocks, strict=True))

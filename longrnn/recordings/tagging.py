@@ -1,12 +1,11 @@
 """A tagger of rows. Its default settings follow the runs of the labels, and so not the sampling rate."""
 
-from typing import Any
-
 from longrnn.config import Config, Reading
 from longrnn.data.corpus import Corpus
+from longrnn.data.description import Json
 from longrnn.data.labels import scheme_named
-from longrnn.data.labels.run_lengths import short_run
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.labels.run_lengths import short_runs
+from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.recordings.intake import require_named_labels
 from longrnn.recordings.pictures.worst_signals import WorstSignals
@@ -36,15 +35,15 @@ class RowPositions(Positions):
         require_named_labels(reading)
         return reading.replace(feature_columns=train.features)
 
-    def worst(self, corpus: Corpus, scheme: Scheme) -> WorstSignals:
+    def worst(self, corpus: Corpus, track: Track) -> WorstSignals:
         """Make what notes the worst stretches, for plots."""
-        assert self.encoder and self.encoder.feature_names
-        return WorstSignals(corpus, self.encoder.feature_names, scheme)
+        assert self.encoder and self.encoder.spec.feature_names
+        return WorstSignals(corpus, self.encoder.spec.feature_names, track)
 
 
-def for_recordings(config: Config, given: Values, data: RawCorpus) -> dict[str, Any]:
+def for_recordings(config: Config, given: Values, data: RawCorpus) -> Json:
     """Choose the stride from the length of the runs, and the network's size from their number."""
-    settings: dict[str, Any] = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
+    settings: Json = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
     if data.spans >= _MANY_RUNS:
         settings["hidden_size"] = 48
     # A stride's convolution looks ahead, and a user's own network may not expect one.
@@ -56,7 +55,7 @@ def for_recordings(config: Config, given: Values, data: RawCorpus) -> dict[str, 
 
 
 def _stride(data: RawCorpus, bptt: int | str | None) -> int:
-    limits = [short_run(data, data.labels) // _STEPS_IN_A_RUN, _LONGEST_STRIDE, data.positions // _LEAST_STEPS]
+    limits = [short_runs(data, data.labels).usual // _STEPS_IN_A_RUN, _LONGEST_STRIDE, data.positions // _LEAST_STEPS]
     if isinstance(bptt, int):
         limits.append(bptt // _LEAST_STEPS_OF_BPTT)
     return max(1, min(limits))

@@ -48,7 +48,9 @@ class Pass(NamedTuple):
 
 def sizes_of(encoder: Encoder, scheme: Outputs) -> Sizes:
     """The sizes of a network that reads what `encoder` gives, and scores the classes of `scheme`."""
-    return Sizes(encoder.id_count, encoder.feature_count, len(scheme.classes), spellings=encoder.spellings)
+    return Sizes(
+        encoder.spec.id_count, encoder.spec.feature_count, len(scheme.classes), spellings=encoder.spec.spellings
+    )
 
 
 class Network(Structure[Any]):

@@ -1,26 +1,24 @@
 """An encoder and a label scheme or vocabulary, as JSON and arrays, the same in a model folder and in a run's corpus."""
 
-from typing import Any
-
+from longrnn import registry
+from longrnn.data.description import Json
 from longrnn.data.encoders import encoder_kinds
 from longrnn.data.encoders.base import Arrays, Encoder, Outputs
-from longrnn.data.encoders.targets import Targets
-from longrnn.data.encoders.vocabulary import Vocabulary
-from longrnn.data.labels import scheme_named
-
-_OTHER_OUTPUTS = (Vocabulary, Targets)
-"""What outputs can stand for, beside the classes of a scheme for spans."""
+from longrnn.data.labels.tracks import Tracks
 
 
-def describe(encoder: Encoder, outputs: Outputs) -> tuple[dict[str, Any], Arrays]:
+def describe(encoder: Encoder, outputs: Outputs) -> tuple[Json, Arrays]:
     """Describe what a network's inputs and outputs stand for."""
     inputs, arrays = encoder.describe()
-    return {"unit": encoder.unit, "classes": outputs.classes, **outputs.describe_outputs(), **inputs}, arrays
+    return {"unit": encoder.spec.unit, "classes": outputs.classes, **outputs.describe_outputs(), **inputs}, arrays
 
 
-def restore(about: dict[str, Any], arrays: Arrays) -> tuple[Encoder, Outputs]:
+def restore(about: Json, arrays: Arrays) -> tuple[Encoder, Outputs]:
     """Rebuild what `describe` described. It takes its own out of `arrays`. Damage raises ValueError or KeyError."""
-    outputs_kind = next((kind for kind in _OTHER_OUTPUTS if kind.describes(about)), None)
-    outputs = (outputs_kind or scheme_named(about["scheme"])).restore_outputs(about)
-    encoder_kind = next(kind for kind in encoder_kinds() if kind.describes(about))
-    return encoder_kind.restore(about, arrays), outputs
+    name = about.get("scheme", "targets")
+    others = registry.merged(lambda wing: wing.outputs)
+    encoder = next(filter(None, (kind.restore(about, arrays) for kind in encoder_kinds())), None)
+    if encoder is None or not ("tracks" in about or name in others or name in registry.schemes()):
+        needed = f"the label scheme {name!r}" if encoder else f"the encoder {about['encoder']}"
+        raise ValueError(f"it needs {needed}, which is unknown here. If it is yours, call longrnn.register first")
+    return encoder, registry.load(others.get(name, Tracks)).restore_outputs(about)

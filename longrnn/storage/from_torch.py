@@ -10,6 +10,7 @@ import numpy as np
 from longrnn.config import Architecture, Reading
 from longrnn.data.encoders.alphabet import Alphabet
 from longrnn.data.labels.tags import Tags
+from longrnn.data.labels.tracks import Tracks
 from longrnn.errors import LongRNNError, quote
 from longrnn.storage import model_folder
 from longrnn.system.files import require_folder_renames
@@ -67,7 +68,8 @@ def convert(module: object, out: Path, alphabet: Names, classes: Names, unknown:
     out.parent.mkdir(parents=True, exist_ok=True)
     require_folder_renames(out.parent, out)
     model_folder.save(
-        out, model_folder.Stored("tag", architecture, encoder, Tags.of(map(str, tags)), Reading(), tensors, {})
+        out,
+        model_folder.Stored("tag", architecture, encoder, Tracks.of(Tags.of(map(str, tags))), Reading(), tensors, {}),
     )
 
 

@@ -58,7 +58,7 @@ def resolve(given: Values, base: Stored | None, data: Raw | None = None) -> Conf
 def _inherited(task: Task, config: Config, given: Values, base: Stored) -> dict[str, Any]:
     """The settings that the earlier model decides. A different value that was given is refused."""
     same_task = base.task == config.data.task
-    starts_a_tagger = (base.task, base.encoder.unit, config.data.task) == ("lm", "char", "tag")
+    starts_a_tagger = (base.task, base.encoder.spec.unit, config.data.task) == ("lm", "char", "tag")
     if not (same_task or starts_a_tagger):
         raise LongRNNError(
             f"--init-from {config.start.init_from} is a model for --task {base.task}, and this run is for "

@@ -99,8 +99,6 @@ def for_characters(config: Config, given: Values, data: RawCorpus) -> dict[str, 
     settings = for_any_unit(config, given, data, measures)
     if measures.characters >= _PLENTY or config.own.network:  # which expects one id a position, unless it asks for more
         return settings | {"crf": False}
-    if "ngrams" in scheme_named(data.scheme).defaults({}):  # a scheme that chooses the network itself, as for DNA
-        return settings
     return settings | _small_network(given, data, measures)
 
 

@@ -94,7 +94,7 @@ class WindowedModel(Model):
 
     def warm_up(self) -> None:
         """Compile a fixed set of programs that serve input of every length, and run the host's part once."""
-        features = self._stored.encoder.feature_names
+        features = self._stored.encoder.spec.feature_names
         sample = np.empty((0, len(features))) if features else ""
         for engine in (self._classifier, self._reader):
             budget, taken = self._room(compiled=False)

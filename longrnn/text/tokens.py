@@ -10,7 +10,8 @@ import numpy as np
 
 from longrnn.config import Config
 from longrnn.data.labels import spacing
-from longrnn.data.labels.scheme import PARTS, Arc, Cover, Fold, Level, Scheme
+from longrnn.data.labels.codec import PARTS, Arc, Codec, Cover
+from longrnn.data.labels.scheme import Fold, Preparation, Scheme
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.files.parts import SENTENCE, TOKEN
 from longrnn.system.column import Column
@@ -22,72 +23,56 @@ _LAST = 2
 """The bits of a class's detail: it begins its sentence, and it ends it."""
 _SUFFIXES = ("", "-first", "-last", "-first-last")
 """How a class's name ends, by its detail."""
+_IN_A_WORD = (spacing.INNER, spacing.FIRST, spacing.LAST, spacing.ONLY)
+
+
+class _OneBlank(Preparation):
+    def fold(self, config: Config) -> Fold:
+        """Take all blanks for one, since raw text has kinds that treebanks lack."""
+        return "blanks"
 
 
 @dataclass(frozen=True)
-class Tokens(Scheme):
+class Tokens(Codec):
     """BIOES for tokens, whose classes also say where sentences begin and end."""
 
     labels: tuple[str, ...] = (SENTENCE, TOKEN)
     inner_blanks: bool = True
     """Whether a token may have a blank inside."""
 
-    name = "tokens"
-    noun = "tokens and sentences"
-    outer_label = SENTENCE
-    results = ("spans", "probabilities", "sentences")
+    scheme = Scheme(
+        "tokens",
+        "tokens and sentences",
+        results=("spans", "probabilities", "sentences"),
+        labels=labels,
+        outer_label=SENTENCE,
+        heeds_blanks="always",
+        preparation=_OneBlank(),
+    )
 
-    @classmethod
-    def fold(cls, config: Config) -> Fold:
-        """Take all blanks for one, since raw text has kinds that treebanks lack."""
-        return "blanks"
-
-    @classmethod
-    def for_labels(cls, labels: tuple[str, ...], base: object = None) -> Self:
-        """Make the scheme, whose two labels are always the same."""
-        return cls()
-
-    def blanks(self, *, words: bool) -> str | None:
-        """Let every blank constrain the tokens."""
-        return spacing.all_blanks()
-
-    def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
-        """Allow blanks inside tokens only if the training data has some."""
-        assert kinds is not None
-        in_token = self._columns["label"] >= 0
-        chunks = zip(targets.chunks(), kinds.chunks(), strict=True)
-        found = any(in_token[classes[kind == spacing.BLANK]].any() for classes, kind in chunks)
-        return dataclasses.replace(self, inner_blanks=found)
-
-    def _arcs(self) -> Iterator[Arc]:
-        yield Arc("O")
-        yield Arc("gap", _BETWEEN_TOKENS, _BETWEEN_TOKENS, detail=1)
+    def arcs(self) -> Iterator[Arc]:
+        """Put every character but the blanks in a token, and end the sentence at a blank line."""
+        yield Arc("O", kinds=(spacing.BLANK, spacing.PARAGRAPH))
+        yield Arc("gap", _BETWEEN_TOKENS, _BETWEEN_TOKENS, detail=1, kinds=(spacing.BLANK,))
         for part, (opens, closes) in PARTS.items():
             before = {0: _BETWEEN_TOKENS, _FIRST: _BETWEEN_SENTENCES} if opens else {0: _IN_A_TOKEN}
             after = {0: _BETWEEN_TOKENS, _LAST: _BETWEEN_SENTENCES} if closes else {0: _IN_A_TOKEN}
+            kinds = (*_IN_A_WORD, spacing.BLANK) if part == "I" and self.inner_blanks else _IN_A_WORD
             for first, last in itertools.product(before, after):
-                detail = first + last
-                yield Arc(f"{part}-{TOKEN}{_SUFFIXES[detail]}", before[first], after[last], 1, opens, closes, detail)
+                name = f"{part}-{TOKEN}{_SUFFIXES[first + last]}"
+                yield Arc(name, before[first], after[last], 1, opens, closes, first + last, kinds)
 
-    def _details(self, covers: Sequence[Cover], labels: np.ndarray) -> np.ndarray:
+    def details(self, covers: Sequence[Cover]) -> np.ndarray:
+        """Say where a token begins or ends its sentence, and whether a gap lies inside one."""
         token, sentence = covers
         first = sentence.inside & (token.before == 0) & (sentence.before == 0)
         last = sentence.inside & (token.after == 0) & (sentence.after == 0)
         return np.where(token.inside, _FIRST * first + _LAST * last, sentence.inside)
 
-    @property
-    def levels(self) -> list[Level]:
-        """Tokens, and then sentences, in which every class but O lies."""
-        inside = np.arange(len(self.leaves)) > 0
-        opens = inside & (self.leaves == _BETWEEN_SENTENCES)
-        closes = inside & (self.enters == _BETWEEN_SENTENCES)
-        return [*super().levels, Level(np.where(inside, 0, -1), opens, closes)]
-
-    def permitted(self) -> np.ndarray:
-        """Put every character but the blanks in a token, and end the sentence at a blank line."""
-        in_token = self._columns["label"] >= 0
-        inner = (self.leaves == _IN_A_TOKEN) & (self.enters == _IN_A_TOKEN)
-        table = np.tile(in_token, (spacing.KINDS, 1))
-        table[spacing.BLANK] = ~in_token | (self.inner_blanks & inner)
-        table[spacing.PARAGRAPH] = np.arange(len(in_token)) == 0
-        return table
+    def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
+        """Allow blanks inside tokens only if the training data has some."""
+        assert kinds is not None
+        in_token = np.array([arc.label >= 0 for arc in self.arcs()])
+        chunks = zip(targets.chunks(), kinds.chunks(), strict=True)
+        found = any(in_token[classes[kind == spacing.BLANK]].any() for classes, kind in chunks)
+        return dataclasses.replace(self, inner_blanks=found)

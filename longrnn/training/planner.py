@@ -259,7 +259,7 @@ class Planner:
             data={name: dataclasses.asdict(counts) for name, counts in task.data.counts.items() if name != "given"},
             warnings=[spell(warning) for warning in (*task.data.warnings, *self._splits.warnings())],
             advice=advice and spell(advice),
-            features=task.data.encoder.feature_names,
+            features=task.data.encoder.spec.feature_names,
             host_bytes=beside,
         )
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from longrnn.data.dataset import Dataset
 from longrnn.data.encoders.alphabet import UNKNOWN
-from longrnn.data.encoders.base import Encoder, Outputs
+from longrnn.data.encoders.base import Encoder, Outputs, keys_of
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
 from longrnn.files.vectors import read_vectors
@@ -36,7 +36,7 @@ class Start:
         """Call this before planning a new run, so that the file's faults show and its memory counts."""
 
     @functools.cached_property
-    def _tables(self) -> dict[str, list[Hashable]]:
+    def _tables(self) -> dict[str, Sequence[Hashable]]:
         return _tables(self._task.data.encoder, self._task.data.scheme, self._task.network.shapes)
 
     def _read_vectors(self) -> dict[Any, np.ndarray]:
@@ -78,8 +78,8 @@ class Start:
         before = Network.of_stored(base, own=self._task.config.own.network)
         old = model_folder.params_of(Path(str(self._task.config.start.init_from)), base, before.shapes)
         meanings = [
-            (data.scheme.class_keys(), base.scheme.class_keys()),
-            (data.encoder.row_keys(), base.encoder.row_keys()),
+            (keys_of(data.scheme.classes), keys_of(base.scheme.classes)),
+            (data.encoder.spec.keys, base.encoder.spec.keys),
         ]
         matches = {(len(keys), len(old_keys)): _matching_rows(keys, old_keys) for keys, old_keys in meanings}
         for name, array in params.items():
@@ -104,7 +104,7 @@ class Start:
             elif name in ("output.weights", "output.details", "output.bias"):
                 if name == "output.bias":  # a new class starts as unlikely as the least likely old one
                     params[name][:] = old[name].min()
-                _copy_rows(params[name].T, data.scheme.class_keys(), old[name].T, base.scheme.class_keys())
+                _copy_rows(params[name].T, keys_of(data.scheme.classes), old[name].T, keys_of(base.scheme.classes))
             else:  # a language model's upper layers have no weights for the backward direction, and ignore it at first
                 params[name][: len(old[name])] = old[name]
                 params[name][len(old[name]) :] = 0
@@ -112,16 +112,16 @@ class Start:
             _copy_ngrams(params["embedding"], data, old["embedding"], base.encoder)
 
 
-def _tables(encoder: Encoder, scheme: Outputs, names: Container[str]) -> dict[str, list[Hashable]]:
+def _tables(encoder: Encoder, scheme: Outputs, names: Container[str]) -> dict[str, Sequence[Hashable]]:
     """What each row of each embedding stands for."""
-    tables = {"embedding": encoder.row_keys(), "target_embedding": scheme.class_keys()}
+    tables = {"embedding": encoder.spec.keys, "target_embedding": keys_of(scheme.classes)}
     return {name: keys for name, keys in tables.items() if name in names and keys}
 
 
 def _copy_ngrams(new: np.ndarray, data: Dataset[Any, Any], old: np.ndarray, vocabulary: Any) -> None:
     """A language model hashes its n-grams from other codes than a tagger does, so only the text can pair them."""
     text = RawCorpus()
-    ids = np.r_[UNKNOWN, vocabulary.ids("".join(data.encoder.symbols[1:]))]
+    ids = np.r_[UNKNOWN, vocabulary.ids("".join(data.encoder.spec.symbols[1:]))]
     text.content = Column(ids.dtype)
     text.offsets = data.train.offsets
     for inputs in data.train.inputs.chunks():

@@ -10,6 +10,7 @@ import pytest
 
 from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.rows import Rows
+from longrnn.data.labels.tracks import Tracks
 from longrnn.genomes.finder.decoder import GeneSearch
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import build, choice, cuda_paths
@@ -28,9 +29,9 @@ def gene_search(spliced):
 
 
 SEARCHES = {
-    "spans": SpanSearch.of(Bioes(("A", "B", "C")), crf=False, constrained=False),
-    "tokens with a CRF": SpanSearch.of(Tokens(), crf=True, constrained=True),
-    "rows": SpanSearch.of(Rows(("a", "b"), run_cost=1.0), crf=False, constrained=False),
+    "spans": SpanSearch.of(Tracks.of(Bioes(("A", "B", "C"))), crf=False, constrained=False),
+    "tokens with a CRF": SpanSearch.of(Tracks.of(Tokens()), crf=True, constrained=True),
+    "rows": SpanSearch.of(Tracks.of(Rows(("a", "b"), run_cost=1.0)), crf=False, constrained=False),
     "spliced genes": gene_search(True),
     "genes in three frames": gene_search(False),
 }

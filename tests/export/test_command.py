@@ -13,6 +13,7 @@ import pytest
 import longrnn
 from longrnn.data.encoders.targets import Targets
 from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.export import tagger
 from longrnn.storage import model_folder
 from tests.export.graphs import Exported, run_of, stored
@@ -108,7 +109,7 @@ def test_the_model_and_the_output_may_be_urls(cli, tmp_path):
 
 def test_any_label_comes_through_the_metadata(tmp_path):
     labels = ['"a\0', "中\n", "\ud800"]
-    graph = Exported(changed(tmp_path / "model", scheme=Bioes(tuple(labels))), tmp_path / "m.onnx")
+    graph = Exported(changed(tmp_path / "model", scheme=Tracks.of(Bioes(tuple(labels)))), tmp_path / "m.onnx")
     assert graph.about["labels"] == labels
     assert graph.session.get_modelmeta().custom_metadata_map["labels"].isascii()
 

@@ -15,9 +15,7 @@ from longrnn.data.labels.rows import Rows, Runs
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.read import read_inputs
 from longrnn.export import paths
-from longrnn.export.decoding import decoded
-from longrnn.export.encoding import encoding_of
-from longrnn.export.graph import Unexportable
+from longrnn.export.encoding import encoded
 from longrnn.export.spacing import kinds
 from longrnn.genomes.features import Genes
 from longrnn.recordings.encoder import Scaler
@@ -34,7 +32,7 @@ def random_text(symbols, length, seed):
 
 
 def assert_same_inputs(encoder, content):
-    found = computed(lambda graph, given: encoding_of(encoder).encode(graph, encoder, given), as_inputs(content))
+    found = computed(lambda graph, given: encoded(graph, encoder, given), as_inputs(content))
     np.testing.assert_array_equal(found, np.concatenate(list(encoder.encode(raw_of(content)))).astype(found.dtype))
     return found
 
@@ -55,7 +53,7 @@ def test_an_alphabet_may_know_no_ngram_and_takes_what_is_no_code_point_as_unknow
     assert not len(alphabet.ngrams)
     assert_same_inputs(alphabet, "ab\0c")
     codes = np.array([-1, -(2**40), 2**32 + ord("a"), 2**31, ord("a")])
-    ids = computed(lambda graph, given: encoding_of(alphabet).encode(graph, alphabet, given), codes)
+    ids = computed(lambda graph, given: encoded(graph, alphabet, given), codes)
     assert ids[:, 0].tolist() == [0, 0, 0, 0, 2]
 
 
@@ -95,10 +93,10 @@ def all_paths(automaton, scores, position_kinds):
 @pytest.mark.parametrize(
     ("scheme", "text"),
     [
-        (Runs(("a", "b")), None),
-        (Tracks(("a", "b", "CDS-"), (Bioes(("a",)), Genes(("CDS-",)), Rows(("a", "b"))), ((0,), (0,), (0, 0))), None),
-        (Tokens(), "a bc"),
-        (Tokens(inner_blanks=False), "a\n\nb"),
+        (Tracks.of(Runs(("a", "b"))), None),
+        (Tracks.of(Bioes(("c",)), Genes(("CDS-",)), Rows(("a", "b"))), None),
+        (Tracks.of(Tokens()), "a bc"),
+        (Tracks.of(Tokens(inner_blanks=False)), "a\n\nb"),
     ],
 )
 def test_the_best_path_and_the_marginals_are_those_of_all_legal_paths(scheme, text, size):
@@ -121,18 +119,9 @@ def test_the_best_path_and_the_marginals_are_those_of_all_legal_paths(scheme, te
 
 def test_a_long_path_keeps_the_precision_of_a_short_one():
     """Without rescaling, the sum of the earlier scores would round away the differences between the last."""
-    automata = Bioes(("a",)).automata
+    automata = Tracks.of(Bioes(("a",))).automata
     tail = np.random.default_rng(0).normal(0, 0.1, (20, 5)).astype(np.float32)
     scores = np.r_[np.tile(np.float32([1e4, 0, 0, 0, 0]), (2000, 1)), tail]
     for part in (paths.best_classes, paths.marginals):
         whole, alone = (computed(lambda g, rows, f=part: f(g, automata, rows, None), each) for each in (scores, tail))
         np.testing.assert_allclose(whole[-20:], alone, atol=1e-6)
-
-
-def test_a_scheme_that_weighs_in_an_unknown_way_is_refused():
-    class Doubled(Bioes):
-        def weigh(self, log_probabilities):
-            return 2 * log_probabilities
-
-    with pytest.raises(Unexportable, match="the decoder for spans has no graph"):
-        computed(lambda graph, rows: decoded(graph, Doubled(("a",)), rows, rows, crf=False), np.zeros((2, 5)))

@@ -18,7 +18,7 @@ slow = pytest.mark.slow
 
 def text_for(folder_name):
     """The fixture's own symbols, with small letters, blanks and characters that it has never seen."""
-    symbols = [*filter(None, stored(folder_name).encoder.symbols), *"acgt  \n\n\t\0\u3000é\U0010ffff"]
+    symbols = [*filter(None, stored(folder_name).encoder.spec.symbols), *"acgt  \n\n\t\0\u3000é\U0010ffff"]
     return toy_text(100) + "".join(np.random.default_rng(0).choice(np.array(symbols, object), 150))
 
 
@@ -69,14 +69,15 @@ def test_a_stored_taggers_graph_gives_its_probabilities_and_spans_at_any_length(
     assert_same_results(run_of(name), name, tmp_path)
 
 
-UNEQUAL_TRACKS = Tracks(("a", "b", "CDS+"), (Genes(("a",), 0.3), Genes(("b", "CDS+"), 0.6)), ((0,), (0, 0)))
+UNEQUAL_TRACKS = Tracks.of(Genes(("a",), 0.3), Genes(("b", "CDS+"), 0.6))
+WITH_A_BRIEF_LABEL = Tracks.of(Rows(("a", "b", "c"), 0.5, ((1, 0.1),)))
 SHAPES = {
     "tokens with a CRF": ("v1-tokens", {"crf": True, "layers": 2}),
     "n-grams with a CRF and tracks": ("v1-ngrams", {"crf": True, "scheme": UNEQUAL_TRACKS}),
     "features of DNA on tracks": ("v1-genes", {"scheme": UNEQUAL_TRACKS}),
     "n-grams in a long stride": ("v1-ngrams", {"stride": 9, "cell": "gru"}),
     "a table in the longest stride that keeps each row": ("v2-columns", {"stride": 8, "layers": 2}),
-    "a table read forward": ("v1-rows", {"bidirectional": False, "layers": 3, "scheme": Rows(("a", "b", "c"), 0.1)}),
+    "a table read forward": ("v1-rows", {"bidirectional": False, "layers": 3, "scheme": WITH_A_BRIEF_LABEL}),
 }
 
 

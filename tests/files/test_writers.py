@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from longrnn import LongRNNError
+from longrnn import LongRNNError, registry
 from longrnn.data.labels import scheme_named
 from longrnn.files import output
 
@@ -27,7 +27,9 @@ def test_each_scheme_has_the_formats_that_can_hold_it(scheme, text, numbers):
 
 
 def test_a_models_first_form_of_results_is_preferred():
-    able = output.able_writers(scheme_named("gene models").results, "text")
+    able = output.able_writers(
+        registry.load(registry.merged(lambda wing: wing.outputs)["gene models"]).scheme.results, "text"
+    )
     assert able["html"].holds == "genes" and able["jsonl"].holds == "spans"
 
 

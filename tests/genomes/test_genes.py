@@ -86,7 +86,9 @@ def test_strands_and_their_kinds_do_not_depend_on_the_chunks(monkeypatch):
     alone = [targets.encode(read_inputs(Document(text), Reading()), Bases(), FRAMES).spacing.read() for text in texts]
     monkeypatch.setattr(strands, "CHUNK", 7)
     corpus = targets.encode(raw, Bases(), FRAMES)
-    assert Bases().shown(corpus.inputs.read()) == "".join(text + reverse_complement(text) for text in texts)
+    assert "".join("NACGT"[id] for id in corpus.inputs.read()[:, 0]) == "".join(
+        text + reverse_complement(text) for text in texts
+    )
     assert corpus.spacing.read().tolist() == np.concatenate(alone).tolist()
 
 

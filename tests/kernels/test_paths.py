@@ -14,6 +14,7 @@ import longrnn
 from longrnn.data.corpus import Corpus
 from longrnn.data.labels.automaton import FIRST, KIND_SHIFT, Automaton
 from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.corpus import new_offsets
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import build, choice, cuda_paths, native_paths
@@ -34,7 +35,7 @@ from tests.support import toy_documents, toy_text
 AUTOMATA = {
     "small": SMALL_AUTOMATON,
     "genes": GeneScheme(True, 1, ("ATG",), 3).automata[0],
-    "many labels": Bioes(tuple(map(str, range(70)))).automata[0],
+    "many labels": Tracks.of(Bioes(tuple(map(str, range(70))))).automata[0],
 }
 TWO_ROADS = Automaton(
     leaves=np.array([0, 0, 0, 1, 2]),
@@ -147,9 +148,9 @@ def test_without_the_cuda_kernel_the_portable_form_runs_and_says_why(monkeypatch
     monkeypatch.setattr(build, "CUDA_FLAGS", (*build.CUDA_FLAGS, "-DNOT_BUILT_YET"))
     monkeypatch.setenv("CUDACXX", "no-such-nvcc")
     with running_on(EmulatedGpu(capability=capability)), caplog.at_level(logging.WARNING):
-        assert choice.choose_path_sums("auto", Bioes(tuple(map(str, range(labels)))).automata) == Pairwise()
+        assert choice.choose_path_sums("auto", Tracks.of(Bioes(tuple(map(str, range(labels))))).automata) == Pairwise()
     assert reason in caplog.text
-    assert cuda_paths.has_room_for(Bioes(tuple(map(str, range(500)))).automata[0])
+    assert cuda_paths.has_room_for(Tracks.of(Bioes(tuple(map(str, range(500))))).automata[0])
 
 
 def test_without_a_compiler_the_host_decodes_in_the_plain_form(monkeypatch):

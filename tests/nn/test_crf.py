@@ -10,6 +10,7 @@ import pytest
 from longrnn import stitch
 from longrnn.data.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET, joined
 from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import native_paths
 from longrnn.kernels.path_sums import Pairwise, Stepwise
@@ -76,8 +77,8 @@ def test_the_loss_and_its_gradient_equal_brute_force(form):
 AUTOMATA = {
     "spliced genes": GeneScheme(True, 1, ("ATG",), 3).automata[0],
     "a frame": GeneScheme(False, 1, ("ATG",), 3).automata[0],
-    "a team of several warps": Bioes(tuple(map(str, range(70)))).automata[0],
-    "a large block": Bioes(tuple(map(str, range(200)))).automata[0],
+    "a team of several warps": Tracks.of(Bioes(tuple(map(str, range(70))))).automata[0],
+    "a large block": Tracks.of(Bioes(tuple(map(str, range(200))))).automata[0],
 }
 
 

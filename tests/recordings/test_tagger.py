@@ -12,6 +12,7 @@ import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.data.labels.rows import Rows
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.spans import SPAN
 from longrnn.data.read import read_labelled
 from longrnn.recordings.pictures import plots
@@ -132,7 +133,7 @@ def test_measurements_are_refused_as_a_taggers_labels():
 
 @pytest.mark.parametrize("seed", range(5))
 def test_decoding_finds_the_best_path_with_a_cost_for_each_run(seed):
-    scheme = Rows(("a", "b", "c"), run_cost=0.7)
+    scheme = Tracks.of(Rows(("a", "b", "c"), run_cost=0.7))
     rows = np.log(np.random.default_rng(seed).dirichlet([1] * 3, 7)).astype(np.float32)
     (found,) = searched(SpanSearch.of(scheme, crf=False, constrained=False), rows).classes
     paths = np.array(list(itertools.product(range(3), repeat=7)))

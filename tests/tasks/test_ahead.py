@@ -9,6 +9,7 @@ from longrnn.data.corpus import encode
 from longrnn.data.encoders.alphabet import fit_alphabet
 from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.rows import Rows
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.read import read_inputs
 from longrnn.runtime.engine import Group
 from longrnn.system.ahead import ahead, stop_if_abandoned
@@ -64,7 +65,11 @@ def test_closing_ends_the_item_that_is_being_made_and_its_thread():
     stop_if_abandoned()
 
 
-@pytest.mark.parametrize("scheme", [Bioes(("A", "B")), Tokens(), Rows(("A", "B"))], ids=lambda scheme: scheme.name)
+@pytest.mark.parametrize(
+    "scheme",
+    [Tracks.of(Bioes(("A", "B"))), Tracks.of(Tokens()), Tracks.of(Rows(("A", "B")))],
+    ids=lambda scheme: scheme.scheme.name,
+)
 def test_spans_that_are_decoded_in_a_thread_and_shared_out_are_those_of_each_document_alone(scheme, monkeypatch):
     def tagged(texts, rows, chunk):
         raw = read_inputs(map(Document, texts), Reading())

@@ -98,7 +98,7 @@ def test_bytes_are_those_of_the_file_whatever_it_holds(tmp_path):
     given = read_inputs(write_files(tmp_path, {"a.bin": content}), Reading.of(encoding="bytes"))
     data = language.prepare(given, None, Config.of({"task": "lm", "unit": "byte", "valid_fraction": 0}), None)
     ids = data.train.targets.read()
-    assert bytes(ord(data.encoder.symbols[id]) for id in ids) == content
+    assert bytes(ord(data.encoder.spec.symbols[id]) for id in ids) == content
     assert "".join(data.encoder.spell(ids[3:8])) == "é€"
 
 

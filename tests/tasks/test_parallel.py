@@ -11,6 +11,7 @@ from longrnn.config import Architecture, Reading
 from longrnn.data.corpus import encode
 from longrnn.data.encoders.alphabet import fit_alphabet
 from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.packing import Shape
 from longrnn.data.read import read_inputs
 from longrnn.data.stride import Stride
@@ -32,7 +33,7 @@ HIDDEN, CUTS = 6, Cuts(Shape(3, 128), Shape(4, 16), calls=2)
 
 def corpus_of(*texts):
     raw = read_inputs(map(Document, texts), Reading())
-    return encode(raw, fit_alphabet(raw, 1)[0], Bioes(()), labelled=False)
+    return encode(raw, fit_alphabet(raw, 1)[0], Tracks.of(Bioes(())), labelled=False)
 
 
 @functools.cache

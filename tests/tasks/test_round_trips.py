@@ -55,7 +55,7 @@ def table(rng):
     quoted = (label.replace('"', '""') for label in labels)
     return {
         "a.csv": "document,x,label,y\n"
-        + "".join(f'@{n // 25},{rng.normal()},"{q}",{n}\n' for n, q in enumerate(quoted))
+        + "".join(f'@{n // 25},{rng.normal()},"{q}",{n % 7}\n' for n, q in enumerate(quoted))
     }
 
 
@@ -83,15 +83,29 @@ def test_what_is_written_reads_back_the_same(tmp_path, monkeypatch, make, format
         group = group_of(data.train, np.log(np.eye(len(scheme.classes))[targets] + 1e-9))
         scores = decoder.score([group], data.train).result()
         assert [scores[name] for name in ("accuracy", "f1", "macro_f1", "position_macro_f1")] == [1] * 4
-        about = scheme.labels, scheme.outer_label, scheme.types_and_strands(), scheme.classes, gold.features
         info = OutputInfo(
-            *about, "label", "document", inputs.formats, inputs.documents, inputs.positions, inputs.ids, inputs.cells
+            labels=scheme.labels,
+            outer_label=scheme.scheme.outer_label,
+            read_as=scheme.scheme.name,
+            scheme=scheme.describe_outputs(),
+            classes=scheme.classes,
+            features=gold.features,
+            label_column="label",
+            document_column="document",
+            formats=inputs.formats,
+            documents=inputs.documents,
+            positions=inputs.positions,
+            ids=inputs.ids,
+            cells=inputs.cells,
         )
+        able = output.able_writers(scheme.scheme.results, gold.kind)
         for format in formats.split():
-            tagged = documents_of(group, decoder.spans(group, data.train), inputs, iter(inputs.ids), scheme.labels)
-            output.write(out := tmp_path / f"out.{format}", format, tagged, info)
-            again = Reading.of(gff_type=reading.gff_type, feature_columns=gold.features)
-            back = read_labelled([paths[0], out] if format in ("gff3", "bed") else out, again, scheme.name)
+            tagged = documents_of(
+                group, decoder.span_batches(group, data.train), inputs, iter(inputs.ids), scheme.labels
+            )
+            output.write(out := tmp_path / f"out.{format}", output.asked_writer(out, format, able), tagged, info)
+            again = Reading.of(gff_type=reading.values()["gff_type"], feature_columns=gold.features)
+            back = read_labelled([paths[0], out] if format in ("gff3", "bed") else out, again, scheme.scheme.name)
             if format == "conllu":  # `# text` has single spaces
                 spans = [
                     [(t[s.start : s.end].split(), s.label) for t, all_ in contents(x) for s in all_]
@@ -114,7 +128,8 @@ def test_whatever_the_network_says_tokens_cover_the_text_and_paragraphs_end_sent
     for _ in range(20):
         rows = rng.choice([np.nan, -np.inf, -1, -30], size=(len(text), len(data.scheme.classes)))
         found = [
-            (text[a:b], label) for a, b, label, *_ in decoder.spans(group_of(corpus, rows), corpus).read().tolist()
+            (text[a:b], label)
+            for a, b, label, *_ in np.concatenate(list(decoder.span_batches(group_of(corpus, rows), corpus))).tolist()
         ]
         assert "".join(form for form, label in found if label == 1) == "abcdefg"
         assert not any("d" in form and "e" in form for form, _ in found)

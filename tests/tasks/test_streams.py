@@ -17,6 +17,7 @@ from flax import nnx
 import longrnn
 from longrnn import LongRNNError, Span
 from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.nn import Conv
 from longrnn.runtime import live
 from longrnn.system import spool
@@ -139,8 +140,8 @@ def merged_before(scheme, rows):
     paths = {0: (0.0, [])}
     for row in rows:
         options = [
-            (paths[state][0] + score, [*paths[state][1], arc], int(scheme.enters[arc]))
-            for arc, (state, score) in enumerate(zip(scheme.leaves.tolist(), row, strict=True))
+            (paths[state][0] + score, [*paths[state][1], arc], int(scheme[0].automaton.enters[arc]))
+            for arc, (state, score) in enumerate(zip(scheme[0].automaton.leaves.tolist(), row, strict=True))
             if state in paths
         ]
         paths = {state: (score, path) for score, path, state in sorted(options)}
@@ -150,7 +151,7 @@ def merged_before(scheme, rows):
 def test_each_span_comes_as_soon_as_the_paths_have_merged(forward):
     model, text = forward("n-grams"), stored.content("v1-ngrams", 401)
     spans, times = streamed(model, text, [1])
-    merged = list(merged_before(Bioes(tuple(model.labels)), np.log(model.probabilities(text))))
+    merged = list(merged_before(Tracks.of(Bioes(tuple(model.labels))), np.log(model.probabilities(text))))
     assert times == [1 + np.searchsorted(merged, span.end) for span in spans if span.end <= merged[-1]]
 
 
@@ -172,7 +173,7 @@ def test_memory_is_bounded_and_the_last_position_still_decides(monkeypatch, tie)
     monkeypatch.setattr(live_decoder, "_CHUNK", 2048)
     for name in ("MOST_IN_ONE", "_BUFFER_BYTES"):
         monkeypatch.setattr(spool, name, 1 << 16)
-    scheme = Bioes(("A", "B"))
+    scheme = Tracks.of(Bioes(("A", "B")))
     decoder = LiveDecoder(scheme, None)
 
     def add(names, count):

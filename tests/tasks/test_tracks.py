@@ -15,6 +15,7 @@ from longrnn.runtime.engine import Group
 from longrnn.storage.description import describe, restore
 from longrnn.system.column import Column
 from longrnn.tasks.tag import tracks
+from longrnn.tasks.tag.decoder import Decoder
 from tests.support import TINY, contents, read_files, toy_documents, write_jsonl
 
 KEEP = Reading.of(overlaps="keep")
@@ -50,14 +51,14 @@ def perfect(corpus, scheme):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_spans_survive_reading_the_tracks_and_decoding(seed, monkeypatch):
-    monkeypatch.setattr(tracks, "_POSITIONS_AT_ONCE", 7)
+    monkeypatch.setattr(tracks, "_CELLS_AT_ONCE", 40)
     documents = list(tangled(seed))
     raw = read_labelled(documents, KEEP)
     assert [set(spans) for _, spans in contents(raw)] == [set(document.spans) for document in documents]
     data = prepared(raw)
     about, arrays = describe(data.encoder, data.scheme)
     assert restore(json.loads(json.dumps(about)), arrays)[1] == data.scheme
-    decoder = tracks.decoder_of(data.scheme)
+    decoder = Decoder(data.scheme)
     found = np.concatenate(list(decoder.span_batches(perfect(data.train, data.scheme), data.train)))
     assert (np.diff(found["end"]) >= 0).all() and len(found) == raw.spans
     result = decoder.score([perfect(data.train, data.scheme)], data.train).result()
@@ -68,7 +69,7 @@ def test_scores_are_against_the_gold_as_given_even_where_no_track_can_hold_it():
     train = Document("x" * 9, [Span(0, 9, "A"), Span(2, 4, "B")])
     valid = Document("x" * 9, [Span(0, 9, "A"), Span(5, 9, "A"), Span(2, 4, "B"), Span(3, 4, "C")])
     data = prepared(read_labelled([train], KEEP), read_labelled([valid], KEEP))
-    result = tracks.decoder_of(data.scheme).score([perfect(data.valid, data.scheme)], data.valid).result()
+    result = Decoder(data.scheme).score([perfect(data.valid, data.scheme)], data.valid).result()
     assert (result["gold_spans"], result["precision"], result["recall"]) == (4, 1, 0.5)
     assert result["accuracy"] == 4 / 9 and result["labels"]["A"]["positions"] == 9
 
@@ -85,8 +86,8 @@ def test_several_types_of_feature_are_all_kept_on_both_strands(tmp_path):
     gff = "".join(f"a\tx\t{kind}\t{start}\t{end}\t.\t+\t.\tParent=m\n" for kind, start, end in rows)
     raw = read_files(tmp_path, {"a.fa": ">a\n" + "ACGTT" * 10, "a.gff3": gff}, gff_type=("gene", "mRNA", "CDS"))
     data = prepared(raw)
-    result = tracks.decoder_of(data.scheme).score([perfect(data.train, data.scheme)], data.train).result()
-    assert raw.spans == 4 and len(data.scheme.parts) == 3 and (result["predicted_spans"], result["f1"]) == (8, 1)
+    result = Decoder(data.scheme).score([perfect(data.train, data.scheme)], data.train).result()
+    assert raw.spans == 4 and len(data.scheme) == 3 and (result["predicted_spans"], result["f1"]) == (8, 1)
 
 
 @pytest.mark.parametrize("more", [{}, pytest.param({"crf": True, "stride": 2}, marks=pytest.mark.slow)], ids=str)

@@ -6,6 +6,7 @@ import pytest
 from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.rows import Rows, Runs
 from longrnn.data.labels.tags import Tags
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.labels.word_tags import WordTags
 from longrnn.genomes.features import Genes
 from longrnn.kernels.trellis import CERTAIN, LOWEST
@@ -14,7 +15,7 @@ from longrnn.tasks.tag.span_search import SpanSearch
 from longrnn.text.tokens import Tokens
 from tests.searches import FORMS, marks_for, searched, trellis_named
 
-SCHEME = Bioes(("A", "B"))
+SCHEME = Tracks.of(Bioes(("A", "B")))
 
 
 @pytest.fixture(params=FORMS)
@@ -63,20 +64,25 @@ def test_even_nan_and_impossible_rows_give_a_legal_path(decode):
     assert legal([SCHEME.classes[c] for c in decode(rows)])
 
 
-SCHEMES = [SCHEME, Genes(("CDS+", "CDS-", "tRNA+")), Tokens(), Rows(("a", "b", "c"))]
+SCHEMES = [SCHEME, Tracks.of(Genes(("CDS+", "CDS-", "tRNA+"))), Tracks.of(Tokens()), Tracks.of(Rows(("a", "b", "c")))]
 
 
 @pytest.mark.parametrize(
     "scheme",
-    [*SCHEMES, Runs(("a", "b")), WordTags(("N", "V")), Tags.of(["O", "B-A", "I-A", "E-A", "S-A", "I-B"])],
-    ids=lambda scheme: scheme.name,
+    [
+        *SCHEMES,
+        Tracks.of(Runs(("a", "b"))),
+        Tracks.of(WordTags(("N", "V"))),
+        Tracks.of(Tags.of(["O", "B-A", "I-A", "E-A", "S-A", "I-B"])),
+    ],
+    ids=lambda scheme: scheme.scheme.name,
 )
 def test_runs_give_the_spans_of_single_positions_even_where_spans_touch(scheme):
     rows = np.float32(np.random.default_rng(0).normal(size=(600, len(scheme.classes)))).clip(max=0)
     (classes,), (runs,), _, _ = searched(SpanSearch.of(scheme, crf=False, constrained=False), rows, size=1024)
     weights = np.rint(CERTAIN * np.exp(rows[np.arange(600), classes])).astype(int)
     paths = Path.of_runs(runs.T, 0, 600, 0), Path.of_positions(0, classes, weights)
-    found, expected = (SpanFinder(scheme, scheme.labels).read(path, NO_CLASS) for path in paths)
+    found, expected = (SpanFinder(scheme[0]).read(path, NO_CLASS) for path in paths)
     fields = ["start", "end", "label", "phase"]
     assert found[fields].tolist() == expected[fields].tolist() and len(found) > 30
     np.testing.assert_allclose(found["score"], expected["score"], atol=1e-6)
@@ -84,22 +90,24 @@ def test_runs_give_the_spans_of_single_positions_even_where_spans_touch(scheme):
 
 def whole_table(scheme, rows, starts, dtype):
     """Viterbi as in a textbook: every pointer is kept, and the first of equally good classes wins."""
-    states = scheme.enters.max() + 1
+    states = scheme[0].automaton.enters.max() + 1
     pointers = []
     best = outside = dtype([0] + [-1e30] * (states - 1))
     for position, row in enumerate(dtype(np.fmax(np.float32(rows), LOWEST))):
-        scores = (outside if position in starts else best - best.max())[scheme.leaves] + row
-        pointers.append([np.where(scheme.enters == state, scores, -np.inf).argmax() for state in range(states)])
+        scores = (outside if position in starts else best - best.max())[scheme[0].automaton.leaves] + row
+        pointers.append(
+            [np.where(scheme[0].automaton.enters == state, scores, -np.inf).argmax() for state in range(states)]
+        )
         best = scores[pointers[-1]]
     state = 0
     path = []
     for choices in reversed(pointers):
         path.append(choices[state])
-        state = scheme.leaves[choices[state]]
+        state = scheme[0].automaton.leaves[choices[state]]
     return path[::-1]
 
 
-@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: scheme.name)
+@pytest.mark.parametrize("scheme", SCHEMES, ids=lambda scheme: scheme.scheme.name)
 def test_chunks_give_the_path_of_one_whole_table_and_break_ties_alike(decode, scheme):
     rng = np.random.default_rng(0)
     starts = [0, 16, 16, 17, 200]

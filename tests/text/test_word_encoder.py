@@ -29,7 +29,7 @@ def spans_of(words):
 
 
 def fitted(text, base=None, **settings):
-    return Words.fit(words_of(Document(text)), Config.of(settings), "none", base, ALONE)[0]
+    return Words.fit(words_of(Document(text)), Config.of(settings), base, ALONE)[0]
 
 
 def ids_of(encoder, text):
@@ -119,8 +119,8 @@ def test_an_unseen_word_has_the_ids_of_its_spelling():
 def test_a_stored_encoder_and_a_grown_one_keep_the_ids():
     first = fitted("one two two")
     grown = fitted("two three three", first)
-    assert grown.row_keys()[: first.id_count] == first.row_keys()
-    assert Words.restore(*grown.describe()).row_keys() == grown.row_keys()
+    assert grown.spec.keys[: first.spec.id_count] == first.spec.keys
+    assert Words.restore(*grown.describe()).spec.keys == grown.spec.keys
 
 
 def test_a_word_that_only_the_vectors_have_borrows_its_nearest_neighbours_id(tmp_path):

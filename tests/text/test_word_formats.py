@@ -9,6 +9,7 @@ from longrnn.data.corpus import encode
 from longrnn.data.encoders.alphabet import fit_alphabet
 from longrnn.data.labels import spacing
 from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.files import token_lists
 from tests.support import contents, read_files, write_files
@@ -169,7 +170,7 @@ def test_short_lines_of_prose_are_not_taken_for_columns(tmp_path, text):
 def test_characters_of_a_script_without_spaces_are_joined_and_spans_may_end_at_each(tmp_path):
     raw = read_files(tmp_path, {"a.bio": CHINESE})
     assert slices(raw) == [("王青看NBA和New York的花。", [("王青", "PER"), ("NBA", "ORG"), ("New York", "LOC")])]
-    corpus = encode(raw, fit_alphabet(raw, 1)[0], Bioes(tuple(raw.labels)))
+    corpus = encode(raw, fit_alphabet(raw, 1)[0], Tracks.of(Bioes(tuple(raw.labels))))
     word = [spacing.FIRST, spacing.INNER, spacing.INNER, spacing.LAST]
     assert (
         corpus.spacing.read().tolist()

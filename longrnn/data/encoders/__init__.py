@@ -7,7 +7,6 @@ import numpy as np
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.encoders.base import Encoder
-from longrnn.data.labels import scheme_named
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
 from longrnn.system.team import ALONE, Team
@@ -22,9 +21,11 @@ def fit_encoder(
     train: RawCorpus, config: Config, base: Encoder | None, team: Team = ALONE
 ) -> tuple[Encoder, np.ndarray]:
     """Fit the encoder that suits a tagger's training data, and give the amounts for its noise."""
-    if base and base.reads != train.kind:
+    if base and base.spec.reads != train.kind:
         raise LongRNNError(
-            f"{train.place} and on: this is {train.kind}, and the model of --init-from reads {base.reads}."
+            f"{train.place} and on: this is {train.kind}, and the model of --init-from reads {base.spec.reads}."
         )
-    kind = next(kind for kind in encoder_kinds() if kind.suits(train))
-    return kind.fit(train, config, scheme_named(train.scheme).fold(config), base, team)
+    for kind in encoder_kinds():
+        if fitted := kind.fit(train, config, base if isinstance(base, kind) else None, team):
+            return fitted
+    raise LongRNNError(f"{train.place} and on: this is {train.kind}, which no encoder reads.")

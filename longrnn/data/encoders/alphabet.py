@@ -7,22 +7,22 @@ n-gram is known by its hash, among so many buckets that collisions are rare, and
 import dataclasses
 import functools
 import sys
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
 from longrnn.config import Config, Unit
-from longrnn.data.encoders.base import Arrays, Inputs
-from longrnn.data.labels import spacing
+from longrnn.data.description import Json
+from longrnn.data.encoders.base import Arrays, Encoder, InputSpec, WordDropout, keys_of
+from longrnn.data.labels import scheme_named, spacing
 from longrnn.data.labels.scheme import Fold
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
 from longrnn.system.column import CHUNK
-from longrnn.system.hashing import Bits, mix, uniform
+from longrnn.system.hashing import mix
 from longrnn.system.team import ALONE, Team
-from longrnn.wing import ContentKind
 
 UNKNOWN = 0
 MAX_SYMBOLS = 1 << 17
@@ -31,27 +31,8 @@ BUCKETS = 1 << 22
 _STORED_NGRAMS = "ngrams.buckets"
 
 
-class WordDropout(NamedTuple):
-    """Noise that replaces ids by the unknown id, which teaches the network that id."""
-
-    rates: Any
-    """How often each id is replaced."""
-    unknown_ids: Any
-    """The unknown id of each column."""
-
-    @property
-    def takes_steps(self) -> bool:
-        """It needs each position by itself."""
-        return False
-
-    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
-        """Replace each id at its rate."""
-        dropped = uniform(bits[..., None], np.arange(inputs.shape[2])) < self.rates.take(inputs, mode="clip")
-        return inputs.__array_namespace__().where(dropped, self.unknown_ids.astype(np.int32), inputs)
-
-
 @dataclass(frozen=True, eq=False)
-class Alphabet:
+class Alphabet(Encoder):
     """The encoder of text, which gives each character and each common n-gram an id."""
 
     codes: np.ndarray
@@ -63,23 +44,14 @@ class Alphabet:
     fold: Fold = "none"
     unit: Unit = "char"
 
-    reads: ClassVar[ContentKind] = "text"
-    advice: ClassVar[str] = "Pass --format text to take its characters as they are."
-    unknown_warning: ClassVar[str] = "are characters unknown to the model. Check the encoding"
-    spellings: ClassVar[int] = 0
-    feature_count: ClassVar[int] = 0
-    feature_names: ClassVar[None] = None
-
-    @classmethod
-    def suits(cls, train: RawCorpus) -> bool:
-        """Take all data that is text."""
-        return train.kind == cls.reads
-
     @classmethod
     def fit(
-        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
-    ) -> "tuple[Alphabet, np.ndarray]":
-        """Fit an alphabet in which the ids of `base` stay, and give each id's rate of word dropout."""
+        cls, train: RawCorpus, config: Config, base: Self | None, team: Team
+    ) -> "tuple[Alphabet, np.ndarray] | None":
+        """Fit an alphabet to text, in which the ids of `base` stay, and give each id's rate of word dropout."""
+        if train.features:
+            return None
+        fold = scheme_named(train.scheme).preparation.fold(config)
         earlier = base.of_code_points() if base else None
         return fit_alphabet(train, config.model.ngrams, fold, config.model.dropout, earlier, team)
 
@@ -87,15 +59,12 @@ class Alphabet:
         """Give the same symbols as an alphabet that reads a raw corpus's code points, as this one does already."""
         return self
 
-    @property
-    def dtype(self) -> np.dtype:
-        """The smallest type that holds the ids."""
-        return np.min_scalar_type(self.size)
-
-    @property
-    def width(self) -> int:
-        """The columns of the inputs: one for each length of n-gram."""
-        return self.order
+    @functools.cached_property
+    def spec(self) -> InputSpec:
+        """A column for each length of n-gram."""
+        unknowns = [("unknown", length) for length in range(1, self.order)]
+        buckets = self.ngrams if type(self) is Alphabet else ~self.ngrams  # a vocabulary hashes other codes
+        return InputSpec(self.order, [*keys_of(self.symbols), *unknowns, *buckets.tolist()], unit=self.unit)
 
     @property
     def symbols(self) -> list[str | None]:
@@ -107,64 +76,25 @@ class Alphabet:
         """The number of ids, n-grams included."""
         return len(self.codes) + self.order + len(self.ngrams)
 
-    @property
-    def id_count(self) -> int:
-        """The rows that an embedding needs: one for each id."""
-        return self.size
-
-    def row_keys(self) -> list[Hashable]:
-        """Say what each id stands for. A symbol's key is the symbol, and no other key is a string."""
-        symbols = [("reserved", id) if symbol is None else symbol for id, symbol in enumerate(self.symbols)]
-        unknowns = [("unknown", length) for length in range(1, self.order)]
-        # A subclass hashes other codes, so its buckets are other n-grams.
-        ngrams = [(type(self).__name__, bucket) for bucket in self.ngrams.tolist()]
-        return [*symbols, *unknowns, *ngrams]
-
-    def caseless(self) -> Self:
-        """Read small letters as capitals if training met none, so that soft-masked DNA is not unknown."""
-        return dataclasses.replace(self, fold="case") if self.codes.max() < ord("a") else self
-
     def noise(self, amounts: np.ndarray) -> WordDropout:
         """Make the word dropout that has `amounts` as its rates."""
         return WordDropout(amounts, self.unknown_ids)
 
-    def count_unknown(self, inputs: np.ndarray) -> int:
-        """Count the positions whose character is unknown."""
-        return int(np.count_nonzero(inputs[:, 0] == UNKNOWN))
-
-    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
-        """List the corpus's characters that have no id, in order."""
-        unknown: set[int] = set()
-        for start in range(0, raw.positions, CHUNK):
-            codes = _folded(raw, start, min(start + CHUNK, raw.positions), self.fold)
-            unknown.update(np.setdiff1d(codes, self.codes).tolist())
-        return [chr(code) for code in sorted(unknown)]
-
-    def shown(self, inputs: np.ndarray) -> str:
-        """Show ids as their characters, with U+FFFD for the unknown one."""
-        codes = np.r_[ord("\N{REPLACEMENT CHARACTER}"), self.codes]
-        return "".join(map(chr, codes[inputs[:, 0]].tolist()))
-
-    def describe(self) -> tuple[dict[str, Any], Arrays]:
+    def describe(self) -> tuple[Json, Arrays]:
         """Describe the symbols as JSON, and the n-grams as an array."""
         arrays = {_STORED_NGRAMS: self.ngrams} if self.order > 1 else {}
         return {"alphabet": self.symbols, "fold": self.fold, "ngrams": self.order}, arrays
 
     @classmethod
-    def describes(cls, about: Mapping[str, Any]) -> bool:
-        """Take any stored description, since an alphabet is the encoder that is tried last."""
-        return True
-
-    @classmethod
-    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
+    def restore(cls, about: Json, arrays: Arrays) -> Self | None:
         """Rebuild a stored alphabet, and take its n-grams out of `arrays`."""
+        if "encoder" in about or not (symbols := cls._of_stored_symbols(about)):
+            return None
         ngrams = arrays.pop(_STORED_NGRAMS, np.empty(0, np.int32))
-        return dataclasses.replace(
-            cls._of_stored_symbols(about), order=about["ngrams"], ngrams=ngrams, fold=about.get("fold", "none")
-        )
+        return dataclasses.replace(symbols, order=about["ngrams"], ngrams=ngrams, fold=about.get("fold", "none"))
 
     @classmethod
-    def _of_stored_symbols(cls, about: Mapping[str, Any]) -> Self:
+    def _of_stored_symbols(cls, about: Json) -> Self | None:
         return cls(np.array([ord(symbol) for symbol in about["alphabet"][1:]], np.int64))
 
     @functools.cached_property
@@ -176,7 +106,7 @@ class Alphabet:
         """Give the corpus's ids `[position, order]`, in chunks."""
 
         def ids_from(start: int) -> list[np.ndarray]:
-            return [self._ids_of(*_chunk(raw, start, self.order, self.fold)).astype(self.dtype)]
+            return [self._ids_of(*_chunk(raw, start, self.order, self.fold)).astype(self.spec.dtype)]
 
         return (ids for (ids,) in team.map(ids_from, range(0, raw.positions, CHUNK)))
 
@@ -206,6 +136,13 @@ class Alphabet:
 
 
 A = TypeVar("A", bound=Alphabet)
+
+
+def caseless(encoder: Encoder) -> Encoder:
+    """Let an alphabet read small letters as capitals if training met none, so that soft-masked DNA is not unknown."""
+    if isinstance(encoder, Alphabet) and encoder.codes.max() < ord("a"):
+        return dataclasses.replace(encoder, fold="case")
+    return encoder
 
 
 def fit_alphabet(

@@ -1,19 +1,22 @@
-"""What an encoder is, and what a network's outputs can stand for. No caller asks which of either it has."""
+"""What an encoder is, and what a network's outputs can stand for."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from longrnn.config import Config, Unit
-from longrnn.data.labels.scheme import Fold
+from longrnn.data.description import Json, fields_of, with_fields
+from longrnn.data.labels.decoding import Tensor
 from longrnn.data.raw.corpus import RawCorpus
-from longrnn.system.hashing import Bits
+from longrnn.system.hashing import Bits, uniform
 from longrnn.system.team import ALONE, Team
 from longrnn.wing import ContentKind
 
 Arrays = dict[str, np.ndarray]
-Inputs = Any
+Inputs = Tensor
 """`[position, lane, column]`, as NumPy's array or as JAX's."""
 
 
@@ -44,92 +47,132 @@ class NoNoise(NamedTuple):
         return inputs
 
 
-class Encoder(Protocol):
-    """Turns documents' content into a network's inputs, `[position, column]`: ids, or normalised features."""
+class WordDropout(NamedTuple):
+    """Noise that replaces ids by the unknown id, which teaches the network that id."""
 
-    reads: ClassVar[ContentKind]
-    advice: ClassVar[str]
-    """What to do about content of the other kind."""
-    unknown_warning: ClassVar[str]
-    """What is wrong with the positions that `count_unknown` counts. It ends a sentence."""
-
-    @classmethod
-    def suits(cls, train: RawCorpus) -> bool:
-        """Say whether a tagger of this data is to have this kind of encoder."""
-
-    @classmethod
-    def fit(
-        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
-    ) -> "tuple[Encoder, np.ndarray]":
-        """Fit an encoder that keeps the meaning of the inputs of `base`, and give the amounts for its `noise`."""
+    rates: Tensor
+    """How often each id is replaced."""
+    unknown_ids: Tensor
+    """The unknown id of each column."""
 
     @property
-    def unit(self) -> Unit:
-        """What a position is, as the value of `--unit`."""
+    def takes_steps(self) -> bool:
+        """It needs each position by itself."""
+        return False
+
+    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
+        """Replace each id at its rate."""
+        dropped = uniform(bits[..., None], np.arange(inputs.shape[2])) < self.rates.take(inputs, mode="clip")
+        return inputs.__array_namespace__().where(dropped, self.unknown_ids.astype(np.int32), inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class InputSpec:
+    """What an encoder's inputs are: ids, which have `keys`, or numbers, which have `feature_names`."""
+
+    width: int = 1
+    """The columns of the inputs."""
+    keys: Sequence[Hashable] = ()
+    """What each id stands for, so that another model's embedding can be matched to it. Only symbols are strings."""
+    feature_names: list[str] | None = None
+    unit: Unit = "char"
+    """What a position of text is."""
+    spellings: int = 0
+    """How many of the columns describe a word's spelling."""
+    unknown_warning: str = "are characters unknown to the model. Check the encoding"
+    """What is wrong with the positions that `Encoder.count_unknown` counts. It ends a sentence."""
+
+    @property
+    def reads(self) -> ContentKind:
+        """The kind of content that they are made from."""
+        return "numbers" if self.feature_names else "text"
 
     @property
     def dtype(self) -> np.dtype:
-        """The type of the inputs on disk."""
-
-    @property
-    def width(self) -> int:
-        """The columns of the inputs."""
+        """Their type on disk."""
+        return np.dtype(np.float32) if self.feature_names else np.min_scalar_type(len(self.keys))
 
     @property
     def id_count(self) -> int:
         """The rows that an embedding needs, or 0 for numbers."""
-
-    @property
-    def spellings(self) -> int:
-        """How many of the columns describe a word's spelling."""
+        return len(self.keys)
 
     @property
     def feature_count(self) -> int:
-        """The numbers that a network gets at each position, or 0 for text."""
-
-    @property
-    def feature_names(self) -> list[str] | None:
-        """The names of the features, or None for text."""
+        """The numbers that a network gets at each position, or 0 for ids."""
+        return self.width if self.feature_names else 0
 
     @property
     def symbols(self) -> list[str | None]:
-        """The symbol of each id but the n-grams', with None for a reserved id. Numbers have none."""
+        """The symbol of each id up to the last that has one, and None for the others."""
+        symbols = [key if isinstance(key, str) else None for key in self.keys]
+        while symbols and symbols[-1] is None:
+            symbols.pop()
+        return symbols
 
-    def row_keys(self) -> list[Hashable]:
-        """Say what each row of the embedding stands for, so that another model's rows can be matched to it."""
 
+@dataclass(frozen=True, eq=False)
+class Encoder(ABC):
+    """Turns documents' content into a network's inputs, `[position, column]`. It is named in its wing's `encoders`.
+
+    A subclass needs only `fit`, `spec` and `encode`. This one tells vowels from all other characters:
+
+        @dataclass(frozen=True)
+        class Vowels(Encoder):
+            vowels: str = "aeiou"
+
+            @classmethod
+            def fit(cls, train, config, base, team):
+                return (base or cls(), np.zeros(0)) if train.scheme == "verse" else None
+
+            @property
+            def spec(self):
+                return InputSpec(keys=[None, "C", "V"])
+
+            def encode(self, raw, team=None):
+                for codes in raw.content.chunks():
+                    yield 1 + np.isin(codes, list(map(ord, self.vowels)))[:, None]
+    """
+
+    @classmethod
+    def fit(
+        cls, train: RawCorpus, config: Config, base: Self | None, team: Team
+    ) -> "tuple[Encoder, np.ndarray] | None":
+        """Fit an encoder that keeps the meaning of the inputs of `base`, and give the amounts for its `noise`.
+
+        None leaves the data to the next kind of encoder.
+        """
+        return None
+
+    @property
+    @abstractmethod
+    def spec(self) -> InputSpec:
+        """What its inputs are."""
+
+    @abstractmethod
     def encode(self, raw: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
         """Give the inputs of the whole corpus, in chunks."""
 
-    def caseless(self) -> Self:
-        """Give the encoder for input in which a small letter is the same symbol as its capital."""
+    def count_unknown(self, inputs: np.ndarray) -> int:
+        """Count the positions that are unlike any in training. By default, those whose first id is 0."""
+        return int(np.count_nonzero(inputs[:, 0] == 0)) if self.spec.keys else 0
 
     def noise(self, amounts: np.ndarray) -> InputNoise:
-        """Make the noise for training, with the `amounts` that `fit` gave."""
+        """Make the noise for training. By default, each id is replaced by 0 at the rate that `amounts` has for it."""
+        return WordDropout(amounts, np.zeros(self.spec.width)) if len(amounts) else NoNoise()
 
-    def count_unknown(self, inputs: np.ndarray) -> int:
-        """Count the positions that are unlike any in training."""
-
-    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
-        """List the corpus's symbols that have no id, in order."""
-
-    def shown(self, inputs: np.ndarray) -> Sequence[str]:
-        """Show a tagger's inputs as a character or a word for each position."""
-
-    def describe(self) -> tuple[dict[str, Any], Arrays]:
-        """Describe the encoder as JSON and arrays."""
+    def describe(self) -> tuple[Json, Arrays]:
+        """Describe the encoder as JSON and arrays. By default, those are its class's name and its fields."""
+        return {"encoder": type(self).__name__, "encoder_fields": fields_of(self)}, {}
 
     @classmethod
-    def describes(cls, about: Mapping[str, Any]) -> bool:
-        """Say whether a stored description is of this kind of encoder."""
-
-    @classmethod
-    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
-        """Rebuild a stored encoder, and take its own out of `arrays`. Damage raises ValueError or KeyError."""
+    def restore(cls, about: Json, arrays: Arrays) -> Self | None:
+        """Rebuild a stored encoder, if it is of this kind, and take its own out of `arrays`."""
+        return with_fields(cls, about["encoder_fields"]) if about.get("encoder") == cls.__name__ else None
 
 
 class Outputs(Protocol):
-    """What a network's outputs stand for: a label scheme, or a vocabulary."""
+    """What a network's outputs stand for: the tracks of a tagger, a vocabulary, or the targets of a regression."""
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -139,8 +182,10 @@ class Outputs(Protocol):
     def classes(self) -> Sequence[str | None]:
         """The name of each output."""
 
-    def class_keys(self) -> list[Hashable]:
-        """Say what each output stands for, so that another model's weights can be matched to it."""
-
-    def describe_outputs(self) -> dict[str, Any]:
+    def describe_outputs(self) -> Json:
         """Describe all but the `classes` as JSON."""
+
+
+def keys_of(names: Sequence[str | None]) -> list[Hashable]:
+    """Give each symbol or class a key, by which another model's weights are matched to it, even if it has no name."""
+    return [("reserved", index) if name is None else name for index, name in enumerate(names)]

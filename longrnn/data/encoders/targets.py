@@ -1,10 +1,11 @@
 """What the outputs of a regression stand for."""
 
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+
+from longrnn.data.description import Json
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,21 +25,12 @@ class Targets:
         """Give a network's outputs `[position, target]` in the targets' own units."""
         return outputs * self.scale + self.mean
 
-    def class_keys(self) -> list[Hashable]:
-        """Say what each output stands for, so that another model's weights can be matched to it."""
-        return list(self.classes)
-
-    def describe_outputs(self) -> dict[str, Any]:
+    def describe_outputs(self) -> Json:
         """Describe all but the names as JSON."""
         return {"targets": {"mean": self.mean.tolist(), "scale": self.scale.tolist(), "scalar": self.scalar}}
 
     @classmethod
-    def describes(cls, about: Mapping[str, Any]) -> bool:
-        """Say whether a stored description is of a regression."""
-        return "targets" in about
-
-    @classmethod
-    def restore_outputs(cls, about: Mapping[str, Any]) -> Self:
+    def restore_outputs(cls, about: Json) -> Self:
         """Rebuild stored targets. Damage raises ValueError or KeyError."""
         targets = about["targets"]
         mean, scale = np.array([targets["mean"], targets["scale"]], np.float64).reshape(2, len(about["classes"]))

@@ -5,15 +5,17 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from longrnn.config import Unit
+from longrnn.config import Config, Unit
+from longrnn.data.description import Json
 from longrnn.data.encoders.alphabet import UNKNOWN, Alphabet
 from longrnn.data.raw.corpus import RawCorpus
+from longrnn.system.team import Team
 
 EDGE = 1
 """The id that comes before a document's first symbol, and after a target's last."""
@@ -51,9 +53,8 @@ class Vocabulary(Alphabet):
     labels: ClassVar[tuple[str, ...]] = ()
 
     @classmethod
-    def suits(cls, train: RawCorpus) -> bool:
+    def fit(cls, train: RawCorpus, config: Config, base: Self | None, team: Team) -> None:
         """Take no tagger's data. The tasks that have vocabularies fit them with `fit_vocabulary`."""
-        return False
 
     @classmethod
     def of(cls, unit: Unit, known: Iterable[str]) -> Self:
@@ -71,29 +72,20 @@ class Vocabulary(Alphabet):
         """The symbol of each output, with None for the unknown id and the edge."""
         return self.symbols
 
-    def class_keys(self) -> list[Hashable]:
-        """Say what each output stands for, so that another model's weights can be matched to it."""
-        return self.row_keys()[: len(self.classes)]
-
     def of_code_points(self) -> Alphabet:
         """Give a vocabulary of characters as a tagger's alphabet. Its n-grams are of other codes, and are left out."""
         return Alphabet(np.array(list(map(ord, self.known))))
 
     @classmethod
-    def describes(cls, about: Mapping[str, Any]) -> bool:
-        """Say whether a stored model reads and gives symbols of vocabularies."""
-        return about.get("scheme") == _STORED_SCHEME
+    def _of_stored_symbols(cls, about: Json) -> Self | None:
+        return cls.of(about["unit"], about["alphabet"][RESERVED:]) if about.get("scheme") == _STORED_SCHEME else None
 
-    @classmethod
-    def _of_stored_symbols(cls, about: Mapping[str, Any]) -> Self:
-        return cls.of(about["unit"], about["alphabet"][RESERVED:])
-
-    def describe_outputs(self) -> dict[str, Any]:
+    def describe_outputs(self) -> Json:
         """Describe the vocabulary as what a model gives. Its symbols are stored as the classes."""
         return {"scheme": _STORED_SCHEME, "target_unit": self.unit}
 
     @classmethod
-    def restore_outputs(cls, about: Mapping[str, Any]) -> Self:
+    def restore_outputs(cls, about: Json) -> Self:
         """Rebuild the vocabulary that a stored model gives."""
         return cls.of(about["target_unit"], about["classes"][RESERVED:])
 

@@ -2,21 +2,17 @@
 
 from collections.abc import Iterator
 
-from longrnn.data.labels.scheme import Arc, Scheme, bioes_arcs
-from longrnn.files.scripts import BLANKS
+from longrnn.data.labels.codec import Arc, Codec, bioes_arcs
+from longrnn.data.labels.scheme import RESULTS, Scheme
 
 
-class Bioes(Scheme):
+class Bioes(Codec):
     """Outside, then Begin, Inside, End and Single for each label. Touching spans of one label stay distinct."""
 
-    name = "bioes"
-    results = (*Scheme.results, "words")
+    scheme = Scheme("bioes", results=(*RESULTS, "words"), heeds_blanks="in words")
 
-    def blanks(self, *, words: bool) -> str | None:
-        """Keep spans from cutting a word, where a word can have only one tag."""
-        return BLANKS if words else None
-
-    def _arcs(self) -> Iterator[Arc]:
+    def arcs(self) -> Iterator[Arc]:
+        """Give each label a state of its own for the inside of its spans."""
         yield Arc("O")
         for index, label in enumerate(self.labels):
             yield from bioes_arcs(label, index, index + 1)

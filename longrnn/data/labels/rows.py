@@ -1,17 +1,18 @@
 """The scheme for tables: a label a row."""
 
 import dataclasses
-import functools
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from longrnn.data.labels.automaton import Automaton
-from longrnn.data.labels.run_lengths import short_run
-from longrnn.data.labels.scheme import UNLABELLED, AnyArray, Arc, Cover, Decoding, Level, Scheme, bioes_arcs
+from longrnn.data.labels.codec import Arc, Codec, bioes_arcs
+from longrnn.data.labels.decoding import Decoding, Priced
+from longrnn.data.labels.run_lengths import short_runs
+from longrnn.data.labels.scheme import RESULTS, Preparation, Scheme
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import numerals
@@ -22,116 +23,106 @@ MOST_FRACTIONS = 32
 _COST_OF_A_ROW = 0.1
 """A change of label costs so many nats for each row of a short run, but one. Neighbouring rows are far from
 independent, so the evidence for a run grows with the sampling rate, and so must its cost."""
+_MOST_INTERRUPTIONS = 256
+"""Of pairs of a brief label and another. Each takes three arcs."""
 _LIKE_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 
 
-@dataclass(frozen=True)
-class Rows(Scheme):
-    """A class for each label, in any order. A position in no span is unlabelled."""
-
-    run_cost: float = 0.0
-    """What decoding takes from a path's log probability for each of its runs."""
-
-    name = "rows"
-    noun = "a label a row"
-    hint = "Check --label-column."
-    cuts_spans = True  # a run of rows with one label may be most of a table, and loses nothing by being cut
-    by_row = True
-    has_rest = True
-    results = (*Scheme.results, "rows")
-
-    @classmethod
-    def reading_warnings(cls, data: RawCorpus) -> Iterator[str]:
-        """Count the rows that have no label, and name the labels that may be slips."""
-        if (gaps := data.positions - data.label_counts()[1].sum()) > 0:
-            yield f"Rows without a label, which are read but left out of loss and scores: {gaps:,}."
-        yield from doubtful_labels(data.labels)
-
-    @classmethod
-    def training_warnings(cls, data: RawCorpus) -> Iterator[str]:
-        """Refuse labels that are measurements."""
+class _Checks(Preparation):
+    def warnings(self, data: RawCorpus, *, training: bool) -> Iterator[str]:
+        """Count the rows that have no label, name the labels that may be slips, and refuse to learn measurements."""
         fractions = [label for label in data.labels if numerals.is_number(label) and not label.lstrip("-").isdecimal()]
-        if len(fractions) > MOST_FRACTIONS:
+        if training and len(fractions) > MOST_FRACTIONS:
             raise LongRNNError(
                 f"{data.place} and on: {len(fractions):,} labels are fractions, such as {fractions[0]}. To predict a "
                 "measurement, pass --target-columns or --task regress. To keep them as classes, give them names."
             )
-        return iter(())
+        if not training:
+            if not any(map(len, data.levels[1:])) and (gaps := data.positions - data.label_counts()[1].sum()) > 0:
+                yield f"Rows without a label, which are read but left out of loss and scores: {gaps:,}."
+            yield from _doubtful_labels(data.labels)
 
-    @classmethod
-    def for_crf(cls) -> type[Scheme]:
-        """Give classes for the edges of runs, or a path's score could not depend on where its label changes."""
-        return Runs
+
+@dataclass(frozen=True)
+class Rows(Codec):
+    """A class for each label, in any order. A position in no span is unlabelled."""
+
+    run_cost: float = 0.0
+    """What decoding takes from a path's log probability for each of its runs."""
+    brief: tuple[tuple[int, float], ...] = ()
+    """The labels whose runs could not pay that, each with the cost at which it interrupts another label's run."""
+
+    scheme = Scheme(
+        "rows",
+        "a label a row",
+        "Check --label-column.",
+        (*RESULTS, "rows"),
+        by_row=True,
+        has_rest=True,
+        learned_as=("rows", "runs"),
+        preparation=_Checks(),
+    )
+
+    def arcs(self) -> Iterator[Arc]:
+        """Give a class for each label."""
+        return (Arc(label, label=index) for index, label in enumerate(self.labels))
 
     def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
         """Give a recording's runs a cost, or every doubt of the network's would shatter them."""
         if not train.features:
             return self
-        return dataclasses.replace(self, run_cost=_COST_OF_A_ROW * (short_run(train, self.labels) - 1))
+        usual, lengths = short_runs(train, self.labels)
+        brief = {self.labels.index(label): length for label, length in lengths.items() if 2 * length <= usual}
+        if len(brief) * (len(self.labels) - len(brief)) > _MOST_INTERRUPTIONS:
+            return dataclasses.replace(self, run_cost=_cost(min(brief.values())))
+        costs = tuple((label, _cost(length)) for label, length in sorted(brief.items()))
+        return dataclasses.replace(self, run_cost=_cost(usual), brief=costs)
 
-    @functools.cached_property
     def decoding(self) -> Decoding:
-        """With a cost, a label has a state for inside its runs, and a second class for a run's last row."""
+        """Give each label a state for inside its runs, and let a run's last row pay the cost.
+
+        A run that a brief label interrupts has a second state, from which it goes on without paying again.
+        """
         if not self.run_cost:
-            return super().decoding
-        labels = np.arange(len(self.labels))
-        inside = labels + 1
-        between = np.zeros_like(labels)
-        leaves = np.r_[between, inside, between, inside]
-        enters = np.r_[inside, inside, between, between]
-        classes = np.r_[labels, labels, labels + len(labels), labels + len(labels)]
-        automaton = Automaton.closed(leaves, enters, classes, np.empty((0, len(classes)), bool))
-        return Decoding(automaton, np.r_[labels, labels])
-
-    def weigh(self, log_probabilities: AnyArray) -> AnyArray:
-        """Add the scores of the last rows of runs, which pay the cost."""
-        if not self.run_cost:
-            return log_probabilities
-        arrays = log_probabilities.__array_namespace__()
-        return arrays.concat([log_probabilities, log_probabilities - np.float32(self.run_cost)], axis=1)
-
-    def describe_outputs(self) -> dict[str, Any]:
-        """Describe the scheme as JSON, without a cost of nothing."""
-        return {key: value for key, value in super().describe_outputs().items() if key != "run_cost" or value}
-
-    def _arcs(self) -> Iterator[Arc]:
-        return (Arc(label, label=index) for index, label in enumerate(self.labels))
-
-    @property
-    def levels(self) -> list[Level]:
-        """One level, whose spans are the runs of one class."""
-        return [Level(self._columns["label"], None, None)]
-
-    def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
-        """Give each position its span's label as its class."""
-        cover = Cover.of(levels[0], start, stop)
-        return np.where(cover.inside, cover.span["label"], UNLABELLED)
+            return Decoding()
+        count = len(self.labels)
+        labels = range(count)
+        # Each is the state that it leaves, the one that it enters, its class and its cost.
+        arcs = [(inside * (1 + label), 1 + label, label, 0.0) for inside in (0, 1) for label in labels]
+        arcs += [(inside * (1 + label), 0, label, self.run_cost) for inside in (0, 1) for label in labels]
+        hosts = sorted(set(labels) - dict(self.brief).keys()) if self.brief else []
+        for paused, host in enumerate(hosts, 1 + count):
+            arcs += [(paused, 1 + host, host, 0.0), (paused, 0, host, self.run_cost)]
+            for label, cost in self.brief:
+                arcs += [(0, paused, label, cost), (1 + host, paused, label, cost), (paused, paused, label, 0.0)]
+        leaves, enters, classes, costs = map(np.array, zip(*arcs, strict=True))
+        (prices, priced_classes), columns = np.unique([costs, classes], axis=1, return_inverse=True)
+        automaton = Automaton.closed(leaves, enters, columns.ravel(), np.empty((0, len(arcs)), bool))
+        last = np.r_[automaton.last[: 1 + count], np.full(len(hosts), -self.run_cost)]
+        automaton = dataclasses.replace(automaton, last=last)
+        return Decoding(Priced(automaton, priced_classes.astype(int), prices.astype(np.float32)))
 
 
 class Runs(Rows):
-    """Begin, Inside, End and Single for the runs of each label, so that a CRF learns what a change of label costs."""
+    """What a CRF learns rows by. Without classes for their edges, a path's score could not depend on its runs."""
 
-    name = "runs"
+    scheme = dataclasses.replace(Rows.scheme, name="runs")
+
+    def arcs(self) -> Iterator[Arc]:
+        """Give Begin, Inside, End and Single for the runs of each label."""
+        for index, label in enumerate(self.labels):
+            yield from bioes_arcs(label, index, index + 1)
 
     def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
         """Add no cost to the one that is learned."""
         return self
 
-    def _arcs(self) -> Iterator[Arc]:
-        for index, label in enumerate(self.labels):
-            yield from bioes_arcs(label, index, index + 1)
 
-    def targets(self, levels: Sequence[np.ndarray], start: int, stop: int) -> np.ndarray:
-        """Give each position the class for its place in its run."""
-        inside = Cover.of(levels[0], start, stop).inside
-        return np.where(inside, Scheme.targets(self, levels, start, stop), UNLABELLED)
-
-    def breaks(self, classes: np.ndarray) -> np.ndarray:
-        """End a span where the label changes."""
-        return np.diff(np.where(classes >= 0, self._columns["label"][classes], -1)) != 0
+def _cost(length: int) -> float:
+    return _COST_OF_A_ROW * (length - 1)
 
 
-def doubtful_labels(labels: Sequence[str]) -> Iterator[str]:
+def _doubtful_labels(labels: Sequence[str]) -> Iterator[str]:
     """Warn of labels that look like a missing value, or differ only in case, Unicode form, blanks or punctuation."""
     if missing := [label for label in labels if label.rpartition("=")[2] in _LIKE_MISSING]:
         yield f"The label {quote(missing[0])} is a class like any other. If it means no label, empty its cells."

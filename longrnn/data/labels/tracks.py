@@ -1,164 +1,133 @@
-"""Spans that overlap, on several tracks. Each track has a scheme of its own, and a class at every position.
-
-A span's depth counts the shorter spans of its own label that it overlaps, one upon another. All spans of one label and
-depth lie on one track, which they share with those that they never overlap in training.
-"""
+"""What a tagger's outputs stand for: the classes of one track or of several, side by side."""
 
 import dataclasses
 import functools
-import itertools
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
-from longrnn.data.labels import scheme_named
+from longrnn.data.description import Json, fields_of, with_fields
+from longrnn.data.labels import codec_named, scheme_named, spacing
 from longrnn.data.labels.automaton import Automaton
-from longrnn.data.labels.scheme import Arc, Scheme, label_indices
+from longrnn.data.labels.codec import Codec, label_indices
+from longrnn.data.labels.scheme import RESULTS, Scheme
+from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.spans import overlapping
-from longrnn.system.column import Column
+from longrnn.files.scripts import BLANKS
 
-_Layer = tuple[str, int]
-"""A label and a depth."""
+_OVERLAPPING = "tracks"
+"""What a model whose spans may overlap stores in place of a scheme's name."""
 
 
 @dataclass(frozen=True)
-class Tracks(Scheme):
-    """The classes of all tracks, one after another. Those of the second have names such as `B-PER/2`."""
+class Tracks:
+    """Iterating gives each `Track`. There are several for spans that overlap, and for several columns of labels."""
 
-    tracks: tuple[Scheme, ...] = ()
-    depths: tuple[tuple[int, ...], ...] = ()
-    """For each track, the depth of each of its labels."""
-
-    name = "tracks"
-    overlaps = "keep"
+    labels: tuple[str, ...]
+    codecs: tuple[Codec, ...]
+    depths: tuple[tuple[int, ...], ...]
+    """For each label of each track, how many shorter spans of that label lie under those that the track holds."""
+    columns: Scheme | None = None
+    """The data's scheme, if each track is one of its columns."""
 
     @classmethod
-    def fitting(cls, kind: type[Scheme], train: RawCorpus, base: object = None) -> Self:
-        """Lay the training data's spans on as few tracks as a greedy choice finds, the commonest first.
+    def of(cls, *codecs: Codec, columns: Scheme | None = None) -> Self:
+        """Make the tracks of codecs that have no label in common."""
+        labels = tuple(label for codec in codecs for label in codec.labels)
+        return cls(labels, codecs, tuple((0,) * len(codec.labels) for codec in codecs), columns)
 
-        The labels of a `base` of the same kind keep their tracks, unless they now overlap another label there.
-        """
-        conflicts = _conflicts(train)
-        earlier = layers_of(base, kind)
-        homes = {layer: number for number, own in enumerate(earlier) for layer in own}
-        layers: list[dict[str, int]] = [{} for _ in earlier]
-        counts = _layer_counts(train)
-        for label, depth in dict.fromkeys([*homes, *sorted(counts, key=lambda layer: (-counts[layer], layer))]):
-            rivals = conflicts.get((label, depth), set())
-            choices = [layers[homes[label, depth]]] if (label, depth) in homes else layers
-            free = next((each for each in choices if label not in each and rivals.isdisjoint(each.items())), None)
-            if free is None:
-                layers.append(free := {})
-            free[label] = depth
-        tracks = tuple(kind.for_labels(tuple(sorted(each))) for each in layers)
-        depths = tuple(tuple(each[label] for label in sorted(each)) for each in layers)
-        return cls(tuple(sorted(set().union(*layers))), tracks, depths)
+    def __iter__(self) -> Iterator[Track]:
+        return iter(self._tracks)
 
-    @property
-    def read_as(self) -> str:
-        """The name of its tracks' scheme."""
-        return self.tracks[0].name
+    def __getitem__(self, number: int) -> Track:
+        return self._tracks[number]
 
-    @property
-    def parts(self) -> tuple[Scheme, ...]:
-        """The scheme of each track."""
-        return self.tracks
+    def __len__(self) -> int:
+        return len(self.codecs)
 
-    def blanks(self, *, words: bool) -> str | None:
-        """Name the blanks that constrain each track."""
-        return self.tracks[0].blanks(words=words)
+    @functools.cached_property
+    def _tracks(self) -> list[Track]:
+        tracks: list[Track] = []
+        for codec in self.codecs:
+            tracks.append(Track(codec, self.labels, tracks[-1].columns.stop if tracks else 0))
+        return tracks
 
-    def fitted(self, train: RawCorpus, targets: Column, kinds: Column | None) -> Self:
-        """Fit each track's decoding."""
-        return dataclasses.replace(self, tracks=tuple(track.fitted(train, targets, kinds) for track in self.tracks))
+    @functools.cached_property
+    def scheme(self) -> Scheme:
+        """How the model's labelled data is read, and its results are written."""
+        own = self.codecs[0].scheme
+        if len(self) == 1:
+            return own
+        whole = self.columns or dataclasses.replace(own, results=RESULTS, by_row=False, plain_tags=False)
+        return dataclasses.replace(whole, overlaps="keep")
 
-    def _arcs(self) -> Iterator[Arc]:
-        for number, track in enumerate(self.tracks):
-            labels = [*label_indices(self.labels, track.labels).tolist(), -1]
-            suffix = f"/{number + 1}" if number else ""
-            yield from (arc._replace(name=arc.name + suffix, label=labels[arc.label]) for arc in track._arcs())
+    @functools.cached_property
+    def classes(self) -> list[str]:
+        """The name of each output. Those of the second track have names such as `B-PER/2`."""
+        return [arc.name + f"/{number + 1}" * bool(number) for number, track in enumerate(self) for arc in track.arcs]
 
     @functools.cached_property
     def automata(self) -> tuple[Automaton, ...]:
         """The automaton of each track, with its classes counted over all."""
-        own = (track.automata[0] for track in self.tracks)
-        pairs = zip(own, (0, *self.track_starts), strict=True)
-        return tuple(dataclasses.replace(automaton, classes=automaton.classes + first) for automaton, first in pairs)
+        return tuple(
+            dataclasses.replace(track.automaton, classes=track.automaton.classes + track.columns.start)
+            for track in self
+        )
 
-    @functools.cached_property
+    @property
     def track_starts(self) -> tuple[int, ...]:
         """The first class of each track but the first."""
-        return tuple(itertools.accumulate(len(track.leaves) for track in self.tracks[:-1]))
+        return tuple(track.columns.start for track in self._tracks[1:])
+
+    def blanks(self, *, words: bool) -> str | None:
+        """Name the blanks that constrain decoding, if any do. With `words`, the input came as words."""
+        if self.scheme.heeds_blanks == "always":
+            return spacing.all_blanks()
+        return BLANKS if words and self.scheme.heeds_blanks == "in words" else None
 
     def targets_of(self, raw: RawCorpus, start: int, stop: int) -> np.ndarray:
-        """Give the classes `[position, track]`. Only outside training can a span find no track, or its own taken."""
+        """Give the classes `[position, track]` of a corpus's positions `[start, stop)`."""
         levels = [overlapping(level, start, stop) for level in raw.levels]
-        spans = np.concatenate(levels)
-        depths = np.repeat(raw.level_depths, list(map(len, levels)))
-        columns = []
-        for track, own_depths, first in zip(self.tracks, self.depths, (0, *self.track_starts), strict=True):
-            labels = label_indices(track.labels, raw.labels)[spans["label"]]
-            belongs = np.array([*own_depths, -1])[labels] == depths
-            own = spans[belongs]
-            own["label"] = labels[belongs]
-            own = np.sort(own, order="start")
-            reach = np.maximum.accumulate(np.r_[0, own["end"]])[:-1]
-            classes = track.targets([own[own["start"] >= reach]], start, stop)
-            columns.append(np.where(classes < 0, classes, first + classes))
-        return np.stack(columns, axis=1)
+        targets = np.empty((stop - start, len(self)), np.int32)
+        for number, track in enumerate(self):
+            indices = label_indices(track.codec.labels, raw.labels)
+            own = levels[: len(track.levels)] if len(self) == 1 else [self._share(number, raw, levels, indices)]
+            for spans in own:
+                spans["label"] = indices[spans["label"]]
+            classes = track.targets(own, start, stop)
+            targets[:, number] = np.where(classes < 0, classes, classes + track.columns.start)
+        return targets
 
-    def describe_outputs(self) -> dict[str, Any]:
-        """Describe the scheme as JSON."""
-        pairs = zip(self.tracks, self.depths, strict=True)
-        tracks = [track.describe_outputs() | {"classes": track.classes, "depths": depths} for track, depths in pairs]
-        return {"scheme": self.name, "labels": self.labels, "tracks": tracks}
+    def _share(self, number: int, raw: RawCorpus, levels: list[np.ndarray], indices: np.ndarray) -> np.ndarray:
+        """The spans on one of several tracks. Only outside training can one find no track, or its own taken."""
+        depths = np.array([*self.depths[number], -1])[indices]
+        if column_of := self.scheme.column_of:  # to which a label belongs even if the model lacks it
+            depths[[column_of(label) == column_of(self.codecs[number].labels[0]) for label in raw.labels]] = 0
+        pairs = zip(levels, raw.level_depths, strict=True)
+        own = np.sort(np.concatenate([spans[depths[spans["label"]] == depth] for spans, depth in pairs]), order="start")
+        return own[own["start"] >= np.maximum.accumulate(np.r_[0, own["end"]])[:-1]]
+
+    def describe_outputs(self) -> Json:
+        """Describe all but the classes as JSON."""
+        each = [{"scheme": codec.scheme.name, **fields_of(codec)} for codec in self.codecs]
+        if len(self) == 1:
+            return each[0]
+        for about, track, depths in zip(each, self, self.depths, strict=True):
+            about.update(classes=[arc.name for arc in track.arcs], depths=depths)
+        return {"scheme": self.columns.name if self.columns else _OVERLAPPING, "labels": self.labels, "tracks": each}
 
     @classmethod
-    def restore_outputs(cls, about: Mapping[str, Any]) -> Self:
-        """Rebuild a stored scheme. Damage raises ValueError or KeyError."""
-        tracks = tuple(scheme_named(each["scheme"]).restore_outputs(each) for each in about["tracks"])
-        return cls(tuple(about["labels"]), tracks, tuple(tuple(each["depths"]) for each in about["tracks"]))
-
-
-def layers_of(base: object, kind: type[Scheme]) -> list[list[_Layer]]:
-    """List what each track of an earlier model holds, if its labels are of this `kind`."""
-    if isinstance(base, Tracks) and isinstance(base.tracks[0], kind):
-        pairs = zip(base.tracks, base.depths, strict=True)
-        return [list(zip(track.labels, depths, strict=True)) for track, depths in pairs]
-    return [[(label, 0) for label in base.labels]] if isinstance(base, kind) else []
-
-
-def _layer_counts(raw: RawCorpus) -> Counter[_Layer]:
-    counts = Counter[_Layer]()
-    for level, depth in zip(raw.levels, raw.level_depths, strict=True):
-        for spans in level.chunks():
-            counts.update({(raw.labels[label], depth): n for label, n in Counter(spans["label"].tolist()).items()})
-    return counts
-
-
-def _conflicts(raw: RawCorpus) -> dict[_Layer, set[_Layer]]:
-    """For each label and depth, those that its spans overlap somewhere."""
-    conflicts: dict[_Layer, set[_Layer]] = {}
-    levels = zip(raw.levels, raw.level_depths, strict=True)
-    for (lower, lower_depth), (upper, upper_depth) in itertools.combinations(levels, 2):
-        for below, above in _overlapping_labels(lower, upper):
-            one = (raw.labels[below], lower_depth)
-            other = (raw.labels[above], upper_depth)
-            conflicts.setdefault(one, set()).add(other)
-            conflicts.setdefault(other, set()).add(one)
-    return conflicts
-
-
-def _overlapping_labels(lower: Column, upper: Column) -> Iterator[Sequence[int]]:
-    """The pairs of labels, one from each level, whose spans overlap."""
-    for above in upper.chunks():
-        first = lower.search(int(above["start"][0]) + 1, "end")
-        for below in lower.chunks(first, lower.search(int(above["end"][-1]), "start")):
-            firsts = below["end"].searchsorted(above["start"], "right")
-            counts = below["start"].searchsorted(above["end"]) - firsts
-            indices = np.arange(counts.sum()) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
-            yield from np.unique(np.stack([below["label"][indices], above["label"].repeat(counts)], 1), axis=0).tolist()
+    def restore_outputs(cls, about: Json) -> Self:
+        """Rebuild stored tracks. Damage raises ValueError or KeyError."""
+        labels = tuple(about["labels"])
+        each = about.get("tracks", [about])
+        codecs = tuple(with_fields(codec_named(track["scheme"]), track) for track in each)
+        depths = tuple(tuple(track.get("depths", [0] * len(labels))) for track in each)
+        in_columns = len(each) > 1 and about["scheme"] != _OVERLAPPING
+        tracks = cls(labels, codecs, depths, scheme_named(about["scheme"]) if in_columns else None)
+        if tracks.classes != about["classes"]:
+            raise ValueError("its classes do not follow from its labels")
+        return tracks

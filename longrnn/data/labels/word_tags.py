@@ -2,18 +2,17 @@
 
 from collections.abc import Iterator
 
-from longrnn.data.labels.scheme import Arc, Scheme
+from longrnn.data.labels.codec import Arc, Codec
+from longrnn.data.labels.scheme import RESULTS, Scheme
 
 
-class WordTags(Scheme):
-    """A class for each tag, and O for a word that has none. Positions are words, and each is a span by itself."""
+class WordTags(Codec):
+    """Positions are words, and each is a span by itself."""
 
-    name = "word_tags"
-    noun = "a tag for each word"
-    plain_tags = True
-    results = (*Scheme.results, "words", "sentences")
+    scheme = Scheme("word_tags", "a tag for each word", results=(*RESULTS, "words", "sentences"), plain_tags=True)
 
-    def _arcs(self) -> Iterator[Arc]:
+    def arcs(self) -> Iterator[Arc]:
+        """Give O for a word that has no tag, and a class for each tag."""
         yield Arc("O")
         for index, label in enumerate(self.labels):
             yield Arc(label, label=index, opens=True, closes=True)

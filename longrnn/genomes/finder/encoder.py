@@ -1,19 +1,17 @@
 """DNA as a gene finder reads it: a fixed id for each base, so that either strand can be made from the other."""
 
 import functools
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 
-from longrnn.config import Config, Unit
-from longrnn.data.encoders.base import Arrays, InputNoise, NoNoise
-from longrnn.data.labels.scheme import Fold
+from longrnn.data.description import Json
+from longrnn.data.encoders.base import Arrays, Encoder, InputSpec
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.genomes.finder.automata import AMBIGUOUS, BASES
 from longrnn.system.team import ALONE, Team
-from longrnn.wing import ContentKind
 
 COMPLEMENTS = np.array([0, 4, 3, 2, 1, 8, 7, 6, 5], np.uint8)
 """The id of each id's complement."""
@@ -22,48 +20,17 @@ PLAIN_BASES = np.array([AMBIGUOUS, 0, 1, 2, 3, 0, 1, 2, 3], np.uint8)
 
 
 @dataclass(frozen=True)
-class Bases:
+class Bases(Encoder):
     """Id 0 is any other letter, and 1 to 4 are A, C, G and T or U. With `masked_share`, 5 to 8 are small letters."""
 
     masked_share: float | None = None
     """The share of small letters in training, if soft-masking is an input."""
 
-    reads: ClassVar[ContentKind] = "text"
-    advice: ClassVar[str] = "Give it DNA, such as a FASTA file."
-    unknown_warning: ClassVar[str] = "are not A, C, G, T or N. Check that this is DNA"
-
-    unit: ClassVar[Unit] = "char"
-    spellings: ClassVar[int] = 0
-    dtype: ClassVar[np.dtype] = np.dtype(np.uint8)
-    width: ClassVar[int] = 1
-    feature_count: ClassVar[int] = 0
-    feature_names: ClassVar[None] = None
-
-    @classmethod
-    def suits(cls, train: RawCorpus) -> bool:
-        """Leave taggers to the other encoders: only the gene finder asks for this one."""
-        return False
-
-    @classmethod
-    def fit(
-        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
-    ) -> tuple[Self, np.ndarray]:
-        """Note how much of the data is masked, if that is an input. There is no noise."""
-        return cls(masked_share(train) if fold == "none" else None), np.zeros(0)
-
-    @property
-    def symbols(self) -> list[str | None]:
-        """The letter of each id."""
-        return [None, *BASES, *("" if self.masked_share is None else BASES.lower())]
-
-    @property
-    def id_count(self) -> int:
-        """The number of ids."""
-        return len(self.symbols)
-
-    def row_keys(self) -> list[Hashable]:
-        """Give each id's letter."""
-        return list(self.symbols)
+    @functools.cached_property
+    def spec(self) -> InputSpec:
+        """One column, with an id for each letter."""
+        letters = [None, *BASES, *("" if self.masked_share is None else BASES.lower())]
+        return InputSpec(keys=letters, unknown_warning="are not A, C, G, T or N. Check that this is DNA")
 
     def ids(self, codes: np.ndarray) -> np.ndarray:
         """Give the id of each code point."""
@@ -73,39 +40,14 @@ class Bases:
         """Give the ids of the forward strands."""
         return (self.ids(codes)[:, None] for codes in raw.content.chunks())
 
-    def caseless(self) -> Self:
-        """Give this encoder, which knows what a small letter means."""
-        return self
-
-    def noise(self, amounts: np.ndarray) -> InputNoise:
-        """Leave the bases as they are, since one changed base can end a gene."""
-        return NoNoise()
-
-    def count_unknown(self, inputs: np.ndarray) -> int:
-        """Count the positions that are no base."""
-        return int(np.count_nonzero(inputs == 0))
-
-    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
-        """List none, since every letter has an id."""
-        return []
-
-    def shown(self, inputs: np.ndarray) -> str:
-        """Spell the ids."""
-        return "".join(self.symbols[index] or "N" for index in inputs[:, 0].tolist())
-
-    def describe(self) -> tuple[dict[str, Any], Arrays]:
+    def describe(self) -> tuple[Json, Arrays]:
         """Describe the encoder as JSON."""
-        return {"alphabet": self.symbols, "masked_share": self.masked_share}, {}
+        return {"alphabet": self.spec.symbols, "masked_share": self.masked_share}, {}
 
     @classmethod
-    def describes(cls, about: Mapping[str, Any]) -> bool:
-        """Say whether a stored description is of this encoder."""
-        return "masked_share" in about
-
-    @classmethod
-    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
-        """Rebuild a stored encoder."""
-        return cls(about["masked_share"])
+    def restore(cls, about: Json, arrays: Arrays) -> Self | None:
+        """Rebuild the encoder of a stored gene finder."""
+        return cls(about["masked_share"]) if "masked_share" in about else None
 
     @functools.cached_property
     def _table(self) -> np.ndarray:

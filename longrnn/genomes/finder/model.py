@@ -61,7 +61,7 @@ class GeneFinder(Tagger):
 
     def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
         """Score the model on annotated sequences."""
-        raw = read_labelled(data, self._reading(reading), Genes.name)
+        raw = read_labelled(data, self._reading(reading), Genes.scheme.name)
         self._check(raw)
         if raw.spans:
             require_transcripts(raw)
@@ -102,10 +102,12 @@ class GeneFinder(Tagger):
     def _check(self, raw: RawCorpus) -> None:
         """Refuse numbers, and warn of input that is no DNA or is masked otherwise than training's."""
         if raw.features:
-            raise LongRNNError(f"{raw.place} and on: this is numbers, and the model finds genes. {Bases.advice}")
+            raise LongRNNError(
+                f"{raw.place} and on: this is numbers, and the model finds genes. Give it DNA, such as a FASTA file."
+            )
         strange = raw.positions - letter_counts(raw)[list(b"ACGTUNacgtun")].sum()
         if strange > raw.positions / 100:
-            log.warning(f"{strange / raw.positions:.1%} of the positions {Bases.unknown_warning}.")
+            log.warning(f"{strange / raw.positions:.1%} of the positions {self._bases.spec.unknown_warning}.")
         if (trained := self._bases.masked_share) is not None and raw.positions:
             found = masked_share(raw)
             less, more = sorted((found + _LITTLE_MASKING, trained + _LITTLE_MASKING))

@@ -2,16 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
-from longrnn.config import Overlaps
+from longrnn.data.description import Json
 from longrnn.data.labels.automaton import Automaton
+from longrnn.data.labels.scheme import Scheme
 from longrnn.genomes import labels as gene_labels
 from longrnn.genomes.codes import genetic_code
+from longrnn.genomes.features import Genes
 from longrnn.genomes.finder import automata as gene_automata
 from longrnn.genomes.finder.automata import ACCEPTORS, CODING, DONORS, INTRONS, OUTSIDE_FRAMES, START, STOP
 
@@ -32,11 +33,9 @@ class GeneScheme:
     """The distance between ticks. An intron of more than `TICKS` such distances is always long enough."""
 
     labels: ClassVar[tuple[str, ...]] = tuple(gene_labels.stranded(gene_labels.CODING, strand) for strand in STRANDS)
-    results: ClassVar[tuple[str, ...]] = ("genes", "spans", "probabilities")
-    read_as: ClassVar[str] = gene_labels.FEATURES
-    overlaps: ClassVar[Overlaps] = "error"
-    outer_label: ClassVar[None] = None
-    plain_tags: ClassVar[bool] = False
+    scheme: ClassVar[Scheme] = dataclasses.replace(
+        Genes.scheme, results=("genes", "spans", "probabilities"), overlaps="error"
+    )
     track_starts: ClassVar[tuple[int, ...]] = ()
     """The tracks of the three frames share their classes."""
 
@@ -110,16 +109,12 @@ class GeneScheme:
     def _indices(self, names: tuple[str, ...]) -> np.ndarray:
         return np.array([self.classes.index(name) for name in names], np.int8)
 
-    def class_keys(self) -> list[Hashable]:
-        """Say what each output stands for, so that another model's weights can be matched to it."""
-        return list(self.classes)
-
-    def describe_outputs(self) -> dict[str, Any]:
+    def describe_outputs(self) -> Json:
         """Describe the scheme as JSON."""
         return {"scheme": _NAME, "labels": self.labels, **dataclasses.asdict(self)}
 
     @classmethod
-    def restore_outputs(cls, about: Mapping[str, Any]) -> Self:
+    def restore_outputs(cls, about: Json) -> Self:
         """Rebuild a stored scheme. Damage raises ValueError or KeyError."""
         scheme = cls(about["spliced"], about["genetic_code"], tuple(about["start_codons"]), about["tick"])
         if scheme.classes != about["classes"]:

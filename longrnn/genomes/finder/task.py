@@ -3,6 +3,8 @@
 import logging
 import weakref
 
+import numpy as np
+
 from longrnn.config import Config, unused_settings
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.holdout import split
@@ -17,7 +19,7 @@ from longrnn.genomes import WING
 from longrnn.genomes.codes import genetic_code
 from longrnn.genomes.exons import Transcripts, digest_of, exons_of
 from longrnn.genomes.features import Genes
-from longrnn.genomes.finder.encoder import Bases
+from longrnn.genomes.finder.encoder import Bases, masked_share
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.genomes.finder.strands import strands_of
 from longrnn.genomes.finder.targets import encode_labelled
@@ -67,7 +69,7 @@ class GeneFinding(Task[RawCorpus]):
 
     def read(self, data: Sources, config: Config, train: RawCorpus | None = None) -> RawCorpus:
         """Read the annotated sequences."""
-        return read_labelled(data, config.reading, Genes.name)
+        return read_labelled(data, config.reading, Genes.scheme.name)
 
     def identity(self, raw: RawData[RawCorpus]) -> dict[str, Values | None]:
         """Know the data by its transcripts too."""
@@ -96,7 +98,7 @@ class GeneFinding(Task[RawCorpus]):
                 warnings.append("Validation would hold no gene, so there is none, and the last model is kept.")
             valid = None
         scheme = _scheme(_survey(data, config), base)
-        encoder, noise = Bases.fit(train, config, Genes.fold(config), None, team)
+        encoder = Bases(masked_share(train) if GenomeData.within(config.data).keep_case else None)
         corpus, untaught = encode_labelled(train, encoder, scheme)
         if untaught:
             reasons = ", ".join(f"{number:,} {reason}" for reason, number in untaught.most_common())
@@ -108,8 +110,8 @@ class GeneFinding(Task[RawCorpus]):
         if valid:
             counts["valid"] = count(valid)
             held, _ = encode_labelled(valid, encoder, scheme)
-            warnings += compare(train, valid, encoder)
-        return Dataset(encoder, noise, scheme, corpus, held, counts, warnings)
+            warnings += compare(train, valid)
+        return Dataset(encoder, np.zeros(0), scheme, corpus, held, counts, warnings)
 
 
 def claims(clues: Clues) -> bool:

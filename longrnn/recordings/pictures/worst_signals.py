@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.labels.track import Track
 from longrnn.data.raw.spans import SPAN
 from longrnn.recordings.pictures import plots
 from longrnn.system.column import Column
@@ -25,7 +25,7 @@ _LEVELS = 250
 class WorstSignals:
     """Cuts each document into stretches. One is as bad as the number of its wrong rows."""
 
-    def __init__(self, corpus: Corpus, features: Sequence[str], scheme: Scheme) -> None:
+    def __init__(self, corpus: Corpus, features: Sequence[str], scheme: Track) -> None:
         self._corpus = corpus
         self._features = features[:_MOST_CHANNELS]
         self._scheme = scheme

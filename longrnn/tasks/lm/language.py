@@ -132,7 +132,7 @@ def _shifted(
 
 
 def _corpus(previous: RawCorpus, targets: Column, vocabulary: Vocabulary, team: Team = ALONE) -> Corpus:
-    inputs = Column(vocabulary.dtype, (vocabulary.width,))
+    inputs = Column(vocabulary.spec.dtype, (vocabulary.order,))
     for chunk in vocabulary.encode(previous, team):
         inputs.append(chunk)
     unknown = sum(int(np.count_nonzero(ids == UNKNOWN)) for ids in targets.chunks())

@@ -38,7 +38,7 @@ class LanguageModelling(Task[RawCorpus]):
 
     def inherited(self, base: Stored) -> Values:
         """Keep the earlier model's unit."""
-        return {"unit": base.encoder.unit}
+        return {"unit": base.encoder.spec.unit}
 
     def read(self, data: Sources, config: Config, train: RawCorpus | None = None) -> RawCorpus:
         """Read the documents' text, and ignore any labels."""

@@ -52,7 +52,7 @@ class Regressor(FileModel):
 
     def _tag_files(self, job: FileJob) -> None:
         inputs, settings, path, to, window, sequential = job
-        able = output.able_writers(["values"], self._stored.encoder.reads)
+        able = output.able_writers(["values"], self._stored.encoder.spec.reads)
         writer = output.asked_writer(path, to, able) or able["csv"]
         raw = read_inputs(inputs, settings)
         if not raw.documents:
@@ -100,5 +100,5 @@ class Regressor(FileModel):
         return self._warned(regression.encode_inputs(raw, self._stored.encoder))
 
     def _warned(self, corpus: Corpus) -> Corpus:
-        self._warn_of_unknown(corpus, self._stored.encoder.unknown_warning)
+        self._warn_of_unknown(corpus, self._stored.encoder.spec.unknown_warning)
         return corpus

@@ -34,7 +34,7 @@ class Regression(Task[Measured]):
 
     def inherited(self, base: Stored) -> Values:
         """Keep the earlier model's features, if it reads numbers."""
-        names = base.encoder.feature_names
+        names = base.encoder.spec.feature_names
         return {"feature_columns": names} if names else {}
 
     def read(self, data: Sources, config: Config, train: Measured | None = None) -> Measured:
@@ -76,7 +76,7 @@ class Regression(Task[Measured]):
             counts["valid"] = count(valid.inputs)
             with about(VALIDATION):
                 held = valid.corpus(encoder, targets.mean, targets.scale, team)
-            warnings += compare(train.inputs, valid.inputs, encoder)
+            warnings += compare(train.inputs, valid.inputs)
         return Dataset(encoder, noise, targets, corpus, held, counts, warnings)
 
 

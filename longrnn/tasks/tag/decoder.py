@@ -1,28 +1,33 @@
 """From the engine's outputs to spans and scores. The best paths are found on the device, and their runs come back."""
 
 import contextlib
+import dataclasses
 import functools
 import itertools
-from collections.abc import Generator, Iterable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from longrnn.config import Kernel
 from longrnn.data.corpus import Corpus
 from longrnn.data.encoders.base import Encoder
-from longrnn.data.labels.scheme import UNLABELLED, Scheme
+from longrnn.data.labels.scheme import UNLABELLED
+from longrnn.data.labels.track import Track
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.marks import marks_within
-from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.kernels.trellis import LONGEST_RUN
 from longrnn.runtime.engine import Group
+from longrnn.runtime.search import Found
 from longrnn.runtime.searcher import Searcher, Source
 from longrnn.system.ahead import ahead
-from longrnn.system.column import Column
+from longrnn.system.column import Column, DerivedColumn
 from longrnn.tasks.tag.positions import positions_of
 from longrnn.tasks.tag.scores import Scorer
 from longrnn.tasks.tag.span_finder import NO_CLASS, Path, SpanFinder, distinct
 from longrnn.tasks.tag.span_search import SpanSearch
+from longrnn.tasks.tag.tracks import scorer_for
+from longrnn.tasks.tag.worst_errors import Worst
 
 _RUNS_AT_ONCE = 1 << 14
 _SCORED_AT_ONCE = 1 << 16
@@ -41,18 +46,10 @@ class Stretch(NamedTuple):
 class Decoder:
     """Decodes a tagger's outputs into the spans of each track's best legal path."""
 
-    def __init__(self, scheme: Scheme, kernel: Kernel = "auto") -> None:
-        self._scheme = scheme
-        self._firsts = (0, *scheme.track_starts)
-        self._searcher = functools.cache(functools.partial(_searcher, scheme, kernel))
-
-    def spans(self, group: Group, corpus: Corpus) -> Column:
-        """Decode a group's spans, in the order of their ends."""
-        spans = Column(SCORED_SPAN)
-        with contextlib.closing(self.span_batches(group, corpus)) as batches:
-            for batch in batches:
-                spans.append(batch)
-        return spans
+    def __init__(self, tracks: Tracks, kernel: Kernel = "auto") -> None:
+        self._tracks = tracks
+        self.searcher = functools.cache(functools.partial(_searcher, tracks, kernel))
+        """Gives the search for a network with or without a `crf`, and for input that is `constrained` or not."""
 
     def span_batches(self, group: Group, corpus: Corpus) -> Generator[np.ndarray, None, None]:
         """Decode a group's spans some thousands at a time. No batch is empty.
@@ -65,46 +62,38 @@ class Decoder:
                 if len(spans := distinct(found)):
                     yield spans
 
-    def searcher(self, *, crf: bool, constrained: bool) -> Searcher:
-        """Give what searches the outputs of a network with or without a CRF, for input with or without kinds."""
-        return self._searcher(crf, constrained)
+    def worst_errors(self, corpus: Corpus, encoder: Encoder) -> list[Worst]:
+        """Make what `score` notes each track's worst excerpts in."""
+        positions = positions_of(encoder)
+        return [positions.worst(_of_track(corpus, number, track), track) for number, track in enumerate(self._tracks)]
 
-    def scorer(self, corpus: Corpus, tolerance: int | None = None) -> Scorer:
-        """Make a scorer that has counted nothing yet. With a `tolerance`, it also scores events."""
-        return Scorer(corpus, self._scheme, tolerance)
-
-    def worst_errors(self, corpus: Corpus, encoder: Encoder) -> Any:
-        """Make what `score` notes the worst excerpts in."""
-        return positions_of(encoder).worst(corpus, self._scheme)
-
-    def score(self, groups: Iterable[Group], corpus: Corpus, worst: Any = None, tolerance: int | None = None) -> Scorer:
+    def score(
+        self, groups: Iterable[Group], corpus: Corpus, worst: Sequence[Worst] = (), tolerance: int | None = None
+    ) -> Scorer:
         """Decode a labelled corpus, and count what is right."""
-        scorer = self.scorer(corpus, tolerance)
+        scorer = scorer_for(corpus, self._tracks, tolerance)
         for group in groups:
-            for (path,), of_gold, (spans,) in self._scored(group, corpus):
-                scorer.add(path.masked, of_gold[:, 0], spans)
-                if worst:
-                    worst.add(path.masked, of_gold[:, 0])
+            for (paths, of_gold), found in self._with_spans(group, self._positions(group, corpus)):
+                assert of_gold is not None
+                classes = [path.masked for path in paths]
+                scorer.add(classes, of_gold, [_labelled(spans, corpus, track) for track, spans in enumerate(found)])
+                for track, notes in enumerate(worst):
+                    notes.add(classes[track], of_gold[:, track])
+        scorer.finish()
         return scorer
-
-    def _scored(self, group: Group, corpus: Corpus) -> Iterator[tuple[list[Path], np.ndarray, list[np.ndarray]]]:
-        """A labelled group's stretches, each with the spans of every track that end in it."""
-        for (paths, of_gold), found in self._with_spans(group, self._positions(group, corpus)):
-            assert of_gold is not None
-            yield paths, of_gold, [_labelled(spans, corpus, track) for track, spans in enumerate(found)]
 
     def _with_spans(self, group: Group, stretches: Iterator[Stretch]) -> Iterator[tuple[Stretch, list[np.ndarray]]]:
         """Each of the group's consecutive stretches, and every track's spans that end in it."""
         edges = group.start + edges_of(group)
-        finders = [SpanFinder(part, self._scheme.labels, edges) for part in self._scheme.parts]
+        finders = [SpanFinder(track, edges) for track in self._tracks]
         for stretch, following in itertools.pairwise(itertools.chain(stretches, [None])):
             assert stretch is not None
             after = [path.masked[:1] for path in following.paths] if following else [NO_CLASS] * len(finders)
             yield stretch, list(map(SpanFinder.read, finders, stretch.paths, after))
 
-    def _found(self, group: Group, corpus: Corpus, gold: Column | None) -> Iterator[Any]:
-        searcher = self._searcher(group.scores is not None, corpus.spacing is not None)
-        return searcher.found(source_of(group, corpus, self._scheme.automata[0].free_kind, gold))
+    def _found(self, group: Group, corpus: Corpus, gold: Column | None) -> Iterator[tuple[int, int, Found]]:
+        searcher = self.searcher(crf=group.scores is not None, constrained=corpus.spacing is not None)
+        return searcher.found(source_of(group, corpus, self._tracks.automata[0].free_kind, gold))
 
     def _runs(self, group: Group, corpus: Corpus) -> Generator[Iterator[Stretch], None, None]:
         """The stretches of each chunk, whose runs are on the host."""
@@ -118,9 +107,9 @@ class Decoder:
         for start in range(0, length, size):
             stop = min(start + size, length)
             paths = []
-            for runs, first_class in zip(tracks, self._firsts, strict=True):
+            for runs, track in zip(tracks, self._tracks, strict=True):
                 own = runs[:, slice(*runs[0].searchsorted((start, stop)))] if parts > 1 else runs
-                paths.append(Path.of_runs(own, origin, stop, first_class))
+                paths.append(Path.of_runs(own, origin, stop, track.columns.start))
             yield Stretch(paths)
 
     def _positions(self, group: Group, corpus: Corpus) -> Iterator[Stretch]:
@@ -130,12 +119,15 @@ class Decoder:
         for origin, end, found in self._found(group, corpus, gold):
             tracks = [(np.asarray(path.classes), np.asarray(path.weights)) for path in found.paths]
             of_gold = np.asarray(found.of_gold)
-            for start in range(origin, end, _SCORED_AT_ONCE):
-                stop = min(start + _SCORED_AT_ONCE, end)
+            size = _SCORED_AT_ONCE // len(tracks)
+            for start in range(origin, end, size):
+                stop = min(start + size, end)
                 own = slice(start - origin, stop - origin)
                 paths = [
-                    Path.of_positions(group.start + start, classes[own].astype(np.intp) - first_class, weights[own])
-                    for (classes, weights), first_class in zip(tracks, self._firsts, strict=True)
+                    Path.of_positions(
+                        group.start + start, classes[own].astype(np.intp) - track.columns.start, weights[own]
+                    )
+                    for (classes, weights), track in zip(tracks, self._tracks, strict=True)
                 ]
                 if corpus.gaps:
                     gaps = gold.read(start, stop).reshape(stop - start, -1).T == UNLABELLED
@@ -164,8 +156,20 @@ def source_of(group: Group, corpus: Corpus, free_kind: int, gold: Column | None)
     return Source(group.outputs if group.scores is None else group.scores, marks, gold, group.room)
 
 
-def _searcher(scheme: Scheme, kernel: Kernel, crf: bool, constrained: bool) -> Searcher:
-    return Searcher(SpanSearch.of(scheme, crf=crf, constrained=constrained), kernel)
+def _searcher(tracks: Tracks, kernel: Kernel, *, crf: bool, constrained: bool) -> Searcher:
+    return Searcher(SpanSearch.of(tracks, crf=crf, constrained=constrained), kernel)
+
+
+def _of_track(corpus: Corpus, number: int, track: Track) -> Corpus:
+    """A labelled corpus with the targets of one track, which count from its first class."""
+    targets = corpus.targets
+    assert targets is not None
+
+    def read(start: int, stop: int) -> np.ndarray:
+        own = targets.read(start, stop).reshape(stop - start, -1)[:, number]
+        return np.where(own < 0, own, own - track.columns.start)
+
+    return dataclasses.replace(corpus, targets=DerivedColumn(targets.dtype, (), len(targets), read))
 
 
 def _labelled(spans: np.ndarray, corpus: Corpus, track: int) -> np.ndarray:

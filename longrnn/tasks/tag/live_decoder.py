@@ -8,14 +8,14 @@ A stream comes in small pieces, so it is decoded on the host whatever device run
 import bisect
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.arrays import Program
 from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.labels.tracks import Tracks
 from longrnn.kernels.choice import host_trellis
 from longrnn.kernels.trellis import CERTAIN, LOWEST, NO_ARC, StepwiseTrellis, edge_scores, reachable
 from longrnn.runtime.marginals import Marginals
@@ -28,20 +28,15 @@ _SIZES = (128, 512, 2048)
 _CHUNK = _SIZES[-1]
 
 
-class _Programs(NamedTuple):
-    """One track's two loops, for each of the `_SIZES`."""
-
-    advance: Any
-    trace: Any
-
-
-class LiveViterbi:
-    """The Viterbi decoder of one track. It adds the classes that are decided to `classes`."""
+class _LiveTrack:
+    """The Viterbi decoder of one track. It adds the classes that are decided to `classes`, and finds their spans."""
 
     def __init__(self, search: SpanSearch, track: int) -> None:
-        automaton, classes, _ = search.tracks[track]
-        self._programs = _programs(search, track, host_trellis())
-        self._class_of_arc = classes - search.columns[track].start
+        automaton = search.outputs[track].decoded_by
+        self._advance, self._trace = _programs(search, track, host_trellis())
+        self._class_of_arc = search.outputs[track].decoded_as
+        self._first_class = search.outputs[track].columns.start
+        self.finder = SpanFinder(search.outputs[track])
         first, self._last = edge_scores(automaton)
         self._best = for_host_program(first)
         self._reachable = for_host_program(np.zeros(automaton.states, np.int32))
@@ -53,9 +48,7 @@ class LiveViterbi:
 
     def add(self, outputs: np.ndarray, marks: np.ndarray) -> None:
         """Take the network's outputs for at most `_CHUNK` next positions, and their marks."""
-        self._best, self._reachable, pointers = self._programs.advance(
-            _padded(outputs, 0), _padded(marks, 0), self._best
-        )
+        self._best, self._reachable, pointers = self._advance(_padded(outputs, 0), _padded(marks, 0), self._best)
         self._pointers.append(np.asarray(pointers)[: len(marks)])
 
     def decide(self, *, ended: bool) -> None:
@@ -72,7 +65,7 @@ class LiveViterbi:
         decided = 0
         while stop > (0 if decided else lowest):
             start = max(0, stop - _CHUNK)
-            arcs, states = self._programs.trace(_padded(self._pointers.read(start, stop), NO_ARC), states)
+            arcs, states = self._trace(_padded(self._pointers.read(start, stop), NO_ARC), states)
             arcs = np.asarray(arcs)
             if len(shared := arcs[arcs != NO_ARC]):
                 self.classes.write(origin + start, self._class_of_arc[shared])
@@ -85,24 +78,15 @@ class LiveViterbi:
     def warm_up(self, classes: int) -> None:
         """Compile its programs."""
         for size in _SIZES:
-            _, states, pointers = self._programs.advance(
+            _, states, pointers = self._advance(
                 np.zeros((size, classes), np.float32), np.zeros(size, np.int32), self._best
             )
-            self._programs.trace(np.asarray(pointers), states)
-
-
-class _Track:
-    """One track's columns of the outputs, and its way from those to spans."""
-
-    def __init__(self, search: SpanSearch, number: int) -> None:
-        self._first_class = search.columns[number].start
-        self.viterbi = LiveViterbi(search, number)
-        self.finder = SpanFinder(search.scheme.parts[number], search.scheme.labels)
+            self._trace(np.asarray(pointers), states)
 
     def spans(self, origin: int, start: int, log_probabilities: np.ndarray) -> np.ndarray:
         """Give the spans that end among the decided positions from `start` on, which count from `origin`."""
         count = len(log_probabilities)
-        classes = self.viterbi.classes.read(start, start + count + 1)
+        classes = self.classes.read(start, start + count + 1)
         chosen = log_probabilities[np.arange(count), self._first_class + classes[:count]]
         weights = np.rint(CERTAIN * np.fmax(np.exp(chosen), 0)).astype(np.int64)
         return self.finder.read(Path.of_positions(origin + start, classes[:count], weights), classes[count:])
@@ -115,13 +99,13 @@ class LiveDecoder:
     decided.
     """
 
-    def __init__(self, scheme: Scheme, marginals: Marginals | None) -> None:
-        search = _search(scheme, bool(marginals))
-        self._tracks = [_Track(search, number) for number in range(len(scheme.parts))]
+    def __init__(self, tracks: Tracks, marginals: Marginals | None) -> None:
+        search = _search(tracks, bool(marginals))
+        self._tracks = [_LiveTrack(search, number) for number in range(len(tracks))]
         self._marginals = marginals
         self._entering = marginals.searcher.fresh if marginals else np.empty(0)
-        self._free_kind = scheme.automata[0].free_kind
-        self._outputs = Column(np.float32, (len(scheme.leaves),))
+        self._free_kind = tracks.automata[0].free_kind
+        self._outputs = Column(np.float32, (len(tracks.classes),))
         """Of the positions whose spans have not been looked for."""
         self._waiting_marks = Column(np.int32)
         """Of the same positions, for a CRF."""
@@ -131,7 +115,7 @@ class LiveDecoder:
     def warm_up(self) -> None:
         """Compile every program that a stream takes."""
         for track in self._tracks:
-            track.viterbi.warm_up(self._outputs.shape[0])
+            track.warm_up(self._outputs.shape[0])
         if self._marginals:
             self._marginals.searcher.warm_up_for_streams()
 
@@ -140,7 +124,7 @@ class LiveDecoder:
         marks = np.full(len(outputs), self._free_kind if kinds is None else kinds, np.int32) << KIND_SHIFT | LIVE
         for start in range(0, len(outputs), _CHUNK):
             for track in self._tracks:
-                track.viterbi.add(outputs[start : start + _CHUNK], marks[start : start + _CHUNK])
+                track.add(outputs[start : start + _CHUNK], marks[start : start + _CHUNK])
         self._outputs.append(outputs)
         if self._marginals:
             self._waiting_marks.append(marks)
@@ -149,8 +133,8 @@ class LiveDecoder:
         """Yield the spans that have become final, in batches. Take them all before the next call."""
         self._ended = ended
         for track in self._tracks:
-            track.viterbi.decide(ended=ended)
-        count = min(len(track.viterbi.classes) - (track.finder.needs_next and not ended) for track in self._tracks)
+            track.decide(ended=ended)
+        count = min(len(track.classes) - (track.finder.needs_next and not ended) for track in self._tracks)
         if count <= 0:
             return
         log_probabilities = self._outputs
@@ -166,7 +150,7 @@ class LiveDecoder:
         self._at += count
         self._outputs = self._outputs.since(count)
         for track in self._tracks:
-            track.viterbi.classes = track.viterbi.classes.since(count)
+            track.classes = track.classes.since(count)
 
     def _marks(self, start: int, stop: int) -> np.ndarray:
         marks = self._waiting_marks.read(start, stop)
@@ -178,12 +162,13 @@ class LiveDecoder:
 
 
 @functools.lru_cache(32)
-def _search(scheme: Scheme, crf: bool) -> SpanSearch:
-    return SpanSearch.of(scheme, crf=crf, constrained=scheme.blanks(words=False) is not None)
+def _search(tracks: Tracks, crf: bool) -> SpanSearch:
+    return SpanSearch.of(tracks, crf=crf, constrained=tracks.blanks(words=False) is not None)
 
 
 @functools.lru_cache(32)
-def _programs(search: SpanSearch, track: int, trellis: StepwiseTrellis) -> _Programs:
+def _programs(search: SpanSearch, track: int, trellis: StepwiseTrellis) -> tuple[Program, Program]:
+    """One track's two loops, which run on the host."""
     automaton = search.tracks[track].automaton
 
     def advance(outputs: Array, marks: Array, entering: Array) -> tuple[Array, Array, Array]:
@@ -191,7 +176,7 @@ def _programs(search: SpanSearch, track: int, trellis: StepwiseTrellis) -> _Prog
         best = jnp.where(best < LOWEST / 2, IMPOSSIBLE, best)  # a path that the input forbids would hold up the others
         return best, reachable(best), pointers
 
-    return _Programs(host_program(advance), host_program(functools.partial(trellis.trace, automaton)))
+    return host_program(advance), host_program(functools.partial(trellis.trace, automaton))
 
 
 def _padded(values: np.ndarray, filling: int) -> np.ndarray:

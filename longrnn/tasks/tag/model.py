@@ -13,7 +13,8 @@ import numpy as np
 
 from longrnn.config import Kernel, Reading, Stopping
 from longrnn.data.corpus import Corpus, encode
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.encoders.alphabet import caseless
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.live_inputs import live_inputs
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.read import read_inputs, read_labelled
@@ -47,7 +48,6 @@ from longrnn.tasks.tag.live_decoder import LiveDecoder
 from longrnn.tasks.tag.positions import positions_of
 from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of, spans_in
 from longrnn.tasks.tag.stream import LiveTagger, Stream
-from longrnn.tasks.tag.tracks import decoder_of
 from longrnn.tasks.windowed import ClassModel, FileJob, FileModel, Input, Results
 
 USUAL_LOOKAHEAD = 128
@@ -67,7 +67,8 @@ class Tagger(ClassModel, FileModel):
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
-        self._scheme = cast(Scheme, self._stored.scheme)
+        self._tracks = cast(Tracks, self._stored.scheme)
+        self._scheme = self._tracks.scheme
         self._kernel = options.machine.kernel
         self._identity = [model_folder.identity(path), options.inference.values()]
         self._positions = positions_of(stored.encoder)
@@ -138,7 +139,7 @@ class Tagger(ClassModel, FileModel):
 
     def _tag_files(self, job: FileJob) -> None:
         inputs, settings, path, to, window, sequential = job
-        able = output.able_writers(self._scheme.results, self._stored.encoder.reads)
+        able = output.able_writers(self._scheme.results, self._stored.encoder.spec.reads)
         writer = output.asked_writer(path, to, able)
         raw = read_inputs(inputs, settings)
         if not raw.documents:
@@ -166,9 +167,9 @@ class Tagger(ClassModel, FileModel):
         if tolerance is not None or self.features:
             tolerance = Stopping(tolerance=0 if tolerance is None else tolerance).tolerance
         settings = self._reading({**reading, "spans_cut_words": True})  # as those that a model has found may
-        raw = read_labelled(data, self._with_overlaps(settings), self._scheme.read_as)
-        for warning in self._scheme.scoring_warnings(raw):
-            log.warning(warning)
+        raw = read_labelled(data, self._with_overlaps(settings), self._scheme.name)
+        if raw.overlap_note:
+            log.warning(raw.overlap_note)
         raw = self._positions.labelled(raw, "gold data", for_scoring=True)
         corpus = self._encode(raw, labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
@@ -178,16 +179,16 @@ class Tagger(ClassModel, FileModel):
 
     @functools.cached_property
     def _decoder(self) -> Decoder:
-        return decoder_of(self._scheme, self._kernel)
+        return Decoder(self._tracks, self._kernel)
 
     def _searcher(self) -> Searcher:
         """What decodes the documents that come from Python."""
-        constrained = self._scheme.blanks(words=False) is not None
+        constrained = self._tracks.blanks(words=False) is not None
         return self._decoder.searcher(crf=bool(self._classifier.marginals), constrained=constrained)
 
     def _why_no_stream(self) -> str | None:
         """What keeps the model from tagging a document before it has all come, if anything does."""
-        if self._stored.encoder.unit == "word":
+        if self._stored.encoder.spec.unit == "word":
             return "tags words, and where a word ends depends on the text after it"
         if self._network.reads_ahead and not self._network.runs_in_blocks:
             return "reads ahead, and has a layer of your own that gives its carries only at a window's end"
@@ -206,7 +207,7 @@ class Tagger(ClassModel, FileModel):
             needed = taken + with_retained(self._classifier.estimate(program.largest))
             with self._within(budget, needed, "Try a smaller --lookahead." if ahead else None):
                 program.compile()
-                LiveDecoder(self._scheme, self._classifier.marginals).warm_up()
+                LiveDecoder(self._tracks, self._classifier.marginals).warm_up()
             self._live_programs[ahead] = program
             if ahead and lookahead is None:
                 log.warning(
@@ -224,12 +225,12 @@ class Tagger(ClassModel, FileModel):
         return USUAL_LOOKAHEAD if lookahead is None else int(self._network.stride.steps(lookahead))
 
     def _live_tagger(self, program: LiveProgram, reading: Reading) -> LiveTagger:
-        inputs = live_inputs(self._stored.encoder, self._scheme, reading)
-        decoder = LiveDecoder(self._scheme, self._classifier.marginals)
+        inputs = live_inputs(self._stored.encoder, self._tracks, reading)
+        decoder = LiveDecoder(self._tracks, self._classifier.marginals)
         return LiveTagger(inputs, LiveNetwork(program), decoder, self.labels)
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
-        scheme = cast(Scheme, stored.scheme)
+        scheme = cast(Tracks, stored.scheme)
         return crf_of(scheme.automata, kernel) if stored.architecture.crf else Classes(track_starts=scheme.track_starts)
 
     def _groups(
@@ -245,7 +246,7 @@ class Tagger(ClassModel, FileModel):
         if self._scheme.outer_label:  # its training ignored the column, which would now be read in place of tokens
             stored = stored.replace(label_column=None)
         for kind in Reading.wing_classes():
-            stored = stored.replace(**kind.for_model(self.labels, self._scheme.read_as, given))
+            stored = stored.replace(**kind.for_model(self.labels, self._scheme.name, given))
         return stored.over({"feature_columns": self.features}).over(given)
 
     def _with_overlaps(self, reading: Reading) -> Reading:
@@ -257,8 +258,8 @@ class Tagger(ClassModel, FileModel):
         return OutputInfo(
             labels=self.labels,
             outer_label=self._scheme.outer_label,
-            scheme=self._scheme.describe_outputs(),
-            read_as=self._scheme.read_as,
+            scheme=self._tracks.describe_outputs(),
+            read_as=self._scheme.name,
             classes=list(map(str, self.classes)),
             features=self.features,
             label_column=reading.label_column or LABEL,
@@ -268,7 +269,7 @@ class Tagger(ClassModel, FileModel):
             positions=raw.positions,
             ids=raw.ids,
             cells=raw.cells,
-            overlapping=bool(self._scheme.track_starts),
+            overlapping=bool(self._tracks.track_starts),
             trained=self._stored.reading,
             inputs=inputs,
             gold_reading=self._with_overlaps(reading),
@@ -303,9 +304,9 @@ class Tagger(ClassModel, FileModel):
     def _encode(self, raw: RawCorpus, *, labelled: bool = False) -> Corpus:
         encoder = self._stored.encoder
         if raw.only_format and raw.only_format.caseless:  # whatever format the model learned from
-            encoder = encoder.caseless()
-        corpus = encode(raw, encoder, self._scheme, labelled=labelled)
-        self._warn_of_unknown(corpus, encoder.unknown_warning)
+            encoder = caseless(encoder)
+        corpus = encode(raw, encoder, self._tracks, labelled=labelled)
+        self._warn_of_unknown(corpus, encoder.spec.unknown_warning)
         return corpus
 
     def _tagged(self, raw: RawCorpus, ids: Iterable[object], groups: Decoded) -> Iterator[Tagged]:

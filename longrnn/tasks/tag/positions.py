@@ -7,7 +7,7 @@ from longrnn.config import Config, Reading
 from longrnn.data.corpus import Corpus
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels import scheme_named
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
 from longrnn.files.parts import Tagged
@@ -25,7 +25,7 @@ class Positions:
 
     def defaults(self, config: Config, given: Values, data: RawCorpus) -> Values | None:
         """Choose a tagger's settings for this data, or give None if it is to have other positions."""
-        return None if data.features else scheme_named(data.scheme).defaults(for_characters(config, given, data))
+        return None if data.features else scheme_named(data.scheme).defaults or for_characters(config, given, data)
 
     def for_validation(self, reading: Reading, train: RawCorpus) -> Reading:
         """Say how the validation data is read, given the training data."""
@@ -48,10 +48,11 @@ class Positions:
         """Give the tagged documents of a corpus that `of` made their own content and offsets again."""
         return documents
 
-    def worst(self, corpus: Corpus, scheme: Scheme) -> Worst:
+    def worst(self, corpus: Corpus, track: Track) -> Worst:
         """Make what notes the worst excerpts of one track."""
         assert self.encoder
-        return WorstErrors(corpus, self.encoder, scheme)
+        symbols = [key if isinstance(key, str) else "\N{REPLACEMENT CHARACTER}" for key in self.encoder.spec.keys]
+        return WorstErrors(corpus, track, lambda inputs: "".join(symbols[id] for id in inputs[:, 0].tolist()))
 
 
 def positions_named(unit: str, *, numbers: bool, encoder: Encoder | None = None) -> Positions:
@@ -61,7 +62,7 @@ def positions_named(unit: str, *, numbers: bool, encoder: Encoder | None = None)
 
 def positions_of(encoder: Encoder) -> Positions:
     """Give the positions that an encoder reads."""
-    return positions_named(encoder.unit, numbers=bool(encoder.feature_names), encoder=encoder)
+    return positions_named(encoder.spec.unit, numbers=bool(encoder.spec.feature_names), encoder=encoder)
 
 
 def defaults_for(config: Config, given: Values, data: RawCorpus) -> Values:

@@ -7,7 +7,6 @@ import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,6 @@ from longrnn.document import Span
 from longrnn.files.batches import batch_rows
 from longrnn.files.parts import FoundBatch, Tagged
 from longrnn.runtime.engine import Group
-from longrnn.system.column import Column
 
 ROWS_AT_ONCE = 4096
 _FEWEST_BY_FIELD = 64
@@ -42,18 +40,18 @@ def spans_in(batch: FoundBatch) -> list[Span]:
 
 
 def documents_of(
-    group: Group, found: Column | Iterator[np.ndarray], raw: RawCorpus, ids: Iterator[object], labels: list[str]
+    group: Group, found: Iterator[np.ndarray], raw: RawCorpus, ids: Iterator[object], labels: list[str]
 ) -> Iterator[Tagged]:
-    """Give each of a group's documents. The spans `found` are on disk, or come in batches that are not empty."""
+    """Give each of a group's documents. The spans `found` come in batches that are not empty."""
 
-    def content(origin: int, start: int, stop: int) -> Iterator[Any]:
+    def content(origin: int, start: int, stop: int) -> Iterator[str | np.ndarray]:
         return raw.read(origin + start, origin + stop)
 
     def probabilities(start: int, stop: int) -> Iterator[np.ndarray]:
         size = batch_rows(group.outputs.dtype.itemsize * math.prod(group.outputs.shape))
         return map(np.exp, group.outputs.chunks(start - group.start, stop - group.start, size))
 
-    spans = _Spans(found.chunks(size=ROWS_AT_ONCE) if isinstance(found, Column) else found, labels)
+    spans = _Spans(found, labels)
     start = group.start
     for length in group.lengths.tolist():
         own = spans.take(start, start + length)

@@ -2,56 +2,58 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.labels.scheme import LACKING, Scheme, label_indices
+from longrnn.data.description import Json
+from longrnn.data.labels.codec import label_indices
+from longrnn.data.labels.scheme import LACKING
+from longrnn.data.labels.track import Track
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.spans import tally
 from longrnn.files.parts import REST
 from longrnn.tasks.tag.events import KINDS, EventMatcher
+from longrnn.tasks.tag.span_finder import distinct
 
 _MOST_CONFUSIONS = 100
 
 
 class Scorer:
-    """Scores predictions against a labelled corpus. Gold labels that the scheme lacks count as misses."""
+    """Scores predictions against a labelled corpus. Gold labels that the model lacks count as misses."""
 
-    def __init__(self, corpus: Corpus, scheme: Scheme, tolerance: int | None = None) -> None:
+    def __init__(self, corpus: Corpus, tracks: Tracks, tolerance: int | None = None) -> None:
         """With a `tolerance`, in positions, spans are also scored as events."""
         self._corpus = corpus
-        self._scheme = scheme
+        self._tracks = tracks
         self._tolerance = tolerance
-        self._levels = scheme.levels
-        self._labels = [*scheme.labels, *sorted(set(corpus.labels) - set(scheme.labels))]
+        self._labels = [*tracks.labels, *sorted(set(corpus.labels) - set(tracks.labels))]
         self._from_gold = label_indices(self._labels, corpus.labels)
         self._gold, self._predicted = np.zeros((2, 2, len(self._labels)), np.int64)
+        """Each label's spans, and its positions."""
         self._found, self._right = np.zeros((2, len(self._labels)), np.int64)
         self._events = EventMatcher(corpus.offsets, len(self._labels), tolerance or 0)
         self._pairs = Counter[tuple[int, int]]()  # of the innermost gold and predicted labels, with -1 for none
         self._loss = 0.0
         self._at = self._lacking = self._all_right = 0
 
-    def add(self, classes: np.ndarray, of_gold: np.ndarray, spans: np.ndarray) -> None:
-        """Count the next positions, given their gold classes' log probabilities and the spans that end there."""
+    def add(self, classes: list[np.ndarray], of_gold: np.ndarray, found: list[np.ndarray]) -> None:
+        """Count the next positions, given the log probabilities `[position, track]` of their gold classes.
+
+        Each track has its predicted `classes`, and the spans that are `found` to end among them.
+        """
         assert self._corpus.targets is not None
         start = self._at
-        stop = self._at + len(classes)
-        targets = self._corpus.targets.read(start, stop)
-        self.add_loss(start, of_gold)
-        self._at = stop
-        self._lacking += int(np.count_nonzero(targets == LACKING))
-        self._add_positions(targets, classes)
-        self._add_spans(spans, start, stop)
+        self._at += len(of_gold)
+        targets = self._corpus.targets.read(start, self._at).reshape(of_gold.shape)
+        self._loss -= float(of_gold.sum(where=targets >= 0, dtype=np.float64))
+        self._add_spans(distinct(found), start, self._at)
+        self._add_positions(targets, classes, found)
 
-    def add_loss(self, start: int, of_gold: np.ndarray) -> None:
-        """Add the loss of the positions from `start` on, given their gold classes' log probabilities."""
-        assert self._corpus.targets is not None
-        known = self._corpus.targets.read(start, start + len(of_gold)) >= 0
-        self._loss -= float(of_gold.sum(where=known, dtype=np.float64))
+    def finish(self) -> None:
+        """Count whatever had to wait for the last position."""
 
-    def _add_spans(self, spans: np.ndarray, start: int, stop: int, *, with_positions: bool = True) -> None:
+    def _add_spans(self, spans: np.ndarray, start: int, stop: int) -> None:
         """Count the predicted `spans`, whose last positions are in `[start, stop)`, and the gold ones there."""
         count = len(self._labels)
         levels = self._corpus.levels
@@ -67,11 +69,10 @@ class Scorer:
         self._found += np.bincount(labels[order][1:][found], minlength=count)
         if self._tolerance is not None:
             self._events.add(gold, spans)
-        kept = slice(1 + with_positions)
-        self._gold[kept] += tally(gold, count)[kept]
-        self._predicted[kept] += tally(spans, count)[kept]
+        self._gold += tally(gold, count)
+        self._predicted += tally(spans, count)
 
-    def counts(self) -> dict[str, Any]:
+    def counts(self) -> Json:
         """All that has been added up, as JSON."""
         return {
             "by_label": [array.tolist() for array in self._by_label],
@@ -82,7 +83,7 @@ class Scorer:
             "all_right": self._all_right,
         }
 
-    def add_counts(self, counts: dict[str, Any]) -> None:
+    def add_counts(self, counts: Json) -> None:
         """Take in the `counts` of a scorer of some of the corpus's documents."""
         for array, more in zip(self._by_label, counts["by_label"], strict=True):
             np.add(array, more, out=array)
@@ -96,7 +97,12 @@ class Scorer:
     def _by_label(self) -> list[np.ndarray]:
         return [self._gold, self._predicted, self._found, self._right, self._events.matches]
 
-    def _add_positions(self, targets: np.ndarray, classes: np.ndarray) -> None:
+    def _add_positions(self, targets: np.ndarray, classes: list[np.ndarray], found: list[np.ndarray]) -> None:
+        self._lacking += int(np.count_nonzero(targets == LACKING))
+        for track, gold, predicted in zip(self._tracks, targets.T, classes, strict=True):
+            self._add_track(track, gold, predicted)
+
+    def _add_track(self, track: Track, targets: np.ndarray, classes: np.ndarray) -> None:
         """Count the positions that have a gold class. Neighbours are mostly alike, and are counted together."""
         changes = (targets[1:] != targets[:-1]) | (classes[1:] != classes[:-1])
         edges = np.flatnonzero(np.concatenate([[True], changes, [True]]))
@@ -105,8 +111,8 @@ class Scorer:
         lengths = np.diff(edges)[known]
         all_right = np.ones(len(firsts), bool)
         innermost = np.full((2, len(firsts)), -1)
-        for level in reversed(self._levels):
-            gold = level.labels[targets[firsts]]
+        for level in reversed(track.levels):
+            gold = level.labels[targets[firsts] - track.columns.start]
             predicted = level.labels[classes[firsts]]
             right = (gold == predicted) & (gold >= 0)
             self._right += np.bincount(gold[right], lengths[right], len(self._labels)).astype(np.int64)
@@ -122,7 +128,7 @@ class Scorer:
         for pair in np.flatnonzero(positions).tolist():
             self._pairs[pair // (count + 1) - 1, pair % (count + 1) - 1] += int(positions[pair])
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Json:
         """Work out all the metrics, over the corpus and for each label, as JSON."""
         gold, gold_positions = self._gold
         predicted, predicted_positions = self._predicted
@@ -160,17 +166,16 @@ class Scorer:
             "kappa": self._kappa(),
             **events,
             **({"tolerance": self._tolerance} if events else {}),
-            **({"by_row": True} if self._scheme.by_row else {}),
+            **({"by_row": True} if self._tracks.scheme.by_row else {}),
             "labels": labels,
             "confusions": [{"gold": names[a], "predicted": names[b], "positions": n} for (a, b), n in mistakes],
         }
 
     def _majority(self) -> tuple[str | None, int]:
         """The commonest gold label, which may be none, and its positions."""
-        outer = {label for level in self._levels[1:] for label in level.labels.tolist()}
-        candidates = {label: int(self._gold[1, i]) for i, label in enumerate(self._labels) if i not in outer}
-        pairs: list[tuple[str | None, int]] = list(candidates.items())
-        if self._levels[0].labels.min() < 0:  # a position may be in no span
+        counts = zip(self._labels, self._gold[1].tolist(), strict=True)
+        pairs: list[tuple[str | None, int]] = [pair for pair in counts if pair[0] != self._tracks.scheme.outer_label]
+        if self._tracks[0].levels[0].labels.min() < 0:  # a position may be in no span
             pairs.append((None, sum(n for (gold, _), n in self._pairs.items() if gold < 0)))
         return max(pairs, key=lambda pair: pair[1])
 

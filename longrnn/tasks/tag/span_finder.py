@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from longrnn.data.labels.scheme import Level, Scheme, label_indices
+from longrnn.data.labels.codec import Codec
+from longrnn.data.labels.track import Level, Track
 from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.kernels.trellis import CERTAIN
 
@@ -42,54 +43,34 @@ class Path(NamedTuple):
 class SpanFinder:
     """Takes each next stretch of a track's path, and gives the spans of all levels that end in it."""
 
-    def __init__(self, scheme: Scheme, all_labels: tuple[str, ...], edges: np.ndarray = _NO_EDGES) -> None:
-        """The spans' labels will index `all_labels`. Documents meet at `edges`."""
-        self._scheme = scheme
-        labels = None if all_labels == scheme.labels else label_indices(all_labels, scheme.labels)
-        self._readers = [_SpanReader(scheme, level, labels) for level in scheme.levels]
-        self._edges = edges
-        self._before = NO_CLASS
-        self.needs_next = any(reader.level.closes is None for reader in self._readers)
+    def __init__(self, track: Track, edges: np.ndarray = _NO_EDGES) -> None:
+        """Documents meet at `edges`."""
+        self._readers = [_SpanReader(track.codec, level, edges) for level in track.levels]
+        self.needs_next = not all(level.marked for level in track.levels)
         """Whether only the next class shows that a span has ended."""
 
     def read(self, path: Path, after: np.ndarray) -> np.ndarray:
         """Give the spans that end in `path`. `after` holds the next class, or is empty where there is none."""
-        changes = _NO_EDGES
-        if self.needs_next:
-            changes = self._scheme.breaks(
-                np.concatenate([self._before, path.masked, after if len(after) else NO_CLASS])
-            )
-            first, stop = self._edges.searchsorted([path.edges[0], path.edges[-1] + 1])
-            changes[path.edges.searchsorted(self._edges[first:stop])] = True
-            self._before = path.masked[-1:]
         sums = np.zeros(len(path.edges), np.int64)
         path.weights.cumsum(dtype=np.int64, out=sums[1:])
-        return _merged([reader.read(path, sums, changes) for reader in self._readers])
+        return _merged([reader.read(path, sums, after) for reader in self._readers])
 
 
 class _SpanReader:
     """Takes each next stretch of a path, and gives one level's spans that end in it."""
 
-    def __init__(self, scheme: Scheme, level: Level, labels: np.ndarray | None) -> None:
-        self._scheme = scheme
-        self.level = level
-        self._labels = labels
+    def __init__(self, codec: Codec, level: Level, edges: np.ndarray) -> None:
+        self._codec = codec
+        self._level = level
+        self._edges = edges
+        self._before = NO_CLASS
         self._open_start = self._open_sum = np.empty(0, np.int64)  # of a span that is left open, if any
 
-    def read(self, path: Path, sums: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """Give the spans that end in the next runs.
-
-        For the edge before each run and after the last, `sums` has the weights before it, and `changes` says whether a
-        run of one label ends there.
-        """
-        labels, opens, closes = self.level
-        if opens is None or closes is None:
-            inside = (path.masked >= 0) & (labels[path.masked] >= 0)
-            (firsts,) = (changes[:-1] & inside).nonzero()
-            (lasts,) = (changes[1:] & inside).nonzero()
-        else:
-            (firsts,) = opens.take(path.first_classes).nonzero()
-            (lasts,) = closes.take(path.last_classes).nonzero()
+    def read(self, path: Path, sums: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """Give the spans that end in the next runs. `sums` has the weights before each of their edges."""
+        opens, closes = self._opening_and_closing(path, after)
+        (firsts,) = opens.nonzero()
+        (lasts,) = closes.nonzero()
         count = len(lasts)
         starts = np.concatenate([self._open_start, path.edges.take(firsts)])
         before = np.concatenate([self._open_sum, sums.take(firsts)])
@@ -98,14 +79,24 @@ class _SpanReader:
         spans = np.zeros(count, SCORED_SPAN)
         spans["start"] = starts[:count]
         spans["end"] = ends
-        spans["label"] = labels.take(last_classes)
-        spans["phase"] = self._scheme.phases(spans, last_classes)
+        spans["label"] = self._level.labels.take(last_classes)
+        spans["phase"] = self._codec.phases(spans, last_classes)
         spans["score"] = (sums[1:].take(lasts) - before[:count]) / (CERTAIN * (ends - starts[:count]))
-        if self._labels is not None:
-            spans["label"] = self._labels[spans["label"]]
         self._open_start = starts[count:]
         self._open_sum = before[count:] - sums[-1]
         return spans
+
+    def _opening_and_closing(self, path: Path, after: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each run begins a span, and whether it ends one."""
+        level = self._level
+        if level.marked:
+            return level.opens.take(path.first_classes), level.closes.take(path.last_classes)
+        breaks = level.breaks(np.concatenate([self._before, path.masked, after if len(after) else NO_CLASS]))
+        first, stop = self._edges.searchsorted([path.edges[0], path.edges[-1] + 1])
+        breaks[path.edges.searchsorted(self._edges[first:stop])] = True
+        self._before = path.masked[-1:]
+        inside = (path.masked >= 0) & (level.labels[path.masked] >= 0)
+        return breaks[:-1] & inside, breaks[1:] & inside
 
 
 def _merged(levels: list[np.ndarray]) -> np.ndarray:

@@ -6,7 +6,6 @@ import itertools
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.encoders.base import Encoder
-from longrnn.data.labels.scheme import Scheme
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.read import read_labelled
@@ -18,6 +17,7 @@ from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Task
 from longrnn.tasks.tag.positions import defaults_for, positions_named
+from longrnn.data.labels.tracks import Tracks
 
 
 class Tagging(Task[RawCorpus]):
@@ -34,8 +34,8 @@ class Tagging(Task[RawCorpus]):
 
     def inherited(self, base: Stored) -> Values:
         """Keep the earlier model's features if it reads numbers, and otherwise its unit."""
-        names = base.encoder.feature_names
-        return {"feature_columns": names} if names else {"unit": base.encoder.unit}
+        names = base.encoder.spec.feature_names
+        return {"feature_columns": names} if names else {"unit": base.encoder.spec.unit}
 
     def read(self, data: Sources, config: Config, train: RawCorpus | None = None) -> RawCorpus:
         """Read labelled documents. Those for validation get the training data's features and label scheme."""
@@ -56,7 +56,7 @@ class Tagging(Task[RawCorpus]):
 
     def prepare(
         self, raw: RawData[RawCorpus], config: Config, base: Base | None, team: Team
-    ) -> Dataset[Encoder, Scheme]:
+    ) -> Dataset[Encoder, Tracks]:
         """Fit the encoder and the label scheme, and encode the documents."""
         numbers = bool(raw.train.features) and config.data.unit != "word"
         positions = positions_named(config.data.unit, numbers=numbers, encoder=base.encoder if base else None)

@@ -1,17 +1,19 @@
 """Training and validating a tagger."""
 
 import functools
-from typing import Any
 
 import numpy as np
 
 from longrnn.data.dataset import Dataset
+from longrnn.data.description import Json
+from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.shares import Share
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.structure import Params
 from longrnn.tasks.tag.decoder import Decoder
-from longrnn.tasks.tag.tracks import decoder_of
+from longrnn.tasks.tag.tracks import scorer_for
 from longrnn.tasks.tag.worst_errors import named, worst_of
 from longrnn.training.learner import Tally
 from longrnn.training.windowed import WindowedLearner
@@ -33,17 +35,20 @@ class TagLearner(WindowedLearner):
 
     @functools.cached_property
     def _decoder(self) -> Decoder:
-        return decoder_of(self.data.scheme, self.config.machine.kernel)
+        return Decoder(self.data.scheme, self.config.machine.kernel)
 
     def _tally(self, share: Share, params: Params) -> Tally:
         worst = self._decoder.worst_errors(self._valid, self.data.encoder)
         groups = self.engine.run(params, self._valid, self._schedule)
         scorer = self._decoder.score(groups, self._valid, worst, self._tolerance)
-        return {"counts": scorer.counts(), "stretches": worst.ranked(share.original)}
+        return {
+            "counts": scorer.counts(),
+            "stretches": [pair for each in worst for pair in each.ranked(share.original)],
+        }
 
-    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+    def _scores(self, tallies: list[Tally]) -> Json:
         assert self.data.valid is not None
-        scorer = self._decoder.scorer(self.data.valid, self._tolerance)
+        scorer = scorer_for(self.data.valid, self.data.scheme, self._tolerance)
         for tally in tallies:
             scorer.add_counts(tally["counts"])
         scores = scorer.result()
@@ -55,17 +60,19 @@ class TagLearner(WindowedLearner):
     def _tolerance(self) -> int | None:
         """None for a text whose settings do not ask for the scores of recordings, which take time."""
         stopping = self.config.stopping
-        wanted = self.data.encoder.feature_names or stopping.tolerance or stopping.metric in _HEADLINE_OF_RECORDINGS
+        wanted = (
+            self.data.encoder.spec.feature_names or stopping.tolerance or stopping.metric in _HEADLINE_OF_RECORDINGS
+        )
         return stopping.tolerance if wanted else None
 
 
-def balanced_weights(data: Dataset[Any, Any]) -> tuple[float, ...]:
+def balanced_weights(data: Dataset[Encoder, Tracks]) -> tuple[float, ...]:
     """Each class's weight, such that every label and the lack of one count alike, and positions weigh 1 on average.
 
     A label's classes share its weight: the rare ones at a span's edges would otherwise outweigh all the rest.
     """
     assert data.train.targets is not None
-    labels = data.scheme.levels[0].labels + 1
+    labels = np.concatenate([track.levels[0].labels for track in data.scheme]) + 1
     counts = np.zeros(labels.max() + 1, np.int64)
     for targets in data.train.targets.chunks():
         counts += np.bincount(labels[targets[targets >= 0]], minlength=len(counts))

@@ -2,13 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.encoders.base import Encoder
-from longrnn.data.labels.scheme import Scheme
+from longrnn.data.description import Json
+from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import Records
 
 KEPT_OF_NUMBERS = 5
@@ -29,7 +29,7 @@ class _Excerpt(NamedTuple):
     predicted: np.ndarray
 
 
-def worst_of(parts: Iterable[list[tuple[float, dict[str, Any]]]]) -> list[dict[str, Any]]:
+def worst_of(parts: Iterable[list[tuple[float, Json]]]) -> list[Json]:
     """The worst excerpts of a corpus, from the `ranked` ones of its parts."""
     return [excerpt for _, excerpt in sorted(itertools.chain(*parts), key=lambda pair: -pair[0])[:_KEPT]]
 
@@ -54,17 +54,18 @@ class Worst(Protocol):
     def add(self, classes: np.ndarray, of_gold: np.ndarray) -> None:
         """Take the next chunk of the corpus's predicted classes, and the log probabilities of its gold ones."""
 
-    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, Any]]]:
+    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, Json]]:
         """Give how bad each excerpt is, and the excerpt, with the number that `original` gives its document."""
 
 
 class WorstErrors:
     """Finds a corpus's worst excerpts. One is as bad as the summed loss of its wrong positions."""
 
-    def __init__(self, corpus: Corpus, encoder: Encoder, scheme: Scheme) -> None:
+    def __init__(self, corpus: Corpus, track: Track, shown: Callable[[np.ndarray], Sequence[str]]) -> None:
+        """`shown` gives a character or a word for each row of inputs."""
         self._corpus = corpus
-        self._encoder = encoder
-        self._scheme = scheme
+        self._shown = shown
+        self._track = track
         self._at = 0
         self._worst: list[_Excerpt] = []
 
@@ -93,43 +94,37 @@ class WorstErrors:
             same_mistake = (max(first, start - 5 * _LENGTH), min(last, stop + 5 * _LENGTH))  # mostly
             nearby[slice(*wrong.searchsorted(same_mistake))] = 0
 
-    def result(self) -> list[dict[str, Any]]:
-        """Give the worst excerpts as JSON, the worst first."""
-        return [
-            {
-                "document": document + 1,
-                "start": start,
-                "text": self._text(int(self._corpus.offsets.read(document, document + 1)[0]) + start, len(gold)),
-                "wrong": np.flatnonzero((gold != predicted) & (predicted >= 0)).tolist(),
-                "gold": self._runs(gold),
-                "predicted": self._runs(predicted),
-            }
-            for _, document, start, gold, predicted in self._worst
-        ]
+    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, Json]]:
+        """Give how bad each excerpt is, and the excerpt, with the number that `original` gives its document."""
+        return [(excerpt.badness, self._described(excerpt, original(excerpt.document))) for excerpt in self._worst]
 
-    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, Any]]]:
-        """How bad each excerpt is, and the excerpt, with the number that `original` gives its document."""
-        return [
-            (badness, excerpt | {"document": original(document) + 1})
-            for (badness, document, *_), excerpt in zip(self._worst, self.result(), strict=True)
-        ]
-
-    def _text(self, start: int, length: int) -> Sequence[str]:
-        return self._encoder.shown(self._corpus.inputs.read(start, start + length))
+    def _described(self, excerpt: _Excerpt, number: int) -> Json:
+        _, document, start, gold, predicted = excerpt
+        first = int(self._corpus.offsets.read(document, document + 1)[0]) + start
+        return {
+            "document": number + 1,
+            "start": start,
+            "text": self._shown(self._corpus.inputs.read(first, first + len(gold))),
+            "wrong": np.flatnonzero((gold != predicted) & (predicted >= 0)).tolist(),
+            "gold": self._runs(gold),
+            "predicted": self._runs(predicted),
+        }
 
     def _runs(self, classes: np.ndarray) -> list[list[tuple[int, str | None]]]:
         """Give the length and the label of each span and of each gap, level by level."""
         levels = []
-        names = [*self._scheme.labels, None]
-        for level in self._scheme.levels:
-            labels = np.where(classes >= 0, level.labels[classes.clip(0)], -1)
-            opens = self._scheme.breaks(np.r_[-1, classes]) if level.opens is None else level.opens[classes.clip(0)]
-            edges = [*np.flatnonzero(opens | (np.diff(labels, prepend=-2) != 0)).tolist(), len(classes)]
+        names = [*self._track.labels, None]
+        for level in self._track.levels:
+            known = classes.clip(0)
+            labels = np.where(classes >= 0, level.labels[known], -1)
+            parted = np.diff(labels, prepend=-2) != 0
+            parted[1:] |= level.breaks(known) & (labels[1:] >= 0)
+            edges = [*np.flatnonzero(parted).tolist(), len(classes)]
             levels.append([(stop - start, names[labels[start]]) for start, stop in itertools.pairwise(edges)])
         return levels
 
 
-def named(stretches: list[dict[str, Any]], corpus: Corpus) -> list[dict[str, Any]]:
+def named(stretches: list[Json], corpus: Corpus) -> list[Json]:
     """Give the worst stretches of numbers their recordings' names, and count their rows as those recordings do."""
     if corpus.names is None:
         return stretches

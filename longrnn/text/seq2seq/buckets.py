@@ -6,7 +6,8 @@ import numpy as np
 
 from longrnn.config import Batches
 from longrnn.data.corpus import Corpus
-from longrnn.data.encoders.alphabet import UNKNOWN, WordDropout
+from longrnn.data.encoders.alphabet import UNKNOWN
+from longrnn.data.encoders.base import WordDropout
 from longrnn.data.encoders.vocabulary import EDGE
 from longrnn.data.shards import Runs
 from longrnn.data.windows import ABSENT, ArrayT

@@ -50,8 +50,8 @@ class RawPairs:
 
 def encode(pairs: Iterable[Pair], source: Vocabulary, target: Vocabulary, team: Team = ALONE) -> Corpus:
     """Encode pairs as ids. Each target ends with the edge id."""
-    inputs = Column(source.dtype, (1,))
-    targets = Column(target.dtype)
+    inputs = Column(source.spec.dtype, (1,))
+    targets = Column(target.spec.dtype)
     offsets = new_offsets()
     target_offsets = new_offsets()
     unknown = 0

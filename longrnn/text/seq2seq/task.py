@@ -36,7 +36,7 @@ class Translation(Task[pairs.RawPairs]):
 
     def inherited(self, base: Stored) -> Values:
         """Keep the units of the earlier model's two sides."""
-        return {"unit": base.encoder.unit, "target_unit": cast(Vocabulary, base.scheme).unit}
+        return {"unit": base.encoder.spec.unit, "target_unit": cast(Vocabulary, base.scheme).unit}
 
     def read(self, data: Sources, config: Config, train: pairs.RawPairs | None = None) -> pairs.RawPairs:
         """Read sources and their targets."""

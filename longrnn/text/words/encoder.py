@@ -7,22 +7,20 @@ import functools
 import itertools
 import re
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Self
 
 import numpy as np
 
-from longrnn.config import Config, Unit
-from longrnn.data.encoders.alphabet import WordDropout
-from longrnn.data.encoders.base import Arrays
-from longrnn.data.labels.scheme import Fold
+from longrnn.config import Config
+from longrnn.data.description import Json
+from longrnn.data.encoders.base import Arrays, Encoder, InputSpec, WordDropout
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.system.team import ALONE, Team
 from longrnn.text.words.corpus import WordCorpus
 from longrnn.text.words.neighbours import nearest_known
-from longrnn.wing import ContentKind
 
 COLUMNS = ("form", "shape", "last1", "last2", "last3", "last4", "first1", "first2", "first3", "line")
 """What a word's ids stand for. `line` says whether it begins one."""
@@ -30,6 +28,7 @@ MOST_FORMS = 100_000
 MOST_SPELLINGS = 50_000
 
 _LAST_LETTER, _ENDING, _BEGINNING = map(COLUMNS.index, ("last1", "last3", "first3"))
+_WIDTH = len(COLUMNS)
 _WORDS_AT_ONCE = 1 << 15
 _MOST_COUNTED = 1 << 19
 _LONG_RUN = re.compile(r"(.)\1\1+", re.DOTALL)
@@ -41,7 +40,7 @@ Feature = tuple[int, str]
 
 
 @dataclass(frozen=True, eq=False)
-class Words:
+class Words(Encoder):
     """The encoder of a tagger whose positions are words."""
 
     features: tuple[Feature, ...]
@@ -49,25 +48,11 @@ class Words:
     borrowed: Mapping[str, int] = field(default_factory=dict)
     """For forms that only the file of vectors had, the id of the known form with the nearest vector."""
 
-    unit: ClassVar[Unit] = "word"
-    reads: ClassVar[ContentKind] = "text"
-    advice: ClassVar[str] = "Pass --format text to take its words as they are."
-    unknown_warning: ClassVar[str] = "are words that end in a character unknown to the model. Check the encoding"
-    feature_count: ClassVar[int] = 0
-    feature_names: ClassVar[None] = None
-    width: ClassVar[int] = len(COLUMNS)
-    spellings: ClassVar[int] = len(COLUMNS) - 1
-
     @classmethod
-    def suits(cls, train: RawCorpus) -> bool:
-        """Take the data whose positions are words."""
-        return isinstance(train, WordCorpus)
-
-    @classmethod
-    def fit(
-        cls, train: RawCorpus, config: Config, fold: Fold, base: Self | None, team: Team
-    ) -> tuple[Self, np.ndarray]:
-        """Add the training data's forms and spellings to those of `base`, and give each id's rate of word dropout."""
+    def fit(cls, train: RawCorpus, config: Config, base: Self | None, team: Team) -> tuple[Self, np.ndarray] | None:
+        """Add the forms and spellings of a corpus of words to those of `base`, and give each id's rate of dropout."""
+        if not isinstance(train, WordCorpus):
+            return None
         counts = _count_features(train)
         old = base.features if base else ()
         new = sorted(counts.keys() - set(old), key=lambda feature: (-counts[feature], feature))
@@ -79,91 +64,71 @@ class Words:
             borrowed = nearest_known(Path(config.start.vectors), encoder.forms) | borrowed
         seen = np.array([counts[feature] for feature in encoder.features])
         kept = (1 - 0.2 * config.model.dropout) * seen / (seen + _RARE)
-        return cls(encoder.features, borrowed), np.r_[np.zeros(cls.width), 1 - kept].astype(np.float32)
+        return cls(encoder.features, borrowed), np.r_[np.zeros(_WIDTH), 1 - kept].astype(np.float32)
 
     @functools.cached_property
     def forms(self) -> dict[str, int]:
         """The id of each form that training saw, in small letters."""
         return {value: id for (column, value), id in self._ids.items() if column == 0}
 
-    @property
-    def dtype(self) -> np.dtype:
-        """The smallest type that holds the ids."""
-        return np.min_scalar_type(self.id_count)
-
-    @property
-    def id_count(self) -> int:
-        """The rows that an embedding needs: one for each id."""
-        return self.width + len(self.features)
-
-    @property
-    def symbols(self) -> list[str | None]:
-        """The form of each id, or None if it is no form's."""
-        return [*[None] * self.width, *(None if column else value for column, value in self.features)]
-
-    def row_keys(self) -> list[Hashable]:
-        """Say what each id stands for. A form's key is the form, and no other key is a string."""
-        known = ((COLUMNS[column], value) if column else value for column, value in self.features)
-        return [*((name, None) for name in COLUMNS), *known]
+    @functools.cached_property
+    def spec(self) -> InputSpec:
+        """A form's key is the form."""
+        keys = [
+            *((column, None) for column in range(_WIDTH)),
+            *(each if each[0] else each[1] for each in self.features),
+        ]
+        warning = "are words that end in a character unknown to the model. Check the encoding"
+        return InputSpec(_WIDTH, keys, unit="word", spellings=_WIDTH - 1, unknown_warning=warning)
 
     def encode(self, raw: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
         """Give the corpus's ids `[word, column]`, in chunks."""
         assert isinstance(raw, WordCorpus)
-        line = self.width - 1
+        line = _WIDTH - 1
         line_ids = np.array([self._ids.get(feature, line) for feature in _line_features()])
 
         def ids_from(start: int) -> list[np.ndarray]:
             begins_line, words = raw.spelled(start, start + _WORDS_AT_ONCE)
             ids = {word: self._ids_of(word) for word in set(words)}
-            return [np.c_[[ids[word] for word in words], line_ids[begins_line.astype(int)]].astype(self.dtype)]
+            return [np.c_[[ids[word] for word in words], line_ids[begins_line.astype(int)]].astype(self.spec.dtype)]
 
         return (ids for (ids,) in team.map(ids_from, range(0, raw.positions, _WORDS_AT_ONCE)))
 
-    def caseless(self) -> Self:
-        """Give this encoder, whose forms are in small letters already."""
-        return self
-
     def noise(self, amounts: np.ndarray) -> WordDropout:
         """Make the word dropout that has `amounts` as its rates."""
-        return WordDropout(amounts, np.arange(self.width))
+        return WordDropout(amounts, np.arange(_WIDTH))
 
     def count_unknown(self, inputs: np.ndarray) -> int:
         """Count the words whose last character is unknown. That the whole word is unseen is nothing unusual."""
         return int(np.count_nonzero((inputs[:, _LAST_LETTER] == _LAST_LETTER) & (inputs[:, 0] == 0)))
 
-    def unknown_symbols(self, raw: RawCorpus) -> list[str]:
-        """List nothing, since all text has unseen words."""
-        return []
-
     def shown(self, inputs: np.ndarray) -> list[str]:
         """Show each word's form or, if that is unseen, what is known of its beginning and its end."""
-        values = [""] * self.width + [value for _, value in self.features]
+        values = [""] * _WIDTH + [value for _, value in self.features]
         shown = []
         for form, first, last in inputs[:, [0, _BEGINNING, _ENDING]].tolist():
             own = values[form] and values[form].startswith(values[first]) and values[form].endswith(values[last])
             shown.append(values[form] if own else f"{values[first]}\N{HORIZONTAL ELLIPSIS}{values[last]}")
         return shown
 
-    def describe(self) -> tuple[dict[str, Any], Arrays]:
+    def describe(self) -> tuple[Json, Arrays]:
         """Describe the forms and the spellings as JSON."""
         spellings = [[COLUMNS[column], value] for column, value in self.features if column]
-        return {"alphabet": self.symbols, "spellings": spellings, "borrowed": dict(self.borrowed)}, {}
+        forms = [key if isinstance(key, str) else None for key in self.spec.keys]
+        return {"alphabet": forms, "spellings": spellings, "borrowed": dict(self.borrowed)}, {}
 
     @classmethod
-    def describes(cls, about: Mapping[str, Any]) -> bool:
-        """Say whether a stored model reads words with their spellings."""
-        return "spellings" in about
-
-    @classmethod
-    def restore(cls, about: Mapping[str, Any], arrays: Arrays) -> Self:
-        """Rebuild a stored encoder. The spellings fill the ids that are no form's, in order."""
+    def restore(cls, about: Json, arrays: Arrays) -> Self | None:
+        """Rebuild a stored encoder of words. The spellings fill the ids that are no form's, in order."""
+        if "spellings" not in about:
+            return None
         spellings = [(COLUMNS.index(name), value) for name, value in reversed(about["spellings"])]
-        features = [spellings.pop() if form is None else (0, form) for form in about["alphabet"][cls.width :]]
+        features = [spellings.pop() if form is None else (0, form) for form in about["alphabet"][_WIDTH:]]
         return cls(tuple(features), about["borrowed"])
 
     @functools.cached_property
     def _ids(self) -> dict[Feature, int]:
-        return {feature: id for id, feature in enumerate(self.features, self.width)}
+        return {feature: id for id, feature in enumerate(self.features, _WIDTH)}
 
     def _ids_of(self, word: str) -> list[int]:
         ids = [self._ids.get(feature, feature[0]) for feature in _features(word)]
@@ -180,7 +145,7 @@ def _features(word: str) -> Iterator[Feature]:
 
 
 def _line_features() -> list[Feature]:
-    return [(len(COLUMNS) - 1, value) for value in ("goes on", "begins")]
+    return [(_WIDTH - 1, value) for value in ("goes on", "begins")]
 
 
 def _shape(word: str) -> str:
@@ -189,8 +154,7 @@ def _shape(word: str) -> str:
     return _LONG_RUN.sub(r"\1\1", "".join(kinds))
 
 
-def _count_features(train: RawCorpus) -> Counter[Feature]:
-    assert isinstance(train, WordCorpus)
+def _count_features(train: WordCorpus) -> Counter[Feature]:
     words = Counter[str]()
     lines = 0
     for start in range(0, train.positions, _WORDS_AT_ONCE):

@@ -3,17 +3,20 @@
 import functools
 import logging
 from collections.abc import Container, Generator, Iterable, Iterator
-from typing import Any
 
 from longrnn.config import Config
+from longrnn.data.corpus import Corpus
 from longrnn.data.labels import scheme_named
+from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
 from longrnn.files.parts import FoundBatch, Tagged
 from longrnn.settings import Values
 from longrnn.tasks.tag.positions import Positions
+from longrnn.tasks.tag.worst_errors import WorstErrors
 from longrnn.text.words.corpus import WordCorpus
 from longrnn.text.words.defaults import for_words, reads_words
+from longrnn.text.words.encoder import Words
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +28,7 @@ class WordPositions(Positions):
         """Choose words if the tags or the vectors are a word's."""
         if data.features or not reads_words(config, given, data):
             return None
-        return scheme_named(data.scheme).defaults(for_words(config, given, data))
+        return scheme_named(data.scheme).defaults or for_words(config, given, data)
 
     def of(self, raw: RawCorpus) -> RawCorpus:
         """Give each word a position. Numbers are left for the encoder to refuse."""
@@ -47,10 +50,15 @@ class WordPositions(Positions):
         """Give each document its text, and spans that count its code points."""
         return in_text(documents, corpus) if isinstance(corpus, WordCorpus) else documents
 
+    def worst(self, corpus: Corpus, track: Track) -> WorstErrors:
+        """Make what notes the worst excerpts, as words."""
+        assert isinstance(self.encoder, Words)
+        return WorstErrors(corpus, track, self.encoder.shown)
+
     @functools.cached_property
     def _known(self) -> set[str]:
         """The forms that the model has learned, in small letters."""
-        return set(filter(None, self.encoder.symbols)) if self.encoder else set()
+        return set(filter(None, self.encoder.spec.symbols)) if self.encoder else set()
 
 
 def labelled_words(text: RawCorpus, part: str, known: Container[str] = (), *, for_scoring: bool = False) -> WordCorpus:
@@ -75,7 +83,7 @@ def in_text(documents: Iterable[Tagged], words: WordCorpus) -> Generator[Tagged,
     """Give each tagged document of words its text, and spans that count its code points."""
     text = words.text
 
-    def content(origin: int, start: int, stop: int) -> Iterator[Any]:
+    def content(origin: int, start: int, stop: int) -> Iterator[str]:
         return text.read(origin + start, origin + stop)
 
     def moved(batches: Iterable[FoundBatch], origin: int) -> Iterator[FoundBatch]:
