@@ -2,18 +2,19 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from longrnn import registry
 from longrnn.config import Reading
 from longrnn.files.input_file import File
 from longrnn.files.parts import Part
+from longrnn.files.span_json.long_records import Parsed
 
 
 class Entry(NamedTuple):
     """A parsed record, with its place in the file."""
 
-    value: Any
+    value: Parsed
     place: str
     default_id: str
 
@@ -25,16 +26,16 @@ class RecordLayout(ABC):
         self.reading = reading
         self.labelled = labelled
 
-    @abstractmethod
     def uses(self, key: str) -> bool:
-        """Say whether a record's key may be needed. Others are skipped in a long record."""
+        """Say whether a record's key may be needed. Other columns of Parquet are not read."""
+        return True
 
     @abstractmethod
-    def suits(self, record: object) -> bool:
+    def suits(self, record: Parsed) -> bool:
         """Say whether a file whose first record is this has the layout."""
 
     @abstractmethod
-    def read(self, file: File, entries: Iterable[Entry], features: object = None) -> Iterator[Part]:
+    def read(self, file: File, entries: Iterable[Entry], features: Parsed = None) -> Iterator[Part]:
         """Read the records. `features` is Hugging Face's description of the columns, if the file has it."""
 
 
@@ -44,7 +45,7 @@ def layouts(reading: Reading, *, labelled: bool) -> list[RecordLayout]:
     return [kind(reading, labelled=labelled) for kind in kinds]
 
 
-def class_names(features: Any, key: str) -> Sequence[str]:
+def class_names(features: Parsed, key: str) -> Sequence[str]:
     """The names of a column's classes. A list of them is described as `{"feature": ...}`, or as `[...]`."""
     feature = features.get(key) if isinstance(features, dict) else None
     if isinstance(feature, list) and feature:

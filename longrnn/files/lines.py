@@ -38,11 +38,11 @@ class Lines:
             self.number += 1
             yield self._waiting.popleft()
 
-    def blocks(self) -> Iterator[str]:
-        """The lines after the last one given, many at a time, and each with a line feed."""
+    def blocks(self) -> Iterator[list[str]]:
+        """Give the lines after the last one given, many at a time."""
         while self._waiting or self._fill():
-            self.number += len(self._waiting)
-            block = "\n".join([*self._waiting, ""])
+            block = list(self._waiting)
+            self.number += len(block)
             self._waiting.clear()
             yield block
 

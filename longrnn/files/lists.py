@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
-from longrnn.document import Document
+from longrnn.document import Content, Document
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.documents import Item, is_tokens
 
@@ -35,7 +35,7 @@ def require_texts(texts: object, method: str, features: Sequence[str] | None) ->
         raise LongRNNError(f"{method}_many got {quote(texts)}. Give an iterable of documents, such as a list of texts.")
 
 
-def batches(texts: Iterable[Any], longest: int, positions: int) -> Iterator[list[tuple[Kind, Item]]]:
+def batches(texts: Iterable[Content | Document], longest: int, positions: int) -> Iterator[list[tuple[Kind, Item]]]:
     """Take items until those of at most `longest` positions have that many `positions`, or the others are large.
 
     If the iterable raises an exception, the items before it still come.
@@ -66,11 +66,11 @@ def batches(texts: Iterable[Any], longest: int, positions: int) -> Iterator[list
     yield batch
 
 
-def _measured(content: Any) -> tuple[type, int, int]:
+def _measured(content: object) -> tuple[type, int, int]:
     """An item's form, its positions, and its characters or numbers. Whether it is sound is left to the reader."""
     if isinstance(content, str):
         return str, len(content), len(content)
-    if is_tokens(content):
+    if is_tokens(content) and isinstance(content, Iterable):
         length = sum(len(token) + 1 for token in content if isinstance(token, str))
         return list, length, length
     shape = getattr(content, "shape", None)

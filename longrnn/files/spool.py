@@ -3,10 +3,9 @@
 Up to a batch stays in memory, so small data never touches the disk.
 """
 
-import functools
 import pickle
 from collections.abc import Hashable, Iterable, Iterator
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from longrnn.system.column import Column
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
-S = TypeVar("S", bound=tuple[Any, ...])
+S = TypeVar("S", bound=tuple[int, int, str, *tuple[object, ...]])
 
 _NO_BATCH = -1
 _POSITIONS_SORTED_TOGETHER = 1 << 14
@@ -29,6 +28,9 @@ class KeyedSpool(Generic[K, T]):
         """The row of `_index` for each key's latest batch."""
         self._waiting: dict[K, list[T]] = {}
         self._waiting_bytes = 0
+        self._bytes = Column(np.uint8)
+        self._index = Column(np.int64, (3,))
+        """Where each batch starts and stops in `_bytes`, and the row for the batch of the same key before it."""
 
     def __iter__(self) -> Iterator[K]:
         return iter(self._latest)
@@ -64,15 +66,6 @@ class KeyedSpool(Generic[K, T]):
         """Forget a key and its items, if it has any."""
         self._latest.pop(key, None)
         self._waiting.pop(key, None)
-
-    @functools.cached_property
-    def _bytes(self) -> Column:
-        return Column(np.uint8)
-
-    @functools.cached_property
-    def _index(self) -> Column:
-        """Where each batch starts and stops in `_bytes`, and the row for the batch of the same key before it."""
-        return Column(np.int64, (3,))
 
     def _store(self) -> None:
         for key, items in self._waiting.items():

@@ -3,14 +3,7 @@
 Tags are of two kinds. *Prefixed* ones, in BIO, IOB1, BIOES or BILOU, join words into spans. *Plain* ones, such as parts
 of speech, make each word a span by itself. In both, O is no span, and `_`, "" or None leaves a word unlabelled.
 
-One sentence may not show the kind, so a reader decides once for a whole file:
-
-    first, rest = sampled(records, tags_of)
-    plain = are_plain(tag for record in first for tag in tags_of(record))
-    yield opening(file.name, file.format, plain=plain)
-    for record in itertools.chain(first, rest):
-        yield from parts_of_tokens(tokens_of(record), tags_of(record), place, plain=plain)
-        yield End(...)
+One sentence may not show the kind, so a reader has `are_plain` decide once for a whole file.
 """
 
 import itertools
@@ -21,11 +14,12 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.files import batches
-from longrnn.files.parts import SPANS_IN_A_PART, Opening, Part, RawGaps, RawSpans, RawWords
+from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batched
+from longrnn.files.parts import Opening, Part, RawGaps, RawSpans, RawWords
 from longrnn.wing import FileFormat
 
 T = TypeVar("T")
+_Span = tuple[int, int, str]
 
 PREFIXED = re.compile(r"O|([BIESLUM])[-_](.+)", re.IGNORECASE)
 OUTSIDE = "O"
@@ -34,8 +28,6 @@ PLAIN_SCHEME = "word_tags"
 
 _LIKE_OUTSIDE = ("O", "o", "0")
 """A zero is a common slip for O, so it is no sign of plain tags."""
-_ENOUGH_TAGS = 500
-_MOST_SAMPLED = 50_000
 
 
 def are_plain(tags: Iterable[object]) -> bool:
@@ -58,19 +50,9 @@ def are_plain(tags: Iterable[object]) -> bool:
 
 
 def sampled(items: Iterable[T], tags_of: Callable[[T], Sequence[object]]) -> tuple[list[T], Iterator[T]]:
-    """Take the first items, until they have enough tags for `are_plain` or reach a bound. Give them and the rest."""
+    """Take a batch of the first items, whose tags are for `are_plain`. Give them and the rest."""
     rest = iter(items)
-    first = []
-    telling = 0
-    size = 0
-    for item in rest:
-        first.append(item)
-        tags = tags_of(item)
-        telling += sum(isinstance(tag, str) and tag not in NO_TAG and tag not in _LIKE_OUTSIDE for tag in tags)
-        size += max(1, len(tags))
-        if telling >= _ENOUGH_TAGS or size >= _MOST_SAMPLED:
-            break
-    return first, rest
+    return next(batched(rest, lambda item: OBJECT_BYTES * (1 + len(tags_of(item)))), []), rest
 
 
 def opening(name: str, format: FileFormat, *, plain: bool) -> Opening:
@@ -78,150 +60,104 @@ def opening(name: str, format: FileFormat, *, plain: bool) -> Opening:
     return Opening(name, format._replace(scheme=PLAIN_SCHEME) if plain else format)
 
 
-def tag_problem(tag: str | None, *, plain: bool) -> str | None:
+def tag_problem(tag: str, *, plain: bool) -> str | None:
     """Say what is wrong with a tag of that kind, if anything is."""
-    if plain or tag in NO_TAG or PREFIXED.fullmatch(tag or ""):
+    if plain or tag in NO_TAG or PREFIXED.fullmatch(tag):
         return None
     return f"the tag is {quote(tag)}. Like the others, it must be O, or like B-PER and I-PER."
 
 
 class TokenText:
-    """One document's text, words, spans and gaps, as they grow token by token. Only what is not handed over is kept."""
+    """One document, which grows by some tokens at a time."""
 
-    def __init__(self, place: str, *, plain: bool, columns: int = 1) -> None:
+    def __init__(self, place: str, *, plain: bool) -> None:
         self.place = place
         self.length = 0
+        self.words: list[tuple[int, int]] = []
+        """The start and end of each token that was added last."""
         self.has_tags = False
         """Whether any word so far is labelled, if only with O."""
         self._plain = plain
-        self._texts: list[str] = []
-        self._waiting_bytes = 0
-        self._words: list[tuple[int, int]] = []
-        self._gaps: list[tuple[int, int]] = []
-        self._spans: list[tuple[int, int, str]] = []
-        self._open: list[tuple[int, int, str] | None] = [None] * columns
+        self._open: dict[int, _Span | None] = {}
         """For each column of tags, the span that the next tag may continue."""
-        self._in_gap = False
+        self._gap_end = -1
 
-    @property
-    def is_full(self) -> bool:
-        """Whether it is time to hand over the `parts`."""
-        return len(self._words) >= SPANS_IN_A_PART or self._waiting_bytes >= batches.BATCH_BYTES
-
-    def add(self, before: str, token: str, tags: Sequence[str | None] = ()) -> int:
-        """Add a token after the blanks `before`, with a checked tag for each column or with none. Give its start."""
-        if not self.length:
-            before = ""
-        start = self.length + len(before)
-        end = start + len(token)
-        self._texts.append(before + token)
-        self._words.append((start, end))
-        self._waiting_bytes += len(token)
-        if tags and all(tag in NO_TAG for tag in tags):
-            self._gaps.append((self.length if self._in_gap else start, end))
-            self._in_gap = True
-        elif tags:
-            self.has_tags = True
-            self._in_gap = False
-        for column, tag in enumerate(tags):
-            self._tag(column, start, end, tag)
-        self.length = end
-        return start
-
-    def extend(self, blanks: list[str], tokens: list[str], tags: Sequence[list[str]] = ()) -> list[int]:
-        """Do as `add` does for each of some tokens. `tags` has a list for each column, and none of `NO_TAG`."""
+    def add(self, blanks: list[str], tokens: Sequence[str], columns: Sequence[Sequence[str | None]] = ()) -> list[Part]:
+        """Add tokens, each after its blanks, with any number of columns of checked tags. Give the parts of those."""
         pieces = list(map(operator.add, blanks if self.length else ["", *blanks[1:]], tokens))
-        ends = list(itertools.accumulate(map(len, pieces), initial=self.length))[1:]
-        starts = list(map(operator.sub, ends, map(len, tokens)))
-        self._texts += pieces
-        self._words += zip(starts, ends, strict=True)
-        self._waiting_bytes += ends[-1] - self.length
-        self.length = ends[-1]
-        if tags:
-            self.has_tags = True
-            self._in_gap = False
-            outside = (OUTSIDE,) * len(tags)
-            for index, own in enumerate(zip(*tags, strict=True)):
-                if own != outside or any(self._open):
-                    for column, tag in enumerate(own):
-                        self._tag(column, starts[index], ends[index], tag)
-        return starts
+        edges = list(itertools.accumulate(map(len, pieces), initial=self.length))
+        ends = edges[1:]
+        self.length = edges[-1]
+        self.words = list(zip(map(operator.sub, ends, map(len, tokens)), ends, strict=True))
+        parts: list[Part] = ["".join(pieces), RawWords(self.words)]
+        if spans := [span for column, tags in enumerate(columns) for span in self._spans(column, tags)]:
+            parts.append(RawSpans(self.place, spans))
+        gaps = list(self._gaps(edges, columns)) if columns and not set(columns[0]).isdisjoint(NO_TAG) else []
+        self.has_tags |= bool(columns) and len(gaps) < len(tokens)
+        return [*parts, RawGaps(gaps)] if gaps else parts
 
-    def end_sentence(self) -> None:
-        """Close the spans that are open, since none runs into the next sentence."""
-        self._spans += filter(None, self._open)
-        self._open = [None] * len(self._open)
+    def end_sentence(self) -> list[Part]:
+        """Give the spans that are open, since none runs into the next sentence."""
+        spans = list(filter(None, self._open.values()))
+        self._open = {}
+        return [RawSpans(self.place, spans)] if spans else []
 
-    def parts(self) -> list[Part]:
-        """Hand over the text so far with its words and gaps, and the spans that are complete."""
-        parts: list[Part] = ["".join(self._texts), RawWords(self._words)]
-        if self._spans:
-            parts.append(RawSpans(self.place, self._spans))
-        if self._gaps:
-            parts.append(RawGaps(self._gaps))
-        self._texts = []
-        self._waiting_bytes = 0
-        self._words = []
-        self._spans = []
-        self._gaps = []
-        return parts
+    def _spans(self, column: int, tags: Sequence[str | None]) -> Iterator[_Span]:
+        earlier = self._open.get(column)
+        for tag, (start, end) in zip(tags, self.words, strict=True):
+            if tag == OUTSIDE and not earlier:
+                continue
+            prefix, label = self._parsed(tag)
+            if earlier and earlier[2] == label and prefix in "IMEL":
+                start = earlier[0]
+            elif earlier:
+                yield earlier
+            earlier = (start, end, label) if label and prefix in "BIM" else None
+            if label and not earlier:
+                yield start, end, label
+        self._open[column] = earlier
 
-    def _tag(self, column: int, start: int, end: int, tag: str | None) -> None:
-        prefix, label = self._parsed(tag)
-        self._waiting_bytes += len(label or "")
-        earlier = self._open[column]
-        self._open[column] = None
-        if earlier and earlier[2] == label and prefix in "IMEL":
-            start = earlier[0]
-        elif earlier:
-            self._spans.append(earlier)
-        if label and prefix in "BIM":
-            self._open[column] = (start, end, label)
-        elif label:
-            self._spans.append((start, end, label))
-
-    def _parsed(self, tag: str | None) -> tuple[str, str | None]:
+    def _parsed(self, tag: str | None) -> tuple[str, str]:
         """A tag's prefix and label. A plain tag is a span of a single word."""
         if tag is None or tag in NO_TAG or tag == OUTSIDE:
-            return OUTSIDE, None
-        if self._plain:
-            return "S", tag
-        return tag[0].upper(), tag[2:] or None
+            return OUTSIDE, ""
+        return ("S", tag) if self._plain else (tag[0].upper(), tag[2:])
+
+    def _gaps(self, edges: list[int], columns: Sequence[Sequence[str | None]]) -> Iterator[tuple[int, int]]:
+        """The words without a tag, and the blanks between two such."""
+        for previous_end, (start, end), tags in zip(edges, self.words, zip(*columns, strict=True), strict=False):
+            if all(tag in NO_TAG for tag in tags):
+                yield previous_end if previous_end == self._gap_end else start, end
+                self._gap_end = end
 
 
 def parts_of_tokens(
-    tokens: Collection[object], tags: Collection[object] | None, place: str, *, plain: bool | None = None
+    tokens: Collection[object], tags: Collection[object] | None, place: str, *, plain: bool = False
 ) -> Iterator[Part]:
-    """Check one document's tokens and tags, and give its text, words, spans and gaps, but no `End`.
-
-    `plain` is what `are_plain` said of the whole file. Without it, these tags alone decide.
-    """
+    """Check one document's tokens and tags, and give its text, words, spans and gaps, but no `End`."""
     if tags is not None and len(tags) != len(tokens):
         raise LongRNNError(f"{place}: it has {len(tokens):,} tokens and {len(tags):,} tags. Give each token one tag.")
-    if plain is None:
-        plain = tags is not None and are_plain(tags)
     text = TokenText(place, plain=plain)
-    for index, (token, tag) in enumerate(zip(tokens, tags or itertools.repeat(None), strict=False)):
-        if not isinstance(token, str) or not token:
-            raise LongRNNError(
-                f"{place}: token {index}, counted from 0, is {quote(token)}. A token must be a string that is not "
-                "empty. Remove it, with its tag."
-            )
-        text.add(" ", token, () if tags is None else [_checked(tag, f"{place}, token {index}", plain)])
-        if text.is_full:
-            yield from text.parts()
-    text.end_sentence()
-    yield from text.parts()
+    given = enumerate(zip(tokens, itertools.repeat(None) if tags is None else tags, strict=False))
+    checked = (_checked(token, tag, place, index, plain) for index, (token, tag) in given)
+    for batch in batched(checked, lambda pair: SPAN_BYTES + len(pair[0]) + len(pair[1])):
+        words, own_tags = zip(*batch, strict=True)
+        yield from text.add([" "] * len(words), words, () if tags is None else [own_tags])
+    yield from text.end_sentence()
 
 
-def _checked(tag: object, place: str, plain: bool) -> str | None:
-    if tag is None:
-        return None
-    if not isinstance(tag, str):
+def _checked(token: object, tag: object, place: str, index: int, plain: bool) -> tuple[str, str]:
+    if not isinstance(token, str) or not token:
         raise LongRNNError(
-            f"{place}: the tag is {quote(tag)}. It must be a string, such as B-PER or NOUN. If the tags are numbers "
-            "of classes, replace them with the classes' names."
+            f"{place}: token {index}, counted from 0, is {quote(token)}. A token must be a string that is not "
+            "empty. Remove it, with its tag."
         )
-    if problem := tag_problem(tag.strip(), plain=plain):
-        raise LongRNNError(f"{place}: {problem}")
-    return str(tag).strip()
+    if not isinstance(tag, str | None):
+        raise LongRNNError(
+            f"{place}, token {index}: the tag is {quote(tag)}. It must be a string, such as B-PER or NOUN. If the tags "
+            "are numbers of classes, replace them with the classes' names."
+        )
+    tag = str(tag or "").strip()
+    if problem := tag_problem(tag, plain=plain):
+        raise LongRNNError(f"{place}, token {index}: {problem}")
+    return token, tag

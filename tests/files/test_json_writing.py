@@ -5,7 +5,7 @@ import pytest
 
 from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.files.parts import FoundBatch
-from longrnn.files.span_json.json_writing import SpanObjects, inside_quotes, one_line
+from longrnn.files.span_json.json_writing import SpanObjects
 
 LABELS = ["a", 'q"\\', "\0\n\u2028", "\ud800", "é😀", "%s {0}", " "]
 ORIGIN = 77
@@ -43,9 +43,3 @@ def test_a_large_batch_is_written_as_its_spans_are_one_by_one_even_at_ties():
 def test_odd_scores_and_long_labels_are_written_alike(score, labels):
     batch = batch_of([score, *[0.25] * 400], labels)
     assert SpanObjects(labels).text(batch) == one_by_one(batch)
-
-
-def test_a_long_text_is_escaped_as_a_short_one_is():
-    for odd in [*map(chr, range(0x86)), "\u2028", "\\n", '\\"']:
-        text = 'say "a\\b"\r\n\t' * 400 + odd
-        assert f'"{inside_quotes(text)}"' == one_line(text)

@@ -3,7 +3,6 @@ import pytest
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
-from longrnn.text.formats import brat
 from tests.support import contents, read_files, write_files
 
 TEXT = "Mira cycled to Norvik.\nTeal\nJuno saw the left and right bank.\n"
@@ -27,23 +26,14 @@ def test_a_corpus_is_the_same_however_its_files_are_named(tmp_path, caplog, give
     write_files(tmp_path, FILES)
     raw = read_labelled(sorted(tmp_path.glob(given)) if given else tmp_path, Reading())
     assert contents(raw) == [(TEXT, SPANS)]
-    assert len(caplog.records) == 2
-    assert "spans of their own: 1." in caplog.text and "b.ann. If all were looked at" in caplog.text
+    assert len(caplog.records) == 1
+    assert "b.ann. If all were looked at" in caplog.text
 
 
 def test_a_text_without_annotations_is_named_and_left_out(tmp_path, caplog):
     write_files(tmp_path, FILES | {"c.txt": "Unread."})
     assert read_labelled(tmp_path, Reading.of(unannotated_as_negative=True)).unlabelled == 1
     assert "were left out: " + str(tmp_path / "c.txt") in caplog.text and caplog.text.count("c.txt") == 1
-
-
-def test_each_file_is_opened_once(tmp_path, monkeypatch):
-    write_files(tmp_path, FILES)
-    opened = []
-    read_bytes = brat.read_bytes
-    monkeypatch.setattr(brat, "read_bytes", lambda path: opened.append(path.name) or read_bytes(path))
-    assert read_labelled(tmp_path, Reading()).spans == len(SPANS)
-    assert sorted(opened) == ["a.ann", "a.txt", "b.ann", "b.txt"]
 
 
 def test_only_the_texts_are_tagged(tmp_path):

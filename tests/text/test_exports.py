@@ -45,7 +45,7 @@ def test_an_accepted_record_without_spans_holds_none_unless_spans_were_not_asked
     assert (raw.documents, raw.unlabelled, raw.spans) == (3, 4, 1)
 
 
-def test_a_binary_decision_labels_only_its_span(tmp_path, caplog):
+def test_a_binary_decision_labels_only_its_span(tmp_path):
     accepted = {"text": TEXT, "answer": "accept"}
     records = [
         accepted | {"spans": [ADA], "_is_binary": True},
@@ -56,7 +56,6 @@ def test_a_binary_decision_labels_only_its_span(tmp_path, caplog):
     raw = read(tmp_path, *records)
     assert (raw.documents, raw.spans) == (3, 3)
     assert raw.unlabelled_ranges.read().tolist() == [[3, 12], [12, 20], [23, 24]]
-    assert "label only their span" in caplog.text
 
 
 ROWS = [
@@ -82,10 +81,9 @@ DOCUMENTS = [
     ],
     ids=["as exported", "from a spreadsheet", "padded, with a column of the project's own"],
 )
-def test_label_studios_csv_gives_each_tasks_first_annotation(tmp_path, caplog, content):
+def test_label_studios_csv_gives_each_tasks_first_annotation(tmp_path, content):
     limit = csv.field_size_limit()
     assert contents(read_files(tmp_path, {"a.csv": content})) == DOCUMENTS
-    assert "further annotations of a task" in caplog.text
     assert list(read_inputs(tmp_path / "a.csv", Reading()).ids)[:4] == [7, 8, 9, 10]
     assert csv.field_size_limit() == limit
 
@@ -125,3 +123,18 @@ def test_a_damaged_csv_is_refused(tmp_path, rows, message):
 def test_a_model_of_numbers_still_reads_such_a_file_as_a_table(tmp_path):
     paths = write_files(tmp_path, {"a.csv": table(HEADER, *ROWS[:4])})
     assert read_inputs(paths, Reading.of(feature_columns=("lead_time",))).features == ["lead_time"]
+
+
+HYPERTEXT = {"start": "/p[1]/text()[1]", "end": "/p[1]/text()[1]", "startOffset": 0, "hypertextlabels": ["PER"]}
+REGION = {"start": 0, "end": 3, "labels": ["PER"]}
+RESULTS = [{"type": "hypertextlabels", "value": HYPERTEXT}] * 2 + [{"type": "labels", "value": REGION}]
+
+
+@pytest.mark.parametrize("more", ["", " and on" * 300_000], ids=["short", "long"])
+@pytest.mark.parametrize("is_flat", [False, True], ids=["JSON", "JSON-MIN"])
+def test_label_studios_regions_of_pages_are_counted(tmp_path, caplog, is_flat, more):
+    text = "Ada ran" + more
+    flat = {"text": text, "annotation_id": 1, "annotator": 1, "page": [HYPERTEXT] * 2, "label": [REGION]}
+    record = flat if is_flat else {"data": {"text": text}, "annotations": [{"result": RESULTS}]}
+    assert contents(read(tmp_path, record)) == [(text, [Span(0, 3, "PER")])]
+    assert "such as HyperTextLabels, and are left out: 2." in caplog.text

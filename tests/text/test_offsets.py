@@ -55,8 +55,8 @@ def test_positions_equal_those_found_by_encoding_each_prefix(any_length, way):
     prefixes = (text[:stop].replace("\r\n", "\n") if way.crlf_as_one else text[:stop] for stop in range(len(text) + 1))
     expected = {counted(prefix, way.unit): stop for stop, prefix in enumerate(prefixes)}
     offsets = range(max(expected) + 2, -1, -1)
-    found = counting.Ruler(long_text.LongText([text[:33], text[33:]])).positions(offsets, way)
-    assert found == [expected.get(offset, counting.NOWHERE) for offset in offsets]
+    found = counting.Ruler(long_text.LongText([text[:33], text[33:]])).ranges([(0, end) for end in offsets], way)
+    assert found == [(0, expected.get(offset, counting.NOWHERE)) for offset in offsets]
 
 
 @pytest.mark.parametrize("unit", ["code-points", "utf-16", "bytes"])
@@ -74,25 +74,22 @@ def test_a_stated_unit_is_honoured_in_every_layout(tmp_path, caplog, any_length,
 
 
 @pytest.mark.parametrize("unit", ["utf-16", "bytes"])
-def test_a_shift_is_refused_or_in_a_single_span_warned_of(tmp_path, caplog, any_length, unit):
+@pytest.mark.parametrize("count", [1, 3])
+def test_a_shift_is_refused_with_the_flag_for_either_reading(tmp_path, any_length, unit, count):
     text = TEXT + " It was a long way."
-    with pytest.raises(LongRNNError, match=rf"line 1: span .* would cover 'Oskar'.*offsets.*{unit}"):
-        read(tmp_path, *[{"text": text, "spans": triples(text, SPANS, unit)}] * 2)
-    read(tmp_path, {"text": text, "spans": triples(text, SPANS[:1], unit)})
-    assert "would cover 'Oskar'" in caplog.text
+    record = {"text": text, "spans": triples(text, SPANS[:count], unit)}
+    with pytest.raises(LongRNNError, match=rf"line 1: span .* would cover 'Oskar'.*offsets.*{unit}.*code-points"):
+        read(tmp_path, record)
+    [(_, spans)] = read(tmp_path, record, offsets="code-points")
+    assert spans == [Span(*triple) for triple in record["spans"]]
 
 
-def test_stated_code_points_keep_the_offsets_with_a_warning(tmp_path, caplog):
-    [(_, spans)] = read(tmp_path, {"text": TEXT, "label": triples(TEXT, SPANS, "utf-16")}, offsets="code-points")
-    assert spans[0] == Span(5, 10, "PER")
-    assert "would cover 'Oskar'" in caplog.text
-
-
-def test_a_shifted_part_of_a_file_is_warned_of(tmp_path, caplog):
+def test_a_shifted_part_of_a_file_is_refused_and_a_slip_is_not(tmp_path):
     sound = {"text": TEXT, "spans": triples(TEXT, SPANS, "code-points")}
     shifted = {"text": TEXT, "spans": triples(TEXT, SPANS, "utf-16")}
-    read(tmp_path, *[sound] * 400, *[shifted] * 10)
-    assert "line 401: span 5-10 covers 'kar c'" in caplog.text
+    with pytest.raises(LongRNNError, match="line 401: span 5-10 covers 'kar c'"):
+        read(tmp_path, *[sound] * 400, *[shifted] * 10)
+    assert len(read(tmp_path, *[sound] * 20, {"text": TEXT, "spans": [[5, 10, "PER"]]})) == 21
 
 
 def test_offsets_beyond_the_text_or_inside_a_character_name_the_unit_that_fits(tmp_path):
@@ -102,32 +99,30 @@ def test_offsets_beyond_the_text_or_inside_a_character_name_the_unit_that_fits(t
         read(tmp_path, {"text": TEXT, "spans": triples(TEXT, SPANS, "code-points")}, offsets="bytes")
 
 
-def test_code_points_raise_no_alarm_in_unspaced_text_or_inside_words(tmp_path, caplog):
+def test_code_points_are_not_refused_in_unspaced_text_or_inside_words(tmp_path):
     chinese = {"text": CHINESE, "label": triples(CHINESE, CITIES, "code-points")}
     with_emoji = {"text": "\U0001f6b2" + CHINESE, "spans": [[1, 3, "LOC"], [4, 6, "LOC"]]}
     suffixes = {
         "text": "\U0001f6b2 Zoë walked, talked and rested",
         "spans": [[10, 12, "S"], [18, 20, "S"], [29, 31, "S"]],
     }
-    for record in (chinese, with_emoji, suffixes):
-        read(tmp_path, record)
-    assert not caplog.text
+    for record, first in ((chinese, 0), (with_emoji, 1), (suffixes, 10)):
+        assert read(tmp_path, record)[0][1][0].start == first
 
 
-def test_unspaced_text_that_cannot_show_its_unit_is_named_where_another_is_likely(tmp_path, caplog):
-    read(tmp_path, {"text": "\U0001f6b2" + CHINESE, "label": [[2, 4, "LOC"]]})
-    assert "would cover '北京' if offsets counted UTF-16 units. Nothing shows" in caplog.text
-    read(tmp_path, {"text": CHINESE.replace("，", "和"), "spans": triples(CHINESE, CITIES, "bytes")})
-    assert "if offsets counted bytes" in caplog.text
+def test_unspaced_text_that_cannot_show_its_unit_is_refused_where_another_is_likely(tmp_path):
+    with pytest.raises(LongRNNError, match="would cover '北京' if offsets counted UTF-16 units"):
+        read(tmp_path, {"text": "\U0001f6b2" + CHINESE, "label": [[2, 4, "LOC"]]})
+    with pytest.raises(LongRNNError, match="if offsets counted bytes"):
+        read(tmp_path, {"text": CHINESE.replace("，", "和"), "spans": triples(CHINESE, CITIES, "bytes")})
 
 
 @pytest.mark.parametrize("unit", ["utf-16", "bytes"])
-def test_label_studios_quoted_text_corrects_its_offsets(tmp_path, caplog, any_length, unit):
+def test_label_studios_quoted_text_corrects_its_offsets(tmp_path, any_length, unit):
     found = regions(TEXT, SPANS, unit)
     mixed = [*regions(TEXT, SPANS[:1], "code-points"), *found[1:]]
     records = task(TEXT, found), {"text": TEXT, "label": found}, task(TEXT, mixed)
     assert read(tmp_path, *records) == [(TEXT, SPANS)] * 3
-    assert "which were read so: 8." in caplog.text
 
 
 def test_a_span_that_agrees_by_chance_is_counted_as_its_neighbours_are(tmp_path):

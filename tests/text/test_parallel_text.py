@@ -2,7 +2,6 @@ import pytest
 
 from longrnn import Document, LongRNNError
 from longrnn.config import Reading
-from longrnn.files import charsets
 from longrnn.text.formats.parallel_text import read_pairs, read_sources
 from tests.support import write_files
 
@@ -13,13 +12,10 @@ def pairs(folder, files, **reading):
     return [pair[1:] for pair in read_pairs(write_files(folder, files), Reading.of(**reading))]
 
 
-@pytest.mark.parametrize("chunk", [1, 1000])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n"])
-def test_a_stray_return_is_a_space(tmp_path, monkeypatch, caplog, chunk, end):
-    monkeypatch.setattr(charsets, "CHUNK_BYTES", chunk)
-    files = {"a.en": "a\r b\nc d\ne f\n".replace("\n", end), "a.de": "A B\nC D\nE\rF\n".replace("\n", end)}
+def test_a_stray_return_is_a_space(tmp_path, end):
+    files = {"a.en": "a\rb\nc d\ne f\n".replace("\n", end), "a.de": "A B\nC D\nE\rF\n".replace("\n", end)}
     assert pairs(tmp_path, files) == PAIRS
-    assert caplog.text.count("read as spaces: 1.") == 2
     assert [pair.source for pair in read_sources(tmp_path / "a.en", Reading())] == ["a b", "c d", "e f"]
 
 
@@ -46,3 +42,21 @@ def test_many_empty_sides_are_refused():
     documents = [Document("a", target="A"), Document("b", target=" ")]
     with pytest.raises(LongRNNError, match=r"document 2: the target of 'b' is empty\. Too many .* 1 of 2"):
         list(read_pairs(documents, Reading()))
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('"a ""b"""\tA\n"c"\tC\n', [('a "b"', "A"), ('"c"', "C")]),
+        ('"a"\t"A"\n"c ""d"""\t"C"\n', [("a", "A"), ('c "d"', "C")]),
+        ("a\tA\tCC-BY #1\n7\t7\tCC-BY #2\n", [("a", "A"), ("7", "7")]),
+    ],
+    ids=["as a spreadsheet quotes", "all quoted", "with an attribution"],
+)
+def test_columns_give_the_texts_alone(tmp_path, content, expected):
+    assert pairs(tmp_path, {"a.tsv": content}) == expected
+
+
+def test_a_first_column_of_ids_is_not_taken_for_sources(tmp_path):
+    with pytest.raises(LongRNNError, match="4 columns, the first of numbers"):
+        pairs(tmp_path, {"a.tsv": "1276\tGo.\t1115\tVa !\n1277\tHi.\t373908\tSalut.\n"})

@@ -37,9 +37,12 @@ def test_a_treebank_without_spacing_gets_spaces_only_if_its_script_has_them(tmp_
         ("a.conllu", word(1, "a") + "2\tb\t_\n", "line 2: .*has 3 columns"),
         ("a.conll", "a O\nb NN\n", "line 2: the tag is 'NN'.*label_column"),
         ("a.conll", "a O\nb\n", "line 2: 'b' has 1 col"),
-        ("a.jsonl", '{"text": "a", "Spans": [[0, 1, "A"]]}', "'Spans'. Write it in lower case"),
+        ("a.conll", "a\nb\n", "has one column, so the tags are missing"),
+        ("a.conll", "a\t" * 17_000 + "O\n", "17,001 columns, and the limit is 16,384"),
+        ("a.conllu", "".join(word(number, "a" * 10**6) for number in range(1, 6)), "line 5: .*4,194,304 characters"),
         ("a.json", '[\n{"text": "a", "label": []},\n{"text": "b", "label": [[0, 5, "A"]]}]', "line 3: span 0-5"),
     ],
+    ids=lambda value: value[:20],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, name, content, message):
     with pytest.raises(LongRNNError, match=message):
@@ -70,6 +73,7 @@ RESULT = [{"type": "labels", "value": {"start": 3, "end": 6, "text": "Ada", "lab
 EXPORTS = {
     "Prodigy": {"text": TEXT, "spans": [{"start": 2, "end": 5, "label": "7"}], "label": "x", "answer": "accept"},
     "doccano": {"text": TEXT, "label": [[2, 5, "7"], [2, 5, "7"]]},
+    "a key in capitals": {"text": TEXT, "Spans": [[2, 5, "7"]]},
     "doccano, older": {"data": TEXT, "labels": [[2, 5, "7"]]},
     "doccano, relations": {"text": TEXT, "entities": [{"start_offset": 2, "end_offset": 5, "label": "7"}]},
     "doccano, by user": {"text": TEXT, "annotations": [{"start_offset": 2, "end_offset": 5, "label": 7}] * 2},

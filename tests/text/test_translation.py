@@ -160,16 +160,10 @@ def test_pairs_are_read_as_people_save_them(tmp_path, files):
     assert found == [("Go.", "Va !"), ("Run\u2028!", "Cours")]
 
 
-@pytest.mark.parametrize("content", ['"a"\t"b"\n', 'a\tb\n"say ""c"""\td\n'])
-def test_a_spreadsheets_quotation_marks_are_named(tmp_path, caplog, content):
-    assert list(read_pairs(write_files(tmp_path, {"a.tsv": content}), Reading()))[-1].source.startswith('"')
-    assert "a spreadsheet may have quoted this" in caplog.text
-
-
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        ({"a.en": "a\nb\nc\n", "a.fr": "x\ny\n"}, r"a.en has 3 lines and .*a.fr has 2"),
+        ({"a.en": "a\nb\nc\n", "a.fr": "x\ny\n"}, r"a.en has a line 3, and .*a.fr ends before it"),
         ({"a.en": "a\n\nc\n", "a.fr": "x\ny\nz\n"}, "line 2: the source of 'y' is empty"),
         ({"a.tsv": "a\tx\nb\t \n"}, "line 2: the target of 'b' is empty"),
         ({"a.tsv": "a\tx\nb\tc\ty\n"}, "line 2: it has 3 columns"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from longrnn import Document, LongRNNError, Span
-from longrnn.config import Reading
+from longrnn.config import Reading, Remembered
 from longrnn.data.corpus import encode
 from longrnn.data.encoders.alphabet import fit_alphabet
 from longrnn.data.labels import spacing
@@ -133,18 +133,22 @@ def test_label_studios_export_keeps_the_spaces_of_its_labels(tmp_path):
 @pytest.mark.parametrize(
     ("content", "reading", "message"),
     [
-        (columns("{n}\t{ner}"), {}, "no column that looks like words.*token_column"),
-        (columns("{n}\t{ner}\t{inner}"), {}, "no column that looks like words"),
+        (columns("{n}\t{ner}"), {}, "no column looks like words.*token_column"),
+        (columns("{n}\t{ner}\t{inner}"), {}, "no column looks like words"),
         (columns('{n}\t"{word}"\t"{pos}"'), {}, "in quotation marks"),
         (columns("{n}\t{word}"), {}, "no column looks like tags"),
         (columns("{word}\t{pos}\t{pos}X"), {}, "several columns may be the tags"),
         (columns("{word} {chunk} {pos}"), {}, "several columns may be the tags"),
         (columns("{n}\t{word}\t{ner}"), {"label_column": 7}, "no column '7'.*1 'Oskar'"),
-        (columns("{n}\t{word}\t{ner}"), {"label_column": 1}, "no column that looks like words"),
+        (columns("{n}\t{word}\t{ner}"), {"label_column": 1}, "no column looks like words"),
         (columns("{n}\t{word}\t{ner}"), {"token_column": 3}, "none of its columns"),
         (columns("{word} {ner}").replace("I-ORG", "ORG", 1), {}, "line 4: the tag is 'ORG'"),
         (columns("{word} {ner}").replace(" O\n", " 0\n"), {}, "line 2: the tag is '0'"),
-        ("".join(f"{'noun' if n % 2 else 'verb'} {chr(97 + n % 26)}x\n" for n in range(60)), {}, "which is which"),
+        (
+            "".join(f"{'noun' if n % 2 else 'verb'} {chr(97 + n % 26)}x\n" for n in range(60)),
+            {},
+            "more varied",
+        ),
     ],
 )
 def test_columns_that_leave_a_doubt_are_refused(tmp_path, content, reading, message):
@@ -276,6 +280,31 @@ def test_the_tag_of_a_blank_token_does_not_become_a_word(tmp_path):
         read_inputs(write_files(tmp_path, {"a.conll": "a\tO\n \tO\nb\tO\n"}), Reading())
 
 
-def test_a_span_runs_across_the_parts_of_a_long_sentence(tmp_path, monkeypatch):
-    monkeypatch.setattr(token_lists, "SPANS_IN_A_PART", 3)
-    assert slices(read_files(tmp_path, {"a.conll": columns("{word} {ner}")})) == [(TEXT, FOUND)] * 3
+def test_a_span_runs_across_the_parts_of_a_long_sentence(tmp_path):
+    raw = read_files(tmp_path, {"a.conll": "x O\nx B-A\n" + "x I-A\n" * 12_000})
+    assert contents(raw)[0][1] == [Span(2, raw.positions, "A")]
+
+
+@pytest.mark.parametrize("layout", ["{word}\t{ner}", "{word} {pos}", "{n}\t{word}\t{ner}\t{inner}", "{word}"])
+def test_ordinary_lines_are_read_at_once_as_others_are_one_by_one(tmp_path, layout):
+    """A blank before a line takes it out of the runs that are matched at once."""
+    content = columns(layout, "-DOCSTART- O\n\n# a comment\n").replace("in", "#in").replace("1999", "19\xa099") * 20
+    rng = np.random.default_rng(0)
+    some = "\n".join(" " * rng.integers(2) + line for line in content.split("\n"))
+
+    def everything(content):
+        paths = write_files(tmp_path, {"a.conll": content})
+        raws = [read_inputs(paths, Reading())]
+        if layout != "{word}":
+            raws.append(read_labelled(paths, Reading.of(overlaps="keep")))
+        return [(contents(raw), pieces(raw, raw.words), list(raw.ids)) for raw in raws]
+
+    assert everything(content) == everything(some) == everything(" " + content.replace("\n", "\n "))
+    assert everything(content)[0][0] == [("Oskar jo#ined Norvik Rowers #in 19\xa099 .", [])] * 60
+
+
+def test_a_column_that_a_model_remembers_need_not_be_among_two(tmp_path):
+    files = {"a.conll": columns("{word} {ner}")}
+    assert slices(read_files(tmp_path, files, label_column=Remembered("3"))) == [(TEXT, FOUND)] * 3
+    with pytest.raises(LongRNNError, match="no column 'upos'"):
+        read_files(tmp_path, files, label_column="upos")

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 from longrnn import Document, LongRNNError
-from longrnn.config import Reading
+from longrnn.config import Reading, Remembered
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.files import html, output
 from longrnn.files.parts import FoundBatch, OutputInfo, Tagged
-from longrnn.text.formats.conll import source
 from tests.support import write_files
 from tests.text.test_word_formats import CHINESE, FOUND, LAYOUTS, PARTS, TEXT, TREEBANK, WORDS, columns, slices
 
@@ -58,8 +57,7 @@ def read_back(folder, format, **reading):
 
 
 @pytest.mark.parametrize("layout", sorted(LAYOUTS.keys() - {"empty last column"}))
-def test_only_the_column_of_tags_changes(tmp_path, monkeypatch, layout):
-    monkeypatch.setattr(source, "_CHARACTERS_IN_A_PART", 30)
+def test_only_the_column_of_tags_changes(tmp_path, layout):
     content, reading = LAYOUTS[layout]
     wrong = content.replace("B-PER", "B-ORG").replace("I-ORG", "O")
     assert tagged(tmp_path, {"a.conll": wrong}, "conll", ENTITIES, **reading) == content
@@ -69,10 +67,10 @@ def test_only_the_column_of_tags_changes(tmp_path, monkeypatch, layout):
     ("given", "written", "reading"),
     [
         ("{word}", "{word}\t{ner}", {}),
-        ("{word} {pos}", "{word}\t{ner}", {"label_column": 3}),
+        ("{word} {pos}", "{word}\t{ner}", {"label_column": Remembered("3")}),
         ("{n}\t{word}", "{n}\t{word}\t{ner}", {}),
         ("{n}\t{word}\t_", "{n}\t{word}\t{ner}", {}),
-        ("{n}\t{word}", "{n}\t{word}\t_\t{ner}", {"label_column": 3}),
+        ("{n}\t{word}", "{n}\t{word}\t_\t{ner}", {"label_column": Remembered("3")}),
         ("{word}  {pos} {chunk}", "{word}  {pos} {chunk} {ner}", {}),
     ],
 )
@@ -142,3 +140,24 @@ def test_what_a_column_cannot_hold_is_refused(tmp_path):
     with pytest.raises(LongRNNError, match="has a tab"):
         tagged(tmp_path, Document("a"), "conll", {"a": "x\ty"})
     assert not list(tmp_path.glob("out*"))
+
+
+@pytest.mark.parametrize("format", ["conll", "conllu"])
+def test_a_word_too_long_for_a_line_is_refused(tmp_path, format):
+    word = "b" * 600_000
+    with pytest.raises(LongRNNError, match="position 2: the word has over 524,288 characters"):
+        tagged(tmp_path, Document(f"a {word}"), format, {"a": "token", word: "token"})
+
+
+def test_a_sentence_too_long_for_a_line_is_written_as_several(tmp_path):
+    words = [letter * 99_999 for letter in "abcdefghijkl"]
+    tagged(tmp_path, Document(" ".join(words)), "conllu", dict.fromkeys(words, "token"))
+    [(text, spans)] = read_back(tmp_path, "conllu")
+    assert (text, [label for _, label in spans]) == (" ".join(words), ["token"] * 12 + ["sentence"] * 3)
+
+
+def test_an_empty_document_of_a_treebank_keeps_its_place(tmp_path):
+    content = "# newdoc id = empty\n" + TREEBANK
+    written = tagged(tmp_path, {"a.conllu": content}, "conllu", {"No": "X"}, plain=True, label_column="xpos")
+    assert re.findall("newdoc id = (.*)", written) == ["empty", "first", "second"]
+    assert list(read_inputs(tmp_path / "a.conllu", Reading()).ids) == ["empty", "first", "second"]

@@ -11,15 +11,13 @@ import numpy as np
 from longrnn.config import Offsets
 from longrnn.files.long_text import BLOCK, Text, blocks_of
 
+Range = tuple[int, int]
+
 NOWHERE = -1
 """The position of an offset that is inside a character, or after the text."""
 
 _NOUNS: dict[Offsets, str] = {"code-points": "code points", "utf-16": "UTF-16 units", "bytes": "bytes of UTF-8"}
-_WIDER_FROM: dict[Offsets, np.ndarray] = {
-    "code-points": np.array([0], np.uint32),
-    "utf-16": np.array([0, 0x10000], np.uint32),
-    "bytes": np.array([0, 0x80, 0x800, 0x10000], np.uint32),
-}
+_WIDER_FROM = {"code-points": [0], "utf-16": [0, 0x10000], "bytes": [0, 0x80, 0x800, 0x10000]}
 """The first code point that takes one unit, two units, and so on."""
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
@@ -51,9 +49,7 @@ class Ruler:
         for block in blocks_of(text):
             self._has_return |= "\r" in block
             if not block.isascii():
-                self._units.add("bytes")
-                if _ASTRAL.search(block):
-                    self._units.add("utf-16")
+                self._units |= {"bytes", "utf-16"} if _ASTRAL.search(block) else {"bytes"}
 
     @property
     def is_plain(self) -> bool:
@@ -65,35 +61,30 @@ class Ruler:
         unit = counting.unit if counting.unit in self._units else PLAIN.unit
         return Counting(unit, counting.crlf_as_one and self._has_return)
 
-    def positions(self, offsets: Sequence[int], counting: Counting) -> list[int]:
-        """Give the position in code points, or `NOWHERE`, of each offset. None may be negative."""
-        counting = self.simplest(counting)
-        length = len(self.text)
+    def ranges(self, written: Sequence[Range], counting: Counting) -> list[Range]:
+        """Give the positions in code points, or `NOWHERE`, of pairs of offsets. None may be negative."""
         if counting == PLAIN:
-            return [offset if offset <= length else NOWHERE for offset in offsets]
-        starts = self._starts(counting)
+            return [(start, end if end <= len(self.text) else NOWHERE) for start, end in written]
+        if counting not in self._block_starts:
+            sizes = (int(self._edges(block, counting)[-1]) for block in range((len(self.text) - 1) // BLOCK))
+            self._block_starts[counting] = list(itertools.accumulate(sizes, initial=0))
+        starts = self._block_starts[counting]
         found: dict[int, int] = {}
-        for block, group in itertools.groupby(sorted(offsets), lambda offset: bisect.bisect(starts, offset) - 1):
+        offsets = sorted(itertools.chain(*written))
+        for block, group in itertools.groupby(offsets, lambda offset: bisect.bisect(starts, offset) - 1):
             wanted = list(group)
             edges = starts[block] + self._edges(block, counting)
             nearest = edges.searchsorted(wanted, "right") - 1
             positions = np.where(edges[nearest] == wanted, block * BLOCK + nearest, NOWHERE)
             found.update(zip(wanted, positions.tolist(), strict=True))
-        return [found[offset] for offset in offsets]
-
-    def _starts(self, counting: Counting) -> list[int]:
-        """The offset at which each block begins."""
-        if counting not in self._block_starts:
-            sizes = (int(self._edges(block, counting)[-1]) for block in range((len(self.text) - 1) // BLOCK))
-            self._block_starts[counting] = list(itertools.accumulate(sizes, initial=0))
-        return self._block_starts[counting]
+        return [(found[start], found[end]) for start, end in written]
 
     def _edges(self, block: int, counting: Counting) -> np.ndarray:
         """The offset within a block of each of its characters, and of its end."""
         start = block * BLOCK
         text = (self.text[start - 1 : start] if start else " ") + self.text[start : start + BLOCK]
         codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
-        widths = _WIDER_FROM[counting.unit].searchsorted(codes, "right")
+        widths = np.array(_WIDER_FROM[counting.unit], np.uint32).searchsorted(codes, "right")
         if counting.crlf_as_one:
             widths[1:][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = 0
         widths[0] = 0

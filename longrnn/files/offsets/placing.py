@@ -1,46 +1,37 @@
 """Spans from the offsets that a file gives to their positions in the text, so that none is shifted in silence.
 
-A span that quotes its text settles how it is counted. The others are taken as `--offsets` says, and the file is
-judged when it ends.
+A span that quotes its text settles how it is counted. The others are taken as `--offsets` says. Without that flag they
+are taken as code points, and the file is refused at its end if another counting may well be meant.
 """
 
-import logging
+import itertools
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.batches import SPAN_BYTES, batched
 from longrnn.files.long_text import Text
-from longrnn.files.offsets.counting import COUNTINGS, NOWHERE, PLAIN, Counting, Ruler
-from longrnn.files.offsets.evidence import Evidence, Range, covered, flaws
+from longrnn.files.offsets.counting import COUNTINGS, NOWHERE, PLAIN, Counting, Range, Ruler
+from longrnn.files.offsets.evidence import Evidence, fits_words
 
 _LINE_ENDS = re.compile(r"(?:\r|\n|\\n)+")
-
-log = logging.getLogger(__name__)
+_REFUTING = 1000
+"""Once a counting would break so many spans, only those that do not fit words are still compared with it."""
 
 
 class Mention(NamedTuple):
-    """A span as its file gives it. Offsets that are not sound pass through, to be refused with all formats'."""
+    """A span as its file gives it. One that is not sound passes through, to be refused with those of all formats."""
 
-    start: Any
-    end: Any
-    labels: Sequence[Any]
+    start: int
+    end: int
+    label: str
     quoted: str | None = None
     """The text that it says it covers."""
-    any_unit: bool = False
-    """Whether it is from a tool whose files count in several units, so that another is no mistake."""
-    suspect: Counting | None = None
-    """How its tool is known to count, if not in code points."""
-    details: Any = None
+    details: Mapping[str, object] = {}
     """Whatever else its reader needs of it."""
-
-
-def in_batches(mentions: Iterable[Mention]) -> Iterator[list[Mention]]:
-    """Part a document's spans into lists of bounded size."""
-    return batched(mentions, lambda mention: SPAN_BYTES + len(mention.quoted or "") + len(repr(mention.labels)))
 
 
 class Placer:
@@ -49,86 +40,66 @@ class Placer:
     def __init__(self, reading: Reading) -> None:
         self._assumed = Counting(reading.offsets or PLAIN.unit)
         self._stated = reading.offsets is not None
-        self._evidence = {counting: Evidence() for counting in COUNTINGS if counting != self._assumed}
-        self._recounted = Counter[Counting]()
-        self._first_recounted: dict[Counting, str] = {}
+        self._evidence = defaultdict[Counting, Evidence](Evidence)
 
-    def ranges(self, place: str, ruler: Ruler, mentions: Sequence[Mention]) -> list[tuple[Any, Any]]:
-        """Give each span's start and end in code points."""
-        found = [(_whole(mention.start), _whole(mention.end)) for mention in mentions]
-        if ruler.is_plain and all(mention.quoted is None for mention in mentions):
-            return found
-        sound = [index for index, (start, end) in enumerate(found) if _is_sound(start, end)]
-        batch = _Batch(place, ruler, [mentions[index] for index in sound], [found[index] for index in sound])
-        for index, where in zip(sound, self._placed(batch), strict=True):
-            found[index] = where
-        return found
+    def placed(
+        self, place: str, text: Text | None, mentions: Iterable[Mention], *, any_unit: bool = False
+    ) -> Iterator[list[Mention]]:
+        """Give a document's spans in batches, with offsets in code points. Rows of numbers have no `text`.
+
+        With `any_unit`, they are from a tool whose files count in several units, so that another is no mistake.
+        """
+        ruler = None
+        for given in batched(mentions, lambda each: SPAN_BYTES + len(each.quoted or "") + len(str(each.label))):
+            ruler = ruler or Ruler(text or "")
+            is_settled = text is None or (ruler.is_plain and all(mention.quoted is None for mention in given))
+            if is_settled or not all(map(_is_sound, given)):
+                yield given
+            else:
+                ranges = self._ranges(_Batch(place, ruler, given), any_unit and not self._stated)
+                yield [Mention(start, end, *each[2:]) for each, (start, end) in zip(given, ranges, strict=True)]
 
     def finish(self) -> None:
-        """Say which spans were counted otherwise, and refuse or warn if those without a quoted text seem to be."""
-        for counting, count in self._recounted.items():
-            log.warning(
-                f"{self._first_recounted[counting]} and on: spans whose quoted text shows that their offsets count "
-                f"{counting}, and which were read so: {count:,}."
+        """Refuse the spans, if those that quote no text may well be counted otherwise."""
+        rivals = [rival for rival, each in self._evidence.items() if each.raises_doubt(in_bytes=rival.unit == "bytes")]
+        if rivals:
+            rival = max(rivals, key=lambda rival: self._evidence[rival].mended - self._evidence[rival].broken)
+            raise LongRNNError(
+                f"{self._evidence[rival].example} if offsets counted {rival}. If that is how they count, "
+                f"{self._remedy(rival)}. If not, pass --offsets code-points."
             )
-        verdicts = {rival: each.verdict(in_bytes=rival.unit == "bytes") for rival, each in self._evidence.items()}
-        if not (rivals := [rival for rival, verdict in verdicts.items() if verdict]):
-            return
-        rival = max(rivals, key=lambda rival: self._evidence[rival].better - self._evidence[rival].worse)
-        evidence = self._evidence[rival]
-        shown = f"{evidence.place}: {evidence.example} if offsets counted {rival}."
-        advice = f"If that is how they count, {self._remedy(rival)}."
-        if not self._stated:
-            advice += " If not, pass --offsets code-points."
-        if verdicts[rival] != "open":
-            message = f"{shown} Of {evidence.moved:,} spans that this moves, {evidence.better:,} fit words better. "
-            if verdicts[rival] == "certain" and not self._stated:
-                raise LongRNNError(message + advice)
-            log.warning(message + advice)
-        elif not self._stated:
-            log.warning(f"{shown} Nothing shows which is meant, and code points were taken. {advice}")
 
-    def _placed(self, batch: "_Batch") -> list[Range]:
+    def _ranges(self, batch: "_Batch", any_unit: bool) -> list[Range]:
         """All spans by the first counting that suits all quoted texts or, failing that, each by its own."""
-        indices = range(len(batch.mentions))
-        quoting = [index for index in indices if batch.mentions[index].quoted is not None]
-        common = self._counting_of(batch, quoting) if quoting else None
-        found = []
-        unconfirmed = []
-        for index in indices:
-            counting = common or self._assumed
-            if not common and batch.mentions[index].quoted is not None:
-                counting = self._counting_of(batch, [index]) or self._refuse_quoted(batch, index)
-            where = batch.under(counting)[index]
+        allowed = [each for each in COUNTINGS if any_unit or each.unit == self._assumed.unit]
+        quoting = [index for index, mention in enumerate(batch.mentions) if mention.quoted is not None]
+        common = batch.counting_of(quoting, allowed)
+        found = list(batch.under(common or self._assumed))
+        for index in () if common else quoting:
+            if not (own := batch.counting_of([index], allowed)):
+                raise self._misquoted(batch, index)
+            found[index] = batch.under(own)[index]
+        for index, where in enumerate(found):
             if NOWHERE in where:
-                self._refuse_nowhere(batch, index)
-            if where != batch.under(self._assumed)[index]:
-                self._recounted[counting] += 1
-                self._first_recounted.setdefault(counting, batch.place)
-            elif batch.mentions[index].quoted is None:
-                unconfirmed.append(index)
-            found.append(where)
-        self._weigh(batch, unconfirmed)
+                raise self._nowhere(batch, index)
+        if not self._stated and common in (PLAIN, None) and len(quoting) < len(found):
+            self._weigh(batch, any_unit)
         return found
 
-    def _counting_of(self, batch: "_Batch", indices: Sequence[int]) -> Counting | None:
-        """The first counting that may be taken unasked, and under which these spans cover the text that they quote."""
-        any_unit = not self._stated and all(batch.mentions[index].any_unit for index in indices)
-        allowed = [counting for counting in COUNTINGS if any_unit or counting.unit == self._assumed.unit]
-        return next((each for each in allowed if all(batch.agrees(index, each) for index in indices)), None)
-
-    def _weigh(self, batch: "_Batch", indices: Sequence[int]) -> None:
-        """Compare some spans, as they were taken, with what each other counting would make of them."""
-        own = batch.ruler.simplest(self._assumed)
-        rivals = [rival for rival in self._evidence if batch.ruler.simplest(rival) != own]
-        assumed = batch.under(own)
-        for index in indices if rivals else ():
-            flawed = flaws(batch.text, *assumed[index])
-            for rival in rivals:
+    def _weigh(self, batch: "_Batch", any_unit: bool) -> None:
+        """Compare the spans that quote no text with what each other counting would make of them."""
+        rivals = [rival for rival in COUNTINGS if batch.ruler.simplest(rival) != PLAIN]
+        for index, (start, end, _, quoted, _) in enumerate(batch.mentions):
+            fits = fits_words(batch.text, start, end)
+            for rival in rivals if quoted is None else ():
                 evidence = self._evidence[rival]
-                if (flawed or not evidence.is_refuted) and (where := batch.under(rival)[index]) != assumed[index]:
-                    evidence.add(batch.place, batch.text, batch.written[index], assumed[index], where)
-                    evidence.suspected |= batch.mentions[index].suspect == rival
+                if (fits and evidence.broken >= _REFUTING) or (where := batch.under(rival)[index]) == (start, end):
+                    continue
+                would_fit = fits_words(batch.text, *where)
+                if would_fit and (not evidence.example or not (fits or evidence.mended)):
+                    evidence.example = f"{batch.covers(index, (start, end))}, and would cover {batch.show(where)}"
+                evidence.add(fits, would_fit)
+                evidence.is_usual |= any_unit and rival.unit != "bytes"
 
     def _remedy(self, counting: Counting) -> str:
         steps = [f"pass --offsets {counting.unit}"] if counting.unit != self._assumed.unit else []
@@ -136,40 +107,37 @@ class Placer:
             steps.append(r"replace each \r\n in the texts with \n")
         return " and ".join(steps)
 
-    def _refuse_quoted(self, batch: "_Batch", index: int) -> NoReturn:
-        start, end = batch.written[index]
+    def _misquoted(self, batch: "_Batch", index: int) -> LongRNNError:
+        mention = batch.mentions[index]
         where = batch.under(self._assumed)[index]
-        found = covered(batch.text, (start, end) if NOWHERE in where else where)
-        if fitting := next((counting for counting in COUNTINGS if batch.agrees(index, counting)), None):
+        if fitting := batch.counting_of([index], COUNTINGS):
             advice = f"Its offsets count {fitting}: pass --offsets {fitting.unit}."
         else:
             advice = "Counting bytes or UTF-16 units does not explain it. Was the text changed after it was labelled?"
-        said = quote(batch.mentions[index].quoted)
-        raise LongRNNError(f"{batch.place}: span {start}-{end} covers {found} but says {said}. {advice}")
+        covers = batch.covers(index, mention[:2] if NOWHERE in where else where)
+        return LongRNNError(f"{covers} but says {quote(mention.quoted)}. {advice}")
 
-    def _refuse_nowhere(self, batch: "_Batch", index: int) -> NoReturn:
-        start, end = batch.written[index]
+    def _nowhere(self, batch: "_Batch", index: int) -> LongRNNError:
+        start, end = batch.mentions[index][:2]
         if self._assumed == PLAIN:
             problem = f"ends after the text, which has {len(batch.text)} characters"
         else:
             problem = f"ends after the text or cuts a character, if offsets count {self._assumed}"
-        possible = [each for each in COUNTINGS if not any(NOWHERE in where for where in batch.under(each))]
-        if fitting := next((counting for counting in possible if counting != self._assumed), None):
+        if fitting := next((each for each in COUNTINGS if NOWHERE not in itertools.chain(*batch.under(each))), None):
             advice = f"Were the offsets counted in {fitting}? Then {self._remedy(fitting)}."
         else:
             advice = "No other --offsets fits either. Was the text changed after it was labelled?"
-        raise LongRNNError(f"{batch.place}: span {start}-{end} {problem}. {advice}")
+        return LongRNNError(f"{batch.place}: span {start}-{end} {problem}. {advice}")
 
 
 class _Batch:
     """Some spans of one text, with their ranges under each counting that has been asked for."""
 
-    def __init__(self, place: str, ruler: Ruler, mentions: Sequence[Mention], written: Sequence[Range]) -> None:
+    def __init__(self, place: str, ruler: Ruler, mentions: list[Mention]) -> None:
         self.place = place
-        self.text: Text = ruler.text
-        self.mentions = mentions
-        self.written = written
         self.ruler = ruler
+        self.text = ruler.text
+        self.mentions = mentions
         self._ranges: dict[Counting, list[Range]] = {}
 
     def under(self, counting: Counting) -> list[Range]:
@@ -178,12 +146,24 @@ class _Batch:
             if (simplest := self.ruler.simplest(counting)) != counting:
                 self._ranges[counting] = self.under(simplest)
             else:
-                edges = self.ruler.positions([offset for pair in self.written for offset in pair], counting)
-                self._ranges[counting] = list(zip(edges[::2], edges[1::2], strict=True))
+                self._ranges[counting] = self.ruler.ranges([mention[:2] for mention in self.mentions], counting)
         return self._ranges[counting]
 
-    def agrees(self, index: int, counting: Counting) -> bool:
-        """Say whether a span covers the text that it quotes. Tools quote a line end as an escape or a space."""
+    def counting_of(self, indices: list[int], countings: Iterable[Counting]) -> Counting | None:
+        """Find the first of some countings under which some spans all cover the text that they quote."""
+        return next((each for each in countings if all(self._agrees(index, each) for index in indices)), None)
+
+    def covers(self, index: int, where: Range) -> str:
+        """Begin a message on what a span covers."""
+        return f"{self.place}: span {self.mentions[index].start}-{self.mentions[index].end} covers {self.show(where)}"
+
+    def show(self, where: Range) -> str:
+        """Quote the start of a range, for a message."""
+        start, end = where
+        return quote(self.text[start : min(end, start + 1000)])
+
+    def _agrees(self, index: int, counting: Counting) -> bool:
+        """Tools quote a line end as an escape or a space."""
         start, end = self.under(counting)[index]
         quoted = self.mentions[index].quoted or ""
         if NOWHERE in (start, end) or end - start > 2 * len(quoted):
@@ -192,9 +172,5 @@ class _Batch:
         return found == quoted or _LINE_ENDS.sub(" ", found) == _LINE_ENDS.sub(" ", quoted)
 
 
-def _whole(offset: Any) -> Any:
-    return int(offset) if type(offset) is float and offset.is_integer() else offset
-
-
-def _is_sound(start: Any, end: Any) -> bool:
-    return type(start) is type(end) is int and 0 <= start < end < 1 << 62
+def _is_sound(mention: Mention) -> bool:
+    return type(mention.start) is type(mention.end) is int and 0 <= mention.start < mention.end < 1 << 62

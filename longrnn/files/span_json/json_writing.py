@@ -17,9 +17,6 @@ DETAILS = ("phase", "gene", "partial")
 
 _PARTIAL = {0: ""} | {bits: f', "partial": "{name}"' for bits, name in OPEN_ENDS.items()}
 _ENCODER = json.JSONEncoder(ensure_ascii=False)
-_USUAL_ESCAPES = {b"\\": rb"\\", b'"': rb"\"", b"\n": rb"\n", b"\r": rb"\r", b"\t": rb"\t", b"\f": rb"\f"}
-"""The backslash comes first, or it would be escaped in the others."""
-_FEWEST_FOR_REPLACING = 4096
 _FEWEST_FOR_A_TABLE = 256
 _LONGEST_LABEL_IN_A_TABLE = 100
 """Every row is as wide as the longest label."""
@@ -27,27 +24,12 @@ _BYTES_BESIDE_A_LABEL = 128
 _MILLION = 1_000_000
 _NEAR_A_TIE = 1e-6
 """In millionths. Far more than the error of multiplying a score by a million, which is about 1e-10."""
-_PADDED = np.array([b"%03d" % number for number in range(1000)], "S4").view(np.uint32)
-_UNPADDED = np.array([b"%d" % number for number in range(1000)], "S4").view(np.uint32)
-_BLANK_FOR_ZERO = np.where(np.arange(1000) > 0, _UNPADDED, 0)
-"""The digits of 0 to 999, as words of four bytes, which NumPy copies faster than strings."""
 
 
 def one_line(value: object) -> str:
     """JSON that stays on one line even for `str.splitlines`, which also breaks at these three."""
     text = _ENCODER.encode(value)
     return text.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
-
-
-def inside_quotes(text: str) -> str:
-    """Give what `one_line` writes between a text's quotes. Ordinary ASCII takes a third of the time."""
-    if len(text) >= _FEWEST_FOR_REPLACING and text.isascii():
-        escaped = text.encode()
-        for character, escape in _USUAL_ESCAPES.items():
-            escaped = escaped.replace(character, escape)
-        if np.frombuffer(escaped, np.uint8).min() >= ord(" "):
-            return escaped.decode()
-    return one_line(text)[1:-1]
 
 
 class SpanObjects:
@@ -83,20 +65,19 @@ def _all_at_once(batch: FoundBatch, label_texts: np.ndarray) -> str:
     rows = batch.rows
     phases = range(1, rows["phase"].max() + 1)
     endings = _encoded(["}, ", *(f', "phase": {phase}}}, ' for phase in phases)])
-    millionths = _millionths(rows["score"])
-    thousandths = millionths // 1000
-    whole = thousandths // 1000
+    whole, *decimals = _digits(_millionths(rows["score"]), fewest=7)
     table = _side_by_side(
         len(rows),
         b'{"start": ',
-        *_whole_numbers(rows["start"] - batch.origin),
+        *_digits(rows["start"] - batch.origin),
         b', "end": ',
-        *_whole_numbers(rows["end"] - batch.origin),
+        *_digits(rows["end"] - batch.origin),
         b', "label": ',
         label_texts.take(rows["label"]),
-        _encoded([', "score": 0.', ', "score": 1.']).take(whole),
-        _PADDED.take(thousandths - 1000 * whole),
-        _PADDED.take(millionths - 1000 * thousandths),
+        b', "score": ',
+        whole,
+        b".",
+        *decimals,
         endings.take(rows["phase"]),
     )
     return table.translate(None, b"\0").decode("utf-8", "surrogatepass").removesuffix(", ")
@@ -125,15 +106,13 @@ def _millionths(scores: np.ndarray) -> np.ndarray:
     return rounded.astype(np.int64)
 
 
-def _whole_numbers(numbers: np.ndarray) -> list[np.ndarray]:
-    """Columns of up to three digits, the most significant first, with no leading zeros."""
+def _digits(numbers: np.ndarray, fewest: int = 1) -> list[np.ndarray]:
+    """A column for each decimal place, the most significant first. Beyond the `fewest`, a leading zero is NUL."""
     columns: list[np.ndarray] = []
-    while True:
-        higher = numbers // 1000
-        digits = numbers - 1000 * higher
-        leading = _BLANK_FOR_ZERO if columns else _UNPADDED
-        if not higher.any():
-            return [leading.take(digits), *reversed(columns)]
-        padded = _PADDED.take(digits)
-        columns.append(padded if higher.all() else np.where(higher > 0, padded, leading.take(digits)))
+    numbers = numbers.astype(np.min_scalar_type(numbers.max()))
+    while len(columns) < fewest or numbers.any():
+        higher = numbers // 10
+        digits = (numbers - 10 * higher + ord("0")).astype(np.uint8)
+        columns.append(digits if len(columns) < fewest else digits * (numbers > 0))
         numbers = higher
+    return columns[::-1]

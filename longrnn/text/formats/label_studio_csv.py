@@ -4,16 +4,16 @@ import itertools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.batches import batched
 from longrnn.files.csv_rows import numbered_rows
 from longrnn.files.input_file import File
+from longrnn.files.layouts import Entry
 from longrnn.files.parts import Part
-from longrnn.files.span_json import exports
-from longrnn.files.span_json.records import Records
+from longrnn.files.span_json.long_records import Parsed
+from longrnn.text.formats import exports
 
 LIMIT = 1 << 22
 """The most characters in a line. A row may have twice as many, for its text and its spans."""
@@ -21,6 +21,7 @@ LIMIT = 1 << 22
 _DELIMITERS = ",;\t"
 _MOST_TITLES = 20
 _OWN_COLUMNS = (*exports.FLAT_TASK_KEYS, "id", "created_at", "updated_at", "lead_time", "agreement", "")
+_LINE = re.compile(r"(?=.)[^\r\n]*\r?\n?", re.DOTALL)
 _IN_A_HEADER = re.compile(r"\b(annotation_id|annotator)\b", re.IGNORECASE)
 _REGIONS = re.compile(r'\[\s*\{\s*"+(start|end|text|labels)"+\s*:')
 
@@ -34,6 +35,10 @@ def recognises(head: str) -> bool:
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read the export. Its texts are kept exactly, with the line ends that they have."""
+    return exports.Exports(reading, labelled=labelled).read(file, _entries(file, reading, labelled))
+
+
+def _entries(file: File, reading: Reading, labelled: bool) -> Iterator[Entry]:
     lines = _lines(file)
     first = next(batched(itertools.islice(lines, _MOST_TITLES), len), [])
     skipped = next((index for index, line in enumerate(first) if _IN_A_HEADER.search(line)), 0)
@@ -52,11 +57,10 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     del first  # a line may be long
     _, header = next(rows, (0, []))
     names = [name.strip().lower() for name in header]
-    records = Records(file.name, reading, labelled=labelled)
     text_column = None
     for line, row in rows:
         place = f"{file.name}, line {line}"
-        if _is_header(row, names):  # as where exports were joined
+        if row == header:  # as where exports were joined
             continue
         if len(row) < len(names) - names.count("") or "".join(row[len(names) :]).strip():
             raise LongRNNError(
@@ -64,14 +68,9 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
             )
         cells = dict(zip(names, row, strict=False))
         text_column = text_column or _text_column(cells, file.name)
-        yield from records.parts(_record(cells, text_column, place, labelled), place, f"{file.name}:{line}")
+        yield Entry(_record(cells, text_column, place, labelled), place, f"{file.name}:{line}")
     if not text_column:
         raise LongRNNError(f"{file.name} has no rows. Remove it, or fill it.")
-    records.finish()
-
-
-def _is_header(row: list[str], names: list[str]) -> bool:
-    return len(row) == len(names) and all(cell.strip().lower() == name for cell, name in zip(row, names, strict=True))
 
 
 def _text_column(cells: dict[str, str], name: str) -> str:
@@ -82,9 +81,9 @@ def _text_column(cells: dict[str, str], name: str) -> str:
     return "text" if "text" in cells else others[0]
 
 
-def _record(cells: dict[str, str], text_column: str, place: str, labelled: bool) -> dict[str, Any]:
+def _record(cells: dict[str, str], text_column: str, place: str, labelled: bool) -> dict[str, Parsed]:
     """A row as the record that JSON-MIN has for it."""
-    record: dict[str, Any] = {key: cells.get(key, "").strip() for key in exports.FLAT_TASK_KEYS}
+    record: dict[str, Parsed] = {key: cells.get(key, "").strip() for key in exports.FLAT_TASK_KEYS}
     if not record["annotation_id"][:1].isdecimal():  # such as a spreadsheet's row of totals
         record["annotation_id"] = None
     record["text"] = cells.get(text_column)
@@ -106,18 +105,13 @@ def _record(cells: dict[str, str], text_column: str, place: str, labelled: bool)
 
 def _lines(file: File) -> Iterator[str]:
     """The lines with their ends, which within a cell are part of its text."""
-    begun: list[str] = []
+    last = ""
     for chunk in file.text():
-        text = begun.pop() + chunk if begun else chunk  # whose first line feed may follow a carriage return
-        whole = max(text.rfind("\n"), text.rfind("\r", 0, -1)) + 1
-        lines = re.findall(r"[^\r\n]*(?:\r\n|\n|\r)", text[:whole])
-        rest = text[whole:]
-        if lines:
-            lines[0] = "".join([*begun, lines[0]])
-            begun = []
-        yield from lines
-        begun += [rest[:-1], rest[-1:]]
-        if sum(map(len, begun)) > LIMIT:
+        if "\n" in chunk or "\r" in chunk:
+            *lines, last = _LINE.findall(last + chunk)
+            yield from lines
+        else:
+            last += chunk
+        if len(last) > LIMIT:
             raise LongRNNError(f"{file.name} has a line of over {LIMIT:,} characters. Export it as JSON instead.")
-    if any(begun):
-        yield "".join(begun)
+    yield from _LINE.findall(last)

@@ -11,8 +11,7 @@ from longrnn.config import Reading
 from longrnn.errors import quote
 from longrnn.files.input_file import File
 from longrnn.files.lines import Lines
-from longrnn.files.offsets.counting import Ruler
-from longrnn.files.offsets.placing import Mention, Placer, in_batches
+from longrnn.files.offsets.placing import Mention, Placer
 from longrnn.files.parts import End, Part, RawSpans
 
 TITLE = re.compile(r"([^\s|]+)\|t\|(.*)")
@@ -32,35 +31,23 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
         articles += bool(TITLE.match(line))
         return articles, _ID.findall(line)[0]
 
-    for _, article in itertools.groupby(filter(str.strip, lines), article_of):
-        yield from _article(article, lines, placer if labelled else None)
+    for own in (group for _, group in itertools.groupby(filter(str.strip, lines), article_of)):
+        first = next(own)
+        place = lines.place
+        if not (title := TITLE.match(first)):
+            raise lines.error(f"{quote(first)} follows no title of its article. Each begins with a line like 12|t|...")
+        second = next(own, "")
+        abstract = _ABSTRACT.match(second)
+        text = f"{title[2]} {abstract[1]}" if abstract else title[2]
+        yield text
+        rest = itertools.chain([second] if second and not abstract else [], own)
+        is_empty = True
+        for batch in placer.placed(place, text, _mentions(rest, lines) if labelled else (), any_unit=True):
+            yield RawSpans(place, [mention[:3] for mention in batch], quoted=True)
+            is_empty = False
+        yield End(place, title[1], labelled, unannotated=is_empty)
     if not articles:
         raise lines.error("the file holds no article. Remove it, or check --format.")
-    placer.finish()
-
-
-def _article(own: Iterator[str], lines: Lines, placer: Placer | None) -> Iterator[Part]:
-    """Read an article's `own` lines. Without a `placer`, its spans are not wanted."""
-    first = next(own)
-    place = lines.place
-    if not (title := TITLE.match(first)):
-        raise lines.error(f"{quote(first)} follows no title of its article. Each begins with a line like 12|t|...")
-    text = title[2]
-    second = next(own, "")
-    if abstract := _ABSTRACT.match(second):
-        text += " " + abstract[1]
-    elif second:
-        own = itertools.chain([second], own)
-    yield text
-    count = 0
-    if placer:
-        ruler = Ruler(text)
-        for batch in in_batches(_mentions(own, lines)):
-            ranges = placer.ranges(place, ruler, batch)
-            spans = [(start, end, mention.labels[0]) for (start, end), mention in zip(ranges, batch, strict=True)]
-            yield RawSpans(place, spans, quoted=True)
-            count += len(spans)
-    yield End(place, title[1], labelled=bool(placer), unannotated=not count)
 
 
 def _mentions(rest: Iterable[str], lines: Lines) -> Iterator[Mention]:
@@ -73,6 +60,4 @@ def _mentions(rest: Iterable[str], lines: Lines) -> Iterator[Mention]:
             raise lines.error(
                 f"{quote(line)} is no span. That has an id, a start, an end, a text and a type, with tabs."
             )
-        start = lines.count(columns[1], "start")
-        end = lines.count(columns[2], "end")
-        yield Mention(start, end, [columns[4].strip()], columns[3], any_unit=True)
+        yield Mention(lines.count(columns[1], "start"), lines.count(columns[2], "end"), columns[4].strip(), columns[3])

@@ -4,12 +4,13 @@ import re
 
 from longrnn.errors import LongRNNError
 from longrnn.files.head import Evidence, Head, Recognition
-from longrnn.files.span_json.jsonl import begins_as_json
-from longrnn.text.formats import conll, label_studio_csv, pubtator
+from longrnn.files.span_json import jsonl
+from longrnn.text.formats import label_studio_csv, pubtator
+from longrnn.text.formats.conll.recognition import has_tags
 
 _PYTHON_PAIRS = re.compile(r"""\s*(\w+\s*=\s*\[\s*[(\[]|\[\s*\(|\[\s*\[(?=\s*'))\s*["']""")
 _CONLLU = re.compile(r"1(-\d+)?(\t[^\t]*){9}")
-_TOKEN_KEY = re.compile(r'"tokens"\s*:\s*\[\s*"')
+_KEY = re.compile(r'"entities"\s*:|"tokens"\s*:\s*\[\s*"')
 
 
 def recognise(head: Head) -> Recognition | None:
@@ -18,13 +19,13 @@ def recognise(head: Head) -> Recognition | None:
         return None
     if format := _overruling(head):
         return Recognition(format, Evidence.OVERRULING)
-    records = head.text if head.labelled else head.text.lstrip().partition("\n")[0]
-    return Recognition("jsonl", Evidence.CLEAR) if begins_as_json(head) and _TOKEN_KEY.search(records) else None
+    return jsonl.recognise(head, _KEY)
 
 
 def _overruling(head: Head) -> str | None:
     is_table = bool(head.reading.feature_columns)
-    if head.named != "conll" and not is_table and not begins_as_json(head) and label_studio_csv.recognises(head.text):
+    may_be_export = head.named != "conll" and not is_table and not jsonl.JSON.match(head.text)
+    if may_be_export and label_studio_csv.recognises(head.text):
         return "label-studio-csv"
     if pubtator.TITLE.match(head.first_line) and any("|a|" in line for line in head.lines[1:3]):
         return "pubtator"
@@ -35,4 +36,4 @@ def _overruling(head: Head) -> str | None:
         )
     if _CONLLU.fullmatch(head.first_line) and head.named != "csv":
         return "conllu"
-    return "conll" if not is_table and conll.has_tags(head.lines, head.reading) else None
+    return "conll" if not is_table and has_tags(head) else None

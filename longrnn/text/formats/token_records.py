@@ -4,37 +4,39 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import token_lists
+from longrnn.files.batches import BATCH_BYTES, SPAN_BYTES, batched
 from longrnn.files.charsets import decode, read_bytes
 from longrnn.files.input_file import File
 from longrnn.files.layouts import Entry, RecordLayout, class_names
 from longrnn.files.lines import LIMIT
 from longrnn.files.long_text import text_of
 from longrnn.files.parts import End, Part
-from longrnn.files.span_json import exports
-from longrnn.files.span_json.long_records import List, LongList
+from longrnn.files.span_json.long_records import List, LongList, Parsed
+from longrnn.text.formats import exports
 from longrnn.wing import DEFAULT_SCHEME
 
 INFO_FILE = "dataset_info.json"
-TOKEN_KEYS = ("tokens", "words")
 
+_TOKEN_KEYS = ("tokens", "words")
 _TAG_KEY = re.compile(r"(.*[_ -])?(tags?|labels?|ner|[ux]?pos)([_-](ids?|str))?", re.IGNORECASE)
 _NO_CLASS = (-1, -100)
 """What Hugging Face gives to the tokens of a test set, and what PyTorch leaves out of its loss."""
 _SAMPLED_TAGS = 50_000
-_SAMPLED_CHARACTERS = 1 << 22
 
 
 class _Sentence(NamedTuple):
-    tokens: Any
-    tags: Any
+    tokens: Parsed
+    tags: Parsed
     end: End
+
+    def size(self) -> int:
+        """Estimate the bytes that it takes."""
+        return BATCH_BYTES if isinstance(self.tokens, LongList) else SPAN_BYTES + len(repr(self))
 
 
 class TokenRecords(RecordLayout):
@@ -42,124 +44,46 @@ class TokenRecords(RecordLayout):
 
     def uses(self, key: str) -> bool:
         """Say whether a key may hold tokens or their tags."""
-        return is_used(key, self.reading)
+        return key in _TOKEN_KEYS or key == self.reading.label_column or bool(_TAG_KEY.fullmatch(key))
 
-    def suits(self, record: Any) -> bool:
+    def suits(self, record: Parsed) -> bool:
         """Take a record that has tokens. If it has a text too, only their tags are a reason."""
-        if not (key := token_key(record)):
+        if (tokens := _tokens(record)) is None:
             return False
-        if not any(key in record for key in exports.CONTENT_KEYS):
+        if not record.keys() & exports.CONTENT_KEYS:
             return True
-        has_tags = any(len(record[tags]) == len(record[key]) > 0 for tags in tag_keys(record, self.reading))
-        is_asked_for = self.reading.label_column in record or not exports.has_spans(record)
-        return self.labelled and has_tags and is_asked_for
+        has_tags = any(len(record[key]) == len(tokens) > 0 for key in self._tag_keys(record))
+        return self.labelled and has_tags and (self.reading.label_column in record or not exports.has_spans(record))
 
-    def read(self, file: File, entries: Iterable[Entry], features: object = None) -> Iterator[Part]:
-        """Read each record as a document."""
-        return _read(file, entries, self.reading, labelled=self.labelled, features=features)
+    def read(self, file: File, entries: Iterable[Entry], features: Parsed = None) -> Iterator[Part]:
+        """Read each record as a document. The first batch of them that has tags shows whether all are plain."""
+        names = _Names(file, features)
+        plain = None
+        for batch in batched((self._sentence(entry, names) for entry in entries), _Sentence.size):
+            if plain is None and any(sentence.tags for sentence in batch):
+                sample = (tag for sentence in batch for tag in sentence.tags or ())
+                plain = token_lists.are_plain(itertools.islice(sample, _SAMPLED_TAGS))
+            yield token_lists.opening(file.name, file.format._replace(scheme=DEFAULT_SCHEME), plain=bool(plain))
+            for tokens, tags, end in batch:
+                yield from token_lists.parts_of_tokens(tokens, tags, end.place, plain=bool(plain))
+                yield end
 
+    def _sentence(self, entry: Entry, names: "_Names") -> _Sentence:
+        record, place, default_id = entry
+        if (tokens := _tokens(record)) is None:
+            raise LongRNNError(f'{place}: {quote(record)} has no "tokens" that is a list of strings, as the first has.')
+        key = self._tag_key(record, place) if self.labelled and tokens else None
+        has_tags = key and not all(tag in token_lists.NO_TAG or tag in _NO_CLASS for tag in record[key])
+        tags = names.of(record[key], key, place) if key and has_tags else None
+        id = default_id if record.get("id") is None else record["id"]
+        return _Sentence(tokens, tags, End(place, id, tags is not None))
 
-def is_used(key: str, reading: Reading) -> bool:
-    """Say whether a record's key may hold its tokens or their tags."""
-    return key in TOKEN_KEYS or key == reading.label_column or bool(_TAG_KEY.fullmatch(key))
+    def _tag_keys(self, record: dict[str, Parsed]) -> list[str]:
+        return [key for key, items in record.items() if _is_flat(items) and key not in _TOKEN_KEYS and self.uses(key)]
 
-
-def token_key(record: object) -> str | None:
-    """Find the key under which a record has a list of strings as its tokens."""
-    for key in TOKEN_KEYS if isinstance(record, dict) else ():
-        tokens = record.get(key)  # type: ignore[attr-defined]
-        if isinstance(tokens, List) and not isinstance(next(iter(tokens), ""), dict | list):
-            return key
-    return None
-
-
-def tag_keys(record: dict[str, Any], reading: Reading) -> list[str]:
-    """List the keys that have tags, and not spans, by their names and their first items."""
-    lists = {key: items for key, items in record.items() if key not in TOKEN_KEYS and isinstance(items, List)}
-    flat = [key for key, items in lists.items() if not isinstance(next(iter(items), ""), dict | list)]
-    return [key for key in flat if is_used(key, reading)]
-
-
-def _read(
-    file: File, entries: Iterable[Entry], reading: Reading, *, labelled: bool, features: Any = None
-) -> Iterator[Part]:
-    tags = _Tags(file, reading, features)
-    sentences = (_sentence(entry, tags if labelled else None) for entry in entries)
-    first = []
-    sample: list[object] = []
-    size = 0
-    for sentence in sentences:
-        first.append(sentence)
-        sample += itertools.islice(sentence.tags or (), _SAMPLED_TAGS)
-        size += 100 + sum(map(_characters, (sentence.tokens, sentence.tags, sentence.end.id)))
-        if not labelled or len(sample) >= _SAMPLED_TAGS or (sample and size > _SAMPLED_CHARACTERS):
-            break
-        if not sample:
-            yield from _parts(file, [first.pop()], plain=False)
-    yield from _parts(file, itertools.chain(first, sentences), plain=token_lists.are_plain(sample))
-
-
-def _characters(value: object) -> int:
-    return _SAMPLED_CHARACTERS if isinstance(value, LongList | _LongTags) else len(str(value))
-
-
-def _parts(file: File, sentences: Iterable[_Sentence], *, plain: bool) -> Iterator[Part]:
-    yield token_lists.opening(file.name, file.format._replace(scheme=DEFAULT_SCHEME), plain=plain)
-    for tokens, tags, end in sentences:
-        yield from token_lists.parts_of_tokens(tokens, tags, end.place, plain=plain)
-        yield end
-
-
-def _sentence(entry: Entry, tags: "_Tags | None") -> _Sentence:
-    record, place, default_id = entry
-    if not (key := token_key(record)):
-        raise LongRNNError(f'{place}: {quote(record)} has no "tokens" that is a list of strings, as the first has.')
-    found = tags.of(record, place) if tags and len(record[key]) else None
-    id = default_id if record.get("id") is None else record["id"]
-    return _Sentence(record[key], found, End(place, id, found is not None))
-
-
-@dataclass
-class _LongTags:
-    """Tags on disk, which get their names as they are read."""
-
-    tags: LongList
-    named: Callable[[object], object]
-
-    def __len__(self) -> int:
-        return len(self.tags)
-
-    def __iter__(self) -> Iterator[object]:
-        return map(self.named, self.tags)
-
-
-class _Tags:
-    """Finds each record's tags, and gives names to those that are numbers."""
-
-    def __init__(self, file: File, reading: Reading, features: Any) -> None:
-        self._file = file
-        self._reading = reading
-        self._own_features = features
-        self._names: dict[str, Sequence[str]] = {}
-
-    def of(self, record: dict[str, Any], place: str) -> Iterable[object] | None:
-        """Give a record's tags, or None if it is unlabelled."""
-        if not (key := self._key(record, place)):
-            return None
-        tags = record[key]
-        if all(tag in token_lists.NO_TAG or tag in _NO_CLASS for tag in tags):
-            return None
-
-        def named(tag: object) -> object:
-            return self._name(tag, key, place) if type(tag) is int else tag
-
-        if isinstance(tags, LongList):
-            return _LongTags(tags, named)
-        return list(map(named, tags)) if int in map(type, tags) else tags
-
-    def _key(self, record: dict[str, Any], place: str) -> str | None:
-        keys = tag_keys(record, self._reading)
-        named = self._reading.label_column
+    def _tag_key(self, record: dict[str, Parsed], place: str) -> str | None:
+        keys = self._tag_keys(record)
+        named = self.reading.label_column
         if named in keys:
             return named
         # A number is that of a column of CoNLL, on which the model may have been trained.
@@ -172,6 +96,31 @@ class _Tags:
         if len(keys) > 1:
             raise LongRNNError(f"{place}: there are tags under {quote(keys)}. Choose one with --label-column.")
         return keys[0] if keys else None
+
+
+def _tokens(record: Parsed) -> Parsed:
+    lists = map(record.get, _TOKEN_KEYS) if isinstance(record, dict) else ()
+    return next(filter(_is_flat, lists), None)
+
+
+def _is_flat(items: Parsed) -> bool:
+    """Whether this is a list of tokens or of tags, and not of spans, by its first item."""
+    return isinstance(items, List) and not isinstance(next(iter(items), ""), dict | list)
+
+
+class _Names:
+    """The names of tags that are numbers: from the file's own description of its features, or from one beside it."""
+
+    def __init__(self, file: File, features: Parsed) -> None:
+        self._file = file
+        self._own_features = features
+        self._names: dict[str, Sequence[str]] = {}
+
+    def of(self, tags: Parsed, key: str, place: str) -> Parsed:
+        """Give a record's tags, with a name in place of each number."""
+        if isinstance(tags, LongList):
+            return LongList(self.of(batch, key, place) for batch in tags.batches())
+        return [self._name(tag, key, place) if type(tag) is int else tag for tag in tags]
 
     def _name(self, number: int, key: str, place: str) -> str | None:
         if number in _NO_CLASS:
@@ -192,7 +141,7 @@ class _Tags:
         return names[number]
 
     @functools.cached_property
-    def _features_beside(self) -> Any:
+    def _features_beside(self) -> Parsed:
         path = self._file.path.with_name(INFO_FILE)
         if self._file.pipe is not None or not path.is_file():
             return None

@@ -5,216 +5,175 @@ The text is the tokens parted by spaces. A sentence is a document, unless `-DOCS
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.files import token_lists
+from longrnn.files.batches import batched
 from longrnn.files.input_file import File
-from longrnn.files.parts import SPANS_IN_A_PART, End, Part
+from longrnn.files.parts import End, Part, SourceLines
+from longrnn.files.token_lists import PREFIXED, TokenText, opening, tag_problem
 from longrnn.text.formats.conll import rows
-from longrnn.text.formats.conll.layout import Layout, layout_of
-from longrnn.text.formats.conll.source import Recorder
-from longrnn.text.formats.conll.writer import Shape
+from longrnn.text.formats.conll.layout import Layout, Sample, layout_of
+from longrnn.text.formats.conll.source import HEADER, Block, Line
+from longrnn.text.formats.conll.writer import FORMAT, Shape, is_bare
 
 _SAMPLED_LINES = 10_000
-_SAMPLED_CHARACTERS = 1 << 20
-_WIDEST_AT_ONCE = 64
-"""A pattern for more columns would take longer to compile than it saves."""
+_BYTES_OF_A_CHARACTER = 4
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read CoNLL columns as text, with the spans that the tags stand for."""
     lines = file.lines()
-    first = _first_lines(iter(lines))
-    layout = layout_of(first, file.name, reading, labelled=labelled)
-    if layout.plain:
-        yield token_lists.opening(file.name, file.format, plain=True)
-    shape = None if labelled else Shape.of(layout, reading)
-    reader = _Reader(file, layout, shape)
-    for block in itertools.chain(["\n".join([*first, ""])], lines.blocks()):
-        yield from reader.take_block(block)
-    yield from reader.finish()
-
-
-def _first_lines(lines: Iterator[str]) -> list[str]:
-    first = []
-    size = 0
-    for line in lines:
-        first.append(line)
-        size += len(line)
-        if len(first) == _SAMPLED_LINES or size >= _SAMPLED_CHARACTERS:
-            break
-    return first
+    first = next(batched(itertools.islice(lines, _SAMPLED_LINES), lambda line: _BYTES_OF_A_CHARACTER * len(line)), [])
+    layout = layout_of(Sample(first, file.name, reading), reading, labelled=labelled)
+    yield opening(file.name, file.format, plain=layout.plain)
+    if not labelled:
+        yield SourceLines(Block(FORMAT, [], Shape.of(layout, reading)._asdict()))
+    yield from _Reader(file.name, layout).parts(itertools.chain([first], lines.blocks()))
 
 
 def _ordinary_lines(layout: Layout) -> re.Pattern[str]:
-    """Matches consecutive lines that need no closer look: the usual cells, single blanks between, and sound tags.
+    """Matches a run of lines that need only be split at their blanks, or else any one line.
 
-    No line that may be a comment, a marker, a header or Label Studio's is among them.
+    None of such a run can be a comment, a marker, a header or Label Studio's, or has an empty cell or a space in one.
     """
-    width = layout.sample.width
-    if not 1 + bool(layout.tags) <= width <= _WIDEST_AT_ONCE:
-        return re.compile("(?!)")
-    cells = [r"(?!-[DdX])[^ \t\n]++"] * width
-    for column in layout.tags:
-        cells[column] = r"(?!_\s)" + cells[column] if layout.plain else r"(?:O|[BIESLUM][-_][^ \t\n]++)"
-    start = "|".join(map(re.escape, ["#", *(layout.sample.header or ())[:1]]))
-    line = "|".join(blank.join(cells) for blank in "\t ")
-    return re.compile(rf"^(?:(?!{start})(?:{line})\n){{1,{SPANS_IN_A_PART}}}", re.MULTILINE)
+    cell = r"(?!-[DdX])\S++"
+    others = layout.sample.width - 1
+    starts = ["#" if layout.token else r"#(?:\s|.*=)", *map(re.escape, (layout.sample.header or [])[:1])]
+    line = rf"(?!{'|'.join(starts)}){cell}(?:(?:\t{cell}){{{others}}}|(?: +{cell}){{{others}}}) *\n"
+    return re.compile(rf"((?:{line})++)|(.*)\n")
 
 
 class _Reader:
-    """Turns lines into parts. Given the `shape` of a file that is being tagged, it also records the lines."""
+    """Turns lines into parts, a sentence at a time. Where no tags are read, it also keeps the lines for the writer."""
 
-    def __init__(self, file: File, layout: Layout, shape: Shape | None) -> None:
-        self.name = file.name
-        self.layout = layout
-        self.recorder = Recorder(file.format.name, shape._asdict()) if shape else None
-        self.bare = bool(shape and shape.bare)
-        self.number = 0
-        self.text: token_lists.TokenText | None = None
-        self.id = ""
-        self.previous = ""
-        """The token before, within the sentence."""
-        self.grouped = False
-        self.is_empty = True
-        self._ordinary = _ordinary_lines(layout)
+    def __init__(self, name: str, layout: Layout) -> None:
+        self._name = name
+        self._layout = layout
+        self._lines: list[str] = []
+        """The lines of tokens that wait to be added to the text."""
+        self._cells: list[str] = []
+        """Those of the waiting lines, end to end."""
+        self._number = 1
+        """That of the first waiting line."""
+        self._text: TokenText | None = None
+        self._id = ""
+        self._previous = ""
+        """The token that was added last, within the sentence."""
+        self._grouped = False
+        self._sound_tags: set[str] = set()
+        self._kept: list[Line] = []
 
-    def take_block(self, block: str) -> Iterator[Part]:
-        """Read the next lines, each with its line feed, and give the parts that they complete."""
-        done = 0
-        for match in itertools.chain(self._ordinary.finditer(block), [None]):
-            for line in block[done : match.start() if match else None].split("\n")[:-1]:
-                yield from self._take(line)
-            if match:
-                yield from self._take_ordinary(match[0][:-1])
-                done = match.end()
+    def parts(self, blocks: Iterable[list[str]]) -> Iterator[Part]:
+        """Read all lines."""
+        pattern = _ordinary_lines(self._layout)
+        for block in blocks:
+            for run, line in pattern.findall("\n".join([*block, ""])):
+                if run:
+                    self._lines += run[:-1].split("\n")
+                    self._cells += run.split()
+                else:
+                    yield from self._line(line)
+            yield from self._add_waiting() + self._kept_lines()
+        if not self._id:
+            raise LongRNNError(f"{self._name} holds no token. Remove it, or check --format.")
+        yield from self._line("") if self._previous else ()
+        yield from self._close()
 
-    def _take_ordinary(self, lines: str) -> list[Part]:
-        """Do at once what `_take` does for each of some lines, at a fraction of the cost."""
-        layout = self.layout
-        width = layout.sample.width
-        self.number += 1
-        text = self.text or self._open()
-        cells = lines.replace("\t", " ").replace("\n", " ").split(" ")
-        tokens = cells[layout.token :: width]
-        self.number += len(tokens) - 1
-        if layout.joined:
-            blanks = list(map(self._blank_between, [self.previous, *tokens], tokens))
-        else:
-            blanks = [self._blank_between(self.previous, tokens[0]), *[" "] * (len(tokens) - 1)]
-        starts = text.extend(blanks, tokens, [cells[column % width :: width] for column in layout.tags])
-        self.previous = tokens[-1]
-        parts = text.parts() if text.is_full else []
-        if self.recorder:
-            self.recorder.extend([f"{token}\t_" for token in tokens] if self.bare else lines.split("\n"), starts)
-            if self.recorder.is_full:
-                parts.append(self.recorder.part())
-        return parts
-
-    def _take(self, line: str) -> list[Part]:
-        """Read the next line, and give the parts that it completes."""
-        self.number += 1
+    def _line(self, line: str) -> list[Part]:
+        """Take any one line, and give the parts that it completes."""
+        layout = self._layout
         cells = rows.fields(line)
-        parts: list[Part] = []
-        if not cells:
-            parts = self._end_sentence()
-        elif rows.starts_document(cells):
-            self._part_from_marker()
-            parts = self._close()
-            self.grouped = True
+        is_marker = bool(cells) and rows.starts_document(cells)
+        is_header = cells == layout.sample.header
+        in_sentence = bool(self._lines or self._previous)
+        if cells and not (is_marker or is_header or layout.is_comment(line, cells, in_sentence=in_sentence)):
+            self._cells += self._of_usual_width(line, cells)
+            self._lines.append(line)
+            return []
+        parts = self._add_waiting()
+        if is_marker:
+            parts += self._close()
+            self._grouped = True
             self._open()
-            self._keep(f"{rows.DOCSTART}\tO\n" if self.bare else line)
-        elif cells == self.layout.sample.header:
-            self._keep(line, header=True)
-        elif self.layout.is_comment(line, cells, in_sentence=bool(self.previous)):
-            if not self.bare:
-                self._keep(line)
-        else:
-            parts = self._add(line, cells)
-        if self.recorder and self.recorder.is_full:
-            parts.append(self.recorder.part())
+            line = f"{rows.DOCSTART}\tO" if is_bare(layout) else line
+        self._kept.append((line if cells else "", HEADER if is_header else None))
+        if not cells:
+            parts += self._end_sentence() if self._grouped else self._close()
+        self._number += 1
         return parts
 
-    def finish(self) -> list[Part]:
-        """Give all that is left."""
-        if self.is_empty:
-            raise LongRNNError(f"{self.name} holds no token. Remove it, or check --format.")
-        parts = self._end_sentence() if self.previous else []
-        parts += self._close()
-        return [*parts, self.recorder.part()] if self.recorder else parts
+    def _of_usual_width(self, line: str, cells: list[str]) -> list[str]:
+        """Where the other lines have only a token, it may have spaces. Where no tags are read, any width will do."""
+        width = self._layout.sample.width
+        if width == 1 and "\t" not in line and not PREFIXED.fullmatch(cells[-1]):
+            cells = [" ".join(cells)]
+        if len(cells) < width and line.lstrip(" ").startswith("\t"):
+            cells = ["", *cells]
+        cells = rows.padded(line, cells, width)
+        if self._layout.tags and len(cells) != width:
+            problem = f"{quote(' '.join(cells))} has {len(cells)} columns, and most lines have {width}"
+            raise self._error(len(self._lines), f"{problem}. Each line needs a token and a tag.")
+        cells = (cells + [""] * width)[:width]
+        if not cells[self._layout.token]:
+            raise self._error(len(self._lines), f"{quote(line)} has no token in column {self._layout.token}.")
+        return cells
 
-    def _keep(self, line: str, *, header: bool = False) -> None:
-        if self.recorder:
-            self.recorder.add(line, header=header)
-
-    def _part_from_marker(self) -> None:
-        if self.bare and self.previous:
-            self._keep("")
-        self.previous = ""
-
-    def _end_sentence(self) -> list[Part]:
-        if self.previous or not self.bare:
-            self._keep("")
-        self.previous = ""
-        if self.text:
-            self.text.end_sentence()
-        return [] if self.grouped else self._close()
-
-    def _open(self) -> token_lists.TokenText:
-        place = f"{self.name}, line {self.number}"
-        self.text = token_lists.TokenText(place, plain=self.layout.plain, columns=len(self.layout.tags))
-        self.id = f"{self.name}:{self.number}"
-        self.is_empty = False
-        return self.text
-
-    def _close(self) -> list[Part]:
-        text = self.text
-        if text is None:
+    def _add_waiting(self) -> list[Part]:
+        if not self._lines:
             return []
-        self.text = None
-        text.end_sentence()
-        end = End(text.place, self.id, bool(self.layout.tags) and (text.has_tags or not text.length))
-        return [*text.parts(), self.recorder.part(), end] if self.recorder else [*text.parts(), end]
+        layout = self._layout
+        text = self._text or self._open()
+        tokens = self._cells[layout.token :: layout.sample.width]
+        tags = [self._checked(self._cells[column :: layout.sample.width]) for column in layout.tags]
+        blanks = list(map(_blank_between, [self._previous, *tokens], tokens)) if layout.joined else [" "] * len(tokens)
+        blanks[0] = blanks[0] if self._previous else "\n"
+        parts = text.add(blanks, [token.replace(" ", rows.INNER_SPACE) for token in tokens], tags)
+        if not tags:
+            lines = [f"{token}\t_" for token in tokens] if is_bare(layout) else self._lines
+            self._kept += zip(lines, (start for start, _ in text.words), strict=True)
+        self._previous = tokens[-1]
+        self._number += len(tokens)
+        self._lines = []
+        self._cells = []
+        return parts
 
-    def _add(self, line: str, cells: list[str]) -> list[Part]:
-        layout = self.layout
-        text = self.text or self._open()
-        tags = self._tags(line, cells) if layout.tags else ()
-        token = layout.token_of(line, cells)
-        if not token:
-            raise self._error(f"{quote(line)} has no token in column {layout.token}. Give it one, or remove the line.")
-        start = text.add(self._blank_between(self.previous, token), token.replace(" ", rows.INNER_SPACE), tags)
-        self.previous = token
-        if self.recorder:
-            self.recorder.add(f"{token}\t_" if self.bare else line, start)
-        return text.parts() if text.is_full else []
-
-    def _blank_between(self, previous: str, token: str) -> str:
-        if not previous:
-            return "\n"
-        if not self.layout.joined:
-            return " "
-        edges = previous[-1] + token[0]
-        return " " if edges.isascii() and edges.isalnum() and len(previous + token) > 2 else ""
-
-    def _tags(self, line: str, cells: list[str]) -> list[str]:
-        width = self.layout.sample.width
-        if len(cells) < width <= len(cells) + rows.empty_cells_after(line):
-            cells = cells + [""] * (width - len(cells))
-        if len(cells) != width or width == 1:
-            needed = f"most lines have {width}" if len(cells) != width else "the tag is missing"
-            raise self._error(
-                f"{quote(' '.join(cells))} has {len(cells)} columns, and {needed}. Each line needs a token and a tag."
-            )
-        tags = [cells[column] for column in self.layout.tags]
-        for tag in tags:
-            if problem := token_lists.tag_problem(tag, plain=self.layout.plain):
-                raise self._error(
-                    f"{problem} If the tags are in another column, give its number, from 0, with --label-column."
-                )
+    def _checked(self, tags: Sequence[str]) -> Sequence[str]:
+        if not (self._layout.plain or self._sound_tags.issuperset(tags)):
+            for index, tag in enumerate(tags):
+                if problem := tag_problem(tag, plain=False):
+                    advice = "If the tags are in another column, give its number, from 0, with --label-column."
+                    raise self._error(index, f"{problem} {advice}")
+            self._sound_tags.update(tags)
         return tags
 
-    def _error(self, problem: str) -> LongRNNError:
-        return LongRNNError(f"{self.name}, line {self.number}: {problem}")
+    def _open(self) -> TokenText:
+        self._text = TokenText(f"{self._name}, line {self._number}", plain=self._layout.plain)
+        self._id = f"{self._name}:{self._number}"
+        return self._text
+
+    def _end_sentence(self) -> list[Part]:
+        self._previous = ""
+        return self._text.end_sentence() if self._text else []
+
+    def _close(self) -> list[Part]:
+        parts = self._end_sentence() + self._kept_lines()
+        if text := self._text:
+            parts.append(End(text.place, self._id, bool(self._layout.tags) and (text.has_tags or not text.length)))
+        self._text = None
+        return parts
+
+    def _kept_lines(self) -> list[Part]:
+        kept = self._kept
+        self._kept = []
+        return [SourceLines(Block(FORMAT, kept))] if kept and not self._layout.tags else []
+
+    def _error(self, index: int, problem: str) -> LongRNNError:
+        return LongRNNError(f"{self._name}, line {self._number + index}: {problem}")
+
+
+def _blank_between(previous: str, token: str) -> str:
+    """Among characters that are joined, words in Latin letters keep a space between them."""
+    edges = previous[-1:] + token[0]
+    return " " if edges.isascii() and edges.isalnum() and len(previous + token) > 2 else ""

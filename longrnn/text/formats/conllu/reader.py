@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import re
 from collections.abc import Iterable, Iterator
 
 from longrnn.config import Reading
@@ -10,8 +9,8 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.files import token_lists
 from longrnn.files.batches import batched
 from longrnn.files.input_file import File
-from longrnn.files.parts import SENTENCE, TOKEN, End, Part, RawSpans, RawWords
-from longrnn.text.formats.conll.source import Recorder
+from longrnn.files.parts import SENTENCE, TOKEN, End, Part, RawSpans, RawWords, SourceLines
+from longrnn.text.formats.conll.source import Block, Line
 from longrnn.text.formats.conll.words import is_unspaced_script
 from longrnn.text.formats.conllu.sentences import (
     FEATS,
@@ -25,7 +24,6 @@ from longrnn.text.formats.conllu.sentences import (
 )
 
 _SAMPLE = 200
-_BLANKS = re.compile(r"\s*")
 
 log = logging.getLogger(__name__)
 
@@ -37,46 +35,34 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     if named and labelled and column is None:
         choices = ", ".join(f"{name} ({number})" for name, number in TAG_COLUMNS.items())
         raise LongRNNError(f"{file.name}: --label-column is {quote(named)}. In CoNLL-U it must be one of {choices}.")
-    lines = file.lines()
-    sentences = sentences_of(lines)
+    sentences = sentences_of(file.lines())
     sample = next(batched(itertools.islice(sentences, _SAMPLE), lambda sentence: sentence.size), [])
-    if not any(sentence.forms or sentence.documents for sentence in sample):
-        raise LongRNNError(f"{lines.name} holds no sentence. Remove it, or check --format.")
-    if not sample[0].documents:  # the first document needs no `# newdoc`
-        sample[0].documents.append(lines.name)
-    usual_gap = _usual_gap(sample, lines.name) if column is None else ""
+    if not any(sentence.forms or sentence.document for sentence in sample):
+        raise LongRNNError(f"{file.name} holds no sentence. Remove it, or check --format.")
+    usual_gap = _usual_gap(sample, file.name) if column is None else ""
     sentences = itertools.chain(iter(sample), sentences)  # an iterator lets go of its list, which may be large
     del sample
-    if column is None:
-        yield from _running_text(sentences, lines.name, usual_gap, labelled)
-    else:
-        if named and named.strip().isdecimal():
-            title = next(name for name, number in TAG_COLUMNS.items() if number == column)
-            log.info(f"{file.name}: column {column}, counted from 0, is {title}.")
-        yield token_lists.opening(file.name, file.format, plain=True)
-        yield from _tagged_words(sentences, file, column, labelled)
+    yield token_lists.opening(file.name, file.format, plain=column is not None)
+    for own in (group for _, group in itertools.groupby(sentences, lambda sentence: sentence.document)):
+        first = next(own)
+        id = first.id or (f"{file.name}:{first.place.split()[-1]}" if first.document else file.name)
+        end = End(first.place, id, labelled)
+        own = itertools.chain(iter([first]), own)
+        del first
+        yield from _running_text(own, end, usual_gap) if column is None else _tagged_words(own, end, column)
 
 
-def _tagged_words(sentences: Iterable[Sentence], file: File, column: int, labelled: bool) -> Iterator[Part]:
-    """The text is the syntactic words, parted by spaces, with a sentence a line."""
-    end = None
-    text = token_lists.TokenText("", plain=True)
-    recorder = Recorder(file.format.name, None)
+def _tagged_words(sentences: Iterable[Sentence], end: End, column: int) -> Iterator[Part]:
+    """A document whose text is the syntactic words, parted by spaces, with a sentence a line."""
+    text = token_lists.TokenText(end.place, plain=True)
     for sentence in sentences:
-        for name in sentence.documents:
-            if end:
-                yield end._replace(labelled=text.has_tags)
-            end = _end(sentence, name, file.name, labelled)
-            text = token_lists.TokenText(sentence.place, plain=True)
-        starts = []
-        for index, (word, tag) in enumerate(zip(sentence.words, _tags(sentence, column), strict=True)):
-            form = word[FORM].strip() or "_"
-            starts.append(text.add(" " if index else "\n", form, [tag] if labelled else ()))
-        yield from text.parts()
-        if not labelled:
-            _record(sentence, iter(starts), recorder)
-            yield recorder.part()
-    assert end
+        if forms := [word[FORM].strip() or "_" for word in sentence.words]:
+            blanks = ["\n", *[" "] * (len(forms) - 1)]
+            yield from text.add(blanks, forms, [_tags(sentence, column)] if end.labelled else ())
+        if not end.labelled:
+            words = iter(text.words)
+            lines: list[Line] = [(line, next(words)[0] if is_word else None) for line, is_word in sentence.lines]
+            yield SourceLines(Block("conllu", [*lines, ("", None)] if forms else lines))
     yield end._replace(labelled=text.has_tags)
 
 
@@ -88,29 +74,11 @@ def _tags(sentence: Sentence, column: int) -> list[str]:
     return tags
 
 
-def _record(sentence: Sentence, starts: Iterator[int], recorder: Recorder) -> None:
-    for line, is_word in sentence.lines:
-        recorder.add(line, next(starts) if is_word else None)
-    if sentence.words:
-        recorder.add("")
-
-
-def _end(sentence: Sentence, name: str | None, file_name: str, labelled: bool) -> End:
-    return End(sentence.place, name or f"{file_name}:{sentence.place.split()[-1]}", labelled)
-
-
-def _running_text(sentences: Iterable[Sentence], file_name: str, usual_gap: str, labelled: bool) -> Iterator[Part]:
-    end = None
+def _running_text(sentences: Iterable[Sentence], end: End, usual_gap: str) -> Iterator[Part]:
+    """A document of raw text, with its tokens and sentences."""
     at = 0
     gap = ""
-    for sentence in sentences:
-        for name in sentence.documents:
-            if end:
-                yield end
-            end = _end(sentence, name, file_name, labelled)
-            at = 0
-        if not sentence.forms:
-            continue
+    for sentence in (sentence for sentence in sentences if sentence.forms):
         gaps = [usual_gap if gap is None else gap for gap in sentence.gaps]
         text = sentence.text or "".join(form + gap for form, gap in zip(sentence.forms, gaps, strict=True)).rstrip()
         if not at:
@@ -123,15 +91,14 @@ def _running_text(sentences: Iterable[Sentence], file_name: str, usual_gap: str,
         try:
             spans = _spans(sentence, text, at + len(before))
         except LongRNNError:
-            if labelled:
+            if end.labelled:
                 raise
             spans = []  # its text can still be tagged, if without given words
         yield RawWords([(start, stop) for start, stop, _ in spans[:-1]])
-        if labelled:
+        if end.labelled:
             yield RawSpans(sentence.place, spans)
         at += len(before) + len(text)
         gap = gaps[-1]
-    assert end
     yield end
 
 
@@ -144,7 +111,6 @@ def _usual_gap(sample: list[Sentence], name: str) -> str:
         return " "
     text = "".join(form for sentence in sample for form in sentence.forms)
     if is_unspaced_script(text):
-        log.info(f"{name} records no spacing, and its script uses none, so its forms are joined without spaces.")
         return ""
     log.warning(f"{name} has no `# text` and no SpaceAfter=No, so spaces part all its tokens, which makes them easy.")
     return " "
@@ -156,7 +122,8 @@ def _spans(sentence: Sentence, text: str, origin: int) -> list[tuple[int, int, s
     for form in sentence.forms:
         start = -1
         for piece in form.split():  # a space in a form may be any blank in the text
-            at = _skip_blanks(text, at)
+            while text[at : at + 1].isspace():
+                at += 1
             if not text.startswith(piece, at):
                 raise _mismatch(sentence, f"the form {quote(form)} comes next", text[at:])
             start = at if start < 0 else start
@@ -165,11 +132,6 @@ def _spans(sentence: Sentence, text: str, origin: int) -> list[tuple[int, int, s
     if at < len(text):
         raise _mismatch(sentence, "the tokens end", text[at:])
     return [*spans, (origin, origin + at, SENTENCE)]
-
-
-def _skip_blanks(text: str, at: int) -> int:
-    match = _BLANKS.match(text, at)
-    return match.end() if match else at
 
 
 def _mismatch(sentence: Sentence, what: str, rest: str) -> LongRNNError:

@@ -28,8 +28,10 @@ class Sentence:
 
     place: str = ""
     text: str | None = None
-    documents: list[str | None] = field(default_factory=list)
-    """The ids of the documents that begin here. All but the last are empty."""
+    document: int = 0
+    """How many `# newdoc` comments have come so far."""
+    id: str | None = None
+    """That of the document that begins here."""
     paragraph: bool = False
     forms: list[str] = field(default_factory=list)
     gaps: list[str | None] = field(default_factory=list)
@@ -54,8 +56,9 @@ def tag_column(name: str | None) -> int | None:
 
 
 def sentences_of(lines: Lines) -> Iterator[Sentence]:
-    """Read each sentence. The last may have no words, but only comments."""
+    """Read each sentence. One of only comments stands for an empty document, or for the end of the file."""
     sentence = Sentence()
+    has_newdoc = False
     covered = 0
     for line in itertools.chain(lines, [""]):
         words = len(sentence.words)
@@ -64,11 +67,18 @@ def sentences_of(lines: Lines) -> Iterator[Sentence]:
                 raise lines.error(f"the sentence ends at word {words}, inside a multiword token. Is it cut short?")
             if sentence.forms:
                 yield sentence
-                sentence = Sentence()
+                sentence = Sentence(document=sentence.document)
+                has_newdoc = False
                 covered = 0
             continue
-        sentence.place = sentence.place or lines.place
         line = line.lstrip("\ufeff ")
+        comment = _COMMENT.fullmatch(line)
+        if comment and comment[1].lower() == "newdoc" and not sentence.forms:
+            if has_newdoc:
+                yield sentence
+                sentence = Sentence(document=sentence.document)
+            has_newdoc = True
+        sentence.place = sentence.place or lines.place
         sentence.characters += len(line)
         if len(sentence.lines) == _MOST_LINES or sentence.characters > _MOST_CHARACTERS:
             raise lines.error(
@@ -79,7 +89,8 @@ def sentences_of(lines: Lines) -> Iterator[Sentence]:
         if line.startswith("#"):
             if sentence.forms:
                 raise lines.error("a comment stands among a sentence's words. Put a blank line before it.")
-            _note(sentence, line)
+            if comment:
+                _note(sentence, comment[1].lower(), (comment[2] or "").strip() or None)
             continue
         columns = line.rstrip().split("\t")
         if len(columns) != 10 or not (number := _ID.fullmatch(columns[0])):
@@ -107,16 +118,14 @@ def sentences_of(lines: Lines) -> Iterator[Sentence]:
         yield sentence
 
 
-def _note(sentence: Sentence, line: str) -> None:
-    if match := _COMMENT.fullmatch(line):
-        key = match[1].lower()
-        value = (match[2] or "").strip() or None
-        if key == "text":
-            sentence.text = value
-        elif key == "newdoc":
-            sentence.documents.append(value)
-        else:
-            sentence.paragraph = True
+def _note(sentence: Sentence, key: str, value: str | None) -> None:
+    if key == "text":
+        sentence.text = value
+    elif key == "newdoc":
+        sentence.document += 1
+        sentence.id = value
+    else:
+        sentence.paragraph = True
 
 
 def _gap(misc: str) -> str | None:

@@ -1,14 +1,13 @@
 """Predicted tokens and sentences, or words' tags, as CoNLL-U."""
 
 import itertools
-import logging
 from collections.abc import Iterable, Iterator, Sequence
 
 from longrnn.errors import LongRNNError
-from longrnn.files.parts import SENTENCE, TOKEN, Found, OutputInfo, Tagged
+from longrnn.files.parts import TOKEN, Found, OutputInfo, Tagged
 from longrnn.files.token_lists import OUTSIDE
 from longrnn.text.formats.conll.source import Block, Blocks
-from longrnn.text.formats.conll.words import LONGEST_WORD, SpanFinder, Word, check_labels, too_long, words_of
+from longrnn.text.formats.conll.words import LONGEST_WORD, SpanFinder, check_labels, too_long, words_of
 from longrnn.text.formats.conllu.sentences import (
     DEPREL,
     FORM,
@@ -29,21 +28,23 @@ _UNIVERSAL_TAGS = frozenset(
     | {"ADP", "AUX", "CCONJ", "CONJ", "DET", "NUM", "PART", "PRON", "SCONJ", "PUNCT", "SYM", "X"}
 )
 
-log = logging.getLogger(__name__)
-
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     """Write tokens and sentences as CoNLL-U, or else fill one column with the words' tags."""
-    if info.plain_tags:
-        check_labels(info.labels)
-        yield from _with_tags(documents, info, _column_to_fill(info))
-        return
+    column = _column_to_fill(info) if info.plain_tags else None
+    blocks = Blocks(info.source_lines, _FORMAT)
     numbers = itertools.count(1)
-    for document in documents:
-        yield from _new_document(document, _tokens_by_sentence(document), numbers, None)
+    for number, document in enumerate(documents):
+        if column is not None and blocks.has(number):
+            spans = SpanFinder(document.found())
+            yield from (_filled(block, spans, column) for block in blocks.of(number))
+        else:
+            tokens = _tokens(document) if column is None else _words(document, column)
+            yield from _new_document(document, _sentences(tokens, document.length), numbers, column)
 
 
 def _column_to_fill(info: OutputInfo) -> int:
+    check_labels(info.labels)
     if (column := tag_column(info.label_column)) is not None:
         return column
     name = "upos" if _UNIVERSAL_TAGS.issuperset(info.labels) else "xpos"
@@ -51,19 +52,7 @@ def _column_to_fill(info: OutputInfo) -> int:
         raise LongRNNError(
             f"This model learned from no column of CoNLL-U. Say which to fill with --label-column, such as {name}."
         )
-    log.info(f"The tags go in the column {name}. --label-column names another.")
     return UPOS if name == "upos" else XPOS
-
-
-def _with_tags(documents: Iterable[Tagged], info: OutputInfo, column: int) -> Iterator[str]:
-    blocks = Blocks(info.source_lines, _FORMAT)
-    numbers = itertools.count(1)
-    for number, document in enumerate(documents):
-        if blocks.has(number):
-            spans = SpanFinder(document.found())
-            yield from (_filled(block, spans, column) for block in blocks.of(number))
-        elif document.length or list(info.formats) != [_FORMAT]:  # or its comment is among the next one's lines
-            yield from _new_document(document, _words_by_sentence(document, column), numbers, column)
 
 
 def _filled(block: Block, spans: SpanFinder, column: int) -> str:
@@ -114,47 +103,34 @@ def _new_document(
         paragraph = bool(PARAGRAPH.search(gap))
 
 
-def _words_by_sentence(document: Tagged, column: int) -> Iterator[tuple[list[Found], int]]:
-    """Each line's words with their tags, and where the next begins."""
-    tokens: list[Found] = []
-    opens = False
+def _words(document: Tagged, column: int) -> Iterator[Found | None]:
+    """The words with their tags, and None where a line begins."""
     for word in words_of(document, plain=True):
-        opens = opens or word.opens_sentence
-        if not word.text.strip():
-            continue
-        token = _as_token(word, column)
-        if tokens and (opens or not _has_room(tokens, token)):
-            yield tokens, word.start
-            tokens = []
-        tokens.append(token)
-        opens = False
-    if tokens:
-        yield tokens, document.length
+        if word.opens_sentence:
+            yield None
+        if word.text.strip():
+            end = word.span.end if word.span else word.start + len(word.text)
+            yield Found(word.start, end, _tag(word.span, column), 0, 0.0)
 
 
-def _has_room(sentence: list[Found], token: Found) -> bool:
-    """Whether a sentence can take another token, and still be read back with its text on one line."""
-    return len(sentence) < MOST_TOKENS and token.end - sentence[0].start <= LONGEST_WORD
+def _tokens(document: Tagged) -> Iterator[Found | None]:
+    """The tokens, and None where a sentence ends."""
+    return (span if span.label == TOKEN else None for span in document.found())
 
 
-def _as_token(word: Word, column: int) -> Found:
-    end = word.span.end if word.span else word.start + len(word.text)
-    return Found(word.start, end, _tag(word.span, column), 0, 0.0)
-
-
-def _tokens_by_sentence(document: Tagged) -> Iterator[tuple[list[Found], int]]:
-    """Each sentence's tokens, and where the next begins."""
-    tokens: list[Found] = []
+def _sentences(tokens: Iterable[Found | None], length: int) -> Iterator[tuple[list[Found], int]]:
+    """Each sentence's tokens, and where the next begins. One that could not be read back is cut."""
+    sentence: list[Found] = []
     ended = False
-    for span in document.found():
-        if span.label == TOKEN:
-            if ended or (tokens and not _has_room(tokens, span)):
-                yield tokens, span.start
-                tokens = []
-            tokens.append(span)
-        ended = span.label == SENTENCE
-    if tokens:
-        yield tokens, document.length
+    for token in tokens:
+        if token:
+            if sentence and (ended or len(sentence) == MOST_TOKENS or token.end - sentence[0].start > LONGEST_WORD):
+                yield sentence, token.start
+                sentence = []
+            sentence.append(token)
+        ended = token is None
+    if sentence:
+        yield sentence, length
 
 
 def _misc(gap: str) -> str:
