@@ -342,6 +342,7 @@ class _Writer:
             self.first_file = self.file
         if self.labelled and self._scheme.name != raw.scheme:
             self._reconcile_schemes()
+        raw.agree_on_labels(end.labels_read_as, end.place)
         if self.file.format.name not in raw.formats:
             raw.formats.append(self.file.format.name)
         length = raw.positions - self.origin

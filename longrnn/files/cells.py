@@ -3,9 +3,8 @@
 import csv
 import itertools
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,9 @@ NO_LABEL = frozenset(("", "#n/a"))
 """In lower case, the cells that mean no label."""
 _WHOLE = re.compile(r"(-?\d+)[.,]0+")
 _FORMULA = re.compile(r"'*[=+\-@\t\r].", re.DOTALL)
-Cells = Sequence[Any] | np.ndarray
+Cells = Sequence[str] | np.ndarray
+Run = tuple[int, int, str]
+"""The start, the stop and the text of consecutive equal cells."""
 
 
 def label_of(cell: str, missing: Container[str]) -> str:
@@ -40,8 +41,8 @@ def from_sheet(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def runs(cells: Cells) -> list[tuple[int, int, str]]:
-    """Give the start, the stop and the text of each run of equal cells."""
+def runs(cells: Cells) -> list[Run]:
+    """Find the runs of equal cells."""
     array = cells if isinstance(cells, np.ndarray) else np.array(cells, object)
     changes = array[1:] != array[:-1]
     if array.dtype.kind == "f":
@@ -81,13 +82,37 @@ def too_wide(name: str, width: int) -> LongRNNError:
     return LongRNNError(f"{name} has {width:,} columns, and the limit is {MOST_COLUMNS:,}. Is it transposed?")
 
 
-def kept_cells(block: dict[str, list[str]], names: list[str], features: Container[str]) -> Iterator[tuple[str, ...]]:
-    """Give the rows of the input's columns `names`, with all text escaped for a spreadsheet."""
-    blank = [""] * len(next(iter(block.values())))
-    columns = [block[name] if name in features else map(for_sheet, block.get(name, blank)) for name in names]
-    return zip(*columns, strict=True)
-
-
 def line_writer(delimiter: str) -> Callable[[Iterable[str]], str]:
     """Make a function that gives a row as a line of delimited text."""
     return csv.writer(SimpleNamespace(write=str), delimiter=delimiter, lineterminator="\n").writerow
+
+
+class InputColumns:
+    """The columns of the input, to be written before the predictions. All their text is escaped for a spreadsheet."""
+
+    def __init__(
+        self,
+        blocks: Iterable[Mapping[str, list[str]]],
+        features: Sequence[str],
+        document_column: str | None,
+        stale: Container[str] = (),
+    ) -> None:
+        """A `document_column` comes first. The `stale` columns are left out, unless they are features."""
+        rest = iter(blocks)
+        first = next(rest, {name: [] for name in features})
+        numbers = set(features)
+        self._document = [document_column] if document_column else []
+        others = (name for name in first if name.casefold() not in map(str.casefold, self._document))
+        self.names = [name for name in others if name in numbers or name not in stale]
+        self.header = [*self._document, *self.names]
+        columns = (
+            [block[name] if name in numbers else map(for_sheet, block[name]) for name in self.names]
+            for block in itertools.chain([first], rest)
+        )
+        self._rows = (row for own in columns for row in zip(*own, strict=True))
+
+    def rows(self, id: object) -> Iterator[tuple[str, ...]]:
+        """Give the next rows, for as long as they are asked for, as those of one document."""
+        before = tuple(for_sheet(str(id)) for _ in self._document)
+        rows = self._rows if self.names else ((str(position),) for position in itertools.count())
+        return (before + row for row in rows)

@@ -3,16 +3,17 @@
 import functools
 import importlib.util
 from collections.abc import Iterable, Iterator
-from typing import Any
+from types import ModuleType
 
 from longrnn.errors import LongRNNError
+from longrnn.files.cells import MOST_COLUMNS, too_wide
 
 Numbered = tuple[int, list[str]]
 """A row, after the number of its first line."""
 
 
 @functools.cache
-def _parser() -> Any:
+def _parser() -> ModuleType:
     """An instance of Python's parser for longrnn alone, since that of `csv` shares its limit with the whole process."""
     spec = importlib.util.find_spec("_csv")
     assert spec is not None and spec.loader is not None
@@ -23,7 +24,7 @@ def _parser() -> Any:
 
 
 def numbered_rows(
-    lines: Iterable[str], name: str, limit: int, advice: str, *, skipped: int = 0, **dialect: Any
+    lines: Iterable[str], name: str, limit: int, advice: str, *, skipped: int = 0, **dialect: str | bool
 ) -> Iterator[Numbered]:
     """Parse lines with their ends into the rows that are not blank. The first `skipped` lines of the file are gone.
 
@@ -51,19 +52,11 @@ def numbered_rows(
             last = skipped + reader.line_num
             if ended and last > first:
                 raise error("a cell goes on from here to the end of the file")
+            if len(row) > MOST_COLUMNS:
+                raise too_wide(name, len(row))
             if any(map(str.strip, row)):
                 yield first, row
             first = last + 1
             room = limit
     except _parser().Error as problem:
         raise error(problem) from None
-
-
-def rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    """Parse a sample of lines into the rows that are not blank, as far as the quoting is sound."""
-    try:
-        for row in _parser().reader(lines, delimiter=delimiter, skipinitialspace=True):
-            if any(map(str.strip, row)):
-                yield row
-    except _parser().Error:
-        return

@@ -3,12 +3,12 @@
 import contextlib
 import importlib
 from collections.abc import Iterator
-from typing import Any
+from types import ModuleType
 
 from longrnn.errors import LongRNNError
 
 
-def library(module: str, extra: str, file: str) -> Any:
+def library(module: str, extra: str, file: str) -> ModuleType:
     """Import the library that reads a file, or say how to install it."""
     try:
         return importlib.import_module(module)

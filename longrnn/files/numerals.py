@@ -37,3 +37,8 @@ def evidence(cells: Iterable[str]) -> dict[str, str]:
             elif point or comma:
                 found.setdefault("." if point else ",", cell.strip())
     return found
+
+
+def likely_mark(found: dict[str, str]) -> str:
+    """Give the decimal mark that `evidence` has found. A number that either could read is taken for a fraction."""
+    return "," if "," in found or ("." not in found and "," in found.get("?", "")) else "."

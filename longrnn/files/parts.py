@@ -111,18 +111,6 @@ class SourceLines(NamedTuple):
     """JSON, in a form that the format's reader and writer agree on."""
 
 
-class Stretch(NamedTuple):
-    """Where a document lies in a recording that has pauses."""
-
-    recording: str
-    """The name of the whole."""
-    number: int
-    """From 1."""
-    elapsed: float
-    """The seconds from the start of the whole."""
-    is_last: bool
-
-
 class End(NamedTuple):
     """The end of a document."""
 
@@ -135,11 +123,8 @@ class End(NamedTuple):
     """The label of the rows that no span covers, if they have one."""
     open_ended: bool = False
     """Whether the rows before the first span and after the last are unlabelled all the same."""
-    annotation_kind: str | None = None
-    """What its own annotations were read as, where a format has several kinds."""
-    stretch: Stretch | None = None
-    markers: Sequence[str] = ()
-    """The labels of the moments that were left out of its intervals."""
+    labels_read_as: str | None = None
+    """Where a format has several kinds of labels, the flag and value that choose its kind. All data must agree."""
     plain_text: bool = False
     """Whether it is a file of plain text, which can hold no labels."""
     unannotated: bool = False

@@ -1,35 +1,26 @@
 """A regression's predictions as a table."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from longrnn.files import npy
 from longrnn.files.batches import sliced
-from longrnn.files.cells import for_sheet, kept_cells, key, line_writer, unused
+from longrnn.files.cells import InputColumns, for_sheet, key, line_writer, unused
 from longrnn.files.parts import Predictions
 
 
 def write_csv(predictions: Predictions, delimiter: str = ",") -> Iterator[str]:
     """Write the input's columns, or each position's number for a text, and a column for each target."""
-    blocks = iter(predictions.cells)
-    first: dict[str, list[str]] = next(blocks, {name: [] for name in predictions.features})
-    before = [predictions.document_column] if predictions.document_column else []
-    names = [name for name in first if name.casefold() not in map(str.casefold, before)]
-    blocks = itertools.chain([first], blocks)
-    features = set(predictions.features)
-    cells = (row for block in blocks for row in kept_cells(block, names, features))
-    header = [*before, *(names or ["position"])]
+    given = InputColumns(predictions.cells, predictions.features, predictions.document_column)
+    header = given.header if given.names else [*given.header, "position"]
     taken = set(map(key, header))
-    header += [unused(f"predicted_{name}", taken) for name in predictions.names]
     line = line_writer(delimiter)
-    yield line(map(for_sheet, header))
+    yield line(map(for_sheet, [*header, *(unused(f"predicted_{name}", taken) for name in predictions.names)]))
     for id, chunks in predictions.documents:
-        document = [for_sheet(str(id))] if before else []
-        inputs: Iterator[Sequence[str]] = cells if names else ([str(position)] for position in itertools.count())
-        for row, given in zip(itertools.chain.from_iterable(chunks), inputs, strict=False):
-            yield line([*document, *given, *(f"{value:.9g}" for value in row.tolist())])
+        for values, row in zip(itertools.chain.from_iterable(chunks), given.rows(id), strict=False):
+            yield line([*row, *(f"{value:.9g}" for value in values.tolist())])
 
 
 def write_tsv(predictions: Predictions) -> Iterator[str]:

@@ -40,9 +40,9 @@ WING = Wing(
     intake="longrnn.recordings.intake:RecordingIntake",
     live={"numbers": ("csv", "longrnn.recordings.tables.live:pieces")},
     writers=(
-        Writer("csv", ".csv", "longrnn.recordings.tables.delimited:write", "rows", "numbers", "id"),
-        Writer("tsv", ".tsv", "longrnn.recordings.tables.delimited:write_tabs", "rows", "numbers", "id"),
-        Writer("npy", ".npy", "longrnn.recordings.tables.npy:write", "rows", "numbers", "id"),
+        Writer("csv", ".csv", "longrnn.recordings.tables.writers:write_csv", "rows", "numbers", "id"),
+        Writer("tsv", ".tsv", "longrnn.recordings.tables.writers:write_tsv", "rows", "numbers", "id"),
+        Writer("npy", ".npy", "longrnn.recordings.tables.writers:write_npy", "rows", "numbers", "id"),
         Writer("html", ".html", "longrnn.recordings.pictures.page:write", "spans", "numbers"),
         Writer("intervals", "", "longrnn.recordings.annotations.interval_tables:write", "intervals", "numbers", "name"),
     ),

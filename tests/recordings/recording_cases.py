@@ -278,9 +278,9 @@ def csv_other_columns(folder: Path, rng: random.Random) -> None:
     import pyarrow.parquet
 
     rows = [(level(rng, label), label) for label in runs(rng, 20, 20, 40)]
-    write_table(folder / "bare.csv", "level,label", rows)
-    noted = ((number / 10, rng.choice("abc"), value) for number, (value, _) in enumerate(rows))
-    write_table(folder / "full.csv", "time,note,level", noted)
+    write_table(folder / "bare.csv", "EEG,label", rows)
+    noted = ((number / 20, rng.choice("abc"), value) for number, (value, _) in enumerate(rows))
+    write_table(folder / "full.csv", "time,note,EEG", noted)
     pyarrow.parquet.write_table(pyarrow.csv.read_csv(folder / "full.csv"), folder / "full.parquet")
 
 
@@ -429,3 +429,16 @@ def init_from_tracks(folder: Path, rng: random.Random) -> None:
     write_wav(folder / "night.wav", signal(rng, 200, 20, events, 0.5), 20)
     write_table(folder / "first.csv", "start (s),end (s),label", events + regular(5, 40, 2, "arousal"))
     write_table(folder / "second.csv", "start (s),end (s),label", events)
+
+
+def person_column(folder: Path, rng: random.Random) -> None:
+    """Three people of about 1,200 rows each, numbered in a column `person` and, in wearers.csv, `wearer`."""
+    rows = [(person, level(rng, label), label) for person in (2, 9, 4) for label in runs(rng, 24, 40, 60)]
+    write_table(folder / "rows.csv", "person,level,label", rows)
+    write_table(folder / "wearers.csv", "wearer,level,label", rows)
+
+
+def label_twin(folder: Path, rng: random.Random) -> None:
+    """A feature of pure noise, and the label twice: as a word, and as a number in `activity_code`."""
+    rows = ((rng.gauss(0, 1), 1 + (label == "walk"), label) for label in runs(rng, 20, 20, 60))
+    write_table(folder / "rows.csv", "noise,activity_code,label", rows)

@@ -1,6 +1,7 @@
 """Toy recordings, and their files."""
 
 import datetime
+import io
 
 import numpy as np
 
@@ -28,6 +29,12 @@ def labels_of(intervals, length):
     for start, end, label in intervals:
         labels[start:end] = label
     return labels
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
 
 
 def write_table(path, columns):

@@ -1,7 +1,7 @@
 """Recordings, tables and labels that are easy to misread. Each is read rightly, or refused."""
 
+import json
 import random
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,9 +9,8 @@ from pyedflib import highlevel
 
 import longrnn
 from longrnn import LongRNNError
-from longrnn.config import Config, Reading, Remembered
+from longrnn.config import Reading, Remembered
 from longrnn.data import regression
-from longrnn.data.dataset import Dataset
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.files import batches
 from tests.recordings import recording_cases as cases
@@ -144,20 +143,30 @@ def test_all_records_have_one_kind_of_annotation(write, here):
     beats = read("records", annotation_kind="beats")
     assert (beats.documents, rows(beats)["N"]) == (1, 100)
     cases.write_ecg(here / "records" / "both", random.Random(0), 20)
-    with pytest.raises(LongRNNError, match=r"rhythms\.hea has rhythms, and .* has beats"):
+    with pytest.raises(LongRNNError, match=r"rhythms\.hea call for .*rhythms.*both\.hea for .*beats"):
         read("records")
+    with pytest.raises(LongRNNError, match=r"rhythms\.hea call for .*rhythms.*both\.hea for .*beats"):
+        longrnn.plan("records/both.hea", valid="records/rhythms.hea")
 
 
-TINY = {"hidden_size": 8, "valid_fraction": 0, "steps": 1, "quiet": True}
+TINY = {"hidden_size": 4, "batch_size": 4, "bptt": 16, "valid_fraction": 0, "steps": 1, "quiet": True}
 
 
-def test_channels_are_brought_to_the_unit_of_the_first_file_and_of_the_model(write, here):
+@pytest.fixture(scope="module")
+def run_in_microvolts(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("units")
+    cases.edf_units(folder, random.Random(0))
+    longrnn.train(folder / "uv.edf", folder / "run", **TINY)
+    return folder / "run"
+
+
+def test_channels_are_brought_to_the_unit_of_the_first_file_and_of_the_model(run_in_microvolts, write, here, cli):
     write(cases.edf_units)
     both = read(["uv.edf", "mv.edf"]).content.read()
     np.testing.assert_allclose(both[6000:], both[:6000], atol=1e-3)
-    longrnn.train("uv.edf", "run", **TINY)
-    model = longrnn.load("run")
-    assert model.evaluate("mv.edf")["loss"] == pytest.approx(model.evaluate("uv.edf")["loss"], rel=1e-5)
+    model = longrnn.load(run_in_microvolts)
+    loss = json.loads(cli("eval", run_in_microvolts, "mv.edf", "--json").out)["loss"]
+    assert loss == pytest.approx(model.evaluate("uv.edf")["loss"], rel=1e-5)
     cases.write_edf(here / "heat.edf", flat(5, 20, "degC"), [Event(1, 2, "burst")])
     with pytest.raises(LongRNNError, match=r"'EEG' is in 'degC'.* in 'uV'"):
         model.evaluate("heat.edf")
@@ -235,38 +244,40 @@ def test_only_a_slip_is_taken_for_a_mistyped_name(here, caplog, name):
         assert "intervals are left out: 1" in caplog.text
 
 
-def test_the_other_columns_of_every_table_are_kept_for_the_output(write):
+def test_the_other_columns_of_every_table_are_kept_for_the_output(write, run_in_microvolts, cli):
     write(cases.csv_other_columns)
+    assert cli("tag", run_in_microvolts, "full.parquet", "--to", "csv").out.startswith("time,note,EEG,label,score\n")
 
     def columns(*files):
-        blocks = list(read_inputs(files, Reading.of(feature_columns=["level"])).cells)
+        blocks = list(read_inputs(files, Reading.of(feature_columns=["EEG"])).cells)
         return {name: [cell for block in blocks for cell in block[name]] for name in blocks[0]}
 
     full = columns("full.csv")
     typed = columns("full.parquet")
-    assert list(typed) == ["time", "note", "level"] and typed["note"] == full["note"]
-    assert list(map(float, typed["time"] + typed["level"])) == list(map(float, full["time"] + full["level"]))
+    assert list(typed) == ["time", "note", "EEG"] and typed["note"] == full["note"]
+    assert list(map(float, typed["time"] + typed["EEG"])) == list(map(float, full["time"] + full["EEG"]))
     assert columns("bare.csv", "full.csv")["note"] == [""] * len(full["note"]) + full["note"]
 
 
-def test_each_target_is_learned_and_scored_where_it_is_given(write):
+def test_each_target_is_learned_and_scored_where_it_is_given(write, cli):
     write(cases.one_empty_target)
     model = longrnn.train("rows.csv", "run", target_columns=["flow", "lab"], lr=0.03, **TINY | {"steps": 50})
     scores = model.evaluate("rows.csv")["targets"]
+    assert json.loads(cli("eval", "run", "rows.csv", "--json").out)["targets"] == scores
     assert (scores["flow"]["positions"], scores["lab"]["positions"]) == (2000, 20)
     assert scores["flow"]["r2"] > 0.95
 
 
-@pytest.mark.parametrize("kept", [{"apnea", "snore"}, {"snore"}])
-def test_an_earlier_models_labels_keep_their_tracks(write, here, kept):
+def test_an_earlier_models_labels_are_kept_on_tracks(write, here, cli):
     write(cases.init_from_tracks)
+    first = longrnn.train("night.wav", "first", labels="first.csv", overlaps="keep", **TINY)
+    more = "--labels second.csv --overlaps keep --init-from first --batch-size 4 --bptt 16 --valid-fraction 0 --steps 1"
+    assert cli("train", "night.wav", "--out", "second", *more.split()).status == 0
     lines = (here / "second.csv").read_text().splitlines()
-    cases.write_lines(here / "second.csv", [line for line in lines if line.split(",")[2] in {*kept, "label"}])
-    config = Config()
-    first, second = (read("night.wav", labels=name, overlaps="keep") for name in ("first.csv", "second.csv"))
-    earlier = Dataset.prepare(first, None, config)
-    base = SimpleNamespace(encoder=earlier.encoder, scheme=earlier.scheme)
-    assert Dataset.prepare(second, None, config, base).scheme.classes == earlier.scheme.classes
+    cases.write_lines(here / "third.csv", [line for line in lines if "apnea" not in line])
+    third = longrnn.train("night.wav", "third", labels="third.csv", overlaps="keep", init_from="first", **TINY)
+    assert first.classes == longrnn.load("second").classes == third.classes
+    assert len(third.labels) == 3
 
 
 def test_sound_that_is_cut_short_is_refused(write, here):
@@ -371,6 +382,12 @@ def test_a_slightly_irregular_header_is_read_and_a_short_file_is_not(write, here
     write(cases.edf_irregular)
     for name in ("name", "colons", "count"):
         assert read(f"{name}.edf").identity() == read("right.edf").identity()
+    right = (here / "right.edf").read_bytes()
+    (here / "commas.edf").write_bytes(right.replace(b"-500    ", b"-500,0\0\0").replace(b"spike", b"sp\xefke"))
+    with pytest.raises(LongRNNError, match=r"annotation 1.*0xef.*encoding"):
+        read("commas.edf")
+    assert rows(read("commas.edf", encoding="latin-1"))["sp\xefke"] == 400
+    assert contents(read("commas.edf", encoding="latin-1"))[0][0] == contents(read("right.edf"))[0][0]
     (here / "cut.edf").write_bytes((here / "right.edf").read_bytes()[:-1])
     with pytest.raises(LongRNNError, match="states 100 records, and it has 99"):
         read("cut.edf")
@@ -386,3 +403,20 @@ def test_edf_and_bdf_have_the_values_that_pyedflib_reads(monkeypatch, name, bits
     fast, slow = highlevel.read_edf(name)[0]
     expected = np.c_[fast, slow[np.arange(750) * 7 // 30]].astype(np.float32)
     np.testing.assert_equal(read_inputs(name, Reading()).content.read(), expected)
+
+
+def test_each_of_many_pauses_parts_a_recording(here):
+    onsets = [0, 1, 2, 9, 20, 21, 100_000]
+    cases.write_edf(here / "a.edf", flat(7, 10), [Event(2, 21, "on"), Event(100_000, 100_001, "off")], onsets=onsets)
+    raw = read("a.edf")
+    assert raw.offsets.read().tolist() == [0, 30, 40, 60, 70]
+    assert events(raw) == [(20, 30, "on"), (0, 10, "on"), (0, 10, "on"), (0, 10, "off")]
+
+
+def test_a_column_that_numbers_people_or_repeats_the_label_is_never_learned(write):
+    write(cases.person_column)
+    raw = read("rows.csv")
+    assert (raw.documents, raw.features) == (3, ["level"])
+    write(cases.label_twin)
+    with pytest.raises(LongRNNError, match="'activity_code' only repeats the label"):
+        read("rows.csv")

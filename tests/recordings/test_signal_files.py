@@ -16,17 +16,12 @@ from tests.recordings.support import CHANNELS, RATE, START, labels_of, recording
 from tests.support import contents, write_files
 
 VALUES, INTERVALS = recording(6)
-LABELS = labels_of(INTERVALS, len(VALUES))
 COLUMNS = dict(zip(CHANNELS, VALUES.T, strict=True))
 MOMENTS = [START + datetime.timedelta(seconds=row / RATE) for row in range(len(VALUES) + 1)]
 
 
 def spans_of(raw, document=0):
     return [(span.start, span.end, span.label) for span in contents(raw)[document][1] if span.label != "none"]
-
-
-def table_of(header, cells):
-    return header + "\n" + "".join(cells(*interval) + "\n" for interval in INTERVALS)
 
 
 WRITERS = {
@@ -43,7 +38,8 @@ WRITERS = {
 def test_every_kind_of_file_gives_the_same_values_rate_and_labels_in_pieces(tmp_path, monkeypatch, suffix):
     monkeypatch.setattr(batches, "BATCH_BYTES", 8 * 154)
     WRITERS[suffix](tmp_path / f"night.{suffix}")
-    labels = write_files(tmp_path, {"night.txt": table_of("", lambda a, b, label: f"{a / RATE}\t{b / RATE}\t{label}")})
+    lines = (f"{start / RATE}\t{end / RATE}\t{label}\n" for start, end, label in INTERVALS)
+    labels = write_files(tmp_path, {"night.txt": "".join(lines)})
     raw = read_labelled(tmp_path, Reading.of(labels=labels))
     np.testing.assert_allclose(raw.content.read(), VALUES, atol=1e-6)
     assert (spans_of(raw), raw.rate, list(raw.names)) == (INTERVALS, RATE, [["night", 0]])
@@ -56,32 +52,12 @@ def test_a_missing_extra_and_a_damaged_file_are_named(tmp_path, monkeypatch, suf
     path.write_bytes(path.read_bytes()[:20])
     with pytest.raises(LongRNNError, match=f"night.{suffix}"):
         read_inputs(path, Reading())
-    if suffix == "edf":  # which needs no library
+    if suffix == "edf":  # whose library is always installed
         return
     for module in ("soundfile", "wfdb", "pyarrow.parquet"):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(LongRNNError, match=rf"pip install 'longrnn\[{suffix.replace('hea', 'wfdb')}\]'"):
         read_inputs(path, Reading())
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        table_of("document,start,end,label", lambda a, b, label: f"night,{a},{b},{label}"),
-        table_of("File;Start;End;Label", lambda a, b, label: f"C:\\data\\NIGHT.csv;{a};{b};{label}"),
-        table_of("Scored events\n\nstart,end,label", lambda a, b, label: f"{a / RATE},{b / RATE},{label}"),
-        table_of("start;end;label", lambda a, b, label: f"{a / RATE};{b / RATE};{label}".replace(".", ",")),
-        table_of("onset\tduration\ttrial_type", lambda a, b, label: f"{a / RATE}\t{(b - a) / RATE}\t{label}"),
-        table_of("start (ms),end (ms),event", lambda a, b, label: f"{10 * a},{10 * b},{label}"),
-        table_of("from,to,class", lambda a, b, label: f"{MOMENTS[a]},{MOMENTS[b].isoformat()},{label}"),
-        table_of("", lambda a, b, label: f"{a / RATE:.6f}\t{b / RATE:.6f}\t{label}\n\\\t100.0\t200.0"),
-    ],
-    ids=range(8),
-)
-@pytest.mark.parametrize("suffix", ["csv", "edf"])
-def test_intervals_in_rows_seconds_or_timestamps_cover_the_same_rows(tmp_path, suffix, labels):
-    path = WRITERS[suffix](tmp_path / f"night.{suffix}")
-    assert spans_of(read_labelled(path, Reading.of(labels=write_files(tmp_path, {"a.txt": labels})))) == INTERVALS
 
 
 def test_times_find_their_rows_where_the_logger_paused(tmp_path):
@@ -95,17 +71,18 @@ def test_times_find_their_rows_where_the_logger_paused(tmp_path):
     [
         ("start,end,label\n5,601,up\n", "line 2: rows 5 to 601 are not all in 'night'"),
         ("start,end,label\n9,5,up\n", "line 2: the interval ends before it starts"),
-        ("start,end,label\n1.0,2.0,up\n", "could be a row or seconds"),
+        ("start,end,label\n1.0,2.0,up\n", "could be rows or times"),
         ("start,end,label\n1,2,\n", "line 2: the interval has no label"),
         ("start,end,label\n1,20,up\n10,30,down\n", "overlap"),
         ("start,end,label\n100.5,200.5,up\n", "lie outside 'night', which has 600 rows, or 6 s"),
+        ("start,end,label\n2.5,3.5,up\n100.5,200.5,up\n300.5,400,up\n", "2 intervals lie outside"),
         ("start,end,label\n01/03/2024 22:00,01/03/2024 22:01,up\n", "ambiguous"),
         ("start,end,label\n2024-03-01 22:00Z,2024-03-01 22:01Z,up\n", "time zone"),
         ("document,start,end,label\nday,1,2,up\n", r"\['day'\], and the recordings are \['night'\]"),
         ("a,b,c\n1,2,up\n", "no table of intervals"),
         ("document,start,end,label\n", "holds no interval"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_intervals_that_could_be_misread_are_refused(tmp_path, labels, message):
     with pytest.raises(LongRNNError, match=message):

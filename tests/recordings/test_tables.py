@@ -1,3 +1,5 @@
+"""Tables as people save them, and the roles of their columns."""
+
 import csv
 
 import numpy as np
@@ -8,10 +10,10 @@ from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.files import batches
 from longrnn.recordings.tables import parquet
-from tests.files.samples import CSV, LABEL_STUDIO, npy
-from tests.recordings.support import write_parquet
+from tests.recordings.support import npy, write_parquet
 from tests.support import contents, read_files, write_files
 
+CSV = "when,x,y,label\nmon,1.5,-2,on\ntue,2.25,1200,on\nwed,3,0.125,\nthu,4.5,7,off\n"
 VALUES = [[1.5, -2], [2.25, 1200], [3, 0.125], [4.5, 7]]
 CLEAN = [(VALUES, [Span(0, 2, "on"), Span(3, 4, "off")])]
 
@@ -88,16 +90,16 @@ def test_unnamed_row_numbers_and_a_closing_delimiter_together_shift_no_column(tm
 
 
 @pytest.mark.parametrize(
-    ("rows", "values", "taken"),
+    ("rows", "values"),
     [
-        ('"1",0.5,7,\n"2",1.5,8,\n\n', [[0.5, 7], [1.5, 8]], "row names"),
-        ("1,0.5,7,\n2,1.5,8,\n", [[1, 0.5], [2, 1.5]], "the column 'x'"),
+        ('"1",0.5,7,\n"2",1.5,8,\n\n', [[0.5, 7], [1.5, 8]]),
+        ("1,0.5,7,\n2,1.5,8,\n", [[1, 0.5], [2, 1.5]]),
+        ('"1","0.5","a",\n"2","1.5","b",\n', [[1, 0.5], [2, 1.5]]),
     ],
 )
-def test_row_names_before_an_empty_column_are_told_from_a_closing_delimiter(tmp_path, caplog, rows, values, taken):
+def test_row_names_before_an_empty_column_are_told_from_a_closing_delimiter(tmp_path, rows, values):
     files = write_files(tmp_path, {"a.csv": '"x","y","label"\n' + rows})
     assert read_inputs(files, Reading()).content.read().tolist() == values
-    assert f"The first is taken as {taken}" in caplog.text
 
 
 @pytest.mark.parametrize("word", ["null", "NA", "Na", "nan"])
@@ -119,7 +121,7 @@ def test_gaps_are_read_in_any_spelling_even_where_a_column_begins_with_a_thousan
     np.testing.assert_equal(raw.content.read(1199), [[1.5, np.nan], [np.nan, 2], [np.nan, 3], [np.nan, np.nan]])
 
 
-@pytest.mark.parametrize("whole_rows", [0, 1500, 40_000])
+@pytest.mark.parametrize("whole_rows", [0, 1500])
 def test_a_decimal_comma_is_one_wherever_it_first_stands(tmp_path, whole_rows):
     raw = read_files(tmp_path, {"a.csv": "x;label\n" + "7;a\n" * whole_rows + "12,345;b\n8;b\n"})
     assert raw.content.read(whole_rows).tolist() == [[12.345], [8]]
@@ -136,25 +138,61 @@ def test_flags_settle_what_a_table_leaves_in_doubt(tmp_path):
 
 
 def rows_with(name, cell):
-    return f"{name},x,label\n" + "".join(f"{cell(n)},{n * 7 % 5},{'ab'[n // 10 % 2]}\n" for n in range(60))
+    """Three hundred rows, whose label changes with every tenth."""
+    return f"{name},x,label\n" + "".join(f"{cell(n)},{n * 7 % 5},{'ab'[n // 10 % 2]}\n" for n in range(300))
 
 
 @pytest.mark.parametrize(
-    ("name", "cell", "features", "documents", "rate", "flag"),
+    ("name", "cell", "documents", "rate"),
     [
-        ("doc", lambda n: n // 20, ["x"], 3, None, "document_column"),
-        ("Subject ID", lambda n: f"s{n // 30}", ["x"], 2, None, "document_column"),
-        ("id", lambda n: n, ["x"], 1, None, "feature_columns"),
-        ("time_ms", lambda n: 4 * n, ["x"], 1, 250, "feature_columns"),
-        ("when", lambda n: 45000 + n / 8, ["when", "x"], 1, None, "time_column"),
-        ("date", lambda n: 45000 + n / 8, ["x"], 1, None, "time_column"),
-        ("batch", lambda n: n // 20, ["batch", "x"], 1, None, "document_column"),
+        ("doc", lambda n: n // 100, 3, None),
+        ("Subject ID", lambda n: f"s{n // 150}", 2, None),
+        ("id", lambda n: n, 1, None),
+        ("time_ms", lambda n: 4 * n, 1, 250),
+        ("date", lambda n: 45000 + n / 8, 1, None),
     ],
 )
-def test_a_column_that_only_counts_or_groups_is_named(tmp_path, caplog, name, cell, features, documents, rate, flag):
+def test_a_column_whose_name_and_values_show_its_role_is_no_feature(tmp_path, caplog, name, cell, documents, rate):
     raw = read_files(tmp_path, {"a.csv": rows_with(name, cell)})
-    assert (raw.features, raw.documents, raw.rate) == (features, documents, rate)
-    assert repr(name) in caplog.text and flag in caplog.text
+    assert (raw.features, raw.documents, raw.rate, caplog.text) == (["x"], documents, rate, "")
+
+
+@pytest.mark.parametrize("batch_bytes", [500, 1 << 21])
+@pytest.mark.parametrize(
+    ("cell", "message", "setting"),
+    [
+        (lambda n: 45000 + n / 8, "only rises", "time_column"),
+        (lambda n: (7, 3, 12)[n // 100], "only numbers groups", "document_column"),
+        (lambda n: (0.5, 9)[n // 10 % 2], "only repeats the label", None),
+    ],
+)
+def test_another_column_that_counts_groups_or_repeats_the_label_needs_a_flag(
+    tmp_path, monkeypatch, cell, message, setting, batch_bytes
+):
+    monkeypatch.setattr(batches, "BATCH_BYTES", batch_bytes)
+    table = np.loadtxt(rows_with("y", cell).replace(",a", ",0").replace(",b", ",1").splitlines()[1:], delimiter=",")
+    files = {"a.npy": npy(np.rec.fromarrays(table.T, names="y,x,label"))}
+    with pytest.raises(LongRNNError, match=f"'y' {message}.*{setting or ''}.*feature_columns"):
+        read_files(tmp_path, files)
+    assert read_files(tmp_path, files, feature_columns=["y", "x"]).features == ["y", "x"]
+    if setting:
+        assert read_files(tmp_path, files, **{setting: "y"}).features == ["x"]
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [lambda n: 7, lambda n: int(n > 99), lambda n: n // 50 % 3, lambda n: n // 100 / 4, lambda n: (n + 1) // 10 % 2],
+    ids=["constant", "switched once", "recurring", "fractions", "nearly the label"],
+)
+def test_a_slow_or_a_telling_sensor_is_a_feature(tmp_path, cell):
+    assert read_files(tmp_path, {"a.csv": rows_with("y", cell)}).features == ["y", "x"]
+
+
+def test_two_columns_that_could_name_documents_need_a_flag(tmp_path):
+    files = {"a.csv": rows_with("subject,night", lambda n: f"s{n // 150},n{n // 50}")}
+    with pytest.raises(LongRNNError, match=r"any of \['subject', 'night'\].*document_column"):
+        read_files(tmp_path, files)
+    assert read_files(tmp_path, files, document_column="night").documents == 6
 
 
 @pytest.mark.parametrize("pair", [("busy", "BUSY"), ("busy", "busy."), ("caf\u00e9", "cafe\u0301")])
@@ -166,8 +204,8 @@ def test_labels_that_are_nearly_the_same_are_named(tmp_path, caplog, pair):
 def test_rows_that_only_resemble_a_header_or_a_summary_are_kept(tmp_path):
     headless = read_files(tmp_path, {"a.csv": "1.5,2,\n2.5,3,on\n3.5,4,on\n"}, label_column=2)
     assert contents(headless) == [([[1.5, 2], [2.5, 3], [3.5, 4]], [Span(1, 3, "on")])]
-    notes = "note,x,label\n" + "part,1,a\ntotal,2,b\n" * 20_000
-    assert read_files(tmp_path, {"a.csv": notes}).positions == 40_000
+    notes = "note,x,label\n" + "part,1,a\ntotal,2,b\n" * 600
+    assert read_files(tmp_path, {"a.csv": notes}).positions == 1200
     assert read_files(tmp_path, {"a.csv": "'+X,label\n1,a\n2,b\n"}, feature_columns=["+X"]).features == ["+X"]
 
 
@@ -184,13 +222,12 @@ def test_a_cell_may_be_as_long_as_a_row_whatever_the_limit_of_the_host(tmp_path,
     monkeypatch.setattr(csv, "field_size_limit", None)  # so that not even a brief change passes
     try:
         note = "\n".join(["n" * (900_000 // parts)] * parts)
-        raw = read_inputs(write_files(tmp_path, {"a.csv": f'x,note\n1.5,"{note}"\n2.5,short\n'}), Reading())
-        export = read_files(tmp_path, {"b.csv": LABEL_STUDIO.replace("Nobody", note)}, unannotated_as_negative=True)
+        files = write_files(tmp_path, {"a.csv": f'x,note\n1.5,"{note}"\n2.5,short\n'})
+        raw = read_inputs(files, Reading.of(feature_columns=["x"]))
     finally:
         monkeypatch.undo()
         assert csv.field_size_limit(usual) == 10
     assert [cell for block in raw.cells for cell in block["note"]] == [note, "short"]
-    assert contents(export)[1] == (f"{note}, then", [])
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ import numpy as np
 
 from longrnn import registry
 from longrnn.data.raw.spans import SPAN, no_spans, tally
-from longrnn.errors import quote
+from longrnn.errors import LongRNNError, quote
 from longrnn.files.attachments import Attachment
 from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batch_rows
 from longrnn.system.column import CHUNK, Column
@@ -112,6 +112,8 @@ class RawCorpus:
         """The rows in a second, if the files say."""
         self.units: tuple[str, ...] = ()
         """The physical unit of each feature, if the files say."""
+        self.labels_read_as: str | None = None
+        """That of the documents' `End`."""
         self.cell_records = Records()
         """Blocks of a table's cells by column. A range of positions stands in for features, before any other cells."""
         self.cell_names: dict[str, None] = {}
@@ -188,6 +190,15 @@ class RawCorpus:
     def recordings(self) -> Iterable[str]:
         """The name of each document's recording."""
         return _Stream(lambda: (name for name, _ in self.names))
+
+    def agree_on_labels(self, read_as: str | None, place: str) -> None:
+        """Note the kind of labels that a document or other data has, and refuse a second kind."""
+        self.labels_read_as = self.labels_read_as or read_as
+        if read_as and read_as != self.labels_read_as:
+            raise LongRNNError(
+                f"The labels of {place} call for {read_as}, and those of {self.place} for {self.labels_read_as}. "
+                "Pass one of the two."
+            )
 
     @property
     def cells(self) -> Iterable[dict[str, list[str]]]:

@@ -1,10 +1,9 @@
-"""Files of intervals: tables of document, start, end and label, Audacity's label files, and EDF+ annotations."""
+"""Text files of intervals: tables of document, start, end and label, and those of Audacity, RTTM and TIMIT."""
 
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 from longrnn.config import Reading, Remembered
 from longrnn.errors import LongRNNError, quote
@@ -12,12 +11,15 @@ from longrnn.files import numerals
 from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batched
 from longrnn.files.cells import for_sheet, from_sheet, key, label_of, line_writer
 from longrnn.files.csv_rows import Numbered
-from longrnn.files.input_file import File
+from longrnn.files.input_file import File, format_suffix
 from longrnn.files.parts import REST, OutputInfo, Tagged
 from longrnn.files.spool import Spool
-from longrnn.recordings.annotations.intervals import Interval, checked
+from longrnn.recordings.annotations.intervals import Interval, Unit
 from longrnn.recordings.settings import RecordingReading
-from longrnn.recordings.tables import columns, delimited, dialect, times
+from longrnn.recordings.tables import dialect, times
+from longrnn.recordings.tables.columns import Finder
+
+SUFFIXES = (".txt", ".csv", ".tsv", ".lab", ".rttm", ".phn", ".wrd", ".textgrid")
 
 _UNIT = r"(?: ?[(\[]?(time|seconds|secs?|s|ms|min|minutes|h|hours|row|sample|index)[)\]]?)*"
 _NAMES = {
@@ -27,10 +29,12 @@ _NAMES = {
     "label": re.compile("label|class|event|stage|annotation|description|trial type|type"),
     "document": re.compile("document|doc|recording|record|file|file ?name"),
 }
-_ROW_UNITS = ("row", "sample", "index")
-_GIVEN_UNITS: dict[str, Any] = {"rows": "index", "seconds": "seconds", "clock": "clock"}
 _WRITTEN = ["document", "start", "end", "label", "score"]
 """How the header of `write` begins."""
+_AUDACITY = ["start (s)", "end (s)", "label"]
+_TIMIT = ["start (sample)", "end (sample)", "label"]
+_RTTM = ["", "file", "", "onset", "duration", "", "", "label", "", ""]
+_IMPLIED = (_AUDACITY, _TIMIT, _RTTM)
 
 
 def read(file: File, reading: Reading) -> Iterator[tuple[str | None, Interval | None]]:
@@ -38,54 +42,43 @@ def read(file: File, reading: Reading) -> Iterator[tuple[str | None, Interval | 
 
     A file that names no documents has None for those. It first gives no interval, so that even an empty one counts.
     """
-    lines = Spool[str]()  # they are read several times, and may come through a pipe
-    for line in file.lines():
-        lines.add(line, OBJECT_BYTES + len(line))
-    if all(_is_audacity(line) for line in lines if line.strip()):
+    header, given = _header_and_rows(file)
+    rows = Spool[Numbered]()  # they are read twice, and may come through a pipe
+    for row in given:
+        rows.add(row, sum(OBJECT_BYTES + len(cell) for cell in row[1]))
+    table = _Table(file.name, header, rows, reading)
+    if "document" not in table.columns or (header is _RTTM and not rows):
         yield None, None
-        yield from ((None, interval) for interval in _audacity(lines, file.name, reading))
-        return
-    delimiter = _delimiter(next(batched(lines, lambda line: SPAN_BYTES + len(line))), file.name)
-
-    def rows() -> Iterator[Numbered]:
-        """The header, and the rows below it."""
-        return itertools.dropwhile(lambda row: not _is_header(row[1]), delimited.rows_of(lines, delimiter, file.name))
-
-    table = _Table(file.name, rows, delimiter, reading)
-    if not table.names_documents:
-        yield None, None
-    for number, row in itertools.islice(rows(), 1, None):
-        yield table.interval(f"{file.name}, line {number}", row)
+    for number, cells in rows:
+        yield table.interval(f"{file.name}, line {number}", cells)
 
 
-def _is_audacity(line: str) -> bool:
-    """Whether a line is two times and a label, or the range of frequencies that may follow one."""
-    cells = line.split("\t")
-    return cells[0] == "\\" or (len(cells) in (2, 3) and all(map(numerals.is_number, cells[:2])))
-
-
-def _audacity(lines: Iterable[str], name: str, reading: Reading) -> Iterator[Interval]:
-    for number, line in enumerate(lines, 1):
-        if line.strip() and not line.startswith("\\"):
-            *cells, label = [*line.split("\t"), ""][:3]
-            start, end = (float(numerals.plain(cell, "," if "," in cell else ".") or "nan") for cell in cells)
-            yield checked(
-                Interval(
-                    f"{name}, line {number}",
-                    start,
-                    end,
-                    label.strip(),
-                    _GIVEN_UNITS.get(RecordingReading.within(reading).label_unit or "") or "seconds",
-                )
-            )
-
-
-def _delimiter(lines: Sequence[str], name: str) -> str:
+def _header_and_rows(file: File) -> tuple[list[str], Iterator[Numbered]]:
+    """Give a table's header, or the one that a format implies, and the rows below it."""
+    suffix = format_suffix(file.path)
+    if suffix == ".textgrid":
+        raise LongRNNError(
+            f"{file.name} is Praat's TextGrid, which is not read. In Praat, extract one tier, choose Tabulate and Down "
+            "to Table, and save that as a tab-separated file. Then pass it with --label-column text."
+        )
+    rest = iter(file.lines())
+    sample = next(batched(rest, lambda line: SPAN_BYTES + len(line)), [])
+    lines = itertools.chain(sample, rest)
+    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    if suffix == ".rttm":
+        return _RTTM, ((number, line.split()) for number, line in filled if line.split()[0] == "SPEAKER")
+    if suffix in (".phn", ".wrd"):
+        return _TIMIT, ((number, line.split(maxsplit=2)) for number, line in filled)
+    # In Audacity's file, a line that begins with a backslash has the frequencies of the label before it.
+    if all(all(map(numerals.is_number, line.split("\t")[:2])) for line in sample if line.strip() and line[0] != "\\"):
+        return _AUDACITY, ((number, line.split("\t")) for number, line in filled if line[0] != "\\")
     for delimiter in dialect.DELIMITERS:
-        if any(map(_is_header, dialect.cells_of(lines, delimiter)[:50])):
-            return delimiter
+        if any(map(_is_header, dialect.cells_of(sample, delimiter)[: dialect.MOST_TITLE_ROWS])):
+            rows = dialect.rows_of(lines, delimiter, file.name)
+            return next(row for _, row in rows if _is_header(row)), rows
     raise LongRNNError(
-        f"{name} is no table of intervals. Give it the header document,start,end,label; or give Audacity's label file."
+        f"{file.name} is no table of intervals. Give it the header document,start,end,label; or give Audacity's label "
+        "file."
     )
 
 
@@ -96,71 +89,59 @@ def _is_header(row: Sequence[str]) -> bool:
 class _Table:
     """A table of intervals: its columns, and what its numbers count."""
 
-    def __init__(self, name: str, rows: Callable[[], Iterator[Numbered]], delimiter: str, reading: Reading) -> None:
-        _, header = next(rows())
+    def __init__(self, name: str, header: list[str], rows: Iterable[Numbered], reading: Reading) -> None:
         self._header = header
-        self._columns = {role: index for role in _NAMES if (index := self._find(role)) is not None}
-        if reading.label_column:
-            advice = "" if isinstance(reading.label_column, Remembered) else "Check --label-column."
-            named = columns.Finder(header, name).numbered(reading.label_column, advice)
-            if named is not None and (advice or header[: len(_WRITTEN)] != _WRITTEN):
-                self._columns["label"] = named
-        self._last = "end" if "end" in self._columns else "duration"
+        keys = list(map(key, header))
+        self.columns = {}
+        """For each role, the column that has its very name, or else the first with another name for it."""
+        for role, pattern in _NAMES.items():
+            if fitting := [index for index, text in enumerate(keys) if pattern.fullmatch(text)]:
+                self.columns[role] = keys.index(role) if role in keys else fitting[0]
+        is_written = header[: len(_WRITTEN)] == _WRITTEN
+        find = Finder(header, name)
+        if (column := reading.label_column) and not isinstance(column, Remembered):
+            self.columns["label"] = find.required(column, "Check --label-column.")
+        elif column and not is_written and header not in _IMPLIED and (named := find.optional(column)) is not None:
+            self.columns["label"] = named
+        self._last = "end" if "end" in self.columns else "duration"
         needed = ((self._last, "end or duration", "Rename one."), ("label", "label", "Name it with --label-column."))
         for role, shown, advice in needed:
-            if role not in self._columns:
+            if role not in self.columns:
                 raise LongRNNError(f"{name} has no column {shown}. It has {quote(header)}. {advice}")
-        self.names_documents = "document" in self._columns
-        edges = [self._columns["start"], self._columns[self._last]]
 
-        def numbers() -> Iterator[str]:
-            body = itertools.islice(rows(), 1, None)
-            return filter(numerals.is_number, (row[index] for _, row in body for index in edges if index < len(row)))
+        def edges() -> Iterator[str]:
+            columns = self.columns["start"], self.columns[self._last]
+            return (row[column] for _, row in rows for column in columns if column < len(row))
 
-        self._mark = RecordingReading.within(reading).decimal or dialect.decimal_mark(numbers(), delimiter, name) or "."
-        self._given_unit = _GIVEN_UNITS.get(RecordingReading.within(reading).label_unit or "")
-        self._unit: Any
-        self._unit, self._stated = (self._given_unit, True) if self._given_unit else self._unit_of(numbers())
-
-    def _find(self, role: str) -> int | None:
-        """The column whose name is the role's own, or else the first with another name for it."""
-        keys = list(map(key, self._header))
-        fitting = (index for index, key in enumerate(keys) if _NAMES[role].fullmatch(key))
-        return keys.index(role) if role in keys else next(fitting, None)
-
-    def _unit_of(self, numbers: Iterable[str]) -> tuple[str, bool]:
-        """The unit, and whether the header states it. If not, whole numbers suggest rows, and fractions seconds."""
-        name = key(self._header[self._columns["start"]])
-        named = (match := _NAMES["start"].fullmatch(name)) and match[1]
-        if named or name == "tmin" or (name == "onset" and self._last == "duration"):
-            return "index" if named in _ROW_UNITS else "seconds", named != "time"
-        unit = "index"
-        for text in (numerals.plain(cell, self._mark) or "0" for cell in numbers):
-            if float(text) % 1:
-                return "seconds", False
-            if "." in text:
-                unit = "index or seconds"
-        return unit, self._header[: len(_WRITTEN)] == _WRITTEN
+        own = RecordingReading.within(reading)
+        self._mark = own.decimal or dialect.decimal_mark(edges(), "", name) or "."
+        self._given_unit = own.label_unit
+        start = keys[self.columns["start"]]
+        suffix = (match := _NAMES["start"].fullmatch(start)) and match[1]
+        in_seconds = suffix or start == "tmin" or (start == "onset" and self._last == "duration")
+        self._stated = bool(own.label_unit or is_written or (in_seconds and suffix != "time"))
+        is_whole = not in_seconds and not any(float(numerals.plain(cell, self._mark) or 0) % 1 for cell in edges())
+        self._unit: Unit = own.label_unit or ("rows" if is_whole or suffix in ("row", "sample", "index") else "seconds")
 
     def interval(self, place: str, row: list[str]) -> tuple[str | None, Interval]:
         """Read a row as its document and its interval."""
-        if len(row) <= max(self._columns.values()) or any(cell.strip() for cell in row[len(self._header) :]):
-            raise LongRNNError(f"{place}: {quote(row)} has {len(row)} cells, and the header has {len(self._header)}.")
+        if len(row) <= max(self.columns.values()) or any(cell.strip() for cell in row[len(self._header) :]):
+            raise LongRNNError(f"{place}: {quote(row)} does not have the cells {quote(self._header)}. Mend the row.")
         start, unit, stated = self._time(place, row, "start")
         last, last_unit, _ = self._time(place, row, self._last)
         if self._last == "end" and unit != last_unit:
             raise LongRNNError(f"{place}: the start and the end are different kinds of time. Write both alike.")
-        label = label_of(row[self._columns["label"]], ("",))
-        document = from_sheet(row[self._columns["document"]].strip()) if self.names_documents else None
+        if not (label := label_of(row[self.columns["label"]], ("",))):
+            raise LongRNNError(f"{place}: the interval has no label. Give it one, or remove it.")
+        document = from_sheet(row[self.columns["document"]].strip()) if "document" in self.columns else None
         if document == "":
             raise LongRNNError(f"{place}: the document is not named. Name it in every row.")
-        end = last if self._last == "end" else start + last
-        return document, checked(Interval(place, start, end, label, unit, stated))
+        return document, Interval(place, start, last if self._last == "end" else start + last, label, unit, stated)
 
-    def _time(self, place: str, row: list[str], role: str) -> tuple[float, Any, bool]:
+    def _time(self, place: str, row: list[str], role: str) -> tuple[float, Unit, bool]:
         """A cell's value and unit, and whether that is stated."""
-        cell = row[self._columns[role]]
-        found = times.parse(cell, self._mark, times.unit_of(self._header[self._columns[role]]))
+        cell = row[self.columns[role]]
+        found = times.parse(cell, self._mark, times.unit_of(self._header[self.columns[role]]))
         if found is None or not math.isfinite(found[0]):
             raise LongRNNError(
                 f"{place}: the {role} is {quote(cell)}, which is no row or time, or an ambiguous one. {times.ADVICE}"

@@ -10,7 +10,7 @@ from longrnn.files.markup import escape, legend, opening
 from longrnn.files.parts import REST, OutputInfo, Tagged
 from longrnn.recordings.pictures import plots
 from longrnn.recordings.pictures.given_labels import Gold, given_labels
-from longrnn.recordings.tables.predictions import label_columns_of, tracks_of_labels
+from longrnn.recordings.tables.writers import label_columns_of, tracks_of_labels
 from longrnn.system.column import Column
 from longrnn.system.units import counted
 

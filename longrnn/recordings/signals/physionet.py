@@ -2,9 +2,9 @@
 
 import datetime
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,75 +12,74 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import extras
 from longrnn.files.input_file import File
-from longrnn.files.parts import Clock, Part
+from longrnn.files.parts import Clock, End, Part
+from longrnn.recordings.annotations.intervals import Annotations
 from longrnn.recordings.settings import RecordingReading
-from longrnn.recordings.signals import signals
 from longrnn.recordings.signals.physionet_marks import Marks
+from longrnn.recordings.signals.signals import Channels
 from longrnn.recordings.tables import times
 
-_KIND = "a WFDB record"
+if TYPE_CHECKING:
+    from wfdb import SignalHeader
+
 _FIRST_DAY = datetime.date(1970, 1, 1)
 _SAMPLE_BITS = {"8": 8, "80": 8, "212": 12, "16": 16, "61": 16, "160": 16, "24": 24, "32": 32}
-_USUAL_ANNOTATOR = "atr"
 _NOT_ANNOTATORS = ("hea", "dat", "mat", "xws", "hea-")
 
 
-def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part | Annotations]:
     """Read a record at the rate of its fastest chosen signal, and the annotations beside it."""
     wfdb = extras.library("wfdb", "wfdb", file.name)
+    own = RecordingReading.within(reading)
     record = file.plain_path().absolute().with_suffix("")
-    with extras.refusing_damage(file.name, _KIND):
-        header = wfdb.rdheader(str(record))
-        first = wfdb.rdrecord(str(record), sampto=1, smooth_frames=False)
-        frames = header.sig_len or _frames_in_file(header, record.parent)
-        names = signals.distinct([name or "" for name in first.sig_name or ()])
-    channels = signals.chosen_channels(names, file, reading)
-    per_frame = max(first.samps_per_frame[channel] for channel in channels)
-    rate = float(header.fs) * per_frame
-    clock = Clock(rate)
-    if header.base_date and header.base_time:
-        origin, kind = times.of_datetime(datetime.datetime.combine(header.base_date, header.base_time))
-        clock = Clock(clock.rate, None, kind, origin)
-    elif header.base_time:
-        clock = clock._replace(origin=times.of_datetime(datetime.datetime.combine(_FIRST_DAY, header.base_time))[0])
-    annotations = signals.Annotations([]) if labelled else None
-    if labelled and (annotator := RecordingReading.within(reading).annotator or _only_annotator(record, file)):
-        with extras.refusing_damage(f"{file.path.with_suffix('')}.{annotator}", "WFDB annotations"):
-            found = wfdb.rdann(str(record), annotator)
-        marks = Marks(found, header.fs, rate, frames * per_frame, f"{file.stem}.{annotator}")
-        annotations = marks.read_as(RecordingReading.within(reading).annotation_kind)
+    with extras.refusing_damage(file.name, "a WFDB record"):
+        header = wfdb.read_header(record)
+        first = wfdb.read_record(record, layout="expanded", stop=1)
+        frames = header.n_frames or _frames_in_file(header.signals, record.parent)
+        channels = Channels((signal.name for signal in first.metadata.signals), file, reading)
+        per_frame = max(first.signals.samples_per_frame[channel] for channel in channels.indices)
+        clock = Clock(float(header.fs) * per_frame)
+        if header.base_time:
+            start = datetime.datetime.combine(header.base_date or _FIRST_DAY, header.base_time)
+            clock = clock._replace(kind="local" if header.base_date else "seconds", origin=times.of_datetime(start)[0])
 
-    def blocks() -> Iterator[np.ndarray]:
-        size = signals.block_rows(max(first.samps_per_frame) * len(names))
-        with extras.refusing_damage(file.name, _KIND):
+        def blocks() -> Iterator[np.ndarray]:
+            size = max(1, channels.block_rows // max(first.signals.samples_per_frame))
             for start in range(0, frames, size):
                 stop = min(start + size, frames)
-                samples = wfdb.rdrecord(str(record), start, stop, smooth_frames=False, return_res=32).e_p_signal
-                rows = np.arange((stop - start) * per_frame)
-                held = (samples[channel][rows * first.samps_per_frame[channel] // per_frame] for channel in channels)
-                yield np.stack(list(held), axis=1)
+                samples = wfdb.read_record(record, layout="expanded", start=start, stop=stop, resolution=32).signals
+                yield from channels.held([samples.values[channel] for channel in channels.indices])
 
-    units = [first.units[channel] or "" for channel in channels] if first.units else []
-    yield from signals.parts(file, reading, signals.Signal(names, blocks(), clock, units), annotations)
+        units = [first.metadata.signals[channel].units or "" for channel in channels.indices]
+        yield from channels.rows(blocks(), clock, units)
+    end = End(file.name, file.name, False, file.stem)
+    if labelled and (annotator := own.annotator or _only_annotator(record, file)):
+        with extras.refusing_damage(f"{file.path.with_suffix('')}.{annotator}", "WFDB annotations"):
+            found = wfdb.read_annotations(record, annotator=annotator)
+        marks = Marks(found, header.fs, header.fs * per_frame, frames * per_frame, f"{file.stem}.{annotator}")
+        kind = own.annotation_kind or marks.only_kind()
+        annotations = marks.read_as(kind)
+        yield annotations
+        if annotations.intervals:  # waves are marked for only some of a record's beats
+            end = end._replace(open_ended=kind == "waves", labels_read_as=f"--annotation-kind {kind}")
+    elif labelled:
+        yield Annotations(None)
+    yield end
 
 
-def _frames_in_file(header: Any, folder: Path) -> int:
+def _frames_in_file(signals: Sequence["SignalHeader"], folder: Path) -> int:
     """Count the frames by the size of the first file of signals, for a header that leaves their number out."""
-    name = header.file_name[0]
-    if header.fmt[0] not in _SAMPLE_BITS:
-        raise LongRNNError(f"The header of {folder / name} states no number of samples. Add it to the first line.")
-    samples = sum(
-        count or 1 for file, count in zip(header.file_name, header.samps_per_frame, strict=True) if file == name
-    )
-    size = (folder / name).stat().st_size - (header.byte_offset[0] or 0)
-    return 8 * size // (_SAMPLE_BITS[header.fmt[0]] * samples)
+    first = signals[0]
+    path = folder / first.file_name
+    if first.format not in _SAMPLE_BITS:
+        raise LongRNNError(f"The header of {path} states no number of samples. Add it to the first line.")
+    samples = sum(signal.samples_per_frame or 1 for signal in signals if signal.file_name == first.file_name)
+    return 8 * (path.stat().st_size - (first.byte_offset or 0)) // (_SAMPLE_BITS[first.format] * samples)
 
 
 def _only_annotator(record: Path, file: File) -> str | None:
     beside = (path.suffix[1:] for path in record.parent.glob(f"{glob.escape(record.name)}.*"))
     found = sorted(suffix for suffix in beside if suffix.lower() not in _NOT_ANNOTATORS)
-    if _USUAL_ANNOTATOR in found:
-        return _USUAL_ANNOTATOR
-    if len(found) > 1:
+    if len(found) > 1 and "atr" not in found:
         raise LongRNNError(f"{file.name} has the annotators {quote(found)}. Choose one with --annotator.")
-    return found[0] if found else None
+    return "atr" if "atr" in found else next(iter(found), None)

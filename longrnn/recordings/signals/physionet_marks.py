@@ -2,15 +2,17 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from longrnn.errors import LongRNNError
 from longrnn.files.parts import REST
-from longrnn.recordings.annotations.intervals import Interval
+from longrnn.recordings.annotations.intervals import Annotations, Interval
 from longrnn.recordings.settings import AnnotationKind
-from longrnn.recordings.signals.signals import Annotations
+
+if TYPE_CHECKING:
+    from wfdb import Annotation
 
 _WAVES = {"p": "P", "N": "QRS", "t": "T", "u": "U"}
 """The waves whose peaks have these symbols, between the brackets of an onset and an offset."""
@@ -34,7 +36,7 @@ class _Mark(NamedTuple):
 class Marks:
     """The annotations of one record."""
 
-    def __init__(self, found: Any, frame_rate: float, rate: float, length: int, name: str) -> None:
+    def __init__(self, found: "Annotation", frame_rate: float, rate: float, length: int, name: str) -> None:
         """Take what wfdb has `found`, for a record that is read as `length` rows at `rate`."""
         rows = np.rint(found.sample * rate / (found.fs or frame_rate)).astype(np.int64).tolist()
         notes = ((note or "").strip("\0 ").split() for note in found.aux_note)
@@ -50,21 +52,16 @@ class Marks:
         self._steps = np.diff(np.unique([mark.row for mark in self._stages]))
         self._usual_step = int(np.quantile(self._steps, 0.5, method="lower")) if len(self._steps) else 0
 
-    def read_as(self, kind: AnnotationKind | None) -> Annotations:
-        """Give the intervals of a kind, or of the only one that they can be.
-
-        Rows between beats or waves are `none`, but waves are marked for only some of a record's beats. Rows outside
-        epochs and rhythms were not scored.
-        """
-        kind = kind or self._only_kind()
+    def read_as(self, kind: AnnotationKind) -> Annotations:
+        """Give the intervals of a kind. Rows between beats or waves are `none`, and other rows were not scored."""
         spans = {"waves": self._waves, "epochs": self._epochs, "rhythms": self._rhythms, "beats": self._beats}[kind]()
         intervals = [
-            Interval(f"{self._name}, at sample {span[0]}", *span, "index") for span in spans if span[0] < span[1]
+            Interval(f"{self._name}, at sample {span[0]}", *span, "rows") for span in spans if span[0] < span[1]
         ]
-        rest = REST if kind in ("beats", "waves") else None
-        return Annotations(intervals, kind if intervals else None, rest, open_ended=kind == "waves")
+        return Annotations(intervals or None, REST if kind in ("beats", "waves") else None)
 
-    def _only_kind(self) -> AnnotationKind:
+    def only_kind(self) -> AnnotationKind:
+        """Tell the kind, and refuse marks that could be of two."""
         if any(mark.symbol == "(" for mark in self._marks):
             return "waves"
         rhythms = {label for _, _, label in self._rhythms()}

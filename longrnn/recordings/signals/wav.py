@@ -12,8 +12,8 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, Unlabelled
 from longrnn.files import extras
 from longrnn.files.input_file import File
-from longrnn.files.parts import Clock, Part
-from longrnn.recordings.signals import signals
+from longrnn.files.parts import Clock, End, Part
+from longrnn.recordings.signals.signals import Channels
 from longrnn.system.files import scratch_file
 
 _NO_FLAC_LENGTH = 1 << 62
@@ -27,23 +27,24 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     if labelled:
         raise Unlabelled(f"{file.name} is sound, and holds no labels. Give its intervals with --labels.")
     soundfile = extras.library("soundfile", "wav", file.name)
-    with file.seekable() as given, _with_true_length(given, file.name) as stream:
-        with extras.refusing_damage(file.name, "sound"):
-            sound = soundfile.SoundFile(stream)
-        with sound:
-            names = list(map(str, range(sound.channels)))
-            channels = signals.chosen_channels(names, file, reading)
+    with (
+        file.seekable() as given,
+        _with_true_length(given, file.name) as stream,
+        extras.refusing_damage(file.name, "sound"),
+        soundfile.SoundFile(stream) as sound,
+    ):
+        channels = Channels(map(str, range(sound.channels)), file, reading)
 
-            def blocks() -> Iterator[np.ndarray]:
-                count = 0
-                with extras.refusing_damage(file.name, "sound"):
-                    while len(block := sound.read(signals.block_rows(len(names)), "float32", always_2d=True)):
-                        count += len(block)
-                        yield block[:, channels]
-                if count < sound.frames < _NO_FLAC_LENGTH:
-                    raise _cut_short(file.name, sound.frames, count)
+        def blocks() -> Iterator[np.ndarray]:
+            count = 0
+            while len(block := sound.read(channels.block_rows, "float32", always_2d=True)):
+                count += len(block)
+                yield block[:, channels.indices]
+            if count < sound.frames < _NO_FLAC_LENGTH:
+                raise _cut_short(file.name, sound.frames, count)
 
-            yield from signals.parts(file, reading, signals.Signal(names, blocks(), Clock(float(sound.samplerate))))
+        yield from channels.rows(blocks(), Clock(float(sound.samplerate)))
+    yield End(file.name, file.name, False, file.stem)
 
 
 def _with_true_length(stream: IO[bytes], name: str) -> IO[bytes]:

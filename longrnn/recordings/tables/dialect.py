@@ -1,24 +1,45 @@
-"""How a delimited table is laid out: its delimiter, its header below any title, and its decimal mark."""
+"""How a delimited table is laid out: its delimiter, its header below any title, and its decimal mark.
 
-import logging
+The sniffers of Python and of DuckDB misread decimal commas, R's row names and ragged rows without a word.
+"""
+
+import contextlib
+import itertools
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.files import csv_rows, numerals
-from longrnn.files.cells import MOST_COLUMNS
-from longrnn.recordings.tables.tables import NO_VALUE
+from longrnn.files import numerals
+from longrnn.files.cells import from_sheet
+from longrnn.files.csv_rows import Numbered, numbered_rows
+from longrnn.files.lines import LIMIT
+from longrnn.recordings.tables.table import NO_VALUE
 
-SAMPLE_LINES = 1000
 DELIMITERS = "\t;,| "
+MOST_TITLE_ROWS = 50
 
-log = logging.getLogger(__name__)
+
+def rows_of(lines: Iterable[str], delimiter: str, name: str, skipped: int = 0) -> Iterator[Numbered]:
+    """Parse lines, after the first `skipped` of a file, into the rows that are not blank."""
+    ends = " " if delimiter == " " else ""
+    whole = (line.strip(ends) + "\n" for line in lines)
+    advice = "Is a quotation mark left open?"
+    return numbered_rows(whole, name, LIMIT, advice, skipped=skipped, delimiter=delimiter, skipinitialspace=True)
 
 
 def cells_of(lines: Sequence[str], delimiter: str) -> list[list[str]]:
-    """Parse a sample of lines into the rows that are not blank. One that is too wide keeps just enough to show it."""
-    return [row[: MOST_COLUMNS + 1] for row in csv_rows.rows(lines, delimiter)]
+    """Parse a sample of lines into the rows that are not blank, up to the first that cannot be read."""
+    rows = []
+    with contextlib.suppress(LongRNNError):
+        for _, row in rows_of(lines, delimiter, ""):
+            rows.append(row)
+    return rows
+
+
+def is_gap(cell: str) -> bool:
+    """Say whether a cell stands for a missing number."""
+    return cell.strip().casefold() in NO_VALUE
 
 
 def delimiter_of(lines: Sequence[str]) -> str:
@@ -28,87 +49,99 @@ def delimiter_of(lines: Sequence[str]) -> str:
 
     def merit(delimiter: str) -> tuple[bool, float]:
         rows = cells_of(lines[:100], delimiter)
-        width = usual_width(rows)
-        even = [row for row in rows if len(row) == width]
-        numeric = width > 1 and any(numerals.is_number(cell) for row in even[-5:] for cell in row)
-        return numeric and delimiter != " ", round(len(even) / max(1, len(rows)), 1) if numeric else 0
+        even = _of_usual_width(rows)
+        numeric = any(len(row) > 1 and any(map(numerals.is_number, row)) for row in even[-5:])
+        return numeric and delimiter != " ", round(len(even) / len(rows), 1) if numeric else 0
 
     best = max(DELIMITERS, key=merit)
     return best if merit(best)[1] else max(",;\t", key="".join(lines).count)
-
-
-def usual_width(rows: Sequence[Sequence[str]]) -> int:
-    """Find the commonest number of cells in a row."""
-    return _commonest(map(len, rows))
-
-
-def _commonest(values: Iterable[int]) -> int:
-    """The greatest of the commonest values, or 0 if there are none."""
-    counts = Counter(values)
-    return max(counts, key=lambda value: (counts[value], value), default=0)
 
 
 def looks_like_table(lines: Sequence[str], *, asked: bool) -> bool:
     """Say whether most lines have equally many cells, and numbers among them: many, unless a table was `asked` for."""
     delimiter = delimiter_of(lines)
     rows = cells_of(lines, delimiter)
-    width = usual_width(rows)
-    numbers = [sum(map(numerals.is_number, row)) for row in rows if len(row) == width]
+    numbers = [sum(map(numerals.is_number, row)) for row in _of_usual_width(rows)]
     if asked:
         return any(numbers)
     return delimiter != " " and len(rows) > 3 and sum(count > 1 for count in numbers) >= 0.7 * len(rows)
 
 
-def header_index(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[int, bool]:
-    """The first row of the table, and whether it names the columns. A `known` name in it settles both."""
-    width = usual_width(rows)
+def without_bare_na(sample: list[str], rest: Iterator[str], delimiter: str) -> Iterator[str]:
+    """Give all lines. R quotes its header and all text, so in such a file a bare NA is an empty cell."""
+    lines = itertools.chain(sample, rest)
+    mark = re.escape(delimiter)
+    if not any(re.fullmatch(f'"[^"]*"({mark}"[^"]*")+', line.strip()) for line in sample[:MOST_TITLE_ROWS]):
+        return lines
+    bare = re.compile(f'("[^"]*")|(?<![^{mark}])NA(?![^{mark}])')
+    return (bare.sub(lambda match: match[1] or '""', line) if "NA" in line else line for line in lines)
+
+
+def header_and_body(
+    head: list[Numbered], lines: Sequence[str], name: str, known: Sequence[str], *, named: bool | None
+) -> tuple[list[str], list[Numbered]]:
+    """Part the first rows, which `lines` spell, into a name for each column and the rows below the header.
+
+    A `known` name shows the header, unless `named` says that there is none. Without one, columns are numbered.
+    """
+    if not head:
+        raise LongRNNError(f"{name} has no rows. Remove it, or fill it.")
+    first, seems_named = _first_row([row for _, row in head], [] if named is False else known)
+    named = seems_named if named is None else named
+    if not (body := head[first + named :]):
+        raise LongRNNError(f"{name} has a header and no rows. Remove it, or fill it.")
+    rows = _of_usual_width([row for _, row in body])
+    width = len(rows[0])
+    names = [from_sheet(cell.strip()) for cell in head[first][1]] if named else list(map(str, range(width)))
+    if len(names) == width - 1:  # R has left its row names unnamed, or each row ends in a delimiter
+        is_of_r = any(re.match(r'"\d+"([^"\d]|"[^"]*")+\d', line) for line in lines[body[0][0] - 1 :])
+        trailing = names[-1] and not is_of_r and not any(row[-1].strip() for row in rows)
+        names = [*names, ""] if trailing else ["", *names]
+    while len(names) > width and not names[-1]:
+        names.pop()
+    if all(len(row) != len(names) for _, row in body):
+        raise LongRNNError(
+            f"{name}: the header has {len(names)} cells, and the rows have {width}. If numbers have decimal commas, "
+            "save it with semicolons between cells. Or name the --delimiter."
+        )
+    return names, body
+
+
+def _first_row(rows: list[list[str]], known: Sequence[str]) -> tuple[int, bool]:
+    """The table's first row below any title, and whether it names the columns. A `known` name settles both."""
+    width = _commonest(map(len, rows))
     names = {name.casefold() for name in known if not numerals.is_number(name)}
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     least = min(2, _commonest(filled))
-    most = max(filled)
-    wide = [index for index, row in enumerate(rows[:50]) if len(row) >= width - 1 and filled[index] >= least]
+    wide = [n for n, row in enumerate(rows[:MOST_TITLE_ROWS]) if len(row) >= width - 1 and filled[n] >= least]
     for index in wide:
         if any(cell.strip().casefold() in names for cell in rows[index]):
             return index, True
-    first = next((index for index in wide if 2 * filled[index] > most), 0)
-    if any(map(numerals.is_number, rows[first])):  # rows that are mostly gaps may come before it
-        while first and len(rows[first - 1]) == width and all(map(_is_number_or_gap, rows[first - 1])):
-            first -= 1
+    first = next((index for index in wide if 2 * filled[index] > max(filled)), 0)
+    if not any(map(numerals.is_number, rows[first])):
+        return first, True
+    while first and len(rows[first - 1]) == width and not any(map(_is_word, rows[first - 1])):
+        first -= 1  # rows that are mostly gaps may come before it
     numeric = [any(map(numerals.is_number, cells)) for cells in zip(*rows[first + 1 : first + 20], strict=False)]
-    names_numbers = any(own and not _is_number_or_gap(cell) for cell, own in zip(rows[first], numeric, strict=False))
-    return first, names_numbers or not any(map(numerals.is_number, rows[first]))
+    return first, any(map(_is_word, itertools.compress(rows[first], numeric)))
 
 
-def _is_number_or_gap(cell: str) -> bool:
-    return numerals.is_number(cell) or cell.strip().casefold() in NO_VALUE
+def _is_word(cell: str) -> bool:
+    return not (numerals.is_number(cell) or is_gap(cell))
 
 
-def column_names(header: list[str] | None, rows: Sequence[Sequence[str]], name: str, *, quoted: bool) -> list[str]:
-    """Name each cell of a row. `quoted` says whether rows begin with a quotation mark.
+def _of_usual_width(rows: list[list[str]]) -> list[list[str]]:
+    width = _commonest(map(len, rows))
+    return [row for row in rows if len(row) == width]
 
-    If the header is a cell short, then either R has left its row names unnamed, or each row ends in a delimiter.
-    """
-    width = usual_width(rows)
-    names = list(map(str, range(width))) if header is None else header
-    rows = [row for row in rows if len(row) == width]
-    if len(names) == width - 1:
-        trailing = bool(names[-1]) and not any(row[-1].strip() for row in rows)
-        if trailing and all(row[0].isdecimal() for row in rows) and len({row[0] for row in rows}) == len(rows):
-            trailing = not quoted
-            taken = f"the column {quote(names[0])}" if trailing else "row names"
-            log.warning(
-                f"{name}: rows have one more cell than the header, and the last is empty. The first is taken as "
-                f"{taken}. If that is wrong, give the header a name for every cell."
-            )
-        names = [*names, ""] if trailing else ["", *names]
-    named = max((number for number, text in enumerate(names, 1) if text), default=0)
-    return names[: max(width, named)]
+
+def _commonest(values: Iterable[int]) -> int:
+    return max(statistics.multimode(values), default=0)
 
 
 def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str | None:
     """Find a table's decimal mark, and refuse cells that leave it in doubt. Whole numbers show none."""
-    if not (found := numerals.evidence(cells)):
-        return None
+    found = numerals.evidence(cells)
     if "." in found and "," in found:
         raise LongRNNError(
             f"{name} has both {quote(found['.'])} and {quote(found[','])}. Save it with one kind of decimal mark."
@@ -118,4 +151,4 @@ def decimal_mark(cells: Iterable[str], delimiter: str, name: str) -> str | None:
             f"{name}: {quote(found['?'])} could be a fraction or over a thousand, and no other number tells which. "
             "Name the decimal mark with --decimal."
         )
-    return "," if "," in found or ("." not in found and "," in found.get("?", "")) else "."
+    return numerals.likely_mark(found) if found else None

@@ -5,94 +5,67 @@ from collections.abc import Iterator
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import numerals
-from longrnn.files.cells import from_sheet, runs
 from longrnn.files.input_file import File
 from longrnn.files.lines import LIMIT, unix_newlines
 from longrnn.files.parts import Clock, Rows
-from longrnn.recordings.tables import columns, delimited, dialect, tables
-
-_MOST_TITLE_LINES = 50
+from longrnn.recordings.tables import dialect, documents, times
+from longrnn.recordings.tables.columns import NO_COLUMN, choose_roles
+from longrnn.recordings.tables.delimited import Delimited
+from longrnn.recordings.tables.table import SAMPLE_ROWS
 
 
 def pieces(file: File, reading: Reading) -> Iterator[Rows]:
-    """Give the rows that have come, without waiting for more."""
-    table = None
+    """Give the rows that have come, without waiting for more. Their times give a rate once a file's would."""
+    reading = reading.replace(labels=None)
+    if (table := _table(file, reading)) is None:
+        return
+    roles = choose_roles(table, reading, labelled=False)
+    time = "" if roles.time is None else table.names[roles.time]
+    first_times: list[str] = []
+    clock = Clock()
+    document = None
+    for piece in documents.pieces(table, roles, reading, labelled=False):
+        if document not in (None, piece.document):
+            raise LongRNNError(
+                f"{piece.rows.place}: the document {quote(piece.document)} begins, and a stream is one document. Give "
+                f"each its own stream, or pass --document-column {NO_COLUMN}."
+            )
+        document = piece.document
+        if piece.rows.cells and len(first_times) < SAMPLE_ROWS:
+            first_times.extend(piece.rows.cells.get(time, ()))
+            if len(first_times) >= SAMPLE_ROWS:
+                clock = Clock(times.rate_of(times.of_sample(first_times, time)))
+        yield piece.rows._replace(clock=clock)
+
+
+def _table(file: File, reading: Reading) -> Delimited | None:
+    """Wait for the first row of numbers, which has to show the dialect. A header alone gives None."""
+    chunks = _lines(file)
     waiting: list[str] = []
-    for lines in _lines(file):
-        if table:
-            yield from table.rows(table.numbered(lines))
-            continue
+    for _, lines in chunks:
         waiting += lines
-        sample = waiting[: dialect.SAMPLE_LINES]
+        sample = waiting[:SAMPLE_ROWS]
         delimiter = reading.delimiter or dialect.delimiter_of(sample)
-        if any(numerals.is_number(cell) for row in dialect.cells_of(sample, delimiter) for cell in row):
-            table = _LiveTable(file, reading, delimiter)
-            yield from table.rows(table.without_header(table.numbered(waiting)))
-        elif sum(map(bool, waiting)) > _MOST_TITLE_LINES:
+        rows = dialect.cells_of(sample, delimiter)
+        if any(numerals.is_number(cell) for row in rows for cell in row):
+            head = list(dialect.rows_of(waiting, delimiter, file.name))
+            later = (list(dialect.rows_of(lines, delimiter, file.name, skipped)) for skipped, lines in chunks)
+            return Delimited(file, reading, delimiter, sample, head, later)
+        if len(rows) > dialect.MOST_TITLE_ROWS or len(waiting) > SAMPLE_ROWS:
             break
-        else:
-            del waiting[dialect.SAMPLE_LINES :]
-    if not table and len(dialect.cells_of(waiting, reading.delimiter or ",")) > 1:
+    if len(dialect.cells_of(waiting, ",")) > 1:
         raise LongRNNError(f"{file.name} has no numbers in its first lines. Give a table, or name its --delimiter.")
+    return None
 
 
-def _lines(file: File) -> Iterator[list[str]]:
-    """The lines that each chunk of text completes."""
+def _lines(file: File) -> Iterator[tuple[int, list[str]]]:
+    """The lines that each chunk of text completes, after the count of those before them."""
     tail = ""
+    count = 0
     for chunk in unix_newlines(file.text()):
         *lines, tail = (tail + chunk).split("\n")
         if len(tail) > LIMIT:
             raise LongRNNError(f"{file.name} has a line of over {LIMIT:,} characters. Is it a table?")
-        yield lines
-    yield [tail]
-
-
-class _LiveTable:
-    """A delimited table whose first row of numbers has to show its dialect."""
-
-    def __init__(self, file: File, reading: Reading, delimiter: str) -> None:
-        self._file = file
-        self._reading = reading.replace(labels=None)
-        self._delimiter = delimiter
-        self._lines = 0
-        self._names: list[str] = []
-        self._sample: list[delimited.Numbered] = []
-        self._table: delimited._Table | None = None
-        self._document: str | None = None
-
-    def numbered(self, lines: list[str]) -> list[delimited.Numbered]:
-        """Parse the next lines."""
-        before = self._lines
-        self._lines += len(lines)
-        return [(before + number, row) for number, row in delimited.rows_of(lines, self._delimiter, self._file.name)]
-
-    def without_header(self, numbered: list[delimited.Numbered]) -> list[delimited.Numbered]:
-        """Take the columns' names from the table's first rows, and give the others."""
-        reading = self._reading
-        rows = [row for _, row in numbered[: dialect.SAMPLE_LINES]]
-        first, named = dialect.header_index(rows, [] if reading.header is False else reading.feature_columns or [])
-        named = named if reading.header is None else reading.header
-        header = [from_sheet(cell.strip()) for cell in rows[first]] if named else None
-        self._names = dialect.column_names(header, rows[first + named :] or rows, self._file.name, quoted=False)
-        return numbered[first + named :]
-
-    def rows(self, numbered: list[delimited.Numbered]) -> Iterator[Rows]:
-        """Check and parse the next rows. Their times give a rate only once there are as many as a file would show."""
-        if not numbered:
-            return
-        wanted = dialect.SAMPLE_LINES - len(self._sample)
-        self._sample += numbered[:wanted]
-        if self._table is None or 0 < wanted <= len(numbered):
-            self._table = delimited._Table(self._file, self._names, self._sample, self._delimiter, self._reading, False)
-        for block in self._table.blocks(iter(numbered)):
-            self._require_one_document(block)
-            yield block.rows if wanted <= len(numbered) else block.rows._replace(clock=Clock())
-
-    def _require_one_document(self, block: tables.Block) -> None:
-        for first, _, document in runs(() if block.documents is None else block.documents):
-            if self._document not in (None, document):
-                raise LongRNNError(
-                    f"{block.place(first)}: the document {quote(document)} begins, and a stream is one document. Give "
-                    f"each its own stream, or pass --document-column {columns.NO_COLUMN}."
-                )
-            self._document = document
+        yield count, lines
+        count += len(lines)
+    yield count, [tail]

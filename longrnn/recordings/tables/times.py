@@ -3,12 +3,12 @@
 import datetime
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import numerals
+from longrnn.files.cells import Cells
 from longrnn.files.parts import TimeKind
 
 _ELAPSED = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)", re.ASCII)
@@ -17,7 +17,6 @@ _DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})(?:,? +(\d\d?)(:.*))?", re.AS
 _UNITS = {"ms": 1e-3, "msec": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "ns": 1e-9}
 _UNITS |= {"min": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 3600.0, "days": 86400.0}
 _REGULAR_SHARE = 0.9
-_SERIAL_1970 = 25_569
 _SERIAL_DATES = (29_000, 55_000)
 """The days from 1900 to about 1980 and 2050."""
 
@@ -56,10 +55,8 @@ def of_datetime(moment: datetime.datetime) -> tuple[float, TimeKind]:
     return moment.replace(tzinfo=datetime.UTC).timestamp(), "local"
 
 
-def of_column(
-    cells: Sequence[Any] | np.ndarray, name: str, mark: str, place: Callable[[int], str]
-) -> tuple[np.ndarray, TimeKind]:
-    """Read a column of times, which must all be of one kind."""
+def of_column(cells: Cells, name: str, mark: str | None, place: Callable[[int], str]) -> tuple[np.ndarray, TimeKind]:
+    """Read a column of times, which must all be of one kind. Without a decimal `mark`, the cells show it."""
     unit = unit_of(name)
     if isinstance(cells, np.ndarray) and cells.dtype.kind == "M" and not np.isnat(cells).any():
         return (cells - np.datetime64(0, "s")) / np.timedelta64(1, "s"), "local"
@@ -67,10 +64,12 @@ def of_column(
         return cells / np.timedelta64(1, "s"), "seconds"
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and np.isfinite(cells).all():
         return cells * np.float64(unit), "seconds"
+    texts = list(map(str, cells))
+    mark = mark or numerals.likely_mark(numerals.evidence(texts))
     seconds = np.empty(len(cells))
     kind: TimeKind | None = None
-    for index, cell in enumerate(cells):
-        found = parse(str(cell), mark, unit)
+    for index, cell in enumerate(texts):
+        found = parse(cell, mark, unit)
         if found is None or found[1] != (kind or found[1]):
             problem = "which is no time, or an ambiguous one" if found is None else "unlike the times above"
             raise LongRNNError(f"{place(index)}: the column {quote(name)} has {quote(cell)}, {problem}. {ADVICE}")
@@ -80,10 +79,8 @@ def of_column(
 
 def of_sample(cells: Sequence[str], name: str) -> np.ndarray | None:
     """Read the first cells of a column as times, if they all are."""
-    found = numerals.evidence(cells)
-    mark = "," if "," in found or ("." not in found and "," in found.get("?", "")) else "."
     try:
-        return of_column(cells, name, mark, str)[0]
+        return of_column(cells, name, None, str)[0]
     except LongRNNError:
         return None
 
@@ -99,11 +96,6 @@ def may_be_serial_dates(cells: Sequence[str], name: str) -> bool:
 def are_serial_dates(least: float, most: float) -> bool:
     """Say whether a spreadsheet would show a range of numbers as dates of recent decades."""
     return bool(_SERIAL_DATES[0] < least and most < _SERIAL_DATES[1])
-
-
-def of_serial_date(days: float) -> float:
-    """Give a spreadsheet's date as seconds from 1970."""
-    return (days - _SERIAL_1970) * _UNITS["days"]
 
 
 def rate_of(seconds: np.ndarray | None) -> float | None:

@@ -6,6 +6,7 @@ import itertools
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.encoders.base import Encoder
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.read import read_labelled
@@ -17,7 +18,6 @@ from longrnn.storage.model_folder import Stored
 from longrnn.system.team import Team
 from longrnn.tasks.base import RawData, Task
 from longrnn.tasks.tag.positions import defaults_for, positions_named
-from longrnn.data.labels.tracks import Tracks
 
 
 class Tagging(Task[RawCorpus]):
@@ -42,7 +42,9 @@ class Tagging(Task[RawCorpus]):
         if train is None:
             return read_labelled(data, config.reading)
         positions = positions_named("char", numbers=bool(train.features))
-        return read_labelled(data, positions.for_validation(config.reading, train), train.scheme)
+        valid = read_labelled(data, positions.for_validation(config.reading, train), train.scheme)
+        train.agree_on_labels(valid.labels_read_as, valid.place)
+        return valid
 
     def identity(self, raw: RawData[RawCorpus]) -> dict[str, Values | None]:
         """Know a text by the words that its files give, and by its unlabelled stretches, too."""
