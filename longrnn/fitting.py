@@ -1,12 +1,14 @@
 """From what a user gives to a planned or a trained run. Mistakes in settings and data show before JAX loads."""
 
 import contextlib
+import dataclasses
+import logging
 import os
 import shutil
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from longrnn import registry
 from longrnn.config import Config
@@ -18,17 +20,18 @@ from longrnn.files.source_files import SourceFiles
 from longrnn.files.sources import Sources
 from longrnn.hardware import cuda_driver
 from longrnn.processes import hosts
-from longrnn.processes.cluster import Cluster, join
+from longrnn.processes.cluster import Cluster
 from longrnn.report.terminal import showing_progress
 from longrnn.report.writing import write_report
 from longrnn.spelling import verbatim
-from longrnn.storage import corpus_cache, model_folder, remote_model, tensorboard
+from longrnn.storage import corpus_cache, description, model_folder, remote_model, tensorboard
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.corpus_cache import Origin
 from longrnn.storage.remote_run import open_run
+from longrnn.storage.run_file import RunFile, sketch
 from longrnn.storage.run_folder import RunFolder
 from longrnn.system import host
-from longrnn.system.files import StrPath, checksum
+from longrnn.system.files import Json, StrPath, checksum
 from longrnn.system.remote import locate
 from longrnn.system.stages import stage
 from longrnn.system.team import ALONE, Team
@@ -41,12 +44,16 @@ if TYPE_CHECKING:
     from longrnn.training.run import Run
 
 
+log = logging.getLogger(__name__)
+
+
 class _Loaded(NamedTuple):
     """A run's data, ready to train on."""
 
-    dataset: Dataset[Any, Any]
-    identity: dict[str, Any]
-    """All that the run is made from but its settings."""
+    dataset: Dataset
+    identity: RunFile
+    compared: Json
+    """The parts of that which must be those of any run that is in the folder."""
     is_cached: bool
     origin: Origin | None = None
     """What to note beside the cache, if the data has just been read from files."""
@@ -55,7 +62,7 @@ class _Loaded(NamedTuple):
 class Job:
     """What a user has asked for. Its `config` is provisional until the data has been read."""
 
-    def __init__(self, given: dict[str, Any], sample: Sequence[Document] = ()) -> None:
+    def __init__(self, given: Json, sample: Sequence[Document] = ()) -> None:
         self._peak_before = host.peak_bytes()
         asked = Config.of(given)
         asked.own.refuse_unused(given)
@@ -66,12 +73,13 @@ class Job:
         self._excerpt: str | None = None
         self._builders: list[threading.Thread] = []
 
-    def kept_defaults(self, folder: RunFolder) -> dict[str, Any]:
+    def kept_defaults(self, folder: RunFolder) -> Json:
         """Take a first look at the run folder, and give the defaults that its run began with."""
         folder.fetch()
-        return folder.defaults() if folder.check(self.config, only=self.given) else {}
+        folder.check(self.config, {}, only=self.given)
+        return begun.defaults() if (begun := folder.begun()) else {}
 
-    def read(self, data: Sources, valid: Sources | None, kept_defaults: dict[str, Any]) -> RawData:
+    def read(self, data: Sources, valid: Sources | None, kept_defaults: Json) -> RawData:
         """Read the data, and settle the defaults that depend on it."""
         config = self.config
         if valid is not None and config.data.valid_fraction:
@@ -85,28 +93,27 @@ class Job:
         with about(VALIDATION):
             return RawData(train, None if valid is None else task.read(valid, config, train))
 
-    def recall(self, folder: RunFolder, files: str) -> _Loaded | None:
-        """Take the data and its defaults from the run, if that was last read from `files` as they would be read now."""
-        origin = corpus_cache.load_origin(folder.corpus)
-        settings = folder.settled({*self.given, *self.config.own.replaced_settings()})
-        if not (origin and settings and origin.files == files):
+    def recall(self, folder: RunFolder, begun: RunFile, origin: Origin) -> _Loaded | None:
+        """Take the data and its defaults from a run whose files are unchanged, if they would be read as they were."""
+        decided = {*self.given, *self.config.own.replaced_settings(), *begun.defaulted}
+        if not begun.settings.keys() <= decided:  # the data decides a setting that was given then and is not now
             return None
-        config = resolve(settings | self.given, self._base)
-        asked = {*origin.reading, *self.given}  # it lacks the settings that were added since
-        if origin.reading != {name: value for name, value in _how_read(config).items() if name in asked}:
+        config = resolve(begun.settings | self.given, self._base)
+        data = self.identity(origin.identity)
+        if origin.reading != _how_read(config) or not folder.check(config, data):
             return None
-        identity = self.identity(origin.identity)
-        if not (folder.check(config, identity) and (dataset := corpus_cache.load(folder.corpus))):
+        if not (dataset := corpus_cache.load(folder.corpus)):
             return None
         self.config = config
         self._excerpt = origin.excerpt
-        return _Loaded(dataset, identity, is_cached=True)
+        identity = RunFile.of(config, self.given, data, begun)
+        return _Loaded(dataset, dataclasses.replace(identity, read_earlier=begun.read_earlier), data, is_cached=True)
 
-    def origin(self, files: str, data: dict[str, Any]) -> Origin:
+    def origin(self, files: str, data: Json) -> Origin:
         """Describe the reading of `files`, which has shown them to hold the `data` of this identity."""
         return Origin(files, _how_read(self.config), data, self._excerpt)
 
-    def identity(self, data: dict[str, Any]) -> dict[str, Any]:
+    def identity(self, data: Json) -> Json:
         """Add to the identity of the `data` all else that a run is made from but its settings, known by content."""
         vectors = self.config.start.vectors
         start = {
@@ -115,13 +122,13 @@ class Job:
         }
         return data | start | self.config.own.identity()
 
-    def prepare(self, raw: RawData, team: Team = ALONE) -> Dataset[Any, Any]:
-        """Hold out the validation part, and encode the data."""
+    def prepare(self, raw: RawData, team: Team = ALONE, own: Base | None = None) -> Dataset:
+        """Hold out the validation part, and encode the data. `own` is the encoding that the run already has."""
         self._begin_building()
-        base = Base(self._base.encoder, self._base.scheme) if self._base else None
+        base = own or (Base(self._base.encoder, self._base.scheme) if self._base else None)
         return task_named(self.config.data.task).prepare(raw, self.config, base, team)
 
-    def run(self, dataset: Dataset[Any, Any], cluster: Cluster, record: dict[str, Any] | None = None) -> "Run":
+    def run(self, dataset: Dataset, cluster: Cluster, record: Json | None = None) -> "Run":
         """Make the run of this job, which is neither planned nor begun. This is where JAX loads.
 
         `record` is that of the checkpoint which it resumes from, in the leading process.
@@ -149,7 +156,7 @@ class Job:
 
 
 def fit(
-    data: Sources, out: StrPath, valid: Sources | None, given: dict[str, Any], *, quiet: bool = False
+    data: Sources, out: StrPath, valid: Sources | None, given: Json, *, quiet: bool = False
 ) -> tuple[Config, Cluster]:
     """Train or resume a run, and give its resolved settings and the processes that took part."""
     place = locate(out)
@@ -157,7 +164,7 @@ def fit(
     job = Job(given, sample)
     if job.config.stopping.tensorboard:
         tensorboard.writer_class()
-    cluster = join(job.config.machine)
+    cluster = hosts.join(job.config.machine)
     with contextlib.ExitStack() as stack:
         with cluster.together():
             folder = stack.enter_context(open_run(place))
@@ -189,7 +196,7 @@ def fit(
     return job.config, cluster
 
 
-def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: dict[str, Any]) -> Plan:
+def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: Json) -> Plan:
     """Plan as `fit` would, and write nothing."""
     place = None if out is None else locate(out)
     data, sample = sampled(data)
@@ -197,37 +204,77 @@ def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: dict[
     with contextlib.nullcontext() if place is None else open_run(place) as folder:
         raw = job.read(data, valid, job.kept_defaults(folder) if folder else {})
         if folder:
-            folder.check(job.config)
+            folder.check(job.config, {})
         record = peek(folder.checkpoints) if folder else None
     dataset = job.prepare(raw)
     del raw
-    return job.run(dataset, Cluster.imagined(job.config.machine.num_processes or 1), record).plan(record)
+    return job.run(dataset, Cluster(job.config.machine.num_processes or 1), record).plan(record)
 
 
 def _load(
-    job: Job, data: Sources, valid: Sources | None, kept_defaults: dict[str, Any], folder: RunFolder, cluster: Cluster
+    job: Job, data: Sources, valid: Sources | None, kept_defaults: Json, folder: RunFolder, cluster: Cluster
 ) -> _Loaded:
     """Get the data with the least work: by hashing its files, else by reading it, else by preparing it too."""
     # A bucket has no cache. Nor have the other processes, which are done sooner if the leader does its share.
     uses_cache = folder.on_disk and cluster.count == 1
     files = SourceFiles.of(data, valid, job.config.reading) if uses_cache else None
     digest = files.digest() if files else None
-    if digest and (recalled := job.recall(folder, digest)):
+    with cluster.together():
+        begun = folder.begun() if cluster.leads else None
+    origin = corpus_cache.load_origin(folder.corpus) if digest else None
+    if begun and origin and origin.files == digest and (recalled := job.recall(folder, begun, origin)):
         return recalled
+
     with cluster.together():
         raw = job.read(data, valid, kept_defaults)
         content = task_named(job.config.data.task).identity(raw)
-        identity = job.identity(content)
-        cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(job.config, identity) else None
+        # An earlier release may have read the same files otherwise. Only its note of their bytes can show a change.
+        has_other_files = origin and (origin.files, origin.reading) != (digest, _how_read(job.config))
+        earlier = begun.data if begun and begun.read_earlier and not has_other_files else content
+        compared = job.identity(content if earlier is content else {})
+        cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(job.config, compared) else None
+    identity = RunFile.of(job.config, job.given, job.identity(content), begun)
+    cluster.require_same(identity.data, job.config.flat("data", "model", "batches", "optimiser", "stopping"))
+    changes = "".join(
+        f" The {part} was {sketch(earlier.get(part))}, and now reads as {sketch(now)}."
+        for part, now in content.items()
+        if earlier.get(part) != now
+    )
+
+    if cached and uses_cache:
+        dataset = cached
+        if changes:
+            log.warning(f"{folder.name} goes on with the corpus that an earlier release of longrnn stored.{changes}")
+    else:
+        own = _own_encoding(folder, cluster) if cluster.leading(identity.encoded_earlier) else None
+        with cluster.together():
+            dataset = job.prepare(raw, cluster, own)
+        if own and begun and (begun.read_earlier or uses_cache):
+            log.warning(
+                f"{folder.name} was begun by an earlier release of longrnn, whose encoded corpus is not at hand. It "
+                "goes on from its weights and optimiser, with its model's ids and classes. The bits may differ from "
+                f"an unbroken run's, since the data is read and held out by today's rules.{changes}"
+            )
     # Files that have changed meanwhile may not have held this content when they had that digest.
-    origin = job.origin(digest, content) if files and digest and files.are_untouched() else None
-    cluster.require_same(identity, job.config.flat("data", "model", "batches", "optimiser", "stopping"))
+    noted = job.origin(digest, content) if files and digest and files.are_untouched() else None
+    return _Loaded(dataset, identity, compared, cached is not None, noted)
+
+
+def _own_encoding(folder: RunFolder, cluster: Cluster) -> Base:
+    """Give all processes the encoder and the classes of the leader's model, which the run's weights depend on."""
     with cluster.together():
-        dataset = cached if cached and uses_cache else job.prepare(raw, cluster)
-    return _Loaded(dataset, identity, cached is not None, origin)
+        try:
+            model = model_folder.load(model_folder.find(folder.path)) if cluster.leads else None
+        except LongRNNError:
+            raise LongRNNError(
+                f"{folder.name} was begun by an earlier release of longrnn, and has neither its corpus nor a whole "
+                "model to say what its weights stand for. Restore either, or name another --out."
+            ) from None
+    about, arrays = description.describe(model.encoder, model.scheme) if model else ({}, {})
+    return Base(*description.restore(cluster.leading(about), cluster.leading_arrays(arrays)), is_final=True)
 
 
-def _how_read(config: Config) -> dict[str, Any]:
+def _how_read(config: Config) -> Json:
     """Give the settings for reading, but for the paths of --labels, whose files are known by their bytes."""
     return config.flat("reading") | {"labels": None}
 
@@ -235,10 +282,10 @@ def _how_read(config: Config) -> dict[str, Any]:
 def _begin_folder(folder: RunFolder, job: Job, loaded: _Loaded) -> None:
     """Claim the run folder, whose lock is held, and write what identifies the run."""
     folder.take_over()
-    folder.check(job.config, loaded.identity)  # another process may have come first
+    folder.check(job.config, loaded.compared)  # another process may have come first
     if not loaded.is_cached:  # the cache may be of other data, and must not outlive that
         shutil.rmtree(folder.corpus, ignore_errors=True)
-    folder.describe(job.config, job.given, loaded.identity)
+    folder.describe(loaded.identity, job.config)
     if folder.on_disk and not loaded.is_cached:
         corpus_cache.save(loaded.dataset, folder.corpus)
     if loaded.origin:

@@ -28,7 +28,7 @@ from longrnn.settings import Values, flag
 from longrnn.storage import model_folder, remote_model, remote_output
 from longrnn.storage.history import History, whole_rows
 from longrnn.system import allocator
-from longrnn.system.files import StrPath, read_versioned
+from longrnn.system.files import StrPath
 from longrnn.system.forks import require_unforked
 from longrnn.system.remote import Remote, locate
 from longrnn.system.units import MIB, format_size
@@ -248,7 +248,7 @@ def load_model(path: StrPath, options: LoadOptions) -> Model:
     with contextlib.ExitStack() as resources:
         folder, source = resources.enter_context(remote_model.reading(place))
         history = History.read(place)
-        checksums = _checksums(folder)
+        checksums = model_folder.checksums(folder)
         stored = model_folder.load(folder)
         task = registry.tasks()[stored.task]
         for name in unused_settings(stored.task, [Inference]):
@@ -284,9 +284,3 @@ def _loaded_again(origin: _Origin) -> Model:
             "Load it again, or keep a copy of the model folder for workers to use."
         )
     return model
-
-
-def _checksums(folder: Path) -> tuple[str | None, ...]:
-    """Those that a model folder records of its weights and of their meaning. Loading checks both."""
-    about = read_versioned(folder / model_folder.DESCRIPTION, model_folder.FORMAT_VERSION)
-    return about.get("weights_sha256"), about.get("description_sha256")

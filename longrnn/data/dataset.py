@@ -22,6 +22,7 @@ from longrnn.system.team import ALONE, Team
 
 E = TypeVar("E")
 S = TypeVar("S")
+F = TypeVar("F", bound=Encoder)
 
 _MANY_UNKNOWN = 0.01
 
@@ -31,6 +32,17 @@ class Base(NamedTuple, Generic[E, S]):
 
     encoder: E
     scheme: S
+    is_final: bool = False
+    """Whether nothing may be added to them either, since a run goes on from that model's very weights."""
+
+
+def unless_final(encoder: F, noise: np.ndarray, base: Base | None) -> tuple[F, np.ndarray]:
+    """Give an encoder that was fitted from `base` with its noise or, if that is final, the base's own with its part."""
+    if not (base and base.is_final):
+        return encoder, noise
+    rows = {key: row for row, key in enumerate(encoder.spec.keys)}
+    is_by_id = len(noise) == len(rows)
+    return base.encoder, noise[[rows[key] for key in base.encoder.spec.keys]] if is_by_id else noise
 
 
 @dataclass(frozen=True)
@@ -73,15 +85,16 @@ class Dataset(Generic[E, S]):
         warnings += [TRAINING + warning for warning in kind.preparation.warnings(data, training=True)]
         warnings += [TRAINING + data.overlap_note] if data.overlap_note else []
         train = kind.preparation.augmented(train, data, config)
-        encoder, noise = fit_encoder(train, config, base.encoder if base else None, team)
-        scheme = tracks_for(train, base and base.scheme, crf=config.model.crf)
+        encoder, noise = unless_final(*fit_encoder(train, config, base.encoder if base else None, team), base)
+        final = base.scheme if base and base.is_final else None
+        scheme = final or tracks_for(train, base and base.scheme, crf=config.model.crf)
         with about(TRAINING):
             corpus = encode(train, encoder, scheme, team=team)
         with about(VALIDATION):
             held = encode(valid, encoder, scheme, team=team) if valid else None
         assert corpus.targets is not None
         codecs = tuple(codec.fitted(train, corpus.targets, corpus.spacing) for codec in scheme.codecs)
-        scheme = replace(scheme, codecs=codecs)
+        scheme = final or replace(scheme, codecs=codecs)
         if config.model.crf and (forbidden := count_forbidden(corpus, scheme.automata)):
             warnings.append(
                 f"{TRAINING}Positions where the CRF ignores the blanks, which forbid their labels: {forbidden:,}."

@@ -15,7 +15,6 @@ from pathlib import Path
 
 import filelock
 
-from longrnn.errors import LongRNNError
 from longrnn.hardware import gpu_pool, platforms
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import cuda, cuda_paths
@@ -25,7 +24,6 @@ from longrnn.kernels.trial import STARTED, Finding, Trial
 from longrnn.system.files import read_sealed, seal, user_cache, write_sealed
 from longrnn.system.stages import stage
 
-FORMAT_VERSION = 1
 MOST_SECONDS = 120
 
 _STARTING_SECONDS = 120
@@ -68,13 +66,13 @@ def require_passed(library: Path, trial: Trial) -> None:
         with contextlib.suppress(OSError):  # without a cache, each process holds a trial of its own
             path.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(filelock.FileLock(path.with_suffix(".lock")))
-        try:
-            fault = read_sealed(path, FORMAT_VERSION)["fault"]
-        except LongRNNError:
+        if stored := read_sealed(path):
+            fault = stored["fault"]
+        else:
             fault, findings = _hold(trial)
             verdict = {"fault": fault, "findings": [finding._asdict() for finding in findings]}
             with contextlib.suppress(OSError):
-                write_sealed(path, {"format_version": FORMAT_VERSION, **key, **verdict})
+                write_sealed(path, key | verdict)
     if fault:
         raise UnavailableError(f"the CUDA kernel {fault} on this card; delete {path} to try it again")
 

@@ -4,16 +4,14 @@ This is the case of one process, which needs no JAX. `jax_cluster.py` has the ca
 """
 
 import contextlib
-import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from longrnn import errors
-from longrnn.config import Machine
 from longrnn.errors import LongRNNError, RunError
-from longrnn.settings import flag
+from longrnn.settings import Values, flag
 from longrnn.system.team import Team
 
 T = TypeVar("T")
@@ -34,12 +32,9 @@ class Cluster(Team):
     _heard: Exception | None = None
     """Another process's failure, which all know of."""
 
-    @classmethod
-    def imagined(cls, count: int) -> "Cluster":
-        """Make the first of `count` processes, for planning. It waits for no other."""
-        cluster = cls()
-        cluster.count = count
-        return cluster
+    def __init__(self, count: int = 1) -> None:
+        """For planning, stand for the first of `count` processes, and wait for no other."""
+        self.count = count
 
     @property
     def leads(self) -> bool:
@@ -103,7 +98,7 @@ class Cluster(Team):
                 self._heard = getattr(errors, failure[0], LongRNNError)(f"Process {index}: {failure[1]}")
                 raise self._heard
 
-    def require_same(self, data: dict[str, Any], settings: dict[str, Any]) -> None:
+    def require_same(self, data: Values, settings: Values) -> None:
         """Refuse processes that differ in their data or their settings."""
         (first_data, first), *others = self.gather((data, settings))
         for index, (other_data, other) in enumerate(others, 1):
@@ -119,20 +114,3 @@ def _described(error: Exception) -> list[str]:
     if isinstance(error, LongRNNError):
         return [type(error).__name__, str(error)]
     return [RunError.__name__, f"{type(error).__name__}: {str(error)[:1000]}"]
-
-
-def _already_joined() -> bool:
-    """Whether the caller has initialised JAX as distributed, which it cannot have without importing it."""
-    jax = sys.modules.get("jax")
-    return jax is not None and jax.distributed.is_initialized() and jax.process_count() > 1
-
-
-def join(machine: Machine) -> Cluster:
-    """Join the processes that the settings name or, if they name none, those that the caller's JAX has joined."""
-    machine.check_processes()
-    several = machine.num_processes > 1 if machine.num_processes else _already_joined()
-    if not (several or machine.detect_cluster):
-        return Cluster()
-    from longrnn.processes.jax_cluster import Processes
-
-    return Processes(machine)

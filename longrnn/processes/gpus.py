@@ -14,7 +14,7 @@ from longrnn.errors import LongRNNError
 from longrnn.hardware import cuda_driver
 from longrnn.system.units import counted
 
-_CHOSEN_BY_THE_USER = ("JAX_LOCAL_DEVICE_IDS", "JAX_CUDA_VISIBLE_DEVICES", "JAX_ROCM_VISIBLE_DEVICES")
+_CHOSEN_BY_THE_USER = ("JAX_LOCAL_DEVICE_IDS", "JAX_CUDA_VISIBLE_DEVICES")
 
 
 def take_own(index: int, gather: Callable[[list[str]], list[list[str]]]) -> None:
@@ -23,8 +23,6 @@ def take_own(index: int, gather: Callable[[list[str]], list[list[str]]]) -> None
     ordinals = divide(gather(cuda_driver.uuids() if _uses_cuda() and not chosen else []))[index]
     if ordinals:
         jax.config.update("jax_cuda_visible_devices", ",".join(map(str, ordinals)))
-    elif not chosen and os.environ.get("ROCR_VISIBLE_DEVICES", "").isdigit():
-        jax.config.update("jax_rocm_visible_devices", "0")
 
 
 def divide(seen: list[list[str]]) -> list[list[int]]:

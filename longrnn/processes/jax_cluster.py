@@ -9,16 +9,19 @@ import os
 import socket
 import sys
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.extend.backend
 import jax.numpy as jnp
 import numpy as np
+from jax._src import distributed, xla_bridge
+from jax._src.lib import _jax
 from jax.experimental import multihost_utils
 from jax.flatten_util import ravel_pytree
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from longrnn.arrays import Tree
 from longrnn.config import Machine
 from longrnn.errors import LongRNNError, RunError
 from longrnn.processes import gpus
@@ -50,7 +53,8 @@ class Processes(Cluster):
             self.index = jax.process_index()
             self.count = jax.process_count()
             with self.together():
-                self._check_settings(machine)
+                if (asked := machine.num_processes) not in (None, self.count):
+                    raise LongRNNError(f"--num-processes is {asked}, but JAX has joined {self.count}. Leave it out.")
                 self._devices = Devices(machine.devices)
             ids = self.gather([device.id for device in self._devices.all])
             if len(set(map(len, ids))) > 1:
@@ -115,13 +119,6 @@ class Processes(Cluster):
         *signals, seconds = np.asarray(counted).tolist()
         return Vote(int(max(signals)), seconds)
 
-    def _check_settings(self, machine: Machine) -> None:
-        """Refuse settings that cannot be obeyed, since the caller has initialised JAX otherwise."""
-        if machine.num_processes not in (None, self.count):
-            raise LongRNNError(
-                f"--num-processes is {machine.num_processes}, but JAX has joined {self.count}. Leave it out."
-            )
-
     def _messages(self, message: bytes) -> list[bytes]:
         lengths = self._all(np.array([len(message)], np.int32)).ravel().tolist()
         size = 1 << (max(lengths) + 1000).bit_length()  # a power of two, so that few programs are compiled
@@ -133,11 +130,11 @@ class Processes(Cluster):
             return np.asarray(multihost_utils.process_allgather(own))
 
 
-def _packed(totals: Any) -> Any:
+def _packed(totals: Tree) -> jax.Array:
     return ravel_pytree(totals)[0][None]
 
 
-def _unpacked(totals: Any, row: Any) -> Any:
+def _unpacked(totals: Tree, row: jax.Array) -> Tree:
     return ravel_pytree(totals)[1](row)
 
 
@@ -172,21 +169,19 @@ def _compile_alike() -> None:
 
 def _initialize(machine: Machine) -> None:
     jax.config.update("jax_enable_preemption_service", False)  # it would take SIGTERM from the training loop
-    named: dict[str, Any] = {"num_processes": machine.num_processes, "process_id": machine.process_id}
-    if not machine.detect_cluster:
-        named["cluster_detection_method"] = "deactivate"
     host = (machine.coordinator or "").rpartition(":")[0].strip("[]")
-    if host and not os.environ.get(_BIND_ADDRESS):  # or it would listen on every interface
-        named["coordinator_bind_address"] = machine.coordinator
-        if machine.process_id == 0 and not _is_loopback(host):
-            _require_own_address(host)
+    if host and machine.process_id == 0 and not os.environ.get(_BIND_ADDRESS) and not _is_loopback(host):
+        _require_own_address(host)
     log.info("Waiting for the other processes.")
     try:
         jax.distributed.initialize(
             machine.coordinator,
+            machine.num_processes,
+            machine.process_id,
+            cluster_detection_method=None if machine.detect_cluster else "deactivate",
+            coordinator_bind_address=os.environ.get(_BIND_ADDRESS) or machine.coordinator,  # not every interface
             heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
             initialization_timeout=JOINING_SECONDS,
-            **named,
         )
     except (RuntimeError, ValueError) as error:
         raise LongRNNError(
@@ -195,27 +190,17 @@ def _initialize(machine: Machine) -> None:
         ) from None
     if _is_loopback(host):
         _keep_gloo_on(host)
-    _divide_gpus()
+    gpus.take_own(distributed.global_state.process_id, _gather_at_coordinator)
 
 
-def _divide_gpus() -> None:
-    """Divide the GPUs through the coordinator, since no device may be used yet. JAX has no public way to it."""
-    try:
-        from jax._src import distributed
-
-        state: Any = distributed.global_state
-        publish = state.client.key_value_set
-        fetch = state.client.blocking_key_value_get
-    except (ImportError, AttributeError):
-        log.warning("With this version of JAX, give each process its own GPUs with JAX_LOCAL_DEVICE_IDS.")
-        return
-
-    def gather(uuids: list[str]) -> list[list[str]]:
-        with _losing_a_process():
-            publish(f"longrnn/gpus/{state.process_id}", json.dumps(uuids))
-            return [json.loads(fetch(f"longrnn/gpus/{n}", 1000 * JOINING_SECONDS)) for n in range(state.num_processes)]
-
-    gpus.take_own(state.process_id, gather)
+def _gather_at_coordinator(uuids: list[str]) -> list[list[str]]:
+    """Give each process's GPUs, while no device may be used yet. JAX has no public way to its coordinator."""
+    state = distributed.global_state
+    assert state.client is not None
+    keys = [f"longrnn/gpus/{index}" for index in range(state.num_processes)]
+    with _losing_a_process():
+        state.client.key_value_set(keys[state.process_id], json.dumps(uuids))
+        return [json.loads(state.client.blocking_key_value_get(key, 1000 * JOINING_SECONDS)) for key in keys]
 
 
 def _require_own_address(host: str) -> None:
@@ -240,19 +225,9 @@ def _is_loopback(host: str) -> bool:
 
 def _keep_gloo_on(host: str) -> None:
     """Have CPUs exchange data at `host`, and not at the address of the machine's name. JAX has no setting for it."""
-    try:
-        from jax._src import distributed, xla_bridge
-        from jax._src.lib import _jax
-
-        client: Any = distributed.global_state.client
-        gloo = _jax.make_gloo_tcp_collectives(distributed_client=client, hostname=host)
-        xla_bridge.register_backend_factory(
-            "cpu", functools.partial(xla_bridge.make_cpu_client, gloo), fail_quietly=False
-        )
-    except (ImportError, AttributeError, TypeError):
-        log.warning(
-            "With this version of JAX, the processes exchange data at the machine's own address, not on loopback."
-        )
+    assert distributed.global_state.client is not None
+    gloo = _jax.make_gloo_tcp_collectives(distributed_client=distributed.global_state.client, hostname=host)
+    xla_bridge.register_backend_factory("cpu", functools.partial(xla_bridge.make_cpu_client, gloo), fail_quietly=False)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from longrnn.report.layout import Cell, Key, Table, render
 from longrnn.report.record import RunRecord
 from longrnn.report.tables import idle_scores, score_forms
 from longrnn.report.text import duration, setting_text
-from longrnn.storage.run_folder import sketch
+from longrnn.storage.run_file import sketch
 
 Runs = Mapping[str, RunRecord]
 

@@ -1,23 +1,22 @@
 """Settings in a TOML file."""
 
-import os
 import tomllib
 from pathlib import Path
-from typing import Any
 
 from longrnn.config import GROUPS, group_of
 from longrnn.errors import LongRNNError
 from longrnn.settings import Values
 from longrnn.storage import migrate
+from longrnn.system.files import Json, StrPath
 
 
-def given_settings(settings: Values, file: str | os.PathLike[str] | None) -> dict[str, Any]:
+def given_settings(settings: Values, file: StrPath | None) -> Json:
     """Merge the settings of a TOML file with `settings`, which override them."""
     return {**(_read_toml(Path(file)) if file is not None else {}), **settings}
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
-    """The settings in a flat TOML file, each checked by itself so that an error can name its line."""
+def _read_toml(path: Path) -> Json:
+    """Read the settings in a flat TOML file, each checked by itself so that an error can name its line."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         table = tomllib.loads(text)
@@ -30,7 +29,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
             f"{path} nests lists or tables too deeply to be read. Give each setting one value or a flat list, as in "
             "layers = 2."
         ) from None
-    settings: dict[str, Any] = {}
+    settings: Json = {}
     for key, value in migrate.settings(table).items():
         name = key.replace("-", "_")
         try:

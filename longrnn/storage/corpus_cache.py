@@ -1,8 +1,8 @@
-"""A dataset's stored form in a run folder. It is only a cache: if it is damaged or old, it is prepared again."""
+"""A dataset's stored form in a run folder. If it is lost or damaged, the data is prepared again."""
 
 import dataclasses
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,13 +10,10 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
 from longrnn.data.raw.spans import SPAN
 from longrnn.data.summary import Counts
-from longrnn.errors import LongRNNError
 from longrnn.storage import migrate
 from longrnn.storage.description import describe, restore
 from longrnn.system.column import Column
-from longrnn.system.files import checksum, read_sealed, replacing_folder, write_sealed
-
-FORMAT_VERSION = 2
+from longrnn.system.files import Json, checksum, read_sealed, replacing_folder, write_sealed
 
 _COLUMNS = ("inputs", "offsets", "targets", "spacing", "target_offsets", "names")
 _ORIGIN = "origin.json"
@@ -27,62 +24,60 @@ class Origin(NamedTuple):
 
     files: str
     """The digest of their names and bytes."""
-    reading: dict[str, Any]
+    reading: Json
     """The settings that they were read with."""
-    identity: dict[str, Any]
+    identity: Json
     """What they held, as a run knows its data."""
     excerpt: str | None
 
 
-def save(dataset: Dataset[Any, Any], path: Path) -> None:
+def save(dataset: Dataset, path: Path) -> None:
     """Store a dataset in a folder, which appears only when whole."""
     about, arrays = describe(dataset.encoder, dataset.scheme)
     with replacing_folder(path) as folder:
         np.savez(folder / "arrays.npz", noise=dataset.noise, **arrays)  # type: ignore[arg-type]
         parts = {"train": dataset.train, "valid": dataset.valid}
         stored = {
-            "format_version": FORMAT_VERSION,
             **about,
             "parts": {name: _save_corpus(part, folder, name) for name, part in parts.items() if part},
             "counts": {name: dataclasses.asdict(counts) for name, counts in dataset.counts.items()},
             "warnings": dataset.warnings,
             "files": {file.name: checksum(file) for file in sorted(folder.iterdir())},
         }
-        write_sealed(folder / "corpus.json", stored)
+        write_sealed(folder / "corpus.json", migrate.stamped(stored))
 
 
-def load(folder: Path) -> Dataset[Any, Any] | None:
-    """Open a stored dataset, or give None if it is missing, damaged or of another version."""
-    try:
-        stored = read_sealed(folder / "corpus.json", FORMAT_VERSION)
-        if any(checksum(folder / name) != digest for name, digest in stored["files"].items()):
-            return None
-        with np.load(folder / "arrays.npz") as file:
-            arrays = dict(file)
-        encoder, scheme = restore(stored, arrays)
-        parts = {
-            name: _load_corpus(migrate.corpus_part(part, name), folder, name) for name, part in stored["parts"].items()
-        }
-        counts = {name: Counts(**counts) for name, counts in stored["counts"].items()}
-        return Dataset(encoder, arrays["noise"], scheme, parts["train"], parts.get("valid"), counts, stored["warnings"])
-    except (LongRNNError, OSError, KeyError, TypeError, ValueError):
+def load(folder: Path) -> Dataset | None:
+    """Open a stored dataset, or give None if it is missing or damaged."""
+    stored = read_sealed(folder / "corpus.json")
+    if not (stored and all(_matches(folder / name, digest) for name, digest in stored["files"].items())):
         return None
+    with np.load(folder / "arrays.npz") as file:
+        arrays = dict(file)
+    encoder, scheme = restore(migrate.description(migrate.readable(stored, folder)), arrays)
+    parts = {
+        name: _load_corpus(migrate.corpus_part(part, name), folder, name) for name, part in stored["parts"].items()
+    }
+    counts = {name: Counts(**counts) for name, counts in stored["counts"].items()}
+    return Dataset(encoder, arrays["noise"], scheme, parts["train"], parts.get("valid"), counts, stored["warnings"])
 
 
 def save_origin(origin: Origin, folder: Path) -> None:
     """Note where a stored dataset came from. Storing another there removes the note."""
-    write_sealed(folder / _ORIGIN, {"format_version": FORMAT_VERSION, "origin": origin._asdict()})
+    write_sealed(folder / _ORIGIN, migrate.stamped({"origin": origin._asdict()}))
 
 
 def load_origin(folder: Path) -> Origin | None:
-    """Give what `save_origin` noted, or None if that is missing, damaged or of another version."""
-    try:
-        return Origin(**migrate.origin(read_sealed(folder / _ORIGIN, FORMAT_VERSION)["origin"]))
-    except (LongRNNError, KeyError, TypeError):
-        return None
+    """Give what `save_origin` noted, or None if that is missing or damaged."""
+    stored = read_sealed(folder / _ORIGIN)
+    return Origin(**migrate.origin(stored["origin"])) if stored else None
 
 
-def _save_corpus(corpus: Corpus, folder: Path, name: str) -> dict[str, Any]:
+def _matches(file: Path, digest: str) -> bool:
+    return file.is_file() and checksum(file) == digest
+
+
+def _save_corpus(corpus: Corpus, folder: Path, name: str) -> Json:
     columns = {key: column for key in _COLUMNS if (column := getattr(corpus, key)) is not None}
     for key, column in (*columns.items(), *enumerate(corpus.levels), ("annotations", corpus.annotations)):
         if column is not None:
@@ -96,8 +91,8 @@ def _save_corpus(corpus: Corpus, folder: Path, name: str) -> dict[str, Any]:
     }
 
 
-def _load_corpus(stored: dict[str, Any], folder: Path, name: str) -> Corpus:
-    columns: dict[str, Any] = {
+def _load_corpus(stored: Json, folder: Path, name: str) -> Corpus:
+    columns: Json = {
         key: Column.open(folder / f"{name}.{key}", dtype, tuple(shape))
         for key, (dtype, shape) in stored["columns"].items()
     }

@@ -1,10 +1,10 @@
 """An encoder and a label scheme or vocabulary, as JSON and arrays, the same in a model folder and in a run's corpus."""
 
 from longrnn import registry
-from longrnn.data.description import Json
 from longrnn.data.encoders import encoder_kinds
 from longrnn.data.encoders.base import Arrays, Encoder, Outputs
 from longrnn.data.labels.tracks import Tracks
+from longrnn.system.files import Json
 
 
 def describe(encoder: Encoder, outputs: Outputs) -> tuple[Json, Arrays]:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -74,7 +73,7 @@ def convert(module: object, out: Path, alphabet: Names, classes: Names, unknown:
 
 
 def _recurrent(arrays: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], tuple[int, int, bool]]:
-    """Takes the LSTM's arrays out, and gives them with its hidden size, its layers, and whether it reads both ways."""
+    """Take the LSTM's arrays out, and give them with its hidden size, its layers, and whether it reads both ways."""
     matches = list(filter(None, map(_RECURRENT.fullmatch, list(arrays))))
     tensors = {f"rnn.{match[2]}": arrays.pop(match[0]) for match in matches}
     gates, hidden = tensors["rnn.weight_hh_l0"].shape if "rnn.weight_hh_l0" in tensors else (1, 0)
@@ -84,11 +83,11 @@ def _recurrent(arrays: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], tu
     return biases | tensors, (hidden, 1 + max(int(match[3]) for match in matches), any(match[4] for match in matches))
 
 
-def _listed(names: Names, what: str) -> list[Any]:
+def _listed(names: Names, what: str) -> list[str | None]:
     if isinstance(names, Mapping):
         if sorted(names.values()) != list(range(len(names))):
             raise LongRNNError(f"The {what} is {quote(names)}. Its ids must count from 0 without gaps, or give a list.")
-        return sorted(names, key=names.__getitem__)
+        return [name for name, _ in sorted(names.items(), key=lambda entry: entry[1])]
     given = [name for name in names if name is not None]
     if len(set(given)) < len(given):
         raise LongRNNError(f"{quote(max(given, key=given.count))} is twice in the {what}. Give each its own name.")

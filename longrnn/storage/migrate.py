@@ -1,44 +1,118 @@
-"""What earlier releases stored, turned into today's form as it is opened. Nothing else knows a version."""
+"""What earlier releases stored, turned into today's form as it is opened. Nothing else knows a version.
 
-from typing import Any
+Models, runs, checkpoints and corpora share one version, and only the newest is written. Raise it whenever an earlier
+release would misread what is written, after adding runs of the present version to `tests/fixtures`.
+"""
 
+import hashlib
+import re
+from pathlib import Path
+
+import numpy as np
+
+from longrnn.config import Config
+from longrnn.errors import LongRNNError, quote
 from longrnn.settings import Values
+from longrnn.system.files import Json
 
-Json = dict[str, Any]
+FORMAT_VERSION = 3
 
 _GONE = ("reading_version", "reading-version")
-_BEFORE_THEY_EXISTED = {"stride": 1, "crf": False, "tolerance": 0}
-"""The values that a stored run gets for settings that it lacks, where the default would change what it learns."""
 _EXON = [
     *(("start", "<i8"), ("end", "<i8"), ("gene", "<i8"), ("transcript", "<i8")),
     *(("strand", "i1"), ("phase", "i1"), ("partial", "u1")),
 ]
 
 
+def stamped(content: Json) -> Json:
+    """Give what is to be stored, with the version that is written."""
+    return {"format_version": FORMAT_VERSION, **content}
+
+
+def readable(stored: Json, path: Path) -> Json:
+    """Give back what was read from `path`, unless a later release wrote it."""
+    version = stored["format_version"]
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise LongRNNError(
+            f"{path} has format version {quote(version)}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade longrnn."
+        )
+    return stored
+
+
 def settings(stored: Values) -> Json:
-    """Give the settings of a config file, without those that no longer exist."""
+    """Give stored settings, such as those of `config.toml`, without any that no longer exist."""
     return {name: value for name, value in stored.items() if name not in _GONE}
-
-
-def run(stored: Json) -> Json:
-    """Give what `run.json` holds."""
-    if not isinstance(stored.get("settings"), dict):
-        return stored
-    defaulted = [*stored.get("defaulted", ()), *(_BEFORE_THEY_EXISTED.keys() - stored["settings"].keys())]
-    return stored | {"settings": _BEFORE_THEY_EXISTED | settings(stored["settings"]), "defaulted": defaulted}
 
 
 def model(stored: Json) -> Json:
     """Give what `model.json` holds."""
-    return stored | {"reading": settings(stored.get("reading", {}))}
+    lacking = {"stride": 1, "crf": False, "growth": None, "network": None, "behaviour": None}
+    return lacking | description(stored) | {"reading": settings(stored["reading"])}
+
+
+def description(stored: Json) -> Json:
+    """Give the description of an encoder and its classes, which both a model and a corpus have."""
+    return {"fold": "none"} | stored
+
+
+def run(stored: Json, plain: Values) -> Json:
+    """Give what `run.json` holds. The settings that were added since get their `plain` values, whatever the data."""
+    is_earlier = stored["format_version"] < 3
+    added = {name: value for name, value in plain.items() if name not in stored["settings"]}
+    return {
+        "replaced": [],
+        "read_earlier": is_earlier,
+        "encoded_earlier": is_earlier,
+        **stored,
+        "settings": settings(stored["settings"]) | added,
+        "defaulted": [*stored["defaulted"], *added],
+    }
+
+
+def note(name: str, stored: Json) -> Json:
+    """Give one of the notes that a run's report is made from."""
+    return {"features": None, "host_bytes": 0, "excerpt": None} | stored if name == "plan" else stored
 
 
 def corpus_part(stored: Json, name: str) -> Json:
     """Give the description of the training or the validation part of a run's corpus."""
-    had = {"file": f"{name}.exons", "dtype": _EXON} if stored.get("exons") else None
-    return {"levels": 2, "annotations": had} | stored
+    exons = {"file": f"{name}.exons", "dtype": _EXON} if stored.get("exons") else None
+    return {"levels": 2, "annotations": exons} | stored
 
 
 def origin(stored: Json) -> Json:
     """Give the note of the files that a run's corpus was read from."""
-    return stored | {"reading": settings(stored["reading"])}
+    return stored | {"reading": Config().flat("reading") | settings(stored["reading"])}
+
+
+def checkpoint(record: Json) -> Json:
+    """Give a checkpoint's record. Earlier ones name their precision only in the words for the device."""
+    setup = record["setup"]
+    dtype = re.search(r", (\w+), kernel ", setup["device"])
+    earlier = {"dtype": dtype[1] if dtype else "float32", "compiler options": {}, "XLA_FLAGS": ""}
+    return record | {"setup": earlier | setup}
+
+
+def orbax_arrays(path: Path, record: Json) -> dict[str, np.ndarray] | None:
+    """Read the arrays of a checkpoint of format 1, and give None for any other. Damage raises ValueError.
+
+    Orbax wrote them with TensorStore, in one or more folders. Their checksum covers them as they were in memory.
+    """
+    if record["format_version"] > 1:
+        return None
+    import tensorstore
+
+    arrays = {}
+    for part in ("", *(f"more-{number}" for number in range(record["more"]))):
+        folder = {"driver": "file", "path": f"{path.resolve() / part / 'arrays'}/"}
+        store = tensorstore.KvStore.open({"driver": "ocdbt", "base": folder}).result()
+        for name in {key.decode().rpartition("/")[0] for key in store.list().result()}:
+            arrays[name] = tensorstore.open({"driver": "zarr"}, kvstore=store / f"{name}/").result().read().result()
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.reshape(-1).view(np.uint8).data)
+    if digest.hexdigest() != record["arrays_sha256"]:
+        raise ValueError("its arrays do not match their checksum")
+    return arrays

@@ -6,26 +6,35 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import ArrayLike
 
 from longrnn.config import Architecture, Data, Reading, Remembered
 from longrnn.data.encoders.base import Encoder, Outputs
 from longrnn.errors import LongRNNError, quote
+from longrnn.own_code import Scores
 from longrnn.settings import rules_of
 from longrnn.storage import description, migrate
-from longrnn.system.files import RUN_FILE, checksum, previous_folder, read_versioned, replacing_folder, seal, write_json
-
-FORMAT_VERSION = 2
+from longrnn.system.files import RUN_FILE, Json, checksum, previous_folder, replacing_folder, seal, write_json
 
 DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
 SPARE = ".spare-"
 """Begins the name of a copy inside a model folder, which stands in while a bucket's model is being replaced."""
+_PLAIN_FIELDS = ("task", "training", "growth", "network", "behaviour")
 _PLAIN_NAMES = {"embedding": "embedding.weight", "output.weights": "head.weight", "output.bias": "head.bias"}
 _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
+
+
+class Shaped(Protocol):
+    """An array, or only its description."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Its length along each axis."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +49,7 @@ class Stored:
     """How the training data's tables were read."""
     tensors: dict[str, np.ndarray]
     """The weights under their stored names."""
-    training: dict[str, Any]
+    training: Scores
     """The step that the weights are from, and their validation scores."""
     growth: float | None = None
     """A translation has at most this many positions for each of its source's, and ten more."""
@@ -61,14 +70,15 @@ def _flip(name: str, array: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(array if name.endswith("embedding") else array.T)
 
 
-def to_tensors(params: dict[str, Any]) -> dict[str, np.ndarray]:
+def to_tensors(params: Mapping[str, ArrayLike]) -> dict[str, np.ndarray]:
+    """Give the built-in network's weights their stored names and layouts."""
     tensors = {_stored_name(name): _flip(name, np.asarray(array)) for name, array in params.items()}
     # PyTorch's LSTM has two biases and uses only their sum.
     return tensors | {name.replace("_ih", "_hh"): np.zeros_like(a) for name, a in tensors.items() if "bias_ih" in name}
 
 
-def to_params(tensors: dict[str, np.ndarray], shapes: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The reverse of `to_tensors`. It empties `tensors`, and raises ValueError if they do not fit `shapes`."""
+def to_params(tensors: dict[str, np.ndarray], shapes: Mapping[str, Shaped]) -> dict[str, np.ndarray]:
+    """Undo `to_tensors`. This empties `tensors`, and raises ValueError if they do not fit `shapes`."""
     params = {}
     for name, expected in shapes.items():
         stored = _stored_name(name)
@@ -93,7 +103,7 @@ def require_network(path: Path, model: Stored, network: object) -> None:
         raise LongRNNError(f"The model in {path} has the built-in network. Drop --network.")
 
 
-def params_of(path: Path, model: Stored, shapes: dict[str, Any]) -> dict[str, np.ndarray]:
+def params_of(path: Path, model: Stored, shapes: Mapping[str, Shaped]) -> dict[str, np.ndarray]:
     """Take a model's weights, for a network of these `shapes`. This empties its `tensors`."""
     if not model.network:
         try:
@@ -108,8 +118,8 @@ def params_of(path: Path, model: Stored, shapes: dict[str, Any]) -> dict[str, np
     return {name: model.tensors.pop(name) for name in shapes}
 
 
-def shape_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> str | None:
-    """The first way in which two sets of named arrays differ in their shapes, in words."""
+def shape_difference(stored: Mapping[str, Shaped], wanted: Mapping[str, Shaped]) -> str | None:
+    """Put in words the first way in which two sets of named arrays differ in their shapes."""
     for name in sorted(stored.keys() | wanted.keys()):
         before, now = (list(arrays[name].shape) if name in arrays else "absent" for arrays in (stored, wanted))
         if before != now:
@@ -118,6 +128,7 @@ def shape_difference(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> st
 
 
 def save(path: Path, model: Stored) -> None:
+    """Write a model folder, which takes the place of any other only when it is whole."""
     about, arrays = description.describe(model.encoder, model.scheme)
     with replacing_folder(path) as folder:
         try:
@@ -125,15 +136,10 @@ def save(path: Path, model: Stored) -> None:
         except safetensors.SafetensorError as error:
             raise OSError(None, str(error), str(path)) from None
         whole = {
-            "format_version": FORMAT_VERSION,
-            "task": model.task,
-            **({} if model.growth is None else {"growth": model.growth}),
-            **({} if model.network is None else {"network": model.network}),
-            **({} if model.behaviour is None else {"behaviour": model.behaviour}),
+            **migrate.stamped({name: getattr(model, name) for name in _PLAIN_FIELDS}),
             **model.architecture.values(),
             "reading": _remembered(model.reading),
             **about,
-            "training": model.training,
             "weights_sha256": checksum(folder / WEIGHTS),
         }
         write_json(folder / DESCRIPTION, whole | {"description_sha256": _seal(whole)})
@@ -146,23 +152,28 @@ def _remembered(reading: Reading) -> dict[str, object]:
     return {name: values[name] for name in names if values[name] is not None}
 
 
-def _seal(about: dict[str, Any]) -> str:
-    """A checksum of all that gives the weights their meaning, since a flipped bit may leave valid JSON."""
+def _seal(about: Json) -> str:
+    """Give a checksum of all that gives the weights their meaning, since a flipped bit may leave valid JSON."""
     return seal({key: value for key, value in about.items() if key != "training" and not key.endswith("_sha256")})
 
 
 def find(path: Path) -> Path:
-    """The model folder of `path`, which is one itself or a run folder."""
+    """Give the model folder of `path`, which is one itself or a run folder."""
     for folder in (path, path / "model", previous_folder(path / "model")):
         spares = sorted(folder.glob(f"{SPARE}*"))
         if spares and (whole := next(filter(is_whole, [folder, *spares]), None)):
             return whole
         if (folder / DESCRIPTION).is_file():
             return folder
-    if (path / RUN_FILE).is_file():
-        raise LongRNNError(f"{path} is a run that has no model yet. Run its train command again to go on.")
-    problem = f"has no {DESCRIPTION}" if path.exists() else "does not exist"
-    raise LongRNNError(f"{path} {problem}. Give a run folder, or the model folder inside one.")
+    raise missing(str(path), is_a_run=(path / RUN_FILE).is_file(), exists=path.exists())
+
+
+def missing(place: str, *, is_a_run: bool, exists: bool) -> LongRNNError:
+    """Make the error for a place that has no model."""
+    if is_a_run:
+        return LongRNNError(f"{place} is a run that has no model yet. Run its train command again to go on.")
+    problem = f"has no {DESCRIPTION}" if exists else "does not exist"
+    return LongRNNError(f"{place} {problem}. Give a run folder, or the model folder inside one.")
 
 
 def is_whole(folder: Path) -> bool:
@@ -174,31 +185,46 @@ def is_whole(folder: Path) -> bool:
 
 
 def load(folder: Path) -> Stored:
-    about = read_versioned(folder / DESCRIPTION, FORMAT_VERSION)
+    """Read a model folder of any format."""
+    about = _description(folder)
     try:
         if checksum(folder / WEIGHTS) != about["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
-        if about.get("description_sha256", _seal(about)) != _seal(about):
-            raise ValueError(f"{DESCRIPTION} does not match its checksum")
         about = migrate.model(about)
         tensors = safetensors.numpy.load_file(folder / WEIGHTS)
-        architecture = Architecture(**{f.name: about[f.name] for f in Architecture.fields() if f.name in about})
+        architecture = Architecture(**{field.name: about[field.name] for field in Architecture.fields()})
         encoder, scheme = description.restore(about, tensors)
-        task = Data(task=about["task"]).task
+        Data(task=about["task"])  # which refuses the task of a wing that is not there
         reading = Reading.of(**about["reading"])
         reading = reading.over({"label_column": reading.label_column and Remembered(reading.label_column)})
-        parts = architecture, encoder, scheme, reading, tensors
-        return Stored(
-            task, *parts, about["training"], about.get("growth"), about.get("network"), about.get("behaviour")
-        )
+        plain = {name: about[name] for name in _PLAIN_FIELDS}
     except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
         raise damaged(folder, error) from None
+    return Stored(architecture=architecture, encoder=encoder, scheme=scheme, reading=reading, tensors=tensors, **plain)
+
+
+def _description(folder: Path) -> Json:
+    try:
+        about = migrate.readable(json.loads((folder / DESCRIPTION).read_bytes()), folder / DESCRIPTION)
+        if about["description_sha256"] != _seal(about):
+            raise ValueError(f"{DESCRIPTION} does not match its checksum")
+    except (OSError, KeyError, TypeError, ValueError) as error:
+        raise damaged(folder, error) from None
+    return about
 
 
 def identity(folder: Path) -> str:
+    """Give a digest of a model folder's weights, their meaning and their scores."""
     return checksum(folder / DESCRIPTION)
 
 
+def checksums(folder: Path) -> tuple[str, str]:
+    """Give the checksums of a model's weights and of their meaning. `load` checks both."""
+    about = _description(folder)
+    return about.get("weights_sha256", ""), about["description_sha256"]
+
+
 def damaged(folder: Path, error: Exception) -> LongRNNError:
+    """Make the error for a model that cannot be what was saved."""
     reason = f"{DESCRIPTION} lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
     return LongRNNError(f"The model in {folder} is damaged: {reason}. Restore it, or run its train command again.")

@@ -5,32 +5,30 @@ then are the older spares removed. So whenever the two files in place do not mat
 """
 
 import contextlib
-import re
-import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from longrnn.errors import LongRNNError
 from longrnn.storage import model_folder
+from longrnn.storage.model_folder import SPARE
 from longrnn.system.files import RUN_FILE, scratch_folder
 from longrnn.system.remote import Remote, naming, working_copy
 
 _FILES = (model_folder.WEIGHTS, model_folder.DESCRIPTION)
-_SPARE = re.compile(rf"{re.escape(model_folder.SPARE)}(\d+)-\w+")
 _ATTEMPTS = 5
 
 
 def send(folder: Path, remote: Remote) -> None:
     """Replace the model at `remote` with the one in `folder`."""
-    old = [(match, name) for name in remote.files() if (match := _SPARE.fullmatch(name.partition("/")[0]))]
-    number = 1 + max((int(match[1]) for match, _ in old), default=0)
-    spare = remote / f"{model_folder.SPARE}{number:08}-{secrets.token_hex(4)}"
+    old = [name for name in remote.files() if name.startswith(SPARE)]
+    spare = remote / f"{SPARE}{time.time_ns()}"
     for name in _FILES:
         (spare / name).upload(folder / name)
     for name in _FILES:
         (remote / name).copy_from(spare / name, folder / name)
-    remote.remove(*(name for _, name in old))
+    remote.remove(*old)
 
 
 def fetch(remote: Remote, folder: Path) -> bool:
@@ -39,24 +37,13 @@ def fetch(remote: Remote, folder: Path) -> bool:
     for _ in range(_ATTEMPTS):
         if _download(remote, folder) and model_folder.is_whole(folder):
             return True
-        spares = [name for name in remote.names() if _SPARE.fullmatch(name)]
+        spares = [name for name in remote.names() if name.startswith(SPARE)]
         if any(_download(remote / name, folder) and model_folder.is_whole(folder) for name in spares):
             return True
         if spares == seen or not spares:  # otherwise a live run has replaced them meanwhile
             break
         seen = spares
     return _download(remote, folder)
-
-
-def find(remote: Remote, folder: Path) -> Remote:
-    """Copy the model of a run folder or a model folder to `folder`, and say where it was."""
-    for place in (remote, remote / "model"):
-        if fetch(place, folder):
-            return place
-    if (remote / RUN_FILE).is_file():
-        raise LongRNNError(f"{remote} is a run that has no model yet. Run its train command again to go on.")
-    problem = f"has no {model_folder.DESCRIPTION}" if remote.names() else "does not exist"
-    raise LongRNNError(f"{remote} {problem}. Give a run folder, or the model folder inside one.")
 
 
 @contextlib.contextmanager
@@ -67,9 +54,11 @@ def reading(place: Path | Remote) -> Iterator[tuple[Path, Path | Remote]]:
         yield folder, folder
         return
     with scratch_folder() as scratch:
-        source = find(place, scratch / "model")
-        with naming(scratch / "model", source):
-            yield scratch / "model", source
+        folder = scratch / "model"
+        if not (source := next((each for each in (place, place / "model") if fetch(each, folder)), None)):
+            raise model_folder.missing(str(place), is_a_run=(place / RUN_FILE).is_file(), exists=bool(place.names()))
+        with naming(folder, source):
+            yield folder, source
 
 
 @contextlib.contextmanager
@@ -78,7 +67,7 @@ def creating(place: Path | Remote) -> Iterator[Path]:
     if isinstance(place, Path):
         yield place
         return
-    unfinished = all(_SPARE.fullmatch(name) for name in place.names())
+    unfinished = all(name.startswith(SPARE) for name in place.names())
     if place.is_file() or not unfinished:
         raise LongRNNError(f"{place} is in use. Name a new or empty folder.")
     with working_copy(place) as folder:

@@ -10,6 +10,7 @@ The bucket has the layout of a local run, without the encoded corpus. Three rule
 Training never waits for an upload. Checkpoints that are superseded while one is on its way stay behind.
 """
 
+import collections
 import contextlib
 import dataclasses
 import itertools
@@ -17,22 +18,21 @@ import logging
 import os
 import shutil
 import tempfile
-import threading
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from longrnn.config import Config
-from longrnn.errors import LongRNNError
 from longrnn.storage import model_folder, remote_model
 from longrnn.storage.checkpoint_folder import ARRAYS, RECORD, checked_record
 from longrnn.storage.history import METRICS, VALIDATION, without_quotes
 from longrnn.storage.lease import Lease
-from longrnn.storage.run_folder import OWNER, REPORT, RunFolder
+from longrnn.storage.run_file import RunFile
+from longrnn.storage.run_folder import OWNER, REPORT, RunFolder, require_unused
 from longrnn.system.background import Background
-from longrnn.system.files import RUN_FILE, StrPath, checksum
+from longrnn.system.files import RUN_FILE, Json, StrPath, checksum
 from longrnn.system.remote import Remote, working_copy
 
 T = TypeVar("T")
@@ -58,7 +58,6 @@ class RemoteRun(RunFolder):
     """A run at a URL, through a local working copy at `path`."""
 
     on_disk = False
-    quotes_data = False
 
     def __init__(self, path: Path, remote: Remote) -> None:
         super().__init__(path)
@@ -67,9 +66,8 @@ class RemoteRun(RunFolder):
         self._lease = Lease(remote)
         self._owned = dataclasses.replace(remote, guard=self._lease.require)
         self._uploader = Background("longrnn-uploader")
-        self._waiting: tuple[Path, int] | None = None
+        self._waiting = collections.deque[tuple[Path, int]]()
         """The snapshot that is to go up next, and its checkpoint's step."""
-        self._waiting_lock = threading.Lock()
         self._fetched: object = None
         self._damaged: set[int] = set()
         self._sent: dict[str, object] = {}
@@ -86,7 +84,7 @@ class RemoteRun(RunFolder):
         description = self._remote / "model" / model_folder.DESCRIPTION
         run = (self._remote / RUN_FILE).read()
         if run is None:
-            self._require_unused()
+            self._require_unused_bucket()
             state = None
         else:
             state = run, description.read(), self._checkpoint_files()
@@ -111,44 +109,36 @@ class RemoteRun(RunFolder):
         self.fetch()
         self.path.mkdir(exist_ok=True)
 
-    @contextlib.contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> contextlib.AbstractContextManager[None]:
         """Take no lock, since the working copy is this process's alone."""
-        yield
+        return contextlib.nullcontext()
 
     def had_checkpoint(self) -> bool:
         return bool(self._damaged) or super().had_checkpoint()
 
-    def describe(self, config: Config, given: Container[str], data: dict[str, Any]) -> None:
-        super().describe(config, given, data)
+    def describe(self, identity: RunFile, config: Config) -> None:
+        super().describe(identity, config)
         for name in _SETTINGS:
             self._send_note(self.path, name)
 
-    def note(self, name: str, value: dict[str, Any]) -> None:
+    def note(self, name: str, value: Json) -> None:
         """Write a note without the plan's excerpt of the training data, or a validation's worst stretches."""
         super().note(name, {key: each for key, each in without_quotes(value).items() if key != "excerpt"})
 
-    def set_model_aside(self) -> None:
-        if self.model.exists():
-            taken = self._remote.names()
-            aside = next(name for n in itertools.count(1) if (name := f"model.earlier-{n}") not in taken)
-            for file in self.model.iterdir():
-                (self._owned / aside / file.name).upload(file)
-            log.warning(
-                f"No checkpoint is whole, so training starts again. The model so far is now {self._remote / aside}."
-            )
+    def _aside(self) -> str:
+        taken = self._remote.names()
+        aside = self._owned / next(name for n in itertools.count(1) if (name := f"model.earlier-{n}") not in taken)
+        for file in self.model.iterdir():
+            (aside / file.name).upload(file)
+        return str(aside)
 
     def start_publishing(self, step: int) -> None:
         """Queue a snapshot of the working copy, in place of any that is still waiting. Raise an earlier one's error."""
         self._uploader.check()
-        snapshot = self._snapshot(step)
-        with self._waiting_lock:
-            superseded = self._waiting
-            self._waiting = (snapshot, step)
-        if superseded:
-            shutil.rmtree(superseded[0])
-        else:
-            self._uploader.submit(self._send_waiting)
+        with contextlib.suppress(IndexError):
+            shutil.rmtree(self._waiting.pop()[0])
+        self._waiting.append((self._snapshot(step), step))
+        self._uploader.submit(self._send_waiting)
 
     def finish_publishing(self) -> None:
         self._uploader.wait()
@@ -161,14 +151,10 @@ class RemoteRun(RunFolder):
         """Upload the report. Any process may: it is made from the other files, and nothing reads it."""
         (self._remote / REPORT).upload(self.path / REPORT)
 
-    def _require_unused(self) -> None:
+    def _require_unused_bucket(self) -> None:
         self._remote.require_bucket()
-        if self._remote.is_file():
-            raise LongRNNError(f"--out {self.name} is a file. Name a new or empty folder.")
-        if others := [name for name in self._remote.names() if not name.startswith(OWNER)]:
-            raise LongRNNError(
-                f"--out {self.name} is not a run folder, and already holds {others[0]}. Name a new or empty folder."
-            )
+        content = [name for name in self._remote.names() if not name.startswith(OWNER)]
+        require_unused(self.name, self._remote.is_file(), content)
 
     def _checkpoint_files(self) -> dict[int, list[str]]:
         steps: dict[int, list[str]] = {}
@@ -205,15 +191,12 @@ class RemoteRun(RunFolder):
         return snapshot
 
     def _send_waiting(self) -> None:
-        with self._waiting_lock:
-            waiting = self._waiting
-            self._waiting = None
-        assert waiting is not None
-        snapshot, step = waiting
         try:
-            self._send_checkpoint(snapshot, step)
-        finally:
-            shutil.rmtree(snapshot)
+            snapshot, step = self._waiting.pop()
+        except IndexError:  # it was superseded, and an earlier call has sent its successor
+            return
+        self._send_checkpoint(snapshot, step)
+        shutil.rmtree(snapshot)
 
     def _uploads(self, copy: Path) -> list[Callable[[], None]]:
         """List the sending of the model and the notes of `copy`, which may go in any order."""

@@ -10,11 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from longrnn.system.spool import Spool
+from longrnn.system.units import MIB
 
 CHUNK = 1 << 18
 """Rows handled at once by every pass over a corpus, which bounds the memory of them all."""
-
-_BYTES_AT_ONCE = 1 << 20
 
 
 class Column:
@@ -47,7 +46,7 @@ class Column:
     def since(self, start: int) -> "Column":
         """Copy the rows from `start` on to a new column."""
         other = Column(self.dtype, self.shape)
-        for rows in self.chunks(start, size=max(1, _BYTES_AT_ONCE // self._row_bytes)):
+        for rows in self.chunks(start, size=max(1, MIB // self._row_bytes)):
             other.append(rows)
         return other
 
@@ -74,7 +73,7 @@ class Column:
         """Read the rows from `start` up to `stop`, or to the end."""
         stop = len(self) if stop is None else min(stop, len(self))
         rows = np.empty((max(0, stop - start), *self.shape), self.dtype)
-        self._read_into(_bytes(rows), start * self._row_bytes)
+        self._read_into(bytes_of(rows), start * self._row_bytes)
         return rows
 
     def chunks(self, start: int = 0, stop: int | None = None, size: int = CHUNK) -> Iterator[np.ndarray]:
@@ -91,40 +90,40 @@ class Column:
     def take(self, positions: np.ndarray) -> np.ndarray:
         """Read the rows at `positions[position, lane]`, and zeros at -1. A run of neighbours in a lane is one read."""
         rows = np.zeros((*positions.T.shape, *self.shape), self.dtype)
-        view = _bytes(rows)
+        view = bytes_of(rows)
         for start, stop, offset in self._runs(positions):
             self._read_into(view[start:stop], offset)
         return np.ascontiguousarray(rows.swapaxes(0, 1))
 
     def put(self, positions: np.ndarray, rows: ArrayLike) -> None:
         """Write rows at `positions[position, lane]`, but not at -1. The column grows as needed."""
-        view = _bytes(np.ascontiguousarray(np.asarray(rows, self.dtype).swapaxes(0, 1)))
+        view = bytes_of(np.ascontiguousarray(np.asarray(rows, self.dtype).swapaxes(0, 1)))
         for start, stop, offset in self._runs(positions):
             self._spool.write(view[start:stop], offset)
 
     def write(self, start: int, rows: ArrayLike) -> None:
         """Write consecutive rows from `start` on. The column grows as needed."""
-        self._spool.write(_bytes(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
+        self._spool.write(bytes_of(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
 
     def read_lanes(self, firsts: np.ndarray, length: int, stop: int) -> np.ndarray:
         """Read `length` rows from each of `firsts`, as `[lane, row, ...]`, with zeros for the rows from `stop` on."""
         lanes = np.zeros((len(firsts), length, *self.shape), self.dtype)
-        view = _bytes(lanes)
+        view = bytes_of(lanes)
         for start, end, offset in self._lane_runs(firsts, length, stop):
             self._read_into(view[start:end], offset)
         return lanes
 
     def write_lanes(self, firsts: np.ndarray, lanes: np.ndarray, stop: int) -> None:
         """Write each lane's rows from its one of `firsts`. Further lanes, and the rows from `stop` on, are left out."""
-        view = _bytes(np.ascontiguousarray(lanes[: len(firsts)], self.dtype))
+        view = bytes_of(np.ascontiguousarray(lanes[: len(firsts)], self.dtype))
         for start, end, offset in self._lane_runs(firsts, lanes.shape[1], stop):
             self._spool.write(view[start:end], offset)
 
     def save(self, path: Path) -> None:
         """Write the rows to `path`, without a header."""
         with path.open("wb") as file:
-            for rows in self.chunks(size=max(1, _BYTES_AT_ONCE // self._row_bytes)):
-                file.write(_bytes(rows))
+            for rows in self.chunks(size=max(1, MIB // self._row_bytes)):
+                file.write(bytes_of(rows))
 
     def _runs(self, positions: np.ndarray) -> list[list[int]]:
         """List each run's start and stop among the lanes laid end to end, and its offset in the file, in bytes."""
@@ -168,7 +167,7 @@ class DerivedColumn(Column):
     def _read_into(self, view: memoryview, offset: int) -> None:
         if view:
             rows = self._rows(offset // self._row_bytes, (offset + len(view)) // self._row_bytes)
-            view[:] = _bytes(np.ascontiguousarray(rows, self.dtype))
+            view[:] = bytes_of(np.ascontiguousarray(rows, self.dtype))
 
 
 class _Part(Column):
@@ -189,5 +188,6 @@ class _Part(Column):
         self._whole._read_into(view, self._start * self._row_bytes + offset)
 
 
-def _bytes(rows: np.ndarray) -> memoryview:
-    return rows.reshape(-1).view(np.uint8).data
+def bytes_of(array: np.ndarray) -> memoryview:
+    """View a contiguous array's memory, whatever its dtype and shape."""
+    return array.reshape(-1).view(np.uint8).data

@@ -13,11 +13,14 @@ import os
 import re
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Concatenate, ParamSpec
 
 from longrnn.system.files import is_trusted, user_cache
 from longrnn.system.units import MIB
+
+P = ParamSpec("P")
 
 _PROGRAM = "-cache"
 _TIME = "-atime"
@@ -45,14 +48,14 @@ def keep_compiled_programs() -> None:
         os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
         os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(128 * MIB))
         _add_missing_times(folder)
-        _repair_on_warnings(folder)
+        warnings.filterwarnings("always", _FAILURE)
+        warnings.showwarning = _repairing(warnings.showwarning, folder)
 
 
-def _repair_on_warnings(folder: Path) -> None:
-    """Answer JAX's warnings about the cache with a repair, and do not show them: damage costs only a compilation."""
-    show = warnings.showwarning
+def _repairing(show: Callable[Concatenate[Warning | str, P], None], folder: Path) -> Callable[..., None]:
+    """Answer JAX's warnings about the cache with a repair, and `show` only others: damage costs just a compilation."""
 
-    def repair_or_show(message: Warning | str, *details: Any, **keywords: Any) -> None:
+    def repair_or_show(message: Warning | str, *details: P.args, **keywords: P.kwargs) -> None:
         if not (failure := re.match(_FAILURE, str(message))):
             show(message, *details, **keywords)
             return
@@ -62,8 +65,7 @@ def _repair_on_warnings(folder: Path) -> None:
         elif error != "Timeout":  # which only says that another process has the lock
             _remove_programs(folder, name)
 
-    warnings.filterwarnings("always", _FAILURE)
-    warnings.showwarning = repair_or_show
+    return repair_or_show
 
 
 def _add_missing_times(folder: Path) -> None:

@@ -10,7 +10,6 @@ import io
 import itertools
 import json
 import os
-import re
 import secrets
 import shutil
 import stat
@@ -19,13 +18,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from longrnn.errors import LongRNNError, RunError, quote
+import psutil
+
+from longrnn.errors import LongRNNError, RunError
 from longrnn.system.units import format_size
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer
 
 StrPath = str | os.PathLike[str]
+Json = dict[str, Any]
+"""A JSON object, as it is stored."""
 
 RUN_FILE = "run.json"
 """Marks a run folder, which is never read as data."""
@@ -59,7 +62,8 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     partial.mkdir()
     try:
         yield partial
-        sync_tree(partial)
+        for each in [*partial.rglob("*"), partial]:
+            sync(each)
         if path.exists():
             shutil.rmtree(previous, ignore_errors=True)
             path.rename(previous)
@@ -129,12 +133,6 @@ def _flush_to_disk(descriptor: int) -> None:
     os.fsync(descriptor)
 
 
-def sync_tree(folder: Path) -> None:
-    """Flush a folder and everything in it to disk."""
-    for path in [*folder.rglob("*"), folder]:
-        sync(path)
-
-
 def checksum(path: Path) -> str:
     """Give the SHA-256 of a file's content."""
     with path.open("rb") as file:
@@ -147,36 +145,23 @@ def write_json(path: Path, value: object) -> None:
         file.write(json.dumps(value, indent=1).encode() + b"\n")
 
 
-def seal(value: dict[str, Any]) -> str:
+def seal(value: Json) -> str:
     """Give the SHA-256 of a JSON object, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def write_sealed(path: Path, value: dict[str, Any]) -> None:
+def write_sealed(path: Path, value: Json) -> None:
     """Write a JSON object with a checksum of its own, since a flipped bit may leave valid JSON."""
     write_json(path, value | {"sha256": seal(value)})
 
 
-def read_sealed(path: Path, version: int) -> dict[str, Any]:
-    """Read what `write_sealed` wrote, and refuse it if its checksum is wrong."""
-    stored = read_versioned(path, version)
-    if stored.get("sha256") != seal({key: value for key, value in stored.items() if key != "sha256"}):
-        raise LongRNNError(f"{path} does not match its checksum. Restore it from a copy.")
-    return stored
-
-
-def read_versioned(path: Path, version: int) -> dict[str, Any]:
-    """Read a JSON object that longrnn stored, in format `version` or an earlier one."""
+def read_sealed(path: Path) -> Json | None:
+    """Read what `write_sealed` wrote, or give None if that is missing or damaged."""
     try:
         stored = json.loads(path.read_bytes())
-        found = stored["format_version"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise LongRNNError(f"{path} is damaged or is not longrnn's ({error}). Restore it from a copy.") from None
-    if type(found) is not int or not 1 <= found <= version:
-        raise LongRNNError(
-            f"{path} has format version {quote(found)}, and this release reads up to {version}. Upgrade longrnn."
-        )
-    return stored
+        return stored if stored.pop("sha256") == seal(stored) else None
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return None
 
 
 def user_cache() -> Path:
@@ -215,12 +200,8 @@ class _ScratchFile(io.FileIO):
 
 def scratch_file() -> IO[bytes]:
     """Open a scratch file without a name, so that it is gone however the process ends."""
-    folder = scratch_root()
-    try:
-        with tempfile.TemporaryFile(dir=folder) as file:
-            return _ScratchFile(os.dup(file.fileno()), "r+")
-    except OSError as error:
-        raise LongRNNError(f"Cannot write in {folder}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
+    with writing_scratch(), tempfile.TemporaryFile(dir=scratch_root()) as file:
+        return _ScratchFile(os.dup(file.fileno()), "r+")
 
 
 @contextlib.contextmanager
@@ -231,10 +212,8 @@ def scratch_folder() -> Iterator[Path]:
         with contextlib.suppress(OSError), lock.open("r+b") as file:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             shutil.rmtree(lock.parent)
-    try:
+    with writing_scratch():
         folder = Path(tempfile.mkdtemp(prefix="longrnn-copy-", dir=root))
-    except OSError as error:
-        raise LongRNNError(f"Cannot write in {root}: {error.strerror}. Set LONGRNN_SCRATCH to a folder.") from None
     maker = os.getpid()
     try:
         with (folder / ".new").open("wb") as held:
@@ -260,20 +239,19 @@ def require_scratch(size: int) -> None:
 
 def scratch_root() -> str:
     """Give the folder for scratch files: LONGRNN_SCRATCH, or else one on a real disk."""
-    return os.environ.get("LONGRNN_SCRATCH") or _disk_folder(tempfile.gettempdir())
+    folder = os.environ.get("LONGRNN_SCRATCH") or _disk_folder(tempfile.gettempdir())
+    if not (Path(folder).is_dir() and os.access(folder, os.W_OK)):
+        raise LongRNNError(f"Cannot write in {folder}. Set LONGRNN_SCRATCH to a writable folder.")
+    return folder
 
 
 @functools.cache
 def _disk_folder(preferred: str) -> str:
     """Many systems keep /tmp in memory, where a spill would save nothing."""
-    folders = (preferred, "/var/tmp", os.path.expanduser("~"))  # noqa: PTH111, as Path.home() raises without a home
-    return next((f for f in folders if os.access(f, os.W_OK) and not _in_memory(Path(f).resolve())), preferred)
-
-
-def _in_memory(folder: Path) -> bool:
-    try:
-        mounts = re.findall(r"^\S+ (\S+) (\S+)", Path("/proc/mounts").read_text(errors="replace"), re.MULTILINE)
-    except OSError:
-        return False
-    kinds = {Path(point): kind for point, kind in mounts}
-    return next((kinds[p] for p in (folder, *folder.parents) if p in kinds), "") in ("tmpfs", "ramfs")
+    kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
+    for folder in (preferred, "/var/tmp", os.path.expanduser("~")):  # noqa: PTH111, as Path.home() may raise
+        path = Path(folder).resolve()
+        kind = next((kinds[point] for point in (path, *path.parents) if point in kinds), None)
+        if os.access(folder, os.W_OK) and kind not in ("tmpfs", "ramfs"):
+            return folder
+    return preferred

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from longrnn.system.wide import Wide
+from longrnn.system.wide import Wide, Words
 
 Bits = Any
 """64-bit whole numbers: a NumPy array, or a `Wide`."""
@@ -32,6 +32,6 @@ def remix(state: Bits, *counters: Bits) -> Bits:
     return state
 
 
-def uniform(*counters: Bits) -> Any:
+def uniform(*counters: Bits) -> Words:
     """Give a float32 in [0, 1) for each element of the broadcast counters."""
     return (remix(np.zeros(1, np.uint64), *counters) >> np.uint64(40)).astype(np.float32) * np.float32(2**-24)

@@ -28,7 +28,6 @@ T = TypeVar("T")
 
 _URL = re.compile(r"((?:[a-z][\w+.-]+::)*)([a-z][\w+.-]+)://?(.*)", re.IGNORECASE | re.DOTALL)
 """With one slash too, which is what pathlib leaves of two."""
-_PACKAGES = {"s3": "s3fs", "s3a": "s3fs", "gs": "gcsfs", "gcs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}
 _BLOCK_BYTES = 8 << 20
 _MOST_BLOCKS = 9000
 """S3 takes an object in at most 10,000 parts."""
@@ -55,8 +54,6 @@ def locate(place: str | os.PathLike[str]) -> "Path | Remote":
         return locate("/" + rest.removeprefix("localhost/").lstrip("/"))
     url = f"{chain}{scheme}://{rest.rstrip('/')}"
     shown = verbatim(re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url))  # without a password
-    for each in re.findall(r"(?:^|::)([\w+.-]+)(?=::|://)", url):
-        _require_scheme(each, shown)
     if not rest.strip("/") and "::" not in url:
         raise LongRNNError(f"{shown} names no bucket. Write it like {scheme}://bucket/run.")
     if "cache::" in chain:
@@ -65,24 +62,13 @@ def locate(place: str | os.PathLike[str]) -> "Path | Remote":
     import fsspec
 
     with _reaching(shown, "opened"):
-        system, path = fsspec.core.url_to_fs(url)
-    return Remote(shown, system, path)
-
-
-def _require_scheme(scheme: str, url: str) -> None:
-    import fsspec
-
-    try:
-        fsspec.get_filesystem_class(scheme)
-    except ValueError:
-        raise LongRNNError(
-            f"{url} has the scheme {quote(scheme)}, which no installed package gives to fsspec. Check the spelling "
-            "(s3 needs s3fs, gs needs gcsfs, az needs adlfs). For a local folder of that name, give its full path."
-        ) from None
-    except ImportError as error:
-        package = _PACKAGES.get(scheme)
-        advice = f"Install it with: pip install {package}" if package else f"{str(error).rstrip('.')}."
-        raise LongRNNError(f"{url} needs {package or 'a package'}, which is not installed. {advice}") from None
+        try:
+            return Remote(shown, *fsspec.core.url_to_fs(url))
+        except (ValueError, ImportError) as error:  # fsspec names the unknown scheme, or the package to install
+            raise LongRNNError(
+                f"{shown} cannot be opened. {verbatim(str(error).rstrip('.'))}. For a local folder of that name, give "
+                "its full path."
+            ) from None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,12 +100,10 @@ class Remote:
 
     def require_bucket(self) -> None:
         """Refuse a bucket that does not exist. One that the credentials may not ask about is taken to exist."""
-        protocols = {self.system.protocol} if isinstance(self.system.protocol, str) else set(self.system.protocol)
-        if protocols.isdisjoint(_PACKAGES):
+        if not self.system.async_impl:  # which all object stores' clients are
             return
         bucket = self.path.partition("/")[0]
-        with _reaching(self.url, "read"):
-            self.system.invalidate_cache()
+        with self._reading():
             try:
                 with contextlib.suppress(FileNotFoundError):
                     self.system.info(bucket)

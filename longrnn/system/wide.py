@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 Words = Any
-"""An array of uint32, NumPy's or JAX's."""
+"""An array of 32-bit numbers, NumPy's or JAX's."""
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Wide:
     __array_ufunc__ = None  # so that NumPy leaves `array + wide` to this class
 
     @classmethod
-    def of(cls, value: Any) -> "Wide":
+    def of(cls, value: "Wide | Words") -> "Wide":
         """Convert whole numbers of the host, or a device's int32. Negative ones wrap around."""
         if isinstance(value, Wide):
             return value
@@ -29,14 +29,14 @@ class Wide:
             return cls((whole >> np.uint64(32)).astype(np.uint32), whole.astype(np.uint32))
         return cls((value >> 31).astype(np.uint32), value.astype(np.uint32))
 
-    def __add__(self, value: Any) -> "Wide":
+    def __add__(self, value: "Wide | Words") -> "Wide":
         other = Wide.of(value)
         low = self.low + other.low
         return Wide(self.high + other.high + (low < self.low).astype(np.uint32), low)
 
     __radd__ = __add__
 
-    def __mul__(self, value: Any) -> "Wide":
+    def __mul__(self, value: "Wide | Words") -> "Wide":
         other = Wide.of(value)
         return Wide(
             _high_half(self.low, other.low) + self.low * other.high + self.high * other.low, self.low * other.low
@@ -53,14 +53,14 @@ class Wide:
             return Wide(np.uint32(0), self.high >> count - 32)
         return Wide(self.high >> count, self.low >> count | self.high << 32 - count)
 
-    def __getitem__(self, index: Any) -> "Wide":
+    def __getitem__(self, index: object) -> "Wide":
         return Wide(self.high[index], self.low[index])
 
     def reshape(self, *shape: int) -> "Wide":
         """Give the same numbers in another shape."""
         return Wide(self.high.reshape(*shape), self.low.reshape(*shape))
 
-    def astype(self, dtype: DTypeLike) -> Any:
+    def astype(self, dtype: DTypeLike) -> Words:
         """Convert the low half to a type of 32 bits."""
         return self.low.astype(dtype)
 

@@ -131,7 +131,7 @@ class FolderCheckpointer(Checkpointer):
         copying = _saves_a_copy(weights["params"])
         changing = _on_host({"weights": weights, "state": carries}, copying=copying)
         arrays = checkpoints.named_arrays(changing | {"best": best})
-        if progress.best and not self._folder.quotes_data:
+        if progress.best and not self._folder.on_disk:
             progress = dataclasses.replace(progress, best=without_quotes(progress.best))
         record = {"progress": dataclasses.asdict(progress), **self._about}
         step = progress.step

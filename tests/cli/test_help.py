@@ -1,11 +1,13 @@
 """Each command's help, and the flags that it describes."""
 
 import ast
+import contextlib
 import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
+from unittest import mock
 
 import pytest
 import tyro
@@ -13,18 +15,29 @@ import tyro
 import longrnn
 from longrnn import LongRNNError
 from longrnn.cli import COMMANDS, main
+from longrnn.cli.fields import flags_of
 from longrnn.cli.flags import parse, settings_of
 from longrnn.cli.guides import GUIDES, MAIN_SETTINGS
 from longrnn.cli.tag import Tag
 from longrnn.config import GROUPS, Config
 from longrnn.fitting import Job
 from longrnn.tasks.defaults import resolve
-from tests.released.surface import command_flags
-from tests.released.test_surface import Parsed
 
 PACKAGE = Path(longrnn.__file__).parent
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SETTINGS = {flag.name: flag for group in GROUPS.values() for flag in settings_of(group)}
+
+
+class Parsed(Exception):
+    """Ends a command once it has its flags."""
+
+
+def command_flags(command):
+    """The flags from which a command writes its help: its own, and the settings."""
+    with mock.patch("longrnn.cli.flags.help_page", return_value="") as help_page, contextlib.suppress(SystemExit):
+        main([command, "--help"])
+    _, kind, settings = help_page.call_args.args
+    return [*flags_of(kind), *(flag for group in settings.values() for flag in group)]
 
 
 def listed(page):

@@ -91,7 +91,7 @@ class Alphabet(Encoder):
         if "encoder" in about or not (symbols := cls._of_stored_symbols(about)):
             return None
         ngrams = arrays.pop(_STORED_NGRAMS, np.empty(0, np.int32))
-        return dataclasses.replace(symbols, order=about["ngrams"], ngrams=ngrams, fold=about.get("fold", "none"))
+        return dataclasses.replace(symbols, order=about["ngrams"], ngrams=ngrams, fold=about["fold"])
 
     @classmethod
     def _of_stored_symbols(cls, about: Json) -> Self | None:

@@ -99,6 +99,9 @@ class GeneFinding(Task[RawCorpus]):
             valid = None
         scheme = _scheme(_survey(data, config), base)
         encoder = Bases(masked_share(train) if GenomeData.within(config.data).keep_case else None)
+        if base and base.is_final:
+            encoder = base.encoder
+            scheme = base.scheme
         corpus, untaught = encode_labelled(train, encoder, scheme)
         if untaught:
             reasons = ", ".join(f"{number:,} {reason}" for reason, number in untaught.most_common())

@@ -9,7 +9,7 @@ import numpy as np
 
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus, extents
-from longrnn.data.dataset import Base, Dataset
+from longrnn.data.dataset import Base, Dataset, unless_final
 from longrnn.data.encoders.alphabet import UNKNOWN, count_symbols, with_ngrams
 from longrnn.data.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary
 from longrnn.data.holdout import split
@@ -40,6 +40,8 @@ def prepare(
     least = 2 if settings.unit == "word" and not settings.vocab_size else 1
     texts = (text for pieces in _documents(train) for text in pieces)
     vocabulary = fit_vocabulary(texts, settings.unit, settings.vocab_size, base and base.encoder, least=least)
+    if base and base.is_final:
+        vocabulary = base.encoder
     vocabulary = dataclasses.replace(
         vocabulary, order=config.model.ngrams, ngrams=(base.encoder if base else vocabulary).ngrams
     )
@@ -48,7 +50,7 @@ def prepare(
     if "train" not in parts:
         raise LongRNNError(f"{data.place} and on: there is no {settings.unit} to learn from. Give some text.")
     seen = count_symbols(parts["train"][0], vocabulary.order, team=team)
-    vocabulary, noise = with_ngrams(vocabulary, *seen, config.model.dropout)
+    vocabulary, noise = unless_final(*with_ngrams(vocabulary, *seen, config.model.dropout), base)
     corpora = {name: _corpus(*part, vocabulary, team) for name, part in parts.items()}
     counts = {name: count(previous) for name, (previous, _) in parts.items()}
     given = [corpora["train"]] if train is data else list(corpora.values())

@@ -117,6 +117,9 @@ def prepare(
     size = settings.vocab_size
     source = fit_vocabulary((pair.source for pair in train), units[0], size, base.encoder if base else None)
     target = fit_vocabulary((pair.target for pair in train), units[1], size, base.scheme if base else None)
+    if base and base.is_final:
+        source = base.encoder
+        target = base.scheme
     corpora = {
         name: encode(part, source, target, team) for name, part in (("train", train), ("valid", held)) if part.documents
     }

@@ -61,7 +61,7 @@ def launched(tmp_path_factory):
 @pytest.mark.slow
 def test_the_process_that_has_the_run_leads_it_to_the_same_bits(launched):
     folder, _, errors = launched
-    assert "Process 1, on ash, has the run folder" in errors[1] and "Resuming from step 20" in errors[1]
+    assert "which process 1 has on ash" in errors[1] and "Resuming from step 20" in errors[1]
     moved = folder / "ash" / "moved"
     unbroken = folder / "ash" / "unbroken"
     assert (final_state(moved), losses(moved)) == (final_state(unbroken), losses(unbroken))

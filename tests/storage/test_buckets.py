@@ -31,8 +31,8 @@ from longrnn.storage.remote_run import RemoteRun, open_run
 from longrnn.system import files
 from longrnn.system import remote as remote_files
 from longrnn.system.remote import Remote, locate
+from tests.storage.test_from_torch import ALPHABET, CLASSES, state
 from tests.support import flags, run_python, snapshot, write_jsonl
-from tests.tasks.test_from_torch import ALPHABET, CLASSES, state
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -219,7 +219,7 @@ def test_a_checkpoint_with_its_model_and_logs_takes_at_most_30_requests(s3, monk
     monkeypatch.setattr(lease, "LEASE_SECONDS", 3000)  # its renewals go by time, and not by checkpoints
     monkeypatch.setattr(AIOHTTPSession, "send", counting)
     monkeypatch.setattr(RemoteRun, "start_publishing", publish)
-    train("s3://runs/counted", valid_fraction=0, layers=3, tensorboard=True)  # so each has a new model
+    train("s3://runs/counted", valid_fraction=0, tensorboard=True)  # so each has a new model
     del requests[None]
     assert sorted(requests) == [10, 20, 30, 40] and max(requests.values()) <= 30
 
@@ -463,7 +463,7 @@ def test_checkpoints_upload_in_the_background_and_a_failure_is_clear(monkeypatch
 
 @pytest.mark.parametrize(
     ("url", "part"),
-    [("s4://b/run", "scheme 's4'"), ("s4:/b/run", "scheme 's4'"), ("az://b/run", "pip install adlfs")],
+    [("s4://b/run", "not known: s4"), ("s4:/b/run", "not known: s4"), ("az://b/run", "Install adlfs")],
 )
 def test_a_scheme_that_cannot_be_opened_is_refused_first(cli, tmp_path, monkeypatch, url, part):
     monkeypatch.chdir(tmp_path)

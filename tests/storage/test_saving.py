@@ -27,7 +27,7 @@ def test_arrays_of_any_dtype_shape_and_layout_come_back_as_they_were(tmp_path):
         "bfloat16": matrix.astype(jnp.bfloat16),
         "complex": matrix * 1j,
     }
-    checkpoints.write(tmp_path, 5, arrays, {"note": 1})
+    checkpoints.write(tmp_path, 5, arrays, {"note": 1, "setup": {"device": "cpu"}})
     found, record = checkpoints.latest(tmp_path)
     assert record["note"] == 1 and found.keys() == arrays.keys()
     for name, array in arrays.items():
@@ -59,15 +59,15 @@ def test_a_callback_finds_the_model_of_its_row(tmp_path):
     ("step", "kept", "message"), [(10, [], "There is no checkpoint yet"), (30, [10, 20], "step 20 is whole")]
 )
 def test_a_full_disk_says_what_is_kept_and_leaves_nothing_running(unbroken, tmp_path, monkeypatch, step, kept, message):
-    def sync_tree(folder):
-        if folder.name == str(step):
+    def sync(path):
+        if path.name == f".{step}.partial":
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     before = set(threading.enumerate())
     with monkeypatch.context() as patch, pytest.raises(RunError, match=f"No space left.*{message}.*same command"):
-        patch.setattr(checkpoints, "sync_tree", sync_tree)
+        patch.setattr(files, "sync", sync)
         train(tmp_path)
-    assert saved_steps(tmp_path / "checkpoints") == kept and not (tmp_path / "checkpoints" / ".partial").exists()
+    assert saved_steps(tmp_path / "checkpoints") == kept and not list(tmp_path.glob("checkpoints/.*"))
     assert not [thread for thread in set(threading.enumerate()) - before if thread.name.startswith("longrnn")]
     assert final_state(train(tmp_path)) == final_state(unbroken)
 
@@ -86,3 +86,10 @@ def test_on_macos_files_are_flushed_past_the_drive_s_cache_where_the_file_system
     monkeypatch.setattr(os, "fsync", lambda _: calls.append("fsync"))
     files.write_json(tmp_path / "a.json", {})
     assert calls == ([51] if supported else [51, "fsync"]) * 2  # the file, and then its folder
+
+
+def test_what_kills_have_left_of_other_checkpoints_is_removed(tmp_path):
+    (tmp_path / ".3.partial" / "record").mkdir(parents=True)
+    for step in (1, 2, 4, 4):
+        checkpoints.write(tmp_path, step, {"a": np.ones(3)}, {})
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["2", "4"]

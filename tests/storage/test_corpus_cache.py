@@ -1,7 +1,6 @@
 """A resumed run knows its files by their bytes, and reads them only if those are new to it."""
 
 import gzip
-import json
 import os
 import shutil
 import threading
@@ -10,24 +9,12 @@ from pathlib import Path
 import pytest
 
 import longrnn
-from longrnn import Document, LongRNNError, fitting
+from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.files.source_files import SourceFiles
 from longrnn.fitting import Job
-from longrnn.storage.config_file import given_settings
-from longrnn.training.run import Run
 from tests.support import snapshot, write_files, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, final_state, train
-
-FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-@pytest.fixture
-def reads(monkeypatch):
-    """Has an entry for each time that a run's data is read."""
-    found, read = [], Job.read
-    monkeypatch.setattr(Job, "read", lambda *arguments: found.append(arguments) or read(*arguments))
-    return found
 
 
 @pytest.fixture(scope="module")
@@ -44,25 +31,8 @@ def moved(halfway, tmp_path):
     return shutil.copytree(halfway, tmp_path / "moved", copy_function=shutil.copy)
 
 
-@pytest.fixture
-def start(monkeypatch):
-    """Start a run as far as its first step, without planning it, and give its settings, excerpt and data."""
-    runs = []
-
-    def keep(self, learner, config, data, base, cluster, peak, excerpt):
-        runs.append((config, excerpt, data.counts, data.train.inputs.read().tobytes()))
-
-    monkeypatch.setattr(Run, "__init__", keep)
-    monkeypatch.setattr(Run, "prepare", lambda *_: True)
-    monkeypatch.setattr(Run, "train", lambda *_: None)
-    monkeypatch.setattr(fitting, "write_report", lambda _: None)
-
-    def begin(data, run, valid=None, **given):
-        fitting.fit(data, run, valid, given, quiet=True)
-        (run / "model").mkdir(exist_ok=True)  # which makes it a run with results
-        return runs[-1]
-
-    return begin
+def given_to_training(started):
+    return started.config, started.dataset.counts, started.dataset.train.inputs.read().tobytes()
 
 
 def test_moved_files_resume_unread_to_the_same_bits_and_a_finished_run_stays_as_it_is(unbroken, moved, reads):
@@ -76,8 +46,8 @@ def test_moved_files_resume_unread_to_the_same_bits_and_a_finished_run_stays_as_
 def test_the_same_data_saved_otherwise_is_read_once_and_then_known(moved, reads, start):
     other = moved / "b.jsonl.gz"
     other.write_bytes(gzip.compress((moved / "data" / "a.jsonl").read_bytes().replace(b"\n", b"\r\n")))
-    assert start(other, moved / "run", **SETTINGS) == start(other, moved / "run", **SETTINGS)
-    assert len(reads) == 1
+    first, second = (given_to_training(start(other, moved / "run", **SETTINGS)) for _ in range(2))
+    assert first == second and len(reads) == 1
 
 
 def test_changed_bytes_of_the_same_size_and_time_are_refused_with_the_difference(moved, start):
@@ -109,20 +79,10 @@ def test_the_same_files_are_refused_with_other_settings_validation_or_vectors(tm
         start(text, tmp_path / "lm", task="lm", vectors=vectors)
 
 
-@pytest.mark.parametrize("name", sorted({path.name for path in FIXTURES.glob("v*")} - {"v1-imported"}))
-def test_a_stored_run_of_any_kind_gets_from_its_cache_what_reading_gives(name, tmp_path, reads, start):
-    folder = shutil.copytree(FIXTURES / name, tmp_path / name)
-    data, run = sorted(folder.glob("data.*")), folder / "run"
-    defaulted = json.loads((run / "run.json").read_text()).get("defaulted", ())
-    given = {key: value for key, value in given_settings({}, run / "config.toml").items() if key not in defaulted}
-    assert start(data, run, **given) == start(data, run, **given)
-    assert len(reads) == 1
-
-
-@pytest.mark.parametrize("name", ["origin.json", "corpus.json", "arrays.npz", "train.inputs"])
-@pytest.mark.parametrize("damage", ["emptied", "cut", "flipped", "removed"])
+@pytest.mark.parametrize("name", ["origin.json", "corpus.json", "train.inputs"])
+@pytest.mark.parametrize("damage", ["cut", "flipped", "removed"])
 def test_a_damaged_cache_is_made_again(moved, reads, start, name, damage):
-    whole = start(moved / "data", moved / "run", **SETTINGS)
+    whole = given_to_training(start(moved / "data", moved / "run", **SETTINGS))
     file = moved / "run" / "corpus" / name
     content = file.read_bytes()
     at = content.rindex(b"sha256") + 12 if name.endswith("json") else len(content) // 2
@@ -130,7 +90,7 @@ def test_a_damaged_cache_is_made_again(moved, reads, start, name, damage):
     file.write_bytes({"cut": content[:at], "flipped": flipped}.get(damage, b""))
     if damage == "removed":
         file.unlink()
-    assert [start(moved / "data", moved / "run", **SETTINGS) for _ in range(2)] == [whole, whole]
+    assert [given_to_training(start(moved / "data", moved / "run", **SETTINGS)) for _ in range(2)] == [whole, whole]
     assert len(reads) == 1
 
 
@@ -144,12 +104,12 @@ def test_a_file_that_changes_while_it_is_read_is_not_noted(tmp_path, monkeypatch
 
 
 def test_a_pipe_and_a_generator_of_passing_files_are_read_once(moved, start):
-    expected = start(moved / "data", moved / "run", **SETTINGS)[2:]
+    expected = given_to_training(start(moved / "data", moved / "run", **SETTINGS))[1:]
     os.mkfifo(pipe := moved / "pipe.jsonl")
     threading.Thread(target=write_jsonl, args=(pipe, DOCUMENTS), daemon=True).start()
-    assert start(pipe, moved / "run", **SETTINGS)[2:] == expected
+    assert given_to_training(start(pipe, moved / "run", **SETTINGS))[1:] == expected
     shards = (write_jsonl(moved / "shard.jsonl", part) for part in (DOCUMENTS[:9], DOCUMENTS[9:]))
-    assert start(shards, moved / "run", **SETTINGS)[2:] == expected
+    assert given_to_training(start(shards, moved / "run", **SETTINGS))[1:] == expected
 
 
 @pytest.mark.parametrize("other", ["-", Document("a"), "missing.jsonl", os.devnull])

@@ -19,7 +19,7 @@ from longrnn.processes.jax_cluster import _initialize
 def test_detection_is_off_unless_asked_for_and_its_failure_is_clear(monkeypatch, settings, method):
     calls = []
 
-    def initialize(coordinator, **keywords):
+    def initialize(coordinator, *_, **keywords):
         calls.append((coordinator, keywords.get("cluster_detection_method")))
         raise ValueError("Nothing was found.")
 
@@ -34,7 +34,7 @@ def test_detection_is_off_unless_asked_for_and_its_failure_is_clear(monkeypatch,
 def listening(monkeypatch):
     """Gives the address at which JAX would be told to listen. No name is looked up, and no socket opened."""
 
-    def initialize(coordinator, **keywords):
+    def initialize(coordinator, *_, **keywords):
         raise SystemExit(keywords.get("coordinator_bind_address"))
 
     def address(coordinator, resolves_to, *, own=True):
@@ -62,7 +62,7 @@ def test_the_coordinator_listens_only_where_it_was_told_to(listening, monkeypatc
     with pytest.raises(LongRNNError, match=r"cannot listen at first.invalid.*JAX_COORDINATOR_BIND_ADDRESS"):
         listening("first.invalid:1234", "192.0.2.1", own=False)
     monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", "192.0.2.2:1234")
-    assert listening("first.invalid:1234", "192.0.2.1", own=False) is None  # so JAX takes the variable
+    assert listening("first.invalid:1234", "192.0.2.1", own=False) == "192.0.2.2:1234"
 
 
 NCCL = "INTERNAL: NCCL operation ncclCommInitRank(&comm, n, id, rank) failed: {}; current tracing scope: all-reduce"

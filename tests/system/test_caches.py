@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import warnings
 import zlib
 from pathlib import Path
 
@@ -13,7 +14,6 @@ from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, verdict
 from longrnn.kernels.trial import Trial
-from longrnn.system import compile_cache
 from longrnn.system.column import Column
 from longrnn.system.compile_cache import keep_compiled_programs
 from longrnn.tasks.tag.journal import Journal
@@ -77,7 +77,7 @@ def test_no_code_is_loaded_from_a_cache_that_others_can_write_to(tmp_path, monke
             keep_compiled_programs()
             return os.environ.get("JAX_COMPILATION_CACHE_DIR"), build.cpp_library("made-up", tmp_path, "a.cc").parent
 
-    monkeypatch.setattr(compile_cache, "_repair_on_warnings", lambda _: None)
+    monkeypatch.setattr(warnings, "showwarning", warnings.showwarning)
     monkeypatch.setattr(build, "cpp_compiler", lambda: ["c++"])
     monkeypatch.setattr(build, "_compile", lambda command, target: target.write_bytes(b"code"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

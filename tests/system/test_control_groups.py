@@ -1,7 +1,5 @@
-"""What a control group leaves free, in made-up folder trees, and what a host without /proc does."""
+"""What a control group leaves free, in made-up folder trees."""
 
-import mmap
-import sys
 from types import SimpleNamespace
 
 import psutil
@@ -39,8 +37,9 @@ def group(path, **files):
         *("version 1", "version 1 without counts"),
     ],
 )
-def test_page_cache_is_free_and_every_limit_holds(tmp_path, line, files, free):
-    for name, content in (files | {"proc/self/cgroup": line, "proc/meminfo": "MemAvailable: 4 kB\n"}).items():
+def test_page_cache_is_free_and_every_limit_holds(tmp_path, monkeypatch, line, files, free):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=4096))
+    for name, content in (files | {"proc/self/cgroup": line}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert host.free_bytes(tmp_path) == free
@@ -51,14 +50,3 @@ def test_the_processs_own_libraries_are_not_counted_as_both_held_and_free(monkey
     monkeypatch.setattr(host, "resident_bytes", lambda: 8 * 1024)
     monkeypatch.setattr(host, "free_bytes", lambda: 100 * 1024)
     assert host.usable_bytes() == 105 * 1024
-
-
-def test_on_macos_freed_memory_counts_as_free(monkeypatch):
-    monkeypatch.setattr(sys, "platform", "darwin")
-    monkeypatch.setattr(host, "_read", lambda path: "")  # there is no /proc
-    with mmap.mmap(-1, 64 << 20) as block:
-        block[::4096] = bytes([1]) * (len(block) // 4096)
-        holding = host.resident_bytes()
-    assert holding - host.resident_bytes() > 32 << 20
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=123))
-    assert host.free_bytes() == 123

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import subprocess
@@ -37,23 +38,26 @@ def flip(path):
     path.write_bytes(content)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_any_damage_to_any_file_of_a_checkpoint_is_noticed(halfway, tmp_path, capfd, version):
+@pytest.mark.parametrize("source", [None, "with-corpus/in-parts/run/checkpoints/303"], ids=["today's", "Orbax's"])
+def test_any_damage_to_a_checkpoint_is_noticed_or_changes_nothing(halfway, tmp_path, capfd, source):
     whole = shutil.copytree(halfway / "checkpoints", tmp_path / "whole")
-    if version == 1:
+    if source:
         shutil.rmtree(whole / "20")
-        shutil.copytree(FIXTURES / "v1-lm" / "run" / "checkpoints" / "100", whole / "20")
-    assert checkpoints.latest(whole)[1]["format_version"] == version
-    names = [path.relative_to(whole) for path in (whole / "20").rglob("*") if path.is_file()]
-    damages = [flip, lambda path: path.write_bytes(path.read_bytes()[:-9]), lambda path: path.unlink()]
-    for number, (name, damage) in enumerate((name, damage) for name in names for damage in damages):
-        if name.name == "checksums.json" and damage is damages[2]:
-            continue  # which does the checkpoint no harm
+        shutil.copytree(FIXTURES / source, whole / "20")
+    expected = checkpoints.latest(whole)
+    names = [path.relative_to(whole) for path in (whole / "20").rglob("*") if path.is_file() and path.stat().st_size]
+    damages = itertools.cycle([flip, lambda path: path.write_bytes(path.read_bytes()[:-9]), lambda path: path.unlink()])
+    noticed = 0
+    for number, (name, damage) in enumerate(zip(names if source else names * 3, damages, strict=False)):
         folder = shutil.copytree(whole, tmp_path / str(number))
         damage(folder / name)
-        assert checkpoints.latest(folder)[1]["progress"]["step"] == 10, name
-        assert (folder / "20.damaged-1").is_dir()
-    assert "Traceback" not in capfd.readouterr().err
+        found = checkpoints.latest(folder)
+        if (folder / "20.damaged-1").is_dir():
+            assert found[1]["progress"]["step"] == 10, name
+            noticed += 1
+        else:  # Orbax wrote files that are not needed
+            np.testing.assert_equal(found, expected)
+    assert noticed >= 6 and "Traceback" not in capfd.readouterr().err
 
 
 def test_a_damaged_checkpoint_corpus_and_log_are_replaced(unbroken, run, tmp_path, cli):

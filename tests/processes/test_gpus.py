@@ -48,7 +48,6 @@ def driver(uuids):
         ("abcd", "abcd", {}, {"jax_cuda_visible_devices": "2,3"}),
         ("ab", "ab", {"JAX_LOCAL_DEVICE_IDS": "0"}, {}),
         ("", "", {}, {}),
-        ("", "", {"ROCR_VISIBLE_DEVICES": "3"}, {"jax_rocm_visible_devices": "0"}),
     ],
 )
 def test_the_second_process_on_a_machine_tells_jax_its_own(own, other, environment, expected, monkeypatch):
