@@ -2,6 +2,7 @@
 
 import json
 import random
+import unicodedata
 
 import pytest
 
@@ -51,8 +52,9 @@ def any_length(request, monkeypatch):
 
 @pytest.mark.parametrize("way", counting.COUNTINGS, ids=str)
 def test_positions_equal_those_found_by_encoding_each_prefix(any_length, way):
-    text = "".join(random.Random(0).choices(["a", "é", "語", "\U0001f6b2", "\r\n", "\r", "\n"], k=200))
+    text = "".join(random.Random(0).choices(["a", "é", "語", "\U0001f6b2", "\r\n", "\r", "\n", "e\u0301"], k=200))
     prefixes = (text[:stop].replace("\r\n", "\n") if way.crlf_as_one else text[:stop] for stop in range(len(text) + 1))
+    prefixes = (unicodedata.normalize("NFC", prefix) if way.accents_composed else prefix for prefix in prefixes)
     expected = {counted(prefix, way.unit): stop for stop, prefix in enumerate(prefixes)}
     offsets = range(max(expected) + 2, -1, -1)
     found = counting.Ruler(long_text.LongText([text[:33], text[33:]])).ranges([(0, end) for end in offsets], way)
@@ -147,3 +149,14 @@ def test_spans_win_over_other_keys_and_their_text_is_checked_at_any_length(tmp_p
     assert read(tmp_path, record) == [(TEXT, SPANS[:1])]
     with pytest.raises(LongRNNError, match="covers 'Oskar' but says 'Other'"):
         read(tmp_path, {"text": TEXT, "spans": [{"start": 3, "end": 8, "label": "PER", "text": "Other"}]})
+
+
+def test_accents_that_were_decomposed_after_labelling_are_corrected_or_refused(tmp_path):
+    composed = "Zoë met Ada in Köln today"
+    spans = [Span(0, 3, "PER"), Span(8, 11, "PER"), Span(15, 19, "LOC")]
+    text = unicodedata.normalize("NFD", composed)
+    moved = [Span(0, 4, "PER"), Span(9, 12, "PER"), Span(16, 21, "LOC")]
+    assert read(tmp_path, task(text, regions(composed, spans, "code-points"))) == [(text, moved)]
+    assert read(tmp_path, {"text": text, "label": triples(text, moved, "code-points")}) == [(text, moved)]
+    with pytest.raises(LongRNNError, match=r"covers 'Zoe'.*compose the texts' accents"):
+        read(tmp_path, {"text": text, "spans": triples(composed, spans, "code-points")})

@@ -20,6 +20,7 @@ _NOUNS: dict[Offsets, str] = {"code-points": "code points", "utf-16": "UTF-16 un
 _WIDER_FROM = {"code-points": [0], "utf-16": [0, 0x10000], "bytes": [0, 0x80, 0x800, 0x10000]}
 """The first code point that takes one unit, two units, and so on."""
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
+_ACCENT = re.compile("[\u0300-\u036f]")
 
 
 class Counting(NamedTuple):
@@ -27,13 +28,17 @@ class Counting(NamedTuple):
 
     unit: Offsets
     crlf_as_one: bool = False
+    accents_composed: bool = False
+    """Whether a separate accent, as macOS may store it, counts with its letter."""
 
     def __str__(self) -> str:
-        return _NOUNS[self.unit] + (", with CRLF as one" if self.crlf_as_one else "")
+        crlf = ", with CRLF as one" if self.crlf_as_one else ""
+        return _NOUNS[self.unit] + crlf + (", with a letter and its accent as one" if self.accents_composed else "")
 
 
 PLAIN = Counting("code-points")
-COUNTINGS = tuple(Counting(unit, crlf_as_one) for unit in _NOUNS for crlf_as_one in (False, True))
+_COMPOSED = Counting("code-points", accents_composed=True)
+COUNTINGS = (*(Counting(unit, crlf_as_one) for unit in _NOUNS for crlf_as_one in (False, True)), _COMPOSED)
 """All that tools are known to use, the likelier first."""
 
 
@@ -45,11 +50,13 @@ class Ruler:
         self._units: set[Offsets] = set()
         """Those in which some character is not one unit."""
         self._has_return = False
+        self._has_accent = False
         self._block_starts: dict[Counting, list[int]] = {}
         for block in blocks_of(text):
             self._has_return |= "\r" in block
             if not block.isascii():
                 self._units |= {"bytes", "utf-16"} if _ASTRAL.search(block) else {"bytes"}
+                self._has_accent |= bool(_ACCENT.search(block))
 
     @property
     def is_plain(self) -> bool:
@@ -59,7 +66,7 @@ class Ruler:
     def simplest(self, counting: Counting) -> Counting:
         """Leave out of a counting whatever makes no difference to this text."""
         unit = counting.unit if counting.unit in self._units else PLAIN.unit
-        return Counting(unit, counting.crlf_as_one and self._has_return)
+        return Counting(unit, counting.crlf_as_one and self._has_return, counting.accents_composed and self._has_accent)
 
     def ranges(self, written: Sequence[Range], counting: Counting) -> list[Range]:
         """Give the positions in code points, or `NOWHERE`, of pairs of offsets. None may be negative."""
@@ -87,5 +94,7 @@ class Ruler:
         widths = np.array(_WIDER_FROM[counting.unit], np.uint32).searchsorted(codes, "right")
         if counting.crlf_as_one:
             widths[1:][(codes[:-1] == ord("\r")) & (codes[1:] == ord("\n"))] = 0
+        if counting.accents_composed:
+            widths[(codes >= 0x300) & (codes <= 0x36F)] = 0
         widths[0] = 0
         return widths.cumsum()

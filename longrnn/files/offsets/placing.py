@@ -6,6 +6,7 @@ are taken as code points, and the file is refused at its end if another counting
 
 import itertools
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -99,13 +100,13 @@ class Placer:
                 if would_fit and (not evidence.example or not (fits or evidence.mended)):
                     evidence.example = f"{batch.covers(index, (start, end))}, and would cover {batch.show(where)}"
                 evidence.add(fits, would_fit)
-                evidence.is_usual |= any_unit and rival.unit != "bytes"
+                evidence.is_usual |= any_unit and rival.unit != "bytes" and not rival.accents_composed
 
     def _remedy(self, counting: Counting) -> str:
         steps = [f"pass --offsets {counting.unit}"] if counting.unit != self._assumed.unit else []
         if counting.crlf_as_one:
             steps.append(r"replace each \r\n in the texts with \n")
-        return " and ".join(steps)
+        return "compose the texts' accents (NFC)" if counting.accents_composed else " and ".join(steps)
 
     def _misquoted(self, batch: "_Batch", index: int) -> LongRNNError:
         mention = batch.mentions[index]
@@ -163,13 +164,17 @@ class _Batch:
         return quote(self.text[start : min(end, start + 1000)])
 
     def _agrees(self, index: int, counting: Counting) -> bool:
-        """Tools quote a line end as an escape or a space."""
         start, end = self.under(counting)[index]
         quoted = self.mentions[index].quoted or ""
         if NOWHERE in (start, end) or end - start > 2 * len(quoted):
             return False
         found = self.text[start:end]
-        return found == quoted or _LINE_ENDS.sub(" ", found) == _LINE_ENDS.sub(" ", quoted)
+        return found == quoted or _comparable(found) == _comparable(quoted)
+
+
+def _comparable(text: str) -> str:
+    """Tools quote a line end as an escape or a space."""
+    return _LINE_ENDS.sub(" ", unicodedata.normalize("NFC", text))
 
 
 def _is_sound(mention: Mention) -> bool:
