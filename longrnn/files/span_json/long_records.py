@@ -23,7 +23,7 @@ class LongList:
         for batch in batches:
             self._length += len(batch)
             try:
-                stored = marshal.dumps(batch)
+                stored = marshal.dumps(batch, 2)  # later versions look for shared objects, which is slow
             except ValueError:
                 self._batches.append(batch)
             else:
