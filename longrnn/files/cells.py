@@ -3,6 +3,7 @@
 import csv
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 
@@ -24,7 +25,7 @@ Run = tuple[int, int, str]
 
 def label_of(cell: str, missing: Container[str]) -> str:
     """Read a cell as a label, which is empty for none. 1.0 is 1, since a column with gaps is often saved as floats."""
-    text = from_sheet(cell.strip())
+    text = unicodedata.normalize("NFC", from_sheet(cell.strip()))
     if text.casefold() in missing:
         return ""
     whole = _WHOLE.fullmatch(text)

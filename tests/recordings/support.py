@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 RATE = 100
-START = datetime.datetime(2024, 3, 1, 22, 0, 0)
+START = datetime.datetime(2024, 3, 14, 22, 0, 0)
 CHANNELS = ["left", "right"]
 
 

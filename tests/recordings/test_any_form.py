@@ -27,6 +27,8 @@ TIMES = {
     "ISO": ("timestamp", lambda row: moment(row).isoformat()),
     "with a blank": ("Date", lambda row: f"{moment(row):%Y/%m/%d} {clock(moment(row))}"),
     "day first": ("DateTime", lambda row: f"{moment(row):%d.%m.%Y} {clock(moment(row))}"),
+    "month first": ("time", lambda row: f"{moment(row):%m/%d/%Y} {clock(moment(row))}"),
+    "month's name": ("time", lambda row: f"{moment(row):%d}-Mar-2024 {clock(moment(row))}"),
     "seconds": ("time", lambda row: row / RATE),
     "milliseconds": ("Time (ms)", lambda row: 1000 * row // RATE),
 }

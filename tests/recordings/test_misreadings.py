@@ -65,6 +65,14 @@ def test_a_file_without_annotations_of_its_own_is_left_out(here):
         read("b.edf")
 
 
+def test_an_empty_file_of_labels_does_not_show_that_anyone_looked(write, here):
+    write(cases.labels_unmentioned)
+    cases.write_lines(here / "scored" / "night2.txt", [])
+    cases.write_lines(here / "scored" / "night3.csv", ["start,end,label"])
+    assert read("nights", labels="scored").documents == 2
+    assert rows(read("nights/night2.wav", labels="scored/night2.txt", unannotated_as_negative=True)) == {"none": 10_000}
+
+
 def test_parquet_names_its_classes_and_has_no_label_at_minus_one(write):
     write(cases.parquet_class_label)
     raw = read("rows.parquet")
@@ -324,9 +332,11 @@ def test_sleep_edf_names_match_also_within_one_folder(write, here):
         assert rows(read(data, labels=labels)) == dict.fromkeys(cases.STAGES, 1200)
 
 
-def test_bids_names_match(write):
+def test_bids_names_match_and_a_moment_needs_no_duration(write, here):
     write(cases.bids_names)
     assert len(events(read("eeg", labels="events"))) == 20
+    cases.write_table(here / "a.tsv", "onset\tduration\ttrial_type", [(2, "n/a", "press")])
+    assert events(read("eeg/sub-01_task-rest_eeg.edf", labels="a.tsv")) == [(40, 41, "press")]
 
 
 @pytest.mark.parametrize("name", ["wrist.tsv", "wrist.txt"])
@@ -403,6 +413,14 @@ def test_edf_and_bdf_have_the_values_that_pyedflib_reads(monkeypatch, name, bits
     fast, slow = highlevel.read_edf(name)[0]
     expected = np.c_[fast, slow[np.arange(750) * 7 // 30]].astype(np.float32)
     np.testing.assert_equal(read_inputs(name, Reading()).content.read(), expected)
+
+
+def test_a_data_record_that_would_not_fit_in_memory_is_refused(write, here):
+    write(cases.edf_irregular)
+    right = (here / "right.edf").read_bytes()
+    (here / "huge.edf").write_bytes(right[:688] + b"3000000 " + right[696:])
+    with pytest.raises(LongRNNError, match="at most 4,194,304 bytes"):
+        read("huge.edf")
 
 
 def test_each_of_many_pauses_parts_a_recording(here):

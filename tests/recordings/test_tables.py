@@ -61,6 +61,7 @@ def test_arrays_in_any_layout_and_documents_are_the_same_data(tmp_path):
     ("content", "message"),
     [
         (CSV.replace("2.25", "high"), "line 3: the column 'x' has 'high'"),
+        ("x,y,label\n(1.5),1,a\n2.5-,2,b\n", r"line 2: the column 'x' has '\(1.5\)'"),
         (CSV.replace("2.25", "inf"), "line 3: the column 'x' has 'inf'"),
         (CSV.replace("2.25", "2,25"), "line 3: .*has 5 cells"),
         (CSV.replace("2.25", '"2,25"'), "both '1.5' and '2,25'"),
@@ -73,7 +74,7 @@ def test_arrays_in_any_layout_and_documents_are_the_same_data(tmp_path):
         (npy(np.array([[1, np.nan, 1]]))[:-1], "cut short"),
         (npy(np.array([{}])), "without Python objects"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_what_could_be_misread_is_refused(tmp_path, content, message):
     with pytest.raises(LongRNNError, match=message):
@@ -195,10 +196,16 @@ def test_two_columns_that_could_name_documents_need_a_flag(tmp_path):
     assert read_files(tmp_path, files, document_column="night").documents == 6
 
 
-@pytest.mark.parametrize("pair", [("busy", "BUSY"), ("busy", "busy."), ("caf\u00e9", "cafe\u0301")])
+@pytest.mark.parametrize("pair", [("busy", "BUSY"), ("busy", "busy.")])
 def test_labels_that_are_nearly_the_same_are_named(tmp_path, caplog, pair):
     read_files(tmp_path, {"a.csv": "x,label\n1,{}\n5,{}\n2,idle\n".format(*pair)})
     assert caplog.text.count("are different classes") == 1 and "idle" not in caplog.text
+
+
+def test_a_label_and_a_name_are_the_same_in_any_unicode_form(tmp_path):
+    assert read_files(tmp_path, {"a.csv": "x,label\n1,caf\u00e9\n5,cafe\u0301\n"}).labels == ["caf\u00e9"]
+    labels = write_files(tmp_path, {"b.csv": "file,start,end,label\ncaf\u00e9,0,1,on\n"})
+    assert read_files(tmp_path, {"cafe\u0301.csv": "x\n1\n5\n"}, labels=labels).labels == ["on", "none"]
 
 
 def test_rows_that_only_resemble_a_header_or_a_summary_are_kept(tmp_path):

@@ -37,18 +37,13 @@ _RTTM = ["", "file", "", "onset", "duration", "", "", "label", "", ""]
 _IMPLIED = (_AUDACITY, _TIMIT, _RTTM)
 
 
-def read(file: File, reading: Reading) -> Iterator[tuple[str | None, Interval | None]]:
-    """Read each interval, with its document.
-
-    A file that names no documents has None for those. It first gives no interval, so that even an empty one counts.
-    """
+def read(file: File, reading: Reading) -> Iterator[tuple[str | None, Interval]]:
+    """Read each interval, with its document if the file names those."""
     header, given = _header_and_rows(file)
     rows = Spool[Numbered]()  # they are read twice, and may come through a pipe
     for row in given:
         rows.add(row, sum(OBJECT_BYTES + len(cell) for cell in row[1]))
     table = _Table(file.name, header, rows, reading)
-    if "document" not in table.columns or (header is _RTTM and not rows):
-        yield None, None
     for number, cells in rows:
         yield table.interval(f"{file.name}, line {number}", cells)
 
@@ -92,31 +87,31 @@ class _Table:
     def __init__(self, name: str, header: list[str], rows: Iterable[Numbered], reading: Reading) -> None:
         self._header = header
         keys = list(map(key, header))
-        self.columns = {}
+        self._columns = {}
         """For each role, the column that has its very name, or else the first with another name for it."""
         for role, pattern in _NAMES.items():
             if fitting := [index for index, text in enumerate(keys) if pattern.fullmatch(text)]:
-                self.columns[role] = keys.index(role) if role in keys else fitting[0]
+                self._columns[role] = keys.index(role) if role in keys else fitting[0]
         is_written = header[: len(_WRITTEN)] == _WRITTEN
         find = Finder(header, name)
         if (column := reading.label_column) and not isinstance(column, Remembered):
-            self.columns["label"] = find.required(column, "Check --label-column.")
+            self._columns["label"] = find.required(column, "Check --label-column.")
         elif column and not is_written and header not in _IMPLIED and (named := find.optional(column)) is not None:
-            self.columns["label"] = named
-        self._last = "end" if "end" in self.columns else "duration"
+            self._columns["label"] = named
+        self._last = "end" if "end" in self._columns else "duration"
         needed = ((self._last, "end or duration", "Rename one."), ("label", "label", "Name it with --label-column."))
         for role, shown, advice in needed:
-            if role not in self.columns:
+            if role not in self._columns:
                 raise LongRNNError(f"{name} has no column {shown}. It has {quote(header)}. {advice}")
 
         def edges() -> Iterator[str]:
-            columns = self.columns["start"], self.columns[self._last]
+            columns = self._columns["start"], self._columns[self._last]
             return (row[column] for _, row in rows for column in columns if column < len(row))
 
         own = RecordingReading.within(reading)
         self._mark = own.decimal or dialect.decimal_mark(edges(), "", name) or "."
         self._given_unit = own.label_unit
-        start = keys[self.columns["start"]]
+        start = keys[self._columns["start"]]
         suffix = (match := _NAMES["start"].fullmatch(start)) and match[1]
         in_seconds = suffix or start == "tmin" or (start == "onset" and self._last == "duration")
         self._stated = bool(own.label_unit or is_written or (in_seconds and suffix != "time"))
@@ -125,23 +120,25 @@ class _Table:
 
     def interval(self, place: str, row: list[str]) -> tuple[str | None, Interval]:
         """Read a row as its document and its interval."""
-        if len(row) <= max(self.columns.values()) or any(cell.strip() for cell in row[len(self._header) :]):
+        if len(row) <= max(self._columns.values()) or any(cell.strip() for cell in row[len(self._header) :]):
             raise LongRNNError(f"{place}: {quote(row)} does not have the cells {quote(self._header)}. Mend the row.")
         start, unit, stated = self._time(place, row, "start")
         last, last_unit, _ = self._time(place, row, self._last)
         if self._last == "end" and unit != last_unit:
             raise LongRNNError(f"{place}: the start and the end are different kinds of time. Write both alike.")
-        if not (label := label_of(row[self.columns["label"]], ("",))):
+        if not (label := label_of(row[self._columns["label"]], ("",))):
             raise LongRNNError(f"{place}: the interval has no label. Give it one, or remove it.")
-        document = from_sheet(row[self.columns["document"]].strip()) if "document" in self.columns else None
+        document = from_sheet(row[self._columns["document"]].strip()) if "document" in self._columns else None
         if document == "":
             raise LongRNNError(f"{place}: the document is not named. Name it in every row.")
         return document, Interval(place, start, last if self._last == "end" else start + last, label, unit, stated)
 
     def _time(self, place: str, row: list[str], role: str) -> tuple[float, Unit, bool]:
         """A cell's value and unit, and whether that is stated."""
-        cell = row[self.columns[role]]
-        found = times.parse(cell, self._mark, times.unit_of(self._header[self.columns[role]]))
+        cell = row[self._columns[role]]
+        if role == "duration" and cell == "n/a":  # as BIDS has it for a moment
+            cell = "0"
+        found = times.parse(cell, self._mark, times.unit_of(self._header[self._columns[role]]))
         if found is None or not math.isfinite(found[0]):
             raise LongRNNError(
                 f"{place}: the {role} is {quote(cell)}, which is no row or time, or an ambiguous one. {times.ADVICE}"

@@ -27,7 +27,7 @@ class LabelFiles:
 
     def __init__(self, paths: list[Path], reading: Reading) -> None:
         self._reading = reading
-        self._by_name = KeyedSpool[str, Interval | None]()
+        self._by_name = KeyedSpool[str, Interval]()
         self._file_of: dict[str, Path] = {}
         self.for_one = len(paths) == 1
         """Whether it is one file that names no documents, which labels one recording of any name."""
@@ -37,8 +37,8 @@ class LabelFiles:
                 name = label_names.of_label_file(path) if document is None else label_names.of_cell(document)
                 self._file_of.setdefault(name, path)
                 for _, interval in pairs:
-                    self._by_name.add(name, interval, SPAN_BYTES + len(interval.label if interval else ""))
-        if not self._by_name:
+                    self._by_name.add(name, interval, SPAN_BYTES + len(interval.label))
+        if not (self._by_name or reading.unannotated_as_negative):
             raise LongRNNError(f"--labels {paths[0]} holds no interval. Fill it, or name another file.")
         self._matched: dict[str, str] = {}
         self._unmatched = Spool[str]()
@@ -60,7 +60,7 @@ class LabelFiles:
             raise LongRNNError(f"{self._matched[key]} and {end.place} would get the same intervals. {advice}")
         self._matched[key] = end.place
         intervals = Spool[Interval]()
-        for interval in filter(None, self._by_name.of(key)):
+        for interval in self._by_name.of(key):
             intervals.add(interval, SPAN_BYTES + len(interval.label))
         if stretch and key != keys[0] and any(interval.unit == "rows" for interval in intervals):
             raise LongRNNError(
@@ -75,7 +75,7 @@ class LabelFiles:
     def check_matches(self) -> None:
         """Refuse labels that fit no recording, that fit as rows and as times, or that misspell a recording's name."""
         first = list(itertools.islice(self._unmatched, 5))
-        if first and not self._matched:
+        if first and self._by_name and not self._matched:
             raise LongRNNError(
                 f"--labels has intervals for {quote(list(self._by_name)[:5])}, and the recordings are "
                 f"{quote(first)}. Name a recording by its file without the suffix, or as its table does."
@@ -121,11 +121,11 @@ def _file(path: Path, encoding: str | None) -> File:
     return File(path, format, encoding, empty=False, pipe=None)
 
 
-def _read(path: Path, reading: Reading) -> Iterable[tuple[str | None, Interval | None]]:
+def _read(path: Path, reading: Reading) -> Iterable[tuple[str | None, Interval]]:
     file = _file(path, reading.encoding)
     if file.format != EDF:
         return interval_tables.read(file, reading)
     intervals = edf.read_annotations(file)
     if RecordingReading.within(reading).label_unit == "seconds":  # from the recording's start, and not the file's own
         intervals = (interval._replace(origin=None) for interval in intervals)
-    return ((None, interval) for interval in itertools.chain([None], intervals))
+    return ((None, interval) for interval in intervals)

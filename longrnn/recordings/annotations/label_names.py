@@ -1,6 +1,7 @@
 """The names by which files of labels refer to recordings."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PureWindowsPath
 
@@ -20,20 +21,20 @@ _SHORTEST_WORD = 4
 
 def of_label_file(path: Path) -> str:
     """Give the name of the recording that a file of labels is named after. Like all here, it is in lower case."""
-    return _LABELS_ENDING.sub("", _SLEEP_EDF.sub(r"\1", stem_of(path).casefold()))
+    return _LABELS_ENDING.sub("", _SLEEP_EDF.sub(r"\1", _folded(stem_of(path))))
 
 
 def of_cell(cell: str) -> str:
     """Give the name in a table's cell, which may be its file's path."""
     path = Path(PureWindowsPath(cell).name)
-    return (stem_of(path) if path.name and format_suffix(path) in _SUFFIXES_OF_RECORDINGS else cell).casefold()
+    return _folded(stem_of(path) if path.name and format_suffix(path) in _SUFFIXES_OF_RECORDINGS else cell)
 
 
 def of_recording(name: str) -> list[str]:
     """List the names by which labels may refer to a recording, the closest first."""
     whole = of_cell(name)
     shorter = (_RECORDING_ENDING.sub("", each) for each in (whole, _SLEEP_EDF.sub(r"\1", whole)))
-    return [whole, *shorter, name.partition(".")[0].casefold()]
+    return [whole, *shorter, _folded(name.partition(".")[0])]
 
 
 def misspellings(names: Sequence[str], recordings: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -46,6 +47,10 @@ def misspellings(names: Sequence[str], recordings: Sequence[str]) -> Iterator[tu
     for name in more:
         if (like := next((known[form] for form in _forms(name) if form in known), None)) is not None:
             yield (like, name) if fewer is names else (name, like)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _forms(name: str) -> Iterator[str]:

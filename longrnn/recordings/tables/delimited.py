@@ -149,6 +149,6 @@ class Delimited(Table):
 
 
 def _mostly_numbers(cells: Sequence[str]) -> bool:
-    """Whether a column is of numbers. One with units is, to be refused later rather than quietly left out."""
+    """Whether a column is of numbers. One with 5% or (1.5) is, to be refused rather than quietly left out."""
     given = list(itertools.islice(itertools.filterfalse(dialect.is_gap, cells), 200))
-    return 2 * sum(numerals.is_number(re.sub(r"^[$€£]|\s*[%$€£]$", "", cell.strip())) for cell in given) > len(given)
+    return 2 * sum(numerals.is_number(cell.strip().strip("$€£%()").rstrip("-")) for cell in given) > len(given)

@@ -30,7 +30,7 @@ def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Itera
     roles = choose_roles(table, reading, labelled=labelled)
     own = RecordingReading.within(reading)
     found = pieces(table, roles, reading, labelled=labelled)
-    if not reading.feature_columns and (labelled or own.labels or reading.target_columns):
+    if _chooses_features(reading, labelled):
         has_documents = roles.document is not None or bool(reading.document_column)
         found = _without_leaks(found, LeakCheck(table.name, roles.feature_names, has_documents=has_documents))
     prefixes = [f"{name}=" for name in own.label_columns] if own.label_columns else [""]
@@ -56,7 +56,7 @@ def pieces(table: Table, roles: Roles, reading: Reading, *, labelled: bool) -> I
     labels = roles.labels if labelled else []
     time = roles.time if RecordingReading.within(reading).labels else None
     kept = {}
-    if reading.feature_columns and not labelled:
+    if not labelled and not _chooses_features(reading, labelled):
         spelled = dict(enumerate(table.names)) | dict(zip(roles.features, roles.feature_names, strict=True))
         kept = {column: name for column, name in spelled.items() if name and column not in roles.labels}
     used = {*roles.features, *roles.targets, *labels, roles.document, time, *kept}
@@ -77,6 +77,12 @@ def pieces(table: Table, roles: Roles, reading: Reading, *, labelled: bool) -> I
                 rows.between(first, stop)._replace(place=batch.place(first)),
                 [_labelled_runs(table, column, batch, slice(first, stop)) for column in labels],
             )
+
+
+def _chooses_features(reading: Reading, labelled: bool) -> bool:
+    """Whether the table is read to be learned from, and nobody has named its features."""
+    is_learned = labelled or RecordingReading.within(reading).labels or reading.target_columns
+    return bool(is_learned) and not reading.feature_columns
 
 
 def _labelled_runs(table: Table, column: int, batch: Batch, rows: slice) -> list[Run]:

@@ -13,7 +13,8 @@ from longrnn.files.parts import TimeKind
 
 _ELAPSED = re.compile(r"(\d+):([0-5]\d):([0-5]\d(?:[.,]\d+)?)", re.ASCII)
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?:[ T]+(\d\d?)(:.*))?", re.ASCII)
-_DAY_FIRST = re.compile(r"(\d\d?)\.(\d\d?)\.(\d{4})(?:,? +(\d\d?)(:.*))?", re.ASCII)
+_YEAR_LAST = re.compile(r"(\d\d?)([-/. ])(\d\d?|[A-Za-z]{3,9})\2(\d{4})(?:,? +(\d\d?)(:.*))?", re.ASCII)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _UNITS = {"ms": 1e-3, "msec": 1e-3, "millis": 1e-3, "milliseconds": 1e-3, "us": 1e-6, "ns": 1e-9}
 _UNITS |= {"min": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 3600.0, "days": 86400.0}
 _REGULAR_SHARE = 0.9
@@ -37,8 +38,14 @@ def parse(cell: str, mark: str = ".", unit: float = 1.0) -> tuple[float, TimeKin
         return 3600 * int(match[1]) + 60 * int(match[2]) + float(match[3].replace(",", ".")), "seconds"
     if match := _YEAR_FIRST.fullmatch(text):
         year, month, day, hour, rest = match.groups()
-    elif match := _DAY_FIRST.fullmatch(text):
-        day, month, year, hour, rest = match.groups()
+    elif match := _YEAR_LAST.fullmatch(text):
+        day, separator, month, year, hour, rest = match.groups()
+        if month[:3].lower() in _MONTHS:
+            month = str(_MONTHS.index(month[:3].lower()) + 1)
+        elif separator != "." and month.isdecimal():  # which countries order differently
+            month, day = sorted((day, month), key=int)
+            if int(month) < int(day) <= len(_MONTHS):
+                return None
     else:
         return None
     rest = (rest or ":00").replace(" UTC", "Z")
