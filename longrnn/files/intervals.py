@@ -7,9 +7,6 @@ from urllib.parse import quote as escape
 
 from longrnn.files.parts import OutputInfo, Tagged
 
-SOURCE = "longrnn"
-"""The second column of GFF3."""
-
 _UNESCAPED = ".:^*$@!+_?-|"
 
 
@@ -35,8 +32,15 @@ def write_gff3(
         for start, end, label, phase, score, *_ in document.found():
             kind, direction, has_phase = features[label]
             number += 1
-            columns = gff3_escaped(kind), start + 1, end, f"{score:.3f}", direction, phase if has_phase else "."
-            yield "\t".join(map(str, (sequence, SOURCE, *columns, f"ID=longrnn_{number}\n")))
+            shown = str(phase) if has_phase else "."
+            yield gff_line(sequence, gff3_escaped(kind), start, end, score, direction, shown, f"ID=longrnn_{number}")
+
+
+def gff_line(
+    sequence: str, kind: str, start: int, end: int, score: float, direction: str, phase: str, about: str
+) -> str:
+    """Write the range `[start, end)`, counted from 0, as a line of GFF3 or GTF whose attributes are `about`."""
+    return f"{sequence}\tlongrnn\t{kind}\t{start + 1}\t{end}\t{score:.3f}\t{direction}\t{phase}\t{about}\n"
 
 
 def gff3_region(sequence: str, length: int) -> str:

@@ -5,11 +5,13 @@ from longrnn.genomes.labels import FEATURES
 from longrnn.genomes.settings import GeneFinderUse, GenomeData, GenomeReading
 from longrnn.wing import FileFormat, Metric, TaskEntry, Wing, Writer
 
-_PAIRED = FileFormat("", read="longrnn.genomes.formats.genomes:read", scheme=FEATURES, family="fasta")
+_PAIRED = FileFormat("", read="longrnn.genomes.formats.intake:read", scheme=FEATURES, family="fasta")
 
 FASTA = _PAIRED._replace(name="fasta", suffixes=".fa .fna .fasta .fas .ffn .faa .fsa", results_as="gff3", caseless=True)
 """The format that sequences count as, whichever file they are in."""
-THREE_LINE = _PAIRED._replace(name="three-line", suffixes=".3line", scheme="rows", caseless=True)
+THREE_LINE = _PAIRED._replace(
+    name="three-line", suffixes=".3line", read="longrnn.genomes.formats.three_line:read", scheme="rows", caseless=True
+)
 GFF3 = _PAIRED._replace(name="gff3", suffixes=".gff .gff3")
 GTF = _PAIRED._replace(name="gtf", suffixes=".gtf")
 BED = _PAIRED._replace(name="bed", suffixes=".bed .bed6 .bed12 .narrowpeak")

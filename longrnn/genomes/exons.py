@@ -5,7 +5,6 @@ them, and no other position.
 """
 
 import hashlib
-import itertools
 import json
 from collections import Counter
 from dataclasses import dataclass
@@ -29,7 +28,8 @@ EXON = np.dtype(
 A transcript's rows are consecutive, from 5' to 3', and all have the same `partial`. Isoforms share `gene`.
 """
 WRAPS = 4
-"""The bit for one that crosses the origin of a circular sequence. An exon that does has a row for each side."""
+"""The bit of `partial` for a transcript that crosses the origin of a circular sequence. An exon that does
+has a row for each side."""
 _KEY = "transcripts"
 
 
@@ -58,7 +58,7 @@ class Transcripts(Attachment):
     def cut_near(self, start: int, stop: int, cut: int) -> int:
         """Give the nearest place that cuts no transcript, unless that would double or halve the document's end."""
         exons = self.exons.read(self.exons.search(start, "start"), self.exons.search(stop, "start"))
-        for first, last in covered_stretches(exons).tolist() if len(exons) else ():
+        for first, last in _covered_stretches(exons).tolist() if len(exons) else ():
             if first < cut < last:
                 size = stop - cut
                 places = [place for place in (first, last) if start < place and size / 2 <= stop - place <= 2 * size]
@@ -69,11 +69,15 @@ class Transcripts(Attachment):
         """Add what is left of the transcripts in `[start, stop)`."""
         documents = offsets.search(start + 1) - 1, offsets.search(stop)
         first, last = (whole.exons.search(int(offsets.read(at, at + 1)[0]), "start") for at in documents)
-        for rows in whole_transcripts(whole.exons, first, last):
-            exons = clipped_exons(whole.exons.read(*rows), start, stop)
+        while first < last:
+            edge = min(first + CHUNK, last)
+            while edge < last and len(set(whole.exons.read(edge - 1, edge + 1)["transcript"])) == 1:
+                edge += 1
+            exons = _clipped(whole.exons.read(first, edge), start, stop)
             exons["start"] += shift
             exons["end"] += shift
             self.exons.append(exons)
+            first = edge
 
 
 @dataclass(frozen=True)
@@ -83,13 +87,11 @@ class RawGenes(Attached):
     exons: np.ndarray
     """Rows of `EXON`, with offsets and numbers that count within the document."""
     genetic_code: int | None = None
-    """NCBI's number, if the file declares one. It may be none that `GENETIC_CODES` has."""
+    """NCBI's number, if the file declares one. It may be none that `genetic_codes` has."""
 
     def add_to(self, attachments: dict[str, Attachment], origin: int) -> None:
         """Add them to the corpus's transcripts, with numbers of their own."""
-        if _KEY not in attachments:
-            attachments[_KEY] = Transcripts()
-        transcripts = attachments[_KEY]
+        transcripts = attachments.setdefault(_KEY, Transcripts())
         assert isinstance(transcripts, Transcripts)
         if self.genetic_code:
             transcripts.genetic_codes.add(self.genetic_code)
@@ -118,49 +120,28 @@ def digest_of(raw: RawCorpus) -> str:
     return digest.hexdigest()
 
 
-def transcript_ordinals(exons: np.ndarray) -> np.ndarray:
-    """Give each row the count of the transcripts before its own."""
+def _clipped(exons: np.ndarray, start: int, stop: int) -> np.ndarray:
+    """What is left of whole transcripts in `[start, stop)`. They keep their frame, and are open where cut."""
     numbers = exons["transcript"]
-    return np.cumsum(np.diff(numbers, prepend=numbers[:1]) != 0)
-
-
-def whole_transcripts(exons: Column, first: int = 0, stop: int | None = None) -> list[tuple[int, int]]:
-    """Part the rows `[first, stop)` into ranges that fit in memory and cut no transcript."""
-    stop = len(exons) if stop is None else stop
-    edges = [first]
-    while edges[-1] < stop:
-        edge = min(edges[-1] + CHUNK, stop)
-        while edge < stop and len(set(exons.read(edge - 1, edge + 1)["transcript"])) == 1:
-            edge += 1
-        edges.append(edge)
-    return list(itertools.pairwise(edges))
-
-
-def clipped_exons(exons: np.ndarray, start: int, stop: int) -> np.ndarray:
-    """Give what is left of whole transcripts in `[start, stop)`. They keep their frame, and are open where cut."""
-    forward = exons["strand"] > 0
     left = exons.copy()
     left["start"] = np.maximum(exons["start"], start)
     left["end"] = np.minimum(exons["end"], stop)
-    lost_left = left["start"] - exons["start"]
-    lost_right = exons["end"] - left["end"]
-    lost_5 = np.where(forward, lost_left, lost_right)
-    lost_3 = np.where(forward, lost_right, lost_left)
+    lost = np.stack([left["start"] - exons["start"], exons["end"] - left["end"]])
+    lost_5, lost_3 = np.where(exons["strand"] > 0, lost, lost[::-1])
     left["phase"] = (exons["phase"] - lost_5) % 3
     kept = left["start"] < left["end"]
-    ordinals = transcript_ordinals(exons)
-    for bit, lost, is_outermost in ((OPEN_5, lost_5, _is_first(ordinals)), (OPEN_3, lost_3, _is_last(ordinals))):
-        left["partial"][np.isin(ordinals, ordinals[is_outermost & (~kept | (lost > 0))])] |= bit
+    is_first = _is_first(exons)
+    for bit, bases, is_outermost in ((OPEN_5, lost_5, is_first), (OPEN_3, lost_3, np.roll(is_first, -1))):
+        left["partial"][np.isin(numbers, numbers[is_outermost & (~kept | (bases > 0))])] |= bit
     left = left[kept]
-    ordinals = ordinals[kept]
-    still_wraps = np.isin(ordinals, ordinals[_follows_origin(left)])
+    still_wraps = np.isin(left["transcript"], left["transcript"][_follows_origin(left)])
     left["partial"][~still_wraps] &= OPEN_5 | OPEN_3
     return left
 
 
-def covered_stretches(exons: np.ndarray) -> np.ndarray:
-    """Give the ranges `[stretch, 2]` that transcripts cover with their introns, sorted and with overlaps merged."""
-    firsts = np.flatnonzero(_is_first(transcript_ordinals(exons)) | _follows_origin(exons))
+def _covered_stretches(exons: np.ndarray) -> np.ndarray:
+    """The ranges `[stretch, 2]` that transcripts cover with their introns, sorted and with overlaps merged."""
+    firsts = np.flatnonzero(_is_first(exons) | _follows_origin(exons))
     starts = np.minimum.reduceat(exons["start"], firsts)
     order = np.argsort(starts)
     starts = starts[order]
@@ -169,15 +150,12 @@ def covered_stretches(exons: np.ndarray) -> np.ndarray:
     return np.stack([starts[np.r_[True, apart]], reach[np.r_[apart, True]]], axis=1)
 
 
-def _is_first(ordinals: np.ndarray) -> np.ndarray:
-    return np.diff(ordinals, prepend=-1) != 0
-
-
-def _is_last(ordinals: np.ndarray) -> np.ndarray:
-    return np.diff(ordinals, append=-1) != 0
+def _is_first(exons: np.ndarray) -> np.ndarray:
+    """Whether each row is the first of its transcript."""
+    return np.diff(exons["transcript"], prepend=-1) != 0
 
 
 def _follows_origin(exons: np.ndarray) -> np.ndarray:
     """Whether each row is the first of its transcript beyond the origin of a circular sequence."""
     goes_back = np.diff(exons["start"], prepend=0) * exons["strand"] < 0
-    return goes_back & (exons["partial"] & WRAPS > 0) & ~_is_first(transcript_ordinals(exons))
+    return goes_back & (exons["partial"] & WRAPS > 0) & ~_is_first(exons)

@@ -7,8 +7,6 @@ import pytest
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_labelled
-from longrnn.genomes.exons import exons_of
-from tests.files.samples import FASTA, GENBANK, GFF
 from tests.support import read_files
 
 TEXT = "Then Oskar cycled to Norvik today ."
@@ -52,39 +50,3 @@ def test_other_spans_inside_words_need_no_flag(data):
 def test_spans_that_quote_their_text_may_cut_words(tmp_path):
     record = {"text": "an unkind word", "spans": [{"start": 3, "end": 5, "label": "PREFIX", "text": "un"}]}
     assert read_files(tmp_path, {"a.jsonl": (json.dumps(record) + "\n") * 10}).spans == 10
-
-
-@pytest.mark.parametrize(
-    "files",
-    [
-        {"a.fa": FASTA, "a.gff3": GFF.replace("CDS\t1\t9", "CDS\t1\t6").replace("12\t20", "15\t20")},
-        {"a.fa": FASTA, "a.gff3": GFF.replace("12\t20", "15\t20")},
-        {"a.gb": GENBANK.replace("1..9", "1..6").replace("(12..", "(15..")},
-        {"a.fa": FASTA, "a.bed": "c1 0 9 a 0 + 0 6 0 1 9, 0,\nc1 14 20 b 0 - 14 20 0 1 6, 0,\n"},
-    ],
-    ids=["GFF3", "one gene", "GenBank", "BED12"],
-)
-def test_stop_codons_that_were_left_out_are_taken_from_the_sequence(tmp_path, caplog, files):
-    whole = read_files(tmp_path, {"b.fa": FASTA, "b.gff3": GFF})
-    assert "stop codon" not in caplog.text
-    assert read_files(tmp_path, files).identity() == whole.identity()
-    assert "stop codon was taken from the sequence" in caplog.text
-
-
-def test_a_stop_codon_in_another_frame_is_not_taken(tmp_path):
-    raw = read_files(tmp_path, {"a.fa": FASTA, "a.gff3": "c1\t.\tCDS\t2\t6\t.\t+\t0\tID=a\n"})
-    assert exons_of(raw).read()["end"].tolist() == [6]
-
-
-@pytest.mark.parametrize(
-    "attributes",
-    ['name "g{gene}"; proteinId {gene}; exonNumber {exon}', "proteinId {gene}", 'CDS "g{gene}"', "protein_id=p{gene}"],
-)
-def test_the_lines_of_a_gene_are_joined_by_the_key_that_names_it(tmp_path, attributes):
-    def read(attributes):
-        exons = [(1, 1, 4), (1, 7, 11), (2, 13, 15), (2, 18, 20)]
-        lines = (f"c1\t.\tCDS\t{a}\t{b}\t.\t+\t.\t{attributes.format(gene=gene, exon=a)}\n" for gene, a, b in exons)
-        return exons_of(read_files(tmp_path, {"a.fa": FASTA, "a.gff": "".join(lines)})).read()
-
-    assert read(attributes)["transcript"].tolist() == [0, 0, 1, 1]
-    assert read(attributes).tolist() == read("Parent=t{gene}").tolist()

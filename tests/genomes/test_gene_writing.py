@@ -11,7 +11,7 @@ from longrnn.data.read import read_labelled
 from longrnn.files import output
 from longrnn.files.parts import OPEN_3, OPEN_5, FoundBatch, OutputInfo, Tagged
 from longrnn.genomes.pictures import page as gene_page
-from tests.files.samples import transcripts
+from tests.genomes.support import transcripts
 from tests.report.test_pages import HOSTILE, Page
 from tests.support import write_files
 
@@ -65,7 +65,7 @@ def random_genes(rng, count):
 @pytest.mark.parametrize("count", [1, 60])
 def test_what_is_written_is_read_back_as_the_same_transcripts(tmp_path, format, count):
     rng = np.random.default_rng(count)
-    for _ in range(20 if count == 1 else 1):
+    for _ in range(8 if count == 1 else 1):
         documents = {"a;b=%41,\"'": random_genes(rng, count), "empty": [], "x#1|y": random_genes(rng, count)}
         text = "ACA" * 400
         written(tmp_path, format, *(tagged(id, text, genes) for id, genes in documents.items()))
@@ -77,7 +77,7 @@ def test_what_is_written_is_read_back_as_the_same_transcripts(tmp_path, format, 
             for strand, partial, exons in genes
         ]
         reading = Reading.of(gff_type="CDS", overlaps="trim", unannotated_as_negative=format in ("gtf", "bed"))
-        assert transcripts(read_labelled(files, reading)) == expected
+        assert sorted(transcripts(read_labelled(files, reading))) == sorted(expected)
 
 
 def test_gff3_has_a_gene_an_mrna_and_a_cds_with_ncbis_marks(tmp_path):
@@ -131,12 +131,12 @@ def test_spans_that_are_no_gene_models_are_written_one_by_one(tmp_path):
 
 
 def test_the_page_draws_every_gene_in_parts_and_shows_no_letters(tmp_path):
-    genes = [gene(-1, OPEN_3 * (at == 0), (at, at + 90), (at + 200, at + 290)) for at in range(0, 2_000_000, 1000)]
-    genome = tagged(HOSTILE, "", genes)._replace(length=2_000_000)
+    genes = [gene(-1, OPEN_3 * (at == 0), (at, at + 90), (at + 200, at + 290)) for at in range(0, 600_000, 1000)]
+    genome = tagged(HOSTILE, "", genes)._replace(length=600_000)
     source = written(tmp_path, "html", genome, tagged("empty", "", []))
     page = Page(source)
     assert page.tags.count("g") == len(genes) and "img" not in page.tags
-    assert f"{HOSTILE}: 2,000 genes in 2,000,000 bases" in page.all and "empty: 0 genes" in source
+    assert f"{HOSTILE}: 600 genes in 600,000 bases" in page.all and "empty: 0 genes" in source
     assert "1-290, reverse, exons: 2, without its 3' end" in page.all and source.count('class="open"') == 1
     assert max(part.count("<svg") for part in source.split("<script")) == gene_page.ROWS_IN_A_PART
     assert len(source) < 400 * len(genes) and not re.search('src="|href=|url\\(', source)

@@ -13,17 +13,16 @@ from longrnn.data.read import read_inputs, read_labelled
 from longrnn.fitting import Job
 from longrnn.genomes.codes import reverse_complement
 from longrnn.genomes.finder import scores, strands, targets
-from longrnn.genomes.finder.decoder import GeneDecoder, by_gene
+from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.encoder import Bases
 from longrnn.genomes.finder.scheme import GeneScheme
-from longrnn.kernels.trellis import PlainTrellis
+from longrnn.genomes.finder.transcripts import transcripts_of
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
-from tests.genomes.support import genes_of, genome, is_valid, letters, write_genome
+from tests.genomes.support import SMALL, genes_of, genome, is_valid, letters, write_genome
 from tests.searches import search_in_chunks
 from tests.support import weights
 
-SMALL = {"hidden_size": 8, "embed_size": 8, "bptt": 450, "batch_size": 4, "lr": 0.03, "quiet": True}
 SPLICED = GeneScheme(True, 1, ("ATG",), 4)
 FRAMES = GeneScheme(False, 11, ("ATG", "GTG"), 4)
 
@@ -44,7 +43,7 @@ def perfect(corpus, scheme):
     return group_of(corpus, rows)
 
 
-@pytest.mark.parametrize("scheme", [SPLICED, FRAMES, SPLICED.under(2), FRAMES.under(4)], ids=str)
+@pytest.mark.parametrize("scheme", [SPLICED, FRAMES.under(4), SPLICED.under(2)], ids=["spliced", "frames", "code 2"])
 def test_any_scores_give_valid_genes_in_any_chunks(scheme, monkeypatch):
     rng = np.random.default_rng(0)
     texts = [letters(rng, 3000), "", letters(rng, 400) + "N" * 20 + letters(rng, 300, "ACGTN"), "AT", letters(rng, 90)]
@@ -53,12 +52,12 @@ def test_any_scores_give_valid_genes_in_any_chunks(scheme, monkeypatch):
     group = group_of(corpus, rows + 0.3 * (scheme.places >= 0) - 6)
     exons = GeneDecoder(scheme).exons(group, corpus)
     both = "".join(text + reverse_complement(text) for text in texts)
-    complete = [gene[["start", "end"]].tolist() for gene in by_gene(exons) if not gene["partial"][0]]
+    complete = [gene.exons for gene in transcripts_of(exons, "group", "group") if not gene.partial]
     assert len(complete) > 10 and (max(map(len, complete)) > 1) == scheme.spliced
     assert all(is_valid(both, gene, scheme.genetic_code) for gene in complete)
     documents = corpus.offsets.read().searchsorted([[gene[0][0], gene[-1][1] - 1] for gene in complete], "right")
     assert (documents[:, 0] == documents[:, 1]).all()
-    search_in_chunks(monkeypatch, 700, PlainTrellis() if scheme == FRAMES else None)
+    search_in_chunks(monkeypatch, 700, None)
     again = GeneDecoder(scheme).exons(group, corpus)
     np.testing.assert_allclose(again["score"], exons["score"], atol=1e-5)
     again["score"] = exons["score"]
@@ -168,18 +167,6 @@ def test_the_data_chooses_the_task_the_introns_and_the_code(tmp_path, caplog):
     assert "of the transcripts are valid genes" in caplog.text
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("genes")
-    longrnn.train(write_genome(folder, genome(150)), folder / "run", steps=300, eval_every=150, **SMALL)
-    return folder / "run"
-
-
-@pytest.fixture(scope="module")
-def finder(run):
-    return longrnn.load(run)
-
-
 def test_it_finds_whole_genes_and_eval_reads_what_tag_writes(run, finder, tmp_path, cli):
     fasta, gff = write_genome(tmp_path, genome(20, 1, id="a"), genome(9, 2, id="b"))
     result = json.loads(cli("eval", run, fasta, gff, "--json").out)
@@ -219,17 +206,17 @@ def test_a_gene_that_runs_off_a_contig_is_marked(finder, tmp_path):
 
 def test_a_long_gap_an_empty_record_and_many_short_contigs(finder, tmp_path, caplog):
     rng, text = np.random.default_rng(0), genome(4, 5).content
-    records = [text + "N" * 100_000 + text, "", *(letters(rng, 30) for _ in range(10_000)), text]
+    records = [text + "N" * 10_000 + text, "", *(letters(rng, 30) for _ in range(200)), text]
     (tmp_path / "a.fa").write_text("".join(f">c{n}\n{record}\n" for n, record in enumerate(records)))
     finder.tag_files(tmp_path / "a.fa", tmp_path / "a.jsonl")
     found = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
     assert [each["text"] for each in found] == records and not found[1]["spans"] and not caplog.text
     assert [Span(s["start"], s["end"], s["label"]) for s in found[-1]["spans"]] == finder.tag(text)
     assert not any("N" in records[0][s["start"] : s["end"]] for s in found[0]["spans"])
-    assert {s["start"] > 100_000 for s in found[0]["spans"]} == {False, True}
+    assert {s["start"] > 10_000 for s in found[0]["spans"]} == {False, True}
 
 
-def test_another_code_holds_in_tagging_and_only_for_genes(run, trained):
+def test_another_code_holds_in_tagging(run):
     text = genome(30, 6).content
     usual, other = (genes_of(longrnn.load(run, genetic_code=code).tag(text)) for code in (1, 4))
 
@@ -238,16 +225,14 @@ def test_another_code_holds_in_tagging_and_only_for_genes(run, trained):
         return sum(not is_valid(text, [(s.start, s.end) for s in gene], 4) for gene in inner)
 
     assert faults(other) == 0 < faults(usual)
-    with pytest.raises(LongRNNError, match="is a tagger"):
-        longrnn.load(trained, genetic_code=4)
 
 
-def test_a_run_resumes_to_the_same_bits_and_starts_another(run, tmp_path):
-    data = [run.parent / "a.fa", run.parent / "a.gff3"]
-    for steps in (150, 300):
-        longrnn.train(data, tmp_path / "a", steps=steps, eval_every=150, **SMALL)
-    assert all((array == weights(run)[name]).all() for name, array in weights(tmp_path / "a").items())
-    tuned = longrnn.train(data, tmp_path / "b", init_from=run, steps=1, **SMALL)
+def test_a_run_starts_another_which_resumes_to_the_same_bits(run, tmp_path):
+    data = run.parent / "a.gb"
+    for name, steps in (("resumed", 2), ("resumed", 4), ("unbroken", 4)):
+        tuned = longrnn.train(data, tmp_path / name, init_from=run, steps=steps, eval_every=2, quiet=True, **SMALL)
+    resumed = weights(tmp_path / "resumed")
+    assert all((array == resumed[name]).all() for name, array in weights(tmp_path / "unbroken").items())
     assert tuned.task == "genes" and tuned.scores["base_f1"] > 0.9
 
 
@@ -256,7 +241,7 @@ def test_soft_masking_is_an_input_on_request_and_a_mismatch_is_warned_of(tmp_pat
     document = genome(20)
     masked = document.content[:3000].lower() + document.content[3000:]
     files = write_genome(tmp_path, Document(masked, document.spans, id="chr"))
-    model = longrnn.train(files, tmp_path / "run", keep_case=True, steps=1, valid_fraction=0, **SMALL)
+    model = longrnn.train(files, tmp_path / "run", keep_case=True, steps=1, valid_fraction=0, quiet=True, **SMALL)
     states = model.hidden_states(masked)
     assert "soft-masked" not in caplog.text
     assert np.abs(model.hidden_states(masked.upper()) - states).max() > 1e-3

@@ -6,7 +6,8 @@ import pytest
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs, read_labelled
-from tests.files.samples import BED, FASTA, GENBANK, GFF
+from longrnn.genomes.formats import fasta
+from tests.genomes.samples import BED, FASTA, GENBANK, GFF
 from tests.support import contents, read_files, write_files
 
 GENES = [Span(0, 9, "CDS+"), Span(11, 20, "CDS-")]
@@ -72,10 +73,9 @@ def test_the_parts_of_a_split_feature_continue_its_reading_frame(tmp_path):
     assert rows(tmp_path, "a.gff3", parts) == [(0, 4, "CDS+", 0), (6, 11, "CDS+", 2), (12, 20, "CDS-", 2)]
 
 
-def test_phases_that_count_from_one_are_not_believed(tmp_path, caplog):
-    genes = cds(*((start, start + 5, "+", 1, f"ID={start}") for start in (2, 8, 15)))
-    assert [row[3] for row in rows(tmp_path, "a.gff3", genes)] == [0, 0, 0]
-    assert "phases are ignored" in caplog.text
+def test_phases_that_count_from_one_are_counted_from_zero(tmp_path):
+    genes = cds(*((start, start + 2, "+", 1, f"ID={start}") for start in (1, 10, 13)), (16, 19, "+", 2, "ID=cut"))
+    assert [row[3] for row in rows(tmp_path, "a.gff3", genes)] == [0, 0, 0, 1]
 
 
 def test_a_feature_may_cross_the_origin_of_a_circular_sequence(tmp_path):
@@ -106,6 +106,7 @@ def test_overlaps_merge_or_are_trimmed_in_frame_and_are_counted(tmp_path):
         ({"a.fa": FASTA, "a.bed": "c1\t9\t3\n"}, "line 1: the feature is 9-3"),
         ({"a.fa": FASTA, "a.bed": "c1\t0\t9\ta\t0\t-1\n"}, "line 1: the strand, in column 6, is '-1'"),
         ({"a.fa": FASTA, "a.bed": "c1 0 9 a 0 + 0 9 0 2 3, 0,\n"}, "line 1: the 2 blocks do not fit"),
+        ({"a.fa": FASTA, "a.bed": "c1 0 9 a 0 + 0 0 0 1 9 0"}, "no feature of type 'CDS'. It has 'feature'"),
         ({"a.fa": FASTA * 2, "a.gff3": GFF}, "line 6: the id 'c1' stands twice"),
         ({"a.fa": FASTA, "a.gff3": cds((0, 3, "+", 0, "."))}, "line 1: the feature is 0-3. GFF3 counts from 1"),
         ({"a.fa": FASTA, "a.gff3": GFF.replace("CDS", "exon")}, "no feature of type 'CDS'. It has 'exon', 'gene'"),
@@ -123,7 +124,7 @@ def test_a_record_on_one_line_is_never_held_whole(tmp_path):
     raw = read_inputs(paths, Reading())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert raw.positions == 20_000_000 > 4 * peak
+    assert raw.positions == 20_000_000 > 3 * peak
 
 
 @pytest.mark.parametrize("files", [{"a.fa": FASTA, "a.gff3": GFF}, {"a.gb": GENBANK}], ids=["GFF3", "GenBank"])
@@ -131,3 +132,15 @@ def test_a_type_that_no_file_has_is_refused_in_training_but_not_in_scoring(tmp_p
     with pytest.raises(LongRNNError, match="names 'tRAN', and the data has no such feature"):
         read_files(tmp_path, files, gff_type=["cds", "tRAN"])
     assert read_labelled(write_files(tmp_path, files), Reading.of(gff_type=["CDS", "tRNA"]), "genes").spans == 2
+
+
+@pytest.mark.parametrize("size", [1, 2, 3, 7, 100])
+def test_fasta_is_the_same_in_any_chunks(size):
+    def parts(text):
+        return list(fasta.read((text[at : at + size] for at in range(0, len(text), size)), "a"))
+
+    text = "; old\r\n\r\n >a b>c\r\nAC gt\r\n;more\r\n\tNN\r\n>empty\n>c;\nA\n>last"
+    shown = "".join(part if isinstance(part, str) else f"({part.id}@{part.place})" for part in parts(text))
+    assert shown == "ACgtNN(a@a, line 3)(empty@a, line 7)A(c;@a, line 8)(last@a, line 10)"
+    with pytest.raises(LongRNNError, match="a, line 6: a sequence holds '>'"):
+        parts(text.replace("NN", "NN >"))

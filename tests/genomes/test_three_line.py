@@ -75,10 +75,11 @@ def test_sequences_of_two_full_lines_stay_sequences(tmp_path, caplog, lines):
     assert not caplog.text
 
 
-def test_a_line_that_may_be_labels_is_joined_only_with_a_warning(tmp_path, caplog):
+def test_a_line_that_may_be_labels_or_bases_needs_the_format(tmp_path):
     lines = DNA, "N" * 20 + "C" * 20
-    assert tagged(tmp_path, records(lines)) == ["".join(lines)]
-    assert "looks like labels" in caplog.text
+    with pytest.raises(LongRNNError, match=r"may be labels, or more of the sequence.*three-line"):
+        tagged(tmp_path, records(lines))
+    assert tagged(tmp_path, records(lines), format="fasta") == ["".join(lines)]
     assert tagged(tmp_path, records(lines), format="three-line") == [lines[0]]
 
 
@@ -95,7 +96,6 @@ def test_labels_that_do_not_line_up_are_refused(tmp_path, lines, message):
         tagged(tmp_path, records(lines))
 
 
-def test_an_annotation_file_takes_the_place_of_the_labels(tmp_path, caplog):
-    raw = read_files(tmp_path, {"a.fa": records((PROTEIN, LABELS)), "a.bed": "s0\t10\t25\n"})
-    assert contents(raw) == [(PROTEIN, [Span(10, 25, "feature")])]
-    assert "lines of labels, which are left out" in caplog.text
+def test_an_annotation_file_does_not_take_the_place_of_the_labels(tmp_path):
+    with pytest.raises(LongRNNError, match="has no sequences, or only some with their own lines of labels"):
+        read_files(tmp_path, {"a.fa": records((PROTEIN, LABELS)), "a.bed": "s0\t10\t25\n"})

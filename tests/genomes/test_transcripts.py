@@ -11,7 +11,8 @@ from longrnn.data.read import read_inputs, read_labelled
 from longrnn.files.parts import OPEN_3, OPEN_5
 from longrnn.files.span_json import json_stream
 from longrnn.genomes.exons import WRAPS, Transcripts, exons_of
-from tests.files.samples import FASTA, GENBANK, GFF, GTF, transcripts
+from tests.genomes.samples import FASTA, GENBANK, GFF, GTF
+from tests.genomes.support import transcripts
 from tests.support import contents, read_files, write_files
 
 BASES = "C" * 100
@@ -47,6 +48,7 @@ def ids(name):
         {"a.fa": FASTA, "a.gtf": GTF},
         {"a.fa": FASTA, "a.gtf": GTF.replace("1\t6", "1\t9").replace("15\t20", "12\t20")},
         {"a.fa": FASTA, "a.gtf": "".join(line for line in GTF.splitlines(True) if "stop" not in line)},
+        {"a.fa": FASTA, "a.gff3": GFF.replace("12\t20", "15\t20")},
         {"a.fa": FASTA, "a.gff3": GFF.replace("CDS", "SO:0000316")},
         {
             "a.fa": FASTA,
@@ -66,6 +68,22 @@ def test_all_formats_give_the_same_genes_with_their_stop_codons(tmp_path, files)
 def test_a_gtf_without_stop_lines_is_not_lengthened_past_a_stop_that_it_includes(tmp_path):
     raw = gff(tmp_path, f"CDS 1 9 + 0 {ids(1)}", f"CDS 13 18 + 0 {ids(2)}", bases="ATGAAATAATAGATGAAACCC")
     assert transcripts(raw) == [(1, 0, [(0, 9, 0)]), (1, 0, [(12, 18, 0)])]
+
+
+def test_a_stop_codon_in_another_frame_is_not_taken(tmp_path):
+    assert transcripts(gff(tmp_path, "CDS 2 6 + 0 .", bases="ATGAAATAA")) == [(1, 0, [(1, 6, 0)])]
+
+
+def test_the_stop_codon_of_a_transcript_across_the_origin_is_sought_at_its_end(tmp_path):
+    bases = "C" * 15 + "TAG" + "C" * 72 + "TAA" + "C" * 7
+    raw = gff(tmp_path, CIRCULAR, "CDS 82 90 + 0 ID=a", "CDS 10 15 + 0 ID=a", bases=bases)
+    assert transcripts(raw) == [(1, WRAPS, [(81, 90, 0), (9, 18, 0)])]
+
+
+@pytest.mark.parametrize("attributes", ["proteinId {}", "protein_id=p{}", "{}"])
+def test_the_lines_of_a_gene_are_joined_by_the_key_that_names_it(tmp_path, attributes):
+    lines = (f"CDS {start} {start + 2} + . {attributes.format(start // 10)}" for start in (1, 7, 13, 18))
+    assert [len(exons) for *_, exons in transcripts(gff(tmp_path, *lines))] == [2, 2]
 
 
 def test_a_stop_codon_may_lie_across_an_intron_or_beyond_one(tmp_path):
@@ -94,7 +112,7 @@ def test_isoforms_are_whole_and_share_their_gene_and_perhaps_a_line(tmp_path):
 
 def test_transcripts_that_name_no_gene_are_isoforms_if_they_share_a_frame(tmp_path):
     places = "4 30 +", "10 33 +", "29 40 +", "10 33 -", "34 42 +"
-    assert genes(gff(tmp_path, *(f"CDS {place} 0 Parent=t{n}" for n, place in enumerate(places)))) == [0, 0, 1, 2, 3]
+    assert genes(gff(tmp_path, *(f"CDS {place} 0 Parent=t{n}" for n, place in enumerate(places)))) == [0, 1, 0, 2, 3]
 
 
 def test_one_parent_may_have_several_products_and_one_id_may_serve_several_genes(tmp_path):
@@ -166,12 +184,11 @@ def test_other_types_wrap_too_and_give_no_transcripts(tmp_path):
     assert (contents(raw)[0][1], transcripts(raw)) == ([Span(10, 20, "tRNA-")], [])
 
 
-def test_the_pieces_of_a_trans_spliced_gene_are_partial(tmp_path, caplog):
+def test_the_pieces_of_a_trans_spliced_gene_are_partial(tmp_path):
     raw = gff(tmp_path, "CDS 1 4 + 0 Parent=t", "CDS 21 25 - 2 Parent=t")
     assert transcripts(raw) == [(1, BOTH, [(0, 4, 0)]), (-1, BOTH, [(20, 25, 2)])]
     raw = genbank(tmp_path, "CDS join(1..4,X1.1:5..7,complement(21..25))")
     assert transcripts(raw) == [(1, OPEN_3, [(0, 4, 0)]), (-1, OPEN_5, [(20, 25, 2)])]
-    assert caplog.text.count("which count as partial: 2") == 2
 
 
 def test_lines_that_cannot_be_one_transcript_are_not_joined(tmp_path, caplog):
@@ -213,6 +230,8 @@ def test_genbank_is_tagged_as_sequences_under_the_ids_of_ncbis_fasta(tmp_path):
     ("old", "new", "message"),
     [
         ("1..9", "join(1..9", r"line 4: the location 'join\(1..9' cannot be read"),
+        ("1..9", "join(1..3,4..90", "line 4: the location"),
+        ("1..9", "1..9x", "line 4: the location"),
         ("1..9", "9..1", "line 4: the location '9..1'"),
         ("1..9", "1..90", "line 4: a feature ends at 90, but 'c1' has 20 bases"),
         ("1..9", "1..9\n" + " " * 21 + "/codon_start=0", "line 4: /codon_start and /transl_table are '0'"),

@@ -3,7 +3,7 @@
 import pytest
 
 from longrnn import LongRNNError
-from tests.files.samples import BED, FASTA, GENBANK, GFF, GTF
+from tests.genomes.samples import BED, FASTA, GENBANK, GFF, GTF
 from tests.support import read_files
 
 ONE_OF_TWO = {

@@ -7,7 +7,7 @@ AG. What the sequence allows at a position is its kind. A gene may run off eithe
 import itertools
 from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,18 +75,19 @@ class Surroundings(NamedTuple):
 
 class _SplicedKind(NamedTuple):
     base: int
-    start: bool
-    donor: bool
-    acceptor: bool
-    tick: bool
+    start: int
+    """This and the others are 1 where it may be one, and otherwise 0."""
+    donor: int
+    acceptor: int
+    tick: int
 
 
 class _FrameKind(NamedTuple):
     depth: int
     """The position's distance from the sequence's start, modulo 3."""
-    start: bool
-    stop: bool
-    gap: bool
+    start: int
+    stop: int
+    gap: int
 
 
 class _Codon(NamedTuple):
@@ -193,9 +194,9 @@ def _may_begin(state: Hashable) -> bool:
     return mature and (state.codon.place == 0 or not state.codon.endings)
 
 
-def _all_kinds(values: int, flags: int) -> Iterator[tuple[Any, ...]]:
+def _all_kinds(values: int, flags: int) -> Iterator[tuple[int, ...]]:
     """The fields of every kind, in the order of `_numbered`."""
-    return itertools.product(range(values), *[(False, True)] * flags)
+    return itertools.product(range(values), *[range(2)] * flags)
 
 
 def _numbered(values: np.ndarray, *flags: np.ndarray) -> np.ndarray:

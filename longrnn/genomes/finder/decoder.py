@@ -136,8 +136,3 @@ def in_order_of_genes(exons: np.ndarray) -> np.ndarray:
     _, firsts, genes = np.unique(exons["group"], return_index=True, return_inverse=True)
     exons["group"] = 1 + np.argsort(np.argsort(exons["start"][firsts], kind="stable"))[genes]
     return exons[np.argsort(exons["group"], kind="stable")]
-
-
-def by_gene(exons: np.ndarray) -> list[np.ndarray]:
-    """Part exons that come gene after gene."""
-    return np.split(exons, np.flatnonzero(np.diff(exons["group"])) + 1) if len(exons) else []

@@ -4,8 +4,6 @@ Three parts add up. A table of hexamers gives each base's coding potential direc
 around a position, and over the recurrent state, scores it as a site. The recurrent layers add what the region is like.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -91,7 +89,7 @@ class GeneFinder(HaloNetwork):
         rows = dense(Lookup(self.hexamers[...], jax.lax.collapse(words, 1))).reshape(*words.shape, -1)
         return rows[:, :, 0], rows[:, :, 1]
 
-    def _scores(self, parts: Any) -> Array:
+    def _scores(self, parts: tuple[Array, Array, Array, Array]) -> Array:
         states, local, direct, potential = parts
         sites = direct + self.sites(nnx.relu(local + self.surroundings(states)[:, :, None])) + _SITE_BIAS
         of_sites, of_stretches = (self._membership(groups, sites.dtype) for groups in (_SITES, STRETCHES))
@@ -99,7 +97,7 @@ class GeneFinder(HaloNetwork):
         scales = np.where(of_sites.any(0), 1, _STRETCH_SCALE).astype(sites.dtype)
         return unfolded((regions + sites @ of_sites + potential * self.trust[...] @ of_stretches) * scales)
 
-    def _membership(self, groups: tuple[tuple[str, ...], ...], dtype: Any) -> np.ndarray:
+    def _membership(self, groups: tuple[tuple[str, ...], ...], dtype: np.dtype) -> np.ndarray:
         return np.array([np.isin(self.classes, group) for group in groups], dtype)
 
 

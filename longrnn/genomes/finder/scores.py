@@ -3,57 +3,56 @@
 A base or an exon is right if any transcript has it on that strand, and a gene if its exons are those of one isoform.
 """
 
+import bisect
 import itertools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.data.labels.scheme import UNLABELLED
-from longrnn.genomes.finder.decoder import GeneDecoder, by_gene
+from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.scheme import GeneScheme
-from longrnn.genomes.finder.transcripts import Transcript, transcripts_in
+from longrnn.genomes.finder.transcripts import Transcript, transcripts_in, transcripts_of
 from longrnn.runtime.engine import Group
-from longrnn.system.column import Column
+from longrnn.system.files import Json
 from longrnn.tasks.tag.scores import f1_scores, share, span_scores
 
 LEVELS = ("base", "exon", "gene")
 HEADLINE = ("loss", "accuracy", "precision", "recall", "f1", "macro_f1", *(f"{level}_f1" for level in LEVELS))
 _LOCI = 12
 
-Tally = dict[str, Any]
 
-
-def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, original: Callable[[int], int] = int) -> Tally:
-    """Count what is right in a corpus of strands, as JSON. `original` gives a document's number among all strands."""
+def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, original: Callable[[int], int] = int) -> Json:
+    """Count what is right in a corpus of strands. `original` gives a document's number among all strands."""
+    targets = corpus.targets
+    assert targets is not None
     counts = np.zeros((2, len(LEVELS), 3), np.int64)
     sums = np.zeros(3)
-    loci: list[dict[str, Any]] = []
+    loci: list[Json] = []
     first = 0
     for group in groups:
-        assert corpus.targets is not None
-        targets = corpus.targets.between(group.start, group.start + len(group.outputs))
-        exons, loss = decoder.exons_and_loss(group, corpus, targets)
-        sums += (loss, *_count_positions(targets))
-        edges = group.start + np.r_[0, np.cumsum(group.lengths)]
-        gold: dict[int, list[Transcript]] = {}
-        for transcript in transcripts_in(corpus, group.start, int(edges[-1])):
-            gold.setdefault(int(edges.searchsorted(transcript.start, "right")) - 1, []).append(transcript)
-        predicted: dict[int, list[np.ndarray]] = {}
-        for gene in by_gene(exons):
-            if _is_annotated(gene, corpus):
-                predicted.setdefault(int(edges.searchsorted(gene["start"][0], "right")) - 1, []).append(gene)
-        for document in sorted(gold.keys() | predicted.keys()):
-            strand = _Strand(gold.get(document, []), predicted.get(document, []))
+        edges = list(itertools.accumulate(group.lengths.tolist(), initial=group.start))
+        exons, loss = decoder.exons_and_loss(group, corpus, targets.between(edges[0], edges[-1]))
+        sums[0] += loss
+        for rows in targets.chunks(edges[0], edges[-1]):
+            sums[1:] += (np.count_nonzero((rows >= 0).any(1)), np.count_nonzero(rows[:, 0] != UNLABELLED))
+        strands = defaultdict[int, _Strand](_Strand)
+        for each in transcripts_in(corpus, edges[0], edges[-1]):
+            strands[bisect.bisect_right(edges, each.start) - 1].gold.append(each)
+        for each in transcripts_of(exons, "group", "group"):
+            if all(targets.read(end, end + 1)[0, 0] != UNLABELLED for end in (each.start, each.end - 1)):
+                strands[bisect.bisect_right(edges, each.start) - 1].predicted.append(each)
+        for document, strand in sorted(strands.items()):
             number = original(first + document)
             counts[number % 2] += strand.counts()
-            loci = _worst([*loci, *strand.loci(number, *edges[document : document + 2].tolist())])
+            loci = worst_loci([*loci, *itertools.islice(strand.loci(number, *edges[document : document + 2]), _LOCI)])
         first += len(group.lengths)
     return {"counts": counts.tolist(), "sums": sums.tolist(), "loci": loci}
 
 
-def scores_of(tallies: list[Tally], corpus: Corpus) -> dict[str, Any]:
+def scores_of(tallies: list[Json], corpus: Corpus) -> Json:
     """Work out all the metrics from the tallies of a corpus's parts. Those of spans are those of exons."""
     by_strand = np.sum([each["counts"] for each in tallies], 0)
     loss, with_class, annotated = np.sum([each["sums"] for each in tallies], 0).tolist()
@@ -91,77 +90,65 @@ def scores_of(tallies: list[Tally], corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def worst_loci(tallies: list[Tally]) -> list[dict[str, Any]]:
-    """Give the longest genes that were missed, with what was predicted there."""
-    return _worst(itertools.chain.from_iterable(each["loci"] for each in tallies))
+def worst_loci(loci: Iterable[Json]) -> list[Json]:
+    """Keep the loci of the longest genes that were missed."""
+    return sorted(loci, key=lambda locus: (-locus["missed_bases"], locus["document"], locus["start"]))[:_LOCI]
 
 
 class _Strand:
-    """One document's gold transcripts and predicted genes."""
+    """One document's gold transcripts, and the predicted genes whose ends lie where it is annotated."""
 
-    def __init__(self, gold: list[Transcript], predicted: list[np.ndarray]) -> None:
-        self._gold = gold
-        self._predicted = predicted
-        structures = set(map(_structure, predicted))
-        self._found = {each.gene for each in gold if _structure(each.rows) in structures}
+    def __init__(self) -> None:
+        self.gold: list[Transcript] = []
+        self.predicted: list[Transcript] = []
 
     def counts(self) -> list[tuple[int, int, int]]:
         """For each level: how many are right, predicted, and gold."""
-        gold = {exon for each in self._gold for exon in _structure(each.rows)}
-        predicted = {exon for gene in self._predicted for exon in _structure(gene)}
+        gold = {exon for each in self.gold for exon in each.exons}
+        predicted = {exon for each in self.predicted for exon in each.exons}
         bases = (_covered(predicted), _covered(gold))
         return [
             (sum(bases) - _covered(gold | predicted), *bases),
             (len(gold & predicted), len(predicted), len(gold)),
-            (len(self._found), len(self._predicted), len({each.gene for each in self._gold})),
+            (len(self._found()), len(self.predicted), len({each.gene for each in self.gold})),
         ]
 
-    def loci(self, number: int, origin: int, stop: int) -> list[dict[str, Any]]:
-        """The longest missed genes, as they lie on the sequence whose strand of this `number` is `[origin, stop)`.
+    def loci(self, number: int, origin: int, stop: int) -> Iterator[Json]:
+        """The missed genes, longest first, as they lie on the sequence whose strand `number` is `[origin, stop)`.
 
         A locus reaches as far as the genes that overlap the missed one, and shows every gene in that range. So a missed
         gene within an earlier locus needs none of its own.
         """
-
-        def drawn(genes: list[np.ndarray]) -> list[dict[str, Any]]:
-            strand = -1 if number % 2 else 1
-            return [
-                {"strand": strand, "partial": int(gene["partial"][0]), "exons": sorted(map(placed, _structure(gene)))}
-                for gene in genes
-            ]
+        strand = -1 if number % 2 else 1
 
         def placed(edges: tuple[int, int]) -> list[int]:
-            return sorted(stop - edge if number % 2 else edge - origin for edge in edges)
+            return sorted(edge - origin if strand > 0 else stop - edge for edge in edges)
 
-        gold = [each.rows for each in self._gold]
-        missed = {each.gene: each for each in self._gold if each.gene not in self._found and not each.partial}
+        found = self._found()
+        missed = {each.gene: each for each in self.gold if each.gene not in found and not each.partial}
         shown: list[tuple[int, int]] = []
-        loci: list[dict[str, Any]] = []
         for transcript in sorted(missed.values(), key=lambda each: -each.length):
-            if len(loci) == _LOCI:
-                break
             if any(start <= transcript.start and transcript.end <= end for start, end in shown):
                 continue
-            near = _overlapping(gold + self._predicted, transcript.start, transcript.end)
-            edges = (min(int(gene["start"][0]) for gene in near), max(int(gene["end"][-1]) for gene in near))
-            shown.append(edges)
+            near = _overlapping(self.gold + self.predicted, transcript.start, transcript.end)
+            shown.append(edges := (min(each.start for each in near), max(each.end for each in near)))
             start, end = placed(edges)
-            place = {"document": number // 2 + 1, "start": start, "end": end, "missed_bases": transcript.length}
-            tracks = {"gold": gold, "predicted": self._predicted}
-            loci.append(place | {name: drawn(_overlapping(genes, *edges)) for name, genes in tracks.items()})
-        return loci
+            locus: Json = {"document": number // 2 + 1, "start": start, "end": end, "missed_bases": transcript.length}
+            for name, genes in (("gold", self.gold), ("predicted", self.predicted)):
+                locus[name] = [
+                    {"strand": strand, "partial": each.partial, "exons": sorted(map(placed, each.exons))}
+                    for each in _overlapping(genes, *edges)
+                ]
+            yield locus
+
+    def _found(self) -> set[int]:
+        """The gold genes that have an isoform which was predicted."""
+        structures = {each.exons for each in self.predicted}
+        return {each.gene for each in self.gold if each.exons in structures}
 
 
-def _overlapping(genes: list[np.ndarray], start: int, end: int) -> list[np.ndarray]:
-    return [gene for gene in genes if gene["start"][0] < end and start < gene["end"][-1]]
-
-
-def _worst(loci: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
-    return sorted(loci, key=lambda locus: (-locus["missed_bases"], locus["document"], locus["start"]))[:_LOCI]
-
-
-def _structure(exons: np.ndarray) -> tuple[tuple[int, int], ...]:
-    return tuple(zip(exons["start"].tolist(), exons["end"].tolist(), strict=True))
+def _overlapping(genes: list[Transcript], start: int, end: int) -> list[Transcript]:
+    return [gene for gene in genes if gene.start < end and start < gene.end]
 
 
 def _covered(exons: set[tuple[int, int]]) -> int:
@@ -172,18 +159,3 @@ def _covered(exons: set[tuple[int, int]]) -> int:
         count += max(0, end - max(start, reach))
         reach = max(reach, end)
     return count
-
-
-def _is_annotated(gene: np.ndarray, corpus: Corpus) -> bool:
-    """Whether both of a predicted gene's ends lie where the annotation would have it."""
-    assert corpus.targets is not None
-    ends = (int(gene["start"][0]), int(gene["end"][-1]) - 1)
-    return all(corpus.targets.read(end, end + 1)[0, 0] != UNLABELLED for end in ends)
-
-
-def _count_positions(targets: Column) -> np.ndarray:
-    """The positions that have any gold class, and those that are annotated."""
-    counts = np.zeros(2, np.int64)
-    for rows in targets.chunks():
-        counts += (np.count_nonzero((rows >= 0).any(1)), np.count_nonzero(rows[:, 0] != UNLABELLED))
-    return counts

@@ -13,11 +13,13 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.labels.scheme import LACKING, UNLABELLED
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.overlaps import take_range
+from longrnn.errors import LongRNNError
 from longrnn.genomes.finder.automata import INTRONS
 from longrnn.genomes.finder.encoder import Bases
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.genomes.finder.strands import depths_of, on_both_strands, strands_of, with_kinds
-from longrnn.genomes.finder.transcripts import Transcript, fault, transcripts_in
+from longrnn.genomes.finder.transcripts import Transcript, fault, spelling_of, transcripts_in
+from longrnn.genomes.labels import CODING
 from longrnn.system.column import CHUNK, Column
 
 
@@ -33,22 +35,27 @@ def encode_labelled(raw: RawCorpus, encoder: Bases, scheme: GeneScheme) -> tuple
 
     A target is `UNLABELLED` where the annotation says nothing, and `LACKING` where it says what no path can.
     """
+    if CODING in raw.labels:
+        raise LongRNNError(
+            f"{raw.place} and on: some CDS have no strand, and would count as no gene. Give each + or -, or learn "
+            "them as plain spans with --task tag."
+        )
     corpus = encode(raw, encoder, scheme)
     targets = Column(np.int8, (len(scheme.automata),))
     for start in range(0, corpus.positions, CHUNK):
         targets.append(scheme.outside(depths_of(corpus.offsets, start, min(start + CHUNK, corpus.positions))))
     taught, others, untaught = _chosen(corpus, scheme)
     for transcript in others:
-        wraps = (transcript.intron_lengths < 0).any()
-        for start, stop in transcript.exons.tolist() if wraps else [(transcript.start, transcript.end)]:
+        wraps = any(end < start for start, end in transcript.introns)
+        for start, stop in transcript.exons if wraps else [(transcript.start, transcript.end)]:
             _fill(targets, start, stop, LACKING)
     for transcript, track in taught:
         classes = targets.read(transcript.start, transcript.end)
-        classes[:, track] = scheme.path(transcript.exons)
+        classes[:, track] = scheme.path(np.array(transcript.exons))
         targets.write(transcript.start, classes)
     in_intron = np.r_[scheme.among(*INTRONS), False, False]  # the last two are for negative targets
     for transcript in others if scheme.spliced else ():
-        for start, stop in transcript.exons.tolist():
+        for start, stop in transcript.exons:
             classes = targets.read(start, stop + 1)
             targets.write(start, np.where(in_intron[classes], LACKING, classes))
     for start, stop in on_both_strands(raw, raw.unlabelled_ranges.read()).tolist():
@@ -69,7 +76,7 @@ def _chosen(corpus: Corpus, scheme: GeneScheme) -> tuple[list[tuple[Transcript, 
             others.append(transcript)
             continue
         track = scheme.track_of(transcript.start - int(edges[edges.searchsorted(transcript.start, "right") - 1]))
-        reason = fault(transcript, transcript.read(), scheme)
+        reason = fault(transcript, spelling_of(transcript, corpus.inputs), scheme)
         if not (reason or take_range(taken[track], transcript.start, transcript.end)):
             reason = "overlapping a longer one on their strand"
         reasons[transcript.gene] = reason

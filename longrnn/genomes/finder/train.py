@@ -1,7 +1,6 @@
 """Training and validating a gene finder."""
 
 import functools
-from typing import Any
 
 from longrnn.data.shares import Share
 from longrnn.genomes.finder import scores
@@ -11,6 +10,7 @@ from longrnn.genomes.finder.network import GeneNetwork, with_hexamers
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Head
 from longrnn.runtime.structure import Params
+from longrnn.system.files import Json
 from longrnn.training.learner import Tally
 from longrnn.training.windowed import WindowedLearner
 
@@ -37,8 +37,9 @@ class GeneLearner(WindowedLearner):
         groups = self.engine.run(params, self._valid, self._schedule)
         return scores.tally(groups, self._valid, self._decoder, share.original)
 
-    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+    def _scores(self, tallies: list[Tally]) -> Json:
         assert self.data.valid is not None
         result = scores.scores_of(tallies, self.data.valid)
-        details = result | {"stretches": [], "loci": scores.worst_loci(tallies)}
+        loci = scores.worst_loci(locus for each in tallies for locus in each["loci"])
+        details = result | {"stretches": [], "loci": loci}
         return {name: result[name] for name in scores.HEADLINE} | {"details": details}

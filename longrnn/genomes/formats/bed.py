@@ -11,28 +11,28 @@ from longrnn.files.lines import Lines
 from longrnn.files.parts import OPEN_ENDS, OutputInfo, Tagged
 from longrnn.genomes.formats.annotations import Annotations
 from longrnn.genomes.formats.models import features_of, gene_models
-from longrnn.genomes.formats.transcripts import NO_PHASE, STRANDS, Exon, Transcript
+from longrnn.genomes.formats.transcripts import NO_PHASE, PARTIAL_BITS, STRANDS, Exon, Transcript
 from longrnn.genomes.labels import CODING, stranded
 from longrnn.genomes.settings import GenomeReading
 
 UNNAMED = "feature"
 
 _NOT_A_FEATURE = re.compile(r"#|(track|browser)( |$)|chr(om(osome)?)?\s+(chrom)?start\s|$", re.IGNORECASE)
-_MISSPELT_STRAND = re.compile(r"[-+]?1|plus|minus|forward|reverse|[fr]|\W+", re.IGNORECASE)
+_MISSPELT_STRAND = re.compile(
+    r"[-+]?1|plus|minus|pos(itive)?|neg(ative)?|forward|reverse|fwd|rev|[fr]|\W+", re.IGNORECASE
+)
 _PARTIAL = re.compile(f";partial=({'|'.join(OPEN_ENDS.values())})(?:;phase=([12]))?$")
 """The end of a partial gene's name, since BED has no column for this."""
 _OWN_NAME = re.compile(r"_g[0-9]+\.t1(;|$)")
 """The name of a transcript that `write_genes` wrote, which is no type even to a model that was trained on names."""
-_PARTIAL_BITS = {name: bits for bits, name in OPEN_ENDS.items()}
 
 
-def read(lines: Lines, reading: Reading) -> Annotations:
-    """Read BED's features. The type is the name if `reading` says so, or else the one type that it gives."""
-    found = Annotations(lines.name)
-    types = [CODING if kind.casefold() == "cds" else kind for kind in GenomeReading.within(reading).gff_type or ()]
-    found.has_genes = CODING in types
+def read(lines: Lines, found: Annotations, reading: Reading) -> None:
+    """Add BED's features to `found`. The type is the name if `reading` says so, or else the one type that it gives."""
+    settings = GenomeReading.within(reading)
+    types = list(found.types.values()) if settings.gff_type else []
     usual = types[0] if len(types) == 1 else UNNAMED
-    of_bed12 = CODING if found.has_genes or not types else usual
+    of_bed12 = CODING if "cds" in found.types else usual
     for line in lines:
         if _NOT_A_FEATURE.match(line := line.strip()):
             continue
@@ -47,27 +47,24 @@ def read(lines: Lines, reading: Reading) -> Annotations:
         if end == start:
             found.notes["features that hold no base, which are left out"] += 1
             continue
-        columns = _standard_columns(lines, columns, end - start, found)
+        columns = _standard_columns(lines, columns, end - start)
         name, _, strand = [*columns[3:6], ".", ".", "."][:3]
-        if GenomeReading.within(reading).bed_names and name in (".", ""):
+        if settings.bed_names and name in (".", ""):
             raise lines.error("the feature has no name, which --bed-names takes as its label. Give it one.")
         kind = of_bed12 if len(columns) == 12 and strand in STRANDS else usual
-        if unquote(name) in types or (
-            GenomeReading.within(reading).bed_names and not (found.has_genes and _OWN_NAME.search(name))
-        ):
+        if unquote(name) in types or (settings.bed_names and not (CODING in types and _OWN_NAME.search(name))):
             kind = unquote(name)
         blocks = _blocks(lines, columns, start, end, kind)
-        if not blocks:
-            found.notes["lines without a thick part, which code for nothing and are left out"] += 1
+        if not blocks:  # without a thick part, it codes for nothing
+            found.skip(UNNAMED)
         elif kind == CODING and strand in STRANDS:
             found.add_transcript(columns[0], _transcript(blocks, STRANDS[strand], name, lines.number))
         else:
             for block in blocks:
-                found.add(columns[0], *block, stranded(kind, strand), NO_PHASE, lines.number, lines.number)
-    return found
+                found.add(columns[0], *block, stranded(kind, strand), lines.number)
 
 
-def _standard_columns(lines: Lines, columns: list[str], length: int, found: Annotations) -> list[str]:
+def _standard_columns(lines: Lines, columns: list[str], length: int) -> list[str]:
     """The columns that mean what BED says. A file may go on with its own after any of them."""
     if len(columns) > 5 and columns[5] not in ("+", "-", ".", ""):
         if _MISSPELT_STRAND.fullmatch(columns[5]):
@@ -75,7 +72,6 @@ def _standard_columns(lines: Lines, columns: list[str], length: int, found: Anno
                 f"the strand, in column 6, is {quote(columns[5])}. It must be + or - or a full stop. If the column "
                 "means something else, remove it."
             )
-        found.notes["lines whose column 6 is no strand, which are read without one"] += 1
         return columns[:5]
     if not all(column.isdecimal() for column in columns[6:8]):
         return columns[:6]
@@ -84,12 +80,9 @@ def _standard_columns(lines: Lines, columns: list[str], length: int, found: Anno
 
 
 def _transcript(blocks: list[tuple[int, int]], strand: int, name: str, line: int) -> Transcript:
-    marks = _PARTIAL.search(name)
-    transcript = Transcript(strand, partial=_PARTIAL_BITS[marks[1]] if marks else 0)
-    phase = int(marks[2] or 0) if marks else 0
-    for index, (start, end) in enumerate(sorted(blocks, reverse=strand < 0)):
-        transcript.add(Exon(start, end, NO_PHASE if index else phase, line))
-    return transcript
+    partial, phase = marks.groups() if (marks := _PARTIAL.search(name)) else (None, None)
+    first, *later = (Exon(start, end, NO_PHASE, line) for start, end in sorted(blocks, reverse=strand < 0))
+    return Transcript(strand, [first._replace(phase=int(phase or 0)), *later], partial=PARTIAL_BITS[partial])
 
 
 def _blocks(lines: Lines, columns: list[str], start: int, end: int, kind: str) -> list[tuple[int, int]]:

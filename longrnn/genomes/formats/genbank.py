@@ -1,253 +1,183 @@
-"""GenBank's flat files. A record's features wait in memory, and its sequence streams."""
+"""GenBank's flat files. The sequence streams, and only the features of the wanted types are parsed, one at a time."""
 
 import re
-from collections import Counter
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
-
-import numpy as np
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.files import batches
+from longrnn.files.batches import SPAN_BYTES, batched
 from longrnn.files.input_file import File
 from longrnn.files.lines import LIMIT, Lines
 from longrnn.files.parts import OPEN_3, OPEN_5, End, Opening, Part
-from longrnn.files.seen import SeenNames
 from longrnn.genomes import FASTA
-from longrnn.genomes.formats import locations
-from longrnn.genomes.formats.annotations import Annotations, log_notes, none_of_the_types, wanted_types
-from longrnn.genomes.formats.locations import Range
-from longrnn.genomes.formats.transcripts import NO_PHASE, SIGNS, Exon, Transcript, open_ends
+from longrnn.genomes.formats.annotations import PSEUDOGENES, Annotations
+from longrnn.genomes.formats.transcripts import SIGNS, Exon, Transcript, open_ends
 from longrnn.genomes.labels import CODING, stranded
-from longrnn.genomes.settings import GenomeReading
-from longrnn.system.column import Column
 
-_LOCUS = re.compile(r"LOCUS\s+(\S+)(?:.*?\s([0-9]{1,18})\s+(?:bp|aa)\b)?")
+_LOCUS = re.compile(r"LOCUS\s+(\S+)(?:.*?\s([0-9]{1,18})\s+(?:bp|aa)\b)?(.*)")
+_VERSION = re.compile(r"VERSION\s+(\w+\.[0-9]+)(\s|$)")
+_QUALIFIER = re.compile(r'^/(\w+)=?("(?:[^"]|"")*+"|.*)', re.MULTILINE)
 _QUALIFIER_COLUMN = 12
 """Types begin in column 6 and qualifiers in column 22. Anything before this column is a type."""
-_QUALIFIERS = ("codon_start", "transl_table", "locus_tag", "pseudo", "pseudogene")
 _OF_THE_ASSEMBLY = ("source", "gap", "assembly_gap")
 """The types that a record has before anyone annotates it."""
 _NUMBERS_AND_BLANKS = dict.fromkeys(map(ord, "0123456789 \t"))
-_NOT_SEQUENCE = re.compile(r"[^A-Za-z*.\-]")
+_NOT_SEQUENCE = re.compile(r"[^A-Za-z*.\-0-9 \t]")
 
 
-@dataclass
-class _Feature:
-    """An entry of a feature table."""
+class _Range(NamedTuple):
+    """The bases `[start, end)` of a location, counted from 0."""
 
-    kind: str
-    line: int
-    location: str
-    qualifiers: dict[str, str] = field(default_factory=dict)
-    """Those of `_QUALIFIERS` that it has."""
-    past_location: bool = False
-    in_quotes: bool = False
-
-    def add_line(self, text: str) -> None:
-        """Take one of the lines after the first."""
-        if text.startswith("/") and not self.in_quotes:
-            self.past_location = True
-            key, _, value = text[1:].partition("=")
-            if key in _QUALIFIERS:
-                self.qualifiers[key] = value.strip('"')
-        if self.past_location:
-            self.in_quotes ^= text.count('"') % 2 == 1
-        else:
-            self.location += text
+    start: int
+    end: int
+    strand: int
+    partial: int
+    remote: str | None
+    """The other record in which they lie, if they do."""
 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read each record's sequence, in capitals, and its features of the types that `reading` names."""
+    found = Annotations(file.name, reading) if labelled else None
+    records = _records(file.lines(), found)
     yield Opening(file.name, FASTA)
-    yield from _Reader(file.lines(), reading, labelled=labelled).records()
+    yield from found.label(records, "its record") if found else records
 
 
-class _Reader:
-    """Reads one file."""
-
-    def __init__(self, lines: Lines, reading: Reading, *, labelled: bool) -> None:
-        self._lines = lines
-        self._reading = reading
-        self._labelled = labelled
-        self._wanted = wanted_types(GenomeReading.within(reading).gff_type) if labelled else {}
-        self._others = Counter[str]()
-        self._notes = Counter[str]()
-        self._any_wanted = False
-        self._bases = Column(np.uint8)
-        """The current record's, which show where a stop codon has been left out."""
-        self._is_annotated = False
-        """Whether the current record has any feature, of whatever type."""
-
-    def records(self) -> Iterator[Part]:
-        """Give the parts of all records. A release's files have a heading before the first."""
-        lines = self._lines
-        seen = SeenNames()
-        records = 0
-        for line in lines:
-            if locus := _LOCUS.match(line.removeprefix("\ufeff")):
-                end = yield from self._record(locus)
-                if self._labelled and seen.repeats(end.id):
-                    raise LongRNNError(f"{end.place}: the id {quote(end.id)} stands twice in one file. Rename one.")
-                records += 1
-                yield end
-            elif line.strip() if records else line.startswith(("FEATURES", "ORIGIN")):
-                raise lines.error(f"{quote(line)} is outside any record. Each must begin with LOCUS, and end with //.")
-        if not records:
-            raise LongRNNError(f"{lines.name} has no line that begins with LOCUS. Give GenBank, or FASTA with GFF3.")
-        if self._labelled and not self._any_wanted and self._others.keys() - {"source"}:
-            raise none_of_the_types(lines.name, self._wanted, self._others)
-        log_notes(lines.name, self._notes)
-
-    def _record(self, locus: re.Match[str]) -> Generator[Part, None, End]:
-        lines = self._lines
-        place = lines.place
-        self._is_annotated = False
-        id, features = self._heading(locus[1])
-        length = 0
-        self._bases.truncate(0)
-        for letters in self._sequence(id):
-            length += len(letters)
-            if features:
-                self._bases.append(np.frombuffer(letters.encode(), np.uint8))
-            yield letters
-        if locus[2] and int(locus[2]) != length:
-            raise LongRNNError(
-                f"{place}: it declares {int(locus[2]):,} bases, but {quote(id)} has {length:,}. Download it again, "
-                "or correct the LOCUS line."
-            )
-        if self._labelled:
-            found = Annotations(lines.name)
-            found.has_genes = "cds" in self._wanted
-            circle = length if "circular" in locus.string[locus.end(1) :].lower() else None
-            if circle:
-                found.circular.add(id)
-            for feature in features:
-                self._add(found, id, feature, circle)
-            yield from found.parts_of(id, length, "its record", bases=self._bases)
-            self._notes += found.notes
-        return End(place, id, self._labelled, unannotated=not self._is_annotated)
-
-    def _heading(self, id: str) -> tuple[str, list[_Feature]]:
-        """Read as far as the sequence. The id is the accession and version if there is one, as in NCBI's FASTA."""
-        features: list[_Feature] = []
-        feature = None
-        in_table = False
-        for line in self._lines:
-            if not (text := line.strip()):
-                continue
-            if not line[0].isspace():
-                keyword, *words = text.split()
-                in_table = keyword == "FEATURES"
-                if keyword == "VERSION" and words and re.fullmatch(r"\w+\.[0-9]+", words[0]):
-                    id = words[0]
-                if keyword == "ORIGIN":
-                    return id, features
-                if keyword in ("//", "LOCUS"):
-                    break
-            elif in_table and self._labelled and line.expandtabs()[:_QUALIFIER_COLUMN].strip():
-                kind, *location = text.split()
-                feature = None
-                self._is_annotated |= kind.casefold() in self._wanted or kind not in _OF_THE_ASSEMBLY
-                if kind.casefold() in self._wanted:
-                    feature = _Feature(self._wanted[kind.casefold()], self._lines.number, "".join(location))
-                    features.append(feature)
-                    self._any_wanted = True
-                elif kind in self._others or len(self._others) < 1000:
-                    self._others[kind] += 1
-            elif in_table and feature:
-                feature.add_line(text)
-                if len(feature.location) > LIMIT:
-                    raise self._lines.error(f"the location has over {LIMIT:,} characters, the limit. Is a line broken?")
-        raise self._lines.error(
-            f'the record {quote(id)} ends without ORIGIN and a sequence. Download it as "GenBank (full)", or give '
-            "FASTA with GFF3."
-        )
-
-    def _sequence(self, id: str) -> Iterator[str]:
-        """Give the letters in chunks."""
-        lines = self._lines
-        held: list[str] = []
-        size = 0
-        for line in lines:
-            if line.startswith("LOCUS"):
-                break
-            ended = line.startswith("//")
-            if not ended:
-                held.append(line)
-                size += batches.SPAN_BYTES + len(line)
-            if ended or size >= batches.BATCH_BYTES:
-                letters = "".join(held).translate(_NUMBERS_AND_BLANKS)
-                if odd := _NOT_SEQUENCE.search(letters):
-                    after = len(held) - next(index for index, each in enumerate(held) if odd[0] in each)
-                    raise LongRNNError(
-                        f"{lines.name}, line {lines.number - after + (not ended)}: a sequence holds {quote(odd[0])}, "
-                        "not a letter. Remove it."
-                    )
+def _records(lines: Lines, found: Annotations | None) -> Iterator[str | End]:
+    """Each record's letters and its end, before which its features are added to `found`."""
+    id = None
+    for line in lines:
+        if locus := _LOCUS.match(line):
+            place = lines.place
+            declared = int(locus[2] or 0)
+            id = _read_heading(lines, locus[1], declared if "circular" in locus[3].lower() else 0, found)
+            length = 0
+            for batch in batched(_sequence_lines(lines, id), lambda line: SPAN_BYTES + len(line)):
+                letters = "".join(batch).translate(_NUMBERS_AND_BLANKS)
+                length += len(letters)
                 yield letters.upper()
-                held.clear()
-                size = 0
-            if ended:
-                return
-        raise lines.error(f"the record {quote(id)} does not end with //. Was the file cut short? Download it again.")
-
-    def _add(self, found: Annotations, id: str, feature: _Feature, circle: int | None) -> None:
-        ranges = self._ranges(feature, circle)
-        if feature.kind != CODING:
-            for each in ranges:
-                if not each.remote:
-                    label = stranded(feature.kind, SIGNS[each.strand])
-                    found.add(id, each.start, each.end, label, NO_PHASE, feature.line, feature.line)
-        elif feature.qualifiers.keys() & {"pseudo", "pseudogene"}:
-            self._notes["pseudogenes, which are left out"] += 1
-        else:
-            for transcript in self._transcripts(feature, ranges, circle):
-                found.add_transcript(id, transcript)
-
-    def _ranges(self, feature: _Feature, circle: int | None) -> list[Range]:
-        """A feature's ranges. One that is written backwards crosses the origin, and ends beyond the sequence here."""
-        try:
-            ranges = locations.parse(feature.location.replace(" ", ""))
-        except ValueError:
-            ranges = None
-        if ranges is None or not (circle or all(each.start < each.end for each in ranges)):
-            raise LongRNNError(
-                f"{self._lines.name}, line {feature.line}: the location {quote(feature.location)} cannot be read. "
-                "Write it like 10..90 or complement(join(<10..90,200..310))."
-            )
-        return [each if each.start < each.end else each._replace(end=each.end + (circle or 0)) for each in ranges]
-
-    def _transcripts(self, feature: _Feature, ranges: list[Range], circle: int | None) -> Iterator[Transcript]:
-        """A CDS as one transcript or, if it is spliced from several places, as a partial one for each."""
-        qualifiers = feature.qualifiers
-        codon_start = qualifiers.get("codon_start", "1")
-        code = qualifiers.get("transl_table", "0")
-        if codon_start not in ("1", "2", "3") or not re.fullmatch("[0-9]{1,2}", code):
-            raise LongRNNError(
-                f"{self._lines.name}, line {feature.line}: /codon_start and /transl_table are {quote(codon_start)} "
-                f"and {quote(code)}. The first must be 1, 2 or 3, and the second a number such as 11."
-            )
-        gene = qualifiers.get("locus_tag")  # a /gene is a name, which the copies of a gene may share
-        phase = int(codon_start) - 1
-        runs = _runs(ranges, circle)
-        for index, run in enumerate(runs):
-            first = run[0]
-            partial = OPEN_5 * (index > 0) | OPEN_3 * (index < len(runs) - 1)
-            transcript = Transcript(first.strand, gene, partial, int(code) or None, in_order=True)
-            for each in run:
-                transcript.partial |= open_ends(each.strand, left=each.open_left, right=each.open_right)
-                transcript.add(Exon(each.start, each.end, phase, feature.line))
-                phase = (phase - (each.end - each.start)) % 3
-            if not first.remote:
-                if len(runs) > 1:
-                    self._notes["pieces of genes that are spliced from several places, which count as partial"] += 1
-                yield transcript
+            if locus[2] and declared != length:
+                raise LongRNNError(
+                    f"{place}: it declares {declared:,} bases, but {quote(id)} has {length:,}. Download it again, "
+                    "or correct the LOCUS line."
+                )
+            yield End(place, id, labelled=False)
+        elif line.strip() if id else line.startswith(("FEATURES", "ORIGIN")):  # a release's files have a heading
+            raise lines.error(f"{quote(line)} is outside any record. Each must begin with LOCUS, and end with //.")
+    if not id:
+        raise LongRNNError(f"{lines.name} has no line that begins with LOCUS. Give GenBank, or FASTA with GFF3.")
 
 
-def _runs(ranges: list[Range], circle: int | None) -> list[list[Range]]:
+def _read_heading(lines: Lines, id: str, circle: int, found: Annotations | None) -> str:
+    """Read as far as the sequence, and give the id: the accession and version if there is one, as in NCBI's FASTA."""
+    in_table = False
+    kind = None
+    entry = ""
+    first_line = 0
+    for line in filter(str.strip, lines):
+        if not line[:_QUALIFIER_COLUMN].expandtabs()[:_QUALIFIER_COLUMN].strip():
+            if kind and len(entry := f"{entry}\n{line.strip()}") > LIMIT:
+                raise lines.error(f"the feature has over {LIMIT:,} characters, the limit. Is a line broken?")
+            continue
+        if found and kind:
+            _add_feature(found, id, kind, entry, first_line, circle)
+        keyword, entry, *_ = *line.split(maxsplit=1), ""
+        kind = None
+        first_line = lines.number
+        if keyword == "ORIGIN" and line.startswith(keyword):
+            return id
+        if line.startswith(("//", "LOCUS")):
+            break
+        if not line[0].isspace():
+            in_table = keyword == "FEATURES"
+            id = version[1] if (version := _VERSION.match(line)) else id
+        elif found and in_table:
+            kind = found.types.get(keyword.casefold())
+            if kind or keyword not in _OF_THE_ASSEMBLY:
+                found.mentioned.add(id)
+            if not kind and keyword != "source":
+                found.skip(keyword)
+    raise lines.error(
+        f'the record {quote(id)} ends without ORIGIN and a sequence. Download it as "GenBank (full)", or give FASTA '
+        "with GFF3."
+    )
+
+
+def _sequence_lines(lines: Lines, id: str) -> Iterator[str]:
+    for line in lines:
+        if line.startswith("//"):
+            return
+        if line.startswith("LOCUS"):
+            break
+        if odd := _NOT_SEQUENCE.search(line):
+            raise lines.error(f"a sequence holds {quote(odd[0])}, not a letter. Remove it.")
+        yield line
+    raise lines.error(f"the record {quote(id)} does not end with //. Was the file cut short? Download it again.")
+
+
+def _add_feature(found: Annotations, id: str, kind: str, entry: str, line: int, circle: int) -> None:
+    """Add an entry of the feature table. A CDS that is spliced from several places is a partial transcript for each."""
+    place = f"{found.name}, line {line}"
+    ranges = _ranges("".join(entry.partition("\n/")[0].split()), circle, place)
+    qualifiers = {key: value.strip('"') for key, value in _QUALIFIER.findall(entry)}
+    if circle:
+        found.circular.add(id)
+    if kind != CODING:
+        for each in sorted(each for each in ranges if not each.remote):
+            found.add(id, each.start, each.end, stranded(kind, SIGNS[each.strand]), line)
+        return
+    if qualifiers.keys() & {"pseudo", "pseudogene"}:
+        found.notes[PSEUDOGENES] += 1
+        return
+    codon_start = qualifiers.get("codon_start", "1")
+    code = qualifiers.get("transl_table", "0")
+    if codon_start not in ("1", "2", "3") or not re.fullmatch("[0-9]{1,2}", code):
+        raise LongRNNError(
+            f"{place}: /codon_start and /transl_table are {quote(codon_start)} and {quote(code)}. The first must be "
+            "1, 2 or 3, and the second a number such as 11."
+        )
+    gene = qualifiers.get("locus_tag")  # a /gene is a name, which the copies of a gene may share
+    phase = int(codon_start) - 1
+    runs = _runs(ranges, circle)
+    for index, run in enumerate(runs):
+        partial = OPEN_5 * (index > 0 or phase > 0) | OPEN_3 * (index < len(runs) - 1)
+        exons = []
+        for each in run:
+            partial |= each.partial
+            exons.append(Exon(each.start, each.end, phase, line))
+            phase = (phase - (each.end - each.start)) % 3
+        if not run[0].remote:
+            found.add_transcript(id, Transcript(run[0].strand, exons, gene, partial, int(code) or None, in_order=True))
+
+
+def _ranges(location: str, circle: int, place: str) -> list[_Range]:
+    """A location's ranges, from 5' to 3'. A site between two bases has none."""
+    from Bio.SeqFeature import AfterPosition, BeforePosition, Location
+
+    try:
+        if location.count("(") != location.count(")"):  # Biopython would take a last digit for the bracket
+            raise ValueError(location)
+        with warnings.catch_warnings(action="ignore"):  # of 91..5, which crosses the origin of a circle
+            parts = Location.fromstring(location, circle, bool(circle)).parts
+    except (ValueError, AssertionError):
+        raise LongRNNError(
+            f"{place}: the location {quote(location)} cannot be read. Write it like 10..90 or "
+            "complement(join(<10..90,200..310))."
+        ) from None
+    ranges = []
+    for part in parts:
+        marks = {type(part.start), type(part.end)}
+        partial = open_ends(part.strand, left=BeforePosition in marks, right=AfterPosition in marks)
+        ranges.append(_Range(int(part.start), int(part.end), part.strand, partial, part.ref))
+    return [each for each in ranges if each.start < each.end]
+
+
+def _runs(ranges: list[_Range], circle: int) -> list[list[_Range]]:
     """Part ranges wherever the next is not further along the same strand of the same record."""
-    runs: list[list[Range]] = []
+    runs: list[list[_Range]] = []
     for each in ranges:
         last = runs[-1][-1] if runs else None
         if last and (last.strand, last.remote) == (each.strand, each.remote):

@@ -1,25 +1,27 @@
 """GFF3, whose coordinates count from 1 and include the end. GTF is read too."""
 
-import hashlib
+import itertools
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
-from longrnn.config import Reading
 from longrnn.errors import quote
-from longrnn.files.intervals import SOURCE, gff3_escaped, gff3_region, write_gff3
+from longrnn.files.batches import SPAN_BYTES
+from longrnn.files.intervals import gff3_escaped, gff3_region, gff_line, write_gff3
 from longrnn.files.lines import Lines
-from longrnn.files.parts import End, OutputInfo, Tagged
+from longrnn.files.parts import OPEN_3, OPEN_5, End, OutputInfo, Tagged
+from longrnn.files.spool import KeyedSpool
 from longrnn.genomes.formats import fasta
-from longrnn.genomes.formats.annotations import Annotations, Region, none_of_the_types, wanted_types
-from longrnn.genomes.formats.gff_genes import CODONS, GeneLines
+from longrnn.genomes.formats.annotations import Annotations
+from longrnn.genomes.formats.gff_genes import GeneLine, transcripts_of
 from longrnn.genomes.formats.models import GeneModel, features_of, gene_models, open_sides
-from longrnn.genomes.formats.transcripts import NO_PHASE, STRANDS, Exon
+from longrnn.genomes.formats.transcripts import NO_PHASE, STRANDS
 from longrnn.genomes.labels import CODING, stranded
-from longrnn.genomes.settings import GenomeReading
 
-_GROUPS = [re.compile(rf"(?:^|;)\s*{key}([^;]+)") for key in ("Parent=", "ID=", "transcript_id ")]
+_CODING_TYPES = {"cds": 0, "start_codon": OPEN_5, "stop_codon": OPEN_3}
+"""Each with the end of a transcript that it marks."""
+_LEAVES = ("exon", "intron", "five_prime_utr", "three_prime_utr", "utr", "match", "match_part", "cdna_match")
+"""Common types that hold no CDS, and need not be remembered."""
 _REGION = re.compile(r"##sequence-region\s+(\S+)\s+([0-9]{1,18})\s+([0-9]{1,18})\s*")
 _ACCESSIONS = {
     "SO:0000147": "exon",
@@ -40,20 +42,16 @@ _ACCESSIONS = {
 """The Sequence Ontology's terms for the parts of genes. GFF3 allows either as a type."""
 
 
-def read(lines: Lines, reading: Reading, *, labelled: bool = True) -> tuple[Annotations, Iterator[str | End] | None]:
-    """The features of the types that `reading` names, and the file's own sequences if it ends with some."""
-    wanted = wanted_types(GenomeReading.within(reading).gff_type) if labelled else {}
-    found = Annotations(lines.name)
-    found.has_genes = "cds" in wanted
-    genes = GeneLines()
-    others = Counter[str]()
+def read(lines: Lines, found: Annotations) -> Iterator[str | End] | None:
+    """Add the features to `found`, and give the file's own sequences if it ends with some."""
+    gene_lines = KeyedSpool[str, GeneLine]()
+    marked_ends = 0
     sequences = None
-    for line in lines:
-        if (line := line.strip()).upper() == "##FASTA" or line.startswith(">"):
-            sequences = _sequences(lines, line)
+    for line in map(str.strip, lines):
+        if sequences := _sequences_from(line, lines):
             break
         if region := _REGION.fullmatch(line):
-            _add_region(found, lines, region)
+            found.regions.add(unquote(region[1]), (max(0, int(region[2]) - 1), int(region[3]), lines.number))
         if not line or line.startswith(("#", "track ", "browser ")):
             continue
         columns = [column.strip() for column in line.split("\t", 8)]
@@ -62,7 +60,7 @@ def read(lines: Lines, reading: Reading, *, labelled: bool = True) -> tuple[Anno
         sequence = unquote(columns[0])
         found.mentioned.add(sequence)
         kind = unquote(columns[2])
-        if kind.casefold() not in wanted:
+        if kind.casefold() not in found.types:
             kind = _ACCESSIONS.get(kind.upper(), kind)
         key = kind.casefold()
         attributes = "".join(columns[8:])
@@ -70,30 +68,37 @@ def read(lines: Lines, reading: Reading, *, labelled: bool = True) -> tuple[Anno
             attributes = attributes[1:].removesuffix('"').replace('""', '"')
         if "is_circular=true" in attributes.lower() or 'is_circular "true"' in attributes:
             found.circular.add(sequence)
-        of_transcript = found.has_genes and key in ("cds", *CODONS) and columns[6] in STRANDS
-        if of_transcript:
-            genes.add_coding(sequence, key, STRANDS[columns[6]], _range(lines, columns), attributes)
-        elif found.has_genes:
-            genes.add_parent(sequence, key, attributes)
-        if key not in wanted:
-            if kind in others or len(others) < 1000:
-                others[kind] += 1
-        elif not (of_transcript and key == "cds"):
-            _add(found, sequence, stranded(wanted[key], columns[6]), _range(lines, columns), attributes)
-    genes.hand_over(found)
-    if others and wanted and not found and not found.notes:
-        raise none_of_the_types(lines.name, wanted, others)
-    return found, sequences
+        strand = STRANDS.get(columns[6], 0) if key in _CODING_TYPES else 0
+        if "cds" in found.types and key not in _LEAVES:
+            place = _place(lines, columns) if strand else ()
+            gene_lines.add(sequence, (key, attributes, strand, place), SPAN_BYTES + len(line))
+            marked_ends |= _CODING_TYPES[key] if strand else 0
+        if key not in found.types:
+            found.skip(kind)
+        elif not (key == "cds" and strand):
+            start, end, *_ = _place(lines, columns)
+            found.add(sequence, start, end, stranded(found.types[key], columns[6]), lines.number)
+    for sequence in gene_lines:
+        for transcript in transcripts_of(gene_lines.of(sequence), marked_ends, found.notes):
+            found.add_transcript(sequence, transcript)
+    return sequences
 
 
-def _add_region(found: Annotations, lines: Lines, match: re.Match[str]) -> None:
-    sequence = unquote(match[1])
-    region = Region(max(0, int(match[2]) - 1), int(match[3]), lines.number)
-    found.regions.add(sequence, region)
+def own_sequences(lines: Lines) -> Iterator[str | End] | None:
+    """Pass over the features, and give the sequences that follow them, if there are any."""
+    return next(filter(None, (_sequences_from(line.strip(), lines) for line in lines)), None)
 
 
-def _range(lines: Lines, columns: list[str]) -> Exon:
-    """A line's place and phase, checked."""
+def _sequences_from(line: str, lines: Lines) -> Iterator[str | End] | None:
+    """The rest of the file as FASTA, if that begins with this line."""
+    if not (line.startswith(">") or line.upper() == "##FASTA"):
+        return None
+    first = line if line.startswith(">") else ""
+    return fasta.read(itertools.chain([first + "\n"], lines.rest()), lines.name, lines.number)
+
+
+def _place(lines: Lines, columns: list[str]) -> tuple[int, int, int, int]:
+    """A line's start and end counted from 0, its phase, and its number."""
     start = lines.count(columns[3], "start")
     end = lines.count(columns[4], "end")
     strand, phase = columns[6:8]
@@ -101,21 +106,7 @@ def _range(lines: Lines, columns: list[str]) -> Exon:
         raise lines.error(f"the feature is {start}-{end}. GFF3 counts from 1, and the start may not exceed the end.")
     if strand not in ("+", "-", ".", "?") or phase not in ("0", "1", "2", "."):
         raise lines.error(f"strand and phase are {quote(strand)} and {quote(phase)}. Write + - or . and 0 1 2 or .")
-    return Exon(start - 1, end, NO_PHASE if phase == "." else int(phase), lines.number)
-
-
-def _add(found: Annotations, sequence: str, label: str, place: Exon, attributes: str) -> None:
-    group = next((match[1] for pattern in _GROUPS if (match := pattern.search(attributes))), place.line)
-    digest = int.from_bytes(hashlib.blake2b(ascii((label, group)).encode(), digest_size=7).digest())
-    found.add(sequence, place.start, place.end, label, place.phase, digest, place.line)
-
-
-def _sequences(lines: Lines, first: str) -> Iterator[str | End]:
-    def chunks() -> Iterator[str]:
-        yield first + "\n" if first.startswith(">") else "\n"
-        yield from lines.rest()
-
-    return fasta.read(chunks(), lines.name, lines.number)
+    return start - 1, end, NO_PHASE if phase == "." else int(phase), lines.number
 
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
@@ -139,8 +130,8 @@ def write_genes(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
                 *((CODING, exon.start, exon.end, exon.score, str(exon.phase), of_cds) for exon in gene.exons),
             ]
             for kind, start, end, score, phase, attributes in features:
-                columns = sequence, SOURCE, kind, start + 1, end, f"{score:.3f}", gene.sign, phase, attributes
-                yield "\t".join(map(str, columns)) + _partial(gene, start, end) + "\n"
+                marks = _partial(gene, start, end)
+                yield gff_line(sequence, kind, start, end, score, gene.sign, phase, attributes + marks)
 
 
 def _partial(gene: GeneModel, start: int, end: int) -> str:

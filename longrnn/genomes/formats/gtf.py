@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote as escape
 
-from longrnn.files.intervals import SOURCE
+from longrnn.files.intervals import gff_line
 from longrnn.files.parts import OPEN_3, OPEN_5, Found, OutputInfo, Tagged
 from longrnn.genomes.formats.gff_genes import OPEN_TAGS
 from longrnn.genomes.formats.models import GeneModel, gene_models
@@ -21,11 +21,12 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
             attributes = f'gene_id "{gene.id}"; transcript_id "{gene.transcript_id}";'
             attributes += "".join(f' tag "{tag}";' for bit, tag in OPEN_TAGS.items() if gene.partial & bit)
             for kind, start, end, score, phase in _lines(gene):
-                columns = sequence, SOURCE, kind, start + 1, end, f"{score:.3f}", gene.sign, phase, attributes
-                yield "\t".join(map(str, columns)) + (code if kind == CODING else "") + "\n"
+                yield gff_line(
+                    sequence, kind, start, end, score, gene.sign, phase, attributes + code * (kind == CODING)
+                )
 
 
-def _lines(gene: GeneModel) -> Iterator[tuple[str, int, int, float, int | str]]:
+def _lines(gene: GeneModel) -> Iterator[tuple[str, int, int, float, str]]:
     yield "transcript", gene.start, gene.end, gene.score, "."
     for exon in gene.exons:
         yield "exon", exon.start, exon.end, exon.score, "."
@@ -33,7 +34,7 @@ def _lines(gene: GeneModel) -> Iterator[tuple[str, int, int, float, int | str]]:
     ranges = {CODING: (0, stop), "start_codon": (0, 0 if gene.partial & OPEN_5 else 3), "stop_codon": (stop, stop + 3)}
     for kind, (first, last) in ranges.items():
         for piece in sorted(_pieces(gene, first, last)):
-            yield kind, piece.start, piece.end, piece.score, piece.phase
+            yield kind, piece.start, piece.end, piece.score, str(piece.phase)
 
 
 def _pieces(gene: GeneModel, first: int, last: int) -> Iterator[Found]:

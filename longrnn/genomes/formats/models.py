@@ -7,7 +7,7 @@ from urllib.parse import quote as escape
 
 from longrnn.files.intervals import Feature
 from longrnn.files.parts import OPEN_3, OPEN_5, Found, OutputInfo, Tagged
-from longrnn.genomes.formats.transcripts import SIGNS, STRANDS
+from longrnn.genomes.formats.transcripts import STRANDS
 from longrnn.genomes.labels import CODING, FEATURES, type_and_strand
 
 
@@ -16,45 +16,21 @@ class GeneModel(NamedTuple):
 
     id: str
     """Its sequence's id and its number, in characters that no format takes for its own."""
+    transcript_id: str
     strand: int
+    sign: str
+    """Its strand, as + or -."""
     partial: int
     exons: list[Found]
     """From left to right, with the stop codon."""
-
-    @property
-    def transcript_id(self) -> str:
-        """The id of its transcript."""
-        return f"{self.id}.t1"
-
-    @property
-    def sign(self) -> str:
-        """Its strand, as + or -."""
-        return SIGNS[self.strand]
-
-    @property
-    def start(self) -> int:
-        """Its left end, counted from 0."""
-        return self.exons[0].start
-
-    @property
-    def end(self) -> int:
-        """The position after its right end."""
-        return self.exons[-1].end
-
-    @property
-    def length(self) -> int:
-        """The number of its coding bases."""
-        return sum(exon.end - exon.start for exon in self.exons)
-
-    @property
-    def phase(self) -> int:
-        """The bases before its first whole codon."""
-        return self.exons[:: self.strand][0].phase
-
-    @property
-    def score(self) -> float:
-        """The mean of its exons' scores, by their lengths."""
-        return sum(exon.score * (exon.end - exon.start) for exon in self.exons) / self.length
+    start: int
+    end: int
+    length: int
+    """The number of its coding bases."""
+    phase: int
+    """The bases before its first whole codon."""
+    score: float
+    """The mean of its exons' scores, by their lengths."""
 
 
 def open_sides(strand: int, partial: int) -> tuple[bool, bool]:
@@ -68,7 +44,15 @@ def gene_models(document: Tagged) -> Iterator[GeneModel]:
     sequence = escape(str(document.id), "|:", errors="backslashreplace")
     for number, spans in itertools.groupby(document.found(), lambda span: span.group):
         exons = list(spans)
-        yield GeneModel(f"{sequence}_g{number}", STRANDS[exons[0].label[-1]], exons[0].partial, exons)
+        id = f"{sequence}_g{number}"
+        first = exons[0]
+        sign = first.label[-1]
+        length = sum(exon.end - exon.start for exon in exons)
+        phase = exons[:: STRANDS[sign]][0].phase
+        score = sum(exon.score * (exon.end - exon.start) for exon in exons) / length
+        yield GeneModel(
+            id, f"{id}.t1", STRANDS[sign], sign, first.partial, exons, first.start, exons[-1].end, length, phase, score
+        )
 
 
 def features_of(info: OutputInfo) -> dict[str, Feature]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from longrnn.files.parts import OPEN_3, OPEN_5, OPEN_ENDS, OutputInfo, Tagged
-from longrnn.genomes.codes import STOP, GeneticCode, as_dna, genetic_code, reverse_complement
+from longrnn.genomes.codes import GeneticCode, genetic_code, on_strand
 from longrnn.genomes.formats.models import GeneModel, gene_models
 
 _WIDTH = 60
@@ -11,7 +11,6 @@ _WIDTH = 60
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     """Write a record for each gene, under the id of its transcript. Its place counts from 1, as in GFF3."""
-    assert info.scheme["genetic_code"] is not None
     code = genetic_code(info.scheme["genetic_code"])
     for document in documents:
         sequence = "_".join(str(document.id).split())
@@ -24,9 +23,8 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
 
 
 def _protein(document: Tagged, gene: GeneModel, code: GeneticCode) -> str:
-    bases = as_dna("".join(document.text(exon.start, exon.end) for exon in gene.exons))
-    bases = (bases if gene.strand > 0 else reverse_complement(bases))[gene.phase :]
-    protein = code.translate(bases)
+    bases = on_strand("".join(document.text(exon.start, exon.end) for exon in gene.exons), gene.strand)[gene.phase :]
+    protein = "".join(code.amino_acids.get(bases[at : at + 3], "X") for at in range(0, len(bases) - 2, 3))
     if not gene.partial & OPEN_5 and bases[:3] in code.starts:
         protein = "M" + protein[1:]
-    return protein if gene.partial & OPEN_3 else protein.removesuffix(STOP)
+    return protein if gene.partial & OPEN_3 else protein.removesuffix("*")

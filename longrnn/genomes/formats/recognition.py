@@ -1,8 +1,8 @@
 """The formats of sequences and their annotations, as a file's first lines show them."""
 
-import logging
 import re
 
+from longrnn.errors import LongRNNError
 from longrnn.files.head import Evidence, Head, Recognition
 from longrnn.genomes.formats import three_line
 
@@ -12,8 +12,6 @@ _GFF = re.compile(r"([^\t]+\t){3}\d+\t\d+\t[^\t]+\t[-+.?]\t[012.](\t.*)?")
 _BED = re.compile(r"(track|browser) .*|[^\s]+\t\d+\t\d+(\t.*)?")
 _HEADER = re.compile(r"\s*+(?:;[^\r\n]*+\s*+)*+>")
 
-log = logging.getLogger(__name__)
-
 
 def recognise(head: Head) -> Recognition | None:
     """Tell FASTA, with or without lines of labels, GenBank, GFF3 and BED."""
@@ -22,9 +20,9 @@ def recognise(head: Head) -> Recognition | None:
         if likeness == "labels":
             return Recognition("three-line", Evidence.OVERRULING)
         if likeness == "doubtful" and (head.named or _FASTA.match(head.text)):
-            log.warning(
-                f"{head.name}: the last line of each record looks like labels, and is read as more of the sequence. If "
-                "it has labels, pass --format three-line."
+            raise LongRNNError(
+                f"{head.name}: the last line of each record may be labels, or more of the sequence. If it is labels, "
+                "pass --format three-line. If not, put each sequence on one line, or pass --format fasta."
             )
     if _FASTA.match(head.text):
         return Recognition("fasta", Evidence.CLEAR)

@@ -3,17 +3,21 @@
 Ordinary FASTA may also have two lines of one length, so what the second line holds has to tell the two apart.
 """
 
+import contextlib
 import itertools
 import operator
 import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
+from longrnn.files.batches import SPAN_BYTES, batched
 from longrnn.files.input_file import File
-from longrnn.files.lines import LIMIT, unix_newlines
+from longrnn.files.lines import LIMIT
 from longrnn.files.long_text import Text, blocks_of, text_of
-from longrnn.files.parts import SPANS_IN_A_PART, End, Part, RawSpans
+from longrnn.files.parts import End, Part, RawSpans
+from longrnn.genomes.formats import fasta
 
 Likeness = Literal["labels", "doubtful", "sequence"]
 
@@ -64,19 +68,23 @@ def likeness(chunks: Iterator[str]) -> Likeness:
 
 def _sample(chunks: Iterator[str]) -> list[list[Text]]:
     """The lines of the first records, without their headers. It ends before a record of very many lines."""
-    records: list[list[Text]] = []
+    records: list[list[Text]] = [[]]
     size = 0
-    for _, text in _lines(chunks):
-        if text[:1] == ">":
-            if len(records) == _SAMPLED_RECORDS or size > _SAMPLED_LETTERS:
+    with contextlib.suppress(LongRNNError):  # if it is FASTA at all, its reader will tell
+        for line in _lines(chunks, ""):
+            if isinstance(line, End):
+                records.append([])
+            else:
+                records[-1].append(line.text)
+                size += len(line.text)
+            lines = len(records[-1])
+            if (
+                len(records) > _SAMPLED_RECORDS
+                or lines > _SAMPLED_LINES
+                or (size > _SAMPLED_LETTERS and lines not in (1, 2))
+            ):
                 break
-            records.append([])
-        elif not records or len(records[-1]) == _SAMPLED_LINES or (size > _SAMPLED_LETTERS and len(records[-1]) > 1):
-            return records[:-1]
-        else:
-            records[-1].append(text)
-            size += len(text)
-    return records
+    return records[:-1]
 
 
 def _halves(lines: list[Text]) -> tuple[str, str] | None:
@@ -99,35 +107,26 @@ def _repeats(letters: str) -> float:
     return sum(map(operator.eq, letters, letters[1:])) / max(1, len(letters) - 1)
 
 
-def read(file: File, *, labelled: bool) -> Iterator[Part]:
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read each record as a document, with each run of one label as a span. One without labels is unlabelled."""
     record: list[_Line] = []
-    for line in _lines(file.text()):
-        if line.text[:1] == ">":
-            if record:
-                yield from _document(record, file.name, labelled)
+    for line in _lines(file.text(), file.name):
+        if isinstance(line, End):
+            yield from _document(record, line, file.name, labelled)
             record = []
-        elif not record:
-            raise LongRNNError(f"{file.name} begins with {quote(line.text)}. FASTA begins with a line like >chr1.")
-        elif len(record) == 3:
+        elif len(record) == 2:
             raise LongRNNError(
                 f"{file.name}, line {line.number}: the record has a fourth line. With labels, FASTA has a header, the "
                 "whole sequence on one line, and its labels on the next. If there are none, pass --format fasta."
             )
-        record.append(line)
-    if not record:
-        raise LongRNNError(f"{file.name} holds no sequence. Remove it, or check --format.")
-    yield from _document(record, file.name, labelled)
+        else:
+            record.append(line)
 
 
-def _document(record: list[_Line], name: str, labelled: bool) -> Iterator[Part]:
-    header, *lines = record
-    place = f"{name}, line {header.number}"
-    if not (words := header.text[1:LIMIT].split(maxsplit=1)):
-        raise LongRNNError(f"{place}: the record has no id. Write one after the >.")
+def _document(lines: list[_Line], end: End, name: str, labelled: bool) -> Iterator[Part]:
     if len(lines) == 2 and len(lines[0].text) != len(lines[1].text):
         raise LongRNNError(
-            f"{name}, line {lines[1].number}: {quote(words[0])} has {len(lines[0].text):,} letters and "
+            f"{name}, line {lines[1].number}: {quote(end.id)} has {len(lines[0].text):,} letters and "
             f"{len(lines[1].text):,} labels. Give each letter one label, which is not a blank. If this line is more of "
             "the sequence, pass --format fasta."
         )
@@ -135,12 +134,9 @@ def _document(record: list[_Line], name: str, labelled: bool) -> Iterator[Part]:
         if odd := _SEQUENCE.sub("", block):
             raise LongRNNError(f"{name}, line {lines[0].number}: a sequence holds {quote(odd[0])}, not a letter.")
         yield block.upper() if labelled else block
-    labelled = labelled and len(lines) == 2
-    if labelled:
-        runs = _runs(lines[1].text)
-        while spans := list(itertools.islice(runs, SPANS_IN_A_PART)):
-            yield RawSpans(place, spans)
-    yield End(place, words[0], labelled)
+    if labelled := labelled and len(lines) == 2:
+        yield from (RawSpans(end.place, spans) for spans in batched(_runs(lines[1].text), lambda span: SPAN_BYTES))
+    yield end._replace(labelled=labelled)
 
 
 def _runs(labels: Text) -> Iterator[tuple[int, int, str]]:
@@ -154,17 +150,16 @@ def _runs(labels: Text) -> Iterator[tuple[int, int, str]]:
         start = end
 
 
-def _lines(chunks: Iterator[str]) -> Iterator[_Line]:
-    """The lines that are neither blank nor comments, of any length, and without the blanks around them."""
+def _lines(chunks: Iterator[str], name: str) -> Iterator[_Line | End]:
+    """Each record's lines that are not blank, of any length and without the blanks around them, and its end."""
 
-    def pieces() -> Iterator[tuple[int, str]]:
-        number = 1
-        for chunk in unix_newlines(chunks):
-            yield from enumerate(chunk.split("\n"), number)
-            number += chunk.count("\n")
+    def pieces() -> Iterator[tuple[int | End, str]]:
+        for body in fasta.bodies(chunks, name):
+            yield from [(body, "")] if isinstance(body, End) else enumerate(body[1].split("\n"), body[0])
 
-    for number, group in itertools.groupby(pieces(), operator.itemgetter(0)):
+    for place, group in itertools.groupby(pieces(), operator.itemgetter(0)):
         text = text_of(piece for _, piece in group)
-        text = text.strip() if isinstance(text, str) else text
-        if len(text) and text[:1] != ";":
-            yield _Line(number, text)
+        if isinstance(place, End):
+            yield place
+        elif text := text.strip() if isinstance(text, str) else text:
+            yield _Line(place, text)
