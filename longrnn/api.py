@@ -10,7 +10,6 @@ from longrnn import fitting
 from longrnn.config import Inference, InferenceDtype, Kernel, Machine
 from longrnn.files.sources import Sources
 from longrnn.processes import hosts
-from longrnn.spelling import verbatim
 from longrnn.storage import remote_model
 from longrnn.storage.config_file import given_settings
 from longrnn.storage.from_torch import Names, convert
@@ -139,4 +138,4 @@ def from_torch(
 
 
 def _given(settings: dict[str, Any], file: StrPath | None) -> dict[str, Any]:
-    return given_settings(settings, None if file is None else verbatim(file))
+    return given_settings(settings, file)

@@ -3,7 +3,7 @@
 import reprlib
 from typing import Self
 
-from longrnn.spelling import spell, verbatim
+from longrnn.spelling import spell
 
 
 class LongRNNError(Exception):
@@ -55,4 +55,4 @@ def quote(value: object) -> str:
     short = _Short()
     short.maxstring = 60
     short.maxother = 60
-    return verbatim(short.repr(value))
+    return short.repr(value)

@@ -23,7 +23,6 @@ from longrnn.processes import hosts
 from longrnn.processes.cluster import Cluster
 from longrnn.report.terminal import showing_progress
 from longrnn.report.writing import write_report
-from longrnn.spelling import verbatim
 from longrnn.storage import corpus_cache, description, model_folder, remote_model, tensorboard
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.corpus_cache import Origin
@@ -66,7 +65,6 @@ class Job:
         self._peak_before = host.peak_bytes()
         asked = Config.of(given)
         asked.own.refuse_unused(given)
-        verbatim(asked.start.vectors or "")
         self._base, self._base_checksum = _load_base(asked.start.init_from)
         self.given = with_task(Clues(given, sample, self._base))
         self.config = resolve(self.given, self._base)

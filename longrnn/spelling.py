@@ -1,53 +1,25 @@
 """How messages name a setting: as `--hidden-size` in a command, and as `hidden_size` in Python.
 
-Every message is written with flags. `spell` turns them into keywords for errors, log records and plans, unless a
-command is running. It leaves alone what is in quotation marks or backticks, and what has passed through `verbatim`.
+Every message is written with flags. Unless a command is running, `spell` turns them into keywords in errors, log
+records and plans, by one rule that leaves alone what is in quotation marks or backticks.
 """
 
-import collections
 import contextlib
 import logging
-import os
 import re
 from collections.abc import Iterator
 
 from longrnn.loggers import package_loggers
 
 _QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|`[^`]*`|\bpip install .*"""
-_WORDS = (
-    "full|portable|native|cuda|jsonl|keep|longest|balanced|cp1252|utf-16-le|"
-    "none|seconds|word|char|upos|utf-16|bytes|code-points"
-)
-"""The values that advice gives to flags. Any other word after a flag is taken for prose."""
-_NAMED = r"(?:(?<=--task )|(?<=--format ))(?!is\b|was\b|and\b|or\b|right\b)[a-z0-9-]+"
-"""A task or a format, of which wings add any number."""
-_END = r"(?=$|[\s)]|[.,:;?](?:\s|$))"
-_FLAG = (
-    r"(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)"
-    rf"(?: (?:(?P<number>\d+(?:,\d{{3}})*(?:\.\d+)?)|(?P<word>\d+[MG]iB|{_WORDS}|{_NAMED})))?{_END}"
-)
-_PLACES = ("out", "valid", "config", "vectors", "init_from", "labels")
-"""What follows one of these is the user's path, even if it looks like a value."""
+_FLAG = r"(?<![^\s(])--(?P<name>[a-z]+(?:-[a-z]+)*)(?=$|[\s)]|[.,:;?](?:\s|$))"
 
-_verbatim = collections.deque[str](maxlen=4096)
 _in_command = False
 
 
 def spell(message: str) -> str:
     """Name the settings in a message as its reader would write them."""
-    if _in_command or "--" not in message:
-        return message
-    kept = sorted({text for text in tuple(_verbatim) if text in message}, key=len, reverse=True)
-    return re.sub("|".join([*map(re.escape, kept), _QUOTED, _FLAG]), _keyword, message)
-
-
-def verbatim(text: str | os.PathLike[str]) -> str:
-    """Give a path or another program's words as a string, in which `spell` will take nothing for a flag."""
-    text = str(os.fspath(text))
-    if "--" in text:
-        names = [part for part in text.split("/") if " " in part]  # a message may give one without its folder
-        _verbatim.extend(each for each in (text, *names) if re.search(_FLAG, each))
-    return text
+    return message if _in_command or "--" not in message else re.sub(f"{_QUOTED}|{_FLAG}", _keyword, message)
 
 
 @contextlib.contextmanager
@@ -66,16 +38,11 @@ def _keyword(match: re.Match[str]) -> str:
     if not match["name"]:
         return match[0]
     name = match["name"].replace("-", "_")
-    rest = match.string[match.end("name") : match.end()]
     if name.startswith("no_"):
-        return f"{name.removeprefix('no_')}=False{rest}"
-    if match["number"] and name not in _PLACES:
-        return f"{name}={match['number'].replace(',', '')}"
-    if match["word"] and name not in _PLACES:
-        return f'{name}="{match["word"]}"'
+        return f"{name.removeprefix('no_')}=False"
     # A keyword such as `out` or `memory` would otherwise be read as a word of the sentence.
-    stands_out = "_" in name or match.string.startswith((" is ", " was "), match.end("name"))
-    return name + rest if stands_out else f"`{name}`{rest}"
+    stands_out = "_" in name or match.string.startswith((" is ", " was "), match.end())
+    return name if stands_out else f"`{name}`"
 
 
 def _spell_record(record: logging.LogRecord) -> bool:

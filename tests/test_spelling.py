@@ -7,7 +7,7 @@ from flax import nnx
 
 import longrnn
 from longrnn import LongRNNError
-from longrnn.errors import DoesNotFitError, quote
+from longrnn.errors import DoesNotFitError
 from longrnn.spelling import spell
 from tests.support import toy_documents
 
@@ -19,9 +19,8 @@ FLAG = r"(?<!\S)--[a-z]"
     [
         ("--hidden-size is 0.", "hidden_size is 0."),
         ("--lr was 0.1; --seed was 0", "lr was 0.1; seed was 0"),
-        ("try --hidden-size 512 or --memory 800MiB.", 'try hidden_size=512 or memory="800MiB".'),
-        ("longer than --max-length 1,024: 3 of 9", "longer than max_length=1024: 3 of 9"),
-        ("a tagger (--task tag), which", 'a tagger (task="tag"), which'),
+        ("try --hidden-size 512 or --memory 800MiB.", "try hidden_size 512 or `memory` 800MiB."),
+        ("a tagger (--task tag), which", "a tagger (`task` tag), which"),
         ("The labels' column isn't there. Is --format right?", "The labels' column isn't there. Is `format` right?"),
         ("Give --no-bidirectional.", "Give bidirectional=False."),
         ("--out 12 is a file. Name another --out.", "`out` 12 is a file. Name another `out`."),
@@ -46,24 +45,6 @@ def test_commands_values_and_paths_stay_as_they_are(message):
     assert spell(message) == message
 
 
-def test_a_value_or_a_path_that_holds_a_flag_is_named_as_it_is(tmp_path):
-    assert spell(f"--seed is {quote(b'a --lr b')}") == "seed is b'a --lr b'"
-    folder = tmp_path / "with --batch-size 8 "
-    (folder / "data").mkdir(parents=True)
-    (empty := folder / "data" / "and --layers 2 .jsonl").touch()
-    calls = [
-        (folder / "absent", lambda path: longrnn.plan(path)),
-        (empty, lambda path: longrnn.plan(path.parent)),
-        (tmp_path / "a --seed 1 ", lambda path: longrnn.plan(toy_documents(3), config=path)),
-        (tmp_path / "b --seed 2 ", lambda path: longrnn.plan(toy_documents(3), vectors=path)),
-        (tmp_path / "c --seed 3 ", longrnn.load),
-        (folder, lambda path: longrnn.train(toy_documents(3), path)),
-    ]
-    for path, call in calls:
-        with pytest.raises(LongRNNError, match=re.escape(str(path))):
-            call(path)
-
-
 @pytest.mark.parametrize(
     ("call", "start"),
     [
@@ -84,11 +65,11 @@ def test_errors_in_python_name_keywords(model, cli, call, start):
 
 def test_a_plans_advice_and_the_log_name_keywords(caplog):
     advice = longrnn.plan(toy_documents(9), memory="1MiB").advice
-    assert re.search(r'memory is 1 MiB.*memory="\d+MiB"', advice) and not re.search(FLAG, advice)
-    logging.getLogger("longrnn.training.loop").warning("Raise --batch-size, not %s.", "--lr")
+    assert re.search(r"memory is 1 MiB.*`memory` \d+MiB", advice) and not re.search(FLAG, advice)
+    logging.getLogger("longrnn.fitting").warning("Raise --batch-size, not %s.", "--lr")
     assert caplog.messages[-1] == "Raise batch_size, not --lr."
 
 
 def test_an_error_pickles():
     error = pickle.loads(pickle.dumps(DoesNotFitError("Try --memory 2GiB.")))
-    assert (type(error), str(error)) == (DoesNotFitError, 'Try memory="2GiB".')
+    assert (type(error), str(error)) == (DoesNotFitError, "Try `memory` 2GiB.")

@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import importlib
 import os
 import signal
 import sys
@@ -15,16 +14,17 @@ from longrnn.errors import LongRNNError, Stopped, quote
 from longrnn.spelling import naming_flags
 
 COMMANDS = {
-    "demo": "Learn to label Python source, with no download.",
-    "train": "Train a model on text, genomes or recordings, or resume a run.",
-    "plan": "Check the data, and the memory and time that training would take.",
-    "tag": "Label documents of any length.",
-    "eval": "Score a model.",
-    "generate": "Sample from a language model.",
-    "translate": "Translate lines with a sequence-to-sequence model.",
-    "export": "Write a tagger as an ONNX graph, for other runtimes.",
-    "report": "Write a run's report.html, or compare several runs.",
+    "demo": ("demo:Demo", "Learn to label Python source, with no download."),
+    "train": ("training:Train", "Train a model on text, genomes or recordings, or resume a run."),
+    "plan": ("training:Plan", "Check the data, and the memory and time that training would take."),
+    "tag": ("using:Tag", "Label documents of any length."),
+    "eval": ("using:Eval", "Score a model."),
+    "generate": ("using:Generate", "Sample from a language model."),
+    "translate": ("using:Translate", "Translate lines with a sequence-to-sequence model."),
+    "export": ("stored:Export", "Write a tagger as an ONNX graph, for other runtimes."),
+    "report": ("stored:Report", "Write a run's report.html, or compare several runs."),
 }
+"""Each command's class within this package, and its summary."""
 _TRAINING = ("demo", "train", "plan")
 
 _USAGE = "\n".join(
@@ -33,7 +33,7 @@ _USAGE = "\n".join(
         "",
         "Recurrent networks on sequences too long for memory.",
         "",
-        *(f"  {name:<11}{summary}" for name, summary in COMMANDS.items()),
+        *(f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items()),
         "",
         "`longrnn COMMAND --help` gives examples and the main flags, and --help-all gives all.",
         "`longrnn --version` gives the version.",
@@ -69,15 +69,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"There is no command {quote(command)}.\n\n{_USAGE}" if command else _USAGE, file=sys.stderr)
         return 2
 
-    from longrnn.report.notes import showing_log
     from longrnn.system import allocator
     from longrnn.system.compile_cache import keep_compiled_programs
 
     allocator.take_over(for_a_pool=command in _TRAINING)
     keep_compiled_programs()
     try:
-        with naming_flags(), showing_log(), _terminating():
-            importlib.import_module(f"longrnn.cli.{command}").main(rest)
+        with naming_flags(), _terminating():
+            _run(command, rest)
             sys.stdout.flush()
     except (LongRNNError, Stopped) as error:
         return _fail(str(error), error.exit_status)
@@ -90,6 +89,25 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(_file_problem(error), 1)
     return 0
+
+
+def _run(name: str, arguments: Sequence[str]) -> None:
+    from importlib.metadata import entry_points
+
+    from longrnn import registry
+    from longrnn.cli.flags import Running, parse
+    from longrnn.report.notes import showing_log
+
+    for entry in entry_points(group="longrnn.wings"):
+        try:
+            registry.register(entry.load())
+        except (ImportError, AttributeError) as error:
+            raise LongRNNError(
+                f"The wing {entry.value} does not load: {error}. Mend or uninstall its package."
+            ) from None
+    command = parse(registry.load(f"longrnn.cli.{COMMANDS[name][0]}"), name, arguments)
+    with showing_log(verbose=isinstance(command, Running) and command.verbose, expected=command.expected):
+        command.run()
 
 
 @contextlib.contextmanager

@@ -4,29 +4,24 @@ import logging
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
 
-import tyro
 from rich.text import Text
 
 import longrnn
-from longrnn.cli.flags import RunningFlags, parse
+from longrnn.cli.flags import Running
 from longrnn.demo.fragments import cut
 from longrnn.demo.stdlib import documents, save, source_files
 from longrnn.errors import LongRNNError
 from longrnn.hardware.gpu_pool import size_pool
-from longrnn.report.notes import as_details
 from longrnn.report.text import console
+from longrnn.settings import Values
 from longrnn.system.remote import is_url, locate
 
 FRAGMENT = 60
-SETTINGS: dict[str, Any] = {"hidden_size": 64, "ngrams": 1, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}
+SETTINGS: Values = {"hidden_size": 64, "ngrams": 1, "dropout": 0.0, "metric": "accuracy", "eval_every": 1000}
 
-_EXPECTED = "still improving|remembers too far"
-"""Messages that come with so short a run, and that ask nothing of the user."""
 _EXCERPT_LINES = 18
 _STYLES = {
     "string": "green",
@@ -38,34 +33,40 @@ _STYLES = {
 }
 
 
-@dataclass(frozen=True)
-class Demo(RunningFlags):
+@dataclass(frozen=True, kw_only=True)
+class Demo(Running):
     """Learn to label this Python's standard library, and compare whole files with fragments on files held out."""
 
-    out: Annotated[str, tyro.conf.arg(metavar="RUN")] = "runs/demo"
+    examples = {
+        "Train for a minute and a half, and see the result": "longrnn demo",
+        "Get data to try the other commands on": "longrnn demo --save-data data",
+    }
+    expected = "still improving|remembers too far"
+
+    out: str = "runs/demo"
     """The run folder, or its URL."""
     minutes: float = 1.5
     """How many minutes to train for."""
-    save_data: Annotated[Path | None, tyro.conf.arg(metavar="FOLDER")] = None
-    """Do not train, but write the corpus there as train.jsonl, valid.jsonl and test.jsonl, to try other commands on."""
+    save_data: Path | None = None
+    """Do not train, but write train.jsonl, valid.jsonl and test.jsonl in this folder, to try other commands on."""
 
-
-def main(arguments: Sequence[str]) -> None:
-    """Run `longrnn demo` with the arguments that follow its name."""
-    flags = parse(Demo, "demo", arguments)
-    files = source_files()
-    locate(flags.out)
-    if flags.save_data and is_url(flags.save_data):
-        raise LongRNNError(f"--save-data {flags.save_data} is a URL, and data is read from disk. Name a local folder.")
-    if not all(files.values()):
-        raise LongRNNError(
-            "This Python has no source of its standard library, which the demo learns from. Use another."
-        )
-    logging.getLogger(__name__).info(f"Labelling {sum(map(len, files.values()))} files of the standard library.")
-    if flags.save_data:
-        _save(files, flags.save_data)
-    else:
-        _show(flags, files)
+    def run(self) -> None:
+        files = source_files()
+        locate(self.out)
+        if self.save_data and is_url(self.save_data):
+            raise LongRNNError(f"--save-data {self.save_data} is a URL, and data is read from disk. Name a folder.")
+        if not all(files.values()):
+            raise LongRNNError(
+                "The demo learns from the standard library's source, which this Python lacks. Use another."
+            )
+        logging.getLogger(__name__).info(f"Labelling {sum(map(len, files.values()))} files of the standard library.")
+        if self.save_data:
+            _save(files, self.save_data)
+            return
+        size_pool(None)
+        train = documents(files["train"])
+        model = longrnn.train(train, self.out, valid=documents(files["valid"]), minutes=self.minutes, **SETTINGS)
+        _compare(model, list(documents(files["test"])), self.out)
 
 
 def _save(files: dict[str, list[Path]], folder: Path) -> None:
@@ -75,15 +76,6 @@ def _save(files: dict[str, list[Path]], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for out, paths in outs.items():
         save(paths, out)
-
-
-def _show(flags: Demo, files: dict[str, list[Path]]) -> None:
-    size_pool(None)
-    train = documents(files["train"])
-    valid = documents(files["valid"])
-    with as_details(_EXPECTED):
-        model = longrnn.train(train, flags.out, valid=valid, minutes=flags.minutes, **SETTINGS)
-        _compare(model, list(documents(files["test"])), flags.out)
 
 
 def _compare(model: "longrnn.Model", held_out: list[longrnn.Document], run: str) -> None:

@@ -1,124 +1,174 @@
-"""Flags from dataclasses. tyro parses them, and the help and the refusal of a value are written here."""
+"""Commands as dataclasses, whose fields tyro parses as flags and lays out as help."""
 
+import abc
+import ast
 import dataclasses
+import functools
+import inspect
 import itertools
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, TypedDict, TypeVar
+import textwrap
+import types
+import typing
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import MISSING, dataclass
+from typing import Annotated, ClassVar, Literal, TypedDict
 
 import tyro
 from tyro.constructors import ConstructorRegistry, PrimitiveConstructorSpec, PrimitiveTypeInfo
 
-from longrnn.cli.fields import Flag, flags_of
-from longrnn.cli.help import help_page
-from longrnn.cli.network import import_network
-from longrnn.config import GROUPS, Group, Machine
+from longrnn import registry
+from longrnn.config import Group
 from longrnn.errors import LongRNNError, quote
-from longrnn.hardware.gpu_pool import size_pool
-from longrnn.report.notes import show_details
-from longrnn.settings import rules_of
-from longrnn.storage.config_file import given_settings
+from longrnn.settings import Values, flag, rules_of, type_of
 
-T = TypeVar("T")
-Training = TypeVar("Training", bound="TrainingFlags")
+Switch = tyro.conf.FlagCreatePairsOff[bool]
+"""A flag that takes no value, and has no opposite."""
+
+_LONGEST_CHOICES = 24
+"""Choices that take more characters than this are listed in the help, and not after the flag's name."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunningFlags:
-    """The flags of every command that runs a model."""
+class Command(abc.ABC):
+    """A command. Its docstring opens its help, and each field is a flag whose help is the field's docstring."""
 
-    verbose: tyro.conf.FlagCreatePairsOff[bool] = False
+    examples: ClassVar[Mapping[str, str]]
+    """Each purpose, with a command line for it. The wings add theirs."""
+    groups: ClassVar[Sequence[type[Group]]] = ()
+    """The groups of settings that it also has flags for."""
+    main_flags: ClassVar[Sequence[str] | None] = None
+    """The flags that `--help` shows beside the required ones, if the others wait for `--help-all`."""
+    expected: ClassVar[str] = ""
+    """A pattern of the warnings that ask nothing of this command's user, and so wait for `--verbose`."""
+
+    given: Mapping[type[Group], Values]
+    """The settings that flags have given. They are unchecked, since a config file's may have to join them first."""
+
+    @abc.abstractmethod
+    def run(self) -> None:
+        """Do the work, and show the result."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Running(Command):
+    """A command that runs a model."""
+
+    verbose: Switch = False
     """Also say how the work is done: the kernel, the windows, and the repair of their seams."""
 
 
-@dataclass(frozen=True)
-class TrainingFlags(RunningFlags):
-    """The flags of `train` and `plan` that are not settings of the run."""
-
-    inputs: Annotated[list[str], tyro.conf.Positional, tyro.conf.arg(metavar="DATA...")]
-    """The training data: files or folders, or - for standard input. Their names and content show their format."""
-    valid: Annotated[list[str] | None, tyro.conf.arg(metavar="DATA...")] = None
-    """Validation data, which chooses the best model. By default a part of the training data is held out."""
-    config: Annotated[Path | None, tyro.conf.arg(metavar="FILE.toml")] = None
-    """A file of settings, such as hidden_size = 256. Flags override it."""
-    network: Annotated[str | None, tyro.conf.arg(metavar="MODULE:NAME")] = None
-    """Your own network in place of the built-in one, such as nets:Net or nets.py:Net. It is imported."""
-
-
-def parse(kind: type[T], command: str, arguments: Sequence[str], groups: Mapping[str, type[Group]] | None = None) -> T:
-    """Fill the dataclass `kind` from a command's arguments, or exit with help or a usage error.
-
-    For each of the dataclasses in `groups`, the result also has a dict of those of its fields that were given. They
-    are unchecked, since the checks must wait until a config file's settings have joined them.
-    """
-    groups = groups or {}
-    settings = {group: settings_of(group, command) for group in groups.values()}
+def parse(kind: type[Command], name: str, arguments: Sequence[str]) -> Command:
+    """Make the command of that `name` from the arguments that follow it, or exit with help or a usage error."""
     named = set(itertools.takewhile(lambda argument: argument != "--", arguments))
+    own = [field for field in dataclasses.fields(kind) if field.name != "given"]
+    inherited = {field.name for field in own} - inspect.get_annotations(kind).keys()
+    own.sort(key=lambda field: 0 if field.default is MISSING else 2 if field.name in inherited else 1)
+    groups = {group: settings for group in kind.groups if (settings := _settings_of(group, name))}
+    description = _description(kind, name)
+    sections = {group.__name__.lower(): (inspect.getdoc(group), settings) for group, settings in groups.items()}
     if named & {"-h", "--help", "--help-all"}:
-        print(help_page(command, kind, settings, everything="--help-all" in named), flush=True)
-        raise SystemExit(0)
+        arguments = ["--help"]
+        if kind.main_flags and "--help-all" not in named:
+            own = [field for field in own if field.default is MISSING or field.name in kind.main_flags]
+            every = {key: value for settings in groups.values() for key, value in settings.items()}
+            main = {key: every[key] for key in kind.main_flags if key in every}
+            sections = {"main": ("Most data needs none of these.", main)}
+            description += f"\n\n`longrnn {name} --help-all` lists further flags."
 
-    own = [flag for flag in flags_of(kind) if flag.name not in groups]
-    fields: list[Any] = [(flag.name, _annotated(flag), _default_of(flag)) for flag in own]
-    fields += [(name, _given_only(name, settings[group])) for name, group in groups.items() if settings[group]]
-    whole: type[T] = dataclasses.make_dataclass(kind.__name__, fields, bases=(kind,), frozen=True, kw_only=True)
-    flags = tyro.cli(whole, prog=f"longrnn {command}", args=arguments, config=(tyro.conf.OmitArgPrefixes,))
-    for flag in own:
-        if flag.is_positional and flag.is_required and getattr(flags, flag.name) == []:
+    fields = [(field.name, _flag_type(kind, field), dataclasses.field(default=field.default)) for field in own]
+    for title, (summary, settings) in sections.items():
+        section = TypedDict(title, settings, total=False)  # type: ignore[misc]
+        fields.append((title, Annotated[section, tyro.conf.arg(help=summary)], dataclasses.field()))
+    flags = dataclasses.make_dataclass("Flags", fields, kw_only=True)
+    config = (tyro.conf.OmitArgPrefixes,)
+    parsed: object = tyro.cli(flags, prog=f"longrnn {name}", description=description, args=arguments, config=config)
+    values = vars(parsed)
+    for field in own:
+        if field.default is MISSING and values[field.name] == []:
             raise LongRNNError(
-                f"{flag.placeholder.rstrip('.')} is missing. Name it before the flags, as `longrnn {command} --help` "
-                "shows."
+                f"{field.name.upper()} is missing. Name it before the flags, as `longrnn {name} --help` shows."
             )
-    if isinstance(flags, RunningFlags) and flags.verbose:
-        show_details()
-    return flags
+    given = {group: values.pop(group.__name__.lower(), {}) for group in kind.groups}
+    return kind(given=given, **values)
 
 
-def parse_with_settings(
-    kind: type[Training], command: str, arguments: Sequence[str]
-) -> tuple[Training, dict[str, Any]]:
-    """Give a command's own flags, and the settings that its flags and its config file give.
-
-    A GPU's pool is sized here too, before the user's network can start JAX.
-    """
-    flags = parse(kind, command, arguments, GROUPS)
-    given = {name: value for group in GROUPS for name, value in getattr(flags, group).items()}
-    settings = given_settings(given, flags.config)
-    size_pool(Machine(memory=settings.get("memory")).memory)
-    if flags.network is not None:
-        settings["network"] = import_network(flags.network)
-    return flags, settings
+def _description(kind: type[Command], name: str) -> str:
+    examples = {**kind.examples, **registry.merged(lambda wing: wing.examples.get(name, {}))}
+    lines = (f"  # {purpose}\n  {line}" for purpose, line in examples.items())
+    return "\n".join([inspect.getdoc(kind) or "", "", "Examples:", *lines])
 
 
-def settings_of(group: type[Group], command: str) -> list[Flag]:
-    """List the settings of a group that a command has flags for."""
-    flags = (flag for kind in group.classes() for flag in flags_of(kind))
-    return [flag for flag in flags if command in ("train", "plan", *rules_of(flag.field).commands)]
+def _settings_of(group: type[Group], command: str) -> dict[str, object]:
+    """Give the type of each flag that a command has for a group of settings, with the wings'."""
+    return {
+        field.name: _flag_type(kind, field)
+        for kind in group.classes()
+        for field in kind.fields()
+        if command in ("train", "plan", *rules_of(field).commands)
+    }
 
 
-def _given_only(name: str, flags: Sequence[Flag]) -> type:
-    return TypedDict(name, {flag.name: _annotated(flag) for flag in flags}, total=False)  # type: ignore[operator]
+def _flag_type(owner: type, field: dataclasses.Field[object]) -> object:
+    """Annotate a field's type with its help, a placeholder such as `N|full`, and a plain refusal of a bad value."""
+    kind = type_of(field)
+    parts = list(_parts_of(kind))
+    words = [part for part in parts if isinstance(part, str)] + ["True", "False"] * (bool in parts)
+    has_many_words = len("|".join(words)) > _LONGEST_CHOICES
+    text = _docstrings(owner).get(field.name, "")
+    choices = rules_of(field).choices
+    meanings = choices() if choices else ()
+    if isinstance(meanings, Mapping) and all(isinstance(each, str) for each in meanings.values()):
+        text += " " + "; ".join(f"{word} {meaning}" for word, meaning in meanings.items()) + "."
+    elif has_many_words:
+        text += f" One of: {', '.join(words)}."
+    # Where the docstring tells the default, the field's own value is only what that falls back on.
+    is_told = field.default in (MISSING, None, "") or field.default is False or "by default" in text.lower()
+    about = tyro.conf.arg(help=text, help_behavior_hint="" if is_told else f"(default: {field.default})")
+    if parts == [bool]:
+        return Annotated[kind, about]
 
-
-def _default_of(flag: Flag) -> Any:
-    return dataclasses.field(default=flag.field.default, default_factory=flag.field.default_factory)
-
-
-def _annotated(flag: Flag) -> Any:
-    """Give a flag's type, with what tyro needs to speak of it as the help does."""
-    about = tyro.conf.arg(help=flag.help, help_behavior_hint="")
-    if flag.is_switch:
-        return Annotated[flag.type, about]
-    usual = ConstructorRegistry.get_primitive_spec(PrimitiveTypeInfo.make(flag.type, set()))
+    numbers = {"N": "a whole number"} if int in parts else {"NUMBER": "a number"} if float in parts else {}
+    is_named = str in parts or has_many_words or not (numbers or words)
+    placeholder = field.name.upper() if is_named else "|".join([*numbers, *words])
+    usual = ConstructorRegistry.get_primitive_spec(PrimitiveTypeInfo.make(kind, set()))
     assert isinstance(usual, PrimitiveConstructorSpec)
 
-    def convert(words: list[str]) -> Any:
+    def convert(given: list[str]) -> object:
         try:
-            return usual.instance_from_str(words)
+            return usual.instance_from_str(given)
         except ValueError:
-            name = flag.placeholder if flag.is_positional else flag.spellings[0]
-            raise LongRNNError(f"{name} is {quote(' '.join(words))}. It must be {flag.expected}.") from None
+            expected = " or ".join([*numbers.values(), *words])
+            raise LongRNNError(f"{flag(field.name)} is {quote(' '.join(given))}. It must be {expected}.") from None
 
-    spec = dataclasses.replace(usual, metavar=flag.placeholder, choices=None, instance_from_str=convert)
-    return Annotated[flag.type, about, spec]
+    metavar = placeholder + "..." * (... in parts)
+    return Annotated[kind, about, dataclasses.replace(usual, metavar=metavar, choices=None, instance_from_str=convert)]
+
+
+def _parts_of(kind: object) -> Iterator[object]:
+    """Yield the plain types and the literal words within a type, and `...` if it has any number of them."""
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
+    if origin is Annotated:
+        yield from _parts_of(arguments[0])
+    elif origin in (typing.Union, types.UnionType, Literal, tuple):
+        yield from itertools.chain.from_iterable(map(_parts_of, arguments))
+    elif origin is list:
+        yield from (*_parts_of(arguments[0]), ...)
+    else:
+        yield kind
+
+
+@functools.cache
+def _docstrings(kind: type) -> dict[str, str]:
+    """Read the docstrings of a dataclass's fields from its source, with those that it inherits."""
+    bases = filter(dataclasses.is_dataclass, kind.__bases__)
+    found = {name: text for base in bases for name, text in _docstrings(base).items()}
+    try:
+        (definition,) = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
+    except (OSError, TypeError):  # it was typed into a notebook or a shell
+        return found
+    for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(text))):
+                found[name] = " ".join(text.split())
+    return found

@@ -18,10 +18,8 @@ if TYPE_CHECKING:
     from flax import nnx
 
 
-def import_network(given: str | None) -> "Callable[..., nnx.Module] | None":
+def import_network(given: str) -> "Callable[..., nnx.Module]":
     """Import the class or function that `module:Net` or `file.py:Net` names. The working folder is searched first."""
-    if given is None:
-        return None
     place, _, name = given.rpartition(":")
     is_file = place.endswith(".py")
     if not (_is_dotted(name) and (is_file or _is_dotted(place))):

@@ -6,18 +6,16 @@ from pathlib import Path
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.charsets import STDIN
-from longrnn.spelling import verbatim
 from longrnn.system.files import RUN_FILE
 
 
 def list_files(source: str | os.PathLike[str]) -> list[Path]:
     """List a source's files: itself, or a folder's in sorted order, without hidden ones and run folders."""
     path = Path(source)
-    verbatim(path)
     if path == STDIN:
         return [path]
     if not os.path.exists(source):  # noqa: PTH110, as Path.exists raises on a text that was given for a path
-        name = verbatim(source)
+        name = os.fspath(source)
         hint = "Check the path." if name.split() == [name] else "Check the path, or wrap a text in longrnn.Document."
         raise LongRNNError(f"{name if len(name) < 1000 and name.isprintable() else quote(name)}: no such file. {hint}")
     if not path.is_dir():
@@ -36,7 +34,6 @@ def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
     except OSError as error:
         raise LongRNNError(f"{folder} cannot be read: {error.strerror}.") from None
     for entry in entries:
-        verbatim(entry)
         yield from _walk(entry, (*parents, real)) if entry.is_dir() else [entry]
 
 

@@ -1,42 +1,43 @@
-"""What longrnn's HTML pages share. They are single files that load nothing, and users' text in them stays text."""
+"""The templates of longrnn's pages, which are single files that load nothing. Users' text in them stays text."""
 
-import html
-from collections.abc import Sequence
+import functools
+import math
+
+import jinja2
+from markupsafe import Markup
+
+DOUBTFUL = 0.8
+"""A page marks what scores below this."""
 
 _PICTURES = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n\r"} | {0x7F: 0x2421}
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1d2430; background: #fff; max-width: 1080px; margin: 0 auto;
-  padding: 0 24px 48px }
-h1 { font-size: 22px; overflow-wrap: anywhere } h2 { font-size: 16px; margin: 28px 0 8px; overflow-wrap: anywhere }
-.note { color: #5d6878 } .legend span { padding: 1px 7px; border-radius: 3px; unicode-bidi: isolate }
-.legend { display: flex; flex-wrap: wrap; gap: 4px 6px; max-height: 7em; overflow: auto }
-[class^=l-] { background: hsl(var(--hue) 75% 72% / var(--sure, .75)) }
-"""
 
 
-def escape(text: object) -> str:
-    """Escape text for HTML, with a picture for each control character."""
-    return html.escape(str(text).translate(_PICTURES))
-
-
-def opening(title: str, labels: Sequence[str], style: str, *, scripts: bool = False) -> str:
-    """Begin a page, on which the class `l-N` has the colour of label N.
-
-    Hues go round by the golden angle, so that neighbours differ.
-    """
-    hues = "".join(f".l-{index} {{ --hue: {(205 + index * 137.5) % 360:.0f} }}\n" for index in range(len(labels)))
-    policy = "default-src 'none'; style-src 'unsafe-inline'"
-    if scripts:
-        policy += "; script-src 'unsafe-inline'"
-    return (
-        f'<!DOCTYPE html>\n<html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>\n'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
-        f'<meta name="viewport" content="width=device-width, initial-scale=1">\n<style>{_STYLE}{hues}{style}</style>\n'
+@functools.cache
+def templates(package: str) -> jinja2.Environment:
+    """Give the files in a package's folder `templates`. They can use those here, such as `base.html`."""
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([jinja2.PackageLoader(package), jinja2.PackageLoader("longrnn.files")]),
+        autoescape=True,
+        finalize=_finalize,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    environment.filters["commas"] = "{:,}".format
+    environment.globals["DOUBTFUL"] = DOUBTFUL
+    return environment
 
 
-def legend(labels: Sequence[str], hidden: str | None = None) -> str:
-    """Show each label in its colour, but for one that is `hidden`."""
-    shown = ((index, label) for index, label in enumerate(labels) if label != hidden)
-    entries = (f'<span class="l-{index}">{escape(label)}</span>' for index, label in shown)
-    return f'<div class="legend">{"".join(entries)}</div>'
+def round_step(least: float) -> float:
+    """Give the smallest step for an axis, of 1, 2 or 5 times a power of ten, that is not below `least`."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+
+
+def visible(text: str) -> str:
+    """Put a picture in place of each control character."""
+    return text if text.isprintable() else text.translate(_PICTURES)
+
+
+def _finalize(value: object) -> object:
+    return visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -21,7 +21,6 @@ import jax
 import jaxlib
 
 from longrnn.kernels.backend import UnavailableError
-from longrnn.spelling import verbatim
 from longrnn.system.files import checksum, is_trusted, user_cache
 from longrnn.system.stages import stage
 
@@ -137,6 +136,4 @@ def _compile(command: list[str], target: Path) -> None:
         raise UnavailableError(f"{name} did not finish in {_MOST_SECONDS} s") from None
     if result.returncode or not target.exists():
         errors = [line for line in result.stderr.splitlines() if "error" in line or "fatal" in line]
-        raise UnavailableError(
-            f"{name} failed: {verbatim(errors[0]) if errors else f'exit status {result.returncode}'}"
-        )
+        raise UnavailableError(f"{name} failed: {errors[0] if errors else f'exit status {result.returncode}'}")

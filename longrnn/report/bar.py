@@ -32,7 +32,10 @@ def bar(out: Console) -> Iterator[Watcher]:
 
 
 @contextlib.contextmanager
-def showing_stages() -> Iterator[None]:
-    """Show the stages of the work within as a progress bar."""
+def showing_stages(*, beside_results: bool = False) -> Iterator[None]:
+    """Show the stages of the work within as a progress bar, unless results that reach the terminal would garble it."""
+    if beside_results:
+        yield
+        return
     with bar(console(stderr=True)) as show, watching(show):
         yield

@@ -1,8 +1,7 @@
 """The package's notes and warnings on standard error.
 
 They are shown by a filter, so the host program's handlers stay in place and get just the records that they would have.
-Details of how the work is done wait for `--verbose`. Warnings about a run's data wait for its plan, so that one which
-both the training and the validation data give is shown once.
+Details of how the work is done wait for `--verbose`.
 """
 
 import contextlib
@@ -13,12 +12,11 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 
-from longrnn.data.warnings import merged, part_of
+from longrnn.data.warnings import TRAINING, VALIDATION
 from longrnn.loggers import handlers_of, package_loggers
 from longrnn.report.text import printable
 
 _MOST_ALIKE = 3
-_MOST_WAITING = 100
 _DETAILED_LOGGERS = ("longrnn.kernels.", "longrnn.stitch.")
 """The notes of these are details. Their warnings are not."""
 _DETAILED_MESSAGES = "^(Seams|Kernel:) "
@@ -35,16 +33,17 @@ class _Notes(logging.Filter):
         self._lowered = False
         self._seen = Counter[str]()
         self._streams: tuple[object, ...] = ()
-        self._waiting: list[str] = []
         self.verbose = False
-        self.detailed_messages = _DETAILED_MESSAGES
+        self._details = _DETAILED_MESSAGES
 
-    def begin(self) -> None:
+    def begin(self, verbose: bool, expected: str) -> None:
         """Start showing records. Notes are let through too, unless the host has given `longrnn` a level."""
         with self._lock:
             self._users += 1
             if self._users > 1:
                 return
+            self.verbose = verbose
+            self._details = f"{_DETAILED_MESSAGES}|{expected}" if expected else _DETAILED_MESSAGES
             self._seen.clear()
             self._streams = (sys.stderr, sys.stdout, sys.__stderr__, sys.__stdout__)  # before a bar stands in for them
             self._lowered = not self._package.level and logging.root.level > logging.INFO
@@ -75,16 +74,9 @@ class _Notes(logging.Filter):
             self._show(record)
         return bool(handlers)
 
-    def take_waiting(self) -> list[str]:
-        """Give the warnings about data that have not been shown, and forget them."""
-        with self._lock:
-            waiting = self._waiting
-            self._waiting = []
-        return waiting
-
     def _is_hidden(self, record: logging.LogRecord) -> bool:
         by_logger = record.levelno < logging.WARNING and record.name.startswith(_DETAILED_LOGGERS)
-        return not self.verbose and bool(by_logger or re.search(self.detailed_messages, record.getMessage()))
+        return not self.verbose and bool(by_logger or re.search(self._details, record.getMessage()))
 
     def _host_wants(self, record: logging.LogRecord) -> bool:
         if not self._lowered or self._package.level != logging.INFO:
@@ -103,57 +95,30 @@ class _Notes(logging.Filter):
     def _show(self, record: logging.LogRecord) -> None:
         """Print a record, unless too many have differed from it only in the file name that they begin with."""
         message = record.getMessage()
-        part = part_of(record)
-        kind = (part or "") + message.removeprefix(part or "").partition(" ")[2]
+        kind = message.removeprefix(TRAINING).removeprefix(VALIDATION).partition(" ")[2]
         self._seen[kind] += 1
         if self._seen[kind] == _MOST_ALIKE:
             message += " Further messages like this one are not shown."
-        if self._seen[kind] > _MOST_ALIKE:
-            return
-        if part is None:
+        if self._seen[kind] <= _MOST_ALIKE:
             print(printable(f"Warning: {message}" if record.levelno >= logging.WARNING else message), file=sys.stderr)
-            return
-        self._waiting.append(message)
-        if len(self._waiting) >= _MOST_WAITING:
-            show_data_warnings()
 
 
 _NOTES = _Notes()
 
 
 @contextlib.contextmanager
-def showing_log() -> Iterator[None]:
-    """Show the package's notes and warnings on standard error, once each. Calls may nest, or overlap in threads."""
-    _NOTES.begin()
+def showing_log(*, verbose: bool = False, expected: str = "") -> Iterator[None]:
+    """Show the package's notes and warnings on standard error. Calls may nest, and the outermost one's options count.
+
+    `verbose` shows the details too, among which are the messages that the regular expression `expected` finds.
+    """
+    _NOTES.begin(verbose, expected)
     try:
         yield
     finally:
         _NOTES.end()
-        show_data_warnings()
-
-
-def show_data_warnings() -> None:
-    """Show the warnings about a run's data that have waited for those about its other part."""
-    for warning in merged(_NOTES.take_waiting()):
-        print(printable(f"Warning: {warning}"), file=sys.stderr)
-
-
-def show_details() -> None:
-    """Show details too, until the outermost `showing_log` ends."""
-    _NOTES.verbose = True
 
 
 def shows_details() -> bool:
     """Say whether details are being shown."""
     return _NOTES.verbose
-
-
-@contextlib.contextmanager
-def as_details(pattern: str) -> Iterator[None]:
-    """Take the messages in which a regular expression is found for details, even if they are warnings."""
-    before = _NOTES.detailed_messages
-    _NOTES.detailed_messages = f"{before}|{pattern}"
-    try:
-        yield
-    finally:
-        _NOTES.detailed_messages = before

@@ -1,35 +1,45 @@
 """The page of one run: its scores, curves, mistakes, plan and settings."""
 
+from markupsafe import Markup
+
+from longrnn import registry
+from longrnn.files.markup import templates
 from longrnn.own_code import OWN_METRIC
 from longrnn.report.chart import Chart, chart
-from longrnn.report.layout import Cell, Table, render
-from longrnn.report.mistakes import mistakes_in
+from longrnn.report.plan import label_table, summary
 from longrnn.report.record import RunRecord
-from longrnn.report.tables import idle_scores, score_forms, summary
+from longrnn.report.scores import baseline, formatted, label_tables, shown_scores
 from longrnn.report.text import duration, setting_text
 from longrnn.system.units import format_size
-from longrnn.training.progress import Plan
+
+_MOST_LABELS = 200
 
 
 def run_page(name: str, run: RunRecord) -> str:
     """Write the HTML of one run's report."""
     plan = run.plan
     details = run.kept.get("details", {})
-    by_row = bool(plan.features and details.get("by_row"))
-    shown = {key: form for key, form in score_forms(run.kept).items() if key not in idle_scores(plan)}
-    scores = ((title, run.kept.get(key), spec) for key, (title, spec) in shown.items())
-    settings = [(key, setting_text(value)) for key, value in plan.settings.items() if value is not None]
-    return render(
-        "run.html",
+    mistakes = {}
+    if "labels" in details:
+        mistakes = {
+            "tables": label_tables(details, by_row=bool(plan.features and details.get("by_row")), most=_MOST_LABELS),
+            "baseline": baseline(details),
+            "pictures": [Markup(registry.load(wing.pictures)(details)) for wing in registry.wings() if wing.pictures],
+        }
+    page = templates(__package__).get_template("run.html")
+    return page.render(
         name=name,
         state=_state(run),
-        scores=[(title, format(value, spec)) for title, value, spec in scores if value is not None],
-        charts=_curves(run, shown),
+        scores=formatted(run.kept, plan),
+        charts=_curves(run),
         labels=list(details.get("labels", ())),
-        mistakes=mistakes_in(details, by_row=by_row) if "labels" in details else None,
-        memory=_memory(plan),
+        most_labels=_MOST_LABELS,
+        details=details,
+        mistakes=mistakes,
         summary=summary(plan, details=True),
-        settings=Table(["setting", "value"], settings),
+        events=label_table(plan, _MOST_LABELS),
+        memory=[(part, format_size(size), size) for part, size in plan.breakdown.items()],
+        settings=[(key, setting_text(value)) for key, value in plan.settings.items() if value is not None],
     )
 
 
@@ -43,21 +53,12 @@ def _state(run: RunRecord) -> str:
     return state
 
 
-def _curves(run: RunRecord, shown: dict[str, tuple[str, str]]) -> list[Chart | None]:
-    shares = {
-        title.removesuffix(" by position"): run.curve(f"valid_{key}")
-        for key, (title, spec) in shown.items()
-        if spec.endswith("%")
-    }
+def _curves(run: RunRecord) -> list[Chart | None]:
+    forms = shown_scores(run.kept, run.plan).items()
+    shares = {form.title: run.curve(f"valid_{name}") for name, form in forms if form.spec.endswith("%")}
     return [
         chart("Loss", {"training": run.curve("loss"), "validation": run.curve("valid_loss")}, ".3g", log=True),
-        chart("Validation", {title: points for title, points in shares.items() if points}, ".1%"),
+        chart("Validation", shares, ".1%"),
         chart("Own metric", {"": run.curve(f"valid_{OWN_METRIC}")}, ".4g"),
         chart("Positions a second", {"": run.curve("positions_per_second")}, ",.0f"),
     ]
-
-
-def _memory(plan: Plan) -> Table:
-    largest = max(plan.breakdown.values())
-    parts: list[list[Cell]] = [[part, format_size(size), size / largest] for part, size in plan.breakdown.items()]
-    return Table(["part", "size", ""], [*parts, ["peak", format_size(plan.peak_bytes), 0.0]])

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from longrnn.own_code import Row, Scores
 from longrnn.storage.run_folder import RunFolder
@@ -17,7 +17,7 @@ class RunRecord:
     rows: list[Row]
     kept: Scores
     """The step and the validation scores of the run's model, or nothing if there is none yet."""
-    sources: dict[str, Any]
+    sources: dict[str, dict[str, str] | None]
     """All that the run is made from but its settings, such as the digest of its data."""
 
     @classmethod

@@ -9,24 +9,16 @@ from rich.console import Console
 
 from longrnn.own_code import OWN_METRIC, Row, Scores
 from longrnn.report.bar import bar
-from longrnn.report.notes import show_data_warnings, showing_log
-from longrnn.report.tables import idle_scores, score_forms, show_summary
+from longrnn.report.notes import showing_log
+from longrnn.report.plan import show_summary
+from longrnn.report.scores import shown_scores
 from longrnn.report.text import console, duration, printable
 from longrnn.system.stages import Watcher, watching
 from longrnn.training.progress import Listener, Plan
+from longrnn.wing import Metric
 
 _NARROWEST_COLUMN = 7
-_COLUMNS = {
-    "step": ("step", ","),
-    "epoch": ("epoch", ","),
-    "loss": ("train loss", ".4f"),
-    "valid_loss": ("val loss", ".4f"),
-    "valid_accuracy": ("accuracy", ".2%"),
-    "valid_f1": ("span F1", ".2%"),
-    "valid_macro_f1": ("macro F1", ".2%"),
-    "valid_position_macro_f1": ("row macro F1", ".2%"),
-}
-"""The first columns, and those whose titles are shorter than in a report."""
+_SHORT_TITLES = {"loss": "val loss", "accuracy": "accuracy", "position_macro_f1": "row macro F1"}
 _LEFT_OUT = ("documents", "positions", "unknown_positions", "bits_per_position", "mae")
 
 
@@ -54,41 +46,40 @@ class _Terminal(Listener):
         self._show(f"step {step:,}", share_done)
 
     def evaluated(self, row: Row, is_best: bool) -> None:
-        columns = {key: column for key, column in self._columns().items() if key in row}
-        titles = [title.rjust(_NARROWEST_COLUMN) for title, _ in columns.values()]
+        scores = {key.removeprefix("valid_"): value for key, value in row.items() if key.startswith("valid_")}
+        columns = {"step": Metric("step", ","), "epoch": Metric("epoch", ","), "loss": Metric("train loss", ".4f")}
+        columns |= {f"valid_{name}": form for name, form in self._forms(scores).items()}
+        columns["positions_per_second"] = Metric("positions/s", ",.0f")
+        cells = {
+            form.title.rjust(_NARROWEST_COLUMN): format(math.nan if row[key] is None else row[key], form.spec)
+            for key, form in columns.items()
+            if key in row
+        }
         if not self._headed:
-            self._console.print("  ".join(titles), style="bold", soft_wrap=True)
+            self._console.print("  ".join(cells), style="bold", soft_wrap=True)
             self._headed = True
-        values = (format(math.nan if row[key] is None else row[key], spec) for key, (_, spec) in columns.items())
-        cells = "  ".join(value.rjust(len(title)) for value, title in zip(values, titles, strict=True))
-        self._console.print(cells + ("  best" if is_best else ""), soft_wrap=True)
+        line = "  ".join(value.rjust(len(title)) for title, value in cells.items())
+        self._console.print(line + ("  best" if is_best else ""), soft_wrap=True)
 
     def finished(self, reason: str, kept: Scores) -> None:
         assert self._plan
-        columns = ((key.removeprefix("valid_"), *column) for key, column in self._columns().items() if "valid_" in key)
-        scores = ", ".join(f"{title} {kept[key]:{spec}}" for key, title, spec in columns if kept.get(key) is not None)
+        forms = {name: form for name, form in self._forms(kept).items() if kept[name] is not None}
+        scores = ", ".join(f"{form.title} {kept[name]:{form.spec}}" for name, form in forms.items())
         metric = OWN_METRIC if OWN_METRIC in kept else self._plan.settings["metric"]
-        title, _ = _all_columns().get(f"valid_{metric}", (metric, ""))
-        why = f", the best by {title} ({scores})" if scores else ""
+        why = f", the best by {forms.get(metric, Metric(metric)).title} ({scores})" if scores else ""
         message = f"Finished after {printable(reason)}. Kept the model of step {kept['step']:,}{why}."
         self._console.print(message, soft_wrap=True)
 
-    def _columns(self) -> dict[str, tuple[str, str]]:
-        assert self._plan
-        idle = {f"valid_{name}" for name in idle_scores(self._plan)}
-        return {key: column for key, column in _all_columns().items() if key not in idle}
-
-
-def _all_columns() -> dict[str, tuple[str, str]]:
-    scores = {f"valid_{name}": form for name, form in score_forms({}).items() if name not in _LEFT_OUT}
-    return _COLUMNS | scores | _COLUMNS | {"positions_per_second": ("positions/s", ",.0f")}
+    def _forms(self, scores: Scores) -> dict[str, Metric]:
+        """Choose the validation scores that get a column."""
+        forms = ((name, form) for name, form in shown_scores(scores, self._plan).items() if name not in _LEFT_OUT)
+        return {name: form._replace(title=_SHORT_TITLES.get(name, form.title)) for name, form in forms}
 
 
 class _Quiet(Listener):
     """Shows nothing, and logs the plan's warnings."""
 
     def planned(self, plan: Plan, compile_seconds: float) -> None:
-        show_data_warnings()
         for warning in plan.warnings:
             logging.getLogger(__name__).warning(warning)
 

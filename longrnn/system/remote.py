@@ -18,7 +18,6 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Self, TypeVar
 
 from longrnn.errors import LongRNNError, RunError, quote
-from longrnn.spelling import verbatim
 from longrnn.system.files import scratch_folder
 
 if TYPE_CHECKING:
@@ -46,14 +45,13 @@ def is_url(place: str | os.PathLike[str]) -> bool:
 def locate(place: str | os.PathLike[str]) -> "Path | Remote":
     """Tell a local path from a URL, and refuse a URL that nothing installed can open."""
     if not (match := _URL.fullmatch(os.fspath(place))):
-        verbatim(Path(place))
         return Path(place)
     chain, scheme, rest = match.groups()
     scheme = scheme.lower()
     if scheme in ("file", "local") and not chain:
         return locate("/" + rest.removeprefix("localhost/").lstrip("/"))
     url = f"{chain}{scheme}://{rest.rstrip('/')}"
-    shown = verbatim(re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url))  # without a password
+    shown = re.sub(r"(://[^/:@]*):[^/@]*@", r"\1@", url)  # without a password
     if not rest.strip("/") and "::" not in url:
         raise LongRNNError(f"{shown} names no bucket. Write it like {scheme}://bucket/run.")
     if "cache::" in chain:
@@ -66,7 +64,7 @@ def locate(place: str | os.PathLike[str]) -> "Path | Remote":
             return Remote(shown, *fsspec.core.url_to_fs(url))
         except (ValueError, ImportError) as error:  # fsspec names the unknown scheme, or the package to install
             raise LongRNNError(
-                f"{shown} cannot be opened. {verbatim(str(error).rstrip('.'))}. For a local folder of that name, give "
+                f"{shown} cannot be opened. {str(error).rstrip('.')}. For a local folder of that name, give "
                 "its full path."
             ) from None
 
@@ -261,7 +259,7 @@ def _reaching(url: str, verb: str) -> Iterator[None]:
     except (LongRNNError, MemoryError):
         raise
     except Exception as error:  # each store's client has errors of its own
-        reason = verbatim(" ".join(str(error).split())[:200].rstrip(".")) or type(error).__name__
+        reason = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
         raise RunError(
             f"{url} could not be {verb}: {reason}. Check the bucket's name, the credentials and the network, "
             "and run the same command again."

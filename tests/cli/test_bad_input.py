@@ -62,7 +62,7 @@ def test_bad_data_gets_one_message_and_leaves_nothing(cli, tmp_path, content, pa
         ("--lr nan", "finite"),
         ("--bptt some", "--bptt is 'some'. It must be a whole number or full."),
         ("--steps 1.5", "--steps is '1.5'. It must be a whole number."),
-        ("--unit line", "--unit is 'line'. It must be char, byte or word."),
+        ("--unit line", "--unit is 'line'. It must be char or byte or word."),
         ("--header yes", "--header is 'yes'. It must be True or False."),
         ("--bptt 8 --batch-tokens 100", "--bptt full"),
         ("--bptt full --piece-length 9", "cuts no document"),
@@ -105,7 +105,7 @@ def test_a_config_file_that_nests_too_deeply_is_refused(cli, tmp_path, opening, 
 
 
 def test_data_that_is_missing_or_that_a_flag_has_taken_is_asked_for(cli):
-    assert_refused(cli("plan", "--valid", "a.jsonl", "b.jsonl"), "DATA is missing", "before the flags")
+    assert_refused(cli("plan", "--valid", "a.jsonl", "b.jsonl"), "INPUT is missing", "before the flags")
     assert_refused(cli("eval", "run"), "INPUT is missing")
 
 

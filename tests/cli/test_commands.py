@@ -3,25 +3,30 @@ import gzip
 import json
 import os
 import re
-import tomllib
+import sys
 
 import pytest
 
 from longrnn import Span
-from longrnn.cli import demo
+from longrnn.cli import COMMANDS, demo
 from longrnn.demo import stdlib
 from longrnn.demo.fragments import cut
 from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
 
 
-@pytest.mark.parametrize(
-    "arguments", [["--help"], ["train", "--help"], ["tag", "--help"], ["train", "a", "--out", "b", "--layers", "0"]]
-)
-def test_help_and_config_errors_do_not_import_jax(arguments):
-    result = run_python("-X", "importtime", "-m", "longrnn", *arguments)
-    imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
-    assert result.returncode == (0 if "--help" in arguments else 2)
-    assert "longrnn.cli" in imported and "jax" not in imported
+def test_help_and_mistakes_in_flags_do_not_import_jax():
+    lines = ["--help", *(f"{name} --help" for name in COMMANDS), "train a --out b --layers 0", "tag a b --window 0"]
+    code = """
+import contextlib, sys
+from longrnn.cli import main
+for line in sys.argv[1:]:
+    with contextlib.suppress(SystemExit):
+        main(line.split())
+sys.exit("jax" in sys.modules)
+"""
+    result = run_python("-c", code, *lines)
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("usage:") == 1 + len(COMMANDS) and result.stderr.count("is 0. It must be") == 2
 
 
 @pytest.mark.slow
@@ -40,17 +45,13 @@ def test_a_second_call_compiles_nothing_and_a_damaged_cache_does_no_harm(trained
 def test_flags_override_the_file_which_overrides_the_defaults(cli, tmp_path):
     (tmp_path / "c.toml").write_text("hidden-size = 7\nlayers = 2\nsteps = 2\nbptt = 8\nbidirectional = true\n")
     data = write_jsonl(tmp_path / "a.jsonl", toy_documents(9))
-    result = cli(
-        "train", data, "--out", tmp_path / "run", "--config", tmp_path / "c.toml", "--layers=1", "--no-bidirectional"
-    )
-    assert (result.status, result.out) == (0, "")
-    assert result.err.endswith(f"The model is in {tmp_path}/run/model, and its report is {tmp_path}/run/report.html.\n")
-    resolved = tomllib.loads((tmp_path / "run" / "config.toml").read_text())
+    given = "--config", tmp_path / "c.toml", "--layers=1", "--no-bidirectional"
+    resolved = json.loads(cli("plan", data, *given, "--memory", "1MiB", "--json").out)["settings"]
     names = "hidden_size", "layers", "bidirectional", "batch_size", "piece_length"
     assert [resolved[name] for name in names] == [7, 1, False, 16, 32]
 
 
-def test_offsets_count_the_code_points_of_the_text_as_given(cli, tmp_path):
+def test_offsets_count_the_code_points_of_the_text_as_given(cli, tmp_path, monkeypatch):
     """Through training, a file with a byte-order mark, standard input, and back through eval."""
     text = "  \U0001f4f7 12 e\u0301\r\n345 \u0130\r\n 6\u2028"
     spans = [{"start": text.index(n), "end": text.index(n) + len(n), "label": "[b]N"} for n in ("12", "345", "6")]
@@ -58,14 +59,15 @@ def test_offsets_count_the_code_points_of_the_text_as_given(cli, tmp_path):
         (json.dumps({"text": text, "spans": spans}, ensure_ascii=False) + "\r\n") * 20, "utf-8-sig"
     )
     (tmp_path / "a.txt").write_bytes(text.encode("utf-8-sig"))
-    assert (
-        cli("train", tmp_path / "a.jsonl", "--out", tmp_path / "run", *flags(TINY), "--steps", 100, "--lr", 0.03).status
-        == 0
-    )
-    with (tmp_path / "a.txt").open("rb") as stdin:
-        piped = run_python("-m", "longrnn", "tag", tmp_path / "run", "-", stdin=stdin, encoding="utf-8")
+    result = cli("train", tmp_path / "a.jsonl", "--out", tmp_path / "run", *flags(TINY), "--steps", 100, "--lr", 0.03)
+    assert (result.status, result.out) == (0, "")
+    assert result.err.endswith(f"The model is in {tmp_path}/run/model, and its report is {tmp_path}/run/report.html.\n")
+    assert re.search(r"\[b\]N +54 +2\d\.\d% +6 ", result.err)
+    with (tmp_path / "a.txt").open() as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        piped = cli("tag", tmp_path / "run", "-")
     assert cli("tag", tmp_path / "run", tmp_path / "a.txt", "--out", tmp_path / "out.jsonl.gz").status == 0
-    for output in (piped.stdout, gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).decode()):
+    for output in (piped.out, gzip.decompress((tmp_path / "out.jsonl.gz").read_bytes()).decode()):
         (record,) = map(json.loads, output.splitlines())
         assert record["text"] == text
         assert [text[span["start"] : span["end"]] for span in record["spans"]] == ["12", "345", "6"]

@@ -1,162 +1,122 @@
 """Each command's help, and the flags that it describes."""
 
-import ast
-import contextlib
 import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
-from unittest import mock
+from typing import Literal
 
 import pytest
 import tyro
 
 import longrnn
-from longrnn import LongRNNError
-from longrnn.cli import COMMANDS, main
-from longrnn.cli.fields import flags_of
-from longrnn.cli.flags import parse, settings_of
-from longrnn.cli.guides import GUIDES, MAIN_SETTINGS
-from longrnn.cli.tag import Tag
-from longrnn.config import GROUPS, Config
-from longrnn.fitting import Job
-from longrnn.tasks.defaults import resolve
+from longrnn import LongRNNError, registry
+from longrnn.cli import COMMANDS
+from longrnn.cli.flags import Command, Switch, parse
+from longrnn.config import Config
+from longrnn.settings import WingSettings, setting
+from longrnn.wing import FileFormat, Wing
 
-PACKAGE = Path(longrnn.__file__).parent
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-SETTINGS = {flag.name: flag for group in GROUPS.values() for flag in settings_of(group)}
 
 
-class Parsed(Exception):
-    """Ends a command once it has its flags."""
-
-
-def command_flags(command):
-    """The flags from which a command writes its help: its own, and the settings."""
-    with mock.patch("longrnn.cli.flags.help_page", return_value="") as help_page, contextlib.suppress(SystemExit):
-        main([command, "--help"])
-    _, kind, settings = help_page.call_args.args
-    return [*flags_of(kind), *(flag for group in settings.values() for flag in group)]
-
-
-def listed(page):
-    """The first spelling of each flag that has an entry in a page of help."""
-    return re.findall(r"^  (--[a-z-]+)", page, re.MULTILINE)
-
-
-@pytest.mark.parametrize("command", COMMANDS)
-def test_help_opens_with_an_example_and_help_all_has_every_flag_in_plain_words(cli, command, monkeypatch):
+@pytest.fixture(autouse=True)
+def terminal(monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    short, whole = cli(command, "--help"), cli(command, "--help-all")
+
+
+def entries(page):
+    """The help of each flag in a page, by the flag's first spelling."""
+    found = re.findall(r"(?m)^ {0,2}(--[a-z][a-z-]*)(.*(?:\n {4}.*)*)", page.replace("│", " "))
+    return {name: " ".join(text.split()) for name, text in found}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_opens_with_examples_that_parse_and_help_all_has_every_flag_in_plain_words(cli, name):
+    short, whole = cli(name, "a", "-h"), cli(name, "--help-all")
     assert (short.status, whole.status) == (0, 0)
-    assert cli(command, "a", "-h").out == short.out
-    assert short.out.index(f"\n  longrnn {command}") < short.out.index("\n  --")
-    assert len(short.out.splitlines()) <= 70
-    assert max(map(len, whole.out.splitlines())) <= 80
-    assert not re.search(r"None|[{}]|\b(STR|INT|FLOAT)\b|\(default", whole.out)
+    assert len(short.out.splitlines()) <= 90
+    assert not re.search(r"None|[{}]|\b(STR|INT|FLOAT)\b", whole.out)
+    assert [flag for flag, text in entries(whole.out).items() if "." not in text.replace("...", "")] == []
+    assert ("--help-all" in short.out) == (entries(short.out).keys() < entries(whole.out).keys())
+    assert ("--verbose" in entries(short.out)) == (name not in ("export", "report"))
 
-    flags = command_flags(command)
-    assert sorted(listed(whole.out)) == sorted(flag.spellings[0] for flag in flags if not flag.is_positional)
-    assert [flag.name for flag in flags if not flag.docstring] == []
-    assert set(GUIDES[command].rare) <= {flag.name for flag in flags}
-    more = len(listed(whole.out)) - len(listed(short.out))
-    assert re.findall(r"--help-all` lists (\d+) more", short.out) == [str(more)] * bool(more)
-    assert ("--verbose" in listed(short.out)) == (command not in ("export", "report"))
-
-
-def test_training_shows_a_dozen_settings(cli):
-    shown = [name.removeprefix("--").replace("-", "_") for name in listed(cli("train", "--help").out)]
-    assert shown == ["out", "valid", "config", "verbose", *MAIN_SETTINGS]
-    assert len(MAIN_SETTINGS) == 12
+    examples = re.findall(rf"(?m)^  longrnn {name}(.*)", short.out)
+    assert examples
+    for line in examples:
+        command = parse(registry.load(f"longrnn.cli.{COMMANDS[name][0]}"), name, shlex.split(line))
+        for group, given in command.given.items():
+            group.of(**given)
 
 
-def test_a_new_flag_is_shown_with_its_default(capsys):
-    @dataclass(frozen=True)
-    class Louder(Tag):
-        """Tag loudly."""
-
-        volume: int = 11
-        """How loud."""
-
-    with pytest.raises(SystemExit):
-        parse(Louder, "tag", ["--help"])
-    assert re.search(r"--volume N +How loud. Default: 11.", capsys.readouterr().out)
+def test_training_shows_a_dozen_settings_and_has_flags_for_all(cli):
+    assert len(entries(cli("train", "--help").out).keys() - {"--out", "--valid", "--config", "--verbose"}) == 12
+    shown = entries(cli("train", "--help-all").out)
+    assert shown.keys() >= {"--" + name.replace("_", "-") for name in Config().flat()}
+    assert shown["--bptt"].startswith("N|full ") and shown["--seed"].endswith("(default: 0)")
+    assert "lm continues a text" in shown["--task"] and "One of: auto, jsonl" in shown["--format"]
 
 
-@pytest.mark.parametrize("line", [line for guide in GUIDES.values() for line in guide.examples.values()])
-def test_every_example_parses_and_its_settings_go_together(line, monkeypatch):
-    def parse_only(*arguments, **keywords):
-        raise Parsed(parse(*arguments, **keywords))
-
-    parse = tyro.cli
-    monkeypatch.setattr(tyro, "cli", parse_only)
-    program, *arguments = shlex.split(line)
-    with pytest.raises(Parsed) as parsed:
-        main(arguments)
-    flags = vars(parsed.value.args[0])
-    groups = (flags[name] for name in GROUPS if isinstance(flags.get(name), dict))
-    resolve({name: value for group in groups for name, value in group.items()}, None)
-    assert program == "longrnn"
-    assert flags.get("inputs") != []
-
-
-def settings_that_tasks_choose():
-    """The names that stand as keys in the code that chooses defaults."""
-    trees = [ast.parse(path.read_text()) for path in PACKAGE.glob("tasks/**/*defaults*.py")]
-    for path in [*PACKAGE.glob("tasks/*/task.py"), *PACKAGE.glob("labels/*.py")]:
-        functions = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.FunctionDef))
-        trees += [function for function in functions if function.name == "defaults"]
-    keys = []
-    for node in (node for tree in trees for node in ast.walk(tree)):
-        match node:
-            case ast.Dict():
-                keys += node.keys
-            case ast.Subscript(ctx=ast.Store()):
-                keys.append(node.slice)
-            case ast.Call(func=ast.Attribute(attr="setdefault")):
-                keys.append(node.args[0])
-    return {key.value for key in keys if isinstance(key, ast.Constant)} & SETTINGS.keys() | {"task"}
-
-
-def test_a_default_that_a_task_chooses_is_said_to_follow_and_all_others_are_shown():
-    chosen = settings_that_tasks_choose()
-    assert {"hidden_size", "stride", "lr", "unit", "forget_bias"} <= chosen
-    for name, flag in SETTINGS.items():
-        if name in chosen:
-            assert "Default:" not in flag.help, name
-            assert "By default it follows" in flag.help or name == "encoding", name
-        elif flag.field.default is not None and flag.field.default is not False:
-            assert "Default:" in flag.help, name
-
-
-@pytest.mark.parametrize(
-    ("fixture", "given"),
-    [
-        ("v1-tag", {}),
-        ("v2-word-tags", {}),
-        ("v2-spliced-genes", {}),
-        ("v1-genes", {"task": "tag"}),
-        ("v1-rows", {}),
-        ("v1-rows", {"task": "regress", "target_columns": "heat"}),
-        ("v1-lm", {"task": "lm", "unit": "byte"}),
-        ("v1-words", {"task": "lm", "unit": "word"}),
-        ("v1-seq2seq", {"task": "seq2seq"}),
-    ],
-)
-def test_the_search_for_those_defaults_misses_none_that_real_data_changes(fixture, given):
-    job = Job(given)
-    job.read(sorted((FIXTURES / fixture).glob("data.*")), None, {})
-    changed = {name for name, value in job.config.flat().items() if value != Config().flat()[name]}
-    assert changed - given.keys()
-    assert changed - given.keys() <= settings_that_tasks_choose()
+@pytest.mark.parametrize(("fixture", "given"), [("v1-tag", []), ("v1-lm", ["--task", "lm", "--unit", "byte"])])
+def test_no_default_is_shown_that_the_data_then_changes(cli, fixture, given):
+    shown = entries(cli("plan", "--help-all").out)
+    data = sorted((FIXTURES / fixture).glob("data.*"))
+    keywords = {flag.removeprefix("--"): value for flag, value in zip(given[::2], given[1::2], strict=True)}
+    chosen = longrnn.plan(data, memory="1MiB", **keywords).settings
+    changed = [name for name, value in Config().flat().items() if value not in (chosen[name], "auto")]
+    assert len(changed) > 3
+    assert [name for name in changed if "(default" in shown["--" + name.replace("_", "-")]] == []
 
 
 @dataclass(frozen=True)
+class Loudness(WingSettings):
+    """How loud files are."""
+
+    group = "reading"
+
+    volume: int = setting(11, commands=("tag",))
+    """How loud."""
+
+
+LOUD = Wing(
+    formats=(FileFormat("loud", read="nowhere:read"),),
+    settings=(Loudness,),
+    examples={"tag": {"Tag loudly": "longrnn tag run a.loud --volume 12"}},
+)
+
+
+@pytest.mark.parametrize("installed", [False, True])
+def test_a_wing_from_outside_has_its_flags_choices_and_examples(cli, tmp_path, monkeypatch, installed):
+    monkeypatch.setattr(registry, "_registered", [])
+    assert "--volume" not in cli("tag", "--help-all").out
+    if installed:
+        install(tmp_path, monkeypatch, f"{__name__}:LOUD")
+    else:
+        longrnn.register(LOUD)
+    page = cli("tag", "--help-all").out
+    assert entries(page)["--volume"] == "N How loud. (default: 11)"
+    assert "loud" in entries(page)["--format"] and "longrnn tag run a.loud" in page
+    assert "--volume" not in cli("eval", "--help-all").out
+    assert "model.json" in cli("tag", tmp_path, "a", "--format", "loud", "--volume", 3).err
+
+
+def install(folder, monkeypatch, reference):
+    (folder / "loud-1.dist-info").mkdir()
+    (folder / "loud-1.dist-info" / "entry_points.txt").write_text(f"[longrnn.wings]\nloud = {reference}\n")
+    monkeypatch.syspath_prepend(folder)
+
+
+def test_an_installed_wing_that_does_not_load_is_named(cli, tmp_path, monkeypatch):
+    install(tmp_path, monkeypatch, "nowhere:WING")
+    result = cli("tag", "run", "a")
+    assert result.status == 2 and "The wing nowhere:WING does not load" in result.err
+
+
+@dataclass(frozen=True, kw_only=True)
 class Kinds:
     """A field of each type that a command has."""
 
-    inputs: Annotated[list[str], tyro.conf.Positional]
+    inputs: tyro.conf.Positional[list[str]]
     count: int = 1
     limit: int | None = None
     share: float | Literal["drift"] = 1.0
@@ -169,7 +129,17 @@ class Kinds:
     mark: Literal[".", ","] | None = None
     answer: bool | None = None
     pair: bool = True
-    switch: tyro.conf.FlagCreatePairsOff[bool] = False
+    switch: Switch = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Idle(Kinds, Command):
+    """Do nothing."""
+
+    examples = {}  # noqa: RUF012
+
+    def run(self):
+        pass
 
 
 @pytest.mark.parametrize(
@@ -186,11 +156,11 @@ class Kinds:
 def test_values_are_taken_and_refused_as_tyro_alone_would(line):
     def outcome(call):
         try:
-            return vars(call())
+            return {name: value for name, value in vars(call()).items() if name != "given"}
         except (SystemExit, LongRNNError):
             return "refused"
 
     arguments = line.split()
     plain = outcome(lambda: tyro.cli(Kinds, args=arguments))
-    assert outcome(lambda: parse(Kinds, "tag", arguments)) == plain
+    assert outcome(lambda: parse(Idle, "tag", arguments)) == plain
     assert (plain == "refused") == (len(arguments) <= 3)

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import longrnn
-from longrnn.cli import train
+from longrnn.cli import training
 from longrnn.cli.network import import_network
 from tests.networks import Small
 from tests.support import toy_documents, write_files, write_jsonl
@@ -40,7 +40,7 @@ def test_each_command_imports_the_network_and_passes_it_on(cli, monkeypatch, com
     def called(*arguments, **keywords):
         raise Called((keywords or arguments[-1])["network"])
 
-    for owner, name in ((train, "fit"), (longrnn, "plan"), (longrnn, "load")):
+    for owner, name in ((training, "fit"), (longrnn, "plan"), (longrnn, "load")):
         monkeypatch.setattr(owner, name, called)
     with pytest.raises(Called) as call:
         cli(*command.split(), "--network", given)

@@ -134,4 +134,4 @@ def test_the_planner_fits_the_compiled_programs_to_the_budget(corpus):
     assert saved < roomy.breakdown["windows"] < 3 * saved
     assert tight.peak_bytes <= 1.5 * GIB < roomy.peak_bytes
     refused = longrnn.plan(corpus, memory="500MiB", **settings)
-    assert not refused.fits and re.search(r'memory="\d+MiB"', refused.advice)
+    assert not refused.fits and re.search(r"`memory` \d+MiB", refused.advice)

@@ -3,7 +3,6 @@
 import csv
 import itertools
 import json
-import re
 
 import numpy as np
 import pytest
@@ -195,5 +194,4 @@ def test_a_band_shows_each_labels_share_of_a_pixel():
     beats = [(at, at + 1, 1, 0) for at in range(460 * 8, 920 * 8, 4)]
     blocks = plots.blocks_of(plots.coverage([np.array([(0, 80, 0, 0), *beats], SPAN)], 0, 920 * 8))
     assert blocks == [plots.Block(0, 0, 10, 0, 16), plots.Block(1, 460, 460, 0, 4)]
-    drawn = plots.plot([], [plots.Band("model", blocks)], ["a", "b"], plots.Axis(0, 8 * 3600 * 100, 100))
-    assert re.findall(r'class="tick"[^>]*>([^<]*)', drawn) == [f"{hour}:00:00" for hour in range(9)]
+    assert [text for _, text in plots.ticks(0, 8 * 3600 * 100, 100)] == [f"{hour}:00:00" for hour in range(9)]

@@ -34,7 +34,7 @@ def test_runs_are_compared_by_their_curves_their_scores_and_the_settings_that_di
     before = snapshot(trained)
     assert Path(cli("report", trained, unbroken / "model").out.strip()).resolve() == tmp_path / "comparison.html"
     source = (tmp_path / "comparison.html").read_text()
-    assert {chart.count("<polyline") for chart in re.findall(r"<svg.*?</svg>", source, re.DOTALL)} == {2}
+    assert {chart.count("<path") for chart in re.findall(r"<svg.*?</svg>", source, re.DOTALL)} == {2}
     for run in (trained, unbroken):
         assert f"{run.parent.name}/run" in source
         assert f"{json.loads((run / 'validation.json').read_text())['f1']:.2%}" in source
@@ -72,7 +72,7 @@ def test_a_run_without_a_row_yet_is_compared_too(cli, unbroken, tmp_path):
     (begun / "validation.json").unlink()
     assert cli("report", begun, unbroken, "--out", tmp_path / "both.html").status == 0
     source = (tmp_path / "both.html").read_text()
-    assert {chart.count("<polyline") for chart in re.findall(r"<svg.*?</svg>", source, re.DOTALL)} == {1}
+    assert {chart.count("<path") for chart in re.findall(r"<svg.*?</svg>", source, re.DOTALL)} == {1}
     assert "These runs have the same settings and data." in source
 
 

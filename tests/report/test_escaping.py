@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import longrnn
 from longrnn.errors import LongRNNError
 from longrnn.report.comparison import comparison_page
 from longrnn.report.page import run_page
@@ -62,7 +63,7 @@ def pages(fixture, mark):
         ("v2-tracks", 'class="stretch"'),
         ("v2-word-tags", 'class="stretch"'),
         ("v2-columns", 'class="plot"'),
-        ("v2-spliced-genes", "Bases, exons and genes"),
+        ("v2-spliced-genes", "<th>level"),
         ("v1-words", "<svg"),
     ],
 )
@@ -82,7 +83,7 @@ def test_a_control_character_is_shown_as_its_picture():
 
 
 def test_no_template_turns_escaping_off():
-    templates = list((Path(run_page.__code__.co_filename).parent / "templates").iterdir())
+    templates = list(Path(longrnn.__file__).parent.rglob("*.html"))
     assert len(templates) > 5
     assert [path.name for path in templates if re.search(r"\| *safe|autoescape", path.read_text())] == []
 

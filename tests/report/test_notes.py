@@ -10,12 +10,9 @@ import pytest
 
 from longrnn import Plan
 from longrnn.data.warnings import TRAINING, VALIDATION, about, merged
-from longrnn.fitting import Job
 from longrnn.report.kernel import fall_back_note, note_kernel
-from longrnn.report.notes import as_details, show_details, showing_log
-from longrnn.report.tables import summary
-from longrnn.runtime import predictor
-from longrnn.stitch.parallel import Repairs
+from longrnn.report.notes import showing_log
+from longrnn.report.plan import label_table, summary
 from tests.support import toy_text, write_files
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -28,15 +25,6 @@ def test_the_kernel_waits_for_verbose_which_lasts_for_one_command(cli, trained, 
     assert not re.search("Kernel:|Compiling", cli(*tag).err)
 
 
-@pytest.mark.parametrize("verbose", [False, True])
-def test_seams_wait_for_verbose(capsys, verbose):
-    with showing_log():
-        if verbose:
-            show_details()
-        predictor._report([Repairs(rounds=3, positions=9, settled=True)], 10)
-    assert bool(capsys.readouterr().err) == verbose
-
-
 def test_a_fall_back_is_told_without_verbose_and_a_compilation_is_not(capsys):
     with showing_log():
         logging.getLogger("longrnn.kernels.build").info("Compiling")
@@ -45,27 +33,9 @@ def test_a_fall_back_is_told_without_verbose_and_a_compilation_is_not(capsys):
         assert capsys.readouterr().err == ""
         logging.getLogger("longrnn.kernels.choice").warning("slow")
         note_kernel("portable (no compiler (c++) was found)")
-        predictor._report([Repairs(rounds=3, positions=9, settled=False)], 10)
-    first, second, third = capsys.readouterr().err.splitlines()
+    first, second = capsys.readouterr().err.splitlines()
     assert first == "Warning: slow"
     assert second.endswith("slower: no compiler (c++) was found.")
-    assert "plain sweeps took over" in third
-
-
-def test_a_command_may_take_a_warning_for_a_detail(capsys):
-    log = logging.getLogger("longrnn.training.loop")
-    with showing_log():
-        with as_details("improving"):
-            log.warning("Still improving, quietly.")
-            log.warning("Skipped.")
-        log.warning("Still improving.")
-        show_details()
-        with as_details("improving"):
-            log.warning("Still improving, on request.")
-    assert (
-        capsys.readouterr().err
-        == "Warning: Skipped.\nWarning: Still improving.\nWarning: Still improving, on request.\n"
-    )
 
 
 def test_the_plans_time_is_no_bound_and_its_kernel_and_windows_are_details():
@@ -80,76 +50,42 @@ def test_the_plans_time_is_no_bound_and_its_kernel_and_windows_are_details():
     assert re.search("(?s)slower: no compiler.*MiB needed", "\n".join(summary(slow, details=False)))
 
 
-@pytest.mark.parametrize(
-    ("training", "validation", "expected"),
-    [
-        ("Two labels are alike.", "Two labels are alike.", "Training and validation data: Two labels are alike."),
-        ("Gaps: 1,200 of 9,000.", "Gaps: 3 of 90.", "Gaps: 1,200 of 9,000. Likewise in the validation data (3 of 90)."),
-        ("a.csv: odd.", "in/b.csv: odd.", "a.csv: odd. Likewise in the validation data (in/b.csv)."),
-        (
-            "a.ann, line 3 and on: cut: 2. The first is 'x'.",
-            "b.ann, line 9 and on: cut: 2. The first is 'y'.",
-            "a.ann, line 3 and on: cut: 2. The first is 'x'. Likewise in the validation data (b.ann, line 9, the first "
-            "is 'y').",
-        ),
-    ],
-)
-def test_a_flaw_of_both_parts_is_told_once(training, validation, expected):
-    for order in (1, -1):
-        (warning,) = merged([TRAINING + training, VALIDATION + validation][::order])
-        assert warning.removeprefix(TRAINING) == expected
+@pytest.mark.parametrize(("verbose", "count"), [(False, 1), (True, 3)])
+def test_seams_and_expected_warnings_wait_for_verbose(capsys, verbose, count):
+    log = logging.getLogger("longrnn.fitting")
+    with showing_log(verbose=verbose, expected="improving"), showing_log():
+        log.warning("Skipped.")
+        log.warning("Still improving.")
+        log.info("Seams took 3 rounds.")
+    lines = ["Warning: Skipped.", "Warning: Still improving.", "Seams took 3 rounds."]
+    assert capsys.readouterr().err.splitlines() == lines[:count]
 
 
-def test_different_flaws_stay_apart():
-    warnings = [
-        f"{TRAINING}Unused: 'a1'.",
-        f"{TRAINING}a.csv: Gaps: 3.",
-        f"{TRAINING}b.csv: Gaps: 4.",
-        f"{VALIDATION}Unused: 'a2'.",
-        "Labels only in validation: 'b'.",
-        "Neither.",
-    ]
-    assert merged(warnings) == warnings
+def test_a_flaw_of_both_parts_is_told_once_and_others_stay_apart():
+    apart = [f"{TRAINING}Gaps: 3.", f"{VALIDATION}Gaps: 4.", "Neither."]
+    assert merged([f"{TRAINING}Odd.", *apart, f"{VALIDATION}Odd."]) == ["Training and validation data: Odd.", *apart]
 
 
-def test_warnings_that_wait_are_not_lost_to_an_error(capsys):
-    with pytest.raises(ZeroDivisionError), showing_log(), about(VALIDATION), about(TRAINING):
-        logging.getLogger("longrnn.data.read").warning("100% odd.")
-        raise ZeroDivisionError
-    assert capsys.readouterr().err == "Warning: Validation data: 100% odd.\n"
+def test_a_warning_names_its_part_and_many_alike_are_cut_short(capsys):
+    log = logging.getLogger("longrnn.fitting")
+    with showing_log(), about(VALIDATION), about(TRAINING):
+        for number in range(9):
+            log.warning(f"{number}.csv is 100% odd.")
+        log.warning("z.csv is even.")
+    first, _, third, other = capsys.readouterr().err.splitlines()
+    assert first == "Warning: Validation data: 0.csv is 100% odd."
+    assert "Further messages" in third and other.endswith("z.csv is even.")
 
 
-def table(rows, gaps, *, more=""):
-    return (
-        "x,y,label\n"
-        + "".join(f"{n % 7},{n * n % 5},{'' if n < gaps else 'ab'[n // 5 % 2]}\n" for n in range(rows))
-        + more
-    )
-
-
-def test_the_plan_names_the_part_of_each_warning_once(cli, tmp_path):
-    train, valid = write_files(tmp_path, {"a.csv": table(60, 4), "b.csv": table(30, 2, more=",1,a\n")})
-    result = cli("plan", train, "--valid", valid, "--memory", "1MiB")
-    unlabelled, gap = re.findall("Warning: (.*)", result.out + result.err)
-    assert re.fullmatch(
-        r"Training data: Rows without a label.*: 4\. Likewise in the validation data \(2\)\.", unlabelled
-    )
-    assert gap.startswith("Validation data: Gaps in features")
-
-
-def prepared_warnings(given, train, valid):
-    job = Job(given)
-    return job.prepare(job.read(train, valid, {})).warnings
-
-
-def test_the_warnings_that_a_plan_keeps_name_their_part_once(tmp_path):
-    def genome(name, bases):
-        genes = "".join(f"c\t.\tCDS\t{start}\t{start + 29}\t.\t+\t0\tID=g{start}\n" for start in (1, 19))
-        return write_files(tmp_path, {f"{name}.fa": f">c\n{bases * 30}\n", f"{name}.gff3": genes})
-
-    warnings = prepared_warnings({"task": "tag"}, genome("a", "ATG"), genome("b", "GTA"))
-    (overlaps,) = (warning for warning in warnings if "overlapping spans" in warning)
-    assert overlaps.startswith("Training and validation data: ")
-    texts = write_files(tmp_path, {"a.txt": "aaab" * 9, "b.txt": "ab" * 9})
-    (unknown,) = prepared_warnings({"task": "lm", "vocab_size": 1}, *texts)
-    assert re.fullmatch(r"25.0% of the positions in training .* validation data \(50.0%\)\.", unknown)
+def test_the_plan_shows_each_labels_events_in_both_parts_and_what_was_understood():
+    labels = {f"l{n}": {"spans": n, "positions": 2 * n} for n in range(1, 21)}
+    train = {"documents": 2, "positions": 100_000, "labels": labels, "understood": ["Labels count seconds."]}
+    valid = train | {"documents": 1, "positions": 80, "labels": {"l20": labels["l20"]}}
+    plan = dataclasses.replace(PLAN, data={"train": train, "valid": valid}, features=["x"])
+    headers, rows = label_table(plan, 4)
+    assert headers == ["label", "training events", "of the time", "validation events", "of the time"]
+    assert [row[0] for row in rows] == ["l20", "l19", "(16 more)", "l2", "l1"]
+    assert (rows[0][1:], rows[-1][1:]) == (["20", "0.04%", "20", "50%"], ["1", "0.002%", "0", "0%"])
+    data, understood, other, *_ = summary(plan, details=False)
+    assert data == "Data: 100,000 rows in 2 documents for training, and 80 rows in 1 document for validation."
+    assert understood == "Labels count seconds." != other

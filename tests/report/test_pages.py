@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 from html.parser import HTMLParser
+from xml.etree import ElementTree
 
 import pytest
 from tensorboardX.proto.event_pb2 import Event
@@ -96,10 +97,20 @@ def test_the_words_of_a_stretch_stand_apart_and_its_characters_do_not(report_wit
     assert shown in Page(report_with(text, [[2, "NUM"]], [[2, None]])).all
 
 
-@pytest.mark.parametrize(("value", "ticks"), [(1, ["0%", "50%", "100%"]), (0, ["0%", "50%"])])
-def test_the_axis_of_a_flat_score_stays_among_possible_scores(value, ticks):
-    flat = chart("accuracy", {"run": [(10, value), (20, value)]}, ".0%")
-    assert [text for _, text in flat.value_ticks] == ticks
+@pytest.mark.parametrize(
+    ("values", "ends"),
+    [
+        ([1, 1], ("0", "1")),
+        ([0], ("0", "1")),
+        ([0.02, 3], ("0.01", "10")),
+        ([-2, 2], ("-2", "2")),
+        ([0, 8e35], ("0", "8e+35")),
+    ],
+)
+def test_an_axis_encloses_flat_lone_steep_and_negative_curves(values, ends):
+    drawn = ElementTree.fromstring(chart("loss", {"run": list(enumerate(values, 1))}, "g", log=True).svg)
+    ticks = sorted((text.text for text in drawn.iterfind(".//g[@class='axis left']//text")), key=float)
+    assert (ticks[0], ticks[-1]) == ends
 
 
 def test_tensorboard_gets_the_rows_of_the_log(run):

@@ -1,19 +1,20 @@
-import numpy as np
+import dataclasses
+
 import pytest
 
-import longrnn
-from longrnn import Document
-from longrnn.report.tables import show_scores
+from longrnn.report.scores import show_scores
+from longrnn.report.terminal import showing_progress
 from longrnn.report.text import console
 from longrnn.system.stages import watching
-from tests.support import TINY, flags, toy_documents, toy_text, write_files, write_jsonl
+from tests.report.test_notes import PLAN
+from tests.support import toy_text, write_files
 
 
 @pytest.mark.parametrize("sequential", [False, True])
 def test_tagging_says_how_far_it_has_come(model, sequential):
     seen = []
     with watching(lambda name, share_done: seen.append(share_done)):
-        model.tag(toy_text(40_000), window=1024, sequential=sequential)
+        model.tag(toy_text(8000), window=256, sequential=sequential)
     shares = [share for share in seen if share is not None]
     assert shares == sorted(shares) and shares[0] < 0.5 and shares[-1] == 1
 
@@ -27,20 +28,18 @@ def test_a_bar_shows_only_on_a_terminal_that_the_results_do_not_share(cli, train
     assert "running" not in cli(*tag).err
 
 
-def test_the_score_that_chooses_the_model_is_shown_and_spans_of_rows_are_not(cli, tmp_path, capsysbinary):
-    data, settings = write_jsonl(tmp_path / "a.jsonl", toy_documents(40)), TINY | {"steps": 2, "batch_size": 2}
-    err = cli("train", data, "--out", tmp_path / "a", "--metric", "macro_f1", *flags(settings)).err
-    assert "span F1  macro F1" in err and "the best by macro F1" in err
-    longrnn.train(Document(np.arange(40.0), target=["a", "b"] * 20), tmp_path / "b", **settings | {"ngrams": 1})
-    err = capsysbinary.readouterr().err.decode()
-    assert "the best by val loss" in err and "span F1" not in err
-
-
-def test_many_files_with_one_flaw_give_a_few_warnings_and_another_flaw_still_shows(cli, tmp_path):
-    files = {f"{n}.csv": "when,x,label\nnow,1,a\n" for n in range(9)} | {"z.csv": "who,x,label\nme,1,a\n"}
-    write_files(tmp_path, files)
-    err = cli("plan", tmp_path, "--memory", "1MiB").err
-    assert (err.count("'when'"), err.count("Further messages"), err.count("'who'")) == (3, 1, 1)
+@pytest.mark.parametrize(
+    ("metric", "features", "columns", "title"),
+    [("macro_f1", None, "span F1  macro F1", "macro F1"), ("loss", ["x"], "row macro F1", "val loss")],
+)
+def test_the_score_that_chooses_the_model_is_shown_and_spans_of_rows_are_not(capsys, metric, features, columns, title):
+    scores = dict.fromkeys(["loss", "f1", "macro_f1", "position_macro_f1"], 0.5)
+    with showing_progress(quiet=False) as listener:
+        listener.planned(dataclasses.replace(PLAN, settings=PLAN.settings | {"metric": metric}, features=features), 1)
+        listener.evaluated({"step": 2} | {f"valid_{name}": value for name, value in scores.items()}, True)
+        listener.finished("2 steps", {"step": 2} | scores)
+    err = capsys.readouterr().err
+    assert f"step  val loss  {columns}\n" in err and f"the best by {title} (val loss 0.5000" in err
 
 
 def test_a_regressions_errors_are_shown_and_its_loss_is_not_in_nats(capsys):

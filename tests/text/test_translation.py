@@ -143,8 +143,8 @@ def test_a_warning_of_long_pairs_says_which_part_has_them():
 
     (one,) = warnings("ab ba", "ab abbab baaba")
     assert one.startswith("Validation data: Pairs left out") and "2 of 3" in one
-    (both,) = warnings("ab ababa", "ab abbab baaba")
-    assert both.startswith("Training data: ") and "1 of 2" in both and "validation data (2 of 3" in both
+    first, second = warnings("ab ababa", "ab abbab baaba")
+    assert first.startswith("Training data: ") and "1 of 2" in first and second == one
 
 
 @pytest.mark.parametrize(

@@ -1,33 +1,18 @@
-"""Gene structures under a ruler, as inline SVG: a box for each exon, and a line for the introns."""
+"""The geometry of gene structures under a ruler, which the template `locus.html` draws."""
 
-import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
-from longrnn.files.markup import escape
+from longrnn.files.markup import round_step
 from longrnn.files.parts import OPEN_3, OPEN_5
 from longrnn.genomes.exons import WRAPS
 from longrnn.genomes.formats.models import open_sides
 
-STYLE = """
-.locus { display: block; width: 100%; margin: 6px 0 } .locus text { font-size: 11px; fill: #5d6878 }
-.locus path { fill: currentColor; stroke: currentColor; stroke-width: .6 }
-.locus .ruler { color: #aab2bf; fill: none }
-.locus .band { fill: #f4f6f9 } .forward { color: #1f66c1 } .reverse { color: #12805c } .differs { color: #d1361f }
-.locus .open { stroke-dasharray: 2 2; stroke-width: 5 } .locus .doubtful { fill-opacity: .25 }
-"""
-KEY = (
-    'Boxes are coding exons, on the <b class="forward">forward</b> or the <b class="reverse">reverse</b> strand, and '
-    "an arrow points from 5' to 3'. Dots mark an end that is missing. Positions count from 1."
-)
-
-_WIDTH = 1000
+_RIGHT = 980
 _TITLES = 50
 """The room for the tracks' titles."""
 _MARGIN = 20
 """The room beside a gene for its arrow and its dots."""
-_RULER = 24
-_LANE = 16
 _MOST_TICKS = 10
 _LACKS = {0: "", OPEN_5: ", without its 5' end", OPEN_3: ", without its 3' end", OPEN_5 | OPEN_3: ", without its ends"}
 
@@ -45,84 +30,57 @@ class Gene(NamedTuple):
     """The exons that are to stand out."""
     doubtful: bool = False
 
+    def about(self) -> str:
+        """Say where it lies, and what it lacks."""
+        place = f"{self.exons[0][0] + 1:,}-{self.exons[-1][1]:,}, {'forward' if self.strand > 0 else 'reverse'}"
+        return f"{self.note}{place}, exons: {len(self.exons)}{_LACKS[self.partial & ~WRAPS]}"
 
-class _Scale(NamedTuple):
-    """Where the bases `[start, end)` lie in a picture."""
+
+class Locus(NamedTuple):
+    """The bases `[start, end)` of a sequence, with genes in tracks by their titles."""
 
     start: int
     end: int
-    left: int
+    tracks: Mapping[str, Sequence[Gene]]
 
     def x(self, position: float) -> float:
-        """The place of a position, or of the edge that it is beyond."""
+        """Give the pixel of a position, or of the edge that it is beyond."""
+        left = _MARGIN + _TITLES * any(self.tracks)
         share = (min(max(position, self.start), self.end) - self.start) / max(1, self.end - self.start)
-        return round(self.left + share * (_WIDTH - _MARGIN - self.left), 1)
+        return round(left + share * (_RIGHT - left), 1)
 
+    def ticks(self) -> range:
+        """Choose round positions for the ruler."""
+        step = int(round_step(max(1, (self.end - self.start) / _MOST_TICKS)))
+        return range((self.start // step + 1) * step, self.end + 1, step)
 
-def round_size(least: float) -> int:
-    """Give the smallest of 1, 2, 5, 10, 20 and so on that is not below `least`."""
-    power = 10 ** int(math.log10(max(1, least)))
-    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least)
+    def lanes(self, title: str) -> list[list[Gene]]:
+        """Share out the genes of a track that are in sight, so that none touches another."""
+        lanes: list[list[Gene]] = []
+        for gene in sorted(self.tracks[title], key=lambda gene: gene.exons[0]):
+            if gene.exons[0][0] < self.end and self.start < gene.exons[-1][1]:
+                left = self.x(gene.exons[0][0]) - _MARGIN
+                if lane := next((lane for lane in lanes if self.x(lane[-1].exons[-1][1]) <= left), None):
+                    lane.append(gene)
+                else:
+                    lanes.append([gene])
+        return lanes or [[]]
 
-
-def locus(start: int, end: int, tracks: Mapping[str, Sequence[Gene]]) -> str:
-    """Draw what lies in `[start, end)` of each track's genes. Genes that would touch go one below another."""
-    scale = _Scale(start, end, _MARGIN + _TITLES * any(tracks))
-    shapes = [*_ruler(scale)]
-    top = _RULER
-    for title, genes in tracks.items():
-        lanes: list[float] = []
-        drawn = []
-        for gene in sorted(genes, key=lambda gene: gene.exons[0]):
-            if gene.exons[0][0] < end and start < gene.exons[-1][1]:
-                lane = next((n for n, taken in enumerate(lanes) if taken <= scale.x(gene.exons[0][0])), len(lanes))
-                lanes[lane : lane + 1] = [scale.x(gene.exons[-1][1]) + _MARGIN]
-                drawn.append(_gene(gene, scale, top + lane * _LANE + _LANE // 2 + 2))
-        height = max(1, len(lanes)) * _LANE + 4
-        shapes.append(f'<rect class="band" y="{top}" width="{_WIDTH}" height="{height}"/>')
-        shapes += [f'<text x="4" y="{top + 14}">{escape(title)}</text>'] * bool(title) + drawn
-        top += height + 3
-    return (
-        f'<svg class="locus" viewBox="0 0 {_WIDTH} {top}" role="img" aria-label="Genes from {start + 1:,} to {end:,}">'
-        f"{''.join(shapes)}</svg>"
-    )
-
-
-def _ruler(scale: _Scale) -> Iterator[str]:
-    step = round_size((scale.end - scale.start) / _MOST_TICKS)
-    ticks = {
-        position: scale.x(position - 0.5) for position in range((scale.start // step + 1) * step, scale.end + 1, step)
-    }
-    marks = "".join(f"M{x} 15v5" for x in ticks.values())
-    yield f'<path class="ruler" d="M{scale.left} 20H{_WIDTH - _MARGIN}{marks}"/>'
-    for position, x in ticks.items():
-        anchor = "end" if x > _WIDTH - 2 * _MARGIN else "start" if x < 2 * _MARGIN else "middle"
-        yield f'<text x="{x}" y="11" text-anchor="{anchor}">{position:,}</text>'
-
-
-def _gene(gene: Gene, scale: _Scale, y: int) -> str:
-    def boxes(marked: bool) -> str:
-        shown = (exon for exon in gene.exons if (exon in gene.marked) == marked)
-        inside = ((start, end) for start, end in shown if start < scale.end and scale.start < end)
-        return "".join(f"M{scale.x(start)} {y - 5}H{scale.x(end)}v10H{scale.x(start)}z" for start, end in inside)
-
-    first = gene.exons[0][0]
-    last = gene.exons[-1][1]
-    line = "" if gene.partial & WRAPS else f"M{scale.x(first)} {y}H{scale.x(last)}"
-    dots = ""
-    arrow = ""
-    for way, position, is_open in zip((-1, 1), (first, last), open_sides(gene.strand, gene.partial), strict=True):
-        x = scale.x(position)
-        if is_open and scale.start <= position <= scale.end:
-            dots += f"M{x + 2 * way:g} {y}h{10 * way}"
-            x += 11 * way
-        if way == gene.strand:
-            arrow = f"M{x + 2 * way:g} {y - 3}l{5 * way} 3l{-5 * way} 3z"
-    strand = "forward" if gene.strand > 0 else "reverse"
-    about = f"{first + 1:,}-{last:,}, {strand}, exons: {len(gene.exons)}{_LACKS[gene.partial & ~WRAPS]}"
-    paths = {"": line + arrow + boxes(marked=False), "differs": boxes(marked=True), "open": dots}
-    return (
-        f'<g class="{strand}{" doubtful" * gene.doubtful}"><title>{escape(gene.note)}{about}</title>'
-        + "".join(f'<path class="{name}" d="{path}"/>' for name, path in paths.items() if path).replace(' class=""', "")
-        + "</g>"
-    )
+    def paths(self, gene: Gene) -> dict[str, str]:
+        """Outline a gene, by CSS class: its line, arrow and exons; its marked exons; and dots for a missing end."""
+        edges = gene.exons[0][0], gene.exons[-1][1]
+        paths = dict.fromkeys(("gene", "differs", "open"), "")
+        if not gene.partial & WRAPS:
+            paths["gene"] = f"M{self.x(edges[0])} 0H{self.x(edges[1])}"
+        for way, edge, is_open in zip((-1, 1), edges, open_sides(gene.strand, gene.partial), strict=True):
+            x = self.x(edge) + 2 * way
+            if is_open and self.start <= edge <= self.end:
+                paths["open"] += f"M{x:g} 0h{10 * way}"
+                x += 11 * way
+            if way == gene.strand:
+                paths["gene"] += f"M{x:g} -3l{5 * way} 3l{-5 * way} 3z"
+        for start, end in gene.exons:
+            if start < self.end and self.start < end:
+                box = f"M{self.x(start)} -5H{self.x(end)}v10H{self.x(start)}z"
+                paths["differs" if (start, end) in gene.marked else "gene"] += box
+        return paths

@@ -1,45 +1,25 @@
 """What the report of a gene finder adds: the loci of its mistakes."""
 
-from typing import Any, NamedTuple
-
-from markupsafe import Markup
-
-from longrnn.genomes.pictures import drawing
-from longrnn.report.layout import place
+from longrnn.files.markup import templates
+from longrnn.genomes.pictures.drawing import Gene, Locus
+from longrnn.own_code import Scores
 
 
-class Locus(NamedTuple):
-    """The bases `[start, end)` of a document, with the gold genes and the model's."""
-
-    place: str
-    start: int
-    end: int
-    tracks: dict[str, list[drawing.Gene]]
-
-
-def pictures(details: dict[str, Any]) -> Markup:
-    """Draw the loci of a validation, if it has any."""
-    if not (loci := list(map(_locus, details.get("loci") or ()))):
-        return Markup()
-    note = Markup('<p class="note">{} Exons that differ are <b class="differs">red</b>.</p>').format(
-        Markup(drawing.KEY)
-    )
-    drawn = (place(each.place) + Markup(drawing.locus(each.start, each.end, each.tracks)) for each in loci)
-    return Markup("\n").join([Markup(f"<style>{drawing.STYLE}</style><h2>Loci</h2>"), note, *drawn])
+def pictures(details: Scores) -> str:
+    """Draw the loci of a validation, if it has any, with the gold genes above the model's."""
+    loci = []
+    for each in details.get("loci") or ():
+        tracks = {"gold": _genes(each["gold"], each["predicted"]), "model": _genes(each["predicted"], each["gold"])}
+        loci.append((each["document"], Locus(each["start"], each["end"], tracks)))
+    return templates(__package__).get_template("report.html").render(loci=loci) if loci else ""
 
 
-def _locus(about: dict[str, Any]) -> Locus:
-    """Put the gold genes above the model's, and mark the exons that differ."""
-    tracks = {"gold": _genes(about["gold"], about["predicted"]), "model": _genes(about["predicted"], about["gold"])}
-    place = f"Validation document {about['document']:,}, from {about['start'] + 1:,} to {about['end']:,}"
-    return Locus(place, about["start"], about["end"], tracks)
-
-
-def _genes(genes: list[dict[str, Any]], others: list[dict[str, Any]]) -> list[drawing.Gene]:
+def _genes(genes: list[Scores], others: list[Scores]) -> list[Gene]:
+    """Mark the exons that the `others` lack."""
     shared = {(gene["strand"], *exon) for gene in others for exon in gene["exons"]}
     drawn = []
     for gene in genes:
         exons = sorted((start, end) for start, end in gene["exons"])
         marked = {exon for exon in exons if (gene["strand"], *exon) not in shared}
-        drawn.append(drawing.Gene(gene["strand"], gene["partial"], exons, marked=marked))
+        drawn.append(Gene(gene["strand"], gene["partial"], exons, marked=marked))
     return drawn

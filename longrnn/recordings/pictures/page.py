@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from longrnn.files.batches import OBJECT_BYTES, batch_rows, sliced
-from longrnn.files.markup import escape, legend, opening
+from longrnn.files.markup import templates
 from longrnn.files.parts import REST, OutputInfo, Tagged
 from longrnn.recordings.pictures import plots
 from longrnn.recordings.pictures.given_labels import Gold, given_labels
@@ -36,13 +36,12 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
         notes.append(f"The first {_MOST_RECORDINGS} are shown.")
     if len(features) > _MOST_CHANNELS:
         notes.append(f"Of {len(features):,} channels, the first {_MOST_CHANNELS} are shown.")
-    yield opening("longrnn", labels, plots.STYLE)
-    yield f'<p class="note">{" ".join(notes)}</p>{legend(labels, hidden=REST)}\n'
-    for document, name in itertools.islice(zip(documents, info.names, strict=False), _MOST_RECORDINGS):
-        yield f"<h2>{escape(name)}</h2>\n"
-        if document.length:
-            yield from _Recording(document, gold.get(name), labels, info).plots()
-    yield "</html>\n"
+    recordings = (
+        (name, _Recording(document, gold.get(name), labels, info).draw() if document.length else ())
+        for document, name in itertools.islice(zip(documents, info.names, strict=False), _MOST_RECORDINGS)
+    )
+    page = templates(__package__).get_template("page.html")
+    return page.generate(notes=notes, labels=labels, hidden=REST, recordings=recordings)
 
 
 class _Recording:
@@ -64,15 +63,15 @@ class _Recording:
             self._sources["gold"] = lambda: _relabelled(gold, labels)
         self._sources["model"] = lambda: predicted.chunks(size=batch_rows(OBJECT_BYTES))
 
-    def plots(self) -> Iterator[str]:
+    def draw(self) -> Iterator[plots.Plot]:
         """Draw it whole and then, if its runs are too many to see, a few stretches."""
         length = self._document.length
-        yield self._plot(0, length)
+        yield self._plot("", 0, length)
         size = length * _RUNS_IN_A_CLOSE_UP // max(1, self._runs)
         if _LEAST_ZOOM * size <= length:
             why = "Where they differ most" if len(self._sources) > 1 else "A close-up"
             for start in self._close_ups(size):
-                yield f'<div class="place">{why}, from row {start:,}</div>{self._plot(start, start + size)}'
+                yield self._plot(f"{why}, from row {start:,}", start, start + size)
 
     def _close_ups(self, size: int) -> list[int]:
         length = self._document.length
@@ -88,16 +87,17 @@ class _Recording:
         sums = np.add.reduceat(differences, np.arange(tiles) * plots.WIDTH // tiles)
         return [tile * length // tiles for tile in sorted(np.argsort(-sums, kind="stable")[:count].tolist())]
 
-    def _plot(self, start: int, stop: int) -> str:
+    def _plot(self, caption: str, start: int, stop: int) -> plots.Plot:
         chunks = (rows[:, :_MOST_CHANNELS] for rows in self._document.content(start, stop))
-        envelopes = plots.envelopes(chunks, stop - start, plots.WIDTH)
-        traces = list(map(plots.Trace, self._info.features or (), envelopes))
-        tracks = self._tracks()
-        blocks = {title: _blocks(spans, tracks, start, stop) for title, spans in self._sources.items()}
-        bands = [
-            plots.Band(f"{title} {track}".strip(), own[track]) for track in tracks for title, own in blocks.items()
-        ]
-        return plots.plot(traces, bands, self._labels, plots.Axis(start, stop, self._info.rate)) + "\n"
+        traces = map(plots.trace_of, plots.envelopes(chunks, stop - start, plots.WIDTH))
+        covered = {title: plots.coverage(spans(), start, stop) for title, spans in self._sources.items()}
+        bands = {
+            f"{title} {track}".strip(): plots.blocks_of({label: shares[label] for label in labels if label in shares})
+            for track, labels in self._tracks().items()
+            for title, shares in covered.items()
+        }
+        named = list(zip(self._info.features or (), traces, strict=False))
+        return plots.Plot(caption, named, bands, plots.ticks(start, stop, self._info.rate))
 
     def _tracks(self) -> dict[str, list[int]]:
         """The labels that share a band: those of one column of a table, or else all."""
@@ -107,11 +107,6 @@ class _Recording:
             if track is not None:
                 tracks[columns[track]].append(number)
         return tracks
-
-
-def _blocks(spans: _Spans, tracks: dict[str, list[int]], start: int, stop: int) -> dict[str, list[plots.Block]]:
-    shares = plots.coverage(spans(), start, stop)
-    return {track: plots.blocks_of({n: shares[n] for n in labels if n in shares}) for track, labels in tracks.items()}
 
 
 def _relabelled(gold: Gold, labels: list[str]) -> Iterator[np.ndarray]:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -54,7 +53,7 @@ class WorstSignals:
         self._wrong.update(dict(zip(keys, counts.tolist(), strict=True)))
         self._wrong = Counter(dict(self._worst()) | {keys[-1]: self._wrong[keys[-1]]})  # the last may go on
 
-    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, Any]]]:
+    def ranked(self, original: Callable[[int], int]) -> list[tuple[float, dict[str, object]]]:
         """How bad each stretch is, and the stretch as JSON, with the number that `original` gives its document."""
         return [
             (wrong, {"document": original(document) + 1} | self._described(document, row))
@@ -64,7 +63,7 @@ class WorstSignals:
     def _worst(self) -> list[tuple[tuple[int, int], int]]:
         return sorted(self._wrong.items(), key=lambda item: (-item[1], item[0]))[:KEPT_OF_NUMBERS]
 
-    def _described(self, document: int, row: int) -> dict[str, Any]:
+    def _described(self, document: int, row: int) -> dict[str, object]:
         assert self._corpus.targets is not None
         origin, end = self._corpus.offsets.read(document, document + 2).tolist()
         stop = min(origin + row + self._length, end)
@@ -83,7 +82,7 @@ class WorstSignals:
             "predicted": self._blocks(self._predicted, start, stop),
         }
 
-    def _blocks(self, classes: Column, start: int, stop: int) -> list[list[Any]]:
+    def _blocks(self, classes: Column, start: int, stop: int) -> list[list[str | int]]:
         """The fields of each `plots.Block`, with its label's name."""
 
         def runs(at: int) -> np.ndarray:
