@@ -10,7 +10,7 @@ from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels import spacing
 from longrnn.data.labels.scheme import UNLABELLED
 from longrnn.data.labels.tracks import Tracks
-from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.corpus import RawCorpus, extents
 from longrnn.data.raw.spans import ranges_within
 from longrnn.errors import LongRNNError
 from longrnn.system.column import CHUNK, Column
@@ -63,13 +63,6 @@ class Corpus:
     def extents(self, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The starts and lengths of `size` documents at a time."""
         return extents(self.offsets, size)
-
-
-def extents(offsets: Column, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Give the starts and lengths of the documents that meet at `offsets`, `size` at a time."""
-    for first in range(0, len(offsets) - 1, size):
-        edges = offsets.read(first, first + size + 1)
-        yield edges[:-1], np.diff(edges)
 
 
 def encode(

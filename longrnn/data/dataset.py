@@ -9,8 +9,9 @@ from longrnn.config import Config
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.encoders import fit_encoder
 from longrnn.data.encoders.base import Encoder, Outputs
-from longrnn.data.holdout import split
+from longrnn.data.holdout import can_fail, split
 from longrnn.data.labels import scheme_named
+from longrnn.data.labels.codec import Codec
 from longrnn.data.labels.layout import tracks_for
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.marks import count_forbidden
@@ -67,8 +68,12 @@ class Dataset(Generic[E, S]):
         config: Config,
         base: Base[Encoder, Outputs] | None = None,
         team: Team = ALONE,
+        codec: Codec | None = None,
     ) -> "Dataset[Encoder, Tracks]":
-        """Prepare labelled data for a tagger. Without `valid` a part is held out, and the rest decides the ids."""
+        """Prepare labelled data for a tagger. Without `valid` a part is held out, and the rest decides the ids.
+
+        A `codec` takes the place of those that the data's scheme calls for.
+        """
         kind = scheme_named(data.scheme)
         if not data.spans:
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {kind.hint}")
@@ -77,9 +82,12 @@ class Dataset(Generic[E, S]):
         warnings = [VALIDATION + valid.overlap_note] if valid and valid.overlap_note else []
         if valid is None:
             train, valid = split(data, fraction, config.split_seed)
-        if valid is None or not valid.spans:
+        else:
+            warnings += compare(train, valid)
+        if valid is None or not can_fail(train, np.count_nonzero(valid.label_counts()[0])):
             if valid is not None or fraction != 0:
-                warnings.append("Validation would hold no span, so there is none, and the last model is kept.")
+                lack = "only one label" if kind.by_row else "no span"
+                warnings.append(f"Validation would hold {lack}, so there is none, and the last model is kept.")
             valid = None
         counts = {"given": count(data), "train": count(train)} | ({"valid": count(valid)} if valid else {})
         warnings += [TRAINING + warning for warning in kind.preparation.warnings(data, training=True)]
@@ -87,7 +95,7 @@ class Dataset(Generic[E, S]):
         train = kind.preparation.augmented(train, data, config)
         encoder, noise = unless_final(*fit_encoder(train, config, base.encoder if base else None, team), base)
         final = base.scheme if base and base.is_final else None
-        scheme = final or tracks_for(train, base and base.scheme, crf=config.model.crf)
+        scheme = final or (Tracks.of(codec) if codec else tracks_for(train, base and base.scheme, crf=config.model.crf))
         with about(TRAINING):
             corpus = encode(train, encoder, scheme, team=team)
         with about(VALIDATION):
@@ -99,8 +107,6 @@ class Dataset(Generic[E, S]):
             warnings.append(
                 f"{TRAINING}Positions where the CRF ignores the blanks, which forbid their labels: {forbidden:,}."
             )
-        if valid and held:
-            warnings += compare(train, valid)
-            if (share := held.unknown / held.positions) > _MANY_UNKNOWN:
-                warnings.append(f"{VALIDATION}{share:.1%} of the positions {encoder.spec.unknown_warning}.")
+        if held and (share := held.unknown / held.positions) > _MANY_UNKNOWN:
+            warnings.append(f"{VALIDATION}{share:.1%} of the positions {encoder.spec.unknown_warning}.")
         return Dataset(encoder, noise, scheme, corpus, held, counts, merged(warnings))

@@ -1,6 +1,7 @@
 """Hold out a seeded part of the training data for validation, without cutting a span or taking a label's last one.
 
 The part resembles the whole: short documents are taken whole, and long ones give their ends, each kind by its share.
+Equal documents stay on the same side.
 """
 
 import itertools
@@ -9,10 +10,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from longrnn.data.corpus import extents
 from longrnn.data.labels import scheme_named
-from longrnn.data.raw.corpus import RawCorpus
-from longrnn.data.raw.spans import overlapping, ranges_within, starting_in
+from longrnn.data.raw.corpus import RawCorpus, extents
+from longrnn.data.raw.selection import parted
+from longrnn.data.raw.spans import overlapping, starting_in
+from longrnn.data.raw.twins import MOST_TWINS, twins_of
 from longrnn.system.column import Column
 from longrnn.system.hashing import mix
 
@@ -24,21 +26,31 @@ _LONG = 10_000
 """A document of this length is long enough to give up its end, when whole documents are too large a share."""
 _MOST_ENDS = 64
 """With more long documents than this, only some give an end, so that the ends are not scraps."""
+_MOST_MOVES = 8
 
 
 def split(raw: RawCorpus, fraction: float | None, seed: int) -> tuple[RawCorpus, RawCorpus | None]:
-    """Split a corpus for training and validation. There is no validation part if it would hold none of the spans."""
+    """Split a corpus for training and validation. There is no validation part if none could show a mistake."""
+    edges = held_out(raw, fraction, seed)
+    return (raw, None) if edges is None else parted(raw, edges)
+
+
+def held_out(raw: RawCorpus, fraction: float | None, seed: int) -> np.ndarray | None:
+    """Choose the ranges of the validation part, and give their edges in order."""
     share = raw.positions * (DEFAULT_FRACTION if fraction is None else fraction)
     wanted = math.ceil(min(share, DEFAULT_MOST) if fraction is None else share)
-    if not wanted:
-        return raw, None
-    for choose in (_by_shares, _by_documents):
+    for choose in (_by_shares, _by_documents, _around_an_event) if wanted else ():
         chooser = _Chooser(raw)
         choose(chooser, wanted, seed)
-        if chooser.spans > 0 if raw.spans else 0 < chooser.positions < raw.positions:
-            edges = np.array(sorted(chooser.ranges)).ravel()
-            return _select(raw, np.r_[0, edges, raw.positions]), _select(raw, edges)
-    return raw, None
+        chooser = _with_twins(chooser)
+        if can_fail(raw, len(chooser.labels)) if raw.spans else 0 < chooser.positions < raw.positions:
+            return np.array(sorted(chooser.ranges)).ravel()
+    return None
+
+
+def can_fail(train: RawCorpus, labels: int) -> bool:
+    """Say whether validation data with so many labels can tell a tagger from one that always gives the same answer."""
+    return labels > (scheme_named(train.scheme).by_row and len(train.labels) > 1)
 
 
 def _by_shares(chooser: "_Chooser", wanted: int, seed: int) -> None:
@@ -90,6 +102,41 @@ def _by_documents(chooser: "_Chooser", wanted: int, seed: int) -> None:
         chooser.take_end(int(start), int(start + length), wanted - chooser.positions)
 
 
+def _around_an_event(chooser: "_Chooser", wanted: int, seed: int) -> None:
+    """Take a stretch around the last span that is not of the commonest label."""
+    raw = chooser.raw
+    usual = raw.label_counts()[1].argmax() if raw.spans else None
+    for spans in raw.levels[0].reversed_chunks():
+        for end in spans["end"][spans["label"] != usual][:1].tolist():
+            start, stop = _document_of(raw, end - 1)
+            chooser.take_end(start, min(stop, end + wanted // 4), wanted)
+            return
+
+
+def _with_twins(chooser: "_Chooser") -> "_Chooser":
+    """Hold out the same stretches of all equal documents, or of none, and keep to about the size that was chosen."""
+    raw = chooser.raw
+    documents = [_document_of(raw, start) for start, _ in chooser.ranges]
+    groups = twins_of(documents, raw)
+    if all(len(origins) == 1 for origins in groups):
+        return chooser
+    again = _Chooser(raw)
+    done = set()
+    for (start, stop), (own, _), origins in zip(chooser.ranges, documents, groups, strict=True):
+        room = max(2 * (stop - start), chooser.positions + chooser.positions // 2 - again.positions)
+        is_wanted = again.positions < chooser.positions and origins[0] not in done
+        if is_wanted and len(origins) <= min(MOST_TWINS, room // (stop - start)):
+            again.take(*((origin + start - own, origin + stop - own) for origin in origins))
+        done.add(origins[0])
+    return again
+
+
+def _document_of(raw: RawCorpus, position: int) -> tuple[int, int]:
+    number = raw.offsets.search(position + 1)
+    start, stop = raw.offsets.read(number - 1, number + 1).tolist()
+    return start, stop
+
+
 class _Chooser:
     """Collects the ranges of positions to hold out."""
 
@@ -97,44 +144,60 @@ class _Chooser:
         self.raw = raw
         self.left = raw.label_counts()[0]
         self.ranges: list[tuple[int, int]] = []
-        self.positions = self.spans = 0
+        self.positions = 0
+        self.labels: set[int] = set()
+        """Those that the ranges have."""
 
     def take_documents(self, wanted: int, seed: int, slack: int) -> None:
         """Take documents in a seeded order until they have `wanted` positions, and at most `slack` more."""
         refused = 0
         for document in _shuffled(self.raw.documents, seed):
             start, stop = self.raw.offsets.read(document, document + 2).tolist()
-            if not (0 < stop - start <= wanted + slack - self.positions and self._take(start, stop)):
+            if not (0 < stop - start <= wanted + slack - self.positions and self.take((start, stop))):
                 refused += 1
             if self.positions >= wanted or refused > _CANDIDATES:
                 return
 
     def take_end(self, start: int, stop: int, wanted: int) -> None:
-        """Take about the last `wanted` positions of a document, or fewer until every label is left in training."""
+        """Take about the last `wanted` positions of a document.
+
+        If they have a label's only spans, take as many from before them or, failing that, fewer.
+        """
         if (start, stop) in self.ranges:
             return
-        kept_whole = () if scheme_named(self.raw.scheme).by_row else self.raw.levels
         while wanted:
-            cut = max(start + 1, stop - wanted)
-            for attachment in self.raw.attachments.values():
-                cut = attachment.cut_near(start, stop, cut)
-            while ends := [end for level in kept_whole for end in _ends_of_spans_across(level, cut)]:
-                cut = max(ends)
-            if cut >= stop or self._take(cut, stop):
-                return
+            end = stop
+            for _ in range(_MOST_MOVES):
+                cut = self._cut(start, stop, max(start + 1, end - wanted))
+                if cut >= end or self.take((cut, end)):
+                    return
+                if (end := cut) - wanted <= start:
+                    break
             wanted = wanted * 3 // 4
 
-    def _take(self, start: int, stop: int) -> bool:
+    def _cut(self, start: int, stop: int, cut: int) -> int:
+        """A place near `cut` at which the document `[start, stop)` can be parted."""
+        for attachment in self.raw.attachments.values():
+            cut = attachment.cut_near(start, stop, cut)
+        kept_whole = () if scheme_named(self.raw.scheme).by_row else self.raw.levels
+        while ends := [end for level in kept_whole for end in _ends_of_spans_across(level, cut)]:
+            cut = max(ends)
+        return cut
+
+    def take(self, *ranges: tuple[int, int]) -> bool:
+        """Take all of some ranges, unless they have the last spans of a label."""
         counts = np.zeros_like(self.left)
-        for level in self.raw.levels:
+        for (start, stop), level in itertools.product(ranges, self.raw.levels):
             for spans in starting_in(level, start, stop):
                 counts += np.bincount(spans["label"], minlength=len(counts))
         if ((counts > 0) & (counts == self.left)).any():
             return False
         self.left -= counts
-        self.ranges.append((start, stop))
-        self.positions += stop - start
-        self.spans += int(counts.sum()) or len(overlapping(self.raw.levels[0], start, start + 1))
+        self.ranges += ranges
+        self.labels.update(np.flatnonzero(counts).tolist())
+        for start, stop in ranges:
+            self.positions += stop - start
+            self.labels.update(overlapping(self.raw.levels[0], start, start + 1)["label"].tolist())
         return True
 
 
@@ -152,44 +215,3 @@ def _shuffled(count: int, seed: int) -> Iterator[int]:
             left ^= (mix(seed, stage, right) % np.uint64(1 << bits)).astype(np.int64)
             left, right = right, left
         yield from (index for index in (left << bits | right).tolist() if index < count)
-
-
-def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
-    """The ranges between each pair of `edges`. A range's end also ends a document."""
-    part = raw.blank()
-    for start, stop in edges.reshape(-1, 2).tolist():
-        if start == stop:
-            continue
-        shift = part.positions - start
-        for rows in raw.content.chunks(start, stop, raw.chunk):
-            part.content.append(rows)
-        inside = raw.offsets.search(start + 1), raw.offsets.search(stop)
-        for offsets in itertools.chain(raw.offsets.chunks(*inside), [np.array([stop])]):
-            part.offsets.append(offsets + shift)
-        for level, copy in zip(raw.levels, part.levels, strict=True):
-            for whole in level.chunks(level.search(start + 1, "end"), level.search(stop, "start")):
-                spans = scheme_named(raw.scheme).preparation.clipped(whole, start, stop, raw.labels)
-                spans["start"] += shift
-                spans["end"] += shift
-                copy.append(spans)
-        for key, attachment in raw.attachments.items():
-            part.attachments[key].copy_from(attachment, raw.offsets, start, stop, shift)
-        for words in raw.words.chunks(raw.words.search(start), raw.words.search(stop)):
-            part.words.append(words.clip(max=stop) + shift)
-        part.unlabelled_ranges.append(ranges_within(raw.unlabelled_ranges, start, stop) + shift)
-    for name in _names_within(raw, edges):
-        part.names.append(name)
-    return part
-
-
-def _names_within(raw: RawCorpus, edges: np.ndarray) -> Iterator[tuple[str, int]]:
-    """The recording and the first row of each document that `_select` makes."""
-    names = iter(raw.names)
-    taken = 0
-    latest = ("", 0)
-    for start, stop in edges.reshape(-1, 2).tolist() if len(raw.names.column) else ():
-        for document in range(raw.offsets.search(start + 1) - 1, raw.offsets.search(stop)) if start < stop else ():
-            if document >= taken:
-                latest = next(itertools.islice(names, document - taken, None))
-                taken = document + 1
-            yield latest[0], latest[1] + max(0, start - int(raw.offsets.read(document, document + 1)[0]))

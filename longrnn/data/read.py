@@ -25,7 +25,7 @@ from longrnn.files.attachments import Attached
 from longrnn.files.batches import SPAN_BYTES, batch_rows
 from longrnn.files.cells import texts_of
 from longrnn.files.documents import with_one_kind_of_tags
-from longrnn.files.parts import End, Opening, Part, RawGaps, RawSpans, RawWords, Rows, SourceLines
+from longrnn.files.parts import End, Opening, Part, RawGaps, RawSpans, RawWords, Rows, SourceLines, Understood
 from longrnn.files.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
 from longrnn.system.column import Column
 from longrnn.wing import DEFAULT_SCHEME
@@ -170,6 +170,8 @@ class _Writer:
                 self.raw.words.append(self._absolute(part.edges))
             elif isinstance(part, RawGaps):
                 self.raw.unlabelled_ranges.append(self._absolute(part.ranges))
+            elif isinstance(part, Understood):
+                self.raw.understood[part.sentence] = None
             elif isinstance(part, SourceLines):
                 self.raw.source_lines.append([self.raw.documents, part.record])
             else:

@@ -12,8 +12,9 @@ from longrnn.config import Reading
 from longrnn.data import far_targets
 from longrnn.data.corpus import Corpus, encode
 from longrnn.data.encoders.base import Encoder
-from longrnn.data.holdout import split
+from longrnn.data.holdout import held_out
 from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.selection import parted
 from longrnn.data.read import read_content
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, quote
@@ -56,10 +57,10 @@ class Measured:
 
     def split(self, fraction: float | None, seed: int) -> tuple[Self, Self | None]:
         """Hold out a part for validation. There is none unless it has a target, and the rest has each."""
-        inputs, held_inputs = split(self.inputs, fraction, seed)
-        targets, held_targets = split(self.targets, fraction, seed)  # the same lengths give the same choice
-        if held_inputs is None or held_targets is None:
+        if (edges := held_out(self.inputs, fraction, seed)) is None:
             return self, None
+        inputs, held_inputs = parted(self.inputs, edges)
+        targets, held_targets = parted(self.targets, edges)
         train = dataclasses.replace(self, inputs=inputs, targets=targets)
         valid = dataclasses.replace(self, inputs=held_inputs, targets=held_targets)
         return (train, valid) if train.counts().all() and valid.count_known() else (self, None)

@@ -4,7 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from longrnn.data.corpus import Corpus, extents
+from longrnn.data.corpus import Corpus
+from longrnn.data.raw.corpus import extents
 from longrnn.data.raw.spans import starting_in
 from longrnn.system.column import Column
 

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from longrnn.config import Batches, Config, Machine
-from longrnn.data.corpus import Corpus, extents
+from longrnn.data.corpus import Corpus
 from longrnn.data.encoders.base import InputNoise, Inputs
-from longrnn.data.raw.corpus import new_offsets
+from longrnn.data.raw.corpus import extents, new_offsets
 from longrnn.data.shards import Runs
 from longrnn.system.column import CHUNK, Column, DerivedColumn
 from longrnn.system.hashing import Bits, remix

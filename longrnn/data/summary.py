@@ -1,14 +1,13 @@
 """What a user should know about their data before training on it."""
 
 import dataclasses
-import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from longrnn.data.corpus import extents
-from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.corpus import RawCorpus, extents
+from longrnn.data.raw.twins import count_seen
 from longrnn.errors import quote
 from longrnn.system.column import CHUNK, Column
 
@@ -24,6 +23,8 @@ class Counts:
     """Of documents: min, median, p95 and max. In a very large corpus the middle two come from an even sample."""
     labels: dict[str, dict[str, int]]
     """Each label's `spans` and `positions`."""
+    understood: Sequence[str] = ()
+    """Sentences that say how the files were read, where they could have been read otherwise."""
 
 
 def count(raw: RawCorpus) -> Counts:
@@ -33,7 +34,9 @@ def count(raw: RawCorpus) -> Counts:
         label: {"spans": int(spans[index]), "positions": int(covered[index])}
         for label, index in sorted((label, index) for index, label in enumerate(raw.labels) if spans[index])
     }
-    return dataclasses.replace(count_documents(raw.offsets), spans=raw.spans, labels=labels)
+    return dataclasses.replace(
+        count_documents(raw.offsets), spans=raw.spans, labels=labels, understood=list(raw.understood)
+    )
 
 
 def count_documents(offsets: Column) -> Counts:
@@ -53,36 +56,11 @@ def count_documents(offsets: Column) -> Counts:
 
 
 def compare(train: RawCorpus, valid: RawCorpus) -> Iterator[str]:
-    """Warnings about validation data that training cannot prepare for, or that training has seen."""
+    """Warn of validation data that was given, and that training cannot prepare for or has seen."""
     if labels := sorted(set(count(valid).labels) - set(count(train).labels)):
         yield f"Labels only in validation, where they count as misses: {_some(labels)}."
-    lengths = np.unique(np.concatenate([np.unique(lengths) for _, lengths in extents(valid.offsets)]))
-    if both := _count_shared(_fingerprints(valid, lengths), _fingerprints(train, lengths)):
+    if both := count_seen(valid, train):
         yield f"Documents in both training and validation, which flatter the scores: {both:,} of {valid.documents:,}."
-
-
-def _count_shared(held: Column, trained: Column) -> int:
-    """Count the fingerprints of `held` that are also in `trained`."""
-    count = 0
-    for chunk in held.chunks():
-        distinct, copies = np.unique(chunk, return_counts=True)
-        seen = np.zeros(len(distinct), bool)
-        for others in trained.chunks():
-            nearest = distinct.searchsorted(others).clip(max=len(distinct) - 1)
-            seen[nearest[distinct[nearest] == others]] = True
-        count += int(copies[seen].sum())
-    return count
-
-
-def _fingerprints(raw: RawCorpus, wanted: np.ndarray) -> Column:
-    """A hash of the text of each document that has one of the `wanted` lengths."""
-    fingerprints = Column(np.int64)
-    for starts, lengths in extents(raw.offsets):
-        for index in np.flatnonzero(np.isin(lengths, wanted) & (lengths > 0)):
-            digest = hashlib.sha256()
-            raw.digest(int(starts[index]), int(starts[index] + lengths[index]), digest)
-            fingerprints.append(int.from_bytes(digest.digest()[:8], signed=True))
-    return fingerprints
 
 
 def _some(values: list[str]) -> str:

@@ -111,6 +111,12 @@ class SourceLines(NamedTuple):
     """JSON, in a form that the format's reader and writer agree on."""
 
 
+class Understood(NamedTuple):
+    """How something was read that could have been read otherwise. The plan shows each distinct sentence."""
+
+    sentence: str
+
+
 class End(NamedTuple):
     """The end of a document."""
 
@@ -132,7 +138,7 @@ class End(NamedTuple):
     counts as `labelled` only under `Reading.unannotated_as_negative`."""
 
 
-Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | Attached | End | Opening
+Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | Attached | Understood | End | Opening
 
 
 class Found(NamedTuple):

@@ -47,7 +47,7 @@ WING = Wing(
         Writer("intervals", "", "longrnn.recordings.annotations.interval_tables:write", "intervals", "numbers", "name"),
     ),
     encoders=("longrnn.recordings.encoder:Scaler",),
-    schemes={"columns": "longrnn.recordings.columns:Columns"},
+    schemes={"points": "longrnn.recordings.points:Points", "columns": "longrnn.recordings.columns:Columns"},
     positions={"row": "longrnn.recordings.tagging:RowPositions"},
     settings=(RecordingReading, Augmentation),
     pictures="longrnn.recordings.pictures.report:pictures",

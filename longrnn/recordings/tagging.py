@@ -1,5 +1,7 @@
 """A tagger of rows. Its default settings follow the runs of the labels, and so not the sampling rate."""
 
+from collections.abc import Sequence
+
 from longrnn.config import Config, Reading
 from longrnn.data.corpus import Corpus
 from longrnn.data.description import Json
@@ -9,7 +11,9 @@ from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.recordings.intake import require_named_labels
 from longrnn.recordings.pictures.worst_signals import WorstSignals
+from longrnn.recordings.points import Points, point_events
 from longrnn.settings import Values
+from longrnn.system.units import counted
 from longrnn.tasks.tag.positions import Positions
 
 _STEPS_IN_A_RUN = 10
@@ -35,6 +39,14 @@ class RowPositions(Positions):
         require_named_labels(reading)
         return reading.replace(feature_columns=train.features)
 
+    def codec(self, config: Config, data: RawCorpus, known: Sequence[str]) -> Points | None:
+        """Learn point events within the tolerance, unless that is 0 or a CRF is to learn exact runs."""
+        if config.model.crf or not config.stopping.tolerance or not (events := point_events(data)):
+            return None
+        reach = max(1, min(config.stopping.tolerance, events.gap // 4))
+        data.understood[f"The labels are point events, which may be {counted(reach, 'row')} off."] = None
+        return Points(tuple(dict.fromkeys([events.background, *sorted({*known, *data.labels})])), reach)
+
     def worst(self, corpus: Corpus, track: Track) -> WorstSignals:
         """Make what notes the worst stretches, for plots."""
         assert self.encoder and self.encoder.spec.feature_names
@@ -44,6 +56,8 @@ class RowPositions(Positions):
 def for_recordings(config: Config, given: Values, data: RawCorpus) -> Json:
     """Choose the stride from the length of the runs, and the network's size from their number."""
     settings: Json = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
+    if events := point_events(data):
+        settings["tolerance"] = events.usual_tolerance(data.rate)
     if data.spans >= _MANY_RUNS:
         settings["hidden_size"] = 48
     # A stride's convolution looks ahead, and a user's own network may not expect one.

@@ -1,50 +1,74 @@
-"""The validation part of a genome."""
+"""Validation must be able to fail."""
 
 import numpy as np
 import pytest
 
+import longrnn
 from longrnn import Document, Span
 from longrnn.config import Reading
 from longrnn.data.holdout import split
 from longrnn.data.read import read_labelled
-from tests.files.samples import transcripts
+from tests.support import TINY, contents, toy_documents, write_jsonl
 
 
-def sequence(letter, length, exons=((50, 80), (200, 260)), every=300):
-    starts = range(0, length - every + 1, every)
-    return Document(letter * length, [Span(at + a, at + b, "CDS+", gene=at) for at in starts for a, b in exons])
+def parts(documents, fraction=0.1, seed=0):
+    return split(read_labelled(documents, Reading()), fraction, seed)
 
 
-@pytest.fixture(scope="module")
-def assembly():
-    """A chromosome of A, and contigs of C that together are as long."""
-    return read_labelled([sequence("A", 600_000), *(sequence("C", 300) for _ in range(2000))], Reading())
+def texts(raw):
+    return [text for text, _ in contents(raw)]
 
 
+@pytest.mark.parametrize(("count", "copies", "words"), [(20, 2, (8, 12)), (60, 3, (8, 12)), (1, 2, (4000, 4001))])
 @pytest.mark.parametrize("seed", range(3))
-def test_a_chromosome_and_its_small_contigs_each_give_their_share(assembly, seed):
-    train, valid = split(assembly, 0.1, seed)
-    letters = np.bincount(valid.content.read(), minlength=128)
-    assert letters[list(b"AC")] == pytest.approx([60_000, 60_000], rel=0.02)
-    assert train.positions + valid.positions == assembly.positions
+def test_equal_documents_are_held_out_together(count, copies, words, seed):
+    train, valid = parts(toy_documents(count, 0, words) * copies, seed=seed)
+    assert len(texts(valid)) == copies * len(set(texts(valid)))
+    assert not any(held in text for held in texts(valid) for text in texts(train))
+    assert 0.07 < valid.positions / (train.positions + valid.positions) < 0.2
 
 
-def test_a_stored_run_keeps_its_split_of_whole_documents():
-    documents = [sequence("A", 60_000), *(sequence("C", 300) for _ in range(200))]
-    _, valid = split(read_labelled(documents, Reading.of(reading_version=1)), 0.1, 0)
-    assert set(valid.content.read().tobytes()) == set(b"C")
+def test_a_document_that_is_repeated_throughout_stays_in_training():
+    common = Document("ok 1", [Span(3, 4, "NUM")])
+    train, valid = parts([each for document in toy_documents(200) for each in (document, common, common)])
+    assert texts(train).count("ok 1") == 400 and valid.documents > 10
 
 
-@pytest.mark.parametrize("fraction", [0.101, 0.105, 0.108])
-def test_the_cut_falls_in_no_intron_and_both_parts_keep_their_transcripts(fraction):
-    raw = read_labelled(sequence("A", 30_000), Reading())
-    train, valid = split(raw, fraction, 0)
-    cut = train.positions
-    moved = [(*kind, [(a + cut, b + cut, phase) for a, b, phase in exons]) for *kind, exons in transcripts(valid)]
-    assert moved and transcripts(train) + moved == transcripts(raw)
+def test_a_labels_only_span_moves_the_validation_part_and_does_not_shrink_it():
+    (story,) = toy_documents(1, 0, (4000, 4001))
+    spans = list(story.spans)
+    spans[-8] = Span(spans[-8].start, spans[-8].end, "RARE")
+    train, valid = parts(Document(story.content, spans), 0.2)
+    assert valid.positions / len(story.content) == pytest.approx(0.2, abs=0.01)
+    assert train.label_counts()[0][train.labels.index("RARE")] == 1
+    assert train.spans + valid.spans == len(spans)
 
 
-def test_a_transcript_that_must_be_cut_is_open_there_and_keeps_its_frame():
-    raw = read_labelled(sequence("A", 1000, ((0, 100), (990, 998)), 1000), Reading())
-    train, valid = split(raw, 0.1, 0)
-    assert (transcripts(train), transcripts(valid)) == ([(1, 2, [(0, 100, 0)])], [(1, 1, [(90, 98, 2)])])
+def rows(events, length=8000):
+    target = np.full(length, "none", object)
+    for start in events:
+        target[start : start + 20] = "cough"
+    return Document("".join(np.random.default_rng(0).choice(list("abc"), length)), target=list(target))
+
+
+def test_validation_is_moved_to_where_there_are_events():
+    train, valid = parts(rows(range(200, 6000, 400)))
+    coughs = [part.label_counts()[0][part.labels.index("cough")] for part in (train, valid)]
+    assert coughs == [13, 2] and valid.positions == 800
+
+
+def test_without_an_event_to_spare_there_is_no_validation():
+    assert parts(rows([200]))[1] is None
+
+
+def test_given_validation_without_events_chooses_no_model():
+    plan = longrnn.plan(rows(range(200, 6000, 400)), valid=rows([], 500), **TINY)
+    assert "valid" not in plan.data and any("only one label" in warning for warning in plan.warnings)
+
+
+def test_given_validation_that_repeats_training_is_counted(tmp_path, cli):
+    documents = toy_documents(30)
+    train = write_jsonl(tmp_path / "train.jsonl", documents)
+    valid = write_jsonl(tmp_path / "valid.jsonl", [*documents[:3], *toy_documents(4, 1, (6, 9))])
+    shown = cli("plan", train, "--valid", valid, "--hidden-size", 12)
+    assert "flatter the scores: 3 of 7" in shown.out + shown.err

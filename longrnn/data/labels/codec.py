@@ -86,6 +86,11 @@ class Codec(ABC):
     def arcs(self) -> Iterable[Arc]:
         """Give the classes, in the order of the network's outputs."""
 
+    @property
+    def tolerance(self) -> int:
+        """The positions by which a span may be off, in scores. `details` also sees so many beyond those it is for."""
+        return 0
+
     def details(self, covers: Sequence[Cover]) -> np.ndarray | int:
         """Give each position's `Arc.detail`, from the gold spans that cover it on each level."""
         return 0

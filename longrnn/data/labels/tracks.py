@@ -82,6 +82,11 @@ class Tracks:
         """The first class of each track but the first."""
         return tuple(track.columns.start for track in self._tracks[1:])
 
+    @property
+    def tolerance(self) -> int:
+        """The positions by which a span may be off, unless the user says otherwise."""
+        return max(codec.tolerance for codec in self.codecs)
+
     def blanks(self, *, words: bool) -> str | None:
         """Name the blanks that constrain decoding, if any do. With `words`, the input came as words."""
         if self.scheme.heeds_blanks == "always":
@@ -90,14 +95,15 @@ class Tracks:
 
     def targets_of(self, raw: RawCorpus, start: int, stop: int) -> np.ndarray:
         """Give the classes `[position, track]` of a corpus's positions `[start, stop)`."""
-        levels = [overlapping(level, start, stop) for level in raw.levels]
+        margin = self.tolerance
+        levels = [overlapping(level, start - margin, stop + margin) for level in raw.levels]
         targets = np.empty((stop - start, len(self)), np.int32)
         for number, track in enumerate(self):
             indices = label_indices(track.codec.labels, raw.labels)
             own = levels[: len(track.levels)] if len(self) == 1 else [self._share(number, raw, levels, indices)]
             for spans in own:
                 spans["label"] = indices[spans["label"]]
-            classes = track.targets(own, start, stop)
+            classes = track.targets(own, start - margin, stop + margin)[margin : margin + stop - start]
             targets[:, number] = np.where(classes < 0, classes, classes + track.columns.start)
         return targets
 

@@ -45,6 +45,13 @@ def new_offsets() -> Column:
     return offsets
 
 
+def extents(offsets: Column, size: int = CHUNK) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Give the starts and lengths of the documents that meet at `offsets`, `size` at a time."""
+    for first in range(0, len(offsets) - 1, size):
+        edges = offsets.read(first, first + size + 1)
+        yield edges[:-1], np.diff(edges)
+
+
 class Records:
     """JSON values on disk, to be read in order."""
 
@@ -119,6 +126,8 @@ class RawCorpus:
         self.cell_names: dict[str, None] = {}
         """The columns of all those blocks, in the order in which they came."""
         self.unlabelled = 0  # documents that were left out
+        self.understood: dict[str, None] = {}
+        """The distinct sentences of its `Understood` parts, in order."""
         self.place = ""  # of the first document, for messages
 
     def extents_in_source(self) -> Column | None:
@@ -138,6 +147,7 @@ class RawCorpus:
         other.formats = self.formats
         other.in_words = self.in_words
         other.place = self.place
+        other.understood = self.understood
         other.attachments = {key: each.blank() for key, each in self.attachments.items()}
         return other
 

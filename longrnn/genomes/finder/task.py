@@ -113,7 +113,7 @@ class GeneFinding(Task[RawCorpus]):
         if valid:
             counts["valid"] = count(valid)
             held, _ = encode_labelled(valid, encoder, scheme)
-            warnings += compare(train, valid)
+            warnings += compare(train, valid) if raw.valid else ()
         return Dataset(encoder, np.zeros(0), scheme, corpus, held, counts, warnings)
 
 

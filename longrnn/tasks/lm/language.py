@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from longrnn.config import Config
-from longrnn.data.corpus import Corpus, extents
+from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Base, Dataset, unless_final
 from longrnn.data.encoders.alphabet import UNKNOWN, count_symbols, with_ngrams
 from longrnn.data.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary
 from longrnn.data.holdout import split
-from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.corpus import RawCorpus, extents
 from longrnn.data.summary import count
 from longrnn.errors import LongRNNError
 from longrnn.system.column import Column

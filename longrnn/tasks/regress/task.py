@@ -76,7 +76,7 @@ class Regression(Task[Measured]):
             counts["valid"] = count(valid.inputs)
             with about(VALIDATION):
                 held = valid.corpus(encoder, targets.mean, targets.scale, team)
-            warnings += compare(train.inputs, valid.inputs)
+            warnings += compare(train.inputs, valid.inputs) if raw.valid else ()
         return Dataset(encoder, noise, targets, corpus, held, counts, warnings)
 
 

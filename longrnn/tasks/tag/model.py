@@ -165,7 +165,7 @@ class Tagger(ClassModel, FileModel):
         """With a tolerance, as recordings always have, spans are scored as events too."""
         window, sequential, _, tolerance = scoring
         if tolerance is not None or self.features:
-            tolerance = Stopping(tolerance=0 if tolerance is None else tolerance).tolerance
+            tolerance = Stopping(tolerance=self._tracks.tolerance if tolerance is None else tolerance).tolerance
         settings = self._reading({**reading, "spans_cut_words": True})  # as those that a model has found may
         raw = read_labelled(data, self._with_overlaps(settings), self._scheme.name)
         if raw.overlap_note:

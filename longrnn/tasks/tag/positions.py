@@ -1,12 +1,13 @@
 """What a tagger's positions are: characters, or whatever a wing puts in their place."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from longrnn import registry
 from longrnn.config import Config, Reading
 from longrnn.data.corpus import Corpus
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels import scheme_named
+from longrnn.data.labels.codec import Codec
 from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
@@ -43,6 +44,10 @@ class Positions:
                 "Drop --unit, and any --init-from of a model of characters."
             )
         return raw
+
+    def codec(self, config: Config, data: RawCorpus, known: Sequence[str]) -> Codec | None:
+        """Give the classes for labels that call for others than their scheme's. `known` has an earlier model's."""
+        return None
 
     def restored(self, documents: Iterator[Tagged], corpus: RawCorpus) -> Iterator[Tagged]:
         """Give the tagged documents of a corpus that `of` made their own content and offsets again."""

@@ -65,7 +65,8 @@ class Tagging(Task[RawCorpus]):
         with about(EITHER):
             train = positions.labelled(raw.train, "training data")
             valid = raw.valid and positions.labelled(raw.valid, "validation data")
-        return Dataset.prepare(train, valid, config, base, team)
+        codec = positions.codec(config, train, base.scheme.labels if base else ())
+        return Dataset.prepare(train, valid, config, base, team, codec)
 
 
 def require_plain_loss(config: Config) -> None:
