@@ -41,7 +41,7 @@ def test_the_examples_format_encoder_and_scheme_train_and_tag(melodies, tmp_path
     assert [len(json.loads(line)["spans"]) for line in cli("tag", model.path, test).out.splitlines()] == [4] * 10
 
     registry._registered.clear()
-    with pytest.raises(longrnn.LongRNNError, match="'phrases'.*longrnn.register"):
+    with pytest.raises(longrnn.LongRNNError, match=r"encoder Intervals.*longrnn\.register"):
         longrnn.load(tmp_path / "run")
 
 

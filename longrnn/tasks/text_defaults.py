@@ -1,6 +1,6 @@
 """The default settings of taggers and language models for text, each from a measured property of the training data.
 
-Nothing here knows one data set from another. experiments/text/defaults.py tries these rules on twelve jobs of two sizes.
+Nothing here knows one data set from another. experiments/text/defaults.py tries them on twelve jobs of two sizes.
 """
 
 from typing import Any, NamedTuple, Self

@@ -109,10 +109,9 @@ def test_one_document_gives_up_its_end_without_cutting_a_span():
     assert contents(valid) == [("x" * 7, [Span(2, 6, "A")])]
 
 
-@pytest.mark.parametrize(("version", "ends"), [(1, 1), (2, 2)])
-def test_a_few_long_documents_give_up_ends_rather_than_a_half(version, ends):
-    train, valid = split(raw_of(toy_documents(2, 0, (4000, 4001)), reading_version=version), None, 0)
-    assert (train.documents, valid.documents) == (2, ends)
+def test_a_few_long_documents_give_up_ends_rather_than_a_half():
+    train, valid = split(raw_of(toy_documents(2, 0, (4000, 4001))), None, 0)
+    assert (train.documents, valid.documents) == (2, 2)
     assert valid.positions / (train.positions + valid.positions) == pytest.approx(0.1, abs=0.001)
 
 
