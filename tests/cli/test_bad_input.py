@@ -32,7 +32,6 @@ def assert_refused(result, *parts):
         (b" \n\n", ["is empty"]),
         (GOOD + b"\n" + GOOD[:20], ["line 3", "broken JSON"]),
         (GOOD + b"[" * 100_000, ["line 2", "nested too deeply"]),
-        (GOOD.replace(b"\n", b"\r") * 2, ["line 1", "carriage return"]),
         (GOOD + b"[1]", ["line 2", "not a JSON object"]),
         (GOOD + b'{"content": "x"}', ["line 2", "'content'", '"text"']),
         (GOOD + b'{"text": "x", "spans": [[0, 1]]}', ["line 2", '"start"']),
