@@ -10,9 +10,10 @@ import jax
 import numpy as np
 
 from experiments.measure import heading, row
-from longrnn.kernels.backend import Backend
 from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.plain_cells import Problem, both_passes, largest_error, made_up
+from longrnn.kernels.portable import Backend
+from longrnn.kernels.types import Saved
 
 POSITIONS = 512
 CHECKED_POSITIONS = 24
@@ -61,8 +62,7 @@ def forward(backend: Backend, problem: Problem) -> Any:
 
 def forward_and_backward(backend: Backend, problem: Problem) -> Any:
     _, outputs, saved = forward(backend, problem)
-    arguments = problem.weights, problem.carry, problem.steps, saved, problem.cotangents[0], outputs
-    return backend.backward(*arguments, reverse=False).carry
+    return backend.backward(Saved(*problem[:3], saved), problem.cotangents[0], outputs, reverse=False).carry
 
 
 def microseconds(work: Callable[[Backend, Problem], Any], case: Case) -> float:

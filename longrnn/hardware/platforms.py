@@ -49,8 +49,8 @@ class Platform(ABC):
     """What differs between a CPU, a GPU and a TPU, apart from the LSTM's back end."""
 
     name: str
-    portable_form: str
-    """The form of the portable back end that suits it."""
+    loops_are_cheap: bool
+    """Whether a step of a compiled loop costs next to nothing. If not, programs take forms with few steps."""
     matmul_precision: str | None = None
     """What makes float32 products keep all their bits, if they do not by themselves."""
     compiles_side_by_side: bool = False
@@ -152,7 +152,7 @@ class Cpu(Platform):
     """The devices and the host share one memory, and `--memory` bounds the whole process's resident size."""
 
     name = "CPU"
-    portable_form = "plain"
+    loops_are_cheap = True
     probe_size = 512
     usual_rate = 1e11
     shard_bytes = 4 * MIB
@@ -197,7 +197,7 @@ class Cpu(Platform):
 class Accelerator(Platform):
     """A TPU, or any other device with a memory of its own, which `--memory` bounds."""
 
-    portable_form = "unrolled"
+    loops_are_cheap = False
     matmul_precision = "highest"  # or a GPU would round the operands to TF32, and a TPU to bfloat16
     compiles_side_by_side = True
     reserve_bytes = 80 * MIB

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from longrnn.arrays import Tree
 from longrnn.kernels.backend import KernelCosts, Workload
 from longrnn.kernels.embedding import lookup_without_scatter
 from longrnn.kernels.portable import Portable
@@ -71,7 +71,7 @@ class Accelerated(Portable):
     def lookup(self, table: Float[Array, "row feature"], ids: Int[Array, "*batch"]) -> Float[Array, "*batch feature"]:
         return lookup_without_scatter(table, ids)
 
-    def scan(self, step: Callable[[Any, Any], Any], state: Any, positions: Any, *, reverse: bool) -> Any:
+    def scan(self, step: Callable[[Tree, Tree], Tree], state: Tree, positions: Tree, *, reverse: bool) -> Tree:
         return jax.lax.scan(step, state, positions, reverse=reverse, unroll=_UNROLL)
 
     def _step_seconds(self) -> float:

@@ -1,15 +1,6 @@
-"""What a back end is: the LSTM's recurrences, the operations around them, and what they cost.
+"""What a back end is asked for, and what it says that a stack of layers costs."""
 
-`registry.py` names the tuned ones. No caller asks which it has.
-"""
-
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol, runtime_checkable
-
-from jax.typing import DTypeLike
-from jaxtyping import Array, Float, Int
-
-from longrnn.kernels.types import Carry, Cotangents, Leeway, Outputs, Steps, Weights
+from typing import NamedTuple
 
 _PASSES_IN_TRAINING = 3.5
 """An update's operations, in forward passes, with the look-ahead."""
@@ -73,88 +64,3 @@ class KernelCosts(NamedTuple):
     training_call: float
     """The host's fixed time for a window."""
     remat_slowdown: float
-
-
-@runtime_checkable
-class Backend(Protocol):
-    """One way to run recurrent layers. It is hashable, since compiled programs are cached by it."""
-
-    @property
-    def name(self) -> str:
-        """Its value of `--kernel`."""
-
-    @property
-    def description(self) -> str:
-        """Its name, with what it was built for or with the reason why nothing faster is used."""
-
-    @property
-    def tolerance(self) -> float:
-        """How far off a carry may be, relative to its size if that is above 1, and still count as right."""
-
-    @property
-    def precision(self) -> str | None:
-        """JAX's name for the precision of a network's other products, or None if the device has only one."""
-
-    @property
-    def runs_gru(self) -> bool:
-        """Whether its recurrences also take a GRU's weights."""
-
-    @property
-    def in_integers(self) -> bool:
-        """Whether its recurrences multiply whole numbers."""
-
-    def costs(self, workload: Workload) -> KernelCosts:
-        """The memory and time that a workload takes."""
-
-    def for_arrays(self, dtype: DTypeLike, positions: int) -> "Backend":
-        """Itself, or the portable back end if it cannot take so many positions of this dtype."""
-
-    def joins_directions(self, lanes: int) -> bool:
-        """Whether a second direction in the same call would take hardly any more time."""
-
-    def forward(
-        self, weights: Weights, carry: Carry, steps: Steps, *, reverse: bool, save: bool
-    ) -> tuple[Carry, Outputs, Any]:
-        """The last carry, the outputs and, if `save`, what `backward` needs."""
-
-    def in_blocks(
-        self, weights: Weights, carry: Carry, steps: Steps, block: int
-    ) -> tuple[Carry, Outputs, Leeway | None]:
-        """The outputs, with each block's last carry and its first cell state's leeway: `[direction, block, ...]`."""
-
-    def backward(
-        self,
-        weights: Weights,
-        carry: Carry,
-        steps: Steps,
-        saved: Any,
-        d_carry: Carry,
-        d_outputs: Outputs,
-        *,
-        reverse: bool,
-    ) -> Cotangents:
-        """The backward recurrence, from what `forward` saved and the cotangents of its results."""
-
-    def product(self, left: Array, right: Array) -> Array:
-        """A matrix product in the cells' precision."""
-
-    def outer(
-        self, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
-    ) -> Float[Array, "direction row column"]:
-        """Each direction's `left.T @ right`, which is how a weight matrix gets its gradient."""
-
-    def project(
-        self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
-    ) -> Float[Array, "position lane output"]:
-        """A linear layer, in the back end's `precision`."""
-
-    def cross_entropy(
-        self, scores: Float[Array, "*batch class"], targets: Any, weights: Any, smoothing: float
-    ) -> Float[Array, ""]:
-        """The weighted sum of the positions' softmax cross-entropies. A target that is no class is not scored."""
-
-    def lookup(self, table: Float[Array, "row feature"], ids: Int[Array, "*batch"]) -> Float[Array, "*batch feature"]:
-        """The rows of an embedding table, with a gradient whose bits repeat."""
-
-    def scan(self, step: Callable[[Any, Any], Any], state: Any, positions: Any, *, reverse: bool) -> Any:
-        """`lax.scan` over positions, for cells that have no kernel."""

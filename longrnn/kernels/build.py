@@ -124,14 +124,7 @@ def _checked_name(stem: str, library: Path) -> str:
 def _compile(command: list[str], target: Path) -> None:
     name = Path(command[0]).name
     try:
-        result = subprocess.run(
-            [*command, "-o", str(target)],
-            capture_output=True,
-            text=True,
-            errors="replace",
-            check=False,
-            timeout=_MOST_SECONDS,
-        )
+        result = subprocess.run([*command, "-o", target], capture_output=True, errors="replace", timeout=_MOST_SECONDS)
     except subprocess.TimeoutExpired:
         raise UnavailableError(f"{name} did not finish in {_MOST_SECONDS} s") from None
     if result.returncode or not target.exists():

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 
 import jax
@@ -16,13 +16,11 @@ from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
 from longrnn.kernels import cuda_paths, native_paths, verdict
 from longrnn.kernels.accelerated import Accelerated
-from longrnn.kernels.backend import Backend, Request, UnavailableError
+from longrnn.kernels.backend import Request, UnavailableError
 from longrnn.kernels.path_sums import Pairwise, PathSums, Stepwise
-from longrnn.kernels.portable import Portable
+from longrnn.kernels.portable import Backend, Portable
 from longrnn.kernels.trellis import PlainTrellis, StepwiseTrellis
 
-_PORTABLE_FORMS: dict[str, type[Portable]] = {"plain": Portable, "unrolled": Accelerated}
-_PORTABLE_SUMS: dict[str, Callable[[], PathSums]] = {"plain": Stepwise, "unrolled": Pairwise}
 _DEFAULTS: tuple[Kernel, Dtype | InferenceDtype] = ("auto", "float32")
 _preferred = ContextVar("preferred", default=_DEFAULTS)
 
@@ -64,7 +62,8 @@ def portable_backend(dtype: Dtype | InferenceDtype = "float32") -> Portable:
     """The portable back end, in the form that suits this machine's devices."""
     platform = platforms.current()
     asked = (platform.training_dtype(each) for each in (dtype, _preferred.get()[1]) if each != "int8")
-    return _PORTABLE_FORMS[platform.portable_form](mixed=any(each != "float32" for each in asked))
+    form = Portable if platform.loops_are_cheap else Accelerated
+    return form(mixed=any(each != "float32" for each in asked))
 
 
 def choose_path_sums(kernel: Kernel, automata: Sequence[Automaton]) -> PathSums:
@@ -72,7 +71,7 @@ def choose_path_sums(kernel: Kernel, automata: Sequence[Automaton]) -> PathSums:
     platform = platforms.current()
     if kernel != "portable" and isinstance(platform, platforms.Cpu) and (native := _native_paths()):
         return native
-    return accelerator_paths(kernel, automata) or _PORTABLE_SUMS[platform.portable_form]()
+    return accelerator_paths(kernel, automata) or (Stepwise() if platform.loops_are_cheap else Pairwise())
 
 
 def accelerator_paths(kernel: Kernel, automata: Sequence[Automaton]) -> cuda_paths.CudaPaths | None:

@@ -6,7 +6,7 @@ The large products stay with XLA: the inputs' share of the gates before a launch
 import functools
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -16,10 +16,12 @@ from jaxtyping import Array
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, ffi
 from longrnn.kernels.accelerated import Accelerated
-from longrnn.kernels.backend import Backend, KernelCosts, Workload
+from longrnn.kernels.backend import KernelCosts, Workload
 from longrnn.kernels.cuda_layout import Exchange, Layout
-from longrnn.kernels.fused import ForwardResults, Fused
-from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Steps, Weights
+from longrnn.kernels.ffi import Arrays, Results
+from longrnn.kernels.fused import Fused
+from longrnn.kernels.portable import Backend
+from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Saved, Steps, Weights
 
 SOURCES = Path(__file__).parent / "cu"
 
@@ -36,7 +38,6 @@ class Cuda(Fused, Accelerated):
     layout: Layout = field(kw_only=True)
     processors: int = field(kw_only=True)
     name: ClassVar[str] = "cuda"
-    runs_gru: ClassVar[bool] = True
 
     def costs(self, workload: Workload) -> KernelCosts:
         lanes = self.layout.efficient_lanes(self.processors, workload.directions)
@@ -46,18 +47,8 @@ class Cuda(Fused, Accelerated):
     def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:
         return self if dtype == jnp.float32 and positions else Accelerated(self.mixed)
 
-    def backward(
-        self,
-        weights: Weights,
-        carry: Carry,
-        steps: Steps,
-        saved: Any,
-        d_carry: Carry,
-        d_outputs: Outputs,
-        *,
-        reverse: bool,
-    ) -> Cotangents:
-        gates, cells = saved
+    def backward(self, saved: Saved, d_carry: Carry, d_outputs: Outputs, *, reverse: bool) -> Cotangents:
+        weights, carry, steps, (gates, cells) = saved
         by_position = (*steps.resets.shape, weights.gate_count, carry.h.shape[-1])
         by_lane = (*carry.h.shape[:2], weights.recurrent.shape[2])
         shapes = [cells.shape, by_position, by_position if weights.of_gru else (0,), by_lane, *(x.shape for x in carry)]
@@ -76,9 +67,7 @@ class Cuda(Fused, Accelerated):
             recurrent_gates=d_recurrent.reshape(d_gates.shape) if weights.of_gru else None,
         )
 
-    def _call_forward(
-        self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: ForwardResults
-    ) -> ForwardResults:
+    def _call_forward(self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: Results) -> Arrays:
         if steps.features.size:
             ids = jnp.zeros(0, jnp.int32)
             addends = self._addends(weights, steps).reshape(-1, *weights.table.shape[::2])
@@ -95,14 +84,11 @@ class Cuda(Fused, Accelerated):
             tolerance=np.float32(self.tolerance),
             saturated=np.float32(SATURATED),
         )
-        return ForwardResults(*results)
+        return results
 
     def _scratch(self, steps: Steps, *, backward: bool) -> tuple[int]:
         """The shape of a result that nobody reads, through which the blocks exchange."""
         return (self.layout.scratch_bytes(self.processors, *steps.resets.shape[1:], backward=backward) // 4,)
-
-    def _pad(self, array: Array) -> Array:
-        return array
 
     def _operand(self, array: Array) -> Array:
         return array  # the products round them, to TF32
@@ -126,8 +112,6 @@ def library(layout: Layout, capability: int) -> Path:
 def load(layout: Layout, card: Card) -> Cuda:
     """The back end of a layout on a card."""
     path = library(layout, card.capability)
-    target = "longrnn_" + path.stem.replace("-", "_")
-    symbols = {f"{target}_{name}": f"longrnn_cuda_{name}" for name in ("forward", "backward")}
-    ffi.register(path, symbols, card.ffi_platform)
-    remark = f"sm_{card.capability}"
-    return Cuda(not layout.split, remark, target=target, layout=layout, processors=card.processors)
+    target = ffi.target_of(path)
+    ffi.register(path, target, "longrnn_cuda", ("forward", "backward"), card.ffi_platform)
+    return Cuda(not layout.split, f"sm_{card.capability}", target=target, layout=layout, processors=card.processors)

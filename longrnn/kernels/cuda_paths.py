@@ -8,17 +8,19 @@ import functools
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.arrays import Tree
 from longrnn.data.labels.automaton import Automaton
 from longrnn.kernels import build, ffi
 from longrnn.kernels.backend import UnavailableError
-from longrnn.kernels.native_paths import SOURCES, Row, handler
+from longrnn.kernels.ffi import integers
+from longrnn.kernels.native_paths import SOURCES, Row
 from longrnn.kernels.path_sums import PathSums, Stepwise, Sums
 from longrnn.kernels.trellis import LONGEST_RUN, Marks, Runs, Scores, States, Swept, Trellis, arcs_by_kind, edge_scores
 
@@ -62,7 +64,7 @@ class CudaPaths(PathSums, Trellis):
         enterings, endings = self._spread(automaton, scores, marks, entering, best=False)
         return Swept(enterings[-1], endings[0], (scores, marks, enterings[:-1], endings[1:]))
 
-    def marginals(self, automaton: Automaton, classes: int, record: Any, ending: States) -> Scores:
+    def marginals(self, automaton: Automaton, classes: int, record: Tree, ending: States) -> Scores:
         scores, marks, enterings, endings = record
         fixed = (self.target, automaton, scores.shape[1:], True)
         _, saved = _forward(*fixed, scores, marks, jnp.zeros(0, jnp.int32), enterings)
@@ -73,25 +75,21 @@ class CudaPaths(PathSums, Trellis):
     def best_forward(self, automaton: Automaton, scores: Scores, marks: Marks, entering: States) -> Swept:
         scores, marks = _in_blocks(automaton, scores, marks)
         enterings, _ = self._spread(automaton, scores, marks, entering, best=True)
-        results = [
-            ((*marks.shape, automaton.states), np.int16),
-            (enterings.shape, np.int32),
-            (enterings.shape, np.int32),
-        ]
+        of_edges = integers(*enterings.shape)
+        results = [integers(*marks.shape, automaton.states, dtype=np.int16), of_edges, of_edges]
         tables = (*_seats(automaton, False), *edge_scores(automaton), automaton.leaves.astype(np.int32))
-        pointers, _, crossings = handler(self.target, "best_forward", results)(*tables, marks, scores, enterings)
+        pointers, _, crossings = ffi.call(f"{self.target}_best_forward", results)(*tables, marks, scores, enterings)
         link = jax.nn.one_hot(crossings[0], automaton.states, dtype=jnp.float32)
         return Swept(enterings[-1], link, (pointers, crossings[1:]))
 
-    def best_arcs(self, automaton: Automaton, record: Any, end: Array) -> Array:
+    def best_arcs(self, automaton: Automaton, record: Tree, end: Array) -> Array:
         pointers, crossings = record
-        call = handler(self.target, "trace", [((math.prod(pointers.shape[:2]),), np.int32)])
+        call = ffi.call(f"{self.target}_trace", [integers(math.prod(pointers.shape[:2]))])
         return call(automaton.leaves.astype(np.int32), pointers, crossings[:, end])[0]
 
     def runs(self, codes: np.ndarray, classes: Array, weights: Array, marks: Marks) -> Runs:
-        segments = -(-len(classes) // LONGEST_RUN)
-        call = handler(self.target, "runs", [((len(classes), 4), np.uint32), ((), np.int32), ((segments,), np.int32)])
-        runs, count, _ = call(codes, classes, weights, marks)
+        results = [integers(len(classes), 4, dtype=np.uint32), integers(), integers(-(-len(classes) // LONGEST_RUN))]
+        runs, count, _ = ffi.call(f"{self.target}_runs", results)(codes, classes, weights, marks)
         return runs, count
 
     def _spread(
@@ -132,8 +130,8 @@ def library(capability: int) -> Path:
 @functools.cache
 def load(path: Path, ffi_platform: str) -> CudaPaths:
     """Give the kernels of a compiled library."""
-    target = "longrnn_" + path.stem.replace("-", "_")
-    ffi.register(path, {f"{target}_{name}": f"longrnn_paths_{name}" for name in _HANDLERS}, ffi_platform)
+    target = ffi.target_of(path)
+    ffi.register(path, target, "longrnn_paths", _HANDLERS, ffi_platform)
     return CudaPaths(target)
 
 
@@ -180,7 +178,7 @@ def _forward(
     marks: Array,
     gold: Array,
     entering: Array,
-) -> tuple[Sums, Any]:
+) -> tuple[Sums, Tree]:
     """With `blocks`, the lanes' axis comes before the positions'."""
     lanes = len(entering)
     record = (lanes, marks.size // lanes, len(automaton.leaves) + automaton.states)
@@ -191,7 +189,7 @@ def _forward(
 
 
 def _backward(
-    target: str, automaton: Automaton, row: Row, blocks: bool, saved: Any, cotangents: Any
+    target: str, automaton: Automaton, row: Row, blocks: bool, saved: Tree, cotangents: Tree
 ) -> tuple[Array, None, None, Array]:
     marks, leaving, shares = saved
     class_edges = np.r_[0, np.bincount(automaton.classes, minlength=row[1])].cumsum(dtype=np.int32)

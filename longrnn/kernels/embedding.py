@@ -6,11 +6,11 @@ the sorted order, and then across them. For n positions that takes about n^(4/3)
 of the table and however often an id repeats.
 """
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
+
+from longrnn.arrays import Tree
 
 
 @jax.custom_vjp
@@ -21,7 +21,7 @@ def lookup_without_scatter(
     return table[ids]
 
 
-def _backward(residuals: Any, cotangents: Array) -> tuple[Array, None]:
+def _backward(residuals: Tree, cotangents: Array) -> tuple[Array, None]:
     table, ids = residuals
     rows = len(table)
     ids = ids.ravel().astype(jnp.int32)

@@ -8,7 +8,7 @@ import enum
 import functools
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -16,13 +16,15 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from longrnn.arrays import AnyArray
 from longrnn.hardware import platforms
-from longrnn.kernels import build, ffi, native_layers, packing
-from longrnn.kernels.backend import Backend, KernelCosts, Request, UnavailableError, Workload
-from longrnn.kernels.fused import ForwardResults, Fused
-from longrnn.kernels.padding import by_gate, joined_gates, pad
-from longrnn.kernels.portable import Portable
-from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Steps, Weights
+from longrnn.kernels import build, ffi, native_layers
+from longrnn.kernels.backend import KernelCosts, Request, UnavailableError, Workload
+from longrnn.kernels.ffi import Arrays, Results
+from longrnn.kernels.fused import Fused
+from longrnn.kernels.packing import by_gate, joined_gates, pad, panels, rounded
+from longrnn.kernels.portable import Backend, Portable
+from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Saved, Steps, Weights
 from longrnn.system.host import thread_count
 
 SOURCES = Path(__file__).parent / "cpp"
@@ -41,13 +43,12 @@ class Integers(enum.IntEnum):
 
 
 @dataclass(frozen=True)
-class Native(Fused, Portable):
+class Native(Fused):
     """The C++ back end on the instruction set that `remark` names, whose vectors hold `width` floats."""
 
     width: int = 0
     integers: Integers = Integers.NONE
     name: ClassVar[str] = "native"
-    runs_gru: ClassVar[bool] = True
 
     def costs(self, workload: Workload) -> KernelCosts:
         lanes_a_thread = _BUSY_LANES if workload.hidden <= 128 else 8
@@ -69,20 +70,11 @@ class Native(Fused, Portable):
     def joins_directions(self, lanes: int) -> bool:
         return 2 * _groups(lanes, 1) <= thread_count()  # the second runs on threads that the first leaves idle
 
-    def backward(
-        self,
-        weights: Weights,
-        carry: Carry,
-        steps: Steps,
-        saved: Any,
-        d_carry: Carry,
-        d_outputs: Outputs,
-        *,
-        reverse: bool,
-    ) -> Cotangents:
+    def backward(self, saved: Saved, d_carry: Carry, d_outputs: Outputs, *, reverse: bool) -> Cotangents:
+        weights, carry, steps, activations = saved
         _, lanes, directions = steps.resets.shape
         hidden = carry.h.shape[-1]
-        in_place = [*saved, *map(self._pad, d_carry)]
+        in_place = [*activations, *map(self._pad, d_carry)]
         # Each group of lanes sums into a table of its own, so the order of additions is fixed.
         table = by_gate(weights.table, self.width, weights.gate_count)
         shapes = [*(array.shape for array in in_place), (_groups(lanes, directions), *table.shape)]
@@ -90,7 +82,7 @@ class Native(Fused, Portable):
             steps.ids.astype(jnp.int32),
             steps.resets,
             *map(self._pad, carry),
-            self._panels(self._padded_gates(weights.recurrent, weights).mT),
+            panels(self._padded_gates(weights.recurrent, weights).mT, self.width),
             self._pad(d_outputs),
             *in_place,
             gru=weights.of_gru,
@@ -121,16 +113,14 @@ class Native(Fused, Portable):
         return native_layers.linear(self.width, values, weights, bias)
 
     def cross_entropy(
-        self, scores: Float[Array, "*batch class"], targets: Any, weights: Any, smoothing: float
+        self, scores: Float[Array, "*batch class"], targets: AnyArray, weights: AnyArray, smoothing: float
     ) -> Float[Array, ""]:
         if scores.dtype != jnp.float32 or not scores.size:
             return super().cross_entropy(scores, targets, weights, smoothing)
         return native_layers.cross_entropy(self.width, smoothing, scores, targets, weights)
 
-    def _call_forward(
-        self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: ForwardResults
-    ) -> ForwardResults:
-        results = ffi.call("longrnn_forward", shapes)(
+    def _call_forward(self, weights: Weights, carry: Carry, steps: Steps, reverse: bool, shapes: Results) -> Arrays:
+        return ffi.call("longrnn_forward", shapes)(
             steps.ids.astype(jnp.int32),
             steps.resets,
             *map(self._pad, carry),
@@ -145,20 +135,16 @@ class Native(Fused, Portable):
             tolerance=np.float32(self.tolerance),
             saturated=np.float32(SATURATED),
         )
-        return ForwardResults(*results)
 
     def _packed(self, matrices: Array) -> tuple[Array, Array]:
         """The panels of a recurrence's weights, and the units of their columns, which floats do not have."""
-        return self._panels(matrices), jnp.zeros(0, jnp.float32)
+        return panels(matrices, self.width), jnp.zeros(0, jnp.float32)
 
     def _pad(self, array: Array) -> Array:
         return pad(array, self.width)
 
     def _padded_gates(self, matrices: Array, weights: Weights) -> Array:
         return jax.lax.collapse(by_gate(matrices, self.width, weights.gate_count), 2)
-
-    def _panels(self, matrices: Array) -> Array:
-        return packing.panels(matrices, self.width)
 
 
 @dataclass(frozen=True)
@@ -183,8 +169,8 @@ class NativeIntegers(Native):
         return costs._replace(efficient_lanes=costs.efficient_lanes * 4 // 3)  # whole tiles, whose height is even
 
     def _packed(self, matrices: Array) -> tuple[Array, Array]:
-        words, units = packing.rounded(matrices, in_pairs=self.integers == Integers.PAIRS)
-        return self._panels(words), pad(units, 2 * self.width)
+        words, units = rounded(matrices, in_pairs=self.integers == Integers.PAIRS)
+        return panels(words, self.width), pad(units, 2 * self.width)
 
 
 def find(request: Request) -> Native | None:
@@ -201,8 +187,7 @@ def find(request: Request) -> Native | None:
 def load() -> tuple[Native, ...]:
     """A back end for each instruction set that this processor has, fastest first."""
     names = ("forward", "backward", "linear", "outer", "cross_entropy")
-    symbols = {f"longrnn_{name}": f"longrnn_{name}" for name in names}
-    library = ffi.register(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc"), symbols, "cpu")
+    library = ffi.register(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc"), "longrnn", "longrnn", names, "cpu")
     library.longrnn_kernel_name.restype = ctypes.c_char_p
     return tuple(
         Native(

@@ -5,15 +5,14 @@ which names the instruction set.
 """
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from longrnn.arrays import AnyArray, Tree
 from longrnn.kernels import ffi, packing
-from longrnn.kernels.padding import pad
 from longrnn.system.host import thread_count
 
 _BUSY_ROWS = 96
@@ -50,7 +49,9 @@ def outer(
     return product[..., :columns]
 
 
-def cross_entropy(width: int, smoothing: float, scores: Array, targets: Any, weights: Any) -> Float[Array, ""]:
+def cross_entropy(
+    width: int, smoothing: float, scores: Array, targets: AnyArray, weights: AnyArray
+) -> Float[Array, ""]:
     """Give the weighted sum of the positions' losses. Its gradient is for the scores alone."""
     return _cross_entropy(width, smoothing, scores, jnp.asarray(targets, jnp.int32), jnp.asarray(weights, jnp.float32))
 
@@ -69,18 +70,18 @@ def _product(width: int, rows: Array, weights: Array, bias: Array | None) -> Arr
     (result,) = ffi.call("longrnn_linear", [(len(rows), weights.shape[1])])(
         rows,
         packing.panels(weights[None], width),
-        jnp.zeros(0, jnp.float32) if bias is None else pad(bias[None], 2 * width),
+        jnp.zeros(0, jnp.float32) if bias is None else packing.pad(bias[None], 2 * width),
         width=np.int64(width),
         groups=_groups(len(rows)),
     )
     return result
 
 
-def _linear_forward(width: int, rows: Array, weights: Array, bias: Array | None) -> tuple[Array, Any]:
+def _linear_forward(width: int, rows: Array, weights: Array, bias: Array | None) -> tuple[Array, Tree]:
     return _product(width, rows, weights, bias), (rows, weights, bias)
 
 
-def _linear_backward(width: int, residuals: Any, d_result: Array) -> tuple[Array, Array, Array | None]:
+def _linear_backward(width: int, residuals: Tree, d_result: Array) -> tuple[Array, Array, Array | None]:
     rows, weights, bias = residuals
     d_weights = outer(width, d_result[:, None], rows[:, None])[0].T
     return _product(width, d_result, weights.T, None), d_weights, None if bias is None else d_result.sum(0)

@@ -1,17 +1,18 @@
 """The sweeps over an automaton's paths in C++, for a CPU. This side lays out the arcs; paths/ does the work."""
 
 import functools
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.arrays import Tree
 from longrnn.data.labels.automaton import Automaton
 from longrnn.kernels import build, ffi
+from longrnn.kernels.ffi import integers
 from longrnn.kernels.path_sums import PathSums, Stepwise, Sums
 from longrnn.kernels.trellis import Marks, Runs, Scores, States, StepwiseTrellis, Swept, arcs_by_kind, edge_scores
 from longrnn.system.host import thread_count
@@ -55,26 +56,26 @@ class NativePaths(PathSums, StepwiseTrellis):
         (_, leaving), saved = _forward(
             automaton, (1, scores.shape[1]), scores[:, None], marks, anything, entering[None]
         )
-        call = handler(_TARGET, "link", [((automaton.states,) * 2, np.float32)])
+        call = ffi.call(f"{_TARGET}_link", [(automaton.states, automaton.states)])
         (link,) = call(*_tables(automaton)[:2], *saved[:3], entering)
         return Swept(leaving[0], link, saved)
 
-    def marginals(self, automaton: Automaton, classes: int, record: Any, ending: States) -> Scores:
+    def marginals(self, automaton: Automaton, classes: int, record: Tree, ending: States) -> Scores:
         return _backward(automaton, (1, classes), record, (np.ones(1, np.float32), ending[None]))[0][:, 0]
 
     def advance(self, automaton: Automaton, scores: Scores, marks: Marks, entering: States) -> tuple[States, Array]:
-        results = [(entering.shape, np.float32), ((len(marks), automaton.states), np.int16)]
-        call = handler(_TARGET, "best_forward", results)
+        results = (entering.shape, integers(len(marks), automaton.states, dtype=np.int16))
+        call = ffi.call(f"{_TARGET}_best_forward", results)
         leaving, pointers = call(*arcs_by_kind(automaton), *edge_scores(automaton), marks, scores, entering)
         return leaving, pointers
 
     def trace(self, automaton: Automaton, pointers: Array, ends: Array) -> tuple[Array, Array]:
-        call = handler(_TARGET, "trace", [(pointers.shape[:1], np.int32), (ends.shape, np.int32)])
+        call = ffi.call(f"{_TARGET}_trace", [integers(len(pointers)), integers(len(ends))])
         arcs, origins = call(automaton.leaves.astype(np.int32), pointers, ends)
         return arcs, origins
 
     def runs(self, codes: np.ndarray, classes: Array, weights: Array, marks: Marks) -> Runs:
-        call = handler(_TARGET, "runs", [((len(classes), 4), np.uint32), ((), np.int32)])
+        call = ffi.call(f"{_TARGET}_runs", [integers(len(classes), 4, dtype=np.uint32), integers()])
         runs, count = call(codes, classes, weights, marks)
         return runs, count
 
@@ -82,20 +83,8 @@ class NativePaths(PathSums, StepwiseTrellis):
 @functools.cache
 def load() -> NativePaths:
     """Build the library if need be. It raises UnavailableError if that cannot be done."""
-    symbols = {f"{_TARGET}_{name}": f"longrnn_paths_{name}" for name in _HANDLERS}
-    ffi.register(build.cpp_library("cpu-paths", SOURCES, "cpu.cc"), symbols, "cpu")
+    ffi.register(build.cpp_library("cpu-paths", SOURCES, "cpu.cc"), _TARGET, _TARGET, _HANDLERS, "cpu")
     return NativePaths()
-
-
-def handler(
-    target: str, name: str, results: Sequence[tuple[tuple[int, ...], type]], aliases: dict[int, int] | None = None
-) -> Any:
-    """Give the function that calls a handler of paths/, for results of these shapes and types.
-
-    The handlers trust the types of their arguments: float32 and int32, but for tables and pointers.
-    """
-    shapes = [jax.ShapeDtypeStruct(shape, dtype) for shape, dtype in results]
-    return jax.ffi.ffi_call(f"{target}_{name}", shapes, vmap_method="sequential", input_output_aliases=aliases)
 
 
 @functools.lru_cache(64)
@@ -115,7 +104,7 @@ def _tables(automaton: Automaton) -> _Tables:
 
 def _forward(
     automaton: Automaton, row: Row, scores: Array, marks: Array, gold: Array, entering: Array
-) -> tuple[Sums, Any]:
+) -> tuple[Sums, Tree]:
     kinds, arcs, slots = _tables(automaton)
     positions, lanes = marks.shape
     shapes = [(lanes,), entering.shape, (lanes, positions, slots), (lanes, positions, automaton.states)]
@@ -125,7 +114,7 @@ def _forward(
     return (total, leaving), (marks, shares, closings, leaving)
 
 
-def _backward(automaton: Automaton, row: Row, saved: Any, cotangents: Any) -> tuple[Array, None, None, Array]:
+def _backward(automaton: Automaton, row: Row, saved: Tree, cotangents: Tree) -> tuple[Array, None, None, Array]:
     kinds, arcs, _ = _tables(automaton)
     positions, lanes = saved[0].shape
     call = ffi.call(f"{_TARGET}_sum_backward", [(positions, *row), (lanes, automaton.states)])

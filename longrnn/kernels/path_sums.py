@@ -8,11 +8,11 @@ CUDA in `cuda_paths.py`.
 import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
 from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, RESET, Automaton
@@ -57,9 +57,8 @@ class Stepwise(PathSums):
             restarted = _has(mark, FIRST | RESET)
             total += jnp.where(restarted[:, 0], jax.nn.logsumexp(before, 1), 0)
             before = jnp.where(restarted, _restart(automaton, mark, scores.dtype), before)
-            after = _into_states(automaton, before[:, automaton.leaves.astype(np.int32)] + arcs) + _end(
-                automaton, mark, scores.dtype
-            )
+            after = _into_states(automaton, before[:, automaton.leaves.astype(np.int32)] + arcs)
+            after += _end(automaton, mark, scores.dtype)
             rescaling, after = _rescaled(jnp.where(_has(mark, LIVE), after, before))
             return (total + rescaling, after), None
 
@@ -98,11 +97,11 @@ def _has(marks: Array, bits: int) -> Array:
     return ((marks & bits != 0) & (marks & LIVE != 0))[..., None]
 
 
-def _restart(automaton: Automaton, marks: Array, dtype: Any) -> Array:
+def _restart(automaton: Automaton, marks: Array, dtype: DTypeLike) -> Array:
     return jnp.where(_has(marks, FIRST), automaton.first.astype(dtype), 0)
 
 
-def _end(automaton: Automaton, marks: Array, dtype: Any) -> Array:
+def _end(automaton: Automaton, marks: Array, dtype: DTypeLike) -> Array:
     return jnp.where(_has(marks, LAST), automaton.last.astype(dtype), 0)
 
 

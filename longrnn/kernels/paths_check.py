@@ -1,13 +1,14 @@
 """A check of a kernel for paths against NumPy, on a small seeded problem. It compiles one program."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.arrays import AnyArray
 from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, Automaton
 from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.tracks import Tracks
@@ -24,9 +25,9 @@ _LENGTHS = (301, 1, 190)
 class Results(NamedTuple):
     """Of one lane of whole documents."""
 
-    total: Any
-    marginals: Any
-    arcs: Any
+    total: float | Array
+    marginals: AnyArray
+    arcs: AnyArray
 
 
 def plain_results(automaton: Automaton, scores: np.ndarray, marks: np.ndarray) -> Results:
@@ -47,9 +48,8 @@ def plain_results(automaton: Automaton, scores: np.ndarray, marks: np.ndarray) -
         best = _swept(np.maximum, own, automaton.leaves, automaton.enters, automaton.first)
         state = np.argmax(best[-1] + automaton.last)
         for position in reversed(range(len(own))):
-            arc = np.where(
-                automaton.enters == state, best[position, automaton.leaves] + own[position], -np.inf
-            ).argmax()
+            terms = best[position, automaton.leaves] + own[position]
+            arc = np.where(automaton.enters == state, terms, -np.inf).argmax()
             best_arcs[start + position] = arc
             state = automaton.leaves[arc]
     return Results(total, marginals, best_arcs)

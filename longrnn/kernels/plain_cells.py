@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from longrnn.kernels.backend import Backend
+from longrnn.arrays import Tree
 from longrnn.kernels.lstm import lstm
+from longrnn.kernels.portable import Backend
 from longrnn.kernels.types import Carry, Outputs, Steps, Weights
 
 _ROWS = 50
@@ -47,7 +48,7 @@ def made_up(hidden: int, positions: int, lanes: int, features: int = 0, gates: i
 def plain_layer(weights: Weights, carry: Carry, steps: Steps, *, reverse: bool) -> tuple[Carry, Outputs]:
     """Compute what `lstm` does, with a scan for each direction."""
 
-    def step(direction: int, carry: Carry, position: Any) -> tuple[Carry, Array]:
+    def step(direction: int, carry: Carry, position: tuple[Array, ...]) -> tuple[Carry, Array]:
         ids, features, reset = position
         h, c = (jnp.where(reset[:, direction, None], 0, part) for part in carry)
         of_input = weights.table[direction, ids] + features @ weights.input[direction]
@@ -64,7 +65,9 @@ def plain_layer(weights: Weights, carry: Carry, steps: Steps, *, reverse: bool) 
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def both_passes(backend: Backend | None, problem: Problem) -> tuple[Any, Any]:
+def both_passes(
+    backend: Backend | None, problem: Problem
+) -> tuple[tuple[Carry, Outputs], tuple[Weights, Carry, Array]]:
     """Give a problem's results and gradients on a back end or, for None, by autodiff through the plain layer."""
     layer = plain_layer if backend is None else functools.partial(lstm, backend=backend)
 
@@ -75,7 +78,7 @@ def both_passes(backend: Backend | None, problem: Problem) -> tuple[Any, Any]:
     return results, pull(problem.cotangents)
 
 
-def largest_error(found: Any, expected: Any) -> float:
+def largest_error(found: Tree, expected: Tree) -> float:
     """Compare two trees of arrays, each relative to its largest value. It is NaN if either holds one."""
     pairs = zip(jax.tree.leaves(found), map(np.asarray, jax.tree.leaves(expected)), strict=True)
     return float(np.max([np.abs(np.asarray(a) - b).max() / (np.abs(b).max() or 1) for a, b in pairs if b.size]))

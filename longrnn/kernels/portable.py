@@ -7,15 +7,16 @@ XLA's CPU compiler would convert the whole stack at each step.
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from longrnn.kernels.backend import Backend, KernelCosts, Workload
-from longrnn.kernels.types import SATURATED, Carry, Cotangents, Leeway, Outputs, Steps, Weights
+from longrnn.arrays import AnyArray, Tree
+from longrnn.kernels.backend import KernelCosts, Workload
+from longrnn.kernels.types import SATURATED, Carry, Cotangents, Leeway, Outputs, Saved, Steps, Weights
 from longrnn.system.host import thread_count
 
 # Fitted on x86-64 machines with two cores.
@@ -24,22 +25,28 @@ _CALL_FLOPS = 4e7
 _POSITION_FLOPS = 1e5
 """The same for what a position costs the host."""
 
+_Position = tuple[Array, Array]
+"""The addends and the resets, as the loop reads them."""
+
 
 @dataclass(frozen=True)
 class Portable:
-    """A `Backend` in plain JAX, in the form that suits a CPU."""
+    """The back end in plain JAX, in the form that suits a CPU. It is a value, by which compiled programs are shared."""
 
     mixed: bool = False
     """Round the operands of matrix products to bfloat16. Sums, gates and carries keep their precision."""
     remark: str = field(default="", compare=False)
     """What it was built for, or why nothing faster is used."""
     name: ClassVar[str] = "portable"
+    """Its value of `--kernel`."""
     tolerance: ClassVar[float] = 1e-5
+    """How far off a carry may be, relative to its size if that is above 1, and still count as right."""
     runs_gru: ClassVar[bool] = False
     in_integers: ClassVar[bool] = False
 
     @property
     def precision(self) -> str | None:
+        """JAX's name for the precision of a network's other products, or None if the device has only one."""
         return None
 
     @property
@@ -60,18 +67,21 @@ class Portable:
             remat_slowdown=1.35,
         )
 
-    def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:
+    def for_arrays(self, dtype: DTypeLike, positions: int) -> "Portable":
+        """Itself, or a portable back end if it cannot take so many positions of this dtype."""
         return self
 
     def joins_directions(self, lanes: int) -> bool:
+        """Whether a second direction in the same call would take hardly any more time."""
         return False
 
     def forward(
         self, weights: Weights, carry: Carry, steps: Steps, *, reverse: bool, save: bool
-    ) -> tuple[Carry, Outputs, Any]:
+    ) -> tuple[Carry, Outputs, Tree]:
+        """The last carry, the outputs and, if `save`, the activations that `backward` needs."""
         recurrent = self._operand(weights.recurrent)
 
-        def step(carry: Carry, position: Any) -> tuple[Carry, Any]:
+        def step(carry: Carry, position: _Position) -> tuple[Carry, Tree]:
             new, gates, old = self._step(recurrent, carry, *position)
             return new, (new.h, (gates, old.c, old.h) if save else None)
 
@@ -81,11 +91,13 @@ class Portable:
     def in_blocks(
         self, weights: Weights, carry: Carry, steps: Steps, block: int
     ) -> tuple[Carry, Outputs, Leeway | None]:
-        def step(state: tuple[Carry, Leeway], position: Any) -> tuple[Any, Array]:
+        """The outputs, with each block's last carry and its first cell state's leeway: `[direction, block, ...]`."""
+
+        def step(state: tuple[Carry, Leeway], position: _Position) -> tuple[tuple[Carry, Leeway], Array]:
             new, (_, f, _, o), _ = self._step(weights.recurrent, state[0], *position)
             return (new, _narrowed(state[1], jnp.where(position[1], 0, f), new.c, o, self.tolerance)), new.h
 
-        def run_block(carry: Carry, positions: Any) -> tuple[Carry, Any]:
+        def run_block(carry: Carry, positions: _Position) -> tuple[Carry, Tree]:
             leeway = Leeway(*(jnp.full_like(carry.c, value) for value in (1, jnp.inf, jnp.inf)))
             state, outputs = self.scan(step, (carry, leeway), positions, reverse=False)
             return state[0], (state, outputs)
@@ -95,22 +107,12 @@ class Portable:
         last, leeway = jax.tree.map(lambda x: _mirror(x).swapaxes(0, 1), states)
         return last, _by_lane(jax.lax.collapse(outputs, 0, 2)), leeway
 
-    def backward(
-        self,
-        weights: Weights,
-        carry: Carry,
-        steps: Steps,
-        saved: Any,
-        d_carry: Carry,
-        d_outputs: Outputs,
-        *,
-        reverse: bool,
-    ) -> Cotangents:
-        del carry  # `saved` holds the carry that entered each position
-        gates, old_c, old_h = saved
+    def backward(self, saved: Saved, d_carry: Carry, d_outputs: Outputs, *, reverse: bool) -> Cotangents:
+        """The backward recurrence, from the cotangents of what `forward` gave."""
+        weights, _, steps, (gates, old_c, old_h) = saved
         transposed = self._operand(weights.recurrent.mT)
 
-        def step(d_carry: Carry, position: Any) -> tuple[Carry, Array]:
+        def step(d_carry: Carry, position: Tree) -> tuple[Carry, Array]:
             (i, f, g, o), old_c, d_output, reset = position
             squashed = jnp.tanh(f * old_c + i * g)
             d_h = d_carry.h + d_output
@@ -128,21 +130,25 @@ class Portable:
         return Cotangents(d_gates, _by_lane(old_h), self._table_gradient(weights.table, steps, d_gates), d_carry)
 
     def product(self, left: Array, right: Array) -> Array:
+        """A matrix product in the cells' precision."""
         return self._einsum("...ij,...jk->...ik", left, right)
 
     def outer(
         self, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
     ) -> Float[Array, "direction row column"]:
+        """Each direction's `left.T @ right`, which is how a weight matrix gets its gradient."""
         return self._einsum("kdi,kdj->dij", left, right)
 
     def project(
         self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
     ) -> Float[Array, "position lane output"]:
+        """A linear layer, in the back end's `precision`."""
         return values @ weights + bias
 
     def cross_entropy(
-        self, scores: Float[Array, "*batch class"], targets: Any, weights: Any, smoothing: float
+        self, scores: Float[Array, "*batch class"], targets: AnyArray, weights: AnyArray, smoothing: float
     ) -> Float[Array, ""]:
+        """The weighted sum of the positions' softmax cross-entropies. A target that is no class is not scored."""
         # A select fuses, and its gradient is another select, where a gather's would be a slow scatter.
         log_probabilities = jax.nn.log_softmax(scores)
         classes = scores.shape[-1]
@@ -152,9 +158,11 @@ class Portable:
         return -jnp.sum(picked * weights[..., None])
 
     def lookup(self, table: Float[Array, "row feature"], ids: Int[Array, "*batch"]) -> Float[Array, "*batch feature"]:
+        """The rows of an embedding table, with a gradient whose bits repeat."""
         return table[ids]
 
-    def scan(self, step: Callable[[Any, Any], Any], state: Any, positions: Any, *, reverse: bool) -> Any:
+    def scan(self, step: Callable[[Tree, Tree], Tree], state: Tree, positions: Tree, *, reverse: bool) -> Tree:
+        """`lax.scan` over positions."""
         return jax.lax.scan(step, state, positions, reverse=reverse)
 
     def _addends(self, weights: Weights, steps: Steps) -> Float[Array, "position lane direction gates"]:
@@ -166,11 +174,12 @@ class Portable:
         addends = rows + self._einsum("kf,fg->kg", jax.lax.collapse(steps.features, 0, 2), side_by_side)
         return addends.reshape(*steps.resets.shape, weights.table.shape[2])
 
-    def _positions(self, weights: Weights, steps: Steps) -> tuple[Array, Array]:
-        """The addends and the resets, as the loop reads them."""
+    def _positions(self, weights: Weights, steps: Steps) -> _Position:
         return _by_direction(self._addends(weights, steps)), _by_direction(steps.resets[..., None])
 
-    def _step(self, recurrent: Array, carry: Carry, addend: Array, reset: Array) -> tuple[Carry, Any, Carry]:
+    def _step(
+        self, recurrent: Array, carry: Carry, addend: Array, reset: Array
+    ) -> tuple[Carry, tuple[Array, ...], Carry]:
         old = _reset(carry, reset)
         i, f, g, o = jnp.split(addend + self.product(old.h, recurrent), 4, axis=-1)
         i = jax.nn.sigmoid(i)
@@ -196,6 +205,10 @@ class Portable:
 
     def _operand(self, array: Array) -> Array:
         return array.astype(jnp.bfloat16) if self.mixed else array
+
+
+Backend = Portable
+"""Any back end: the portable one, or a subclass that replaces what it can do faster. No caller asks which it has."""
 
 
 def _mirror(array: Array) -> Array:

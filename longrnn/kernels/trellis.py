@@ -11,13 +11,14 @@ import functools
 import itertools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt
 
+from longrnn.arrays import Tree
 from longrnn.data.labels.automaton import FIRST, IMPOSSIBLE, KIND_SHIFT, LAST, LIVE, Automaton
 from longrnn.kernels.path_sums import Stepwise
 
@@ -50,7 +51,7 @@ class Swept(NamedTuple):
     """Logarithms, up to a constant."""
     link: Float[Array, "state state"]
     """Given the state at the end, the probability of each at the start. Rows of unreachable states mean nothing."""
-    record: Any
+    record: Tree
     """What the way back needs."""
 
 
@@ -63,7 +64,7 @@ class Trellis(ABC):
         """Sum over all paths."""
 
     @abstractmethod
-    def marginals(self, automaton: Automaton, classes: int, record: Any, ending: States) -> Scores:
+    def marginals(self, automaton: Automaton, classes: int, record: Tree, ending: States) -> Scores:
         """Give the probability of each class at each position."""
 
     @abstractmethod
@@ -71,7 +72,7 @@ class Trellis(ABC):
         """Find the best arc into each state at each position, and the first of equally good ones."""
 
     @abstractmethod
-    def best_arcs(self, automaton: Automaton, record: Any, end: Int[Array, ""]) -> Int[Array, " position"]:
+    def best_arcs(self, automaton: Automaton, record: Tree, end: Int[Array, ""]) -> Int[Array, " position"]:
         """Give the best path to the state `end`. At a document's end, any state gives that document's best."""
 
     @abstractmethod
@@ -130,7 +131,7 @@ class PlainTrellis(StepwiseTrellis):
         link = jax.lax.cond(agrees, lambda: opening, lambda: link_of(len(marks))[0])
         return Swept(_sums(automaton, scores, marks, entering)[1], link, (scores, marks, entering))
 
-    def marginals(self, automaton: Automaton, classes: int, record: Any, ending: States) -> Scores:
+    def marginals(self, automaton: Automaton, classes: int, record: Tree, ending: States) -> Scores:
         scores, marks, entering = record
         _, pull = jax.vjp(lambda scores: _sums(automaton, scores, marks, entering), scores)
         return pull((jnp.ones((), scores.dtype), ending))[0]

@@ -10,19 +10,19 @@ import signal
 import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from longrnn.arrays import Tree
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import cuda, cuda_paths
-from longrnn.kernels.backend import Backend
 from longrnn.kernels.cuda_layout import Layout
 from longrnn.kernels.lstm import lstm_in_blocks
 from longrnn.kernels.paths_check import self_check
 from longrnn.kernels.plain_cells import Problem, both_passes, largest_error, made_up
-from longrnn.kernels.portable import Portable
+from longrnn.kernels.portable import Backend, Portable
 
 STARTED = "The device works."
 """The first line printed. A failure before it says nothing about the kernel."""
@@ -56,9 +56,9 @@ class Finding(NamedTuple):
 
 
 class _Results(NamedTuple):
-    outputs: Any
-    gradients: Any
-    leeway: Any
+    outputs: Tree
+    gradients: Tree
+    leeway: Tree
 
 
 def try_paths(card: Card) -> list[Finding]:

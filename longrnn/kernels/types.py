@@ -5,9 +5,11 @@ A back end that `runs_gru` also takes a GRU's three gates: reset, keep, candidat
 A call runs one direction or two. The second runs against the first, on the same inputs.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jaxtyping import Array, Bool, Float, Int
+
+from longrnn.arrays import Tree
 
 Outputs = Float[Array, "position lane direction hidden"]
 
@@ -61,9 +63,18 @@ class Leeway(NamedTuple):
     where running again until it has died away would take ten times the positions.
     """
 
-    kept: Any
-    below: Any
-    above: Any
+    kept: Array
+    below: Array
+    above: Array
+
+
+class Saved(NamedTuple):
+    """The arguments of a forward recurrence, and the `activations` that its back end kept for the backward one."""
+
+    weights: Weights
+    carry: Carry
+    steps: Steps
+    activations: Tree
 
 
 class Cotangents(NamedTuple):

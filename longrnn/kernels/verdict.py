@@ -46,16 +46,15 @@ def find(request: Request) -> cuda.Cuda | None:
 
 def find_paths(card: Card, *, insisted: bool) -> cuda_paths.CudaPaths:
     """The CUDA kernels of paths. Raises `UnavailableError` unless they have passed their trial or are insisted on."""
-    library = cuda_paths.library(card.capability)
-    if not insisted:
-        require_passed(library, Trial(None, card, MOST_SECONDS))
-    return cuda_paths.load(library, card.ffi_platform)
+    return cuda_paths.load(_make_ready(None, card, insisted), card.ffi_platform)
 
 
-def _make_ready(layout: Layout, card: Card, insisted: bool) -> None:
-    library = cuda.library(layout, card.capability)
+def _make_ready(layout: Layout | None, card: Card, insisted: bool) -> Path:
+    """Build and try the library of a recurrent layer or, without a `layout`, that of paths."""
+    library = cuda.library(layout, card.capability) if layout else cuda_paths.library(card.capability)
     if not insisted:
         require_passed(library, Trial(layout, card, MOST_SECONDS))
+    return library
 
 
 def require_passed(library: Path, trial: Trial) -> None:

@@ -1,14 +1,15 @@
 """Layers run in blocks, with a record of each block's carries, for tagging from guessed seams."""
 
 import functools
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from longrnn.nn.scan import Inputs, are_window_cells, positionwise, run, side_by_side, stands_for_call
+from longrnn.arrays import Tree
+from longrnn.nn.remat import recorded
+from longrnn.nn.scan import Directions, LayerResults, are_window_cells, side_by_side
 from longrnn.stitch.seam import BACKWARD
 
 
@@ -24,37 +25,29 @@ class Recording(NamedTuple):
 class BlockCarries(NamedTuple):
     """The carry that `entered` each block, the one that `left`, and the former's `Leeway`: `[block, lane, ...]`."""
 
-    entered: Any
-    left: Any
-    kept: Any
-    below: Any
-    above: Any
+    entered: Tree
+    left: Tree
+    kept: Tree
+    below: Tree
+    above: Tree
 
 
-def can_record(layer: Any) -> bool:
-    """Whether a layer has a `record` that computes what its `__call__` does."""
-    return stands_for_call(type(layer), "record")
-
-
-def record_cells(
-    recording: Recording, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Array]
-) -> tuple[list[BlockCarries], Array]:
-    """Run a recurrent layer. Gives each direction's carries, and the outputs."""
+def record_cells(recording: Recording, layer: Directions) -> LayerResults:
+    """Run a recurrent layer, and give each direction's `BlockCarries` in place of the carry that leaves it."""
     block, tolerance = recording
-    leeways = None
-    if are_window_cells(cells):
-        lefts, outputs, leeways = cells[0].run_blocks(cells, carries, inputs, flags, block)
+    if are_window_cells(layer.cells):
+        lefts, outputs, leeways = layer.cells[0].run_directions(layer._replace(block=block))
     else:
-        lefts, outputs = side_by_side(functools.partial(_run_in_blocks, block), cells, carries, inputs, flags)
-    records = [block_carries(carries[side], left, side, tolerance) for side, left in enumerate(lefts)]
-    for side, leeway in enumerate(leeways or ()):
+        lefts, outputs, leeways = side_by_side(layer, functools.partial(recorded, block=block))
+    records = [block_carries(layer.carries[side], left, side, tolerance) for side, left in enumerate(lefts)]
+    for side, leeway in enumerate(leeways):
         entered, left, *usual = records[side]
         measured = (both._replace(c=c) for both, c in zip(usual, leeway, strict=True))
         records[side] = BlockCarries(entered, left, *measured)
-    return records, outputs
+    return LayerResults(records, outputs)
 
 
-def block_carries(first: Any, left: Any, side: int, tolerance: float) -> BlockCarries:
+def block_carries(first: Tree, left: Tree, side: int, tolerance: float) -> BlockCarries:
     """The record of a carry with the usual leeway: within the tolerance, an error is taken to be forgotten."""
 
     def shifted(carry: Array, leaving: Array) -> Array:
@@ -63,15 +56,3 @@ def block_carries(first: Any, left: Any, side: int, tolerance: float) -> BlockCa
     entered = jax.tree.map(shifted, first, left)
     near = jax.tree.map(lambda x: tolerance * jnp.maximum(jnp.abs(x), 1), entered)
     return BlockCarries(entered, left, jax.tree.map(jnp.zeros_like, entered), near, near)
-
-
-def _run_in_blocks(block: int, cell: Any, carry: Any, inputs: Inputs, resets: Array, *, reverse: bool) -> Any:
-    arrays, rebuild = positionwise(inputs)
-
-    def step(carry: Any, part: tuple[Array, Array]) -> tuple[Any, Any]:
-        result = run(cell, carry, rebuild(part[0]), part[1], reverse=reverse)
-        return result[0], result
-
-    blocks = jax.tree.map(lambda x: x.reshape(-1, block, *x.shape[1:]), (arrays, resets))
-    left, outputs = jax.lax.scan(step, carry, blocks, reverse=reverse)[1]
-    return left, jax.lax.collapse(outputs, 0, 2)

@@ -1,7 +1,6 @@
 """The tuned LSTM as a Flax NNX cell."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,8 @@ from jaxtyping import Array, Float
 from longrnn.config import Dtype, Kernel
 from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.lstm import lstm, lstm_in_blocks
-from longrnn.kernels.types import Carry, Leeway, Steps, Weights
-from longrnn.nn.scan import Inputs, Lookup, WindowCell, dense
+from longrnn.kernels.types import Carry, Leeway, Outputs, Steps, Weights
+from longrnn.nn.scan import Directions, LayerResults, Lookup, WindowCell, dense
 
 MOST_FOLDED_ROWS = 512
 """A larger folded table falls out of cache, and costs more to fold than it saves."""
@@ -46,51 +45,39 @@ class LSTMCell(WindowCell):
         self.hidden_weights = nnx.Param(uniform(rngs.params(), (hidden_features, 4 * hidden_features), hidden_features))
         self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
 
-    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Carry:
+    def initialize_carry(self, input_shape: tuple[int, ...], rngs: object = None) -> Carry:
         """Zeros, for inputs of this shape."""
         zeros = jnp.zeros((*input_shape[:-1], self.hidden_features), self.bias[...].dtype)
         return Carry(zeros, zeros)
 
     def __call__(self, carry: Carry, inputs: Float[Array, "lane feature"]) -> tuple[Carry, Float[Array, "lane hidden"]]:
         """One step, as any Flax cell takes it."""
-        carries, outputs = self.run_directions([self], [carry], inputs[None], [jnp.zeros((1, len(inputs)), bool)])
-        return carries[0], outputs[0]
+        carry, outputs = WindowCell.run(self, carry, inputs[None], jnp.zeros((1, len(inputs)), bool), reverse=False)
+        return carry, outputs[0]
 
     @classmethod
-    def run_directions(
-        cls,
-        cells: Sequence[Any],
-        carries: Sequence[Any],
-        inputs: Inputs,
-        flags: Sequence[Any],
-        *,
-        reverse: bool = False,
-    ) -> tuple[list[Carry], Float[Array, "position lane unit"]]:
-        last, outputs = lstm(*_problem(cells, carries, inputs, flags), reverse=reverse, backend=cells[0].backend)
-        return _unstacked(last), jax.lax.collapse(outputs, 2)
-
-    @classmethod
-    def run_blocks(
-        cls, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any], block: int
-    ) -> tuple[list[Carry], Float[Array, "position lane unit"], list[Leeway]]:
-        problem = _problem(cells, carries, inputs, flags)
-        last, outputs, leeway = lstm_in_blocks(*problem, block, backend=cells[0].backend)
-        return _unstacked(last), jax.lax.collapse(outputs, 2), _unstacked(leeway)
+    def run_directions(cls, layer: Directions) -> LayerResults:
+        weights = [(cell.input_weights[...], cell.hidden_weights[...], cell.bias[...]) for cell in layer.cells]
+        last, outputs, leeway = through_kernel(layer, weights)
+        carries = [Carry(*parts) for parts in zip(*last, strict=True)]
+        outputs = jax.lax.collapse(outputs, 2)
+        return LayerResults(carries, outputs, [Leeway(*parts) for parts in zip(*leeway or (), strict=True)])
 
 
-def _problem(cells: Any, carries: Any, inputs: Inputs, flags: Any) -> tuple[Weights, Carry, Steps]:
-    weights = [(cell.input_weights[...], cell.hidden_weights[...], cell.bias[...]) for cell in cells]
-    return kernel_arguments(weights, carries, inputs, flags)
+def through_kernel(layer: Directions, weights: Sequence[tuple[Array, ...]]) -> tuple[Carry, Outputs, Leeway | None]:
+    """Run a layer on its back end. Each direction has input weights, recurrent weights and a bias."""
+    arguments = _arranged(layer, *_stacked(weights))
+    backend = layer.cells[0].backend
+    if layer.block:
+        return lstm_in_blocks(*arguments, layer.block, backend=backend)
+    return *lstm(*arguments, reverse=layer.reverse, backend=backend), None
 
 
-def kernel_arguments(
-    weights: Sequence[tuple[Array, Array, Array]], carries: Any, inputs: Inputs, flags: Any
-) -> tuple[Weights, Carry, Steps]:
-    """Arrange a layer for a back end. Each direction has input weights, recurrent weights and a bias."""
-    projection, recurrent, bias = _stacked(weights)
+def _arranged(layer: Directions, projection: Array, recurrent: Array, bias: Array) -> tuple[Weights, Carry, Steps]:
+    inputs = layer.inputs
     bias = bias[:, None]
-    carry = Carry(*_stacked(carries))
-    resets = jnp.stack(flags[: len(weights)], axis=2)
+    carry = Carry(*_stacked(layer.carries))
+    resets = jnp.stack(layer.resets, axis=2)
     shape = resets.shape[:2]
     if isinstance(inputs, Lookup) and len(inputs.table) <= MOST_FOLDED_ROWS:
         folded = Weights(inputs.table @ projection + bias, projection[:, :0], recurrent)
@@ -98,9 +85,5 @@ def kernel_arguments(
     return Weights(bias, projection, recurrent), carry, Steps(jnp.zeros(shape, jnp.int32), dense(inputs), resets)
 
 
-def _stacked(tuples: Any) -> list[Array]:
+def _stacked(tuples: Sequence[Sequence[Array]]) -> list[Array]:
     return [jnp.stack(parts) for parts in zip(*tuples, strict=True)]
-
-
-def _unstacked(named: Any) -> list[Any]:
-    return [type(named)(*parts) for parts in zip(*named, strict=True)]

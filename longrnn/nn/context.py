@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array
 
+from longrnn.arrays import AnyArray, Tree
 from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError, quote
 from longrnn.nn.blocks import Recording
@@ -44,15 +45,14 @@ class HaloNetwork(nnx.Module):
 class Scores(NamedTuple):
     """A network's scores before its last layer has been applied, which the trainer may do for a block at a time."""
 
-    layer: Callable[[Any], Array]
-    states: Any
+    layer: Callable[[Tree], Array]
+    states: Tree
 
 
 class LayerCall(NamedTuple):
     """A call of `Context.run`."""
 
-    layer: Any
-    inputs: Any
+    layer: object
     outputs: Array
 
 
@@ -89,7 +89,7 @@ class Context:
         """Whether dropout is on."""
         return self._window.noise is not None
 
-    def run(self, layer: Any, inputs: Any) -> Array:
+    def run(self, layer: Any, inputs: Tree) -> Array:
         """Run a `Stack` or a `Conv` over `[position, lane, feature]`, with its carries, resets, remat and dropout.
 
         A layer of your own needs their `fresh_seam` and `__call__`. Each call has its own carries, so a layer may run
@@ -112,10 +112,10 @@ class Context:
             block = recording.block * (len(starts) // len(self._window.inputs))
             outputs, leaving = layer.record(inputs, seam, starts, ends, recording._replace(block=block))
         else:
-            noise = varied(noise, 2 * len(self.calls))
+            noise = None if noise is None else varied(noise, 2 * len(self.calls))
             outputs, leaving = layer(inputs, seam, starts, ends, noise=noise, remat_block=self._remat_block)
         self.leaving = Seam(self.leaving.forward + leaving.forward, self.leaving.backward + leaving.backward)
-        self.calls.append(LayerCall(layer, inputs, outputs))
+        self.calls.append(LayerCall(layer, outputs))
         return outputs
 
     def fold(self, values: Array) -> Array:
@@ -134,12 +134,13 @@ class Context:
         """In training, drop a share of `[position, lane, ...]`. Each call has its own mask, the same in every sweep."""
         if not 0 <= rate < 1:
             raise LongRNNError(f"The rate of context.dropout is {quote(rate)}. It must be at least 0 and below 1.")
-        noise = varied(self._flags(values)[2], max(0, 2 * self._dropouts - 1))
+        noise = self._flags(values)[2]
+        noise = None if noise is None else varied(noise, max(0, 2 * self._dropouts - 1))
         self._dropouts += 1
         units = jnp.reshape(values, (*values.shape[:2], -1))
         return dropout(units, noise, rate, site=0).reshape(values.shape)
 
-    def output(self, layer: Callable[[Any], Array], states: Any) -> Scores:
+    def output(self, layer: Callable[[Tree], Array], states: Tree) -> Scores:
         """Stands for `layer(states)`, as the value that a network returns. Using it is optional.
 
         Under remat the scores then never exist for a whole window, which matters with thousands of classes. And
@@ -147,11 +148,12 @@ class Context:
         """
         return Scores(layer, states)
 
-    def _by_position(self, values: Any) -> bool:
+    def _by_position(self, values: Tree) -> bool:
         """Whether there is a stride, and the values have a row for each position and not for each step."""
-        return self._stride > 1 and len(getattr(values, "ids", values)) == self._stride * len(self._window.inputs)
+        rows: Tree = getattr(values, "ids", values)
+        return self._stride > 1 and len(rows) == self._stride * len(self._window.inputs)
 
-    def _flags(self, values: Any) -> tuple[Any, Any, Any]:
+    def _flags(self, values: Tree) -> tuple[AnyArray, AnyArray, AnyArray | None]:
         """The starts, the ends and the noise for each row of the values."""
         _, starts, ends, _, _, noise = self._window
         if not self._by_position(values):
@@ -173,11 +175,11 @@ def folded(values: Array, stride: int) -> Array:
     return jax.lax.collapse(values.reshape(-1, stride, *values.shape[1:]).swapaxes(1, 2), 2)
 
 
-def unfolded(values: Any) -> Array:
+def unfolded(values: AnyArray) -> Array:
     """Turn `[step, lane, position, ...]` into `[position, lane, ...]`."""
     return jax.lax.collapse(jnp.swapaxes(values, 1, 2), 0, 2)
 
 
-def at_place(flags: Any, place: int, stride: int) -> Array:
+def at_place(flags: AnyArray, place: int, stride: int) -> Array:
     """Turn the flags of steps into those of positions, each at the same `place` within its step."""
     return unfolded(jnp.asarray(flags)[..., None] & (jnp.arange(stride) == place))

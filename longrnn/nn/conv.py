@@ -1,15 +1,14 @@
 """A convolution over positions that is exact under any window, because its carries are its last few inputs."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
+from longrnn.arrays import AnyArray, Tree
 from longrnn.errors import LongRNNError, quote
 from longrnn.nn.blocks import Recording, block_carries
-from longrnn.nn.scan import Inputs, checked_flags, dense
+from longrnn.nn.scan import Flags, Inputs, Lookup, checked, dense
 from longrnn.stitch.seam import BACKWARD, FORWARD, Seam
 
 
@@ -42,12 +41,12 @@ class Conv(nnx.Module):
 
     def __call__(
         self,
-        inputs: Any,
+        inputs: AnyArray | Lookup,
         seam: Seam | None = None,
-        starts: Any = None,
-        ends: Any = None,
+        starts: Flags = None,
+        ends: Flags = None,
         *,
-        noise: Any = None,
+        noise: AnyArray | None = None,
         remat_block: int | None = None,
     ) -> tuple[Float[Array, "position lane feature"], Seam]:
         """The outputs, and the carries that leave the window. The arguments are those of a `Stack`.
@@ -55,26 +54,25 @@ class Conv(nnx.Module):
         With `remat_block`, the backward pass shifts the inputs again and does not keep them. The result is the same.
         """
         del noise  # it has no dropout
-        inputs = jax.tree.map(jnp.asarray, inputs)
-        flags = checked_flags("convolution", inputs, self.in_features, starts, ends)
+        given, flags = checked("convolution", inputs, self.in_features, starts, ends)
         seam = self.fresh_seam(flags[0].shape[1]) if seam is None else jax.tree.map(jnp.asarray, seam)
 
         def run(inputs: Inputs, seam: Seam) -> tuple[Array, Seam]:
             outputs, leaving = self._convolved(inputs, seam, flags, len(flags[0]))
             return outputs, jax.tree.map(lambda carries: carries[0], leaving)
 
-        return (jax.checkpoint(run) if remat_block else run)(inputs, seam)
+        return (jax.checkpoint(run) if remat_block else run)(given, seam)
 
-    def record(self, inputs: Any, seam: Seam, starts: Array, ends: Array, recording: Recording) -> tuple[Array, Seam]:
+    def record(
+        self, inputs: Inputs, seam: Seam, starts: Array, ends: Array, recording: Recording
+    ) -> tuple[Array, Seam]:
         """The outputs, and in place of each carry that leaves, its `BlockCarries`."""
         outputs, leaving = self._convolved(inputs, seam, (starts, ends), recording.block)
-        sides = (zip(seam[side], leaving[side], strict=True) for side in (FORWARD, BACKWARD))
-        return outputs, Seam(
-            *(
-                tuple(block_carries(*pair, side, recording.tolerance) for pair in pairs)
-                for side, pairs in enumerate(sides)
-            )
-        )
+
+        def records(side: int) -> tuple[Tree, ...]:
+            return tuple(block_carries(first, leaving[side][0], side, recording.tolerance) for first in seam[side])
+
+        return outputs, Seam(records(FORWARD), records(BACKWARD))
 
     def _convolved(self, inputs: Inputs, seam: Seam, flags: tuple[Array, Array], block: int) -> tuple[Array, Seam]:
         """The outputs, and the carries that leave each block of positions."""

@@ -18,12 +18,16 @@ from longrnn.data.labels.automaton import IMPOSSIBLE, KIND_SHIFT, RESET, Automat
 from longrnn.data.marks import with_marked_targets
 from longrnn.kernels.choice import choose_path_sums
 from longrnn.kernels.path_sums import PathSums, Stepwise
-from longrnn.nn.heads import Carries, Head, Labelled
+from longrnn.nn.heads import Head, Labelled
+from longrnn.stitch.seam import Carries
 
 
 @dataclass(frozen=True)
 class Crf(Head):
-    """The scores add up along a path. A position's targets are a class for each track, and -1 less its mark."""
+    """The scores add up along a path. They are its outputs too, since a position's marginals need its whole document.
+
+    A position's targets are a class for each track, and -1 less its mark.
+    """
 
     automata: tuple[Automaton, ...] = ()
     sums: PathSums = field(default_factory=Stepwise)
@@ -32,13 +36,6 @@ class Crf(Head):
 
     def target_of(self, classes: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((len(self.automata) + 1,), np.int32)
-
-    def outputs(self, scores: Array) -> Array:
-        """The scores as they are, since a position's marginals need its whole document."""
-        return scores
-
-    def for_inference(self) -> "Crf":
-        return self
 
     @property
     def floats(self) -> int:

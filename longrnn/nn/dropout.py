@@ -1,10 +1,10 @@
 """Dropout from a counter hash. A mask depends on a position's own bits, so it is the same in every sweep."""
 
-from typing import Any
-
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt32
+
+from longrnn.arrays import AnyArray
 
 
 def dropout(
@@ -21,14 +21,12 @@ def dropout(
     return jnp.where(keep, values * (1 / (1 - rate)), 0)
 
 
-def varied(noise: Any, number: int) -> Any:
+def varied(noise: AnyArray, number: int) -> AnyArray:
     """Other random bits for each `number` above 0, made from the same noise."""
-    if noise is None or not number:
-        return noise
-    return _scramble(jnp.asarray(noise) + np.uint32(number * 0x9E3779B9 % 2**32))
+    return _scramble(jnp.asarray(noise) + np.uint32(number * 0x9E3779B9 % 2**32)) if number else noise
 
 
-def _scramble(bits: Any) -> Any:
+def _scramble(bits: AnyArray) -> AnyArray:
     """MurmurHash3's finaliser, less its last shift, which changes only low bits."""
     bits = (bits ^ bits >> 16) * np.uint32(0x85EBCA6B)
     return (bits ^ bits >> 13) * np.uint32(0xC2B2AE35)

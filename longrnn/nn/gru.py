@@ -2,18 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from longrnn.kernels.choice import choose_backend
-from longrnn.kernels.lstm import lstm, lstm_in_blocks
-from longrnn.kernels.types import Carry, Steps, Weights
-from longrnn.nn.cells import kernel_arguments
-from longrnn.nn.scan import Inputs
+from longrnn.kernels.types import Carry
+from longrnn.nn.cells import through_kernel
+from longrnn.nn.scan import Directions, LayerResults
 from longrnn.nn.staged import StagedCell
 
 
@@ -26,20 +25,20 @@ class GRUCell(StagedCell):
         super().__init__(hidden_features)
         self.backend = choose_backend("auto", "float32", hidden_features, gates=3)
 
-        def bias(key: Array, shape: Any, dtype: Any) -> Array:
+        def bias(key: Array, shape: Sequence[int], dtype: DTypeLike) -> Array:
             return jnp.array([0, forget_bias, 0], dtype).repeat(hidden_features)
 
         linear = functools.partial(nnx.Linear, out_features=3 * hidden_features, rngs=rngs)
         self.dense_i = linear(in_features, bias_init=bias)
         self.dense_h = linear(hidden_features, use_bias=False, kernel_init=nnx.initializers.orthogonal())
 
-    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Array:
+    def initialize_carry(self, input_shape: tuple[int, ...], rngs: object = None) -> Array:
         return jnp.zeros((*input_shape[:-1], self.hidden_features), self.dense_h.kernel[...].dtype)
 
     def input_stage(self, inputs: Float[Array, "*batch feature"]) -> Float[Array, "*batch gates"]:
         return self.backend.product(inputs, self.dense_i.kernel[...]) + self.dense_i.bias[...]  # type: ignore[index]
 
-    def recurrent_stage(self, carry: Any, staged: Float[Array, "lane gates"]) -> tuple[Any, Array]:
+    def recurrent_stage(self, carry: Array, staged: Float[Array, "lane gates"]) -> tuple[Array, Array]:
         input_reset, input_keep, input_new = jnp.split(staged, 3, axis=-1)
         recurrent = self.backend.product(carry, self.dense_h.kernel[...])
         hidden_reset, hidden_keep, hidden_new = jnp.split(recurrent, 3, axis=-1)
@@ -49,35 +48,11 @@ class GRUCell(StagedCell):
         return h, h
 
     @classmethod
-    def run_directions(
-        cls,
-        cells: Sequence[Any],
-        carries: Sequence[Any],
-        inputs: Inputs,
-        flags: Sequence[Any],
-        *,
-        reverse: bool = False,
-    ) -> tuple[list[Any], Float[Array, "position lane unit"]]:
-        if not _has_kernel(cells[0], carries, inputs, flags):
-            return super().run_directions(cells, carries, inputs, flags, reverse=reverse)
-        last, outputs = lstm(*_problem(cells, carries, inputs, flags), reverse=reverse, backend=cells[0].backend)
-        return list(last.h), jax.lax.collapse(outputs, 2)
-
-    @classmethod
-    def run_blocks(
-        cls, cells: Sequence[Any], carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any], block: int
-    ) -> tuple[list[Any], Float[Array, "position lane unit"], None]:
-        if not _has_kernel(cells[0], carries, inputs, flags):
-            return super().run_blocks(cells, carries, inputs, flags, block)
-        last, outputs, _ = lstm_in_blocks(*_problem(cells, carries, inputs, flags), block, backend=cells[0].backend)
-        return list(last.h), jax.lax.collapse(outputs, 2), None
-
-
-def _has_kernel(cell: Any, carries: Sequence[Any], inputs: Inputs, flags: Sequence[Any]) -> bool:
-    dtype = jnp.result_type(cell.dense_h.kernel[...], *carries, *jax.tree.leaves(inputs))
-    return cell.backend.for_arrays(dtype, flags[0].size).runs_gru
-
-
-def _problem(cells: Any, carries: Any, inputs: Inputs, flags: Any) -> tuple[Weights, Carry, Steps]:
-    weights = [(cell.dense_i.kernel[...], cell.dense_h.kernel[...], cell.dense_i.bias[...]) for cell in cells]
-    return kernel_arguments(weights, [Carry(state, state) for state in carries], inputs, flags)
+    def run_directions(cls, layer: Directions) -> LayerResults:
+        first = layer.cells[0]
+        dtype = jnp.result_type(first.dense_h.kernel[...], *layer.carries, *jax.tree.leaves(layer.inputs))
+        if not first.backend.for_arrays(dtype, layer.resets[0].size).runs_gru:
+            return super().run_directions(layer)
+        weights = [(cell.dense_i.kernel[...], cell.dense_h.kernel[...], cell.dense_i.bias[...]) for cell in layer.cells]
+        last, outputs, _ = through_kernel(layer._replace(carries=[Carry(h, h) for h in layer.carries]), weights)
+        return LayerResults(list(last.h), jax.lax.collapse(outputs, 2))

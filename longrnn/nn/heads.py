@@ -3,28 +3,26 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from longrnn.arrays import AnyArray
 from longrnn.data.corpus import Corpus
 from longrnn.errors import LongRNNError
-from longrnn.kernels.backend import Backend
-from longrnn.kernels.portable import Portable
-
-Carries = tuple[Any, ...]
-"""The forward carries of a head, which stand above the network's in a seam."""
+from longrnn.kernels.portable import Backend, Portable
+from longrnn.stitch.seam import Carries
 
 
 class Labelled(NamedTuple):
     """What a loss needs of a window beside its scores. Each array starts with `[position, lane]`."""
 
-    targets: Any
-    weights: Any
-    starts: Any
+    targets: AnyArray
+    weights: AnyArray
+    starts: AnyArray
 
 
 @dataclass(frozen=True)
@@ -39,16 +37,16 @@ class Head(ABC):
         """The shape and dtype of one position's target."""
 
     @abstractmethod
-    def outputs(self, scores: Float[Array, "position lane class"]) -> Float[Array, "position lane class"]:
-        """The rows that inference gives."""
-
-    @abstractmethod
-    def for_inference(self) -> "Head":
-        """The same head without what only training needs, so that runs share their programs for inference."""
-
-    @abstractmethod
     def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
         """The summed loss of scores `[position, lane, class]`, and the carries that leave."""
+
+    def outputs(self, scores: Float[Array, "position lane class"]) -> Float[Array, "position lane class"]:
+        """The rows that inference gives."""
+        return scores
+
+    def for_inference(self) -> "Head":
+        """The same head without what only training needs, so that runs share their programs for inference."""
+        return replace(self, own_loss=None)
 
     @property
     def floats(self) -> int:
@@ -64,10 +62,10 @@ class Head(ABC):
         return corpus
 
     def fresh_carries(self, lanes: int) -> Carries:
-        """The carries with which each update begins."""
+        """The forward carries with which each update begins. In a seam they stand above the network's."""
         return ()
 
-    def own_losses(self, scores: Any, targets: Any) -> Float[Array, "position lane"]:
+    def own_losses(self, scores: AnyArray, targets: AnyArray) -> Float[Array, "position lane"]:
         """What the user's loss gives, checked."""
         assert self.own_loss is not None
         losses = self.own_loss(jnp.asarray(scores), jnp.asarray(targets))
@@ -78,7 +76,7 @@ class Head(ABC):
             )
         return losses
 
-    def _own_sum(self, scores: Array, targets: Any, weights: Any) -> Array:
+    def _own_sum(self, scores: Array, targets: AnyArray, weights: AnyArray) -> Array:
         return jnp.sum(jnp.where(weights > 0, self.own_losses(scores, targets), 0) * weights)
 
 
@@ -112,22 +110,20 @@ class Classes(Head):
     def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
         targets, weights, _ = labelled
         if not self.track_starts:
-            return self._track_loss(scores, targets, self._weighted(targets, weights)), carries
+            weights = self._weighted(targets, weights)
         if self.own_loss:
             return self._own_sum(scores, targets, weights), carries
+        if not self.track_starts:
+            return self.backend.cross_entropy(scores, targets, weights, self.smoothing), carries
         loss = jnp.zeros((), scores.dtype)
         parts = jnp.split(scores, self.track_starts, -1)
         for track, (first, part) in enumerate(zip((0, *self.track_starts), parts, strict=True)):
             own = targets[..., track]
-            loss += self._track_loss(part, own - first, self._weighted(own, weights * (own >= 0)))
+            within = own - first
+            loss += self.backend.cross_entropy(part, within, self._weighted(own, weights * (own >= 0)), self.smoothing)
         return loss, carries
 
-    def _track_loss(self, scores: Array, targets: Any, weights: Any) -> Array:
-        if self.own_loss:
-            return self._own_sum(scores, targets, weights)
-        return self.backend.cross_entropy(scores, targets, weights, self.smoothing)
-
-    def _weighted(self, targets: Any, weights: Any) -> Any:
+    def _weighted(self, targets: AnyArray, weights: AnyArray) -> AnyArray:
         return weights if self.class_weights is None else weights * jnp.asarray(self.class_weights)[targets]
 
 
@@ -138,12 +134,6 @@ class Values(Head):
     def target_of(self, classes: int) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct((classes,), np.float32)
 
-    def outputs(self, scores: Float[Array, "position lane class"]) -> Float[Array, "position lane class"]:
-        return scores
-
-    def for_inference(self) -> "Values":
-        return Values()
-
     def loss(self, scores: Array, labelled: Labelled, carries: Carries) -> tuple[Array, Carries]:
         targets, weights, _ = labelled
         known = jnp.isfinite(targets)
@@ -153,7 +143,7 @@ class Values(Head):
         return jnp.sum(jnp.square(jnp.where(known, scores - targets, 0)).mean(-1) * weights), carries
 
 
-def likelihoods(log_probabilities: Array, targets: Any) -> Float[Array, "position lane 2"]:
+def likelihoods(log_probabilities: Array, targets: AnyArray) -> Float[Array, "position lane 2"]:
     """Each target's log probability, and 1 if it is the most probable class."""
     picked = jnp.take_along_axis(log_probabilities, targets[..., None], axis=-1)[..., 0]
     return jnp.stack([picked, picked >= log_probabilities.max(-1)], axis=-1)

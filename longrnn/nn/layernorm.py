@@ -1,7 +1,5 @@
 """An LSTM with layer normalisation (Ba, Kiros and Hinton, 2016)."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -23,7 +21,7 @@ class LayerNormLSTMCell(StagedCell):
         self.gate_norm = nnx.LayerNorm(4 * hidden_features, use_bias=False, epsilon=1e-5, rngs=rngs)
         self.cell_norm = nnx.LayerNorm(hidden_features, epsilon=1e-5, rngs=rngs)
 
-    def initialize_carry(self, input_shape: tuple[int, ...], rngs: Any = None) -> Carry:
+    def initialize_carry(self, input_shape: tuple[int, ...], rngs: object = None) -> Carry:
         zeros = jnp.zeros((*input_shape[:-1], self.hidden_features), self.bias[...].dtype)
         return Carry(zeros, zeros)
 

@@ -1,12 +1,10 @@
 """The built-in networks' last layer, from states to scores."""
 
-from typing import Any
-
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from longrnn.kernels.backend import Backend
+from longrnn.kernels.portable import Backend
 from longrnn.nn.cells import uniform
 
 
@@ -22,9 +20,9 @@ class OutputLayer(nnx.Module):
         self.bias = nnx.Param(jnp.zeros(classes, jnp.float32))
 
     def __call__(
-        self, states: Float[Array, "position lane unit"], embedding: Any
+        self, states: Float[Array, "position lane unit"], embedding: Array | None
     ) -> Float[Array, "position lane class"]:
-        if hasattr(self, "weights"):
+        if embedding is None or hasattr(self, "weights"):
             weights = self.weights[...]
         else:
             states = states @ self.projection[...] if hasattr(self, "projection") else states

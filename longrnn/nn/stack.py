@@ -1,21 +1,34 @@
 """Recurrent layers in one or both directions, as a function of one window and the seams at its edges."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
+from longrnn.arrays import AnyArray, Tree
 from longrnn.config import Architecture
 from longrnn.nn.blocks import Recording, record_cells
 from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
 from longrnn.nn.remat import in_blocks
-from longrnn.nn.scan import are_window_cells, checked_flags, fresh_carry, positionwise, run, side_by_side
+from longrnn.nn.scan import (
+    Cell,
+    Directions,
+    Flags,
+    Inputs,
+    LayerResults,
+    Lookup,
+    are_window_cells,
+    checked,
+    fresh_carry,
+    side_by_side,
+)
 from longrnn.stitch.seam import Seam
+
+_RunLayer = Callable[[Directions], LayerResults]
 
 
 class Stack(nnx.Module):
@@ -33,7 +46,7 @@ class Stack(nnx.Module):
         layers: int = 1,
         bidirectional: bool = True,
         dropout: float = 0.0,
-        cell: Callable[..., Any] = LSTMCell,
+        cell: Callable[..., Cell] = LSTMCell,
         rngs: nnx.Rngs,
     ) -> None:
         Architecture(hidden_size, layers, bidirectional=bidirectional, dropout=dropout)  # checks them
@@ -46,19 +59,19 @@ class Stack(nnx.Module):
     def fresh_seam(self, lanes: int) -> Seam:
         """The carries with which documents begin."""
 
-        def carries(cells: Any) -> tuple[Any, ...]:
+        def carries(cells: Iterable[Cell]) -> tuple[Tree, ...]:
             return tuple(fresh_carry(cell, lanes, width) for cell, width in zip(cells, self.widths, strict=False))
 
         return Seam(carries(self.forward), carries(self.backward))
 
     def __call__(
         self,
-        inputs: Any,
+        inputs: AnyArray | Lookup,
         seam: Seam | None = None,
-        starts: Any = None,
-        ends: Any = None,
+        starts: Flags = None,
+        ends: Flags = None,
         *,
-        noise: Any = None,
+        noise: AnyArray | None = None,
         remat_block: int | None = None,
     ) -> tuple[Float[Array, "position lane hidden"], Seam]:
         """The top layer's outputs, and the carries that leave the window.
@@ -72,42 +85,34 @@ class Stack(nnx.Module):
             remat_block: keep only the layers' outputs for the backward pass, and recompute the rest in blocks of this
                 many positions. The result is the same.
         """
-        inputs = jax.tree.map(jnp.asarray, inputs)
-        flags = checked_flags("stack", inputs, self.widths[0], starts, ends)
+        given, flags = checked("stack", inputs, self.widths[0], starts, ends)
         seam = self.fresh_seam(flags[0].shape[1]) if seam is None else jax.tree.map(jnp.asarray, seam)
-        return self._through_layers(inputs, seam, flags, noise, functools.partial(_run_layer, remat_block))
+        return self._through_layers(given, seam, flags, noise, functools.partial(_run_layer, remat_block))
 
-    def record(self, inputs: Any, seam: Seam, starts: Array, ends: Array, recording: Recording) -> tuple[Array, Seam]:
+    def record(
+        self, inputs: Inputs, seam: Seam, starts: Array, ends: Array, recording: Recording
+    ) -> tuple[Array, Seam]:
         """The top layer's outputs, and in place of each carry that leaves, its `BlockCarries`."""
         return self._through_layers(inputs, seam, (starts, ends), None, functools.partial(record_cells, recording))
 
     def _through_layers(
-        self, inputs: Any, seam: Seam, flags: Sequence[Array], noise: Any, layer_fn: Callable[..., Any]
+        self, inputs: Inputs, seam: Seam, flags: Sequence[Array], noise: AnyArray | None, run_layer: _RunLayer
     ) -> tuple[Array, Seam]:
-        """Call `layer_fn(cells, carries, inputs, flags) -> (what leaves, outputs)` for each layer."""
         sides = [self.forward, self.backward] if self.backward else [self.forward]
-        leaving: tuple[list[Any], list[Any]] = ([], [])
+        leaving: tuple[list[Tree], list[Tree]] = ([], [])
         for layer, cells in enumerate(zip(*sides, strict=True)):
-            carries, outputs = layer_fn(cells, [seam[side][layer] for side in range(len(sides))], inputs, flags)
-            inputs = dropout(outputs, noise, self.dropout, site=layer + 1)
+            entering = [seam[side][layer] for side in range(len(sides))]
+            carries, outputs, _ = run_layer(Directions(cells, entering, inputs, flags[: len(sides)]))
+            inputs = outputs = dropout(outputs, noise, self.dropout, site=layer + 1)
             for side, carry in enumerate(carries):
                 leaving[side].append(carry)
-        return inputs, Seam(*map(tuple, leaving))
+        return outputs, Seam(*map(tuple, leaving))
 
 
-def _run_layer(
-    block: int | None, cells: Sequence[Any], carries: Sequence[Any], inputs: Any, flags: Sequence[Array]
-) -> tuple[list[Any], Array]:
+def _run_layer(remat_block: int | None, layer: Directions) -> LayerResults:
+    cell = layer.cells[0]
+    lanes = layer.resets[0].shape[1]
     # XLA cannot drop the direction that a sweep does not need from a call with both, so that must be free.
-    if block is None and are_window_cells(cells) and cells[0].joins_directions(flags[0].shape[1]):
-        return cells[0].run_directions(cells, carries, inputs, flags)
-    return side_by_side(functools.partial(_run_with_remat, block), cells, carries, inputs, flags)
-
-
-def _run_with_remat(block: int | None, cell: Any, carry: Any, inputs: Any, resets: Array, *, reverse: bool) -> Any:
-    arrays, rebuild = positionwise(inputs)
-
-    def run_block(carry: Any, part: tuple[Array, Array]) -> tuple[Any, Array]:
-        return run(cell, carry, rebuild(part[0]), part[1], reverse=reverse)
-
-    return in_blocks(run_block, carry, (arrays, resets), block, reverse=reverse)
+    if remat_block is None and are_window_cells(layer.cells) and cell.backend.joins_directions(lanes):
+        return cell.run_directions(layer)
+    return side_by_side(layer, functools.partial(in_blocks, block=remat_block))

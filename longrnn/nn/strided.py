@@ -1,7 +1,5 @@
 """The built-in network for a stride: a convolution at every position, and recurrent layers that step once for many."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -79,7 +77,7 @@ class StridedTagger(HaloNetwork):
             return rows
         return dense(Lookup(self.embedding[...], jax.lax.collapse(rows, 1))).reshape(*rows.shape[:3], -1)
 
-    def _scores(self, both: Any) -> Array:
+    def _scores(self, both: tuple[Array, Array]) -> Array:
         states, local = both
         hidden = nnx.relu(local + self.surroundings(states)[:, :, None])
         return unfolded(self.output(states, hidden))

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +12,11 @@ from longrnn import registry
 from longrnn.config import Architecture
 from longrnn.nn.context import Context, Scores, Sizes
 from longrnn.nn.output_layer import OutputLayer
-from longrnn.nn.scan import Inputs, Lookup, dense
+from longrnn.nn.scan import Inputs, Lookup, WindowCell, dense
 from longrnn.nn.stack import Stack
 
 
-def cell_maker(shape: Architecture) -> Callable[..., Any]:
+def cell_maker(shape: Architecture) -> Callable[..., WindowCell]:
     """The function that makes each cell of an architecture."""
     return functools.partial(registry.load(registry.CELLS[shape.cell]), forget_bias=shape.forget_bias)
 

@@ -5,17 +5,20 @@ import gc
 import logging
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import jax
 from jax.stages import Compiled, Lowered
 
+from longrnn.arrays import Tree
 from longrnn.errors import DoesNotFitError, LongRNNError
 from longrnn.hardware import platforms
 from longrnn.hardware.platforms import Footprint
 from longrnn.system import allocator, host
 from longrnn.system.stages import stage
 from longrnn.system.units import GIB, format_size, parse_size
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +98,7 @@ def _compiled_bytes(program: Compiled, estimate: int) -> int:
     return buffers + platforms.current().scratch_bytes(program)
 
 
-def settled(tree: Any) -> Any:
+def settled(tree: T) -> T:
     """Wait for the arrays, and give back the memory that making them took."""
     jax.block_until_ready(tree)
     gc.collect(0)  # JAX holds on to the NumPy arrays that it copied until a collection
@@ -103,7 +106,7 @@ def settled(tree: Any) -> Any:
     return tree
 
 
-def tree_bytes(tree: Any) -> int:
+def tree_bytes(tree: Tree) -> int:
     return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
 
 

@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
-from typing import Any
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from longrnn.arrays import Tree
 
 _WORD = np.dtype(np.uint32)
 
@@ -16,19 +18,15 @@ _WORD = np.dtype(np.uint32)
 class Bundle:
     """Arrays that start with `[position, lane]`, as one row of 32-bit words for each device's lanes. It is exact."""
 
-    words: Any
+    words: Tree
     """`[device, word]`."""
-    structure: Any = dataclasses.field(metadata={"static": True})
+    structure: jax.tree_util.PyTreeDef = dataclasses.field(metadata={"static": True})
     layout: tuple[tuple[tuple[int, ...], np.dtype], ...] = dataclasses.field(metadata={"static": True})
     """The shape and type of each array on one device."""
-
-    @property
-    def lane_axis(self) -> int:
-        """The axis of its arrays along which devices share them out."""
-        return 0
+    lane_axis: ClassVar[int] = 0
 
     @classmethod
-    def of(cls, tree: Any, devices: int) -> "Bundle | None":
+    def of(cls, tree: Tree, devices: int) -> "Bundle | None":
         """Pack host arrays or their shapes. Gives None if one has a type that no word holds."""
         arrays, structure = jax.tree.flatten(tree)
         layout = tuple(((a.shape[0], a.shape[1] // devices, *a.shape[2:]), np.dtype(a.dtype)) for a in arrays)
@@ -42,13 +40,12 @@ class Bundle:
         for array, (shape, dtype) in zip(map(np.asarray, arrays), layout, strict=True):
             stop = start + math.prod(shape)
             by_device = array.reshape(shape[0], devices, math.prod(shape[1:])).swapaxes(0, 1)
-            words[:, start:stop].reshape(by_device.shape)[...] = (
-                by_device if dtype.kind == "b" else by_device.view(_WORD)
-            )
+            as_words = by_device if dtype.kind == "b" else by_device.view(_WORD)
+            words[:, start:stop].reshape(by_device.shape)[...] = as_words
             start = stop
         return cls(words, structure, layout)
 
-    def unpacked(self) -> Any:
+    def unpacked(self) -> Tree:
         """The arrays of one device's lanes, from a bundle that holds only that device's row."""
         arrays = []
         start = 0

@@ -7,13 +7,15 @@ of taggers of 16 to 1,024 units, on x86-64 machines with two cores.
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from flax import nnx
 
+from longrnn.arrays import Tree
 from longrnn.data.packing import Shape, TimeModel
-from longrnn.kernels.backend import Backend, Workload
+from longrnn.kernels.backend import Workload
+from longrnn.kernels.portable import Backend
 from longrnn.nn.context import LayerCall, Sizes
 from longrnn.nn.stack import Stack
 
@@ -37,7 +39,9 @@ class Profile(NamedTuple):
     """What the loss takes beyond a few copies of the scores."""
 
 
-def profile_of(calls: Sequence[LayerCall], shapes: Mapping[str, Any], sizes: Sizes, columns: int) -> Profile:
+def profile_of(
+    calls: Sequence[LayerCall], shapes: Mapping[str, jax.ShapeDtypeStruct], sizes: Sizes, columns: int
+) -> Profile:
     """The profile of a network that made these calls of `Context.run`, and has weights of these shapes."""
     stacks = [call.layer for call in calls if isinstance(call.layer, Stack)]
     others = [call for call in calls if not isinstance(call.layer, Stack)]
@@ -53,7 +57,7 @@ def profile_of(calls: Sequence[LayerCall], shapes: Mapping[str, Any], sizes: Siz
     return Profile(Workload(width // directions, layers, directions, flops), width, embedded, columns, sizes.classes)
 
 
-def with_stride(profile: Profile, stride: int, states: Any, sample: Shape, row: int) -> Profile:
+def with_stride(profile: Profile, stride: int, states: Tree, sample: Shape, row: int) -> Profile:
     """The profile of a step, whose positions each have a front and scores. `states` are the last layer's inputs.
 
     The front is taken to be a filter over the step's `row` of positions, as wide as those states.

@@ -3,10 +3,12 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import numpy as np
+from jax import Array
+from jax.stages import Lowered
 
 from longrnn.data.corpus import Corpus
 from longrnn.data.packing import Shape, spread
@@ -19,7 +21,7 @@ from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.engine_plan import Planner, Schedule
 from longrnn.runtime.marginals import SHORT_INPUT, marginals_of
 from longrnn.runtime.network import Network
-from longrnn.runtime.outputs import DeviceOutputs, HostOutputs, MemoryOutputs, Outputs, RowPrograms, recomputed
+from longrnn.runtime.outputs import DeviceOutputs, HostOutputs, MemoryOutputs, Outputs, RowPrograms, stretches
 from longrnn.runtime.packed import Packer, Packing
 from longrnn.runtime.schedule import Loads, rounded
 from longrnn.runtime.searcher import spare_room
@@ -75,7 +77,7 @@ class Engine:
         window_of = functools.partial(strip_windows.window_of, stride)
         margin = strip_windows.margin_of(stride)
         blocks_fn = devices.by_lane(window_fn, blocks=True)
-        walks = devices.platform.portable_form == "plain"
+        walks = devices.platform.loops_are_cheap
         self._sweeps, self._parallel, self._row_programs = network.shared(
             ("inference", gives, devices),
             lambda: (
@@ -101,7 +103,8 @@ class Engine:
 
     @property
     def compiled(self) -> bool:
-        return self._planner.has_compiled
+        """Whether it has compiled any program."""
+        return self._planner.verified_bytes.cache_info().currsize > 0
 
     @functools.cached_property
     def packer(self) -> Packer:
@@ -166,7 +169,7 @@ class Engine:
                 yield self._group(corpus, int(starts[0]), lengths, *results, schedule.search_bytes)
                 del results
 
-    def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Any]:
+    def lower(self, shapes: Shape | Cuts, several: bool = True) -> list[Lowered]:
         """The network's programs for these shapes, lowered and not run. One window takes fewer than `several`."""
         network = self._network
         if isinstance(shapes, Cuts):
@@ -174,7 +177,7 @@ class Engine:
         seam = network.seam_shapes(shapes.lanes)
         return self._sweeps.lower(network.shapes, seam, self._window_shapes(shapes), several=several)
 
-    def lower_bookkeeping(self, cuts: Cuts) -> list[Any]:
+    def lower_bookkeeping(self, cuts: Cuts) -> list[Lowered]:
         """The programs that gather windows, and keep and check their seams, lowered and not run."""
         return list(self._parallel.lower_bookkeeping(self._row, cuts))
 
@@ -242,17 +245,19 @@ class Engine:
                 strip,
                 cuts,
                 resident=schedule.pages,
-                outputs=None if recomputes else outputs,
+                write=None if recomputes else outputs.write_blocks,
                 advanced=advanced,
             )
             repairs = stitching.settle(self._planner.most_calls(np.diff(edges), schedule))
             if repairs.settled and recomputes:
-                return recomputed(self._row_programs, stitching, lengths, schedule.cached_stretches), repairs
+                rerun = functools.lru_cache(schedule.cached_stretches)(stitching.rerun)
+                return stretches(self._row_programs, lengths, stitching.stretch_at, rerun), repairs
             if repairs.settled:
                 return outputs.column(lengths), repairs
             del stitching
             self._require_scratch(steps if recomputes else 0)
             shape = self._planner.fall_back(schedule)
+        advanced(0)
         for share_done in self._sweep(params, stride.view(corpus, step_offsets), edges, shape, outputs):
             advanced(share_done)
         return outputs.column(lengths), repairs
@@ -261,11 +266,10 @@ class Engine:
         self, params: Params, corpus: Corpus, edges: np.ndarray, shape: Shape, outputs: Outputs
     ) -> Iterator[float]:
         """Yields the share of the outputs that is written."""
-        yield 0
         lengths = np.diff(edges)
         layout = spread(edges[:-1][lengths > 0], lengths[lengths > 0], shape.lanes, multiple=shape.window)
         windows = Batch.of(corpus, layout).windows(shape.window)
-        results = self._sweeps(params, self._network.blank_seam(shape.lanes), _Stoppable(windows))
+        results = self._sweeps(params, self._network.blank_seam(shape.lanes), windows)
         for index, result in enumerate(one_ahead(results)):
             outputs.put((windows.part(index).positions() - edges[0]).clip(-1), result)
             yield (index + 1) / len(windows)
@@ -273,7 +277,7 @@ class Engine:
 
 def _window_fn(
     network: Network, gives: Gives, params: Params, seam: Seam, window: Window, block: int | None = None
-) -> tuple[Any, Seam]:
+) -> tuple[Array, Seam]:
     targets = window.inputs[..., -1]
     if gives == "likelihoods":
         window = window._replace(inputs=window.inputs[..., :-1])
@@ -284,20 +288,6 @@ def _window_fn(
     if gives == "likelihoods":
         return likelihoods(outputs, targets), leaving
     return network.rows_of_steps(outputs, len(window.inputs)), leaving
-
-
-class _Stoppable(Sequence[Window]):
-    """Windows whose reading ends abandoned work, since the sweeps that only settle seams report no progress."""
-
-    def __init__(self, windows: Sequence[Window]) -> None:
-        self._windows = windows
-
-    def __len__(self) -> int:
-        return len(self._windows)
-
-    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
-        stop_if_abandoned()
-        return self._windows[index]
 
 
 def _advanced(share_before: float, share_of_corpus: float, share_of_group: float) -> None:

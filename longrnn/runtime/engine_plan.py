@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -88,11 +88,6 @@ class Planner:
         self.verified_bytes = functools.cache(self._verified_bytes)
         """Compile the programs of sweeps over one window or `several`, or of cuts, and give what they take."""
         self._warm: _WarmShapes | None = None
-
-    @property
-    def has_compiled(self) -> bool:
-        """Whether it has compiled any program."""
-        return self.verified_bytes.cache_info().currsize > 0
 
     @property
     def is_warm(self) -> bool:
@@ -216,7 +211,7 @@ class Planner:
         return schedule._replace(bytes=max(needed, schedule.bytes), fall_back_bytes=math.inf)
 
     def _cuts(self, loads: Loads, room: int, window: int | None, sweeps: Shape | None) -> Cuts | None:
-        def page_room(first: Shape, block: int) -> Any:
+        def page_room(first: Shape, block: int) -> np.ndarray:
             step_bytes = _LEAST_PAGES * self._page_bytes(block, block) / block
             useful = np.maximum(self._useful // _SHARE_OF_PAGES // step_bytes, first.lanes * first.window)
             return np.minimum((room - self._first_pass_bytes(first)) // step_bytes, useful)
@@ -231,7 +226,7 @@ class Planner:
         limit = room if window else min(room, self._useful)
         host_room = self._devices.platform.spare_host_bytes() / 2
 
-        def fits(shapes: Shape) -> Any:
+        def fits(shapes: Shape) -> np.ndarray | bool:
             footprint = footprint_of(shapes)
             return (self._devices.charged(footprint) <= limit) & (footprint.host <= host_room)
 

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from longrnn.system.column import Column
 
 
-def likelihood_of(parts: Iterable[Column | np.ndarray]) -> dict[str, Any]:
+def likelihood_of(parts: Iterable[Column | np.ndarray]) -> dict[str, float]:
     """From rows of a target's log probability, and 1 if it was the most probable."""
     sums = np.zeros(2)
     positions = 0
@@ -21,14 +20,14 @@ def likelihood_of(parts: Iterable[Column | np.ndarray]) -> dict[str, Any]:
     return _scores(positions, loss, accuracy)
 
 
-def joint_likelihood(parts: list[dict[str, Any]]) -> dict[str, Any]:
+def joint_likelihood(parts: list[dict[str, float]]) -> dict[str, float]:
     """The scores of a corpus, from those that `likelihood_of` gave for its parts."""
     positions = sum(part["positions"] for part in parts)
     loss, accuracy = (sum(part["positions"] / positions * part[key] for part in parts) for key in ("loss", "accuracy"))
     return _scores(positions, loss, accuracy)
 
 
-def _scores(positions: int, loss: float, accuracy: float) -> dict[str, Any]:
+def _scores(positions: float, loss: float, accuracy: float) -> dict[str, float]:
     return {
         "positions": positions,
         "loss": loss,

@@ -7,8 +7,7 @@ last steps back until enough have come after them.
 """
 
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +19,8 @@ from longrnn.data.windows import Window
 from longrnn.runtime.network import Network
 from longrnn.runtime.sharding import Devices
 from longrnn.runtime.structure import Params
-from longrnn.stitch.seam import Seam
+from longrnn.stitch.order import WindowFn
+from longrnn.stitch.seam import Carries, Seam
 
 _BLOCK = 16
 _NEW_STEPS = (32, 64, 128, 256, 1024)
@@ -126,7 +126,7 @@ class LiveNetwork:
         return rows.swapaxes(1, 2).reshape(count, -1)
 
 
-def _blocks_fn(network: Network, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+def _blocks_fn(network: Network, params: Params, seam: Seam, window: Window) -> tuple[jax.Array, Seam]:
     """The outputs, and the forward carries `[block, lane, ...]` that leave each block."""
     scores, _, leaving = network.run(params, seam, window, block=_BLOCK if network.runs_in_blocks else None)
     if network.runs_in_blocks:
@@ -137,9 +137,9 @@ def _blocks_fn(network: Network, params: Params, seam: Seam, window: Window) -> 
 
 
 def _advance(
-    blocks_fn: Callable[..., Any], params: Params, seam: Seam, window: Window, blocks: Any
-) -> tuple[Any, tuple[Any, ...]]:
-    def after_blocks(entering: Any, left: Any) -> Any:
+    blocks_fn: WindowFn, params: Params, seam: Seam, window: Window, blocks: jax.Array
+) -> tuple[jax.Array, Carries]:
+    def after_blocks(entering: jax.Array, left: jax.Array) -> jax.Array:
         return jnp.where(blocks > 0, left[blocks - 1], entering)
 
     outputs, of_blocks = blocks_fn(params, seam, window)

@@ -10,28 +10,34 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax.typing import DTypeLike
 from jaxtyping import Array
 
+from longrnn.arrays import Tree
 from longrnn.config import Architecture, Dtype, InferenceDtype, Kernel
 from longrnn.data.encoders.base import Encoder, Outputs
 from longrnn.data.packing import Shape
 from longrnn.data.stride import Stride
 from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError
-from longrnn.nn.blocks import Recording, can_record
+from longrnn.nn.blocks import Recording
 from longrnn.nn.context import Context, HaloNetwork, LayerCall, Scores, Sizes, at_place, folded, unfolded
-from longrnn.nn.heads import Carries, Classes, Head, Labelled
+from longrnn.nn.heads import Classes, Head, Labelled
 from longrnn.nn.remat import in_blocks
+from longrnn.nn.scan import stands_for_call
 from longrnn.nn.strided import StridedTagger
 from longrnn.nn.tagger import Tagger
 from longrnn.nn.word_tagger import WordTagger
 from longrnn.runtime.costs import Costs, profile_of, with_stride
 from longrnn.runtime.structure import Params, Structure
-from longrnn.stitch.seam import Seam
+from longrnn.stitch.seam import Carries, Seam
 from longrnn.storage.model_folder import Stored
 
-OwnNetwork = Callable[..., Any]
+OwnNetwork = Callable[..., nnx.Module]
 """`network(sizes, rngs=...)`, which gives a module that is called as `module(inputs, context)`."""
+
+_Sum = tuple[Array, Carries]
+"""The loss so far, and the head's carries."""
 
 _SAMPLE = Shape(lanes=3, window=5)
 """For tracing. The sizes differ, so that swapped axes show."""
@@ -69,7 +75,7 @@ class Network(Structure[Any]):
         self.architecture = architecture
         self.sizes = sizes = sizes._replace(stride=architecture.stride)
         self.own = own
-        make = functools.partial(own, sizes) if own else functools.partial(self._built_in, architecture, sizes)
+        make = functools.partial(own, sizes) if own else functools.partial(_built_in, architecture, sizes)
         super().__init__(make, kernel, dtype)
         self.head = (head or Classes()).on(self.backend)
         module = self.bind(self.shapes)
@@ -90,11 +96,6 @@ class Network(Structure[Any]):
     ) -> Self:
         """Build the network that a stored model describes."""
         return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel, dtype, own=own, head=head)
-
-    @staticmethod
-    def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
-        kind = WordTagger if sizes.spellings else StridedTagger if sizes.stride > 1 else Tagger
-        return kind(architecture, sizes, rngs=rngs)
 
     @property
     def reads_ahead(self) -> bool:
@@ -126,7 +127,7 @@ class Network(Structure[Any]):
         block by itself, and also keeps each layer's outputs.
         """
 
-        def add_loss(layer: Any, carry: tuple[Array, Carries], part: tuple[Any, Window]) -> tuple[Any, None]:
+        def add_loss(layer: Callable[[Tree], Array], carry: _Sum, part: tuple[Tree, Window]) -> tuple[_Sum, None]:
             total, of_head = carry
             states, steps = part
             with self.in_precision():
@@ -134,7 +135,7 @@ class Network(Structure[Any]):
             loss, of_head = self.head.loss(scores, self.labelled(steps), of_head)
             return (total + loss, of_head), None
 
-        def whole_block(carry: tuple[Any, Seam], part: Window) -> tuple[tuple[Any, Seam], None]:
+        def whole_block(carry: tuple[_Sum, Seam], part: Window) -> tuple[tuple[_Sum, Seam], None]:
             (layer, states), _, leaving = self.run(params, carry[1], part)
             return (add_loss(layer, carry[0], (self._by_steps(states, part), part))[0], leaving), None
 
@@ -181,7 +182,7 @@ class Network(Structure[Any]):
     def window_shapes(self, shape: Shape, *, training: bool, more: int = 0) -> Window:
         """The shapes of a window, with `more` columns of ids than the network reads."""
 
-        def array(dtype: Any, *trailing: int) -> jax.ShapeDtypeStruct:
+        def array(dtype: DTypeLike, *trailing: int) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct((shape.window, shape.lanes, *trailing), dtype)
 
         if self.sizes.ids:
@@ -239,15 +240,15 @@ class Network(Structure[Any]):
         if isinstance(result, Scores):
             return Pass(result, jax.tree.leaves(result.states)[0], context.leaving)
         hidden_states = context.calls[-1].outputs if context.calls else result
-        return Pass(Scores(_unchanged, result), hidden_states, context.leaving)
+        return Pass(Scores(lambda scores: scores, result), hidden_states, context.leaving)
 
-    def _by_steps(self, states: Any, window: Window) -> Any:
+    def _by_steps(self, states: Tree, window: Window) -> Tree:
         """States as `[step, row, ...]`, so that blocks of steps can be cut from those of steps and positions alike."""
         if self.stride.length == 1:
             return states
         return jax.tree.map(lambda x: x.reshape(len(window.starts), -1, *x.shape[1:]), states)
 
-    def _as_given(self, states: Any) -> Any:
+    def _as_given(self, states: Tree) -> Tree:
         """Undo `_by_steps`."""
         return states if self.stride.length == 1 else jax.tree.map(lambda x: jax.lax.collapse(x, 0, 2), states)
 
@@ -263,7 +264,9 @@ class Network(Structure[Any]):
                 f"the scores [position, lane, sizes.classes], here {expected}."
             )
         self.hidden_width = int(np.prod(hidden_states.shape[2:]))
-        self.runs_in_blocks = bool(leaving.forward) and all(can_record(call.layer) for call in context.calls)
+        self.runs_in_blocks = bool(leaving.forward) and all(
+            stands_for_call(type(call.layer), "record") for call in context.calls
+        )
         """Whether it can tag one document as many lanes at once."""
         profile = profile_of(context.calls, self.shapes, self.sizes, window.inputs.shape[2])
         if stride > 1 or self._reads_rows:
@@ -276,5 +279,6 @@ class Network(Structure[Any]):
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct((lanes, *x.shape[1:]), x.dtype), self._lane_seam)
 
 
-def _unchanged(scores: Array) -> Array:
-    return scores
+def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
+    kind = WordTagger if sizes.spellings else StridedTagger if sizes.stride > 1 else Tagger
+    return kind(architecture, sizes, rngs=rngs)

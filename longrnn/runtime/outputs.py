@@ -5,7 +5,7 @@ The engine writes a row for each step, and each document's last step is padded. 
 
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +13,10 @@ import numpy as np
 from jaxtyping import Array
 
 from longrnn.data.stride import Stride
-from longrnn.runtime.resident import DeviceColumn
 from longrnn.runtime.sharding import Devices
-from longrnn.stitch.parallel import Stitching
 from longrnn.system.column import Column, DerivedColumn
 
+_TILE_BYTES = 1 << 22
 _ROWS_OF_BLOCKS = jax.lax.ScatterDimensionNumbers((1, 2), (), (0,))
 
 
@@ -34,7 +33,7 @@ class Outputs(Protocol):
         """End the writing, and give a row for each position of the documents, which have these `lengths`."""
 
 
-class HostOutputs:
+class HostOutputs(Outputs):
     """Outputs in the host's memory or, if they are many, in scratch space."""
 
     def __init__(self, stride: Stride, width: int, steps: int) -> None:
@@ -45,17 +44,14 @@ class HostOutputs:
         """Blocks are written one call late, while the device works on the next."""
 
     def write_blocks(self, origin: int, blocks: Array, rows: Array) -> None:
-        """Keep `rows`, which are equal blocks with these numbers, counted from row `origin`. Skip the negative."""
         self._flush()
         self._waiting = (origin, blocks, rows)
 
     def put(self, steps: np.ndarray, rows: Array) -> None:
-        """Keep `rows[position, lane]` as those of `steps[position, lane]`, but not at -1."""
         self._flush()
         self._rows.put(steps, rows)
 
     def column(self, lengths: np.ndarray) -> Column:
-        """End the writing, and give a row for each position of the documents, which have these `lengths`."""
         self._flush()
         return self._stride.unpadded(self._rows, lengths)
 
@@ -70,19 +66,43 @@ class HostOutputs:
 
 
 class MemoryOutputs:
-    """The outputs of a few short documents, in an array on the host."""
+    """The outputs of a few short documents, in an array on the host. Its methods are those of `Outputs`."""
 
     def __init__(self, stride: Stride, width: int, steps: int) -> None:
         self._stride = stride
         self._rows = np.empty((steps + 1, stride.length * width), np.float32)  # the last row takes padding's
 
     def put(self, steps: np.ndarray, rows: Array) -> None:
-        """Keep `rows[position, lane]` as those of `steps[position, lane]`, but not at -1."""
         self._rows[steps] = np.asarray(rows)
 
     def column(self, lengths: np.ndarray) -> Column:
-        """End the writing, and give a row for each position of the documents, which have these `lengths`."""
         return DerivedColumn.of(self._stride.without_padding(self._rows[:-1], lengths))
+
+
+class DeviceColumn(DerivedColumn):
+    """A column of `width` floats whose rows lie on the device, or are computed there.
+
+    `on_device(start, size)` gives `size` rows from `start` as an array on the device, with zeros past the column's end.
+    Reading copies them to the host in tiles of one size, which take one program. The last is kept, for small reads.
+    """
+
+    def __init__(self, width: int, length: int, on_device: Callable[[int, int], Array]) -> None:
+        size = self._tile_rows = 1 << (max(1, _TILE_BYTES // (4 * width)).bit_length() - 1)
+        tile = functools.lru_cache(1)(lambda number: np.asarray(on_device(number * size, size)))
+
+        def within_tile(start: int, stop: int) -> np.ndarray:
+            return tile(start // size)[start % size :][: stop - start]
+
+        super().__init__(np.float32, (width,), length, within_tile)
+        self.on_device = on_device
+
+    def _read_into(self, view: memoryview, offset: int) -> None:
+        most = self._tile_rows * self._row_bytes
+        while view:
+            count = min(len(view), most - offset % most)
+            super()._read_into(view[:count], offset)
+            view = view[count:]
+            offset += count
 
 
 class RowPrograms:
@@ -97,7 +117,7 @@ class RowPrograms:
         self.copy = devices.jit(_copied, static_argnums=(0, 1), donate_argnums=2)
 
 
-class DeviceOutputs:
+class DeviceOutputs(Outputs):
     """Outputs in one array on the device, of `capacity` steps. That must hold the last block whole."""
 
     def __init__(self, programs: RowPrograms, capacity: int) -> None:
@@ -105,78 +125,56 @@ class DeviceOutputs:
         self._rows = programs.zeros(capacity, programs.stride.length * programs.width)
 
     def write_blocks(self, origin: int, blocks: Array, rows: Array) -> None:
-        """Keep `rows`, which are equal blocks with these numbers, counted from row `origin`. Skip the negative."""
         self._rows = self._programs.write(self._rows, np.int32(origin), blocks, rows)
 
     def put(self, steps: np.ndarray, rows: Array) -> None:
-        """Keep `rows[position, lane]` as those of `steps[position, lane]`, but not at -1."""
         self._rows.block_until_ready()  # or nothing would keep the host from queueing every window
         self._rows = self._programs.write(self._rows, np.int32(0), steps.astype(np.int32).ravel(), rows)
 
     def column(self, lengths: np.ndarray) -> Column:
-        """End the writing, and give a row for each position of the documents, which have these `lengths`."""
         rows = self._rows
-        whole = range(len(rows))
-        return _Stretches(self._programs, lengths, lambda _: whole, lambda _: rows).column()
+        return stretches(self._programs, lengths, lambda _: range(len(rows)), lambda _: rows)
 
 
-def recomputed(programs: RowPrograms, stitching: Stitching, lengths: np.ndarray, cached: int) -> Column:
-    """Give outputs that are computed from settled seams as they are read. It keeps the last `cached` stretches."""
-    return _Stretches(programs, lengths, stitching.stretch_at, functools.lru_cache(cached)(stitching.rerun)).column()
+def stretches(
+    programs: RowPrograms, lengths: np.ndarray, stretch_at: Callable[[int], range], rows_of: Callable[[range], Array]
+) -> Column:
+    """Give a row for each position of some documents, from arrays on the device that each hold a stretch of steps."""
+    stride = programs.stride.length
+    edges = np.concatenate([[0], lengths.cumsum()])
+    padding = programs.stride.steps(lengths) * stride - lengths
+    shifts = padding.cumsum() - padding  # the padding before each document
+    padded_starts = edges[:-1] + shifts
 
+    def position_at(padded: int) -> int:
+        """The first position that lies at or after a row, where rows count the padding too."""
+        document = padded_starts.searchsorted(padded, "right") - 1
+        return int(min(padded - shifts[document], edges[document + 1]))
 
-class _Stretches:
-    """Joins the rows of positions from arrays on the device, each of which holds a stretch of steps."""
+    def skips_from(first: int, count: int, shift: int) -> np.ndarray:
+        """The padding between `first`, which has `shift` before it, and each of so many positions from there."""
+        within = (edges - first).clip(0, count)
+        within[-1] = count
+        return (shifts - shift).astype(np.int32).repeat(np.diff(within))
 
-    def __init__(
-        self,
-        programs: RowPrograms,
-        lengths: np.ndarray,
-        stretch_at: Callable[[int], range],
-        rows_of: Callable[[range], Array],
-    ) -> None:
-        self._programs = programs
-        self._stretch_at = stretch_at
-        self._rows_of = rows_of
-        self._stride = programs.stride.length
-        self._length = int(lengths.sum())
-        self._edges = np.concatenate([[0], lengths.cumsum()])
-        padding = programs.stride.steps(lengths) * self._stride - lengths
-        self._shifts = padding.cumsum() - padding
-        """The padding before each document."""
-        self._padded_starts = self._edges[:-1] + self._shifts
-
-    def column(self) -> Column:
-        return DeviceColumn(np.float32, (self._programs.width,), self._length, self._rows)
-
-    def _rows(self, start: int, size: int) -> Array:
-        programs = self._programs
-        stop = min(start + size, self._length)
+    def joined_rows(start: int, size: int) -> Array:
+        stop = min(start + size, int(edges[-1]))
         joined = None
         first = start
         while first < stop:
-            shift = int(self._shifts[self._edges.searchsorted(first, "right") - 1])
-            stretch = self._stretch_at((first + shift) // self._stride)
-            rows = self._rows_of(stretch)
-            last = min(stop, self._position_at(stretch.stop * self._stride))
-            places = np.array([first - start, last - first, first + shift - stretch.start * self._stride], np.int32)
-            skips = self._skips(first, min(size, rows.size // programs.width), shift) if self._stride > 1 else None
+            shift = int(shifts[edges.searchsorted(first, "right") - 1])
+            stretch = stretch_at((first + shift) // stride)
+            rows = rows_of(stretch)
+            last = min(stop, position_at(stretch.stop * stride))
+            places = np.array([first - start, last - first, first + shift - stretch.start * stride], np.int32)
+            skips = skips_from(first, min(size, rows.size // programs.width), shift) if stride > 1 else None
             joined = programs.copy(size, programs.width, joined, rows, places, skips)
             first = last
         if joined is None:
             return jax.device_put(np.zeros((size, programs.width), np.float32))
         return joined.addressable_data(0) if programs.replicated else joined
 
-    def _position_at(self, padded: int) -> int:
-        """The first position that lies at or after a row, where rows count the padding too."""
-        document = self._padded_starts.searchsorted(padded, "right") - 1
-        return int(min(padded - self._shifts[document], self._edges[document + 1]))
-
-    def _skips(self, first: int, count: int, shift: int) -> np.ndarray:
-        """The padding between `first`, which has `shift` before it, and each of so many positions from there."""
-        edges = (self._edges - first).clip(0, count)
-        edges[-1] = count
-        return (self._shifts - shift).astype(np.int32).repeat(np.diff(edges))
+    return DeviceColumn(programs.width, int(edges[-1]), joined_rows)
 
 
 def _zeros(rows: int, width: int) -> Array:
@@ -190,7 +188,7 @@ def _written(kept: Array, origin: Array, blocks: Array, rows: Array) -> Array:
     return jax.lax.scatter(kept, firsts[:, None], by_block, _ROWS_OF_BLOCKS, unique_indices=True, mode="drop")
 
 
-def _copied(size: int, width: int, joined: Array | None, rows: Array, places: Array, skips: Any) -> Array:
+def _copied(size: int, width: int, joined: Array | None, rows: Array, places: Array, skips: Array | None) -> Array:
     """Copy rows of `width` floats into `joined`, or into `size` rows of zeros, touching no more than the fewer.
 
     `places` are the first row to write, how many to write, and the first to read. Each reads `skips` further on.

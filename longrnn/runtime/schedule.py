@@ -24,9 +24,11 @@ _MOST_GROUPS = 32
 _AS_FAST = 1.01
 _WORTH_A_PROGRAM = 1.02
 
-Fits = Callable[[Shape], Any]
+_Shapes = Any
+"""A `Shape` whose fields are arrays, which its own annotations do not allow for."""
+Fits = Callable[[Shape], np.ndarray | bool]
 """Tells which shapes fit in the memory."""
-PageRoom = Callable[[Shape, int], Any]
+PageRoom = Callable[[Shape, int], np.ndarray]
 """Gives the most positions of a page that fit beside each shape, for blocks of a size."""
 
 
@@ -106,7 +108,7 @@ class Scheduler(NamedTuple):
         """The lanes of a repair whose time is mostly that of its steps, however few lanes it has."""
         return self.devices * int(rounded(max(2, self.pace.idle_lanes / self.devices / 2), 1))
 
-    def _first_passes(self, most: int, block: int, window: int | None) -> Any:
+    def _first_passes(self, most: int, block: int, window: int | None) -> _Shapes:
         """The shapes worth weighing for the first pass over `most` positions."""
         lanes = (self.lanes >> np.arange(self.lanes.bit_length()))[:, None] * self.devices
         if window:
@@ -125,21 +127,21 @@ class Scheduler(NamedTuple):
         return calls.sum(0) * self.pace.cost(first, 1), repairs.sum(0) * self.pace.cost(repair, 1)
 
 
-def rounded(numbers: Any, bits: int) -> np.ndarray:
+def rounded(numbers: float | np.ndarray, bits: int) -> np.ndarray:
     """Round up to whole numbers of so many significant bits, so that similar inputs share their compiled programs."""
     unit = 2.0 ** np.maximum(0, np.frexp(np.ceil(numbers))[1] - bits)
     return (np.ceil(numbers / unit) * unit).astype(np.int64)
 
 
-def _shapes(lanes: Any, windows: Any) -> Any:
-    return Shape(lanes, windows)
+def _shapes(lanes: np.ndarray, windows: np.ndarray | int) -> _Shapes:
+    return Shape._make((lanes, windows))
 
 
-def _one_of(shapes: Any, index: int) -> Shape:
+def _one_of(shapes: _Shapes, index: int) -> Shape:
     return Shape(int(shapes.lanes[index]), int(shapes.window[index]))
 
 
-def _thriftiest(shapes: Any, costs: np.ndarray) -> int | None:
+def _thriftiest(shapes: Shape, costs: np.ndarray) -> int | None:
     """The index of the smallest of those that are about as fast as any, unless none has a finite cost."""
     if np.isinf(least := costs.min()):
         return None

@@ -5,13 +5,14 @@ the most states.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from longrnn.arrays import Tree
 from longrnn.data.labels.automaton import IMPOSSIBLE, Automaton
 from longrnn.kernels.trellis import CERTAIN, NO_ARC, Marks, Scores, Trellis
 
@@ -98,7 +99,7 @@ class Search:
 
     def forward(
         self, trellis: Trellis, rows: Scores, marks: Marks, entering: Variables
-    ) -> tuple[Variables, Links, Any]:
+    ) -> tuple[Variables, Links, Tree]:
         """Give the variables that leave a chunk, its links, and a record. Unreachable states' rows are zeros."""
         marks = marks.astype(jnp.int32)
         own = [entering[number, : automaton.states] for number, automaton in enumerate(self.automata)]
@@ -116,7 +117,7 @@ class Search:
         trellis: Trellis,
         rows: Scores,
         marks: Marks,
-        record: Any,
+        record: Tree,
         endings: Variables,
         gold: Int[Array, "position track"] | None,
     ) -> Found:

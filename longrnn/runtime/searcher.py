@@ -7,17 +7,18 @@ variables and links wait, and those chunks are read and swept again once a later
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from longrnn.arrays import AnyArray, Program, Tree
 from longrnn.config import Kernel
 from longrnn.hardware import platforms
 from longrnn.kernels import choice
 from longrnn.kernels.trellis import AGREEMENT, Trellis
-from longrnn.runtime.resident import DeviceColumn
+from longrnn.runtime.outputs import DeviceColumn
 from longrnn.runtime.search import Found, Search
 from longrnn.system.ahead import stop_if_abandoned
 from longrnn.system.column import Column, DerivedColumn
@@ -54,18 +55,19 @@ class Decided(NamedTuple):
 
     start: int
     stop: int
-    entering: Any
-    endings: Any
-    swept: tuple[Any, ...] | None = None
+    entering: np.ndarray
+    endings: np.ndarray | None
+    """None if nothing follows it, and it is searched in one call."""
+    swept: tuple[AnyArray, np.ndarray, Tree] | None = None
     """Its rows, its marks and the record of its forward sweep, if those are still at hand."""
 
 
 class _Programs(NamedTuple):
     """A search's programs for one trellis on one device."""
 
-    forward: Any
-    backward: Any
-    whole: Any
+    forward: Program
+    backward: Program
+    whole: Program
     shares_device: bool
     """Whether they run where the network's outputs lie."""
 
@@ -160,19 +162,19 @@ class Chunks:
             return
         waiting = _Waiting(entering.shape, self.size)
         latest: Decided | None = None
-        latest_links = None
+        latest_links = np.empty(0)
         for start in range(0, self.length, self.size):
             inputs = self._inputs(start, self.length)
             leaving, links, record = self._programs.forward(*inputs, entering)
             if latest and (endings := _common_rows(np.asarray(links))) is not None:
-                yield from waiting.decided(latest._replace(endings=endings), latest_links)
+                yield from waiting.decided(latest, endings, latest_links)
             elif latest:
                 waiting.add(latest.entering, latest_links)
             latest = Decided(start, min(start + self.size, self.length), entering, None, (*inputs, record))
             latest_links = links
             entering = np.asarray(leaving)
         if latest:
-            yield from waiting.decided(latest._replace(endings=_normalised(np.exp(entering))), latest_links)
+            yield from waiting.decided(latest, _normalised(np.exp(entering)), latest_links)
 
     def found(self, chunk: Decided) -> Found:
         """Go back through a chunk. If its forward sweep was not kept, that is done again."""
@@ -197,7 +199,7 @@ class Chunks:
         """Compile the programs for its size."""
         self.found(Decided(0, 1, entering, None if self._whole else entering))
 
-    def _inputs(self, start: int, stop: int) -> tuple[Any, np.ndarray]:
+    def _inputs(self, start: int, stop: int) -> tuple[AnyArray, np.ndarray]:
         """The rows and the marks of the chunk from `start`, with padding from `stop` on."""
         stop_if_abandoned()
         stop = min(start + self.size, stop)
@@ -220,26 +222,27 @@ class _Waiting:
 
     def __init__(self, shape: tuple[int, ...], size: int) -> None:
         self._size = size
-        self._variables = Column(np.float32, (2, *shape))
-        """What enters each chunk, and room for its endings."""
+        self._entering = Column(np.float32, shape)
+        self._endings = Column(np.float32, shape)
         self._links = Column(np.float32, (*shape, shape[-1]))
         self._count = 0
 
-    def add(self, entering: np.ndarray, links: Any) -> None:
-        self._variables.write(self._count, [[entering, entering]])
-        self._links.write(self._count, np.asarray(links)[None])
+    def add(self, entering: np.ndarray, links: AnyArray) -> None:
+        self._entering.write(self._count, entering)
+        self._links.write(self._count, np.asarray(links))
         self._count += 1
 
-    def decided(self, latest: Decided, links: Any) -> Iterator[Decided]:
-        """Yield all that wait, and then the `latest`, which follows them and has these links."""
-        endings = latest.endings
+    def decided(self, latest: Decided, endings: np.ndarray, links: AnyArray) -> Iterator[Decided]:
+        """Yield all that wait, and then the `latest`, which follows them and has these endings and links."""
+        latest = latest._replace(endings=endings)
         for index in reversed(range(self._count)):
             endings = _normalised(np.einsum("ae,aes->as", endings, np.asarray(links, np.float64)))
-            self._variables.write(index, [[self._variables.read(index, index + 1)[0, 0], endings]])
+            self._endings.write(index, endings)
             links = self._links.read(index, index + 1)[0]
         for index in range(self._count):
             start = latest.start - (self._count - index) * self._size
-            yield Decided(start, start + self._size, *self._variables.read(index, index + 1)[0])
+            entering, endings = (column.read(index, index + 1)[0] for column in (self._entering, self._endings))
+            yield Decided(start, start + self._size, entering, endings)
         self._count = 0
         yield latest
 
@@ -257,7 +260,7 @@ def _normalised(probabilities: np.ndarray) -> np.ndarray:
     return probabilities / np.maximum(probabilities.sum(-1, keepdims=True), np.float32(1e-30))
 
 
-def host_program(function: Callable[..., Any]) -> Any:
+def host_program(function: Callable[..., object]) -> Program:
     """Compile a function for the host's processor or, if JAX was told to leave that out, for the default device."""
     return jax.jit(function, in_shardings=_only_on(_host_device()))
 
@@ -267,11 +270,11 @@ def for_host_program(array: np.ndarray) -> jax.Array:
     return jax.device_put(array, _only_on(_host_device()))
 
 
-def _only_on(device: Any) -> NamedSharding:
+def _only_on(device: jax.Device) -> NamedSharding:
     return NamedSharding(Mesh([device], ("device",)), PartitionSpec())
 
 
-def _host_device() -> Any:
+def _host_device() -> jax.Device:
     return choice.host_device() or jax.local_devices()[0]
 
 

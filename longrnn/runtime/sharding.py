@@ -6,18 +6,21 @@ itself. With one device nothing is wrapped.
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.stages import Lowered
 
+from longrnn.arrays import AnyArray, Program, Tree
 from longrnn.errors import LongRNNError
 from longrnn.hardware import platforms
 from longrnn.hardware.platforms import Footprint
 from longrnn.runtime.bundle import Bundle
 from longrnn.stitch.seam import Seam
 from longrnn.system.units import counted
+
+_LaneFn = Callable[..., tuple[Tree, Seam]]
 
 _EVERYWHERE = PartitionSpec()
 _LANES_FIRST = PartitionSpec("lane")
@@ -47,7 +50,7 @@ class Devices:
     def __hash__(self) -> int:
         return hash(self._identity())
 
-    def _identity(self) -> tuple[Any, ...]:
+    def _identity(self) -> tuple[object, ...]:
         return type(self), type(self.platform), *self.all
 
     def fill(self, lanes: int) -> int:
@@ -58,7 +61,7 @@ class Devices:
         """The bytes of a footprint that count against `--memory`."""
         return self.platform.charged(footprint, self.count)
 
-    def by_lane(self, window_fn: Callable[..., Any], *, sums: bool = False, blocks: bool = False) -> Callable[..., Any]:
+    def by_lane(self, window_fn: _LaneFn, *, sums: bool = False, blocks: bool = False) -> _LaneFn:
         """`window_fn(params, seam, window, *static)` on all devices.
 
         Its result is `[position, lane, ...]`, or a scalar that `sums` over lanes. With `blocks`, its seam has an axis
@@ -67,8 +70,8 @@ class Devices:
         if self.count == 1:
             return window_fn
 
-        def shared(params: Any, seam: Seam, window: Any, *static: Any) -> Any:
-            def own(*arguments: Any) -> Any:
+        def shared(params: Tree, seam: Seam, window: Tree, *static: int) -> tuple[Tree, Seam]:
+            def own(*arguments: Tree) -> tuple[Tree, Seam]:
                 result, seam = window_fn(*arguments, *static)
                 return result[None, None] if sums else result, seam
 
@@ -84,7 +87,7 @@ class Devices:
 
         return shared
 
-    def place(self, tree: Any) -> Any:
+    def place(self, tree: Tree) -> Tree:
         """Seams and windows by lane, and anything else on every device. Shapes may stand in for arrays."""
         if self.count == 1:
             return jax.device_put(tree)
@@ -94,45 +97,46 @@ class Devices:
             return tree
         return jax.tree.unflatten(structure, [_put(sharding, leaf) for leaf in leaves])
 
-    def as_argument(self, tree: Any) -> Any:
+    def as_argument(self, tree: Tree) -> Tree:
         """Place a tree for a program `without_placing`. One device takes the host's arrays fastest as they are."""
         return tree if self.count == 1 else self.place(tree)
 
-    def pinned(self, tree: Any) -> Any:
+    def pinned(self, tree: Tree) -> Tree:
         """Inside a program: have a result come out where `place` would put it."""
         return tree if self.count == 1 else jax.lax.with_sharding_constraint(tree, self._sharding_of(tree))
 
-    def jit(self, fn: Callable[..., Any], *, bundling: bool = True, **options: Any) -> Any:
+    def jit(self, fn: Callable[..., Tree], *, bundling: bool = True, **options: object) -> Program:
         """`jax.jit`, for positional arguments that may be anywhere. Every program of a run is made here.
 
         With `bundling`, windows are taken to come from the host, and each is sent to several devices as one array.
         """
 
         @functools.wraps(fn)
-        def unbundling(*arguments: Any) -> Any:
+        def unbundling(*arguments: Tree) -> Tree:
             return fn(*(self._unbundled(value) if isinstance(value, Bundle) else value for value in arguments))
 
-        jitted = self.platform.jit(fn if self.count == 1 else unbundling, **options)
-        return jitted if self.count == 1 else _Placing(jitted, self, bundling)
+        if self.count == 1:
+            return self.platform.jit(fn, **options)
+        return _Placing(self.platform.jit(unbundling, **options), self, bundling)
 
-    def without_placing(self, program: Any) -> Any:
+    def without_placing(self, program: Program) -> Program:
         """Give a program of `jit` for arguments that are in place already, which saves the host checking each."""
         return program.jitted if isinstance(program, _Placing) else program
 
-    def _sharding_of(self, tree: Any) -> NamedSharding:
+    def _sharding_of(self, tree: Tree) -> NamedSharding:
         axis = _lane_axis(tree)
         return self._everywhere if axis is None else self._by_lane_axis[axis]
 
-    def _unbundled(self, bundle: Bundle) -> Any:
+    def _unbundled(self, bundle: Bundle) -> Tree:
         return jax.shard_map(Bundle.unpacked, mesh=self._mesh, in_specs=_LANES_FIRST, out_specs=_LANES_SECOND)(bundle)
 
 
-def _lane_axis(tree: Any) -> int | None:
+def _lane_axis(tree: object) -> int | None:
     """The axis along which a tree's arrays are shared out, which its type declares. Other trees are on every device."""
     return getattr(tree, "lane_axis", None)
 
 
-def _put(sharding: NamedSharding, array: Any) -> Any:
+def _put(sharding: NamedSharding, array: AnyArray | jax.ShapeDtypeStruct) -> AnyArray | jax.ShapeDtypeStruct:
     """`jax.device_put`, which is slow to find that an array is in place, and slower than need be from the host."""
     if isinstance(array, np.ndarray | np.generic):
         return jax.make_array_from_callback(array.shape, sharding, np.asarray(array).__getitem__)
@@ -144,20 +148,20 @@ def _put(sharding: NamedSharding, array: Any) -> Any:
 class _Placing:
     """Places its arguments, so that the program that the plan verified is the one that runs, wherever they were."""
 
-    def __init__(self, jitted: Any, devices: Devices, bundling: bool) -> None:
+    def __init__(self, jitted: Program, devices: Devices, bundling: bool) -> None:
         self.jitted = jitted
         self._devices = devices
         self._bundling = bundling
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: Tree) -> Tree:
         return self.jitted(*self._placed(arguments))
 
-    def lower(self, *arguments: Any) -> Any:
+    def lower(self, *arguments: Tree) -> Lowered:
         return self.jitted.lower(*self._placed(arguments))
 
-    def _placed(self, arguments: tuple[Any, ...]) -> list[Any]:
+    def _placed(self, arguments: tuple[Tree, ...]) -> list[Tree]:
         """Whole numbers are static."""
         return [value if isinstance(value, int) else self._devices.place(self._bundled(value)) for value in arguments]
 
-    def _bundled(self, value: Any) -> Any:
+    def _bundled(self, value: Tree) -> Tree:
         return (self._bundling and _lane_axis(value) == 1 and Bundle.of(value, self._devices.count)) or value

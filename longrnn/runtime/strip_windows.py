@@ -1,7 +1,5 @@
 """A network's windows, made on the device from the rows of a strip: with their resets, and a stride's halos."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +14,7 @@ def margin_of(stride: Stride) -> int:
     return max(1, int(stride.steps(stride.halo)))
 
 
-def row_of(stride: Stride, inputs: Any, largest_id: int) -> StripRows:
+def row_of(stride: Stride, inputs: jax.ShapeDtypeStruct, largest_id: int) -> StripRows:
     """Give the shapes of a strip's row, which is one step without its halo, from that of a window's `inputs`."""
     columns = inputs.shape[2] // stride.width
     dtype = inputs.dtype if inputs.dtype.kind == "f" else np.min_scalar_type(largest_id)

@@ -2,18 +2,19 @@
 
 import contextlib
 import functools
-from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import Any, Generic, TypeVar
 
 import jax
 import numpy as np
 from flax import nnx
+from jax.stages import Lowered
 
+from longrnn.arrays import Program
 from longrnn.config import Dtype, InferenceDtype, Kernel
 from longrnn.errors import LongRNNError
-from longrnn.kernels.backend import Backend
 from longrnn.kernels.choice import portable_backend, preferring
+from longrnn.kernels.portable import Backend
 from longrnn.nn.scan import WindowCell
 
 Params = dict[str, Any]
@@ -21,10 +22,6 @@ Params = dict[str, Any]
 
 M = TypeVar("M", bound=nnx.Module)
 T = TypeVar("T")
-
-_KEPT_STRUCTURES = 4
-"""A run has one for training and one for inference."""
-_programs: OrderedDict[Hashable, dict[Hashable, Any]] = OrderedDict()
 
 
 class Structure(Generic[M]):
@@ -53,7 +50,7 @@ class Structure(Generic[M]):
         """Random weights."""
         return self._initializer()(np.uint32(seed))
 
-    def lower_initial(self) -> Any:
+    def lower_initial(self) -> Lowered:
         """The program that makes them, lowered and not run."""
         return self._initializer().lower(np.uint32(0))
 
@@ -78,19 +75,16 @@ class Structure(Generic[M]):
 
     @functools.cached_property
     def _programs(self) -> dict[Hashable, Any]:
-        key: Any = (type(self), self._identity(), self._backends, portable_backend(self._preferences[1]))
-        programs = _programs[key] = _programs.pop(key, {})
-        while len(_programs) > _KEPT_STRUCTURES:
-            _programs.popitem(last=False)
-        return programs
+        kind: type = type(self)
+        return _programs_of(kind, self._identity(), self._backends, portable_backend(self._preferences[1]))
 
-    def _initializer(self) -> Any:
+    def _initializer(self) -> Program:
         return self.shared("initial weights", lambda: jax.jit(self._random_weights))
 
-    def _random_weights(self, seed: Any) -> Params:
+    def _random_weights(self, seed: jax.Array) -> Params:
         return _named(nnx.state(self._built(jax.random.key(seed))))
 
-    def _built(self, key: Any) -> M:
+    def _built(self, key: int | jax.Array) -> M:
         with preferring(*self._preferences):
             module = self._make(rngs=nnx.Rngs(key))
         if not isinstance(module, nnx.Module):
@@ -98,7 +92,12 @@ class Structure(Generic[M]):
         return module
 
 
-def _named(state: Any) -> Params:
+@functools.lru_cache(4)  # a run has one structure for training, and one for inference
+def _programs_of(*identity: object) -> dict[Hashable, Any]:
+    return {}
+
+
+def _named(state: nnx.State) -> Params:
     params = {}
     for path, variable in nnx.to_flat_state(state):
         name = _dotted(path)
@@ -111,5 +110,5 @@ def _named(state: Any) -> Params:
     return params
 
 
-def _dotted(path: tuple[Any, ...]) -> str:
+def _dotted(path: tuple[object, ...]) -> str:
     return ".".join(map(str, path))

@@ -9,28 +9,29 @@ last.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.stages import Lowered
 
+from longrnn.arrays import Jit, Tree
 from longrnn.errors import LongRNNError
 from longrnn.stitch.mixing import require_no_mixing
 from longrnn.stitch.order import Order, Sweep, WindowFn, overlaid, selected
-from longrnn.stitch.seam import FORWARD, Seam
+from longrnn.stitch.seam import FORWARD, Carries, Seam
 from longrnn.stitch.seam_store import SeamStore
 from longrnn.stitch.sweeps import Seams, Sweeps, along, seam_of, sweep
 
-Totals = tuple[Any, Any]
+Totals = tuple[Tree, Tree]
 """A summed loss and its gradient. The loss may be the first leaf of a pytree, whose others are summed alongside."""
 
 
 @jax.jit
-def zero_totals(params: Any) -> Totals:
+def zero_totals(params: Tree) -> Totals:
     """Totals of zero. They are at least float32, since a narrower sum over many windows would lose precision."""
 
-    def zeros(array: Any) -> Any:
+    def zeros(array: jax.Array) -> jax.Array:
         return jnp.zeros_like(array, jnp.promote_types(array.dtype, jnp.float32))
 
     return zeros(jnp.zeros((), jnp.result_type(*jax.tree.leaves(params)))), jax.tree.map(zeros, params)
@@ -39,7 +40,7 @@ def zero_totals(params: Any) -> Totals:
 class Gradients:
     """The gradient sweeps of one loss function. It holds their compiled programs, so make it once."""
 
-    def __init__(self, loss_fn: WindowFn, jit: Callable[..., Any] | None = None, *, check: bool = True) -> None:
+    def __init__(self, loss_fn: WindowFn, jit: Jit | None = None, *, check: bool = True) -> None:
         jit = jit or jax.jit
         self._loss_fn = loss_fn
         self._states = Sweeps(loss_fn, jit)
@@ -47,7 +48,7 @@ class Gradients:
         self._add = jit(self._added, static_argnums=0, donate_argnums=1)
         self._needs_check = check
 
-    def __call__(self, params: Any, seam: Seam, windows: Sequence[Any]) -> tuple[tuple[Any, Seam], Any]:
+    def __call__(self, params: Tree, seam: Seam, windows: Sequence[Tree]) -> tuple[tuple[Tree, Seam], Tree]:
         """The loss and the carries that leave, and the gradient."""
         (loss, grads), leaving = self.add(zero_totals(params), params, seam, windows)
         if len(windows) > 1 and self._needs_check:
@@ -55,7 +56,7 @@ class Gradients:
             self._needs_check = False
         return (loss, leaving), jax.tree.map(lambda grad, param: grad.astype(jnp.result_type(param)), grads, params)
 
-    def add(self, totals: Totals, params: Any, seam: Seam, windows: Sequence[Any]) -> tuple[Totals, Seam]:
+    def add(self, totals: Totals, params: Tree, seam: Seam, windows: Sequence[Tree]) -> tuple[Totals, Seam]:
         """Add the windows' loss and gradient to `totals`, whose memory is reused, and give the carries that leave."""
         count = len(windows)
         if not count:
@@ -77,7 +78,7 @@ class Gradients:
                 edges[index] = leaving
         return totals, Seam(edges[count - 1].forward, edges[0].backward)
 
-    def lower(self, totals: Totals, params: Any, seam: Seam, window: Any, *, several: bool) -> list[Any]:
+    def lower(self, totals: Totals, params: Tree, seam: Seam, window: Tree, *, several: bool) -> list[Lowered]:
         """The programs that a call runs on one window of this shape, or on `several`: lowered, and not run."""
         if not several:
             return [self._add.lower(FORWARD, totals, params, seam, None, window)]
@@ -91,7 +92,7 @@ class Gradients:
         return [*programs, self._add.lower(order.last_side, totals, params, seam, seam, window)]
 
     def _settle(
-        self, order: Order, params: Any, seam: Seam, zeros: Seam, windows: Sequence[Any]
+        self, order: Order, params: Tree, seam: Seam, zeros: Seam, windows: Sequence[Tree]
     ) -> tuple[Callable[[int], Seam], Seams]:
         """Run all sweeps but the last. Gives the seam that enters each window, and one direction's cotangents."""
         count = len(windows)
@@ -99,13 +100,13 @@ class Gradients:
         forward = SeamStore()
         carries = seam.forward
 
-        def entering(index: int, forward_carries: tuple[Any, ...]) -> Seam:
+        def entering(index: int, forward_carries: Carries) -> Seam:
             return Seam(forward_carries, backward[index] if backward else ())
 
         def states(index: int) -> Seam:
             return entering(index, forward[index])
 
-        def advance_first(running: Any, index: int) -> Any:
+        def advance_first(running: Carries, index: int) -> Carries:
             nonlocal carries
             before = carries
             d_seam = Seam(selected(seam.forward, 0), running)
@@ -113,11 +114,11 @@ class Gradients:
             forward[index] = before
             return running
 
-        def advance(side: int, opposite: Seams, running: Any, index: int) -> Any:
+        def advance(side: int, opposite: Seams, running: Carries, index: int) -> Carries:
             d_seam = seam_of(side, opposite[index], running)
             return self._pull(side, False, params, states(index), d_seam, windows[index])[0]
 
-        def run(current: Sweep, step: Callable[[Any, int], Any]) -> Seams:
+        def run(current: Sweep, step: Callable[[Carries, int], Carries]) -> Seams:
             return sweep(current.side, count, selected(zeros[1 - current.side], current.mask), step)
 
         first, *others = order.cotangents
@@ -127,7 +128,7 @@ class Gradients:
             cotangents = run(current, functools.partial(advance, current.side, cotangents))
         return states, cotangents
 
-    def _pulled(self, side: int, first: bool, params: Any, seam: Seam, d_seam: Seam, window: Any) -> Any:
+    def _pulled(self, side: int, first: bool, params: Tree, seam: Seam, d_seam: Seam, window: Tree) -> Tree:
         """The cotangents of the carries that run against `side` and, in the `first` sweep, the forward carries.
 
         `d_seam` has None for each carry whose cotangent is not settled yet. None of those is differentiated, so the
@@ -138,7 +139,7 @@ class Gradients:
             sides = (zip(*pair, strict=True) for pair in zip(carries, d_seam, strict=True))
             return Seam(*(tuple(None if d is None else carry for carry, d in pairs) for pairs in sides))
 
-        def objective(against: tuple[Any, ...]) -> tuple[Any, Seam]:
+        def objective(against: Carries) -> tuple[Tree, Seam]:
             entering = seam_of(side, seam[side], overlaid(seam[1 - side], against))
             sums, leaving = self._loss_fn(params, entering, window)
             return (jax.tree.leaves(sums)[0], known(leaving)), leaving
@@ -147,8 +148,8 @@ class Gradients:
         (cotangents,) = pull((jnp.ones_like(loss), d_seam))
         return cotangents, leaving.forward if first else None
 
-    def _added(self, side: int, totals: Totals, params: Any, seam: Seam, d_seam: Seam | None, window: Any) -> Any:
-        def objective(params: Any, seam: Seam) -> tuple[Any, Any]:
+    def _added(self, side: int, totals: Totals, params: Tree, seam: Seam, d_seam: Seam | None, window: Tree) -> Tree:
+        def objective(params: Tree, seam: Seam) -> tuple[Tree, Tree]:
             sums, leaving = self._loss_fn(params, seam, window)
             loss = jax.tree.leaves(sums)[0]
             if jnp.ndim(loss):
@@ -162,7 +163,7 @@ class Gradients:
 
 def value_and_grad(
     loss_fn: WindowFn, *, check: bool = True
-) -> Callable[[Any, Seam, Sequence[Any]], tuple[tuple[Any, Seam], Any]]:
+) -> Callable[[Tree, Seam, Sequence[Tree]], tuple[tuple[Tree, Seam], Tree]]:
     """Like `jax.value_and_grad(loss_fn, has_aux=True)`, over a sequence of windows that need not fit on the device.
 
     `loss_fn(params, seam, window) -> (loss, seam)` gives one window's summed loss and the carries that leave it. The

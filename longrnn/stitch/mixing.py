@@ -2,11 +2,11 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import numpy as np
 
+from longrnn.arrays import Tree
 from longrnn.errors import LongRNNError
 from longrnn.stitch.order import WindowFn
 from longrnn.stitch.seam import Seam
@@ -27,13 +27,13 @@ def tolerance_of(function: Callable[..., object], *arguments: object, usual: flo
     return _HALF_PRECISION_TOLERANCE if "f16[" in str(jax.make_jaxpr(function)(*arguments)) else usual
 
 
-def require_no_mixing(loss_fn: WindowFn, losses: Sweeps, params: Any, seam: Seam, windows: Sequence[Any]) -> None:
+def require_no_mixing(loss_fn: WindowFn, losses: Sweeps, params: Tree, seam: Seam, windows: Sequence[Tree]) -> None:
     """Raise `LongRNNError` if the loss depends on how it is cut, or if its lanes affect each other.
 
     `losses` are the sweeps of `loss_fn`.
     """
 
-    def loss(*parts: Any) -> np.ndarray:
+    def loss(*parts: Tree) -> np.ndarray:
         with jax.default_matmul_precision("highest"):  # a GPU may round windows of two lengths differently
             return np.array(list(losses(params, seam, parts)))
 
@@ -62,7 +62,7 @@ def require_no_mixing(loss_fn: WindowFn, losses: Sweeps, params: Any, seam: Seam
         )
 
 
-def _sample(windows: Sequence[Any]) -> Any:
+def _sample(windows: Sequence[Tree]) -> Tree:
     """The first few positions as one window, which divides into pieces."""
     sample = jax.tree.map(lambda x: np.asarray(x[:_POSITIONS]), windows[0])
     for index in range(1, len(windows)):
@@ -75,7 +75,7 @@ def _sample(windows: Sequence[Any]) -> Any:
     return jax.tree.map(lambda x: x[:length], sample)
 
 
-def _lane_variants(sample: Any, seam: Seam) -> list[Any]:
+def _lane_variants(sample: Tree, seam: Seam) -> list[Tree]:
     """The sample read backwards in all lanes, in the first alone, and in the others; or nothing if it has no lanes.
 
     If the loss is a sum over lanes, the sample's and the first variant's add up to those of the other two.

@@ -5,16 +5,18 @@ is settled. Cotangents flow against their carries, and need those of the carries
 read from the function's traced program, so it holds for any mix of layers.
 """
 
-from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple, Self
+import itertools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Self
 
 import jax
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from longrnn.arrays import Tree
 from longrnn.errors import LongRNNError
-from longrnn.stitch.seam import BACKWARD, FORWARD, Seam
+from longrnn.stitch.seam import BACKWARD, FORWARD, Carries, Seam
 
-WindowFn = Callable[[Any, Seam, Any], tuple[Any, Seam]]
+WindowFn = Callable[[Tree, Seam, Tree], tuple[Tree, Seam]]
 """`window_fn(params, seam, window) -> (result, seam)`."""
 
 
@@ -44,7 +46,7 @@ class Order(NamedTuple):
     """These settle the cotangents of the other side's carries. The first runs left to right."""
 
     @classmethod
-    def of(cls, window_fn: WindowFn, params: Any, seam: Seam, window: Any) -> Self:
+    def of(cls, window_fn: WindowFn, params: Tree, seam: Seam, window: Tree) -> Self:
         """Find the order by tracing the function. Shapes may stand in for arrays."""
         needs = _dependence(window_fn, params, seam, window) if seam.backward else {}
         needed_by = {place: {other for other in needs if place in needs[other]} for place in needs}
@@ -59,12 +61,12 @@ class Order(NamedTuple):
         return 1 - self.cotangents[-1].side
 
 
-def selected(carries: tuple[Any, ...], mask: int) -> tuple[Any, ...]:
+def selected(carries: Carries, mask: int) -> Carries:
     """One side of a seam, with None for each carry that is not in the mask."""
     return tuple(carry if mask >> layer & 1 else None for layer, carry in enumerate(carries))
 
 
-def overlaid(carries: tuple[Any, ...], some: tuple[Any, ...]) -> tuple[Any, ...]:
+def overlaid(carries: Carries, some: Carries) -> Carries:
     """One side of a seam, with those carries replaced that `some` has."""
     return tuple(carry if new is None else new for carry, new in zip(carries, some, strict=True))
 
@@ -86,7 +88,7 @@ def _against(sweeps: list[Sweep]) -> list[Sweep]:
     return turned if turned and turned[0].side == FORWARD else [Sweep(FORWARD, 0), *turned]
 
 
-def _dependence(window_fn: WindowFn, params: Any, seam: Seam, window: Any) -> Relation:
+def _dependence(window_fn: WindowFn, params: Tree, seam: Seam, window: Tree) -> Relation:
     """For each carry, all the others that it depends on, directly or not."""
     places = [Place(side, layer) for side, carries in enumerate(seam) for layer in range(len(carries))]
     owners = [place for place in places for _ in jax.tree.leaves(seam[place.side][place.layer])]
@@ -119,13 +121,9 @@ def _without_cycles(direct: Relation, *, uneven: bool) -> Relation:
 
 
 def _closure(relation: Relation) -> Relation:
-    def reached(starts: Iterable[Place]) -> set[Place]:
-        found: set[Place] = set()
-        waiting = list(starts)
-        while waiting:
-            if (place := waiting.pop()) not in found:
-                found.add(place)
-                waiting += relation[place]
-        return found
-
-    return {place: reached(others) for place, others in relation.items()}
+    """What each carry depends on, directly or not, by Warshall's algorithm."""
+    reach = {place: set(others) for place, others in relation.items()}
+    for via, others in itertools.product(reach, reach.values()):
+        if via in others:
+            others |= reach[via]
+    return reach

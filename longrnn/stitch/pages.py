@@ -1,20 +1,19 @@
 """The pages of a long sequence: the inputs and seam records of consecutive blocks, of which a few are on the device."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
-import numpy as np
 
+from longrnn.data.strip import StripRows
 from longrnn.stitch.seam_records import SeamRecords
-from longrnn.system.column import Column
+from longrnn.stitch.seam_store import TreeSpool
 
 
 class Page(NamedTuple):
     """What the device needs to run any of a page's blocks again."""
 
-    inputs: Any
-    """Arrays with a row for each position."""
+    inputs: StripRows
     records: list[SeamRecords]
     """For each direction that there is."""
 
@@ -25,15 +24,16 @@ class Pages:
     `inputs(number)` reads a page's inputs onto the device. A page is taken out while it changes, and then put back.
     """
 
-    def __init__(self, resident: int, inputs: Callable[[int], Any], blank: Callable[[], list[SeamRecords]]) -> None:
+    def __init__(
+        self, resident: int, inputs: Callable[[int], StripRows], blank: Callable[[], list[SeamRecords]]
+    ) -> None:
         self._resident = resident
         self._inputs = inputs
         self._blank = blank
         self._on_device: dict[int, Page] = {}
-        self._columns: list[Column] = []
-        """For each array of the records, with a row for each page."""
+        self._records = TreeSpool()
         self._parked: set[int] = set()
-        """The pages whose rows there are up to date."""
+        """The pages whose records there are up to date."""
 
     def take(self, number: int) -> Page:
         """Take a page out, to change it. One that has never been put has blank records."""
@@ -52,19 +52,13 @@ class Pages:
         if page is None:
             while len(self._on_device) >= self._resident:
                 self._park(next(iter(self._on_device)))
-            page = Page(self._inputs(number), self._fetched(number) if number in self._parked else self._blank())
+            records = jax.device_put(self._records[number]) if number in self._parked else self._blank()
+            page = Page(self._inputs(number), records)
         self._on_device[number] = page
         return page
 
     def _park(self, number: int) -> None:
-        arrays, self._structure = jax.tree.flatten(self._on_device.pop(number).records)
-        if number in self._parked:
-            return
-        self._columns = self._columns or [Column(array.dtype, array.shape) for array in arrays]
-        for column, array in zip(self._columns, arrays, strict=True):
-            column.write(number, np.asarray(array))
-        self._parked.add(number)
-
-    def _fetched(self, number: int) -> list[SeamRecords]:
-        arrays = [jax.device_put(column.read(number, number + 1)[0]) for column in self._columns]
-        return jax.tree.unflatten(self._structure, arrays)
+        page = self._on_device.pop(number)
+        if number not in self._parked:
+            self._records[number] = page.records
+            self._parked.add(number)

@@ -13,14 +13,18 @@ import functools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.stages import Lowered
 from jaxtyping import Array, Int
 
+from longrnn.arrays import AnyArray, Jit, Tree
 from longrnn.data.packing import Shape
+from longrnn.data.strip import Strip, StripRows
+from longrnn.data.windows import Window
 from longrnn.stitch import seam_records
 from longrnn.stitch.pages import Page, Pages
 from longrnn.stitch.seam import BACKWARD, Seam
@@ -29,21 +33,8 @@ from longrnn.stitch.seam_records import SeamRecords
 _UNUSED = -1
 """In place of the number of a block."""
 
-
-class Readable(Protocol):
-    """A sequence of positions."""
-
-    def __len__(self) -> int: ...
-
-    def read(self, start: int, stop: int) -> Any:
-        """Give arrays with a row for each position. Those beyond the sequence's ends are padding."""
-
-
-class Writable(Protocol):
-    """Where outputs go."""
-
-    def write_blocks(self, origin: int, blocks: Array, rows: Array) -> None:
-        """Keep `rows`, which are equal blocks with these numbers, counted from row `origin`. Skip the negative."""
+WriteBlocks = Callable[[int, Array, Array], None]
+"""`write(origin, blocks, rows)` keeps equal blocks of rows, numbered from row `origin`, and skips the negative."""
 
 
 class Cuts(NamedTuple):
@@ -79,8 +70,8 @@ class Repairs(NamedTuple):
 class _Lanes(NamedTuple):
     """What a call of the network is given. Every array starts with the lane."""
 
-    inputs: Any
-    carries: list[Any]
+    inputs: StripRows
+    carries: list[Tree]
     """All of a direction's, as one array `[lane, unit]`."""
 
     @property
@@ -100,11 +91,11 @@ class Parallel:
 
     def __init__(
         self,
-        blocks_fn: Callable[..., tuple[Any, Seam]],
+        blocks_fn: Callable[..., tuple[Tree, Seam]],
         seam_shapes: Callable[[int], Seam],
-        window_of: Callable[[Any], Any],
+        window_of: Callable[[StripRows], Window],
         margin: int,
-        jit: Callable[..., Any],
+        jit: Jit,
         *,
         walks: bool,
     ) -> None:
@@ -128,12 +119,14 @@ class Parallel:
         """What a page's records take for each block."""
         return 4 * (seam_records.FIELDS + 1) * sum(self.units)
 
-    def lower(self, params: Any, row: Any, cuts: Cuts) -> Iterator[Any]:
+    def lower(self, params: Tree, row: StripRows, cuts: Cuts) -> Iterator[Lowered]:
         """Lower the programs that run the network, on a sequence whose arrays have rows of the shapes `row`."""
-        for shape in cuts.shapes:
-            yield self.run.lower(cuts.repair.window, params, self._lane_shapes(row, shape))
+        for lanes, window in cuts.shapes:
+            inputs = _with_axes(row, lanes, window + 2 * self.margin)
+            carries = [_floats(lanes, units) for units in self.units]
+            yield self.run.lower(cuts.repair.window, params, _Lanes(inputs, carries))
 
-    def lower_bookkeeping(self, row: Any, cuts: Cuts) -> Iterator[Any]:
+    def lower_bookkeeping(self, row: StripRows, cuts: Cuts) -> Iterator[Lowered]:
         """Lower the other programs."""
         block = cuts.repair.window
         count = cuts.page // block
@@ -147,10 +140,6 @@ class Parallel:
             yield self.gather.lower(lanes, window, block, page, _with_axes(number, count), number)
             passages = [_floats(lanes, window // block, seam_records.FIELDS, units) for units in self.units]
             yield self.keep.lower(records, _with_axes(number, lanes * window // block), passages)
-
-    def _lane_shapes(self, row: Any, shape: Shape) -> _Lanes:
-        inputs = _with_axes(row, shape.lanes, shape.window + 2 * self.margin)
-        return _Lanes(inputs, [_floats(shape.lanes, units) for units in self.units])
 
     def _blank(self, blocks: int) -> list[SeamRecords]:
         return [seam_records.blank(blocks, units) for units in self.units]
@@ -167,7 +156,7 @@ class Parallel:
         carries = [records.wanted[entry] for records, entry in zip(page.records, entries, strict=False)]
         return _Lanes(inputs, carries), jnp.where(firsts[:, None] < 0, _UNUSED, blocks).ravel()
 
-    def _flattened(self, block: int, params: Any, lanes: _Lanes) -> list[Array]:
+    def _flattened(self, block: int, params: Tree, lanes: _Lanes) -> list[Array]:
         """The outputs `[lane, position, ...]`, and each direction's passages `[lane, block, field, unit]`."""
         leaves, structure = jax.tree.flatten(self._seam_shapes(len(lanes.carries[0])))
         edges = np.cumsum([math.prod(leaf.shape[1:]) for leaf in leaves])[:-1]
@@ -175,7 +164,7 @@ class Parallel:
         seam = jax.tree.unflatten(structure, [x.reshape(leaf.shape) for x, leaf in zip(parts, leaves, strict=True)])
         outputs, passages = self._blocks_fn(params, seam, self._window_of(lanes.inputs), block)
 
-        def flat(carries: Any) -> Any:
+        def flat(carries: Tree) -> Array:
             return jnp.concatenate([jax.lax.collapse(leaf, 2) for leaf in jax.tree.leaves(carries)], axis=2)
 
         records = [jnp.stack([flat(field) for field in zip(*side, strict=True)], axis=2) for side in passages if side]
@@ -183,7 +172,7 @@ class Parallel:
 
 
 class Stitching:
-    """The seams of one sequence. `settle` repairs them and fills any `outputs`, which `rerun` can then give again.
+    """The seams of one sequence. `settle` repairs them and may `write` the outputs, which `rerun` can give again.
 
     The device holds `resident` pages, and any others wait in scratch space. `advanced` is told the share that is done.
     """
@@ -191,16 +180,16 @@ class Stitching:
     def __init__(
         self,
         programs: Parallel,
-        params: Any,
-        sequence: Readable,
+        params: Tree,
+        sequence: Strip,
         cuts: Cuts,
         *,
         resident: int,
-        outputs: Writable | None,
+        write: WriteBlocks | None,
         advanced: Callable[[float], None],
     ) -> None:
         self._programs = programs
-        self._outputs = outputs
+        self._write = write
         self._advanced = advanced
         self._params = params
         self._cuts = cuts
@@ -252,20 +241,20 @@ class Stitching:
         """Count a page's blocks that are not all padding."""
         return -(-min(self._page, self._length - number * self._page) // self._block)
 
-    def _call(self, shape: Shape, page: Page, queue: Any, skip: int) -> tuple[Array, Array, list[Array]]:
+    def _call(self, shape: Shape, page: Page, queue: AnyArray, skip: int) -> tuple[Array, Array, list[Array]]:
         """Start the network on the blocks from `skip` on in a `queue`. Gives their numbers, outputs and passages."""
         lanes, blocks = self._programs.gather(*shape, self._block, page, queue, np.int32(skip))
         rows, *passages = self._programs.run(self._block, self._params, lanes)
         return blocks, rows, passages
 
-    def _run_queue(self, shape: Shape, number: int, page: Page, queue: Any, count: int) -> Page:
+    def _run_queue(self, shape: Shape, number: int, page: Page, queue: AnyArray, count: int) -> Page:
         """Run at least the first `count` windows of a `queue`, and keep their results. The host is one call ahead."""
         before = None
         for skip in range(0, count, shape.lanes):
             blocks, rows, passages = self._call(shape, page, queue, skip)
             page = Page(page.inputs, self._programs.keep(page.records, blocks, passages))
-            if self._outputs is not None:
-                self._outputs.write_blocks(number * self._page, blocks, rows)
+            if self._write:
+                self._write(number * self._page, blocks, rows)
             if before is not None:
                 before.block_until_ready()
             before = passages[0]
@@ -326,7 +315,7 @@ class Stitching:
                     self._unchecked.add(neighbour)
 
 
-def _inputs_of_page(sequence: Readable, page: int, margin: int, number: int) -> Any:
+def _inputs_of_page(sequence: Strip, page: int, margin: int, number: int) -> StripRows:
     return jax.device_put(sequence.read(number * page - margin, (number + 1) * page + margin))
 
 
@@ -363,7 +352,7 @@ def _checked(
     return records, queue, jnp.stack([foremost.sum(), wrong.sum()]), [own.wanted[-1] for own in records]
 
 
-def _with_axes(shapes: Any, *axes: int) -> Any:
+def _with_axes(shapes: Tree, *axes: int) -> Tree:
     return jax.tree.map(lambda x: jax.ShapeDtypeStruct((*axes, *x.shape), x.dtype), shapes)
 
 

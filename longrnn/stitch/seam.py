@@ -1,10 +1,15 @@
 """All that the rest of a sequence means to a window: the carries at its edges."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from longrnn.arrays import Tree
 
 FORWARD = 0
 BACKWARD = 1
 """The indices of a seam's two sides."""
+
+Carries = tuple[Tree, ...]
+"""One side of a seam."""
 
 
 class Seam(NamedTuple):
@@ -14,8 +19,8 @@ class Seam(NamedTuple):
     any pytree of arrays whose first axis is the lane. The two sides may differ in length.
     """
 
-    forward: tuple[Any, ...]
-    backward: tuple[Any, ...]
+    forward: Carries
+    backward: Carries
 
     @property
     def lane_axis(self) -> int:

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from longrnn.config import Architecture, Dtype, Kernel
-from longrnn.kernels.backend import Backend, Workload
+from longrnn.kernels.backend import Workload
+from longrnn.kernels.portable import Backend
 from longrnn.nn.context import Sizes
 from longrnn.runtime.costs import remat_block
 from longrnn.runtime.network import sizes_of
