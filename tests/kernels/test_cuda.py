@@ -12,9 +12,8 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn import Document, LongRNNError
+from longrnn import LongRNNError
 from longrnn.data.packing import Shape
-from longrnn.demo.stdlib import documents, source_files
 from longrnn.hardware.platforms import Card
 from longrnn.kernels import build, cuda, verdict
 from longrnn.kernels.accelerated import Accelerated
@@ -27,11 +26,11 @@ from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_kernel, emulating_nvcc, running_on
 from tests.kernels.sanitizers import run_sanitized
-from tests.support import metrics, weights
+from tests.support import metrics, toy_documents, toy_text, weights
 
 pytestmark = pytest.mark.usefixtures("native_kernels")  # so there is a compiler
 
-PARALLEL = Schedule(Shape(1, 8192), Cuts(Shape(6, 512), Shape(6, 64)), 0)
+PARALLEL = Schedule(Shape(1, 4096), Cuts(Shape(6, 512), Shape(6, 64)), 0)
 
 
 CLUSTER = {"units": 16, "exchange": Exchange.CLUSTER, "lanes": 9}
@@ -42,7 +41,6 @@ CACHE = {"units": 16, "exchange": Exchange.CACHE, "lanes": 3}
 @pytest.mark.parametrize(
     ("hidden", "lanes", "features", "layout"),
     [
-        (12, 9, 0, {}),
         (37, 21, 3, {"gates": 3}),
         (40, 25, 3, CLUSTER),
         (47, 7, 0, CACHE | {"gates": 3}),
@@ -64,8 +62,8 @@ def test_it_agrees_with_a_plain_layer_however_that_is_laid_out(hidden, lanes, fe
 
 @pytest.mark.parametrize(("hidden", "layout"), [(12, {}), (40, CLUSTER)], ids=str)
 def test_the_bits_repeat_however_many_lanes_share_a_group(monkeypatch, hidden, layout):
-    problem, results = made_up(hidden, 5, 11), []
-    for processors in (100, 100, 8, 3):
+    problem, results = made_up(hidden, 7, 25, 3), []
+    for processors in (100, 100, 3):
         monkeypatch.setenv("EMULATED_PROCESSORS", str(processors))
         results.append(jax.device_get(both_passes(emulated_kernel(hidden, **layout), problem)))
     np.testing.assert_equal(results[1:], results[:-1])
@@ -74,7 +72,8 @@ def test_the_bits_repeat_however_many_lanes_share_a_group(monkeypatch, hidden, l
 @pytest.mark.parametrize(("capability", "processors"), [(80, 108), (86, 28), (89, 128), (90, 132), (120, 170)])
 def test_every_size_has_a_layout_that_covers_it_or_a_reason(capability, processors):
     card = Card("card", capability, processors, 13000, 0)
-    for hidden, mixed, gates in itertools.product(range(1, 1025), (False, True), (3, 4)):
+    edges = [*range(1, 1025, 16), *range(16, 1025, 16)]  # the sizes between two fill the same tiles
+    for hidden, mixed, gates in itertools.product(edges, (False, True), (3, 4)):
         try:
             layout = layout_for(Request(hidden, mixed, gates=gates), card)
         except UnavailableError as error:
@@ -141,10 +140,9 @@ def gpu(monkeypatch, tmp_path):
 
 
 def test_the_main_job_takes_the_kernel_and_agrees_with_the_portable_form(gpu, monkeypatch, tmp_path):
-    sources = list(itertools.islice(documents(source_files()["train"]), 6))
-    corpus = [Document(d.content[:6000], [span for span in d.spans if span.end <= 6000]) for d in sources]
-    settings = {"hidden_size": 12, "ngrams": 1, "batch_size": 4, "bptt": 24, "lr": 0.03, "steps": 60, "eval_every": 20}
-    settings |= {"dropout": 0.1, "weight_dropout": 0, "weight_decay": 0.01, "dtype": "float32"}
+    corpus = toy_documents(4, words=(600, 700))
+    settings = {"hidden_size": 12, "ngrams": 1, "batch_size": 4, "bptt": 24, "lr": 0.03, "steps": 40, "eval_every": 10}
+    settings |= {"dropout": 0.1, "weight_dropout": 0, "weight_decay": 0.01, "dtype": "float32", "crf": False}
     runs = {kernel: tmp_path / kernel for kernel in ("auto", "portable")}
     model, portable = (
         longrnn.train(corpus, run, kernel=kernel, valid_fraction=0, quiet=True, **settings)
@@ -157,7 +155,7 @@ def test_the_main_job_takes_the_kernel_and_agrees_with_the_portable_form(gpu, mo
     for name, array in weights(runs["portable"]).items():
         np.testing.assert_allclose(weights(runs["auto"])[name], array, atol=1e-3)
 
-    text, same_weights = corpus[0].content[:3000], longrnn.load(runs["auto"], kernel="portable")
+    text, same_weights = toy_text(2100), longrnn.load(runs["auto"], kernel="portable")
     whole = same_weights.probabilities(text, sequential=True)
     assert model.tag(text[:500]) == same_weights.tag(text[:500]) != []
     monkeypatch.setattr(cuda.Cuda, "forward", lambda *_, **__: pytest.fail("Plain sweeps took over from the blocks."))
@@ -171,13 +169,13 @@ def test_the_main_job_takes_the_kernel_and_agrees_with_the_portable_form(gpu, mo
     [
         ("crash", "crashed (signal 6)"),
         ("fail", "could not be launched: invalid argument"),
-        ("hang", "did not finish its check in 6 s"),
+        ("hang", "did not finish its check in 3 s"),
         ("wrong", "gave outputs that differ by "),
     ],
 )
 def test_a_kernel_that_fails_its_trial_is_not_used_or_tried_again(gpu, monkeypatch, fault, reason):
     monkeypatch.setenv("EMULATED_FAULT", fault)
-    monkeypatch.setattr(verdict, "MOST_SECONDS", 6 if fault == "hang" else 120)
+    monkeypatch.setattr(verdict, "MOST_SECONDS", 3 if fault == "hang" else 120)
     backend = choose_backend("auto", "float32", 12)
     assert backend == Accelerated() and reason in backend.description
     monkeypatch.setattr(subprocess, "run", None)

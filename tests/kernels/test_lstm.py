@@ -1,7 +1,6 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -22,18 +21,18 @@ class EmulatedCuda(Portable):
     def in_blocks(self, weights, carry, *rest):
         return emulated_kernel(carry.h.shape[-1]).in_blocks(weights, carry, *rest)
 
-    def backward(self, weights, carry, *rest, **options):
-        return emulated_kernel(carry.h.shape[-1]).backward(weights, carry, *rest, **options)
+    def backward(self, saved, *rest, **options):
+        return emulated_kernel(saved.carry.h.shape[-1]).backward(saved, *rest, **options)
 
 
-@pytest.fixture(params=["portable", "accelerated", "cuda", "avx512", "avx2", "baseline", "neon"])
+COMPILED = ["cuda", "avx512", "avx2", "baseline", "neon"]
+
+
+@pytest.fixture(params=["portable", *COMPILED])
 def kernel(request):
     if request.param in ("portable", "accelerated"):
         return Accelerated() if request.param == "accelerated" else Portable()
-    if request.param == "cuda":
-        request.getfixturevalue("native_kernels")  # so there is a compiler
-        return EmulatedCuda()
-    found = {kernel.remark: kernel for kernel in request.getfixturevalue("native_kernels")}
+    found = {kernel.remark: kernel for kernel in request.getfixturevalue("native_kernels")} | {"cuda": EmulatedCuda()}
     return found.get(request.param) or pytest.skip(f"this processor has no {request.param}")
 
 
@@ -77,28 +76,27 @@ def assert_matches_autodiff(kernel, reverse, *arguments, tolerance=1e-5):
         np.testing.assert_allclose(a, b, rtol=tolerance, atol=tolerance * scale, equal_nan=True)
 
 
+@pytest.mark.parametrize("kernel", ["portable", "accelerated", *COMPILED], indirect=True)
+def test_outputs_and_gradients_equal_autodiff(kernel):
+    assert_matches_autodiff(kernel, True, *problem(12, 14, 16, 6, 3, 2))
+
+
+@pytest.mark.parametrize("kernel", COMPILED, indirect=True)
 @pytest.mark.parametrize(
-    ("reverse", "shape"),
-    [
-        (False, (9, 7, 5, 3, 1)),
-        (True, (1, 1, 1, 0, 2)),
-        (True, (61, 1, 33, 4, 1, 2)),
-        (False, (11, 29, 116, 0, 11, 2)),
-        (True, (12, 14, 16, 6, 3)),
-    ],
+    ("reverse", "shape"), [(True, (1, 1, 1, 0, 2)), (True, (61, 1, 33, 4, 1, 2)), (False, (11, 29, 116, 0, 11, 2))]
 )
-def test_outputs_and_gradients_equal_autodiff(kernel, reverse, shape):
+def test_sizes_that_fill_no_whole_tile_equal_autodiff(kernel, reverse, shape):
     assert_matches_autodiff(kernel, reverse, *problem(*shape))
 
 
 def test_the_portable_kernel_is_exact_in_float64():
     with jax.enable_x64():
-        arguments = doubled(problem(9, 7, 5, 3, 4, 2))
+        arguments = doubled(problem(12, 14, 16, 6, 3, 2))
         assert_matches_autodiff(Portable(), True, *arguments, tolerance=1e-12)
 
 
-@pytest.mark.parametrize("size", [2e3, 1e30])
-def test_huge_cell_states_equal_autodiff(kernel, size):
+@pytest.mark.parametrize("size", [1, 2e3, 1e30])
+def test_cell_states_of_any_size_equal_autodiff(kernel, size):
     weights, carry, steps, cotangents = problem(9, 7, 5, 3, 1)
     assert_matches_autodiff(kernel, False, weights, carry._replace(c=carry.c * np.float32(size)), steps, cotangents)
 
@@ -128,9 +126,9 @@ def test_nan_spreads_as_in_autodiff_and_stops_at_a_reset(kernel):
 
 @pytest.mark.slow
 def test_mixed_precision_rounds_the_factors_and_nothing_else():
-    weights, carry, *rest = problem(9, 7, 16, 3, 4, 2)
-    assert_matches_autodiff(Accelerated(mixed=True), False, weights, carry, *rest, tolerance=0.03)
-    rounded, exact = (results(Portable(mixed=on), False, weights, carry, *rest) for on in (True, False))
+    weights, carry, *rest = problem(12, 14, 16, 6, 3, 2)
+    assert_matches_autodiff(Accelerated(mixed=True), True, weights, carry, *rest, tolerance=0.03)
+    rounded, exact = (results(Accelerated(mixed=on), True, weights, carry, *rest) for on in (True, False))
     assert {leaf.dtype.name for leaf in jax.tree.leaves(rounded)} == {"float32"}
     assert np.abs(rounded[0][1] - exact[0][1]).max() > 1e-4
 
@@ -141,30 +139,34 @@ def remembering_problem():
     weights.table[..., 20:40] += 7
     steps.resets[:, 1:] = False
     carry = carry._replace(c=carry.c * np.geomspace(0.1, 300, 20, dtype=np.float32))
-    return jax.tree.map(jnp.asarray, (weights, carry, steps))
+    return weights, carry, steps
+
+
+in_blocks = jax.jit(lstm_in_blocks, static_argnames=("block", "backend"))
+plain = jax.jit(functools.partial(plain_layer, reverse=False))
 
 
 def test_blocks_give_the_outputs_and_carries_of_separate_calls(kernel):
     weights, carry, steps = remembering_problem()
-    last, outputs, leeway = lstm_in_blocks(weights, carry, steps, 4, backend=kernel)
-    np.testing.assert_allclose(outputs, plain_layer(weights, carry, steps, reverse=False)[1], atol=1e-5)
+    last, outputs, leeway = in_blocks(weights, carry, steps, 4, backend=kernel)
+    np.testing.assert_allclose(outputs, plain(weights, carry, steps)[1], atol=1e-5)
     for block in range(3):
         for side, part in enumerate([slice(4 * block + 4), slice(4 * block, None)]):
-            expected = plain_layer(weights, carry, Steps(*(x[part] for x in steps)), reverse=False)[0]
+            expected = plain(weights, carry, Steps(*(x[part] for x in steps)))[0]
             np.testing.assert_allclose(np.array(last)[:, side, block], np.array(expected)[:, side], 1e-5, 1e-5)
-    portable = lstm_in_blocks(weights, carry, steps, 4, backend=Portable())[2]
+    portable = in_blocks(weights, carry, steps, 4, backend=Portable())[2]
     np.testing.assert_allclose(leeway, portable, rtol=0.02)
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
 def test_an_error_within_the_leeway_shows_in_no_output_and_is_kept_as_stated(kernel, sign):
     weights, carry, steps = remembering_problem()
-    last, outputs, leeway = lstm_in_blocks(weights, carry, steps, 12, backend=kernel)
+    last, outputs, leeway = jax.device_get(in_blocks(weights, carry, steps, 12, backend=kernel))
     kept, below, above = np.array(leeway)[:, :, 0]
     error = sign * np.minimum(above if sign > 0 else below, 500)
     assert (np.abs(error) > 10).mean() > 0.2
-    moved, same = lstm(weights, carry._replace(c=carry.c + error), steps, reverse=False, backend=kernel)
+    moved, same, _ = in_blocks(weights, carry._replace(c=carry.c + error), steps, 12, backend=kernel)
     assert np.abs(same - outputs).max() < 5 * kernel.tolerance
-    np.testing.assert_allclose(moved.c, last.c[:, 0] + kept * error, rtol=1e-4, atol=2e-4)
-    _, changed = lstm(weights, carry._replace(c=carry.c + 3 * error), steps, reverse=False, backend=kernel)
+    np.testing.assert_allclose(moved.c, last.c + (kept * error)[:, None], rtol=1e-4, atol=2e-4)
+    _, changed, _ = in_blocks(weights, carry._replace(c=carry.c + 3 * error), steps, 12, backend=kernel)
     assert np.abs(changed - outputs).max() > 0.1

@@ -17,6 +17,7 @@ from longrnn.kernels.plain_cells import plain_layer
 from longrnn.kernels.portable import Portable
 from longrnn.nn import Lookup
 from longrnn.nn.gru import GRUCell
+from longrnn.nn.scan import Directions
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
 from tests.kernels.test_lstm import problem
@@ -36,19 +37,19 @@ def test_the_grus_kernel_equals_its_scan(native_kernels, hidden, directions, fol
         for shape in [(6, 3), (12, 7, 3), (directions, 7, hidden), (12, 7, directions * hidden)]
     )
     ids = jnp.asarray(rng.integers(6, size=(12, 7)))
-    flags = list(jnp.asarray(rng.random((2, 12, 7)) < 0.15))
+    flags = list(jnp.asarray(rng.random((directions, 12, 7)) < 0.15))
     with preferring("portable", "float32"):
         cells = [GRUCell(3, hidden, rngs=nnx.Rngs(seed)) for seed in range(directions)]
 
     def loss(cells, carries, table, features):
         inputs = Lookup(table, ids) if folded else features
-        last, outputs = GRUCell.run_directions(cells, list(carries), inputs, flags, reverse=folded)
+        last, outputs, _ = GRUCell.run_directions(Directions(cells, list(carries), inputs, flags, reverse=folded))
         return (outputs * d_outputs).sum() + jnp.sin(jnp.stack(last)).sum()
 
     def results(backend):
         for cell in cells:
             cell.backend = backend
-        blocks = jax.jit(lambda: GRUCell.run_blocks(cells, list(carries), features, flags, 4))
+        blocks = jax.jit(lambda: GRUCell.run_directions(Directions(cells, list(carries), features, flags, block=4)))
         assert ("ffi_call" in str(jax.make_jaxpr(blocks)())) == backend.runs_gru
         return jax.jit(jax.value_and_grad(loss, range(4)))(cells, carries, table, features), blocks()
 

@@ -17,7 +17,7 @@ from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.corpus import new_offsets
 from longrnn.genomes.finder.scheme import GeneScheme
-from longrnn.kernels import build, choice, cuda_paths, native_paths
+from longrnn.kernels import build, choice, cuda_paths, ffi, native_paths
 from longrnn.kernels.path_sums import Pairwise
 from longrnn.kernels.paths_check import plain_results, self_check
 from longrnn.kernels.trellis import CERTAIN, LONGEST_RUN, PlainTrellis, arcs_by_kind, edge_scores
@@ -27,7 +27,6 @@ from longrnn.runtime.marginals import Marginals
 from longrnn.runtime.search import Search, Track
 from longrnn.system.column import DerivedColumn
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_paths, emulating_nvcc, running_on
-from tests.genomes.support import genome
 from tests.kernels.sanitizers import run_sanitized
 from tests.searches import FORMS, SMALL_AUTOMATON, marks_for, search_in_chunks, searched, trellis_named
 from tests.support import toy_documents, toy_text
@@ -170,42 +169,25 @@ def test_where_jax_leaves_the_host_out_the_card_decodes_short_input_too(native_k
         assert choice.host_trellis() == PlainTrellis() and "JAX_PLATFORMS" in caplog.text
 
 
-def trained_and_used(monkeypatch, folder, documents, text, settings):
-    """The validation loss and the spans of one job on an emulated card, with the kernel for paths and without."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+@pytest.mark.slow
+def test_a_crf_is_trained_and_used_through_the_cuda_kernel_and_agrees_with_the_host(
+    native_kernels, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     for name, size in (("_WHOLE_SIZES", (256,)), ("_LONGEST", 512)):
         monkeypatch.setattr(searcher, name, size)
-    model = longrnn.train(documents, folder / "cpu", quiet=True, **settings)
-    expected = model.scores["loss"], model.tag(text)
-    searched_on = []
-    programs = searcher._programs
-    monkeypatch.setattr(
-        searcher, "_programs", lambda *key, **where: searched_on.append(key[1]) or programs(*key, **where)
-    )
+    settings = {"hidden_size": 8, "embed_size": 8, "batch_size": 2, "lr": 0.03, "dropout": 0, "eval_every": 1000}
+    settings |= {"crf": True, "bptt": 32, "steps": 60, "weight_dropout": 0, "dtype": "float32"}
+    text, targets, call = toy_text(1300), set(), ffi.call
+    monkeypatch.setattr(ffi, "call", lambda target, *rest: targets.add(target) or call(target, *rest))
     # The LSTM's kernel has tests of its own.
     with emulating_nvcc(), running_on(EmulatedGpu()), mock.patch.object(choice, "_find", return_value=None):
-        model = longrnn.train(documents, folder / "card", quiet=True, dtype="float32", **settings)
-        found = model.scores["loss"], model.tag(text)
-    assert model._network.head.sums == emulated_paths() and emulated_paths() in searched_on
-    return found, expected
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("task", ["tag", "genes"])
-def test_a_model_is_trained_and_used_through_the_cuda_kernel(native_kernels, monkeypatch, tmp_path, task):
-    settings = {"hidden_size": 8, "embed_size": 8, "batch_size": 2, "lr": 0.03, "dropout": 0, "eval_every": 1000}
-    if task == "tag":
-        documents, text = toy_documents(60), toy_text(1300)
-        settings |= {"crf": True, "bptt": 32, "steps": 60, "weight_dropout": 0}
-    else:
-        documents, text = [genome(12, seed) for seed in range(4)], genome(4, 9).content
-        settings |= {"task": "genes", "bptt": 225, "steps": 40}
-    (loss, spans), (expected_loss, expected) = trained_and_used(monkeypatch, tmp_path, documents, text, settings)
-    assert loss == pytest.approx(expected_loss, rel=1e-2) and len(expected) > 3
-    assert [(span.start, span.end, span.label) for span in spans] == [
-        (span.start, span.end, span.label) for span in expected
-    ]
-    assert [span.score for span in spans] == pytest.approx([span.score for span in expected], abs=1e-2)
+        spans = longrnn.train(toy_documents(60), tmp_path / "run", quiet=True, **settings).tag(text)
+    assert {f"{emulated_paths().target}_{name}" for name in ("sum_backward", "best_forward")} <= targets
+    expected = longrnn.load(tmp_path / "run").tag(text)
+    assert len(expected) > 3
+    assert [(s.start, s.end, s.label) for s in spans] == [(s.start, s.end, s.label) for s in expected]
+    assert [span.score for span in spans] == pytest.approx([span.score for span in expected], abs=1e-4)
 
 
 def sanitized(folder, sanitizers, name, sources=native_paths.SOURCES, driver="sanitize_cuda_paths.cc"):

@@ -28,19 +28,18 @@ def cut(window, size):
     return [jax.tree.map(lambda x, at=at: x[at : at + size], window) for at in range(0, len(window.inputs), size)]
 
 
-@pytest.mark.parametrize("seed", [None, 0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
-def test_the_gradient_is_the_same_for_any_window(seed, caplog):
-    network = Network(Architecture(), SIZES, own=Small if seed is None else functools.partial(Mix, seed=seed))
-    window, size = window_of(18, seed or 0), 1 + (seed or 0) % 3  # as short as 1, which a convolution reaches across
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+def test_the_gradient_is_the_same_for_any_window_and_with_remat(seed):
+    network = Network(Architecture(), SIZES, own=functools.partial(Mix, seed=seed))
+    window, size = window_of(18, seed), 1 + seed  # as short as 1, which a convolution reaches across
     with jax.enable_x64():
         params, seam = remembering(network, np.float64), jax.tree.map(np.float64, network.blank_seam(3))
-        whole = jax.jit(jax.value_and_grad(network.loss, has_aux=True))(params, seam, window)
-        stitched = stitch.value_and_grad(network.loss)
-        found = stitched.add(stitch.gradients.zero_totals(params), params, seam, cut(window, size))[0]
-        assert relative_error(found, (whole[0][0], whole[1])) < 1e-10
-        if seed is None:
-            with_remat = jax.jit(jax.grad(lambda params: network.loss(params, seam, window, 4)[0]))(params)
-            assert relative_error(with_remat, whole[1]) < 1e-10
+        (loss, _), gradient = jax.jit(jax.value_and_grad(network.loss, has_aux=True))(params, seam, window)
+        (found, _), stitched = stitch.value_and_grad(network.loss, check=False)(params, seam, cut(window, size))
+        assert relative_error((found, stitched), (loss, gradient)) < 1e-10
+        if seed == 0:
+            with_remat = jax.jit(jax.grad(lambda params: network.loss(params, seam, window, 6)[0]))(params)
+            assert relative_error(with_remat, gradient) < 1e-10
 
 
 @pytest.mark.parametrize(("size", "causal"), [(1, False), (4, False), (5, False), (3, True)])
@@ -50,19 +49,26 @@ def test_a_convolution_equals_flaxs_on_each_document(size, causal):
     theirs.kernel[...], theirs.bias[...] = ours.kernel[...], np.ones(2, "f")
     ours.bias[...] = theirs.bias[...]
     part = ragged(14, np.float32, 0)
-    outputs, _ = ours(part.inputs, None, part.starts, part.ends)
+    outputs = np.asarray(jax.jit(lambda: ours(part.inputs, None, part.starts, part.ends)[0])())
     assert ours.reach == ((size - 1, 0) if causal else (size // 2, (size - 1) // 2))
     for lane in (0, 2):
         documents = np.split(part.inputs[:, lane], np.flatnonzero(part.starts[:, lane])[1:])
-        np.testing.assert_allclose(outputs[:, lane], np.concatenate([theirs(each) for each in documents]), atol=1e-5)
+        apart = np.stack([np.pad(each, [(0, 14 - len(each)), (0, 0)]) for each in documents])
+        expected = [rows[: len(each)] for rows, each in zip(np.asarray(theirs(apart)), documents, strict=True)]
+        np.testing.assert_allclose(outputs[:, lane], np.concatenate(expected), atol=1e-5)
 
 
 def test_each_stack_and_each_dropout_has_a_mask_of_its_own():
     window, stack = window_of(40, 0), Stack(4, 2, dropout=0.5, rngs=nnx.Rngs(0))
-    context, ones = Context(window, None), jax.numpy.ones((40, 3, 4))
-    results = [context.run(stack, ones), context.dropout(ones, 0.5), context.run(stack, ones)]
-    results += [context.dropout(ones.reshape(40, 3, 2, 2), 0.5) for _ in range(2)]
-    masks = np.array([np.ravel(result) == 0 for result in results])
+    ones = jax.numpy.ones((40, 3, 4))
+
+    @jax.jit
+    def results(window):
+        context = Context(window, None)
+        found = [context.run(stack, ones), context.dropout(ones, 0.5), context.run(stack, ones)]
+        return found + [context.dropout(ones.reshape(40, 3, 2, 2), 0.5) for _ in range(2)]
+
+    masks = np.array([np.ravel(result) == 0 for result in results(window)])
     assert np.abs(np.corrcoef(masks) - np.eye(5)).max() < 0.2
     assert (Context(window._replace(noise=None), None).dropout(ones, 0.5) == 1).all()
 
@@ -80,7 +86,7 @@ def test_a_subclasss_call_is_honoured():
 
     inputs = ragged(5, np.float32, 0).inputs
     plain, changed = Stack(4, 2, rngs=nnx.Rngs(0)), Negated(4, 2, cell=Halved, rngs=nnx.Rngs(0))
-    found, usual = (Context(window_of(5, 0), None).run(stack, inputs) for stack in (changed, plain))
+    found, usual = jax.jit(lambda: [Context(window_of(5, 0), None).run(each, inputs) for each in (changed, plain)])()
     np.testing.assert_allclose(found, -usual / 2, atol=1e-6)
 
     class Net(Small):

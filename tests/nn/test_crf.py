@@ -1,5 +1,6 @@
 """The CRF against brute force, in every form, and against one whole pass in any windows."""
 
+import functools
 import itertools
 
 import jax
@@ -102,7 +103,7 @@ def test_the_forms_agree_on_real_automata_with_cotangents_of_what_leaves(name, n
         return jax.jit(jax.value_and_grad(total, (0, 1)))(scores, entering)
 
     expected = gradient(Stepwise())
-    forms = [native_paths.load(), emulated_paths()] + [Pairwise()] * (automaton.states < 50)
+    forms = [native_paths.load(), emulated_paths()] + [Pairwise()] * (name == "spliced genes")
     assert max(relative_error(gradient(sums), expected) for sums in forms) < 1e-4
 
 
@@ -145,19 +146,19 @@ def test_a_score_that_is_not_finite_shows_in_the_loss(form):
     "settings",
     [
         {"crf": True},
-        pytest.param({"crf": True, "stride": 3, "bidirectional": False}, marks=pytest.mark.slow),
-        pytest.param({"stride": 4, "network": Small}, marks=pytest.mark.slow),
+        pytest.param(
+            {"crf": True, "stride": 3, "network": functools.partial(Small, both_ways=False)}, marks=pytest.mark.slow
+        ),
     ],
-    ids=str,
+    ids=["built in", "a user's with a stride"],
 )
 def test_a_whole_documents_gradient_is_the_same_for_any_window_in_float64(settings):
     task = make_task(bptt="full", batch_size=6, **settings)
-    network, window = task.network, task.lanes.batch(0).read()
+    network = task.network
+    window = jax.tree.map(lambda array: array[:20], task.lanes.batch(0).read())
     with jax.enable_x64():
         params, seam = remembering(network, np.float64), network.with_head(network.blank_seam(6), 6)
         seam = jax.tree.map(np.float64, seam)
         (loss, _), gradient = jax.jit(jax.value_and_grad(network.loss, has_aux=True))(params, seam, window)
-        size = next(size for size in range(2, 99) if len(window.inputs) % size == 0 or size == 5)
-        stitched = stitch.value_and_grad(network.loss)
-        found = stitched.add(stitch.gradients.zero_totals(params), params, seam, cut(window, size))[0]
-        assert len(window.inputs) > size and relative_error(found, (loss, gradient)) < 1e-10
+        (found, _), stitched = stitch.value_and_grad(network.loss, check=False)(params, seam, cut(window, 5))
+        assert len(window.inputs) == 20 and relative_error((found, stitched), (loss, gradient)) < 1e-10

@@ -16,8 +16,9 @@ def test_the_cell_equals_flaxs():
     theirs.dense_h.bias[...] = ours.bias[...]
     inputs = jax.random.normal(jax.random.key(0), (2, 7, 3))
     carry, outputs = ours.initialize_carry((2, 3)), []
+    step = jax.jit(lambda carry, inputs: ours(carry, inputs))
     for position in range(7):
-        carry, output = ours(carry, inputs[:, position])
+        carry, output = step(carry, inputs[:, position])
         outputs.append(output)
     np.testing.assert_allclose(np.stack(outputs, 1), nnx.RNN(theirs)(inputs), atol=1e-6)
 
@@ -31,9 +32,8 @@ def test_a_lookup_equals_its_embeddings_whether_folded_or_not(rows):
     assert relative_error(folded, plain) < 1e-5
 
 
-@pytest.mark.parametrize("block", [4, 7])
-def test_remat_changes_no_gradient(block):
-    graph, state = remembering_stack("lstm", 2, np.float32, dropout=0.2)
+def test_remat_changes_no_gradient_if_its_last_block_is_short():
+    graph, state = remembering_stack("lstm", 1, np.float32, dropout=0.2)
     part = ragged(20, np.float32, 0)
 
     def loss(state, block):
@@ -43,14 +43,14 @@ def test_remat_changes_no_gradient(block):
         return (outputs * part.targets).sum() + sum(x.sum() for x in jax.tree.leaves(seam))
 
     gradient = jax.jit(jax.value_and_grad(loss), static_argnums=1)
-    assert relative_error(gradient(state, block), gradient(state, None)) < 1e-5
+    assert relative_error(gradient(state, 7), gradient(state, None)) < 1e-5
 
 
 def test_swapped_axes_are_named():
     stack = nnx.merge(*remembering_stack("lstm", 1, np.float32))
     with pytest.raises(LongRNNError, match=r"\[position, lane, 4\].*\(9, 2, 4\), \(2, 9\)"):
         stack(np.zeros((9, 2, FEATURES)), starts=np.zeros((2, 9), bool))
-    assert stack(np.zeros((9, 2, FEATURES)))[0].shape == (9, 2, 2 * HIDDEN)
+    assert jax.eval_shape(lambda: stack(np.zeros((9, 2, FEATURES))))[0].shape == (9, 2, 2 * HIDDEN)
 
 
 def test_dropout_is_unbiased_and_independent_across_units_and_sites():

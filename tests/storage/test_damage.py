@@ -3,7 +3,6 @@ import json
 import shutil
 import subprocess
 import sys
-from collections import OrderedDict
 
 import jax
 import numpy as np
@@ -137,7 +136,7 @@ def spoil(monkeypatch, steps):
         )
 
     monkeypatch.setattr(truncated, "_gradient", gradient)
-    monkeypatch.setattr(structure, "_programs", OrderedDict())
+    structure._programs_of.cache_clear()
 
 
 def test_a_step_that_is_not_finite_changes_no_weight_and_spoils_no_later_step(halfway, run, monkeypatch, caplog):

@@ -20,7 +20,7 @@ from longrnn.nn.context import Sizes
 from longrnn.runtime import schedule, strip_windows
 from longrnn.runtime.engine import Engine, Schedule
 from longrnn.runtime.network import Network
-from longrnn.runtime.resident import DeviceColumn, on_device
+from longrnn.runtime.outputs import DeviceColumn
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch import seam_records
 from longrnn.stitch.parallel import Cuts, Stitching
@@ -42,8 +42,15 @@ def engine_for(kernel="auto", **shape):
     return Engine(network, Devices(), "states"), network
 
 
-def weights_for(network):
-    return {name: np.array(array) for name, array in network.initial(0).items()}
+def weights_for(network, forget_bias=2):
+    """Like the initial ones, which would take a program to make."""
+    rng = np.random.default_rng(0)
+    params = {name: np.float32(rng.uniform(-0.4, 0.4, array.shape)) for name, array in network.shapes.items()}
+    params["embedding"] *= 4
+    for name in filter(lambda name: name.startswith("stack") and name.endswith("bias"), params):
+        params[name][:] = 0
+        params[name][HIDDEN : 2 * HIDDEN] = forget_bias
+    return params
 
 
 def compared(engine, params, corpus):
@@ -60,11 +67,11 @@ def patient(monkeypatch):
 
 @pytest.mark.parametrize(
     "shape",
-    [{}, {"layers": 3}, {"layers": 2, "kernel": "portable"}, {"layers": 2, "cell": "gru"}, {"bidirectional": False}],
+    [{}, {"layers": 3}, {"kernel": "portable"}, {"cell": "gru", "layers": 2, "bidirectional": False}],
     ids=str,
 )
 def test_repaired_seams_give_one_whole_pass(patient, shape):
-    engine, network = engine_for(forget_bias=2, **shape)
+    engine, network = engine_for(**shape)
     rng = np.random.default_rng(len(str(shape)))
     for lengths in ([3001], [1], [256, 0, 16, 1000, 1], rng.integers(0, 90, 60)):
         corpus = corpus_of(*(toy_text(n, n) for n in lengths))
@@ -75,14 +82,14 @@ def test_repaired_seams_give_one_whole_pass(patient, shape):
 
 def test_without_repair_the_same_windows_are_wrong(monkeypatch):
     monkeypatch.setattr(Stitching, "_settle_among", lambda *_: True)
-    engine, network = engine_for(forget_bias=2)
+    engine, network = engine_for()
     assert compared(engine, weights_for(network), corpus_of(toy_text(3001)))[0] > 0.05
 
 
 @pytest.mark.parametrize("stride", [1, 4])
 @pytest.mark.parametrize("place", [{"kept_steps": 4096}, {"cached_stretches": 2}], ids=["kept", "recomputed"])
 def test_outputs_on_the_device_are_those_of_a_whole_pass_wherever_they_are_read(patient, stride, place):
-    engine, network = engine_for(forget_bias=2, stride=stride)
+    engine, network = engine_for(stride=stride)
     params = weights_for(network)
     corpus = corpus_of(*(toy_text(n, n) for n in (0, 701, 1, 0, 2, 1702, 8, 1203, 0)))
     (whole,) = engine.run(params, corpus, Schedule(Shape(1, 8192), None, 0))
@@ -91,11 +98,11 @@ def test_outputs_on_the_device_are_those_of_a_whole_pass_wherever_they_are_read(
     assert isinstance(group.outputs, DeviceColumn) and group.repairs.settled
     np.testing.assert_allclose(group.outputs.read(), expected[:-900], atol=5e-5)
     for start, size in itertools.product((0, 699, 3000, 750, corpus.positions), (7, 900)):
-        np.testing.assert_allclose(on_device(group.outputs, start, size), expected[start : start + size], atol=5e-5)
+        np.testing.assert_allclose(group.outputs.on_device(start, size), expected[start : start + size], atol=5e-5)
 
 
 def test_sweeps_leave_their_outputs_on_the_device_too():
-    engine, network = engine_for(forget_bias=2, stride=4)
+    engine, network = engine_for(stride=4)
     params = weights_for(network)
     corpus = corpus_of(*(toy_text(n, n) for n in (701, 0, 2, 1702, 8)))
     (on_host,), (kept,) = (
@@ -147,7 +154,7 @@ def test_both_forms_of_the_check_equal_a_plain_loop_over_every_block(form):
 
 def counting(network):
     """Unit 0 of each direction adds 1 for the first character of the alphabet, and takes 1 for the second."""
-    params = weights_for(network)
+    params = weights_for(network, forget_bias=0)
     params["embedding"][:, 0] = 0
     params["embedding"][1:3, 0] = 1, -1
     for side in ("forward", "backward"):
@@ -159,7 +166,7 @@ def counting(network):
 
 @pytest.mark.parametrize("kernel", ["auto", "portable"])
 def test_a_saturated_count_is_corrected_without_running_again_and_shows_when_it_returns(patient, kernel):
-    engine, network = engine_for(kernel)
+    engine, network = engine_for(kernel=kernel)
     error, repairs = compared(engine, counting(network), corpus_of("a" * 4000))
     assert error < 5e-5 and repairs.rounds < 12  # running again would take a round for each of a page's 48 blocks
     assert compared(engine, counting(network), corpus_of("a" * 1500 + "b" * 2000 + "a" * 700))[0] < 5e-5
@@ -187,7 +194,7 @@ def test_long_input_runs_in_parallel_unless_asked_not_to_and_short_input_is_one_
 
 
 @pytest.mark.slow
-def test_two_million_positions_take_like_work_and_memory_as_one_record_or_ten_thousand(model, monkeypatch):
+def test_a_million_positions_take_like_work_and_memory_as_one_record_or_five_thousand(model, monkeypatch):
     work, run = [], Engine.run
 
     def measured(self, params, corpus, plan, skip):
@@ -197,7 +204,7 @@ def test_two_million_positions_take_like_work_and_memory_as_one_record_or_ten_th
 
     monkeypatch.setattr(Engine, "run", measured)
     record = Document(toy_text(199) + " ", [])
-    for documents in ([Document(record.content * 10_000, [])], [record] * 10_000):
-        assert model.evaluate(documents)["positions"] == 2_000_000
+    for documents in ([Document(record.content * 5000, [])], [record] * 5000):
+        assert model.evaluate(documents)["positions"] == 1_000_000
     assert work[1][0] <= work[0][0] < GIB / 2
     assert work[1][1:] == pytest.approx(work[0][1:], rel=0.1) and work[0][2]

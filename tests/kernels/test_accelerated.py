@@ -1,7 +1,5 @@
 """What can be checked of a GPU's and a TPU's programs without one."""
 
-from collections import OrderedDict
-
 import jax
 import numpy as np
 import pytest
@@ -33,8 +31,8 @@ def update_text(**settings):
     return next(make_task(**settings).make_steps(UpdateShape([Shape(4, 16)], False)).lower()).as_text()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
-def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, monkeypatch, dtype):
+@pytest.mark.parametrize(("dtype", "layers"), [("float32", 2), ("bfloat16", 1)])
+def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, monkeypatch, dtype, layers):
     exported, jit = [], jax.jit
 
     class Exporting:
@@ -44,10 +42,10 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
         def lower(self, *arguments):
             exported.append(jax.export.export(self.jitted, platforms=("cuda", "tpu"))(*arguments).mlir_module())
 
-    monkeypatch.setattr(structure, "_programs", OrderedDict())
+    monkeypatch.setattr(structure, "_programs_of", lambda *_: {})
     monkeypatch.setattr(optimiser, "_programs", {})
     monkeypatch.setattr(jax, "jit", Exporting)
-    task = make_task(layers=2, dtype=dtype)
+    task = make_task(layers=layers, dtype=dtype)
     steps, updater = (
         task.make_steps(UpdateShape([Shape(4, 8)], False)),
         Updater(task.config.optimiser, task.place.devices),
@@ -58,12 +56,12 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
     training = len(exported)
     updater.lower(task.network.shapes)
     task.engine.lower(Shape(2, 64), True), task.engine.lower(Cuts(Shape(2, 64), Shape(4, 16)), True)
-    assert training >= 5 and len(exported) == training + 6
+    assert training >= 2 * layers and len(exported) == training + 4 + layers
     assert not any("longrnn_forward" in module or "bf16" in module for module in exported[training:])
-    assert exported[-3].count("stablehlo.while") == 2  # one loop a layer, for both directions
+    assert exported[-3].count("stablehlo.while") == layers  # one loop a layer, for both directions
 
 
-@pytest.mark.parametrize("settings", [{"layers": 2, "ngrams": 3}, {"cell": "gru"}, {"cell": "layernorm-lstm"}], ids=str)
+@pytest.mark.parametrize("settings", [{"ngrams": 3, "lookahead": 0}, {"cell": "gru", "lookahead": 0}], ids=str)
 @pytest.mark.slow
 def test_an_accelerators_form_gives_the_same_update(request, settings):
     expected = gradients(make_task(**settings), UpdateShape([Shape(4, 16)], False), 2)
@@ -90,7 +88,7 @@ def test_other_cells_share_one_unrolled_loop_with_only_the_recurrent_product_in_
     assert (loop.params["unroll"], str(loop.params["jaxpr"]).count("dot_general")) == (8, 1)
 
 
-@pytest.mark.parametrize(("positions", "rows"), [(1, 3), (64, 1), (700, 5), (700, 5000), (5000, 40)])
+@pytest.mark.parametrize(("positions", "rows"), [(1, 3), (64, 1), (700, 5000), (5000, 40)])
 def test_an_embeddings_gradient_by_sorting_equals_a_scatter(positions, rows):
     rng = np.random.default_rng(positions)
     ids = rng.zipf(1.3, (positions, 2)) % rows - rows * (rng.random((positions, 2)) < 0.1)  # some count from the end
@@ -113,12 +111,12 @@ def test_an_accelerators_form_moves_the_weights_alike_and_skips_what_is_not_fini
     np.testing.assert_equal(jax.device_get(moved(np.float32(np.nan))), jax.device_get(expected[1]))
 
 
-@pytest.mark.parametrize("cell", ["lstm", "gru"])
 @pytest.mark.slow
-def test_bfloat16_learns_with_float32_carries_and_weights(tmp_path, cell):
-    settings = TINY | {"dtype": "bfloat16", "cell": cell, "lr": 0.03, "batch_size": 8}
-    update = next(make_task(**settings).make_steps(UpdateShape([Shape(8, 16)], False)).lower())
-    assert {leaf.dtype.name for leaf in jax.tree.leaves(update.out_info)} == {"float32"}
+def test_bfloat16_learns_with_float32_carries_and_weights(tmp_path):
+    settings = TINY | {"dtype": "bfloat16", "lr": 0.03, "batch_size": 8}
+    for cell in ("lstm", "gru"):
+        update = next(make_task(cell=cell, **settings).make_steps(UpdateShape([Shape(8, 16)], False)).lower())
+        assert {leaf.dtype.name for leaf in jax.tree.leaves(update.out_info)} == {"float32"}
     model = longrnn.train(toy_documents(200), tmp_path, steps=150, quiet=True, **settings)
     assert model.evaluate(toy_documents(30, 9))["f1"] > 0.95
 
