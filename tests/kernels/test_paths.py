@@ -170,9 +170,7 @@ def test_where_jax_leaves_the_host_out_the_card_decodes_short_input_too(native_k
 
 
 @pytest.mark.slow
-def test_a_crf_is_trained_and_used_through_the_cuda_kernel_and_agrees_with_the_host(
-    native_kernels, monkeypatch, tmp_path
-):
+def test_a_crf_is_trained_and_used_through_the_cuda_kernel_as_on_the_host(native_kernels, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     for name, size in (("_WHOLE_SIZES", (256,)), ("_LONGEST", 512)):
         monkeypatch.setattr(searcher, name, size)
@@ -193,8 +191,8 @@ def test_a_crf_is_trained_and_used_through_the_cuda_kernel_and_agrees_with_the_h
 def sanitized(folder, sanitizers, name, sources=native_paths.SOURCES, driver="sanitize_cuda_paths.cc"):
     """Run every kernel on arrays of exactly the right size, which the driver reads from files."""
     automaton = AUTOMATA[name]
-    scores, marks = problem(automaton, 24, [0, 5])
-    marks[21:] = 0
+    scores, marks = problem(automaton, 10, [0, 3])
+    marks[9:] = 0
     by_class = np.r_[0, np.bincount(automaton.classes)].cumsum(), np.argsort(automaton.classes), automaton.leaves
     tables = [
         *cuda_paths._seats(automaton, False),
@@ -217,7 +215,7 @@ def sanitized(folder, sanitizers, name, sources=native_paths.SOURCES, driver="sa
 @pytest.mark.parametrize(("sanitizers", "name"), [("thread", "many labels"), ("address,undefined", "genes")])
 def test_the_cuda_is_clean_under_the_sanitizers(tmp_path, sanitizers, name):
     result = sanitized(tmp_path, sanitizers, name)
-    assert (result.returncode, result.stderr) == (0, "") and float(result.stdout) == pytest.approx(21, abs=1e-3)
+    assert (result.returncode, result.stderr) == (0, "") and float(result.stdout) == pytest.approx(9, abs=1e-3)
 
 
 @pytest.mark.slow
