@@ -75,7 +75,7 @@ class Network(Structure[Any]):
         self.architecture = architecture
         self.sizes = sizes = sizes._replace(stride=architecture.stride)
         self.own = own
-        make = functools.partial(own, sizes) if own else functools.partial(_built_in, architecture, sizes)
+        make = functools.partial(own, sizes) if own else functools.partial(self._built_in, architecture, sizes)
         super().__init__(make, kernel, dtype)
         self.head = (head or Classes()).on(self.backend)
         module = self.bind(self.shapes)
@@ -96,6 +96,12 @@ class Network(Structure[Any]):
     ) -> Self:
         """Build the network that a stored model describes."""
         return cls(stored.architecture, sizes_of(stored.encoder, stored.scheme), kernel, dtype, own=own, head=head)
+
+    @staticmethod
+    def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
+        """Make the module. A task with a network of its own overrides this."""
+        kind = WordTagger if sizes.spellings else StridedTagger if sizes.stride > 1 else Tagger
+        return kind(architecture, sizes, rngs=rngs)
 
     @property
     def reads_ahead(self) -> bool:
@@ -277,8 +283,3 @@ class Network(Structure[Any]):
 
     def _seam_shapes(self, lanes: int) -> Seam:
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct((lanes, *x.shape[1:]), x.dtype), self._lane_seam)
-
-
-def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
-    kind = WordTagger if sizes.spellings else StridedTagger if sizes.stride > 1 else Tagger
-    return kind(architecture, sizes, rngs=rngs)
