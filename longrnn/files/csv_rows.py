@@ -54,7 +54,7 @@ def numbered_rows(
                 raise error("a cell goes on from here to the end of the file")
             if len(row) > MOST_COLUMNS:
                 raise too_wide(name, len(row))
-            if any(map(str.strip, row)):
+            if "".join(row).strip():
                 yield first, row
             first = last + 1
             room = limit

@@ -90,7 +90,7 @@ class Delimited(Table):
 
     def numbers(self, batch: Batch, columns: Sequence[int]) -> np.ndarray:
         """Parse some columns. Their cells in the batch become numbers as Python writes them, or empty for a gap."""
-        cells = [cell for column in columns for cell in batch.cells[column]]
+        cells = list(itertools.chain.from_iterable(batch.cells[column] for column in columns))
         if not self.decimal and re.search("[.,]", "".join(cells)):
             self.decimal = dialect.decimal_mark(cells, self._delimiter, self.name)
         values = self._plain_numbers(cells)
@@ -99,13 +99,13 @@ class Delimited(Table):
         return values.reshape(len(columns), -1).T
 
     def _batch(self, numbered: list[Numbered]) -> Batch:
-        for number, row in numbered:
-            if len(row) != len(self.names):
-                raise LongRNNError(
-                    f"{self.name}, line {number}: {quote(row)} has {len(row)} cells, and the table has "
-                    f"{len(self.names)} columns. Mend the row, or remove it if it is a note."
-                )
         numbers, rows = zip(*numbered, strict=True)
+        if set(map(len, rows)) != {len(self.names)}:
+            number, row = next(each for each in numbered if len(each[1]) != len(self.names))
+            raise LongRNNError(
+                f"{self.name}, line {number}: {quote(row)} has {len(row)} cells, and the table has "
+                f"{len(self.names)} columns. Mend the row, or remove it if it is a note."
+            )
         cells: dict[int, Cells] = dict(enumerate(zip(*rows, strict=True)))
         return Batch(cells, lambda index: f"{self.name}, line {numbers[index]}")
 
