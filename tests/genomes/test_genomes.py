@@ -107,6 +107,8 @@ def test_overlaps_merge_or_are_trimmed_in_frame_and_are_counted(tmp_path):
         ({"a.fa": FASTA, "a.bed": "c1\t0\t9\ta\t0\t-1\n"}, "line 1: the strand, in column 6, is '-1'"),
         ({"a.fa": FASTA, "a.bed": "c1 0 9 a 0 + 0 9 0 2 3, 0,\n"}, "line 1: the 2 blocks do not fit"),
         ({"a.fa": FASTA, "a.bed": "c1 0 9 a 0 + 0 0 0 1 9 0"}, "no feature of type 'CDS'. It has 'feature'"),
+        ({"a.fa": FASTA, "a.bed": "c1 0 1.000"}, "line 1: the end is '1.000'. It must be a whole number"),
+        ({"a.fa": FASTA, "a.bed": "c1 0 1.25e+01"}, "line 1: the end is '1.25e.01'"),
         ({"a.fa": FASTA * 2, "a.gff3": GFF}, "line 6: the id 'c1' stands twice"),
         ({"a.fa": FASTA, "a.gff3": cds((0, 3, "+", 0, "."))}, "line 1: the feature is 0-3. GFF3 counts from 1"),
         ({"a.fa": FASTA, "a.gff3": GFF.replace("CDS", "exon")}, "no feature of type 'CDS'. It has 'exon', 'gene'"),

@@ -1,6 +1,7 @@
 """Whole transcripts, from each format that has them."""
 
 import json
+import re
 import tracemalloc
 
 import pytest
@@ -55,6 +56,12 @@ def ids(name):
             "a.bed": "c1 0 11 a 0 + 0 9 0 1 11, 0,\nc1 9 20 b 0 - 11 20 0 1 11 0\nc1 0 4 c 0 + 0 0 0 1 4 0",
         },
         {"a.fa": FASTA, "a.gtf": GTF.replace('"', '""').replace("gene_id", '"gene_id').replace(";\n", ';"\n')},
+        {"a.fa": FASTA, "a.gtf": re.sub("[^\t\n]+", r'"\g<0>"', GTF.replace('"', '\\"'))},
+        {"a.fa": FASTA, "a.gff3": GFF.replace("\t20\t", "\t2e+01\t").replace("\t12\t", "\t12.0\t")},
+        {
+            "a.fa": FASTA,
+            "a.bed": '"chrom" "start" "end"\n"c1" 0 9 "a" 0 "+" 0 9 0 1 "9," "0,"\nc1 11.0 20 b 0 - 11 2e+01 0 1.0 9.0 0.0',
+        },
         {"a.gbk": GENBANK},
         {"a.txt": GENBANK},
     ],

@@ -10,6 +10,7 @@ from longrnn.files.intervals import bed_sequence, write_bed
 from longrnn.files.lines import Lines
 from longrnn.files.parts import OPEN_ENDS, OutputInfo, Tagged
 from longrnn.genomes.formats.annotations import Annotations
+from longrnn.genomes.formats.columns import columns_of, is_whole, whole_number
 from longrnn.genomes.formats.models import features_of, gene_models
 from longrnn.genomes.formats.transcripts import NO_PHASE, PARTIAL_BITS, STRANDS, Exon, Transcript
 from longrnn.genomes.labels import CODING, stranded
@@ -17,7 +18,7 @@ from longrnn.genomes.settings import GenomeReading
 
 UNNAMED = "feature"
 
-_NOT_A_FEATURE = re.compile(r"#|(track|browser)( |$)|chr(om(osome)?)?\s+(chrom)?start\s|$", re.IGNORECASE)
+_NOT_A_FEATURE = re.compile(r'#|(track|browser)( |$)|"?chr(om(osome)?)?"?\s+"?(chrom)?start"?\s|$', re.IGNORECASE)
 _MISSPELT_STRAND = re.compile(
     r"[-+]?1|plus|minus|pos(itive)?|neg(ative)?|forward|reverse|fwd|rev|[fr]|\W+", re.IGNORECASE
 )
@@ -36,12 +37,12 @@ def read(lines: Lines, found: Annotations, reading: Reading) -> None:
     for line in lines:
         if _NOT_A_FEATURE.match(line := line.strip()):
             continue
-        columns = [column.strip() for column in line.split("\t")] if "\t" in line else line.split()
+        columns = columns_of(line, "\t" if "\t" in line else None)
         if len(columns) < 3:
             raise lines.error(f"{quote(line)} has {len(columns)} columns. BED has a sequence, a start and an end.")
         found.mentioned.add(columns[0])
-        start = lines.count(columns[1], "start")
-        end = lines.count(columns[2], "end")
+        start = whole_number(columns[1], "start", lines)
+        end = whole_number(columns[2], "end", lines)
         if end < start:
             raise lines.error(f"the feature is {start}-{end}. The start may not exceed the end, on either strand.")
         if end == start:
@@ -73,9 +74,10 @@ def _standard_columns(lines: Lines, columns: list[str], length: int) -> list[str
                 "means something else, remove it."
             )
         return columns[:5]
-    if not all(column.isdecimal() for column in columns[6:8]):
+    if not all(map(is_whole, columns[6:8])):
         return columns[:6]
-    has_blocks = len(columns) >= 12 and ("," in columns[10] + columns[11] or columns[9:12] == ["1", str(length), "0"])
+    is_one_block = [float(column) for column in columns[9:12] if is_whole(column)] == [1, length, 0]
+    has_blocks = is_one_block or (len(columns) >= 12 and "," in columns[10] + columns[11])
     return columns[: 12 if has_blocks else 9]
 
 
@@ -89,9 +91,9 @@ def _blocks(lines: Lines, columns: list[str], start: int, end: int, kind: str) -
     """The ranges of a line's blocks. Of a coding feature, only the thick part counts."""
     blocks = [(start, end)]
     if len(columns) >= 12:
-        count = lines.count(columns[9], "number of blocks")
+        count = whole_number(columns[9], "number of blocks", lines)
         sizes, offsets = (
-            [lines.count(value, what) for value in column.strip('"').rstrip(",").split(",")]
+            [whole_number(value, what, lines) for value in column.rstrip(",").split(",")]
             for column, what in ((columns[10], "size of a block"), (columns[11], "start of a block"))
         )
         blocks = [(start + offset, start + offset + size) for offset, size in zip(offsets, sizes, strict=False)]
@@ -100,8 +102,8 @@ def _blocks(lines: Lines, columns: list[str], start: int, end: int, kind: str) -
                 f"the {count} blocks do not fit {start}-{end}. List that many sizes, and starts counted from {start}."
             )
     if kind == CODING and len(columns) >= 8:
-        start = lines.count(columns[6], "thick start")
-        end = lines.count(columns[7], "thick end")
+        start = whole_number(columns[6], "thick start", lines)
+        end = whole_number(columns[7], "thick end", lines)
     return [(max(a, start), min(b, end)) for a, b in blocks if max(a, start) < min(b, end)]
 
 

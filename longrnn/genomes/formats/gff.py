@@ -13,6 +13,7 @@ from longrnn.files.parts import OPEN_3, OPEN_5, End, OutputInfo, Tagged
 from longrnn.files.spool import KeyedSpool
 from longrnn.genomes.formats import fasta
 from longrnn.genomes.formats.annotations import Annotations
+from longrnn.genomes.formats.columns import columns_of, whole_number
 from longrnn.genomes.formats.gff_genes import GeneLine, transcripts_of
 from longrnn.genomes.formats.models import GeneModel, features_of, gene_models, open_sides
 from longrnn.genomes.formats.transcripts import NO_PHASE, STRANDS
@@ -54,7 +55,7 @@ def read(lines: Lines, found: Annotations) -> Iterator[str | End] | None:
             found.regions.add(unquote(region[1]), (max(0, int(region[2]) - 1), int(region[3]), lines.number))
         if not line or line.startswith(("#", "track ", "browser ")):
             continue
-        columns = [column.strip() for column in line.split("\t", 8)]
+        columns = columns_of(line, most=9)
         if len(columns) < 8:
             raise lines.error(f"{quote(line)} has {len(columns)} columns. GFF3 has 9, parted by tabs.")
         sequence = unquote(columns[0])
@@ -64,8 +65,6 @@ def read(lines: Lines, found: Annotations) -> Iterator[str | End] | None:
             kind = _ACCESSIONS.get(kind.upper(), kind)
         key = kind.casefold()
         attributes = "".join(columns[8:])
-        if attributes.startswith('"'):  # as a spreadsheet saves a cell with quotes or commas
-            attributes = attributes[1:].removesuffix('"').replace('""', '"')
         if "is_circular=true" in attributes.lower() or 'is_circular "true"' in attributes:
             found.circular.add(sequence)
         strand = STRANDS.get(columns[6], 0) if key in _CODING_TYPES else 0
@@ -99,8 +98,8 @@ def _sequences_from(line: str, lines: Lines) -> Iterator[str | End] | None:
 
 def _place(lines: Lines, columns: list[str]) -> tuple[int, int, int, int]:
     """A line's start and end counted from 0, its phase, and its number."""
-    start = lines.count(columns[3], "start")
-    end = lines.count(columns[4], "end")
+    start = whole_number(columns[3], "start", lines)
+    end = whole_number(columns[4], "end", lines)
     strand, phase = columns[6:8]
     if not 1 <= start <= end:
         raise lines.error(f"the feature is {start}-{end}. GFF3 counts from 1, and the start may not exceed the end.")
