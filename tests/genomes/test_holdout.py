@@ -7,7 +7,7 @@ from longrnn import Document, Span
 from longrnn.config import Reading
 from longrnn.data.holdout import split
 from longrnn.data.read import read_labelled
-from tests.files.samples import transcripts
+from tests.genomes.support import transcripts
 
 
 def sequence(letter, length, exons=((50, 80), (200, 260)), every=300):

@@ -60,7 +60,8 @@ def ids(name):
         {"a.fa": FASTA, "a.gff3": GFF.replace("\t20\t", "\t2e+01\t").replace("\t12\t", "\t12.0\t")},
         {
             "a.fa": FASTA,
-            "a.bed": '"chrom" "start" "end"\n"c1" 0 9 "a" 0 "+" 0 9 0 1 "9," "0,"\nc1 11.0 20 b 0 - 11 2e+01 0 1.0 9.0 0.0',
+            "a.bed": '"chrom" "start" "end"\n"c1" 0 9 "a" 0 "+" 0 9 0 1 "9," "0,"\n'
+            "c1 11.0 20 b 0 - 11 2e+01 0 1.0 9.0 0.0",
         },
         {"a.gbk": GENBANK},
         {"a.txt": GENBANK},
