@@ -68,3 +68,16 @@ def test_what_is_in_doubt_is_refused_with_its_cause(plan, case, arguments, messa
     result = plan(case, arguments)
     assert result.status == 2
     assert message in " ".join(result.err.split())
+
+
+@pytest.mark.parametrize(
+    ("case", "arguments", "sentence"),
+    [
+        (cases.labels_clock_times, "night.edf --labels scored.csv", "The intervals are read as times of day."),
+        (cases.wfdb_uneven_epochs, "gap.hea", "The annotations are read as epochs."),
+        (cases.person_column, "rows.csv", "The column 'person' parts the rows into documents."),
+    ],
+    ids=["unit", "kind", "column"],
+)
+def test_the_plan_says_what_was_taken_without_a_flag(plan, case, arguments, sentence):
+    assert sentence in json.loads(plan(case, arguments).out)["data"]["train"]["understood"]

@@ -9,7 +9,7 @@ import numpy as np
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.batches import SPAN_BYTES, batched
-from longrnn.files.parts import REST, Clock, End, Part, RawSpans, Rows
+from longrnn.files.parts import REST, Clock, End, Part, RawSpans, Rows, Understood
 from longrnn.files.spool import Spool, sorted_spans
 from longrnn.recordings.annotations.intervals import Annotations, Interval, Stretch
 from longrnn.recordings.tables import times
@@ -21,6 +21,7 @@ _TICKS = 1e9
 """Times are searched as whole nanoseconds from the first row."""
 _DAY = 86_400
 _MILLISECONDS = 1000
+_READ_AS = {"rows": "rows from 0", "seconds": "time from the start", "clock": "times of day"}
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ class Timeline:
         self._last = -np.inf
         self._disorder = ""
         self._name = ""
+        self._units: dict[str, None] = {}
+        """Those that the intervals turned out to have."""
 
     def add(self, rows: Rows) -> None:
         """Take the recording's next rows."""
@@ -61,6 +64,8 @@ class Timeline:
             return
         self._name = quote(end.name)
         spans = self._spans(self._settled(annotations.intervals))
+        for unit in self._units:
+            yield Understood(f"The intervals are read as {_READ_AS.get(unit, 'timestamps')}.")
         omitted = Counter[str]()
         if markers is not None:
             omitted = self._markers(spans)
@@ -124,7 +129,9 @@ class Timeline:
                     "or --label-unit clock."
                 )
         for interval in intervals:
-            if interval.unit != "clock" or not by_clock:
+            unit = "seconds" if interval.unit == "clock" and not by_clock else interval.unit
+            self._units[unit] = None
+            if unit != "clock":
                 yield interval
             elif (moved := self._by_clock(interval)) and self._seconds <= _DAY:
                 yield moved

@@ -12,7 +12,7 @@ from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import extras
 from longrnn.files.input_file import File
-from longrnn.files.parts import Clock, End, Part
+from longrnn.files.parts import Clock, End, Part, Understood
 from longrnn.recordings.annotations.intervals import Annotations
 from longrnn.recordings.settings import RecordingReading
 from longrnn.recordings.signals.physionet_marks import Marks
@@ -60,6 +60,7 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part | Ann
         kind = own.annotation_kind or marks.only_kind()
         annotations = marks.read_as(kind)
         yield annotations
+        yield Understood(f"The annotations are read as {kind}.")
         if annotations.intervals:  # waves are marked for only some of a record's beats
             end = end._replace(open_ended=kind == "waves", labels_read_as=f"--annotation-kind {kind}")
     elif labelled:

@@ -129,7 +129,7 @@ class Delimited(Table):
             if not text and not dialect.is_gap(cells[index]):
                 raise LongRNNError(
                     f"{batch.place(index)}: the column {quote(self.names[column])} has {quote(cells[index])}, where "
-                    f"a number like 1234{mark}5 is needed. Mend or empty the cell, or choose other --feature-columns."
+                    f"a number like 1234{mark}5 is needed. Mend it, leave the cell empty, or choose other columns."
                 )
         return np.array([text or "nan" for text in texts], np.float64)
 

@@ -1,4 +1,4 @@
-"""Any table as documents: a run of rows with the same document cell is one, and a run with one label is a span."""
+"""A table as documents: a run of rows with the same document cell is one, and a run with one label is a span."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.cells import Run, from_sheet, runs
-from longrnn.files.parts import Clock, End, Part, RawSpans, Rows
+from longrnn.files.parts import Clock, End, Part, RawSpans, Rows, Understood
 from longrnn.files.seen import SeenNames
 from longrnn.recordings.settings import RecordingReading
 from longrnn.recordings.tables import times
@@ -28,6 +28,9 @@ class Piece(NamedTuple):
 def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read a table. Without a column of documents it is one recording, which is named `stem`."""
     roles = choose_roles(table, reading, labelled=labelled)
+    for column, role in ((roles.document, "parts the rows into documents"), (roles.time, "holds the times")):
+        if column is not None:
+            yield Understood(f"The column {quote(table.names[column])} {role}.")
     own = RecordingReading.within(reading)
     found = pieces(table, roles, reading, labelled=labelled)
     if _chooses_features(reading, labelled):
