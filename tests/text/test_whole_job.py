@@ -7,7 +7,6 @@ from udtools import udeval
 
 import longrnn
 from longrnn import Document, Span
-from tests.files.samples import word
 from tests.support import TINY, flags, write_files
 
 SMALL = flags(TINY | {"lr": 0.03, "steps": 150, "batch_size": 8, "valid_fraction": 0, "dropout": 0, "ngrams": 1})
@@ -23,8 +22,8 @@ def test_a_treebank_teaches_tokens_that_the_official_scorer_accepts(cli, tmp_pat
     for _ in range(80):
         forms = [*rng.choice(["ab", "c", "de"], rng.integers(1, 4)), "."]
         for n, form in enumerate(forms, 1):
-            line = word(n, form, "SpaceAfter=No" if n == len(forms) - 1 else "_").split("\t")
-            treebank += "\t".join([*line[:6], str(n - 1), "dep", *line[8:]])
+            space = "SpaceAfter=No" if n == len(forms) - 1 else "_"
+            treebank += f"{n}\t{form}\t_\t_\t_\t_\t{n - 1}\tdep\t_\t{space}\n"
         treebank += "\n"
     (gold,), run, out = write_files(tmp_path, {"a.conllu": treebank}), tmp_path / "run", tmp_path / "out.conllu"
     succeed(cli("train", gold, "--out", run, *SMALL))
