@@ -59,10 +59,11 @@ def test_offsets_count_the_code_points_of_the_text_as_given(cli, tmp_path, monke
         (json.dumps({"text": text, "spans": spans}, ensure_ascii=False) + "\r\n") * 20, "utf-8-sig"
     )
     (tmp_path / "a.txt").write_bytes(text.encode("utf-8-sig"))
-    result = cli("train", tmp_path / "a.jsonl", "--out", tmp_path / "run", *flags(TINY), "--steps", 100, "--lr", 0.03)
+    settings = TINY | {"steps": 100, "lr": 0.03, "valid_fraction": 0}
+    result = cli("train", tmp_path / "a.jsonl", "--out", tmp_path / "run", *flags(settings))
     assert (result.status, result.out) == (0, "")
     assert result.err.endswith(f"The model is in {tmp_path}/run/model, and its report is {tmp_path}/run/report.html.\n")
-    assert re.search(r"\[b\]N +54 +2\d\.\d% +6 ", result.err)
+    assert re.search(r"\[b\]N +60 +28\.6%\n", result.err)
     with (tmp_path / "a.txt").open() as stdin:
         monkeypatch.setattr(sys, "stdin", stdin)
         piped = cli("tag", tmp_path / "run", "-")
