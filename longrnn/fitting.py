@@ -27,7 +27,7 @@ from longrnn.storage import corpus_cache, description, model_folder, remote_mode
 from longrnn.storage.checkpoint_folder import peek
 from longrnn.storage.corpus_cache import Origin
 from longrnn.storage.remote_run import open_run
-from longrnn.storage.run_file import RunFile, sketch
+from longrnn.storage.run_file import RunFile
 from longrnn.storage.run_folder import RunFolder
 from longrnn.system import host
 from longrnn.system.files import Json, StrPath, checksum
@@ -68,7 +68,7 @@ class Job:
         self._base, self._base_checksum = _load_base(asked.start.init_from)
         self.given = with_task(Clues(given, sample, self._base))
         self.config = resolve(self.given, self._base)
-        self._excerpt: str | None = None
+        self.excerpt: str | None = None
         self._builders: list[threading.Thread] = []
 
     def kept_defaults(self, folder: RunFolder) -> Json:
@@ -87,7 +87,7 @@ class Job:
             train = task.read(data, config)
         settings = kept_defaults | self.given
         self.config = resolve(with_task(Clues(settings, (), self._base, train)), self._base, train)
-        self._excerpt = task.excerpt(train)
+        self.excerpt = task.excerpt(train)
         with about(VALIDATION):
             return RawData(train, None if valid is None else task.read(valid, config, train))
 
@@ -97,19 +97,15 @@ class Job:
         if not begun.settings.keys() <= decided:  # the data decides a setting that was given then and is not now
             return None
         config = resolve(begun.settings | self.given, self._base)
-        data = self.identity(origin.identity)
+        data = self.identity(begun.data)
         if origin.reading != _how_read(config) or not folder.check(config, data):
             return None
         if not (dataset := corpus_cache.load(folder.corpus)):
             return None
         self.config = config
-        self._excerpt = origin.excerpt
+        self.excerpt = origin.excerpt
         identity = RunFile.of(config, self.given, data, begun)
         return _Loaded(dataset, dataclasses.replace(identity, read_earlier=begun.read_earlier), data, is_cached=True)
-
-    def origin(self, files: str, data: Json) -> Origin:
-        """Describe the reading of `files`, which has shown them to hold the `data` of this identity."""
-        return Origin(files, _how_read(self.config), data, self._excerpt)
 
     def identity(self, data: Json) -> Json:
         """Add to the identity of the `data` all else that a run is made from but its settings, known by content."""
@@ -142,7 +138,7 @@ class Job:
         stage("tracing the network")
         learner = registry.load(registry.tasks()[self.config.data.task].learner)
         config = in_dtype(self.config, cluster.leading(dtype_for(self.config, record)))
-        return Run(learner, config, dataset, self._base, cluster, self._peak_before, self._excerpt)
+        return Run(learner, config, dataset, self._base, cluster, self._peak_before, self.excerpt)
 
     def _begin_building(self) -> None:
         """Beside an NVIDIA card, load JAX early, and have the kernels built while other work goes on."""
@@ -228,33 +224,31 @@ def _load(
         content = task_named(job.config.data.task).identity(raw)
         # An earlier release may have read the same files otherwise. Only its note of their bytes can show a change.
         has_other_files = origin and (origin.files, origin.reading) != (digest, _how_read(job.config))
-        earlier = begun.data if begun and begun.read_earlier and not has_other_files else content
-        compared = job.identity(content if earlier is content else {})
+        is_excused = bool(begun and begun.read_earlier and not has_other_files)
+        compared = job.identity({} if is_excused else content)
         cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(job.config, compared) else None
     identity = RunFile.of(job.config, job.given, job.identity(content), begun)
     cluster.require_same(identity.data, job.config.flat("data", "model", "batches", "optimiser", "stopping"))
-    changes = "".join(
-        f" The {part} was {sketch(earlier.get(part))}, and now reads as {sketch(now)}."
-        for part, now in content.items()
-        if earlier.get(part) != now
-    )
+    changes = "; ".join(begun.changes(job.config, content)) if begun else ""
 
     if cached and uses_cache:
         dataset = cached
         if changes:
-            log.warning(f"{folder.name} goes on with the corpus that an earlier release of longrnn stored.{changes}")
+            log.warning(
+                f"{folder.name} goes on with the corpus that an earlier release stored. As read today, {changes}."
+            )
     else:
         own = _own_encoding(folder, cluster) if cluster.leading(identity.encoded_earlier) else None
         with cluster.together():
             dataset = job.prepare(raw, cluster, own)
-        if own and begun and (begun.read_earlier or uses_cache):
+        if own and (is_excused or uses_cache):
             log.warning(
-                f"{folder.name} was begun by an earlier release of longrnn, whose encoded corpus is not at hand. It "
-                "goes on from its weights and optimiser, with its model's ids and classes. The bits may differ from "
-                f"an unbroken run's, since the data is read and held out by today's rules.{changes}"
+                f"{folder.name} was begun by an earlier release, whose encoded corpus is not at hand. It goes on from "
+                "its weights and optimiser, with its model's ids and classes. The bits may differ from an unbroken "
+                f"run's, since the data is read and held out by today's rules{changes and f': {changes}'}."
             )
     # Files that have changed meanwhile may not have held this content when they had that digest.
-    noted = job.origin(digest, content) if files and digest and files.are_untouched() else None
+    noted = Origin(digest, _how_read(job.config), job.excerpt) if files and digest and files.are_untouched() else None
     return _Loaded(dataset, identity, compared, cached is not None, noted)
 
 
@@ -265,8 +259,8 @@ def _own_encoding(folder: RunFolder, cluster: Cluster) -> Base:
             model = model_folder.load(model_folder.find(folder.path)) if cluster.leads else None
         except LongRNNError:
             raise LongRNNError(
-                f"{folder.name} was begun by an earlier release of longrnn, and has neither its corpus nor a whole "
-                "model to say what its weights stand for. Restore either, or name another --out."
+                f"{folder.name} was begun by an earlier release, and has neither its corpus nor a whole model "
+                "to say what its weights stand for. Restore either, or name another --out."
             ) from None
     about, arrays = description.describe(model.encoder, model.scheme) if model else ({}, {})
     return Base(*description.restore(cluster.leading(about), cluster.leading_arrays(arrays)), is_final=True)

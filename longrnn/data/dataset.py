@@ -94,7 +94,7 @@ class Dataset(Generic[E, S]):
         warnings += [TRAINING + data.overlap_note] if data.overlap_note else []
         train = kind.preparation.augmented(train, data, config)
         encoder, noise = unless_final(*fit_encoder(train, config, base.encoder if base else None, team), base)
-        final = base.scheme if base and base.is_final else None
+        final = base.scheme if base and base.is_final and isinstance(base.scheme, Tracks) else None
         scheme = final or (Tracks.of(codec) if codec else tracks_for(train, base and base.scheme, crf=config.model.crf))
         with about(TRAINING):
             corpus = encode(train, encoder, scheme, team=team)

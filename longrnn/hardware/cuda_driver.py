@@ -5,79 +5,57 @@ Cards are numbered as CUDA numbers them, after `CUDA_VISIBLE_DEVICES`. Without a
 
 import contextlib
 import ctypes
-from collections.abc import Iterator
 
 LIBRARY = "libcuda.so.1"
 
 
 def version() -> int | None:
-    """The newest CUDA version that the driver supports, such as 13000."""
+    """Give the newest CUDA version that the driver supports, such as 13000."""
     with contextlib.suppress(OSError):
-        number = ctypes.c_int()
-        _call("cuDriverGetVersion", ctypes.byref(number))
-        return number.value
+        return _number("cuDriverGetVersion", ctypes.c_int())
     return None
 
 
 def total_bytes() -> int | None:
-    """The memory of the largest card. Asking takes none of it."""
+    """Give the memory of the largest card. Asking takes none of it."""
     with contextlib.suppress(OSError):
-        return max(map(_total_bytes, _cards()), default=None)
+        return max((_number("cuDeviceTotalMem_v2", ctypes.c_size_t(), card) for card in _cards()), default=None)
     return None
 
 
 def uuids() -> list[str]:
-    """What identifies each card, or part of a partitioned one, to all processes. Asking takes none of their memory."""
+    """List what identifies each card, or part of a partitioned one, to all processes. Asking takes no memory of it."""
+    found = []
     with contextlib.suppress(OSError):
-        return [_uuid(card) for card in _cards()]
-    return []
+        for card in _cards():
+            _call("cuDeviceGetUuid_v2", uuid := ctypes.create_string_buffer(16), card)
+            found.append(uuid.raw.hex())
+    return found
 
 
-def free_bytes(card: int) -> int | None:
-    """The memory of a card that no process holds. Ask only about a card that this process uses already."""
-    with contextlib.suppress(OSError), _current(card):
-        free = ctypes.c_size_t()
-        _call("cuMemGetInfo_v2", ctypes.byref(free), ctypes.byref(ctypes.c_size_t()))
-        return free.value
+def free_bytes(ordinal: int) -> int | None:
+    """Give the memory of a card that no process holds. Ask only about a card that this process uses already."""
+    with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+        card = _number("cuDeviceGet", ctypes.c_int(), ordinal)
+        context = ctypes.c_void_p()  # the card's primary one, which XLA uses
+        _call("cuDevicePrimaryCtxRetain", ctypes.pointer(context), card)
+        stack.callback(_call, "cuDevicePrimaryCtxRelease_v2", card)
+        _call("cuCtxPushCurrent_v2", context)
+        stack.callback(_call, "cuCtxPopCurrent_v2", ctypes.pointer(context))
+        return _number("cuMemGetInfo_v2", ctypes.c_size_t(), ctypes.pointer(ctypes.c_size_t()))
     return None
 
 
-def _cards() -> range:
-    count = ctypes.c_int()
+def _cards() -> list[int]:
     _call("cuInit", 0)
-    _call("cuDeviceGetCount", ctypes.pointer(count))
-    return range(count.value)
+    ordinals = range(_number("cuDeviceGetCount", ctypes.c_int()))
+    return [_number("cuDeviceGet", ctypes.c_int(), ordinal) for ordinal in ordinals]
 
 
-def _uuid(card: int) -> str:
-    uuid = ctypes.create_string_buffer(16)
-    _call("cuDeviceGetUuid_v2", uuid, _handle(card))
-    return uuid.raw.hex()
-
-
-def _total_bytes(card: int) -> int:
-    total = ctypes.c_size_t()
-    _call("cuDeviceTotalMem_v2", ctypes.byref(total), _handle(card))
-    return total.value
-
-
-def _handle(card: int) -> ctypes.c_int:
-    handle = ctypes.c_int()
-    _call("cuDeviceGet", ctypes.pointer(handle), card)
-    return handle
-
-
-@contextlib.contextmanager
-def _current(card: int) -> Iterator[None]:
-    """Make the card's primary context, which is the one that XLA uses, current in this thread."""
-    handle = _handle(card)
-    context = ctypes.c_void_p()
-    with contextlib.ExitStack() as stack:
-        _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), handle)
-        stack.callback(_call, "cuDevicePrimaryCtxRelease_v2", handle)
-        _call("cuCtxPushCurrent_v2", context)
-        stack.callback(_call, "cuCtxPopCurrent_v2", ctypes.byref(context))
-        yield
+def _number(name: str, result: ctypes.c_int | ctypes.c_size_t, *arguments: object) -> int:
+    """Call a function whose first argument points to its result."""
+    _call(name, ctypes.pointer(result), *arguments)
+    return result.value
 
 
 def _call(name: str, *arguments: object) -> None:

@@ -13,7 +13,9 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax.flatten_util import ravel_pytree
+from jax.stages import Compiled
 
+from longrnn.arrays import Program, Tree
 from longrnn.config import Dtype, Kernel
 from longrnn.hardware import cuda_driver, gpu_pool
 from longrnn.hardware.fusions import scratch_bytes
@@ -96,26 +98,23 @@ class Platform(ABC):
 
     def training_dtype(self, asked: Dtype) -> Dtype:
         """The precision that `--dtype` stands for in training: `auto` is `mixed` where that is known to be faster."""
-        return self._fastest_dtype() if asked == "auto" else asked
+        return "float32" if asked == "auto" else asked
 
-    def _fastest_dtype(self) -> Dtype:
-        return "float32"
-
-    def compiler_options(self) -> dict[str, Any]:
+    def compiler_options(self) -> dict[str, bool]:
         """XLA's options for the package's own programs."""
         return {}
 
-    def jit(self, fn: Callable[..., Any], **options: Any) -> Any:
+    def jit(self, fn: Callable[..., Tree], **options: Any) -> Program:
         """`jax.jit`, such that float32 products are exact and the bits repeat, with no setting of the whole process."""
 
         @functools.wraps(fn)
-        def at_full_precision(*arguments: Any) -> Any:
+        def at_full_precision(*arguments: Tree) -> Tree:
             with jax.default_matmul_precision(self.matmul_precision):
                 return fn(*arguments)
 
         return jax.jit(at_full_precision, compiler_options=self.compiler_options() or None, **options)
 
-    def scratch_bytes(self, compiled: Any) -> int:
+    def scratch_bytes(self, compiled: Compiled) -> int:
         """What a compiled program takes beyond XLA's analysis of it."""
         return 0
 
@@ -135,7 +134,7 @@ class Platform(ABC):
     def apply_if(self, condition: jax.Array, change: Callable[[T], T], tree: T) -> T:
         """Inside a program: `change(tree)` if `condition` holds, and otherwise `tree`."""
 
-    def norm(self, tree: Any) -> jax.Array:
+    def norm(self, tree: Tree) -> jax.Array:
         """Inside a program: the Euclidean norm of all the arrays together."""
         return optax.tree.norm(tree)
 
@@ -173,8 +172,8 @@ class Cpu(Platform):
     def spare_host_bytes(self) -> float:
         return math.inf  # the budget covers it
 
-    def scratch_bytes(self, compiled: Any) -> int:
-        return scratch_bytes(compiled.as_text())
+    def scratch_bytes(self, compiled: Compiled) -> int:
+        return scratch_bytes(compiled.as_text() or "")
 
     def pool_bytes(self, work: int, spare: int) -> int:
         return allocator.pool_bytes(work, spare)
@@ -206,7 +205,7 @@ class Accelerator(Platform):
     usual_rate = 5e13
     shard_bytes = 128 * MIB
 
-    def __init__(self, device: Any) -> None:
+    def __init__(self, device: jax.Device) -> None:
         self.name = device.platform.upper()
         self._device = device
 
@@ -214,7 +213,10 @@ class Accelerator(Platform):
         return footprint.device
 
     def device_bytes(self) -> int:
-        return self._array_bytes()
+        if (in_use := self._statistics().get("bytes_in_use")) is not None:
+            return in_use
+        shards = (shard for array in jax.live_arrays() for shard in array.addressable_shards)
+        return sum(shard.data.nbytes for shard in shards if shard.device == self._device)
 
     def usable_bytes(self) -> int | None:
         return self._statistics().get("bytes_limit")
@@ -222,7 +224,7 @@ class Accelerator(Platform):
     def apply_if(self, condition: jax.Array, change: Callable[[T], T], tree: T) -> T:
         return optax.tree.where(condition, change(tree), tree)  # a branch would make the host wait for the condition
 
-    def norm(self, tree: Any) -> jax.Array:
+    def norm(self, tree: Tree) -> jax.Array:
         return jnp.linalg.norm(ravel_pytree(tree)[0])  # one reduction, and not one launch for each array
 
     def cleared(self, tree: T, count: jax.Array) -> T:
@@ -231,12 +233,6 @@ class Accelerator(Platform):
 
     def _statistics(self) -> dict[str, int]:
         return self._device.memory_stats() or {}
-
-    def _array_bytes(self) -> int:
-        if (in_use := self._statistics().get("bytes_in_use")) is not None:
-            return in_use
-        shards = (shard for array in jax.live_arrays() for shard in array.addressable_shards)
-        return sum(shard.data.nbytes for shard in shards if shard.device == self._device)
 
 
 class Gpu(Accelerator):
@@ -248,7 +244,7 @@ class Gpu(Accelerator):
         return Card(device.device_kind, capability, device.core_count, cuda_driver.version(), device.local_hardware_id)
 
     def device_bytes(self) -> int:
-        return self._array_bytes() + gpu_pool.CONTEXT_BYTES
+        return super().device_bytes() + gpu_pool.CONTEXT_BYTES
 
     def usable_bytes(self) -> int | None:
         limits = [limit for limit in (self._pool_limit(), self.obtainable_bytes()) if limit is not None]
@@ -276,19 +272,20 @@ class Gpu(Accelerator):
     def kernel_for_estimates(self, kernel: Kernel) -> Kernel:
         return "portable"
 
-    def compiler_options(self) -> dict[str, Any]:
+    def compiler_options(self) -> dict[str, bool]:
         # Otherwise XLA picks its matrix routines by timing them, and a resumed run could get other bits.
         return {"xla_gpu_deterministic_ops": True}
 
-    def _fastest_dtype(self) -> Dtype:
-        return "mixed" if self.card().capability >= FIRST_WITH_TF32 else "float32"
+    def training_dtype(self, asked: Dtype) -> Dtype:
+        is_faster = asked == "auto" and self.card().capability >= FIRST_WITH_TF32
+        return "mixed" if is_faster else super().training_dtype(asked)
 
     def _pool_limit(self) -> int | None:
         limit = self._statistics().get("bytes_limit")
         return None if limit is None else limit + gpu_pool.CONTEXT_BYTES
 
     def _held_bytes(self) -> int:
-        return max(self._statistics().get("pool_bytes", 0), self._array_bytes()) + gpu_pool.CONTEXT_BYTES
+        return max(self._statistics().get("pool_bytes", 0), super().device_bytes()) + gpu_pool.CONTEXT_BYTES
 
 
 def current() -> Platform:

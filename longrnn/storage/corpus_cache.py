@@ -26,8 +26,6 @@ class Origin(NamedTuple):
     """The digest of their names and bytes."""
     reading: Json
     """The settings that they were read with."""
-    identity: Json
-    """What they held, as a run knows its data."""
     excerpt: str | None
 
 

@@ -83,14 +83,15 @@ def corpus_part(stored: Json, name: str) -> Json:
 
 def origin(stored: Json) -> Json:
     """Give the note of the files that a run's corpus was read from."""
-    return stored | {"reading": Config().flat("reading") | settings(stored["reading"])}
+    reading = Config().flat("reading") | settings(stored["reading"])
+    return {"files": stored["files"], "reading": reading, "excerpt": stored["excerpt"]}
 
 
 def checkpoint(record: Json) -> Json:
     """Give a checkpoint's record. Earlier ones name their precision only in the words for the device."""
     setup = record["setup"]
     dtype = re.search(r", (\w+), kernel ", setup["device"])
-    earlier = {"dtype": dtype[1] if dtype else "float32", "compiler options": {}, "XLA_FLAGS": ""}
+    earlier: Json = {"dtype": dtype[1] if dtype else "float32", "compiler options": {}, "XLA_FLAGS": ""}
     return record | {"setup": earlier | setup}
 
 

@@ -1,6 +1,7 @@
 """An array of any length: in memory while it is small, and otherwise on disk."""
 
 import bisect
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -40,8 +41,8 @@ class Column:
         return other
 
     def between(self, start: int, stop: int) -> "Column":
-        """Give the rows from `start` up to `stop` as a column that can only be read, without a copy."""
-        return _Part(self, start, stop)
+        """Give the rows from `start` up to `stop` as a column that can only be read, and holds no copy."""
+        return DerivedColumn(self.dtype, self.shape, stop - start, lambda a, b: self.read(start + a, start + b))
 
     def since(self, start: int) -> "Column":
         """Copy the rows from `start` on to a new column."""
@@ -105,19 +106,14 @@ class Column:
         """Write consecutive rows from `start` on. The column grows as needed."""
         self._spool.write(bytes_of(np.ascontiguousarray(rows, self.dtype)), start * self._row_bytes)
 
-    def read_lanes(self, firsts: np.ndarray, length: int, stop: int) -> np.ndarray:
-        """Read `length` rows from each of `firsts`, as `[lane, row, ...]`, with zeros for the rows from `stop` on."""
-        lanes = np.zeros((len(firsts), length, *self.shape), self.dtype)
-        view = bytes_of(lanes)
-        for start, end, offset in self._lane_runs(firsts, length, stop):
-            self._read_into(view[start:end], offset)
-        return lanes
-
     def write_lanes(self, firsts: np.ndarray, lanes: np.ndarray, stop: int) -> None:
         """Write each lane's rows from its one of `firsts`. Further lanes, and the rows from `stop` on, are left out."""
-        view = bytes_of(np.ascontiguousarray(lanes[: len(firsts)], self.dtype))
-        for start, end, offset in self._lane_runs(firsts, lanes.shape[1], stop):
-            self._spool.write(view[start:end], offset)
+        length = lanes.shape[1]
+        rows = lanes.reshape(-1, *self.shape)
+        leaders = np.flatnonzero(np.diff(firsts, prepend=-2 * length) != length)  # the others continue a lane
+        for lane, end in itertools.pairwise([*leaders.tolist(), len(firsts)]):
+            first = int(firsts[lane])
+            self.write(first, rows[lane * length : end * length][: max(0, stop - first)])
 
     def save(self, path: Path) -> None:
         """Write the rows to `path`, without a header."""
@@ -132,15 +128,6 @@ class Column:
         starts = np.r_[0, breaks]
         stops = np.r_[breaks, len(flat)]
         return (np.stack([starts, stops, flat[starts]], axis=1)[flat[starts] >= 0] * self._row_bytes).tolist()
-
-    def _lane_runs(self, firsts: np.ndarray, length: int, stop: int) -> list[list[int]]:
-        """Like `_runs`, for lanes of consecutive rows. A lane that continues its predecessor joins its run."""
-        if not len(firsts):
-            return []
-        leaders = np.flatnonzero(np.concatenate([[True], np.diff(firsts) != length]))
-        sizes = np.minimum(np.diff(leaders, append=len(firsts)) * length, stop - firsts[leaders])
-        runs = np.stack([leaders * length, leaders * length + sizes, firsts[leaders]], axis=1)
-        return (runs[sizes > 0] * self._row_bytes).tolist()
 
     def _read_into(self, view: memoryview, offset: int) -> None:
         self._spool.read_into(view, offset)
@@ -168,24 +155,6 @@ class DerivedColumn(Column):
         if view:
             rows = self._rows(offset // self._row_bytes, (offset + len(view)) // self._row_bytes)
             view[:] = bytes_of(np.ascontiguousarray(rows, self.dtype))
-
-
-class _Part(Column):
-    """Consecutive rows of another column."""
-
-    def __init__(self, whole: Column, start: int, stop: int) -> None:
-        self.dtype = whole.dtype
-        self.shape = whole.shape
-        self._row_bytes = whole._row_bytes
-        self._whole = whole
-        self._start = start
-        self._stop = stop
-
-    def __len__(self) -> int:
-        return self._stop - self._start
-
-    def _read_into(self, view: memoryview, offset: int) -> None:
-        self._whole._read_into(view, self._start * self._row_bytes + offset)
 
 
 def bytes_of(array: np.ndarray) -> memoryview:

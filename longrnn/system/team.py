@@ -70,14 +70,9 @@ def blocks(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
 
 def _message_of(arrays: Sequence[np.ndarray]) -> bytes:
     file = io.BytesIO()
-    for array in arrays:
-        np.save(file, array, allow_pickle=False)
+    np.savez(file, *arrays)
     return file.getvalue()
 
 
 def _arrays_of(message: bytes) -> list[np.ndarray]:
-    file = io.BytesIO(message)
-    arrays = []
-    while file.tell() < len(message):
-        arrays.append(np.load(file, allow_pickle=False))
-    return arrays
+    return list(np.load(io.BytesIO(message)).values())

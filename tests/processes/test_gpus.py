@@ -37,7 +37,7 @@ def driver(uuids):
         cuInit=lambda flags: 0 if uuids else 100,
         cuDeviceGetCount=lambda count: write(count, len(uuids)),
         cuDeviceGet=write,
-        cuDeviceGetUuid_v2=lambda uuid, device: setattr(uuid, "raw", uuids[device.value].encode() * 16),
+        cuDeviceGetUuid_v2=lambda uuid, device: setattr(uuid, "raw", uuids[device].encode() * 16),
     )
 
 

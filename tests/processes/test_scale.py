@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -11,6 +12,7 @@ import sys
 import numpy as np
 import pytest
 
+from tests.stored import FIXTURES
 from tests.support import flags, metrics, run_python, toy_text, weights, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, losses, train
 
@@ -53,9 +55,14 @@ model = longrnn.load(sys.argv[1])
 np.save(out + ".npy", [model.probabilities(toy_text(40_000), window=1024, sequential=on) for on in (False, True)])
 """
 
+# One launch does several runs, since joining and compiling take most of the time.
 JOINED_BY_THE_SCRIPT = """
 import os, signal, sys
+from pathlib import Path
 import jax
+import jax.numpy as jnp
+import optax
+import longrnn
 from longrnn.errors import RunError, Stopped
 from longrnn.processes import jax_cluster
 from longrnn.training.learner import Learner
@@ -65,10 +72,13 @@ jax.distributed.initialize(address, 2, index, cluster_detection_method="deactiva
 jax_cluster._keep_gloo_on("127.0.0.1")
 tally = Learner.tally
 
-def ends_with(error, mishap):
-    Learner.tally = (lambda *_: mishap()) if index else tally
+def fail_then_stop(row):
+    raise ZeroDivisionError if row["step"] == 10 else longrnn.StopTraining
+
+def ends_with(error, mishap, out=out, **settings):
+    Learner.tally = (lambda *_: mishap()) if index and mishap else tally
     try:
-        train(out, batch_size=5, steps=20)
+        train(out, batch_size=5, steps=20, **settings)
     except error as caught:
         print(caught, file=sys.stderr)
     Learner.tally = tally
@@ -77,30 +87,17 @@ try:
     ends_with(Stopped, lambda: os.kill(os.getpid(), signal.SIGTERM))
     ends_with((RunError, ZeroDivisionError), lambda: 1 / 0)
     train(out, batch_size=5, steps=20)
+    ends_with(longrnn.LongRNNError, None, out + "-unlike", lr=0.5 + index)
+
+    own = {"optimizer": optax.lion(0.01, mu_dtype=jnp.bfloat16), "metric": lambda scores: -scores["step"]}
+    own["callbacks"] = [fail_then_stop] if index else []
+    ends_with(Exception, None, out + "-own", **own)
+    train(out + "-own", batch_size=5, **own)
+
+    old = Path(out + "-old")
+    longrnn.train(old / "data.jsonl", old / "run", config=old / "run" / "config.toml", steps=104)
 finally:
     jax.distributed.shutdown()
-"""
-
-WITH_OWN_CODE = """
-import sys
-import jax.numpy as jnp
-import optax
-import longrnn
-from tests.training.runs import DOCUMENTS, SETTINGS
-address, index, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
-settings = SETTINGS | {"coordinator": address, "num_processes": 2, "process_id": index, "steps": 40}
-settings |= {"optimizer": optax.lion(0.01, mu_dtype=jnp.bfloat16), "metric": lambda scores: -scores["step"]}
-
-def fail_then_stop(row):
-    raise ZeroDivisionError if row["step"] == 10 else longrnn.StopTraining
-
-settings["callbacks"] = [fail_then_stop] if index else []
-try:
-    longrnn.train(DOCUMENTS, out, **settings)
-except Exception as error:
-    print(repr(error), file=sys.stderr)
-model = longrnn.train(DOCUMENTS, out, **settings)
-assert ([row["step"] for row in model.history], model.scores["step"]) == ([10, 20], 10)
 """
 
 
@@ -195,28 +192,42 @@ def test_when_one_process_dies_the_other_ends_and_one_alone_resumes(alone, tmp_p
     assert_same(train(tmp_path / "run", **RAGGED), alone)
 
 
-@pytest.mark.slow
-def test_processes_that_a_script_joined_train_as_one_and_leave_a_validation_together(alone, tmp_path):
+@pytest.fixture(scope="module")
+def joined(tmp_path_factory):
+    """The folder of the runs of two processes that a script has joined, and their standard error."""
+    folder = tmp_path_factory.mktemp("joined")
+    shutil.copytree(FIXTURES / "v1-ngrams", folder / "run-old")
     address = free_address()
-    statuses, errors = run_both(tmp_path, *(["-c", JOINED_BY_THE_SCRIPT, address, n, tmp_path / "run"] for n in (0, 1)))
-    assert statuses == [0, 0] and all("saved at step 10" in error for error in errors), errors
-    assert "Process 1: ZeroDivisionError" in errors[0]
-    assert_same(tmp_path / "run", alone)
-
-
-@pytest.mark.slow
-def test_one_processs_callback_ends_the_run_for_all_and_an_own_optimiser_resumes(tmp_path):
-    address = free_address()
-    statuses, errors = run_both(tmp_path, *(["-c", WITH_OWN_CODE, address, n, tmp_path / "run"] for n in (0, 1)))
+    statuses, errors = run_both(folder, *(["-c", JOINED_BY_THE_SCRIPT, address, n, folder / "run"] for n in (0, 1)))
     assert statuses == [0, 0], errors
-    assert "A callback of process 1 ended the run at step 10: ZeroDivisionError" in errors[0]
-    assert "Resuming from step 10" in errors[0]
+    return folder, errors
 
 
 @pytest.mark.slow
-def test_processes_with_different_settings_are_refused(tmp_path):
-    statuses, errors = two_processes(tmp_path, RAGGED, more=["--lr", 0.5])
-    assert statuses == [2, 2] and all("differ in their --lr" in error for error in errors), errors
+def test_processes_that_a_script_joined_train_as_one_and_leave_a_validation_together(alone, joined):
+    folder, errors = joined
+    assert all("saved at step 10" in error for error in errors) and "Process 1: ZeroDivisionError" in errors[0]
+    assert_same(folder / "run", alone)
+
+
+@pytest.mark.slow
+def test_one_processs_callback_ends_the_run_for_all_and_an_own_optimiser_resumes(joined):
+    folder, errors = joined
+    assert "A callback of process 1 ended the run at step 10: ZeroDivisionError" in errors[0]
+    assert [row["step"] for row in metrics(folder / "run-own")] == [10, 20]
+    assert json.loads((folder / "run-own" / "validation.json").read_text())["step"] == 10
+
+
+@pytest.mark.slow
+def test_processes_with_different_settings_are_refused(joined):
+    assert all(re.search("differ in their .*lr", error) for error in joined[1])
+
+
+@pytest.mark.slow
+def test_an_earlier_releases_run_goes_on_in_several_processes(joined):
+    old = joined[0] / "run-old"
+    expected = json.loads((old / "expected.json").read_text())["next"]["loss"]
+    assert metrics(old / "run")[-1]["loss"] == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.parametrize(

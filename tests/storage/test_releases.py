@@ -117,7 +117,7 @@ def test_data_that_now_reads_differently_gives_way_to_the_stored_corpus(tmp_path
     extend(data, NEW_SENTENCE)
     for _ in range(2):
         np.testing.assert_equal(start(data, run, **given).dataset.train.inputs.read(), stored)
-    assert caplog.text.count("corpus that an earlier release") == 1 and "now reads as" in caplog.text
+    assert caplog.text.count("corpus that an earlier release") == 1 and "training data has changed" in caplog.text
     extend(data, NEW_SENTENCE)  # and the run is now of today's format
     with pytest.raises(LongRNNError, match="training data has changed"):
         start(data, run, **given)
@@ -148,7 +148,7 @@ def test_without_its_corpus_a_run_keeps_its_models_ids_and_classes_for_good(name
         assert encoding(dataset) == encoding(model_folder.load(run / "model"))
         assert len(dataset.noise) == dataset.encoder.spec.id_count
         shutil.rmtree(run / "corpus")
-    assert caplog.text.count("The bits may differ") == 2 and caplog.text.count("now reads as") in (1, 2)
+    assert caplog.text.count("The bits may differ") == 2 and caplog.text.count(": the training data has changed") == 1
     shutil.rmtree(run / "model")
     with pytest.raises(LongRNNError, match="neither its corpus nor a whole model"):
         start(data, run, **given)

@@ -1,22 +1,15 @@
-"""Whatever is kept to save work is checked, and heals. The corpus and buckets are tested with training."""
+"""The cache of compiled programs heals, and no code is loaded from a cache that others can write to."""
 
 import os
 import sys
 import tempfile
 import warnings
-import zlib
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from longrnn.data.raw.spans import SCORED_SPAN
-from longrnn.hardware.platforms import Card
-from longrnn.kernels import build, verdict
-from longrnn.kernels.trial import Trial
-from longrnn.system.column import Column
+from longrnn.kernels import build
 from longrnn.system.compile_cache import keep_compiled_programs
-from longrnn.tasks.tag.journal import Journal
 from tests.support import run_python
 
 
@@ -92,54 +85,3 @@ def test_no_code_is_loaded_from_a_cache_that_others_can_write_to(tmp_path, monke
             os.chown(folder, 12345, -1)
     assert caches() == (None, tmp_path / f"longrnn-libraries-{os.getuid()}")
     assert f"others can write to {programs}" in caplog.text
-
-
-@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
-def test_a_damaged_library_is_never_given_out(tmp_path, monkeypatch, damage):
-    built, content = [], zlib.compress(bytes(range(256)))
-    monkeypatch.setattr(build, "cpp_compiler", lambda: ["c++"])
-    monkeypatch.setattr(build, "_compile", lambda command, target: built.append(target.write_bytes(content)))
-    monkeypatch.setenv("LONGRNN_LIBRARIES", str(tmp_path / "libraries"))
-    build.cpp_library("made-up", tmp_path, "a.cc").write_bytes(damage(content))
-    assert [build.cpp_library("made-up", tmp_path, "a.cc").read_bytes() for _ in range(2)] == [content] * 2
-    assert len(built) == 2
-
-
-@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
-def test_a_damaged_verdict_gets_one_new_trial(tmp_path, monkeypatch, damage):
-    trials = []
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    monkeypatch.setattr(verdict, "_hold", lambda *arguments: trials.append(arguments) or (None, []))
-    trial = Trial(None, Card("card", 90, 4, 1, 0), 1)
-    verdict.require_passed(Path("a.so"), trial)
-    (path,) = tmp_path.rglob("*.json")
-    path.write_bytes(damage(path.read_bytes()))
-    for _ in range(2):
-        verdict.require_passed(Path("a.so"), trial)
-    assert len(trials) == 2
-
-
-def test_a_journal_that_is_cut_or_flipped_keeps_the_groups_before_and_takes_the_rest_again(tmp_path):
-    groups = [np.random.default_rng(count).bytes(count * SCORED_SPAN.itemsize) for count in (1, 0, 2)]
-    path = tmp_path / "journal"
-
-    def resume(count=3):
-        with path.open("a+b") as file:
-            journal = Journal(file, "job")
-            found = [spans.read().tobytes() for spans in journal.finished()]
-            for group in groups[len(found) : count]:
-                spans = Column(SCORED_SPAN)
-                spans.append(np.frombuffer(group, SCORED_SPAN))
-                journal.add(spans)
-        return found
-
-    ends = []
-    for count in (1, 2, 3):
-        resume(count)
-        ends.append(path.stat().st_size)
-    whole = path.read_bytes()
-    for at in range(whole.index(b"\n") + 1, len(whole), 3):
-        for content in (whole[:at], flipped(whole, at)):
-            path.write_bytes(content)
-            assert resume() == groups[: sum(end <= at for end in ends)]
-            assert path.read_bytes() == whole

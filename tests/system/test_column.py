@@ -73,3 +73,15 @@ def test_threads_may_write_and_read_while_a_column_moves_to_disk(files):
             list(threads.map(own_rows, [column] * 4, range(4)))
             assert column.read().tolist() == list(range(200)) and column.search(77) == 77
     assert len(files) == 10
+
+
+def test_lanes_are_written_at_their_rows_up_to_the_stop():
+    lanes = np.arange(1, 1 + 6 * 3 * 2).reshape(6, 3, 2)
+    firsts = np.array([6, 9, 0, 15, 18])
+    expected = np.zeros((21, 2), int)
+    for first, lane in zip(firsts, lanes, strict=False):
+        expected[first : first + 3] = lane
+    column = Column(np.int16, (2,))
+    column.write_lanes(firsts[:0], lanes, 17)
+    column.write_lanes(firsts, lanes, 17)
+    np.testing.assert_equal(column.read(), expected[:17])
