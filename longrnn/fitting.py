@@ -127,8 +127,7 @@ class Job:
 
         `record` is that of the checkpoint which it resumes from, in the leading process.
         """
-        from longrnn.training.precision import dtype_for, in_dtype
-        from longrnn.training.run import Run
+        from longrnn.training.run import Run, in_precision
 
         if not self._builders:
             self._begin_building()
@@ -137,7 +136,7 @@ class Job:
             builder.join()
         stage("tracing the network")
         learner = registry.load(registry.tasks()[self.config.data.task].learner)
-        config = in_dtype(self.config, cluster.leading(dtype_for(self.config, record)))
+        config = in_precision(self.config, record, cluster)
         return Run(learner, config, dataset, self._base, cluster, self._peak_before, self.excerpt)
 
     def _begin_building(self) -> None:

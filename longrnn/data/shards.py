@@ -8,12 +8,16 @@ A small corpus is sent whole, once. Of a larger one, each shard brings the rows 
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Sequence
+from typing import Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from longrnn.system.column import CHUNK, Column
+
+A = TypeVar("A")
+"""The type of a shard's arrays: NumPy's as it is made, and JAX's on a device."""
 
 WORD = 32
 SHARDS_AT_ONCE = 3
@@ -45,33 +49,35 @@ class Runs(NamedTuple):
     """The rows that it may read are from `lows` up to `highs`. Any other is padding."""
 
     @classmethod
-    def plain(cls, addresses: np.ndarray, lengths: np.ndarray, sources: np.ndarray, opens: Any, closes: Any) -> Self:
+    def plain(
+        cls, addresses: np.ndarray, lengths: np.ndarray, sources: np.ndarray, opens: np.ndarray, closes: np.ndarray
+    ) -> Self:
         """Make runs that have one row for each position."""
         return cls(addresses, lengths, sources, opens, closes, sources, sources, sources + lengths)
 
 
-class Run(NamedTuple):
+class Run(NamedTuple, Generic[A]):
     """The columns of a shard's table of runs, each int32."""
 
-    address: Any
-    length: Any
-    resets: Any
+    address: A
+    length: A
+    resets: A
     """1 if it opens, and 2 more if it closes."""
-    first: Any
-    low: Any
-    high: Any
-    source_high: Any
-    source_low: Any
+    first: A
+    low: A
+    high: A
+    source_high: A
+    source_low: A
 
 
-class Shard(NamedTuple):
+class Shard(NamedTuple, Generic[A]):
     """What a device needs to gather any window of a tape."""
 
-    columns: tuple[Any, ...]
+    columns: tuple[A, ...]
     """Rows of the corpus, in their stored types."""
-    runs: Any
+    runs: A
     """int32 `[run, column]`, with the columns of `Run`."""
-    index: Any
+    index: A
     """uint32 `[word, 2]`: for each 32 positions, a bit for each at which a run begins, and the runs before them."""
 
 
@@ -113,10 +119,11 @@ class Capacity(NamedTuple):
         rows = _rounded(len(columns[0])) if whole else positions * step + runs * 2 * halo
         return cls(positions, runs, usual_runs, rows, whole)
 
-    def arrays(self, columns: Sequence[Column]) -> Shard:
-        """Give the shape and the type of each of a shard's arrays."""
-        rows = tuple(((self.rows, *column.shape), _stored_type(column)) for column in columns)
-        return Shard(rows, ((self.runs, len(Run._fields)), np.int32), ((self.positions // WORD, 2), np.uint32))
+    def arrays(self, columns: Sequence[Column], array: Callable[[tuple[int, ...], DTypeLike], A]) -> Shard[A]:
+        """Give a shard of `array(shape, dtype)` for each of its arrays."""
+        rows = tuple(array((self.rows, *column.shape), _stored_type(column)) for column in columns)
+        runs = array((self.runs, len(Run._fields)), np.int32)
+        return Shard(rows, runs, array((self.positions // WORD, 2), np.uint32))
 
 
 class Tape:
@@ -150,7 +157,7 @@ def whole_columns(columns: Sequence[Column], capacity: Capacity) -> tuple[np.nda
     return tuple(_read(column, *everything, capacity.rows) for column in columns)
 
 
-def shard_of(tape: Tape, columns: Sequence[Column], capacity: Capacity) -> Shard:
+def shard_of(tape: Tape, columns: Sequence[Column], capacity: Capacity) -> Shard[np.ndarray]:
     """Make a tape's shard on the host. It has no columns if the corpus is kept whole."""
     runs = Runs(*map(np.concatenate, zip(*tape.parts, strict=True)))
     rows: tuple[np.ndarray, ...] = ()

@@ -1,16 +1,16 @@
 """A corpus shared out among processes by whole documents, so that each has about as many positions."""
 
+import itertools
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.raw.corpus import extents
 from longrnn.data.raw.spans import starting_in
 from longrnn.system.column import Column
 
 _FINENESS = 32
-"""A document is placed by itself if a fair share holds fewer than so many of its length."""
+"""Short documents are placed in runs, of which a fair share holds about so many."""
 
 
 class Share(NamedTuple):
@@ -40,42 +40,20 @@ class Share(NamedTuple):
 
 
 def divide(offsets: Column, count: int) -> list[list[range]]:
-    """Divide documents among processes. Long ones go first, to whichever has least, and the short ones even it out."""
+    """Divide documents among processes: each run of short ones, or long one, longest first, to whichever has least."""
     documents = len(offsets) - 1
-    total = _offset(offsets, documents)
-    long = _long_documents(offsets, total // (count * _FINENESS))
+    marks = np.linspace(0, _offset(offsets, documents), count * _FINENESS, endpoint=False, dtype=np.int64)
+    # A document with a mark in it is a run by itself.
+    cuts = {0, documents} | {offsets.search(mark + 1) - before for mark in marks.tolist() for before in (0, 1)}
+    runs = itertools.starmap(range, itertools.pairwise(sorted(cuts)))
+    sizes = {run: _offset(offsets, run.stop) - _offset(offsets, run.start) for run in runs}
     shares: list[list[range]] = [[] for _ in range(count)]
     loads = [0] * count
-    for document, length in sorted(long.items(), key=lambda item: -item[1]):
+    for run in sorted(sizes, key=lambda run: -sizes[run]):
         least = loads.index(min(loads))
-        shares[least].append(range(document, document + 1))
-        loads[least] += length
-    # The load that all reach, but for those whose long documents already exceed it.
-    level = np.min((total - sum(loads) + np.cumsum(sorted(loads))) / np.arange(1, count + 1))
-    takers = [process for process in range(count) if loads[process] < level] or [loads.index(max(loads))]
-    first = 0
-    for edge in [*long, documents]:
-        while first < edge:
-            process = takers[0]
-            start = _offset(offsets, first)
-            wanted = max(1, round(level - loads[process]))
-            stop = min(edge, offsets.search(start + wanted)) if takers[1:] else edge
-            shares[process].append(range(first, stop))
-            loads[process] += _offset(offsets, stop) - start
-            if loads[process] >= level and takers[1:]:
-                takers.pop(0)
-            first = stop
-        first = edge + 1
+        shares[least].append(run)
+        loads[least] += sizes[run]
     return [sorted(runs, key=lambda run: run.start) for runs in shares]
-
-
-def _long_documents(offsets: Column, above: int) -> dict[int, int]:
-    found: dict[int, int] = {}
-    first = 0
-    for _, lengths in extents(offsets):
-        found |= {first + index: int(lengths[index]) for index in np.flatnonzero(lengths > above).tolist()}
-        first += len(lengths)
-    return found
 
 
 def _offset(offsets: Column, document: int) -> int:

@@ -7,12 +7,12 @@ made from the corpus's positions as they are read.
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from longrnn.config import Batches, Config, Machine
+from longrnn.config import Batches
 from longrnn.data.corpus import Corpus
 from longrnn.data.encoders.base import InputNoise, Inputs
 from longrnn.data.raw.corpus import extents, new_offsets
@@ -20,10 +20,6 @@ from longrnn.data.shards import Runs
 from longrnn.system.column import CHUNK, Column, DerivedColumn
 from longrnn.system.hashing import Bits, remix
 
-T = TypeVar("T", Batches, Machine)
-
-_PADDING = -1
-"""The target of a position that pads a step. As a mark, which is stored as -1 less itself, it lacks `LIVE`."""
 _BYTES_AT_ONCE = 1 << 22
 
 
@@ -44,27 +40,18 @@ class Stride(NamedTuple):
         """Count the steps that hold so many positions."""
         return -(-np.asarray(positions) // self.length)
 
-    def in_steps(self, config: Config) -> Config:
+    def in_steps(self, batches: Batches) -> Batches:
         """Give the settings with their lengths in whole steps, rounded up."""
-
-        def counted(group: T, *names: str) -> T:
-            lengths = {name: getattr(group, name) for name in names}
-            steps: dict[str, Any] = {name: int(self.steps(n)) for name, n in lengths.items() if isinstance(n, int)}
-            return dataclasses.replace(group, **steps)
-
-        batches = counted(config.batches, "bptt", "batch_tokens", "piece_length")
-        return dataclasses.replace(config, batches=batches, machine=counted(config.machine, "window"))
-
-    def padding_of(self, dtype: np.dtype) -> float:
-        """Give the target, of this type, of a position that pads a step."""
-        return np.nan if dtype.kind == "f" else _PADDING
+        lengths = {name: getattr(batches, name) for name in ("bptt", "batch_tokens", "piece_length")}
+        steps: dict[str, Any] = {name: int(self.steps(n)) for name, n in lengths.items() if isinstance(n, int)}
+        return dataclasses.replace(batches, **steps)
 
     def noise(self, of_positions: InputNoise) -> InputNoise:
         """Give an encoder's noise in the form that takes rows of steps."""
         return of_positions if self.width == 1 or of_positions.takes_steps else StepNoise(of_positions, self)
 
     def located(self, runs: Runs, offsets: Column, step_offsets: Column, shift: int) -> Runs:
-        """Give runs of the steps of `view` with the rows of positions that they read. None may cross documents."""
+        """Add to runs of steps the positions that they read, if a document's steps begin `shift` before it."""
         firsts, lows, highs = np.zeros((3, len(runs.sources)), np.int64)
         for at in range(0, len(offsets) - 1, CHUNK):
             step_edges = step_offsets.read(at, at + CHUNK + 1)
@@ -88,23 +75,34 @@ class Stride(NamedTuple):
             done = int(ends[-1])
         return steps
 
-    def view(self, corpus: Corpus, step_offsets: Column, shift: int = 0) -> Corpus:
-        """Give the corpus in steps. The first of each document begins `shift` positions before it.
-
-        Inputs are `[step, width * column]`, with zeros beyond a document, and targets `[step, position, ...]`.
-        """
+    def view(self, corpus: Corpus, step_offsets: Column) -> Corpus:
+        """Give the corpus in steps, for inference. Inputs are `[step, width * column]`, and 0 beyond a document."""
         if self.width == 1:
             return corpus
         count = int(step_offsets.read(corpus.documents)[0])
-        rows = functools.partial(_rows, corpus.offsets, step_offsets, self.length)
-        read_inputs = functools.partial(rows, corpus.inputs, shift + self.halo, self.width, 0)
-        inputs = DerivedColumn(corpus.inputs.dtype, (self.width * corpus.inputs.shape[0],), count, read_inputs)
-        targets = None
-        if (given := corpus.targets) is not None:
-            read_targets = functools.partial(rows, given, shift, self.length, self.padding_of(given.dtype))
-            targets = DerivedColumn(given.dtype, (self.length, *(given.shape or (1,))), count, read_targets)
-        gaps = max(1, corpus.gaps + count * self.length - corpus.positions)  # without any, rows would count as labels
-        return dataclasses.replace(corpus, inputs=inputs, offsets=step_offsets, targets=targets, gaps=gaps)
+        rows = functools.partial(self._rows, corpus, step_offsets)
+        inputs = DerivedColumn(corpus.inputs.dtype, (self.width * corpus.inputs.shape[0],), count, rows)
+        return dataclasses.replace(corpus, inputs=inputs, offsets=step_offsets, targets=None)
+
+    def _rows(self, corpus: Corpus, step_offsets: Column, start: int, stop: int) -> np.ndarray:
+        """Read the inputs `[step, position, column]` of the steps `[start, stop)`."""
+        documents = (step_offsets.search(start + 1) - 1, step_offsets.search(stop) + 1)
+        step_edges = step_offsets.read(*documents)
+        edges = corpus.offsets.read(*documents)
+        steps = np.arange(start, stop)
+        document = step_edges.searchsorted(steps, "right") - 1
+        firsts = edges[document] + (steps - step_edges[document]) * self.length - self.halo
+        lowest = int(firsts.min())
+        buffer = np.empty((int(firsts.max()) + self.width - lowest, *corpus.inputs.shape), corpus.inputs.dtype)
+        stored = corpus.inputs.read(max(0, lowest), max(0, lowest + len(buffer)))
+        buffer[max(0, -lowest) :][: len(stored)] = stored
+        rows = np.moveaxis(sliding_window_view(buffer, self.width, axis=0), -1, 1)[firsts - lowest]
+        near = np.flatnonzero((firsts < edges[document]) | (firsts + self.width > edges[document + 1]))
+        positions = firsts[near, None] + np.arange(self.width)
+        beyond = (positions < edges[document[near], None]) | (positions >= edges[document[near] + 1, None])
+        row, place = np.nonzero(beyond)
+        rows[near[row], place] = 0
+        return rows
 
     def unpadded(self, outputs: Column, lengths: np.ndarray) -> Column:
         """Turn outputs `[step, position * column]` of documents of these `lengths` into `[position, column]`.
@@ -150,34 +148,3 @@ class StepNoise(NamedTuple):
         own = (positions[..., None] * self.stride.length + np.arange(self.stride.width)).reshape(len(inputs), -1)
         by_position = inputs.reshape(len(inputs), inputs.shape[1] * self.stride.width, -1)
         return self.of_positions.applied(by_position, own, remix(key, own), key, step).reshape(inputs.shape)
-
-
-def _rows(
-    offsets: Column,
-    step_offsets: Column,
-    stride: int,
-    column: Column,
-    before: int,
-    width: int,
-    padding: float,
-    start: int,
-    stop: int,
-) -> np.ndarray:
-    """The `width` positions from `before` each of the steps `[start, stop)`, padded beyond its document."""
-    documents = (step_offsets.search(start + 1) - 1, step_offsets.search(stop) + 1)
-    step_edges = step_offsets.read(*documents)
-    edges = offsets.read(*documents)
-    steps = np.arange(start, stop)
-    document = step_edges.searchsorted(steps, "right") - 1
-    firsts = edges[document] + (steps - step_edges[document]) * stride - before
-    lowest = int(firsts.min())
-    buffer = np.empty((int(firsts.max()) + width - lowest, *column.shape), column.dtype)
-    stored = column.read(max(0, lowest), max(0, lowest + len(buffer)))
-    buffer[max(0, -lowest) :][: len(stored)] = stored
-    rows = np.moveaxis(sliding_window_view(buffer, width, axis=0), -1, 1)[firsts - lowest]
-    near = np.flatnonzero((firsts < edges[document]) | (firsts + width > edges[document + 1]))
-    positions = firsts[near, None] + np.arange(width)
-    beyond = (positions < edges[document[near], None]) | (positions >= edges[document[near] + 1, None])
-    row, place = np.nonzero(beyond)
-    rows[near[row], place] = padding
-    return rows

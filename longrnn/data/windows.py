@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
@@ -12,7 +12,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.encoders.base import InputNoise
 from longrnn.data.shards import Runs, ranges
 from longrnn.errors import LongRNNError
-from longrnn.system.column import CHUNK
+from longrnn.system.column import CHUNK, Column
 from longrnn.system.hashing import Bits, remix
 
 if TYPE_CHECKING:
@@ -123,37 +123,14 @@ class LaneLayout:
             closes=(cut_ends == ends) | (cut_ends == origin + self.length),
         )
 
-    def count(self, start: int, stop: int, lanes: range) -> int:
-        """Count the positions `[start, stop)` of `lanes` that are not padding."""
-        flat = _numbers(lanes) * self.length + np.array([[start], [stop]]).clip(max=self.length)
-        run = np.searchsorted(self.begins, flat, "right") - 1
-        filled = self._filled[run] + np.minimum(flat - self.begins[run], self.lengths[run])
-        return int((filled[1] - filled[0]).sum())
-
-    @functools.cached_property
-    def _filled(self) -> np.ndarray:
-        return np.cumsum(self.lengths) - self.lengths
-
 
 def _numbers(lanes: range) -> np.ndarray:
     return np.arange(lanes.start, lanes.stop, lanes.step)
 
 
-def device_dtype(column: Any) -> type[np.generic]:
-    """Give the type that the values of a column, or of an array, have in a window."""
+def device_dtype(column: Column | np.ndarray) -> type[np.generic]:
+    """Give the type that the values of a column have in a window."""
     return np.float32 if column.dtype.kind == "f" else np.int32
-
-
-def _read(
-    corpus: Corpus, layout: LaneLayout, start: int, stop: int, lanes: range
-) -> tuple[np.ndarray, Window[np.ndarray]]:
-    positions, starts, ends = layout.locate(start, stop, lanes)
-    window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
-    if corpus.targets is not None:
-        stored = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
-        targets, known = known_targets(stored, positions < 0)
-        window = window._replace(targets=targets, weights=known.astype(np.float32))
-    return positions, window
 
 
 def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
@@ -164,7 +141,7 @@ def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
     """
     xp = targets.__array_namespace__()
 
-    def like(flags: Any, array: Any) -> Any:
+    def like(flags: np.ndarray, array: np.ndarray) -> np.ndarray:
         return flags.reshape(*flags.shape, *[1] * (array.ndim - flags.ndim))
 
     floats = targets.dtype.kind == "f"
@@ -175,23 +152,6 @@ def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
     known = xp.isfinite(targets).any(-1) if floats else targets >= 0
     known &= ~like(padding, known)
     return xp.where(like(known, targets), targets, 0), known
-
-
-class ReadAhead:
-    """Reads `size` positions at once of the lanes that are asked for, since a read costs most for being made at all."""
-
-    def __init__(self, corpus: Corpus, layout: LaneLayout, size: int) -> None:
-        self._size = size
-        self._block = functools.lru_cache(2)(lambda at, lanes: _read(corpus, layout, at, at + size, lanes))
-
-    def part(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window[np.ndarray]] | None:
-        """Give the corpus positions and the window for `[start, stop)`, or None if no one block holds them."""
-        origin = start - start % self._size
-        if stop > origin + self._size:
-            return None
-        positions, window = self._block(origin, lanes)
-        index = slice(start - origin, stop - origin)
-        return positions[index], Window(*(array[index].copy() for array in window if array is not None))
 
 
 class Noise(NamedTuple):
@@ -209,6 +169,23 @@ class Noise(NamedTuple):
         return window._replace(inputs=inputs, noise=bits.astype(np.uint32))
 
 
+class Windows(Sequence[Window]):
+    """So many windows, of which `make(index)` makes each when it is indexed."""
+
+    def __init__(self, count: int, make: Callable[[int], Window]) -> None:
+        self._count = count
+        self._make = make
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int) -> Window:  # type: ignore[override]
+        return self._make(index)
+
+    def __iter__(self) -> Iterator[Window]:
+        return map(self._make, range(self._count))
+
+
 @dataclass(frozen=True)
 class Batch:
     """Positions `[start, stop)` of some lanes. Nothing is read from disk until a window is asked for."""
@@ -220,7 +197,6 @@ class Batch:
     stop: int
     lanes: range
     noise: Noise | None = None
-    ahead: "ReadAhead | None" = None
 
     @classmethod
     def of(cls, corpus: Corpus, tile: LaneLayout, noise: Noise | None = None) -> Self:
@@ -230,17 +206,11 @@ class Batch:
     @property
     def count(self) -> int:
         """The positions that have a label and are not padding. Divide a summed loss by this."""
-        if not self.corpus.gaps:
-            return self.tile.count(self.start, self.stop, self.lanes)
-        windows = self.windows(max(1, CHUNK // (len(self.lanes) * self.corpus.inputs.shape[0])))
-        return sum(windows.part(n)._labelled() for n in range(len(windows)))
-
-    def _labelled(self) -> int:
-        if self.ahead:
-            return int(self._stored()[1].weights.sum())
-        assert self.corpus.targets is not None
-        positions = self.positions()
-        return int(known_targets(self.corpus.targets.take(positions), positions < 0)[1].sum())
+        if not self.corpus.gaps or self.corpus.targets is None:
+            return int(self.tile.runs(self.start, self.stop, self.lanes).lengths.sum())
+        size = max(1, CHUNK // (len(self.lanes) * self.corpus.inputs.shape[0]))
+        parts = (self._part(start, size).positions() for start in range(self.start, self.stop, size))
+        return sum(int(known_targets(self.corpus.targets.take(part), part < 0)[1].sum()) for part in parts)
 
     def positions(self) -> np.ndarray:
         """The corpus position of each `[position, lane]`, or -1 for padding."""
@@ -248,48 +218,25 @@ class Batch:
 
     def read(self) -> Window[np.ndarray]:
         """The whole batch as one window."""
-        positions, window = self._stored()
-        if self.corpus.targets is None:
-            window = Window(window.inputs, window.starts, window.ends)
+        corpus = self.corpus
+        positions, starts, ends = self.tile.locate(self.start, self.stop, self.lanes)
+        window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
+        if corpus.targets is not None:
+            stored = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
+            targets, known = known_targets(stored, positions < 0)
+            window = window._replace(targets=targets, weights=known.astype(np.float32))
         return self.noise.applied(window, np.ascontiguousarray(positions)) if self.noise else window
 
-    def _stored(self) -> tuple[np.ndarray, Window[np.ndarray]]:
-        if self.ahead and (found := self.ahead.part(self.start, self.stop, self.lanes)):
-            return found
-        return _read(self.corpus, self.tile, self.start, self.stop, self.lanes)
-
-    def windows(self, size: int) -> "Windows":
+    def windows(self, size: int) -> Sequence[Window[np.ndarray]]:
         """The batch in windows of `size` positions, each read when it is indexed. The last may be shorter."""
-        return Windows([self], size)
+        if size < 1:
+            raise LongRNNError(f"The window is {size}. It must be at least 1.")
+        starts = range(self.start, self.stop, size)
+        return Windows(len(starts), lambda index: self._part(starts[index], size).read())
 
     def split(self, lanes: int) -> list[Self]:
         """The batch in groups of at most `lanes` lanes."""
-        ahead = self.ahead if lanes >= len(self.lanes) else None  # groups would push each other out of its cache
-        return [
-            dataclasses.replace(self, lanes=self.lanes[at : at + lanes], ahead=ahead)
-            for at in range(0, len(self.lanes), lanes)
-        ]
+        return [dataclasses.replace(self, lanes=self.lanes[at : at + lanes]) for at in range(0, len(self.lanes), lanes)]
 
-
-class Windows(Sequence[Window[np.ndarray]]):
-    """Consecutive batches of one length, each cut into `per_batch` windows."""
-
-    def __init__(self, batches: Sequence[Batch], size: int) -> None:
-        if size < 1:
-            raise LongRNNError(f"The window is {size}. It must be at least 1.")
-        self._batches = batches
-        self._size = size
-        self.per_batch = len(range(batches[0].start, batches[0].stop, size))
-
-    def __len__(self) -> int:
-        return len(self._batches) * self.per_batch
-
-    def __getitem__(self, index: int) -> Window[np.ndarray]:  # type: ignore[override]
-        return self.part(index).read()
-
-    def part(self, index: int) -> Batch:
-        """Give one window as a batch of its own, unread."""
-        number, window = divmod(range(len(self))[index], self.per_batch)
-        batch = self._batches[number]
-        start = batch.start + window * self._size
-        return dataclasses.replace(batch, start=start, stop=min(start + self._size, batch.stop))
+    def _part(self, start: int, size: int) -> Self:
+        return dataclasses.replace(self, start=start, stop=min(start + size, self.stop))

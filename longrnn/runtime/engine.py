@@ -271,7 +271,8 @@ class Engine:
         windows = Batch.of(corpus, layout).windows(shape.window)
         results = self._sweeps(params, self._network.blank_seam(shape.lanes), windows)
         for index, result in enumerate(one_ahead(results)):
-            outputs.put((windows.part(index).positions() - edges[0]).clip(-1), result)
+            positions, _, _ = layout.locate(index * shape.window, (index + 1) * shape.window, range(shape.lanes))
+            outputs.put((positions - edges[0]).clip(-1), result)
             yield (index + 1) / len(windows)
 
 

@@ -8,44 +8,70 @@ do not depend on where a burst ends.
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from longrnn.runtime.sharding import Devices
+from longrnn.arrays import AnyArray, Program, Tree
+from longrnn.errors import LongRNNError
+from longrnn.nn.dropout import dropout
 from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Totals
 from longrnn.stitch.seam import Seam
-from longrnn.training.gather import CUE_SHAPE, Cue, Data
-from longrnn.training.optimiser import METRICS, SCALARS, Move, Updater, Weights
-from longrnn.training.updates import Gradient, Steps, blank_totals
-from longrnn.training.weight_dropout import WeightDropout
+from longrnn.system.hashing import remix
+from longrnn.training.gather import CUE_SHAPE, Cue, Data, materialised
+from longrnn.training.learner import Learner
+from longrnn.training.optimiser import KEPT_PROGRAMS, METRICS, SCALARS, Move, Weights
+from longrnn.training.update_rules import zeros_like
+from longrnn.training.updates import GatheringSteps, Gradient, Steps, UpdateShape, totals_shapes
 
 _LONGEST_BURST = 50
 _NO_CUE = Cue.packed(0, 0)
 
-Guard = Callable[[Callable[[], Totals]], Totals | None]
+Guard = Callable[[Callable[[], Tree]], Tree]
 """Does work that is safe to abandon, and gives its result or None."""
+
+
+class WeightDropout(NamedTuple):
+    """Dropout on some recurrent weights (Merity, Keskar and Socher, 2018). Without any names, it does nothing.
+
+    One mask serves a whole update, so the kernel, the sweeps and the devices need know nothing of it.
+    """
+
+    names: tuple[str, ...]
+    rate: float
+
+    def masked(self, arrays: Params, packed_cue: jax.Array) -> Params:
+        """Inside a program: give the weights, or their gradient, under the masks of the cue's step."""
+        if not self.names:
+            return arrays
+        rows = max(len(arrays[name]) for name in self.names)
+        cue = Cue.unpacked(packed_cue)
+        bits = materialised(cue, lambda: remix(cue.key, 2, np.arange(rows)).astype(np.uint32))
+        return arrays | {
+            name: dropout(arrays[name][None], bits[None, : len(arrays[name])], self.rate, site % 255)[0]
+            for site, name in enumerate(sorted(self.names))
+        }
 
 
 class Bursts(ABC):
     """Takes a run's updates."""
 
-    def __init__(self, steps: Steps, updater: Updater, dropout: WeightDropout) -> None:
+    def __init__(self, task: Learner, steps: Steps) -> None:
+        rate = task.config.model.weight_dropout
+        if rate and not task.network.recurrent_weights:
+            raise LongRNNError(f"--weight-dropout is {rate}, but the network has none of longrnn's own cells. Drop it.")
         self.steps = steps
-        self._updater = updater
-        self._dropout = dropout
-        self._devices = steps.place.devices
-        self._masked = steps.network.shared((dropout, self._devices), lambda: self._devices.jit(dropout.masked))
-
-    def length(self, step: int, most: int) -> int:
-        """Count the updates, up to `most`, that a burst from this step can have."""
-        return min(most, _LONGEST_BURST)
+        self._task = task
+        self._updater = task.updater
+        self._devices = devices = task.place.devices
+        self._dropout = masks = WeightDropout(tuple(task.network.recurrent_weights if rate else ()), rate)
+        self._masked = task.network.shared((masks, devices), lambda: devices.jit(masks.masked))
 
     @abstractmethod
-    def begin(self, steps: range) -> None:
-        """Prepare a burst that `length` has allowed."""
+    def begin(self, step: int, most: int) -> range:
+        """Prepare a burst from this step on, of `most` updates or fewer, and give its steps."""
 
     @abstractmethod
     def take(self, weights: Weights, step: int, guard: Guard) -> Weights | None:
@@ -53,7 +79,7 @@ class Bursts(ABC):
 
     @abstractmethod
     def metrics(self) -> list[list[float]]:
-        """Wait for the updates that were taken, and give the metrics of each, as `Updater.apply` has them."""
+        """Wait for the updates that were taken, and give the metrics of each, as `Move` has them."""
 
     @abstractmethod
     def lower(self) -> Iterator[jax.stages.Lowered]:
@@ -66,52 +92,50 @@ class Bursts(ABC):
 
     def _lower_mask(self) -> Iterator[jax.stages.Lowered]:
         if names := self._dropout.names:
-            yield self._masked.lower({name: self.steps.network.shapes[name] for name in names}, CUE_SHAPE)
+            yield self._masked.lower({name: self._task.network.shapes[name] for name in names}, CUE_SHAPE)
+
+
+def bursts_of(task: Learner, split: UpdateShape, *, fusing: bool = True) -> Bursts:
+    """Make what takes the updates in this shape. With `fusing`, each is one call if it can be."""
+    steps = task.make_steps(split)
+    return (Fused if fusing and steps.fusable and task.place.cluster.count == 1 else Staged)(task, steps)
 
 
 class _Journal(NamedTuple):
     """What the updates of a burst read and write, with a row for each."""
 
-    taken: Any
+    taken: AnyArray
     """How many are done."""
-    rows: Any
+    rows: AnyArray
     """The optimiser's scalars, and then the cue."""
-    metrics: Any
+    metrics: AnyArray
 
     @classmethod
-    def blank(cls) -> "_Journal":
-        rows = np.zeros((_LONGEST_BURST, SCALARS + len(Cue._fields)), np.int32)
-        return cls(np.zeros((), np.int32), rows, np.zeros((_LONGEST_BURST, METRICS), np.float32))
+    def of(cls, rows: np.ndarray) -> "_Journal":
+        padded = np.zeros((_LONGEST_BURST, rows.shape[1]), np.int32)
+        padded[: len(rows)] = rows
+        return cls(np.zeros((), np.int32), padded, np.zeros((_LONGEST_BURST, METRICS), np.float32))
 
 
 class Fused(Bursts):
     """Each update is one call, which changes the weights and the carries in place."""
 
-    def __init__(self, steps: Steps, updater: Updater, dropout: WeightDropout) -> None:
-        super().__init__(steps, updater, dropout)
-        devices = self._devices
+    steps: GatheringSteps
 
-        def programs() -> list[Any]:
-            updates = (_update_of(gradient, updater.move, dropout, devices) for gradient in steps.gradients)
-            return [devices.jit(update, donate_argnums=(0, 1, 2)) for update in updates]
+    def __init__(self, task: Learner, steps: Steps) -> None:
+        super().__init__(task, steps)
+        self._programs = _fused(tuple(self.steps.gradients), self._updater.move, self._dropout)
+        self._calls = list(map(self._devices.without_placing, self._programs))
 
-        self._programs = updater.shared(steps.network.shapes, (*steps.gradients, dropout), programs)
-        self._calls = list(map(devices.without_placing, self._programs))
-        self._journal = _Journal.blank()
-        self._taken = 0
-
-    def length(self, step: int, most: int) -> int:
+    def begin(self, step: int, most: int) -> range:
         """End the burst with its shard, since the journal has its cues."""
-        return min(most, _LONGEST_BURST, self.steps.feed.at(step).steps.stop - step)
-
-    def begin(self, steps: range) -> None:
-        stretch = self.steps.feed.at(steps.start)
-        journal = _Journal.blank()
-        journal.rows[: len(steps), :SCALARS] = self._updater.scalars(steps)
-        journal.rows[: len(steps), SCALARS:] = stretch.cues[steps.start - stretch.steps.start :][: len(steps)]
-        self._journal = self._devices.as_argument(journal)
+        stretch = self.steps.feed.at(step)
+        steps = range(step, stretch.steps.stop)[: min(most, _LONGEST_BURST)]
+        rows = np.hstack([self._updater.scalars(steps), stretch.cues[step - stretch.steps.start :][: len(steps)]])
+        self._journal = self._devices.as_argument(_Journal.of(rows))
         self.steps.carries = self._devices.as_argument(self.steps.carries)
         self._taken = 0
+        return steps
 
     def take(self, weights: Weights, step: int, guard: Guard) -> Weights:
         steps = self.steps
@@ -128,60 +152,66 @@ class Fused(Bursts):
         return np.asarray(self._journal.metrics)[: self._taken].tolist()
 
     def lower(self) -> Iterator[jax.stages.Lowered]:
-        shapes, carries, data = self.steps.argument_shapes
+        carries, data = self.steps.argument_shapes
+        journal = _Journal.of(np.zeros((0, SCALARS + len(Cue._fields)), np.int32))
         for program in self._programs:
-            yield program.lower(self._updater.weight_shapes(shapes), carries, _Journal.blank(), data)
-        for program in self.steps.lower_look_ahead():
-            yield program
+            yield program.lower(self._updater.shapes, carries, journal, data)
+        for lowered in self.steps.lower_look_ahead():
+            yield lowered
             yield from self._lower_mask()
 
 
-def _update_of(gradient: Gradient, move: Move, dropout: WeightDropout, devices: Devices) -> Callable[..., Any]:
-    def update(weights: Weights, carries: Seam, journal: _Journal, data: Data) -> tuple[Weights, Seam, _Journal]:
-        row = jax.lax.dynamic_index_in_dim(journal.rows, journal.taken, keepdims=False)
-        cue = row[SCALARS:]
-        (sums, grads), forward = gradient(dropout.masked(weights["params"], cue), carries, data, cue)
-        weights, metrics = move(weights, (sums, dropout.masked(grads, cue)), row[:SCALARS])
-        metrics = jax.lax.dynamic_update_index_in_dim(journal.metrics, metrics, journal.taken, 0)
-        journal = _Journal(journal.taken + 1, journal.rows, metrics)
-        return devices.pinned(weights), devices.pinned(Seam(forward, carries.backward)), devices.pinned(journal)
+@functools.lru_cache(KEPT_PROGRAMS)
+def _fused(gradients: tuple[Gradient, ...], move: Move, masks: WeightDropout) -> list[Program]:
+    """Give the program of a whole update for each gradient function."""
+    pinned = move.devices.pinned
 
-    return update
+    def program_of(gradient: Gradient) -> Program:
+        def update(weights: Weights, carries: Seam, journal: _Journal, data: Data) -> tuple[Weights, Seam, _Journal]:
+            row = jax.lax.dynamic_index_in_dim(journal.rows, journal.taken, keepdims=False)
+            cue = row[SCALARS:]
+            (sums, grads), forward = gradient(masks.masked(weights["params"], cue), carries, data, cue)
+            weights, metrics = move(weights, (sums, masks.masked(grads, cue)), row[:SCALARS])
+            metrics = jax.lax.dynamic_update_index_in_dim(journal.metrics, metrics, journal.taken, 0)
+            journal = _Journal(journal.taken + 1, journal.rows, metrics)
+            return pinned(weights), pinned(Seam(forward, carries.backward)), pinned(journal)
+
+        return move.devices.jit(update, donate_argnums=(0, 1, 2))
+
+    return list(map(program_of, gradients))
 
 
 class Staged(Bursts):
     """The gradient is added up by any number of calls and over all processes, and one more call applies it."""
 
-    def __init__(self, steps: Steps, updater: Updater, dropout: WeightDropout, seed: int) -> None:
-        super().__init__(steps, updater, dropout)
-        self._seed = seed
-        self._totals: Totals | None = None
-        self._metrics: list[jax.Array] = []
-        self._scalars = np.zeros((0, SCALARS), np.int32)
+    _zeros: Totals | None = None
+    """The totals that the last update cleared, whose memory the next one takes."""
 
-    def begin(self, steps: range) -> None:
+    def begin(self, step: int, most: int) -> range:
+        steps = range(step, step + min(most, _LONGEST_BURST))
         self._scalars = self._updater.scalars(steps)
-        self._metrics = []
+        self._metrics: list[jax.Array] = []
+        return steps
 
     def take(self, weights: Weights, step: int, guard: Guard) -> Weights | None:
-        totals = guard(functools.partial(self.gradient, weights["params"], step))
-        if totals is None:
+        if (result := guard(functools.partial(self.gradient, weights["params"], step))) is None:
             return None
-        totals = self.steps.place.cluster.add_up(totals)
-        self.steps.commit()
-        weights, self._totals, metrics = self._updater.apply(weights, totals, self._scalars[len(self._metrics)])
+        totals, self.steps.carries = result
+        del result  # so that the sum over all processes frees this one's
+        totals = self._task.place.cluster.add_up(totals)
+        weights, self._zeros, metrics = self._updater.apply(weights, totals, self._scalars[len(self._metrics)])
         self._metrics.append(metrics)
         return weights
 
-    def gradient(self, params: Params, step: int) -> Totals:
-        """Give this process's totals of one update. Until `Steps.commit`, the update may be abandoned."""
-        totals = self._totals or self._devices.place(blank_totals(params))
-        self._totals = None
-        cue = Cue.packed(self._seed, step) if self._dropout.names else _NO_CUE
+    def gradient(self, params: Params, step: int) -> tuple[Totals, Tree]:
+        """Give this process's totals of one update, and the carries that it leaves."""
+        totals = self._zeros or self._devices.place(zeros_like(totals_shapes(params)))
+        self._zeros = None
+        cue = Cue.packed(self._task.config.optimiser.seed, step) if self._dropout.names else _NO_CUE
         params = self._with_mask(params, cue)
         self.steps.look_ahead(params, step)
-        sums, grads = self.steps.add_gradients(totals, params, step)
-        return sums, self._with_mask(grads, cue)
+        (sums, grads), carries = self.steps.add_gradients(totals, params, step)
+        return (sums, self._with_mask(grads, cue)), carries
 
     def metrics(self) -> list[list[float]]:
         return [np.asarray(metrics).tolist() for metrics in self._metrics]
@@ -190,4 +220,4 @@ class Staged(Bursts):
         yield from self.steps.lower()
         yield from self.steps.lower_look_ahead()
         yield from self._lower_mask()
-        yield self._updater.lower(self.steps.network.shapes)
+        yield self._updater.lower()

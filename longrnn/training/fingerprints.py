@@ -19,6 +19,7 @@ from longrnn.errors import LongRNNError
 from longrnn.runtime.behaviour import behaves_alike, behaviour_of
 from longrnn.runtime.network import Network
 from longrnn.storage.model_folder import shape_difference
+from longrnn.system.files import Json
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +62,8 @@ def digest_of(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def check_resume(stored: Mapping[str, Mapping[str, Any]], given: Mapping[str, Fingerprint]) -> None:
-    """Refuse code that differs from a checkpoint's, and warn of code that cannot be shown to be the same.
+def check_resume(stored: Mapping[str, Json], given: Mapping[str, Fingerprint]) -> None:
+    """Refuse code that differs from a checkpoint's, and warn where other libraries make that uncertain.
 
     Both are by keyword of `longrnn.train`.
     """
@@ -79,14 +80,9 @@ def check_resume(stored: Mapping[str, Mapping[str, Any]], given: Mapping[str, Fi
                 f"Your {keyword} may have changed since this run was saved. It was traced by {old.versions}, and "
                 f"{new.versions} make another program of it. The run goes on with the one that is given now."
             )
-        elif new.digest is None:
-            log.warning(
-                f"Your {keyword} gives the same rates as before at {len(new.rates)} sampled steps. JAX cannot trace "
-                "it, so a change between those steps would not be noticed."
-            )
 
 
-def describe_network(network: Network) -> dict[str, Any]:
+def describe_network(network: Network) -> Json:
     """Give what a checkpoint records of a network, with its loss: its results, and its weights' shapes."""
     return {
         "behaviour": behaviour_of(network, training=True),
@@ -94,7 +90,7 @@ def describe_network(network: Network) -> dict[str, Any]:
     }
 
 
-def check_network(stored: Mapping[str, Any], network: Network) -> None:
+def check_network(stored: Json, network: Network) -> None:
     """Refuse a network that a checkpoint's weights do not fit, or that computes something else."""
     shapes = {name: jax.ShapeDtypeStruct(shape, np.float32) for name, shape in stored["shapes"].items()}
     if difference := shape_difference(shapes, network.shapes):

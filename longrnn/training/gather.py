@@ -2,63 +2,67 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from longrnn.arrays import AnyArray
+from longrnn.data.encoders.base import InputNoise
 from longrnn.data.packing import Shape
 from longrnn.data.shards import WORD, Run, Shard
 from longrnn.data.stride import Stride
-from longrnn.data.windows import Noise, Window, device_dtype, known_targets
+from longrnn.data.windows import Noise, Window, known_targets
 from longrnn.hardware import platforms
 from longrnn.system.hashing import mix
 from longrnn.system.wide import Wide
 
 T = TypeVar("T")
 
+_NO_TARGET = -1
+"""That of a position that pads a step. As a mark, which is stored as -1 less itself, it lacks `LIVE`."""
+
 
 class Data(NamedTuple):
     """The arguments from which a program gathers its batch."""
 
-    shards: tuple[Shard, ...]
+    shards: tuple[Shard[Array], ...]
     """One or, for pairs, one for each side."""
-    noise: Any
-    """An `InputNoise`, with its arrays on the device."""
+    noise: InputNoise
 
 
 class Cue(NamedTuple):
     """Where a window lies on a tape, and which update it is for. A program gets it as one array of int32."""
 
-    key_high: Any
-    key_low: Any
+    key_high: Array
+    key_low: Array
     """The halves of `mix(seed, step)`."""
-    step: Any
-    origin: Any = 0
-    pitch: Any = 0
+    step: Array
+    origin: Array
+    pitch: Array
     """Position p of lane n has the address `origin + n * pitch + p`."""
-    lanes: Any = 0
-    start: Any = 0
+    lanes: Array
+    start: Array
     """The window's first position."""
-    low: Any = 0
-    high: Any = 0
+    low: Array
+    high: Array
     """Further lanes, and the positions outside `[low, high)`, are padding."""
-    turn: Any = 0
+    turn: Array
     """The updates since the last look-ahead."""
 
     @classmethod
     def packed(cls, seed: int, step: int | np.ndarray, **place: int | np.ndarray) -> np.ndarray:
-        """Give the array of one step's cue or, for several steps, a row for each."""
+        """Give the array of one step's cue or, for several steps, a row for each. Fields that are not given are 0."""
         key = mix(seed, step).reshape(np.shape(step))
-        packed = np.empty((*key.shape, len(cls._fields)), np.int32)
-        for number, field in enumerate(cls(key >> np.uint64(32), key, step, **place)):
-            packed[..., number] = np.asarray(field).astype(np.int32)
+        packed = np.zeros((*key.shape, len(cls._fields)), np.int32)
+        for name, value in dict(place, key_high=key >> np.uint64(32), key_low=key, step=step).items():
+            packed[..., cls._fields.index(name)] = np.asarray(value).astype(np.int32)
         return packed
 
     @classmethod
-    def unpacked(cls, packed: Any) -> "Cue":
+    def unpacked(cls, packed: AnyArray) -> "Cue":
         """Undo `packed`, inside a program."""
         return cls(*jnp.unstack(jnp.asarray(packed)))
 
@@ -74,14 +78,14 @@ CUE_SHAPE = jax.ShapeDtypeStruct((len(Cue._fields),), np.int32)
 class Located(NamedTuple):
     """What a tape has at each `[position, lane]` of a window."""
 
-    run: Run
+    run: Run[Array]
     depth: Array
     """How far into its run each position lies."""
     real: Array
     """False for padding."""
 
     @classmethod
-    def of(cls, shard: Shard, cue: Cue, lanes: Array, length: int) -> "Located":
+    def of(cls, shard: Shard[Array], cue: Cue, lanes: Array, length: int) -> "Located":
         """Find `length` positions of these lanes. The cue's `start`, `low` and `high` may differ by lane."""
         positions = cue.start + jnp.arange(length, dtype=np.int32)[:, None]
         inside = (lanes < cue.lanes) & (cue.low <= positions) & (positions < cue.high)
@@ -98,18 +102,18 @@ class Located(NamedTuple):
         found = Wide(self.run.source_high.astype(np.uint32), self.run.source_low.astype(np.uint32)) + self.depth
         return Wide(*(jnp.where(self.real, half, np.uint32(2**32 - 1)) for half in (found.high, found.low)))
 
-    def rows(self, column: Any) -> Array:
+    def rows(self, column: Array) -> Array:
         """Give each position's row of a column, and zeros for padding."""
         return _rows(column, self.run.first + self.depth, self.real, 0)
 
-    def rows_of_steps(self, column: Any, stride: Stride, places: range, beyond: float) -> Array:
+    def rows_of_steps(self, column: Array, stride: Stride, places: range, beyond: float) -> Array:
         """Give `[step, lane, place, ...]`, for these places of each step's inputs, and `beyond` outside a document."""
         rows = (self.run.first + self.depth * stride.length)[..., None] + np.array(places, np.int32)
         within = self.real[..., None] & (self.run.low[..., None] <= rows) & (rows < self.run.high[..., None])
         return _rows(column, rows, within, beyond)
 
 
-def training_window(stride: Stride, shape: Shape, data: Data, packed_cue: Any) -> Window:
+def training_window(stride: Stride, shape: Shape, data: Data, packed_cue: Array) -> Window:
     """Gather a window with its targets and its noise."""
     cue = Cue.unpacked(packed_cue)
     return materialised(cue, functools.partial(_labelled, stride, shape, data, cue))
@@ -137,7 +141,7 @@ def _labelled(stride: Stride, shape: Shape, data: Data, cue: Cue) -> Window:
         targets = located.rows(column)
     else:
         own = range(stride.halo, stride.halo + stride.length)
-        targets = located.rows_of_steps(column, stride, own, stride.padding_of(column.dtype))
+        targets = located.rows_of_steps(column, stride, own, np.nan if column.dtype.kind == "f" else _NO_TARGET)
         targets = targets.reshape(*targets.shape[:3], -1)
     targets, known = known_targets(targets, ~located.real)
     window = _unlabelled(stride, shard, located)._replace(targets=targets, weights=known.astype(np.float32))
@@ -145,7 +149,7 @@ def _labelled(stride: Stride, shape: Shape, data: Data, cue: Cue) -> Window:
     return noise.applied(window, located.positions)
 
 
-def _unlabelled(stride: Stride, shard: Shard, located: Located) -> Window:
+def _unlabelled(stride: Stride, shard: Shard[Array], located: Located) -> Window:
     run, depth, real = located
     if stride.width == 1:
         inputs = located.rows(shard.columns[0])
@@ -156,10 +160,10 @@ def _unlabelled(stride: Stride, shard: Shard, located: Located) -> Window:
     return Window(inputs, starts, ends)
 
 
-def _rows(column: Any, rows: Array, wanted: Array, otherwise: float) -> Array:
-    values = _take(column, rows).astype(device_dtype(column))
+def _rows(column: Array, rows: Array, wanted: Array, otherwise: float) -> Array:
+    values = _take(column, rows).astype(np.float32 if column.dtype.kind == "f" else np.int32)
     return jnp.where(wanted.reshape(*wanted.shape, *[1] * (column.ndim - 1)), values, otherwise)
 
 
-def _take(table: Any, rows: Array) -> Array:
+def _take(table: Array, rows: Array) -> Array:
     return jnp.take(table, rows, axis=0, mode="clip")

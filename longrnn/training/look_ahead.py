@@ -6,18 +6,16 @@ time of one. Shorter passes would be cheaper still, but a network then learns mo
 """
 
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from longrnn.config import Batches
 from longrnn.data.packing import Shape
-from longrnn.data.stride import Stride
-from longrnn.data.windows import Window
+from longrnn.data.windows import Window, Windows
 from longrnn.runtime.network import Network
 from longrnn.runtime.sharding import Devices
 from longrnn.runtime.structure import Params
@@ -50,6 +48,11 @@ class Passes(NamedTuple):
         each = max(_LEAST_EDGES, _PIECES_IN_A_PASS * batches.piece_length // batches.bptt)
         return cls(batches.bptt, edges, max(1, min(edges, each)))
 
+    @property
+    def beyond(self) -> int:
+        """What a look-ahead reads beyond the updates that it serves."""
+        return self.bptt if self.edges else 0
+
     def bounds(self, first: Any, start: Any) -> tuple[Any, Any]:
         """Give the positions between which the pass from the edge `first` on may read, for an update at `start`.
 
@@ -58,10 +61,10 @@ class Passes(NamedTuple):
         return start + first * self.bptt - (first == 0), start + (self.edges + 1) * self.bptt
 
 
-def states(network: Network, devices: Devices, params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+def states(network: Network, devices: Devices, params: Params, seam: Seam, window: Window) -> tuple[Array, Seam]:
     """Run a window on all devices, for the carries that leave it."""
 
-    def own_states(params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+    def own_states(params: Params, seam: Seam, window: Window) -> tuple[Array, Seam]:
         result = network.run(params, cleaned(seam), window)
         return result.hidden_states, result.leaving
 
@@ -96,7 +99,7 @@ class LookAhead(NamedTuple):
         return self.abreast * self.passes.each
 
     def renewed(
-        self, network: Network, devices: Devices, params: Params, own: Seam, data: Data, packed: Any, done: Any
+        self, network: Network, devices: Devices, params: Params, own: Seam, data: Data, packed: Array, done: Array
     ) -> Seam:
         """Give an update's `own` backward carries `[lane, update, ...]`, renewed from the edge `done` on."""
         cue = Cue.unpacked(packed)
@@ -105,40 +108,22 @@ class LookAhead(NamedTuple):
         first = done + numbers * passes.each
         low, high = passes.bounds(first, cue.start)
         around = cue._replace(start=cue.start + first * passes.bptt, low=low, high=jnp.minimum(cue.high, high))
-        windows = _Windows(network.stride, passes, data, around, jnp.asarray(lanes))
+        own_lanes = jnp.asarray(lanes)
+
+        def window(index: int) -> Window:  # which may be traced
+            start = around.start + index * passes.bptt
+            return window_ahead(network.stride, passes.bptt, data, around._replace(start=start), own_lanes)
+
         forward = jax.tree.map(lambda carry: jnp.repeat(carry, self.abreast, axis=0), unflattened(network, own).forward)
         seam = jax.tree.map(jnp.zeros_like, network.seam_shapes(len(lanes)))._replace(forward=forward)
-        sweeps = Sweeps(functools.partial(states, network, devices), _inline)
-        found = sweeps.backward_carries(params, seam, windows, scan=network.backend.scan)
+        sweeps = Sweeps(functools.partial(states, network, devices), lambda function, **_: function)  # not jitted
+        found = sweeps.backward_carries(params, seam, Windows(passes.each + 1, window), scan=network.backend.scan)
         assert isinstance(found, Stacked)
 
-        def merged(old: Any, entering: Any) -> Any:
+        def merged(old: Array, entering: Array) -> Array:
             new = entering[:-1].swapaxes(0, 1).reshape(self.lanes, self.edges, *entering.shape[2:])
             turns = jnp.arange(old.shape[1]) - done
             fresh = ((turns >= 0) & (turns < self.edges)).reshape(-1, *[1] * (old.ndim - 2))
             return jnp.where(fresh, new.take(turns, axis=1, mode="clip"), old)
 
         return devices.pinned(Seam((), jax.tree.map(merged, own.backward, flattened(Seam((), found.arrays)).backward)))
-
-
-@dataclass(frozen=True)
-class _Windows(Sequence[Window]):
-    """The windows of some passes, from the cue on. Their index may be traced."""
-
-    stride: Stride
-    passes: Passes
-    data: Data
-    cue: Cue
-    lanes: jax.Array
-
-    def __len__(self) -> int:
-        return self.passes.each + 1
-
-    def __getitem__(self, index: Any) -> Any:
-        cue = self.cue._replace(start=self.cue.start + index * self.passes.bptt)
-        return window_ahead(self.stride, self.passes.bptt, self.data, cue, self.lanes)
-
-
-def _inline(fn: Any, **_: Any) -> Any:
-    """Stand in for `jax.jit`, inside a program."""
-    return fn

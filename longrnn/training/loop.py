@@ -9,23 +9,22 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import jax
 import numpy as np
 
+from longrnn.arrays import Tree
 from longrnn.errors import RunError, Stopped
 from longrnn.own_code import Row, Scores
 from longrnn.processes.cluster import Vote
-from longrnn.runtime.budget import settled
 from longrnn.runtime.structure import Params
-from longrnn.stitch.gradients import Totals
-from longrnn.storage.checkpoints import fill
 from longrnn.system.units import counted
+from longrnn.training.bursts import Bursts
 from longrnn.training.callbacks import Callbacks, with_own_metric
-from longrnn.training.checkpointer import Checkpoint, Checkpointer
+from longrnn.training.checkpointer import Checkpointer
 from longrnn.training.learner import Learner
-from longrnn.training.optimiser import Updater, Weights
+from longrnn.training.optimiser import Weights
 from longrnn.training.progress import Listener
 from longrnn.training.signals import Signals
 from longrnn.training.stopping import GOING_ON, Limits, Progress
@@ -48,28 +47,6 @@ class TrainingState:
     """The weights of the best scheduled validation, on the host."""
     progress: Progress = field(default_factory=Progress)
 
-    @classmethod
-    def initial(cls, params: Params, updater: Updater) -> Self:
-        """Make the state before the first step."""
-        return cls(settled(updater.initial(settled(params))))
-
-    @classmethod
-    def restored(cls, checkpoint: Checkpoint, task: Learner, updater: Updater) -> Self:
-        """Take the state from a checkpoint, and give the task its carries. The checkpoint's arrays are used up."""
-        progress = Progress(**checkpoint.record["progress"])
-        shapes = task.network.shapes
-        template = {
-            "weights": updater.weight_shapes(shapes),
-            "best": shapes if progress.best else {},
-            "state": task.bursts.steps.state(),
-        }
-        tree = fill(template, checkpoint.arrays)
-        checkpoint.arrays.clear()
-        task.bursts.steps.restore(tree["state"])
-        if progress.best:  # the metric may be another than before
-            progress.best = with_own_metric(progress.best, task.config.own.metric, task.place.cluster)
-        return cls(updater.restored(tree["weights"], shapes), tree["best"], progress)
-
 
 class _Due(NamedTuple):
     """The jobs that are scheduled after a step."""
@@ -79,20 +56,13 @@ class _Due(NamedTuple):
     save: bool
 
 
-class _Pace(NamedTuple):
-    """The updates of the last burst, and their time."""
-
-    steps: int
-    seconds: float
-
-
 class Loop:
     """Takes steps until a limit or a callback ends the run, with pauses to validate, log and save."""
 
     def __init__(
         self,
         task: Learner,
-        updater: Updater,
+        bursts: Bursts,
         limits: Limits,
         state: TrainingState,
         checkpointer: Checkpointer,
@@ -104,17 +74,16 @@ class Loop:
         self._task = task
         self._config = task.config
         self._cluster = task.place.cluster
-        self._updater = updater
+        self._bursts = bursts
         self._limits = limits
         self._state = state
         self._progress = state.progress
         self._checkpointer = checkpointer
         self._listener = listener
-        self._bursts = task.bursts
         self._slow = any(self._cluster.gather(slow))
         self._callbacks = Callbacks(task.config.own.callbacks, self._cluster)
         self._signals = Signals()
-        self._pace = _Pace(1, _BURST_SECONDS)
+        self._steps_a_second = 0.0
         self._origin = time.monotonic() - state.progress.seconds
         """The clock's reading at which the run would have begun, had it never been stopped."""
         self._saved_at = state.progress.seconds
@@ -126,14 +95,11 @@ class Loop:
         """The next row's positions that an earlier process trained on, which do not count towards its speed."""
         self._kept: Scores = {}
         """The step and the scores of the model that was last written."""
-        self._still_improving = False
-        self._told_of_decline = False
 
     def run(self) -> BaseException | None:
         """Train to the end. If a callback has raised an error, save the run and give that error, for the caller."""
         progress = self._progress
-        self._checkpointer.begin(progress)
-        with self._signals, contextlib.closing(self._bursts.steps):
+        with self._signals, contextlib.closing(self._bursts.steps.source):
             reason = self._pause() if progress.unfinished else self._finish_again()
             while not reason and self._callbacks.error is None:
                 before = progress.step
@@ -143,12 +109,14 @@ class Loop:
                 if number and not reason and self._callbacks.error is None:
                     raise self._stopped(number)
                 self._listener.advanced(progress.step, self._limits.share_done(progress))
-            self._checkpointer.finish()  # while a signal is still held back
+            self._checkpointer.close()  # while a signal is still held back
         if reason:
             self._listener.finished(reason, self._kept)
         if progress.skipped:
             log.warning(f"Skipped for a loss or gradient that was not finite: {counted(progress.skipped, 'step')}.")
-        if self._still_improving and self._limits.reached(progress):
+        last_is_best = "loss" in self._kept and self._kept["step"] == progress.step and not progress.worse
+        # The very first validation is the best one by default, and says nothing.
+        if last_is_best and progress.step > self._limits.eval_every and self._limits.reached(progress):
             log.warning(f"The model was still improving at the end. {GOING_ON}")
         return self._callbacks.error
 
@@ -164,8 +132,7 @@ class Loop:
         progress = self._progress
         signals = self._signals
         alone = self._cluster.count == 1
-        steps = range(progress.step, progress.step + self._burst_length())
-        self._bursts.begin(steps)
+        steps = self._bursts.begin(progress.step, self._burst_length())
         guard = self._guarded
         for step in steps:
             if (alone and signals.number) or (weights := self._bursts.take(state.weights, step, guard)) is None:
@@ -174,7 +141,7 @@ class Loop:
         self._cluster.wait_for(state.weights)
         self._absorb(self._bursts.metrics())
         vote = self._cluster.agree(Vote(signals.number, self._seconds()))
-        self._pace = _Pace(len(steps), vote.seconds - progress.seconds)
+        self._steps_a_second = len(steps) / max(1e-3, vote.seconds - progress.seconds)
         progress.seconds = vote.seconds
         return vote.signal
 
@@ -186,12 +153,12 @@ class Loop:
         seconds = min(_BURST_SECONDS, 60 * stopping.save_minutes)
         if stopping.minutes:
             seconds = min(seconds, 60 * stopping.minutes - progress.seconds)
-        in_time = 1 if self._slow else max(1, int(seconds * self._pace.steps / max(1e-3, self._pace.seconds)))
+        in_time = 1 if self._slow else max(1, int(seconds * self._steps_a_second))
         periods = (LOG_EVERY, stopping.save_every or LOG_EVERY)
         to_pause = min(self._limits.next_validation(step) - step, *(every - step % every for every in periods))
-        return self._limits.steps_left(step, self._bursts.length(step, min(in_time, to_pause)))
+        return self._limits.steps_left(step, min(in_time, to_pause))
 
-    def _guarded(self, gradient: Callable[[], Totals]) -> Totals | None:
+    def _guarded(self, gradient: Callable[[], Tree]) -> Tree:
         """Take a gradient, unless a signal comes meanwhile. Several processes can only all abandon a slow one."""
         if self._cluster.count > 1 and not self._slow:
             return gradient()
@@ -211,9 +178,6 @@ class Loop:
                 continue
             progress.skipped += 1
             progress.streak += 1
-            if progress.skipped == 1:
-                mean = loss / max(1, positions)
-                log.warning(f"Step {progress.step:,} was skipped: the loss is {mean:.3g}, its gradient {norm:.3g}.")
             if progress.streak >= MOST_SKIPPED_IN_A_ROW:
                 raise self._diverged(f"the last {progress.streak} steps were not finite")
 
@@ -275,11 +239,12 @@ class Loop:
             is_best |= self._keep_final(scores)
 
         if reason or scheduled or due.log:
-            row |= _validation_columns(scores)
-            self._log(row)
+            row |= {f"valid_{name}": value for name, value in (scores or {}).items() if name not in ("step", "details")}
+            self._checkpointer.log(row)
+            progress.loss = 0.0
+            progress.positions = 0
             if reason or scheduled:
                 self._listener.evaluated(row, is_best)
-                self._tell_of_decline()
             self._callbacks.call(row)
 
         failed = self._callbacks.error is not None
@@ -294,17 +259,6 @@ class Loop:
             self._untimed_positions = 0
         return reason
 
-    def _tell_of_decline(self) -> None:
-        progress = self._progress
-        if self._told_of_decline or not (progress.best and self._limits.is_past_its_best(progress)):
-            return
-        self._told_of_decline = True
-        log.warning(
-            f"The last {progress.worse} validations have all been worse than that of step {progress.best['step']:,}, "
-            "whose model is kept. --minutes, --steps and --epochs are upper limits: you can interrupt the run, or let "
-            "--patience end it. More data or a higher --dropout may give a better model."
-        )
-
     def _training_row(self) -> Row:
         progress = self._progress
         now = self._seconds()
@@ -314,27 +268,24 @@ class Loop:
             "epoch": self._limits.lanes.epoch(progress.step - 1) + 1,
             "loss": progress.loss / progress.positions if progress.positions else None,
             "gradient_norm": progress.norm,
-            "lr": self._updater.rate_used(self._state.weights, progress.step - 1),
+            "lr": self._task.updater.rate_used(self._state.weights, progress.step - 1),
             "skipped_steps": progress.skipped,
             "positions_per_second": round(speed, 1),
             "seconds": round(now, 3),
         }
 
-    def _log(self, row: Row) -> None:
-        self._checkpointer.log(row)
-        self._progress.loss = 0.0
-        self._progress.positions = 0
-
     def _validate(self) -> Scores | None:
         """Score the averaged weights, if there is validation data. Each process does its share, and all get the sum."""
+        task = self._task
         with self._cluster.together():
-            tally = self._signals.attempt(lambda: self._task.tally(self._state.weights["average"]))
+            share = task.share
+            tally = share and self._signals.attempt(lambda: task.tally(share, self._state.weights["average"]))
         results = self._cluster.gather((tally, self._signals.number))
         if number := max(number for _, number in results):
             raise self._stopped(number)
-        scores = self._task.scores([tally for tally, _ in results])
-        if not scores:
+        if not task.data.valid:
             return None
+        scores = task.scores([tally for tally, _ in results if tally])
         if not math.isfinite(scores["loss"]):
             raise self._diverged(f"the validation loss is {scores['loss']}")
         return with_own_metric({"step": self._progress.step, **scores}, self._config.own.metric, self._cluster)
@@ -346,14 +297,13 @@ class Loop:
         if scores is None:
             self._unwritten = True
             return False
-        if not self._limits.is_better(scores, progress.best):
-            progress.worse += 1
+        progress.worse = 0 if self._limits.is_better(scores, progress.best) else progress.worse + 1
+        if self._limits.is_worse(scores, progress.best):
             return False
         self._checkpointer.wait()
         state.best = {}  # so that it is not held twice
         state.best = jax.tree.map(np.array, state.weights["average"])
         progress.best = scores
-        progress.worse = 0
         self._unwritten = True
         return True
 
@@ -372,14 +322,11 @@ class Loop:
         progress = self._progress
         if 2 * progress.streak >= progress.step > 0:
             raise self._diverged(f"the last {counted(progress.streak, 'step')} were not finite")
-        latest = scores is None or self._limits.is_better(scores, progress.best)
+        latest = scores is None or not self._limits.is_worse(scores, progress.best)
         if latest:
             self._keep(self._state.weights["average"], scores, final=True)
         else:
             self._keep(self._state.best, progress.best, final=True)
-        # The very first validation is the best one by default, and says nothing.
-        recent = progress.step - self._kept["step"] <= progress.step / 20
-        self._still_improving = recent and scores is not None and progress.step > self._limits.eval_every
         return latest and scores is not None
 
     def _keep(self, params: Params, scores: Scores | None, *, final: bool) -> None:
@@ -393,7 +340,3 @@ class Loop:
         self._checkpointer.save(self._progress, self._state.weights, self._state.best, self._bursts.steps.state())
         self._saved_at = self._progress.seconds
         self._has_saved = True
-
-
-def _validation_columns(scores: Scores | None) -> Row:
-    return {f"valid_{name}": value for name, value in (scores or {}).items() if name not in ("step", "details")}

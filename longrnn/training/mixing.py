@@ -6,12 +6,13 @@ documents, two windows must give the same results as one. The weights are moved 
 layer that starts at zero would hide what it does later.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from longrnn.arrays import AnyArray
 from longrnn.data.packing import Shape
 from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError
@@ -30,25 +31,24 @@ _SOME_LANES = [3, 0, 2]
 _TOLERANCE = 1e-4
 
 _REMEDIES = {
-    ("network", "positions"): (
+    "positions": (
         "Use longrnn.nn.Conv in place of nnx.Conv, call it and every Stack through context.run, and let all else treat "
         "each position by itself, whatever its place in the window."
     ),
-    ("network", "lanes"): (
+    "lanes": (
         "Its inputs are [position, lane, ...]: a Flax layer that expects the batch first runs along the lanes. Use "
         "longrnn.nn.Conv and Stack through context.run, and normalise each position by itself, as nnx.LayerNorm does."
     ),
-    ("loss", "positions"): "Give each position's own loss. The trainer sums them, and divides by their number.",
-    ("loss", "lanes"): "Give each position's own loss. The trainer sums them, and divides by their number.",
 }
+_REMEDY_FOR_A_LOSS = "Give each position's own loss. The trainer sums them, and divides by their number."
 
 
 class _Results(NamedTuple):
     """What a window gives, with a row for each of its steps."""
 
-    final: dict[str, Any]
+    final: dict[str, AnyArray]
     """The scores, and the user's loss."""
-    of_layers: list[Any]
+    of_layers: list[AnyArray]
     leaving: Seam
 
 
@@ -93,8 +93,8 @@ def _require_separate_documents(probe: _Probe) -> None:
     sample = probe.sample._replace(starts=everywhere, ends=everywhere)
     whole = probe.results(sample).final
 
-    def culprit(positions: Any, lanes: Any) -> str | None:
-        def part(array: np.ndarray) -> np.ndarray:
+    def culprit(positions: list[int], lanes: list[int] | slice) -> str | None:
+        def part(array: AnyArray) -> AnyArray:
             return array[positions][:, lanes]
 
         found = probe.results(jax.tree.map(part, sample)).final
@@ -105,7 +105,7 @@ def _require_separate_documents(probe: _Probe) -> None:
         axis = "positions" if culprit(_SOME_POSITIONS, slice(None)) else "lanes"
         raise LongRNNError(
             f"The {name} mixes {axis} outside the context, so its results would change with the window, the batch and "
-            f"the number of devices. {_REMEDIES[name, axis]}"
+            f"the number of devices. {_REMEDIES[axis] if name == 'network' else _REMEDY_FOR_A_LOSS}"
         )
 
 
@@ -144,6 +144,6 @@ def _moved(params: Params) -> Params:
     return jax.tree.map(moved, params)
 
 
-def _differ(found: Any, expected: np.ndarray, tolerance: float) -> bool:
+def _differ(found: AnyArray, expected: AnyArray, tolerance: float) -> bool:
     scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
     return not np.allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)

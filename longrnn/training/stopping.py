@@ -16,8 +16,6 @@ _LEAST_STEPS = 1000
 _EPOCHS_UNWATCHED = 20
 _LEAST_STEPS_UNWATCHED = 300
 """Without validation nothing guards against overfitting, so the default run is shorter."""
-_LONG_WORSE = 10
-"""So many validations in a row without a better one, over the later half of a run, show that it is past its best."""
 _VALIDATIONS_A_DOUBLING = 16
 """By default a long run validates so often while its steps double, since it then changes ever more slowly."""
 
@@ -104,12 +102,6 @@ class Limits:
             return f"{counted(progress.worse, 'validation')} without a better one"
         return None
 
-    def is_past_its_best(self, progress: Progress) -> bool:
-        """Say whether the run has long been getting no better, and no patience of the user's will end it."""
-        if progress.best is None or self.settings.patience:
-            return False
-        return progress.worse >= _LONG_WORSE and progress.step >= 2 * progress.best["step"]
-
     @property
     def most_steps(self) -> int | None:
         """The step at which the run ends at the latest, or None if only time or patience ends it."""
@@ -123,9 +115,13 @@ class Limits:
 
     def is_better(self, scores: Scores, best: Scores | None) -> bool:
         """Say whether a validation beats the best so far by the metric. A tie goes to the lower loss."""
-        return best is None or (self._metric(scores), -scores["loss"]) > (self._metric(best), -best["loss"])
+        return best is None or self._rank(scores) > self._rank(best)
 
-    def _metric(self, scores: Scores) -> float:
-        if OWN_METRIC in scores:
-            return -math.inf if scores[OWN_METRIC] is None else scores[OWN_METRIC]
-        return 0 if self.settings.metric == "loss" else scores.get(self.settings.metric, 0)
+    def is_worse(self, scores: Scores, best: Scores | None) -> bool:
+        """Say whether the best so far beats it. Of models that the scores cannot tell apart, the later is kept."""
+        return best is not None and self.is_better(best, scores)
+
+    def _rank(self, scores: Scores) -> tuple[float, float]:
+        name = OWN_METRIC if OWN_METRIC in scores else self.settings.metric
+        value = 0 if name == "loss" else scores.get(name)
+        return -math.inf if value is None or math.isnan(value) else value, -scores["loss"]

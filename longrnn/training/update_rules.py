@@ -1,18 +1,16 @@
 """How a gradient moves the weights: what every update rule offers, and the built-in AdamW and SGD."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
 import optax
 
+from longrnn.arrays import Tree
 from longrnn.runtime.structure import Params
-from longrnn.training.fingerprints import Fingerprint
 
-State = dict[str, Any]
+State = dict[str, Tree]
 """What a rule keeps between steps: plain dicts and lists of arrays, under the names that they have in a checkpoint."""
 
 
@@ -25,36 +23,26 @@ class StepValues(NamedTuple):
     """The mean over the step's positions."""
 
 
-class UpdateRule(ABC):
-    """Turns the mean, clipped gradient into new weights. `shapes` are those of the weights."""
+class UpdateRule(Protocol):
+    """Turns the mean, clipped gradient into new weights. Two are equal only if their `moved` computes the same."""
 
-    @abstractmethod
     def state_shapes(self, shapes: Params) -> State:
-        """Give the shapes of the state, without allocating it."""
+        """Give the shapes of the state for weights of these shapes, without allocating it."""
 
-    @abstractmethod
     def initial_state(self, params: Params, rate: float) -> State:
         """Make the state before the first step. None of its arrays is shared with anything else."""
 
-    @abstractmethod
     def moved(self, params: Params, state: State, grads: Params, values: StepValues) -> tuple[Params, State]:
         """Give the weights and the state after one step, inside a program."""
 
-    @abstractmethod
-    def program_key(self, shapes: Params) -> Hashable:
-        """Give a value that is equal for two rules only if their `moved` computes the same."""
 
-    def fingerprint(self, shapes: Params) -> Fingerprint | None:
-        """Describe the rule for a checkpoint, unless the run's settings do."""
-        return None
-
-    def rate_used(self, params: Params, state: State, offered: float) -> float | None:
-        """Give the learning rate of the step that led to `state`, or None if that is unknown."""
-        return offered
+def zeros_like(shapes: Tree) -> Tree:
+    """Give arrays of zeros on the host."""
+    return jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), shapes)
 
 
 @dataclass(frozen=True)
-class Sgd(UpdateRule):
+class Sgd:
     """Plain gradient descent, with decoupled weight decay for matrices."""
 
     weight_decay: float
@@ -63,7 +51,7 @@ class Sgd(UpdateRule):
         return {}
 
     def initial_state(self, params: Params, rate: float) -> State:
-        return jax.tree.map(lambda array: np.zeros(array.shape, array.dtype), self.state_shapes(params))
+        return zeros_like(self.state_shapes(params))
 
     def moved(self, params: Params, state: State, grads: Params, values: StepValues) -> tuple[Params, State]:
         moved = {
@@ -71,9 +59,6 @@ class Sgd(UpdateRule):
             for name, old in params.items()
         }
         return moved, state
-
-    def program_key(self, shapes: Params) -> Hashable:
-        return self
 
 
 @dataclass(frozen=True)

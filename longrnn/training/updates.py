@@ -1,23 +1,27 @@
 """What every way of taking an update's gradient has: its shapes, its place, its data and the state that it leaves."""
 
 import functools
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.stages import Lowered
 
+from longrnn.arrays import Program, Tree
 from longrnn.data.packing import Shape
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.runtime.structure import Params, Structure
 from longrnn.stitch.gradients import Totals
 from longrnn.stitch.seam import Seam
-from longrnn.training.feed import Feed, Source, Stretch
+from longrnn.training.feed import Feed, Source
 from longrnn.training.gather import CUE_SHAPE, Data
+from longrnn.system.files import Json
 
-Gradient = Callable[[Params, Seam, Data, Any], tuple[Totals, tuple[Any, ...]]]
+Gradient = Callable[[Params, Seam, Data, jax.Array], tuple[Totals, tuple[jax.Array, ...]]]
 """`gradient(params, carries, data, cue)`, a pure function, gives an update's totals and the next forward carries."""
 
 
@@ -29,6 +33,17 @@ class UpdateShape(NamedTuple):
     remat: bool
     extent: Shape | None = None
     """The lanes and positions of a truncated update that are run, if the rest is padding and is left out."""
+
+    def described(self) -> dict[str, object]:
+        """Give it as a checkpoint records it."""
+        described = {"shapes": [list(shape) for shape in self.shapes], "remat": self.remat}
+        return described | ({"extent": list(self.extent)} if self.extent else {})
+
+    @classmethod
+    def restored(cls, described: Json) -> "UpdateShape":
+        """Undo `described`."""
+        extent = Shape(*described["extent"]) if "extent" in described else None
+        return cls([Shape(*shape) for shape in described["shapes"]], described["remat"], extent)
 
 
 class Place(NamedTuple):
@@ -46,15 +61,9 @@ class Place(NamedTuple):
 class Sums(NamedTuple):
     """What an update adds up beside its gradient, as float32."""
 
-    loss: Any
-    positions: Any
+    loss: Tree
+    positions: Tree
     """Those that have a label."""
-
-
-def blank_totals(params: Params) -> Totals:
-    """Give totals of zero, on the host. Shapes may stand in for the weights."""
-    sums = Sums(np.zeros((), np.float32), np.zeros((), np.float32))
-    return sums, {name: np.zeros(array.shape, array.dtype) for name, array in params.items()}
 
 
 def totals_shapes(shapes: Params) -> Totals:
@@ -63,75 +72,64 @@ def totals_shapes(shapes: Params) -> Totals:
     return Sums(scalar, scalar), shapes
 
 
-class Steps:
+class Steps(ABC):
     """A way to take each update's gradient, from data on the devices. Nothing in it waits for them needlessly."""
 
     source: Source
-    gradients: Sequence[Gradient] = ()
-    """If every update is one window: a function for each shape, which can be compiled with the optimiser."""
-    carries = Seam((), ())
-    """What those take: the arrays of the forward carries, and of each update's backward ones until a look-ahead."""
+    carries: Tree = Seam((), ())
+    """What one update leaves for the next."""
+    fusable = False
+    """Whether each update is one call of a `GatheringSteps`, which can then be compiled with the optimiser."""
 
-    def __init__(self, network: Structure[Any], place: Place) -> None:
-        self.network = network
-        self.place = place
-        self.feed = Feed(self._stretch)
-        self._forward: tuple[Any, ...] = ()
+    @abstractmethod
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, Tree]:
+        """Add this process's `Sums` and gradient to `totals`, and give the next `carries`. It may be abandoned."""
 
-    def look_ahead(self, params: Params, step: int) -> None:
+    @abstractmethod
+    def lower(self) -> Iterator[Lowered]:
+        """Give the programs of `add_gradients`, lowered and not run."""
+
+    def look_ahead(self, params: Params, step: int) -> None:  # noqa: B027
         """Renew the backward carries, if that is due before this update. Doing it again changes nothing."""
 
-    def add_gradients(self, totals: Totals, params: Params, step: int) -> Totals:
-        """Add this process's `Sums` and gradient to `totals`.
-
-        It may be abandoned at any moment, so it changes no state before `commit`.
-        """
-        stretch = self.feed.at(step)
-        index = step - stretch.steps.start
-        adding = self._adding(self.gradients[stretch.forms[index]])
-        totals, self._forward = adding(totals, params, self.carries, stretch.data, stretch.cues[index])
-        return totals
-
-    def commit(self) -> None:
-        """Keep what the last `add_gradients` left for the next."""
-        self.carries = Seam(self._forward, self.carries.backward)
-
-    def state(self) -> Any:
-        """Give a pytree of host arrays: whatever one step leaves for the next, of all processes."""
-        return {}
-
-    def restore(self, state: Any) -> None:
-        """Go on from an earlier `state`."""
-
-    def close(self) -> None:
-        """Stop fetching data, and free what the devices hold of it."""
-        self.feed.close()
-        self.source.free()
-
-    def lower(self) -> Iterator[jax.stages.Lowered]:
-        """Give the programs of `add_gradients`, lowered and not run."""
-        for gradient in self.gradients:
-            yield self._adding(gradient).lower(totals_shapes(self.network.shapes), *self.argument_shapes, CUE_SHAPE)
-
-    def lower_look_ahead(self) -> Iterator[jax.stages.Lowered]:
+    def lower_look_ahead(self) -> Iterator[Lowered]:
         """Give the programs of `look_ahead`, lowered and not run."""
         return iter(())
 
+    def state(self) -> Tree:
+        """Give the carries of all processes as host arrays, in a form that depends on no split."""
+        return {}
+
+    def restore(self, state: Tree) -> None:  # noqa: B027
+        """Go on from an earlier `state`."""
+
+
+class GatheringSteps(Steps):
+    """Steps whose gradient is a pure function that gathers its own batch. Their `carries` are a `Seam` of arrays."""
+
+    network: Structure[Any]
+    place: Place
+    feed: Feed[np.ndarray]
+    gradients: Sequence[Gradient]
+    """One for each shape of batch."""
+
+    def lower(self) -> Iterator[Lowered]:
+        shapes = self.network.shapes
+        for form in range(len(self.gradients)):
+            yield self._adding(form).lower(totals_shapes(shapes), shapes, *self.argument_shapes, CUE_SHAPE)
+
     @property
-    def argument_shapes(self) -> tuple[Params, Seam, Data]:
-        """The shapes of what `gradients` take before the cue."""
+    def argument_shapes(self) -> tuple[Seam, Data]:
+        """The shapes of the carries and of the data."""
         carries = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype), self.carries)
-        return self.network.shapes, carries, self.source.shapes
+        return carries, self.source.shapes
 
-    def _stretch(self, first: int, most: int) -> Stretch:
-        """Send the data of about `most` updates or fewer to the devices. This runs in a thread of its own."""
-        raise NotImplementedError
-
-    def _adding(self, gradient: Gradient) -> Any:
+    def _adding(self, form: int) -> Program:
+        gradient = self.gradients[form]
         jit = self.place.devices.jit
         return self.network.shared(gradient, lambda: jit(functools.partial(_added, gradient), donate_argnums=0))
 
 
-def _added(gradient: Gradient, totals: Totals, *arguments: Any) -> tuple[Totals, tuple[Any, ...]]:
+def _added(gradient: Gradient, totals: Totals, *arguments: Tree) -> tuple[Totals, tuple[jax.Array, ...]]:
     more, forward = gradient(*arguments)
     return jax.tree.map(jnp.add, totals, more), forward

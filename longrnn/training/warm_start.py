@@ -39,8 +39,8 @@ class Start:
     def _tables(self) -> dict[str, Sequence[Hashable]]:
         return _tables(self._task.data.encoder, self._task.data.scheme, self._task.network.shapes)
 
-    def _read_vectors(self) -> dict[Any, np.ndarray]:
-        """For the symbols that the earlier model lacks."""
+    def _read_vectors(self) -> dict[Hashable, np.ndarray]:
+        """Read the word vectors of the symbols that the earlier model lacks."""
         if not (path := self._task.config.start.vectors):
             return {}
         words = {key for keys in self._tables.values() for key in keys if isinstance(key, str)}
@@ -49,13 +49,14 @@ class Start:
         found = read_vectors(Path(path), words | {word.lower() for word in words}, quiet=False)
         # Sorted, since the last bits of their scale depend on the order.
         spellings = ((word, word if word in found else word.lower()) for word in sorted(words))
-        if not (vectors := {word: found[spelling] for word, spelling in spellings if spelling in found}):
+        vectors: dict[Hashable, np.ndarray] = {word: found[spelt] for word, spelt in spellings if spelt in found}
+        if not vectors:
             raise LongRNNError(f"{path} has a vector for none of the {len(words):,} symbols. Is --unit right?")
         log.info(f"{path} has vectors for {len(vectors):,} of {len(words):,} symbols.")
         return vectors
 
     def params(self) -> Params:
-        """Once only, since it uses up the earlier model's weights."""
+        """Make the weights. Call it once only, since it uses up the earlier model's."""
         params = self._task.initial_params()
         vectors = self.vectors()
         if not (self._base or vectors):
@@ -113,7 +114,7 @@ class Start:
 
 
 def _tables(encoder: Encoder, scheme: Outputs, names: Container[str]) -> dict[str, Sequence[Hashable]]:
-    """What each row of each embedding stands for."""
+    """Say what each row of each embedding stands for."""
     tables = {"embedding": encoder.spec.keys, "target_embedding": keys_of(scheme.classes)}
     return {name: keys for name, keys in tables.items() if name in names and keys}
 
@@ -139,7 +140,7 @@ def _copy_rows(new: np.ndarray, keys: Sequence[Hashable], old: np.ndarray, old_k
 
 
 def _matching_rows(keys: Sequence[Hashable], old_keys: Sequence[Hashable]) -> tuple[list[int], list[int]]:
-    """The new and the old index of each key that both have."""
+    """Give the new and the old index of each key that both have."""
     places = {key: row for row, key in enumerate(old_keys)}
     rows = [row for row, key in enumerate(keys) if key in places]
     return rows, [places[keys[row]] for row in rows]

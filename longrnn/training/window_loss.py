@@ -1,25 +1,25 @@
-"""A window's loss and carries on all devices, and the programs that gather windows for them."""
+"""A window's loss and carries on all devices, and what the ways of training in windows share."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from jax.stages import Lowered
 
+from longrnn.arrays import Program
 from longrnn.data.lanes import TrainingLanes
 from longrnn.data.packing import Shape
 from longrnn.data.shards import Capacity, Demand
-from longrnn.data.windows import Window
+from longrnn.data.windows import LaneLayout, Window, Windows
 from longrnn.runtime.costs import remat_block
 from longrnn.runtime.network import Network
 from longrnn.runtime.sharding import Devices
 from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Gradients
 from longrnn.stitch.seam import Seam
-from longrnn.training.feed import ShardedWindows, Side, Source
+from longrnn.training.feed import LaneShards, Side, Source
 from longrnn.training.gather import CUE_SHAPE, Cue, Data, training_window
-from longrnn.training.updates import Sums, totals_shapes
+from longrnn.training.updates import Place, Steps, Sums, UpdateShape, totals_shapes
 
 
 def window_loss(
@@ -27,7 +27,7 @@ def window_loss(
 ) -> tuple[Sums, Seam]:
     """Give a window's sums, and the carries that leave it."""
 
-    def own_loss(params: Params, seam: Seam, window: Window) -> tuple[Any, Seam]:
+    def own_loss(params: Params, seam: Seam, window: Window) -> tuple[jax.Array, Seam]:
         return network.loss(params, cleaned(seam), window, remat_block(len(window.inputs)) if remat else None)
 
     loss, leaving = devices.by_lane(own_loss, sums=True)(params, seam, window)
@@ -49,51 +49,59 @@ def unflattened(network: Network, seam: Seam) -> Seam:
     return jax.tree.unflatten(jax.tree.structure(network.seam_shapes(1)), [*seam.forward, *seam.backward])
 
 
-def source_of(network: Network, lanes: TrainingLanes, devices: Devices, demand: Demand, shard_bytes: int) -> Source:
-    """Make the source of a task's windows."""
-    capacity = Capacity.of(lanes.columns, demand, shard_bytes, *network.stride)
-    return Source([Side(lanes.columns, capacity)], lanes.input_noise, devices)
+class WindowedSteps(Steps):
+    """Steps of a network that has an output at each position.
 
+    Several windows are stitched, with a call to gather each and a call for each sweep over it.
+    """
 
-class Stitcher:
-    """The gradient of any number of windows, with a call to gather each and a call for each sweep over it."""
+    def __init__(self, network: Network, lanes: TrainingLanes, split: UpdateShape, place: Place) -> None:
+        self.network = network
+        self.place = place
+        self._lanes = lanes
+        self._split = split
+        loss = functools.partial(window_loss, network, place.devices, split.remat)
+        self._jit = jit = functools.partial(place.devices.jit, bundling=False)
+        self._stitched = network.shared(("gradients", split.remat, place.devices), lambda: Gradients(loss, jit))
 
-    def __init__(self, network: Network, devices: Devices, remat: bool, source: Source, seed: int) -> None:
-        self._network = network
-        self._devices = devices
-        self._source = source
-        self._seed = seed
-        loss = functools.partial(window_loss, network, devices, remat)
-        jit = functools.partial(devices.jit, bundling=False)
-        self.gradients = network.shared(("gradients", remat, devices), lambda: Gradients(loss, jit))
+    def _source(self, least: int, most: int, most_runs: int, shard_bytes: int) -> Source:
+        """Make the source of shards that meet this `Demand`."""
+        corpus = self._lanes.corpus
+        assert corpus.targets is not None
+        columns = (corpus.inputs, corpus.targets)
+        demand = Demand(least, most, most_runs, self._lanes.usual_length)
+        capacity = Capacity.of(columns, demand, shard_bytes, *self.network.stride)
+        return Source([Side(columns, capacity)], self._lanes.noise, self.place.devices)
 
-    def window(self, shape: Shape, data: Data, cue: np.ndarray) -> Window:
-        """Gather one window."""
-        return self._gather(shape)(data, cue)
+    def _shards(self, number: int, layout: LaneLayout, lanes: range, starts: range) -> LaneShards:
+        """Give the shards of the windows at `starts`, in some lanes of a layout of the round `number`."""
+        return LaneShards(self.source, functools.partial(self._lanes.runs, number, layout, lanes), len(lanes), starts)
 
-    def windows(self, shape: Shape, runs: Any, lanes: int, positions: range, step: int) -> ShardedWindows:
-        """Give some `positions` of so many lanes, whose `runs(start, stop)` are asked for as they are needed."""
+    def _windows(self, shape: Shape, layout: LaneLayout, lanes: range, positions: range, step: int) -> Windows:
+        """Give some positions of some lanes of an update, in windows of this shape. The last may be shorter."""
         starts = positions[:: shape.window]
+        shards = self._shards(self._lanes.locate(step)[0], layout, lanes, starts)
 
-        def gather(index: int, data: Data, place: dict[str, int]) -> Window:
-            length = min(shape.window, positions.stop - starts[index])
-            return self.window(Shape(shape.lanes, length), data, Cue.packed(self._seed, step, **place))
+        def window(index: int) -> Window:
+            data, place = shards.around(index, positions)
+            gather = self._gather(Shape(shape.lanes, min(shape.window, positions.stop - starts[index])))
+            return gather(data, Cue.packed(self._lanes.seed, step, **place))
 
-        return ShardedWindows(self._source, runs, lanes, starts, positions, gather)
+        return Windows(len(starts), window)
 
-    def lower(self, shape: Shape, *, several: bool) -> list[jax.stages.Lowered]:
+    def _lower_stitched(self, shape: Shape, *, several: bool) -> list[Lowered]:
         """Give the programs for one window of this shape, or for `several`: lowered, and not run."""
-        network = self._network
+        network = self.network
         seam = jax.eval_shape(functools.partial(network.with_head, lanes=shape.lanes), network.seam_shapes(shape.lanes))
         arguments = (network.shapes, seam, network.window_shapes(shape, training=True))
-        programs = self.gradients.lower(totals_shapes(network.shapes), *arguments, several=several)
-        return [*programs, self._gather(shape).lower(self._source.shapes, CUE_SHAPE)]
+        programs = self._stitched.lower(totals_shapes(network.shapes), *arguments, several=several)
+        return [*programs, self._gather(shape).lower(self.source.shapes, CUE_SHAPE)]
 
-    def _gather(self, shape: Shape) -> Any:
-        devices = self._devices
-        stride = self._network.stride
+    def _gather(self, shape: Shape) -> Program:
+        devices = self.place.devices
+        stride = self.network.stride
 
-        def gather(data: Data, cue: Any) -> Window:
+        def gather(data: Data, cue: jax.Array) -> Window:
             return devices.pinned(training_window(stride, shape, data, cue))
 
-        return self._network.shared(("gather", shape, devices), lambda: devices.jit(gather))
+        return self.network.shared(("gather", shape, devices), lambda: devices.jit(gather))

@@ -16,8 +16,7 @@ from longrnn.fitting import Job
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.system.units import GIB
-from longrnn.training.bursts import Fused
-from longrnn.training.optimiser import Updater
+from longrnn.training.bursts import Fused, bursts_of
 from longrnn.training.updates import Place
 from tests.accelerators import running_on
 from tests.cuda.h100 import H100, launches
@@ -51,7 +50,7 @@ def update_launches(name, data, **given):
     dataset = job.prepare(job.read(data, None, {}))
     config = job.config
     task = registry.load(registry.tasks()[config.data.task].learner)(config, dataset, Place(Devices(), Cluster()))
-    bursts = task.make_bursts(task.splits().fastest(40 * GIB), Updater(config.optimiser, task.place.devices))
+    bursts = bursts_of(task, task.splits().fastest(40 * GIB))
     assert isinstance(bursts, Fused)
     update, *others = map(launches, bursts.lower())
     ahead = sum(others, Counter())

@@ -110,3 +110,14 @@ def test_numbers_are_served_as_targets_and_other_data_gets_the_same_scale():
     assert (other.inputs.ravel().tolist(), other.starts.ravel().tolist()) == ([3, 0, -2], [True, True, False])
     with pytest.raises(LongRNNError, match=r"shape \(1, 1\). It must be \(2, 1\)"):
         lanes.encode(Document([1.0, 2], target=[1.0]))
+
+
+def test_by_default_lanes_keep_a_level_that_marks_a_label():
+    on = np.arange(4000) // 500 % 2
+    recording = Document(on + 0.01 * np.random.default_rng(0).standard_normal(4000), target=on.tolist())
+
+    def inputs(**settings):
+        return Lanes(recording, batch_size=4, bptt=1000, **settings).batch(0).read().inputs
+
+    plain = inputs(jitter=0)
+    assert np.abs(inputs() - plain).max() < 0.05 < 0.5 < np.abs(inputs(jitter=1) - plain).max()

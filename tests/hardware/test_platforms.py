@@ -154,10 +154,11 @@ def test_an_accelerator_gets_long_windows_an_honest_price_for_remat_and_a_word_o
         task = make_task(hidden_size=128, batch_size=32, bptt=128)
         splits = task.splits()
         pace = task.network.costs.time_model(1, training=False)
-    assert splits.cost(UpdateShape([Shape(32, 128)], True)) == 3 * splits.cost(UpdateShape([Shape(32, 128)], False))
+    without, with_remat = (splits.seconds(UpdateShape([Shape(32, 128)], on), 1) for on in (False, True))
+    assert with_remat == pytest.approx(3 * without)
     assert pace.cost(Shape(1, 64), 1024) > 1.5 * pace.cost(Shape(1, 4096), 16)
-    assert re.search(r"--batch-size 32 leaves the device mostly idle.*--batch-size \d{3}", splits.warnings()[0])
-    assert not make_task(hidden_size=128, batch_size=32, bptt=128).splits().warnings()
+    assert re.search(r"--batch-size 32 leaves the device mostly idle.*--batch-size \d{3}", splits.warnings[0])
+    assert not make_task(hidden_size=128, batch_size=32, bptt=128).splits().warnings
 
 
 @pytest.mark.parametrize("own", [{}, {"JAX_COMPILATION_CACHE_DIR": "theirs"}])

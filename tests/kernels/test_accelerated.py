@@ -43,18 +43,18 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
             exported.append(jax.export.export(self.jitted, platforms=("cuda", "tpu"))(*arguments).mlir_module())
 
     monkeypatch.setattr(structure, "_programs_of", lambda *_: {})
-    monkeypatch.setattr(optimiser, "_programs", {})
+    monkeypatch.setattr(optimiser, "_applying", optimiser._applying.__wrapped__)
     monkeypatch.setattr(jax, "jit", Exporting)
     task = make_task(layers=layers, dtype=dtype)
     steps, updater = (
         task.make_steps(UpdateShape([Shape(4, 8)], False)),
-        Updater(task.config.optimiser, task.place.devices),
+        task.updater,
     )
     monkeypatch.setattr(jax, "jit", jit)
     list(steps.lower()), list(steps.lower_look_ahead())
     assert all(("bf16" in module) == (dtype == "bfloat16") for module in exported if "dot_general" in module)
     training = len(exported)
-    updater.lower(task.network.shapes)
+    updater.lower()
     task.engine.lower(Shape(2, 64), True), task.engine.lower(Cuts(Shape(2, 64), Shape(4, 16)), True)
     assert training >= 2 * layers and len(exported) == training + 4 + layers
     assert not any("longrnn_forward" in module or "bf16" in module for module in exported[training:])
@@ -102,7 +102,7 @@ def test_an_embeddings_gradient_by_sorting_equals_a_scatter(positions, rows):
 
 def test_an_accelerators_form_moves_the_weights_alike_and_skips_what_is_not_finite(request):
     def moved(loss):
-        updater = Updater(Optimiser(), Devices())
+        updater = Updater(Optimiser(), Devices(), {"w": np.eye(2, dtype="f")})
         return applied(updater, updater.initial({"w": np.eye(2, dtype="f")}), (loss, {"w": np.ones((2, 2), "f")}), 3, 0)
 
     expected = [moved(loss) for loss in np.float32([1, np.nan])]

@@ -22,7 +22,7 @@ from tests.networks import Small, remembering
 from tests.nn.test_context import cut
 from tests.searches import SMALL_AUTOMATON as AUTOMATON
 from tests.stacks import relative_error
-from tests.training.tasks import make_task
+from tests.training.tasks import host_batch, make_task
 
 
 @pytest.fixture(params=["stepwise", "pairwise", "native", "cuda"])
@@ -155,7 +155,7 @@ def test_a_score_that_is_not_finite_shows_in_the_loss(form):
 def test_a_whole_documents_gradient_is_the_same_for_any_window_in_float64(settings):
     task = make_task(bptt="full", batch_size=6, **settings)
     network = task.network
-    window = jax.tree.map(lambda array: array[:20], task.lanes.batch(0).read())
+    window = jax.tree.map(lambda array: array[:20], host_batch(task, 0).read())
     with jax.enable_x64():
         params, seam = remembering(network, np.float64), network.with_head(network.blank_seam(6), 6)
         seam = jax.tree.map(np.float64, seam)

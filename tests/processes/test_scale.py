@@ -65,23 +65,23 @@ import optax
 import longrnn
 from longrnn.errors import RunError, Stopped
 from longrnn.processes import jax_cluster
-from longrnn.training.learner import Learner
+from longrnn.tasks.tag.train import TagLearner
 from tests.training.runs import train
 address, index, out = sys.argv[1], int(sys.argv[2]), sys.argv[3]
 jax.distributed.initialize(address, 2, index, cluster_detection_method="deactivate", coordinator_bind_address=address)
 jax_cluster._keep_gloo_on("127.0.0.1")
-tally = Learner.tally
+tally = TagLearner.tally
 
 def fail_then_stop(row):
     raise ZeroDivisionError if row["step"] == 10 else longrnn.StopTraining
 
 def ends_with(error, mishap, out=out, **settings):
-    Learner.tally = (lambda *_: mishap()) if index and mishap else tally
+    TagLearner.tally = (lambda *_: mishap()) if index and mishap else tally
     try:
         train(out, batch_size=5, steps=20, **settings)
     except error as caught:
         print(caught, file=sys.stderr)
-    Learner.tally = tally
+    TagLearner.tally = tally
 
 try:
     ends_with(Stopped, lambda: os.kill(os.getpid(), signal.SIGTERM))

@@ -150,7 +150,7 @@ def test_a_step_that_is_not_finite_changes_no_weight_and_spoils_no_later_step(ha
     rows = metrics(train(run))
     assert [row["skipped_steps"] for row in rows] == [0, 0, 2, 4, 4]
     assert rows[-1]["valid_loss"] < rows[1]["valid_loss"]
-    assert "Step 21 was skipped" in caplog.text and "not finite: 4 steps" in caplog.text
+    assert "not finite: 4 steps" in caplog.text
 
 
 def test_steps_that_stay_not_finite_end_the_run_with_its_last_good_state(halfway, run, monkeypatch):

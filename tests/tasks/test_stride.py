@@ -16,23 +16,14 @@ from longrnn.training.updates import UpdateShape
 from tests.networks import Small
 from tests.stacks import relative_error
 from tests.support import TINY, toy_documents, toy_text, write_jsonl
-from tests.training.tasks import gradients, make_task
+from tests.training.tasks import gradients, in_steps, make_task
 
 
-@pytest.mark.parametrize("shift", [0, 2])
-def test_a_step_holds_its_own_documents_positions_and_zeros(shift):
+def test_a_step_holds_its_own_documents_positions_and_zeros():
     corpus, stride = make_task([*toy_documents(5), Document("", [])]).data.train, Stride(4, 2)
-    view = stride.view(corpus, stride.step_offsets(corpus.offsets, 3), shift)
-    inputs, targets = [], []
-    for start, stop, steps in zip(
-        corpus.offsets.read(), corpus.offsets.read(1), np.diff(view.offsets.read()), strict=False
-    ):
-        ids = np.pad(corpus.inputs.read(start, stop)[:, 0], (2 + shift, 20))
-        classes = np.pad(corpus.targets.read(start, stop), (shift, 20), constant_values=-1)
-        inputs += [ids[4 * step :][:8].tolist() for step in range(steps)]
-        targets += [classes[4 * step :][:4].tolist() for step in range(steps)]
-    assert np.concatenate(list(view.inputs.chunks(size=3))).tolist() == inputs
-    assert view.targets.read()[..., 0].tolist() == targets and (view.targets.read() >= 0).sum() == corpus.positions
+    view = stride.view(corpus, stride.step_offsets(corpus.offsets))
+    expected = in_steps(corpus, stride, view.offsets, 0).inputs.read()
+    np.testing.assert_array_equal(np.concatenate(list(view.inputs.chunks(size=3))), expected)
 
 
 @pytest.mark.parametrize("positions", [6, 14])

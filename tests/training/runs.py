@@ -1,5 +1,6 @@
 """One small run with dropout, across an epoch's end, for the tests that break it in some way."""
 
+import contextlib
 import json
 
 import longrnn
@@ -49,3 +50,23 @@ def final_state(run):
 
 def losses(run):
     return [(row["step"], row["loss"]) for row in metrics(run)]
+
+
+@contextlib.contextmanager
+def compilations():
+    """Give a list that gets the name of each program that is compiled, or fetched from the cache on disk."""
+    import jax
+
+    names = []
+
+    def note(event, _, fun_name="", **__):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(note)
+    try:
+        jax.jit(lambda x: x)(0)
+        assert names.pop()
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(note)

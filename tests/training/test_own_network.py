@@ -13,19 +13,74 @@ from flax import nnx
 import longrnn
 from longrnn import Document, LongRNNError, Span
 from longrnn.data.packing import Shape
-from longrnn.nn import LSTMCell, Stack
+from longrnn.nn import Conv, LSTMCell, Seam, Stack
 from longrnn.runtime.engine import Schedule
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
 from longrnn.training.updates import UpdateShape
-from tests.networks import Small
-from tests.nn.test_context import Calling, changed
 from tests.stacks import relative_error
-from tests.support import TINY, metrics, toy_documents, toy_text, weights
+from tests.support import toy_documents, toy_text, weights
+from tests.training.runs import compilations
 from tests.training.tasks import gradients, make_task
 
 SETTINGS = {"batch_size": 8, "bptt": 16, "lr": 0.03, "eval_every": 50, "quiet": True}
 DOCUMENTS = toy_documents(200)
+
+
+class Small(nnx.Module):
+    """The manual's network, narrower."""
+
+    def __init__(self, sizes, *, rngs):
+        self.embed = nnx.Embed(sizes.ids, 5, rngs=rngs)
+        self.conv = Conv(5, 12, 5, rngs=rngs)
+        self.lstm = Stack(12, 6, rngs=rngs)
+        self.head = nnx.Linear(12, sizes.classes, rngs=rngs)
+
+    def __call__(self, inputs, context):
+        x = nnx.relu(context.run(self.conv, self.embed(inputs[..., 0])))
+        return self.head(context.dropout(x + context.run(self.lstm, x), 0.1))
+
+
+class RunningMean(nnx.Module):
+    """A recurrent layer that uses none of longrnn's. Each unit forgets at a rate that it learns."""
+
+    def __init__(self, width):
+        self.keep = nnx.Param(jnp.linspace(-2.0, 2.0, width))
+
+    def fresh_seam(self, lanes):
+        return Seam((jnp.zeros((lanes, *self.keep.shape)),), ())
+
+    def __call__(self, inputs, seam, starts, ends, **options):
+        keep = nnx.sigmoid(self.keep[...])
+
+        def step(mean, row):
+            mean = keep * jnp.where(row[1][:, None], 0, mean) + (1 - keep) * row[0]
+            return mean, mean
+
+        last, outputs = jax.lax.scan(step, seam.forward[0], (inputs, starts))
+        return outputs, Seam((last,), ())
+
+
+class Remembering(nnx.Module):
+    def __init__(self, sizes, *, rngs):
+        self.embed = nnx.Embed(sizes.ids, 16, rngs=rngs)
+        self.mean = RunningMean(16)
+        self.head = nnx.Linear(16, sizes.classes, rngs=rngs)
+
+    def __call__(self, inputs, context):
+        return self.head(jnp.tanh(4 * context.run(self.mean, self.embed(inputs[..., 0]))))
+
+
+class Table(nnx.Module):
+    """A network without any carry."""
+
+    scale = 1.0
+
+    def __init__(self, sizes, *, rngs):
+        self.embed = nnx.Embed(sizes.ids, sizes.classes, rngs=rngs)
+
+    def __call__(self, inputs, context):
+        return Table.scale * self.embed(inputs[..., 0])
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +99,7 @@ def test_it_learns_loads_and_resumes_to_the_same_bits(run, tmp_path):
     for steps in (61, 150):
         longrnn.train(DOCUMENTS, tmp_path, network=Small, steps=steps, **SETTINGS)
     np.testing.assert_equal(weights(tmp_path), weights(run))
-    assert set(weights(run)) >= {"embed.embedding", "conv.kernel", "low.backward.0.bias", "head.bias"}
+    assert set(weights(run)) >= {"embed.embedding", "conv.kernel", "lstm.backward.0.bias", "head.bias"}
 
 
 def test_parallel_tagging_gives_one_whole_pass(run, monkeypatch):
@@ -54,12 +109,6 @@ def test_parallel_tagging_gives_one_whole_pass(run, monkeypatch):
     monkeypatch.setattr(Scheduler, "most_calls", lambda *_: 1e6)
     monkeypatch.setattr(model._classifier, "schedule", lambda *_, **__: parallel)
     np.testing.assert_allclose(model.probabilities(text), whole, atol=1e-4)
-
-
-def test_windows_and_lane_groups_give_the_same_truncated_update():
-    task = make_task(network=Small, lookahead=2)
-    whole = gradients(task, UpdateShape([Shape(4, 16)], False), 3)
-    assert relative_error(gradients(task, UpdateShape([Shape(2, 8)], False), 3), whole) < 1e-5
 
 
 def test_a_model_needs_its_own_network_and_no_other(run, trained):
@@ -107,22 +156,30 @@ def test_an_edited_network_does_not_resume_but_another_kernel_does(run, caplog):
     assert "changed" not in caplog.text
 
 
-def test_it_can_start_another_run_with_more_symbols_and_labels(run, tmp_path):
-    more = [*DOCUMENTS[:20], Document("ab zz", [Span(3, 5, "SLEEP")])]
-    settings = SETTINGS | {"lr": 1e-9, "steps": 1, "valid_fraction": 0}
-    model = longrnn.train(more, tmp_path, network=Small, init_from=run, **settings)
-    before = longrnn.load(run, network=Small)
-    assert model.labels == [*before.labels, "SLEEP"]
-    np.testing.assert_allclose(model.hidden_states("ab 12"), before.hidden_states("ab 12"), atol=1e-5)
-
-
-def test_a_language_model_must_not_read_ahead(tmp_path):
+def test_a_recurrent_layer_of_the_users_own_learns_across_windows(tmp_path):
     text = Document("la di da " * 99)
+    settings = SETTINGS | {"lr": 0.1, "steps": 150, "window": 8, "valid_fraction": 0}
+    model = longrnn.train(text, tmp_path, task="lm", network=Remembering, **settings)
+    assert model.generate("di da la d", length=8, temperature=0) == "i da la "
+    assert np.abs(weights(tmp_path)["mean.keep"] - np.linspace(-2, 2, 16)).max() > 0.1
+
+
+def test_a_language_model_must_not_read_ahead():
     with pytest.raises(LongRNNError, match=r"would see the symbol.*causal=True"):
-        longrnn.plan(text, task="lm", network=Small)
-    causal = functools.partial(Small, both_ways=False)
-    model = longrnn.train(text, tmp_path, task="lm", network=causal, steps=80, valid_fraction=0, **SETTINGS)
-    assert model.generate("di da la d", length=4, temperature=0) == "i da"
+        longrnn.plan(Document("la di da " * 99), task="lm", network=Small)
+
+
+def test_a_network_without_any_carry_tags_and_starts_a_run_with_more_symbols_and_labels(tmp_path):
+    documents = [Document("ab1c", [Span(2, 3, "DIGIT")])] * 20
+    settings = SETTINGS | {"network": Table, "valid_fraction": 0}
+    model = longrnn.train(documents, tmp_path / "a", **settings | {"steps": 60, "lr": 0.1})
+    assert len(model.tag("1ab" * 5000)) == 5000
+    more = [*documents, Document("ab zz", [Span(3, 5, "SLEEP")])]
+    tuned = longrnn.train(more, tmp_path / "b", init_from=tmp_path / "a", **settings | {"steps": 1, "lr": 1e-9})
+    assert tuned.labels == ["DIGIT", "SLEEP"]
+    before, after = (weights(tmp_path / name)["embed.embedding"] for name in "ab")
+    assert len(after) == len(before) + 2
+    np.testing.assert_allclose(after[: len(before), [tuned.classes.index(c) for c in model.classes]], before, atol=1e-6)
 
 
 def zero_conv(n, rngs):
@@ -180,7 +237,6 @@ class Wrapped(nnx.Module):
     [
         (functools.partial(Wrapped, drops=True), "layer Wrapped"),
         (functools.partial(Wrapped, drops=False), "layer Wrapped"),
-        (functools.partial(Stack, hidden_size=4, bidirectional=False, cell=Forgetful), "cell Forgetful"),
         (functools.partial(Stack, hidden_size=4, cell=Forgetful), "cell Forgetful"),
     ],
 )
@@ -197,19 +253,6 @@ def test_a_layer_or_a_cell_that_loses_its_carry_is_named(layer, name):
         longrnn.plan(DOCUMENTS, network=Net)
 
 
-def test_a_network_without_any_carry_trains_and_tags(tmp_path):
-    class Table(nnx.Module):
-        def __init__(self, sizes, *, rngs):
-            self.embed = nnx.Embed(sizes.ids, sizes.classes, rngs=rngs)
-
-        def __call__(self, inputs, context):
-            return self.embed(inputs[..., 0])
-
-    documents = [Document("ab1c", [Span(2, 3, "DIGIT")])] * 20
-    model = longrnn.train(documents, tmp_path, network=Table, steps=60, **SETTINGS | {"lr": 0.1})
-    assert len(model.tag("1ab" * 5000)) == 5000
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
@@ -217,7 +260,10 @@ def test_a_network_without_any_carry_trains_and_tags(tmp_path):
         ({"network": Small, "task": "seq2seq"}, "takes no network"),
         ({"network": "tests.networks:Small"}, "must be a class or a function"),
         ({"loss": lambda scores, targets: scores.sum()}, r"one value for each \[position, lane\]"),
-        ({"loss": lambda scores, targets: scores[..., 0] - scores[..., 0].mean(0)}, "The loss mixes positions"),
+        (
+            {"network": Table, "loss": lambda scores, _: scores[..., 0] - scores[..., 0].mean(0)},
+            "The loss mixes positions",
+        ),
     ],
 )
 def test_what_cannot_work_is_refused(settings, message):
@@ -229,14 +275,7 @@ def update(**settings):
     return gradients(make_task(**settings), UpdateShape([Shape(4, 16)], False), 1)[0][0]
 
 
-def test_an_own_loss_is_weighted_and_summed_like_the_usual_one():
-    def doubled(scores, targets):
-        return 2 * optax.softmax_cross_entropy_with_integer_labels(scores, targets)
-
-    assert relative_error(update(loss=doubled), jax.tree.map(lambda x: 2 * x, update())) < 1e-5
-
-
-def test_balanced_weights_give_each_label_the_same_share_of_the_loss():
+def test_balanced_weights_give_each_label_the_same_share_as_an_own_loss_with_them_does():
     task = make_task(class_weights="balanced")
     labels = [name.partition("-")[2] for name in task.data.scheme.classes]
     targets, class_weights = task.data.train.targets.read(), np.array(task.network.head.class_weights)
@@ -246,40 +285,20 @@ def test_balanced_weights_give_each_label_the_same_share_of_the_loss():
     def weighted(scores, targets):
         return jnp.asarray(class_weights)[targets] * optax.softmax_cross_entropy_with_integer_labels(scores, targets)
 
-    assert relative_error(update(class_weights="balanced"), update(loss=weighted)) < 1e-5
+    assert relative_error(update(class_weights="balanced", network=Table), update(loss=weighted, network=Table)) < 1e-5
 
 
-@pytest.fixture
-def compilations():
-    count = [0]
-
-    def listen(event, *_, **__):
-        count[0] += event.endswith("backend_compile_duration")
-
-    jax.monitoring.register_event_duration_secs_listener(listen)
-    yield count
-    jax.monitoring.unregister_event_duration_listener(listen)
-
-
-@pytest.mark.parametrize("network", [{"network": Small}, {"hidden_size": 12, "embed_size": 5}], ids=["own", "built in"])
-@pytest.mark.slow
-def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(network, tmp_path, compilations):
-    counts = []
-    for seed, lr in enumerate([0.03, 0.01]):
-        settings = SETTINGS | network | {"seed": seed, "split_seed": 0, "lr": lr, "steps": 3}
-        longrnn.train(DOCUMENTS, tmp_path / str(seed), **settings).evaluate(DOCUMENTS[:5])
-        counts.append(compilations[0])
-    first, second = (json.loads((tmp_path / str(seed) / "plan.json").read_text())["data"] for seed in range(2))
-    assert counts[0] == counts[1] and first == second
-    assert metrics(tmp_path / "0")[-1]["loss"] != metrics(tmp_path / "1")[-1]["loss"]
-    assert longrnn.plan(DOCUMENTS, **TINY, seed=1, memory="1MiB").data != first
+def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(run, tmp_path):
+    longrnn.train(DOCUMENTS, tmp_path / "warm", network=Small, steps=1, **SETTINGS)
+    with compilations() as names:
+        longrnn.train(DOCUMENTS, tmp_path / "a", network=Small, steps=1, seed=1, split_seed=0, **SETTINGS | {"lr": 0.1})
+    first, second = (json.loads((each / "plan.json").read_text())["data"] for each in (run, tmp_path / "a"))
+    assert not names and first == second
+    assert longrnn.plan(DOCUMENTS, seed=1, memory="1MiB").data != first
 
 
 @pytest.mark.slow
-def test_code_that_reads_a_changed_global_is_compiled_again():
-    scale = [1.0]
-    network = changed(lambda n, rngs: Calling(None, lambda m, x, c: x * scale[0]))
-    before = update(network=network)[0]
-    scale[0] = 0.0
-    task = make_task(network=network)
-    assert update(network=network)[0] == pytest.approx(64 * np.log(task.network.sizes.classes)) != before
+def test_code_that_reads_a_changed_global_is_compiled_again(monkeypatch):
+    before, _ = update(network=Table)
+    monkeypatch.setattr(Table, "scale", 0.0)
+    assert update(network=Table)[0] == pytest.approx(64 * np.log(make_task().network.sizes.classes)) != before

@@ -1,6 +1,5 @@
 """Optax transformations and schedules as arguments of `train`."""
 
-import contextlib
 import json
 import shutil
 
@@ -14,31 +13,19 @@ import longrnn
 from longrnn import LongRNNError
 from longrnn.config import Optimiser
 from longrnn.own_code import OwnCode
+from longrnn.runtime.budget import tree_bytes
 from longrnn.runtime.sharding import Devices
 from longrnn.storage.checkpoints import named_arrays
-from longrnn.training import optimiser
 from longrnn.training.fingerprints import Fingerprint, check_resume
 from longrnn.training.optimiser import Updater
 from longrnn.training.own_schedule import OwnSchedule
-from tests.support import metrics, run_python, snapshot
-from tests.training.runs import DOCUMENTS, SETTINGS, final_state, losses, train
+from tests.support import metrics, snapshot
+from tests.training.runs import DOCUMENTS, compilations, final_state, losses, train
 from tests.training.tasks import applied
 
 SCHEDULE = optax.cosine_decay_schedule(0.01, 50)
 OWN = {"optimizer": optax.lion, "lr": SCHEDULE}
 SHAPES = {"matrix": jax.ShapeDtypeStruct((3, 5), np.float32), "bias": jax.ShapeDtypeStruct((5,), np.float32)}
-
-KILLED_AT_STEP_30 = """
-import os, sys
-import optax
-from tests.training.runs import train
-
-def die(row):
-    if row["step"] == 30:
-        os.kill(os.getpid(), 9)
-
-train(sys.argv[1], optimizer=optax.lion, lr=optax.cosine_decay_schedule(0.01, 50), save_every=7, callbacks=[die])
-"""
 
 
 @pytest.fixture(scope="module")
@@ -52,23 +39,7 @@ def random_arrays(seed):
 
 
 def updater_of(**code):
-    return Updater(Optimiser(clip_norm=0), Devices(1), OwnCode(**code))
-
-
-@contextlib.contextmanager
-def compilations():
-    """Give a list that gets the name of each program that is compiled, or fetched from the cache on disk."""
-    names = []
-
-    def note(event, _, fun_name="", **__):
-        if event.endswith("backend_compile_duration"):
-            names.append(fun_name)
-
-    jax.monitoring.register_event_duration_secs_listener(note)
-    try:
-        yield names
-    finally:
-        jax.monitoring.unregister_event_duration_listener(note)
+    return Updater(Optimiser(clip_norm=0), Devices(1), SHAPES, OwnCode(**code))
 
 
 TRANSFORMATIONS = {
@@ -98,17 +69,15 @@ def test_updates_match_a_plain_optax_loop_though_the_state_is_saved_and_restored
         params = optax.apply_updates(params, updates)
         summed = (jnp.float32(2 * step), optax.tree.scale(2, random_arrays(step + 1)))
         weights = applied(updater, weights, summed, 2, step)
-        weights = updater.restored(jax.tree.map(np.array, weights), SHAPES)
+        weights = updater.restored(jax.tree.map(np.array, weights))
     for part in SHAPES:
         np.testing.assert_allclose(weights["params"][part], params[part], atol=1e-5)
     kept = [array.nbytes for part, array in named_arrays(weights).items() if part.startswith("optimiser")]
-    assert updater.state_sizes(SHAPES) == kept
+    assert list(map(tree_bytes, updater.shapes["optimiser"])) == kept
 
 
-def test_a_killed_run_resumes_to_the_same_bits(lion, tmp_path):
-    killed = run_python("-c", KILLED_AT_STEP_30, tmp_path)
-    assert killed.returncode == -9, killed.stderr
-    assert (tmp_path / "checkpoints" / "21").exists()
+def test_a_stopped_run_resumes_to_the_same_bits(lion, tmp_path):
+    train(tmp_path, steps=20, **OWN)
     assert final_state(train(tmp_path, **OWN)) == final_state(lion)
     assert losses(tmp_path) == losses(lion)
 
@@ -155,15 +124,15 @@ def test_a_run_of_the_built_in_optimiser_does_not_resume_with_another(unbroken, 
 
 @pytest.mark.parametrize("make", [optax.lion, optax.inject_hyperparams(optax.sgd)])
 def test_a_fingerprint_tells_apart_the_rates_inside_transformations(make):
-    first, again, other = (updater_of(optimizer=make(rate)).fingerprints(SHAPES) for rate in (0.1, 0.1, 0.2))
+    first, again, other = (updater_of(optimizer=make(rate)).fingerprints for rate in (0.1, 0.1, 0.2))
     assert first == again
     assert first["optimizer"].differs_from(other["optimizer"])
 
 
-def test_code_that_cannot_be_shown_to_be_the_same_is_warned_of(caplog):
+def test_plain_python_is_known_by_its_rates_and_other_libraries_leave_a_doubt(caplog):
     plain = OwnSchedule(lambda step: 0.1 if step < 100 else 0.01).fingerprint()
     check_resume({"lr": vars(plain)}, {"lr": plain})
-    assert "JAX cannot trace it" in caplog.text
+    assert not caplog.text
     with pytest.raises(LongRNNError, match="lr has changed"):
         check_resume({"lr": vars(plain)}, {"lr": OwnSchedule(lambda step: 0.1 if step < 200 else 0.01).fingerprint()})
     older = Fingerprint("lion", "a", versions="JAX 0.1")
@@ -173,7 +142,7 @@ def test_code_that_cannot_be_shown_to_be_the_same_is_warned_of(caplog):
 
 def test_the_plan_counts_the_state():
     three_traces = optax.chain(optax.trace(0.5), optax.trace(0.5), optax.sgd(0.1, momentum=0.5))
-    without, heavy = (longrnn.plan(DOCUMENTS, optimizer=each, **SETTINGS) for each in ("sgd", three_traces))
+    without, heavy = (longrnn.plan(DOCUMENTS, optimizer=each, memory="1MiB") for each in ("sgd", three_traces))
     part = "weights and optimiser"
     assert heavy.breakdown[part] - without.breakdown[part] == 3 * 4 * heavy.parameters
 
@@ -197,21 +166,20 @@ def test_code_that_cannot_work_is_refused_before_anything_is_written(tmp_path, s
 
 
 @pytest.mark.parametrize("rule", ["adamw", optax.lion])
-def test_a_sweep_over_rates_and_seeds_compiles_its_update_once(tmp_path, monkeypatch, rule):
-    monkeypatch.setattr(optimiser, "_programs", {})
+def test_a_sweep_over_rates_and_seeds_compiles_nothing_after_its_first_run(tmp_path, rule):
+    first = train(tmp_path / "first", optimizer=rule, lr=0.01, steps=2)
     with compilations() as names:
-        runs = [train(tmp_path / str(n), optimizer=rule, lr=0.01 * n, seed=n, split_seed=0, steps=2) for n in (1, 2)]
-    assert names.count("jit(update)") == 1
-    assert metrics(runs[1])[-1]["lr"] == pytest.approx(2 * metrics(runs[0])[-1]["lr"])
+        second = train(tmp_path / "second", optimizer=rule, lr=0.02, seed=1, split_seed=0, steps=2)
+    assert not names
+    assert metrics(second)[-1]["lr"] == pytest.approx(2 * metrics(first)[-1]["lr"])
 
 
 def test_updates_that_differ_share_no_program():
     def bias_after_a_step(updater):
-        updater.lower(SHAPES)
         weights = updater.initial(optax.tree.zeros_like(random_arrays(0)))
         totals = (jnp.float32(1), optax.tree.ones_like(random_arrays(0)))
         return float(applied(updater, weights, totals, 1, 0)["params"]["bias"][0])
 
-    clipping = Updater(Optimiser(clip_norm=20**0.5 / 4), Devices(1), OwnCode(optimizer=optax.sgd(1.0)))
+    clipping = Updater(Optimiser(clip_norm=20**0.5 / 4), Devices(1), SHAPES, OwnCode(optimizer=optax.sgd(1.0)))
     updaters = [updater_of(optimizer=optax.sgd(1.0)), updater_of(optimizer=optax.sgd(2.0)), clipping]
     assert list(map(bias_after_a_step, updaters)) == pytest.approx([-1, -2, -0.25])

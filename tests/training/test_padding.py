@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import longrnn
+from longrnn.config import Batches
 from longrnn.data import Lanes, order
-from longrnn.data.lanes import filled
 from longrnn.data.packing import Shape
+from longrnn.system.column import DerivedColumn
 from longrnn.system.units import GIB, MIB
 from longrnn.training import update_shapes
 from longrnn.training.updates import UpdateShape
@@ -26,8 +27,10 @@ POSITIONS = sum(len(document.content) for document in DOCUMENTS)
 def test_every_position_lies_within_what_is_filled(monkeypatch, round_size, batch_size, bptt):
     monkeypatch.setattr(order, "PIECES_IN_A_ROUND", round_size)
     lanes = Lanes(DOCUMENTS, batch_size=batch_size, bptt=bptt)
+    offsets = DerivedColumn.of(np.cumsum([0, *(len(document.content) for document in DOCUMENTS)]))
+    bound = order.Order(offsets, Batches(batch_size=batch_size, bptt=bptt), 0).filled()
     rows, columns = np.nonzero(np.any([lanes.batch(step).positions() >= 0 for step in range(30)], axis=0))
-    reached, bound = Shape(columns.max() + 1, rows.max() + 1), filled(lanes)
+    reached = Shape(columns.max() + 1, rows.max() + 1)
     assert reached.lanes <= bound.lanes <= batch_size and reached.window <= bound.window <= min(bptt, POSITIONS)
     assert reached == bound or round_size == 2
 
@@ -36,8 +39,7 @@ def test_every_position_lies_within_what_is_filled(monkeypatch, round_size, batc
     ("settings", "window"),
     [
         ({"bptt": 400}, None),
-        pytest.param({"bptt": 400, "crf": True, "layers": 2}, 40, marks=pytest.mark.slow),
-        pytest.param({"bptt": 600, "stride": 3}, None, marks=pytest.mark.slow),
+        pytest.param({"bptt": 600, "crf": True, "stride": 3, "bidirectional": False}, 39, marks=pytest.mark.slow),
         pytest.param({"batch_size": POSITIONS // 16 - 1, "lookahead": 2}, None, marks=pytest.mark.slow),
     ],
 )

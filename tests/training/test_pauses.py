@@ -1,6 +1,7 @@
 """When a run waits, validates and saves."""
 
 import itertools
+import math
 import signal
 from types import SimpleNamespace
 
@@ -9,8 +10,10 @@ import optax
 import pytest
 
 import longrnn
+from longrnn import fitting
 from longrnn.config import Stopping
 from longrnn.storage.checkpoint_folder import saved_steps
+from longrnn.tasks.tag.train import TagLearner
 from longrnn.training import loop
 from longrnn.training.bursts import Fused
 from longrnn.training.own_schedule import OwnSchedule
@@ -36,14 +39,29 @@ def test_a_burst_ends_at_a_limit(settings, left):
     assert Limits.of(Stopping(**settings), LANES, 1000, 10).steps_left(120, 50) == left
 
 
-@pytest.mark.parametrize(("seconds", "most_waits"), [(1e9, 5), (0, 40)])
-def test_the_host_waits_once_a_burst_whose_length_changes_no_bit(unbroken, tmp_path, monkeypatch, seconds, most_waits):
+@pytest.mark.parametrize(("seconds", "least_waits"), [(1e9, 5), (0, 40)])
+def test_the_host_waits_once_a_burst_whose_length_changes_no_bit(unbroken, tmp_path, monkeypatch, seconds, least_waits):
     waits, fetch = [], Fused.metrics
     monkeypatch.setattr(loop, "_BURST_SECONDS", seconds)
-    monkeypatch.setattr(loop, "_Pace", lambda *_: SimpleNamespace(steps=1, seconds=1))
     monkeypatch.setattr(Fused, "metrics", lambda self: waits.append(1) or fetch(self))
-    assert (final_state(train(tmp_path)), losses(tmp_path)) == (final_state(unbroken), losses(unbroken))
-    assert most_waits - 1 <= len(waits) <= most_waits + 1  # a shard may end between two pauses
+    train(tmp_path, save_minutes=1000)
+    assert (final_state(tmp_path), losses(tmp_path)) == (final_state(unbroken), losses(unbroken))
+    assert least_waits <= len(waits) <= least_waits + 2  # a shard may end between two pauses
+
+
+@pytest.mark.parametrize("blind", [0.0, math.nan, None])
+def test_a_metric_that_cannot_tell_models_apart_leaves_the_choice_to_the_loss(blind):
+    limits = Limits.of(Stopping(metric="kappa"), LANES, 1000, 10)
+    early, late = ({"kappa": blind, "loss": loss} for loss in (2.0, 1.0))
+    assert limits.is_better(late, early) and not limits.is_better(early, late)
+    assert limits.is_better({"kappa": 0.5, "loss": 3.0}, late)
+
+
+def test_of_models_with_the_same_scores_the_last_is_kept(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(TagLearner, "scores", lambda *_: {"loss": 0.0, "f1": 1.0})
+    monkeypatch.setattr(fitting, "write_report", lambda _: None)
+    assert longrnn.load(train(tmp_path, metric="f1")).scores["step"] == 40
+    assert "still improving" not in caplog.text
 
 
 def test_fast_validations_share_their_saves_and_keep_the_same_model(tmp_path, monkeypatch):

@@ -4,15 +4,15 @@ import re
 import shutil
 import sys
 
+import jax.numpy as jnp
 import pytest
 
 import longrnn
 from longrnn import Document, Span
 from longrnn.system import host
 from longrnn.system.units import GIB, MIB
-from longrnn.training import optimiser
 from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
-from tests.training.runs import before_updates
+from tests.training.runs import DOCUMENTS, SETTINGS, before_updates
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
@@ -44,15 +44,15 @@ def measured(*arguments):
 
 @pytest.fixture
 def data(tmp_path):
-    return write_jsonl(tmp_path / "data.jsonl", toy_documents(40))
+    return write_jsonl(tmp_path / "data.jsonl", DOCUMENTS)
 
 
 def test_the_plan_counts_the_data_and_writes_nothing(cli, data, tmp_path):
-    result = cli("plan", data, *flags(TINY), "--out", tmp_path / "run", "--kernel", "portable", "--json")
-    plan, documents = json.loads(result.out), toy_documents(40)
+    result = cli("plan", data, *flags(SETTINGS), "--out", tmp_path / "run", "--json")
+    plan, documents = json.loads(result.out), DOCUMENTS
     counts = len(documents), sum(len(d.content) for d in documents), sum(len(d.spans) for d in documents)
     assert (plan["documents"], plan["positions"], plan["spans"]) == counts
-    assert (plan["fits"], plan["window"], plan["remat"], plan["kernel"]) == (True, 16, False, "portable")
+    assert (plan["fits"], plan["window"], plan["remat"]) == (True, 16, False)
     assert sum(plan["breakdown"].values()) == plan["peak_bytes"]
     assert list(tmp_path.iterdir()) == [data]
 
@@ -61,7 +61,7 @@ def test_the_plan_warns_of_what_only_validation_has_and_of_what_both_have():
     documents = toy_documents(10)
     valid = [*documents[:2], Document("ab €", [Span(3, 4, "[money]")])]
     warnings = "\n".join(longrnn.plan(documents, valid=valid, memory="1MiB").warnings)
-    assert re.fullmatch(r"Labels only.*'\[money\]'.\nCharacters only.*'€'.\nDocuments in both.*2 of 3.", warnings)
+    assert re.fullmatch(r"Labels only.*'\[money\]'.\nDocuments in both.*2 of 3.", warnings)
 
 
 @needs_proc
@@ -162,24 +162,23 @@ def test_memory_and_compilations_are_flat_over_thirty_epochs(data, tmp_path, bat
     assert max(resident[-5:]) - max(resident[:5]) < 10 * MIB
 
 
-@pytest.mark.slow
-def test_tagging_that_cannot_fit_is_refused(cli, trained, data):
-    result = cli("tag", trained, data, "--memory", "50MiB")
+def test_tagging_that_cannot_fit_is_refused(cli, unbroken, data):
+    result = cli("tag", unbroken, data, "--memory", "50MiB")
     assert (result.status, result.out) == (3, "")
     assert "--memory is 50 MiB" in result.err
 
 
-def test_tagging_that_would_fill_the_disk_is_refused(cli, trained, data, monkeypatch):
+def test_tagging_that_would_fill_the_disk_is_refused(cli, unbroken, data, monkeypatch):
     usage = shutil.disk_usage(data)._replace(free=1024)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    result = cli("tag", trained, data)
+    result = cli("tag", unbroken, data)
     assert (result.status, result.out) == (1, "")
     assert "has 1 KiB free. Set LONGRNN_SCRATCH" in result.err
 
 
 def test_an_allocation_failure_is_reported_in_the_plans_terms(cli, data, tmp_path, monkeypatch):
-    before_updates(monkeypatch.setattr, lambda _: optimiser.jnp.zeros(1 << 46).block_until_ready())
-    result = cli("train", data, "--out", tmp_path / "run", *flags(TINY))
+    before_updates(monkeypatch.setattr, lambda _: jnp.zeros(1 << 46).block_until_ready())
+    result = cli("train", data, "--out", tmp_path / "run", *flags(SETTINGS))
     assert result.status == 3
     assert re.search(r"Memory ran out although the plan was \d.*smaller --memory", result.err)
 

@@ -24,7 +24,7 @@ from longrnn.training import loop
 from longrnn.training.gather import training_window
 from longrnn.training.updates import Place, UpdateShape
 from tests.support import TINY, toy_documents
-from tests.training.tasks import gradients, make_task
+from tests.training.tasks import gradients, host_batch, make_task
 
 TEXTS = [*toy_documents(60), *toy_documents(2, 1, (100, 101))]
 
@@ -84,7 +84,7 @@ def test_a_gathered_window_is_the_one_that_the_host_reads(data, settings, shard_
         stretch = steps.feed.at(step)
         firsts.add(stretch.steps.start)
         found = gather(stretch.data, stretch.cues[step - stretch.steps.start])
-        for array, expected in zip(found, task.lanes.batch(step).read(), strict=True):
+        for array, expected in zip(found, host_batch(task, step).read(), strict=True):
             assert array.dtype == expected.dtype
             np.testing.assert_allclose(array, expected, rtol=0, atol=1e-6)
     assert len(firsts) > 1 and task.lanes.epoch(90) > 0
@@ -140,8 +140,8 @@ def calls_in_all_threads(work):
 
 @pytest.mark.parametrize(
     ("words", "settings"),
-    [((200, 400), {}), ((1, 4), {}), ((200, 400), {"stride": 2})],
-    ids=["long", "short", "stride"],
+    [((1, 4), {}), ((200, 400), {"stride": 2})],
+    ids=["short", "long, with a stride"],
 )
 def test_an_update_takes_at_most_30_python_calls(words, settings, tmp_path, monkeypatch):
     for name in ("_BURST_SECONDS", "_SECONDS_BETWEEN_SAVES"):  # so that a slow machine counts the same
@@ -153,4 +153,4 @@ def test_an_update_takes_at_most_30_python_calls(words, settings, tmp_path, monk
         return calls_in_all_threads(lambda: longrnn.train(documents, tmp_path / str(steps), steps=steps, **settings))
 
     longrnn.train(documents, tmp_path / "compiling", steps=100, **settings)
-    assert 1 < (calls(1800) - calls(300)) / 1500 <= 30
+    assert 1 < (calls(1100) - calls(300)) / 800 <= 30

@@ -146,12 +146,12 @@ def test_shared_validation_scores_as_one_process_does(kind, count, tmp_path):
     params = alone.network.initial(0)
 
     def tally(task):
-        task.plan_validation(GIB)
-        return json.loads(json.dumps(task.tally(params)))
+        task.plan_validation(task.share, GIB)
+        return json.loads(json.dumps(task.tally(task.share, params)))
 
     expected, tallies = alone.scores([tally(alone)]), list(map(tally, parts))
     assert all(tallies)
-    found = parts[-1].scores([None, *tallies])
+    found = parts[-1].scores(tallies)
     details, expected_details = found.pop("details", None), expected.pop("details", None)
     assert found == pytest.approx(expected, rel=1e-5)
     if details:
@@ -166,4 +166,4 @@ def test_a_process_for_which_no_document_is_left_validates_nothing():
     job = Job(SMALL)
     data = job.prepare(job.read(toy_documents(20), toy_documents(1, 3, (60, 90)), {}))
     task = registry.load(registry.tasks()["tag"].learner)(job.config, data, Place(Devices(), Thread(1, 2)))
-    assert (task.plan_validation(GIB), task.tally({})) == (0, None)
+    assert task.share is None

@@ -8,16 +8,17 @@ from longrnn.data.packing import Shape
 from longrnn.training.updates import UpdateShape
 from tests.stacks import relative_error
 from tests.support import TINY, toy_documents, toy_text, weights
-from tests.training.tasks import gradients, make_task
+from tests.training.tasks import gradients, host_batch, make_task
 
 STILL = {"steps": 1, "lr": 1e-12, "valid_fraction": 0, "quiet": True, "batch_size": 4}
 
 
-def test_fine_tuning_keeps_old_ids_and_labels_and_adds_new_ones(model, trained, tmp_path):
+def test_fine_tuning_keeps_old_ids_and_labels_and_adds_new_ones(unbroken, tmp_path):
+    model = longrnn.load(unbroken)
     documents = [Document("!! Xab é", [Span(0, 2, "BANG"), Span(3, 6, "NAME")])]
-    tuned, text = longrnn.train(documents, tmp_path, init_from=trained, bptt=16, **STILL), toy_text(200)
+    tuned, text = longrnn.train(documents, tmp_path, init_from=unbroken, bptt=16, **STILL), toy_text(200)
     assert tuned.labels == [*model.labels, "BANG"]
-    old, new = weights(trained)["embedding.weight"], weights(tmp_path)["embedding.weight"]
+    old, new = weights(unbroken)["embedding.weight"], weights(tmp_path)["embedding.weight"]
     np.testing.assert_allclose(new[: len(old)], old, atol=1e-6)
     assert len(new) == len(old) + 2
     kept = tuned.probabilities(text)[:, : len(model.classes)]
@@ -63,16 +64,16 @@ def test_a_language_model_starts_a_taggers_forward_direction(tmp_path, more):
         (Document(np.eye(2), target=["a", "b"]), {}, "this is numbers, and the model of init_from reads text"),
     ],
 )
-def test_a_model_that_cannot_start_the_run_is_refused(trained, data, settings, message):
+def test_a_model_that_cannot_start_the_run_is_refused(unbroken, data, settings, message):
     with pytest.raises(LongRNNError, match=message):
-        longrnn.plan(data, init_from=trained, **settings)
+        longrnn.plan(data, init_from=unbroken, **settings)
 
 
 def test_weight_dropout_gives_the_gradient_of_the_masked_network():
     settings, split = {"bidirectional": False, "dropout": 0}, UpdateShape([Shape(4, 16)], False)
     task = make_task(weight_dropout=0.25, **settings)
     name, (((loss, grads), _), ((_, later), _)) = "stack.forward.0.hidden_weights", gradients(task, split, 2)
-    mask, params, window = (grads[name] != 0) / 0.75, task.network.initial(0), task.lanes.batch(0).read()
+    mask, params, window = (grads[name] != 0) / 0.75, task.network.initial(0), host_batch(task, 0).read()
     assert 0.2 < np.mean(mask == 0) < 0.3 and np.mean((later[name] == 0) != (mask == 0)) > 0.3
 
     def masked(params):

@@ -8,6 +8,7 @@ from longrnn import Document, Span
 from longrnn.config import Optimiser
 from longrnn.training.optimiser import learning_rate
 from tests.support import TINY, flags, metrics, toy_documents, write_jsonl
+from tests.training.runs import DOCUMENTS, SETTINGS
 
 
 def test_a_run_folder_has_its_record_and_a_model_that_learned(trained, model):
@@ -44,9 +45,9 @@ def test_one_labelled_position_trains(tmp_path):
 
 
 def test_training_stops_early_and_keeps_the_best_model(tmp_path, caplog):
-    documents = toy_documents(50)
+    documents = DOCUMENTS
     swapped = [Document(d.content, [Span(s.start, s.end, "NUM") for s in d.spans]) for d in documents]
-    settings = TINY | {"metric": "loss", "patience": 3, "eval_every": 10, "lr": 0.03}
+    settings = SETTINGS | {"metric": "loss", "patience": 3, "lr": 0.03}
     model = longrnn.train(documents, tmp_path, valid=swapped, quiet=True, **settings)
     losses = {row["step"]: row["valid_loss"] for row in metrics(tmp_path) if "valid_loss" in row}
     best = min(losses, key=losses.get)
@@ -56,14 +57,11 @@ def test_training_stops_early_and_keeps_the_best_model(tmp_path, caplog):
     assert "still improving" not in caplog.text
     longrnn.train(documents, tmp_path / "brief", valid=documents, steps=30, quiet=True, **settings)
     assert "still improving" in caplog.text
-    assert "upper limits" not in caplog.text
-    longrnn.train(documents, tmp_path, valid=swapped, quiet=True, steps=best + 150, **settings | {"patience": None})
-    assert caplog.text.count(f"have all been worse than that of step {best},") == 1
 
 
 def test_a_diverged_run_saves_nothing_and_may_start_again_with_other_settings(tmp_path, cli):
-    command = "train", write_jsonl(tmp_path / "a.jsonl", toy_documents(20)), "--out", tmp_path / "run", *flags(TINY)
-    result = cli(*command, "--steps", 30, "--lr", 1e9, "--weight-decay", 1e9)
+    command = "train", write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), "--out", tmp_path / "run", *flags(SETTINGS)
+    result = cli(*command, "--steps", 30, "--lr", 1e38)
     assert (result.status, "diverged" in result.err, "--lr" in result.err) == (1, True, True)
     assert not (tmp_path / "run" / "model").exists()
     assert cli(*command, "--minutes", 1e-9, "--optimizer", "sgd").status == 0

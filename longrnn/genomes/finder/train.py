@@ -33,11 +33,11 @@ class GeneLearner(WindowedLearner):
     def _decoder(self) -> GeneDecoder:
         return GeneDecoder(self.data.scheme, self.config.machine.kernel)
 
-    def _tally(self, share: Share, params: Params) -> Tally:
+    def tally(self, share: Share, params: Params) -> Tally:
         groups = self.engine.run(params, self._valid, self._schedule)
         return scores.tally(groups, self._valid, self._decoder, share.original)
 
-    def _scores(self, tallies: list[Tally]) -> Json:
+    def scores(self, tallies: list[Tally]) -> Json:
         assert self.data.valid is not None
         result = scores.scores_of(tallies, self.data.valid)
         loci = scores.worst_loci(locus for each in tallies for locus in each["loci"])

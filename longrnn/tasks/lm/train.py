@@ -31,9 +31,9 @@ class LanguageLearner(WindowedLearner):
     def _as_engine_input(self, corpus: Corpus) -> Corpus:
         return language.with_targets_as_inputs(corpus)
 
-    def _tally(self, share: Share, params: Params) -> Tally:
+    def tally(self, share: Share, params: Params) -> Tally:
         return likelihood_of(group.outputs for group in self.engine.run(params, self._valid, self._schedule))
 
-    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+    def scores(self, tallies: list[Tally]) -> dict[str, Any]:
         scores = joint_likelihood(tallies)
         return {name: scores[name] for name in ("loss", "accuracy", "bits_per_position", "perplexity")}

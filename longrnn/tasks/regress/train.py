@@ -20,7 +20,7 @@ class RegressionLearner(WindowedLearner):
     def _head(self) -> Head:
         return Values(self.config.own.loss)
 
-    def _tally(self, share: Share, params: Params) -> Tally:
+    def tally(self, share: Share, params: Params) -> Tally:
         losses = self._own_losses if self.config.own.loss else squared_errors
         return sums_of(self.engine.run(params, self._valid, self._schedule), self._valid, losses)
 
@@ -32,6 +32,6 @@ class RegressionLearner(WindowedLearner):
         losses = self.network.head.own_losses(as_lane(outputs), as_lane(np.where(whole[:, None], targets, 0)))
         return np.where(whole, np.asarray(losses)[: len(outputs), 0], 0)
 
-    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+    def scores(self, tallies: list[Tally]) -> dict[str, Any]:
         scores = scores_of(tallies, self.data.scheme)
         return {name: scores[name] for name in HEADLINE} | {"details": scores}

@@ -37,7 +37,7 @@ class TagLearner(WindowedLearner):
     def _decoder(self) -> Decoder:
         return Decoder(self.data.scheme, self.config.machine.kernel)
 
-    def _tally(self, share: Share, params: Params) -> Tally:
+    def tally(self, share: Share, params: Params) -> Tally:
         worst = self._decoder.worst_errors(self._valid, self.data.encoder)
         groups = self.engine.run(params, self._valid, self._schedule)
         scorer = self._decoder.score(groups, self._valid, worst, self._tolerance)
@@ -46,7 +46,7 @@ class TagLearner(WindowedLearner):
             "stretches": [pair for each in worst for pair in each.ranked(share.original)],
         }
 
-    def _scores(self, tallies: list[Tally]) -> Json:
+    def scores(self, tallies: list[Tally]) -> Json:
         assert self.data.valid is not None
         scorer = scorer_for(self.data.valid, self.data.scheme, self._tolerance)
         for tally in tallies:

@@ -1,27 +1,28 @@
 """Beam search for a batch of sources, as one compiled loop."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from longrnn.data.encoders.alphabet import UNKNOWN
 from longrnn.data.encoders.vocabulary import EDGE
+from longrnn.stitch.seam import Seam
 from longrnn.text.seq2seq.buckets import Pairs
 from longrnn.text.seq2seq.translator import Translator
 
 
 class _Beams(NamedTuple):
-    position: Any
-    symbols: Any
+    position: jax.Array
+    symbols: jax.Array
     """`[position, lane, beam]`, and the edge id from a hypothesis's end on."""
-    scores: Any
-    ended: Any
-    seams: Any
+    scores: jax.Array
+    ended: jax.Array
+    seams: list[Seam]
 
 
-def search(translator: Translator, pairs: Pairs, width: int) -> Any:
-    """The ids `[position, lane]` of each lane's best target, by log probability a symbol, and then edge ids.
+def search(translator: Translator, pairs: Pairs, width: int) -> jax.Array:
+    """Give the ids `[position, lane]` of each lane's best target by log probability a symbol, then edge ids.
 
     A hypothesis that has ended keeps its place in the beam while its score earns it. None is empty, holds the unknown
     id, or outlasts its lane's `weights`. So a result does not depend on the other lanes.

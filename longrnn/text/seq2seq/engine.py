@@ -2,14 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
+import jax
 import numpy as np
 
 from longrnn.data.encoders.vocabulary import EDGE, Vocabulary
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.heads import likelihoods
+from longrnn.own_code import Scores
 from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.likelihood import likelihood_of
 from longrnn.runtime.sharding import Devices
@@ -65,19 +67,21 @@ class PairEngine:
             shapes[size] = shape
         return Batching(beam, shapes, max((self._verified_bytes(shape, beam) for shape in shapes.values()), default=0))
 
-    def likelihood(self, params: Params, reader: PairReader, batching: Batching) -> dict[str, Any]:
-        return likelihood_of(self._each(params, reader, batching, lambda rows, weights: rows[weights > 0]))
+    def likelihood(self, params: Params, reader: PairReader, batching: Batching) -> Scores:
+        """Score the likelihood of the targets."""
+        return likelihood_of(self._each(params, reader, batching))
 
     def translations(self, params: Params, reader: PairReader, batching: Batching, target: Vocabulary) -> Iterator[str]:
-        """In the corpus's order. That of an empty source is empty."""
-        for ids in self._each(params, reader, batching, lambda ids, _: ids[ids != EDGE]):
+        """Translate the sources in their order. An empty one gives an empty text."""
+        for ids in self._each(params, reader, batching):
             yield "".join(target.spell(ids.tolist()))
 
-    def _each(self, params: Params, reader: PairReader, batching: Batching, trim: Callable[..., Any]) -> Iterator[Any]:
+    def _each(self, params: Params, reader: PairReader, batching: Batching) -> Iterator[np.ndarray]:
+        """Give each pair's likelihoods or, with a beam, the ids that are found for it."""
         sizes = _sizes(reader, batching.beam)
         done = 0
 
-        def start(indices: np.ndarray, shape: Bucket) -> tuple[np.ndarray, Pairs, Any]:
+        def start(indices: np.ndarray, shape: Bucket) -> tuple[np.ndarray, Pairs, jax.Array]:
             pairs = reader.read(indices, shape)
             if batching.beam:
                 lengths = pairs.real.sum(0)
@@ -96,15 +100,16 @@ class PairEngine:
                 for own in [group[sizes[group] == size]]
                 for at in range(0, len(own), shape.lanes)
             )
-            for indices, pairs, outputs in one_ahead(batches):
-                outputs = np.asarray(outputs)
-                done = done + len(indices)
+            for indices, pairs, on_device in one_ahead(batches):
+                outputs = np.asarray(on_device)
+                kept = outputs != EDGE if batching.beam else pairs.weights > 0
+                done += len(indices)
                 stage("translating" if batching.beam else "scoring", done / len(sizes))
                 for lane, index in enumerate(indices.tolist()):
-                    results[index - first] = trim(outputs[:, lane], pairs.weights[:, lane])
+                    results[index - first] = outputs[kept[:, lane], lane]
             yield from results
 
-    def _limit(self, lengths: Any) -> Any:
+    def _limit(self, lengths: int | np.ndarray) -> np.ndarray:
         return np.ceil(self._growth * lengths) + 10
 
     def _program_bytes(self, shape: Bucket, beam: int) -> int:
@@ -115,7 +120,7 @@ class PairEngine:
         return self._devices.charged(Footprint(device=program_bytes([lowered], estimate)))
 
 
-def _pairs_fn(network: PairNetwork, params: Params, seam: Seam, pairs: Pairs, beam: int) -> tuple[Any, Seam]:
+def _pairs_fn(network: PairNetwork, params: Params, seam: Seam, pairs: Pairs, beam: int) -> tuple[jax.Array, Seam]:
     translator = network.bind(params)
     if beam:
         return search(translator, pairs, beam), seam

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Self
 
 import jax
 import numpy as np
@@ -14,7 +14,7 @@ from longrnn.kernels.portable import Backend
 from longrnn.nn.context import Sizes
 from longrnn.runtime.costs import remat_block
 from longrnn.runtime.network import sizes_of
-from longrnn.runtime.structure import Structure
+from longrnn.runtime.structure import Params, Structure
 from longrnn.storage.model_folder import Stored
 from longrnn.text.seq2seq.buckets import Bucket, Pairs
 from longrnn.text.seq2seq.translator import Translator
@@ -53,7 +53,7 @@ class PairCosts:
     remat_slowdown = 1.35
     """Whole layers are recomputed, so their directions stay together on any back end."""
 
-    def __init__(self, architecture: Architecture, sizes: Sizes, shapes: dict[str, Any], backend: Backend) -> None:
+    def __init__(self, architecture: Architecture, sizes: Sizes, shapes: Params, backend: Backend) -> None:
         def weights(*prefixes: str) -> int:
             return sum(array.size for name, array in shapes.items() if name.startswith(prefixes))
 

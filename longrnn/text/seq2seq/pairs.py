@@ -4,7 +4,6 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import numpy as np
 
@@ -43,7 +42,7 @@ class RawPairs:
     def __iter__(self) -> Iterator[Pair]:
         return (Pair(*record) for record in self._records)
 
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, int | str]:
         """Give the sizes and a digest of the texts, by which a resumed run knows them again."""
         return {"documents": self.documents, "positions": self._characters, "sha256": self._digest.hexdigest()}
 

@@ -1,12 +1,12 @@
 """How well translations agree with their references."""
 
 from collections.abc import Iterable
-from typing import Any
+from types import ModuleType
 
 from longrnn.errors import LongRNNError
 
 
-def require_sacrebleu() -> Any:
+def require_sacrebleu() -> ModuleType:
     try:
         import sacrebleu
     except ImportError:

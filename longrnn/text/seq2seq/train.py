@@ -1,21 +1,20 @@
 """Training and validating a translator."""
 
-from typing import Any
-
 from longrnn.config import Config
 from longrnn.data.dataset import Dataset
+from longrnn.data.encoders.vocabulary import Vocabulary
 from longrnn.data.shares import Share
+from longrnn.own_code import Scores
 from longrnn.runtime.likelihood import joint_likelihood
 from longrnn.runtime.network import sizes_of
 from longrnn.runtime.structure import Params
-from longrnn.system.units import MIB
 from longrnn.text.seq2seq import pairs
 from longrnn.text.seq2seq.buckets import Buckets, PairReader
 from longrnn.text.seq2seq.engine import PairEngine
 from longrnn.text.seq2seq.network import PairNetwork
 from longrnn.text.seq2seq.scores import compare, require_sacrebleu
-from longrnn.text.seq2seq.updates import PairSteps, PairUpdateShapes
-from longrnn.training.learner import Learner, ShapeChooser, Tally
+from longrnn.text.seq2seq.updates import PairSplits, PairSteps
+from longrnn.training.learner import Learner, Tally
 from longrnn.training.updates import Place, Steps, UpdateShape
 
 
@@ -25,7 +24,7 @@ class TranslationLearner(Learner):
     network: PairNetwork
     lanes: Buckets
 
-    def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
+    def __init__(self, config: Config, data: Dataset[Vocabulary, Vocabulary], place: Place) -> None:
         super().__init__(config, data, place)
         sizes = sizes_of(data.encoder, data.scheme)
         self.growth = pairs.growth(data.train)
@@ -35,15 +34,10 @@ class TranslationLearner(Learner):
         if config.stopping.metric == "chrf":
             require_sacrebleu()
 
-    @property
-    def code_bytes(self) -> int:
-        layers = self.config.model.layers
-        return (64 + 16 * layers + len(self.lanes.shapes) * (16 + 4 * layers)) * MIB
+    def splits(self) -> PairSplits:
+        return PairSplits(self.network, self.lanes, self.config, self.place)
 
-    def splits(self) -> ShapeChooser:
-        return PairUpdateShapes(self.network, self.lanes, self.config, self.place)
-
-    def _plan_validation(self, share: Share, room: int) -> int:
+    def plan_validation(self, share: Share, room: int) -> int:
         """Translations cost far more than the loss, so they are made only for a metric that needs them, greedily."""
         self._reader = PairReader(share.corpus)
         beams = 1 + (self.config.stopping.metric in ("exact_match", "chrf"))
@@ -53,7 +47,7 @@ class TranslationLearner(Learner):
     def make_steps(self, split: UpdateShape) -> Steps:
         return PairSteps(self.network, self.lanes, split, self.place, self.shard_bytes)
 
-    def _tally(self, share: Share, params: Params) -> Tally:
+    def tally(self, share: Share, params: Params) -> Tally:
         tally = self._engine.likelihood(params, self._reader, self._batchings[0])
         target = self.data.scheme
         for batching in self._batchings[1:]:
@@ -61,7 +55,7 @@ class TranslationLearner(Learner):
             tally["found"] = list(self._engine.translations(params, self._reader, batching, target))
         return tally
 
-    def _scores(self, tallies: list[Tally]) -> dict[str, Any]:
+    def scores(self, tallies: list[Tally]) -> Scores:
         likely = joint_likelihood(tallies)
         scores = {name: likely[name] for name in ("loss", "accuracy")}
         if "found" in tallies[0]:

@@ -6,13 +6,14 @@ joined by residual connections and layer norm.
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float
 
+from longrnn.arrays import Tree
 from longrnn.config import Architecture
 from longrnn.data.encoders.vocabulary import EDGE
 from longrnn.nn.context import Sizes
@@ -45,14 +46,14 @@ class _Layer(nnx.Module):
         self.mix = nnx.Linear(joined, hidden, rngs=rngs)
         self.norm = nnx.LayerNorm(hidden, rngs=rngs)
 
-    def join(self, below: Any, mixed: Array, noise: Any) -> Array:
+    def join(self, below: Array | Lookup, mixed: Array, noise: Array | None) -> Array:
         mixed = dropout(mixed, noise, self.rate, self.site)
         return self.norm(mixed if isinstance(below, Lookup) else below + mixed)
 
-    def encode(self, below: Any, ends: Array, noise: Any) -> Array:
+    def encode(self, below: Array | Lookup, ends: Array, noise: Array | None) -> Array:
         return self.join(below, self.mix(self.stack(below, ends=ends)[0]), noise)
 
-    def decode(self, below: Any, seam: Seam, memory: Memory, noise: Any) -> tuple[Array, Seam]:
+    def decode(self, below: Array | Lookup, seam: Seam, memory: Memory, noise: Array | None) -> tuple[Array, Seam]:
         """There may be several neighbouring lanes for each of the memory's, as in a beam."""
         states, seam = self.stack(below, seam)
         queries = states.reshape(len(states), len(memory.keys), -1, states.shape[-1])
@@ -68,7 +69,7 @@ class Translator(nnx.Module):
         hidden = shape.hidden_size
         self.smoothing = shape.label_smoothing
 
-        def layers(*, both: bool, joined: int) -> Any:
+        def layers(*, both: bool, joined: int) -> nnx.List:
             stack = functools.partial(Stack, bidirectional=both, cell=cell_maker(shape), rngs=rngs)
             widths = enumerate([shape.embed_size, *[hidden] * (shape.layers - 1)])
             return nnx.List([_Layer(stack(w, hidden), joined, hidden, shape.dropout, n, rngs) for n, w in widths])
@@ -87,7 +88,7 @@ class Translator(nnx.Module):
     def encode(self, pairs: Pairs, *, remat: bool = False) -> tuple[Memory, list[Seam]]:
         """The memory, and the carries with which the decoder's layers begin, which follow from its mean."""
         real = jnp.asarray(pairs.real)
-        values: Any = Lookup(self.embedding[...], jnp.asarray(pairs.source))
+        values: Tree = Lookup(self.embedding[...], jnp.asarray(pairs.source))
         ends = ~jnp.roll(real.at[0].set(False), -1, axis=0)  # at the last symbol, and all over the padding
         for layer in self.encoder:
             values = (jax.checkpoint(layer.encode) if remat else layer.encode)(values, ends, pairs.source_noise)
@@ -98,9 +99,9 @@ class Translator(nnx.Module):
         return Memory(self.keys(values) * values.shape[-1] ** -0.25, values, real.T), seams
 
     def decode(
-        self, memory: Memory, seams: list[Seam], previous: Array, noise: Any = None, *, remat: bool = False
+        self, memory: Memory, seams: list[Seam], previous: Array, noise: Array | None = None, *, remat: bool = False
     ) -> tuple[Float[Array, "position lane unit"], list[Seam]]:
-        values: Any = Lookup(self.target_embedding[...], previous)
+        values: Tree = Lookup(self.target_embedding[...], previous)
         leaving = []
         for layer, seam in zip(self.decoder, seams, strict=True):
             values, seam = (jax.checkpoint(layer.decode) if remat else layer.decode)(values, seam, memory, noise)
@@ -120,7 +121,7 @@ class Translator(nnx.Module):
         """The summed cross-entropy. Exact. With `block` it keeps only each layer's outputs and recomputes the rest,
         and logits exist for only that many positions at a time."""
 
-        def add(total: Array, part: tuple[Array, Any, Any]) -> tuple[Array, None]:
+        def add(total: Array, part: tuple[Array, Array, Array]) -> tuple[Array, None]:
             states, targets, weights = part
             scores = self.output(states, self.target_embedding[...])
             loss, _ = Classes(smoothing=self.smoothing).loss(scores, Labelled(targets, weights, None), ())

@@ -1,12 +1,11 @@
 """The gradient of a batch of pairs, and the ways to cut it up: fewer lanes at a time, and remat."""
 
 import functools
-from collections.abc import Iterator
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
 
 from longrnn.config import Config
 from longrnn.data.packing import Shape
@@ -18,13 +17,14 @@ from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Totals
 from longrnn.stitch.seam import Seam
 from longrnn.system.hashing import remix
+from longrnn.system.units import MIB
 from longrnn.system.wide import Wide
 from longrnn.text.seq2seq.buckets import Bucket, Buckets, Pairs
 from longrnn.text.seq2seq.network import PairNetwork
 from longrnn.training.feed import MOST_STEPS, Side, Source, Stretch
-from longrnn.training.gather import CUE_SHAPE, Cue, Data, Located, materialised
-from longrnn.training.update_shapes import REMATS, ladder
-from longrnn.training.updates import Place, Steps, Sums, UpdateShape, totals_shapes
+from longrnn.training.gather import Cue, Data, Located, materialised
+from longrnn.training.update_shapes import Splits, ladder
+from longrnn.training.updates import GatheringSteps, Gradient, Place, Sums, UpdateShape
 
 
 def _buckets(buckets: Buckets, split: UpdateShape) -> list[Bucket]:
@@ -32,13 +32,14 @@ def _buckets(buckets: Buckets, split: UpdateShape) -> list[Bucket]:
     return [bucket._replace(lanes=shape.lanes) for bucket, shape in zip(buckets.shapes, split.shapes, strict=True)]
 
 
-class PairSteps(Steps):
+class PairSteps(GatheringSteps):
     """Each pair has a lane of its own, at the same address on the tapes of both sides."""
 
     def __init__(
         self, network: PairNetwork, buckets: Buckets, split: UpdateShape, place: Place, shard_bytes: int
     ) -> None:
-        super().__init__(network, place)
+        self.network = network
+        self.place = place
         devices = place.devices
         self._buckets = buckets
         self._shapes = _buckets(buckets, split)
@@ -50,16 +51,16 @@ class PairSteps(Steps):
         demand = Demand(int(areas.max()), int(MOST_STEPS * usual), int(self._own.max()), run_length)
         sides = [Side((each,), Capacity.of([each], demand, shard_bytes // 2)) for each in buckets.reader.columns]
         self.source = Source(sides, buckets.word_dropout, devices)
+        self.feed = self.source.feed(self._stretch)
 
-        def gradient_of(shape: Bucket) -> Any:
+        def gradient_of(shape: Bucket) -> Gradient:
             gradient = functools.partial(_gradient, network, devices, split.remat, shape)
             return network.shared(("pairs", split.remat, shape, devices), lambda: gradient)
 
-        self._of_groups = list(map(gradient_of, self._shapes))
-        if all(shape.lanes >= own for shape, own in zip(self._shapes, self._own, strict=True)):
-            self.gradients = self._of_groups
+        self.gradients = list(map(gradient_of, self._shapes))
+        self.fusable = all(shape.lanes >= own for shape, own in zip(self._shapes, self._own, strict=True))
 
-    def add_gradients(self, totals: Totals, params: Params, step: int) -> Totals:
+    def add_gradients(self, totals: Totals, params: Params, step: int) -> tuple[Totals, Seam]:
         stretch = self.feed.at(step)
         bucket = stretch.forms[step - stretch.steps.start]
         cue = Cue(*stretch.cues[step - stretch.steps.start].tolist())
@@ -67,14 +68,10 @@ class PairSteps(Steps):
             if first:  # or the parts' temporaries could exist together
                 jax.block_until_ready(totals[0])
             group = np.array(cue._replace(origin=cue.origin + first * cue.pitch, lanes=cue.lanes - first), np.int32)
-            totals, _ = self._adding(self._of_groups[bucket])(totals, params, self.carries, stretch.data, group)
-        return totals
+            totals, _ = self._adding(bucket)(totals, params, self.carries, stretch.data, group)
+        return totals, self.carries
 
-    def lower(self) -> Iterator[jax.stages.Lowered]:
-        for gradient in self._of_groups:
-            yield self._adding(gradient).lower(totals_shapes(self.network.shapes), *self.argument_shapes, CUE_SHAPE)
-
-    def _stretch(self, first: int, most: int) -> Stretch:
+    def _stretch(self, first: int, most: int) -> Stretch[np.ndarray]:
         cluster = self.place.cluster
         tapes = self.source.tapes()
         batches = [self._buckets.batch(step) for step in range(first, first + min(most, MOST_STEPS))]
@@ -97,7 +94,7 @@ class PairSteps(Steps):
         return Stretch(steps, self.source.data(tapes), cues, forms.tolist())
 
 
-def gathered_pairs(shape: Bucket, data: Data, packed_cue: Any) -> Pairs:
+def gathered_pairs(shape: Bucket, data: Data, packed_cue: Array) -> Pairs:
     """Gather a batch of pairs with its noise, inside a program."""
     cue = Cue.unpacked(packed_cue)
     return materialised(cue, functools.partial(_pairs, shape, data, cue))
@@ -121,9 +118,16 @@ def _pairs(shape: Bucket, data: Data, cue: Cue) -> Pairs:
 
 
 def _gradient(
-    network: PairNetwork, devices: Devices, remat: bool, shape: Bucket, params: Params, seam: Seam, data: Data, cue: Any
-) -> tuple[Totals, tuple[Any, ...]]:
-    def loss(params: Params, seam: Seam, pairs: Pairs) -> tuple[Any, Seam]:
+    network: PairNetwork,
+    devices: Devices,
+    remat: bool,
+    shape: Bucket,
+    params: Params,
+    seam: Seam,
+    data: Data,
+    cue: Array,
+) -> tuple[Totals, tuple[()]]:
+    def loss(params: Params, seam: Seam, pairs: Pairs) -> tuple[Array, Seam]:
         with network.in_precision():
             return network.bind(params).loss(pairs, remat_block(len(pairs.targets)) if remat else None), seam
 
@@ -132,46 +136,27 @@ def _gradient(
     return (Sums(total, pairs.weights.sum()), grads), ()
 
 
-class PairUpdateShapes:
+class PairSplits(Splits):
+    """Every bucket's lanes go in the same number of groups."""
+
     def __init__(self, network: PairNetwork, buckets: Buckets, config: Config, place: Place) -> None:
+        super().__init__(config.machine, place)
         self._costs = network.costs
         self._buckets = buckets
-        self._devices = place.devices
         self._own = [len(place.lanes(bucket.lanes)) for bucket in buckets.shapes]
-        count = place.devices.count
-        self._splits = [
-            UpdateShape(
-                [
-                    Shape(-(-own // count // parts) * count, b.target)
-                    for own, b in zip(self._own, buckets.shapes, strict=True)
-                ],
-                remat,
-            )
-            for parts in sorted(ladder(1, max(self._own)))
-            for remat in REMATS[config.machine.remat]
-        ]
-
-    def estimate(self, split: UpdateShape) -> int:
-        return self._devices.charged(self.footprint(split))
+        layers = config.model.layers
+        self.code_bytes = (64 + 16 * layers + len(buckets.shapes) * (16 + 4 * layers)) * MIB
+        self.candidates = []
+        for groups in sorted(ladder(1, max(self._own))):
+            lanes = (place.devices.fill(-(-own // groups)) for own in self._own)
+            shapes = [Shape(count, bucket.target) for count, bucket in zip(lanes, buckets.shapes, strict=True)]
+            self.candidates += [UpdateShape(shapes, remat) for remat in self._remats]
 
     def footprint(self, split: UpdateShape) -> Footprint:
         buckets = _buckets(self._buckets, split)
         own = (bucket._replace(lanes=bucket.lanes // self._devices.count) for bucket in buckets)
         on_device = max(self._costs.training_bytes(bucket, remat=split.remat) for bucket in own)
         return Footprint(on_device, 200 * max(bucket.lanes * (bucket.source + bucket.target) for bucket in buckets))
-
-    def warnings(self) -> list[str]:
-        return []
-
-    def allows(self, split: UpdateShape) -> bool:
-        return split in self._splits
-
-    def smallest(self) -> UpdateShape:
-        return min(self._splits, key=self.estimate)
-
-    def fastest(self, room: float) -> UpdateShape | None:
-        fitting = (split for split in self._splits if self.estimate(split) <= room)
-        return min(fitting, key=lambda split: self.seconds(split, 1.0), default=None)
 
     def seconds(self, split: UpdateShape, matrix_rate: float) -> float:
         each = zip(self._buckets.steps, self._own, _buckets(self._buckets, split), strict=True)
