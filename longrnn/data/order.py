@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from longrnn.config import Batches
-from longrnn.data.raw.corpus import extents
 from longrnn.data.packing import Shape
+from longrnn.data.raw.corpus import extents
 from longrnn.data.windows import LaneLayout
 from longrnn.system.column import Column
 from longrnn.system.hashing import mix

@@ -77,7 +77,7 @@ class Shard(NamedTuple, Generic[A]):
     """Rows of the corpus, in their stored types."""
     runs: A
     """int32 `[run, column]`, with the columns of `Run`."""
-    index: A
+    run_index: A
     """uint32 `[word, 2]`: for each 32 positions, a bit for each at which a run begins, and the runs before them."""
 
 

@@ -90,7 +90,7 @@ class Located(NamedTuple):
         positions = cue.start + jnp.arange(length, dtype=np.int32)[:, None]
         inside = (lanes < cue.lanes) & (cue.low <= positions) & (positions < cue.high)
         address = jnp.where(inside, cue.origin + lanes * cue.pitch + positions, 0).astype(np.uint32)
-        begins, before = jnp.unstack(_take(shard.index, address // WORD), axis=-1)
+        begins, before = jnp.unstack(_take(shard.run_index, address // WORD), axis=-1)
         number = (before + jax.lax.population_count(begins << WORD - 1 - address % WORD)).astype(np.int32) - 1
         run = Run(*jnp.unstack(_take(shard.runs, number), axis=-1))
         depth = address.astype(np.int32) - run.address

@@ -9,11 +9,11 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.shares import Share
 from longrnn.own_code import Scores
 from longrnn.runtime.structure import Params
+from longrnn.system.files import Json
 from longrnn.training.optimiser import Updater
 from longrnn.training.stopping import Epochs
 from longrnn.training.update_shapes import Splits
 from longrnn.training.updates import Place, Steps, UpdateShape
-from longrnn.system.files import Json
 
 Tally = Json
 """What one process found in its share of the validation data, as JSON."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
@@ -43,7 +43,8 @@ def learning_rate(settings: Optimiser, step: np.ndarray) -> np.ndarray:
     return settings.lr * warm * (0.505 + 0.495 * np.cos(np.pi * np.clip(progress, 0, 1)))
 
 
-class Move(NamedTuple):
+@dataclass(frozen=True)
+class Move:
     """A step of the weights, as a pure function: it clips the gradient, follows the rule, and keeps a moving average.
 
     The rate is an argument, so runs in one process that differ only in rate or seed have equal ones, and compile once.

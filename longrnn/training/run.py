@@ -14,6 +14,7 @@ import longrnn
 from longrnn.config import Config
 from longrnn.data.dataset import Dataset
 from longrnn.errors import DoesNotFitError, LongRNNError
+from longrnn.hardware import platforms
 from longrnn.own_code import BUILT_IN_ONLY, name_of
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.behaviour import behaviour_of
@@ -22,6 +23,7 @@ from longrnn.runtime.sharding import Devices
 from longrnn.storage import checkpoints, model_folder
 from longrnn.storage.run_folder import RunFolder
 from longrnn.system import allocator
+from longrnn.system.files import Json
 from longrnn.system.host import thread_count
 from longrnn.system.units import format_size
 from longrnn.training.callbacks import with_own_metric
@@ -34,9 +36,6 @@ from longrnn.training.progress import Listener, Plan
 from longrnn.training.stopping import GOING_ON, Limits, Progress
 from longrnn.training.updates import Place, UpdateShape
 from longrnn.training.warm_start import Start
-from longrnn.system.files import Json
-from longrnn.hardware import platforms
-
 
 _OWN_CODE = "own_code"
 """The entry of a checkpoint's record that has the fingerprints of the user's optimiser and schedule."""

@@ -92,6 +92,7 @@ def _of_lanes(state: Tree, lanes: range) -> Tree:
 class _InOneWindow(_Truncated, GatheringSteps):
     """An update is a pure function of the weights, the carries and a shard, and so is its look-ahead."""
 
+    network: Network
     fusable = True
 
     def __init__(

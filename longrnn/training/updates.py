@@ -17,9 +17,9 @@ from longrnn.runtime.sharding import Devices
 from longrnn.runtime.structure import Params, Structure
 from longrnn.stitch.gradients import Totals
 from longrnn.stitch.seam import Seam
+from longrnn.system.files import Json
 from longrnn.training.feed import Feed, Source
 from longrnn.training.gather import CUE_SHAPE, Data
-from longrnn.system.files import Json
 
 Gradient = Callable[[Params, Seam, Data, jax.Array], tuple[Totals, tuple[jax.Array, ...]]]
 """`gradient(params, carries, data, cue)`, a pure function, gives an update's totals and the next forward carries."""

@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float
 from longrnn.arrays import Tree
 from longrnn.config import Architecture
 from longrnn.data.encoders.vocabulary import EDGE
+from longrnn.data.windows import ABSENT
 from longrnn.nn.context import Sizes
 from longrnn.nn.dropout import dropout
 from longrnn.nn.heads import Classes, Labelled
@@ -124,7 +125,7 @@ class Translator(nnx.Module):
         def add(total: Array, part: tuple[Array, Array, Array]) -> tuple[Array, None]:
             states, targets, weights = part
             scores = self.output(states, self.target_embedding[...])
-            loss, _ = Classes(smoothing=self.smoothing).loss(scores, Labelled(targets, weights, None), ())
+            loss, _ = Classes(smoothing=self.smoothing).loss(scores, Labelled(targets, weights, ABSENT), ())
             return total + loss, None
 
         states = self.states(pairs, remat=block is not None)
