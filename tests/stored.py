@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import longrnn
+from longrnn.data.labels.tracks import Tracks
 from longrnn.runtime.network import Network, sizes_of
 from longrnn.storage import model_folder
 from tests.networks import remembering
@@ -19,7 +20,7 @@ def load(name, **options):
 
 
 def untrained(folder, name, network=None, scheme=None, seed=0, **architecture):
-    """A model with a fixture's encoder and labels, whose random weights remember. `scheme` changes its fields."""
+    """A model with a fixture's encoder and labels, whose random weights remember. `scheme` changes its codec."""
     stored = model_folder.load(model_folder.find(FIXTURES / name / "run"))
     shape = dataclasses.replace(stored.architecture, **architecture)
     shapes = Network(shape, sizes_of(stored.encoder, stored.scheme), own=network)
@@ -27,7 +28,7 @@ def untrained(folder, name, network=None, scheme=None, seed=0, **architecture):
     changed = dataclasses.replace(
         stored,
         architecture=shape,
-        scheme=dataclasses.replace(stored.scheme, **scheme or {}),
+        scheme=Tracks.of(dataclasses.replace(stored.scheme.codecs[0], **scheme)) if scheme else stored.scheme,
         tensors=params if network else model_folder.to_tensors(params),
         network=network and "Own",
     )

@@ -1,12 +1,13 @@
 """A dataclass's fields as the JSON that a model stores."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
+
+from longrnn.system.files import Json
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-Json = dict[str, Any]
 D = TypeVar("D", bound="DataclassInstance")
 
 

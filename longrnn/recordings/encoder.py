@@ -3,13 +3,12 @@
 import functools
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from longrnn.config import Config
-from longrnn.data.description import Json
 from longrnn.data.encoders.base import Arrays, Encoder, Inputs, InputSpec
 from longrnn.data.labels.decoding import Tensor
 from longrnn.data.raw import channel_units
@@ -17,6 +16,7 @@ from longrnn.data.raw.corpus import RawCorpus, rates_differ
 from longrnn.errors import LongRNNError, quote
 from longrnn.recordings import feature_statistics
 from longrnn.recordings.settings import Augmentation
+from longrnn.system.files import Json
 from longrnn.system.hashing import Bits, remix, uniform
 from longrnn.system.team import ALONE, Team
 
@@ -74,23 +74,23 @@ class Scaler(Encoder):
             return None
         if config.model.ngrams > 1:
             raise LongRNNError(f"--ngrams is {config.model.ngrams}, but the data is numbers, not text. Drop it.")
-        scaler = base or cls._measured(train)
+        settings = Augmentation.within(config.data)
+        limits = base.limits if base else feature_statistics.plausible_range(train)
+        limits = feature_statistics.with_events(limits, train) if settings.clip and limits is not None else None
+        if base:
+            scaler = replace(base, limits=limits)
+        else:
+            mean, deviation, gaps = feature_statistics.moments(train, limits)
+            scale = np.where(deviation > 0, deviation, np.inf)
+            flagged = tuple(np.flatnonzero(gaps).tolist())
+            scaler = cls(train.features, mean, scale, limits, flagged, train.rate, train.units)
         amounts = np.zeros(scaler.spec.width, np.float32)
-        if isinstance(Augmentation.within(config.data).jitter, str):
+        if isinstance(settings.jitter, str):
             drift = feature_statistics.drift(train, scaler._clipped, _SHIFT_LENGTH * config.model.stride)
             amounts[: len(scaler.names)] = np.sqrt(3) * drift / scaler.scale  # a uniform shift with that deviation
         else:
-            amounts[: len(scaler.names)] = Augmentation.within(config.data).jitter
+            amounts[: len(scaler.names)] = settings.jitter
         return scaler, amounts
-
-    @classmethod
-    def _measured(cls, train: RawCorpus) -> Self:
-        limits = feature_statistics.plausible_range(train)
-        mean, deviation, gaps = feature_statistics.moments(train, limits)
-        scale = np.where(deviation > 0, deviation, np.inf)
-        return cls(
-            train.features or [], mean, scale, limits, tuple(np.flatnonzero(gaps).tolist()), train.rate, train.units
-        )
 
     @functools.cached_property
     def spec(self) -> InputSpec:
@@ -148,12 +148,9 @@ class Scaler(Encoder):
     def describe(self) -> tuple[Json, Arrays]:
         """Describe the features as JSON, in which an infinite scale is null."""
         scale = [None if np.isinf(value) else value for value in self.scale.tolist()]
-        features: Json = {"names": self.names, "mean": self.mean.tolist(), "scale": scale}
-        if self.limits is not None or self.flagged:
-            limits = None if self.limits is None else self.limits.tolist()
-            features |= {"limits": limits, "flagged": self.flagged, "rate": self.rate}
-        if self.units:
-            features["units"] = self.units
+        limits = None if self.limits is None else self.limits.tolist()
+        features: Json = {"names": self.names, "flagged": self.flagged, "rate": self.rate, "units": self.units}
+        features |= {"mean": self.mean.tolist(), "scale": scale, "limits": limits}
         return {"alphabet": [], "features": features}, {}
 
     @classmethod
@@ -163,9 +160,16 @@ class Scaler(Encoder):
             return None
         given = [np.inf if value is None else value for value in features["scale"]]
         mean, scale = np.array([features["mean"], given], np.float64).reshape(2, len(features["names"]))
-        limits = np.array(features["limits"], np.float64).reshape(2, len(mean)) if features.get("limits") else None
-        flagged, units = (tuple(features.get(key, ())) for key in ("flagged", "units"))
-        return cls(features["names"], mean, scale, limits, flagged, features.get("rate"), units)
+        limits = np.array(features["limits"], np.float64).reshape(2, len(mean)) if features["limits"] else None
+        return cls(
+            features["names"],
+            mean,
+            scale,
+            limits,
+            tuple(features["flagged"]),
+            features["rate"],
+            tuple(features["units"]),
+        )
 
 
 class _Cells:

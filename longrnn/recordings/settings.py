@@ -69,3 +69,5 @@ class Augmentation(WingSettings):
     """In training, shift each numeric feature by up to this many standard deviations, as a sensor drifts. drift goes as
     far as that feature drifts in the training data. By default it follows the task: drift for tag, and 0 for
     regress."""
+    clip: bool = setting(True, tasks=("tag", "regress"))
+    """Clip a numeric feature's glitches: values far beyond what is usual in the training data under any label."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from longrnn.config import Config, Reading
 from longrnn.data.corpus import Corpus
-from longrnn.data.description import Json
 from longrnn.data.labels import scheme_named
 from longrnn.data.labels.run_lengths import short_runs
 from longrnn.data.labels.track import Track
@@ -53,9 +52,9 @@ class RowPositions(Positions):
         return WorstSignals(corpus, self.encoder.spec.feature_names, track)
 
 
-def for_recordings(config: Config, given: Values, data: RawCorpus) -> Json:
+def for_recordings(config: Config, given: Values, data: RawCorpus) -> Values:
     """Choose the stride from the length of the runs, and the network's size from their number."""
-    settings: Json = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
+    settings: dict[str, int | str] = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
     if events := point_events(data):
         settings["tolerance"] = events.usual_tolerance(data.rate)
     if data.spans >= _MANY_RUNS:
@@ -63,13 +62,15 @@ def for_recordings(config: Config, given: Values, data: RawCorpus) -> Json:
     # A stride's convolution looks ahead, and a user's own network may not expect one.
     if scheme_named(data.scheme).by_row and config.model.bidirectional and not config.own.network:
         settings["stride"] = _stride(data, config.batches.bptt if given.get("bptt") else None)
-    if (given.get("stride") or settings.get("stride", 1)) > _LONG_STRIDE:
+    if int(given.get("stride") or settings.get("stride", 1)) > _LONG_STRIDE:
         settings["batch_size"] = _FEW_LANES
     return settings
 
 
 def _stride(data: RawCorpus, bptt: int | str | None) -> int:
-    limits = [short_runs(data, data.labels).usual // _STEPS_IN_A_RUN, _LONGEST_STRIDE, data.positions // _LEAST_STEPS]
+    """Some steps for a usual run, and at least one for that of a rare label, which a longer step would blur."""
+    runs = short_runs(data, data.labels)
+    limits = [runs.usual // _STEPS_IN_A_RUN, runs.least, _LONGEST_STRIDE, data.positions // _LEAST_STEPS]
     if isinstance(bptt, int):
         limits.append(bptt // _LEAST_STEPS_OF_BPTT)
     return max(1, min(limits))

@@ -53,6 +53,8 @@ def model(stored: Json) -> Json:
 
 def description(stored: Json) -> Json:
     """Give the description of an encoder and its classes, which both a model and a corpus have."""
+    if stored.get("features"):
+        stored = stored | {"features": {"limits": None, "flagged": [], "rate": None, "units": []} | stored["features"]}
     return {"fold": "none"} | stored
 
 

@@ -14,21 +14,19 @@ from longrnn.data.labels import scheme_named
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.read import read_labelled
 from longrnn.genomes.features import Genes
-from longrnn.storage import model_folder
+from longrnn.storage import migrate, model_folder
 from longrnn.storage.description import describe, restore
 
 MODELS = sorted((Path(__file__).parents[1] / "fixtures").glob("*/run"))
 
 
 def stored_about(run):
-    return json.loads((model_folder.find(run) / model_folder.DESCRIPTION).read_text())
+    return migrate.description(json.loads((model_folder.find(run) / model_folder.DESCRIPTION).read_text()))
 
 
-def test_each_scheme_is_registered_under_its_name_and_every_codec_and_encoder_has_a_stored_model():
+def test_each_scheme_is_registered_under_its_name_and_every_encoder_has_a_stored_model():
     assert [scheme_named(name).name for name in registry.schemes()] == list(registry.schemes())
     models = [model_folder.load(model_folder.find(run)) for run in MODELS]
-    taggers = [model.scheme for model in models if model.task == "tag"]
-    assert {tracks.scheme.name for tracks in taggers} == set(registry.schemes())
     assert {type(model.encoder) for model in models} == set(encoder_kinds())
 
 

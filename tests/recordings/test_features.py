@@ -33,6 +33,40 @@ def test_a_glitch_leaves_the_other_inputs_as_they_were_and_is_named(caplog):
     assert caplog.text.count("clipped") == 1 and ": 1. The first is 999999, in '1' at row 12,245 of 'r1'" in caplog.text
 
 
+def with_events(heights, length=4, size=30_000):
+    """Noise, in which each label has five events of its height."""
+    labels = np.full(size, "quiet", object)
+    for start, label in zip(range(200, size, 500), list(heights) * 5, strict=False):
+        labels[start : start + length] = label
+    values = np.random.default_rng(0).normal([heights.get(label, 0) for label in labels])
+    return values, labels
+
+
+def labelled(values, labels):
+    return read_labelled(Document(values, target=labels), Reading())
+
+
+@pytest.mark.parametrize(("heights", "length"), [({"knock": 30, "crash": 90}, 4), ({"dip": -500, "fall": -2000}, 1)])
+def test_what_is_usual_under_a_rare_label_is_kept_and_glitches_are_still_clipped(heights, length):
+    values, labels = with_events(heights, length)
+    clean = fitted(labelled(values, labels))
+    np.testing.assert_allclose(encoded(clean, raw_of(values))[:, 0], (values - values.mean()) / values.std(), atol=1e-9)
+    values[[200, 9000]] = 1e9  # in an event, and outside any
+    values[20_000:20_400] = np.nan
+    values[25_000:25_200] = -1e9
+    dirty = fitted(labelled(values, labels))
+    assert np.abs(dirty.limits).max() < 2 * np.abs(clean.limits).max()
+
+
+def test_fine_tuning_makes_room_for_new_events_and_a_flag_turns_clipping_off():
+    base = fitted(labelled(*with_events({})))
+    values, labels = with_events({"crash": 90})
+    tuned, _ = fit_encoder(labelled(values, labels), Config(), base)
+    assert (tuned.scale, tuned.mean) == (base.scale, base.mean) and base.limits[1] < 30 < values.max() < tuned.limits[1]
+    unclipped, _ = fit_encoder(raw_of(values), Config.of({"clip": False}), None)
+    assert encoded(unclipped, raw_of(values)).max() == pytest.approx((values.max() - values.mean()) / values.std())
+
+
 def test_a_rare_marker_is_no_glitch(caplog):
     marker = np.zeros(5000)
     marker[::1000] = 1

@@ -9,7 +9,8 @@ import pytest
 
 import longrnn
 from longrnn import Document, LongRNNError
-from longrnn.config import Reading
+from longrnn.config import Config, Reading
+from longrnn.data.dataset import Dataset
 from longrnn.data.labels.rows import Rows
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.spans import SPAN
@@ -138,6 +139,49 @@ def test_decoding_finds_the_best_path_with_a_cost_for_each_run(seed):
     paths = np.array(list(itertools.product(range(3), repeat=7)))
     totals = rows[np.arange(7), paths].sum(1) - 0.7 * np.count_nonzero(np.diff(paths), axis=1)
     assert found.tolist() == paths[totals.argmax()].tolist()
+
+
+def with_rare_runs(rare, count=5):
+    """Runs of 300 to 400 rows, and `count` of each rare label, which has the given length."""
+    rng = np.random.default_rng(0)
+    labels = np.array(["rest", "walk"], object)[np.arange(600) % 2].repeat(rng.integers(300, 400, 600))
+    for start, (label, length) in zip(range(0, len(labels), 9000), list(rare.items()) * count, strict=False):
+        labels[start : start + length] = label
+    labels[-rare[label] :] = label
+    return labels, read_labelled(Document(rng.normal(size=len(labels)), target=labels), Reading())
+
+
+@pytest.mark.parametrize("rare", [{"stumble": 2}, {"trip": 1, "fall": 20}], ids=str)
+def test_rare_short_runs_are_decoded_and_doubts_do_not_shatter_the_long_ones(rare):
+    labels, raw = with_rare_runs(rare)
+    scheme = Dataset.prepare(raw, None, Config.of({"valid_fraction": 0})).scheme
+    gold = np.searchsorted(scheme.labels, labels)
+    rows = np.where(np.eye(len(scheme.labels))[gold], 0.98, 0.002)
+    doubts = np.flatnonzero(np.arange(len(labels)) % 1000 < 3) + 500
+    doubts = doubts[:-3][labels[doubts[:-3] - 9] == labels[doubts[:-3] + 9]]
+    rows[doubts] = np.where(np.isin(scheme.labels, list(rare)), 0.002, 1 - 0.98 * rows[doubts])
+    (found,) = searched(
+        SpanSearch.of(scheme, crf=False, constrained=False), np.float32(np.log(rows)), size=1 << 16
+    ).classes
+    assert (rows.argmax(1) != gold).sum() > 400
+    np.testing.assert_array_equal(found, gold)
+
+
+@pytest.mark.parametrize(("count", "stride"), [(1, 25), (3, 6)])
+def test_a_step_is_no_longer_than_a_rare_labels_runs_unless_those_may_be_slips(count, stride):
+    assert resolve({}, None, with_rare_runs({"stumble": 6}, count)[1]).model.stride == stride
+
+
+def test_fine_tuning_keeps_the_labels_of_all_tracks(folder, tmp_path):
+    def table(name, *rows):
+        (tmp_path / name).write_text("\n".join(["start (s),end (s),label", "10,18,apnea", "30,38,apnea", *rows]))
+        return {"labels": tmp_path / name, "valid_fraction": 0, "steps": 1, "stride": 1} | SMALL
+
+    first = longrnn.train(
+        folder / "a.wav", tmp_path / "a", overlaps="keep", **table("a.csv", "12,14,snore", "50,52,wake")
+    )
+    second = longrnn.train(folder / "a.wav", tmp_path / "b", init_from=tmp_path / "a", **table("b.csv"))
+    assert second.classes == first.classes and second.labels == ["apnea", "snore", "wake"]
 
 
 def test_kappa_is_cohens():

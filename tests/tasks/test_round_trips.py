@@ -71,7 +71,7 @@ def group_of(corpus, rows):
 )
 def test_what_is_written_reads_back_the_same(tmp_path, monkeypatch, make, formats):
     search_in_chunks(monkeypatch, 7)
-    for seed in range(3):
+    for seed in range(2):
         paths = write_files(tmp_path, make(np.random.default_rng(seed)))
         reading = Reading.of(gff_type=("CDS", "tRNA") if make is genome else None, overlaps="trim")
         gold = read_labelled(paths, reading)

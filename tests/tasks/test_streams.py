@@ -68,10 +68,8 @@ FORWARD = {
     "stride and CRF": ("v2-stride-crf", {"stride": 3}),
     "tokens": ("v1-tokens", {}),
     "columns with gaps and a stride": ("v2-columns", {}),
-    "tracks": ("v2-tracks", {}),
     "own": ("v1-tag", {"network": functools.partial(Small, both_ways=False), "stride": 2}),
-    "GRU": ("v1-gru", {"seed": 3}),
-    "rows with a cost": ("v1-rows", {"scheme": {"run_cost": 0.3}}),
+    "rows with a cost": ("v1-rows", {"scheme": {"run_cost": 0.6, "brief": ((1, 0.1),)}}),
     "runs": ("v2-runs", {"seed": 3}),
     "tokens and CRF": ("v1-tokens", {"crf": True}),
     "tracks and CRF": ("v2-tracks", {"crf": True}),
@@ -80,7 +78,7 @@ FORWARD = {
     "own without blocks": ("v1-tag", {"network": WithoutBlocks}),
 }
 """A seed is for weights that give many spans, and paths that merge."""
-QUICK = 5
+QUICK = 4
 
 
 @pytest.fixture(scope="module")

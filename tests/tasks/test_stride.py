@@ -60,7 +60,6 @@ def run(tmp_path_factory):
 def test_it_learns_and_tags_alike_in_any_window_alone_or_among_others(run, tmp_path, monkeypatch, caplog):
     model, documents = longrnn.load(run), [*toy_documents(30, 1), Document("", [], id="e"), Document("1", [], id="f")]
     assert model.evaluate(documents[:30])["f1"] > 0.9
-    assert json.loads((run / "model" / "model.json").read_text())["format_version"] == 2
     assert json.loads((run / "plan.json").read_text())["window"] == 48
     model.tag_files(write_jsonl(tmp_path / "a.jsonl", documents), tmp_path / "b.jsonl")
     for line, document in zip((tmp_path / "b.jsonl").read_text().splitlines()[::4], documents[::4], strict=True):

@@ -47,7 +47,7 @@ def test_a_killed_job_skips_what_it_finished_and_writes_the_same_file(trained, m
 
 
 def test_a_closed_pipe_ends_tagging_quietly(trained, tmp_path):
-    command = [sys.executable, "-m", "longrnn", "tag", trained, write_jsonl(tmp_path / "a.jsonl", toy_documents(2000))]
+    command = [sys.executable, "-m", "longrnn", "tag", trained, write_jsonl(tmp_path / "a.jsonl", toy_documents(700))]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         assert process.stdout.readline().startswith('{"id": "d0"')
         process.stdout.close()

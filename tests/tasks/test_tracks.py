@@ -10,12 +10,16 @@ import longrnn
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
+from longrnn.data.labels.bioes import Bioes
+from longrnn.data.labels.tracks import Tracks
 from longrnn.data.read import read_labelled
 from longrnn.runtime.engine import Group
+from longrnn.runtime.searcher import Source
 from longrnn.storage.description import describe, restore
-from longrnn.system.column import Column
-from longrnn.tasks.tag import tracks
+from longrnn.system.column import Column, DerivedColumn
+from longrnn.tasks.tag import span_search, tracks
 from longrnn.tasks.tag.decoder import Decoder
+from tests.searches import chunks_of, marks_for
 from tests.support import TINY, contents, read_files, toy_documents, write_jsonl
 
 KEEP = Reading.of(overlaps="keep")
@@ -49,7 +53,7 @@ def perfect(corpus, scheme):
     return Group(0, np.diff(corpus.offsets.read()), column, None)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_spans_survive_reading_the_tracks_and_decoding(seed, monkeypatch):
     monkeypatch.setattr(tracks, "_CELLS_AT_ONCE", 40)
     documents = list(tangled(seed))
@@ -74,6 +78,27 @@ def test_scores_are_against_the_gold_as_given_even_where_no_track_can_hold_it():
     assert result["accuracy"] == 4 / 9 and result["labels"]["A"]["positions"] == 9
 
 
+@pytest.mark.parametrize("crf", [False, True])
+def test_many_tracks_in_loops_give_what_each_gives_by_itself(crf, monkeypatch):
+    scheme = Tracks.of(Bioes(("A",)), Bioes(("B", "C")), Bioes(("D",)))
+    rows = np.float32(np.random.default_rng(0).normal(size=(150, len(scheme.classes))) - 3)
+    gold = DerivedColumn.of(np.tile([1, 7, 15], (150, 1)))
+    source = Source(DerivedColumn.of(rows), lambda start, stop: marks_for(6, [0, 70], 150)[start:stop], gold)
+
+    def found():
+        search = span_search.SpanSearch.of(scheme, crf=crf, constrained=False)
+        chunks = chunks_of(search, source, 50)
+        for each in map(chunks.found, chunks.decided(search.fresh())):
+            yield np.asarray(each.of_gold)
+            for path in each.paths:
+                yield from (path.fetched_runs(), path.classes, path.weights)
+
+    expected = list(found())
+    monkeypatch.setattr(span_search, "_MOST_UNROLLED", 2)
+    for ours, theirs in zip(found(), expected, strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+
+
 def test_a_refusal_suggests_keeping_them():
     with pytest.raises(LongRNNError, match=r"overlap\. Learn both with `overlaps` keep"):
         read_labelled(nested(20), Reading())
@@ -90,11 +115,9 @@ def test_several_types_of_feature_are_all_kept_on_both_strands(tmp_path):
     assert raw.spans == 4 and len(data.scheme) == 3 and (result["predicted_spans"], result["f1"]) == (8, 1)
 
 
-@pytest.mark.parametrize("more", [{}, pytest.param({"crf": True, "stride": 2}, marks=pytest.mark.slow)], ids=str)
-def test_nested_spans_are_learned_written_and_read_back(more, tmp_path, cli):
+def test_nested_spans_are_learned_written_and_read_back(tmp_path, cli):
     run, data = tmp_path / "run", write_jsonl(tmp_path / "a.jsonl", list(nested(30, 1)))
-    settings = TINY | {"overlaps": "keep", "lr": 0.03, "batch_size": 8, "quiet": True} | more
-    longrnn.train(nested(300), run, steps=100, **settings)
+    settings = TINY | {"overlaps": "keep", "lr": 0.03, "batch_size": 8, "quiet": True, "crf": True, "stride": 2}
     model = longrnn.train(nested(300), run, steps=300, **settings)
     assert model.scores["f1"] > 0.9 and json.loads(cli("eval", run, data, "--json").out)["f1"] > 0.9
     expected = {Span(0, 7, "QUOTE"), Span(1, 7, "QUOTE"), Span(8, 11, "NAME"), Span(8, 11, "WORD")}

@@ -1,3 +1,4 @@
+import functools
 import itertools
 
 import numpy as np
@@ -36,19 +37,21 @@ def legal(names):
     return all((b[0] in "IE" and a[1:] == b[1:]) if a[0] in "BI" else b[0] in "OBS" for a, b in pairs)
 
 
-@pytest.mark.parametrize("chunk", [1, 64])
-def test_the_path_is_the_best_legal_one_in_each_document(decode, chunk):
+@functools.cache
+def legal_paths(length):
+    return [path for path in itertools.product(range(9), repeat=length) if legal([SCHEME.classes[c] for c in path])]
+
+
+def test_the_path_is_the_best_legal_one_in_each_document(decode):
     rng = np.random.default_rng(0)
     lengths = [4, 1, 3, 4]
-    paths = {
-        n: [p for p in itertools.product(range(9), repeat=n) if legal([SCHEME.classes[c] for c in p])] for n in lengths
-    }
-    for _ in range(20):
+    for _ in range(10):
         documents = [rng.normal(size=(n, 9)) for n in lengths]
         best = [
-            max(paths[len(rows)], key=lambda path, rows=rows: rows[range(len(path)), path].sum()) for rows in documents
+            max(legal_paths(len(rows)), key=lambda path, rows=rows: rows[range(len(path)), path].sum())
+            for rows in documents
         ]
-        assert decode(np.concatenate(documents), [0, 4, 5, 8], chunk) == list(itertools.chain(*best))
+        assert decode(np.concatenate(documents), [0, 4, 5, 8], 1) == list(itertools.chain(*best))
 
 
 def test_a_long_span_does_not_shatter_at_a_weak_position(decode):

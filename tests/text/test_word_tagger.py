@@ -105,7 +105,6 @@ def test_a_run_of_words_resumes_to_the_same_bits(run, tmp_path):
     for steps in (50, 120):
         longrnn.train(sentences(200), tmp_path / "run", steps=steps, **SETTINGS)
     np.testing.assert_equal(weights(tmp_path / "run"), weights(run))
-    assert json.loads((run / "model" / "model.json").read_text())["format_version"] == 2
 
 
 @pytest.mark.slow

@@ -14,13 +14,13 @@ from typing import Self, TypeVar
 import numpy as np
 
 from longrnn.config import Config, Unit
-from longrnn.data.description import Json
 from longrnn.data.encoders.base import Arrays, Encoder, InputSpec, WordDropout, keys_of
 from longrnn.data.labels import scheme_named, spacing
 from longrnn.data.labels.scheme import Fold
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.errors import LongRNNError
 from longrnn.system.column import CHUNK
+from longrnn.system.files import Json
 from longrnn.system.hashing import mix
 from longrnn.system.team import ALONE, Team
 

@@ -8,9 +8,10 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 
 from longrnn.config import Config, Unit
-from longrnn.data.description import Json, fields_of, with_fields
+from longrnn.data.description import fields_of, with_fields
 from longrnn.data.labels.decoding import Tensor
 from longrnn.data.raw.corpus import RawCorpus
+from longrnn.system.files import Json
 from longrnn.system.hashing import Bits, uniform
 from longrnn.system.team import ALONE, Team
 from longrnn.wing import ContentKind

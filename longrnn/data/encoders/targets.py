@@ -5,7 +5,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from longrnn.data.description import Json
+from longrnn.system.files import Json
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,9 +12,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from longrnn.config import Config, Unit
-from longrnn.data.description import Json
 from longrnn.data.encoders.alphabet import UNKNOWN, Alphabet
 from longrnn.data.raw.corpus import RawCorpus
+from longrnn.system.files import Json
 from longrnn.system.team import Team
 
 EDGE = 1

@@ -74,16 +74,8 @@ def joined(automata: tuple[Automaton, ...]) -> Automaton | None:
     in_order = []
     for each in automata:
         order = np.lexsort((each.classes, each.leaves, each.enters))
-        in_order.append(
-            Automaton(
-                each.leaves[order],
-                each.enters[order],
-                each.classes[order],
-                each.permitted[:, order],
-                each.first,
-                each.last,
-            )
-        )
+        arcs = each.leaves[order], each.enters[order], each.classes[order], each.permitted[:, order]
+        in_order.append(Automaton(*arcs, each.first, each.last))
     permitted = in_order[0].permitted
     if any(replace(each, permitted=permitted) != in_order[0] for each in in_order):
         return None

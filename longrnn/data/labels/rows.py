@@ -71,7 +71,7 @@ class Rows(Codec):
         """Give a recording's runs a cost, or every doubt of the network's would shatter them."""
         if not train.features:
             return self
-        usual, lengths = short_runs(train, self.labels)
+        usual, _, lengths = short_runs(train, self.labels)
         brief = {self.labels.index(label): length for label, length in lengths.items() if 2 * length <= usual}
         if len(brief) * (len(self.labels) - len(brief)) > _MOST_INTERRUPTIONS:
             return dataclasses.replace(self, run_cost=_cost(min(brief.values())))

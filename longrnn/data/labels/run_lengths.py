@@ -9,6 +9,7 @@ from longrnn.data.raw.corpus import RawCorpus
 
 _SHORT = 0.25
 _RARE = 0.02
+_SLIPS = 2
 _SAMPLED = 1 << 16
 _LEAST_SAMPLED_OF_A_LABEL = 64
 
@@ -18,6 +19,8 @@ class ShortRuns(NamedTuple):
 
     usual: int
     """The least of them, without the rare labels, which have few of the runs."""
+    least: int
+    """The least of them, without the labels that have so few runs that they may be slips of the pen."""
     by_label: dict[str, int]
 
 
@@ -34,4 +37,5 @@ def short_runs(raw: RawCorpus, labels: Sequence[str]) -> ShortRuns:
     short = {label: int(np.quantile(lengths[spans["label"] == label], _SHORT)) for label in np.unique(spans["label"])}
     common = counts >= min(_RARE * counts.sum(), counts.max(initial=0))
     usual = min((length for label, length in short.items() if common[label]), default=1)
-    return ShortRuns(usual, {raw.labels[label]: length for label, length in short.items()})
+    least = min((length for label, length in short.items() if counts[label] > _SLIPS), default=usual)
+    return ShortRuns(usual, least, {raw.labels[label]: length for label, length in short.items()})

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from longrnn.data.description import Json, fields_of, with_fields
+from longrnn.data.description import fields_of, with_fields
 from longrnn.data.labels import codec_named, scheme_named, spacing
 from longrnn.data.labels.automaton import Automaton
 from longrnn.data.labels.codec import Codec, label_indices
@@ -17,6 +17,7 @@ from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.spans import overlapping
 from longrnn.files.scripts import BLANKS
+from longrnn.system.files import Json
 
 _OVERLAPPING = "tracks"
 """What a model whose spans may overlap stores in place of a scheme's name."""

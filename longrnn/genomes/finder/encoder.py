@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from longrnn.data.description import Json
 from longrnn.data.encoders.base import Arrays, Encoder, InputSpec
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.genomes.finder.automata import AMBIGUOUS, BASES
+from longrnn.system.files import Json
 from longrnn.system.team import ALONE, Team
 
 COMPLEMENTS = np.array([0, 4, 3, 2, 1, 8, 7, 6, 5], np.uint8)

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from longrnn.data.description import Json
+from longrnn.data.description import with_fields
 from longrnn.data.labels.automaton import Automaton
 from longrnn.data.labels.scheme import Scheme
 from longrnn.genomes import labels as gene_labels
@@ -15,6 +15,7 @@ from longrnn.genomes.codes import genetic_code
 from longrnn.genomes.features import Genes
 from longrnn.genomes.finder import automata as gene_automata
 from longrnn.genomes.finder.automata import ACCEPTORS, CODING, DONORS, INTRONS, OUTSIDE_FRAMES, START, STOP
+from longrnn.system.files import Json
 
 STRANDS = ("+", "-")
 _PLACES = {START: 0, STOP: 2} | {name: place for names in (CODING, ACCEPTORS) for place, name in enumerate(names)}
@@ -116,7 +117,7 @@ class GeneScheme:
     @classmethod
     def restore_outputs(cls, about: Json) -> Self:
         """Rebuild a stored scheme. Damage raises ValueError or KeyError."""
-        scheme = cls(about["spliced"], about["genetic_code"], tuple(about["start_codons"]), about["tick"])
+        scheme = with_fields(cls, about)
         if scheme.classes != about["classes"]:
             raise ValueError("its classes are not those of gene models")
         return scheme

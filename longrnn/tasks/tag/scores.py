@@ -6,13 +6,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.description import Json
 from longrnn.data.labels.codec import label_indices
 from longrnn.data.labels.scheme import LACKING
 from longrnn.data.labels.track import Track
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.spans import tally
 from longrnn.files.parts import REST
+from longrnn.system.files import Json
 from longrnn.tasks.tag.events import KINDS, EventMatcher
 from longrnn.tasks.tag.span_finder import distinct
 

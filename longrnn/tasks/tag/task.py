@@ -33,9 +33,11 @@ class Tagging(Task[RawCorpus]):
         require_plain_loss(config)
 
     def inherited(self, base: Stored) -> Values:
-        """Keep the earlier model's features if it reads numbers, and otherwise its unit."""
-        names = base.encoder.spec.feature_names
-        return {"feature_columns": names} if names else {"unit": base.encoder.spec.unit}
+        """Keep the earlier model's unit or, if it reads numbers, its features and its way of reading intervals."""
+        if not (names := base.encoder.spec.feature_names):
+            return {"unit": base.encoder.spec.unit}
+        has_spans = isinstance(base.scheme, Tracks) and not base.scheme.scheme.by_row
+        return {"feature_columns": names} | ({"overlaps": "keep"} if has_spans else {})
 
     def read(self, data: Sources, config: Config, train: RawCorpus | None = None) -> RawCorpus:
         """Read labelled documents. Those for validation get the training data's features and label scheme."""

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.description import Json
 from longrnn.data.labels.codec import Cover
 from longrnn.data.labels.scheme import UNLABELLED
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.spans import SCORED_SPAN, overlapping
 from longrnn.system.column import Column
+from longrnn.system.files import Json
 from longrnn.tasks.tag.scores import Scorer, kappa
 
 _CELLS_AT_ONCE = 1 << 16

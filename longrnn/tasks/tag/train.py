@@ -5,13 +5,13 @@ import functools
 import numpy as np
 
 from longrnn.data.dataset import Dataset
-from longrnn.data.description import Json
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.shares import Share
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.structure import Params
+from longrnn.system.files import Json
 from longrnn.tasks.tag.decoder import Decoder
 from longrnn.tasks.tag.tracks import scorer_for
 from longrnn.tasks.tag.worst_errors import named, worst_of

@@ -7,9 +7,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from longrnn.data.corpus import Corpus
-from longrnn.data.description import Json
 from longrnn.data.labels.track import Track
 from longrnn.data.raw.corpus import Records
+from longrnn.system.files import Json
 
 KEPT_OF_NUMBERS = 5
 """Fewer plots are shown than excerpts of text."""

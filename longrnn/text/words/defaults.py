@@ -2,7 +2,6 @@
 
 import itertools
 from pathlib import Path
-from typing import Any
 
 from longrnn.config import Config
 from longrnn.data.labels import scheme_named
@@ -44,7 +43,7 @@ def _are_for_words(vectors: Path, data: RawCorpus) -> bool:
     return 2 * sum(map(len, longer)) > sum(map(len, words)) and are_of_words(vectors, set(longer))
 
 
-def for_words(config: Config, given: Values, data: RawCorpus) -> dict[str, Any]:
+def for_words(config: Config, given: Values, data: RawCorpus) -> Values:
     """Choose the settings. Most words are rare, so their embeddings overfit with any amount of text."""
     measures = Measures.of(data)
     settings = for_any_unit(config, given, data, measures) | {"unit": "word", "embed_size": 64, "batch_size": 16}

@@ -15,9 +15,9 @@ from typing import Self
 import numpy as np
 
 from longrnn.config import Config
-from longrnn.data.description import Json
 from longrnn.data.encoders.base import Arrays, Encoder, InputSpec, WordDropout
 from longrnn.data.raw.corpus import RawCorpus
+from longrnn.system.files import Json
 from longrnn.system.team import ALONE, Team
 from longrnn.text.words.corpus import WordCorpus
 from longrnn.text.words.neighbours import nearest_known
