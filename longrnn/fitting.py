@@ -244,7 +244,8 @@ def _load(
             log.warning(
                 f"{folder.name} was begun by an earlier release, whose encoded corpus is not at hand. It goes on from "
                 "its weights and optimiser, with its model's ids and classes. The bits may differ from an unbroken "
-                f"run's, since the data is read and held out by today's rules{changes and f': {changes}'}."
+                f"run's, since the data is read and held out by today's rules{changes and f': {changes}'}. Validation "
+                "may then hold data that the run has trained on."
             )
     # Files that have changed meanwhile may not have held this content when they had that digest.
     noted = Origin(digest, _how_read(job.config), job.excerpt) if files and digest and files.are_untouched() else None

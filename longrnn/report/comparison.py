@@ -35,7 +35,7 @@ def _validation_of(run: RunRecord) -> str:
     if given := run.sources.get("validation data"):
         return sketch(given)
     settings = run.plan.settings
-    seed = settings["seed"] if settings.get("split_seed") is None else settings["split_seed"]
+    seed = settings["seed"] if settings["split_seed"] is None else settings["split_seed"]
     return f"{sketch(run.sources.get('training data'))} {seed} {settings['valid_fraction']}"
 
 

@@ -110,8 +110,8 @@ def _network(settings: Values) -> str:
     shape = f"{counted(settings['layers'], 'layer')} of {settings['hidden_size']:,} {settings['cell']} units"
     directions = " in each direction" if settings["bidirectional"] else ""
     ngrams = f", {settings['ngrams']}-grams" if settings["ngrams"] > 1 else ""
-    stride = f", stride {settings['stride']}" if settings.get("stride", 1) > 1 else ""
-    crf = ", a CRF" if settings.get("crf") else ""
+    stride = f", stride {settings['stride']}" if settings["stride"] > 1 else ""
+    crf = ", a CRF" if settings["crf"] else ""
     return f"{shape}{directions}{ngrams}{stride}{crf}, dropout {settings['dropout']:g}"
 
 

@@ -52,7 +52,7 @@ def _idle_scores(plan: Plan) -> set[str]:
     for wing in registry.wings():
         if plan.settings.get("task") in wing.tasks:
             idle |= {metric.repeats for metric in wing.metrics.values() if metric.repeats}
-    if not plan.settings.get("tolerance"):
+    if not plan.settings["tolerance"]:
         idle |= {"event_f1", "edge_f1"}
     return idle - {plan.settings["metric"]}
 

@@ -74,7 +74,10 @@ def run(stored: Json, plain: Values) -> Json:
 
 def note(name: str, stored: Json) -> Json:
     """Give one of the notes that a run's report is made from."""
-    return {"features": None, "host_bytes": 0, "excerpt": None} | stored if name == "plan" else stored
+    if name != "plan":
+        return stored
+    lacking = {"features": None, "host_bytes": 0, "excerpt": None}
+    return lacking | stored | {"settings": Config().flat() | settings(stored["settings"])}
 
 
 def corpus_part(stored: Json, name: str) -> Json:

@@ -6,6 +6,7 @@ each kind of training state takes it, unless LONGRNN_EVERY_FIXTURE is set.
 
 import json
 import os
+import re
 import shutil
 
 import numpy as np
@@ -99,8 +100,18 @@ def test_a_stored_run_trains_on_as_it_would_have(name, tmp_path):
     expected = expected_of(name)["next"]
     longrnn.train(data, run, quiet=True, **given | {"steps": expected["step"]})
     last = {key: metrics(run)[-1][key] for key in expected}
+    if name == "v1-genes":  # which has no corpus, and of whose genome today's rules hold out another part
+        del expected["loss"], last["loss"]
     assert last == pytest.approx(expected, rel=2e-2 if "bfloat16" in name else 1e-3)
     assert not list(run.glob("checkpoints/*damaged*"))
+
+
+def test_runs_of_all_formats_are_reported_on_and_compared(cli, tmp_path):
+    runs = [path.parent for path in FIXTURES.glob("**/run/plan.json")]
+    assert cli("report", *runs, "--out", tmp_path / "all.html").status == 0
+    assert not re.search("reading.version", (tmp_path / "all.html").read_text())
+    for name in ("v1-rows", "v1-genes"):
+        assert cli("report", FIXTURES / name / "run", "--out", tmp_path / "one.html").status == 0
 
 
 def extend(file, text):
