@@ -97,7 +97,8 @@ class LanguageModel(ClassModel):
             row, seam = self._advance(self._params, seam, self._vocabulary.encode_last(recent), np.zeros(1, bool))
 
     def _advanced(self, params: Params, seam: Seam, ids: jax.Array, starts: jax.Array) -> tuple[jax.Array, Seam]:
-        scores, _, leaving = self._network.run(params, seam, Window(ids[:, None], starts[:, None], None))
+        ends = np.zeros((len(ids), 1), bool)
+        scores, _, leaving = self._network.run(params, seam, Window(ids[:, None], starts[:, None], ends))
         return self._network.outputs(scores._replace(states=scores.states[-1:]))[0, 0], leaving
 
     def _corpus_of(self, documents: Sequence[Document]) -> Corpus:
