@@ -3,6 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.marks import marks_of
 from longrnn.hardware.platforms import Footprint
 from longrnn.nn.crf import Crf
+from longrnn.runtime.looped_search import MOST_UNROLLED, LoopedSearch
 from longrnn.runtime.network import Network
 from longrnn.runtime.search import Search
 from longrnn.runtime.searcher import LEAST_ROOM, Chunks, Decided, Searcher, Source
@@ -38,7 +40,11 @@ class Marginals:
     """What they take, and what decoding the scores does, unless there is more room."""
 
     def __init__(self, head: Crf, classes: int) -> None:
-        self.searcher = Searcher(Search(classes, head.automata), head.kernel)
+        search = Search(classes, head.automata)
+        if len(head.automata) > MOST_UNROLLED:  # each of which has classes of its own
+            own = (replace(each, classes=each.classes - each.classes.min()) for each in head.automata)
+            search = LoopedSearch.of(*(Search(len(each.classes), (each,)) for each in own))
+        self.searcher = Searcher(search, head.kernel)
         self._free_kind = head.automata[0].free_kind
 
     def __call__(self, scores: Column, corpus: Corpus, start: int, room: int = 0) -> Column:

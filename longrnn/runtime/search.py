@@ -4,6 +4,7 @@ All of a search's automata are swept in one program. Their forward variables and
 the most states.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ class FoundPath(NamedTuple):
 class Found(NamedTuple):
     """What a search finds in a chunk, on the device."""
 
-    paths: list[FoundPath]
+    paths: Iterable[FoundPath]
     log_marginals: Array | None
     """Of a search that has no track."""
     of_gold: Array | None

@@ -1,8 +1,10 @@
 """Spans that overlap, from reading to every output."""
 
+import functools
 import json
 import re
 
+import jax
 import numpy as np
 import pytest
 
@@ -13,12 +15,16 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.read import read_labelled
+from longrnn.kernels import choice
+from longrnn.nn.crf import crf_of
+from longrnn.runtime import marginals
 from longrnn.runtime.engine import Group
 from longrnn.runtime.searcher import Source
 from longrnn.storage.description import describe, restore
 from longrnn.system.column import Column, DerivedColumn
-from longrnn.tasks.tag import span_search, tracks
+from longrnn.tasks.tag import tracks
 from longrnn.tasks.tag.decoder import Decoder
+from longrnn.tasks.tag.span_search import SpanSearch
 from tests.searches import chunks_of, marks_for
 from tests.support import TINY, contents, read_files, toy_documents, write_jsonl
 
@@ -78,25 +84,46 @@ def test_scores_are_against_the_gold_as_given_even_where_no_track_can_hold_it():
     assert result["accuracy"] == 4 / 9 and result["labels"]["A"]["positions"] == 9
 
 
-@pytest.mark.parametrize("crf", [False, True])
-def test_many_tracks_in_loops_give_what_each_gives_by_itself(crf, monkeypatch):
+def test_tracks_in_loops_give_the_paths_and_the_marginals_that_they_give_without(monkeypatch):
     scheme = Tracks.of(Bioes(("A",)), Bioes(("B", "C")), Bioes(("D",)))
-    rows = np.float32(np.random.default_rng(0).normal(size=(150, len(scheme.classes))) - 3)
+    rows = np.float32(np.random.default_rng(0).normal(size=(150, len(scheme.classes))))
     gold = DerivedColumn.of(np.tile([1, 7, 15], (150, 1)))
     source = Source(DerivedColumn.of(rows), lambda start, stop: marks_for(6, [0, 70], 150)[start:stop], gold)
 
-    def found():
-        search = span_search.SpanSearch.of(scheme, crf=crf, constrained=False)
+    def found(search):
         chunks = chunks_of(search, source, 50)
         for each in map(chunks.found, chunks.decided(search.fresh())):
             yield np.asarray(each.of_gold)
             for path in each.paths:
                 yield from (path.fetched_runs(), path.classes, path.weights)
 
-    expected = list(found())
-    monkeypatch.setattr(span_search, "_MOST_UNROLLED", 2)
-    for ours, theirs in zip(found(), expected, strict=True):
+    def log_marginals():
+        made = marginals.Marginals(crf_of(scheme.automata, "auto"), len(scheme.classes))
+        return made.of_stream(source._replace(gold=None), made.searcher.fresh).read()
+
+    search = SpanSearch.of(scheme, crf=True, constrained=False)
+    for ours, theirs in zip(found(search.looped()), found(search), strict=True):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4)
+    expected = log_marginals()
+    monkeypatch.setattr(marginals, "MOST_UNROLLED", 2)
+    np.testing.assert_allclose(log_marginals(), expected, atol=1e-5)
+
+
+def test_the_decoders_program_does_not_grow_with_the_tracks():
+    """With code for each of 60 tracks, compiling it took 250 MiB."""
+
+    def operations(count):
+        scheme = Tracks.of(*(Bioes((str(number),)) for number in range(count)))
+        search = Decoder(scheme).searcher(crf=True, constrained=False)._search
+        chunk = (
+            np.zeros((4, search.classes), np.float32),
+            np.zeros(4, np.int16),
+            search.fresh(),
+            np.zeros((4, count), int),
+        )
+        return len(jax.make_jaxpr(functools.partial(search.whole, choice.host_trellis()))(*chunk).eqns)
+
+    assert operations(60) == operations(10)
 
 
 def test_a_refusal_suggests_keeping_them():

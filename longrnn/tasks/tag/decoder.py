@@ -18,6 +18,7 @@ from longrnn.data.labels.tracks import Tracks
 from longrnn.data.marks import marks_within
 from longrnn.kernels.trellis import LONGEST_RUN
 from longrnn.runtime.engine import Group
+from longrnn.runtime.looped_search import MOST_UNROLLED
 from longrnn.runtime.search import Found
 from longrnn.runtime.searcher import Searcher, Source
 from longrnn.system.ahead import ahead
@@ -157,7 +158,8 @@ def source_of(group: Group, corpus: Corpus, free_kind: int, gold: Column | None)
 
 
 def _searcher(tracks: Tracks, kernel: Kernel, *, crf: bool, constrained: bool) -> Searcher:
-    return Searcher(SpanSearch.of(tracks, crf=crf, constrained=constrained), kernel)
+    search = SpanSearch.of(tracks, crf=crf, constrained=constrained)
+    return Searcher(search.looped() if len(tracks) > MOST_UNROLLED else search, kernel)
 
 
 def _of_track(corpus: Corpus, number: int, track: Track) -> Corpus:

@@ -2,24 +2,20 @@
 
 import functools
 from dataclasses import dataclass, replace
-from operator import itemgetter
+from typing import Self
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.lax import collapse
 
-from longrnn.arrays import Tree
 from longrnn.data.labels.automaton import KIND_SHIFT
 from longrnn.data.labels.track import Level
 from longrnn.data.labels.tracks import Tracks
-from longrnn.kernels.trellis import Marks, Scores, Trellis
-from longrnn.runtime.search import Found, FoundPath, Links, Search, Track, Variables
+from longrnn.kernels.trellis import Marks, Scores
+from longrnn.runtime.looped_search import LoopedSearch
+from longrnn.runtime.search import Search, Track
 
 _LEAST_PERMITTED = -1e4
 """A class that the input permits must beat one that it forbids, whatever the network says."""
-_MOST_UNROLLED = 8
-"""Compiling takes some megabytes for each track that has code of its own."""
 
 
 @dataclass(frozen=True)
@@ -31,16 +27,25 @@ class SpanSearch(Search):
     """Whether the positions have kinds."""
 
     @classmethod
-    def of(cls, outputs: Tracks, *, crf: bool, constrained: bool) -> "SpanSearch":
+    def of(cls, outputs: Tracks, *, crf: bool, constrained: bool) -> Self:
         """Make the search for the outputs of a network with or without a CRF."""
-        kind = _LoopedSearch if len(outputs) > _MOST_UNROLLED else cls
-        return kind(len(outputs.classes), outputs.automata if crf else (), outputs, constrained)
+        return cls(len(outputs.classes), outputs.automata if crf else (), outputs, constrained)
 
     @functools.cached_property
     def tracks(self) -> tuple[Track, ...]:
         """The automaton by which each track is decoded."""
         codes = np.concatenate([_codes(track.levels) for track in self.outputs])
         return tuple(Track(each.decoded_by, each.columns.start + each.decoded_as, codes) for each in self.outputs)
+
+    def looped(self) -> LoopedSearch:
+        """Give the same search, in which tracks that differ only in their labels' names share a loop."""
+        alike: dict[object, SpanSearch] = {}
+        parts = []
+        for track in self.outputs:
+            key = replace(track.codec, labels=()), track.automaton, _codes(track.levels).tobytes()
+            own = self.of(Tracks.of(track.codec), crf=bool(self.summed), constrained=self.constrained)
+            parts.append(alike.setdefault(key, own))
+        return LoopedSearch.of(*parts)
 
     def weighed(self, track: int, rows: Scores, marks: Marks) -> tuple[Scores, Marks]:
         """Put what the input forbids into the scores, so that there is a path even if it forbids them all."""
@@ -52,62 +57,6 @@ class SpanSearch(Search):
         if not self.summed:
             rows = own.decoding.weigh(rows)
         return rows, marks & (1 << KIND_SHIFT) - 1 | own.decoded_by.free_kind << KIND_SHIFT
-
-
-class _LoopedSearch(SpanSearch):
-    """Tracks that differ only in their labels' names take turns in one loop. It finds the same."""
-
-    @functools.cached_property
-    def _alike(self) -> list[tuple[SpanSearch, np.ndarray, np.ndarray, np.ndarray]]:
-        """The search of one such track; and their numbers, their first classes and their rows of the variables."""
-        groups: dict[object, list[int]] = {}
-        for number, track in enumerate(self.outputs):
-            key = replace(track.codec, labels=()), track.automaton, _codes(track.levels).tobytes()
-            groups.setdefault(key, []).append(number)
-        firsts = np.array((0, *self.outputs.track_starts), np.int32)
-        rows = np.arange(len(self.automata)).reshape(-1, len(self.outputs)).T
-        options = {"crf": bool(self.summed), "constrained": self.constrained}
-        return [
-            (SpanSearch.of(Tracks.of(self.outputs.codecs[own[0]]), **options), np.array(own), firsts[own], rows[own])
-            for own in groups.values()
-        ]
-
-    def position_bytes(self, trellis: Trellis) -> int:
-        return sum(len(numbers) * one.position_bytes(trellis) for one, numbers, _, _ in self._alike)
-
-    def forward(
-        self, trellis: Trellis, rows: Scores, marks: Marks, entering: Variables
-    ) -> tuple[Variables, Links, Tree]:
-        def sweep(one: SpanSearch, own: Tree) -> Tree:
-            first, variables = own
-            return one.forward(trellis, jax.lax.dynamic_slice_in_dim(rows, first, one.classes, 1), marks, variables)
-
-        swept = [
-            jax.lax.map(functools.partial(sweep, one), (firsts, jnp.asarray(entering)[at]))
-            for one, _, firsts, at in self._alike
-        ]
-        leaving, links, records = zip(*swept, strict=True)
-        order = np.concatenate([at for *_, at in self._alike]).argsort(axis=None)
-        return collapse(jnp.concatenate(leaving), 0, 2)[order], collapse(jnp.concatenate(links), 0, 2)[order], records
-
-    def backward(
-        self, trellis: Trellis, rows: Scores, marks: Marks, record: Tree, endings: Variables, gold: jax.Array | None
-    ) -> Found:
-        def trace(one: SpanSearch, own: Tree) -> tuple[FoundPath, jax.Array | None]:
-            number, first, recorded, variables = own
-            scores = jax.lax.dynamic_slice_in_dim(rows, first, one.classes, 1)
-            wanted = None if gold is None else gold[:, number, None] - first
-            (path,), _, of_gold = one.backward(trellis, scores, marks, recorded, variables, wanted)
-            runs = path.runs.at[:, 1:3].add(first.astype(path.runs.dtype))
-            classes = None if path.classes is None else path.classes + first
-            return FoundPath(path.run_count, runs, None, classes, path.weights), of_gold
-
-        found: dict[int, Tree] = {}
-        for (one, numbers, firsts, at), recorded in zip(self._alike, record, strict=True):
-            stacked = jax.lax.map(functools.partial(trace, one), (numbers, firsts, recorded, endings[at]))
-            found |= {number: jax.tree.map(itemgetter(place), stacked) for place, number in enumerate(numbers)}
-        paths, of_gold = zip(*(found[number] for number in sorted(found)), strict=True)
-        return Found(list(paths), None, None if gold is None else jnp.concatenate(of_gold, axis=1))
 
 
 def _codes(levels: list[Level]) -> np.ndarray:
