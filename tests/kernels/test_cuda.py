@@ -21,7 +21,7 @@ from longrnn.kernels.backend import Request, UnavailableError
 from longrnn.kernels.choice import accelerator_paths, choose_backend
 from longrnn.kernels.cuda_layout import Exchange, Layout, layout_for
 from longrnn.kernels.plain_cells import both_passes, largest_error, made_up
-from longrnn.runtime.engine import Schedule
+from longrnn.runtime.engine import Engine, Schedule
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_kernel, emulating_nvcc, running_on
@@ -139,29 +139,28 @@ def gpu(monkeypatch, tmp_path):
         yield
 
 
-def test_the_main_job_takes_the_kernel_and_agrees_with_the_portable_form(gpu, monkeypatch, tmp_path):
-    corpus = toy_documents(4, words=(600, 700))
+def test_the_main_job_takes_the_kernel_and_agrees_with_the_cpu(monkeypatch, tmp_path):
+    corpus, text = toy_documents(4, words=(600, 700)), toy_text(2100)
     settings = {"hidden_size": 12, "ngrams": 1, "batch_size": 4, "bptt": 24, "lr": 0.03, "steps": 40, "eval_every": 10}
     settings |= {"dropout": 0.1, "weight_dropout": 0, "weight_decay": 0.01, "dtype": "float32", "crf": False}
-    runs = {kernel: tmp_path / kernel for kernel in ("auto", "portable")}
-    model, portable = (
-        longrnn.train(corpus, run, kernel=kernel, valid_fraction=0, quiet=True, **settings)
-        for kernel, run in runs.items()
-    )
-    assert (model.kernel, portable.kernel) == ("cuda (sm_90)", "portable")
-    losses, expected = ([row["loss"] for row in metrics(run)] for run in runs.values())
-    assert losses[-1] < 0.6 * losses[0]
+    card, cpu = tmp_path / "card", tmp_path / "cpu"
+    longrnn.train(corpus, cpu, valid_fraction=0, quiet=True, **settings)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    with emulating_nvcc(), running_on(EmulatedGpu()), monkeypatch.context() as patch:
+        model = longrnn.train(corpus, card, valid_fraction=0, quiet=True, **settings)
+        spans = model.tag(text[:500])
+        patch.setattr(cuda.Cuda, "forward", lambda *_, **__: pytest.fail("Plain sweeps took over from the blocks."))
+        patch.setattr(Engine, "schedule", lambda *_, **__: PARALLEL)
+        patch.setattr(Scheduler, "most_calls", lambda *_: math.inf)
+        in_parallel = model.probabilities(text)
+    losses, expected = ([row["loss"] for row in metrics(run)] for run in (card, cpu))
+    assert model.kernel == "cuda (sm_90)" and losses[-1] < 0.6 * losses[0]
     np.testing.assert_allclose(losses, expected, rtol=1e-4)
-    for name, array in weights(runs["portable"]).items():
-        np.testing.assert_allclose(weights(runs["auto"])[name], array, atol=1e-3)
-
-    text, same_weights = toy_text(2100), longrnn.load(runs["auto"], kernel="portable")
-    whole = same_weights.probabilities(text, sequential=True)
-    assert model.tag(text[:500]) == same_weights.tag(text[:500]) != []
-    monkeypatch.setattr(cuda.Cuda, "forward", lambda *_, **__: pytest.fail("Plain sweeps took over from the blocks."))
-    monkeypatch.setattr(model._classifier, "schedule", lambda *_, **__: PARALLEL)
-    monkeypatch.setattr(Scheduler, "most_calls", lambda *_: math.inf)
-    np.testing.assert_allclose(model.probabilities(text), whole, atol=1e-4)
+    for name, array in weights(cpu).items():
+        np.testing.assert_allclose(weights(card)[name], array, atol=1e-3)
+    same_weights = longrnn.load(card)
+    assert spans == same_weights.tag(text[:500]) != []
+    np.testing.assert_allclose(in_parallel, same_weights.probabilities(text, sequential=True), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -239,7 +238,7 @@ def test_where_it_cannot_be_built_auto_is_portable_and_says_why(gpu, monkeypatch
     with running_on(EmulatedGpu(capability=capability)):
         backend = choose_backend("auto", "float32", hidden)
         assert backend == Accelerated() and reason in backend.description
-        with pytest.raises(LongRNNError, match=f"{reason}.*kernel=.portable"):
+        with pytest.raises(LongRNNError, match=f"{reason}.*kernel. portable"):
             choose_backend("cuda", "float32", hidden)
 
 

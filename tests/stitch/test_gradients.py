@@ -22,8 +22,8 @@ def loss_fn(graph):
     [
         ("lstm", 2, True, np.float64, 1e-10),
         ("lstm", 3, True, np.float32, 1e-4),
-        ("gru", 2, False, np.float64, 1e-10),
-        ("layernorm", 1, True, np.float64, 1e-10),
+        ("gru", 1, True, np.float64, 1e-10),
+        ("layernorm", 2, False, np.float64, 1e-10),
     ],
 )
 def test_stitched_gradients_equal_whole_sequence_autodiff(cell, layers, bidirectional, dtype, tolerance):

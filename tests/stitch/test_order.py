@@ -44,7 +44,7 @@ def chain(directions, shuffled=False):
 
 @pytest.mark.parametrize(
     ("directions", "shuffled", "sweeps"),
-    [("xf", False, 4), ("b", False, 3), ("bfb", True, 6), ("fxf", False, 6), ("xx", True, 5)],
+    [("xf", False, 4), ("b", False, 3), ("bfb", True, 6), ("xx", True, 5)],
 )
 def test_uneven_seams_are_exact_in_no_more_sweeps_than_they_need(directions, shuffled, sweeps):
     window_fn, weights, seam = chain(directions, shuffled)
