@@ -153,7 +153,7 @@ class Context:
         rows: Tree = getattr(values, "ids", values)
         return self._stride > 1 and len(rows) == self._stride * len(self._window.inputs)
 
-    def _flags(self, values: Tree) -> tuple[AnyArray, AnyArray, AnyArray | None]:
+    def _flags(self, values: Tree) -> tuple[AnyArray, AnyArray | None, AnyArray | None]:
         """The starts, the ends and the noise for each row of the values."""
         _, starts, ends, _, _, noise = self._window
         if not self._by_position(values):
