@@ -97,7 +97,8 @@ def checkpoint(record: Json) -> Json:
     setup = record["setup"]
     dtype = re.search(r", (\w+), kernel ", setup["device"])
     earlier: Json = {"dtype": dtype[1] if dtype else "float32", "compiler options": {}, "XLA_FLAGS": ""}
-    return record | {"setup": earlier | setup}
+    network = {"network": {"behaviour": None} | setup["network"]} if "network" in setup else {}
+    return record | {"setup": earlier | setup | network}
 
 
 def orbax_arrays(path: Path, record: Json) -> dict[str, np.ndarray] | None:

@@ -97,17 +97,12 @@ def check_network(stored: Json, network: Network) -> None:
             f"This folder holds another run: the weights of network have changed ({difference}). Undo that to resume "
             "it, or name another folder."
         )
-    if "behaviour" in stored:
-        if not behaves_alike(stored["behaviour"], behaviour_of(network, training=True)):
-            raise LongRNNError(
-                "This folder holds another run: network or loss has changed, and gives other results for the same "
-                "weights. Undo that to resume it, or name another folder, and this one as init_from."
-            )
-    elif stored["digest"] != network.digest:  # which is all that an earlier release recorded
-        log.warning(
-            f"Your network or loss may have changed since this run was saved: its program had the digest "
-            f"{stored['digest']:.8}, and now has {network.digest:.8}. Another kernel or version of JAX does that too. "
-            "The saved weights fit, and are used with the code that is given now."
+    if stored["behaviour"] is None:
+        log.warning("The checkpoint does not record what your network computed, so an edit of it would go unnoticed.")
+    elif not behaves_alike(stored["behaviour"], behaviour_of(network, training=True)):
+        raise LongRNNError(
+            "This folder holds another run: network or loss has changed, and gives other results for the same "
+            "weights. Undo that to resume it, or name another folder, and this one as init_from."
         )
 
 
