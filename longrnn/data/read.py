@@ -4,6 +4,7 @@ import functools
 import itertools
 import logging
 import numbers
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -98,6 +99,7 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         join_into_spans(raw)
     for warning in scheme_named(raw.scheme).preparation.warnings(raw, training=False):
         log.warning(warning)
+    _warn_of_labels_spelt_alike(raw.labels)
     if counts := ", ".join(f"{count:,} {fate}" for fate, count in writer.resolved.items() if count):
         note = f"Repeated or overlapping spans: {counts}."
         if raw.attachments:
@@ -105,6 +107,18 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         else:
             log.warning(note)
     return raw
+
+
+def _warn_of_labels_spelt_alike(labels: Sequence[str]) -> None:
+    """Name the labels that differ only in case, Unicode form, blanks or punctuation. Some fields mean them so."""
+    alike: dict[str, list[str]] = {}
+    for label in labels:
+        key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;: ").split())
+        alike.setdefault(key or label, []).append(label)
+    for group in [group for group in alike.values() if len(group) > 1][:5]:
+        look_the_same = len({unicodedata.normalize("NFC", label) for label in group}) < len(group)
+        shown = " and ".join(map(ascii if look_the_same else quote, group))
+        log.warning(f"The labels {shown} are different classes. If they mean the same, spell them alike.")
 
 
 class _Level:
@@ -318,14 +332,17 @@ class _Writer:
         return self.raw.levels[self.level_numbers[key]]
 
     def _new_label(self, place: str, label: str) -> int:
-        if len(self.label_ids) == MAX_LABELS or len(label) > MAX_LABEL_LENGTH:
+        if len(self.label_ids) >= MAX_LABELS or len(label) > MAX_LABEL_LENGTH:
             raise LongRNNError(
                 f"{place}: the label {quote(label)} is beyond the limits, which are {MAX_LABELS:,} labels of "
                 f"{MAX_LABEL_LENGTH:,} characters. Is the label field holding a text, a name or a measurement? "
                 "To predict a measurement, pass --target-columns or --task regress."
             )
-        self.raw.labels.append(label)
-        return self.label_ids.setdefault(label, len(self.label_ids))
+        bare = label.strip() or label
+        if bare not in self.label_ids:
+            self.label_ids[bare] = len(self.raw.labels)
+            self.raw.labels.append(bare)
+        return self.label_ids.setdefault(label, self.label_ids[bare])
 
     def _end(self, end: End) -> None:
         raw = self.raw

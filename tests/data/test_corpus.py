@@ -125,3 +125,10 @@ def test_a_stored_dataset_comes_back_whole_or_not_at_all(tmp_path):
     assert (loaded.counts, loaded.scheme) == (dataset.counts, dataset.scheme)
     (tmp_path / "corpus" / "train.inputs").write_bytes(b"damaged")
     assert corpus_cache.load(tmp_path / "corpus") is None
+
+
+def test_blanks_around_a_label_are_dropped_and_another_case_is_named(caplog):
+    spans = [Span(0, 1, "PER"), Span(2, 3, " PER "), Span(4, 5, "per")]
+    raw = read_labelled(Document("a b c", spans), Reading())
+    assert [span.label for span in contents(raw)[0][1]] == ["PER", "PER", "per"]
+    assert "'PER' and 'per' are different classes" in caplog.text

@@ -7,7 +7,8 @@ import pytest
 import longrnn
 from longrnn import Document, LongRNNError
 from longrnn.config import Config, Reading
-from longrnn.data.encoders.vocabulary import EDGE, UNKNOWN, fit_vocabulary
+from longrnn.data.encoders.alphabet import UNKNOWN
+from longrnn.data.encoders.vocabulary import EDGE, fit_vocabulary
 from longrnn.data.raw import corpus as raw
 from longrnn.data.read import read_inputs
 from longrnn.tasks.lm import language

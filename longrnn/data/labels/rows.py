@@ -1,8 +1,7 @@
 """The scheme for tables: a label a row."""
 
 import dataclasses
-import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,7 +39,8 @@ class _Checks(Preparation):
         if not training:
             if not any(map(len, data.levels[1:])) and (gaps := data.positions - data.label_counts()[1].sum()) > 0:
                 yield f"Rows without a label, which are read but left out of loss and scores: {gaps:,}."
-            yield from _doubtful_labels(data.labels)
+            if missing := [label for label in data.labels if label.rpartition("=")[2] in _LIKE_MISSING]:
+                yield f"The label {quote(missing[0])} is a class like any other. If it means no label, empty its cells."
 
 
 @dataclass(frozen=True)
@@ -120,17 +120,3 @@ class Runs(Rows):
 
 def _cost(length: int) -> float:
     return _COST_OF_A_ROW * (length - 1)
-
-
-def _doubtful_labels(labels: Sequence[str]) -> Iterator[str]:
-    """Warn of labels that look like a missing value, or differ only in case, Unicode form, blanks or punctuation."""
-    if missing := [label for label in labels if label.rpartition("=")[2] in _LIKE_MISSING]:
-        yield f"The label {quote(missing[0])} is a class like any other. If it means no label, empty its cells."
-    alike: dict[str, list[str]] = {}
-    for label in labels:
-        key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;: ").split())
-        alike.setdefault(key or label, []).append(label)
-    for group in [group for group in alike.values() if len(group) > 1][:5]:
-        look_the_same = len({unicodedata.normalize("NFC", label) for label in group}) < len(group)
-        shown = " and ".join(map(ascii if look_the_same else quote, group))
-        yield f"The labels {shown} are different classes. If they mean the same, spell them alike."
