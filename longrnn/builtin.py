@@ -13,7 +13,7 @@ TABLE_SETTINGS = ("sample_rate", "delimiter", "header", "tolerance")
 LABEL_SETTINGS = (
     *TABLE_SETTINGS,
     *("overlaps", "label_column", "document_column", "feature_columns", "class_weights", "target_columns", "stride"),
-    *("crf", "offsets", "unannotated_as_negative", "spans_cut_words", "far_targets"),
+    *("crf", "offsets", "unannotated_as_negative", "spans_cut_words", "literal_labels", "far_targets"),
 )
 """The settings that only labelled data has a use for."""
 
@@ -75,7 +75,8 @@ CORE = Wing(
             metrics=("loss",),
             unused=(
                 *("unit", "vocab_size", "tie_embeddings", "vectors", "overlaps", "label_column", "class_weights"),
-                *("label_smoothing", "unannotated_as_negative", "spans_cut_words", "crf", "tolerance"),
+                *("label_smoothing", "unannotated_as_negative", "spans_cut_words", "literal_labels", "crf"),
+                "tolerance",
             ),
             claims="longrnn.tasks.regress.task:claims",
         ),

@@ -117,6 +117,9 @@ class Reading(Group):
     their tags. With --labels, a column of those. By default the one named label, or the last of CoNLL columns."""
     offsets: Offsets | None = setting(None, commands=_USING)
     """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
+    literal_labels: bool = False
+    """Take each label as it is spelt. By default NA among rows is refused, and so are two labels that differ only in
+    case or closing punctuation."""
     spans_cut_words: bool = False
     """Allow many spans to begin or end inside words, as those of prefixes do. By default that is taken for offsets
     that have shifted, and refused."""

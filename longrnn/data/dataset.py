@@ -84,7 +84,7 @@ class Dataset(Generic[E, S]):
             train, valid = split(data, fraction, config.split_seed)
         else:
             warnings += compare(train, valid)
-        if valid is None or not can_fail(train, np.count_nonzero(valid.label_counts()[0])):
+        if valid is None or not can_fail(train, int(np.count_nonzero(valid.label_counts()[0]))):
             if valid is not None or fraction != 0:
                 lack = "only one label" if kind.by_row else "no span"
                 warnings.append(f"Validation would hold {lack}, so there is none, and the last model is kept.")

@@ -4,7 +4,6 @@ import functools
 import itertools
 import logging
 import numbers
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -18,6 +17,7 @@ from longrnn.data.labels.scheme import LABELS_HINT, Scheme
 from longrnn.data.raw import channel_units
 from longrnn.data.raw.corpus import RawCorpus, rates_differ
 from longrnn.data.raw.cut_words import require_whole_words
+from longrnn.data.raw.label_slips import require_plain_labels
 from longrnn.data.raw.overlaps import in_levels, joined, resolve_overlaps
 from longrnn.data.raw.prefixed_rows import are_prefixed, join_into_spans
 from longrnn.data.raw.spans import SPAN, uncovered
@@ -89,6 +89,8 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
     if others := raw.unlabelled - writer.plain_texts - writer.unannotated:
         log.warning(f"Unlabelled documents left out: {others:,}. The first is {writer.first_unlabelled}.")
     if scheme is None:
+        if not reading.literal_labels:
+            require_plain_labels(raw)
         for settings in reading.of_wings:
             settings.check_labels(raw.labels)
     finds_tokens = scheme_named(raw.scheme).outer_label is not None
@@ -99,7 +101,6 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         join_into_spans(raw)
     for warning in scheme_named(raw.scheme).preparation.warnings(raw, training=False):
         log.warning(warning)
-    _warn_of_labels_spelt_alike(raw.labels)
     if counts := ", ".join(f"{count:,} {fate}" for fate, count in writer.resolved.items() if count):
         note = f"Repeated or overlapping spans: {counts}."
         if raw.attachments:
@@ -107,18 +108,6 @@ def read_labelled(data: Sources, reading: Reading, scheme: str | None = None) ->
         else:
             log.warning(note)
     return raw
-
-
-def _warn_of_labels_spelt_alike(labels: Sequence[str]) -> None:
-    """Name the labels that differ only in case, Unicode form, blanks or punctuation. Some fields mean them so."""
-    alike: dict[str, list[str]] = {}
-    for label in labels:
-        key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;: ").split())
-        alike.setdefault(key or label, []).append(label)
-    for group in [group for group in alike.values() if len(group) > 1][:5]:
-        look_the_same = len({unicodedata.normalize("NFC", label) for label in group}) < len(group)
-        shown = " and ".join(map(ascii if look_the_same else quote, group))
-        log.warning(f"The labels {shown} are different classes. If they mean the same, spell them alike.")
 
 
 class _Level:

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import longrnn
 from longrnn import Document, LongRNNError, Span
 from longrnn.config import Config, Reading
 from longrnn.data.dataset import Dataset
@@ -127,8 +128,21 @@ def test_a_stored_dataset_comes_back_whole_or_not_at_all(tmp_path):
     assert corpus_cache.load(tmp_path / "corpus") is None
 
 
-def test_blanks_around_a_label_are_dropped_and_another_case_is_named(caplog):
-    spans = [Span(0, 1, "PER"), Span(2, 3, " PER "), Span(4, 5, "per")]
-    raw = read_labelled(Document("a b c", spans), Reading())
-    assert [span.label for span in contents(raw)[0][1]] == ["PER", "PER", "per"]
-    assert "'PER' and 'per' are different classes" in caplog.text
+def labelled(*labels, **reading):
+    return read_labelled(Document(np.zeros(len(labels)), target=list(labels)), Reading(**reading)).labels
+
+
+def test_blanks_around_a_label_are_dropped():
+    raw = read_labelled(Document("a b", [Span(0, 1, "PER"), Span(2, 3, " PER ")]), Reading())
+    assert raw.labels == ["PER"] and raw.spans == 2
+
+
+@pytest.mark.parametrize("labels", [("rest", "REST"), ("walk", "walk."), ("NA", "walk"), ("stage=NaN", "stage=1")])
+def test_a_label_that_may_be_a_slip_is_learned_only_on_request(labels):
+    with pytest.raises(longrnn.LongRNNError, match=f"'{labels[0]}'.*literal_labels"):
+        labelled(*labels)
+    assert labelled(*labels, literal_labels=True) == list(labels)
+
+
+def test_letters_and_marks_of_punctuation_are_labels_of_their_own():
+    assert len(labelled("a", "A", ".", ":", "..", "null")) == 6

@@ -197,9 +197,9 @@ def test_two_columns_that_could_name_documents_need_a_flag(tmp_path):
 
 
 @pytest.mark.parametrize("pair", [("busy", "BUSY"), ("busy", "busy.")])
-def test_labels_that_are_nearly_the_same_are_named(tmp_path, caplog, pair):
-    read_files(tmp_path, {"a.csv": "x,label\n1,{}\n5,{}\n2,idle\n".format(*pair)})
-    assert caplog.text.count("are different classes") == 1 and "idle" not in caplog.text
+def test_labels_that_are_nearly_the_same_are_refused(tmp_path, pair):
+    with pytest.raises(LongRNNError, match="'{}' and '{}' mean the same".format(*pair)):
+        read_files(tmp_path, {"a.csv": "x,label\n1,{}\n5,{}\n2,idle\n".format(*pair)})
 
 
 def test_a_label_and_a_name_are_the_same_in_any_unicode_form(tmp_path):

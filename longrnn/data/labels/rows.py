@@ -13,7 +13,7 @@ from longrnn.data.labels.decoding import Decoding, Priced
 from longrnn.data.labels.run_lengths import short_runs
 from longrnn.data.labels.scheme import RESULTS, Preparation, Scheme
 from longrnn.data.raw.corpus import RawCorpus
-from longrnn.errors import LongRNNError, quote
+from longrnn.errors import LongRNNError
 from longrnn.files import numerals
 from longrnn.system.column import Column
 
@@ -24,23 +24,20 @@ _COST_OF_A_ROW = 0.1
 independent, so the evidence for a run grows with the sampling rate, and so must its cost."""
 _MOST_INTERRUPTIONS = 256
 """Of pairs of a brief label and another. Each takes three arcs."""
-_LIKE_MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")
 
 
 class _Checks(Preparation):
     def warnings(self, data: RawCorpus, *, training: bool) -> Iterator[str]:
-        """Count the rows that have no label, name the labels that may be slips, and refuse to learn measurements."""
+        """Count the rows that have no label, and refuse to learn measurements."""
         fractions = [label for label in data.labels if numerals.is_number(label) and not label.lstrip("-").isdecimal()]
         if training and len(fractions) > MOST_FRACTIONS:
             raise LongRNNError(
                 f"{data.place} and on: {len(fractions):,} labels are fractions, such as {fractions[0]}. To predict a "
                 "measurement, pass --target-columns or --task regress. To keep them as classes, give them names."
             )
-        if not training:
-            if not any(map(len, data.levels[1:])) and (gaps := data.positions - data.label_counts()[1].sum()) > 0:
-                yield f"Rows without a label, which are read but left out of loss and scores: {gaps:,}."
-            if missing := [label for label in data.labels if label.rpartition("=")[2] in _LIKE_MISSING]:
-                yield f"The label {quote(missing[0])} is a class like any other. If it means no label, empty its cells."
+        has_one_column = not any(map(len, data.levels[1:]))
+        if not training and has_one_column and (gaps := data.positions - data.label_counts()[1].sum()) > 0:
+            yield f"Rows without a label, which are read but left out of loss and scores: {gaps:,}."
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from numbers import Integral
 from pathlib import Path
-from typing import cast
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -62,7 +62,7 @@ log = logging.getLogger(__name__)
 class Tagger(ClassModel, FileModel):
     """A model that finds labelled spans."""
 
-    _scoring = ("window", "sequential", "tolerance")
+    _scoring: ClassVar[tuple[str, ...]] = ("window", "sequential", "tolerance")
     _document_noun = "document"
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
