@@ -17,11 +17,15 @@ from longrnn.data.packing import spread
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.data.shards import Runs
 from longrnn.data.stride import Stride
-from longrnn.data.windows import Batch, LaneLayout, Noise
+from longrnn.data.windows import Batch, LaneLayout, Noise, ReadAhead
 from longrnn.errors import LongRNNError
 from longrnn.files.sources import Sources, holds_no
 from longrnn.system.hashing import mix
 
+_LEAST_AHEAD = 1 << 15
+_MOST_AHEAD = 1 << 18
+_AHEAD_IN_A_LANE = 1 << 10
+"""Positions that are read at once. Each lane is a read of its own, so many lanes need more."""
 _STEPS_FOR_SHIFTING = 64
 """Shorter documents are not shifted, since the padding would make them unlike those in use."""
 
@@ -66,7 +70,7 @@ class Lanes:
         self._data = dataset
         self._noise = dataset.encoder.noise(dataset.noise)
         self._order = Order(dataset.train.offsets, config.batches, config.optimiser.seed)
-        self._layout = functools.lru_cache(1)(self._order.layout)
+        self._layout = functools.lru_cache(1)(self._lay_out)
         self.alphabet: list[str | None] = dataset.encoder.spec.symbols
         """The character of each id. Id 0, None, stands for unknown characters."""
         self.id_count: int = dataset.encoder.spec.id_count
@@ -93,7 +97,15 @@ class Lanes:
         if not isinstance(bptt, int):
             return Batch.of(self._data.train, spread(*order.documents(step), lanes), noise)
         number, index = order.locate(step)
-        return Batch(self._data.train, self._layout(number), index * bptt, (index + 1) * bptt, range(lanes), noise)
+        layout, ahead = self._layout(number, bptt)
+        return Batch(self._data.train, layout, index * bptt, (index + 1) * bptt, range(lanes), noise, ahead)
+
+    def _lay_out(self, number: int, bptt: int) -> tuple[LaneLayout, ReadAhead | None]:
+        corpus = self._data.train
+        layout = self._order.layout(number)
+        positions = min(max(_LEAST_AHEAD, layout.lanes * _AHEAD_IN_A_LANE), _MOST_AHEAD)
+        batches = min(layout.length // bptt, positions // (layout.lanes * bptt * max(1, corpus.inputs.shape[0] // 8)))
+        return layout, ReadAhead(corpus, layout, batches * bptt) if batches > 1 else None
 
     def encode(self, data: Sources, *, lanes: int = 1, labelled: bool = True) -> Batch:
         """Encode other documents as one batch, with these ids, scales and classes, and no noise: to score or predict.

@@ -154,6 +154,35 @@ def known_targets(targets: Any, padding: Any) -> tuple[Any, Any]:
     return xp.where(like(known, targets), targets, 0), known
 
 
+def _read(corpus: Corpus, layout: LaneLayout, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window]:
+    """Give the corpus positions and the window of `[start, stop)`."""
+    positions, starts, ends = layout.locate(start, stop, lanes)
+    window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
+    if corpus.targets is None:
+        return positions, window
+    targets, known = known_targets(corpus.targets.take(positions).astype(device_dtype(corpus.targets)), positions < 0)
+    return positions, window._replace(targets=targets, weights=known.astype(np.float32))
+
+
+class ReadAhead:
+    """Reads `size` positions of all a layout's lanes at once, since a read costs most for being made at all."""
+
+    def __init__(self, corpus: Corpus, layout: LaneLayout, size: int) -> None:
+        self._lanes = layout.lanes
+        self._size = size
+        self._read = functools.partial(_read, corpus, layout)
+        self._block = functools.lru_cache(2)(self._read)
+
+    def __call__(self, start: int, stop: int, lanes: range) -> tuple[np.ndarray, Window]:
+        """Give what `_read` does."""
+        first = start - start % self._size
+        if stop > first + self._size or len(lanes) < self._lanes:
+            return self._read(start, stop, lanes)
+        positions, window = self._block(first, first + self._size, lanes)
+        own = slice(start - first, stop - first)
+        return positions[own], Window(*(array[own].copy() for array in window if array is not None))
+
+
 class Noise(NamedTuple):
     """Training's randomness. It follows the corpus position, so no window, lane split or packing can change it."""
 
@@ -197,6 +226,7 @@ class Batch:
     stop: int
     lanes: range
     noise: Noise | None = None
+    ahead: ReadAhead | None = None
 
     @classmethod
     def of(cls, corpus: Corpus, tile: LaneLayout, noise: Noise | None = None) -> Self:
@@ -206,6 +236,8 @@ class Batch:
     @property
     def count(self) -> int:
         """The positions that have a label and are not padding. Divide a summed loss by this."""
+        if self.ahead:
+            return int(self.ahead(self.start, self.stop, self.lanes)[1].weights.sum())
         if not self.corpus.gaps or self.corpus.targets is None:
             return int(self.tile.runs(self.start, self.stop, self.lanes).lengths.sum())
         size = max(1, CHUNK // (len(self.lanes) * self.corpus.inputs.shape[0]))
@@ -218,13 +250,8 @@ class Batch:
 
     def read(self) -> Window[np.ndarray]:
         """The whole batch as one window."""
-        corpus = self.corpus
-        positions, starts, ends = self.tile.locate(self.start, self.stop, self.lanes)
-        window = Window(corpus.inputs.take(positions).astype(device_dtype(corpus.inputs)), starts, ends)
-        if corpus.targets is not None:
-            stored = corpus.targets.take(positions).astype(device_dtype(corpus.targets))
-            targets, known = known_targets(stored, positions < 0)
-            window = window._replace(targets=targets, weights=known.astype(np.float32))
+        read = self.ahead or functools.partial(_read, self.corpus, self.tile)
+        positions, window = read(self.start, self.stop, self.lanes)
         return self.noise.applied(window, np.ascontiguousarray(positions)) if self.noise else window
 
     def windows(self, size: int) -> Sequence[Window[np.ndarray]]:

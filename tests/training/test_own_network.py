@@ -102,6 +102,15 @@ def test_it_learns_loads_and_resumes_to_the_same_bits(run, tmp_path):
     assert set(weights(run)) >= {"embed.embedding", "conv.kernel", "lstm.backward.0.bias", "head.bias"}
 
 
+def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(run, tmp_path):
+    longrnn.plan(DOCUMENTS, network=Small, **SETTINGS)  # in case other tests have pushed its programs out
+    with compilations() as names:
+        longrnn.train(DOCUMENTS, tmp_path / "a", network=Small, steps=1, seed=1, split_seed=0, **SETTINGS | {"lr": 0.1})
+    first, second = (json.loads((each / "plan.json").read_text())["data"] for each in (run, tmp_path / "a"))
+    assert not names and first == second
+    assert longrnn.plan(DOCUMENTS, seed=1, memory="1MiB").data != first
+
+
 def test_parallel_tagging_gives_one_whole_pass(run, monkeypatch):
     model, text = longrnn.load(run, network=Small), toy_text(3000)
     whole = model.probabilities(text, sequential=True)
@@ -111,7 +120,7 @@ def test_parallel_tagging_gives_one_whole_pass(run, monkeypatch):
     np.testing.assert_allclose(model.probabilities(text), whole, atol=1e-4)
 
 
-def test_a_model_needs_its_own_network_and_no_other(run, trained):
+def test_a_model_needs_its_own_network_and_no_other(run, unbroken):
     class Wider(Small):
         def __init__(self, sizes, *, rngs):
             super().__init__(sizes, rngs=rngs)
@@ -120,7 +129,7 @@ def test_a_model_needs_its_own_network_and_no_other(run, trained):
     for folder, network, message in (
         (run, None, "your own network, 'Small', and stores no code"),
         (run, Wider, r"more.bias was absent and is now \[3\]"),
-        (trained, Small, "has the built-in network"),
+        (unbroken, Small, "has the built-in network"),
     ):
         with pytest.raises(LongRNNError, match=message):
             longrnn.load(folder, network=network)
@@ -237,7 +246,7 @@ class Wrapped(nnx.Module):
     [
         (functools.partial(Wrapped, drops=True), "layer Wrapped"),
         (functools.partial(Wrapped, drops=False), "layer Wrapped"),
-        (functools.partial(Stack, hidden_size=4, cell=Forgetful), "cell Forgetful"),
+        (functools.partial(Stack, hidden_size=4, bidirectional=False, cell=Forgetful), "cell Forgetful"),
     ],
 )
 def test_a_layer_or_a_cell_that_loses_its_carry_is_named(layer, name):
@@ -286,15 +295,6 @@ def test_balanced_weights_give_each_label_the_same_share_as_an_own_loss_with_the
         return jnp.asarray(class_weights)[targets] * optax.softmax_cross_entropy_with_integer_labels(scores, targets)
 
     assert relative_error(update(class_weights="balanced", network=Table), update(loss=weighted, network=Table)) < 1e-5
-
-
-def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(run, tmp_path):
-    longrnn.train(DOCUMENTS, tmp_path / "warm", network=Small, steps=1, **SETTINGS)
-    with compilations() as names:
-        longrnn.train(DOCUMENTS, tmp_path / "a", network=Small, steps=1, seed=1, split_seed=0, **SETTINGS | {"lr": 0.1})
-    first, second = (json.loads((each / "plan.json").read_text())["data"] for each in (run, tmp_path / "a"))
-    assert not names and first == second
-    assert longrnn.plan(DOCUMENTS, seed=1, memory="1MiB").data != first
 
 
 @pytest.mark.slow

@@ -20,7 +20,7 @@ from longrnn.training.fingerprints import Fingerprint, check_resume
 from longrnn.training.optimiser import Updater
 from longrnn.training.own_schedule import OwnSchedule
 from tests.support import metrics, snapshot
-from tests.training.runs import DOCUMENTS, compilations, final_state, losses, train
+from tests.training.runs import DOCUMENTS, SETTINGS, compilations, final_state, losses, train
 from tests.training.tasks import applied
 
 SCHEDULE = optax.cosine_decay_schedule(0.01, 50)
@@ -142,7 +142,9 @@ def test_plain_python_is_known_by_its_rates_and_other_libraries_leave_a_doubt(ca
 
 def test_the_plan_counts_the_state():
     three_traces = optax.chain(optax.trace(0.5), optax.trace(0.5), optax.sgd(0.1, momentum=0.5))
-    without, heavy = (longrnn.plan(DOCUMENTS, optimizer=each, memory="1MiB") for each in ("sgd", three_traces))
+    without, heavy = (
+        longrnn.plan(DOCUMENTS, optimizer=each, memory="1MiB", **SETTINGS) for each in ("sgd", three_traces)
+    )
     part = "weights and optimiser"
     assert heavy.breakdown[part] - without.breakdown[part] == 3 * 4 * heavy.parameters
 

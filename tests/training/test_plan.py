@@ -66,15 +66,17 @@ def test_the_plan_warns_of_what_only_validation_has_and_of_what_both_have():
 
 @needs_proc
 @pytest.mark.slow
-def test_a_refusal_comes_before_any_work_and_its_advice_fits(data, tmp_path):
-    command = ["train", data, "--out", tmp_path / "run", "--steps", 2, "--batch-size", 2, "--bptt", 16]
+def test_a_refusal_comes_before_any_work_and_its_advice_fits_even_to_resume_large_weights(data, tmp_path):
+    command = ["train", data, "--out", tmp_path / "run", "--batch-size", 2, "--bptt", 16, "--steps", 1]
     refused = measured(*command, "--hidden-size", 1024, "--memory", "600MiB")
     assert refused["status"] == 3 and refused["peak"] < 400 * MIB
     assert not (tmp_path / "run").exists()
     hidden, memory = re.search(r"try --hidden-size (\d+) or --memory (\d+)MiB", refused["err"]).groups()
     smaller = measured(*command, "--hidden-size", hidden, "--memory", "600MiB")
-    larger = measured(*command, "--hidden-size", 1024, "--memory", f"{memory}MiB", "--out", tmp_path / "other")
-    for run, limit in ((smaller, 600), (larger, int(memory))):
+    command += ["--hidden-size", 1024, "--memory", f"{memory}MiB", "--out", tmp_path / "other"]
+    larger, resumed = measured(*command), measured(*command, "--steps", 2)
+    assert "Resuming" in resumed["err"]
+    for run, limit in ((smaller, 600), (larger, int(memory)), (resumed, int(memory))):
         assert run["status"] == 0
         assert run["peak"] <= run["plan"]["peak_bytes"] <= limit * MIB
 
@@ -100,16 +102,6 @@ def test_an_update_far_larger_than_the_budget_stays_within_it(tmp_path):
     assert run["peak"] <= run["plan"]["peak_bytes"] <= 520 * MIB
     tagging = measured("tag", tmp_path / "run", data, "--out", tmp_path / "out.jsonl", "--memory", "420MiB")
     assert tagging["status"] == 0 and tagging["peak"] <= 420 * MIB
-
-
-@needs_proc
-@pytest.mark.slow
-def test_a_validation_document_a_thousand_times_longer_stays_within_the_plan(data, tmp_path):
-    (long,) = toy_documents(1, 1, (25_000, 25_001))
-    assert len(long.content) > 1000 * max(len(d.content) for d in toy_documents(40))
-    valid = write_jsonl(tmp_path / "valid.jsonl", [long])
-    run = measured("train", data, "--valid", valid, "--out", tmp_path / "run", "--steps", 4, "--eval-every", 2)
-    assert run["peak"] <= run["plan"]["peak_bytes"] <= run["peak"] + 150 * MIB
 
 
 SCRIPT = """
@@ -142,24 +134,17 @@ def test_the_logits_of_a_large_vocabulary_stay_within_the_plan(tmp_path):
 
 
 @needs_proc
-@pytest.mark.slow
-def test_large_weights_start_and_resume_within_the_plan(data, tmp_path):
-    settings = {"hidden_size": 1024, "layers": 3, "batch_size": 1, "bptt": 4, "valid_fraction": 0}
-    for steps in (1, 2):
-        run = measured("train", data, "--out", tmp_path / "run", *flags(settings), "--steps", steps)
-        assert run["status"] == 0 and ("Resuming" in run["err"]) == (steps == 2)
-        assert run["peak"] <= run["plan"]["peak_bytes"]
-
-
-@needs_proc
 @pytest.mark.parametrize("batches", [{}, {"bptt": "full", "batch_tokens": 300}])
 @pytest.mark.slow
-def test_memory_and_compilations_are_flat_over_thirty_epochs(data, tmp_path, batches):
-    settings = TINY | batches | {"epochs": 30, "eval_every": 4 if batches else 17}
-    run = measured("train", data, "--out", tmp_path / "run", *flags(settings))
+def test_memory_and_compilations_are_flat_over_many_epochs_and_long_validations(tmp_path, batches):
+    data = write_jsonl(tmp_path / "data.jsonl", toy_documents(40))
+    valid = write_jsonl(tmp_path / "valid.jsonl", toy_documents(1, 1, (9, 10) if batches else (25_000, 25_001)))
+    settings = TINY | batches | {"epochs": 30, "eval_every": 8 if batches else 34}
+    run = measured("train", data, "--valid", valid, "--out", tmp_path / "run", *flags(settings))
     compilations, resident = zip(*run["rows"][1:], strict=True)
-    assert len(compilations) > 25 and len(set(compilations)) == 1
-    assert max(resident[-5:]) - max(resident[:5]) < 10 * MIB
+    assert len(compilations) > 12 and len(set(compilations)) == 1
+    assert max(resident[-4:]) - max(resident[:4]) < 10 * MIB
+    assert run["peak"] <= run["plan"]["peak_bytes"] <= run["peak"] + 150 * MIB
 
 
 def test_tagging_that_cannot_fit_is_refused(cli, unbroken, data):

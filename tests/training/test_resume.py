@@ -16,7 +16,7 @@ from longrnn.tasks.tag.task import Tagging
 from longrnn.training import planner
 from longrnn.training.bursts import Staged
 from tests.support import flags, run_python, snapshot, weights, write_jsonl
-from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, final_state, losses, train
+from tests.training.runs import DOCUMENTS, SETTINGS, SIGNAL_AT_STEP, before_updates, final_state, losses, train
 
 KILL_IN_FILES = """
 import itertools, os, sys
@@ -31,15 +31,21 @@ main(sys.argv[2:])
 """
 
 
-@pytest.mark.parametrize(
-    ("number", "at", "status", "saved"), [(signal.SIGKILL, 17, -9, "7"), (signal.SIGTERM, 31, 143, "32")]
-)
-def test_a_killed_run_resumes_to_the_same_bits(unbroken, tmp_path, number, at, status, saved):
+def test_a_killed_run_resumes_to_the_same_bits(unbroken, tmp_path):
     data, run = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), tmp_path / "run"
     command = ["train", data, "--out", run, *flags(SETTINGS | {"steps": 40, "save_every": 7})]
-    killed = run_python("-c", SIGNAL_AT_STEP, int(number), at, *command)
-    assert killed.returncode == status, killed.stderr
-    assert (run / "checkpoints" / saved).exists()
+    killed = run_python("-c", SIGNAL_AT_STEP, int(signal.SIGKILL), 17, *command)
+    assert killed.returncode == -9, killed.stderr
+    assert (run / "checkpoints" / "7").exists()
+    assert final_state(train(run, data)) == final_state(unbroken)
+    assert losses(run) == losses(unbroken)
+
+
+def test_a_terminated_run_saves_its_step_and_resumes_to_the_same_bits(unbroken, tmp_path, cli, monkeypatch):
+    data, run = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), tmp_path / "run"
+    before_updates(monkeypatch.setattr, lambda step: step == 31 and signal.raise_signal(signal.SIGTERM))
+    assert cli("train", data, "--out", run, *flags(SETTINGS), "--steps", 40).status == 143
+    assert (run / "checkpoints" / "32").exists()
     assert final_state(train(run, data)) == final_state(unbroken)
     assert losses(run) == losses(unbroken)
 

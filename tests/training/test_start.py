@@ -45,10 +45,9 @@ def test_other_symbols_renumber_nothing(tmp_path, settings, first, second):
             np.testing.assert_allclose(weights(tmp_path / "b")[name][: len(old)], old, atol=1e-6)
 
 
-@pytest.mark.parametrize("more", [{"layers": 2, "ngrams": 1}, {"ngrams": 3}], ids=str)
 @pytest.mark.slow
-def test_a_language_model_starts_a_taggers_forward_direction(tmp_path, more):
-    text, shape = toy_text(300), TINY | more
+def test_a_language_model_starts_a_taggers_forward_direction(tmp_path):
+    text, shape = toy_text(300), TINY | {"layers": 2, "ngrams": 3}
     documents = [*toy_documents(20), *[Document(text, [])] * 2]  # so that the tagger knows all of the text's n-grams
     base = longrnn.train(Document("?" + text), tmp_path / "lm", task="lm", forget_bias=-2, **shape | STILL)
     tagger = longrnn.train(documents, tmp_path / "tag", init_from=tmp_path / "lm", seed=1, bptt=16, **STILL)

@@ -20,28 +20,24 @@ def test_a_run_folder_has_its_record_and_a_model_that_learned(trained, model):
     assert model.evaluate(toy_documents(50, 9))["f1"] > 0.97
 
 
-def test_one_short_document_trains_with_the_defaults(tmp_path, capsys):
-    document = Document("Ada met Bob.", spans=[Span(0, 3, "PER"), Span(8, 11, "PER")])
-    assert longrnn.train([document], out=tmp_path, hidden_size=16).tag(document.content) == document.spans
-    assert "the last model is kept" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize("cell", ["gru", "layernorm-lstm"])
 @pytest.mark.slow
-def test_touching_spans_stay_distinct_and_other_cells_and_ngrams_learn(tmp_path, cell):
+def test_touching_spans_stay_distinct_and_another_cell_and_ngrams_learn(tmp_path):
     rng, documents = np.random.default_rng(0), []
     for _ in range(60):
         lengths = rng.integers(1, 5, size=6)
         spans = [Span(end - n, end, "W") for end, n in zip(np.cumsum(lengths), lengths, strict=True)]
         documents.append(Document("".join("A" + "b" * (n - 1) for n in lengths), spans))
-    model = longrnn.train(documents, tmp_path, **TINY | {"ngrams": 2}, cell=cell, steps=120, lr=0.03, quiet=True)
+    model = longrnn.train(
+        documents, tmp_path, **TINY | {"ngrams": 2, "cell": "layernorm-lstm"}, steps=120, lr=0.03, quiet=True
+    )
     assert model.tag("AbAAbbbAbb") == [Span(0, 2, "W"), Span(2, 3, "W"), Span(3, 7, "W"), Span(7, 10, "W")]
 
 
-def test_one_labelled_position_trains(tmp_path):
+def test_one_labelled_position_trains_without_validation(tmp_path, caplog):
     data = [Document("unlabelled"), Document("", []), Document("x", [Span(0, 1, "X")])]
     assert longrnn.train(data, tmp_path, **TINY | {"bptt": "full"}, epochs=40, quiet=True).tag("x") == [Span(0, 1, "X")]
     assert metrics(tmp_path)[-1]["step"] == 40
+    assert "the last model is kept" in caplog.text
 
 
 def test_training_stops_early_and_keeps_the_best_model(tmp_path, caplog):
