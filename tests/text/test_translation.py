@@ -100,7 +100,7 @@ def test_a_beam_wide_enough_finds_the_best_target_and_padding_changes_nothing():
 
 @pytest.mark.slow
 def test_lane_groups_and_remat_give_the_same_update():
-    task = TranslationLearner(*prepared(mirrored(20), layers=2, batch_size=7, dropout=0.3), Place(Devices(), Cluster()))
+    task = TranslationLearner(*prepared(mirrored(20), batch_size=7, dropout=0.3), Place(Devices(), Cluster()))
     whole = gradients(task, UpdateShape([Shape(7, 6)], False), 3)
     assert relative_error(gradients(task, UpdateShape([Shape(3, 6)], True), 3), whole) < 1e-5
 

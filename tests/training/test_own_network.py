@@ -103,7 +103,7 @@ def test_it_learns_loads_and_resumes_to_the_same_bits(run, tmp_path):
 
 
 def test_a_sweep_over_rate_and_seed_compiles_once_and_keeps_its_validation_part(run, tmp_path):
-    longrnn.plan(DOCUMENTS, network=Small, **SETTINGS)  # in case other tests have pushed its programs out
+    longrnn.train(DOCUMENTS, tmp_path / "warm", network=Small, steps=1, **SETTINGS)  # other tests may have run since
     with compilations() as names:
         longrnn.train(DOCUMENTS, tmp_path / "a", network=Small, steps=1, seed=1, split_seed=0, **SETTINGS | {"lr": 0.1})
     first, second = (json.loads((each / "plan.json").read_text())["data"] for each in (run, tmp_path / "a"))

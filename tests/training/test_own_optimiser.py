@@ -185,3 +185,10 @@ def test_updates_that_differ_share_no_program():
     clipping = Updater(Optimiser(clip_norm=20**0.5 / 4), Devices(1), SHAPES, OwnCode(optimizer=optax.sgd(1.0)))
     updaters = [updater_of(optimizer=optax.sgd(1.0)), updater_of(optimizer=optax.sgd(2.0)), clipping]
     assert list(map(bias_after_a_step, updaters)) == pytest.approx([-1, -2, -0.25])
+
+
+def test_the_built_in_sgd_decays_only_matrices():
+    updater = Updater(Optimiser(optimizer="sgd", lr=0.5, weight_decay=0.2, warmup_steps=0), Devices(1), SHAPES)
+    totals = (jnp.float32(1), optax.tree.scale(0.1, optax.tree.ones_like(random_arrays(0))))
+    params = applied(updater, updater.initial(optax.tree.ones_like(random_arrays(0))), totals, 1, 0)["params"]
+    assert (params["matrix"][0, 0], params["bias"][0]) == pytest.approx((0.85, 0.95))

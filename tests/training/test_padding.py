@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-import longrnn
 from longrnn.config import Batches
 from longrnn.data import Lanes, order
 from longrnn.data.packing import Shape
@@ -52,9 +51,10 @@ def test_leaving_out_the_padding_gives_the_same_updates(settings, window):
 
 
 def test_no_memory_is_planned_for_padding():
-    plan = longrnn.plan(DOCUMENTS, bptt=100_000, batch_size=4096, valid_fraction=0, hidden_size=12, crf=False)
-    assert (plan.lanes, plan.window, plan.remat) == (1, POSITIONS, False)
-    assert plan.breakdown["windows"] + plan.breakdown["weights and optimiser"] < 4 * MIB
+    splits = make_task(DOCUMENTS, bptt=100_000, batch_size=4096).splits()
+    split = splits.fastest(GIB)
+    assert (split.shapes, split.remat) == ([Shape(1, POSITIONS)], False)
+    assert splits.estimate(split) + splits.carry_bytes(split) < 4 * MIB
 
 
 @pytest.mark.slow

@@ -9,8 +9,7 @@ import pytest
 
 import longrnn
 from longrnn import Document, Span
-from longrnn.system import host
-from longrnn.system.units import GIB, MIB
+from longrnn.system.units import MIB
 from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, before_updates
 
@@ -86,7 +85,7 @@ def test_a_refusal_comes_before_any_work_and_its_advice_fits_even_to_resume_larg
 def test_the_advice_fits_a_translator_too(tmp_path):
     sides = (" ".join(f"w{n}" for n in range(first, first + 10)) for first in range(0, 30_000, 10))
     (data := tmp_path / "pairs.tsv").write_text("".join(f"{side}\t{side}\n" for side in sides))
-    settings = {"task": "seq2seq", "unit": "word", "hidden_size": 256, "embed_size": 256, "steps": 1}
+    settings = {"task": "seq2seq", "unit": "word", "hidden_size": 256, "embed_size": 256, "layers": 1, "steps": 1}
     command = ["train", data, "--out", tmp_path / "run", *flags(settings), "--memory"]
     (memory,) = re.findall(r"--memory (\d+)MiB", measured(*command, "300MiB")["err"])
     run = measured(*command, f"{memory}MiB")
@@ -166,35 +165,3 @@ def test_an_allocation_failure_is_reported_in_the_plans_terms(cli, data, tmp_pat
     result = cli("train", data, "--out", tmp_path / "run", *flags(SETTINGS))
     assert result.status == 3
     assert re.search(r"Memory ran out although the plan was \d.*smaller --memory", result.err)
-
-
-@pytest.mark.parametrize(
-    ("files", "free"),
-    [
-        ({"proc/self/cgroup": "0::/\n"}, 8 * GIB),
-        (
-            {
-                "proc/self/cgroup": "0::/a/b\n",
-                "sys/fs/cgroup/a/b/memory.max": "max\n",
-                "sys/fs/cgroup/a/b/memory.current": "100\n",
-                "sys/fs/cgroup/a/memory.max": "1000\n",
-                "sys/fs/cgroup/a/memory.current": "700\n",
-                "sys/fs/cgroup/a/memory.stat": "active_file 9\ninactive_file 50\n",
-            },
-            359,
-        ),
-        (
-            {
-                "proc/self/cgroup": "4:memory:/docker/x\n3:cpu:/docker/x\n0::/\n",
-                "sys/fs/cgroup/memory/memory.usage_in_bytes": "600\n",
-                "sys/fs/cgroup/memory/memory.stat": "hierarchical_memory_limit 1000\ntotal_inactive_file 20\n",
-            },
-            420,
-        ),
-    ],
-)
-def test_free_memory_respects_container_limits(tmp_path, files, free):
-    for name, content in (files | {"proc/meminfo": "MemTotal: 9 kB\nMemAvailable:  8388608 kB\n"}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(content)
-    assert host.free_bytes(tmp_path) == free

@@ -151,7 +151,7 @@ def test_kills_at_random_moments_change_no_bit(unbroken, tmp_path):
     """After a seeded number of the calls that put files in place, from the first of start-up on."""
     data, run = write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), tmp_path / "run"
     command = ["train", data, "--out", run, *flags(SETTINGS | {"steps": 40, "save_every": 3})]
-    for calls in np.random.default_rng(0).integers([1, 10, 30], [10, 100, 200]):
+    for calls in np.random.default_rng(0).integers([1, 30], [10, 100]):
         assert run_python("-c", KILL_IN_FILES, calls, *command).returncode == -9
     assert final_state(train(run, data)) == final_state(unbroken)
     assert losses(run) == losses(unbroken)

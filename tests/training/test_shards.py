@@ -138,16 +138,11 @@ def calls_in_all_threads(work):
     return sum(entry.callcount for profile in profiles for entry in profile.getstats())
 
 
-@pytest.mark.parametrize(
-    ("words", "settings"),
-    [((1, 4), {}), ((200, 400), {"stride": 2})],
-    ids=["short", "long, with a stride"],
-)
-def test_an_update_takes_at_most_30_python_calls(words, settings, tmp_path, monkeypatch):
+def test_an_update_takes_at_most_30_python_calls(tmp_path, monkeypatch):
     for name in ("_BURST_SECONDS", "_SECONDS_BETWEEN_SAVES"):  # so that a slow machine counts the same
         monkeypatch.setattr(loop, name, 1e9)
-    documents = toy_documents(4000 // words[1], words=words)
-    settings = TINY | {"hidden_size": 4, "weight_dropout": 0.1, "valid_fraction": 0, "quiet": True} | settings
+    documents = [*toy_documents(500, words=(1, 4)), *toy_documents(5, words=(200, 400))]
+    settings = TINY | {"hidden_size": 4, "weight_dropout": 0.1, "valid_fraction": 0, "quiet": True, "stride": 2}
 
     def calls(steps):
         return calls_in_all_threads(lambda: longrnn.train(documents, tmp_path / str(steps), steps=steps, **settings))

@@ -20,7 +20,7 @@ from tests.training.tasks import gradients, host_batch, make_task
 
 @pytest.mark.parametrize(
     ("settings", "shape"),
-    [({"lookahead": 3}, Shape(3, 8)), ({"bidirectional": False, "ngrams": 2}, Shape(4, 6))],
+    [({"lookahead": 3}, Shape(4, 8)), ({"bidirectional": False, "ngrams": 2}, Shape(3, 6))],
 )
 def test_windows_lane_groups_and_remat_give_the_same_truncated_update(settings, shape):
     task = make_task(dropout=0.3, **settings)

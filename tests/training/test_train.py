@@ -57,10 +57,10 @@ def test_training_stops_early_and_keeps_the_best_model(tmp_path, caplog):
 
 def test_a_diverged_run_saves_nothing_and_may_start_again_with_other_settings(tmp_path, cli):
     command = "train", write_jsonl(tmp_path / "a.jsonl", DOCUMENTS), "--out", tmp_path / "run", *flags(SETTINGS)
-    result = cli(*command, "--steps", 30, "--lr", 1e9, "--weight-decay", 1e9)
+    result = cli(*command, "--steps", 30, "--lr", 1e9, "--weight-decay", 1e9, "--optimizer", "sgd")
     assert (result.status, "diverged" in result.err, "--lr" in result.err) == (1, True, True)
     assert not (tmp_path / "run" / "model").exists()
-    assert cli(*command, "--minutes", 1e-9, "--optimizer", "sgd").status == 0
+    assert cli(*command, "--minutes", 1e-9).status == 0
     assert [row["step"] for row in metrics(tmp_path / "run")] == [1]
 
 
