@@ -136,7 +136,7 @@ def spoil(monkeypatch, steps):
         )
 
     monkeypatch.setattr(truncated, "_gradient", gradient)
-    structure._programs_of.cache_clear()
+    monkeypatch.setattr(structure, "_programs_of", lambda *_: {})  # so that no other test gets these programs
 
 
 def test_a_step_that_is_not_finite_changes_no_weight_and_spoils_no_later_step(halfway, run, monkeypatch, caplog):
