@@ -1,7 +1,8 @@
 """What the scripts for real data share. docs/results.md says where each data set comes from.
 
-Each runs as `python -m experiments.FIELD.NAME DATA [defaults] [tuned]`. `defaults` trains for some minutes with no settings,
-and `tuned` with experiments/configs/NAME.toml, which was chosen on dev data. Run folders are kept, and resume.
+Each runs as `python -m experiments.FIELD.NAME DATA [defaults] [tuned]`. `defaults` trains for some minutes with no
+settings, and `tuned` with experiments/configs/NAME.toml, which was chosen on dev data. Run folders are kept,
+and resume.
 """
 
 import argparse

@@ -158,6 +158,7 @@ def test_every_name_that_a_manual_shows_resolves(manual):
     names = set(re.findall(r"(?<![\w/.])longrnn(?:\.\w+)+", text))
     for package, listed in re.findall(r"^from (longrnn\S*) import (.*)", text, re.MULTILINE):
         names |= {f"{package}.{name}" for name in listed.split(", ")}
+    names -= {"longrnn.wings"}  # a group of entry points
     assert len(names) > 12
     for name in names:
         pkgutil.resolve_name(name)

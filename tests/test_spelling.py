@@ -19,8 +19,8 @@ FLAG = r"(?<!\S)--[a-z]"
     [
         ("--hidden-size is 0.", "hidden_size is 0."),
         ("--lr was 0.1; --seed was 0", "lr was 0.1; seed was 0"),
-        ("try --hidden-size 512 or --memory 800MiB.", "try hidden_size 512 or `memory` 800MiB."),
-        ("a tagger (--task tag), which", "a tagger (`task` tag), which"),
+        ("try --hidden-size 512 or --memory 800MiB.", 'try hidden_size=512 or memory="800MiB".'),
+        ("a tagger (--task tag), which", 'a tagger (task="tag"), which'),
         ("The labels' column isn't there. Is --format right?", "The labels' column isn't there. Is `format` right?"),
         ("Give --no-bidirectional.", "Give bidirectional=False."),
         ("--out 12 is a file. Name another --out.", "`out` 12 is a file. Name another `out`."),

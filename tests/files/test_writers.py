@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from longrnn import LongRNNError, registry
+from longrnn import LongRNNError
 from longrnn.data.labels import scheme_named
 from longrnn.files import output
 
@@ -17,7 +17,6 @@ from longrnn.files import output
         ("genes", "jsonl html npy gff3 bed", "jsonl html intervals"),
         ("tags", "jsonl html npy gff3 bed", "jsonl html intervals"),
         ("rows", "jsonl html npy gff3 bed", "jsonl html csv tsv npy intervals"),
-        ("gene models", "jsonl html npy gff3 bed gtf faa", "jsonl html"),
     ],
 )
 def test_each_scheme_has_the_formats_that_can_hold_it(scheme, text, numbers):
@@ -27,9 +26,8 @@ def test_each_scheme_has_the_formats_that_can_hold_it(scheme, text, numbers):
 
 
 def test_a_models_first_form_of_results_is_preferred():
-    able = output.able_writers(
-        registry.load(registry.merged(lambda wing: wing.outputs)["gene models"]).scheme.results, "text"
-    )
+    able = output.able_writers(("genes", "spans", "probabilities"), "text")
+    assert list(able) == ["jsonl", "html", "npy", "gff3", "bed", "gtf", "faa"]
     assert able["html"].holds == "genes" and able["jsonl"].holds == "spans"
 
 

@@ -155,7 +155,7 @@ def test_the_data_chooses_the_task_the_introns_and_the_code(tmp_path, caplog):
     spans = [Span(at + 2, at + 68, "CDS+", gene=at) for at in range(0, len(text), 68)]
     files = write_genome(tmp_path, Document(text, spans, id="c"))
     assert settled(files)[0].config.flat()["genetic_code"] == 4
-    with pytest.raises(LongRNNError, match="No transcript is a complete and valid gene under genetic_code 11"):
+    with pytest.raises(LongRNNError, match="No transcript is a complete and valid gene under genetic_code=11"):
         settled(files, genetic_code=11)
     with pytest.raises(LongRNNError, match="no table of NCBI's"):
         settled(files, genetic_code=7)

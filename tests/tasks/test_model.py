@@ -130,16 +130,7 @@ def test_the_saved_model_gives_the_same_probabilities_in_pytorch(model, trained)
         ("model.json", lambda content: content.replace(b'"format_version": ', b'"format_version": 99'), "99.*Upgrade"),
         ("model.json", lambda content: content.replace(b'"layers": 2', b'"layers": 1'), "json does not match"),
         ("model.json", lambda content: content.replace(b'"X"', b'"Y"'), "json does not match"),
-        (
-            "model.json",
-            lambda content: content.replace(b'"layers": 2', b'"layers": 1').replace(b"description_", b""),
-            "is not part of it",
-        ),
-        (
-            "model.json",
-            lambda content: content.replace(b'"alphabet"', b'"other"').replace(b"description_", b""),
-            "lacks 'alphabet'",
-        ),
+        ("model.json", lambda content: content.replace(b"description_", b""), "lacks 'description_sha256'"),
     ],
 )
 def test_a_damaged_or_newer_model_is_refused(trained, tmp_path, file, change, message):

@@ -127,7 +127,7 @@ def test_the_decoders_program_does_not_grow_with_the_tracks():
 
 
 def test_a_refusal_suggests_keeping_them():
-    with pytest.raises(LongRNNError, match=r"overlap\. Learn both with `overlaps` keep"):
+    with pytest.raises(LongRNNError, match=r'overlap\. Learn both with overlaps="keep"'):
         read_labelled(nested(20), Reading())
     with pytest.raises(LongRNNError, match="more than the 64 levels"):
         read_labelled([Document("x" * 99, [Span(0, end, "A") for end in range(1, 99)])], KEEP)

@@ -59,7 +59,7 @@ def test_a_language_model_starts_a_taggers_forward_direction(tmp_path):
     ("data", "settings", "message"),
     [
         (toy_documents(3), {"hidden_size": 13}, "hidden_size is 13, but the model of init_from has 12"),
-        (toy_documents(3), {"task": "lm"}, "is a model for `task` tag"),
+        (toy_documents(3), {"task": "lm"}, 'is a model for task="tag"'),
         (Document(np.eye(2), target=["a", "b"]), {}, "this is numbers, and the model of init_from reads text"),
     ],
 )
