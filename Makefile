@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA_VENV ?= .venv-cuda
 
-.PHONY: demo test test-slow test-wings test-optimised test-cuda lint bench
+.PHONY: demo test test-slow test-wings test-wheel test-optimised test-cuda lint bench
 
 demo: $(VENV)/.installed
 	$(BIN)/longrnn demo
@@ -20,6 +20,9 @@ test-wings: without-text without-genomes without-recordings
 
 without-%: $(VENV)/.installed
 	.ci/without-wing $(VENV) $*
+
+test-wheel: $(VENV)/.installed
+	.ci/wheel $(VENV)
 
 # `make test` turns most of XLA's optimisations off. This checks exactness and resuming on the machine code that users get.
 test-optimised: $(VENV)/.installed

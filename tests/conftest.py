@@ -1,8 +1,10 @@
+import gc
 import importlib
 import os
 import shutil
 import signal
 import tempfile
+from importlib.metadata import version
 from types import SimpleNamespace
 
 import pytest
@@ -15,8 +17,10 @@ from tests.training.runs import train
 
 collect_ignore = ["cuda"]  # which needs the environment that `make test-cuda` sets up
 
-LONGEST_FIRST = ["test_plan.py", "test_scale.py", "test_hosts.py", "test_docs.py", "test_resume.py", "test_steps.py"]
+LONGEST_FIRST = ["test_plan.py", "test_scale.py", "test_hosts.py", "test_docs.py", "test_releases.py", "test_cuda.py"]
 """Files whose tests take so long that, begun last, one would leave the other worker idle."""
+QUICK_EMITTERS = "--xla_cpu_use_fusion_emitters=false"
+"""XLA's older code generator, which takes half the time. Later releases lack it, and test the usual one."""
 
 
 def pytest_configure(config):
@@ -32,11 +36,19 @@ def pytest_configure(config):
         os.environ["JAX_COMPILATION_CACHE_MAX_SIZE"] = "-1"  # a limit would have the workers wait for a lock
         keep_compiled_programs()
         os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # LLVM's would take most of the tests' time
+        if os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] == "1" and version("jaxlib").startswith("0.10."):
+            os.environ["XLA_FLAGS"] = QUICK_EMITTERS
 
 
 def pytest_collection_modifyitems(items):
     ranks = {name: rank for rank, name in enumerate(LONGEST_FIRST)}
     items.sort(key=lambda item: ranks.get(item.path.name, len(ranks)))
+
+
+def pytest_collection_finish():
+    """Tracing makes many short-lived objects, and each collection would walk all that has been imported."""
+    gc.freeze()
+    gc.set_threshold(200_000, 50, 100)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -66,6 +78,12 @@ def unbroken(tmp_path_factory):
     run = train(tmp_path_factory.mktemp("unbroken") / "run")
     assert metrics(run)[-1]["epoch"] == 2
     return run
+
+
+@pytest.fixture
+def usual_compiler(monkeypatch):
+    """Has subprocesses generate code as users' do, since that is part of their peak memory."""
+    monkeypatch.delenv("XLA_FLAGS", raising=False)
 
 
 @pytest.fixture

@@ -65,11 +65,11 @@ def test_errors_in_python_name_keywords(model, cli, call, start):
 
 def test_a_plans_advice_and_the_log_name_keywords(caplog):
     advice = longrnn.plan(toy_documents(9), memory="1MiB").advice
-    assert re.search(r"memory is 1 MiB.*`memory` \d+MiB", advice) and not re.search(FLAG, advice)
+    assert re.search(r'memory is 1 MiB.*memory="\d+MiB"', advice) and not re.search(FLAG, advice)
     logging.getLogger("longrnn.fitting").warning("Raise --batch-size, not %s.", "--lr")
     assert caplog.messages[-1] == "Raise batch_size, not --lr."
 
 
 def test_an_error_pickles():
     error = pickle.loads(pickle.dumps(DoesNotFitError("Try --memory 2GiB.")))
-    assert (type(error), str(error)) == (DoesNotFitError, "Try `memory` 2GiB.")
+    assert (type(error), str(error)) == (DoesNotFitError, 'Try memory="2GiB".')

@@ -16,6 +16,8 @@ from tests.files import extremes
 from tests.files.extremes import CASES, WIDE
 from tests.support import run_python
 
+pytestmark = pytest.mark.usefixtures("usual_compiler")
+
 QUICK = ["read jsonl_ignored_strings", "read npy_wide", "read csv_long_cells", "write rows npy from narrow"]
 MEMORY = 500 * MIB
 COMMAND = """

@@ -122,5 +122,5 @@ def test_bfloat16_learns_with_float32_carries_and_weights(tmp_path):
 
 
 def test_the_native_kernel_refuses_bfloat16():
-    with pytest.raises(LongRNNError, match=r"no 16-bit products.*kernel. portable"):
+    with pytest.raises(LongRNNError, match=r"no 16-bit products.*kernel=.portable"):
         make_task(dtype="bfloat16", kernel="native")

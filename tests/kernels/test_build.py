@@ -29,7 +29,7 @@ def test_without_a_working_compiler_auto_is_portable_and_says_why(unbuilt, monke
     monkeypatch.setenv("CXX", compiler)
     assert choose_backend("auto", "float32", 8) == Portable()
     assert reason in choose_backend("auto", "float32", 8).description
-    with pytest.raises(LongRNNError, match=f"{reason}.*kernel. portable"):
+    with pytest.raises(LongRNNError, match=f"{reason}.*kernel=.portable"):
         choose_backend("native", "float32", 8)
 
 

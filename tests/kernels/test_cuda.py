@@ -238,7 +238,7 @@ def test_where_it_cannot_be_built_auto_is_portable_and_says_why(gpu, monkeypatch
     with running_on(EmulatedGpu(capability=capability)):
         backend = choose_backend("auto", "float32", hidden)
         assert backend == Accelerated() and reason in backend.description
-        with pytest.raises(LongRNNError, match=f"{reason}.*kernel. portable"):
+        with pytest.raises(LongRNNError, match=f"{reason}.*kernel=.portable"):
             choose_backend("cuda", "float32", hidden)
 
 

@@ -1,7 +1,6 @@
 """What the commands say beside their results: the plan, details, and warnings about the data."""
 
 import dataclasses
-import json
 import logging
 import re
 from pathlib import Path
@@ -13,10 +12,11 @@ from longrnn.data.warnings import TRAINING, VALIDATION, about, merged
 from longrnn.report.kernel import fall_back_note, note_kernel
 from longrnn.report.notes import showing_log
 from longrnn.report.plan import label_table, summary
+from longrnn.storage.run_folder import RunFolder
 from tests.support import toy_text, write_files
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-PLAN = Plan(**json.loads((FIXTURES / "v2-stride-crf" / "run" / "plan.json").read_text()))
+PLAN = Plan(**RunFolder(FIXTURES / "v2-stride-crf" / "run").noted("plan"))
 
 
 def test_the_kernel_waits_for_verbose_which_lasts_for_one_command(cli, trained, model, tmp_path):

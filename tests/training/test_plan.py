@@ -13,6 +13,8 @@ from longrnn.system.units import MIB
 from tests.support import TINY, flags, run_python, toy_documents, write_jsonl
 from tests.training.runs import DOCUMENTS, SETTINGS, before_updates
 
+pytestmark = pytest.mark.usefixtures("usual_compiler")
+
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 MEASURE = """
