@@ -61,7 +61,7 @@ def train(
     """
     require_unforked()
     with passing_on(), contextlib.ExitStack() as copy:
-        resolved, cluster = fitting.fit(data, out, valid, _given(settings, config), quiet=quiet)
+        resolved, cluster = fitting.fit(data, out, valid, given_settings(settings, config), quiet=quiet)
         machine = resolved.machine
         if cluster.count > 1 and isinstance(place := locate(out), Path):
             out = copy.enter_context(hosts.leading_model(cluster, place))
@@ -84,7 +84,7 @@ def plan(
     If nothing fits, the plan's `fits` is false and its `advice` names settings that would.
     """
     require_unforked()
-    return fitting.plan(data, out, valid, _given(settings, config))
+    return fitting.plan(data, out, valid, given_settings(settings, config))
 
 
 def load(
@@ -135,7 +135,3 @@ def from_torch(
     with remote_model.creating(locate(out)) as folder:
         convert(module, folder, alphabet, classes, unknown)
     return load(out)
-
-
-def _given(settings: dict[str, Any], file: StrPath | None) -> dict[str, Any]:
-    return given_settings(settings, file)

@@ -354,8 +354,8 @@ class Stopping(Group):
     """The validation score that chooses the best model. A tie goes to the lower loss. By default it follows the task
     and the data."""
     tolerance: int = number(0, 0)
-    """In the scores of events and of their edges, an onset or an offset may be so many positions off. Point events
-    are learned within it too. By default it follows the data: 0, but for those."""
+    """In the scores of events and of their edges, an onset or an offset may be so many positions off. By default it
+    follows the data: 0, but for point events."""
     eval_every: int | None = number(None, 1)
     """Steps between validations. By default it follows the size of the data."""
     save_every: int | None = number(None, 1)

@@ -223,7 +223,7 @@ def _load(
         content = task_named(job.config.data.task).identity(raw)
         # An earlier release may have read the same files otherwise. Only its note of their bytes can show a change.
         has_other_files = origin and (origin.files, origin.reading) != (digest, _how_read(job.config))
-        is_excused = bool(begun and begun.read_earlier and not has_other_files)
+        is_excused = bool(begun and begun.read_earlier and not has_other_files and begun.resembles(content))
         compared = job.identity({} if is_excused else content)
         cached = corpus_cache.load(folder.corpus) if cluster.leads and folder.check(job.config, compared) else None
     identity = RunFile.of(job.config, job.given, job.identity(content), begun)

@@ -27,6 +27,7 @@ _LONG = 10_000
 _MOST_ENDS = 64
 """With more long documents than this, only some give an end, so that the ends are not scraps."""
 _MOST_MOVES = 8
+_MOST_DRAWS = 4
 
 
 def split(raw: RawCorpus, fraction: float | None, seed: int) -> tuple[RawCorpus, RawCorpus | None]:
@@ -40,9 +41,13 @@ def held_out(raw: RawCorpus, fraction: float | None, seed: int) -> np.ndarray | 
     share = raw.positions * (DEFAULT_FRACTION if fraction is None else fraction)
     wanted = math.ceil(min(share, DEFAULT_MOST) if fraction is None else share)
     for choose in (_by_shares, _by_documents, _around_an_event) if wanted else ():
-        chooser = _Chooser(raw)
-        choose(chooser, wanted, seed)
-        chooser = _with_twins(chooser)
+        common: set[int] = set()
+        for _ in range(_MOST_DRAWS):
+            drawn = _Chooser(raw, common)
+            choose(drawn, wanted, seed)
+            chooser = _with_twins(drawn)
+            if 2 * chooser.positions >= drawn.positions:
+                break
         if can_fail(raw, len(chooser.labels)) if raw.spans else 0 < chooser.positions < raw.positions:
             return np.array(sorted(chooser.ranges)).ravel()
     return None
@@ -109,7 +114,8 @@ def _around_an_event(chooser: "_Chooser", wanted: int, seed: int) -> None:
     for spans in raw.levels[0].reversed_chunks():
         for end in spans["end"][spans["label"] != usual][:1].tolist():
             start, stop = _document_of(raw, end - 1)
-            chooser.take_end(start, min(stop, end + wanted // 4), wanted)
+            after = end + wanted // 4
+            chooser.take_end(start, chooser.cut(start, stop, after) if after < stop else stop, wanted)
             return
 
 
@@ -120,12 +126,14 @@ def _with_twins(chooser: "_Chooser") -> "_Chooser":
     groups = twins_of(documents, raw)
     if all(len(origins) == 1 for origins in groups):
         return chooser
-    again = _Chooser(raw)
+    again = _Chooser(raw, chooser.common)
     done = set()
     for (start, stop), (own, _), origins in zip(chooser.ranges, documents, groups, strict=True):
         room = max(2 * (stop - start), chooser.positions + chooser.positions // 2 - again.positions)
         is_wanted = again.positions < chooser.positions and origins[0] not in done
-        if is_wanted and len(origins) <= min(MOST_TWINS, room // (stop - start)):
+        if len(origins) > min(MOST_TWINS, room // (stop - start)):
+            again.common.update(origins)
+        elif is_wanted:
             again.take(*((origin + start - own, origin + stop - own) for origin in origins))
         done.add(origins[0])
     return again
@@ -140,8 +148,10 @@ def _document_of(raw: RawCorpus, position: int) -> tuple[int, int]:
 class _Chooser:
     """Collects the ranges of positions to hold out."""
 
-    def __init__(self, raw: RawCorpus) -> None:
+    def __init__(self, raw: RawCorpus, common: set[int]) -> None:
         self.raw = raw
+        self.common = common
+        """The starts of the documents that have turned out to have too many equals."""
         self.left = raw.label_counts()[0]
         self.ranges: list[tuple[int, int]] = []
         self.positions = 0
@@ -153,7 +163,8 @@ class _Chooser:
         refused = 0
         for document in _shuffled(self.raw.documents, seed):
             start, stop = self.raw.offsets.read(document, document + 2).tolist()
-            if not (0 < stop - start <= wanted + slack - self.positions and self.take((start, stop))):
+            fits = 0 < stop - start <= wanted + slack - self.positions
+            if not (fits and start not in self.common and self.take((start, stop))):
                 refused += 1
             if self.positions >= wanted or refused > _CANDIDATES:
                 return
@@ -168,15 +179,15 @@ class _Chooser:
         while wanted:
             end = stop
             for _ in range(_MOST_MOVES):
-                cut = self._cut(start, stop, max(start + 1, end - wanted))
+                cut = self.cut(start, stop, max(start + 1, end - wanted))
                 if cut >= end or self.take((cut, end)):
                     return
                 if (end := cut) - wanted <= start:
                     break
             wanted = wanted * 3 // 4
 
-    def _cut(self, start: int, stop: int, cut: int) -> int:
-        """A place near `cut` at which the document `[start, stop)` can be parted."""
+    def cut(self, start: int, stop: int, cut: int) -> int:
+        """Give a place near `cut` at which the document `[start, stop)` can be parted."""
         for attachment in self.raw.attachments.values():
             cut = attachment.cut_near(start, stop, cut)
         kept_whole = () if scheme_named(self.raw.scheme).by_row else self.raw.levels

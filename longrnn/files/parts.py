@@ -18,7 +18,6 @@ TOKEN = "token"
 SENTENCE = "sentence"
 REST = "none"
 """The label of the rows that no interval covers."""
-SPANS_IN_A_PART = 4096
 
 OPEN_5 = 1
 """The bit of `partial` for a group of spans that lacks its beginning, in the direction in which it is read."""

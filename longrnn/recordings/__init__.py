@@ -1,6 +1,6 @@
 """The wing for recordings: tables of numbers, WAV, EDF and WFDB, with a label a row or labelled intervals."""
 
-from longrnn.recordings.settings import Augmentation, RecordingReading
+from longrnn.recordings.settings import RecordingData, RecordingReading
 from longrnn.wing import FileFormat, Wing, Writer
 
 _SIGNAL = FileFormat("", scheme="rows", results_as="intervals")
@@ -49,7 +49,7 @@ WING = Wing(
     encoders=("longrnn.recordings.encoder:Scaler",),
     schemes={"points": "longrnn.recordings.points:Points", "columns": "longrnn.recordings.columns:Columns"},
     positions={"row": "longrnn.recordings.tagging:RowPositions"},
-    settings=(RecordingReading, Augmentation),
+    settings=(RecordingReading, RecordingData),
     pictures="longrnn.recordings.pictures.report:pictures",
     graphs={"Scaler": "longrnn.recordings.export:features"},
     examples={

@@ -15,7 +15,7 @@ from longrnn.data.raw import channel_units
 from longrnn.data.raw.corpus import RawCorpus, rates_differ
 from longrnn.errors import LongRNNError, quote
 from longrnn.recordings import feature_statistics
-from longrnn.recordings.settings import Augmentation
+from longrnn.recordings.settings import RecordingData
 from longrnn.system.files import Json
 from longrnn.system.hashing import Bits, remix, uniform
 from longrnn.system.team import ALONE, Team
@@ -74,7 +74,7 @@ class Scaler(Encoder):
             return None
         if config.model.ngrams > 1:
             raise LongRNNError(f"--ngrams is {config.model.ngrams}, but the data is numbers, not text. Drop it.")
-        settings = Augmentation.within(config.data)
+        settings = RecordingData.within(config.data)
         limits = base.limits if base else feature_statistics.plausible_range(train)
         limits = feature_statistics.with_events(limits, train) if settings.clip and limits is not None else None
         if base:

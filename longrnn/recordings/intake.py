@@ -15,6 +15,7 @@ from longrnn.recordings.annotations.intervals import Annotations, Stretch
 from longrnn.recordings.annotations.label_files import LabelFiles, label_paths
 from longrnn.recordings.annotations.timeline import Timeline
 from longrnn.recordings.settings import RecordingReading
+from longrnn.recordings.tables.leaks import Doubts
 from longrnn.wing import DEFAULT_SCHEME
 
 _HEADER = WFDB.suffixes
@@ -53,9 +54,12 @@ class RecordingIntake(Intake):
         markers = None if may_overlap else Counter[str]()
         timeline = Timeline(rate)
         annotations = None
+        doubts = None
         for part in parts:
             if isinstance(part, Annotations):
                 annotations = part
+            elif isinstance(part, Doubts):
+                doubts = doubts.shared_with(part) if doubts else part
             elif isinstance(part, Stretch):
                 timeline.stretch = part
             elif isinstance(part, End):
@@ -72,6 +76,8 @@ class RecordingIntake(Intake):
                 if isinstance(part, Rows):
                     timeline.add(part)
                 yield part
+        if doubts:
+            doubts.refuse()
         if labels:
             labels.check_matches()
         if markers:

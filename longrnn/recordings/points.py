@@ -36,7 +36,7 @@ class PointEvents(NamedTuple):
     """The lower quartile of the rows from one to the next."""
 
     def usual_tolerance(self, rate: float | None) -> int:
-        """Give the default of `--tolerance`: a moment, but only a small part of a gap. It is 0 for short gaps."""
+        """Give the default of `--point-tolerance`: a moment, but only a small part of a gap. It is 0 for short gaps."""
         rows = max(_USUAL_ROWS[0], round(_USUAL_SECONDS * rate)) if rate else _USUAL_ROWS[1]
         return min(rows, self.gap // 8)
 

@@ -60,8 +60,8 @@ class RecordingReading(WingSettings):
 
 
 @dataclass(frozen=True)
-class Augmentation(WingSettings):
-    """How numbers are varied in training."""
+class RecordingData(WingSettings):
+    """What is learned from numbers."""
 
     group = "data"
 
@@ -69,5 +69,8 @@ class Augmentation(WingSettings):
     """In training, shift each numeric feature by up to this many standard deviations, as a sensor drifts. drift goes as
     far as that feature drifts in the training data. By default it follows the task: drift for tag, and 0 for
     regress."""
+    point_tolerance: int = setting(0, bounds=Bounds(0), tasks=("tag",))
+    """Events of a single row, such as beats, are learned within so many rows of their marks. 0 learns exact rows. By
+    default it is --tolerance, or else follows the data."""
     clip: bool = setting(True, tasks=("tag", "regress"))
     """Clip a numeric feature's glitches: values far beyond what is usual in the training data under any label."""

@@ -11,6 +11,7 @@ from longrnn.data.raw.corpus import RawCorpus
 from longrnn.recordings.intake import require_named_labels
 from longrnn.recordings.pictures.worst_signals import WorstSignals
 from longrnn.recordings.points import Points, point_events
+from longrnn.recordings.settings import RecordingData
 from longrnn.settings import Values
 from longrnn.system.units import counted
 from longrnn.tasks.tag.positions import Positions
@@ -40,9 +41,10 @@ class RowPositions(Positions):
 
     def codec(self, config: Config, data: RawCorpus, known: Sequence[str]) -> Points | None:
         """Learn point events within the tolerance, unless that is 0 or a CRF is to learn exact runs."""
-        if config.model.crf or not config.stopping.tolerance or not (events := point_events(data)):
+        tolerance = RecordingData.within(config.data).point_tolerance
+        if config.model.crf or not tolerance or not (events := point_events(data)):
             return None
-        reach = max(1, min(config.stopping.tolerance, events.gap // 4))
+        reach = max(1, min(tolerance, events.gap // 4))
         data.understood[f"The labels are point events, which may be {counted(reach, 'row')} off."] = None
         return Points(tuple(dict.fromkeys([events.background, *sorted({*known, *data.labels})])), reach)
 
@@ -56,7 +58,8 @@ def for_recordings(config: Config, given: Values, data: RawCorpus) -> Values:
     """Choose the stride from the length of the runs, and the network's size from their number."""
     settings: dict[str, int | str] = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
     if events := point_events(data):
-        settings["tolerance"] = events.usual_tolerance(data.rate)
+        tolerance = given.get("point_tolerance", given.get("tolerance", events.usual_tolerance(data.rate)))
+        settings |= {"tolerance": tolerance, "point_tolerance": tolerance}
     if data.spans >= _MANY_RUNS:
         settings["hidden_size"] = 48
     # A stride's convolution looks ahead, and a user's own network may not expect one.

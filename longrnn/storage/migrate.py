@@ -1,4 +1,4 @@
-"""What earlier releases stored, turned into today's form as it is opened. Nothing else knows a version.
+"""What earlier releases stored, turned into today's form as it is opened. Nothing else reads a version.
 
 Models, runs, checkpoints and corpora share one version, and only the newest is written. Raise it whenever an earlier
 release would misread what is written, after adding runs of the present version to `tests/fixtures`.

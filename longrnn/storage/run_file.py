@@ -15,6 +15,7 @@ from longrnn.system.files import Json, write_json
 
 _LEARNING = ("data", "model", "batches", "optimiser")
 """The groups of settings that change what is learned. How files are read shows in the data's digest."""
+_MOST_GROWTH = 1.5
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ class RunFile:
     def defaults(self) -> Json:
         """Give the settings that the run took by default."""
         return {name: value for name, value in self.settings.items() if name in self.defaulted}
+
+    def resembles(self, data: Json) -> bool:
+        """Say whether the training data has about the size that it had, as the same files would by any rules."""
+        old, new = (parts["training data"]["positions"] for parts in (self.data, data))
+        return max(old, new) <= _MOST_GROWTH * min(old, new)
 
     def changes(self, config: Config, data: Json, only: Container[str] | None = None) -> list[str]:
         """Say how these parts of the `data` differ from the run's, and the settings or, if it is given, `only` some."""

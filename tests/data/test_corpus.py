@@ -145,4 +145,11 @@ def test_a_label_that_may_be_a_slip_is_learned_only_on_request(labels):
 
 
 def test_letters_and_marks_of_punctuation_are_labels_of_their_own():
-    assert len(labelled("a", "A", ".", ":", "..", "null")) == 6
+    assert len(labelled("a", "A", ".", ":", "..", "$,", "$.", "e:", "E:", "null")) == 10
+    assert len(read_labelled(Document(["Will", "will"], target=["Will", "will"]), Reading()).labels) == 2
+
+
+def test_a_korean_name_may_have_a_particle_joined_to_it():
+    spans = [Span(0, 2, "PER"), Span(4, 6, "LOC")]
+    record = Document("철수는 서울에서 만났다.", spans)
+    assert read_labelled([record] * 20, Reading()).spans == 40

@@ -72,3 +72,16 @@ def test_given_validation_that_repeats_training_is_counted(tmp_path, cli):
     valid = write_jsonl(tmp_path / "valid.jsonl", [*documents[:3], *toy_documents(4, 1, (6, 9))])
     shown = cli("plan", train, "--valid", valid, "--hidden-size", 12)
     assert "flatter the scores: 3 of 7" in shown.out + shown.err
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_another_document_is_drawn_in_place_of_one_that_is_too_common(seed):
+    documents = [Document(f"ok {number}", [Span(3, 4, "NUM")]) for number in (0, 0, 0, *range(1, 8))]
+    assert texts(parts(documents, seed=seed)[1]) in [[f"ok {number}"] for number in range(1, 8)]
+
+
+def test_a_stretch_before_the_end_cuts_no_span_at_either_edge():
+    spans = [Span(start, start + 39, "AB"[start // 50 % 3 == 0]) for start in range(0, 10_000, 50)]
+    text = "".join(np.random.default_rng(0).choice(list("abc"), 20_000))
+    train, valid = parts(Document(text, spans))
+    assert valid.spans and train.spans + valid.spans == len(spans)

@@ -4,8 +4,6 @@ import io
 
 import numpy as np
 
-from longrnn.genomes.exons import exons_of
-
 
 def word(number, form, misc="_"):
     return f"{number}\t{form}\t_\t_\t_\t_\t_\t_\t_\t{misc}\n"
@@ -84,11 +82,3 @@ SAMPLES = {
     "three-line": ({"a.fa": ">p1\nMKVLAWDE\niiiHHHoo\n>p2\nMSEQ\noooo\n"}, {}),
     "npy": ({"a.npy": npy(np.arange(12.0).reshape(4, 3))}, {"label_column": -1}),
 }
-
-
-def transcripts(raw):
-    """Each transcript's strand, partial ends, and exons with their phases, from 5' to 3'."""
-    found = {}
-    for start, end, _, transcript, strand, phase, partial in exons_of(raw).read().tolist():
-        found.setdefault(transcript, (strand, partial, []))[2].append((start, end, phase))
-    return list(found.values())

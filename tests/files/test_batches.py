@@ -6,7 +6,7 @@ import pytest
 from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.data.raw.spans import SCORED_SPAN
-from longrnn.data.read import read_inputs, read_labelled
+from longrnn.data.read import read_labelled
 from longrnn.files import batches, html, seen, spool
 from longrnn.files.parts import FoundBatch, OutputInfo, Tagged
 from tests.files.samples import npy
@@ -90,9 +90,3 @@ def test_a_stray_text_is_named_once_and_apart_from_unlabelled_records(tmp_path, 
         f"These files are plain text, which has no labels, and were left out: {tmp_path / 'README'}.",
         f"Unlabelled documents left out: 1. The first is {tmp_path / 'a.jsonl'}, line 2.",
     ]
-
-
-def test_the_line_ends_that_close_texts_are_found(small_batches):
-    texts = ["a\n", "", "\n", "b\nc", "d\r\n", "\r", "\n", "e\n\n"]
-    raw = read_inputs(map(Document, texts), Reading())
-    assert np.concatenate(list(raw.closing_line_ends())).tolist() == [1, 2, 7, 8, 10, 13]

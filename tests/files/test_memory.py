@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn import Document, registry
+from longrnn import Document, Span, registry
 from longrnn.model import STREAMING_BYTES
 from longrnn.system.units import MIB
 from tests.files import extremes
@@ -63,9 +63,9 @@ def within_memory(*arguments):
     return "".join(lines)
 
 
-def tiny_model(document, run):
+def tiny_model(document, run, **more):
     settings = {"hidden_size": 4, "layers": 1, "batch_size": 1, "bptt": 8, "valid_fraction": 0, "crf": False}
-    longrnn.train([document], run, steps=1, quiet=True, **settings)
+    longrnn.train([document], run, steps=1, quiet=True, **settings | more)
     return run
 
 
@@ -92,6 +92,14 @@ def test_tagging_a_wide_table_keeps_to_its_memory(wide_model, folder):
     within_memory("tag", wide_model, data, "--out", folder / "b.csv")
     lines = (folder / "b.csv").read_text().splitlines()
     assert len(lines) == 1101 and all(line.startswith(row + ",label") for line in lines[1:])
+
+
+@pytest.mark.slow
+def test_sixty_tracks_with_a_crf_keep_to_their_memory(folder):
+    spans = [Span(number, 130 - number, f"L{number}") for number in range(60)]
+    run = tiny_model(Document("ab " * 44, spans), folder / "run", overlaps="keep", crf=True)
+    within_memory("tag", run, extremes.write(folder / "a.txt", "ab " * 4000), "--out", folder / "b.npy")
+    assert np.load(folder / "b.npy", mmap_mode="r").shape == (12_000, 300)
 
 
 @pytest.mark.slow

@@ -64,3 +64,8 @@ def test_only_single_rows_far_apart_are_point_events(pattern, tolerance):
     raw = read_labelled(Document(np.zeros(20 * len(pattern)), target=list(pattern * 20)), Reading())
     events = point_events(raw)
     assert (events and events.usual_tolerance(100)) == tolerance
+
+
+def test_a_run_cannot_resume_with_other_classes(finder):
+    with pytest.raises(longrnn.LongRNNError, match="point_tolerance was 8 and is now 0"):
+        longrnn.train(beats(300, 0)[0], finder.path.parent, **SETTINGS, point_tolerance=0)

@@ -163,6 +163,7 @@ def test_a_column_whose_name_and_values_show_its_role_is_no_feature(tmp_path, ca
     ("cell", "message", "setting"),
     [
         (lambda n: 45000 + n / 8, "only rises", "time_column"),
+        (lambda n: 1_700_000_000 + n // 4, "only rises", "time_column"),
         (lambda n: (7, 3, 12)[n // 100], "only numbers groups", "document_column"),
         (lambda n: (0.5, 9)[n // 10 % 2], "only repeats the label", None),
     ],
@@ -189,11 +190,20 @@ def test_a_slow_or_a_telling_sensor_is_a_feature(tmp_path, cell):
     assert read_files(tmp_path, {"a.csv": rows_with("y", cell)}).features == ["y", "x"]
 
 
+@pytest.mark.parametrize("cell", [lambda n: n / 8, lambda n: 100 - n // 80, lambda n: (0.5, 9)[n // 10 % 2]])
+def test_a_doubt_that_another_table_dispels_is_no_reason_to_refuse(tmp_path, cell):
+    files = {"a.csv": rows_with("y", cell), "b.csv": rows_with("y", lambda n: n % 7)}
+    assert read_files(tmp_path, files).features == ["y", "x"]
+    with pytest.raises(LongRNNError, match="the column 'y' only"):
+        read_files(tmp_path, files | {"b.csv": files["a.csv"]})
+
+
 def test_two_columns_that_could_name_documents_need_a_flag(tmp_path):
     files = {"a.csv": rows_with("subject,night", lambda n: f"s{n // 150},n{n // 50}")}
     with pytest.raises(LongRNNError, match=r"any of \['subject', 'night'\].*document_column"):
         read_files(tmp_path, files)
     assert read_files(tmp_path, files, document_column="night").documents == 6
+    assert read_files(tmp_path, files, feature_columns=["x"]).documents == 2  # as when a model is used
 
 
 @pytest.mark.parametrize("pair", [("busy", "BUSY"), ("busy", "busy.")])

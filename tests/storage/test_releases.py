@@ -134,6 +134,13 @@ def test_data_that_now_reads_differently_gives_way_to_the_stored_corpus(tmp_path
         start(data, run, **given)
 
 
+def test_data_of_quite_another_size_is_not_taken_for_another_reading(tmp_path, start):
+    (data,), run, given = copied("v1-ngrams", tmp_path)
+    data.write_text(NEW_SPAN)
+    with pytest.raises(LongRNNError, match="training data has changed"):
+        start(data, run, **given)
+
+
 def test_files_that_an_earlier_release_knew_by_other_bytes_are_refused(tmp_path, start):
     (data,), run, given = copied("with-corpus/bioes", tmp_path)
     extend(data, NEW_SPAN)

@@ -16,7 +16,7 @@ from longrnn import registry
 from longrnn.data.raw.spans import SPAN, no_spans, tally
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.attachments import Attachment
-from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batch_rows
+from longrnn.files.batches import OBJECT_BYTES, batch_rows
 from longrnn.system.column import CHUNK, Column
 from longrnn.wing import DEFAULT_SCHEME, ContentKind, FileFormat
 
@@ -236,18 +236,6 @@ class RawCorpus:
         """Give each document's start and stop."""
         chunks = self.offsets.chunks(size=batch_rows(OBJECT_BYTES))
         return itertools.pairwise(itertools.chain.from_iterable(chunk.tolist() for chunk in chunks))
-
-    def closing_line_ends(self) -> Iterator[np.ndarray]:
-        """Give chunks of the positions of the line end, LF or CRLF, with which each text ends, if it has one."""
-        size = batch_rows(SPAN_BYTES)
-        for first in range(0, 0 if self.content.shape else self.documents, size):
-            edges = self.offsets.read(first, first + size + 1)
-            positions = edges[1:] - np.array([[2], [1]])
-            positions[positions < edges[:-1]] = -1
-            before, last = self.content.take(positions)
-            is_end = last == ord("\n")
-            if is_end.any():
-                yield positions.T[np.c_[is_end & (before == ord("\r")), is_end]]
 
     def row_place(self, position: int) -> str:
         """Name the recording and the row of a position of numbers, for a message."""

@@ -30,8 +30,11 @@ def fits_words(text: Text, start: int, end: int) -> bool:
 
 
 def in_word(before: str, after: str) -> bool:
-    """Say whether two characters in a row are of one word, in a script that has spaces."""
-    return bool(after) and _is_letter(before) and _is_letter(after)
+    """Say whether two characters in a row are of one word, in a script that has spaces.
+
+    Korean joins its particles to a name, so there a span may well end before a space.
+    """
+    return bool(after) and not "\uac00" <= after <= "\ud7a3" and _is_letter(before) and _is_letter(after)
 
 
 def _is_letter(character: str) -> bool:

@@ -95,7 +95,7 @@ class GeneFinder(Tagger):
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
         return crf_of(self._genes.automata, kernel)
 
-    def _encode(self, raw: RawCorpus, *, labelled: bool = False, words: bool = False) -> Corpus:
+    def _encode(self, raw: RawCorpus, *, labelled: bool = False) -> Corpus:
         self._check(raw)
         return targets.encode(raw, self._bases, self._genes)
 

@@ -120,7 +120,11 @@ class GeneFinding(Task[RawCorpus]):
 def claims(clues: Clues) -> bool:
     """Take a run whose settings or earlier model are a gene finder's, or an annotation of valid CDS alone."""
     given, _, base, data = clues
-    if given.get("genetic_code") is not None or given.get("metric") in WING.metrics or (base and base.task == "genes"):
+    if (
+        given.get("genetic_code") is not None
+        or given.get("metric") in list(WING.metrics)
+        or (base and base.task == "genes")
+    ):
         return True
     if base or not (isinstance(data, RawCorpus) and len(exons_of(data)) and set(data.labels) <= set(GeneScheme.labels)):
         return False

@@ -20,7 +20,7 @@ UNNAMED = "feature"
 
 _NOT_A_FEATURE = re.compile(r'#|(track|browser)( |$)|"?chr(om(osome)?)?"?\s+"?(chrom)?start"?\s|$', re.IGNORECASE)
 _MISSPELT_STRAND = re.compile(
-    r"[-+]?1|plus|minus|pos(itive)?|neg(ative)?|forward|reverse|fwd|rev|[fr]|\W+", re.IGNORECASE
+    r"[-+]?1|plus|minus|pos(itive)?|neg(ative)?|forward|reverse|fwd|rev|[cfr]|\W+", re.IGNORECASE
 )
 _PARTIAL = re.compile(f";partial=({'|'.join(OPEN_ENDS.values())})(?:;phase=([12]))?$")
 """The end of a partial gene's name, since BED has no column for this."""

@@ -20,11 +20,11 @@ NO_COLUMN = "none"
 
 _INDEX_NAME = re.compile(r"(unnamed: ?\d+)?|index level \d+")
 _DOCUMENT_NAME = re.compile(
-    "(doc|document|recording|record|file|filename|subject|person|user|patient|participant|session|night|trial|series"
-    "|sequence) ?(id|name|no|number)?|id"
+    "(doc|document|recording|record|file|filename|subject|person|patient|participant|session|night|trial|series"
+    "|sequence) ?(id|name|no|number)?|(user ?)?id"
 )
 _TIME_NAME = re.compile(
-    r"(t|(unix |elapsed )?time|time ?stamp|date|date ?time|elapsed|seconds|secs?|ms|millis)"
+    r"(t|(unix |elapsed )?time( ?stamp|step)?|date|date ?time|(seconds )?elapsed|seconds|secs?|ms|millis|epoch ms)"
     r"( ?[(\[]?(s|sec|seconds|ms|msec|us|ns|min|minutes|h|hours|days|utc)[)\]]?)?"
 )
 _COUNTER_NAME = re.compile(r"(index|idx|row|sample|frame|step|n|no\.?|nr\.?|#|id)( ?(id|index|no|number|#))?")
@@ -106,7 +106,7 @@ def choose_roles(table: Table, reading: Reading, *, labelled: bool) -> Roles:
         find.required(reading.document_column or "", "Check --document-column.")
     document = find.optional(reading.document_column or DOCUMENT)
     if document is None and not reading.document_column:
-        document = _likely_document(table, free)
+        document = _likely_document(table, free, may_ask=not wanted)
     clocks = [index for index in free if index != document and _is_time(table, index)]
     if own.time_column not in (None, NO_COLUMN) and not wanted:
         find.required(own.time_column or "", "Check --time-column.")
@@ -147,11 +147,11 @@ def _numbers_rows(table: Table, index: int) -> bool:
     return bool(_INDEX_NAME.fullmatch(name)) or table.names[index] in table.row_names
 
 
-def _likely_document(table: Table, free: list[int]) -> int | None:
+def _likely_document(table: Table, free: list[int], *, may_ask: bool) -> int | None:
     """Find the column that has a name such as subject, and stays the same for many rows."""
     named = [index for index in free if _DOCUMENT_NAME.fullmatch(key(table.names[index]))]
     likely = [index for index in named if _groups(table.first(index))]
-    if len(likely) > 1:
+    if len(likely) > 1 and may_ask:
         raise LongRNNError(
             f"{table.name}: any of {quote([table.names[index] for index in likely])} could part the rows into "
             f"documents. Choose one with --document-column, or pass --document-column {NO_COLUMN}."

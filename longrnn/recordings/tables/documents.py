@@ -12,7 +12,7 @@ from longrnn.files.seen import SeenNames
 from longrnn.recordings.settings import RecordingReading
 from longrnn.recordings.tables import times
 from longrnn.recordings.tables.columns import NO_COLUMN, Roles, choose_roles
-from longrnn.recordings.tables.leaks import LeakCheck
+from longrnn.recordings.tables.leaks import Doubts, LeakCheck
 from longrnn.recordings.tables.table import Batch, Table
 
 
@@ -25,7 +25,7 @@ class Piece(NamedTuple):
     """The runs of each column of labels. That of rows without a label has an empty text."""
 
 
-def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Iterator[Part | Doubts]:
     """Read a table. Without a column of documents it is one recording, which is named `stem`."""
     roles = choose_roles(table, reading, labelled=labelled)
     for column, role in ((roles.document, "parts the rows into documents"), (roles.time, "holds the times")):
@@ -33,9 +33,11 @@ def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Itera
             yield Understood(f"The column {quote(table.names[column])} {role}.")
     own = RecordingReading.within(reading)
     found = pieces(table, roles, reading, labelled=labelled)
-    if _chooses_features(reading, labelled):
+    check = None
+    if _chooses_features(reading, labelled) and not reading.target_columns:  # a target may well follow a ramp
         has_documents = roles.document is not None or bool(reading.document_column)
-        found = _without_leaks(found, LeakCheck(table.name, roles.feature_names, has_documents=has_documents))
+        check = LeakCheck(table.name, roles.feature_names, has_documents=has_documents)
+        found = _checked(found, check)
     prefixes = [f"{name}=" for name in own.label_columns] if own.label_columns else [""]
     seen = SeenNames()
     place = None
@@ -52,6 +54,8 @@ def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Itera
         yield End(place, document, bool(first.labels), stem if roles.document is None else document)
     if place is None:
         raise LongRNNError(f"{table.name} has no rows. Remove it, or fill it.")
+    if check:
+        yield check.doubts()
 
 
 def pieces(table: Table, roles: Roles, reading: Reading, *, labelled: bool) -> Iterator[Piece]:
@@ -92,11 +96,10 @@ def _labelled_runs(table: Table, column: int, batch: Batch, rows: slice) -> list
     return [(start, stop, table.label(column, cell)) for start, stop, cell in runs(batch.cells[column][rows])]
 
 
-def _without_leaks(found: Iterable[Piece], check: LeakCheck) -> Iterator[Piece]:
+def _checked(found: Iterable[Piece], check: LeakCheck) -> Iterator[Piece]:
     for piece in found:
         check.add(piece.rows.values, piece.labels)
         yield piece
-    check.finish()
 
 
 def _with_spans(document: Iterable[Piece], prefixes: Sequence[str], place: str) -> Iterator[Part]:

@@ -1,6 +1,7 @@
 """Columns that would be learned as features though they only count rows, number people or repeat the label."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,9 +11,44 @@ from longrnn.files.cells import Run
 _MOST_FEATURES = 256
 _MOST_GROUPS = 10_000
 _LEAST_ROWS = 100
-_RISING_SHARE = 0.99
+_FALLING_SHARE = 0.01
+"""A clock may be set back now and then."""
 _LEAST_RUN = 10
 """A value that names a group of rows, or their label, stands for so many on average."""
+
+
+_PROBLEMS = {
+    "twin": "only repeats the label as a number, so any model would score 100%. Remove it",
+    "count": "only rises, like a time or a count. If it is one, name it with --time-column",
+    "group": (
+        "only numbers groups of rows. If those are recordings, name it with --document-column, and if it is a slow "
+        "sensor, pass --document-column none"
+    ),
+}
+
+
+class Doubts(NamedTuple):
+    """The features that look like a leak in some tables. Its reader yields it after the table's last row."""
+
+    table: str
+    """The first of those."""
+    features: dict[str, list[str]]
+    """By the keys of `_PROBLEMS`. A problem that the tables cannot show has no entry."""
+
+    def shared_with(self, other: "Doubts") -> "Doubts":
+        """Keep the doubts that another table does not dispel."""
+        both = other.features | self.features
+        kept = {key: [name for name in names if name in other.features.get(key, names)] for key, names in both.items()}
+        return Doubts(self.table, kept)
+
+    def refuse(self) -> None:
+        """Refuse the first feature that is in doubt, if there is one."""
+        for key, problem in _PROBLEMS.items():
+            for name in self.features.get(key, ()):
+                raise LongRNNError(
+                    f"{self.table}: the column {quote(name)} {problem}; or list the features, with or without it, in "
+                    "--feature-columns."
+                )
 
 
 class LeakCheck:
@@ -27,8 +63,9 @@ class LeakCheck:
         self._rows = 0
         self._last = np.empty((0, len(names)))
         checked = range(len(names) if 1 < len(names) <= _MOST_FEATURES else 0)
-        self._rises = dict.fromkeys(checked, 0)
-        """Here and below, the keys are the features that are still in doubt."""
+        self._labels: set[str] = set()
+        self._moves = {column: np.zeros(2, int) for column in checked}
+        """How often each feature has risen and fallen. Here and below, the keys are the features still in doubt."""
         self._groups: dict[int, list[float]] = {} if has_documents else {column: [] for column in checked}
         """The value of each run."""
         self._codes: dict[tuple[int, int], dict[str, float]] = {}
@@ -37,13 +74,14 @@ class LeakCheck:
     def add(self, values: np.ndarray, labels: Sequence[Sequence[Run]]) -> None:
         """Take the next rows, with the runs of each column of labels."""
         if not self._rows:
-            self._codes = {(track, column): {} for track in range(len(labels)) for column in self._rises}
+            self._codes = {(track, column): {} for track in range(len(labels)) for column in self._moves}
         self._rows += len(values)
-        for column in list(self._rises):
+        self._labels.update(label for runs in labels for _, _, label in runs if label)
+        for column in list(self._moves):
             steps = np.diff(np.r_[self._last[:, column], values[:, column]])
-            self._rises[column] += int(np.count_nonzero(steps > 0))
-            if self._rises[column] < _RISING_SHARE * self._rows - _LEAST_ROWS:
-                del self._rises[column]
+            self._moves[column] += np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+            if self._moves[column][1] > _FALLING_SHARE * self._rows + _LEAST_ROWS:
+                del self._moves[column]
         self._last = values[-1:].astype(np.float64)
         self._groups = {column: seen for column, seen in self._groups.items() if _groups(values[:, column], seen)}
         self._codes = {
@@ -52,22 +90,18 @@ class LeakCheck:
             if _follows_labels(values[:, column], labels[track], codes)
         }
 
-    def finish(self) -> None:
-        """Refuse the first feature that has been one of these throughout."""
+    def doubts(self) -> Doubts:
+        """Give the features that have been one of these throughout."""
         most = self._rows // _LEAST_RUN
-        twins = [key[1] for key, codes in self._codes.items() if len(set(codes.values())) > 1 and len(codes) <= most]
-        counts = [column for column, rises in self._rises.items() if rises >= _RISING_SHARE * (self._rows - 1)]
-        groups = [column for column, seen in self._groups.items() if 2 < len(seen) <= most]
-        for columns, problem in (
-            (twins, "only repeats the label as a number, so any model would score 100%. Remove it"),
-            (counts, "only rises, like a time or a count. If it is one, name it with --time-column"),
-            (groups, "only numbers groups of rows. If those are recordings, name it with --document-column"),
-        ):
-            if columns and self._rows >= _LEAST_ROWS:
-                raise LongRNNError(
-                    f"{self._table}: the column {quote(self._names[columns[0]])} {problem}; or list the features, "
-                    "with or without it, in --feature-columns."
-                )
+        found = {
+            "count": [key for key, (rises, falls) in self._moves.items() if most < rises > falls / _FALLING_SHARE],
+            "group": [key for key, seen in self._groups.items() if 2 < len(seen) <= most],
+        }
+        if len(self._labels) > 1:
+            varied = ((key, codes) for (_, key), codes in self._codes.items() if len(set(codes.values())) > 1)
+            found["twin"] = [key for key, codes in varied if len(codes) <= most]
+        named = {problem: [self._names[column] for column in columns] for problem, columns in found.items()}
+        return Doubts(self._table, named if self._rows >= _LEAST_ROWS else {})
 
 
 def _groups(values: np.ndarray, seen: list[float]) -> bool:

@@ -4,7 +4,7 @@ import numpy as np
 
 from longrnn.config import Config
 from longrnn.data import regression
-from longrnn.data.dataset import Base, Dataset
+from longrnn.data.dataset import Base, Dataset, unless_final
 from longrnn.data.encoders import fit_encoder
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.encoders.targets import Targets
@@ -66,7 +66,7 @@ class Regression(Task[Measured]):
             if valid is not None or config.data.valid_fraction != 0:
                 warnings.append("Validation would hold no target, so there is none, and the last model is kept.")
             valid = None
-        encoder, noise = fit_encoder(train.inputs, config, base.encoder if base else None, team)
+        encoder, noise = unless_final(*fit_encoder(train.inputs, config, base.encoder if base else None, team), base)
         targets = _inherited_targets(base.scheme, train) if base else _measured(train, config)
         counts = {"given": count(data.inputs), "train": count(train.inputs)}
         with about(TRAINING):
