@@ -3,6 +3,7 @@
 from longrnn.wing import FileFormat, Metric, TaskEntry, Wing, Writer
 
 TEXT = FileFormat("text", read="longrnn.files.plain_text:read")
+PARQUET = FileFormat("parquet", ".parquet", "longrnn.files.parquet:read", magic=b"PAR1\x15")
 DOCUMENTS = FileFormat("documents")
 """`Document`s with spans, which come from no file."""
 TARGETS = FileFormat("targets", scheme="rows")
@@ -18,7 +19,7 @@ LABEL_SETTINGS = (
 """The settings that only labelled data has a use for."""
 
 CORE = Wing(
-    formats=(FileFormat("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:read"), TEXT),
+    formats=(FileFormat("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:read"), TEXT, PARQUET),
     recognise="longrnn.files.span_json.jsonl:recognise",
     live={"text": ("text", "longrnn.files.plain_text:pieces")},
     writers=(

@@ -98,6 +98,7 @@ class Wing:
     """All that one field adds. `longrnn.register` takes one from outside the package."""
 
     formats: tuple[FileFormat, ...] = ()
+    """A wing of the package may widen one of the core's formats, under the same name."""
     recognise: Reference | None = None
     """A function `(Head) -> Recognition | None`, which tells its formats by a file's first lines."""
     unsupported: Mapping[str, str] = field(default_factory=dict)

@@ -1,5 +1,6 @@
 """The wing for recordings: tables of numbers, WAV, EDF and WFDB, with a label a row or labelled intervals."""
 
+from longrnn.builtin import PARQUET
 from longrnn.recordings.settings import RecordingData, RecordingReading
 from longrnn.wing import FileFormat, Wing, Writer
 
@@ -19,9 +20,7 @@ WING = Wing(
         CSV,
         FileFormat("tsv", ".tsv", read_as="csv"),
         FileFormat("npy", ".npy", "longrnn.recordings.tables.npy:read", scheme="rows", magic=b"\x93NUMPY"),
-        _SIGNAL._replace(
-            name="parquet", suffixes=".parquet", read="longrnn.recordings.tables.parquet:read", magic=b"PAR1\x15"
-        ),
+        PARQUET._replace(read="longrnn.recordings.tables.parquet:read", scheme="rows", results_as="intervals"),
         _SIGNAL._replace(
             name="wav",
             suffixes=".wav .flac",

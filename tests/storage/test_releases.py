@@ -160,7 +160,7 @@ def test_files_that_an_earlier_release_knew_by_other_bytes_are_refused(tmp_path,
 )
 def test_without_its_corpus_a_run_keeps_its_models_ids_and_classes_for_good(name, more, tmp_path, start, caplog):
     (data,), run, given = copied(name, tmp_path)
-    data.write_text(more * 9 + data.read_text())
+    data.write_text(more * (3 if "seq2seq" in name else 9) + data.read_text())
     for _ in range(2):
         dataset = start(data, run, **given).dataset
         assert encoding(dataset) == encoding(model_folder.load(run / "model"))

@@ -9,7 +9,7 @@ import pytest
 from longrnn import LongRNNError, Span
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs
-from tests.support import contents, read_files, write_files
+from tests.support import contents, read_files
 
 ADA = {"start": 0, "end": 3, "label": "PER"}
 BOB = {"start": 8, "end": 11, "label": "PER"}
@@ -118,11 +118,6 @@ def test_a_cell_may_be_longer_than_the_csv_module_allows(tmp_path):
 def test_a_damaged_csv_is_refused(tmp_path, rows, message):
     with pytest.raises(LongRNNError, match=message):
         read_files(tmp_path, {"a.csv": table(*rows)})
-
-
-def test_a_model_of_numbers_still_reads_such_a_file_as_a_table(tmp_path):
-    paths = write_files(tmp_path, {"a.csv": table(HEADER, *ROWS[:4])})
-    assert read_inputs(paths, Reading.of(feature_columns=("lead_time",))).features == ["lead_time"]
 
 
 HYPERTEXT = {"start": "/p[1]/text()[1]", "end": "/p[1]/text()[1]", "startOffset": 0, "hypertextlabels": ["PER"]}

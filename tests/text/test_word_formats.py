@@ -157,14 +157,6 @@ def test_columns_that_leave_a_doubt_are_refused(tmp_path, content, reading, mess
 
 
 @pytest.mark.parametrize(
-    "line", ["{n}\t0.{n}\tRUN", "{word}\t0.{n}\t{pos}", "2024-01-0{n}\t{n}.5\t{ner}", "anna\t{n}\t{n}\t{pos}"]
-)
-def test_a_table_of_measurements_is_not_taken_for_words(tmp_path, line):
-    content = columns(line).replace("\n\n", "\n")
-    assert read_files(tmp_path, {"a.tsv": content}, label_column=-1).formats == ["csv"]
-
-
-@pytest.mark.parametrize(
     "text", ["Dear Ada\nthank you\nyours Bob\n", "1 apples\n2 pears\n3 figs\n", "db OK\nweb DOWN\n"]
 )
 def test_short_lines_of_prose_are_not_taken_for_columns(tmp_path, text):

@@ -16,6 +16,7 @@ from longrnn.files.input_file import File
 from longrnn.files.parts import Part
 from longrnn.recordings.settings import RecordingReading
 from longrnn.recordings.tables import dialect, documents
+from longrnn.recordings.tables.leaks import Doubts
 from longrnn.recordings.tables.table import SAMPLE_ROWS, Batch, Table
 
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
@@ -23,7 +24,7 @@ _NOT_PLAIN = re.compile(r"[^0-9eE+.\-\0]")
 _SAMPLED_CHARACTERS = 1 << 20
 
 
-def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part | Doubts]:
     """Read a delimited table, whose first lines show its dialect."""
     lines = iter(file.lines())
     sample = []

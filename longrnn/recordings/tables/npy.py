@@ -14,13 +14,14 @@ from longrnn.files.cells import MOST_COLUMNS, Cells, text_of, too_wide
 from longrnn.files.input_file import File
 from longrnn.files.parts import Part
 from longrnn.recordings.tables import documents
+from longrnn.recordings.tables.leaks import Doubts
 from longrnn.recordings.tables.table import SAMPLE_ROWS, VALUE_BYTES, Batch, Table, numbered_from, rows_in_a_batch
 
 _LONGEST_HEADER = 1 << 20
 _LONGEST_RECORD = 1 << 22
 
 
-def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
+def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part | Doubts]:
     """Read an array as a table."""
     with file.seekable() as stream:  # columns may be stored one after the other
         yield from documents.parts(_Array(stream, file.name), file.stem, reading, labelled=labelled)
