@@ -1,9 +1,10 @@
-"""What every field needs: characters, spans in JSON, tagging, language models and regression."""
+"""What every field needs: characters, spans in JSON, tagging, classifying, language models and regression."""
 
 from longrnn.wing import FileFormat, Metric, TaskEntry, Wing, Writer
 
 TEXT = FileFormat("text", read="longrnn.files.plain_text:read")
 PARQUET = FileFormat("parquet", ".parquet", "longrnn.files.parquet:read", magic=b"PAR1\x15")
+TEXT_TABLE = FileFormat("text-table", read="longrnn.files.text_table:read")
 DOCUMENTS = FileFormat("documents")
 """`Document`s with spans, which come from no file."""
 TARGETS = FileFormat("targets", scheme="rows")
@@ -18,9 +19,20 @@ LABEL_SETTINGS = (
 )
 """The settings that only labelled data has a use for."""
 
+_OF_POSITIONS = (
+    *("overlaps", "offsets", "unannotated_as_negative", "spans_cut_words", "target_columns", "crf", "tolerance"),
+    "tie_embeddings",
+)
+"""The settings that a label a document has no use for."""
+
 CORE = Wing(
-    formats=(FileFormat("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:read"), TEXT, PARQUET),
-    recognise="longrnn.files.span_json.jsonl:recognise",
+    formats=(
+        FileFormat("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:read"),
+        TEXT,
+        PARQUET,
+        TEXT_TABLE,
+    ),
+    recognise="longrnn.files.text_table:recognise",
     live={"text": ("text", "longrnn.files.plain_text:pieces")},
     writers=(
         Writer("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:write", "spans", None),
@@ -31,8 +43,16 @@ CORE = Wing(
         Writer("npy", ".npy", "longrnn.files.npy:write_probabilities", "probabilities"),
         Writer("gff3", ".gff .gff3", "longrnn.files.intervals:write_gff3", "intervals", known_by="id"),
         Writer("bed", ".bed .bed6 .bed12 .narrowpeak", "longrnn.files.intervals:write_bed", "intervals", known_by="id"),
+        Writer("jsonl", ".jsonl .ndjson .json", "longrnn.tasks.classify.writers:write_jsonl", "documents", None),
+        Writer("csv", ".csv", "longrnn.tasks.classify.writers:write_csv", "documents", None),
+        Writer("tsv", ".tsv", "longrnn.tasks.classify.writers:write_tsv", "documents", None),
+        Writer("html", ".html", "longrnn.tasks.classify.page:write", "documents", None),
     ),
-    encoders=("longrnn.data.encoders.vocabulary:Vocabulary", "longrnn.data.encoders.alphabet:Alphabet"),
+    encoders=(
+        "longrnn.data.encoders.forms:Forms",
+        "longrnn.data.encoders.vocabulary:Vocabulary",
+        "longrnn.data.encoders.alphabet:Alphabet",
+    ),
     schemes={
         "bioes": "longrnn.data.labels.bioes:Bioes",
         "rows": "longrnn.data.labels.rows:Rows",
@@ -42,6 +62,7 @@ CORE = Wing(
     },
     outputs={
         "vocabulary": "longrnn.data.encoders.vocabulary:Vocabulary",
+        "documents": "longrnn.tasks.classify.classes:DocumentClasses",
         "targets": "longrnn.data.encoders.targets:Targets",
     },
     positions={"char": "longrnn.tasks.tag.positions:Positions"},
@@ -77,9 +98,31 @@ CORE = Wing(
             unused=(
                 *("unit", "vocab_size", "tie_embeddings", "vectors", "overlaps", "label_column", "class_weights"),
                 *("label_smoothing", "unannotated_as_negative", "spans_cut_words", "literal_labels", "crf"),
-                "tolerance",
+                *("tolerance", "text_column", "labels", "skip_unmatched_labels"),
             ),
             claims="longrnn.tasks.regress.task:claims",
+            by_document=TaskEntry(
+                purpose="predicts a number for each document",
+                noun="a regression model of whole documents",
+                command="tag, Model.predict",
+                task="longrnn.tasks.classify.task:Measurement",
+                learner="longrnn.tasks.classify.train:ValueLearner",
+                model="longrnn.tasks.classify.model:DocumentRegressor",
+                metrics=("loss",),
+                unused=(*_OF_POSITIONS, "class_weights", "label_smoothing"),
+                claims="longrnn.tasks.classify.task:claims_numbers",
+            ),
+        ),
+        "classify": TaskEntry(
+            purpose="labels whole documents",
+            noun="a classifier",
+            command="tag, Model.classify",
+            task="longrnn.tasks.classify.task:Classification",
+            learner="longrnn.tasks.classify.train:ClassLearner",
+            model="longrnn.tasks.classify.model:Classifier",
+            metrics=("macro_f1", "accuracy", "loss"),
+            unused=(*_OF_POSITIONS, "far_targets"),
+            claims="longrnn.tasks.classify.task:claims_classes",
         ),
     },
     metrics={

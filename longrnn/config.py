@@ -17,18 +17,21 @@ from longrnn.errors import LongRNNError, quote
 from longrnn.own_code import OwnCode
 from longrnn.settings import Bounds, Extensible, Settings, Values, WingSettings, flag, number, rules_of, setting
 from longrnn.system.units import parse_size
+from longrnn.wing import TaskEntry
 
 Overlaps = Literal["error", "keep", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
 Offsets = Literal["code-points", "utf-16", "bytes"]
 FarTargets = Literal["error", "skip", "keep"]
+Pooling = Literal["mean-max", "mean", "max", "attention"]
+USUAL_POOLING: Pooling = "mean-max"
 Dtype = Literal["auto", "float32", "mixed", "bfloat16"]
 InferenceDtype = Literal["float32", "int8"]
 if TYPE_CHECKING:
     CellName = str
     Kernel = str
 else:
-    CellName = Literal[*registry.CELLS]
+    CellName = Literal[*registry.CELLS, *registry.LINEAR_CELLS]
     Kernel = Literal["auto", *registry.KERNELS, "portable"]
 
 _LAUNCH = ("coordinator", "num_processes", "process_id", "detect_cluster")
@@ -115,6 +118,8 @@ class Reading(Group):
     label_column: str | None = setting(None, commands=_USING, remembered=True)
     """The column of labels, by name or by number from 0; in CoNLL-U, one such as upos; in JSON with tokens, the key of
     their tags. With --labels, a column of those. By default the one named label, or the last of CoNLL columns."""
+    text_column: str | None = setting(None, tasks=("classify", "regress"), commands=_USING, remembered=True)
+    """The column of a table, or the key of JSON records, that holds each document's text. By default text."""
     offsets: Offsets | None = setting(None, commands=_USING)
     """What the offsets of spans count in a file. By default code points, unless the file shows otherwise."""
     literal_labels: bool = False
@@ -161,9 +166,10 @@ class Data(Group):
     """What the model learns. By default it follows the data, if that has labels or targets."""
     unit: Unit = "char"
     """What one position of a text is: a character, a word or, for lm and seq2seq, a byte of UTF-8. By default it
-    follows the data: word for plain tags such as parts of speech or with --vectors of words, and otherwise char."""
+    follows the data: word for plain tags such as parts of speech, with --vectors of words, or to classify a text of
+    words that recur, and otherwise char."""
     vocab_size: int | None = number(None, 1, 1_000_000)
-    """For lm and seq2seq, how many of the commonest symbols are known. By default up to 50,000."""
+    """For lm, seq2seq and a label a document, how many of the commonest symbols are known. By default up to 50,000."""
     valid_fraction: float | None = number(None, 0, 1, below=True)
     """The share of the data that is held out for validation when there is no --valid. 0 holds out nothing. By default
     it follows the data: a tenth, or less of a large corpus."""
@@ -188,7 +194,8 @@ class Architecture(Group):
     """Also embed the n-grams up to this length that end at each position. 1 is single positions only. By default it
     follows the data."""
     cell: CellName = "lstm"
-    """The recurrent cell. lstm and gru have tuned kernels on a CPU."""
+    """The recurrent cell. mingru, lru and gla are linear layers in residual blocks, which take all positions at once
+    and can remember very far. By default it follows the task and the data: lstm, but to classify long sequences."""
     bidirectional: bool = True
     """Read in both directions. By default it follows the task: on, but for lm, which cannot."""
     dropout: float = number(0.1, 0, 1, below=True)
@@ -197,6 +204,9 @@ class Architecture(Group):
     forget_bias: float = number(1.0, -100, 100)
     """The initial bias of the gate that keeps the state. Higher remembers longer at first. By default it follows the
     task and the data."""
+    time_scale: int | None = number(None, 2, 1 << 40)
+    """Start the gates with time scales spread from 2 to so many positions, in place of one --forget-bias. By default it
+    follows the task and the data: a long document's length, if the gradient flows through all of it."""
     weight_dropout: float = number(0.0, 0, 1, below=True)
     """Share of the recurrent weights dropped in each update. By default it follows the data."""
     label_smoothing: float = number(0.0, 0, 1, below=True)
@@ -211,6 +221,9 @@ class Architecture(Group):
     crf: bool = False
     """Train on whole sequences of labels, which keeps spans whole, and not on each position by itself. By default it
     follows the data."""
+    pooling: Pooling | None = setting(None, tasks=("classify", "regress"))
+    """For one label or number a document: how its positions are summed up. By default mean-max, which is the mean and
+    the maximum side by side."""
 
 
 @dataclass(frozen=True)
@@ -396,6 +409,11 @@ class Config:
         """The seed by which the validation part is held out."""
         return self.optimiser.seed if self.data.split_seed is None else self.data.split_seed
 
+    @property
+    def task(self) -> TaskEntry:
+        """What the run is for."""
+        return registry.task_entry(self.data.task, self.model.pooling)
+
     def flat(self, *groups: str) -> dict[str, Any]:
         """The settings of the named groups, or of all."""
         items = (item for group in groups or GROUPS for item in getattr(self, group).values().items())
@@ -424,8 +442,10 @@ def _homes() -> dict[str, str]:
     return {field.name: group for group, kind in GROUPS.items() for field in kind.all_fields()}
 
 
-def unused_settings(task: str, groups: Iterable[type[Group]] = GROUPS.values()) -> list[str]:
-    """List the settings of some groups that a task has no use for."""
+def unused_settings(
+    task: str, groups: Iterable[type[Group]] = GROUPS.values(), pooling: str | None = None
+) -> list[str]:
+    """List the settings of some groups that a task has no use for, in its form for this `pooling`."""
     fields = (field for group in groups for field in group.all_fields())
-    own = registry.tasks()[task].unused
+    own = registry.task_entry(task, pooling).unused
     return [field.name for field in fields if field.name in own or task not in (rules_of(field).tasks or [task])]

@@ -45,6 +45,8 @@ class Document(Generic[ContentT]):
     `spans=[]` says that nothing is there; `spans=None`, that nobody has looked. In place of spans, `target` may give
     a label for each position, with None where there is none. For sequence to sequence, it is the target text.
 
+    `label` is for the document as a whole: one class, a list of those that apply, or a number. None is unlabelled.
+
     A list of tokens stands for the text that has single spaces between them, and spans count that text's code points.
     Its `target` is a tag for each token: like B-PER, I-PER and O, or plain, like NOUN.
     """
@@ -54,3 +56,4 @@ class Document(Generic[ContentT]):
     _: KW_ONLY
     id: str | int | None = None
     target: Any = None
+    label: Any = None

@@ -6,16 +6,16 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.warnings import TRAINING, VALIDATION, about
 from longrnn.document import Document
-from longrnn.errors import LongRNNError, Stopped
+from longrnn.errors import LongRNNError, Stopped, Unlabelled
 from longrnn.files.source_files import SourceFiles
 from longrnn.files.sources import Sources
 from longrnn.hardware import cuda_driver
@@ -34,14 +34,17 @@ from longrnn.system.files import Json, StrPath, checksum
 from longrnn.system.remote import locate
 from longrnn.system.stages import stage
 from longrnn.system.team import ALONE, Team
-from longrnn.tasks.base import RawData, task_named
+from longrnn.tasks.base import RawData, task_of
 from longrnn.tasks.choice import Clues, sampled, with_task
+from longrnn.tasks.classify.reading import shows_labels
 from longrnn.tasks.defaults import resolve
 from longrnn.training.progress import Plan
 
 if TYPE_CHECKING:
     from longrnn.training.run import Run
 
+
+T = TypeVar("T")
 
 log = logging.getLogger(__name__)
 
@@ -61,13 +64,15 @@ class _Loaded(NamedTuple):
 class Job:
     """What a user has asked for. Its `config` is provisional until the data has been read."""
 
-    def __init__(self, given: Json, sample: Sequence[Document] = ()) -> None:
+    def __init__(self, given: Json, data: Sources, sample: Sequence[Document] = ()) -> None:
         self._peak_before = host.peak_bytes()
         asked = Config.of(given)
         asked.own.refuse_unused(given)
         self._base, self._base_checksum = _load_base(asked.start.init_from)
-        self.given = with_task(Clues(given, sample, self._base))
-        self.config = resolve(self.given, self._base)
+        self.given = given
+        self._clues = Clues(given, sample, self._base)
+        self.config = asked
+        self._trying_labels(data, lambda: None)
         self.excerpt: str | None = None
         self._builders: list[threading.Thread] = []
 
@@ -79,21 +84,39 @@ class Job:
 
     def read(self, data: Sources, valid: Sources | None, kept_defaults: Json) -> RawData:
         """Read the data, and settle the defaults that depend on it."""
-        config = self.config
-        if valid is not None and config.data.valid_fraction:
-            raise LongRNNError(f"--valid-fraction is {config.data.valid_fraction}, but --valid is given too. Drop one.")
-        task = task_named(config.data.task)
+        if valid is not None and (fraction := self.config.data.valid_fraction):
+            raise LongRNNError(f"--valid-fraction is {fraction}, but --valid is given too. Drop one.")
         with about(TRAINING):
-            train = task.read(data, config)
-        settings = kept_defaults | self.given
-        self.config = resolve(with_task(Clues(settings, (), self._base, train)), self._base, train)
+            train = self._trying_labels(data, lambda: task_of(self.config).read(data, self.config))
+        config = self.config
+        task = task_of(config)
+        clues = self._clues._replace(given=kept_defaults | self.given, data=train)
+        if bool(clues.given.get("pooling")) != bool(config.model.pooling):  # the run began with other data
+            clues = clues._replace(given=self.given)
+        self.config = resolve(with_task(clues), self._base, train)
         self.excerpt = task.excerpt(train)
         with about(VALIDATION):
             return RawData(train, None if valid is None else task.read(valid, config, train))
 
+    def _trying_labels(self, data: Sources, work: Callable[[], T]) -> T:
+        """Settle the provisional settings, and do some work with them.
+
+        If either fails for a run that names no task, and the data shows a label for each document, it does both again
+        for that. So data that a tagger can learn from is never looked at twice.
+        """
+        try:
+            self.config = resolve(with_task(self._clues), self._base)
+            return work()
+        except LongRNNError as error:
+            is_open = "task" not in self.given and not self._clues.by_document
+            if not (is_open and shows_labels(data, self.config.reading, by_folder=isinstance(error, Unlabelled))):
+                raise
+        self._clues = self._clues._replace(shows_labels=True)
+        return self._trying_labels(data, work)
+
     def recall(self, folder: RunFolder, begun: RunFile, origin: Origin) -> _Loaded | None:
         """Take the data and its defaults from a run whose files are unchanged, if they would be read as they were."""
-        decided = {*self.given, *self.config.own.replaced_settings(), *begun.defaulted}
+        decided = {*with_task(self._clues), *self.config.own.replaced_settings(), *begun.defaulted}
         if not begun.settings.keys() <= decided:  # the data decides a setting that was given then and is not now
             return None
         config = resolve(begun.settings | self.given, self._base)
@@ -120,7 +143,7 @@ class Job:
         """Hold out the validation part, and encode the data. `own` is the encoding that the run already has."""
         self._begin_building()
         base = own or (Base(self._base.encoder, self._base.scheme) if self._base else None)
-        return task_named(self.config.data.task).prepare(raw, self.config, base, team)
+        return task_of(self.config).prepare(raw, self.config, base, team)
 
     def run(self, dataset: Dataset, cluster: Cluster, record: Json | None = None) -> "Run":
         """Make the run of this job, which is neither planned nor begun. This is where JAX loads.
@@ -135,7 +158,7 @@ class Job:
             stage("building and checking the CUDA kernels")
             builder.join()
         stage("tracing the network")
-        learner = registry.load(registry.tasks()[self.config.data.task].learner)
+        learner = registry.load(self.config.task.learner)
         config = in_precision(self.config, record, cluster)
         return Run(learner, config, dataset, self._base, cluster, self._peak_before, self.excerpt)
 
@@ -144,7 +167,7 @@ class Job:
         if os.environ.get("JAX_PLATFORMS") != "cpu" and cuda_driver.total_bytes():
             from longrnn.kernels import head_start
 
-            decodes = "crf" not in registry.tasks()[self.config.data.task].unused
+            decodes = "crf" not in self.config.task.unused
             self._builders = head_start.begin(self.config, decodes=decodes)
 
 
@@ -154,7 +177,7 @@ def fit(
     """Train or resume a run, and give its resolved settings and the processes that took part."""
     place = locate(out)
     data, sample = sampled(data)
-    job = Job(given, sample)
+    job = Job(given, data, sample)
     if job.config.stopping.tensorboard:
         tensorboard.writer_class()
     cluster = hosts.join(job.config.machine)
@@ -193,7 +216,7 @@ def plan(data: Sources, out: StrPath | None, valid: Sources | None, given: Json)
     """Plan as `fit` would, and write nothing."""
     place = None if out is None else locate(out)
     data, sample = sampled(data)
-    job = Job(given, sample)
+    job = Job(given, data, sample)
     with contextlib.nullcontext() if place is None else open_run(place) as folder:
         raw = job.read(data, valid, job.kept_defaults(folder) if folder else {})
         if folder:
@@ -220,7 +243,7 @@ def _load(
 
     with cluster.together():
         raw = job.read(data, valid, kept_defaults)
-        content = task_named(job.config.data.task).identity(raw)
+        content = task_of(job.config).identity(raw)
         # An earlier release may have read the same files otherwise. Only its note of their bytes can show a change.
         has_other_files = origin and (origin.files, origin.reading) != (digest, _how_read(job.config))
         is_excused = bool(begun and begun.read_earlier and not has_other_files and begun.resembles(content))

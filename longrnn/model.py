@@ -36,7 +36,7 @@ from longrnn.system.units import MIB, format_size
 _COMPILER_BYTES = 120 * MIB
 STREAMING_BYTES = 48 * MIB
 _VERBS = {
-    **{word: word for word in ("tag", "generate", "translate")},
+    **{word: word for word in ("tag", "generate", "translate", "classify")},
     "spans": "tag",
     "stream": "tag a stream",
     "words": "split words",
@@ -121,7 +121,9 @@ class Model(ABC):
         self._network = self._network_of(options)
         self.kernel: str = self._network.kernel
         if options.inference.dtype == "int8" and not self._network.backend.in_integers:
-            log.warning("--dtype int8 needs the native kernel on a CPU with vector integers, so this runs in float32.")
+            log.warning(
+                "--dtype int8 needs an LSTM or a GRU, native on a CPU with vector integers, so this runs in float32."
+            )
         warn_if_unenforced(self._memory)
         params = model_folder.params_of(path, stored, self._network.shapes)
         if not options.allow_changed_network:
@@ -197,7 +199,7 @@ class Model(ABC):
         return self._placed
 
     def _cannot(self, verb: str) -> LongRNNError:
-        task = registry.tasks()[self.task]
+        task = registry.task_entry(self.task, self._stored.architecture.pooling)
         return _WrongTaskError(
             f"{self._source} is {task.noun} (--task {self.task}), which cannot {verb}. Use {task.command} or eval."
         )
@@ -250,7 +252,7 @@ def load_model(path: StrPath, options: LoadOptions) -> Model:
         history = History.read(place)
         checksums = model_folder.checksums(folder)
         stored = model_folder.load(folder)
-        task = registry.tasks()[stored.task]
+        task = registry.task_entry(stored.task, stored.architecture.pooling)
         for name in unused_settings(stored.task, [Inference]):
             if (value := options.inference.values()[name]) is not None:
                 raise LongRNNError(f"{flag(name)} is {value}, but the model in {source} is {task.noun}. Drop it.")

@@ -27,6 +27,8 @@ BUILT_IN_ONLY = (
     "cell",
     "dropout",
     "forget_bias",
+    "time_scale",
+    "pooling",
     "bidirectional",
     "tie_embeddings",
 )

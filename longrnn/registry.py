@@ -25,6 +25,13 @@ CELLS = {
 }
 """Subclasses of `WindowCell`."""
 
+LINEAR_CELLS = {
+    "mingru": "longrnn.nn.linear:MinGRU",
+    "lru": "longrnn.nn.linear:LRU",
+    "gla": "longrnn.nn.attention:GatedLinearAttention",
+}
+"""Subclasses of `Layer`, which the built-in networks run in residual blocks."""
+
 KERNELS = {
     "native": "longrnn.kernels.native:find",
     "cuda": "longrnn.kernels.verdict:find",
@@ -97,6 +104,12 @@ def schemes() -> dict[str, Reference]:
 def tasks() -> dict[str, TaskEntry]:
     """Give all tasks by their names."""
     return merged(lambda wing: wing.tasks)
+
+
+def task_entry(name: str, pooling: str | None) -> TaskEntry:
+    """Give a task in the form that suits a network with this `pooling`."""
+    entry = tasks()[name]
+    return (pooling and entry.by_document) or entry
 
 
 def metrics() -> dict[str, Metric]:

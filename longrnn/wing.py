@@ -52,7 +52,7 @@ class Writer(NamedTuple):
 
     spans: any spans, beside their content. probabilities: each class's, at every position. intervals: spans on one
     level, without their content. words: a tag for each word. sentences: tokens within sentences. rows: a label for each
-    row. values: a regression's `Predictions`. A wing may have further forms.
+    row. values: a regression's `Predictions`. documents: the `Results` of a label a document. A wing may have more.
     """
     content: ContentKind | None = "text"
     """What it can write the results of. None is both."""
@@ -81,6 +81,8 @@ class TaskEntry(NamedTuple):
     """The core's settings that it refuses. A wing's setting names its own tasks."""
     claims: Reference | None = None
     """A function from `Clues` to whether a run that names no task is for this one."""
+    by_document: "TaskEntry | None" = None
+    """What stands in for it if the network has `pooling`, and so one target for each document."""
 
 
 class Metric(NamedTuple):

@@ -57,6 +57,7 @@ class Train(_Training):
 
     examples = {
         "A text with labelled spans": "longrnn train train.jsonl --out runs/text --minutes 10",
+        "A label for each review": "longrnn train reviews.csv --text-column review --out runs/reviews",
         "A language model": "longrnn train book.txt --task lm --out runs/lm",
         "Resume the first run, for longer": "longrnn train train.jsonl --out runs/text --minutes 30",
     }

@@ -22,7 +22,7 @@ _LEAST_DISTINCT = 5
 log = logging.getLogger(__name__)
 
 
-def settle(targets: RawCorpus, inputs: RawCorpus, rule: FarTargets) -> None:
+def settle(targets: RawCorpus, inputs: RawCorpus, rule: FarTargets, *, by_document: bool = False) -> None:
     """Refuse the far ones of the `targets` that belong to `inputs`, or turn them into gaps, as `rule` says."""
     if rule == "keep":
         return
@@ -38,7 +38,8 @@ def settle(targets: RawCorpus, inputs: RawCorpus, rule: FarTargets) -> None:
     for rows, far in marked():
         if not count and far.any():
             row, column = np.argwhere(far)[0].tolist()
-            place = inputs.row_place(at + row) if inputs.features else f"position {at + row:,}"
+            place = f"labelled document {at + row + 1:,}" if by_document else f"position {at + row:,}"
+            place = inputs.row_place(at + row) if inputs.features and not by_document else place
             first = (
                 f"{rows[row, column]:g}, in {quote((targets.features or [])[column])} at {place}, whose other values "
                 f"lie from {lowest[column]:g} to {highest[column]:g}"

@@ -26,7 +26,18 @@ from longrnn.files.attachments import Attached
 from longrnn.files.batches import SPAN_BYTES, batch_rows
 from longrnn.files.cells import texts_of
 from longrnn.files.documents import with_one_kind_of_tags
-from longrnn.files.parts import End, Opening, Part, RawGaps, RawSpans, RawWords, Rows, SourceLines, Understood
+from longrnn.files.parts import (
+    DocumentLabel,
+    End,
+    Opening,
+    Part,
+    RawGaps,
+    RawSpans,
+    RawWords,
+    Rows,
+    SourceLines,
+    Understood,
+)
 from longrnn.files.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
 from longrnn.system.column import Column
 from longrnn.wing import DEFAULT_SCHEME
@@ -50,7 +61,12 @@ def read_inputs(data: Sources, reading: Reading) -> RawCorpus:
 
 def read_content(parts: Iterable[Part], reading: Reading) -> RawCorpus:
     """Keep only the content of documents that a caller reads, and has numbers for at each position."""
-    return _Writer(reading, labelled=False, keeps_cells=False).write(_without_tokens(parts))
+    return read_bare(_without_tokens(parts), reading)
+
+
+def read_bare(parts: Iterable[Part], reading: Reading) -> RawCorpus:
+    """Keep only the content of documents that a caller reads, and has a label for as a whole."""
+    return _Writer(reading, labelled=False, keeps_cells=False).write(parts)
 
 
 def _without_tokens(parts: Iterable[Part]) -> Iterator[Part]:
@@ -177,7 +193,7 @@ class _Writer:
                 self.raw.understood[part.sentence] = None
             elif isinstance(part, SourceLines):
                 self.raw.source_lines.append([self.raw.documents, part.record])
-            else:
+            elif not isinstance(part, DocumentLabel):
                 self._open(part)
         return self.raw
 

@@ -46,7 +46,7 @@ def serialised(folder: Path, stored: Stored) -> bytes:
 
 
 def _require_built_in_tagger(stored: Stored) -> None:
-    task = registry.tasks()[stored.task]
+    task = registry.task_entry(stored.task, stored.architecture.pooling)
     if stored.task != "tag":
         raise Unexportable(
             f"it is {task.noun} (--task {stored.task}), and a graph holds only a tagger's network and decoder. "
@@ -56,6 +56,11 @@ def _require_built_in_tagger(stored: Stored) -> None:
         raise Unexportable(
             f"it has your own network, {quote(stored.network)}, whose code it does not store. "
             "Train the built-in one, without --network, or run this one with longrnn."
+        )
+    if stored.architecture.cell in registry.LINEAR_CELLS:
+        raise Unexportable(
+            f"ONNX has no operator for its cell, {quote(stored.architecture.cell)}. "
+            "Train it with --cell lstm or gru, or run this one with longrnn."
         )
     if (size := sum(array.nbytes for array in stored.tensors.values())) > MOST_WEIGHT_BYTES:
         raise Unexportable(

@@ -12,7 +12,10 @@ import numpy as np
 from longrnn.errors import LongRNNError
 
 LABEL = "label"
+TEXT = "text"
 DOCUMENT = "document"
+IDS = ("id", "document", "doc", "name", "file", "filename", "file name", "path", "idx", "index", "")
+"""The keys of the columns that may name a row, the likeliest first."""
 MOST_COLUMNS = 16_384
 NO_LABEL = frozenset(("", "#n/a"))
 """In lower case, the cells that mean no label."""

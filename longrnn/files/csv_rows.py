@@ -24,7 +24,7 @@ def _parser() -> ModuleType:
 
 
 def numbered_rows(
-    lines: Iterable[str], name: str, limit: int, advice: str, *, skipped: int = 0, **dialect: str | bool
+    lines: Iterable[str], name: str, limit: int, advice: str, *, skipped: int = 0, **dialect: str | bool | None
 ) -> Iterator[Numbered]:
     """Parse lines with their ends into the rows that are not blank. The first `skipped` lines of the file are gone.
 

@@ -12,7 +12,7 @@ from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import token_lists
 from longrnn.files.cells import NO_LABEL, label_of, runs, text_of
-from longrnn.files.parts import End, Opening, Part, RawSpans, Rows
+from longrnn.files.parts import DocumentLabel, End, Opening, Part, RawSpans, Rows
 
 T = TypeVar("T")
 
@@ -97,6 +97,12 @@ def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]
     by_row = with_spans and document.target is not None
     id = number if document.id is None else document.id
     tokens = is_tokens(content) or isinstance(document.target, _Tags)
+    has_positions = document.spans is not None or document.target is not None
+    if with_spans and document.label is not None and not has_positions:
+        raise LongRNNError(
+            f"{place} has the label {quote(document.label)} for the whole of it, and this run labels positions. One "
+            "model takes one kind: give it spans or a target, or give all a label and pass --task classify."
+        )
     if tokens and by_row:
         yield from _tagged_tokens(document, place, id)
         return
@@ -115,6 +121,8 @@ def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]
             raise LongRNNError(f"{place}: the spans are {quote(document.spans)}. Give a list of longrnn.Span objects.")
         details = [{"gene": span.gene} for span in spans] if any(span.gene is not None for span in spans) else []
         yield RawSpans(place, [(span.start, span.end, span.label) for span in spans], details=details)
+    if not with_spans and (document.label is not None or has_positions):
+        yield DocumentLabel(document.label, beside_spans=has_positions)
     labelled = by_row or (with_spans and document.spans is not None)
     yield End(place, id, labelled)
 

@@ -20,7 +20,9 @@ class Evidence(IntEnum):
     """It could be, if no other format is clear."""
     CLEAR = 2
     """It is, unless its suffix names another format."""
-    OVERRULING = 3
+    OF_HEADER = 3
+    """It is, by the names of its columns, which say more than a table's suffix."""
+    OVERRULING = 4
     """It is, though its suffix may name another format."""
 
 

@@ -1,5 +1,6 @@
 """Parquet, through pyarrow, which holds a page of each column that it is reading."""
 
+import itertools
 import json
 from collections import Counter
 from collections.abc import Iterator
@@ -7,12 +8,15 @@ from typing import IO, TYPE_CHECKING
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.files import extras
+from longrnn.files import extras, labelled_records
 from longrnn.files.batches import BATCH_BYTES, OBJECT_BYTES, batch_rows
+from longrnn.files.cells import IDS, LABEL, TEXT, key
 from longrnn.files.input_file import File
+from longrnn.files.labelled_records import find_key
 from longrnn.files.layouts import Entry, layouts
 from longrnn.files.parts import Part
 from longrnn.files.span_json.long_records import LongList
+from longrnn.files.span_json.records import SpanRecords
 
 if TYPE_CHECKING:
     import pyarrow
@@ -56,12 +60,21 @@ class Parquet:
                 raise LongRNNError(f"{name} has {count} columns named {quote(twice)}. Rename all but one.")
 
     def as_records(self, file: File, reading: Reading, *, labelled: bool) -> Iterator[Part] | None:
-        """Read the rows as documents, if they have one of the wings' layouts."""
+        """Read the rows as documents, if they have one of the wings' layouts, or else a column of texts."""
+        label = find_key(self.schema.names, reading.label_column, LABEL, "labels")
         for layout in () if reading.feature_columns else layouts(reading, labelled=labelled):
             if layout.suits(self._lists_of_text()):
-                names = [name for name in self.schema.names if name == "id" or layout.uses(name)]
-                return layout.read(file, self._entries(names), self.about)
-        return None
+                names = [name for name in self.schema.names if name in ("id", label) or layout.uses(name)]
+                return labelled_records.read(layout, file, self._entries(names), self.about)
+        text = find_key(self.schema.names, reading.text_column, TEXT)
+        others = [field for field in self.schema if field.name not in (text, label) and key(field.name) not in IDS]
+        if text is None or reading.feature_columns:
+            return None
+        if not reading.text_column and any(self.is_numeric(field.type) for field in others):
+            return None
+        entries = self._entries([name for name in self.schema.names if name in (text, label, "id")])
+        as_text = map(labelled_records.with_text, entries, itertools.repeat(reading.replace(text_column=text)))
+        return labelled_records.read(SpanRecords(reading, labelled=labelled), file, as_text, self.about)
 
     def is_numeric(self, kind: "pyarrow.DataType") -> bool:
         """Say whether a column of this type holds numbers."""

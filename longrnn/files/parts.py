@@ -32,6 +32,8 @@ class Opening(NamedTuple):
 
     name: str
     format: FileFormat
+    folders: tuple[str, ...] = ()
+    """Those between the folder that the user has named and the file."""
 
 
 TimeKind = Literal["seconds", "local", "zoned"]
@@ -116,6 +118,16 @@ class Understood(NamedTuple):
     sentence: str
 
 
+class DocumentLabel(NamedTuple):
+    """The label of a whole document, just as it was written. It comes only where spans are not asked for."""
+
+    value: Any
+    is_cell: bool = False
+    """Whether it is a table's text, which may spell a number or a list."""
+    beside_spans: bool = False
+    """Whether the record has a place for spans too, so that it does not show what is to be learned."""
+
+
 class End(NamedTuple):
     """The end of a document."""
 
@@ -137,7 +149,7 @@ class End(NamedTuple):
     counts as `labelled` only under `Reading.unannotated_as_negative`."""
 
 
-Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | Attached | Understood | End | Opening
+Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | Attached | Understood | DocumentLabel | End | Opening
 
 
 class Found(NamedTuple):

@@ -54,7 +54,8 @@ def _each_by_itself(data: Sources, reading: Reading, all_intakes: list[Intake], 
             file = open_file(path, reading, labelled=with_spans)
             strays.add(file.name, file.format.family or file.format.name)
             if not (with_spans and any(intake.keeps(file) for intake in all_intakes)):
-                yield from _read(file, reading, with_spans)
+                folders = path.parent.parts[len(Path(source).parts) :]
+                yield from _read(file, reading, with_spans, folders)
         if not with_spans:
             strays.warn()
     for intake in all_intakes:
@@ -75,10 +76,10 @@ def holds_no(things: str) -> LongRNNError:
     return LongRNNError(f"The data holds no {things}. If it is a generator, was it already used up?")
 
 
-def _read(file: File, reading: Reading, with_spans: bool) -> Iterator[Part]:
+def _read(file: File, reading: Reading, with_spans: bool, folders: tuple[str, ...]) -> Iterator[Part]:
     if with_spans and file.empty:
         raise LongRNNError(f"{file.name} is empty. Remove it, or fill it.")
-    yield Opening(file.name, file.format)
+    yield Opening(file.name, file.format, folders)
     assert file.format.read
     yield from registry.load(file.format.read)(file, reading, labelled=with_spans)
 

@@ -12,6 +12,7 @@ from longrnn.arrays import Tree
 from longrnn.kernels.backend import KernelCosts, Workload
 from longrnn.kernels.embedding import lookup_without_scatter
 from longrnn.kernels.portable import Portable
+from longrnn.kernels.scans import Scans
 
 _UNROLL = 8
 
@@ -40,6 +41,10 @@ class Accelerated(Portable):
     @property
     def precision(self) -> str | None:
         return "tensorfloat32" if self.mixed else "highest"
+
+    @property
+    def scans(self) -> Scans:
+        return Scans(in_tree=True)
 
     def costs(self, workload: Workload) -> KernelCosts:
         rate = _MIXED_RATE if self.mixed else _RATE

@@ -36,11 +36,13 @@ class Workload(NamedTuple):
     """Of one position's forward pass through the whole network."""
     path_positions: int = 0
     """The positions that a CRF takes one after the other, for each step of the layers."""
+    layer_units: int = 0
+    """The outputs of all the network's `Layer`s."""
 
     @property
     def training_flops(self) -> float:
         """The operations of a large product that take as long as a position does in an update."""
-        return _PASSES_IN_TRAINING * self.flops + _FLOPS_A_UNIT * self.hidden * self.directions
+        return _PASSES_IN_TRAINING * self.flops + _FLOPS_A_UNIT * (self.hidden * self.directions + self.layer_units)
 
 
 class KernelCosts(NamedTuple):

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 
 @contextlib.contextmanager
 def preferring(kernel: Kernel, dtype: Dtype | InferenceDtype) -> Iterator[None]:
-    """Let cells that are made here with the default kernel and dtype take a run's settings."""
+    """Let the cells that are made here with the default kernel and dtype, and any layers that run, follow a run's."""
     token = _preferred.set((kernel, dtype))
     try:
         yield
@@ -56,6 +56,15 @@ def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int, gates: int = 4) ->
     if request.insisted:
         raise LongRNNError(f"The {kernel} kernel is not available: {found}. Use --kernel portable.")
     return dataclasses.replace(portable, remark=found)
+
+
+def layer_backend() -> Backend:
+    """The back end for the products and scans of a `Layer`: the C++ on a CPU, unless a run's settings rule it out."""
+    portable = portable_backend()
+    if _preferred.get()[0] == "portable":
+        return portable
+    found = _find("native", Request(hidden=1, mixed=portable.mixed)) or ""
+    return dataclasses.replace(portable, remark=found) if isinstance(found, str) else found
 
 
 def portable_backend(dtype: Dtype | InferenceDtype = "float32") -> Portable:

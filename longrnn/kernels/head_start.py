@@ -18,13 +18,13 @@ def begin(config: Config, *, decodes: bool) -> list[threading.Thread]:
     """
     model = config.model
     machine = config.machine
-    cell = registry.load(registry.CELLS[model.cell])
 
     def make_cell() -> None:
+        cell = registry.load(registry.CELLS[model.cell])
         with preferring(machine.kernel, machine.dtype):
             nnx.eval_shape(lambda: cell(1, model.hidden_size, rngs=nnx.Rngs(0)))
 
-    jobs: list[Callable[[], object]] = [] if config.own.network else [make_cell]
+    jobs: list[Callable[[], object]] = [] if config.own.network or model.cell in registry.LINEAR_CELLS else [make_cell]
     if decodes:
         jobs += [lambda: accelerator_paths(machine.kernel, ()), host_trellis]
     threads = [threading.Thread(target=_attempt, args=[job], name="longrnn-build", daemon=True) for job in jobs]

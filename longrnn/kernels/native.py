@@ -22,8 +22,10 @@ from longrnn.kernels import build, ffi, native_layers
 from longrnn.kernels.backend import KernelCosts, Request, UnavailableError, Workload
 from longrnn.kernels.ffi import Arrays, Results
 from longrnn.kernels.fused import Fused
+from longrnn.kernels.native_scans import NativeScans
 from longrnn.kernels.packing import by_gate, joined_gates, pad, panels, rounded
 from longrnn.kernels.portable import Backend, Portable
+from longrnn.kernels.scans import Scans
 from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Saved, Steps, Weights
 from longrnn.system.host import thread_count
 
@@ -63,6 +65,10 @@ class Native(Fused):
             idle_lanes=idle_lanes,
             training_idle_lanes=idle_lanes,
         )
+
+    @property
+    def scans(self) -> Scans:
+        return NativeScans(width=self.width)
 
     def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:
         return self if dtype == jnp.float32 and positions else Portable()
@@ -186,7 +192,7 @@ def find(request: Request) -> Native | None:
 @functools.cache
 def load() -> tuple[Native, ...]:
     """A back end for each instruction set that this processor has, fastest first."""
-    names = ("forward", "backward", "linear", "outer", "cross_entropy")
+    names = ("forward", "backward", "linear", "outer", "cross_entropy", "scan", "scan_backward")
     library = ffi.register(build.cpp_library("cpu-lstm", SOURCES, "ffi.cc"), "longrnn", "longrnn", names, "cpu")
     library.longrnn_kernel_name.restype = ctypes.c_char_p
     return tuple(

@@ -16,6 +16,7 @@ from jaxtyping import Array, Float, Int
 
 from longrnn.arrays import AnyArray, Tree
 from longrnn.kernels.backend import KernelCosts, Workload
+from longrnn.kernels.scans import Scans
 from longrnn.kernels.types import SATURATED, Carry, Cotangents, Leeway, Outputs, Saved, Steps, Weights
 from longrnn.system.host import thread_count
 
@@ -52,6 +53,11 @@ class Portable:
     @property
     def description(self) -> str:
         return f"{self.name} ({self.remark})" if self.remark else self.name
+
+    @property
+    def scans(self) -> Scans:
+        """The form in which it runs the recurrences of linear layers."""
+        return Scans()
 
     def costs(self, workload: Workload) -> KernelCosts:
         return KernelCosts(

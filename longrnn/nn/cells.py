@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jaxtyping import Array, Float
 
@@ -22,11 +23,29 @@ def uniform(key: Array, shape: tuple[int, ...], fan: int) -> Array:
     return jax.random.uniform(key, shape, jnp.float32, -(fan**-0.5), fan**-0.5)
 
 
+def time_scales(count: int, longest: int) -> Array:
+    """Spread so many time scales from 2 to the `longest`, evenly in their logarithms."""
+    return jnp.asarray(np.geomspace(max(2, longest), 2, count)[::-1], jnp.float32)
+
+
+def keeping_bias(units: int, forget_bias: float, time_scale: int | None) -> Array:
+    """Give the bias of the gate that keeps a state: `forget_bias`, unless a `time_scale` spreads it."""
+    return jnp.log(time_scales(units, time_scale) - 1) if time_scale else jnp.full(units, forget_bias, jnp.float32)
+
+
+def lstm_bias(units: int, forget_bias: float, time_scale: int | None) -> Array:
+    """Give the gates' first biases. With a `time_scale`, a unit takes in as much as it forgets and stays bounded."""
+    forget = keeping_bias(units, forget_bias, time_scale)
+    zeros = jnp.zeros_like(forget)
+    return jnp.concatenate([-forget if time_scale else zeros, forget, zeros, zeros])
+
+
 class LSTMCell(WindowCell):
     """An LSTM with gates in the order i, f, g, o, whose `run` takes a whole window through the tuned kernel.
 
     In a network given to `longrnn.train` or `longrnn.load`, the default `kernel` and `dtype` follow theirs. It has a
-    reverse-mode gradient only, so `jax.jvp` cannot pass through it.
+    reverse-mode gradient only, so `jax.jvp` cannot pass through it. With `time_scale`, its units start out remembering
+    for between 2 and so many positions, in place of one `forget_bias`.
     """
 
     def __init__(
@@ -35,6 +54,7 @@ class LSTMCell(WindowCell):
         hidden_features: int,
         *,
         forget_bias: float = 1.0,
+        time_scale: int | None = None,
         kernel: Kernel = "auto",
         dtype: Dtype = "float32",
         rngs: nnx.Rngs,
@@ -43,7 +63,7 @@ class LSTMCell(WindowCell):
         self.backend = choose_backend(kernel, dtype, hidden_features)
         self.input_weights = nnx.Param(uniform(rngs.params(), (in_features, 4 * hidden_features), hidden_features))
         self.hidden_weights = nnx.Param(uniform(rngs.params(), (hidden_features, 4 * hidden_features), hidden_features))
-        self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
+        self.bias = nnx.Param(lstm_bias(hidden_features, forget_bias, time_scale))
 
     def initialize_carry(self, input_shape: tuple[int, ...], rngs: object = None) -> Carry:
         """Zeros, for inputs of this shape."""

@@ -13,7 +13,9 @@ from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError, quote
 from longrnn.nn.blocks import Recording
 from longrnn.nn.dropout import dropout, varied
-from longrnn.nn.scan import dense
+from longrnn.nn.layer import Directed, Layer
+from longrnn.nn.pooling import POOLS
+from longrnn.nn.scan import Lookup, dense
 from longrnn.nn.stack import Stack
 from longrnn.stitch.seam import Seam
 
@@ -53,7 +55,9 @@ class LayerCall(NamedTuple):
     """A call of `Context.run`."""
 
     layer: object
+    inputs: Tree
     outputs: Array
+    reverse: bool
 
 
 class Context:
@@ -89,34 +93,58 @@ class Context:
         """Whether dropout is on."""
         return self._window.noise is not None
 
-    def run(self, layer: Any, inputs: Tree) -> Array:
-        """Run a `Stack` or a `Conv` over `[position, lane, feature]`, with its carries, resets, remat and dropout.
+    def run(self, layer: Any, inputs: Tree, *, reverse: bool = False) -> Array:
+        """Run a `Layer`, a `Stack` or a `Conv` over `[position, lane, feature]`, with its carries, resets and remat.
 
-        A layer of your own needs their `fresh_seam` and `__call__`. Each call has its own carries, so a layer may run
-        more than once.
+        With `reverse`, a `Layer` reads from right to left. Each call has its own carries, so a layer may run more
+        than once.
 
         With a stride, a `Stack` reads the mean of each step, and its outputs stand for all the step's positions. For
         another front, give it `[step, lane, feature]`, as `fold` makes them, and `unfold` what it gives.
         """
-        if not hasattr(layer, "fresh_seam"):
+        name = type(layer).__name__
+        runner = Directed(layer, reverse=reverse) if isinstance(layer, Layer) else layer
+        if not hasattr(runner, "fresh_seam"):
             raise LongRNNError(
-                f"context.run takes a longrnn.nn.Stack or a longrnn.nn.Conv, and got a {type(layer).__name__}. Give a "
-                "recurrent cell to a Stack as `cell`, and call a layer that treats each position by itself directly."
+                f"context.run takes a longrnn.nn.Stack, Conv or Layer, and got a {name}. Give a recurrent cell to a "
+                "Stack as `cell`, and call a layer that treats each position by itself directly."
             )
+        if reverse and runner is layer:
+            raise LongRNNError(f"reverse=True is for a longrnn.nn.Layer, and a {name} has its own directions. Drop it.")
         if self._by_position(inputs) and isinstance(layer, Stack):
             steps = dense(inputs).reshape(len(self._window.inputs), self._stride, *dense(inputs).shape[1:])
             return jnp.repeat(self.run(layer, steps.mean(1)), self._stride, axis=0)
         starts, ends, noise = self._flags(inputs)
-        seam = self._next_seam(layer.fresh_seam(starts.shape[1]))
+        seam = self._next_seam(runner.fresh_seam(starts.shape[1]))
         if recording := self._recording:
             block = recording.block * (len(starts) // len(self._window.inputs))
-            outputs, leaving = layer.record(inputs, seam, starts, ends, recording._replace(block=block))
+            outputs, leaving = runner.record(inputs, seam, starts, ends, recording._replace(block=block))
         else:
             noise = None if noise is None else varied(noise, 2 * len(self.calls))
-            outputs, leaving = layer(inputs, seam, starts, ends, noise=noise, remat_block=self._remat_block)
+            outputs, leaving = runner(inputs, seam, starts, ends, noise=noise, remat_block=self._remat_block)
         self.leaving = Seam(self.leaving.forward + leaving.forward, self.leaving.backward + leaving.backward)
-        self.calls.append(LayerCall(layer, outputs))
+        self.calls.append(LayerCall(layer, inputs, outputs, reverse))
         return outputs
+
+    def pool(self, values: Array, how: str, *, scores: Array | None = None) -> Array:
+        """Give the `mean`, `max` or `attention` of `[position, lane, feature]`, over the document up to each position.
+
+        So a document's last position has that of all of it. Attention is a mean that is weighted by the softmax of
+        `scores` over the positions. They are `[position, lane]`, or one for each feature, and by default the values.
+        """
+        if not isinstance(how, str) or how not in POOLS:
+            raise LongRNNError(f"context.pool got {quote(how)}. It takes {' or '.join(map(repr, POOLS))}.")
+        if scores is not None and (how != "attention" or scores.shape not in (values.shape, *_one_each(values))):
+            raise LongRNNError(
+                f"context.pool got scores {scores.shape} for the {how} of {values.shape}. Only attention takes "
+                "scores, which are [position, lane] or have the shape of the values."
+            )
+        units = values.reshape(*values.shape[:2], -1)
+        inputs: Tree = units
+        if how == "attention":
+            own = units if scores is None else scores.reshape(*units.shape[:2], -1)
+            inputs = (units, jnp.broadcast_to(own, units.shape))
+        return self.run(POOLS[how](units.shape[2], units.dtype), inputs).reshape(values.shape)
 
     def fold(self, values: Array) -> Array:
         """Set each step's positions side by side: `[position, lane, feature]` to `[step, lane, stride * feature]`."""
@@ -150,10 +178,10 @@ class Context:
 
     def _by_position(self, values: Tree) -> bool:
         """Whether there is a stride, and the values have a row for each position and not for each step."""
-        rows: Tree = getattr(values, "ids", values)
+        rows: Tree = values.ids if isinstance(values, Lookup) else jax.tree.leaves(values)[0]
         return self._stride > 1 and len(rows) == self._stride * len(self._window.inputs)
 
-    def _flags(self, values: Tree) -> tuple[AnyArray, AnyArray | None, AnyArray | None]:
+    def _flags(self, values: Tree) -> tuple[AnyArray, AnyArray, AnyArray | None]:
         """The starts, the ends and the noise for each row of the values."""
         _, starts, ends, _, _, noise = self._window
         if not self._by_position(values):
@@ -168,6 +196,11 @@ class Context:
             return fresh
         sides = zip(self._entering, self.leaving, fresh, strict=True)
         return Seam(*(entering[len(used) : len(used) + len(own)] for entering, used, own in sides))
+
+
+def _one_each(values: Array) -> list[tuple[int, ...]]:
+    """The shapes of one number for each position and lane."""
+    return [values.shape[:2], (*values.shape[:2], 1)]
 
 
 def folded(values: Array, stride: int) -> Array:

@@ -6,8 +6,8 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float
 
 from longrnn.arrays import AnyArray, Tree
-from longrnn.errors import LongRNNError, quote
 from longrnn.nn.blocks import Recording, block_carries
+from longrnn.nn.layer import require_sizes
 from longrnn.nn.scan import Flags, Inputs, Lookup, checked, dense
 from longrnn.stitch.seam import BACKWARD, FORWARD, Seam
 
@@ -22,9 +22,7 @@ class Conv(nnx.Module):
     def __init__(
         self, in_features: int, out_features: int, kernel_size: int, *, causal: bool = False, rngs: nnx.Rngs
     ) -> None:
-        for name, size in (("in_features", in_features), ("out_features", out_features), ("kernel_size", kernel_size)):
-            if not isinstance(size, int) or size < 1:
-                raise LongRNNError(f"{name} is {quote(size)}. It must be a whole number, and at least 1.")
+        require_sizes(in_features=in_features, out_features=out_features, kernel_size=kernel_size)
         self.in_features = in_features
         self.out_features = out_features
         left = kernel_size - 1 if causal else kernel_size // 2

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 
 from longrnn.kernels.choice import choose_backend
 from longrnn.kernels.types import Carry
-from longrnn.nn.cells import through_kernel
+from longrnn.nn.cells import keeping_bias, through_kernel
 from longrnn.nn.scan import Directions, LayerResults
 from longrnn.nn.staged import StagedCell
 
@@ -21,12 +21,20 @@ class GRUCell(StagedCell):
 
     recurrent_weights = "dense_h.kernel"
 
-    def __init__(self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self,
+        in_features: int,
+        hidden_features: int,
+        *,
+        forget_bias: float = 1.0,
+        time_scale: int | None = None,
+        rngs: nnx.Rngs,
+    ) -> None:
         super().__init__(hidden_features)
         self.backend = choose_backend("auto", "float32", hidden_features, gates=3)
 
         def bias(key: Array, shape: Sequence[int], dtype: DTypeLike) -> Array:
-            return jnp.array([0, forget_bias, 0], dtype).repeat(hidden_features)
+            return jnp.pad(keeping_bias(hidden_features, forget_bias, time_scale), hidden_features).astype(dtype)
 
         linear = functools.partial(nnx.Linear, out_features=3 * hidden_features, rngs=rngs)
         self.dense_i = linear(in_features, bias_init=bias)

@@ -6,18 +6,26 @@ from flax import nnx
 from jaxtyping import Array, Float
 
 from longrnn.kernels.types import Carry
-from longrnn.nn.cells import uniform
+from longrnn.nn.cells import lstm_bias, uniform
 from longrnn.nn.staged import StagedCell
 
 
 class LayerNormLSTMCell(StagedCell):
     """An LSTM that normalises the gates before their bias, and the cell state on its way out."""
 
-    def __init__(self, in_features: int, hidden_features: int, *, forget_bias: float = 1.0, rngs: nnx.Rngs) -> None:
+    def __init__(
+        self,
+        in_features: int,
+        hidden_features: int,
+        *,
+        forget_bias: float = 1.0,
+        time_scale: int | None = None,
+        rngs: nnx.Rngs,
+    ) -> None:
         super().__init__(hidden_features)
         self.input_weights = nnx.Param(uniform(rngs.params(), (in_features, 4 * hidden_features), hidden_features))
         self.hidden_weights = nnx.Param(uniform(rngs.params(), (hidden_features, 4 * hidden_features), hidden_features))
-        self.bias = nnx.Param(jnp.array([0, forget_bias, 0, 0], jnp.float32).repeat(hidden_features))
+        self.bias = nnx.Param(lstm_bias(hidden_features, forget_bias, time_scale))
         self.gate_norm = nnx.LayerNorm(4 * hidden_features, use_bias=False, epsilon=1e-5, rngs=rngs)
         self.cell_norm = nnx.LayerNorm(hidden_features, epsilon=1e-5, rngs=rngs)
 

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from longrnn.arrays import AnyArray, Tree
 from longrnn.config import Architecture
+from longrnn.kernels.portable import Backend
 from longrnn.nn.blocks import Recording, record_cells
 from longrnn.nn.cells import LSTMCell
 from longrnn.nn.dropout import dropout
@@ -55,6 +56,11 @@ class Stack(nnx.Module):
         self.widths = (in_features, *[self.out_features] * (layers - 1))
         self.forward = nnx.List([cell(width, hidden_size, rngs=rngs) for width in self.widths])
         self.backward = nnx.List([cell(width, hidden_size, rngs=rngs) for width in self.widths if bidirectional])
+
+    @property
+    def backend(self) -> Backend:
+        """That of its cells, if they are longrnn's."""
+        return self.forward[0].backend
 
     def fresh_seam(self, lanes: int) -> Seam:
         """The carries with which documents begin."""

@@ -9,7 +9,7 @@ from longrnn.config import Architecture
 from longrnn.nn.cells import uniform
 from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
 from longrnn.nn.scan import Lookup, dense
-from longrnn.nn.tagger import stack_of
+from longrnn.nn.tagger import run_stack, stack_of
 
 _CHANNELS = 32
 _LEAST_HALO = 3
@@ -47,8 +47,8 @@ def filtered(rows: Array, kernel: Array) -> Array:
     return products.reshape(*rows.shape[:2], count, channels)
 
 
-class StridedTagger(HaloNetwork):
-    """A position's scores come from its step's state, and from a hidden layer over that and its own surroundings."""
+class StridedBody(HaloNetwork):
+    """A convolution, and recurrent layers that read a summary of it for each step."""
 
     def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
         self.halo = min(max(shape.stride // 2, _LEAST_HALO), _MOST_HALO)
@@ -60,22 +60,33 @@ class StridedTagger(HaloNetwork):
         self.filters = nnx.Param(uniform(rngs.params(), (size, columns, _CHANNELS), size * columns // 3))
         self.filter_bias = nnx.Param(jnp.zeros(_CHANNELS, jnp.float32))
         self.stack = stack_of(shape, _CHANNELS * (shape.stride if shape.stride <= _MOST_KEPT else 2), rngs)
-        self.surroundings = nnx.Linear(self.stack.out_features, _CHANNELS, use_bias=False, rngs=rngs)
-        self.output = StepOutputs(self.stack.out_features, _CHANNELS, sizes, rngs)
 
-    def __call__(self, rows: Array, context: Context) -> Scores:
+    def states_and_details(self, rows: Array, context: Context) -> tuple[Array, Array]:
+        """Give the top layer's outputs for each step, and the convolution's for each of its positions."""
         local = filtered(self._embedded(rows), self.filters[...]) + self.filter_bias[...]
         active = nnx.relu(local)
         if self.stride <= _MOST_KEPT:
             summary = jax.lax.collapse(active, 2)
         else:
             summary = jnp.concatenate([active.mean(2), active.max(2)], axis=-1)
-        return context.output(self._scores, (context.run(self.stack, summary), local))
+        return run_stack(self.stack, summary, context), local
 
     def _embedded(self, rows: Array) -> Array:
         if not hasattr(self, "embedding"):
             return rows
         return dense(Lookup(self.embedding[...], jax.lax.collapse(rows, 1))).reshape(*rows.shape[:3], -1)
+
+
+class StridedTagger(StridedBody):
+    """A position's scores come from its step's state, and from a hidden layer over that and its own surroundings."""
+
+    def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
+        super().__init__(shape, sizes, rngs=rngs)
+        self.surroundings = nnx.Linear(self.stack.out_features, _CHANNELS, use_bias=False, rngs=rngs)
+        self.output = StepOutputs(self.stack.out_features, _CHANNELS, sizes, rngs)
+
+    def __call__(self, rows: Array, context: Context) -> Scores:
+        return context.output(self._scores, self.states_and_details(rows, context))
 
     def _scores(self, both: tuple[Array, Array]) -> Array:
         states, local = both

@@ -12,17 +12,21 @@ from longrnn import registry
 from longrnn.config import Architecture
 from longrnn.nn.context import Context, Scores, Sizes
 from longrnn.nn.output_layer import OutputLayer
+from longrnn.nn.residual import ResidualStack
 from longrnn.nn.scan import Inputs, Lookup, WindowCell, dense
 from longrnn.nn.stack import Stack
 
 
 def cell_maker(shape: Architecture) -> Callable[..., WindowCell]:
     """The function that makes each cell of an architecture."""
-    return functools.partial(registry.load(registry.CELLS[shape.cell]), forget_bias=shape.forget_bias)
+    steps = shape.time_scale and -(-shape.time_scale // shape.stride)
+    return functools.partial(registry.load(registry.CELLS[shape.cell]), forget_bias=shape.forget_bias, time_scale=steps)
 
 
-def stack_of(shape: Architecture, in_features: int, rngs: nnx.Rngs) -> Stack:
+def stack_of(shape: Architecture, in_features: int, rngs: nnx.Rngs) -> Stack | ResidualStack:
     """Make the recurrent layers of an architecture."""
+    if shape.cell in registry.LINEAR_CELLS:
+        return ResidualStack(shape, registry.load(registry.LINEAR_CELLS[shape.cell]), in_features, rngs)
     return Stack(
         in_features,
         shape.hidden_size,
@@ -34,19 +38,23 @@ def stack_of(shape: Architecture, in_features: int, rngs: nnx.Rngs) -> Stack:
     )
 
 
-class Tagger(nnx.Module):
-    """Embeddings, a stack of recurrent layers, and a linear layer at every position."""
+def run_stack(stack: Stack | ResidualStack, inputs: Inputs, context: Context) -> Array:
+    """Run what `stack_of` has made."""
+    return context.run(stack, inputs) if isinstance(stack, Stack) else stack(inputs, context)
+
+
+class Body(nnx.Module):
+    """Embeddings or features, and a stack of recurrent layers."""
 
     def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
+        self.dropout = shape.dropout
         if sizes.ids:
             self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
         self.stack = stack_of(shape, sizes.features or shape.embed_size * shape.ngrams, rngs)
-        tied = shape.embed_size if shape.tie_embeddings else 0
-        self.output = OutputLayer(self.stack.out_features, sizes.classes, tied, self.stack.forward[0].backend, rngs)
 
-    def __call__(self, inputs: Array, context: Context) -> Scores:
-        states = context.run(self.stack, self._embedded(inputs, context))
-        return context.output(self._scores, states)
+    def states(self, inputs: Array, context: Context) -> Array:
+        """Give the top layer's outputs."""
+        return run_stack(self.stack, self._embedded(inputs, context), context)
 
     def _embedded(self, inputs: Array, context: Context) -> Inputs:
         if not hasattr(self, "embedding"):
@@ -54,7 +62,19 @@ class Tagger(nnx.Module):
         if inputs.shape[2] == 1:  # no dropout here, since it would rule out folding the table into the first layer
             return Lookup(self.embedding[...], inputs[..., 0])
         embedded = dense(Lookup(self.embedding[...], jax.lax.collapse(inputs, 1)))
-        return context.dropout(embedded.reshape(*inputs.shape[:2], -1), self.stack.dropout)
+        return context.dropout(embedded.reshape(*inputs.shape[:2], -1), self.dropout)
+
+
+class Tagger(Body):
+    """A linear layer at every position."""
+
+    def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
+        super().__init__(shape, sizes, rngs=rngs)
+        tied = shape.embed_size if shape.tie_embeddings else 0
+        self.output = OutputLayer(self.stack.out_features, sizes.classes, tied, self.stack.backend, rngs)
+
+    def __call__(self, inputs: Array, context: Context) -> Scores:
+        return context.output(self._scores, self.states(inputs, context))
 
     def _scores(self, states: Float[Array, "position lane hidden"]) -> Float[Array, "position lane class"]:
         return self.output(states, self.embedding[...] if hasattr(self, "embedding") else None)

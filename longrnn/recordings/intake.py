@@ -11,6 +11,7 @@ from longrnn.files.input_file import format_suffix
 from longrnn.files.intake import Intake, Listing
 from longrnn.files.parts import End, Opening, Part, Rows
 from longrnn.recordings import EDF, WFDB
+from longrnn.recordings.annotations.document_labels import DocumentLabels
 from longrnn.recordings.annotations.intervals import Annotations, Stretch
 from longrnn.recordings.annotations.label_files import LabelFiles, label_paths
 from longrnn.recordings.annotations.timeline import Timeline
@@ -47,8 +48,12 @@ class RecordingIntake(Intake):
         ]
 
     def applied(self, parts: Iterator[Part]) -> Iterator[Part]:
-        """Turn the intervals of `--labels`, or a recording's own annotations, into spans."""
+        """Turn the intervals of `--labels`, or a recording's own annotations, into spans.
+
+        Where spans are not asked for, `--labels` may give each document a label.
+        """
         labels = LabelFiles(self.label_files, self.reading) if self.label_files and self.labelled else None
+        of_documents = None if self.labelled else DocumentLabels.of(self.label_files, self.reading)
         rate = self.reading.sample_rate if labels else None
         may_overlap = self.reading.overlaps == "keep"
         markers = None if may_overlap else Counter[str]()
@@ -62,6 +67,9 @@ class RecordingIntake(Intake):
                 doubts = doubts.shared_with(part) if doubts else part
             elif isinstance(part, Stretch):
                 timeline.stretch = part
+            elif isinstance(part, End) and of_documents:
+                yield from (of_documents.label_of(part), part)
+                timeline = Timeline(rate)
             elif isinstance(part, End):
                 annotations = labels.annotations(part, timeline) if labels else annotations
                 yield from timeline.labelled(part, annotations, markers) if annotations else [part]
@@ -80,6 +88,8 @@ class RecordingIntake(Intake):
             doubts.refuse()
         if labels:
             labels.check_matches()
+        if of_documents:
+            of_documents.check_matches()
         if markers:
             log.warning(
                 f"Markers without a duration left out from among intervals: {markers.total():,}. They are "

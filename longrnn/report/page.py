@@ -8,7 +8,7 @@ from longrnn.own_code import OWN_METRIC
 from longrnn.report.chart import Chart, chart
 from longrnn.report.plan import label_table, summary
 from longrnn.report.record import RunRecord
-from longrnn.report.scores import baseline, formatted, label_tables, shown_scores
+from longrnn.report.scores import are_of_documents, baseline, document_table, formatted, label_tables, shown_scores
 from longrnn.report.text import duration, setting_text
 from longrnn.system.units import format_size
 
@@ -19,8 +19,10 @@ def run_page(name: str, run: RunRecord) -> str:
     """Write the HTML of one run's report."""
     plan = run.plan
     details = run.kept.get("details", {})
-    mistakes = {}
-    if "labels" in details:
+    mistakes: dict[str, object] = {}
+    if "labels" in details and are_of_documents(details):
+        mistakes = {"tables": [document_table(details, _MOST_LABELS)], "baseline": baseline(details), "pictures": []}
+    elif "labels" in details:
         mistakes = {
             "tables": label_tables(details, by_row=bool(plan.features and details.get("by_row")), most=_MOST_LABELS),
             "baseline": baseline(details),

@@ -38,6 +38,7 @@ def label_table(plan: Plan, most: int) -> Table:
     Of more than `most` labels, those in the middle are left out: a misreading shows in the commonest and the rarest.
     """
     spans, share = ("events", "of the time") if plan.features else ("spans", "of positions")
+    spans, share = ("documents", "of positions") if plan.settings["pooling"] else (spans, share)
     train = plan.data["train"]["labels"]
     labels = sorted(train, key=lambda label: -train[label]["spans"])
     headers = ["label"]
@@ -112,7 +113,8 @@ def _network(settings: Values) -> str:
     ngrams = f", {settings['ngrams']}-grams" if settings["ngrams"] > 1 else ""
     stride = f", stride {settings['stride']}" if settings["stride"] > 1 else ""
     crf = ", a CRF" if settings["crf"] else ""
-    return f"{shape}{directions}{ngrams}{stride}{crf}, dropout {settings['dropout']:g}"
+    pooling = f", {settings['pooling']} pooling" if settings["pooling"] else ""
+    return f"{shape}{directions}{ngrams}{stride}{crf}{pooling}, dropout {settings['dropout']:g}"
 
 
 def _features(names: list[str]) -> str:

@@ -21,6 +21,7 @@ _COUNTS = {
 _OTHER_SCORES = {
     "bits_per_position": Metric("bits a position", ".4f"),
     "perplexity": Metric("perplexity", ",.2f"),
+    "micro_f1": Metric("micro F1"),
     "rmse": Metric("RMSE", ".4g"),
     "mae": Metric("MAE", ".4g"),
     "r2": Metric("R2", ".4f"),
@@ -36,7 +37,9 @@ def shown_scores(scores: Scores, plan: Plan | None = None) -> dict[str, Metric]:
     forms = _COUNTS | registry.metrics() | _OTHER_SCORES
     if "rmse" in scores:  # the loss is then not in nats
         forms["loss"] = Metric("loss", ".4f")
-    idle = _idle_scores(plan) if plan else ()
+    elif plan and plan.settings["pooling"]:
+        forms |= {"loss": Metric("loss", ".4f"), "accuracy": Metric("accuracy")}
+    idle = _idle_scores(plan) if plan and not plan.settings["pooling"] else ()
     return {name: form for name, form in forms.items() if name in scores and name not in idle}
 
 
@@ -80,6 +83,22 @@ def label_tables(scores: Scores, *, by_row: bool, most: int) -> Iterator[Table]:
         yield Table(["runs of rows", "gold", "predicted"], _rows(events, _SPANS, ()))
 
 
+def are_of_documents(scores: Scores) -> bool:
+    """Say whether scores with labels are a classifier's, and not a tagger's."""
+    return "positions" not in scores
+
+
+def document_table(scores: Scores, most: int) -> Table:
+    """Give a classifier's scores of its `most` commonest labels."""
+    commonest = set(heapq.nlargest(most, scores["labels"], lambda name: scores["labels"][name]["documents"]))
+    named = [(name, each) for name, each in scores["labels"].items() if name in commonest]
+    named += [(f"({kind})", {"f1": scores[f"{kind}_f1"]}) for kind in ("macro", "micro") if f"{kind}_f1" in scores]
+    return Table(
+        ["documents", "gold", "predicted", "precision", "recall", "F1"],
+        _rows(named, ("documents", "predicted"), _SHARES),
+    )
+
+
 def _rows(named: Sequence[tuple[str, Scores]], counts: Sequence[str], shares: Sequence[str]) -> list[list[str]]:
     """Give a row of counts and shares for each name. What its scores lack stays empty."""
     specs = dict.fromkeys(counts, ",") | dict.fromkeys(shares, ".2%")
@@ -91,15 +110,25 @@ def _rows(named: Sequence[tuple[str, Scores]], counts: Sequence[str], shares: Se
 
 def baseline(scores: Scores) -> str:
     """Say what accuracy the commonest answer would get."""
+    if "majority_label" not in scores:
+        return "A document is right if all its labels are."
     label = scores["majority_label"]
+    unit = "documents" if are_of_documents(scores) else "positions"
     answer = "Labelling nothing" if label is None else f"Always answering {label}"
-    return f"{answer} would get {scores['majority_accuracy']:.2%} of positions right."
+    return f"{answer} would get {scores['majority_accuracy']:.2%} of {unit} right."
 
 
 def show_scores(out: Console, scores: Scores, *, by_row: bool) -> None:
     """Print the scores of `longrnn eval`."""
     if "labels" not in scores:
         show_table(out, Table(["score", "value"], formatted(scores)))
+        return
+    if are_of_documents(scores):
+        show_table(out, document_table(scores, len(scores["labels"])))
+        summary = f"Accuracy {scores['accuracy']:.2%}. {printable(baseline(scores))}"
+        out.print(
+            f"{summary}\nLoss {scores['loss']:.4f}, over {counted(scores['documents'], 'document')}.", soft_wrap=True
+        )
         return
     for table in label_tables(scores, by_row=by_row, most=len(scores["labels"])):
         show_table(out, table)

@@ -17,9 +17,14 @@ from longrnn.data.packing import Shape, TimeModel
 from longrnn.kernels.backend import Workload
 from longrnn.kernels.portable import Backend
 from longrnn.nn.context import LayerCall, Sizes
+from longrnn.nn.layer import Layer
 from longrnn.nn.stack import Stack
 
 _FLOATS_OF_A_SYMBOL = 4
+_LAYER_FLOATS = 8
+_LAYER_FLOATS_IN_REMAT = 6
+"""What each output of a `Layer` takes, with its share of the block around it."""
+_LAYER_REMAT = 1.3
 _WINDOW_BYTES = 100
 _COLUMN_BYTES = 60
 """What the host takes for a position, and for each of its input columns, while it reads a window."""
@@ -37,6 +42,10 @@ class Profile(NamedTuple):
     classes: int
     loss_floats: int = 0
     """What the loss takes beyond a few copies of the scores."""
+    layer_widths: tuple[int, ...] = ()
+    """The outputs of each `Layer`."""
+    is_sequential: bool = True
+    """Whether its products wait for the position before, so that a few lanes leave the device idle."""
 
 
 def profile_of(
@@ -44,17 +53,22 @@ def profile_of(
 ) -> Profile:
     """The profile of a network that made these calls of `Context.run`, and has weights of these shapes."""
     stacks = [call.layer for call in calls if isinstance(call.layer, Stack)]
-    others = [call for call in calls if not isinstance(call.layer, Stack)]
+    directed = [call for call in calls if isinstance(call.layer, Layer)]
+    others = [call for call in calls if not isinstance(call.layer, Stack | Layer)]
+    reversed_layers = sum(call.reverse for call in directed)
     width = max((stack.out_features for stack in stacks), default=1)
-    directions = 2 if any(stack.backward for stack in stacks) else 1
+    directions = 2 if reversed_layers or any(stack.backward for stack in stacks) else 1
     embedded = stacks[0].widths[0] if stacks else 0
     embedded += sum(2 * call.outputs.shape[-1] for call in others)
     recurrent = sum(array.size for array in jax.tree.leaves(nnx.state(stacks)) if array.ndim > 1)
     matrices = sum(array.size for array in shapes.values() if array.ndim > 1)
     embeddings = sum(array.size for array in shapes.values() if array.ndim == 2 and len(array) == sizes.ids)
     flops = 2 * max(matrices - embeddings, recurrent + width * sizes.classes)  # a tied head multiplies by an embedding
-    layers = max(1, sum(len(stack.forward) for stack in stacks))
-    return Profile(Workload(width // directions, layers, directions, flops), width, embedded, columns, sizes.classes)
+    layers = max(1, sum(len(stack.forward) for stack in stacks) + reversed_layers)
+    widths = tuple(math.prod(call.outputs.shape[2:]) for call in directed)
+    workload = Workload(max(1, width // directions), layers, directions, flops, layer_units=sum(widths))
+    is_sequential = bool(stacks) or not directed
+    return Profile(workload, width, embedded, columns, sizes.classes, 0, widths, is_sequential)
 
 
 def with_stride(profile: Profile, stride: int, states: Tree, sample: Shape, row: int) -> Profile:
@@ -89,6 +103,8 @@ class Costs:
         self._both_ways = profile.workload.directions == 2
         self._weight_bytes = 2 * profile.workload.flops
         self._kernel = backend.costs(profile.workload)
+        if not profile.is_sequential:
+            self._kernel = self._kernel._replace(idle_lanes=0, training_idle_lanes=0, remat_slowdown=_LAYER_REMAT)
         self.efficient_lanes = self._kernel.efficient_lanes
         self.remat_slowdown = self._kernel.remat_slowdown
 
@@ -110,9 +126,10 @@ class Costs:
 
     def inference_bytes(self, shape: Shape) -> int:
         """What a window takes on the device without a gradient."""
-        _, width, embedded, columns, classes, _ = self._profile
+        _, width, embedded, columns, classes, _, layer_widths, _ = self._profile
         folded = columns == 1  # into the first layer's weights
         floats = self._kernel.inference_floats * width + (0 if folded else embedded) + width // 16 + 2 * classes
+        floats += _LAYER_FLOATS * max(layer_widths, default=0)
         return self._weight_bytes + 4 * shape.lanes * shape.window * floats
 
     def training_bytes(self, shape: Shape, *, remat: bool) -> int:
@@ -124,12 +141,16 @@ class Costs:
         return shape.lanes * shape.window * (_WINDOW_BYTES + _COLUMN_BYTES * self._profile.columns + 8 * width)
 
     def _activation_bytes(self, shape: Shape, remat: bool) -> int:
-        _, width, embedded, _, classes, loss_floats = self._profile
+        _, width, embedded, _, classes, loss_floats, layer_widths, _ = self._profile
         per_unit = self._kernel.kept_floats * self._layers + self._kernel.passing_floats
-        floats = per_unit * width + 2 * embedded + 3 * classes + loss_floats
+        floats = per_unit * width + 2 * embedded + 3 * classes + loss_floats + _LAYER_FLOATS * sum(layer_widths)
         if not remat:
             return 4 * shape.lanes * shape.window * floats
         block = remat_block(shape.window)
-        outputs = (self._layers + 3) * width + 2 * embedded if self._both_ways else 0
+        outputs = (
+            (self._layers + 3) * width + 2 * embedded + _LAYER_FLOATS_IN_REMAT * sum(layer_widths)
+            if self._both_ways
+            else 0
+        )
         seams = 2 * self._layers * width // block + 1
         return 4 * shape.lanes * (block * floats + shape.window * (outputs + seams))

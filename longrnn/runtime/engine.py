@@ -21,7 +21,15 @@ from longrnn.runtime.budget import program_bytes
 from longrnn.runtime.engine_plan import Planner, Schedule
 from longrnn.runtime.marginals import SHORT_INPUT, marginals_of
 from longrnn.runtime.network import Network
-from longrnn.runtime.outputs import DeviceOutputs, HostOutputs, MemoryOutputs, Outputs, RowPrograms, stretches
+from longrnn.runtime.outputs import (
+    DeviceOutputs,
+    EndOutputs,
+    HostOutputs,
+    MemoryOutputs,
+    Outputs,
+    RowPrograms,
+    stretches,
+)
 from longrnn.runtime.packed import Packer, Packing
 from longrnn.runtime.schedule import Loads, rounded
 from longrnn.runtime.searcher import spare_room
@@ -42,8 +50,9 @@ _MOST_BYTES_COPIED = 8 << 20
 _WARMED_LENGTHS = (1 << 13, 1 << 16, 1 << 21)
 """The steps of the documents whose cuts an engine that is warmed up keeps to."""
 
-Gives = Literal["outputs", "states", "likelihoods"]
-"""For `likelihoods`, the last column of the inputs holds the targets."""
+Gives = Literal["outputs", "states", "likelihoods", "ends"]
+"""For `likelihoods`, the last column of the inputs holds the targets. `ends` are the outputs at the last position of
+each document, so a group has a row for each document."""
 
 
 class Group(NamedTuple):
@@ -71,7 +80,7 @@ class Engine:
         self._devices = devices
         self._gives = gives
         self._stride = stride = network.stride
-        self.width = {"outputs": network.sizes.classes, "states": network.hidden_width, "likelihoods": 2}[gives]
+        self.width = {"states": network.hidden_width, "likelihoods": 2}.get(gives, network.sizes.classes)
         self.marginals = marginals_of(network, devices) if gives == "outputs" else None
         window_fn = functools.partial(_window_fn, network, gives)
         window_of = functools.partial(strip_windows.window_of, stride)
@@ -96,6 +105,7 @@ class Engine:
             row=self._row,
             block_bytes=self._parallel.block_bytes,
             recomputes=recomputes,
+            keeps_all=gives != "ends",
         )
         self.estimate = self._planner.estimate
         self.warm_search_bytes: int | None = None
@@ -119,7 +129,7 @@ class Engine:
         search_bytes = self._search_bytes(room)
         beside = max(search_bytes, self._marginals_bytes)
         schedule = self._planner.schedule(loads, room - beside, window, sequential=sequential)
-        if not schedule.cached_stretches:
+        if not schedule.cached_stretches and self._gives != "ends":
             # One group is decoded while the next is computed.
             spilled = np.where(loads.positions > schedule.kept_steps, loads.positions, 0)
             self._require_scratch(int((np.append(spilled, 0) + np.append(0, spilled)).max()))
@@ -146,8 +156,10 @@ class Engine:
     def run_packed(self, params: Params, corpus: Corpus, packing: Packing) -> Group:
         """Run the whole of a corpus of short documents, in memory."""
         corpus = dataclasses.replace(corpus, targets=None) if corpus.targets is not None else corpus
-        outputs: DeviceOutputs | MemoryOutputs
-        if kept_steps := self._kept_steps(packing):
+        outputs: DeviceOutputs | MemoryOutputs | EndOutputs
+        if self._gives == "ends":
+            outputs = EndOutputs(self._stride, self.width, packing.lengths)
+        elif kept_steps := self._kept_steps(packing):
             outputs = DeviceOutputs(self._row_programs, kept_steps)
         else:
             outputs = MemoryOutputs(self._stride, self.width, packing.steps)
@@ -228,6 +240,8 @@ class Engine:
         stride = self._stride
         steps = int(edges[-1] - edges[0])
         outputs: Outputs = HostOutputs(stride, self.width, steps)
+        if self._gives == "ends":
+            outputs = EndOutputs(stride, self.width, lengths)
         if not steps:
             return outputs.column(lengths), None
         if steps <= schedule.kept_steps:

@@ -60,7 +60,8 @@ class Planner:
     """Makes an engine's schedules. Formulas choose the shapes, and XLA's analysis of their programs verifies them.
 
     `compiled_bytes(shapes, several, estimate)` compiles those. A position has `width` outputs. A page has a `row` of
-    inputs for each step, and `block_bytes` of records for each block.
+    inputs for each step, and `block_bytes` of records for each block. Unless the engine `keeps_all` outputs, it runs
+    by sweeps, and they need no room.
     """
 
     def __init__(
@@ -73,9 +74,11 @@ class Planner:
         row: StripRows,
         block_bytes: int,
         recomputes: bool,
+        keeps_all: bool = True,
     ) -> None:
         self._costs = network.costs
-        self._in_blocks = network.runs_in_blocks
+        self._in_blocks = network.is_repairable and keeps_all
+        self._keeps_all = keeps_all
         self._devices = devices
         self._compiled_bytes = compiled_bytes
         self._step_floats = network.stride.length * width
@@ -158,6 +161,8 @@ class Planner:
 
     def _with_outputs(self, schedule: Schedule, loads: Loads, room: int) -> Schedule:
         """Keep the outputs of as many groups on the device as fit. A few are not worth the programs that this takes."""
+        if not self._keeps_all:
+            return schedule
         if schedule.cuts and self._must_recompute(loads, room - schedule.bytes):
             return self._recomputing(schedule, schedule.cuts, _live_groups(loads))
         block = schedule.cuts.repair.window if schedule.cuts else 1

@@ -21,8 +21,10 @@ from longrnn.data.stride import Stride
 from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError
 from longrnn.nn.blocks import Recording
+from longrnn.nn.classifier import Classifier, StridedClassifier
 from longrnn.nn.context import Context, HaloNetwork, LayerCall, Scores, Sizes, at_place, folded, unfolded
 from longrnn.nn.heads import Classes, Head, Labelled
+from longrnn.nn.layer import Layer
 from longrnn.nn.remat import in_blocks
 from longrnn.nn.scan import stands_for_call
 from longrnn.nn.strided import StridedTagger
@@ -100,6 +102,8 @@ class Network(Structure[Any]):
     @staticmethod
     def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
         """Make the module. A task with a network of its own overrides this."""
+        if architecture.pooling:
+            return (StridedClassifier if sizes.stride > 1 else Classifier)(architecture, sizes, rngs=rngs)
         kind = WordTagger if sizes.spellings else StridedTagger if sizes.stride > 1 else Tagger
         return kind(architecture, sizes, rngs=rngs)
 
@@ -270,10 +274,11 @@ class Network(Structure[Any]):
                 f"the scores [position, lane, sizes.classes], here {expected}."
             )
         self.hidden_width = int(np.prod(hidden_states.shape[2:]))
-        self.runs_in_blocks = bool(leaving.forward) and all(
-            stands_for_call(type(call.layer), "record") for call in context.calls
-        )
-        """Whether it can tag one document as many lanes at once."""
+        kinds = [type(call.layer) for call in context.calls if not isinstance(call.layer, Layer)]
+        self.runs_in_blocks = bool(leaving.forward) and all(stands_for_call(kind, "record") for kind in kinds)
+        """Whether it can give its carries after each block of a window."""
+        self.is_repairable = self.runs_in_blocks and len(kinds) == len(context.calls)
+        """Whether it can tag one document as many lanes, from guessed seams. A `Layer` may never forget a guess."""
         profile = profile_of(context.calls, self.shapes, self.sizes, window.inputs.shape[2])
         if stride > 1 or self._reads_rows:
             profile = with_stride(profile, stride, states, _SAMPLE, self.stride.width)

@@ -79,6 +79,29 @@ class MemoryOutputs:
         return DerivedColumn.of(self._stride.without_padding(self._rows[:-1], lengths))
 
 
+class EndOutputs(Outputs):
+    """Only the row of each document's last position, which is zeros for an empty one. They come by sweeps."""
+
+    def __init__(self, stride: Stride, width: int, lengths: np.ndarray) -> None:
+        self._documents = np.flatnonzero(lengths)
+        self._last_steps = (stride.steps(lengths).cumsum() - 1)[self._documents]
+        self._places = (lengths - 1) % stride.length
+        self._rows = np.zeros((len(lengths), width), np.float32)
+
+    def write_blocks(self, origin: int, blocks: Array, rows: Array) -> None:
+        raise NotImplementedError
+
+    def put(self, steps: np.ndarray, rows: Array) -> None:
+        nearest = self._last_steps.searchsorted(steps).clip(max=len(self._documents) - 1)
+        is_last = self._last_steps[nearest] == steps
+        documents = self._documents[nearest[is_last]]
+        of_steps = np.asarray(rows).reshape(*steps.shape, -1, self._rows.shape[1])
+        self._rows[documents] = of_steps[(*np.nonzero(is_last), self._places[documents])]
+
+    def column(self, lengths: np.ndarray) -> Column:
+        return DerivedColumn.of(self._rows)
+
+
 class DeviceColumn(DerivedColumn):
     """A column of `width` floats whose rows lie on the device, or are computed there.
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, Generic, TypeVar
 
 import jax
@@ -13,8 +13,9 @@ from jax.stages import Lowered
 from longrnn.arrays import Program
 from longrnn.config import Dtype, InferenceDtype, Kernel
 from longrnn.errors import LongRNNError
-from longrnn.kernels.choice import portable_backend, preferring
+from longrnn.kernels.choice import layer_backend, portable_backend, preferring
 from longrnn.kernels.portable import Backend
+from longrnn.nn.layer import Layer
 from longrnn.nn.scan import WindowCell
 
 Params = dict[str, Any]
@@ -41,7 +42,11 @@ class Structure(Generic[M]):
         self.shapes: Params = {name: jax.ShapeDtypeStruct(x.shape, x.dtype) for name, x in _named(state).items()}
         cells = {_dotted(path): node for path, node in nnx.iter_graph(module) if isinstance(node, WindowCell)}
         self._backends = tuple(cell.backend for cell in cells.values())
-        self.backend: Backend = self._backends[0] if cells else portable_backend(dtype)
+        with preferring(kernel, dtype):
+            self._of_layers = layer_backend()
+        has_layers = any(isinstance(node, Layer) for _, node in nnx.iter_graph(module))
+        without_cells = self._of_layers if has_layers else portable_backend(dtype)
+        self.backend: Backend = self._backends[0] if cells else without_cells
         self.kernel = self.backend.description
         self.recurrent_weights = [f"{path}.{cell.recurrent_weights}" for path, cell in cells.items()]
         """The names of the matrices that weight dropout masks."""
@@ -58,10 +63,13 @@ class Structure(Generic[M]):
         """The module with these weights."""
         return nnx.merge(self._graph, jax.tree.unflatten(self._structure, [params[name] for name in self.shapes]))
 
-    def in_precision(self) -> contextlib.AbstractContextManager[object]:
-        """Give the products that are traced within the precision of its back end, such as TF32 under `mixed`."""
+    @contextlib.contextmanager
+    def in_precision(self) -> Iterator[None]:
+        """Give what is traced within its kernel, and the precision of its back end, such as TF32 under `mixed`."""
         precision = self.backend.precision
-        return jax.default_matmul_precision(precision) if precision else contextlib.nullcontext()
+        products = jax.default_matmul_precision(precision) if precision else contextlib.nullcontext()
+        with products, preferring(*self._preferences):
+            yield
 
     def shared(self, purpose: Hashable, make: Callable[[], T]) -> T:
         """What `make` gives, or gave for this purpose to an equal structure. It is for holders of compiled programs."""
@@ -76,7 +84,7 @@ class Structure(Generic[M]):
     @functools.cached_property
     def _programs(self) -> dict[Hashable, Any]:
         kind: type = type(self)
-        return _programs_of(kind, self._identity(), self._backends, portable_backend(self._preferences[1]))
+        return _programs_of(kind, self._identity(), self._backends, self._of_layers)
 
     def _initializer(self) -> Program:
         return self.shared("initial weights", lambda: jax.jit(self._random_weights))

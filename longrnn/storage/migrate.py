@@ -48,6 +48,7 @@ def settings(stored: Values) -> Json:
 def model(stored: Json) -> Json:
     """Give what `model.json` holds."""
     lacking = {"stride": 1, "crf": False, "growth": None, "network": None, "behaviour": None}
+    lacking |= {"time_scale": None, "pooling": None}
     return lacking | description(stored) | {"reading": settings(stored["reading"])}
 
 

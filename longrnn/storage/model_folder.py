@@ -196,7 +196,8 @@ def load(folder: Path) -> Stored:
         encoder, scheme = description.restore(about, tensors)
         Data(task=about["task"])  # which refuses the task of a wing that is not there
         reading = Reading.of(**about["reading"])
-        reading = reading.over({"label_column": reading.label_column and Remembered(reading.label_column)})
+        columns = {"label_column": reading.label_column, "text_column": reading.text_column}
+        reading = reading.over({name: column and Remembered(column) for name, column in columns.items()})
         plain = {name: about[name] for name in _PLAIN_FIELDS}
     except (OSError, KeyError, TypeError, ValueError, LongRNNError, safetensors.SafetensorError) as error:
         raise damaged(folder, error) from None

@@ -62,6 +62,6 @@ class Task(ABC, Generic[R]):
         """Hold out a part and encode. All of a `team` must call this, and each gets what it would make alone."""
 
 
-def task_named(name: str) -> Task[Any]:
-    """Make the task that a value of `--task` stands for."""
-    return registry.load(registry.tasks()[name].task)()
+def task_of(config: Config) -> Task[Any]:
+    """Make the task that a run's settings stand for."""
+    return registry.load(config.task.task)()

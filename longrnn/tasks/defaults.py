@@ -5,26 +5,30 @@ from typing import Any
 
 from longrnn import registry
 from longrnn.config import Config, unused_settings
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.summary import count_documents
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.vectors import vector_width
 from longrnn.own_code import BUILT_IN_ONLY
 from longrnn.settings import Values, flag
 from longrnn.storage.model_folder import Stored
-from longrnn.tasks.base import Raw, Task, task_named
+from longrnn.tasks.base import Raw, Task, task_of
 
 _SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell", "stride")
 """The settings that any earlier model's weights decide."""
-_SHAPE_WITHIN_A_TASK = ("bidirectional", "tie_embeddings")
+_SHAPE_WITHIN_A_TASK = ("bidirectional", "tie_embeddings", "pooling")
 _LOOKAHEAD = 32
 """Four passes, which an accelerator runs side by side."""
 _STEPS_OF_BPTT = 128
+_OF_GATED_CELLS = ("forget_bias", "weight_dropout")
+_LEAST_LINEAR_LAYERS = 2
 
 
 def resolve(given: Values, base: Stored | None, data: Raw | None = None) -> Config:
     """Fill in the defaults and check the result. Without the raw training `data`, it serves only to read that."""
     plain = Config.of(given)
-    task = task_named(plain.data.task)
-    entry = registry.tasks()[plain.data.task]
+    task = task_of(plain)
+    entry = plain.task
     settings = (_inherited(task, plain, given, base) if base else {}) | dict(given)
     if path := plain.start.vectors:
         width = vector_width(Path(path))
@@ -46,6 +50,8 @@ def resolve(given: Values, base: Stored | None, data: Raw | None = None) -> Conf
         usual.setdefault("lookahead", _LOOKAHEAD)
     if plain.own.network:
         usual.pop("weight_dropout", None)  # the network's own dropout is the user's to choose
+    if (usual | settings).get("cell") in registry.LINEAR_CELLS:
+        usual = _for_linear_cells(usual, given, data)
     if plain.own.loss or (usual | settings).get("crf"):
         usual.pop("label_smoothing", None)
     config = Config.of(usual | settings)
@@ -53,6 +59,15 @@ def resolve(given: Values, base: Stored | None, data: Raw | None = None) -> Conf
     if plain.own.network and data is not None:
         _check_own_network(config, Config.of(usual), given)
     return config
+
+
+def _for_linear_cells(usual: Values, given: Values, data: Raw | None) -> dict[str, Any]:
+    """Adapt defaults that were chosen for an LSTM. A linear layer's gates see its state only in the layer above."""
+    settings = {name: value for name, value in usual.items() if name not in _OF_GATED_CELLS}
+    settings["layers"] = max(_LEAST_LINEAR_LAYERS, usual.get("layers", 1))
+    if isinstance(data, RawCorpus) and (given.get("bptt") == "full" or given.get("batch_tokens")):
+        settings["time_scale"] = max(2, count_documents(data.offsets).lengths["p95"])
+    return settings
 
 
 def _inherited(task: Task, config: Config, given: Values, base: Stored) -> dict[str, Any]:
@@ -80,7 +95,7 @@ def _check(task: Task, config: Config) -> None:
     name = config.data.task
     settings = config.flat()
     usual = Config().flat()
-    for unused in unused_settings(name):
+    for unused in unused_settings(name, pooling=config.model.pooling):
         if settings[unused] != usual[unused]:
             value = quote(settings[unused])
             raise LongRNNError(f"{flag(unused)} is {value}, but --task is {name}, which has no use for it.")
@@ -88,8 +103,14 @@ def _check(task: Task, config: Config) -> None:
         raise LongRNNError("--vectors starts the built-in network's embeddings. Your own network loads its own.")
     if config.own.loss and config.model.label_smoothing:
         raise LongRNNError("--label-smoothing is part of the built-in loss, and this run has your own. Drop it.")
+    for gated in _OF_GATED_CELLS if config.model.cell in registry.LINEAR_CELLS else ():
+        if settings[gated] != usual[gated]:
+            raise LongRNNError(
+                f"{flag(gated)} is {settings[gated]}, but --cell is {config.model.cell}, which has no use for it. "
+                "--time-scale says how far it remembers at first."
+            )
     task.check(config)
-    metrics = registry.tasks()[name].metrics
+    metrics = config.task.metrics
     if config.stopping.metric not in metrics:
         raise LongRNNError(f"--metric is {config.stopping.metric}. For --task {name} use {' or '.join(metrics)}.")
 

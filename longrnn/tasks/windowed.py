@@ -22,7 +22,7 @@ from longrnn.files.sources import label_files
 from longrnn.model import STREAMING_BYTES, LoadOptions, Model, listed, planned_for
 from longrnn.nn.heads import Classes, Head
 from longrnn.runtime.budget import with_retained
-from longrnn.runtime.engine import Engine, Group
+from longrnn.runtime.engine import Engine, Gives, Group
 from longrnn.runtime.network import Network
 from longrnn.runtime.schedule import SHORTEST_WINDOW
 from longrnn.settings import Values
@@ -65,12 +65,13 @@ class WindowedModel(Model):
 
     _scoring: ClassVar[tuple[str, ...]] = ("window", "sequential")
     _network_class: ClassVar[type[Network]] = Network
+    _gives: ClassVar[Gives] = "outputs"
     _recomputes: ClassVar[bool] = False
     """Whether outputs that do not fit on the device are computed again, and take no scratch space."""
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
-        self._classifier = Engine(self._network, self._devices, "outputs", recomputes=self._recomputes)
+        self._classifier = Engine(self._network, self._devices, self._gives, recomputes=self._recomputes)
         self._reader = Engine(self._network, self._devices, "states")
         self._planned: set[tuple[Engine, Shape]] = set()
         """The packed shapes that have been found to fit."""
@@ -189,7 +190,7 @@ class ClassModel(WindowedModel):
     def probabilities(self, text: Input, *, window: int | None = None, sequential: bool = False) -> np.ndarray:
         """Give the probability of each class at each position, as float32 `[position, class]`.
 
-        A language model's row is its forecast of that position, from those before.
+        A language model's row is its forecast of that position, from those before. A classifier gives `[class]`.
         """
         rows = self._outputs(self._classifier, text, window, sequential).read()
         return np.exp(rows, out=rows)

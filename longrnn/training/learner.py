@@ -45,6 +45,11 @@ class Learner(ABC):
         cluster = self.place.cluster
         return Share.of(self.data.valid, cluster.index, cluster.count) if self.data.valid else None
 
+    @property
+    def positions_of_a_target(self) -> float:
+        """The positions that training reads for each one that has a loss, by which its speed is told."""
+        return 1
+
     def initial_params(self) -> Params:
         """Give the weights that a run begins with, unless it has an earlier model's."""
         return self.network.initial(self.config.optimiser.seed)

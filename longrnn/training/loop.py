@@ -270,7 +270,7 @@ class Loop:
             "gradient_norm": progress.norm,
             "lr": self._task.updater.rate_used(self._state.weights, progress.step - 1),
             "skipped_steps": progress.skipped,
-            "positions_per_second": round(speed, 1),
+            "positions_per_second": round(speed * self._task.positions_of_a_target, 1),
             "seconds": round(now, 3),
         }
 

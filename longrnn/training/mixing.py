@@ -6,16 +6,17 @@ documents, two windows must give the same results as one. The weights are moved 
 layer that starts at zero would hide what it does later.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from longrnn.arrays import AnyArray
 from longrnn.data.packing import Shape
 from longrnn.data.windows import Window
 from longrnn.errors import LongRNNError
+from longrnn.nn.layer import Layer, looked_up
+from longrnn.nn.rules import TOLERANCE, Trials, differ, judge, moved, trials
 from longrnn.nn.stack import Stack
 from longrnn.runtime.behaviour import sample_window
 from longrnn.runtime.network import Network
@@ -28,12 +29,11 @@ _SAMPLE = Shape(lanes=4, window=16)
 _SOME_POSITIONS = [9, 2, 14, 5, 0, 11, 7, 12]
 """Half of the sample's, so that both checks use the same two programs."""
 _SOME_LANES = [3, 0, 2]
-_TOLERANCE = 1e-4
 
 _REMEDIES = {
     "positions": (
-        "Use longrnn.nn.Conv in place of nnx.Conv, call it and every Stack through context.run, and let all else treat "
-        "each position by itself, whatever its place in the window."
+        "Use longrnn.nn.Conv in place of nnx.Conv, call it and every Stack and Layer through context.run, and let all "
+        "else treat each position by itself, whatever its place in the window."
     ),
     "lanes": (
         "Its inputs are [position, lane, ...]: a Flax layer that expects the batch first runs along the lanes. Use "
@@ -57,17 +57,33 @@ class _Probe:
 
     def __init__(self, network: Network, devices: Devices) -> None:
         self._network = network
-        self._params = jax.jit(_moved)(network.initial(0))
+        self._params = jax.jit(moved)(network.initial(0))
         self._program = devices.platform.jit(self._traced)
         self.layer_names: list[str] = []
         self.sample = sample_window(network, _SAMPLE, training=True)
         seam = network.blank_seam(_SAMPLE.lanes)
-        self.tolerance = tolerance_of(self._traced, self._params, seam, self.sample, usual=_TOLERANCE)
+        self.tolerance = tolerance_of(self._traced, self._params, seam, self.sample, usual=TOLERANCE)
 
     def results(self, window: Window, seam: Seam | None = None) -> _Results:
         """Run a window, by default from blank carries."""
         seam = self._network.blank_seam(window.starts.shape[1]) if seam is None else seam
         return jax.device_get(self._program(self._params, seam, window))
+
+    def trials_of_layers(self) -> list[tuple[str, Trials]]:
+        """Try the rules on each `Layer` that the user has written, and give the results after its name."""
+        names: list[str] = []
+
+        def tried(params: Params, seam: Seam, window: Window) -> list[Trials]:
+            calls = self._network.run_with_calls(params, seam, window)[1]
+            own = {id(call.layer): call for call in calls if _is_own_layer(call.layer)}.values()
+            names.extend(type(call.layer).__name__ for call in own)
+            return [
+                trials(cast(Layer, call.layer), jax.tree.map(lambda x: x[0, 0], looked_up(call.inputs))) for call in own
+            ]
+
+        with jax.default_matmul_precision("highest"):
+            results = jax.jit(tried)(self._params, self._network.blank_seam(_SAMPLE.lanes), self.sample)
+        return list(zip(names, results, strict=True))
 
     def _traced(self, params: Params, seam: Seam, window: Window) -> _Results:
         network = self._network
@@ -84,6 +100,8 @@ class _Probe:
 def require_no_mixing(network: Network, devices: Devices) -> None:
     """Raise `LongRNNError`, with the remedy, unless the seam is all that passes between positions, and does pass."""
     probe = _Probe(network, devices)
+    for name, results in probe.trials_of_layers():
+        judge(name, results, probe.tolerance)
     _require_separate_documents(probe)
     _require_carries(probe)
 
@@ -99,7 +117,7 @@ def _require_separate_documents(probe: _Probe) -> None:
 
         found = probe.results(jax.tree.map(part, sample)).final
         names = (name for name in ("network", "loss") if name in found)
-        return next((name for name in names if _differ(found[name], part(whole[name]), probe.tolerance)), None)
+        return next((name for name in names if differ(found[name], part(whole[name]), probe.tolerance)), None)
 
     if name := culprit(_SOME_POSITIONS, _SOME_LANES):
         axis = "positions" if culprit(_SOME_POSITIONS, slice(None)) else "lanes"
@@ -120,7 +138,7 @@ def _require_carries(probe: _Probe) -> None:
         second = probe.results(second_window, first.leaving)  # the carries at a lane's outer edges are reset
         first = probe.results(first_window, second.leaving)
     for name, expected, *halves in zip(probe.layer_names, whole, first.of_layers, second.of_layers, strict=True):
-        if _differ(np.concatenate(halves), expected[:, _SOME_LANES], probe.tolerance):
+        if differ(np.concatenate(halves), expected[:, _SOME_LANES], probe.tolerance):
             raise LongRNNError(
                 f"{name} gives other results in two windows than in one, so they would change with the window. A "
                 "layer's __call__ and a cell's run must begin from the carries that they are given, and return those "
@@ -128,22 +146,11 @@ def _require_carries(probe: _Probe) -> None:
             )
 
 
+def _is_own_layer(layer: object) -> bool:
+    return isinstance(layer, Layer) and not type(layer).__module__.startswith("longrnn.")
+
+
 def _name_of(layer: object) -> str:
     if isinstance(layer, Stack):
         return f"The {type(layer).__name__} of the cell {type(layer.forward[0]).__name__}"
     return f"The layer {type(layer).__name__}"
-
-
-def _moved(params: Params) -> Params:
-    """The weights with a fixed pattern added, which is small beside the usual ones of a layer of their size."""
-
-    def moved(array: jax.Array) -> jax.Array:
-        fan_in = array.size // array.shape[-1] if array.ndim else 1
-        return array + jnp.cos(jnp.arange(array.size) * 2.399).reshape(array.shape) * 0.3 * fan_in**-0.5
-
-    return jax.tree.map(moved, params)
-
-
-def _differ(found: AnyArray, expected: AnyArray, tolerance: float) -> bool:
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    return not np.allclose(found, expected, rtol=0, atol=tolerance * scale, equal_nan=True)

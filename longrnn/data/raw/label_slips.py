@@ -1,6 +1,7 @@
 """Labels that may be slips. Learned as they are, each would be a class that nobody meant."""
 
 import unicodedata
+from collections.abc import Iterable
 
 from longrnn.data.labels import scheme_named
 from longrnn.data.raw.corpus import RawCorpus
@@ -16,19 +17,24 @@ def require_plain_labels(raw: RawCorpus) -> None:
 
     Single letters are codes, as those of heartbeats are, whose case has a meaning. So are the tags of words.
     """
+    if not scheme_named(raw.scheme).plain_tags:
+        require_no_slips(raw.labels, raw.place, of_cells=bool(raw.features))
+
+
+def require_no_slips(labels: Iterable[str], place: str, *, of_cells: bool) -> None:
+    """Do the same for any labels. Only those `of_cells` may stand for a missing value."""
     seen: dict[str, str] = {}
-    for label in () if scheme_named(raw.scheme).plain_tags else raw.labels:
+    for label in labels:
         value = label.rpartition("=")[2]
-        if raw.features and value in _LIKE_MISSING:
+        if of_cells and value in _LIKE_MISSING:
             raise LongRNNError(
-                f"{raw.place} and on: if the label {quote(label)} means that a row has none, empty its cells. "
-                + _OTHERWISE
+                f"{place} and on: if the label {quote(label)} means that a row has none, empty its cells. " + _OTHERWISE
             )
         key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;: ").split())
         other = seen.setdefault(key, label) if sum(map(str.isalnum, value)) > 1 else label
         if other != label:
             show = ascii if unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", label) else quote
             raise LongRNNError(
-                f"{raw.place} and on: if the labels {show(other)} and {show(label)} mean the same, spell them alike. "
+                f"{place} and on: if the labels {show(other)} and {show(label)} mean the same, spell them alike. "
                 + _OTHERWISE
             )

@@ -12,11 +12,11 @@ from longrnn.data.raw.spans import ranges_within
 
 def parted(raw: RawCorpus, edges: np.ndarray) -> tuple[RawCorpus, RawCorpus]:
     """Give what lies outside the ranges between each pair of `edges`, and what lies within them."""
-    return _select(raw, np.r_[0, edges, raw.positions]), _select(raw, edges)
+    return selected(raw, np.r_[0, edges, raw.positions]), selected(raw, edges)
 
 
-def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
-    """The ranges between each pair of `edges`. A range's end also ends a document."""
+def selected(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
+    """Give the ranges between each pair of `edges`. A range's end also ends a document."""
     part = raw.blank()
     for start, stop in edges.reshape(-1, 2).tolist():
         if start == stop:
@@ -44,7 +44,7 @@ def _select(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
 
 
 def _names_within(raw: RawCorpus, edges: np.ndarray) -> Iterator[tuple[str, int]]:
-    """The recording and the first row of each document that `_select` makes."""
+    """The recording and the first row of each document that `selected` makes."""
     names = iter(raw.names)
     taken = 0
     latest = ("", 0)

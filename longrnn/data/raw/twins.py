@@ -18,10 +18,10 @@ def twins_of(documents: list[tuple[int, int]], raw: RawCorpus) -> list[list[int]
     for _, lengths in extents(raw.offsets):
         counts.update(lengths[np.isin(lengths, wanted)].tolist())
     shared = [length for length, count in counts.items() if count > 1]
-    own = {start: _fingerprint(raw, start, stop) for start, stop in documents if counts[stop - start] > 1}
+    own = {start: fingerprint_of(raw, start, stop) for start, stop in documents if counts[stop - start] > 1}
     found: dict[int, list[int]] = {fingerprint: [] for fingerprint in own.values()}
     for start, stop in _of_lengths(raw, shared):
-        starts = found.get(own[start] if start in own else _fingerprint(raw, start, stop))
+        starts = found.get(own[start] if start in own else fingerprint_of(raw, start, stop))
         if starts is not None and len(starts) <= MOST_TWINS:
             starts.append(start)
     return [found[own[start]] if start in own else [start] for start, _ in documents]
@@ -32,9 +32,9 @@ def count_seen(valid: RawCorpus, train: RawCorpus) -> int:
     count = 0
     for starts, lengths in extents(valid.offsets, 1 << 18):
         pairs = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-        unseen = Counter(_fingerprint(valid, start, stop) for start, stop in pairs if start < stop)
+        unseen = Counter(fingerprint_of(valid, start, stop) for start, stop in pairs if start < stop)
         for start, stop in _of_lengths(train, lengths[lengths > 0].tolist()):
-            count += unseen.pop(_fingerprint(train, start, stop), 0)
+            count += unseen.pop(fingerprint_of(train, start, stop), 0)
     return count
 
 
@@ -44,7 +44,8 @@ def _of_lengths(raw: RawCorpus, wanted: list[int]) -> Iterator[tuple[int, int]]:
         yield from zip(starts[chosen].tolist(), (starts + lengths)[chosen].tolist(), strict=True)
 
 
-def _fingerprint(raw: RawCorpus, start: int, stop: int) -> int:
+def fingerprint_of(raw: RawCorpus, start: int, stop: int) -> int:
+    """Give 64 bits that are the same for equal content."""
     digest = hashlib.sha256()
     raw.digest(start, stop, digest)
     return int.from_bytes(digest.digest()[:8])

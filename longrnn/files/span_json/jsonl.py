@@ -11,6 +11,7 @@ import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError
+from longrnn.files import labelled_records
 from longrnn.files.batches import OBJECT_BYTES, sliced
 from longrnn.files.head import Evidence, Head, Recognition
 from longrnn.files.input_file import File
@@ -22,10 +23,9 @@ from longrnn.files.span_json.records import SpanRecords
 
 JSON = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*")')
 """How a file of records begins."""
-_CONTENT_KEY = re.compile(r'"(text|features)"\s*:')
 
 
-def recognise(head: Head, key: re.Pattern[str] = _CONTENT_KEY) -> Recognition | None:
+def recognise(head: Head, key: re.Pattern[str]) -> Recognition | None:
     """Tell records that have a `key`. A log of JSON lines is text to be tagged, unless its first line has one."""
     records = head.text if head.labelled else head.text.lstrip().partition("\n")[0]
     return Recognition("jsonl", Evidence.CLEAR) if JSON.match(head.text) and key.search(records) else None
@@ -33,12 +33,13 @@ def recognise(head: Head, key: re.Pattern[str] = _CONTENT_KEY) -> Recognition | 
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     """Read the records in the first of the wings' layouts that suits the first of them, or else as span JSON."""
-    entries = iter(JsonStream(file.text(), file.name))
+    entries = map(labelled_records.with_text, JsonStream(file.text(), file.name), itertools.repeat(reading))
     if (first := next(entries, None)) is None:
         raise LongRNNError(f"{file.name} is empty. Remove it, or fill it with one JSON record a line.")
     suiting = (layout for layout in layouts(reading, labelled=labelled) if layout.suits(first.value))
     layout = next(suiting, SpanRecords(reading, labelled=labelled))
-    return layout.read(file, itertools.chain(iter([first]), entries))  # an iterator lets go of its list
+    every = itertools.chain(iter([first]), entries)  # an iterator lets go of its list
+    return labelled_records.read(layout, file, every)
 
 
 def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:

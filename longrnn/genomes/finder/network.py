@@ -17,7 +17,7 @@ from longrnn.nn.cells import uniform
 from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
 from longrnn.nn.scan import Lookup, dense
 from longrnn.nn.strided import filtered
-from longrnn.nn.tagger import stack_of
+from longrnn.nn.tagger import run_stack, stack_of
 from longrnn.runtime.network import Network
 from longrnn.runtime.structure import Params
 
@@ -70,7 +70,7 @@ class GeneFinder(HaloNetwork):
         potential, of_other_strand = self._potentials(bases, ids > 0)
         parts = (nnx.relu(local), _POTENTIAL_SCALE * potential, _POTENTIAL_SCALE * of_other_strand)
         front = jnp.concatenate([jax.lax.collapse(each, 2) for each in parts], axis=-1)
-        states = context.run(self.stack, self.summary(front))
+        states = run_stack(self.stack, self.summary(front), context)
         return context.output(self._scores, (states, local, direct, potential))
 
     def _potentials(self, bases: Array, known: Array) -> tuple[Array, Array]:

@@ -119,7 +119,7 @@ class GeneFinding(Task[RawCorpus]):
 
 def claims(clues: Clues) -> bool:
     """Take a run whose settings or earlier model are a gene finder's, or an annotation of valid CDS alone."""
-    given, _, base, data = clues
+    given, _, base, data, _ = clues
     if (
         given.get("genetic_code") is not None
         or given.get("metric") in list(WING.metrics)

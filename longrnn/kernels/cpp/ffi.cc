@@ -1,4 +1,4 @@
-// Binds the kernels to XLA's foreign function interface. native.py and native_layers.py call them.
+// Binds the kernels to XLA's foreign function interface. native.py, native_layers.py and native_scans.py call them.
 #include "xla/ffi/api/ffi.h"
 
 #include <sys/mman.h>
@@ -162,6 +162,33 @@ ffi::Future cross_entropy(ffi::ThreadPool pool, In scores, Ids targets, In weigh
                 });
 }
 
+Scan scan_of(Index form, const Flags& resets, const In& factors, const In& addends, const In& carry, const In& states) {
+  const auto shape = states.dimensions();
+  const Index units = Form(form) == Form::kComplex ? shape[2] / 2 : shape[2];
+  return {Form(form),       shape[0],         shape[1],       units,          factors.dimensions().size() == 1,
+          resets.typed_data(), part(factors, 0), part(addends, 0), part(carry, 0), part(states, 0)};
+}
+
+ffi::Future scan(ffi::ThreadPool pool, Flags resets, In factors, In addends, In carry, Out states, Index form,
+                 Index width, Index groups) {
+  prefer_huge_pages(states);
+  const Scan p = scan_of(form, resets, factors, addends, carry, *states);
+  return spread(pool, width, 1, p.lanes * p.units / width, groups,
+                [=](const Kernel& kernel, Index, Index, Index begin, Index end) { kernel.scan(p, begin, end); });
+}
+
+ffi::Future scan_backward(ffi::ThreadPool pool, Flags resets, In factors, In addends, In carry, In states, In d_states,
+                          Out d_factors, Out d_addends, Out d_carry, Index form, Index width, Index groups) {
+  for (Out* buffer : {&d_factors, &d_addends}) prefer_huge_pages(*buffer);
+  const ScanBackward p{scan_of(form, resets, factors, addends, carry, states), d_states.typed_data(),
+                       d_factors->typed_data(), d_addends->typed_data(), d_carry->typed_data()};
+  return spread(pool, width, 1, p.lanes * p.units / width, groups,
+                [=](const Kernel& kernel, Index, Index, Index begin, Index end) {
+                  kernel.scan_backward(p, begin, end);
+                });
+}
+
+auto bind_scan() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Flags>().Arg<In>().Arg<In>().Arg<In>(); }
 auto bind_sequence() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Ids>().Arg<Flags>().Arg<In>().Arg<In>(); }
 
 }  // namespace
@@ -191,6 +218,13 @@ XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_outer, outer,
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_cross_entropy, cross_entropy,
                               ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<Ids>().Arg<In>().Ret<In>().Ret<In>()
                                   .Attr<float>("smoothing").Attr<Index>("width").Attr<Index>("groups"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_scan, scan,
+                              bind_scan().Ret<In>().Attr<Index>("form").Attr<Index>("width").Attr<Index>("groups"));
+
+XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_scan_backward, scan_backward,
+                              bind_scan().Arg<In>().Arg<In>().Ret<In>().Ret<In>().Ret<In>()
+                                  .Attr<Index>("form").Attr<Index>("width").Attr<Index>("groups"));
 
 extern "C" int longrnn_kernel_count() { return kernels().size(); }
 extern "C" const char* longrnn_kernel_name(int index) { return kernels()[index].name; }

@@ -4,5 +4,7 @@
 #include "cells.inc"
 #include "recurrences.inc"
 #include "loss.inc"
+#include "scans.inc"
 
-constexpr Kernel kKernel{kName, kWidth, Integers::kNone, forward, backward, linear, outer, cross_entropy};
+constexpr Kernel kKernel{kName,  kWidth, Integers::kNone, forward, backward,
+                         linear, outer,  cross_entropy,   scan,    scan_backward};

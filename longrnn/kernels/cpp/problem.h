@@ -101,12 +101,33 @@ struct CrossEntropy {
   float* d_scores;              // [row, class]
 };
 
+// A linear recurrence. Complex numbers are all real parts and then all imaginary ones. Gated addends are all logits of
+// the share that is kept, and then all values. A maximum has no gradient, and neither of those two has factors.
+enum class Form { kReal, kComplex, kGated, kMaximum };
+
+struct Scan {
+  Form form;
+  Index positions, lanes, units;  // the last is a whole number of vectors
+  bool constant;                  // whether one row of factors serves all positions and lanes
+  const bool* resets;             // [position, lane]
+  const float* factors;           // [position, lane, state]
+  const float* addends;           // [position, lane, state or gates]
+  const float* carry;             // [lane, state]
+  float* states;                  // [position, lane, state]
+};
+
+struct ScanBackward : Scan {
+  const float* d_states;
+  float* d_factors;  // of constant ones, each lane's sum
+  float *d_addends, *d_carry;
+};
+
 // How an instruction set multiplies 8-bit integers. With kPairs, the sizes of the two weights in each half of a word
 // must add up to at most 128, or a 16-bit sum would saturate. kPlain is slower than floats, and serves as a reference.
 enum class Integers { kNone, kPlain, kPairs, kDot };
 
 // One instruction set's build. Each function does the part [begin, end) of its work: lanes for a recurrence, panels
-// of columns for `outer`, and otherwise rows.
+// of columns for `outer`, all lanes' vectors of units for a scan, and otherwise rows.
 struct Kernel {
   const char* name;
   int width;
@@ -116,6 +137,8 @@ struct Kernel {
   void (*linear)(const Linear&, Index begin, Index end);
   void (*outer)(const Outer&, Index begin, Index end);
   void (*cross_entropy)(const CrossEntropy&, Index begin, Index end);
+  void (*scan)(const Scan&, Index begin, Index end);
+  void (*scan_backward)(const ScanBackward&, Index begin, Index end);
 };
 
 }  // namespace longrnn

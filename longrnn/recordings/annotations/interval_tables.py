@@ -22,8 +22,9 @@ from longrnn.recordings.tables.columns import Finder
 SUFFIXES = (".txt", ".csv", ".tsv", ".lab", ".rttm", ".phn", ".wrd", ".textgrid")
 
 _UNIT = r"(?: ?[(\[]?(time|seconds|secs?|s|ms|min|minutes|h|hours|row|sample|index)[)\]]?)*"
+START = re.compile(f"(?:start|begin|from|onset){_UNIT}|tmin")
 _NAMES = {
-    "start": re.compile(f"(?:start|begin|from|onset){_UNIT}|tmin"),
+    "start": START,
     "end": re.compile(f"(?:end|stop|to|offset){_UNIT}|tmax"),
     "duration": re.compile(f"duration{_UNIT}"),
     "label": re.compile("label|class|event|stage|annotation|description|trial type|type"),

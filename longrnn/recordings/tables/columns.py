@@ -133,7 +133,7 @@ def _other_numbers(table: Table, free: list[int]) -> list[str]:
     free = [index for index in free if not _numbers_rows(table, index)]
     if not (features := [table.names[index] for index in free if table.numeric[index]]):
         raise LongRNNError(
-            f"{table.name} has no column of numbers to learn from. For text, see the manual's other formats."
+            f"{table.name} has no column of numbers to learn from. For a text in each row, pass --text-column."
         )
     if ignored := [table.names[index] for index in free if not table.numeric[index]]:
         log.warning(f"{table.name}: these columns hold no numbers, and are not used: {quote(ignored)}.")

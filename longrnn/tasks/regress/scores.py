@@ -24,10 +24,16 @@ def squared_errors(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 def sums_of(groups: Iterable[Group], corpus: Corpus, losses: Losses = squared_errors) -> dict[str, Any]:
     """Sum up, as JSON, what the scores need of the positions that have targets."""
     assert corpus.targets is not None
-    sums = np.zeros((5, *corpus.targets.shape))
+    return sums_of_rows(_known(groups, corpus), corpus.targets.shape[0], losses)
+
+
+def sums_of_rows(batches: Iterable[tuple[np.ndarray, np.ndarray]], width: int, losses: Losses) -> dict[str, Any]:
+    """Do the same for outputs and targets `[row, width]`."""
+    sums = np.zeros((5, width))
     positions = 0
     loss = 0.0
-    for outputs, targets in _known(groups, corpus):
+    for batch in batches:
+        outputs, targets = (rows.astype(np.float64) for rows in batch)
         known = np.isfinite(targets)
         errors = outputs - targets
         parts = (known, np.square(errors), np.abs(errors), targets, np.square(targets))
@@ -65,4 +71,4 @@ def _known(groups: Iterable[Group], corpus: Corpus) -> Iterator[tuple[np.ndarray
         golds = corpus.targets.chunks(group.start, group.start + int(group.lengths.sum()), ROWS_AT_ONCE)
         for outputs, gold in zip(group.outputs.chunks(size=ROWS_AT_ONCE), golds, strict=True):
             known = np.isfinite(gold).any(1)
-            yield outputs[known].astype(np.float64), gold[known].astype(np.float64)
+            yield outputs[known], gold[known]

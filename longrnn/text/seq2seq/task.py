@@ -2,6 +2,7 @@
 
 from typing import cast
 
+from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.encoders.vocabulary import Vocabulary
@@ -30,9 +31,12 @@ class Translation(Task[pairs.RawPairs]):
         return usual | ({} if "batch_size" in given else {"batch_tokens": 1024})
 
     def check(self, config: Config) -> None:
-        """Refuse the user's own code for the network or the loss."""
+        """Refuse the user's own code for the network or the loss, and linear layers."""
         if config.own.network or config.own.loss:
             raise LongRNNError("--task seq2seq takes no network or loss of your own. Drop it.")
+        if config.model.cell in registry.LINEAR_CELLS:
+            cells = " or ".join(registry.CELLS)
+            raise LongRNNError(f"--cell is {config.model.cell}, which --task seq2seq does not take. Use {cells}.")
 
     def inherited(self, base: Stored) -> Values:
         """Keep the units of the earlier model's two sides."""

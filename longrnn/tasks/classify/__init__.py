@@ -1,0 +1,1 @@
+"""One class, several labels or a number for each document. Its target sits on its last position."""
