@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 from dataclasses import dataclass
 
 import jax
@@ -15,8 +16,10 @@ from longrnn.kernels.packing import pad
 from longrnn.kernels.scans import Scans, complex_of, halves_of
 from longrnn.system.host import thread_count
 
-_BUSY_VECTORS = 4096
+_BUSY_FLOATS = 1 << 16
 """Fewer are not worth a thread."""
+_LEAST_ROW = 64
+"""With fewer floats of each position, threads would fetch each other's cache lines."""
 
 
 class _Form(enum.IntEnum):
@@ -54,7 +57,6 @@ class NativeScans(Scans):
     def maxima(self, values: Array, carry: Array, resets: Array) -> Array:
         if not values.dtype == carry.dtype == jnp.float32:
             return super().maxima(values, carry, resets)
-        values, carry = jax.lax.stop_gradient((values, carry))
         return self._run(_Form.MAXIMUM, jnp.zeros(0, jnp.float32), values, carry, resets)
 
     def _run(self, form: _Form, factors: Array, addends: Array, carry: Array, resets: Array) -> Array:
@@ -72,7 +74,7 @@ class NativeScans(Scans):
 
 
 def _options(form: _Form, width: int, states: tuple[int, ...]) -> dict[str, np.int64]:
-    groups = max(1, min(thread_count(), int(np.prod(states)) // width // _BUSY_VECTORS))
+    groups = max(1, min(thread_count(), math.prod(states) // _BUSY_FLOATS, math.prod(states[1:]) // _LEAST_ROW))
     return {"form": np.int64(form), "width": np.int64(width), "groups": np.int64(groups)}
 
 

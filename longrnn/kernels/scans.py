@@ -39,9 +39,11 @@ class Scans:
         return self.affine(jax.nn.sigmoid(logits), jax.nn.sigmoid(-logits) * values, carry, resets)
 
     def maxima(self, values: Array, carry: Array, resets: Array) -> Array:
-        """The largest value since the last reset. It has no gradient."""
-        values, carry = jax.lax.stop_gradient((values, carry))
-        return _prefixes(self.in_tree, jnp.maximum, carry, values, resets[..., None])
+        """The largest value since the last reset. Of equal values, the first gets the gradient."""
+        first, items = jax.lax.stop_gradient((carry, values))
+        maxima = _prefixes(self.in_tree, jnp.maximum, first, items, resets[..., None])
+        stays = (states_before(maxima, carry) >= values) & ~resets[..., None]
+        return self.affine(stays.astype(maxima.dtype), jnp.where(stays, 0, values), carry, resets)
 
 
 def complex_of(halves: Array) -> Array:

@@ -32,12 +32,16 @@ class _Pooling(nnx.Module):
         self.output = OutputLayer(len(self.pools) * width, sizes.classes, 0, self.stack.backend, rngs)
 
     def _pooled(self, states: Array, context: Context) -> Scores:
-        scores = states @ self.attention[...] if hasattr(self, "attention") else None
-        pooled = jnp.concatenate([context.pool(states, how, scores=scores) for how in self.pools], axis=-1)
-        return context.output(self._scores, (states, context.dropout(pooled, self.dropout)))
-
-    def _scores(self, both: tuple[Array, Array]) -> Array:
-        return jnp.repeat(self.output(both[1], None), self.repeats, axis=0)
+        """A mean is linear, so it is taken of the few scores and not of the many states."""
+        backend = self.stack.backend
+        attention = states @ self.attention[...] if hasattr(self, "attention") else None
+        scores = self.output.bias[...]
+        for how, weights in zip(self.pools, jnp.split(self.output.weights[...], len(self.pools)), strict=True):
+            if how == "max":
+                scores += backend.product(context.dropout(context.pool(states, how), self.dropout), weights)
+            else:
+                scores += context.pool(backend.product(states, weights), how, scores=attention)
+        return context.output(lambda both: jnp.repeat(both[1], self.repeats, axis=0), (states, scores))
 
 
 class Classifier(Body, _Pooling):

@@ -31,11 +31,10 @@ class MeanPool(Pool):
     def __call__(self, inputs: Array, carry: tuple[Array, Array], resets: Array) -> tuple[Array, tuple[Array, Array]]:
         # A window is summed by itself first, since one more position would be lost in a long document's sum.
         total, count = carry
-        ones = jnp.ones((*resets.shape, 1), self.dtype)
-        goes_on = linear_scan(1, jnp.zeros_like(ones), ones[0], resets)[0] > 0
+        own_counts = linear_scan(1, jnp.ones((*resets.shape, 1), self.dtype), jnp.zeros_like(count), resets)[0]
+        goes_on = (own_counts > jnp.arange(len(resets))[:, None, None]) & ~resets[0, :, None]
         totals = linear_scan(1, inputs, jnp.zeros_like(total), resets)[0] + jnp.where(goes_on, total, 0)
-        counts = linear_scan(1, ones, jnp.zeros_like(count), resets)[0] + jnp.where(goes_on, count, 0)
-        counts = jax.lax.stop_gradient(counts)
+        counts = jax.lax.stop_gradient(own_counts + jnp.where(goes_on, count, 0))
         return totals * (1 / counts), (totals[-1], counts[-1])
 
 
@@ -43,10 +42,8 @@ class MaxPool(Pool):
     """Its carry is the maximum. Of equal values, the first gets the gradient."""
 
     def __call__(self, inputs: Array, carry: Array, resets: Array) -> tuple[Array, Array]:
-        values = inputs.astype(self.dtype)
-        before = states_before(layer_backend().scans.maxima(values, carry, resets), carry)
-        stays = (before >= values) & ~resets[..., None]
-        return linear_scan(stays, jnp.where(stays, 0, values), carry, resets)
+        maxima = layer_backend().scans.maxima(inputs.astype(self.dtype), carry, resets)
+        return maxima, maxima[-1]
 
 
 class AttentionPool(Pool):
@@ -59,8 +56,9 @@ class AttentionPool(Pool):
     def __call__(self, inputs: Tree, carry: tuple[Array, ...], resets: Array) -> tuple[Array, tuple[Array, ...]]:
         values, scores = (array.astype(self.dtype) for array in inputs)
         highest, total, weight = carry
-        maxima = layer_backend().scans.maxima(scores, highest, resets)
-        before = jax.lax.stop_gradient(states_before(maxima, highest))
+        highest = jax.lax.stop_gradient(highest)  # which cancels out
+        maxima = layer_backend().scans.maxima(jax.lax.stop_gradient(scores), highest, resets)
+        before = states_before(maxima, highest)
         rescaling = jnp.exp(jnp.where(resets[..., None], 0, before - maxima))
         shares = jnp.exp(scores - maxima)
         totals, total = linear_scan(rescaling, shares * values, total, resets)

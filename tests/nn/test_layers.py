@@ -147,7 +147,10 @@ def test_the_fused_gates_and_the_maxima_equal_the_plain_ones(native_kernels):
     expected = with_gradients(Scans().gated, (gates, carry), resets)
     maxima = jax.jit(Scans().maxima)(gates, gates[5], resets)
     np.testing.assert_array_equal(maxima[:, 1], by_document(np.maximum.accumulate, gates, resets)[:, 1])
+    with_ties = (gates.round(), gates[5].round())
+    of_maxima = with_gradients(Scans().maxima, with_ties, resets)
     for scans in (Scans(in_tree=True), *(kernel.scans for kernel in native_kernels)):
+        assert relative_error(with_gradients(scans.maxima, with_ties, resets), of_maxima) < 2e-5, scans
         assert relative_error(with_gradients(scans.gated, (gates, carry), resets), expected) < 2e-5, scans
         np.testing.assert_array_equal(jax.jit(scans.maxima)(gates, gates[5], resets), maxima)
 

@@ -102,7 +102,7 @@ struct CrossEntropy {
 };
 
 // A linear recurrence. Complex numbers are all real parts and then all imaginary ones. Gated addends are all logits of
-// the share that is kept, and then all values. A maximum has no gradient, and neither of those two has factors.
+// the share that is kept, and then all values. Neither that form nor the maximum has factors.
 enum class Form { kReal, kComplex, kGated, kMaximum };
 
 struct Scan {

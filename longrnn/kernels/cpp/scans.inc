@@ -66,7 +66,7 @@ struct ScanStep {
         const Vec keep = sigmoid(load(odds + at) + 1.0f);  // and 1 - keep is its product with the odds, unrounded
         store(state + at, keep * before + keep * load(odds + at) * load(r.addends + U + at));
       } else {
-        store(state + at, r.reset ? addend : before > addend ? before : addend);
+        store(state + at, r.reset ? addend : before >= addend ? before : addend);
       }
     }
   }
@@ -104,6 +104,10 @@ struct ScanStepBack {
         store(d_factors + U + at, load(sums + U + at) + (other_total * before - total * other));
         store(flow + at, r.reset ? Vec{} : real * total + imaginary * other_total);
         store(flow + U + at, r.reset ? Vec{} : real * other_total - imaginary * total);
+      } else if constexpr (kForm == Form::kMaximum) {
+        const Vec stays = r.reset ? Vec{} : before == load(p.states + r.row * U + at) ? total : Vec{};
+        store(d_addends + at, total - stays);
+        store(flow + at, stays);
       } else {
         const Vec keep = sigmoid(load(odds + at) + 1.0f), d_value = keep * load(odds + at) * total;
         store(d_addends + at, keep * d_value * (before - load(r.addends + U + at)));
@@ -141,6 +145,7 @@ static void scan_backward(const ScanBackward& p, Index begin, Index end) {
   switch (p.form) {
     case Form::kReal: return scan_backward_as<Form::kReal>(p, begin, end);
     case Form::kComplex: return scan_backward_as<Form::kComplex>(p, begin, end);
-    default: return scan_backward_as<Form::kGated>(p, begin, end);
+    case Form::kGated: return scan_backward_as<Form::kGated>(p, begin, end);
+    case Form::kMaximum: return scan_backward_as<Form::kMaximum>(p, begin, end);
   }
 }
