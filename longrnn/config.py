@@ -23,8 +23,8 @@ Overlaps = Literal["error", "keep", "longest", "shortest", "first", "trim"]
 Unit = Literal["char", "byte", "word"]
 Offsets = Literal["code-points", "utf-16", "bytes"]
 FarTargets = Literal["error", "skip", "keep"]
-Pooling = Literal["mean-max", "mean", "max", "attention"]
-USUAL_POOLING: Pooling = "mean-max"
+Pooling = Literal["mean-max-ends", "mean", "max", "attention", "ends"]
+USUAL_POOLING: Pooling = "mean-max-ends"
 Dtype = Literal["auto", "float32", "mixed", "bfloat16"]
 InferenceDtype = Literal["float32", "int8"]
 if TYPE_CHECKING:
@@ -222,8 +222,8 @@ class Architecture(Group):
     """Train on whole sequences of labels, which keeps spans whole, and not on each position by itself. By default it
     follows the data."""
     pooling: Pooling | None = setting(None, tasks=("classify", "regress"))
-    """For one label or number a document: how its positions are summed up. By default mean-max, which is the mean and
-    the maximum side by side."""
+    """For one label or number a document: how the states of its positions are summed up. ends are those of the first
+    and the last. By default mean-max-ends, which takes all of those."""
 
 
 @dataclass(frozen=True)

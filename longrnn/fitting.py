@@ -64,7 +64,7 @@ class _Loaded(NamedTuple):
 class Job:
     """What a user has asked for. Its `config` is provisional until the data has been read."""
 
-    def __init__(self, given: Json, data: Sources, sample: Sequence[Document] = ()) -> None:
+    def __init__(self, given: Json, data: Sources = (), sample: Sequence[Document] = ()) -> None:
         self._peak_before = host.peak_bytes()
         asked = Config.of(given)
         asked.own.refuse_unused(given)
@@ -109,7 +109,7 @@ class Job:
             return work()
         except LongRNNError as error:
             is_open = "task" not in self.given and not self._clues.by_document
-            if not (is_open and shows_labels(data, self.config.reading, by_folder=isinstance(error, Unlabelled))):
+            if not (is_open and shows_labels(data, self.config.reading, lacks_spans=isinstance(error, Unlabelled))):
                 raise
         self._clues = self._clues._replace(shows_labels=True)
         return self._trying_labels(data, work)

@@ -16,7 +16,12 @@ from pathlib import Path
 
 from experiments.measure import command
 
-_OPERATORS = {"<": min, ">": max, "M": lambda values: int(statistics.median(values)), "S": lambda values: sum(values) % 10}
+_OPERATORS = {
+    "<": min,
+    ">": max,
+    "M": lambda values: int(statistics.median(values)),
+    "S": lambda values: sum(values) % 10,
+}
 _SIZES = {"train": 96_000, "valid": 2000, "test": 2000}
 _MOST_DEPTH = 10
 _MOST_ARGUMENTS = 10

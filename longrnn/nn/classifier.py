@@ -13,6 +13,11 @@ from longrnn.nn.strided import StridedBody
 from longrnn.nn.tagger import Body
 
 
+def pools_of(pooling: str) -> tuple[str, ...]:
+    """List the summaries that a value of `--pooling` stands for, in the order of the last layer's weights."""
+    return tuple(pooling.replace("ends", "first-last").split("-"))
+
+
 class _Pooling(nnx.Module):
     """What follows a body. Each position's scores are those of its document so far."""
 
@@ -21,7 +26,7 @@ class _Pooling(nnx.Module):
 
     def _add_pooling(self, shape: Architecture, sizes: Sizes, rngs: nnx.Rngs) -> None:
         assert shape.pooling
-        self.pools = tuple(shape.pooling.split("-"))
+        self.pools = pools_of(shape.pooling)
         self.dropout = shape.dropout
         self.repeats = shape.stride
         if isinstance(self.stack, Stack):  # a maximum of what dropout has scaled up would be too large in training
@@ -39,6 +44,8 @@ class _Pooling(nnx.Module):
         for how, weights in zip(self.pools, jnp.split(self.output.weights[...], len(self.pools)), strict=True):
             if how == "max":
                 scores += backend.product(context.dropout(context.pool(states, how), self.dropout), weights)
+            elif how == "last":
+                scores += backend.product(states, weights)
             else:
                 scores += context.pool(backend.product(states, weights), how, scores=attention)
         return context.output(lambda both: jnp.repeat(both[1], self.repeats, axis=0), (states, scores))

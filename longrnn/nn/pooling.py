@@ -1,4 +1,4 @@
-"""The mean, the maximum or the attention of a document up to each position, as layers with running totals."""
+"""The mean, maximum, attention or first value of a document up to each position, each as a layer."""
 
 import jax
 import jax.numpy as jnp
@@ -46,6 +46,13 @@ class MaxPool(Pool):
         return maxima, maxima[-1]
 
 
+class FirstPool(Pool):
+    """Its carry is the value at the document's first position."""
+
+    def __call__(self, inputs: Array, carry: Array, resets: Array) -> tuple[Array, Array]:
+        return linear_scan(1, jnp.where(resets[..., None], inputs, 0), carry, resets)
+
+
 class AttentionPool(Pool):
     """It reads values and scores. Its carry is the highest score, and two sums that are relative to that."""
 
@@ -67,4 +74,4 @@ class AttentionPool(Pool):
         return totals / jnp.where(weights > 0, weights, 1), (maxima[-1], total, weight)
 
 
-POOLS: dict[str, type[Pool]] = {"mean": MeanPool, "max": MaxPool, "attention": AttentionPool}
+POOLS: dict[str, type[Pool]] = {"mean": MeanPool, "max": MaxPool, "attention": AttentionPool, "first": FirstPool}

@@ -187,12 +187,13 @@ def test_pooling_is_that_of_the_document_so_far():
         "mean": lambda document: document.mean(0),
         "max": lambda document: document.max(0),
         "attention": lambda document: attention(document, document),
+        "first": lambda document: document[0],
         "by the first": lambda document: attention(document[:, :1], document),
     }
 
     def pooled(values):
         context = nn.Context(Window(values, resets, resets), None)
-        usual = [context.pool(values, how) for how in ("mean", "max", "attention")]
+        usual = [context.pool(values, how) for how in ("mean", "max", "attention", "first")]
         return [*usual, context.pool(values, "attention", scores=values[..., 0])]
 
     for found, summary in zip(jax.jit(pooled)(np.float32(values)), summaries.values(), strict=True):

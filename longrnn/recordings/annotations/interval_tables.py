@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from longrnn.config import Reading, Remembered
-from longrnn.errors import LongRNNError, quote
+from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.files import numerals
 from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batched
 from longrnn.files.cells import for_sheet, from_sheet, key, label_of, line_writer
@@ -72,9 +72,9 @@ def _header_and_rows(file: File) -> tuple[list[str], Iterator[Numbered]]:
         if any(map(_is_header, dialect.cells_of(sample, delimiter)[: dialect.MOST_TITLE_ROWS])):
             rows = dialect.rows_of(lines, delimiter, file.name)
             return next(row for _, row in rows if _is_header(row)), rows
-    raise LongRNNError(
+    raise Unlabelled(
         f"{file.name} is no table of intervals. Give it the header document,start,end,label; or give Audacity's label "
-        "file."
+        "file. For one label a recording, give it the header document,label."
     )
 
 

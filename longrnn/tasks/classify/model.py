@@ -24,6 +24,7 @@ from longrnn.files.lists import require_texts
 from longrnn.files.sources import Sources, holds_no
 from longrnn.model import LoadOptions, Scoring
 from longrnn.nn import heads
+from longrnn.nn.classifier import pools_of
 from longrnn.own_code import Scores
 from longrnn.runtime.engine import Engine, Gives, Group
 from longrnn.settings import Values
@@ -103,7 +104,7 @@ class _DocumentModel(FileModel):
             return evidence.of_changes(outputs, self._direction(row))
         (states,) = self._outputs_of(self._reader, document, window, True)
         shape = self._stored.architecture
-        pools = str(shape.pooling).split("-")
+        pools = pools_of(str(shape.pooling))
         return evidence.of_pooling(states, pools, self._params, self._direction(row), shape.stride)
 
     @functools.cached_property

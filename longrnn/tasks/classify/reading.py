@@ -14,7 +14,7 @@ from typing import Self
 
 import numpy as np
 
-from longrnn.config import Reading
+from longrnn.config import Reading, Remembered
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.selection import selected
 from longrnn.data.read import read_bare
@@ -23,7 +23,7 @@ from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.files.charsets import STDIN
 from longrnn.files.folders import list_files
 from longrnn.files.parts import DocumentLabel, End, Opening, Part
-from longrnn.files.sources import Sources, holds_no, read_parts
+from longrnn.files.sources import Sources, holds_no, label_files, read_parts
 from longrnn.settings import Values
 from longrnn.tasks.classify import labels as forms
 from longrnn.tasks.classify.labels import Label
@@ -79,11 +79,11 @@ def read(data: Sources, reading: Reading) -> Labelled:
     raw = read_bare(tap.passed(read_parts(data, reading, with_spans=False)), reading)
     if not raw.documents:
         raise holds_no("documents")
-    found = tap.own if tap.has_own else tap.folders
+    found = tap.own if tap.has_own or _names_labels(reading) else tap.folders
     if not found.places:
         column = f" under {quote(reading.label_column)}" if reading.label_column else ""
         raise Unlabelled(f"{raw.place} and on: no document has a label{column}. {_HINT}")
-    if not tap.has_own:
+    if found is tap.folders:
         _require_classes(found)
         raw.understood["Each document's label is the name of its folder."] = None
     labels = forms.with_numbers(found.labels, found.places, reading.values().get("decimal"))
@@ -95,10 +95,11 @@ def read(data: Sources, reading: Reading) -> Labelled:
     return Labelled(raw, labels, found.places, which)
 
 
-def shows_labels(data: Sources, reading: Reading, *, by_folder: bool) -> bool:
+def shows_labels(data: Sources, reading: Reading, *, lacks_spans: bool) -> bool:
     """Say whether the first documents of data that can be read again have labels as a whole, and no spans.
 
-    With `by_folder`, it is also enough that the files lie directly in two or more folders within the one named.
+    If it is known that it `lacks_spans`, it is also enough that the files lie directly in two or more folders within
+    the one named. Otherwise any fault in the data is left for the reading of its spans to report.
     """
     sources = data if isinstance(data, list | tuple) else [data]
     try:
@@ -109,11 +110,16 @@ def shows_labels(data: Sources, reading: Reading, *, by_folder: bool) -> bool:
             return False
     except LongRNNError:
         return False
-    with contextlib.suppress(LongRNNError):  # which reading it for its labels reports
+    with contextlib.nullcontext() if lacks_spans else contextlib.suppress(LongRNNError):
         if (shown := _first_evidence(read_parts(data, reading, with_spans=False))) is not None:
             return shown
     folders = {path.parent.parts[len(source.parts) :] for source, path in files} - {()}
-    return by_folder and len(folders) > 1 and all(len(each) == 1 for each in folders)
+    return lacks_spans and not _names_labels(reading) and len(folders) > 1 and all(len(each) == 1 for each in folders)
+
+
+def _names_labels(reading: Reading) -> bool:
+    """Whether the settings say where the labels are, which is then not in the names of folders."""
+    return bool(label_files(reading) or (reading.label_column and not isinstance(reading.label_column, Remembered)))
 
 
 def _first_evidence(parts: Iterator[Part]) -> bool | None:
