@@ -195,7 +195,7 @@ class Architecture(Group):
     follows the data."""
     cell: CellName = "lstm"
     """The recurrent cell. mingru, lru and gla are linear layers in residual blocks, which take all positions at once
-    and can remember very far. By default it follows the task and the data: lstm, but to classify long sequences."""
+    and can remember very far."""
     bidirectional: bool = True
     """Read in both directions. By default it follows the task: on, but for lm, which cannot."""
     dropout: float = number(0.1, 0, 1, below=True)

@@ -19,6 +19,7 @@ import pytest
 import longrnn
 from longrnn.cli import COMMANDS
 from longrnn.processes import hosts
+from longrnn.tasks.classify.model import Classifier
 from tests.stored import FIXTURES
 from tests.support import TINY, metrics, toy_documents, write_files, write_jsonl
 
@@ -56,6 +57,14 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(all_examples("docs/python.md")), {})
     assert metrics(tmp_path / "runs" / "watched")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["layers", "classifying"])
+def test_a_guides_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(examples(ROOT, f"docs/{page}.md")), {})
+    assert list(tmp_path.glob("runs/*/model"))
 
 
 @pytest.mark.slow
@@ -101,7 +110,9 @@ def test_the_optuna_search_prunes(tmp_path, monkeypatch):
         assert all(metrics(runs / str(trial.number))[-1]["step"] == trial.last_step < 8 for trial in pruned)
 
 
-@pytest.mark.parametrize(("name", "lines"), [("own_classifier", 60), ("own_regression", 60), ("optuna_search", 30)])
+@pytest.mark.parametrize(
+    ("name", "lines"), [("own_classifier", 60), ("own_regression", 60), ("optuna_search", 30), ("own_layer", 40)]
+)
 def test_the_scripts_are_as_short_as_the_manual_says(name, lines):
     assert len((ROOT / "examples" / f"{name}.py").read_text().splitlines()) < lines
 
@@ -164,6 +175,7 @@ def test_every_name_that_a_manual_shows_resolves(manual):
         pkgutil.resolve_name(name)
     kinds = ("v1-tag", "v1-lm", "v1-seq2seq", "with-corpus/regress")
     members = {name for kind in kinds for name in dir(longrnn.load(FIXTURES / kind / "run"))}
+    members |= set(dir(Classifier))
     rows = re.findall(r"^\| `Model\.([^|]*)", text, re.MULTILINE)
     shown = {*re.findall(r"\b[Mm]odel\.(\w+)[(`]", text), *re.findall(r"\w+", " ".join(rows))}
     assert shown - members - {"json", "py", "safetensors"} == set()

@@ -116,6 +116,13 @@ def test_a_language_model_has_no_loop_and_few_launches(corpus):
     assert not kinds["while"] and total <= MOST_LAUNCHES
 
 
+@pytest.mark.parametrize("cell", registry.LINEAR_CELLS)
+def test_linear_layers_have_no_loop_over_positions(cell, corpus):
+    settings = {"cell": cell, "layers": 1, "kernel": "auto", "bptt": 4096, "batch_size": 2, "lookahead": 0}
+    total, kinds, _ = update_launches(cell, corpus, **settings)
+    assert not kinds["while"] and total < settings["bptt"] / 8
+
+
 def test_the_portable_form_shows_that_loops_are_counted(corpus):
     total, kinds, _ = update_launches("the portable form", corpus, kernel="portable", **LARGE_TEXT)
     assert total > 500 and kinds["while"]
