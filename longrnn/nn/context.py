@@ -127,7 +127,7 @@ class Context:
         return outputs
 
     def pool(self, values: Array, how: str, *, scores: Array | None = None) -> Array:
-        """Give the `mean`, `max`, `attention` or `first` of `[position, lane, feature]`, in the document up to each one.
+        """Give the `mean`, `max`, `attention` or `first` of `[position, lane, feature]`, in the document so far.
 
         So a document's last position has that of all of it. Attention is a mean that is weighted by the softmax of
         `scores` over the positions. They are `[position, lane]`, or one for each feature, and by default the values.

@@ -16,6 +16,7 @@ from longrnn.fitting import Job
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.system.units import GIB
+from longrnn.tasks.choice import sampled
 from longrnn.training.bursts import Fused, bursts_of
 from longrnn.training.updates import Place
 from tests.accelerators import running_on
@@ -46,7 +47,7 @@ def report(line):
 
 def update_launches(name, data, **given):
     """Give the launches of an update with the look-ahead's share, their kinds, and the settings that were chosen."""
-    job = Job({"kernel": "cuda", "dtype": "mixed", "valid_fraction": 0} | given)
+    job = Job({"kernel": "cuda", "dtype": "mixed", "valid_fraction": 0} | given, *sampled(data))
     dataset = job.prepare(job.read(data, None, {}))
     config = job.config
     task = registry.load(registry.tasks()[config.data.task].learner)(config, dataset, Place(Devices(), Cluster()))

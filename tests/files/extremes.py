@@ -20,6 +20,8 @@ from longrnn.data.read import read_inputs, read_labelled
 from longrnn.files.output import able_writers
 from longrnn.files.parts import FoundBatch, OutputInfo, Predictions, Tagged
 from longrnn.system import host
+from longrnn.system.column import Column
+from longrnn.tasks.classify.writers import Result, Results
 
 WIDE = 5000
 LABELS = [f"label{number}" for number in range(4000)]
@@ -144,6 +146,11 @@ def tokens_with_many_lists(folder, size):
 @reader("text", 60, megabytes, labelled=False)
 def text_long(folder, size):
     write(folder / "a.txt", ["\N{LATIN SMALL LETTER E WITH ACUTE}" * MEGABYTE] * size)
+
+
+@reader("text-table", 64, documents, labelled=False)
+def table_of_long_texts(folder, size):
+    write(folder / "a.csv", "text,label\n", [f'"{"a, " * (MEGABYTE // 3)}",pos\n'] * size)
 
 
 @reader("brat", 1000, spans)
@@ -352,7 +359,19 @@ def writer(format, form, make, size, step=1, labels=LABELS, *, least, nested=Fal
         block = numbers(min(length, 1024), len(labels))
         return (block[: length - start] for start in range(0, length, len(block)))
 
+    def shares(length):
+        column = Column(np.float32)
+        for start in range(0, length, MEGABYTE):
+            column.append((np.arange(start, min(length, start + MEGABYTE)) // step % 5).astype(np.float32))
+        return column
+
     def arguments(raw, folder):
+        if form == "documents":
+            results = (
+                Result(id, labels[0], 0.9, (start, stop), functools.partial(shares, stop - start))
+                for id, (start, stop) in zip(raw.ids, raw.document_ranges(), strict=True)
+            )
+            return [Results(results, raw, in_words=False, has_scores=True)]
         if form == "values":
             results = ((document.id, document.probabilities()) for document in tagged(raw))
             return [Predictions(labels, results, raw.positions, None, raw.features or (), raw.cells)]
@@ -431,6 +450,10 @@ writer("intervals", "intervals", narrow, 60_000, labels=LONG_LABELS, least=1000)
 writer("csv", "values", narrow, 300, least=5 * len(LABELS))
 writer("tsv", "values", csv_wide, 100, labels=LABELS[:2], least=5 * WIDE)
 writer("npy", "values", narrow, 2000, least=8 * len(LABELS))
+writer("jsonl", "documents", lines, 1000, least=60_000)
+writer("csv", "documents", jsonl_many_documents, 15_000, least=4000)
+writer("tsv", "documents", jsonl_many_documents, 15_000, least=4000)
+writer("html", "documents", lines, 400, step=1000, least=60_000)
 
 
 def prepare(name, folder):

@@ -64,6 +64,8 @@ def test_a_stored_model_gives_its_outputs(name):
         assert model.translate(content) == expected["outputs"]
     elif model.task == "lm":
         assert model.generate(content, length=9, temperature=0) == expected["outputs"]
+    elif model.task == "classify":
+        assert model.classify(content) == expected["outputs"]
     elif model.task != "regress":
         assert [[span.start, span.end, span.label] for span in model.tag(content)] == expected["outputs"]
     if (numbers := FIXTURES / name / "numbers.npy").exists():
@@ -81,7 +83,7 @@ def test_a_stored_run_resumes_with_its_checkpoint_its_ids_and_any_corpus_that_it
     stored = corpus_cache.load(run / "corpus")
     assert (stored is not None) == (run / "corpus").exists()
     first, second = (start(data, run, **given) for _ in range(2))
-    assert len(reads) == (not name.startswith("with-corpus"))  # which have the digest of their files
+    assert len(reads) == name.startswith(("v1", "v2"))  # the others have the digest of their files
     for resumed in (first, second):
         assert encoding(resumed.dataset) == encoding(model)
         np.testing.assert_equal(resumed.dataset.train.inputs.read(), (stored or first.dataset).train.inputs.read())

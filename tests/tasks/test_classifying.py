@@ -112,7 +112,7 @@ def test_each_of_a_list_of_labels_is_learned_as_yes_or_no(tmp_path):
     def topics(words):
         return [word for word in ("good", "long") if word in words] + [f"z{n}" for n in range(16)] * ("good" in words)
 
-    model = longrnn.train(reviews(200, label=topics), tmp_path, steps=200, class_weights="balanced", **SMALL)
+    model = longrnn.train(reviews(200, label=topics), tmp_path, steps=400, class_weights="balanced", **SMALL)
     tests = list(reviews(20, seed=1, label=topics))
     assert list(model.classify_many(tests)) == [sorted(each.label) for each in tests] and [] in [d.label for d in tests]
     assert [model.evaluate(tests)[name] for name in ("accuracy", "macro_f1", "micro_f1")] == [1, 1, 1]

@@ -107,7 +107,7 @@ def test_a_tables_target_is_read_as_people_save_it_and_is_no_feature(text, tmp_p
         ("x,y\n1,2\n", {"target_columns": ["w"]}, "has no column 'w'"),
         ("x,y\n1,2\n", {"target_columns": ["y"], "feature_columns": ["y"]}, "both a target and a feature"),
         ("x,y\n1,\n2,\n", {"target_columns": ["y"]}, "no position has a finite number"),
-        ("x,y\n1,2\n", {"task": "regress"}, "has no numbers to predict"),
+        ("x,y\n1,2\n", {"task": "regress"}, "For numbers at each row, pass target_columns"),
         ("x,y\n1,2\n", {"task": "tag", "target_columns": ["y"]}, "no use for it"),
     ],
 )

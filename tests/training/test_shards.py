@@ -19,6 +19,7 @@ from longrnn.processes.cluster import Cluster
 from longrnn.runtime.sharding import Devices
 from longrnn.system.hashing import mix, remix, uniform
 from longrnn.system.wide import Wide
+from longrnn.tasks.choice import sampled
 from longrnn.text.seq2seq.updates import gathered_pairs
 from longrnn.training import loop
 from longrnn.training.gather import training_window
@@ -38,7 +39,7 @@ def numbers(regression):
 
 
 def task_of(data, shard_bytes, **settings):
-    job = Job({"valid_fraction": 0, "hidden_size": 4} | settings)
+    job = Job({"valid_fraction": 0, "hidden_size": 4} | settings, *sampled(data))
     dataset = job.prepare(job.read(data, None, {}))
     task = registry.load(registry.tasks()[job.config.data.task].learner)(
         job.config, dataset, Place(Devices(), Cluster())

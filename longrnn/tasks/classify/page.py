@@ -83,7 +83,7 @@ def _shaded(raw: RawCorpus, result: Result, shares: Column, *, in_words: bool) -
         done += count
         if in_words:
             lengths = np.diff([0, *itertools.chain.from_iterable(words), len(piece)])
-            shades = np.append(np.c_[np.zeros_like(shades), shades], 0).repeat(lengths)
+            shades = np.pad(np.c_[np.zeros_like(shades), shades].ravel(), (0, 1)).repeat(lengths)
         yield piece, shades
 
 

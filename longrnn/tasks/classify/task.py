@@ -212,8 +212,7 @@ def claims_numbers(clues: Clues) -> bool:
     if given.get("target_columns"):
         return False
     if given.get("task") == "regress":
-        has_targets = any(document.target is not None for document in clues.sample)
-        return clues.by_document or not (has_targets or clues.base)
+        return clues.by_document or not (clues.sample or clues.base)
     if clues.base and clues.base.architecture.pooling:
         return clues.base.task == "regress"
     if isinstance(data := clues.data, Labelled):

@@ -58,7 +58,7 @@ def encode(pairs: Iterable[Pair], source: Vocabulary, target: Vocabulary, team: 
     def ids_of(block: list[Pair]) -> list[np.ndarray]:
         sides = (
             [source.ids(pair.source) for pair in block],
-            [np.append(target.ids(pair.target), EDGE) for pair in block],
+            [np.append(target.ids(pair.target), np.int32(EDGE)) for pair in block],
         )
         return [
             *(np.concatenate(side, dtype=np.int32) for side in sides),
