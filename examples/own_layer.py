@@ -34,5 +34,6 @@ class Net(nnx.Module):
 
 
 if __name__ == "__main__":
-    for name, settings in {"leaky": {"network": Net}, "lstm": {"hidden_size": 64, "ngrams": 1}}.items():
-        print(name, longrnn.train(sys.argv[1], f"{sys.argv[2]}/{name}", steps=300, **settings).scores["f1"])
+    leaky = longrnn.train(sys.argv[1], f"{sys.argv[2]}/leaky", steps=300, network=Net)
+    lstm = longrnn.train(sys.argv[1], f"{sys.argv[2]}/lstm", steps=300, hidden_size=64, ngrams=1)
+    print(f"F1 on validation: leaky {leaky.scores['f1']:.1%}, LSTM {lstm.scores['f1']:.1%}")

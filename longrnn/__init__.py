@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from longrnn import data, nn, stitch
-    from longrnn.api import from_torch, load, plan, train
+    from longrnn.api import cross_validate, from_torch, load, plan, train
     from longrnn.document import Document, Span
     from longrnn.errors import LongRNNError
+    from longrnn.folds import CrossValidation
     from longrnn.model import Model
     from longrnn.own_code import StopTraining
     from longrnn.registry import register
@@ -18,12 +19,14 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "CrossValidation",
     "Document",
     "LongRNNError",
     "Model",
     "Plan",
     "Span",
     "StopTraining",
+    "cross_validate",
     "data",
     "from_torch",
     "load",
@@ -35,12 +38,14 @@ __all__ = [
 ]
 
 _HOMES = {
+    "CrossValidation": "folds",
     "Document": "document",
     "LongRNNError": "errors",
     "Model": "model",
     "Plan": "training.progress",
     "Span": "document",
     "StopTraining": "own_code",
+    "cross_validate": "api",
     "from_torch": "api",
     "load": "api",
     "plan": "api",

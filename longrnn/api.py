@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from longrnn import fitting
+from longrnn import folds as by_folds
 from longrnn.config import Inference, InferenceDtype, Kernel, Machine
-from longrnn.files.sources import Sources
+from longrnn.files.in_memory import Data, as_files
 from longrnn.processes import hosts
 from longrnn.storage import remote_model
 from longrnn.storage.config_file import given_settings
@@ -28,10 +29,10 @@ if TYPE_CHECKING:
 
 
 def train(
-    data: Sources,
+    data: Data,
     out: StrPath,
     *,
-    valid: Sources | None = None,
+    valid: Data | None = None,
     config: StrPath | None = None,
     quiet: bool = False,
     **settings: Any,
@@ -41,7 +42,8 @@ def train(
     On SIGINT or SIGTERM it saves, calls your program's handler if there is one, and raises a `KeyboardInterrupt`.
 
     Args:
-        data: files, folders, or any iterable of `Document`s, which is read once.
+        data: files, folders, a table of pandas, Polars or Arrow, a Hugging Face dataset, or any iterable of
+            `Document`s or of dicts, which is read once.
         out: a new or empty folder, or one that an earlier call with the same data and settings made. It may be
             a URL such as `s3://bucket/run`.
         valid: validation data. By default a seeded part of `data` is held out.
@@ -52,16 +54,19 @@ def train(
 
     Keyword Args:
         network: a class or a function that is called with `(sizes, rngs=...)`, and gives your own Flax NNX module.
+        network_args: further keywords for it, which are stored with the model.
         loss: `loss(scores, targets)`, which gives `[position, lane]`. The trainer weights and sums that.
         optimizer: also an optax transformation, or a function that makes one from the rate, such as `optax.lion`.
         lr: also a schedule, which gives the rate of a step.
-        metric: also a function of the validation scores, of which higher is better.
+        metrics: functions `(targets, probabilities)` of the validation data, by the names that their scores get.
+        metric: also one of those names, or a function of the validation scores. Higher is better.
         callbacks: a list of functions, each of which gets every row of metrics.jsonl as a dict. `StopTraining` ends
             the run cleanly. Any other exception is raised from here, once the run is saved.
     """
     require_unforked()
     with passing_on(), contextlib.ExitStack() as copy:
-        resolved, cluster = fitting.fit(data, out, valid, given_settings(settings, config), quiet=quiet)
+        with as_files(data) as sources, as_files(valid, "validation") as held:
+            resolved, cluster = fitting.fit(sources, out, held, given_settings(settings, config), quiet=quiet)
         machine = resolved.machine
         if cluster.count > 1 and isinstance(place := locate(out), Path):
             out = copy.enter_context(hosts.leading_model(cluster, place))
@@ -72,10 +77,10 @@ def train(
 
 
 def plan(
-    data: Sources,
+    data: Data,
     out: StrPath | None = None,
     *,
-    valid: Sources | None = None,
+    valid: Data | None = None,
     config: StrPath | None = None,
     **settings: Any,
 ) -> Plan:
@@ -84,7 +89,21 @@ def plan(
     If nothing fits, the plan's `fits` is false and its `advice` names settings that would.
     """
     require_unforked()
-    return fitting.plan(data, out, valid, given_settings(settings, config))
+    with as_files(data) as sources, as_files(valid, "validation") as held:
+        return fitting.plan(sources, out, held, given_settings(settings, config))
+
+
+def cross_validate(
+    data: Data, out: StrPath, folds: int = 5, *, config: StrPath | None = None, quiet: bool = False, **settings: Any
+) -> by_folds.CrossValidation:
+    """Part the documents, or their groups, into `folds`. Train a model without each fold, and score it on that fold.
+
+    The arguments are those of `train`, and limits such as `minutes` are for each run. The runs are `out/fold-1` and so
+    on, and the same call again resumes them. Each chooses its model on a part of its own training data.
+    """
+    require_unforked()
+    with passing_on(), as_files(data) as sources:
+        return by_folds.cross_validate(sources, out, folds, given_settings(settings, config), quiet=quiet)
 
 
 def load(

@@ -16,6 +16,7 @@ LABEL_SETTINGS = (
     *TABLE_SETTINGS,
     *("overlaps", "label_column", "document_column", "feature_columns", "class_weights", "target_columns", "stride"),
     *("crf", "offsets", "unannotated_as_negative", "spans_cut_words", "literal_labels", "far_targets"),
+    "features",
 )
 """The settings that only labelled data has a use for."""
 
@@ -33,6 +34,8 @@ CORE = Wing(
         TEXT_TABLE,
     ),
     recognise="longrnn.files.text_table:recognise",
+    intake="longrnn.files.side_files:SideIntake",
+    side_features={".npy": "longrnn.files.side_files:Arrays"},
     live={"text": ("text", "longrnn.files.plain_text:pieces")},
     writers=(
         Writer("jsonl", ".jsonl .ndjson .json", "longrnn.files.span_json.jsonl:write", "spans", None),
@@ -76,6 +79,7 @@ CORE = Wing(
             model="longrnn.tasks.tag.model:Tagger",
             metrics=("f1", "macro_f1", "accuracy", "loss", "position_macro_f1", "kappa", "event_f1", "edge_f1"),
             unused=("vocab_size", "tie_embeddings", "target_columns", "far_targets"),
+            pairing="longrnn.tasks.pairings:classes_by_position",
         ),
         "lm": TaskEntry(
             purpose="continues a text",
@@ -101,6 +105,7 @@ CORE = Wing(
                 *("tolerance", "text_column", "labels", "skip_unmatched_labels"),
             ),
             claims="longrnn.tasks.regress.task:claims",
+            pairing="longrnn.tasks.pairings:numbers_by_position",
             by_document=TaskEntry(
                 purpose="predicts a number for each document",
                 noun="a regression model of whole documents",
@@ -111,6 +116,7 @@ CORE = Wing(
                 metrics=("loss",),
                 unused=(*_OF_POSITIONS, "class_weights", "label_smoothing"),
                 claims="longrnn.tasks.classify.task:claims_numbers",
+                pairing="longrnn.tasks.pairings:numbers_by_document",
             ),
         ),
         "classify": TaskEntry(
@@ -123,6 +129,7 @@ CORE = Wing(
             metrics=("macro_f1", "accuracy", "loss"),
             unused=(*_OF_POSITIONS, "far_targets"),
             claims="longrnn.tasks.classify.task:claims_classes",
+            pairing="longrnn.tasks.pairings:classes_by_document",
         ),
     },
     metrics={

@@ -130,6 +130,12 @@ class Reading(Group):
     that have shifted, and refused."""
     document_column: str | None = setting(None, commands=_USING, remembered=True)
     """A table's column that says which document a row is in, or none. By default one with a name such as document."""
+    group_column: str | None = setting(None, tasks=("tag", "classify", "regress", "lm"))
+    """A table's column, or the key of JSON records, that names each document's group, such as a person. No group is on
+    both sides of a split. For a label a document, it may be in the table of --labels."""
+    features: tuple[str, ...] | None = setting(None, commands=_USING)
+    """Numbers beside each text or sequence: an .npy for each document, named by its id, or a folder of them. For
+    sequences also bedGraph or bigWig files, each of which is one feature."""
     feature_columns: tuple[str, ...] | None = None
     """A table's columns to learn from. By default all the others that hold numbers."""
     target_columns: tuple[str, ...] | None = None
@@ -218,6 +224,9 @@ class Architecture(Group):
     stride: int = number(1, 1, 4096)
     """Positions to one recurrent step, for speed and reach. A convolution reads them all, and each still gets its own
     output. By default it follows the data."""
+    spectrum: int = setting(0, bounds=Bounds(0, 1 << 14), tasks=("tag", "classify", "regress"))
+    """For each step of --stride, read the log spectrum of so many samples around it. 0 reads the samples as they are.
+    By default it follows the data: 25 ms every 10 ms, for sound."""
     crf: bool = False
     """Train on whole sequences of labels, which keeps spans whole, and not on each position by itself. By default it
     follows the data."""
@@ -231,7 +240,8 @@ class Start(Group):
     """Weights to start from."""
 
     init_from: str | None = None
-    """A model to fine-tune, which decides the network's shape. A language model can start a tagger."""
+    """A model to fine-tune, which decides the network's shape. A language model can start a tagger or a
+    classifier. Your own network takes the weights of the same names and shapes."""
     vectors: str | None = None
     """A GloVe or word2vec text file that starts the embeddings."""
 
@@ -345,6 +355,8 @@ class Optimiser(Group):
     """Decoupled weight decay, for matrices only. By default it follows the task and the data."""
     clip_norm: float = number(1.0, 0)
     """The largest global norm of a gradient. 0 turns clipping off."""
+    freeze: tuple[str, ...] | None = None
+    """The parts of the network that training leaves as they are, such as embedding, or stack.forward.0."""
     seed: int = number(0, 0, 2**32 - 1)
     """Seeds the weights, the order of the data, dropout and, without --split-seed, the validation part."""
 

@@ -47,6 +47,9 @@ class Document(Generic[ContentT]):
 
     `label` is for the document as a whole: one class, a list of those that apply, or a number. None is unlabelled.
 
+    `features` are numbers `[position, feature]` beside a text, with a row for each character or for each word. The
+    documents of one `group`, such as a person, are never on both sides of a split.
+
     A list of tokens stands for the text that has single spaces between them, and spans count that text's code points.
     Its `target` is a tag for each token: like B-PER, I-PER and O, or plain, like NOUN.
     """
@@ -57,3 +60,5 @@ class Document(Generic[ContentT]):
     id: str | int | None = None
     target: Any = None
     label: Any = None
+    features: Any = None
+    group: str | int | None = None

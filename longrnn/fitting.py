@@ -31,10 +31,10 @@ from longrnn.storage.run_file import RunFile
 from longrnn.storage.run_folder import RunFolder
 from longrnn.system import host
 from longrnn.system.files import Json, StrPath, checksum
-from longrnn.system.remote import locate
+from longrnn.system.remote import Remote, locate
 from longrnn.system.stages import stage
 from longrnn.system.team import ALONE, Team
-from longrnn.tasks.base import RawData, task_of
+from longrnn.tasks.base import Raw, RawData, task_of
 from longrnn.tasks.choice import Clues, sampled, with_task
 from longrnn.tasks.classify.reading import shows_labels
 from longrnn.tasks.defaults import resolve
@@ -74,6 +74,8 @@ class Job:
         self.config = asked
         self._trying_labels(data, lambda: None)
         self.excerpt: str | None = None
+        self.already_read: Raw | None = None
+        """Training data that takes the place of any which `read` is given."""
         self._builders: list[threading.Thread] = []
 
     def kept_defaults(self, folder: RunFolder) -> Json:
@@ -87,7 +89,7 @@ class Job:
         if valid is not None and (fraction := self.config.data.valid_fraction):
             raise LongRNNError(f"--valid-fraction is {fraction}, but --valid is given too. Drop one.")
         with about(TRAINING):
-            train = self._trying_labels(data, lambda: task_of(self.config).read(data, self.config))
+            train = self.already_read or self._trying_labels(data, lambda: task_of(self.config).read(data, self.config))
         config = self.config
         task = task_of(config)
         clues = self._clues._replace(given=kept_defaults | self.given, data=train)
@@ -177,7 +179,13 @@ def fit(
     """Train or resume a run, and give its resolved settings and the processes that took part."""
     place = locate(out)
     data, sample = sampled(data)
-    job = Job(given, data, sample)
+    return fit_job(Job(given, data, sample), data, place, valid, quiet=quiet)
+
+
+def fit_job(
+    job: Job, data: Sources, place: Path | Remote, valid: Sources | None, *, quiet: bool
+) -> tuple[Config, Cluster]:
+    """Do what `fit` does, for a job that has been made."""
     if job.config.stopping.tensorboard:
         tensorboard.writer_class()
     cluster = hosts.join(job.config.machine)
@@ -233,7 +241,7 @@ def _load(
     """Get the data with the least work: by hashing its files, else by reading it, else by preparing it too."""
     # A bucket has no cache. Nor have the other processes, which are done sooner if the leader does its share.
     uses_cache = folder.on_disk and cluster.count == 1
-    files = SourceFiles.of(data, valid, job.config.reading) if uses_cache else None
+    files = SourceFiles.of(data, valid, job.config.reading) if uses_cache and not job.already_read else None
     digest = files.digest() if files else None
     with cluster.together():
         begun = folder.begun() if cluster.leads else None
@@ -290,8 +298,8 @@ def _own_encoding(folder: RunFolder, cluster: Cluster) -> Base:
 
 
 def _how_read(config: Config) -> Json:
-    """Give the settings for reading, but for the paths of --labels, whose files are known by their bytes."""
-    return config.flat("reading") | {"labels": None}
+    """Give the settings for reading, but for the paths of files, which are known by their bytes."""
+    return config.flat("reading") | {"labels": None, "features": None}
 
 
 def _begin_folder(folder: RunFolder, job: Job, loaded: _Loaded) -> None:

@@ -17,9 +17,10 @@ from longrnn.config import Inference, Machine, unused_settings
 from longrnn.data.corpus import Corpus
 from longrnn.errors import DoesNotFitError, LongRNNError, quote
 from longrnn.export import write_onnx
+from longrnn.files.in_memory import Data, as_files
 from longrnn.files.sources import Sources
 from longrnn.hardware.platforms import Footprint
-from longrnn.own_code import Row, Scores
+from longrnn.own_code import Metrics, Row, Scores, checked_metrics, with_arguments
 from longrnn.runtime.behaviour import behaves_alike, behaviour_of
 from longrnn.runtime.budget import Budget, allocation_failures, in_use, warn_if_unenforced
 from longrnn.runtime.sharding import Devices
@@ -32,6 +33,8 @@ from longrnn.system.files import StrPath
 from longrnn.system.forks import require_unforked
 from longrnn.system.remote import Remote, locate
 from longrnn.system.units import MIB, format_size
+from longrnn.training.own_metrics import Pairs, with_metrics
+from longrnn.wing import TaskEntry
 
 _COMPILER_BYTES = 120 * MIB
 STREAMING_BYTES = 48 * MIB
@@ -118,7 +121,7 @@ class Model(ABC):
         self._memory = options.machine.memory
         self._devices = Devices(options.machine.devices)
         model_folder.require_network(path, stored, options.network)
-        self._network = self._network_of(options)
+        self._network = self._network_of(options._replace(network=with_arguments(options.network, stored.network_args)))
         self.kernel: str = self._network.kernel
         if options.inference.dtype == "int8" and not self._network.backend.in_integers:
             log.warning(
@@ -156,23 +159,28 @@ class Model(ABC):
 
     def evaluate(
         self,
-        data: Sources,
+        data: Data,
         *,
         window: int | None = None,
         sequential: bool = False,
         beam: int | None = None,
         tolerance: int | None = None,
+        metrics: Metrics | None = None,
         **reading: object,
     ) -> Scores:
         """Score files or documents of the kind that the model was trained on, as `longrnn eval --json` does.
 
-        `tolerance` is the positions by which an event's onset and offset may be off.
+        `tolerance` is the positions by which an event's onset and offset may be off. `metrics` are as for `train`.
         """
         scoring = Scoring(window, sequential, beam, tolerance)
         for name, value in scoring._asdict().items():
             if value is not None and value is not False and name not in self._scoring:
                 raise self._cannot(f"take {flag(name)}")
-        return self._evaluate(data, reading, scoring)
+        if metrics and not self._task_entry.pairing:
+            raise self._cannot("take metrics")
+        with as_files(data) as sources:
+            gold = self._read_gold(sources, reading)
+        return scores_on(self, gold, checked_metrics(metrics), scoring)
 
     @abstractmethod
     def warm_up(self) -> None:
@@ -190,7 +198,16 @@ class Model(ABC):
         """Build the `Structure` that the stored model describes."""
 
     @abstractmethod
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores: ...
+    def _read_gold(self, data: Sources, reading: Values) -> Any:
+        """Read data to be scored, in the form in which its task reads training data."""
+
+    @abstractmethod
+    def _evaluate(self, gold: Any, scoring: Scoring, pairs: Pairs) -> Scores:
+        """Score what `_read_gold` has given. If the task has a `pairing`, its outputs must pass `pairs`."""
+
+    @property
+    def _task_entry(self) -> TaskEntry:
+        return registry.task_entry(self.task, self._stored.architecture.pooling)
 
     @property
     def _params(self) -> Params:
@@ -199,7 +216,7 @@ class Model(ABC):
         return self._placed
 
     def _cannot(self, verb: str) -> LongRNNError:
-        task = registry.task_entry(self.task, self._stored.architecture.pooling)
+        task = self._task_entry
         return _WrongTaskError(
             f"{self._source} is {task.noun} (--task {self.task}), which cannot {verb}. Use {task.command} or eval."
         )
@@ -264,6 +281,12 @@ def load_model(path: StrPath, options: LoadOptions) -> Model:
         weakref.finalize(model, resources.pop_all().close)
     allocator.release()
     return model
+
+
+def scores_on(model: Model, gold: object, metrics: Metrics, scoring: Scoring) -> Scores:
+    """Score a model on data that has been read, as its task reads training data."""
+    pairs = Pairs(model._task_entry, model._stored.scheme, metrics)
+    return with_metrics(model._evaluate(gold, scoring, pairs), metrics, pairs.found)
 
 
 def planned_for(needed: int) -> contextlib.AbstractContextManager[None]:

@@ -1,9 +1,12 @@
-"""The parts of a run that a script gives as code, and not as plain settings. None of it is ever stored."""
+"""The parts of a run that a script gives as code, and not as plain settings. No code is ever stored."""
 
 import dataclasses
 import functools
+import inspect
+import json
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, Self, runtime_checkable
 
 from longrnn.errors import LongRNNError, quote
@@ -14,6 +17,8 @@ Scores = dict[str, Any]
 """Validation scores by name."""
 Callback = Callable[[Row], object]
 Metric = Callable[[Scores], float]
+Metrics = Mapping[str, Callable[[Any, Any], float]]
+"""Functions of the validation data's targets and the model's outputs for them, by the names of their scores."""
 Schedule = Callable[[int], Any]
 """Gives the learning rate of a step, counted from 0, as a number or a scalar array."""
 
@@ -29,6 +34,7 @@ BUILT_IN_ONLY = (
     "forget_bias",
     "time_scale",
     "pooling",
+    "spectrum",
     "bidirectional",
     "tie_embeddings",
 )
@@ -70,7 +76,10 @@ class OwnCode:
     """An optax transformation, or a function that makes one from the learning rate."""
     lr: Schedule | None = None
     metric: Metric | None = None
+    metrics: Metrics = field(default_factory=dict)
     callbacks: Sequence[Callback] = ()
+    network_args: Mapping[str, Any] = field(default_factory=dict)
+    """The keywords that `network` is called with, as JSON gives them back. They are the only part that is stored."""
 
     def __post_init__(self) -> None:
         for name in ("network", "loss"):
@@ -80,12 +89,19 @@ class OwnCode:
             object.__setattr__(self, "callbacks", ())
         if not (isinstance(self.callbacks, list | tuple) and all(map(callable, self.callbacks))):
             raise LongRNNError(f"callbacks is {quote(self.callbacks)}. It must be a list of functions, like [print].")
+        object.__setattr__(self, "metrics", checked_metrics(self.metrics))
+        object.__setattr__(self, "network_args", _as_stored(self.network_args or {}))
+        if self.network_args and self.network is None:
+            raise LongRNNError(f"network_args is {quote(self.network_args)}, but there is no network. Give yours.")
+        object.__setattr__(self, "network", with_arguments(self.network, self.network_args))
 
     @classmethod
     def take_from(cls, settings: Mapping[str, Any]) -> tuple[Self, dict[str, Any]]:
         """Divide the keywords of `longrnn.train` into code and plain settings."""
         names = {spec.name for spec in dataclasses.fields(cls)}
         code = {name: value for name, value in settings.items() if name in names and _is_code(name, value)}
+        if isinstance(chosen := settings.get("metric"), str) and chosen in checked_metrics(code.get("metrics")):
+            code["metric"] = _score_named(chosen)
         return cls(**code), {name: value for name, value in settings.items() if name not in code}
 
     def identity(self) -> dict[str, dict[str, str] | None]:
@@ -95,6 +111,7 @@ class OwnCode:
         """
         parts = {"network": self.network, "loss function": self.loss}
         named = {part: code and {"name": name_of(code)} for part, code in parts.items()}
+        named["network_args"] = {"name": json.dumps(self.network_args, sort_keys=True)} if self.network_args else None
         nameless = {"optimiser": self.optimizer, "schedule": self.lr}
         return named | {part: None if code is None else {"name": "your own"} for part, code in nameless.items()}
 
@@ -131,6 +148,52 @@ def name_of(code: Callable[..., Any]) -> str:
     if isinstance(code, functools.partial):
         return name_of(code.func)
     return getattr(code, "__name__", type(code).__name__)
+
+
+def with_arguments(network: Callable[..., Any] | None, arguments: Mapping[str, Any]) -> Callable[..., Any] | None:
+    """Give what makes a network with these keywords, and refuse one that it does not take."""
+    if network is None or not arguments:
+        return network
+    try:
+        inspect.signature(network.__init__ if inspect.isclass(network) else network).bind_partial(**arguments)
+    except TypeError as error:
+        raise LongRNNError(f"network_args is {quote(arguments)}, and {name_of(network)} {error}.") from None
+    return functools.partial(network, **arguments)
+
+
+def checked_metrics(metrics: object) -> Metrics:
+    """Refuse anything but functions by their names."""
+    if metrics is None:
+        return {}
+    if not (
+        isinstance(metrics, Mapping) and all(isinstance(name, str) and callable(metrics[name]) for name in metrics)
+    ):
+        raise LongRNNError(f"metrics is {quote(metrics)}. Give functions by their names, like {{'auc': auc}}.")
+    return metrics
+
+
+def _score_named(name: str) -> Metric:
+    """Make the metric that is one of the scores. A best model from before that was measured ranks worst."""
+
+    def score(scores: Scores) -> float:
+        return scores.get(name, math.nan)
+
+    score.__name__ = name
+    return score
+
+
+def _as_stored(arguments: object) -> dict[str, Any]:
+    """Give keywords as they will be read back, so that a loaded network gets what the trained one did."""
+    try:
+        stored = json.loads(json.dumps(arguments, allow_nan=False, default=lambda value: value.tolist()))
+    except (AttributeError, TypeError, ValueError):
+        stored = None
+    if not isinstance(stored, dict):
+        raise LongRNNError(
+            f"network_args is {quote(arguments)}. It is stored, so it must be a dict of finite numbers, text, lists "
+            "and dicts. Pass other keywords with functools.partial."
+        )
+    return stored
 
 
 def _is_code(name: str, value: Any) -> bool:

@@ -81,6 +81,8 @@ class TaskEntry(NamedTuple):
     """The core's settings that it refuses. A wing's setting names its own tasks."""
     claims: Reference | None = None
     """A function from `Clues` to whether a run that names no task is for this one."""
+    pairing: Reference | None = None
+    """For a script's metrics: a function `(Group, documents, Corpus, Outputs)` that gives targets and outputs."""
     by_document: "TaskEntry | None" = None
     """What stands in for it if the network has `pooling`, and so one target for each document."""
 
@@ -107,6 +109,8 @@ class Wing:
     """The suffixes of its field's formats that are not read, each with what to convert such a file to."""
     intake: Reference | None = None
     """A subclass of `Intake`, if its documents can be spread over several files."""
+    side_features: Mapping[str, Reference] = field(default_factory=dict)
+    """Subclasses of `SideFiles`, by the suffixes of the files of `--features` that they read."""
     record_layouts: tuple[Reference, ...] = ()
     """Subclasses of `RecordLayout`: what the records of JSON or Parquet can hold beside spans."""
     live: Mapping[ContentKind, tuple[str, Reference]] = field(default_factory=dict)

@@ -18,7 +18,7 @@ SOURCES = {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in F
 WINGS = [name.removeprefix("longrnn.") for name in registry.WINGS]
 LAYERS = [
     ("cli", "demo"),
-    ("api", "fitting"),
+    ("api", "fitting", "folds"),
     tuple(WINGS),
     *(("report",), ("tasks",), ("model",), ("export",), ("training",), ("processes",), ("runtime",), ("storage",)),
     *(("nn",), ("stitch",), ("kernels",), ("hardware",), ("data",), ("files",), ("config",), ("system",)),

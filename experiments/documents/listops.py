@@ -11,12 +11,12 @@ import argparse
 import json
 import random
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from experiments.measure import command
 
-_OPERATORS = {
+_OPERATORS: dict[str, Callable[[list[int]], int]] = {
     "<": min,
     ">": max,
     "M": lambda values: int(statistics.median(values)),

@@ -13,12 +13,14 @@ import longrnn
 from longrnn.cli.flags import Running, Switch
 from longrnn.cli.network import import_network
 from longrnn.config import GROUPS, Machine
-from longrnn.errors import DoesNotFitError
+from longrnn.errors import DoesNotFitError, LongRNNError, quote
 from longrnn.fitting import fit
+from longrnn.folds import cross_validate
 from longrnn.hardware.gpu_pool import size_pool
 from longrnn.report.bar import showing_stages
 from longrnn.report.plan import show_plan
-from longrnn.report.text import console
+from longrnn.report.scores import folds_table
+from longrnn.report.text import Table, console, show_table
 from longrnn.storage.config_file import given_settings
 from longrnn.storage.run_folder import REPORT
 from longrnn.system.remote import locate
@@ -42,12 +44,21 @@ class _Training(Running):
     """A TOML file of settings, such as hidden_size = 256. Flags override it."""
     network: str | None = None
     """Your own network in place of the built-in one, such as nets:Net or nets.py:Net. It is imported."""
+    network_args: str | None = None
+    """Keywords for that network, as JSON such as {"width": 64}. They are stored with the model."""
 
     def settings(self) -> dict[str, Any]:
         """Join the flags' settings to the config file's, and size a GPU's pool before a network can start JAX."""
         flags = {name: value for group in self.given.values() for name, value in group.items()}
         settings = given_settings(flags, self.config)
         size_pool(Machine(memory=settings.get("memory")).memory)
+        if self.network_args is not None:
+            try:
+                settings["network_args"] = json.loads(self.network_args)
+            except ValueError as error:
+                raise LongRNNError(
+                    f"--network-args is {quote(self.network_args)}, which is not JSON: {error}."
+                ) from None
         return settings if self.network is None else settings | {"network": import_network(self.network)}
 
 
@@ -64,12 +75,26 @@ class Train(_Training):
 
     out: str
     """The folder for the model, its checkpoints and its report, or a URL such as s3://bucket/run."""
+    folds: int | None = None
+    """Cross-validate: part the documents, or their groups, into so many folds, train without each, and score on it."""
 
     def run(self) -> None:
+        if self.folds is not None:
+            self._cross_validate(self.folds)
+            return
         _, cluster = fit(self.input, self.out, self.valid, self.settings())
         if cluster.leads:
             run = locate(self.out)
             logging.getLogger(__name__).info(f"The model is in {run / 'model'}, and its report is {run / REPORT}.")
+
+    def _cross_validate(self, count: int) -> None:
+        if self.valid:
+            raise LongRNNError("--valid and --folds are both given, and each fold holds out its own part. Drop one.")
+        result = cross_validate(self.input, self.out, count, self.settings())
+        titles, (*_, mean, deviation) = folds_table(result.scores, result.groups)
+        rows = list(zip(titles[1:], mean[1:], deviation[1:], strict=True))
+        show_table(console(), Table([f"score in {count} folds", "mean", "deviation"], rows))
+        logging.getLogger(__name__).info(f"Each fold's scores are in {locate(self.out) / REPORT}.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from longrnn.data.encoders.base import Encoder
+from longrnn.data.encoders.side_scales import side_for
 from longrnn.data.labels import spacing
 from longrnn.data.labels.scheme import UNLABELLED
 from longrnn.data.labels.tracks import Tracks
@@ -27,7 +28,7 @@ class Corpus:
     """Documents encoded for a network, with their targets if they are labelled."""
 
     inputs: Column
-    """Ids `[position, n-gram length]`, or normalised features `[position, feature]`."""
+    """Ids `[position, n-gram length]` with any `SideScales` columns, or normalised features `[position, feature]`."""
     offsets: Column
     """Document i is positions `offsets[i]` to `offsets[i + 1]`."""
     levels: tuple[Column, ...]
@@ -79,6 +80,7 @@ def encode(
         raise LongRNNError(
             f"{raw.place} and on: this is {raw.kind}, and the model reads {encoder.spec.reads}. {advice}"
         )
+    side = side_for(encoder.side, raw, encoder.spec.unit)
     inputs = Column(encoder.spec.dtype, (encoder.spec.width,))
     unknown = 0
     for chunk in encoder.encode(raw, team):
@@ -94,6 +96,8 @@ def encode(
             f"{raw.place} and on: these characters are joined without spaces, and the model knows no pair of them. If "
             "it learned them with spaces between, it will do worse here. Train it again, in a new folder."
         )
+    if side and encoder.side:
+        inputs = encoder.side.joined(inputs, side.chunks())
     fields = (inputs, raw.offsets, raw.levels, raw.labels, unknown, raw.unlabelled, targets, gaps, kinds_of_spacing)
     return Corpus(*fields, names=raw.names.column if raw.features else None)
 

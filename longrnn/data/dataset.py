@@ -77,6 +77,7 @@ class Dataset(Generic[E, S]):
         kind = scheme_named(data.scheme)
         if not data.spans:
             raise LongRNNError(f"{data.place} and on: no document has a span, so there are no labels. {kind.hint}")
+        data.require_side_rows(config.data.unit)
         train = data
         fraction = config.data.valid_fraction
         warnings = [VALIDATION + valid.overlap_note] if valid and valid.overlap_note else []

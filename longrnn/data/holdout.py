@@ -1,7 +1,7 @@
 """Hold out a seeded part of the training data for validation, without cutting a span or taking a label's last one.
 
 The part resembles the whole: short documents are taken whole, and long ones give their ends, each kind by its share.
-Equal documents stay on the same side.
+Equal documents stay on the same side. If documents have groups, whole groups are taken instead.
 """
 
 import itertools
@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from longrnn.data.groups import held_groups
 from longrnn.data.labels import scheme_named
 from longrnn.data.raw.corpus import RawCorpus, extents
 from longrnn.data.raw.selection import parted
@@ -40,6 +41,10 @@ def held_out(raw: RawCorpus, fraction: float | None, seed: int) -> np.ndarray | 
     """Choose the ranges of the validation part, and give their edges in order."""
     share = raw.positions * (DEFAULT_FRACTION if fraction is None else fraction)
     wanted = math.ceil(min(share, DEFAULT_MOST) if fraction is None else share)
+    if raw.group_names and wanted:
+        chooser = _Chooser(raw, set())
+        _by_groups(chooser, wanted, seed)
+        return chooser.edges()
     for choose in (_by_shares, _by_documents, _around_an_event) if wanted else ():
         common: set[int] = set()
         for _ in range(_MOST_DRAWS):
@@ -48,14 +53,24 @@ def held_out(raw: RawCorpus, fraction: float | None, seed: int) -> np.ndarray | 
             chooser = _with_twins(drawn)
             if 2 * chooser.positions >= drawn.positions:
                 break
-        if can_fail(raw, len(chooser.labels)) if raw.spans else 0 < chooser.positions < raw.positions:
-            return np.array(sorted(chooser.ranges)).ravel()
+        if (edges := chooser.edges()) is not None:
+            return edges
     return None
 
 
 def can_fail(train: RawCorpus, labels: int) -> bool:
     """Say whether validation data with so many labels can tell a tagger from one that always gives the same answer."""
     return labels > (scheme_named(train.scheme).by_row and len(train.labels) > 1)
+
+
+def _by_groups(chooser: "_Chooser", wanted: int, seed: int) -> None:
+    """Take whole groups."""
+    offsets = chooser.raw.offsets.read()
+
+    def take(documents: np.ndarray) -> bool:
+        return chooser.take(*zip(offsets[documents].tolist(), offsets[documents + 1].tolist(), strict=True))
+
+    held_groups(chooser.raw, np.diff(offsets), wanted, seed, take)
 
 
 def _by_shares(chooser: "_Chooser", wanted: int, seed: int) -> None:
@@ -157,6 +172,12 @@ class _Chooser:
         self.positions = 0
         self.labels: set[int] = set()
         """Those that the ranges have."""
+
+    def edges(self) -> np.ndarray | None:
+        """Give the edges of the ranges in order, or None if they could not show a mistake."""
+        raw = self.raw
+        is_useful = can_fail(raw, len(self.labels)) if raw.spans else 0 < self.positions < raw.positions
+        return np.array(sorted(self.ranges)).ravel() if is_useful else None
 
     def take_documents(self, wanted: int, seed: int, slack: int) -> None:
         """Take documents in a seeded order until they have `wanted` positions, and at most `slack` more."""

@@ -67,6 +67,8 @@ class Lanes:
             dataset: Dataset[Encoder, Any] = Dataset(encoder, noise, targets, measured.corpus(encoder), None, {}, [])
         else:
             dataset = Dataset.prepare(read_labelled(data, config.reading), None, config)
+        if dataset.encoder.side:
+            raise LongRNNError("Lanes does not serve features beside a text. Give your network to longrnn.train.")
         self._data = dataset
         self._noise = dataset.encoder.noise(dataset.noise)
         self._order = Order(dataset.train.offsets, config.batches, config.optimiser.seed)
@@ -155,6 +157,7 @@ class TrainingLanes(Order):
     def runs(self, number: int, layout: LaneLayout, lanes: range, start: int, stop: int) -> Runs:
         """Give the runs of the corpus within the steps `[start, stop)` of a layout of the round `number`."""
         runs = layout.runs(start, stop, lanes)
+        runs = runs._replace(pieces=mix(self.seed, number, 3, runs.pieces).astype(np.uint32))
         if self._stride.width == 1:
             return runs
         return self._stride.located(runs, self.corpus.offsets, self.offsets, self.shift(number))

@@ -15,11 +15,12 @@ from longrnn.config import Reading
 from longrnn.data.labels import scheme_named
 from longrnn.data.labels.scheme import LABELS_HINT, Scheme
 from longrnn.data.raw import channel_units
-from longrnn.data.raw.corpus import RawCorpus, rates_differ
+from longrnn.data.raw.corpus import NO_GROUP, RawCorpus, rates_differ
 from longrnn.data.raw.cut_words import require_whole_words
 from longrnn.data.raw.label_slips import require_plain_labels
 from longrnn.data.raw.overlaps import in_levels, joined, resolve_overlaps
 from longrnn.data.raw.prefixed_rows import are_prefixed, join_into_spans
+from longrnn.data.raw.side_features import HOW_MANY_ROWS, SideFeatures
 from longrnn.data.raw.spans import SPAN, uncovered
 from longrnn.errors import LongRNNError, Unlabelled, quote
 from longrnn.files.attachments import Attached
@@ -35,6 +36,7 @@ from longrnn.files.parts import (
     RawSpans,
     RawWords,
     Rows,
+    SideRows,
     SourceLines,
     Understood,
 )
@@ -148,6 +150,7 @@ class _Writer:
         self.given_scheme = scheme_named(scheme) if scheme else None
         self.raw = RawCorpus()
         self.label_ids: dict[str, int] = {}
+        self.group_ids: dict[str, int] = {}
         self.level_numbers = {(0, 0): 0}
         """Which of the corpus's levels has each key of `in_levels`."""
         self.first_unlabelled = ""
@@ -183,6 +186,8 @@ class _Writer:
                 self._begin()
             elif isinstance(part, Rows):
                 self._add_rows(part)
+            elif isinstance(part, SideRows):
+                self._add_side_rows(part)
             elif isinstance(part, Attached):
                 part.add_to(self.raw.attachments, self.origin)
             elif isinstance(part, RawWords):
@@ -359,6 +364,8 @@ class _Writer:
             raw.unlabelled_ranges.truncate(self.earlier_gaps)
             for level in self.levels:
                 level.spans.truncate(level.first)
+            if raw.side:
+                raw.side.rows.truncate(len(raw.side.rows) - raw.side.open_rows)
             self._count_unlabelled(end)
             return
         if not raw.documents:
@@ -390,7 +397,42 @@ class _Writer:
             while self.named < raw.documents:  # empty documents came before it was known that these are numbers
                 self._add_name("")
             self._add_name(str(end.id if end.name is None else end.name))
+        self._end_side_rows(end, length)
+        self._add_group(end, length)
         raw.offsets.append(raw.positions)
+
+    def _add_side_rows(self, part: SideRows) -> None:
+        raw = self.raw
+        if raw.side is None and self.origin:
+            raise LongRNNError(f"{part.place} has features, and the documents before it have none. Give all the same.")
+        raw.side = raw.side or SideFeatures(part.values.shape[1], raw.documents)
+        raw.side.add(part)
+
+    def _end_side_rows(self, end: End, length: int) -> None:
+        """Refuse rows that fit neither the characters nor the words. Running text is split into words only later."""
+        if (side := self.raw.side) is None:
+            return
+        if self.raw.features:
+            raise LongRNNError(f"{end.place} is numbers, and has features too. Make them columns of its content.")
+        rows = side.open_rows
+        words = len(self.raw.words) - self.earlier_words
+        if rows != length and not (rows == words if words else 0 < rows < length):
+            has = f"{length:,} characters" + (f" in {words:,} words" if words else "")
+            raise LongRNNError(f"{end.place} has {has}, and {rows:,} rows of features. {HOW_MANY_ROWS}")
+        side.offsets.append(len(side.rows))
+
+    def _add_group(self, end: End, length: int) -> None:
+        raw = self.raw
+        if end.group is not None:
+            if end.group not in self.group_ids:
+                self.group_ids[end.group] = len(raw.group_names)
+                raw.group_names.append(end.group)
+            raw.groups.append([*[NO_GROUP] * (raw.documents - len(raw.groups)), self.group_ids[end.group]])
+        elif length and self.reading.group_column:
+            raise LongRNNError(
+                f"{end.place} has nothing under {quote(self.reading.group_column)}, which --group-column names. Give "
+                "every document a group, in a column of its table or a key of its record."
+            )
 
     def _count_unlabelled(self, end: End) -> None:
         self.raw.unlabelled += 1

@@ -59,11 +59,15 @@ class Measured:
         """Hold out a part for validation. There is none unless it has a target, and the rest has each."""
         if (edges := held_out(self.inputs, fraction, seed)) is None:
             return self, None
+        train, valid = self.parted(edges)
+        return (train, valid) if train.counts().all() and valid.count_known() else (self, None)
+
+    def parted(self, edges: np.ndarray) -> tuple[Self, Self]:
+        """Give what lies outside the ranges between each pair of `edges`, and what lies within them."""
         inputs, held_inputs = parted(self.inputs, edges)
         targets, held_targets = parted(self.targets, edges)
-        train = dataclasses.replace(self, inputs=inputs, targets=targets)
-        valid = dataclasses.replace(self, inputs=held_inputs, targets=held_targets)
-        return (train, valid) if train.counts().all() and valid.count_known() else (self, None)
+        outside = dataclasses.replace(self, inputs=inputs, targets=targets)
+        return outside, dataclasses.replace(self, inputs=held_inputs, targets=held_targets)
 
     def corpus(self, encoder: Encoder, mean: Any = 0.0, scale: Any = 1.0, team: Team = ALONE) -> Corpus:
         """Encode the documents, with each target less its `mean` and divided by its `scale`."""

@@ -47,13 +47,15 @@ class Runs(NamedTuple):
     lows: np.ndarray
     highs: np.ndarray
     """The rows that it may read are from `lows` up to `highs`. Any other is padding."""
+    pieces: np.ndarray
+    """A number that the runs of one document or piece share."""
 
     @classmethod
     def plain(
         cls, addresses: np.ndarray, lengths: np.ndarray, sources: np.ndarray, opens: np.ndarray, closes: np.ndarray
     ) -> Self:
         """Make runs that have one row for each position."""
-        return cls(addresses, lengths, sources, opens, closes, sources, sources, sources + lengths)
+        return cls(addresses, lengths, sources, opens, closes, sources, sources, sources + lengths, sources)
 
 
 class Run(NamedTuple, Generic[A]):
@@ -68,6 +70,7 @@ class Run(NamedTuple, Generic[A]):
     high: A
     source_high: A
     source_low: A
+    piece: A
 
 
 class Shard(NamedTuple, Generic[A]):
@@ -169,7 +172,8 @@ def shard_of(tape: Tape, columns: Sequence[Column], capacity: Capacity) -> Shard
         rows = tuple(_read(column, starts, sizes, capacity.rows) for column in columns)
         moved[order] = sizes.cumsum() - sizes - starts
     bounds = (runs.firsts + moved, runs.lows + moved, runs.highs + moved)
-    fields = Run(runs.addresses, runs.lengths, runs.opens + 2 * runs.closes, *bounds, runs.sources >> 32, runs.sources)
+    sources = (runs.sources >> 32, runs.sources)
+    fields = Run(runs.addresses, runs.lengths, runs.opens + 2 * runs.closes, *bounds, *sources, runs.pieces)
     table = np.zeros((capacity.runs, len(fields)), np.int32)
     table[: len(runs.lengths)] = np.array(fields).T
     return Shard(rows, table, _index(runs.addresses, capacity.positions // WORD))

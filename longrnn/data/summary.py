@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from longrnn.data.groups import require_apart
 from longrnn.data.raw.corpus import RawCorpus, extents
 from longrnn.data.raw.twins import count_seen
 from longrnn.errors import quote
@@ -57,6 +58,7 @@ def count_documents(offsets: Column) -> Counts:
 
 def compare(train: RawCorpus, valid: RawCorpus) -> Iterator[str]:
     """Warn of validation data that was given, and that training cannot prepare for or has seen."""
+    require_apart(train, valid)
     if labels := sorted(set(count(valid).labels) - set(count(train).labels)):
         yield f"Labels only in validation, where they count as misses: {_some(labels)}."
     if both := count_seen(valid, train):

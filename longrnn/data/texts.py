@@ -22,7 +22,8 @@ def as_document(content: Any) -> Document:
 def read_documents(documents: Sequence[Document], reading: Reading) -> RawCorpus:
     """Read the content of at least one document. Their ids and spans may be left out."""
     texts = [document.content for document in documents]
-    if not all(isinstance(text, str) for text in texts) or (len(texts) > 1 and sum(map(len, texts)) > CHUNK):
+    are_plain = all(isinstance(each.content, str) and each.features is None for each in documents)
+    if not are_plain or (len(texts) > 1 and sum(map(len, texts)) > CHUNK):
         return read_inputs(documents, reading)
     joined = "".join(texts)  # which does not copy a single text
     raw = RawCorpus(DerivedColumn("<u4", (), len(joined), lambda start, stop: code_points(joined[start:stop])))

@@ -53,6 +53,9 @@ class Window(NamedTuple, Generic[ArrayT]):
     """float32: 1 where the position counts in the loss, 0 for padding and where there is no label."""
     noise: ArrayT = ABSENT
     """uint32 random bits from which dropout draws, in training only."""
+    documents: ArrayT = ABSENT
+    """uint32 random bits that are the same throughout a document or piece, and 0 only for padding. The trainer gives
+    them to a network that needs them."""
 
     @property
     def lane_axis(self) -> int:
@@ -121,7 +124,7 @@ class LaneLayout:
             sources=self.sources[run] + cut_begins - begins,
             opens=(cut_begins == begins) | (cut_begins == origin),
             closes=(cut_ends == ends) | (cut_ends == origin + self.length),
-        )
+        )._replace(pieces=self.sources[run])
 
 
 def _numbers(lanes: range) -> np.ndarray:

@@ -62,6 +62,10 @@ def _require_built_in_tagger(stored: Stored) -> None:
             f"ONNX has no operator for its cell, {quote(stored.architecture.cell)}. "
             "Train it with --cell lstm or gru, or run this one with longrnn."
         )
+    if stored.encoder.side:
+        raise Unexportable("it reads features beside the text, and a graph has one input. Run it with longrnn.")
+    if stored.architecture.spectrum:
+        raise Unexportable("it reads spectra. Train it with --spectrum 0, or run this one with longrnn.")
     if (size := sum(array.nbytes for array in stored.tensors.values())) > MOST_WEIGHT_BYTES:
         raise Unexportable(
             f"its weights take {format_size(size)}, and an ONNX file has room for {format_size(MOST_WEIGHT_BYTES)}. "

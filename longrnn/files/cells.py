@@ -120,3 +120,8 @@ class InputColumns:
         before = tuple(for_sheet(str(id)) for _ in self._document)
         rows = self._rows if self.names else ((str(position),) for position in itertools.count())
         return (before + row for row in rows)
+
+
+def group_of(value: object) -> str | None:
+    """Give the name of a document's group, or None if it is missing."""
+    return from_sheet(text_of(value).strip()) or None

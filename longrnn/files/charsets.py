@@ -13,12 +13,16 @@ from xopen import xopen
 from longrnn.errors import LongRNNError
 
 CHUNK_BYTES = 1 << 18
+IN_MEMORY = ".longrnn-in-memory"
+"""The scratch folder of the files that stand in for a script's tables, and are named as those."""
 STDIN = Path("-")
 COMPRESSION = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 
 def display_name(path: Path) -> str:
     """Name a file as messages do."""
+    if path.parent.name == IN_MEMORY:
+        return path.stem
     return "standard input" if path == STDIN else str(path)
 
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator
+import math
+import numbers
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,8 +13,8 @@ from longrnn.builtin import DOCUMENTS, TARGETS
 from longrnn.document import Content, Document, Span
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import token_lists
-from longrnn.files.cells import NO_LABEL, label_of, runs, text_of
-from longrnn.files.parts import DocumentLabel, End, Opening, Part, RawSpans, Rows
+from longrnn.files.cells import NO_LABEL, group_of, label_of, runs, text_of
+from longrnn.files.parts import DocumentLabel, End, Opening, Part, RawSpans, Rows, SideRows
 
 T = TypeVar("T")
 
@@ -86,7 +88,13 @@ def _run_of_tagged(sources: Iterator[Any]) -> Iterator[Any]:
             yield source
             return
         target = _tags_of(source) if _has_tags(source) else source.target
-        yield dataclasses.replace(source, content=list(source.content), target=target)
+        yield dataclasses.replace(
+            source, content=list(source.content), target=target, features=_copied(source.features)
+        )
+
+
+def _copied(features: object) -> np.ndarray | None:
+    return None if features is None else _as_array(features).copy()
 
 
 def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]:
@@ -124,7 +132,7 @@ def read(document: Document, number: int, *, with_spans: bool) -> Iterator[Part]
     if not with_spans and (document.label is not None or has_positions):
         yield DocumentLabel(document.label, beside_spans=has_positions)
     labelled = by_row or (with_spans and document.spans is not None)
-    yield End(place, id, labelled)
+    yield from _ending(document, End(place, id, labelled))
 
 
 def _tagged_tokens(document: Document, place: str, id: str | int) -> Iterator[Part]:
@@ -137,17 +145,46 @@ def _tagged_tokens(document: Document, place: str, id: str | int) -> Iterator[Pa
         tags = _Tags(_tags_of(document), token_lists.are_plain(tags))
     yield token_lists.opening(place, DOCUMENTS, plain=tags.plain)
     yield from token_lists.parts_of_tokens(list(document.content), tags.values, place, plain=tags.plain)
-    yield End(place, id, not tags.values or any(tag not in token_lists.NO_TAG for tag in tags.values))
+    labelled = not tags.values or any(tag not in token_lists.NO_TAG for tag in tags.values)
+    yield from _ending(document, End(place, id, labelled))
+
+
+def _ending(document: Document, end: End) -> Iterator[Part]:
+    """Give a document's features, and its end with its group."""
+    if document.features is not None:
+        values = _as_array(document.features)
+        yield from side_rows(values, lambda start, stop: values[start:stop], end.place)
+    if not isinstance(document.group, str | numbers.Real | None):
+        raise LongRNNError(f"{end.place}: the group is {quote(document.group)}. Give a name or a number.")
+    yield end._replace(group=group_of(document.group))
+
+
+def side_rows(values: np.ndarray, read: Callable[[int, int], np.ndarray], place: str) -> Iterator[SideRows]:
+    """Check the kind and the shape of the numbers beside a text, and `read(start, stop)` them in parts."""
+    if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or 0 in values.shape[1:]:
+        raise LongRNNError(
+            f"{place}: the features are {values.dtype} in the shape {values.shape}. They must be numbers as "
+            "[position, feature]. Detach a tensor, and move it to the CPU."
+        )
+    width = math.prod(values.shape[1:])
+    size = max(1, _CHUNK // width)
+    for start in range(0, len(values), size):
+        yield SideRows(place, read(start, start + size).reshape(-1, width))
+
+
+def _as_array(given: object) -> np.ndarray:
+    """Give an array with NaN for what is masked, or one of objects if there can be none."""
+    try:
+        if np.ma.isMaskedArray(given):
+            return np.ma.filled(np.ma.asarray(given, np.float64), np.nan)
+        return np.asarray(given)
+    except (ValueError, TypeError, RuntimeError):
+        return np.array(None)
 
 
 def rows_of(content: Content, place: str) -> Iterator[Rows]:
     """Check content that is numbers, and give it in parts."""
-    try:
-        values = np.asarray(content)
-        if np.ma.isMaskedArray(content):
-            values = np.ma.filled(np.ma.asarray(content, np.float64), np.nan)
-    except (ValueError, TypeError, RuntimeError):
-        values = np.array(None)
+    values = _as_array(content)
     if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or 0 in values.shape[1:]:
         raise LongRNNError(
             f"{place}: the content is a {type(content).__name__} of {values.dtype} in the shape {values.shape}. "

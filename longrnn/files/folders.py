@@ -6,7 +6,7 @@ from pathlib import Path
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.charsets import STDIN
-from longrnn.system.files import RUN_FILE
+from longrnn.system.files import FOLDS_FILE, RUN_FILE
 
 
 def list_files(source: str | os.PathLike[str]) -> list[Path]:
@@ -39,6 +39,6 @@ def _walk(folder: Path, parents: tuple[Path, ...]) -> Iterator[Path]:
 
 def _is_run(folder: Path) -> bool:
     if not (folder / RUN_FILE).is_file():
-        return False
+        return (folder / FOLDS_FILE).is_file() and _is_run(folder / "fold-1")
     with (folder / RUN_FILE).open("rb") as file:
         return b'"longrnn_version"' in file.read(200)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from longrnn.config import Reading, Remembered
-from longrnn.files.cells import LABEL, TEXT, key
+from longrnn.files.cells import LABEL, TEXT, group_of, key
 from longrnn.files.input_file import File
 from longrnn.files.layouts import Entry, RecordLayout, class_names
 from longrnn.files.parts import DocumentLabel, End, Part
@@ -17,6 +17,8 @@ _TURNED_DOWN = ("reject", "ignore")
 def find_key(names: Iterable[str], given: str | None, *usual: str) -> str | None:
     """Find the name that was `given` or, without one, a `usual` name. One that a model remembers may be missing."""
     wanted = [given] if given and not isinstance(given, Remembered) else filter(None, (given, *usual))
+    if not (given or usual):
+        return None
     by_key = {key(name): name for name in names}
     return next((by_key[key(name)] for name in wanted if key(name) in by_key), None)
 
@@ -30,21 +32,26 @@ def with_text(entry: Entry, reading: Reading) -> Entry:
 
 
 def read(layout: RecordLayout, file: File, entries: Iterable[Entry], features: Parsed = None) -> Iterator[Part]:
-    """Read records in a layout. Where spans are not asked for, each gets the label that it has as a whole."""
-    if layout.labelled:
+    """Read records in a layout, with their groups. Where spans are not asked for, each gets its label as a whole."""
+    reading = layout.reading
+    if layout.labelled and not reading.group_column:
         yield from layout.read(file, entries, features)
         return
-    waiting: dict[str, DocumentLabel] = {}
+    labels: dict[str, DocumentLabel] = {}
+    groups: dict[str, str | None] = {}
 
     def noted(entry: Entry) -> Entry:
-        if isinstance(entry.value, dict) and (label := _label_of(entry.value, layout.reading, features)):
-            waiting[entry.place] = label
+        record = entry.value if isinstance(entry.value, dict) else {}
+        if not layout.labelled and (label := _label_of(record, reading, features)):
+            labels[entry.place] = label
+        if (name := find_key(record, reading.group_column)) is not None:
+            groups[entry.place] = group_of(record[name])
         return entry
 
     for part in layout.read(file, map(noted, entries), features):
-        if isinstance(part, End) and part.place in waiting:
-            yield waiting.pop(part.place)
-        yield part
+        if isinstance(part, End) and part.place in labels:
+            yield labels.pop(part.place)
+        yield part._replace(group=groups.pop(part.place, None)) if isinstance(part, End) else part
 
 
 def _label_of(record: dict[str, Parsed], reading: Reading, features: Parsed) -> DocumentLabel | None:

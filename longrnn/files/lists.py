@@ -45,16 +45,24 @@ def batches(texts: Iterable[Content | Document], longest: int, positions: int) -
     long = 0
     try:
         for index, text in enumerate(texts):
-            content, id = (text.content, text.id) if isinstance(text, Document) else (text, None)
+            content, id, side = (
+                (text.content, text.id, text.features) if isinstance(text, Document) else (text, None, None)
+            )
             form, length, values = _measured(content)
             if length > longest:
                 long += values
             else:
                 short += length
+            long += _measured(side)[2]
             is_full = short >= positions or long >= _LONG_VALUES or len(batch) + 1 == MOST_ITEMS
             if form is not str and not is_full:
                 content = _snapshot(content)
-            batch.append((Kind(form, length > longest), Item(content, id=id, index=index)))
+            batch.append(
+                (
+                    Kind(form, length > longest),
+                    Item(content, id=id, features=side if is_full else _snapshot(side), index=index),
+                )
+            )
             if is_full:
                 yield batch
                 batch = []

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO, TYPE_CHECKING
 
+from longrnn.builtin import PARQUET
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import extras, labelled_records
@@ -14,7 +15,7 @@ from longrnn.files.cells import IDS, LABEL, TEXT, key
 from longrnn.files.input_file import File
 from longrnn.files.labelled_records import find_key
 from longrnn.files.layouts import Entry, layouts
-from longrnn.files.parts import Part
+from longrnn.files.parts import Opening, Part
 from longrnn.files.span_json.long_records import LongList
 from longrnn.files.span_json.records import SpanRecords
 
@@ -51,6 +52,8 @@ class Parquet:
             described = json.loads((self.schema.metadata or {}).get(b"huggingface", b"{}"))
             self.about = described.get("info", {}).get("features")
             """Hugging Face's description of the columns, if the file has it."""
+            self.row_names = (self.schema.pandas_metadata or {}).get("index_columns", ())
+            """The columns that were the index of a data frame."""
             self._value_bytes = Counter[str]()
             """What a row takes in each column, in the group of rows where that is most."""
             self.page_bytes = Counter[str]()
@@ -62,19 +65,24 @@ class Parquet:
     def as_records(self, file: File, reading: Reading, *, labelled: bool) -> Iterator[Part] | None:
         """Read the rows as documents, if they have one of the wings' layouts, or else a column of texts."""
         label = find_key(self.schema.names, reading.label_column, LABEL, "labels")
+        group = find_key(self.schema.names, reading.group_column)
         for layout in () if reading.feature_columns else layouts(reading, labelled=labelled):
             if layout.suits(self._lists_of_text()):
-                names = [name for name in self.schema.names if name in ("id", label) or layout.uses(name)]
+                names = [name for name in self.schema.names if name in ("id", label, group) or layout.uses(name)]
                 return labelled_records.read(layout, file, self._entries(names), self.about)
         text = find_key(self.schema.names, reading.text_column, TEXT)
-        others = [field for field in self.schema if field.name not in (text, label) and key(field.name) not in IDS]
+        used = [name for name in self.schema.names if name in (text, label, group, "id", "spans")]
+        others = [field for field in self.schema if field.name not in used and key(field.name) not in IDS]
         if text is None or reading.feature_columns:
             return None
-        if not reading.text_column and any(self.is_numeric(field.type) for field in others):
+        has_numbers = any(self.is_numeric(field.type) for field in others if field.name not in self.row_names)
+        if has_numbers and not (reading.text_column or "spans" in used):
             return None
-        entries = self._entries([name for name in self.schema.names if name in (text, label, "id")])
-        as_text = map(labelled_records.with_text, entries, itertools.repeat(reading.replace(text_column=text)))
-        return labelled_records.read(SpanRecords(reading, labelled=labelled), file, as_text, self.about)
+        as_text = map(
+            labelled_records.with_text, self._entries(used), itertools.repeat(reading.replace(text_column=text))
+        )
+        records = labelled_records.read(SpanRecords(reading, labelled=labelled), file, as_text, self.about)
+        return itertools.chain([Opening(file.name, PARQUET)], records)  # whose labels are spans, and not a table's
 
     def is_numeric(self, kind: "pyarrow.DataType") -> bool:
         """Say whether a column of this type holds numbers."""

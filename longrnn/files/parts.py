@@ -76,6 +76,13 @@ class Rows(NamedTuple):
         )
 
 
+class SideRows(NamedTuple):
+    """Some of the numbers beside a text, `[row, feature]`, unchecked. A row is for a character or for a word."""
+
+    place: str
+    values: np.ndarray
+
+
 class RawSpans(NamedTuple):
     """Spans as `(start, end, label)`, just as they were written: they are checked later, once for all formats."""
 
@@ -147,9 +154,12 @@ class End(NamedTuple):
     unannotated: bool = False
     """Whether its annotations are empty or do not mention it, so that they cannot show that anyone has looked. It then
     counts as `labelled` only under `Reading.unannotated_as_negative`."""
+    group: str | None = None
+    """What it shares with the documents that no split may part it from."""
 
 
-Part = str | Rows | RawSpans | RawWords | RawGaps | SourceLines | Attached | Understood | DocumentLabel | End | Opening
+_Labels = RawSpans | RawGaps | Attached | DocumentLabel
+Part = str | Rows | SideRows | RawWords | _Labels | SourceLines | Understood | End | Opening
 
 
 class Found(NamedTuple):

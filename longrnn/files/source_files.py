@@ -20,6 +20,7 @@ from longrnn.files.charsets import STDIN
 from longrnn.files.folders import list_files
 from longrnn.files.input_file import stem_of
 from longrnn.files.intake import Intake, Listing, intakes
+from longrnn.files.side_files import side_paths
 from longrnn.files.sources import Sources, label_files
 from longrnn.system.files import StrPath, checksum
 
@@ -81,6 +82,7 @@ class SourceFiles:
                     yield f"{name} {number}", path
                     yield from (("side", other) for other in _side_files(path, all_intakes, listing))
         yield from (("labels", path) for path in label_files(self._reading))
+        yield from (("features", path) for path in side_paths(self._reading))
 
 
 def companions(paths: Iterable[Path]) -> Iterator[tuple[Path, Path]]:

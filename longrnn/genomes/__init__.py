@@ -24,6 +24,9 @@ WING = Wing(
     recognise="longrnn.genomes.formats.recognition:recognise",
     unsupported={".embl": "GenBank, or FASTA with GFF3", ".fq": "FASTA", ".fastq": "FASTA", ".2bit": "FASTA"},
     intake="longrnn.genomes.formats.intake:GenomeIntake",
+    side_features=dict.fromkeys(
+        (".bedgraph", ".bg", ".bdg", ".bw", ".bigwig"), "longrnn.genomes.formats.coverage:Coverage"
+    ),
     writers=(
         Writer("gff3", GFF3.suffixes, "longrnn.genomes.formats.gff:write", "intervals", known_by="id"),
         Writer("bed", BED.suffixes, "longrnn.genomes.formats.bed:write", "intervals", known_by="id"),

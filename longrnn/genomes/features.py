@@ -5,6 +5,7 @@ DNA reads the same way on both strands, so each training sequence also serves as
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -155,6 +156,10 @@ def with_reverse_complements(raw: RawCorpus) -> RawCorpus:
             rows["start"], rows["end"] = total - rows["end"], total - rows["start"]
             rows["label"] = mirrored[rows["label"]]
             copy.append(rows)
+    if raw.side and both.side:
+        for rows in itertools.chain(raw.side.chunks(), raw.side.reversed_chunks(0, raw.positions)):
+            both.side.rows.append(rows)
+        both.side.offsets = both.offsets
     for ranges in raw.unlabelled_ranges.reversed_chunks():
         both.unlabelled_ranges.append(total - ranges[:, ::-1])
     return both

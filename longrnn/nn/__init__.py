@@ -8,6 +8,7 @@ from longrnn.nn.layer import Layer, linear_scan
 from longrnn.nn.linear import LRU, MinGRU
 from longrnn.nn.rules import check
 from longrnn.nn.scan import Lookup
+from longrnn.nn.spectrogram import Spectrogram
 from longrnn.nn.stack import Stack
 from longrnn.stitch.seam import Seam
 
@@ -23,6 +24,7 @@ __all__ = [
     "MinGRU",
     "Seam",
     "Sizes",
+    "Spectrogram",
     "Stack",
     "check",
     "linear_scan",

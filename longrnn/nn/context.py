@@ -9,11 +9,11 @@ from flax import nnx
 from jaxtyping import Array
 
 from longrnn.arrays import AnyArray, Tree
-from longrnn.data.windows import Window
+from longrnn.data.windows import ABSENT, Window
 from longrnn.errors import LongRNNError, quote
 from longrnn.nn.blocks import Recording
-from longrnn.nn.dropout import dropout, varied
-from longrnn.nn.layer import Directed, Layer
+from longrnn.nn.dropout import bits_of_units, dropout, varied
+from longrnn.nn.layer import Directed, Layer, require_sizes
 from longrnn.nn.pooling import POOLS
 from longrnn.nn.scan import Lookup, dense
 from longrnn.nn.stack import Stack
@@ -21,21 +21,29 @@ from longrnn.stitch.seam import Seam
 
 _PLACES = 1 << 16
 """The noise of a step's positions is varied by numbers from here on, which no layer has."""
+_DRAWS = 1 << 17
+"""Likewise for the calls of `Context.uniform`."""
+_FLOAT_BITS = 24
 
 
 class Sizes(NamedTuple):
-    """What the data decides about a network. Its inputs are ids or features, and the other count is 0."""
+    """What the data decides about a network. Its inputs are ids or, if `ids` is 0, features."""
 
     ids: int
     """The rows that an embedding needs, n-grams included."""
     features: int
-    """The width of the inputs, if they are numbers."""
+    """The width of the inputs, if they are numbers. For a text, that of `Context.features`, or 0."""
     classes: int
     """The scores that it must give at each position."""
     stride: int = 1
     """The positions in a recurrent step."""
     spellings: int = 0
     """If positions are words: the columns of ids that follow the form's, and describe the word's spelling."""
+
+    @property
+    def beside_ids(self) -> int:
+        """The width of the numbers beside a text."""
+        return self.features if self.ids else 0
 
 
 class HaloNetwork(nnx.Module):
@@ -87,6 +95,13 @@ class Context:
         self.leaving = Seam((), ())
         """The carries that leave the window, of the layers that have run so far."""
         self.calls: list[LayerCall] = []
+        self._draws = 0
+        self.features: Array = ABSENT
+        """The standardised numbers beside a text, `[position, lane, sizes.features]`, or None if it has none."""
+        self.losses: dict[str, Array] = {}
+        """What `add_loss` has been given in training, with zeros for padding."""
+        self.reads_documents = False
+        """Whether the network has needed the window's `documents`."""
 
     @property
     def training(self) -> bool:
@@ -168,6 +183,47 @@ class Context:
         units = jnp.reshape(values, (*values.shape[:2], -1))
         return dropout(units, noise, rate, site=0).reshape(values.shape)
 
+    def uniform(self, width: int, per: str = "position") -> Array:
+        """Give random numbers `[position, lane, width]` in [0, 1), for augmentation. Outside training they are 0.5.
+
+        With `per="document"`, all positions of a document, or of a piece that truncated training has cut from one, get
+        the same. Each call and each epoch has its own, which are the same in every sweep and after a resume.
+        """
+        require_sizes(width=width)
+        if per not in ("position", "document"):
+            raise LongRNNError(f"context.uniform got per={quote(per)}. It takes 'position' or 'document'.")
+        steps, lanes = self._window.starts.shape
+        if not self.training:
+            return jnp.full((steps * self._stride, lanes, width), 0.5, jnp.float32)
+        noise = self._noise_of_positions()
+        if per == "document":
+            noise = jnp.repeat(self._documents().max(2), self._stride, axis=0)
+        self._draws += 1
+        bits = bits_of_units(varied(noise, _DRAWS + self._draws), width, site=0)
+        return (bits >> 32 - _FLOAT_BITS).astype(jnp.float32) * 2.0**-_FLOAT_BITS
+
+    def add_loss(self, name: str, values: Array) -> None:
+        """In training, add the mean of `values[position, lane]` to the loss, over all positions, labelled or not.
+
+        Padding is left out. The log has that mean as `loss_NAME`. Calls with the same name add up.
+        """
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise LongRNNError(f"context.add_loss got the name {quote(name)}. Give a word, such as 'smoothness'.")
+        steps, lanes = self._window.starts.shape
+        if jnp.shape(values) not in ((steps, lanes), (steps * self._stride, lanes)):
+            raise LongRNNError(
+                f"context.add_loss got {jnp.shape(values)} for {quote(name)}. Give one value for each [position, "
+                f"lane], here {(steps * self._stride, lanes)}: the trainer takes their mean."
+            )
+        if self.training:
+            by_position = jnp.repeat(values, steps * self._stride // len(values), axis=0)
+            self.losses[name] = self.losses.get(name, 0) + jnp.where(self.real, by_position, 0)
+
+    @property
+    def real(self) -> Array:
+        """In training, whether each `[position, lane]` is of a document, and not padding."""
+        return unfolded(self._documents()) > 0
+
     def output(self, layer: Callable[[Tree], Array], states: Tree) -> Scores:
         """Stands for `layer(states)`, as the value that a network returns. Using it is optional.
 
@@ -183,12 +239,22 @@ class Context:
 
     def _flags(self, values: Tree) -> tuple[AnyArray, AnyArray, AnyArray | None]:
         """The starts, the ends and the noise for each row of the values."""
-        _, starts, ends, _, _, noise = self._window
+        window = self._window
         if not self._by_position(values):
-            return starts, ends, noise
-        if noise is not None:
-            noise = unfolded(jnp.stack([varied(noise, _PLACES + place) for place in range(self._stride)], axis=2))
-        return at_place(starts, 0, self._stride), at_place(ends, self._stride - 1, self._stride), noise
+            return window.starts, window.ends, window.noise
+        noise = self._noise_of_positions() if self.training else None
+        return at_place(window.starts, 0, self._stride), at_place(window.ends, self._stride - 1, self._stride), noise
+
+    def _noise_of_positions(self) -> AnyArray:
+        noise = self._window.noise
+        if self._stride == 1:
+            return noise
+        return unfolded(jnp.stack([varied(noise, _PLACES + place) for place in range(self._stride)], axis=2))
+
+    def _documents(self) -> Array:
+        """The window's `documents`, as `[step, lane, position]`."""
+        self.reads_documents = True
+        return jnp.reshape(self._window.documents, (*self._window.starts.shape, -1))
 
     def _next_seam(self, fresh: Seam) -> Seam:
         """The entering carries of the next layer, which has as many on each side as `fresh`."""

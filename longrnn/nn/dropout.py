@@ -16,9 +16,14 @@ def dropout(
     """Drop a share of the values, or none without `noise`. `site` tells apart places that share the same noise."""
     if noise is None or not rate:
         return values
-    units = _scramble(np.arange(values.shape[-1], dtype=np.uint32) + np.uint32((site + 1) << 24))  # a constant
-    keep = _scramble(jnp.asarray(noise)[..., None] ^ units) >= jnp.uint32(int(rate * 2**32))
+    keep = bits_of_units(noise, values.shape[-1], site) >= jnp.uint32(int(rate * 2**32))
     return jnp.where(keep, values * (1 / (1 - rate)), 0)
+
+
+def bits_of_units(noise: AnyArray, width: int, site: int) -> AnyArray:
+    """Draw uint32 `[position, lane, width]` from each position's noise. The high bits are the most random."""
+    units = _scramble(np.arange(width, dtype=np.uint32) + np.uint32((site + 1) << 24))  # a constant
+    return _scramble(jnp.asarray(noise)[..., None] ^ units)
 
 
 def varied(noise: AnyArray, number: int) -> AnyArray:

@@ -9,9 +9,13 @@ from longrnn.config import Architecture
 from longrnn.nn.cells import uniform
 from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
 from longrnn.nn.scan import Lookup, dense
-from longrnn.nn.tagger import run_stack, stack_of
+from longrnn.nn.spectrogram import Spectrogram
+from longrnn.nn.tagger import input_width, run_stack, stack_of, with_features
 
 _CHANNELS = 32
+_BANDS = 40
+_SPECTRUM_SCALE = 2
+"""Gives the spectra of speech a deviation of about 1."""
 _LEAST_HALO = 3
 _MOST_HALO = 12
 _MOST_KEPT = 8
@@ -48,28 +52,47 @@ def filtered(rows: Array, kernel: Array) -> Array:
 
 
 class StridedBody(HaloNetwork):
-    """A convolution, and recurrent layers that read a summary of it for each step."""
+    """A convolution or a spectrum, and recurrent layers that read a summary of it for each step."""
 
     def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
-        self.halo = min(max(shape.stride // 2, _LEAST_HALO), _MOST_HALO)
         self.stride = shape.stride
+        self.input_dropout = shape.dropout
+        if shape.spectrum:
+            self.halo = -(-(shape.spectrum - shape.stride) // 2)
+            size = shape.stride + 2 * self.halo
+            self.spectrogram = Spectrogram(
+                size, shape.stride, channels=sizes.features, bands=min(_BANDS, size // 2 + 1)
+            )
+            self.details = nnx.Linear(self.spectrogram.out_features, _CHANNELS, rngs=rngs)
+            self.stack = stack_of(shape, self.spectrogram.out_features + _CHANNELS, rngs)
+            return
+        self.halo = min(max(shape.stride // 2, _LEAST_HALO), _MOST_HALO)
         if sizes.ids:
             self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
-        columns = sizes.features or shape.embed_size * shape.ngrams
+        columns = input_width(shape, sizes)
         size = 2 * self.halo + 1
         self.filters = nnx.Param(uniform(rngs.params(), (size, columns, _CHANNELS), size * columns // 3))
         self.filter_bias = nnx.Param(jnp.zeros(_CHANNELS, jnp.float32))
         self.stack = stack_of(shape, _CHANNELS * (shape.stride if shape.stride <= _MOST_KEPT else 2), rngs)
 
     def states_and_details(self, rows: Array, context: Context) -> tuple[Array, Array]:
-        """Give the top layer's outputs for each step, and the convolution's for each of its positions."""
-        local = filtered(self._embedded(rows), self.filters[...]) + self.filter_bias[...]
+        """Give the top layer's outputs for each step, and the front's for each of its positions, or for all alike."""
+        summary, local = (self._of_spectra if hasattr(self, "spectrogram") else self._convolved)(rows, context)
+        return run_stack(self.stack, summary, context), local
+
+    def _of_spectra(self, rows: Array, context: Context) -> tuple[Array, Array]:
+        """A step's row is one frame."""
+        spectra = _SPECTRUM_SCALE * (self.spectrogram.of_frames(rows) - 1)
+        local = self.details(spectra)
+        summary = jnp.concatenate([spectra, nnx.relu(local)], axis=-1)
+        return context.dropout(summary, self.input_dropout), local[:, :, None]
+
+    def _convolved(self, rows: Array, context: Context) -> tuple[Array, Array]:
+        local = filtered(with_features(self._embedded(rows), context), self.filters[...]) + self.filter_bias[...]
         active = nnx.relu(local)
         if self.stride <= _MOST_KEPT:
-            summary = jax.lax.collapse(active, 2)
-        else:
-            summary = jnp.concatenate([active.mean(2), active.max(2)], axis=-1)
-        return run_stack(self.stack, summary, context), local
+            return jax.lax.collapse(active, 2), local
+        return jnp.concatenate([active.mean(2), active.max(2)], axis=-1), local
 
     def _embedded(self, rows: Array) -> Array:
         if not hasattr(self, "embedding"):

@@ -43,6 +43,16 @@ def run_stack(stack: Stack | ResidualStack, inputs: Inputs, context: Context) ->
     return context.run(stack, inputs) if isinstance(stack, Stack) else stack(inputs, context)
 
 
+def input_width(shape: Architecture, sizes: Sizes) -> int:
+    """Count a position's embeddings and features."""
+    return (shape.embed_size * shape.ngrams if sizes.ids else 0) + sizes.features
+
+
+def with_features(embedded: Array, context: Context) -> Array:
+    """Put any numbers beside the text after its embeddings."""
+    return embedded if context.features is None else jnp.concatenate([embedded, context.features], axis=-1)
+
+
 class Body(nnx.Module):
     """Embeddings or features, and a stack of recurrent layers."""
 
@@ -50,7 +60,7 @@ class Body(nnx.Module):
         self.dropout = shape.dropout
         if sizes.ids:
             self.embedding = nnx.Param(jax.random.normal(rngs.params(), (sizes.ids, shape.embed_size), jnp.float32))
-        self.stack = stack_of(shape, sizes.features or shape.embed_size * shape.ngrams, rngs)
+        self.stack = stack_of(shape, input_width(shape, sizes), rngs)
 
     def states(self, inputs: Array, context: Context) -> Array:
         """Give the top layer's outputs."""
@@ -59,10 +69,11 @@ class Body(nnx.Module):
     def _embedded(self, inputs: Array, context: Context) -> Inputs:
         if not hasattr(self, "embedding"):
             return inputs
-        if inputs.shape[2] == 1:  # no dropout here, since it would rule out folding the table into the first layer
+        if inputs.shape[2] == 1 and context.features is None:
+            # No dropout here, since it would rule out folding the table into the first layer.
             return Lookup(self.embedding[...], inputs[..., 0])
         embedded = dense(Lookup(self.embedding[...], jax.lax.collapse(inputs, 1)))
-        return context.dropout(embedded.reshape(*inputs.shape[:2], -1), self.dropout)
+        return context.dropout(with_features(embedded.reshape(*inputs.shape[:2], -1), context), self.dropout)
 
 
 class Tagger(Body):

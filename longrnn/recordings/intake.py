@@ -68,7 +68,7 @@ class RecordingIntake(Intake):
             elif isinstance(part, Stretch):
                 timeline.stretch = part
             elif isinstance(part, End) and of_documents:
-                yield from (of_documents.label_of(part), part)
+                yield from of_documents.labelled(part)
                 timeline = Timeline(rate)
             elif isinstance(part, End):
                 annotations = labels.annotations(part, timeline) if labels else annotations

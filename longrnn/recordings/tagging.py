@@ -14,6 +14,7 @@ from longrnn.recordings.points import Points, point_events
 from longrnn.recordings.settings import RecordingData
 from longrnn.settings import Values
 from longrnn.system.units import counted
+from longrnn.tasks.sound_defaults import for_sound
 from longrnn.tasks.tag.positions import Positions
 
 _STEPS_IN_A_RUN = 10
@@ -21,6 +22,8 @@ _LONGEST_STRIDE = 128
 _LEAST_STEPS = 8192
 """A stride leaves the data at least so many steps, which are two default batches."""
 _LEAST_STEPS_OF_BPTT = 32
+_LEAST_FRAMES = 2
+"""Spectra are taken of sound whose shortest events last so many of their steps."""
 _MANY_RUNS = 2000
 _LONG_STRIDE = 8
 _FEW_LANES = 8
@@ -56,7 +59,7 @@ class RowPositions(Positions):
 
 def for_recordings(config: Config, given: Values, data: RawCorpus) -> Values:
     """Choose the stride from the length of the runs, and the network's size from their number."""
-    settings: dict[str, int | str] = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
+    settings: dict[str, float | str] = {"hidden_size": 32, "metric": "loss", "jitter": "drift"}
     if events := point_events(data):
         tolerance = given.get("point_tolerance", given.get("tolerance", events.usual_tolerance(data.rate)))
         settings |= {"tolerance": tolerance, "point_tolerance": tolerance}
@@ -65,6 +68,9 @@ def for_recordings(config: Config, given: Values, data: RawCorpus) -> Values:
     # A stride's convolution looks ahead, and a user's own network may not expect one.
     if scheme_named(data.scheme).by_row and config.model.bidirectional and not config.own.network:
         settings["stride"] = _stride(data, config.batches.bptt if given.get("bptt") else None)
+        sound = for_sound(config, given, data)
+        if sound and ("spectrum" in given or short_runs(data, data.labels).least >= _LEAST_FRAMES * sound["stride"]):
+            settings |= sound
     if int(given.get("stride") or settings.get("stride", 1)) > _LONG_STRIDE:
         settings["batch_size"] = _FEW_LANES
     return settings

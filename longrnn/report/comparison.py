@@ -6,7 +6,7 @@ from longrnn.files.markup import templates
 from longrnn.report.chart import Chart, chart, keys_of
 from longrnn.report.record import RunRecord
 from longrnn.report.scores import shown_scores
-from longrnn.report.text import duration, setting_text
+from longrnn.report.text import Table, duration, setting_text
 from longrnn.storage.run_file import sketch
 from longrnn.wing import Metric
 
@@ -15,13 +15,14 @@ Runs = Mapping[str, RunRecord]
 _MISSING = "\N{EN DASH}"
 
 
-def comparison_page(runs: Runs) -> str:
-    """Write the HTML that compares runs, which are given by name."""
+def comparison_page(runs: Runs, folds: Table | None = None) -> str:
+    """Write the HTML that compares runs, which are given by name. Those of a cross-validation have their `folds`."""
     keys = keys_of(list(runs))
     forms = {name: form for run in runs.values() for name, form in shown_scores(run.kept, run.plan).items()}
     page = templates(__package__).get_template("comparison.html")
     return page.render(
         keys=keys,
+        folds=folds,
         titles=[form.title for form in forms.values()],
         scores=[[key, *_cells(runs[key.name], forms)] for key in keys],
         validations_differ=len({_validation_of(run) for run in runs.values() if "loss" in run.kept}) > 1,

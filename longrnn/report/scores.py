@@ -3,9 +3,11 @@
 import heapq
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from rich.console import Console
 
 from longrnn import registry
+from longrnn.errors import quote
 from longrnn.files.parts import REST
 from longrnn.own_code import OWN_METRIC, Scores
 from longrnn.report.text import Table, printable, show_table
@@ -37,8 +39,9 @@ def shown_scores(scores: Scores, plan: Plan | None = None) -> dict[str, Metric]:
     forms = _COUNTS | registry.metrics() | _OTHER_SCORES
     if "rmse" in scores:  # the loss is then not in nats
         forms["loss"] = Metric("loss", ".4f")
-    elif plan and plan.settings["pooling"]:
+    elif plan.settings["pooling"] if plan else "labels" in scores and are_of_documents(scores):
         forms |= {"loss": Metric("loss", ".4f"), "accuracy": Metric("accuracy")}
+    forms |= {name: Metric(printable(name), ".4g") for name in plan.settings.get("metrics", ())} if plan else {}
     idle = _idle_scores(plan) if plan and not plan.settings["pooling"] else ()
     return {name: form for name, form in forms.items() if name in scores and name not in idle}
 
@@ -106,6 +109,18 @@ def _rows(named: Sequence[tuple[str, Scores]], counts: Sequence[str], shares: Se
         [name, *(format(scores[key], spec) if key in scores else "" for key, spec in specs.items())]
         for name, scores in named
     ]
+
+
+def folds_table(scores: list[Scores], groups: list[list[str]], plan: Plan | None = None) -> Table:
+    """Give the scores of each fold, with their mean and deviation, and the first few of its `groups`."""
+    shown = shown_scores(scores[0], plan).items()
+    forms = {name: form for name, form in shown if all(each.get(name) is not None for each in scores)}
+    values = np.array([[each[name] for name in forms] for each in scores], float)
+    specs = [",.0f" if form.spec == "," else form.spec for form in forms.values()]
+    names = [f"{number} ({quote(own)[1:-1]})" if own else str(number) for number, own in enumerate(groups, 1)]
+    rows = zip([*names, "mean", "deviation"], [*values, values.mean(0), values.std(0)], strict=True)
+    cells = [[name, *map(format, row, specs)] for name, row in rows]
+    return Table(["fold", *(form.title for form in forms.values())], cells)
 
 
 def baseline(scores: Scores) -> str:

@@ -7,9 +7,11 @@ from pathlib import Path
 import jinja2
 
 from longrnn.errors import LongRNNError
+from longrnn.own_code import Scores
 from longrnn.report.comparison import comparison_page
 from longrnn.report.page import run_page
 from longrnn.report.record import RunRecord
+from longrnn.report.scores import folds_table
 from longrnn.storage import remote_output
 from longrnn.storage.history import run_of
 from longrnn.storage.remote_run import open_run
@@ -42,6 +44,16 @@ def report_on(runs: Sequence[StrPath], out: StrPath | None = None) -> str:
         assert file is not None
         _write(file, page)
     return str(target)
+
+
+def write_report_of_folds(
+    runs: Sequence[str], scores: list[Scores], groups: list[list[str]], out: Path | Remote
+) -> None:
+    """Write the page of a cross-validation, from its runs and from the scores and the groups of their folds."""
+    records = {place.name: _read(place) for place in map(locate, runs)}
+    with remote_output.writing(out) as file:
+        assert file is not None
+        _write(file, comparison_page(records, folds_table(scores, groups, next(iter(records.values())).plan)))
 
 
 def write_report(folder: RunFolder) -> None:

@@ -52,22 +52,30 @@ def sample_window(network: Network, shape: Shape, *, training: bool) -> Window:
     starts = np.zeros(shapes.starts.shape, bool)
     starts[0] = True
     window = Window(drawn(shapes.inputs, network.sizes.ids), starts, starts[::-1].copy())
+    if width := network.sizes.beside_ids:
+        rows = window.inputs.reshape(*starts.shape, network.stride.width, -1)
+        rows[..., -width:] = rng.normal(size=rows[..., -width:].shape).astype(np.float32).view(np.int32)
     if not training:
         return window
     targets = drawn(shapes.targets, network.sizes.classes)
     weights = np.ones(shapes.weights.shape, np.float32)
-    return window._replace(targets=targets, weights=weights, noise=drawn(shapes.noise, 2**32))
+    window = window._replace(targets=targets, weights=weights, noise=drawn(shapes.noise, 2**32))
+    if not network.reads_documents:
+        return window
+    by_lane = drawn(shapes.documents, 2**32).reshape(*starts.shape, -1)[:1, :, :1] | 1
+    documents = by_lane.repeat(shape.window, 0).repeat(network.stride.length, 2)
+    return window._replace(documents=documents.reshape(shapes.documents.shape))
 
 
 def _measured(network: Network, training: bool) -> Behaviour:
     plain = type(network)(network.architecture, network.sizes, "portable", own=network.own, head=network.head)
 
     def results(window: Window) -> list[jax.Array]:
-        layer, states = plain.run(_fixed_weights(plain.shapes), None, window).scores
-        scores = layer(states)
+        ((layer, states), _, _), context = plain.run_with_context(_fixed_weights(plain.shapes), None, window)
+        found = [layer(states)]
         if training and plain.head.own_loss:
-            return [scores, plain.head.own_losses(scores, plain.labelled(window).targets)]
-        return [scores]
+            found.append(plain.head.own_losses(found[0], plain.labelled(window).targets))
+        return [*found, *context.losses.values()]
 
     window = sample_window(plain, _SAMPLE, training=training)
     with jax.default_matmul_precision("highest"):

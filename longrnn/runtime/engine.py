@@ -96,7 +96,8 @@ class Engine:
             ),
         )
         largest_id = max(network.sizes.ids, network.sizes.classes if gives == "likelihoods" else 0)
-        self._row = strip_windows.row_of(stride, self._window_shapes(Shape(1, 1)).inputs, largest_id)
+        ids = np.dtype(np.int32) if network.sizes.beside_ids else np.min_scalar_type(largest_id)
+        self._row = strip_windows.row_of(stride, self._window_shapes(Shape(1, 1)).inputs, ids)
         self._planner = Planner(
             network,
             devices,

@@ -18,11 +18,11 @@ from longrnn.config import Architecture, Dtype, InferenceDtype, Kernel
 from longrnn.data.encoders.base import Encoder, Outputs
 from longrnn.data.packing import Shape
 from longrnn.data.stride import Stride
-from longrnn.data.windows import Window
+from longrnn.data.windows import ABSENT, Window
 from longrnn.errors import LongRNNError
 from longrnn.nn.blocks import Recording
 from longrnn.nn.classifier import Classifier, StridedClassifier
-from longrnn.nn.context import Context, HaloNetwork, LayerCall, Scores, Sizes, at_place, folded, unfolded
+from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, at_place, folded, unfolded
 from longrnn.nn.heads import Classes, Head, Labelled
 from longrnn.nn.layer import Layer
 from longrnn.nn.remat import in_blocks
@@ -38,9 +38,6 @@ from longrnn.storage.model_folder import Stored
 OwnNetwork = Callable[..., nnx.Module]
 """`network(sizes, rngs=...)`, which gives a module that is called as `module(inputs, context)`."""
 
-_Sum = tuple[Array, Carries]
-"""The loss so far, and the head's carries."""
-
 _SAMPLE = Shape(lanes=3, window=5)
 """For tracing. The sizes differ, so that swapped axes show."""
 
@@ -54,11 +51,22 @@ class Pass(NamedTuple):
     leaving: Seam
 
 
+class Losses(NamedTuple):
+    """A window's sums."""
+
+    total: Array
+    added: tuple[Array, ...]
+    """The part of that of each loss that the network adds, and last the weight of all positions in one of those."""
+
+
+_Sum = tuple[Losses, Carries]
+"""The losses so far, and the head's carries."""
+
+
 def sizes_of(encoder: Encoder, scheme: Outputs) -> Sizes:
     """The sizes of a network that reads what `encoder` gives, and scores the classes of `scheme`."""
-    return Sizes(
-        encoder.spec.id_count, encoder.spec.feature_count, len(scheme.classes), spellings=encoder.spec.spellings
-    )
+    features = len(encoder.side.mean) if encoder.side else encoder.spec.feature_count
+    return Sizes(encoder.spec.id_count, features, len(scheme.classes), spellings=encoder.spec.spellings)
 
 
 class Network(Structure[Any]):
@@ -73,7 +81,9 @@ class Network(Structure[Any]):
         *,
         own: OwnNetwork | None = None,
         head: Head | None = None,
+        labelled_share: float = 1.0,
     ) -> None:
+        """`labelled_share` is the training data's targets for each position, which an added loss is weighted by."""
         self.architecture = architecture
         self.sizes = sizes = sizes._replace(stride=architecture.stride)
         self.own = own
@@ -86,6 +96,11 @@ class Network(Structure[Any]):
         """A row of its windows is one step of this."""
         self.seam_shapes = functools.cache(self._seam_shapes)
         self._lane_seam = jax.eval_shape(self._survey, self.shapes, self.window_shapes(_SAMPLE, training=False))
+        self.reads_documents = own is not None
+        """Whether its windows need their `documents` in training."""
+        if self.reads_documents:
+            jax.eval_shape(self._survey_training, self.shapes, self.window_shapes(_SAMPLE, training=True))
+        self._weight_of_added = labelled_share if self.added_losses else 1.0
 
     @classmethod
     def of_stored(
@@ -125,41 +140,59 @@ class Network(Structure[Any]):
         recording = Recording(block, self.backend.tolerance) if block else None
         return self._call(params, window, Context(window, seam, remat_block, recording, self.stride.length))
 
-    def run_with_calls(self, params: Params, seam: Seam, window: Window) -> tuple[Pass, list[LayerCall]]:
-        """Call the network, and also give each of its calls of `Context.run`."""
-        context = Context(window, seam, stride=self.stride.length)
-        return self._call(params, window, context), context.calls
+    def run_with_context(
+        self, params: Params, seam: Seam | None, window: Window, remat_block: int | None = None
+    ) -> tuple[Pass, Context]:
+        """Call the network, and also give its context, which has noted what it did."""
+        context = Context(window, seam, remat_block, stride=self.stride.length)
+        return self._call(params, window, context), context
 
     def loss(self, params: Params, seam: Seam, window: Window, remat_block: int | None = None) -> tuple[Array, Seam]:
-        """The window's summed loss. With `remat_block` it is the same, and activations are recomputed in blocks.
+        """The total of `losses`."""
+        losses, leaving = self.losses(params, seam, window, remat_block)
+        return losses.total, leaving
+
+    def losses(self, params: Params, seam: Seam, window: Window, remat_block: int | None = None) -> tuple[Losses, Seam]:
+        """The window's summed losses. With `remat_block` they are the same, and activations are recomputed in blocks.
 
         A forward-only network then keeps nothing but a seam for each block. One that reads both ways cannot finish a
         block by itself, and also keeps each layer's outputs.
         """
 
         def add_loss(layer: Callable[[Tree], Array], carry: _Sum, part: tuple[Tree, Window]) -> tuple[_Sum, None]:
-            total, of_head = carry
+            losses, of_head = carry
             states, steps = part
             with self.in_precision():
                 scores = layer(self._as_given(states))
             loss, of_head = self.head.loss(scores, self.labelled(steps), of_head)
-            return (total + loss, of_head), None
+            return (losses._replace(total=losses.total + loss), of_head), None
 
         def whole_block(carry: tuple[_Sum, Seam], part: Window) -> tuple[tuple[_Sum, Seam], None]:
-            (layer, states), _, leaving = self.run(params, carry[1], part)
-            return (add_loss(layer, carry[0], (self._by_steps(states, part), part))[0], leaving), None
+            (losses, of_head), entering = carry
+            ((layer, states), _, leaving), context = self.run_with_context(params, entering, part)
+            so_far = (self._with_added(losses, context), of_head)
+            return (add_loss(layer, so_far, (self._by_steps(states, part), part))[0], leaving), None
 
-        dtype = jnp.result_type(*params.values())
-        count = len(self._lane_seam.forward)
-        start = (jnp.zeros((), dtype), jax.tree.map(lambda x: jnp.asarray(x, dtype), seam.forward[count:]))
+        zero = jnp.zeros((), jnp.result_type(*params.values()))
+        losses = Losses(zero, (zero,) * (len(self.added_losses) + bool(self.added_losses)))
+        of_head = jax.tree.map(lambda x: jnp.asarray(x, zero.dtype), seam.forward[len(self._lane_seam.forward) :])
         seam = self.without_head(seam)
         if seam.backward:
-            (layer, states), _, leaving = self.run(params, seam, window, remat_block=remat_block)
+            ((layer, states), _, leaving), context = self.run_with_context(params, seam, window, remat_block)
+            start = (self._with_added(losses, context), of_head)
             parts = (self._by_steps(states, window), window._replace(inputs=None))
-            total, of_head = in_blocks(functools.partial(add_loss, layer), start, parts, remat_block)[0]
+            losses, of_head = in_blocks(functools.partial(add_loss, layer), start, parts, remat_block)[0]
         else:
-            (total, of_head), leaving = in_blocks(whole_block, (start, seam), window, remat_block)[0]
-        return total, leaving._replace(forward=leaving.forward + of_head)
+            (losses, of_head), leaving = in_blocks(whole_block, ((losses, of_head), seam), window, remat_block)[0]
+        return losses, leaving._replace(forward=leaving.forward + of_head)
+
+    def _with_added(self, losses: Losses, context: Context) -> Losses:
+        """The trainer divides by the number of targets, so this weight leaves each added loss about its mean."""
+        if not self.added_losses:
+            return losses
+        arrays = (*(context.losses[name] for name in self.added_losses), context.real)
+        sums = [self._weight_of_added * array.sum(dtype=losses.total.dtype) for array in arrays]
+        return Losses(losses.total + sum(sums[:-1]), tuple(map(jnp.add, losses.added, sums)))
 
     def with_head(self, seam: Seam, lanes: int) -> Seam:
         """The seam that `loss` takes: the network's, with the carries by which the head begins an update."""
@@ -196,7 +229,8 @@ class Network(Structure[Any]):
             return jax.ShapeDtypeStruct((shape.window, shape.lanes, *trailing), dtype)
 
         if self.sizes.ids:
-            inputs = array(np.int32, self.stride.width * (self.architecture.ngrams + self.sizes.spellings) + more)
+            columns = self.architecture.ngrams + self.sizes.spellings + self.sizes.beside_ids
+            inputs = array(np.int32, self.stride.width * columns + more)
         else:
             inputs = array(np.float32, self.stride.width * self.sizes.features)
         if not training:
@@ -207,7 +241,8 @@ class Network(Structure[Any]):
         else:
             positions = self.stride.length
             labels = (array(target.dtype, positions, *(target.shape or (1,))), array(np.float32, positions))
-        return Window(inputs, array(bool), array(bool), *labels, array(np.uint32))
+        documents = array(np.uint32, *labels[1].shape[2:]) if self.reads_documents else ABSENT
+        return Window(inputs, array(bool), array(bool), *labels, array(np.uint32), documents)
 
     def blank_seam(self, lanes: int) -> Seam:
         """Zeros, on the host. Any carries will do for a lane's outer edges, since those are flagged as resets."""
@@ -234,7 +269,14 @@ class Network(Structure[Any]):
     def _identity(self) -> Hashable:
         # Code may read anything, such as a global that a sweep changes, so only its traces can identify it.
         code = self.digest if self.own or self.head.own_loss else None
-        return self.architecture, self.sizes, self.head, self.own, code
+        return (
+            self.architecture,
+            self.sizes,
+            self.head,
+            getattr(self.own, "func", self.own),
+            code,
+            self._weight_of_added,
+        )
 
     def _inferred(self, params: Params, seam: Seam, window: Window) -> tuple[Array, Array]:
         result = self.run(params, seam, window)
@@ -245,6 +287,10 @@ class Network(Structure[Any]):
         if self.stride.width > 1:
             rows = inputs.reshape(*inputs.shape[:2], self.stride.width, -1)
             inputs = rows if self._reads_rows else unfolded(rows)
+        if width := self.sizes.beside_ids:
+            floats = jax.lax.bitcast_convert_type(inputs[..., -width:].astype(np.int32), np.float32)
+            context.features = floats.astype(jnp.result_type(*params.values()))
+            inputs = inputs[..., :-width]
         with self.in_precision():
             result = self.bind(params)(inputs, context)
         if isinstance(result, Scores):
@@ -285,6 +331,12 @@ class Network(Structure[Any]):
         workload = profile.workload._replace(path_positions=stride * len(self.head.fresh_carries(1)))
         self.costs = Costs(profile._replace(workload=workload, loss_floats=stride * self.head.floats), self.backend)
         return leaving
+
+    def _survey_training(self, params: Params, window: Window) -> None:
+        """Note what the network does only in training."""
+        context = self.run_with_context(params, None, window)[1]
+        self.reads_documents = context.reads_documents
+        self.added_losses = tuple(context.losses)
 
     def _seam_shapes(self, lanes: int) -> Seam:
         return jax.tree.map(lambda x: jax.ShapeDtypeStruct((lanes, *x.shape[1:]), x.dtype), self._lane_seam)

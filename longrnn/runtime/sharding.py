@@ -64,7 +64,7 @@ class Devices:
     def by_lane(self, window_fn: _LaneFn, *, sums: bool = False, blocks: bool = False) -> _LaneFn:
         """`window_fn(params, seam, window, *static)` on all devices.
 
-        Its result is `[position, lane, ...]`, or a scalar that `sums` over lanes. With `blocks`, its seam has an axis
+        Its result is `[position, lane, ...]`, or scalars that `sums` over lanes. With `blocks`, its seam has an axis
         before the lanes too.
         """
         if self.count == 1:
@@ -73,7 +73,7 @@ class Devices:
         def shared(params: Tree, seam: Seam, window: Tree, *static: int) -> tuple[Tree, Seam]:
             def own(*arguments: Tree) -> tuple[Tree, Seam]:
                 result, seam = window_fn(*arguments, *static)
-                return result[None, None] if sums else result, seam
+                return jax.tree.map(lambda x: x[None, None], result) if sums else result, seam
 
             # The kernel and its VJP say nothing of how they vary over devices, so that is not checked.
             result, seam = jax.shard_map(
@@ -83,7 +83,7 @@ class Devices:
                 out_specs=(_LANES_SECOND, _LANES_SECOND if blocks else _LANES_FIRST),
                 check_vma=False,
             )(params, seam, window)
-            return result.sum() if sums else result, seam
+            return jax.tree.map(lambda x: x.sum(), result) if sums else result, seam
 
         return shared
 

@@ -14,10 +14,10 @@ def margin_of(stride: Stride) -> int:
     return max(1, int(stride.steps(stride.halo)))
 
 
-def row_of(stride: Stride, inputs: jax.ShapeDtypeStruct, largest_id: int) -> StripRows:
+def row_of(stride: Stride, inputs: jax.ShapeDtypeStruct, type_of_ids: np.dtype) -> StripRows:
     """Give the shapes of a strip's row, which is one step without its halo, from that of a window's `inputs`."""
     columns = inputs.shape[2] // stride.width
-    dtype = inputs.dtype if inputs.dtype.kind == "f" else np.min_scalar_type(largest_id)
+    dtype = inputs.dtype if inputs.dtype.kind == "f" else type_of_ids
     return StripRows(jax.ShapeDtypeStruct((stride.length * columns,), dtype), jax.ShapeDtypeStruct((), DOCUMENT_NUMBER))
 
 

@@ -32,6 +32,9 @@ class Structure(Generic[M]):
     seed or their optimiser compile the network once in a process.
     """
 
+    added_losses: tuple[str, ...] = ()
+    """The names that it gives to `Context.add_loss`."""
+
     def __init__(self, make: Callable[..., M], kernel: Kernel, dtype: Dtype | InferenceDtype) -> None:
         """`make(rngs=...)` builds the module, whose cells follow `kernel` and `dtype`."""
         self._make = make

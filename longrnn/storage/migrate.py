@@ -47,8 +47,8 @@ def settings(stored: Values) -> Json:
 
 def model(stored: Json) -> Json:
     """Give what `model.json` holds."""
-    lacking = {"stride": 1, "crf": False, "growth": None, "network": None, "behaviour": None}
-    lacking |= {"time_scale": None, "pooling": None}
+    lacking: Json = {"stride": 1, "crf": False, "growth": None, "network": None, "behaviour": None}
+    lacking |= {"time_scale": None, "pooling": None, "spectrum": 0, "network_args": {}}
     return lacking | description(stored) | {"reading": settings(stored["reading"])}
 
 

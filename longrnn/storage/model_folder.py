@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -24,7 +24,7 @@ DESCRIPTION = "model.json"
 WEIGHTS = "model.safetensors"
 SPARE = ".spare-"
 """Begins the name of a copy inside a model folder, which stands in while a bucket's model is being replaced."""
-_PLAIN_FIELDS = ("task", "training", "growth", "network", "behaviour")
+_PLAIN_FIELDS = ("task", "training", "growth", "network", "network_args", "behaviour")
 _PLAIN_NAMES = {"embedding": "embedding.weight", "output.weights": "head.weight", "output.bias": "head.bias"}
 _LSTM_NAMES = {"input_weights": "weight_ih", "hidden_weights": "weight_hh", "bias": "bias_ih"}
 
@@ -55,6 +55,7 @@ class Stored:
     """A translation has at most this many positions for each of its source's, and ten more."""
     network: str | None = None
     """The name of the user's own network, for messages. Its weights are stored as they are, under their own names."""
+    network_args: Mapping[str, object] = field(default_factory=dict)
     behaviour: dict[str, Sequence[float]] | None = None
     """What that network gave for fixed weights and inputs, by which an edit of its code is noticed."""
 
@@ -148,7 +149,7 @@ def save(path: Path, model: Stored) -> None:
 
 def _remembered(reading: Reading) -> dict[str, object]:
     values = reading.values()
-    names = (field.name for field in reading.all_fields() if rules_of(field).remembered)
+    names = (each.name for each in reading.all_fields() if rules_of(each).remembered)
     return {name: values[name] for name in names if values[name] is not None}
 
 
@@ -192,7 +193,7 @@ def load(folder: Path) -> Stored:
             raise ValueError(f"{WEIGHTS} does not match its checksum")
         about = migrate.model(about)
         tensors = safetensors.numpy.load_file(folder / WEIGHTS)
-        architecture = Architecture(**{field.name: about[field.name] for field in Architecture.fields()})
+        architecture = Architecture(**{each.name: about[each.name] for each in Architecture.fields()})
         encoder, scheme = description.restore(about, tensors)
         Data(task=about["task"])  # which refuses the task of a wing that is not there
         reading = Reading.of(**about["reading"])

@@ -30,6 +30,7 @@ StrPath = str | os.PathLike[str]
 Json = dict[str, Any]
 """A JSON object, as it is stored."""
 
+FOLDS_FILE = "folds.json"
 RUN_FILE = "run.json"
 """Marks a run folder, which is never read as data."""
 

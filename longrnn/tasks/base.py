@@ -1,12 +1,17 @@
 """What a task is: its settings and its data. No caller asks which task it has."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data.groups import folds_of
+from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.selection import edges_of, parted
+from longrnn.errors import LongRNNError
 from longrnn.files.sources import Sources
 from longrnn.settings import Values
 from longrnn.storage.model_folder import Stored
@@ -56,6 +61,13 @@ class Task(ABC, Generic[R]):
     def identity(self, raw: RawData[R]) -> dict[str, Values | None]:
         """Describe each part of the data by its content, so that a resumed run knows it again."""
         return {"training data": raw.train.identity(), "validation data": raw.valid.identity() if raw.valid else None}
+
+    def folds(self, data: R, config: Config, count: int) -> Iterator[tuple[R, R]]:
+        """Give the data without each fold, and that fold."""
+        if not isinstance(data, RawCorpus):
+            raise LongRNNError(f"--folds is {count}, but --task is {config.data.task}, which has no use for it.")
+        folds = folds_of(data, count, config.split_seed)
+        return cast(Iterator[tuple[R, R]], (parted(data, edges_of(data, folds == fold)) for fold in range(count)))
 
     @abstractmethod
     def prepare(self, raw: RawData[R], config: Config, base: Base | None, team: Team) -> Dataset:

@@ -14,7 +14,7 @@ from longrnn.settings import Values, flag
 from longrnn.storage.model_folder import Stored
 from longrnn.tasks.base import Raw, Task, task_of
 
-_SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell", "stride")
+_SHAPE = ("hidden_size", "layers", "embed_size", "ngrams", "cell", "stride", "spectrum")
 """The settings that any earlier model's weights decide."""
 _SHAPE_WITHIN_A_TASK = ("bidirectional", "tie_embeddings", "pooling")
 _LOOKAHEAD = 32
@@ -73,12 +73,12 @@ def _for_linear_cells(usual: Values, given: Values, data: Raw | None) -> dict[st
 def _inherited(task: Task, config: Config, given: Values, base: Stored) -> dict[str, Any]:
     """The settings that the earlier model decides. A different value that was given is refused."""
     same_task = base.task == config.data.task
-    starts_a_tagger = (base.task, base.encoder.spec.unit, config.data.task) == ("lm", "char", "tag")
+    starts_a_tagger = (base.task, base.encoder.spec.unit) == ("lm", "char") and config.data.task in ("tag", "classify")
     if not (same_task or starts_a_tagger):
         raise LongRNNError(
             f"--init-from {config.start.init_from} is a model for --task {base.task}, and this run is for "
             f"{config.data.task}. A model can start its own task, and a language model of characters can also start a "
-            "tagger."
+            "tagger or a classifier."
         )
     names = _SHAPE + _SHAPE_WITHIN_A_TASK if same_task else _SHAPE
     shape = base.architecture.values()
@@ -109,7 +109,15 @@ def _check(task: Task, config: Config) -> None:
                 f"{flag(gated)} is {settings[gated]}, but --cell is {config.model.cell}, which has no use for it. "
                 "--time-scale says how far it remembers at first."
             )
+    shape = config.model
+    if shape.spectrum and not 1 < shape.stride <= shape.spectrum:
+        raise LongRNNError(
+            f"--spectrum is {shape.spectrum}, and --stride is {shape.stride}. A spectrum is taken once for each step, "
+            "so pass a --stride from 2 up to its size, or --spectrum 0."
+        )
     task.check(config)
+    if config.own.metrics and not config.task.pairing:
+        raise LongRNNError(f"metrics is given, but --task is {name}. Give `metric` a function of its scores.")
     metrics = config.task.metrics
     if config.stopping.metric not in metrics:
         raise LongRNNError(f"--metric is {config.stopping.metric}. For --task {name} use {' or '.join(metrics)}.")

@@ -5,7 +5,7 @@ import logging
 from abc import abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from longrnn.errors import LongRNNError
 from longrnn.files import lists, output
 from longrnn.files.documents import Item
 from longrnn.files.folders import list_files
+from longrnn.files.in_memory import Data, as_files
+from longrnn.files.result_tables import table_of
+from longrnn.files.side_files import side_paths
 from longrnn.files.sources import label_files
 from longrnn.model import STREAMING_BYTES, LoadOptions, Model, listed, planned_for
 from longrnn.nn.heads import Classes, Head
@@ -30,8 +33,11 @@ from longrnn.stitch.parallel import Repairs
 from longrnn.storage import model_folder
 from longrnn.system import allocator
 from longrnn.system.column import Column
-from longrnn.system.files import StrPath
+from longrnn.system.files import StrPath, scratch_folder
 from longrnn.system.units import MIB, counted
+
+if TYPE_CHECKING:
+    import pyarrow
 
 _UNPLANNED_BYTES = STREAMING_BYTES // 2
 """Work of this size whose programs have run before needs no look at the memory, which would take longer than it."""
@@ -208,7 +214,7 @@ class FileModel(WindowedModel):
 
     def tag_files(
         self,
-        inputs: Iterable[StrPath] | StrPath,
+        inputs: Data,
         out: StrPath | None = None,
         *,
         to: str | None = None,
@@ -218,7 +224,7 @@ class FileModel(WindowedModel):
         lookahead: int | None = None,
         **reading: object,
     ) -> None:
-        """Tag files and folders, on standard output or in `out`, which appears only when whole.
+        """Tag files, folders, tables or dicts, on standard output or in `out`, which appears only when whole.
 
         The format is `to`, or else follows the suffix of `out`, or else the input. If the job is killed, the same
         call skips the documents that it had finished, unless `out` is a URL.
@@ -231,16 +237,29 @@ class FileModel(WindowedModel):
             raise LongRNNError(f"{flag} is given, and --stream {reason}. Drop one of them.")
         if lookahead is not None and not stream:
             raise LongRNNError("--lookahead is for --stream. Without that, every position sees its whole document.")
-        sources = listed(inputs)
         settings = self._reading(reading)
-        with self._output(out) as path:
+        with as_files(inputs) as given, self._output(out) as path:
+            sources = listed(cast(Iterable[StrPath], given))
             files = (file for source in sources for file in list_files(source))
-            output.check_output(path, [*self.path.iterdir(), *files, *label_files(settings)])
+            output.check_output(path, [*self.path.iterdir(), *files, *label_files(settings), *side_paths(settings)])
             job = FileJob(sources, settings, path, to, Machine(window=window).window, sequential)
             if stream:
                 self._tag_live(job, lookahead)
             else:
                 self._tag_files(job)
+
+    def tag_table(self, inputs: Data, *, intervals: bool = False, **options: Any) -> "pyarrow.Table":
+        """Give what `tag_files` would write as an Arrow table, which has `to_pandas()`. It needs `longrnn[parquet]`.
+
+        It has a row for each text or classified document, and otherwise for each position. With `intervals`, it has a
+        row for each event in recordings.
+        """
+        by_position = self._gives != "ends" and (self.features or self.task == "regress")
+        to = "intervals" if intervals else "csv" if by_position else "jsonl"
+        with scratch_folder() as folder:
+            path = folder / ("results.jsonl" if to == "jsonl" else "results.csv")
+            self.tag_files(inputs, path, to=to, **options)
+            return table_of(path, self._stored.reading.label_column)
 
     def _reading(self, given: Values) -> Reading:
         """How files are read: as in training, unless `given` says otherwise."""

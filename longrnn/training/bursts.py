@@ -65,6 +65,7 @@ class Bursts(ABC):
         self.steps = steps
         self._task = task
         self._updater = task.updater
+        self._totals = totals_shapes(task.network.shapes, task.network.added_losses)
         self._devices = devices = task.place.devices
         self._dropout = masks = WeightDropout(tuple(task.network.recurrent_weights if rate else ()), rate)
         self._masked = task.network.shared((masks, devices), lambda: devices.jit(masks.masked))
@@ -111,10 +112,10 @@ class _Journal(NamedTuple):
     metrics: AnyArray
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "_Journal":
+    def of(cls, rows: np.ndarray, metrics: int) -> "_Journal":
         padded = np.zeros((_LONGEST_BURST, rows.shape[1]), np.int32)
         padded[: len(rows)] = rows
-        return cls(np.zeros((), np.int32), padded, np.zeros((_LONGEST_BURST, METRICS), np.float32))
+        return cls(np.zeros((), np.int32), padded, np.zeros((_LONGEST_BURST, metrics), np.float32))
 
 
 class Fused(Bursts):
@@ -125,6 +126,7 @@ class Fused(Bursts):
     def __init__(self, task: Learner, steps: Steps) -> None:
         super().__init__(task, steps)
         self._programs = _fused(tuple(self.steps.gradients), self._updater.move, self._dropout)
+        self._metrics_of_a_step = METRICS + len(self._totals[0].added)
         self._calls = list(map(self._devices.without_placing, self._programs))
 
     def begin(self, step: int, most: int) -> range:
@@ -132,7 +134,7 @@ class Fused(Bursts):
         stretch = self.steps.feed.at(step)
         steps = range(step, stretch.steps.stop)[: min(most, _LONGEST_BURST)]
         rows = np.hstack([self._updater.scalars(steps), stretch.cues[step - stretch.steps.start :][: len(steps)]])
-        self._journal = self._devices.as_argument(_Journal.of(rows))
+        self._journal = self._devices.as_argument(_Journal.of(rows, self._metrics_of_a_step))
         self.steps.carries = self._devices.as_argument(self.steps.carries)
         self._taken = 0
         return steps
@@ -153,7 +155,7 @@ class Fused(Bursts):
 
     def lower(self) -> Iterator[jax.stages.Lowered]:
         carries, data = self.steps.argument_shapes
-        journal = _Journal.of(np.zeros((0, SCALARS + len(Cue._fields)), np.int32))
+        journal = _Journal.of(np.zeros((0, SCALARS + len(Cue._fields)), np.int32), self._metrics_of_a_step)
         for program in self._programs:
             yield program.lower(self._updater.shapes, carries, journal, data)
         for lowered in self.steps.lower_look_ahead():
@@ -205,7 +207,7 @@ class Staged(Bursts):
 
     def gradient(self, params: Params, step: int) -> tuple[Totals, Tree]:
         """Give this process's totals of one update, and the carries that it leaves."""
-        totals = self._zeros or self._devices.place(zeros_like(totals_shapes(params)))
+        totals = self._zeros or self._devices.place(zeros_like(totals_shapes(params, self._task.network.added_losses)))
         self._zeros = None
         cue = Cue.packed(self._task.config.optimiser.seed, step) if self._dropout.names else _NO_CUE
         params = self._with_mask(params, cue)
@@ -220,4 +222,4 @@ class Staged(Bursts):
         yield from self.steps.lower()
         yield from self.steps.lower_look_ahead()
         yield from self._lower_mask()
-        yield self._updater.lower()
+        yield self._updater.lower(self._totals)

@@ -107,6 +107,7 @@ class Checkpointer(contextlib.ExitStack):
             training={name: value for name, value in training.items() if name != "details"},
             growth=task.growth,
             network=name_of(own) if own else None,
+            network_args=config.own.network_args,
             behaviour=behaviour_of(task.network, training=False) if own else None,
         )
         model_folder.save(self._folder.model, model)

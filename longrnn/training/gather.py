@@ -108,15 +108,25 @@ class Located(NamedTuple):
 
     def rows_of_steps(self, column: Array, stride: Stride, places: range, beyond: float) -> Array:
         """Give `[step, lane, place, ...]`, for these places of each step's inputs, and `beyond` outside a document."""
+        return _rows(column, *self._places(stride, places), beyond)
+
+    def documents(self, stride: Stride) -> Array:
+        """Give a window's `documents`, which with a stride are `[step, lane, position]`."""
+        bits = self.run.piece.astype(np.uint32) | 1
+        if stride.width == 1:
+            return jnp.where(self.real, bits, 0)
+        return jnp.where(self._places(stride, range(stride.halo, stride.halo + stride.length))[1], bits[..., None], 0)
+
+    def _places(self, stride: Stride, places: range) -> tuple[Array, Array]:
+        """The column's row for these places of each step's inputs, and whether that is within the document."""
         rows = (self.run.first + self.depth * stride.length)[..., None] + np.array(places, np.int32)
-        within = self.real[..., None] & (self.run.low[..., None] <= rows) & (rows < self.run.high[..., None])
-        return _rows(column, rows, within, beyond)
+        return rows, self.real[..., None] & (self.run.low[..., None] <= rows) & (rows < self.run.high[..., None])
 
 
-def training_window(stride: Stride, shape: Shape, data: Data, packed_cue: Array) -> Window:
-    """Gather a window with its targets and its noise."""
+def training_window(stride: Stride, shape: Shape, data: Data, packed_cue: Array, *, documents: bool = False) -> Window:
+    """Gather a window with its targets, its noise and, if asked, its `documents`."""
     cue = Cue.unpacked(packed_cue)
-    return materialised(cue, functools.partial(_labelled, stride, shape, data, cue))
+    return materialised(cue, functools.partial(_labelled, stride, shape, data, cue, documents))
 
 
 def window_ahead(stride: Stride, length: int, data: Data, cue: Cue, lanes: Array) -> Window:
@@ -133,7 +143,7 @@ def materialised(cue: Cue, make: Callable[[], T]) -> T:
     return platforms.current().materialised(make, cue.step)
 
 
-def _labelled(stride: Stride, shape: Shape, data: Data, cue: Cue) -> Window:
+def _labelled(stride: Stride, shape: Shape, data: Data, cue: Cue, documents: bool) -> Window:
     (shard,) = data.shards
     located = Located.of(shard, cue, jnp.arange(shape.lanes, dtype=np.int32), shape.window)
     column = shard.columns[1]
@@ -145,6 +155,8 @@ def _labelled(stride: Stride, shape: Shape, data: Data, cue: Cue) -> Window:
         targets = targets.reshape(*targets.shape[:3], -1)
     targets, known = known_targets(targets, ~located.real)
     window = _unlabelled(stride, shard, located)._replace(targets=targets, weights=known.astype(np.float32))
+    if documents:
+        window = window._replace(documents=located.documents(stride))
     noise = Noise(cue.key, Wide.of(cue.step), stride.noise(data.noise))
     return noise.applied(window, located.positions)
 

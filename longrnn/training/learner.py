@@ -11,6 +11,7 @@ from longrnn.own_code import Scores
 from longrnn.runtime.structure import Params
 from longrnn.system.files import Json
 from longrnn.training.optimiser import Updater
+from longrnn.training.own_metrics import Pair
 from longrnn.training.stopping import Epochs
 from longrnn.training.update_shapes import Splits
 from longrnn.training.updates import Place, Steps, UpdateShape
@@ -53,6 +54,10 @@ class Learner(ABC):
     def initial_params(self) -> Params:
         """Give the weights that a run begins with, unless it has an earlier model's."""
         return self.network.initial(self.config.optimiser.seed)
+
+    def take_pairs(self) -> list[Pair]:
+        """Give up what the last `tally` has kept for a script's metrics."""
+        return []
 
     @abstractmethod
     def splits(self) -> Splits:

@@ -4,6 +4,7 @@ Every process runs it, and takes the same decisions: they follow from the step, 
 """
 
 import contextlib
+import itertools
 import logging
 import math
 import time
@@ -15,7 +16,7 @@ import jax
 import numpy as np
 
 from longrnn.arrays import Tree
-from longrnn.errors import RunError, Stopped
+from longrnn.errors import LongRNNError, RunError, Stopped
 from longrnn.own_code import Row, Scores
 from longrnn.processes.cluster import Vote
 from longrnn.runtime.structure import Params
@@ -25,6 +26,7 @@ from longrnn.training.callbacks import Callbacks, with_own_metric
 from longrnn.training.checkpointer import Checkpointer
 from longrnn.training.learner import Learner
 from longrnn.training.optimiser import Weights
+from longrnn.training.own_metrics import with_metrics
 from longrnn.training.progress import Listener
 from longrnn.training.signals import Signals
 from longrnn.training.stopping import GOING_ON, Limits, Progress
@@ -168,11 +170,12 @@ class Loop:
     def _absorb(self, metrics: list[list[float]]) -> None:
         """Add the updates that have these metrics to the progress."""
         progress = self._progress
-        for loss, positions, norm, applied in metrics:
+        for loss, positions, norm, applied, *added in metrics:
             progress.step += 1
             if applied:
                 progress.loss += loss
                 progress.positions += int(positions)
+                progress.added = list(map(sum, itertools.zip_longest(progress.added, added, fillvalue=0.0)))
                 progress.norm = norm
                 progress.streak = 0
                 continue
@@ -243,6 +246,7 @@ class Loop:
             self._checkpointer.log(row)
             progress.loss = 0.0
             progress.positions = 0
+            progress.added = []
             if reason or scheduled:
                 self._listener.evaluated(row, is_best)
             self._callbacks.call(row)
@@ -263,10 +267,12 @@ class Loop:
         progress = self._progress
         now = self._seconds()
         speed = (progress.positions - self._untimed_positions) / max(1e-9, now - self._timed_since)
+        added = zip(self._task.network.added_losses, progress.added, strict=False)
         return {
             "step": progress.step,
             "epoch": self._limits.lanes.epoch(progress.step - 1) + 1,
             "loss": progress.loss / progress.positions if progress.positions else None,
+            **{f"loss_{name}": total / progress.added[-1] for name, total in added if progress.added[-1]},
             "gradient_norm": progress.norm,
             "lr": self._task.updater.rate_used(self._state.weights, progress.step - 1),
             "skipped_steps": progress.skipped,
@@ -288,7 +294,25 @@ class Loop:
         scores = task.scores([tally for tally, _ in results if tally])
         if not math.isfinite(scores["loss"]):
             raise self._diverged(f"the validation loss is {scores['loss']}")
+        if self._config.own.metrics:
+            scores = self._with_own_metrics(scores)
         return with_own_metric({"step": self._progress.step, **scores}, self._config.own.metric, self._cluster)
+
+    def _with_own_metrics(self, scores: Scores) -> Scores:
+        """Have the leading process call them. If one fails, save the run so that it goes on from this validation."""
+        cluster = self._cluster
+        pairs = self._task.take_pairs()
+        if cluster.count > 1:
+            shares = cluster.gather([[array.tolist() for array in pair] for pair in pairs if len(pair[0])])
+            pairs = [(np.array(targets), np.array(outputs)) for share in shares for targets, outputs in share]
+        try:
+            with cluster.together():
+                scores = with_metrics(scores, self._config.own.metrics, pairs) if cluster.leads else scores
+        except LongRNNError:
+            self._save()
+            self._checkpointer.wait()
+            raise
+        return cluster.leading(scores)
 
     def _keep_if_best(self, scores: Scores | None) -> bool:
         """Act on a scheduled validation, and say whether it is the best so far. Without scores, the latest is kept."""

@@ -47,7 +47,7 @@ class _Results(NamedTuple):
     """What a window gives, with a row for each of its steps."""
 
     final: dict[str, AnyArray]
-    """The scores, and the user's loss."""
+    """The scores, and the user's losses."""
     of_layers: list[AnyArray]
     leaving: Seam
 
@@ -74,7 +74,7 @@ class _Probe:
         names: list[str] = []
 
         def tried(params: Params, seam: Seam, window: Window) -> list[Trials]:
-            calls = self._network.run_with_calls(params, seam, window)[1]
+            calls = self._network.run_with_context(params, seam, window)[1].calls
             own = {id(call.layer): call for call in calls if _is_own_layer(call.layer)}.values()
             names.extend(type(call.layer).__name__ for call in own)
             return [
@@ -87,11 +87,13 @@ class _Probe:
 
     def _traced(self, params: Params, seam: Seam, window: Window) -> _Results:
         network = self._network
-        ((layer, states), _, leaving), calls = network.run_with_calls(params, seam, window)
+        ((layer, states), _, leaving), context = network.run_with_context(params, seam, window)
+        calls = context.calls
         self.layer_names = [_name_of(call.layer) for call in calls]
         final = {"network": layer(states)}
         if network.head.own_loss:
             final["loss"] = network.head.own_losses(final["network"], network.labelled(window).targets)
+        final |= {f"loss {name!r}": values for name, values in context.losses.items()}
         arrays = (final, [jax.tree.leaves(call.outputs)[0] for call in calls])
         final, of_layers = jax.tree.map(lambda x: network.rows_of_steps(x, len(window.inputs)), arrays)
         return _Results(final, of_layers, leaving)
@@ -116,7 +118,7 @@ def _require_separate_documents(probe: _Probe) -> None:
             return array[positions][:, lanes]
 
         found = probe.results(jax.tree.map(part, sample)).final
-        names = (name for name in ("network", "loss") if name in found)
+        names = sorted(found, key=lambda name: name != "network")
         return next((name for name in names if differ(found[name], part(whole[name]), probe.tolerance)), None)
 
     if name := culprit(_SOME_POSITIONS, _SOME_LANES):

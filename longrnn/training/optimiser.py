@@ -1,7 +1,7 @@
 """One update of the weights. The learning rate depends on the step alone, so that any limit can be raised."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import jax
@@ -11,6 +11,7 @@ import optax
 
 from longrnn.arrays import Program, Tree
 from longrnn.config import Optimiser
+from longrnn.errors import LongRNNError, quote
 from longrnn.own_code import OwnCode
 from longrnn.runtime.budget import settled
 from longrnn.runtime.sharding import Devices
@@ -20,7 +21,6 @@ from longrnn.training.fingerprints import Fingerprint
 from longrnn.training.optax_rule import OptaxRule
 from longrnn.training.own_schedule import OwnSchedule
 from longrnn.training.update_rules import BUILT_IN_RULES, StepValues, UpdateRule
-from longrnn.training.updates import totals_shapes
 
 Weights = dict[str, Tree]
 """`params`, their moving `average`, which is what is scored and saved, and the entries of the update rule's state."""
@@ -53,31 +53,40 @@ class Move:
     rule: UpdateRule
     clip_norm: float
     devices: Devices
+    frozen: tuple[str, ...] = ()
+    """The weights that keep their bits."""
 
     def __call__(self, weights: Weights, totals: Totals, scalars: jax.Array) -> tuple[Weights, jax.Array]:
         """Give the new weights, and the summed loss, its positions, the gradient's norm, and whether all are finite.
 
-        If they are not, nothing changes.
+        If they are not, nothing changes. After those four come the sums of any losses that the network has added.
         """
         platform = self.devices.platform
-        (loss, positions), grads = totals
+        (loss, positions, added), grads = totals
+        grads = {name: jnp.zeros_like(grad) if name in self.frozen else grad for name, grad in grads.items()}
         rate, averaging = jax.lax.bitcast_convert_type(scalars[:2], np.float32)
-        scale = 1 / jnp.maximum(1, positions)
+        # Without any label, the added losses are all there is, and are divided by their own weight.
+        scale = 1 / jnp.maximum(1, jnp.where(positions > 0, positions, added[-1]) if added else positions)
         values = StepValues(scalars[2], rate, loss * scale)
         norm = platform.norm(grads) * scale
         if self.clip_norm:
             scale *= jnp.minimum(1, self.clip_norm / norm)
         # As one array, these take one launch.
-        found = jax.lax.optimization_barrier(jnp.stack([loss, positions, norm, jnp.isfinite(loss + norm), scale]))
-        finite, scale = jnp.unstack(found[-2:])
+        found = jax.lax.optimization_barrier(
+            jnp.stack([loss, positions, norm, jnp.isfinite(loss + norm), *added, scale])
+        )
+        finite = found[METRICS - 1]
+        scale = found[-1]
 
         def moved(weights: Weights) -> Weights:
             state = {name: tree for name, tree in weights.items() if name not in ("params", "average")}
             params, state = self.rule.moved(weights["params"], state, optax.tree.scale(scale, grads), values)
             average = optax.incremental_update(params, weights["average"], averaging)
-            return {"params": params, "average": average, **state}
+            kept = {name: weights["params"][name] for name in self.frozen}
+            still = {name: weights["average"][name] for name in self.frozen}
+            return {"params": params | kept, "average": average | still, **state}
 
-        return platform.apply_if(finite > 0, moved, weights), found[:METRICS]
+        return platform.apply_if(finite > 0, moved, weights), found[:-1]
 
 
 @functools.lru_cache(KEPT_PROGRAMS)
@@ -108,7 +117,7 @@ class Updater:
         self._devices = devices
         self._rates: dict[int, float] = {}
         self.shapes: Weights = {"params": shapes, "average": shapes, **self._rule.state_shapes(shapes)}
-        self.move = Move(self._rule, settings.clip_norm, devices)
+        self.move = Move(self._rule, settings.clip_norm, devices, _frozen(settings.freeze or (), shapes))
         self.apply = _applying(self.move)
         """Takes what `move` does, and uses it up. It gives the new weights, totals of zero, and the metrics."""
 
@@ -147,6 +156,19 @@ class Updater:
             return self._rule.own_rate(weights)
         return self._rates[step] if step in self._rates else self._rates_of(np.array([step])).item()
 
-    def lower(self) -> jax.stages.Lowered:
-        """Give the program of `apply`, lowered and not run."""
-        return self.apply.lower(self.shapes, totals_shapes(self.shapes["params"]), np.zeros(SCALARS, np.int32))
+    def lower(self, totals: Totals) -> jax.stages.Lowered:
+        """Give the program of `apply` for totals of these shapes, lowered and not run."""
+        return self.apply.lower(self.shapes, totals, np.zeros(SCALARS, np.int32))
+
+
+def _frozen(parts: Sequence[str], shapes: Params) -> tuple[str, ...]:
+    """Name the weights of the parts that `--freeze` lists. A part is a weight's dotted name, or a beginning of that."""
+    of_parts = {part: [name for name in shapes if f"{name}.".startswith(f"{part}.")] for part in parts}
+    for part, names in of_parts.items():
+        if not names:
+            known = ", ".join(dict.fromkeys(name.partition(".")[0] for name in shapes))
+            raise LongRNNError(f"--freeze has {quote(part)}, which names no weight. The network's parts are {known}.")
+    frozen = tuple(sorted({name for names in of_parts.values() for name in names}))
+    if parts and len(frozen) == len(shapes):
+        raise LongRNNError(f"--freeze is {quote(list(parts))}, which leaves no weight to train. Drop one of them.")
+    return frozen

@@ -149,9 +149,11 @@ class Run:
             **plan.settings,
             **dict.fromkeys([*own.replaced_settings(), *(BUILT_IN_ONLY if own.network else ())]),
             **{keyword: f"own ({name_of(code)})" for keyword, code in named.items() if code is not None},
+            **{f"network_args.{name}": value for name, value in own.network_args.items()},
+            **({"metrics": list(own.metrics)} if own.metrics else {}),
             **{keyword: str(fingerprint) for keyword, fingerprint in self._task.updater.fingerprints.items()},
         }
-        if own.metric is not None and not self._task.data.valid:
+        if (own.metric is not None or own.metrics) and not self._task.data.valid:
             plan.warnings.append("There is no validation data, so your metric is never called.")
         self._plan = dataclasses.replace(plan, settings=settings, excerpt=self._excerpt)
         return self._plan

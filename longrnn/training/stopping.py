@@ -44,6 +44,8 @@ class Progress:
     loss: float = 0.0
     positions: int = 0
     """The summed loss and its positions since the last row of metrics."""
+    added: list[float] = dataclasses.field(default_factory=list)
+    """Likewise the sums of the losses that the network adds, and last their weight."""
     norm: float | None = None
     """The norm of the last gradient that was applied."""
     skipped: int = 0

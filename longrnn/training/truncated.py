@@ -198,7 +198,7 @@ def _gradient(
     data: Data,
     cue: Array,
 ) -> tuple[Totals, tuple[Array, ...]]:
-    window = training_window(network.stride, shape, data, cue)
+    window = training_window(network.stride, shape, data, cue, documents=network.reads_documents)
     turn = Cue.unpacked(cue).turn
     backward = jax.tree.map(lambda turns: jax.lax.dynamic_index_in_dim(turns, turn, 1, False), carries.backward)
     seam = network.with_head(unflattened(network, Seam(carries.forward, backward)), shape.lanes)

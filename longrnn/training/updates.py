@@ -64,12 +64,14 @@ class Sums(NamedTuple):
     loss: Tree
     positions: Tree
     """Those that have a label."""
+    added: tuple[Tree, ...] = ()
+    """As in `Losses`."""
 
 
-def totals_shapes(shapes: Params) -> Totals:
-    """Give the shapes of the totals for weights of these shapes."""
+def totals_shapes(shapes: Params, added_losses: Sequence[str] = ()) -> Totals:
+    """Give the shapes of the totals for weights of these shapes, and for a network that adds these losses."""
     scalar = jax.ShapeDtypeStruct((), np.float32)
-    return Sums(scalar, scalar), shapes
+    return Sums(scalar, scalar, (scalar,) * (len(added_losses) + bool(added_losses))), shapes
 
 
 class Steps(ABC):
@@ -115,8 +117,9 @@ class GatheringSteps(Steps):
 
     def lower(self) -> Iterator[Lowered]:
         shapes = self.network.shapes
+        totals = totals_shapes(shapes, self.network.added_losses)
         for form in range(len(self.gradients)):
-            yield self._adding(form).lower(totals_shapes(shapes), shapes, *self.argument_shapes, CUE_SHAPE)
+            yield self._adding(form).lower(totals, shapes, *self.argument_shapes, CUE_SHAPE)
 
     @property
     def argument_shapes(self) -> tuple[Seam, Data]:

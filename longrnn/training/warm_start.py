@@ -13,10 +13,9 @@ from longrnn.data.dataset import Dataset
 from longrnn.data.encoders.alphabet import UNKNOWN
 from longrnn.data.encoders.base import Encoder, Outputs, keys_of
 from longrnn.data.raw.corpus import RawCorpus
-from longrnn.errors import LongRNNError
+from longrnn.errors import LongRNNError, quote
 from longrnn.files.vectors import read_vectors
-from longrnn.runtime.network import Network
-from longrnn.runtime.structure import Params
+from longrnn.runtime.structure import Params, Structure
 from longrnn.storage import model_folder
 from longrnn.system.column import Column
 from longrnn.training.learner import Learner
@@ -74,24 +73,34 @@ class Start:
         return jax.tree.map(jax.numpy.array, params)
 
     def _inherit_own(self, params: Params, base: model_folder.Stored) -> None:
-        """Take a user's own network's weights. An axis that has grown with the ids or the classes keeps its rows."""
+        """Take the weights of the same names and shapes. Along an axis of ids or classes, each keeps its own row."""
         data = self._task.data
-        before = Network.of_stored(base, own=self._task.config.own.network)
-        old = model_folder.params_of(Path(str(self._task.config.start.init_from)), base, before.shapes)
-        meanings = [
-            (keys_of(data.scheme.classes), keys_of(base.scheme.classes)),
-            (data.encoder.spec.keys, base.encoder.spec.keys),
-        ]
-        matches = {(len(keys), len(old_keys)): _matching_rows(keys, old_keys) for keys, old_keys in meanings}
+        same_task = base.task == self._task.config.data.task
+        meanings = {
+            "ids": (data.encoder.spec.keys, base.encoder.spec.keys),
+            "classes": (keys_of(data.scheme.classes), keys_of(base.scheme.classes) if same_task else ()),
+        }
+        changed = {size: keys for size, keys in meanings.items() if list(keys[0]) != list(keys[1])}
+        grown = {size: self._shapes_with_one_more(size) for size in changed}
+        fresh = []
         for name, array in params.items():
-            lengths = list(zip(array.shape, old[name].shape, strict=True))
-            if any(new != was and (new, was) not in matches for new, was in lengths):
-                raise LongRNNError(
-                    f"{name} was {list(old[name].shape)} in the model of --init-from, and is {list(array.shape)} for "
-                    "this data. Only an axis of sizes.ids or sizes.classes can grow."
-                )
-            axes = [(range(new), range(new)) if new == was else matches[new, was] for new, was in lengths]
-            array[np.ix_(*(rows for rows, _ in axes))] = old[name][np.ix_(*(rows for _, rows in axes))]
+            old = base.tensors.get(name, np.empty((0,) * (array.ndim + 1)))
+            axes = []
+            for axis, (new, was) in enumerate(zip(array.shape, old.shape, strict=False)):
+                sizes = [size for size, shapes in grown.items() if shapes[name].shape[axis] != new]
+                keys, old_keys = changed[sizes[0]] if sizes else (range(new), range(new))
+                axes.append(_matching_rows(keys, old_keys) if (len(keys), len(old_keys)) == (new, was) else ([], []))
+            if old.ndim == array.ndim and all(rows for rows, _ in axes):
+                array[np.ix_(*(rows for rows, _ in axes))] = old[np.ix_(*(rows for _, rows in axes))]
+            else:
+                fresh.append(name)
+        _report(self._task.config.start.init_from, list(params), fresh, list(base.tensors))
+
+    def _shapes_with_one_more(self, size: str) -> Params:
+        """The shapes of the user's network if one of its `Sizes` were larger, which show the axes that follow that."""
+        network = self._task.network
+        sizes = network.sizes._replace(**{size: getattr(network.sizes, size) + 1})
+        return Structure(functools.partial(network.own, sizes), "portable", "float32").shapes
 
     def _inherit(self, params: Params, base: model_folder.Stored) -> None:
         data = self._task.data
@@ -111,6 +120,21 @@ class Start:
                 params[name][len(old[name]) :] = 0
         if base.task != self._task.config.data.task and base.architecture.ngrams > 1:
             _copy_ngrams(params["embedding"], data, old["embedding"], base.encoder)
+
+
+def _report(path: str | None, names: list[str], fresh: list[str], old_names: list[str]) -> None:
+    """List the weights that start afresh and those that have no place, and refuse a model that has given none."""
+    if len(fresh) == len(names):
+        raise LongRNNError(
+            f"--init-from {path} has no weight of a name and a shape that this network has. It has "
+            f"{quote(old_names)}, and this has {quote(names)}. Give the parts that they share the same names."
+        )
+    if fresh:
+        log.warning(
+            f"Weights that start afresh, since --init-from has none of their shape and use: {', '.join(fresh)}."
+        )
+    if unused := [name for name in old_names if name not in names]:
+        log.warning(f"Weights of --init-from that this network has no name for: {', '.join(unused)}.")
 
 
 def _tables(encoder: Encoder, scheme: Outputs, names: Container[str]) -> dict[str, Sequence[Hashable]]:

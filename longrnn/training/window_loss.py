@@ -12,7 +12,7 @@ from longrnn.data.packing import Shape
 from longrnn.data.shards import Capacity, Demand
 from longrnn.data.windows import LaneLayout, Window, Windows
 from longrnn.runtime.costs import remat_block
-from longrnn.runtime.network import Network
+from longrnn.runtime.network import Losses, Network
 from longrnn.runtime.sharding import Devices
 from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Gradients
@@ -27,11 +27,11 @@ def window_loss(
 ) -> tuple[Sums, Seam]:
     """Give a window's sums, and the carries that leave it."""
 
-    def own_loss(params: Params, seam: Seam, window: Window) -> tuple[jax.Array, Seam]:
-        return network.loss(params, cleaned(seam), window, remat_block(len(window.inputs)) if remat else None)
+    def own_loss(params: Params, seam: Seam, window: Window) -> tuple[Losses, Seam]:
+        return network.losses(params, cleaned(seam), window, remat_block(len(window.inputs)) if remat else None)
 
-    loss, leaving = devices.by_lane(own_loss, sums=True)(params, seam, window)
-    return Sums(loss, window.weights.sum()), leaving
+    losses, leaving = devices.by_lane(own_loss, sums=True)(params, seam, window)
+    return Sums(losses.total, window.weights.sum(), losses.added), leaving
 
 
 def cleaned(seam: Seam) -> Seam:
@@ -94,14 +94,17 @@ class WindowedSteps(Steps):
         network = self.network
         seam = jax.eval_shape(functools.partial(network.with_head, lanes=shape.lanes), network.seam_shapes(shape.lanes))
         arguments = (network.shapes, seam, network.window_shapes(shape, training=True))
-        programs = self._stitched.lower(totals_shapes(network.shapes), *arguments, several=several)
+        programs = self._stitched.lower(
+            totals_shapes(network.shapes, network.added_losses), *arguments, several=several
+        )
         return [*programs, self._gather(shape).lower(self.source.shapes, CUE_SHAPE)]
 
     def _gather(self, shape: Shape) -> Program:
         devices = self.place.devices
         stride = self.network.stride
+        documents = self.network.reads_documents
 
         def gather(data: Data, cue: jax.Array) -> Window:
-            return devices.pinned(training_window(stride, shape, data, cue))
+            return devices.pinned(training_window(stride, shape, data, cue, documents=documents))
 
         return self.network.shared(("gather", shape, devices), lambda: devices.jit(gather))

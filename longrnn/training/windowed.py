@@ -1,19 +1,25 @@
 """Training for tasks that have an output at each position."""
 
 import functools
+import math
+from collections.abc import Iterator
 from typing import Any, ClassVar
+
+import numpy as np
 
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Dataset
-from longrnn.data.encoders.base import NoNoise
+from longrnn.data.encoders.base import InputNoise, NoiseOfIds, NoNoise
 from longrnn.data.lanes import TrainingLanes
 from longrnn.data.shares import Share
 from longrnn.nn.heads import Classes, Head
-from longrnn.runtime.engine import Engine, Gives
+from longrnn.runtime.engine import Engine, Gives, Group
 from longrnn.runtime.network import Network, sizes_of
+from longrnn.runtime.structure import Params
 from longrnn.training.learner import Learner
 from longrnn.training.mixing import require_no_mixing
+from longrnn.training.own_metrics import Pair, Pairs
 from longrnn.training.truncated import truncated
 from longrnn.training.update_shapes import DocumentSplits, Splits, TruncatedSplits
 from longrnn.training.updates import Place, Steps, UpdateShape
@@ -34,13 +40,16 @@ class WindowedLearner(Learner):
         machine = config.machine
         network = functools.partial(self.network_class, config.model, sizes, machine.kernel, own=config.own.network)
         head = self._head()
-        self.network = network(machine.dtype, head=head)
+        self.network = network(machine.dtype, head=head, labelled_share=self._labelled_share)
         stride = self.network.stride
-        noise = data.encoder.noise(data.noise) if data.noise.any() else NoNoise()
+        noise: InputNoise = data.encoder.noise(data.noise) if data.noise.any() else NoNoise()
+        if data.encoder.side and data.noise.any():
+            noise = NoiseOfIds(noise, np.zeros(data.encoder.spec.width, np.int32))
         batches = stride.in_steps(config.batches)
         self.lanes = TrainingLanes(head.with_targets(data.train), noise, stride, batches, config.optimiser.seed)
         self._longest = int(stride.steps(data.counts["train"].lengths["max"] + stride.length - 1))
         """In steps, however they are shifted."""
+        self._pairs = Pairs(config.task, data.scheme, config.own.metrics)
         self.engine = Engine(network(head=head.for_inference()), place.devices, self.gives)
 
     def splits(self) -> Splits:
@@ -59,6 +68,23 @@ class WindowedLearner(Learner):
         self._valid = self._as_engine_input(share.corpus)
         self._schedule = self.engine.schedule(self._valid, room, self.config.machine.window)
         return self._schedule.bytes
+
+    def take_pairs(self) -> list[Pair]:
+        found = self._pairs.found
+        self._pairs.found = []
+        return found
+
+    def _validation_outputs(self, params: Params) -> Iterator[Group]:
+        """Run the network on its share of the validation data."""
+        return self._pairs.noting(self.engine.run(params, self._valid, self._schedule), self._valid)
+
+    @property
+    def _labelled_share(self) -> float:
+        """The targets for each position of the training data. Gaps in classes are counted on each track."""
+        train = self.data.train
+        assert train.targets is not None
+        tracks = 1 if train.targets.dtype.kind == "f" else math.prod(train.targets.shape)
+        return (1 - train.gaps / (tracks * train.positions)) / self.positions_of_a_target
 
     def _as_engine_input(self, corpus: Corpus) -> Corpus:
         """Give the validation data as the engine takes it."""

@@ -14,7 +14,7 @@ from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
 from longrnn.training import optimiser
 from longrnn.training.optimiser import Updater
-from longrnn.training.updates import UpdateShape
+from longrnn.training.updates import UpdateShape, totals_shapes
 from tests.accelerators import made_up_tpu, running_on
 from tests.stacks import relative_error
 from tests.support import TINY, toy_documents
@@ -54,7 +54,7 @@ def test_the_update_and_tagging_export_for_cuda_and_tpu(as_on_an_accelerator, mo
     list(steps.lower()), list(steps.lower_look_ahead())
     assert all(("bf16" in module) == (dtype == "bfloat16") for module in exported if "dot_general" in module)
     training = len(exported)
-    updater.lower()
+    updater.lower(totals_shapes(task.network.shapes))
     task.engine.lower(Shape(2, 64), True), task.engine.lower(Cuts(Shape(2, 64), Shape(4, 16)), True)
     assert training >= 2 * layers and len(exported) == training + 4 + layers
     assert not any("longrnn_forward" in module or "bf16" in module for module in exported[training:])

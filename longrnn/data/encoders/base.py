@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from longrnn.config import Config, Unit
 from longrnn.data.description import fields_of, with_fields
+from longrnn.data.encoders.side_scales import SideScales
 from longrnn.data.labels.decoding import Tensor
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.system.files import Json
@@ -65,6 +66,24 @@ class WordDropout(NamedTuple):
         """Replace each id at its rate."""
         dropped = uniform(bits[..., None], np.arange(inputs.shape[2])) < self.rates.take(inputs, mode="clip")
         return inputs.__array_namespace__().where(dropped, self.unknown_ids.astype(np.int32), inputs)
+
+
+class NoiseOfIds(NamedTuple):
+    """An encoder's noise, for inputs whose ids are followed by the numbers beside the text."""
+
+    of_ids: InputNoise
+    columns: Tensor
+    """An array that is as long as the ids have columns."""
+
+    @property
+    def takes_steps(self) -> bool:
+        """It needs each position by itself."""
+        return False
+
+    def applied(self, inputs: Inputs, positions: Bits, bits: Bits, key: Bits, step: Bits) -> Inputs:
+        """Change the ids alone."""
+        ids = self.of_ids.applied(inputs[..., : len(self.columns)], positions, bits, key, step)
+        return inputs.__array_namespace__().concat([ids, inputs[..., len(self.columns) :]], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,6 +154,9 @@ class Encoder(ABC):
                     yield 1 + np.isin(codes, list(map(ord, self.vowels)))[:, None]
     """
 
+    side: SideScales | None = field(default=None, kw_only=True)
+    """Those of the numbers beside the text, if it has any. longrnn fits and stores these itself."""
+
     @classmethod
     def fit(
         cls, train: RawCorpus, config: Config, base: Self | None, team: Team
@@ -164,7 +186,7 @@ class Encoder(ABC):
 
     def describe(self) -> tuple[Json, Arrays]:
         """Describe the encoder as JSON and arrays. By default, those are its class's name and its fields."""
-        return {"encoder": type(self).__name__, "encoder_fields": fields_of(self)}, {}
+        return {"encoder": type(self).__name__, "encoder_fields": fields_of(replace(self, side=None))}, {}
 
     @classmethod
     def restore(cls, about: Json, arrays: Arrays) -> Self | None:

@@ -83,6 +83,7 @@ class Forms(Vocabulary):
         """Give a text a position for each word, which holds its id."""
         words = RawCorpus(Column(np.min_scalar_type(RESERVED + len(self.known))))
         words.place = text.place
+        words.side = text.side
         words.understood = text.understood
         for edges in text.document_ranges():
             for piece in pieces_of(text, *edges):

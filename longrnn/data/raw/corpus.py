@@ -13,6 +13,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from longrnn import registry
+from longrnn.data.raw.side_features import HOW_MANY_ROWS, SideFeatures
 from longrnn.data.raw.spans import SPAN, no_spans, tally
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.attachments import Attachment
@@ -21,6 +22,8 @@ from longrnn.system.column import CHUNK, Column
 from longrnn.wing import DEFAULT_SCHEME, ContentKind, FileFormat
 
 T = TypeVar("T")
+
+NO_GROUP = -1
 
 _RATE_TOLERANCE = 0.02
 _ENCODER = json.JSONEncoder(default=str)
@@ -97,6 +100,11 @@ class RawCorpus:
         self.level_depths = [0, 0]
         """For each level, how many shorter spans of the same label its spans lie upon."""
         self.labels: list[str] = []
+        self.side: SideFeatures | None = None
+        """The numbers beside a text."""
+        self.groups = Column(np.int32)
+        """Each document's index in `group_names`, or `NO_GROUP`. It ends with the last document that has a group."""
+        self.group_names: list[str] = []
         self.attachments: dict[str, Attachment] = {}
         """What wings keep beside the spans."""
         self.unlabelled_ranges = Column(np.int64, (2,))
@@ -148,8 +156,29 @@ class RawCorpus:
         other.in_words = self.in_words
         other.place = self.place
         other.understood = self.understood
+        other.side = self.side and SideFeatures(self.side.width)
+        other.group_names = self.group_names
         other.attachments = {key: each.blank() for key, each in self.attachments.items()}
         return other
+
+    def groups_between(self, first: int, stop: int) -> np.ndarray:
+        """Give the group of each document from `first` up to `stop`."""
+        groups = self.groups.read(first, stop)
+        return np.pad(groups, (0, stop - first - len(groups)), constant_values=NO_GROUP)
+
+    def present_groups(self) -> list[str]:
+        """Name the groups that its documents have. A part of a corpus has the `group_names` of the whole."""
+        return sorted(self.group_names[index] for index in np.unique(self.groups.read()).tolist() if index != NO_GROUP)
+
+    def require_side_rows(self, unit: str) -> None:
+        """Refuse numbers beside the text, unless they have a row for each position, which is a `unit`."""
+        if self.side and (document := self.side.first_misfit(self.offsets)) is not None:
+            start, stop = self.offsets.read(document, document + 2).tolist()
+            raise LongRNNError(
+                f"{self.place} and on: document {document + 1:,} has {stop - start:,} "
+                f"{'words' if unit == 'word' else 'characters'}, and {self.side.rows_of(document):,} rows of features. "
+                f"{HOW_MANY_ROWS}"
+            )
 
     def add_level(self, depth: int) -> None:
         """Add an empty level for spans that overlap others."""
@@ -277,5 +306,7 @@ class RawCorpus:
             for spans in level.chunks():
                 spans["label"] = ranks[spans["label"]]
                 digest.update(spans.tobytes())
+        for rows in itertools.chain(self.side.chunks() if self.side else (), self.groups.chunks()):
+            digest.update(rows.data)
         sizes = {"documents": self.documents, "positions": self.positions, "spans": self.spans}
         return {**sizes, "sha256": digest.hexdigest()}

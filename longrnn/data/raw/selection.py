@@ -15,6 +15,11 @@ def parted(raw: RawCorpus, edges: np.ndarray) -> tuple[RawCorpus, RawCorpus]:
     return selected(raw, np.r_[0, edges, raw.positions]), selected(raw, edges)
 
 
+def edges_of(raw: RawCorpus, chosen: np.ndarray) -> np.ndarray:
+    """Give the edges of the documents whose flags are set."""
+    return raw.offsets.read()[np.flatnonzero(np.diff(chosen, prepend=False, append=False))]
+
+
 def selected(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
     """Give the ranges between each pair of `edges`. A range's end also ends a document."""
     part = raw.blank()
@@ -27,6 +32,10 @@ def selected(raw: RawCorpus, edges: np.ndarray) -> RawCorpus:
         inside = raw.offsets.search(start + 1), raw.offsets.search(stop)
         for offsets in itertools.chain(raw.offsets.chunks(*inside), [np.array([stop])]):
             part.offsets.append(offsets + shift)
+        if raw.group_names:
+            part.groups.append(raw.groups_between(inside[0] - 1, inside[1]))
+        if raw.side and part.side:
+            part.side.copy_from(raw.side, raw.offsets, start, stop)
         for level, copy in zip(raw.levels, part.levels, strict=True):
             for whole in level.chunks(level.search(start + 1, "end"), level.search(stop, "start")):
                 spans = scheme_named(raw.scheme).preparation.clipped(whole, start, stop, raw.labels)

@@ -37,6 +37,7 @@ from longrnn.storage import model_folder
 from longrnn.system.column import Column, DerivedColumn
 from longrnn.tasks.tag.model import Decoded, Tagger
 from longrnn.tasks.tag.results import ROWS_AT_ONCE
+from longrnn.training.own_metrics import Pairs
 
 _MASKING_RATIO = 4
 _LITTLE_MASKING = 0.01
@@ -59,13 +60,14 @@ class GeneFinder(Tagger):
         super().__init__(path, stored, options)
         self.classes = [name + strand for strand in STRANDS for name in self._genes.classes]
 
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
-        """Score the model on annotated sequences."""
-        raw = read_labelled(data, self._reading(reading), Genes.scheme.name)
-        self._check(raw)
-        if raw.spans:
-            require_transcripts(raw)
-        corpus, _ = targets.encode_labelled(raw, self._bases, self._genes)
+    def _read_gold(self, data: Sources, reading: Values) -> RawCorpus:
+        return read_labelled(data, self._reading(reading), Genes.scheme.name)
+
+    def _evaluate(self, gold: RawCorpus, scoring: Scoring, pairs: Pairs) -> Scores:
+        self._check(gold)
+        if gold.spans:
+            require_transcripts(gold)
+        corpus, _ = targets.encode_labelled(gold, self._bases, self._genes)
         with self._groups(corpus, scoring.window, scoring.sequential) as groups:
             return scores.scores_of([scores.tally(groups, corpus, self._gene_decoder)], corpus)
 

@@ -17,7 +17,7 @@ from longrnn.nn.cells import uniform
 from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
 from longrnn.nn.scan import Lookup, dense
 from longrnn.nn.strided import filtered
-from longrnn.nn.tagger import run_stack, stack_of
+from longrnn.nn.tagger import run_stack, stack_of, with_features
 from longrnn.runtime.network import Network
 from longrnn.runtime.structure import Params
 
@@ -44,7 +44,7 @@ class GeneFinder(HaloNetwork):
         self.reads_masking = sizes.ids > 1 + len(names.BASES)
         hidden = shape.embed_size
         size = 2 * _HALO + 1
-        columns = _AXES + self.reads_masking
+        columns = _AXES + self.reads_masking + sizes.features
         self.filters = nnx.Param(uniform(rngs.params(), (size, columns, hidden + len(_SITES)), size))
         self.filter_bias = nnx.Param(jnp.zeros(hidden, jnp.float32))
         self.hexamers = nnx.Param(jnp.zeros((WORDS + 1, len(STRETCHES)), jnp.float32))
@@ -64,7 +64,7 @@ class GeneFinder(HaloNetwork):
         letters = jnp.where(ids[..., None] > 0, signs, 0).astype(dtype)
         if self.reads_masking:
             letters = jnp.concatenate([letters, (ids > len(names.BASES))[..., None].astype(dtype)], axis=-1)
-        letters = context.dropout(letters, self.dropout)
+        letters = context.dropout(with_features(letters, context), self.dropout)
         local = filtered(letters, self.filters[..., : -len(_SITES)]) + self.filter_bias[...]
         direct = filtered(letters, self.filters[..., -len(_SITES) :])
         potential, of_other_strand = self._potentials(bases, ids > 0)

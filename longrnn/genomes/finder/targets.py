@@ -5,11 +5,13 @@ a label, and the CRF sums over all that could lie there.
 """
 
 import dataclasses
+import itertools
 from collections import Counter
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
+from longrnn.data.encoders.side_scales import side_for
 from longrnn.data.labels.scheme import LACKING, UNLABELLED
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.overlaps import take_range
@@ -25,9 +27,22 @@ from longrnn.system.column import CHUNK, Column
 
 def encode(raw: RawCorpus, encoder: Bases, scheme: GeneScheme) -> Corpus:
     """Encode both strands of every sequence, without targets."""
+    return _with_features(_of_bases(raw, encoder, scheme), raw, encoder)
+
+
+def _of_bases(raw: RawCorpus, encoder: Bases, scheme: GeneScheme) -> Corpus:
     strands = strands_of(raw, encoder)
     inputs, kinds = with_kinds(strands, scheme)
     return dataclasses.replace(strands, inputs=inputs, spacing=kinds)
+
+
+def _with_features(strands: Corpus, raw: RawCorpus, encoder: Bases) -> Corpus:
+    """Add any numbers beside the sequences. The reverse strand has the same, from the other end."""
+    if not ((side := side_for(encoder.side, raw, "char")) and encoder.side):
+        return strands
+    by_strand = (each(*edges) for edges in raw.document_ranges() for each in (side.chunks, side.reversed_chunks))
+    inputs = encoder.side.joined(strands.inputs, itertools.chain.from_iterable(by_strand))
+    return dataclasses.replace(strands, inputs=inputs)
 
 
 def encode_labelled(raw: RawCorpus, encoder: Bases, scheme: GeneScheme) -> tuple[Corpus, Counter[str]]:
@@ -40,7 +55,7 @@ def encode_labelled(raw: RawCorpus, encoder: Bases, scheme: GeneScheme) -> tuple
             f"{raw.place} and on: some CDS have no strand, and would count as no gene. Give each + or -, or learn "
             "them as plain spans with --task tag."
         )
-    corpus = encode(raw, encoder, scheme)
+    corpus = _of_bases(raw, encoder, scheme)
     targets = Column(np.int8, (len(scheme.automata),))
     for start in range(0, corpus.positions, CHUNK):
         targets.append(scheme.outside(depths_of(corpus.offsets, start, min(start + CHUNK, corpus.positions))))
@@ -61,7 +76,7 @@ def encode_labelled(raw: RawCorpus, encoder: Bases, scheme: GeneScheme) -> tuple
     for start, stop in on_both_strands(raw, raw.unlabelled_ranges.read()).tolist():
         _fill(targets, start, stop, UNLABELLED)
     gaps = sum(int(np.count_nonzero((classes < 0).all(1))) for classes in targets.chunks())
-    return dataclasses.replace(corpus, targets=targets, gaps=gaps), untaught
+    return dataclasses.replace(_with_features(corpus, raw, encoder), targets=targets, gaps=gaps), untaught
 
 
 def _chosen(corpus: Corpus, scheme: GeneScheme) -> tuple[list[tuple[Transcript, int]], list[Transcript], Counter[str]]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from longrnn.config import Config, unused_settings
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data.encoders import with_side_scales
 from longrnn.data.holdout import split
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.excerpt import excerpt_of
@@ -88,6 +89,7 @@ class GeneFinding(Task[RawCorpus]):
         """Hold out a part, and encode both strands with the classes of their genes."""
         data = raw.train
         require_transcripts(data)
+        data.require_side_rows(config.data.unit)
         train = data
         valid = raw.valid
         warnings = []
@@ -99,6 +101,7 @@ class GeneFinding(Task[RawCorpus]):
             valid = None
         scheme = _scheme(_survey(data, config), base)
         encoder = Bases(masked_share(train) if GenomeData.within(config.data).keep_case else None)
+        encoder = with_side_scales(encoder, train, config, base.encoder if base else None)
         if base and base.is_final:
             encoder = base.encoder
             scheme = base.scheme

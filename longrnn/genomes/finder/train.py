@@ -34,7 +34,7 @@ class GeneLearner(WindowedLearner):
         return GeneDecoder(self.data.scheme, self.config.machine.kernel)
 
     def tally(self, share: Share, params: Params) -> Tally:
-        groups = self.engine.run(params, self._valid, self._schedule)
+        groups = self._validation_outputs(params)
         return scores.tally(groups, self._valid, self._decoder, share.original)
 
     def scores(self, tallies: list[Tally]) -> Json:

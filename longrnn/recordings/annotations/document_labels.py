@@ -8,7 +8,7 @@ from typing import Self
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import named_table
-from longrnn.files.cells import IDS, LABEL, from_sheet, key
+from longrnn.files.cells import IDS, LABEL, from_sheet, group_of, key
 from longrnn.files.input_file import File, format_suffix
 from longrnn.files.labelled_records import find_key
 from longrnn.files.parts import DocumentLabel, End
@@ -28,6 +28,7 @@ class DocumentLabels:
         self._reading = reading
         self._cells: dict[str, tuple[str, str]] = {}
         """Each with its place."""
+        self._groups: dict[str, str | None] = {}
         self._matched: dict[str, str] = {}
         self._unmatched: list[str] = []
 
@@ -37,17 +38,19 @@ class DocumentLabels:
         labels = cls(reading)
         return labels if paths and all(map(labels._add, paths)) else None
 
-    def label_of(self, end: End) -> DocumentLabel:
-        """Find the label of the document that has just been read. If no row names it, it has none."""
+    def labelled(self, end: End) -> tuple[DocumentLabel, End]:
+        """Give the label of the document that has just been read, and its end. If no row names it, it has no label."""
         name = str(end.id if end.name is None else end.name)
         found = next((each for each in label_names.of_recording(name) if each in self._cells), None)
         if found is None:
             self._unmatched.append(name)
-            return DocumentLabel(None)
+            return DocumentLabel(None), end._replace(group=end.group or (name if self._groups else None))
         if found in self._matched:
             raise LongRNNError(f"{self._matched[found]} and {end.place} would get the same row's label. Rename one.")
         self._matched[found] = end.place
-        return DocumentLabel(self._cells[found][0], is_cell=True)
+        return DocumentLabel(self._cells[found][0], is_cell=True), end._replace(
+            group=self._groups.get(found, end.group)
+        )
 
     def check_matches(self) -> None:
         """Refuse labels that fit no document, or that misspell a document's name."""
@@ -79,9 +82,12 @@ class DocumentLabels:
             return False
         names, rows = table
         document, label = (names.index(str(name)) for name in _columns(self._reading, names))
+        grouped_by = find_key(names, self._reading.group_column)
         for line, cells in rows:
             name = label_names.of_cell(from_sheet(cells[document].strip()))
             cell, place = self._cells.setdefault(name, (cells[label].strip(), f"{file.name}, line {line}"))
+            if grouped_by is not None:
+                self._groups[name] = group_of(cells[names.index(grouped_by)])
             if cell != cells[label].strip():
                 raise LongRNNError(
                     f"{file.name}, line {line}: {quote(name)} has the label {quote(cells[label])}, and {quote(cell)} "
@@ -92,7 +98,9 @@ class DocumentLabels:
 
 def _columns(reading: Reading, names: list[str]) -> tuple[str | None, str | None]:
     label = find_key(names, reading.label_column, LABEL, "labels", "class")
-    return find_key([name for name in names if name != label], None, *_DOCUMENTS), label
+    return find_key(
+        [name for name in names if name not in (label, find_key(names, reading.group_column))], None, *_DOCUMENTS
+    ), label
 
 
 def _is_header(reading: Reading, names: list[str]) -> bool:

@@ -47,6 +47,7 @@ class Roles(NamedTuple):
     time: int | None = None
     rate: float | None = None
     """The rows in a second, if the column of times shows that."""
+    group: int | None = None
 
 
 class Finder:
@@ -100,13 +101,19 @@ def choose_roles(table: Table, reading: Reading, *, labelled: bool) -> Roles:
         if both := set(features) & set(indices):
             raise LongRNNError(f"{table.name}: {quote(names[min(both)])} is both {role} and a feature. Choose one.")
     labels = [index for index in labels if index not in features]
-    free = sorted(set(range(len(names))) - {*features, *labels, *targets})
+    group = find.optional(reading.group_column) if reading.group_column else None
+    if reading.group_column and not own.labels:
+        find.required(reading.group_column, "Check --group-column.")
+    taken = {*features, *labels, *targets, group}
+    free = [index for index in range(len(names)) if index not in taken]
 
     if reading.document_column not in (None, NO_COLUMN) and labelled and not wanted:
         find.required(reading.document_column or "", "Check --document-column.")
     document = find.optional(reading.document_column or DOCUMENT)
     if document is None and not reading.document_column:
         document = _likely_document(table, free, may_ask=not wanted)
+    if document is None:
+        document = group
     clocks = [index for index in free if index != document and _is_time(table, index)]
     if own.time_column not in (None, NO_COLUMN) and not wanted:
         find.required(own.time_column or "", "Check --time-column.")
@@ -115,7 +122,7 @@ def choose_roles(table: Table, reading: Reading, *, labelled: bool) -> Roles:
         others = {document, time, *clocks}
         wanted = _other_numbers(table, [index for index in free if index not in others])
         features = find.features(wanted)
-    return Roles(features, wanted, labels, None if document in features else document, targets, time, rate)
+    return Roles(features, wanted, labels, None if document in features else document, targets, time, rate, group)
 
 
 def _label_columns(find: Finder, names: Sequence[str], *, required: bool) -> list[int]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
-from longrnn.files.cells import Run, from_sheet, runs
+from longrnn.files.cells import Run, from_sheet, group_of, runs
 from longrnn.files.parts import Clock, End, Part, RawSpans, Rows, Understood
 from longrnn.files.seen import SeenNames
 from longrnn.recordings.settings import RecordingReading
@@ -23,6 +23,7 @@ class Piece(NamedTuple):
     rows: Rows
     labels: list[list[Run]]
     """The runs of each column of labels. That of rows without a label has an empty text."""
+    group: str | None = None
 
 
 def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Iterator[Part | Doubts]:
@@ -41,17 +42,17 @@ def parts(table: Table, stem: str, reading: Reading, *, labelled: bool) -> Itera
     prefixes = [f"{name}=" for name in own.label_columns] if own.label_columns else [""]
     seen = SeenNames()
     place = None
-    for document, group in itertools.groupby(found, lambda piece: piece.document):
-        first = next(group)
+    for (document, group), own_pieces in itertools.groupby(found, lambda piece: (piece.document, piece.group)):
+        first = next(own_pieces)
         place = first.rows.place
-        if not document or seen.repeats(document):
+        if not document or seen.repeats(document if group is None else f"{group}\n{document}"):
             problem = f"{quote(document)} goes on after another" if document else "is not named"
             raise LongRNNError(
                 f"{place}: the document {problem}. Name the document in every row, and sort the rows by it; or pass "
                 f"--document-column {NO_COLUMN}."
             )
-        yield from _with_spans(itertools.chain([first], group), prefixes, place)  # noqa: B031
-        yield End(place, document, bool(first.labels), stem if roles.document is None else document)
+        yield from _with_spans(itertools.chain([first], own_pieces), prefixes, place)  # noqa: B031
+        yield End(place, document, bool(first.labels), stem if roles.document is None else document, group=group)
     if place is None:
         raise LongRNNError(f"{table.name} has no rows. Remove it, or fill it.")
     if check:
@@ -66,7 +67,7 @@ def pieces(table: Table, roles: Roles, reading: Reading, *, labelled: bool) -> I
     if not labelled and not _chooses_features(reading, labelled):
         spelled = dict(enumerate(table.names)) | dict(zip(roles.features, roles.feature_names, strict=True))
         kept = {column: name for column, name in spelled.items() if name and column not in roles.labels}
-    used = {*roles.features, *roles.targets, *labels, roles.document, time, *kept}
+    used = {*roles.features, *roles.targets, *labels, roles.document, roles.group, time, *kept}
     for batch in table.batches(sorted(column for column in used if column is not None)):
         values = table.numbers(batch, roles.features)
         targets = table.numbers(batch, roles.targets) if roles.targets else None
@@ -77,13 +78,20 @@ def pieces(table: Table, roles: Roles, reading: Reading, *, labelled: bool) -> I
             )
         cells = {name: batch.cells[column] for column, name in kept.items()}
         rows = Rows("", values, roles.feature_names, cells, targets, clock)
-        whole = [(0, len(values), table.name)]
-        for first, stop, document in whole if roles.document is None else runs(batch.cells[roles.document]):
+        for first, stop, document, group in _documents_in(batch, roles, len(values), table.name):
             yield Piece(
                 from_sheet(document.strip()),
                 rows.between(first, stop)._replace(place=batch.place(first)),
                 [_labelled_runs(table, column, batch, slice(first, stop)) for column in labels],
+                group,
             )
+
+
+def _documents_in(batch: Batch, roles: Roles, count: int, name: str) -> Iterator[tuple[int, int, str, str | None]]:
+    """Give each run of the batch's `count` rows that has one document and one group, with those two."""
+    for first, stop, document in [(0, count, name)] if roles.document is None else runs(batch.cells[roles.document]):
+        groups = [(0, stop - first, "")] if roles.group is None else runs(batch.cells[roles.group][first:stop])
+        yield from ((first + start, first + end, document, group_of(group)) for start, end, group in groups)
 
 
 def _chooses_features(reading: Reading, labelled: bool) -> bool:

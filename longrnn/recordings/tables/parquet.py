@@ -42,9 +42,7 @@ class _Table(Table):
     def __init__(self, parquet: Parquet) -> None:
         self._parquet = parquet
         schema = parquet.schema
-        with extras.refusing_damage(parquet.name, "Parquet"):
-            row_names = (schema.pandas_metadata or {}).get("index_columns", ())
-        super().__init__(parquet.name, schema.names, list(map(parquet.is_numeric, schema.types)), row_names)
+        super().__init__(parquet.name, schema.names, list(map(parquet.is_numeric, schema.types)), parquet.row_names)
         self._indices = {name: index for index, name in enumerate(self.names)}
         self._classes = [class_names(parquet.about, name) for name in self.names]
 

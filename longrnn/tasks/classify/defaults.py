@@ -11,6 +11,7 @@ from longrnn.data.encoders.forms import WORD, form_of
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.settings import Values
 from longrnn.tasks.classify.reading import Labelled
+from longrnn.tasks.sound_defaults import for_sound
 from longrnn.tasks.text_defaults import Measures, Ngrams
 
 _SAMPLE = 1 << 20
@@ -36,13 +37,15 @@ def for_documents(config: Config, given: Values, data: Labelled | None) -> dict[
     raw = data.inputs
     typical, long = np.quantile(data.lengths, [0.5, 0.95]).clip(1).tolist()
     is_chosen = "unit" in given or config.start.init_from or raw.features
-    if config.data.unit == "word" if is_chosen else config.start.vectors or _has_recurring_words(raw):
+    if config.data.unit == "word" if is_chosen else _suits_words(config, raw):
         words = len(WORD.findall(_sample(raw))) / max(1, min(raw.positions, _SAMPLE))
         typical *= words
         long *= words
         settings |= _for_words(config)
     elif raw.features:
-        settings |= _for_numbers(config, typical)
+        sound = for_sound(config, given, raw)
+        typical /= sound["stride"] if sound else 1
+        settings |= sound or _for_numbers(config, typical)
     else:
         settings |= _for_characters(config, raw, typical)
     if long >= _LONG and "forget_bias" not in given:
@@ -63,7 +66,12 @@ def _sample(raw: RawCorpus) -> str:
     return " ".join(pieces)
 
 
-def _has_recurring_words(raw: RawCorpus) -> bool:
+def _suits_words(config: Config, raw: RawCorpus) -> bool:
+    """Whether the features or the vectors are a word's, or else whether the text has words that recur."""
+    if raw.side:
+        return len(raw.side.rows) < raw.positions
+    if config.start.vectors:
+        return True
     if not Measures.of(raw).is_spaced:
         return False
     counts = Counter(map(form_of, WORD.findall(_sample(raw))))

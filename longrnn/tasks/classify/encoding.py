@@ -7,7 +7,7 @@ import numpy as np
 
 from longrnn.config import Config
 from longrnn.data.corpus import Corpus, encode
-from longrnn.data.encoders import fit_encoder
+from longrnn.data.encoders import fit_encoder, with_side_scales
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.encoders.forms import Forms
 from longrnn.data.raw.corpus import RawCorpus
@@ -27,7 +27,8 @@ def fitted_encoder(train: RawCorpus, config: Config, base: Encoder | None, team:
         return fit_encoder(train, config, base, team)
     if train.features:
         raise LongRNNError(f"{train.place} and on: this is numbers, and --unit word reads text.")
-    return Forms.fitted(train, config, base if isinstance(base, Forms) else None, team)
+    forms, noise = Forms.fitted(train, config, base if isinstance(base, Forms) else None, team)
+    return with_side_scales(forms, train, config, base), noise
 
 
 def positions_of(raw: RawCorpus, encoder: Encoder) -> RawCorpus:

@@ -16,7 +16,7 @@ def of_pooling(states: Column, pools: Sequence[str], params: Params, direction: 
     each unit's part to the step where that unit took its value, since one that remembers keeps it long after its cause.
     """
     size = max(1, CHUNK // states.shape[0])
-    mean = sum(rows.sum(0, np.float64) for rows in states.chunks(size=size)) / len(states)
+    mean = sum((rows.sum(0, np.float64) for rows in states.chunks(size=size)), np.zeros(states.shape)) / len(states)
     weights = dict(zip(pools, np.split(np.asarray(params["output.weights"]) @ direction, len(pools)), strict=True))
     query = np.asarray(params.get("attention", np.zeros_like(mean)))
     normaliser = np.logaddexp.reduce([np.logaddexp.reduce(rows @ query) for rows in states.chunks(size=size)])

@@ -1,7 +1,10 @@
 """Hold out whole documents for validation: about the same share of each label, and equal documents together."""
 
+from collections import Counter
+
 import numpy as np
 
+from longrnn.data.groups import held_groups
 from longrnn.data.raw.twins import fingerprint_of
 from longrnn.system.hashing import mix
 from longrnn.tasks.classify.labels import names_in
@@ -22,6 +25,8 @@ def held_out(data: Labelled, fraction: float | None, seed: int, *, by_class: boo
     held = np.zeros(raw.documents, bool)
     if not share:
         return held
+    if raw.group_names:
+        return _by_groups(data, names, share * raw.documents, seed)
     prints = np.fromiter((fingerprint_of(raw, *edges) for edges in raw.document_ranges()), np.uint64, raw.documents)
     distinct, firsts, groups = np.unique(prints, return_index=True, return_inverse=True)
     strata = data.which[firsts] if by_class else np.zeros(len(firsts), np.int32)
@@ -36,3 +41,20 @@ def held_out(data: Labelled, fraction: float | None, seed: int, *, by_class: boo
             trained.update(own)
             is_held[groups[document]] = False
     return held if is_held.all() else is_held[groups]
+
+
+def _by_groups(data: Labelled, names: list[tuple[str, ...]], wanted: float, seed: int) -> np.ndarray:
+    """Take whole groups, but none that has the last documents of a class. `names` has the classes of each label."""
+
+    def classes_in(which: np.ndarray) -> Counter[str]:
+        return Counter(name for index in which.tolist() for name in names[index])
+
+    left = classes_in(data.which)
+
+    def take(documents: np.ndarray) -> bool:
+        own = classes_in(data.which[documents])
+        if is_spare := all(count < left[name] for name, count in own.items()):
+            left.subtract(own)
+        return is_spare
+
+    return held_groups(data.inputs, data.lengths > 0, wanted, seed, take)

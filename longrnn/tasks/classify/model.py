@@ -30,12 +30,14 @@ from longrnn.runtime.engine import Engine, Gives, Group
 from longrnn.settings import Values
 from longrnn.storage import model_folder
 from longrnn.system.column import Column, DerivedColumn
-from longrnn.tasks.classify import encoding, evidence, reading, scores
+from longrnn.tasks.classify import encoding, evidence, scores
 from longrnn.tasks.classify.classes import DocumentClasses
 from longrnn.tasks.classify.heads import SeveralLabels
+from longrnn.tasks.classify.reading import Labelled, read
 from longrnn.tasks.classify.task import Classification, Measurement
 from longrnn.tasks.classify.writers import Result, Results
 from longrnn.tasks.windowed import ClassModel, FileJob, FileModel, Input
+from longrnn.training.own_metrics import Pairs
 
 _DECIMALS = 6
 
@@ -46,6 +48,7 @@ class _DocumentModel(FileModel):
     """What does not depend on whether the results are classes or numbers."""
 
     _gives: ClassVar[Gives] = "ends"
+    _task: ClassVar[Classification | Measurement]
     _of_empty: np.ndarray
     """The outputs for an empty document, which are those of the training data as a whole."""
 
@@ -122,14 +125,18 @@ class _DocumentModel(FileModel):
         self._warn_of_unknown(corpus, encoder.spec.unknown_warning)
         return corpus
 
-    def _labelled(self, task: Classification | Measurement, data: Sources, given: Values) -> Corpus:
-        settings = self._reading({"literal_labels": True, **given})
-        labelled = task.settled(reading.read(data, settings), settings)
-        return task.with_targets(self._encode(labelled.inputs), labelled, cast(Any, self._stored.scheme))
+    def _read_gold(self, data: Sources, reading: Values) -> Labelled:
+        settings = self._reading({"literal_labels": True, **reading})
+        return self._task.settled(read(data, settings), settings)
+
+    def _with_targets(self, gold: Labelled) -> Corpus:
+        return self._task.with_targets(self._encode(gold.inputs), gold, cast(Any, self._stored.scheme))
 
 
 class Classifier(_DocumentModel, ClassModel):
     """A model that gives each document one class, or the labels that apply. Its `probabilities` are `[class]`."""
+
+    _task = Classification()
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         self._classes = cast(DocumentClasses, stored.scheme)
@@ -162,11 +169,12 @@ class Classifier(_DocumentModel, ClassModel):
             direction[np.where(direction, -np.inf, row).argmax()] = -1
         return direction
 
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
-        corpus = self._labelled(Classification(), data, reading)
+    def _evaluate(self, gold: Labelled, scoring: Scoring, pairs: Pairs) -> Scores:
+        corpus = self._with_targets(gold)
+        groups = pairs.noting(self._groups(corpus, scoring.window), corpus)
         if lacking := corpus.labels[len(self.labels) :]:
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
-        counts = scores.counts_of(self._groups(corpus, scoring.window), corpus, self._classes)
+        counts = scores.counts_of(groups, corpus, self._classes)
         return scores.scores_of([counts], corpus.labels, several=self._classes.several)
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> heads.Head:
@@ -175,6 +183,8 @@ class Classifier(_DocumentModel, ClassModel):
 
 class DocumentRegressor(_DocumentModel):
     """A model that predicts one number for each document."""
+
+    _task = Measurement()
 
     def __init__(self, path: Path, stored: model_folder.Stored, options: LoadOptions) -> None:
         super().__init__(path, stored, options)
@@ -197,9 +207,10 @@ class DocumentRegressor(_DocumentModel):
         """Away from the training data's mean."""
         return np.sign(row)
 
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
-        corpus = self._labelled(Measurement(), data, reading)
-        return scores.errors_of([scores.sums_of(self._groups(corpus, scoring.window), corpus)], self._targets)
+    def _evaluate(self, gold: Labelled, scoring: Scoring, pairs: Pairs) -> Scores:
+        corpus = self._with_targets(gold)
+        groups = pairs.noting(self._groups(corpus, scoring.window), corpus)
+        return scores.errors_of([scores.sums_of(groups, corpus)], self._targets)
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> heads.Head:
         return heads.Values()

@@ -16,7 +16,7 @@ import numpy as np
 
 from longrnn.config import Reading, Remembered
 from longrnn.data.raw.corpus import RawCorpus
-from longrnn.data.raw.selection import selected
+from longrnn.data.raw.selection import edges_of, selected
 from longrnn.data.read import read_bare
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, Unlabelled, quote
@@ -61,8 +61,7 @@ class Labelled:
         chosen = chosen & (self.lengths > 0)
         if chosen.all():
             return self
-        changes = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
-        inputs = selected(self.inputs, self.inputs.offsets.read()[changes])
+        inputs = selected(self.inputs, edges_of(self.inputs, chosen))
         return dataclasses.replace(self, inputs=inputs, which=self.which[chosen])
 
     def identity(self) -> Values:

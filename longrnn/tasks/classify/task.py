@@ -4,7 +4,7 @@ import dataclasses
 import json
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Base, Dataset, unless_final
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.encoders.targets import Targets
+from longrnn.data.groups import folds_of
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.raw.excerpt import excerpt_of, shortened
 from longrnn.data.raw.label_slips import require_no_slips
@@ -69,6 +70,12 @@ class _ByDocument(Task[Labelled]):
         text = excerpt_of(data.inputs)
         return text and f"{shortened(text)} -> {shown(data.labels[data.which[(data.lengths > 0).argmax()]])}"
 
+    def folds(self, data: Labelled, config: Config, count: int) -> Iterator[tuple[Labelled, Labelled]]:
+        """Give each fold its share of each class. Empty documents are in none."""
+        data = self.settled(data, config.reading)
+        folds = folds_of(data.inputs, count, config.split_seed, data.which * self.has_classes)
+        return ((data.only(folds != fold), data.only(folds == fold)) for fold in range(count))
+
     def prepare(self, raw: RawData[Labelled], config: Config, base: Base | None, team: Team) -> Dataset[Encoder, Any]:
         """Hold out whole documents, fit the encoder and the classes to the rest, and encode."""
         data = self.settled(raw.train, config.reading)
@@ -81,6 +88,8 @@ class _ByDocument(Task[Labelled]):
             valid = data.only(held)
         fitted = encoding.fitted_encoder(train.inputs, config, base.encoder if base else None, team)
         encoder, noise = unless_final(*fitted, base)
+        if data.inputs.side:
+            encoding.positions_of(data.inputs, encoder).require_side_rows(config.data.unit)
         train = _in_positions(train, encoder)
         valid = _in_positions(valid, encoder)
         if not train.inputs.documents:

@@ -37,7 +37,7 @@ class ClassLearner(_DocumentLearner):
         return OneClass(*usual, _balancing(classes.shares, int((classes.shares > 0).sum())) if is_balanced else None)
 
     def tally(self, share: Share, params: Params) -> Tally:
-        counts = scores.counts_of(self.engine.run(params, self._valid, self._schedule), self._valid, self.data.scheme)
+        counts = scores.counts_of(self._validation_outputs(params), self._valid, self.data.scheme)
         return counts | {"mistakes": scores.described_mistakes(counts, self._valid, self.data.encoder, share.original)}
 
     def scores(self, tallies: list[Tally]) -> Scores:
@@ -55,7 +55,7 @@ class ValueLearner(_DocumentLearner):
 
     def tally(self, share: Share, params: Params) -> Tally:
         losses = self._own_losses if self.config.own.loss else squared_errors
-        return scores.sums_of(self.engine.run(params, self._valid, self._schedule), self._valid, losses)
+        return scores.sums_of(self._validation_outputs(params), self._valid, losses)
 
     def _own_losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         return np.asarray(

@@ -12,6 +12,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.data.dataset import Base, Dataset, unless_final
 from longrnn.data.encoders.alphabet import UNKNOWN, count_symbols, with_ngrams
 from longrnn.data.encoders.vocabulary import EDGE, Vocabulary, fit_vocabulary
+from longrnn.data.groups import require_apart
 from longrnn.data.holdout import split
 from longrnn.data.raw.corpus import RawCorpus, extents
 from longrnn.data.summary import count
@@ -36,6 +37,8 @@ def prepare(
         if fraction is None:
             fraction = held_out_of_language(data.positions)
         train, valid = split(data, fraction, config.split_seed)
+    else:
+        require_apart(train, valid)
     # Words that are seen once stand for those that will be unseen, and so teach the unknown id.
     least = 2 if settings.unit == "word" and not settings.vocab_size else 1
     texts = (text for pieces in _documents(train) for text in pieces)

@@ -28,6 +28,7 @@ from longrnn.stitch.seam import Seam
 from longrnn.storage import model_folder
 from longrnn.tasks.lm import language
 from longrnn.tasks.windowed import ClassModel
+from longrnn.training.own_metrics import Pairs
 
 _PROMPT_WINDOW = 256
 
@@ -43,8 +44,11 @@ class LanguageModel(ClassModel):
         self._scorer = Engine(self._network, self._devices, "likelihoods")
         self._advance = self._devices.platform.jit(self._advanced)
 
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
-        corpus = self._encode(data, reading)
+    def _read_gold(self, data: Sources, reading: Values) -> RawCorpus:
+        return read_inputs(data, self._reading.over(reading))
+
+    def _evaluate(self, gold: RawCorpus, scoring: Scoring, pairs: Pairs) -> Scores:
+        corpus = self._encoded(gold)
         if not corpus.positions:
             raise LongRNNError(f"The data holds no {self._vocabulary.unit} to score. Give some text.")
         groups = self._run(self._scorer, language.with_targets_as_inputs(corpus), scoring.window, scoring.sequential)
@@ -72,9 +76,8 @@ class LanguageModel(ClassModel):
         if not (isinstance(temperature, numbers.Real) and 0 <= temperature < math.inf):
             raise LongRNNError(f"--temperature is {quote(temperature)}. It must be a finite number, and at least 0.")
         rng = np.random.default_rng(Optimiser(seed=seed).seed)
-        corpus = self._encode(
-            prompt if isinstance(prompt, Path) else Document(prompt), {"format": "text"}, and_next=True
-        )
+        source = prompt if isinstance(prompt, Path) else Document(prompt)
+        corpus = self._encoded(read_inputs(source, self._reading.replace(format="text")), and_next=True)
         if corpus.documents != 1:
             raise LongRNNError(f"The prompt is {corpus.documents} documents. Give one text or one file.")
         recent = corpus.inputs.read(max(0, corpus.positions - self._vocabulary.order))[:, 0].tolist()
@@ -103,9 +106,6 @@ class LanguageModel(ClassModel):
 
     def _corpus_of(self, documents: Sequence[Document]) -> Corpus:
         return self._encoded(read_documents(documents, self._reading))
-
-    def _encode(self, data: Sources, reading: Values, *, and_next: bool = False) -> Corpus:
-        return self._encoded(read_inputs(data, self._reading.over(reading)), and_next=and_next)
 
     def _encoded(self, raw: RawCorpus, *, and_next: bool = False) -> Corpus:
         corpus = language.encode(language.require_text(raw), self._vocabulary, and_next=and_next)

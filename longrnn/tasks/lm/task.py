@@ -41,8 +41,9 @@ class LanguageModelling(Task[RawCorpus]):
         return {"unit": base.encoder.spec.unit}
 
     def read(self, data: Sources, config: Config, train: RawCorpus | None = None) -> RawCorpus:
-        """Read the documents' text, and ignore any labels."""
+        """Read the documents' text, and ignore any labels and features."""
         corpus = language.require_text(read_inputs(data, config.reading))
+        corpus.side = None
         if not corpus.documents:
             raise holds_no("documents")
         return corpus

@@ -32,7 +32,7 @@ class LanguageLearner(WindowedLearner):
         return language.with_targets_as_inputs(corpus)
 
     def tally(self, share: Share, params: Params) -> Tally:
-        return likelihood_of(group.outputs for group in self.engine.run(params, self._valid, self._schedule))
+        return likelihood_of(group.outputs for group in self._validation_outputs(params))
 
     def scores(self, tallies: list[Tally]) -> dict[str, Any]:
         scores = joint_likelihood(tallies)

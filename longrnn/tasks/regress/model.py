@@ -27,6 +27,7 @@ from longrnn.settings import Values
 from longrnn.storage import model_folder
 from longrnn.tasks.regress.scores import scores_of, sums_of
 from longrnn.tasks.windowed import FileJob, FileModel, Input
+from longrnn.training.own_metrics import Pairs
 
 _ROWS_AT_ONCE = 1024
 
@@ -67,13 +68,15 @@ class Regressor(FileModel):
         )
         output.write_values(path, writer, predictions)
 
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
-        """Score the model on data with targets."""
-        measured = regression.read(data, self._reading({"target_columns": self._targets.classes, **reading}))
-        if not measured.count_known():
-            raise LongRNNError(f"{measured.inputs.place} and on: no position has a finite number for any target.")
-        corpus = self._warned(measured.corpus(self._stored.encoder, self._targets.mean, self._targets.scale))
-        sums = sums_of(self._run(self._classifier, corpus, scoring.window, scoring.sequential), corpus)
+    def _read_gold(self, data: Sources, reading: Values) -> regression.Measured:
+        return regression.read(data, self._reading({"target_columns": self._targets.classes, **reading}))
+
+    def _evaluate(self, gold: regression.Measured, scoring: Scoring, pairs: Pairs) -> Scores:
+        if not gold.count_known():
+            raise LongRNNError(f"{gold.inputs.place} and on: no position has a finite number for any target.")
+        corpus = self._warned(gold.corpus(self._stored.encoder, self._targets.mean, self._targets.scale))
+        groups = self._run(self._classifier, corpus, scoring.window, scoring.sequential)
+        sums = sums_of(pairs.noting(groups, corpus), corpus)
         return {"documents": corpus.documents, **scores_of([sums], self._targets)}
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> heads.Head:

@@ -1,5 +1,7 @@
 """Regression as a task: how it is recognised, its defaults and its data."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from longrnn.config import Config
@@ -8,8 +10,10 @@ from longrnn.data.dataset import Base, Dataset, unless_final
 from longrnn.data.encoders import fit_encoder
 from longrnn.data.encoders.base import Encoder
 from longrnn.data.encoders.targets import Targets
+from longrnn.data.groups import folds_of
 from longrnn.data.labels.rows import MOST_FRACTIONS
 from longrnn.data.raw.excerpt import excerpt_of
+from longrnn.data.raw.selection import edges_of
 from longrnn.data.regression import Measured
 from longrnn.data.summary import compare, count
 from longrnn.data.warnings import TRAINING, VALIDATION, about
@@ -47,12 +51,18 @@ class Regression(Task[Measured]):
         inputs = excerpt_of(data.inputs)
         return inputs and f"{inputs} -> {excerpt_of(data.targets)}"
 
+    def folds(self, data: Measured, config: Config, count: int) -> Iterator[tuple[Measured, Measured]]:
+        """Part the targets with their documents."""
+        folds = folds_of(data.inputs, count, config.split_seed)
+        return (data.parted(edges_of(data.inputs, folds == fold)) for fold in range(count))
+
     def prepare(
         self, raw: RawData[Measured], config: Config, base: Base | None, team: Team
     ) -> Dataset[Encoder, Targets]:
         """Hold out a part, standardise the features and the targets, and encode."""
         data = raw.train
         _require_targets(data, config)
+        data.inputs.require_side_rows(config.data.unit)
         train = data
         valid = raw.valid
         if valid is None:

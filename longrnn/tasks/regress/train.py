@@ -22,7 +22,7 @@ class RegressionLearner(WindowedLearner):
 
     def tally(self, share: Share, params: Params) -> Tally:
         losses = self._own_losses if self.config.own.loss else squared_errors
-        return sums_of(self.engine.run(params, self._valid, self._schedule), self._valid, losses)
+        return sums_of(self._validation_outputs(params), self._valid, losses)
 
     def _own_losses(self, outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
         def as_lane(rows: np.ndarray) -> np.ndarray:  # of one length, so that the loss is compiled once

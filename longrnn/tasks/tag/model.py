@@ -49,6 +49,7 @@ from longrnn.tasks.tag.positions import positions_of
 from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of, spans_in
 from longrnn.tasks.tag.stream import LiveTagger, Stream
 from longrnn.tasks.windowed import ClassModel, FileJob, FileModel, Input, Results
+from longrnn.training.own_metrics import Pairs
 
 USUAL_LOOKAHEAD = 128
 """In steps, for the stream of a model that reads both ways."""
@@ -161,21 +162,22 @@ class Tagger(ClassModel, FileModel):
             groups = stack.enter_context(contextlib.closing(self._found(corpus, window, sequential, journal)))
             output.write(path, writer, self._tagged(units, units.ids, groups), info)
 
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
+    def _read_gold(self, data: Sources, reading: Values) -> RawCorpus:
+        settings = self._reading({**reading, "spans_cut_words": True})  # as those that a model has found may
+        return read_labelled(data, self._with_overlaps(settings), self._scheme.name)
+
+    def _evaluate(self, gold: RawCorpus, scoring: Scoring, pairs: Pairs) -> Scores:
         """With a tolerance, as recordings always have, spans are scored as events too."""
         window, sequential, _, tolerance = scoring
         if tolerance is not None or self.features:
             tolerance = Stopping(tolerance=self._tracks.tolerance if tolerance is None else tolerance).tolerance
-        settings = self._reading({**reading, "spans_cut_words": True})  # as those that a model has found may
-        raw = read_labelled(data, self._with_overlaps(settings), self._scheme.name)
-        if raw.overlap_note:
-            log.warning(raw.overlap_note)
-        raw = self._positions.labelled(raw, "gold data", for_scoring=True)
-        corpus = self._encode(raw, labelled=True)
+        if gold.overlap_note:
+            log.warning(gold.overlap_note)
+        corpus = self._encode(self._positions.labelled(gold, "gold data", for_scoring=True), labelled=True)
         if lacking := sorted(set(corpus.labels) - set(self.labels)):
             log.warning(f"Labels that the model lacks, which count as misses: {quote(lacking)}.")
         with self._groups(corpus, window, sequential) as groups:
-            return self._decoder.score(groups, corpus, tolerance=tolerance).result()
+            return self._decoder.score(pairs.noting(groups, corpus), corpus, tolerance=tolerance).result()
 
     @functools.cached_property
     def _decoder(self) -> Decoder:
@@ -190,6 +192,8 @@ class Tagger(ClassModel, FileModel):
         """What keeps the model from tagging a document before it has all come, if anything does."""
         if self._stored.encoder.spec.unit == "word":
             return "tags words, and where a word ends depends on the text after it"
+        if self._stored.encoder.side:
+            return "reads features beside the text"
         if self._network.reads_ahead and not self._network.runs_in_blocks:
             return "reads ahead, and has a layer of your own that gives its carries only at a window's end"
         return None

@@ -39,7 +39,7 @@ class TagLearner(WindowedLearner):
 
     def tally(self, share: Share, params: Params) -> Tally:
         worst = self._decoder.worst_errors(self._valid, self.data.encoder)
-        groups = self.engine.run(params, self._valid, self._schedule)
+        groups = self._validation_outputs(params)
         scorer = self._decoder.score(groups, self._valid, worst, self._tolerance)
         return {
             "counts": scorer.counts(),

@@ -92,6 +92,10 @@ def _all_pairs(data: Sources, reading: Reading) -> Iterator[Pair]:
     for number, source in each_source(data):
         if isinstance(source, Document):
             place = f"document {number}"
+            if source.group is not None:
+                raise LongRNNError(
+                    f"{place} has a group, and pairs are not split by groups. Drop it, and pass --valid."
+                )
             yield Pair(place, _text(source.content, place, "content"), _text(source.target, place, "target"))
             continue
         for file in (_File(path, reading) for path in list_files(source)):

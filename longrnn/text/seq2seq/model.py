@@ -27,6 +27,7 @@ from longrnn.text.seq2seq.buckets import PairReader
 from longrnn.text.seq2seq.engine import PairEngine
 from longrnn.text.seq2seq.network import PairNetwork
 from longrnn.text.seq2seq.scores import compare
+from longrnn.training.own_metrics import Pairs
 
 BEAM = 4
 MAX_BEAM = 1024
@@ -75,11 +76,13 @@ class TranslationModel(Model):
         _check(beam)
         return self._translations(self._reader(pairs.RawPairs(read_sources(data, Reading().over(reading)))), beam)
 
-    def _evaluate(self, data: Sources, reading: Values, scoring: Scoring) -> Scores:
+    def _read_gold(self, data: Sources, reading: Values) -> pairs.RawPairs:
+        return pairs.RawPairs(read_pairs(data, Reading().over(reading)))
+
+    def _evaluate(self, raw: pairs.RawPairs, scoring: Scoring, _: Pairs) -> Scores:
         """Score the likelihood of the targets, and the translations that a search of that width finds."""
         beam = BEAM if scoring.beam is None else scoring.beam
         _check(beam)
-        raw = pairs.RawPairs(read_pairs(data, Reading().over(reading)))
         if not raw.documents:
             raise holds_no("pairs")
         reader = self._reader(raw)

@@ -43,6 +43,9 @@ class WordCorpus(RawCorpus):
         words.labels = list(text.labels)
         words.scheme = text.scheme
         words.place = text.place
+        words.side = text.side
+        words.groups = text.groups
+        words.group_names = text.group_names
         words.ids = text.ids
         words.unlabelled = text.unlabelled
         words._add_words(known)

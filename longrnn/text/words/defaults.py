@@ -18,11 +18,12 @@ _LONGEST_WORD = 40
 
 
 def reads_words(config: Config, given: Values, data: RawCorpus) -> bool:
-    """Characters can find any span, so words are the unit only where the tags or the vectors are a word's."""
+    """Characters can find any span, so words are the unit only where the tags, vectors or features are a word's."""
     vectors = config.start.vectors
     has_word_vectors = bool(vectors and _are_for_words(Path(vectors), data))
     if "unit" not in given and not config.start.init_from:
-        return scheme_named(data.scheme).plain_tags or has_word_vectors
+        has_word_features = bool(data.side and len(data.side.rows) < data.positions)
+        return scheme_named(data.scheme).plain_tags or has_word_vectors or has_word_features
     if config.data.unit != "word" and has_word_vectors:
         raise LongRNNError(
             f"--vectors {vectors} has vectors of words, and this run reads characters. Pass --unit word, or drop them."
