@@ -60,7 +60,7 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["layers", "classifying"])
+@pytest.mark.parametrize("page", ["layers", "classifying", "experiments"])
 def test_a_guides_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(examples(ROOT, f"docs/{page}.md")), {})

@@ -2,7 +2,7 @@
 
     python -m experiments.text.pretrained_features DATA runs/wnut --minutes 2
 
-It needs `pip install torch transformers`, and downloads the encoder. The dev part chooses the best step.
+It downloads the encoder from Hugging Face. The dev part chooses the best step.
 """
 
 import argparse

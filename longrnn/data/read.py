@@ -42,6 +42,7 @@ from longrnn.files.parts import (
 )
 from longrnn.files.sources import MOST_NAMED, Sources, each_source, holds_no, read_parts, some_files
 from longrnn.system.column import Column
+from longrnn.system.units import counted
 from longrnn.wing import DEFAULT_SCHEME
 
 MAX_LABELS = 4096
@@ -407,6 +408,7 @@ class _Writer:
             raise LongRNNError(f"{part.place} has features, and the documents before it have none. Give all the same.")
         raw.side = raw.side or SideFeatures(part.values.shape[1], raw.documents)
         raw.side.add(part)
+        raw.understood[f"The text has {counted(raw.side.width, 'feature')} beside it."] = None
 
     def _end_side_rows(self, end: End, length: int) -> None:
         """Refuse rows that fit neither the characters nor the words. Running text is split into words only later."""
@@ -427,6 +429,7 @@ class _Writer:
             if end.group not in self.group_ids:
                 self.group_ids[end.group] = len(raw.group_names)
                 raw.group_names.append(end.group)
+                raw.understood["The documents have groups, which no split parts."] = None
             raw.groups.append([*[NO_GROUP] * (raw.documents - len(raw.groups)), self.group_ids[end.group]])
         elif length and self.reading.group_column:
             raise LongRNNError(

@@ -113,6 +113,7 @@ def _network(settings: Values) -> str:
     ngrams = f", {settings['ngrams']}-grams" if settings["ngrams"] > 1 else ""
     stride = f", stride {settings['stride']}" if settings["stride"] > 1 else ""
     crf = ", a CRF" if settings["crf"] else ""
+    stride += f" of spectra over {settings['spectrum']} samples" if settings["spectrum"] else ""
     pooling = f", {settings['pooling']} pooling" if settings["pooling"] else ""
     return f"{shape}{directions}{ngrams}{stride}{crf}{pooling}, dropout {settings['dropout']:g}"
 
