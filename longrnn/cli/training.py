@@ -45,7 +45,7 @@ class _Training(Running):
     network: str | None = None
     """Your own network in place of the built-in one, such as nets:Net or nets.py:Net. It is imported."""
     network_args: str | None = None
-    """Keywords for that network, as JSON such as {"width": 64}. They are stored with the model."""
+    """Keywords for that network, as a JSON object. They are stored with the model."""
 
     def settings(self) -> dict[str, Any]:
         """Join the flags' settings to the config file's, and size a GPU's pool before a network can start JAX."""

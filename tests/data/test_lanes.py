@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -65,8 +66,8 @@ def test_a_batch_depends_on_seed_and_step_alone():
 
 def test_windows_and_lane_groups_are_slices_of_the_batch():
     batch = Lanes(DOCUMENTS, batch_size=5, bptt=23, ngrams=2).batch(2)
-    groups = [[np.concatenate(parts) for parts in zip(*group.windows(7), strict=True)] for group in batch.split(2)]
-    np.testing.assert_equal([np.concatenate(parts, axis=1) for parts in zip(*groups, strict=True)], list(batch.read()))
+    groups = [jax.tree.map(lambda *parts: np.concatenate(parts), *group.windows(7)) for group in batch.split(2)]
+    np.testing.assert_equal(jax.tree.map(lambda *parts: np.concatenate(parts, axis=1), *groups), batch.read())
 
 
 def test_ids_and_targets_are_the_documents_own():

@@ -34,7 +34,7 @@ def gradients(task, split, count):
     params = task.network.initial(0)
     results = []
     for step in range(count):
-        ((loss, positions), grads), bursts.steps.carries = bursts.gradient(params, step)
+        ((loss, positions, *_), grads), bursts.steps.carries = bursts.gradient(params, step)
         results.append(((loss, grads), positions))
     return results
 

@@ -85,7 +85,7 @@ def test_a_gathered_window_is_the_one_that_the_host_reads(data, settings, shard_
         stretch = steps.feed.at(step)
         firsts.add(stretch.steps.start)
         found = gather(stretch.data, stretch.cues[step - stretch.steps.start])
-        for array, expected in zip(found, host_batch(task, step).read(), strict=True):
+        for array, expected in zip(*map(jax.tree.leaves, (found, host_batch(task, step).read())), strict=True):
             assert array.dtype == expected.dtype
             np.testing.assert_allclose(array, expected, rtol=0, atol=1e-6)
     assert len(firsts) > 1 and task.lanes.epoch(90) > 0

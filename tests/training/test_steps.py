@@ -12,7 +12,7 @@ from longrnn.runtime.sharding import Devices
 from longrnn.training.bursts import bursts_of
 from longrnn.training.look_ahead import LookAhead
 from longrnn.training.optimiser import Updater
-from longrnn.training.updates import UpdateShape
+from longrnn.training.updates import UpdateShape, totals_shapes
 from tests.stacks import relative_error
 from tests.support import toy_documents
 from tests.training.tasks import gradients, host_batch, make_task
@@ -103,4 +103,5 @@ def test_with_remat_the_logits_never_exist_for_a_whole_window(bidirectional):
 
 def test_an_update_takes_about_one_more_copy_of_the_weights():
     shapes = {f"w{n}": jax.ShapeDtypeStruct((256, 256), np.float32) for n in range(8)}
-    assert program_bytes([Updater(Optimiser(), Devices(), shapes).lower()]) < 1.3 * tree_bytes(shapes)
+    update = Updater(Optimiser(), Devices(), shapes).lower(totals_shapes(shapes))
+    assert program_bytes([update]) < 1.3 * tree_bytes(shapes)
