@@ -1,6 +1,6 @@
 """WNUT17's entities, with the frozen states of a pretrained encoder beside each word, and without.
 
-    python -m experiments.text.pretrained_features DATA runs/wnut --minutes 2
+    python -m experiments.text.pretrained_features DATA runs/wnut --minutes 1
 
 It downloads the encoder from Hugging Face. The dev part chooses the best step.
 """
@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     parser.add_argument("--encoder", default="distilbert/distilbert-base-uncased")
-    parser.add_argument("--minutes", type=float, default=2)
+    parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
     plain = [list(sentences(given.data / "wnut17" / name)) for name in _FILES]

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from longrnn.data.raw.corpus import NO_GROUP, RawCorpus
+from longrnn.data.raw.label_slips import group_key
 from longrnn.data.raw.twins import fingerprint_of
 from longrnn.errors import LongRNNError, quote
 from longrnn.system.hashing import mix
@@ -67,7 +68,8 @@ def folds_of(raw: RawCorpus, count: int, seed: int, classes: np.ndarray | None =
 
 def require_apart(train: RawCorpus, valid: RawCorpus) -> None:
     """Refuse validation data that was given, and that has a group of the training data."""
-    if both := sorted(set(train.group_names) & set(valid.group_names)):
+    trained = set(map(group_key, train.group_names))
+    if both := sorted(name for name in valid.group_names if group_key(name) in trained):
         raise LongRNNError(
             f"The groups {quote(both)} are in both the training data and --valid, which would flatter the scores. "
             "Move each to one side."

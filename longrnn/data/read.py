@@ -17,7 +17,7 @@ from longrnn.data.labels.scheme import LABELS_HINT, Scheme
 from longrnn.data.raw import channel_units
 from longrnn.data.raw.corpus import NO_GROUP, RawCorpus, rates_differ
 from longrnn.data.raw.cut_words import require_whole_words
-from longrnn.data.raw.label_slips import require_plain_labels
+from longrnn.data.raw.label_slips import group_key, require_plain_labels
 from longrnn.data.raw.overlaps import in_levels, joined, resolve_overlaps
 from longrnn.data.raw.prefixed_rows import are_prefixed, join_into_spans
 from longrnn.data.raw.side_features import HOW_MANY_ROWS, SideFeatures
@@ -426,11 +426,12 @@ class _Writer:
     def _add_group(self, end: End, length: int) -> None:
         raw = self.raw
         if end.group is not None:
-            if end.group not in self.group_ids:
-                self.group_ids[end.group] = len(raw.group_names)
+            key = group_key(end.group)
+            if key not in self.group_ids:
+                self.group_ids[key] = len(raw.group_names)
                 raw.group_names.append(end.group)
                 raw.understood["The documents have groups, which no split parts."] = None
-            raw.groups.append([*[NO_GROUP] * (raw.documents - len(raw.groups)), self.group_ids[end.group]])
+            raw.groups.append([*[NO_GROUP] * (raw.documents - len(raw.groups)), self.group_ids[key]])
         elif length and self.reading.group_column:
             raise LongRNNError(
                 f"{end.place} has nothing under {quote(self.reading.group_column)}, which --group-column names. Give "

@@ -30,6 +30,14 @@ def test_validation_takes_whole_groups(seed):
     assert (held == held[0]).all() and held[0].sum() == 2 and not held[0, 3]
 
 
+def test_a_name_in_another_case_is_the_same_group():
+    names = ["Ann", "ann", "bob", "ANN.", "a", "A"]
+    documents = [dataclasses.replace(each, group=name) for each, name in zip(GROUPED, names, strict=False)]
+    assert read_labelled(documents, Reading()).groups_between(0, 6).tolist() == [0, 0, 1, 0, 2, 3]
+    with pytest.raises(LongRNNError, match=r"The groups \['ann'\] are in both"):
+        longrnn.plan(documents[0], valid=documents[1])
+
+
 def test_one_group_gives_no_validation_and_a_shared_one_is_refused():
     assert split(read_labelled(GROUPED[::7], Reading()), None, 0)[1] is None
     with pytest.raises(LongRNNError, match=r"The groups \['p6'\] are in both"):

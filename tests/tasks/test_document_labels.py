@@ -112,6 +112,14 @@ def test_cells_are_read_as_what_they_all_spell(cells, task, labels, tmp_path):
     assert (config.data.task, [label for _, label in pairs(raw)]) == (task, labels)
 
 
+@pytest.mark.parametrize("numbers", [["0.2", "1.5", "2.9", "4", "5.6"], ["0,2", "1,5", "2,9", "4", "5,6"], range(30)])
+def test_a_stray_text_among_measurements_does_not_make_them_classes(numbers, tmp_path):
+    files = write_files(tmp_path, {"a.csv": table([("text", "label"), ("x", "#DIV/0!"), *enumerate(numbers)])})
+    with pytest.raises(LongRNNError, match="line 2: the label '#DIV/0!' is no number, and most others are"):
+        prepared(files)
+    assert len(prepared(files, literal_labels=True)[1].labels) == len(numbers) + 1
+
+
 @pytest.mark.parametrize(
     ("labels", "task"),
     [

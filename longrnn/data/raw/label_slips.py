@@ -12,6 +12,16 @@ _LIKE_MISSING = ("NA", "N/A", "n/a", "NaN", "nan")
 _OTHERWISE = "If not, pass --literal-labels."
 
 
+def plainly(name: str) -> str:
+    """Spell a name without what differs by a slip: case, Unicode form, blanks and a last punctuation mark."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".,;: ").split())
+
+
+def group_key(name: str) -> str:
+    """Give what the spellings of one group have in common, so that "Ann" and "ann" are on the same side of a split."""
+    return plainly(name) if len(name) > 1 else name
+
+
 def require_plain_labels(raw: RawCorpus) -> None:
     """Refuse a row's label that looks like a missing value, and two that differ only in case, form or punctuation.
 
@@ -30,8 +40,7 @@ def require_no_slips(labels: Iterable[str], place: str, *, of_cells: bool) -> No
             raise LongRNNError(
                 f"{place} and on: if the label {quote(label)} means that a row has none, empty its cells. " + _OTHERWISE
             )
-        key = " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".,;: ").split())
-        other = seen.setdefault(key, label) if sum(map(str.isalnum, value)) > 1 else label
+        other = seen.setdefault(plainly(label), label) if sum(map(str.isalnum, value)) > 1 else label
         if other != label:
             show = ascii if unicodedata.normalize("NFC", other) == unicodedata.normalize("NFC", label) else quote
             raise LongRNNError(

@@ -1,6 +1,7 @@
 """The labels of whole documents, as users write them and as they are meant."""
 
 import ast
+import itertools
 import json
 import math
 import numbers
@@ -20,6 +21,9 @@ Label = str | bool | int | float | tuple[str, ...]
 """A tuple has the labels that apply, in sorted order."""
 
 _LARGEST = 1e100
+FEW_CLASSES = 20
+"""Whole numbers with no more distinct values are classes."""
+_FEWEST_MEASUREMENTS = 4
 
 
 class Cell(str):
@@ -76,6 +80,19 @@ def require_one_kind(labels: Sequence[Label], places: Sequence[str]) -> None:
                 f"{place}: the label {quote(shown(label))} is {_kind(label)}, and that of {places[0]}, "
                 f"{quote(shown(first))}, is {_kind(first)}. One model takes one kind. {advice}"
             )
+
+
+def require_no_stray_text(labels: Sequence[Label], places: Sequence[str]) -> None:
+    """Refuse a column of measurements with a little text in it, which would make a class of each number."""
+    is_number = [isinstance(label, Cell) and numerals.is_number(label) for label in labels]
+    are_whole = all(str(label).isdigit() for label in itertools.compress(labels, is_number))
+    are_many = sum(is_number) > (FEW_CLASSES if are_whole else _FEWEST_MEASUREMENTS)
+    if are_many and len(labels) / 2 < sum(is_number) < len(labels):
+        stray = is_number.index(False)
+        raise LongRNNError(
+            f"{places[stray]}: the label {quote(shown(labels[stray]))} is no number, and most others are. Mend it, or "
+            "empty its cell. If each label is the name of a class, pass --literal-labels."
+        )
 
 
 def names_in(label: Label) -> tuple[str, ...]:

@@ -35,13 +35,11 @@ from longrnn.tasks.classify import encoding, reading
 from longrnn.tasks.classify.classes import DocumentClasses
 from longrnn.tasks.classify.defaults import for_documents
 from longrnn.tasks.classify.holdout import held_out
-from longrnn.tasks.classify.labels import Cell, Label, as_floats, names_in, shown
+from longrnn.tasks.classify.labels import FEW_CLASSES, Cell, Label, as_floats, names_in, require_no_stray_text, shown
 from longrnn.tasks.classify.reading import Labelled
 
-_FEW_CLASSES = 20
-"""Whole numbers with no more distinct values are classes."""
 _LEAST_OF_A_CLASS = 4
-"""More are measurements if they have fewer documents each, on average."""
+"""Over `FEW_CLASSES` whole numbers are measurements if they have fewer documents each, on average."""
 
 
 class _ByDocument(Task[Labelled]):
@@ -147,6 +145,8 @@ class Classification(_ByDocument):
 
     def settled(self, data: Labelled, reading: Reading) -> Labelled:
         """Refuse classes that look like slips, and too many."""
+        if not reading.literal_labels:
+            require_no_stray_text(data.labels, data.places)
         names = dict.fromkeys(name for label in data.labels for name in names_in(label))
         if len(names) > MAX_LABELS:
             raise LongRNNError(
@@ -234,7 +234,7 @@ def _are_measurements(labels: Sequence[Label], documents: int, place: str) -> bo
     numbers = {label for label in labels if isinstance(label, int | float) and not isinstance(label, bool)}
     if any(number % 1 for number in numbers):
         return True
-    if len(numbers) <= _FEW_CLASSES:
+    if len(numbers) <= FEW_CLASSES:
         return False
     if _LEAST_OF_A_CLASS * len(numbers) > documents:
         return True
