@@ -144,7 +144,10 @@ class Job:
     def prepare(self, raw: RawData, team: Team = ALONE, own: Base | None = None) -> Dataset:
         """Hold out the validation part, and encode the data. `own` is the encoding that the run already has."""
         self._begin_building()
-        base = own or (Base(self._base.encoder, self._base.scheme) if self._base else None)
+        base = own
+        if self._base and not own:
+            is_same_task = self._base.task == self.config.data.task
+            base = Base(self._base.encoder, self._base.scheme if is_same_task else None)
         return task_of(self.config).prepare(raw, self.config, base, team)
 
     def run(self, dataset: Dataset, cluster: Cluster, record: Json | None = None) -> "Run":

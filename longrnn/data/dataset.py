@@ -33,6 +33,7 @@ class Base(NamedTuple, Generic[E, S]):
 
     encoder: E
     scheme: S
+    """None if the model is of another task, whose outputs mean nothing here."""
     is_final: bool = False
     """Whether nothing may be added to them either, since a run goes on from that model's very weights."""
 

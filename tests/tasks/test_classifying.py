@@ -7,6 +7,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
+from safetensors.numpy import load_file
 
 import longrnn
 from longrnn import Document, LongRNNError, nn
@@ -165,3 +166,14 @@ def test_the_full_gradient_is_the_same_in_windows_and_a_truncated_one_is_not(tmp
         longrnn.train(data, tmp_path / name, **settings | way).probabilities("abc" * 50) for name, way in ways.items()
     )
     assert abs(windows - whole).max() < 1e-5 < abs(truncated - whole).max() / 100
+
+
+@pytest.mark.parametrize(("labels", "ngrams"), [(("no", "yes"), 2), ((0, 1), 1)])
+def test_a_language_model_gives_a_classifier_its_weights_and_none_of_its_classes(labels, ngrams, tmp_path):
+    documents = [Document(f"{'ab'[n % 2]} {n}", label=labels[n % 2]) for n in range(20)]
+    quick = {"steps": 2, "quiet": True}
+    longrnn.train(documents, tmp_path / "lm", task="lm", hidden_size=8, ngrams=ngrams, bptt=8, batch_size=2, **quick)
+    model = longrnn.train(documents, tmp_path / "run", init_from=tmp_path / "lm", freeze=["stack.forward"], **quick)
+    assert model.classes == [str(label) for label in labels] and model.classify("a 1") in labels
+    before, after = (load_file(tmp_path / run / "model/model.safetensors") for run in ("lm", "run"))
+    np.testing.assert_equal(after["stack.forward.0.hidden_weights"].T, before["lstm.weight_hh_l0"])

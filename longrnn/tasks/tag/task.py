@@ -67,7 +67,7 @@ class Tagging(Task[RawCorpus]):
         with about(EITHER):
             train = positions.labelled(raw.train, "training data")
             valid = raw.valid and positions.labelled(raw.valid, "validation data")
-        codec = positions.codec(config, train, base.scheme.labels if base else ())
+        codec = positions.codec(config, train, base.scheme.labels if base and base.scheme else ())
         return Dataset.prepare(train, valid, config, base, team, codec)
 
 
