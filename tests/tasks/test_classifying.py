@@ -174,6 +174,6 @@ def test_a_language_model_gives_a_classifier_its_weights_and_none_of_its_classes
     quick = {"steps": 2, "quiet": True}
     longrnn.train(documents, tmp_path / "lm", task="lm", hidden_size=8, ngrams=ngrams, bptt=8, batch_size=2, **quick)
     model = longrnn.train(documents, tmp_path / "run", init_from=tmp_path / "lm", freeze=["stack.forward"], **quick)
-    assert model.classes == [str(label) for label in labels] and model.classify("a 1") in labels
+    assert model.classes == list(labels) and model.classify("a 1") in labels
     before, after = (load_file(tmp_path / run / "model/model.safetensors") for run in ("lm", "run"))
-    np.testing.assert_equal(after["stack.forward.0.hidden_weights"].T, before["lstm.weight_hh_l0"])
+    np.testing.assert_equal(after["rnn.weight_hh_l0"], before["rnn.weight_hh_l0"])
