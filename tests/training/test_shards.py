@@ -1,8 +1,10 @@
 """Batches that a device gathers from shards, against those that the host reads."""
 
+import contextlib
 import cProfile
 import dataclasses
 import functools
+import operator
 import sys
 import threading
 
@@ -123,20 +125,24 @@ def test_the_size_of_the_shards_changes_no_bit(settings, shape):
     np.testing.assert_equal(*results)
 
 
-def calls_in_all_threads(work):
-    """Count the calls of Python and C functions, as cProfile does. From Python 3.12 one profile sees every thread."""
+@contextlib.contextmanager
+def counting_calls():
+    """Give a function that counts the calls of Python and C functions so far, in all threads, as cProfile does."""
     profiles = [cProfile.Profile()]
 
     def watch_this_thread(*_):
         profiles.append(cProfile.Profile())
         profiles[-1].enable()
 
-    threading.setprofile(None if sys.version_info >= (3, 12) else watch_this_thread)
+    def count():  # by `map`, since a generator's steps would count as calls
+        return sum(sum(map(operator.attrgetter("callcount"), profile.getstats())) for profile in profiles)
+
+    threading.setprofile(None if sys.version_info >= (3, 12) else watch_this_thread)  # later, one profile sees all
     try:
-        profiles[0].runcall(work)
+        with profiles[0]:
+            yield count
     finally:
         threading.setprofile(None)
-    return sum(entry.callcount for profile in profiles for entry in profile.getstats())
 
 
 def test_an_update_takes_at_most_30_python_calls(tmp_path, monkeypatch):
@@ -144,9 +150,13 @@ def test_an_update_takes_at_most_30_python_calls(tmp_path, monkeypatch):
         monkeypatch.setattr(loop, name, 1e9)
     documents = [*toy_documents(500, words=(1, 4)), *toy_documents(5, words=(200, 400))]
     settings = TINY | {"hidden_size": 4, "weight_dropout": 0.1, "valid_fraction": 0, "quiet": True, "stride": 2}
+    calls = {}
 
-    def calls(steps):
-        return calls_in_all_threads(lambda: longrnn.train(documents, tmp_path / str(steps), steps=steps, **settings))
+    def note(row):
+        calls[row["step"]] = count()
 
     longrnn.train(documents, tmp_path / "compiling", steps=100, **settings)
-    assert 1 < (calls(1100) - calls(300)) / 800 <= 30
+    # Both counts lie within one run, since the calls of its start and of its report vary by thousands.
+    with counting_calls() as count:
+        longrnn.train(documents, tmp_path / "counted", steps=1200, eval_every=1200, callbacks=[note], **settings)
+    assert 1 < (calls[1100] - calls[300]) / 800 <= 30
