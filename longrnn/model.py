@@ -271,7 +271,7 @@ def load_model(path: StrPath, options: LoadOptions) -> Model:
         stored = model_folder.load(folder)
         task = registry.task_entry(stored.task, stored.architecture.pooling)
         for name in unused_settings(stored.task, [Inference]):
-            if (value := options.inference.values()[name]) is not None:
+            if (value := options.inference.values()[name]) is not None and value is not False:
                 raise LongRNNError(f"{flag(name)} is {value}, but the model in {source} is {task.noun}. Drop it.")
         model: Model = registry.load(task.model)(folder, stored, options)
         model.scores = history.scores(stored.training)

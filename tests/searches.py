@@ -21,6 +21,7 @@ SMALL_AUTOMATON = Automaton(
     permitted=np.array([[1, 0, 1, 1, 1, 0, 1], [1, 1, 0, 1, 1, 1, 0], [1] * 7], bool),
     first=np.array([0, -1, -1e30]),
     last=np.array([0, -1e30, -2]),
+    biases=np.array([0, -0.5, 0, 0.25, 1, 0, -2]),
 )
 
 

@@ -15,6 +15,7 @@ EITHER = ""
 _BOTH = "Training and validation data: "
 
 _part = ContextVar[str | None]("part", default=None)
+_is_unwarned = ContextVar("is unwarned", default=False)
 
 
 @contextlib.contextmanager
@@ -25,6 +26,16 @@ def about(part: str) -> Iterator[None]:
         yield
     finally:
         _part.reset(token)
+
+
+@contextlib.contextmanager
+def unwarned() -> Iterator[None]:
+    """Drop the warnings that are logged within, for a run on data that the program has made itself."""
+    token = _is_unwarned.set(True)
+    try:
+        yield
+    finally:
+        _is_unwarned.reset(token)
 
 
 def merged(warnings: Iterable[str]) -> list[str]:
@@ -38,7 +49,7 @@ def merged(warnings: Iterable[str]) -> list[str]:
 def _name_part(record: logging.LogRecord) -> bool:
     if (part := _part.get()) is not None and record.levelno >= logging.WARNING:
         record.msg = f"{part}{record.msg}"
-    return True
+    return not (_is_unwarned.get() and record.levelno == logging.WARNING)
 
 
 for _logger in package_loggers():

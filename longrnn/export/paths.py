@@ -62,7 +62,9 @@ def _by_track(arrays: Sequence[np.ndarray], filling: float) -> np.ndarray:
 def _arc_scores(graph: Graph, automata: Sequence[Automaton], scores: Value, kinds: Value | None) -> Value:
     """The scores `[position, track, arc]`. An arc is IMPOSSIBLE if the input forbids it, or it only fills a track."""
     permitted = [each.permitted[each.free_kind] if kinds is None else each.permitted for each in automata]
-    penalties = _by_track([np.where(each, 0, IMPOSSIBLE) for each in permitted], IMPOSSIBLE)
+    penalties = _by_track(
+        [np.where(own, each.biases, IMPOSSIBLE) for own, each in zip(permitted, automata, strict=True)], IMPOSSIBLE
+    )
     of_arcs = graph.Gather(scores, _by_track([each.classes for each in automata], 0), axis=1)
     return graph.Add(of_arcs, penalties if kinds is None else graph.Gather(penalties, kinds))
 

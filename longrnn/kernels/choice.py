@@ -22,6 +22,8 @@ from longrnn.kernels.portable import Backend, Portable
 from longrnn.kernels.trellis import PlainTrellis, StepwiseTrellis
 
 _DEFAULTS: tuple[Kernel, Dtype | InferenceDtype] = ("auto", "float32")
+_MOST_STATES_IN_PAIRS = 64
+"""Products of matrices take memory by the cube of the states, which beyond this is over half a megabyte a position."""
 _preferred = ContextVar("preferred", default=_DEFAULTS)
 
 log = logging.getLogger(__name__)
@@ -80,7 +82,8 @@ def choose_path_sums(kernel: Kernel, automata: Sequence[Automaton]) -> PathSums:
     platform = platforms.current()
     if kernel != "portable" and isinstance(platform, platforms.Cpu) and (native := _native_paths()):
         return native
-    return accelerator_paths(kernel, automata) or (Stepwise() if platform.loops_are_cheap else Pairwise())
+    is_stepwise = platform.loops_are_cheap or max(each.states for each in automata) > _MOST_STATES_IN_PAIRS
+    return accelerator_paths(kernel, automata) or (Stepwise() if is_stepwise else Pairwise())
 
 
 def accelerator_paths(kernel: Kernel, automata: Sequence[Automaton]) -> cuda_paths.CudaPaths | None:

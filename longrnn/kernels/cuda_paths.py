@@ -37,7 +37,7 @@ class _Seats(NamedTuple):
     """The threads of a block, each with some arcs of one state."""
 
     table: np.ndarray
-    """The fields of `Seat`, `[thread, 16]`."""
+    """The fields of `Seat`, `[thread, 20]`."""
     permitted: np.ndarray
     """`[kind, thread]`: a bit for each of the thread's arcs."""
 
@@ -158,7 +158,9 @@ def _seats(automaton: Automaton, backwards: bool) -> _Seats:
     table[:, 3] = table[::_WARP, 1].repeat(_WARP)
     arcs = table[:, 4:]
     bits = (automaton.permitted[:, arcs] & (arcs >= 0)) << np.arange(_ARCS_OF_THREAD)
-    table = np.concatenate([table, other_ends[arcs], automaton.classes[arcs]], axis=1)
+    table = np.concatenate(
+        [table, other_ends[arcs], automaton.classes[arcs], automaton.biases.view(np.int32)[arcs]], axis=1
+    )
     return _Seats(table.astype(np.int32), bits.sum(2).astype(np.uint8))
 
 

@@ -14,7 +14,17 @@ from longrnn.data.labels.automaton import Automaton
 from longrnn.kernels import build, ffi
 from longrnn.kernels.ffi import integers
 from longrnn.kernels.path_sums import PathSums, Stepwise, Sums
-from longrnn.kernels.trellis import Marks, Runs, Scores, States, StepwiseTrellis, Swept, arcs_by_kind, edge_scores
+from longrnn.kernels.trellis import (
+    Marks,
+    Runs,
+    Scores,
+    States,
+    StepwiseTrellis,
+    Swept,
+    arc_fields,
+    arcs_by_kind,
+    edge_scores,
+)
 from longrnn.system.host import thread_count
 
 SOURCES = Path(__file__).parent / "paths"
@@ -24,15 +34,16 @@ Row = tuple[int, ...]
 
 _TARGET = "longrnn_paths"
 _HANDLERS = ("sum_forward", "sum_backward", "link", "best_forward", "trace", "runs")
+_LEAST_BUNDLE = 6
 
 
 class _Tables(NamedTuple):
     """An automaton as the sums read it."""
 
     kinds: np.ndarray
-    """For each kind: where its lone arcs begin, where those that merge begin, and where they end."""
+    """For each kind: where its bundles begin, its other lone arcs, and those that merge, and where they end."""
     arcs: np.ndarray
-    """The state left, the state entered and the class of each."""
+    """The `arc_fields` of each, and the number of arcs that it stands for."""
     slots: int
     """The most arcs that merge at a position."""
 
@@ -89,17 +100,24 @@ def load() -> NativePaths:
 
 @functools.lru_cache(64)
 def _tables(automaton: Automaton) -> _Tables:
-    kinds = []
-    order: list[int] = []
+    fields = np.c_[arc_fields(automaton), np.ones_like(automaton.enters)]
+    parts = []
     for permitted in automaton.permitted:
-        arcs = np.flatnonzero(permitted)
-        arcs = arcs[np.argsort(automaton.enters[arcs], kind="stable")]
-        lone = np.bincount(automaton.enters[arcs])[automaton.enters[arcs]] == 1
-        kinds.append((len(order), len(order) + lone.sum(), len(order) + len(arcs)))
-        order += [*arcs[lone], *arcs[~lone]]
-    fields = np.stack([automaton.leaves, automaton.enters, automaton.classes], axis=1)
-    slots = max(end - merging for _, merging, end in kinds)
-    return _Tables(np.array(kinds, np.int32), fields[order].astype(np.int32), max(1, int(slots)))
+        arcs = fields[permitted][np.argsort(automaton.enters[permitted], kind="stable")]
+        lone = np.bincount(arcs[:, 1])[arcs[:, 1]] == 1
+        parts += [*_bundled(arcs[lone]), arcs[~lone]]
+    edges = np.cumsum([0, *map(len, parts)], dtype=np.int32)
+    kinds = np.lib.stride_tricks.sliding_window_view(edges, 4)[::3].copy()
+    return _Tables(kinds, np.concatenate(parts, dtype=np.int32), max(1, *map(len, parts[2::3])))
+
+
+def _bundled(arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the bundles that some arcs make, as cpu_sums.h has them, and the arcs that are left over."""
+    firsts = np.flatnonzero((np.diff(arcs[:, :4], axis=0, prepend=-2) != (1, 1, 0, 0)).any(1))
+    lengths = np.diff(firsts, append=len(arcs))
+    counts = np.where(lengths >= _LEAST_BUNDLE, lengths // 2 * 2, 0)
+    is_left = np.arange(len(arcs)) >= np.repeat(firsts + counts, lengths)
+    return np.c_[arcs[firsts, :4], counts][counts > 0], arcs[is_left]
 
 
 def _forward(

@@ -116,7 +116,7 @@ def _arc_scores(automaton: Automaton, scores: Array, marks: Array, gold: Array) 
     agrees = (gold[..., None] < 0) | (gold[..., None] == automaton.classes.astype(np.int32))
     permitted = jnp.asarray(automaton.permitted)[marks >> KIND_SHIFT]
     of_arcs = jnp.matmul(scores, of_class, precision="highest").repeat(marks.shape[1] // scores.shape[1], axis=1)
-    return jnp.where(permitted & agrees, of_arcs, IMPOSSIBLE)
+    return jnp.where(permitted & agrees, of_arcs + automaton.biases, IMPOSSIBLE)
 
 
 def _into_states(automaton: Automaton, arcs: Float[Array, "lane arc"]) -> Float[Array, "lane state"]:

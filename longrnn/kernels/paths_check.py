@@ -1,6 +1,7 @@
 """A check of a kernel for paths against NumPy, on a small seeded problem. It compiles one program."""
 
 import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -33,7 +34,7 @@ class Results(NamedTuple):
 def plain_results(automaton: Automaton, scores: np.ndarray, marks: np.ndarray) -> Results:
     """Sum over the paths of whole documents, and find the best, as a textbook does and in float64."""
     permitted = automaton.permitted[marks >> KIND_SHIFT]
-    arcs = np.where(permitted, scores[:, automaton.classes].astype(np.float64), IMPOSSIBLE)
+    arcs = np.where(permitted, scores[:, automaton.classes].astype(np.float64) + automaton.biases, IMPOSSIBLE)
     total = 0.0
     marginals = np.zeros(scores.shape)
     best_arcs = np.zeros(len(marks), int)
@@ -58,6 +59,7 @@ def plain_results(automaton: Automaton, scores: np.ndarray, marks: np.ndarray) -
 def self_check(backend: CudaPaths | NativePaths) -> float:
     """Give the kernel's largest error, in probabilities or relative to the total. A right one stays below 1e-4."""
     automaton = Tracks.of(Bioes(tuple(map(str, range(_LABELS))))).automata[0]
+    automaton = replace(automaton, biases=np.sin(np.arange(len(automaton.leaves))))
     length = sum(_LENGTHS)
     scores = np.random.default_rng(0).normal(size=(_SIZE, len(automaton.classes))).astype(np.float32)
     marks = np.where(np.arange(_SIZE) < length, automaton.free_kind << KIND_SHIFT | LIVE, 0).astype(np.int32)

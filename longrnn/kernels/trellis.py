@@ -143,7 +143,7 @@ class PlainTrellis(StepwiseTrellis):
         def step(best: Array, position: tuple[Array, Array]) -> tuple[Array, Array]:
             row, mark = position
             before = jnp.where(mark & FIRST, first, best - best.max())
-            terms = before[automaton.leaves] + jnp.fmax(row, LOWEST)[automaton.classes]
+            terms = before[automaton.leaves] + (jnp.fmax(row, LOWEST)[automaton.classes] + automaton.biases)
             terms = jnp.where(jnp.asarray(automaton.permitted)[mark >> KIND_SHIFT], terms, -jnp.inf)
             firsts = [jnp.asarray(arcs)[np.arange(len(arcs)), terms[arcs].argmax(1)] for arcs in tables]
             pointers = jnp.concatenate(firsts)
@@ -184,14 +184,21 @@ def edge_scores(automaton: Automaton) -> tuple[np.ndarray, np.ndarray]:
     return automaton.first.astype(np.float32), automaton.last.astype(np.float32)
 
 
+def arc_fields(automaton: Automaton) -> np.ndarray:
+    """Give int32 `[arc, 4]`: the state that each leaves, the one that it enters, its class, and its bias's bits."""
+    fields = (automaton.leaves, automaton.enters, automaton.classes, automaton.biases.view(np.int32))
+    return np.stack(fields, axis=1).astype(np.int32)
+
+
 @functools.lru_cache(64)
 def arcs_by_kind(automaton: Automaton) -> tuple[np.ndarray, np.ndarray]:
     """Give the `edges` and the `arcs` of `ArcsByKind` in paths/common.h."""
+    fields = arc_fields(automaton)
     by_kind = []
     for numbers in map(np.flatnonzero, automaton.permitted):
-        arcs = np.stack([numbers, automaton.leaves[numbers], automaton.enters[numbers], automaton.classes[numbers]], 1)
+        arcs = np.c_[numbers, fields[numbers]]
         entered, firsts = np.unique(automaton.enters[numbers], return_index=True)
-        leading = np.array([(0, automaton.states, state, 0) for state in range(automaton.states)])
+        leading = np.array([(0, automaton.states, state, 0, 0) for state in range(automaton.states)])
         leading[entered] = arcs[firsts]
         by_kind.append(np.concatenate([leading, np.delete(arcs, firsts, axis=0)]))
     return np.r_[0, list(map(len, by_kind))].cumsum(dtype=np.int32), np.concatenate(by_kind, dtype=np.int32)

@@ -68,9 +68,7 @@ def label_tables(scores: Scores, *, by_row: bool, most: int) -> Iterator[Table]:
     commonest = set(heapq.nlargest(most, scores["labels"], lambda name: scores["labels"][name]["positions"]))
     labels = [(name, each) for name, each in scores["labels"].items() if name in commonest]
     shares = ["precision", "recall", "F1"]
-    if scores.get("levels"):
-        rows = _rows(list(scores["levels"].items()), ("gold", "predicted", "right"), _SHARES)
-        yield Table(["level", "gold", "predicted", "right", *shares], rows)
+    yield from _tables_of_wholes(scores)
     if not by_row:
         rows = _rows([*labels, ("(all)", scores), ("(macro)", {"f1": scores["macro_f1"]})], _SPANS, _SHARES)
         yield Table(["exact spans", "gold", "predicted", *shares], rows)
@@ -84,6 +82,19 @@ def label_tables(scores: Scores, *, by_row: bool, most: int) -> Iterator[Table]:
         yield Table([f"events within {scores['tolerance']:,}", "gold", "predicted", *shares, "edge F1"], rows)
     elif by_row:
         yield Table(["runs of rows", "gold", "predicted"], _rows(events, _SPANS, ()))
+
+
+def _tables_of_wholes(scores: Scores) -> Iterator[Table]:
+    """Yield what a model whose spans make up larger wholes has beside a tagger's scores."""
+    for key, title in (("levels", "level"), ("parts", "part")):
+        if scores.get(key):
+            rows = _rows(list(scores[key].items()), ("gold", "predicted", "right"), _SHARES)
+            yield Table([title, "gold", "predicted", "right", "precision", "recall", "F1"], rows)
+    if scores.get("mistakes"):
+        yield Table(["mistake", "count"], [[kind, f"{count:,}"] for kind, count in scores["mistakes"].items()])
+    if scores.get("by_score"):
+        rows = _rows(list(scores["by_score"].items()), ("predicted", "right"), ("precision", "mean_score"))
+        yield Table(["score", "predicted", "right", "precision", "mean score"], rows)
 
 
 def are_of_documents(scores: Scores) -> bool:

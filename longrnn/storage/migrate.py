@@ -56,6 +56,10 @@ def description(stored: Json) -> Json:
     """Give the description of an encoder and its classes, which both a model and a corpus have."""
     if stored.get("features"):
         stored = stored | {"features": {"limits": None, "flagged": [], "rate": None, "units": []} | stored["features"]}
+    if stored.get("scheme") == "gene models" and "lengths" not in stored:
+        any_length = [[], [0.0]]
+        intron = [[1, 1], [0.0]] if stored["spliced"] else any_length  # which passes two ticks
+        stored = stored | {"lengths": [intron, any_length, any_length], "site_bonus": 1.0, "front": "folded"}
     return {"fold": "none"} | stored
 
 

@@ -70,7 +70,6 @@ class WindowedModel(Model):
     """A model with an output at each position."""
 
     _scoring: ClassVar[tuple[str, ...]] = ("window", "sequential")
-    _network_class: ClassVar[type[Network]] = Network
     _gives: ClassVar[Gives] = "outputs"
     _recomputes: ClassVar[bool] = False
     """Whether outputs that do not fit on the device are computed again, and take no scratch space."""
@@ -129,9 +128,12 @@ class WindowedModel(Model):
     def _network_of(self, options: LoadOptions) -> Network:
         stored = self._stored
         kernel = options.machine.kernel
-        return self._network_class.of_stored(
+        return self._network_class().of_stored(
             stored, kernel, options.network, self._head(stored, kernel), options.inference.dtype
         )
+
+    def _network_class(self) -> type[Network]:
+        return Network
 
     def _head(self, stored: model_folder.Stored, kernel: Kernel) -> Head:
         """What the network's scores mean."""

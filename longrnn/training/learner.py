@@ -55,6 +55,10 @@ class Learner(ABC):
         """Give the weights that a run begins with, unless it has an earlier model's."""
         return self.network.initial(self.config.optimiser.seed)
 
+    def inherited_params(self, params: Params) -> Params:
+        """Give the weights that a run begins with, from those that it has taken from an earlier model."""
+        return params
+
     def take_pairs(self) -> list[Pair]:
         """Give up what the last `tally` has kept for a script's metrics."""
         return []

@@ -63,6 +63,7 @@ class Start:
         params = jax.tree.map(np.array, params)
         if self._base:
             (self._inherit_own if self._base.network else self._inherit)(params, self._base)
+            params = self._task.inherited_params(params)
         if vectors:
             # The other rows, the weights that read them and the learning rate all suit entries of size 1.
             scale = float(np.sqrt(np.mean(np.square(list(vectors.values()))))) or 1

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,6 @@ class WindowedLearner(Learner):
     """A learner whose network has an output at each position, so that documents of any length go in windows."""
 
     network: Network
-    network_class: ClassVar[type[Network]] = Network
     lanes: TrainingLanes
     gives: Gives
 
@@ -38,7 +37,7 @@ class WindowedLearner(Learner):
         super().__init__(config, data, place)
         sizes = sizes_of(data.encoder, data.scheme)
         machine = config.machine
-        network = functools.partial(self.network_class, config.model, sizes, machine.kernel, own=config.own.network)
+        network = functools.partial(self._network_class(), config.model, sizes, machine.kernel, own=config.own.network)
         head = self._head()
         self.network = network(machine.dtype, head=head, labelled_share=self._labelled_share)
         stride = self.network.stride
@@ -51,6 +50,9 @@ class WindowedLearner(Learner):
         """In steps, however they are shifted."""
         self._pairs = Pairs(config.task, data.scheme, config.own.metrics)
         self.engine = Engine(network(head=head.for_inference()), place.devices, self.gives)
+
+    def _network_class(self) -> type[Network]:
+        return Network
 
     def splits(self) -> Splits:
         if self.config.batches.bptt == "full":

@@ -16,15 +16,15 @@ from longrnn.genomes.finder import scores, strands, targets
 from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.encoder import Bases
 from longrnn.genomes.finder.scheme import GeneScheme
-from longrnn.genomes.finder.transcripts import transcripts_of
+from longrnn.genomes.finder.transcripts import SPLICED_LENGTHS, UNSPLICED_LENGTHS, transcripts_of
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
 from tests.genomes.support import SMALL, genes_of, genome, is_valid, letters, write_genome
 from tests.searches import search_in_chunks
 from tests.support import weights
 
-SPLICED = GeneScheme(True, 1, ("ATG",), 4)
-FRAMES = GeneScheme(False, 11, ("ATG", "GTG"), 4)
+SPLICED = GeneScheme(True, 1, ("ATG",), 2, SPLICED_LENGTHS)
+FRAMES = GeneScheme(False, 11, ("ATG", "GTG"), 4, UNSPLICED_LENGTHS)
 
 
 def group_of(corpus, rows):

@@ -43,7 +43,7 @@ def brute_force(scores, kinds, gold, opens, closes):
         joined = (a.enters[arcs[:-1]] == a.leaves[arcs[1:]]).all()
         if joined and a.permitted[kinds, arcs].all() and ((gold < 0) | (gold == classes)).all():
             edges = opens * a.first[a.leaves[arcs[0]]] + closes * a.last[a.enters[arcs[-1]]]
-            weight = np.exp(scores[positions, classes].sum() + edges)
+            weight = np.exp(scores[positions, classes].sum() + a.biases[arcs].sum() + edges)
             total += weight
             counts[positions, classes] += weight
     return np.log(total), counts / total

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,7 +24,7 @@ FIRST too, but in any state: the lane has come to a piece from the middle of a d
 
 @dataclass(frozen=True, eq=False)
 class Automaton:
-    """States joined by arcs, of which a path takes one at each position. An arc scores what its class does.
+    """States joined by arcs, of which a path takes one at each position. An arc scores its class's score and its bias.
 
     Equal automata are one value, by which compiled programs are shared.
     """
@@ -39,6 +39,11 @@ class Automaton:
     first: np.ndarray
     last: np.ndarray
     """Each state's score for beginning a document, and for ending one."""
+    biases: np.ndarray = field(default_factory=lambda: np.zeros(1))
+    """Each arc's own score, which is the same at every position. By default they are 0."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "biases", np.broadcast_to(self.biases, self.leaves.shape).astype(np.float32))
 
     @classmethod
     def closed(cls, leaves: np.ndarray, enters: np.ndarray, classes: np.ndarray, permitted: np.ndarray) -> "Automaton":
@@ -64,7 +69,7 @@ class Automaton:
 
     @functools.cached_property
     def _digest(self) -> bytes:
-        parts = (self.leaves, self.enters, self.classes, self.permitted, self.first, self.last)
+        parts = (self.leaves, self.enters, self.classes, self.permitted, self.first, self.last, self.biases)
         return hashlib.sha256(b"|".join(np.asarray(part, np.float64).tobytes() for part in parts)).digest()
 
 
@@ -75,7 +80,7 @@ def joined(automata: tuple[Automaton, ...]) -> Automaton | None:
     for each in automata:
         order = np.lexsort((each.classes, each.leaves, each.enters))
         arcs = each.leaves[order], each.enters[order], each.classes[order], each.permitted[:, order]
-        in_order.append(Automaton(*arcs, each.first, each.last))
+        in_order.append(Automaton(*arcs, each.first, each.last, each.biases[order]))
     permitted = in_order[0].permitted
     if any(replace(each, permitted=permitted) != in_order[0] for each in in_order):
         return None

@@ -3,6 +3,8 @@
 Gradients reach a row of the table only from the mistakes that it has a part in, and are far too few to fill it.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from longrnn.data.corpus import Corpus
@@ -16,18 +18,27 @@ STRETCHES = (*((name,) for name in CODING), INTRONS)
 """The classes that share a column of the table."""
 _PRIOR_COUNT = 40
 """Every context counts as seen so many more times, with its bases as they follow it anywhere."""
+_BASES_OF_EQUAL_WEIGHT = 50_000
 
 
-def log_odds(corpus: Corpus, scheme: GeneScheme) -> np.ndarray:
-    """Give `[hexamer, stretch]`: how much likelier its last base is after its first five there, than outside genes.
+class Table(NamedTuple):
+    """What was counted."""
 
-    A hexamer's number has its last base as the lowest digit.
-    """
+    log_odds: np.ndarray
+    """`[hexamer, stretch]`: how much likelier its last base is after its first five there, than outside genes. A
+    hexamer's number has its last base as the lowest digit."""
+    weight: float
+    """From 0 to 1: how far it should replace a table of other data."""
+
+
+def counted_table(corpus: Corpus, scheme: GeneScheme) -> Table:
+    """Count the hexamers of a corpus of strands."""
     counts = _counts(corpus, scheme).reshape(-1, len(BASES), len(STRETCHES) + 1)
+    coding = int(counts[..., : len(CODING)].sum())
     anywhere = counts.sum(2, keepdims=True) + 1
     counts = counts + _PRIOR_COUNT * anywhere / anywhere.sum(1, keepdims=True)
     logs = np.log(counts / counts.sum(1, keepdims=True)).reshape(WORDS, -1)
-    return logs[:, :-1] - logs[:, -1:]
+    return Table(logs[:, :-1] - logs[:, -1:], coding / (coding + _BASES_OF_EQUAL_WEIGHT))
 
 
 def _counts(corpus: Corpus, scheme: GeneScheme) -> np.ndarray:

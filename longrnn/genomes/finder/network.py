@@ -1,8 +1,11 @@
 """The built-in gene finder's network, which scores the classes of one strand.
 
 Three parts add up. A table of hexamers gives each base's coding potential directly. A hidden layer over the bases
-around a position, and over the recurrent state, scores it as a site. The recurrent layers add what the region is like.
+around a position scores it as a site. The recurrent layers read both, summed over each step, and add what the region
+is like. No weight belongs to one place in a step, so what is learned at one place holds at all.
 """
+
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -12,103 +15,140 @@ from jaxtyping import Array
 
 from longrnn.config import Architecture
 from longrnn.genomes.finder import automata as names
-from longrnn.genomes.finder.hexamers import LENGTH, STRETCHES, WORDS
+from longrnn.genomes.finder import front
+from longrnn.genomes.finder.folded_network import FoldedFinder
+from longrnn.genomes.finder.front import HALO, SITE_BIAS, SITES, STRETCH_SCALE
+from longrnn.genomes.finder.hexamers import STRETCHES, WORDS
 from longrnn.nn.cells import uniform
 from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
-from longrnn.nn.scan import Lookup, dense
 from longrnn.nn.strided import filtered
-from longrnn.nn.tagger import run_stack, stack_of, with_features
+from longrnn.nn.tagger import run_stack, stack_of
 from longrnn.runtime.network import Network
 from longrnn.runtime.structure import Params
 
-_HALO = 24
-_AXES = 3
-"""The four bases are the corners of a tetrahedron, around the unknown one. That takes a column less than one-hot."""
-_SITES = ((names.START,), (names.STOP,), names.DONORS, names.ACCEPTORS)
-"""The classes that share a site's score."""
-_STRETCH_SCALE = 0.1
-"""A class that repeats for hundreds of positions would otherwise outweigh every site from the first update on."""
-_SITE_BIAS = -5.0
-_POTENTIAL_SCALE = 0.3
-"""Brings the table's entries to about the size of the other inputs of the recurrent layers."""
+_CORRECTION_SCALE = 0.03
+"""Slows the learning of the table, whose rows each see few examples."""
+_MUTATED = 0.4
+"""In training, this share of the rate of dropout is that of bases which are replaced by others."""
+_POOLED_POTENTIAL = 1.5
+_STOP_CODONS = ("TAA", "TAG", "TGA")
+_START_CODONS: dict[tuple[str, ...], tuple[str, ...]] = {
+    names.SPLICED_CLASSES: ("ATG",),
+    names.FRAME_CLASSES: ("ATG", "GTG", "TTG"),
+}
+"""These only tell the recurrent layers where to look. The automaton knows the genetic code."""
 
 
 class GeneFinder(HaloNetwork):
     """Scores every base of a step, from a row that holds 24 more on each side."""
 
     def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
-        self.halo = _HALO
+        self.halo = HALO
         self.stride = sizes.stride
         self.dropout = shape.dropout
-        self.classes = next(each for each in (names.SPLICED_CLASSES, names.FRAME_CLASSES) if len(each) == sizes.classes)
-        self.reads_masking = sizes.ids > 1 + len(names.BASES)
+        self.classes = front.classes_of(sizes)
+        self.reads_masking = front.reads_masking(sizes)
         hidden = shape.embed_size
-        size = 2 * _HALO + 1
-        columns = _AXES + self.reads_masking + sizes.features
-        self.filters = nnx.Param(uniform(rngs.params(), (size, columns, hidden + len(_SITES)), size))
+        size = 2 * HALO + 1
+        self.filters = nnx.Param(uniform(rngs.params(), (size, front.columns_of(sizes), hidden + len(SITES)), size))
         self.filter_bias = nnx.Param(jnp.zeros(hidden, jnp.float32))
-        self.hexamers = nnx.Param(jnp.zeros((WORDS + 1, len(STRETCHES)), jnp.float32))
+        self.sites = nnx.Linear(hidden, len(SITES), rngs=rngs)
+        self.counted = nnx.Param(jnp.zeros((WORDS + 1) * len(STRETCHES), jnp.float32))
+        """The table as it was counted. It gets no gradient and, being flat, no weight decay."""
+        self.corrections = nnx.Param(jnp.zeros((WORDS + 1, len(STRETCHES)), jnp.float32))
         self.trust = nnx.Param(jnp.ones(len(STRETCHES), jnp.float32))
-        self.summary = nnx.Linear(sizes.stride * (hidden + 2 * len(STRETCHES)), shape.hidden_size, rngs=rngs)
-        self.stack = stack_of(shape, shape.hidden_size, rngs)
-        width = self.stack.out_features
-        self.surroundings = nnx.Linear(width, hidden, use_bias=False, rngs=rngs)
-        self.sites = nnx.Linear(hidden, len(_SITES), rngs=rngs)
-        self.regions = nnx.Linear(width, sizes.stride * sizes.classes, kernel_init=nnx.initializers.zeros, rngs=rngs)
+        self.beside = sizes.features + self.reads_masking
+        self.stack = stack_of(shape, _pooling(self.stride).shape[1] + self.beside, rngs)
+        regions = len(_of_regions(self.classes))
+        self.regions = nnx.Linear(self.stack.out_features, regions, kernel_init=nnx.initializers.zeros, rngs=rngs)
 
     def __call__(self, rows: Array, context: Context) -> Scores:
-        ids = rows[..., 0]
-        bases = (ids - 1) & (len(names.BASES) - 1)  # the remainder, in a form that XLA fuses
+        ids = self._mutated(rows[..., 0], context)
         dtype = self.filters.dtype
-        signs = jnp.where((bases[..., None] == 0) | (bases[..., None] == jnp.arange(1, 1 + _AXES)), 0.5, -0.5)
-        letters = jnp.where(ids[..., None] > 0, signs, 0).astype(dtype)
-        if self.reads_masking:
-            letters = jnp.concatenate([letters, (ids > len(names.BASES))[..., None].astype(dtype)], axis=-1)
-        letters = context.dropout(with_features(letters, context), self.dropout)
-        local = filtered(letters, self.filters[..., : -len(_SITES)]) + self.filter_bias[...]
-        direct = filtered(letters, self.filters[..., -len(_SITES) :])
-        potential, of_other_strand = self._potentials(bases, ids > 0)
-        parts = (nnx.relu(local), _POTENTIAL_SCALE * potential, _POTENTIAL_SCALE * of_other_strand)
-        front = jnp.concatenate([jax.lax.collapse(each, 2) for each in parts], axis=-1)
-        states = run_stack(self.stack, self.summary(front), context)
-        return context.output(self._scores, (states, local, direct, potential))
+        letters = front.letters(ids, context, self.reads_masking, self.dropout, dtype)
+        hidden = nnx.relu(filtered(letters, self.filters[..., : -len(SITES)]) + self.filter_bias[...])
+        sites = filtered(letters, self.filters[..., -len(SITES) :]) + self.sites(hidden)
+        counted = jax.lax.stop_gradient(self.counted[...]).reshape(self.corrections.shape)
+        potential, of_other_strand = front.potentials(counted + _CORRECTION_SCALE * self.corrections[...], ids)
+        stops = front.spell(ids, _STOP_CODONS, -2)
+        starts = front.spell(ids, _START_CODONS[self.classes], 0)
+        possible = jnp.stack([starts, stops, front.spell(ids, ("GT", "GC"), 0), front.spell(ids, ("AG",), -2)], -1)
+        evidence = (potential, of_other_strand, jnp.where(possible, nnx.softplus(sites), 0), stops.astype(dtype))
+        summary = _side_by_side(evidence) @ _pooling(self.stride).astype(dtype)
+        if self.beside:
+            summary = jnp.concatenate([summary, letters[:, :, HALO:-HALO, -self.beside :].mean(2)], axis=-1)
+        return context.output(self._scores, (run_stack(self.stack, summary, context), sites, potential))
 
-    def _potentials(self, bases: Array, known: Array) -> tuple[Array, Array]:
-        """The table's rows for the hexamer that ends at each position, and for its reverse complement.
+    def _mutated(self, ids: Array, context: Context) -> Array:
+        """Replace a few bases by others of their row, or the table would learn the training genes by heart."""
+        if not context.training:
+            return ids
+        is_kept = context.dropout(jnp.ones(ids.shape, self.filters.dtype), _MUTATED * self.dropout) > 0
+        return jnp.where(is_kept, ids, ids[..., ::-1])
 
-        The last row is for any with an unknown base.
-        """
-
-        def word_of(digits: list[Array]) -> Array:
-            return jnp.where(whole, sum(digit * len(names.BASES) ** power for power, digit in enumerate(digits)), WORDS)
-
-        places = [slice(_HALO - back, _HALO - back + self.stride) for back in range(LENGTH)]
-        whole = jnp.stack([known[..., place] for place in places]).all(0)
-        complements = [len(names.BASES) - 1 - bases[..., place] for place in reversed(places)]
-        words = jnp.stack([word_of([bases[..., place] for place in places]), word_of(complements)], axis=2)
-        rows = dense(Lookup(self.hexamers[...], jax.lax.collapse(words, 1))).reshape(*words.shape, -1)
-        return rows[:, :, 0], rows[:, :, 1]
-
-    def _scores(self, parts: tuple[Array, Array, Array, Array]) -> Array:
-        states, local, direct, potential = parts
-        sites = direct + self.sites(nnx.relu(local + self.surroundings(states)[:, :, None])) + _SITE_BIAS
-        of_sites, of_stretches = (self._membership(groups, sites.dtype) for groups in (_SITES, STRETCHES))
-        regions = self.regions(states).reshape(*sites.shape[:3], -1)
-        scales = np.where(of_sites.any(0), 1, _STRETCH_SCALE).astype(sites.dtype)
-        return unfolded((regions + sites @ of_sites + potential * self.trust[...] @ of_stretches) * scales)
-
-    def _membership(self, groups: tuple[tuple[str, ...], ...], dtype: np.dtype) -> np.ndarray:
-        return np.array([np.isin(self.classes, group) for group in groups], dtype)
+    def _scores(self, parts: tuple[Array, Array, Array]) -> Array:
+        states, sites, potential = parts
+        terms = _side_by_side((self.regions(states), sites + SITE_BIAS, potential * self.trust[...]))
+        scores = terms @ _spreading(self.classes, self.stride).astype(terms.dtype)
+        return unfolded(scores.reshape(*sites.shape[:3], -1))
 
 
-def with_hexamers(params: Params, log_odds: np.ndarray) -> Params:
-    """Give the built-in network's weights with a table that scores these log odds."""
-    return params | {"hexamers": jnp.asarray(np.pad(log_odds / _STRETCH_SCALE, [(0, 1), (0, 0)]), jnp.float32)}
+def _side_by_side(parts: tuple[Array, ...]) -> Array:
+    """All of each step's numbers in one row, since one wide product is far faster than several narrow ones."""
+    return jnp.concatenate([each.reshape(*each.shape[:2], -1) for each in parts], axis=-1)
 
 
-class GeneNetwork(Network):
-    """The built-in gene finder, or the user's own network in its place."""
+@functools.cache
+def _pooling(stride: int) -> np.ndarray:
+    """The matrix that adds up a step's evidence: along each of the three frames, where that matters."""
 
+    def by_frame(place: int) -> np.ndarray:
+        return np.eye(3)[(np.arange(stride) - place) % 3]
+
+    def of_strand(direction: int) -> np.ndarray:
+        coding = np.stack([by_frame(direction * place) for place in range(3)], axis=1)
+        return _POOLED_POTENTIAL * np.concatenate([_diagonal(each, np.eye(1)) for each in coding])
+
+    sites = np.concatenate([_diagonal(start[None], np.eye(len(SITES) - 1)) for start in by_frame(0)])
+    return functools.reduce(_diagonal, (of_strand(1), of_strand(-1), sites, by_frame(2)))
+
+
+def _diagonal(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """The block-diagonal matrix of two. Importing SciPy's would add a twentieth to the start of `tag`."""
+    return np.r_[np.pad(upper, [(0, 0), (0, lower.shape[1])]), np.pad(lower, [(0, 0), (upper.shape[1], 0)])]
+
+
+def _of_regions(classes: tuple[str, ...]) -> np.ndarray:
+    """`[score, class]` for what the recurrent layers give: a score for each site, for coding, and for introns."""
+    stretches = front.membership(classes, (names.CODING, names.INTRONS))
+    return np.concatenate([front.membership(classes, SITES), STRETCH_SCALE * stretches])
+
+
+@functools.cache
+def _spreading(classes: tuple[str, ...], stride: int) -> np.ndarray:
+    """The matrix that adds the scores of a step's region, sites and potential to those of its positions' classes."""
+    of_positions = (np.kron(np.eye(stride), front.membership(classes, groups)) for groups in (SITES, STRETCHES))
+    return np.concatenate([np.tile(_of_regions(classes), stride), *of_positions])
+
+
+def with_hexamers(params: Params, log_odds: np.ndarray, weight: float = 1.0) -> Params:
+    """Give the built-in network's weights with a table that has moved towards these log odds, by `weight` up to 1."""
+    counted = (1 - weight) * np.asarray(params["counted"]) + weight * np.pad(log_odds, [(0, 1), (0, 0)]).ravel()
+    corrections = (1 - weight) * np.asarray(params["corrections"])
+    return params | {"counted": jnp.asarray(counted, jnp.float32), "corrections": jnp.asarray(corrections)}
+
+
+class _Pooled(Network):
     @staticmethod
     def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
         return GeneFinder(architecture, sizes, rngs=rngs)
+
+
+class _Folded(Network):
+    @staticmethod
+    def _built_in(architecture: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> nnx.Module:
+        return FoldedFinder(architecture, sizes, rngs=rngs)
+
+
+NETWORKS: dict[str, type[Network]] = {"pooled": _Pooled, "folded": _Folded}
+"""For each `GeneScheme.front`: the built-in gene finder, or the user's own network in its place."""

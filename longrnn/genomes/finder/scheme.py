@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 
@@ -14,7 +14,8 @@ from longrnn.genomes import labels as gene_labels
 from longrnn.genomes.codes import genetic_code
 from longrnn.genomes.features import Genes
 from longrnn.genomes.finder import automata as gene_automata
-from longrnn.genomes.finder.automata import ACCEPTORS, CODING, DONORS, INTRONS, OUTSIDE_FRAMES, START, STOP
+from longrnn.genomes.finder.automata import ACCEPTORS, CODING, DONORS, INTRONS, OUTSIDE_FRAMES, START, STOP, Lengths
+from longrnn.genomes.finder.lengths import Chain
 from longrnn.system.files import Json
 
 STRANDS = ("+", "-")
@@ -31,7 +32,13 @@ class GeneScheme:
     genetic_code: int
     start_codons: tuple[str, ...]
     tick: int
-    """The distance between ticks. An intron of more than `TICKS` such distances is always long enough."""
+    """The distance between the ticks by which lengths are told."""
+    lengths: Lengths
+    site_bonus: float = 0.0
+    """Added to every site's score in decoding. A gene's probability is spread over its variants, so without it the best
+    path has too few genes."""
+    front: Literal["pooled", "folded"] = "pooled"
+    """Which built-in network its weights are for. Only models of earlier releases have the folded one."""
 
     labels: ClassVar[tuple[str, ...]] = tuple(gene_labels.stranded(gene_labels.CODING, strand) for strand in STRANDS)
     scheme: ClassVar[Scheme] = dataclasses.replace(
@@ -54,8 +61,8 @@ class GeneScheme:
     def automata(self) -> tuple[Automaton, ...]:
         """The automaton of each track."""
         if self.spliced:
-            return (gene_automata.spliced_automaton(self.stop_codons),)
-        return tuple(map(gene_automata.frame_automaton, range(3)))
+            return (gene_automata.spliced_automaton(self.stop_codons, self.lengths),)
+        return tuple(gene_automata.frame_automaton(frame, self.lengths) for frame in range(3))
 
     @functools.cached_property
     def places(self) -> np.ndarray:
@@ -75,8 +82,8 @@ class GeneScheme:
     def kinds(self, around: gene_automata.Surroundings) -> np.ndarray:
         """Give each position's kind, which says what the sequence allows there."""
         if self.spliced:
-            return gene_automata.spliced_kinds(around, self.start_codons, self.tick)
-        return gene_automata.frame_kinds(around, self.start_codons, self.stop_codons)
+            return gene_automata.spliced_kinds(around, self.start_codons, self.tick, self.lengths.levels)
+        return gene_automata.frame_kinds(around, self.start_codons, self.stop_codons, self.tick, self.lengths.levels)
 
     def outside(self, depths: np.ndarray) -> np.ndarray:
         """Give the classes `[position, track]` of positions that lie in no gene."""
@@ -118,6 +125,7 @@ class GeneScheme:
     def restore_outputs(cls, about: Json) -> Self:
         """Rebuild a stored scheme. Damage raises ValueError or KeyError."""
         scheme = with_fields(cls, about)
+        scheme = dataclasses.replace(scheme, lengths=Lengths(*(Chain(*chain) for chain in scheme.lengths)))
         if scheme.classes != about["classes"]:
             raise ValueError("its classes are not those of gene models")
         return scheme

@@ -5,13 +5,15 @@ A base or an exon is right if any transcript has it on that strand, and a gene i
 
 import bisect
 import itertools
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.data.labels.scheme import UNLABELLED
+from longrnn.genomes.finder import mistakes
+from longrnn.genomes.finder.calibration import Calibration
 from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.genomes.finder.transcripts import Transcript, transcripts_in, transcripts_of
@@ -22,6 +24,7 @@ from longrnn.tasks.tag.scores import f1_scores, share, span_scores
 LEVELS = ("base", "exon", "gene")
 HEADLINE = ("loss", "accuracy", "precision", "recall", "f1", "macro_f1", *(f"{level}_f1" for level in LEVELS))
 _LOCI = 12
+_SCORE_EDGES = (0, 0.25, 0.5, 0.75, 0.9, 1)
 
 
 def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, original: Callable[[int], int] = int) -> Json:
@@ -30,6 +33,9 @@ def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, origina
     assert targets is not None
     counts = np.zeros((2, len(LEVELS), 3), np.int64)
     sums = np.zeros(3)
+    parts = np.zeros((len(mistakes.PARTS), 3), np.int64)
+    kinds = Counter[str]()
+    verdicts: list[tuple[float, bool]] = []
     loci: list[Json] = []
     first = 0
     for group in groups:
@@ -41,26 +47,36 @@ def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, origina
         strands = defaultdict[int, _Strand](_Strand)
         for each in transcripts_in(corpus, edges[0], edges[-1]):
             strands[bisect.bisect_right(edges, each.start) - 1].gold.append(each)
+        least = dict(exons[["group", "score"]].tolist())
         for each in transcripts_of(exons, "group", "group"):
             if all(targets.read(end, end + 1)[0, 0] != UNLABELLED for end in (each.start, each.end - 1)):
                 strands[bisect.bisect_right(edges, each.start) - 1].predicted.append(each)
         for document, strand in sorted(strands.items()):
             number = original(first + document)
             counts[number % 2] += strand.counts()
+            parts += mistakes.part_counts(strand.gold, strand.predicted)
+            kinds += mistakes.kinds_of(strand.gold, strand.predicted)
+            structures = {each.exons for each in strand.gold}
+            verdicts += [(least[each.gene], each.exons in structures) for each in strand.predicted]
             loci = worst_loci([*loci, *itertools.islice(strand.loci(number, *edges[document : document + 2]), _LOCI)])
         first += len(group.lengths)
-    return {"counts": counts.tolist(), "sums": sums.tolist(), "loci": loci}
+    arrays = {"counts": counts.tolist(), "sums": sums.tolist(), "parts": parts.tolist()}
+    return arrays | {"mistakes": dict(kinds), "verdicts": verdicts, "loci": loci}
 
 
-def scores_of(tallies: list[Json], corpus: Corpus) -> Json:
+def calibration_of(tallies: list[Json]) -> Calibration:
+    """Fit the scores of genes to how often those of a validation were right."""
+    return Calibration.fitted(*_verdicts(tallies))
+
+
+def scores_of(tallies: list[Json], corpus: Corpus, calibration: Calibration) -> Json:
     """Work out all the metrics from the tallies of a corpus's parts. Those of spans are those of exons."""
     by_strand = np.sum([each["counts"] for each in tallies], 0)
     loss, with_class, annotated = np.sum([each["sums"] for each in tallies], 0).tolist()
     counts = by_strand.sum(0)
-    levels = {
-        level: f1_scores("", right, predicted, gold) | {"gold": gold, "predicted": predicted, "right": right}
-        for level, (right, predicted, gold) in zip(LEVELS, counts.tolist(), strict=True)
-    }
+    levels = _by_name(LEVELS, counts)
+    parts = _by_name(mistakes.PARTS, np.sum([each["parts"] for each in tallies], 0))
+    kinds = sum((Counter(each["mistakes"]) for each in tallies), Counter[str]())
     labels = {
         label: {
             "positions": bases[2],
@@ -85,9 +101,38 @@ def scores_of(tallies: list[Json], corpus: Corpus) -> Json:
         "position_macro_f1": float(np.mean([each["position_f1"] for each in labels.values()])),
         **{f"{level}_f1": each["f1"] for level, each in levels.items()},
         "levels": levels,
+        "parts": {name: each for name, each in parts.items() if each["gold"] or each["predicted"]},
+        "mistakes": {kind: kinds[kind] for kind in mistakes.KINDS if kinds[kind]},
+        "by_score": _by_score(tallies, calibration),
         "labels": labels,
         "confusions": [],
     }
+
+
+def _by_name(names: Sequence[str], counts: np.ndarray) -> Json:
+    """The scores of each name, from how many are right, predicted, and gold."""
+    return {
+        name: f1_scores("", right, predicted, gold) | {"gold": gold, "predicted": predicted, "right": right}
+        for name, (right, predicted, gold) in zip(names, counts.tolist(), strict=True)
+    }
+
+
+def _verdicts(tallies: list[Json]) -> np.ndarray:
+    """Each predicted gene's least probability, and whether it is right, in an order that no split changes."""
+    return np.array(sorted(tuple(pair) for each in tallies for pair in each["verdicts"]), float).reshape(-1, 2).T
+
+
+def _by_score(tallies: list[Json], calibration: Calibration) -> Json:
+    """How many of the genes within each range of scores are right, and what their scores promise."""
+    least, right = _verdicts(tallies)
+    scores = calibration(least)
+    ranges = {}
+    for low, high in itertools.pairwise(_SCORE_EDGES):
+        if (within := (low <= scores) & (scores < high)).any():
+            counts = {"predicted": int(within.sum()), "right": int(right[within].sum())}
+            shares = {"precision": float(right[within].mean()), "mean_score": float(scores[within].mean())}
+            ranges[f"{low:g} to {high:g}"] = counts | shares
+    return ranges
 
 
 def worst_loci(loci: Iterable[Json]) -> list[Json]:

@@ -1,5 +1,6 @@
 """Finding genes as a task: how it is recognised, its defaults and its data."""
 
+import dataclasses
 import logging
 import weakref
 
@@ -24,7 +25,7 @@ from longrnn.genomes.finder.encoder import Bases, masked_share
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.genomes.finder.strands import strands_of
 from longrnn.genomes.finder.targets import encode_labelled
-from longrnn.genomes.finder.transcripts import Survey, survey
+from longrnn.genomes.finder.transcripts import Survey, survey, with_lengths
 from longrnn.genomes.settings import GenomeData
 from longrnn.settings import Values, flag
 from longrnn.storage.model_folder import Stored
@@ -36,6 +37,8 @@ from longrnn.tasks.tag.task import require_plain_loss
 _LEAST_VALID = 0.5
 """With a smaller share of valid transcripts, the features are learned as plain spans."""
 _BPTT = 2700
+_MANY_EXONS = 30_000
+"""With more, the network is slow to overfit, and noise only holds it back."""
 
 _surveys = weakref.WeakKeyDictionary[RawCorpus, dict[int | None, Survey]]()
 
@@ -52,6 +55,8 @@ class GeneFinding(Task[RawCorpus]):
         if not given.get("batch_tokens"):
             settings["bptt"] = _BPTT
         if data is not None and len(exons_of(data)):
+            if len(exons_of(data)) > _MANY_EXONS:
+                settings["dropout"] = 0.05
             settings["genetic_code"] = _survey(data, config).scheme.genetic_code
         return settings
 
@@ -99,7 +104,7 @@ class GeneFinding(Task[RawCorpus]):
             if valid is not None or config.data.valid_fraction != 0:
                 warnings.append("Validation would hold no gene, so there is none, and the last model is kept.")
             valid = None
-        scheme = _scheme(_survey(data, config), base)
+        scheme = with_lengths(_scheme(_survey(data, config), base), strands_of(train, Bases()))
         encoder = Bases(masked_share(train) if GenomeData.within(config.data).keep_case else None)
         encoder = with_side_scales(encoder, train, config, base.encoder if base else None)
         if base and base.is_final:
@@ -182,4 +187,4 @@ def _scheme(found: Survey, base: Base | None) -> GeneScheme:
     if base and base.scheme.spliced != found.scheme.spliced:
         has = "introns" if base.scheme.spliced else "no introns"
         raise LongRNNError(f"The genes of the model of --init-from have {has}, unlike these. Train without it.")
-    return found.scheme
+    return dataclasses.replace(found.scheme, front=base.scheme.front) if base else found.scheme

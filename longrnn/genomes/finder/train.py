@@ -5,10 +5,11 @@ import functools
 from longrnn.data.shares import Share
 from longrnn.genomes.finder import scores
 from longrnn.genomes.finder.decoder import GeneDecoder
-from longrnn.genomes.finder.hexamers import log_odds
-from longrnn.genomes.finder.network import GeneNetwork, with_hexamers
+from longrnn.genomes.finder.hexamers import Table, counted_table
+from longrnn.genomes.finder.network import NETWORKS, with_hexamers
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Head
+from longrnn.runtime.network import Network
 from longrnn.runtime.structure import Params
 from longrnn.system.files import Json
 from longrnn.training.learner import Tally
@@ -19,12 +20,26 @@ class GeneLearner(WindowedLearner):
     """Validation decodes whole genes and scores them."""
 
     gives = "outputs"
-    network_class = GeneNetwork
 
     def initial_params(self) -> Params:
         """Give random weights, but for the built-in network's table, which is counted."""
         params = super().initial_params()
-        return params if self.config.own.network else with_hexamers(params, log_odds(self.data.train, self.data.scheme))
+        return with_hexamers(params, self._hexamers.log_odds) if self._counts_hexamers else params
+
+    def inherited_params(self, params: Params) -> Params:
+        """Move the earlier model's table towards the one of this data, as far as there are genes to count."""
+        return with_hexamers(params, *self._hexamers) if self._counts_hexamers else params
+
+    @property
+    def _counts_hexamers(self) -> bool:
+        return not self.config.own.network and self.data.scheme.front == "pooled"
+
+    @functools.cached_property
+    def _hexamers(self) -> Table:
+        return counted_table(self.data.train, self.data.scheme)
+
+    def _network_class(self) -> type[Network]:
+        return NETWORKS[self.data.scheme.front]
 
     def _head(self) -> Head:
         return crf_of(self.data.scheme.automata, self.config.machine.kernel)
@@ -39,7 +54,8 @@ class GeneLearner(WindowedLearner):
 
     def scores(self, tallies: list[Tally]) -> Json:
         assert self.data.valid is not None
-        result = scores.scores_of(tallies, self.data.valid)
+        calibration = scores.calibration_of(tallies)
+        result = scores.scores_of(tallies, self.data.valid, calibration)
         loci = scores.worst_loci(locus for each in tallies for locus in each["loci"])
         details = result | {"stretches": [], "loci": loci}
-        return {name: result[name] for name in scores.HEADLINE} | {"details": details}
+        return {name: result[name] for name in scores.HEADLINE} | calibration._asdict() | {"details": details}

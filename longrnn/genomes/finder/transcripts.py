@@ -1,5 +1,6 @@
 """Annotated transcripts on their strands: what keeps each from being a valid gene, and the scheme that fits most."""
 
+import dataclasses
 import itertools
 from collections import Counter
 from collections.abc import Sequence
@@ -9,8 +10,9 @@ import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.genomes.codes import genetic_code, genetic_codes
-from longrnn.genomes.finder.automata import BASES, SHORTEST_EXON, TICKS
+from longrnn.genomes.finder.automata import BASES, SHORTEST_EXON, Lengths
 from longrnn.genomes.finder.encoder import PLAIN_BASES
+from longrnn.genomes.finder.lengths import Chain
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.system.column import Column
 
@@ -18,8 +20,19 @@ _LETTERS = np.frombuffer((BASES + "N").encode(), np.uint8)
 _MOST_SURVEYED = 2000
 _RARE = 0.005
 """A start codon, or an intron so short, that less than this share of the genes have is not learned."""
-_LEAST_TICK = 2
-_MOST_TICK = 30
+_LEAST_TICK = 1
+_MOST_TICK = 15
+_INTRON = Chain(waits=(1,) * 8 + (2, 3, 4), biases=(0.0,) * 8)
+"""The shortest intron passes four ticks. The next four tell apart the lengths that most introns have."""
+_GAP = Chain(waits=(3, 3, 3), biases=(0.0,) * 4)
+_GENE = Chain(waits=(1,) * 6 + (2, 2, 3), biases=(0.0,) * 10)
+_TICK_OF_GENES = 30
+SPLICED_LENGTHS = Lengths(_INTRON, _GAP, Chain())
+UNSPLICED_LENGTHS = Lengths(Chain(), Chain(), _GENE)
+"""The chains of a scheme before they have been fitted."""
+_SPLICED_BONUS = 0.6
+_UNSPLICED_BONUS = 1.25
+"""A gene without introns has only two sites to get it."""
 _STANDARD = 1
 _BACTERIAL = 11
 _MYCOPLASMA = 4
@@ -104,7 +117,8 @@ def fault(transcript: Transcript, spelling: Spelling, scheme: GeneScheme) -> str
         "across a gap": spelling.has_gap,
         "with other splice sites than GT or GC and AG": not spelling.usual_introns,
         "with a very short exon or intron": (
-            _shortest(transcript.exons) < SHORTEST_EXON or _shortest(transcript.introns) <= TICKS * scheme.tick
+            _shortest(transcript.exons) < SHORTEST_EXON
+            or _shortest(transcript.introns) <= scheme.lengths.intron.fewest * scheme.tick
         ),
     }
     return next((words for words, found in faults.items() if found), None)
@@ -117,7 +131,7 @@ def survey(strands: Corpus, code: int | None, declared: Sequence[int] = ()) -> S
     introns = [_shortest(each.introns) for each, spelling in sample if each.introns and spelling.usual_introns]
     spliced = len(introns) * len(complete) > _count_overlaps(complete) * len(sample)
     shortest = np.quantile(introns or [0], _RARE, method="lower")
-    tick = int(np.clip((shortest - 1) // TICKS, _LEAST_TICK, _MOST_TICK))
+    tick = int(np.clip((shortest - 1) // _INTRON.fewest, _LEAST_TICK, _MOST_TICK)) if spliced else _TICK_OF_GENES
     usual = (_STANDARD, _BACTERIAL) if spliced else (_BACTERIAL, _STANDARD)
     known = genetic_codes()
     numbers = [code] if code else [number for number in (*declared, *usual, _MYCOPLASMA, *known) if number in known]
@@ -127,9 +141,23 @@ def survey(strands: Corpus, code: int | None, declared: Sequence[int] = ()) -> S
     best = next(number for number in numbers if fitting[number] >= 0.9 * max(fitting.values()))
     firsts = Counter(spelling.first for spelling in spellings)
     starts = sorted(codon for codon in known[best].starts if firsts[codon] > _RARE * len(sample))
-    scheme = GeneScheme(spliced, best, tuple(starts or ["ATG"]), tick)
+    lengths, bonus = (SPLICED_LENGTHS, _SPLICED_BONUS) if spliced else (UNSPLICED_LENGTHS, _UNSPLICED_BONUS)
+    scheme = GeneScheme(spliced, best, tuple(starts or ["ATG"]), tick, lengths, bonus)
     valid = sum(fault(*pair, scheme) is None for pair in sample)
     return Survey(scheme, valid / max(1, len(sample)))
+
+
+def with_lengths(scheme: GeneScheme, strands: Corpus) -> GeneScheme:
+    """Fit a scheme's chains to the lengths of the complete transcripts."""
+    genes = sorted({each.exons for each in transcripts_in(strands) if not each.partial})
+    introns = {(left[1], right[0]) for exons in genes for left, right in itertools.pairwise(exons)}
+    extents = np.array([(exons[0][0], exons[-1][1] - 1) for exons in genes], np.int64).reshape(-1, 2)
+    gaps = np.stack([np.maximum.accumulate(extents[:-1, 1]), extents[1:, 0]], axis=1)
+    documents = strands.offsets.read().searchsorted(gaps, "right")
+    gaps = gaps[(gaps[:, 0] < gaps[:, 1]) & (documents[:, 0] == documents[:, 1])]
+    stretches = (np.array(sorted(introns)), gaps, extents)
+    chains = (chain.fitted(own, scheme.tick) for chain, own in zip(scheme.lengths, stretches, strict=True))
+    return dataclasses.replace(scheme, lengths=Lengths(*chains))
 
 
 def _shortest(ranges: Sequence[tuple[int, int]]) -> float:

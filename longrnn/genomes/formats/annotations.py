@@ -12,10 +12,12 @@ import numpy as np
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batched
-from longrnn.files.parts import OPEN_5, End, Part, RawGaps, RawSpans
+from longrnn.files.parts import OPEN_5, Part, RawGaps, RawSpans
 from longrnn.files.seen import SeenNames
 from longrnn.files.spool import KeyedSpool
+from longrnn.genomes.circles import Circular
 from longrnn.genomes.exons import RawGenes
+from longrnn.genomes.formats.fasta import Record
 from longrnn.genomes.formats.transcripts import NO_PHASE, SIGNS, Exon, Transcript, exon_rows, on_circle
 from longrnn.genomes.labels import CODING
 from longrnn.genomes.settings import GenomeReading
@@ -67,7 +69,7 @@ class Annotations:
         if not transcript.partial & OPEN_5 and transcript.length % 3 == 0:
             self._first_phases[transcript.exons[0].phase] += 1
 
-    def label(self, parts: Iterator[str | End], source: str) -> Iterator[Part]:
+    def label(self, parts: Iterator[Record], source: str) -> Iterator[Part]:
         """Give the sequences of `source` with their features. One that the file does not mention is unannotated."""
         length = 0
         bases = Column(np.uint8)
@@ -78,6 +80,8 @@ class Annotations:
         has_features = False
         is_matched = False
         for part in parts:
+            if isinstance(part, Circular):
+                continue
             if isinstance(part, str):
                 length += len(part)
                 if self._transcripts:

@@ -116,7 +116,7 @@ def write_genes(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     """Write BED12, with a line for each gene model. All of it is thick."""
     for document in documents:
         sequence = bed_sequence(document)
-        for gene in gene_models(document):
+        for gene in gene_models(document, whole=False):
             name = gene.transcript_id
             if gene.partial:
                 name += f";partial={OPEN_ENDS[gene.partial]}" + f";phase={gene.phase}" * (gene.phase > 0)

@@ -12,7 +12,9 @@ from longrnn.files.input_file import File
 from longrnn.files.lines import LIMIT, Lines
 from longrnn.files.parts import OPEN_3, OPEN_5, End, Opening, Part
 from longrnn.genomes import FASTA
+from longrnn.genomes.circles import Circular
 from longrnn.genomes.formats.annotations import PSEUDOGENES, Annotations
+from longrnn.genomes.formats.fasta import Record
 from longrnn.genomes.formats.transcripts import SIGNS, Exon, Transcript, open_ends
 from longrnn.genomes.labels import CODING, stranded
 
@@ -46,19 +48,22 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part]:
     yield from found.label(records, "its record") if found else records
 
 
-def _records(lines: Lines, found: Annotations | None) -> Iterator[str | End]:
+def _records(lines: Lines, found: Annotations | None) -> Iterator[Record]:
     """Each record's letters and its end, before which its features are added to `found`."""
     id = None
     for line in lines:
         if locus := _LOCUS.match(line):
             place = lines.place
             declared = int(locus[2] or 0)
-            id = _read_heading(lines, locus[1], declared if "circular" in locus[3].lower() else 0, found)
+            is_circular = "circular" in locus[3].lower()
+            id = _read_heading(lines, locus[1], declared if is_circular else 0, found)
             length = 0
             for batch in batched(_sequence_lines(lines, id), lambda line: SPAN_BYTES + len(line)):
                 letters = "".join(batch).translate(_NUMBERS_AND_BLANKS)
                 length += len(letters)
                 yield letters.upper()
+            if is_circular and length:
+                yield Circular()
             if locus[2] and declared != length:
                 raise LongRNNError(
                     f"{place}: it declares {declared:,} bases, but {quote(id)} has {length:,}. Download it again, "

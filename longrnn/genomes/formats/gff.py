@@ -9,7 +9,7 @@ from longrnn.errors import quote
 from longrnn.files.batches import SPAN_BYTES
 from longrnn.files.intervals import gff3_escaped, gff3_region, gff_line, write_gff3
 from longrnn.files.lines import Lines
-from longrnn.files.parts import OPEN_3, OPEN_5, End, OutputInfo, Tagged
+from longrnn.files.parts import OPEN_3, OPEN_5, OutputInfo, Tagged
 from longrnn.files.spool import KeyedSpool
 from longrnn.genomes.formats import fasta
 from longrnn.genomes.formats.annotations import Annotations
@@ -43,7 +43,7 @@ _ACCESSIONS = {
 """The Sequence Ontology's terms for the parts of genes. GFF3 allows either as a type."""
 
 
-def read(lines: Lines, found: Annotations) -> Iterator[str | End] | None:
+def read(lines: Lines, found: Annotations) -> Iterator[fasta.Record] | None:
     """Add the features to `found`, and give the file's own sequences if it ends with some."""
     gene_lines = KeyedSpool[str, GeneLine]()
     marked_ends = 0
@@ -83,12 +83,12 @@ def read(lines: Lines, found: Annotations) -> Iterator[str | End] | None:
     return sequences
 
 
-def own_sequences(lines: Lines) -> Iterator[str | End] | None:
+def own_sequences(lines: Lines) -> Iterator[fasta.Record] | None:
     """Pass over the features, and give the sequences that follow them, if there are any."""
     return next(filter(None, (_sequences_from(line.strip(), lines) for line in lines)), None)
 
 
-def _sequences_from(line: str, lines: Lines) -> Iterator[str | End] | None:
+def _sequences_from(line: str, lines: Lines) -> Iterator[fasta.Record] | None:
     """The rest of the file as FASTA, if that begins with this line."""
     if not (line.startswith(">") or line.upper() == "##FASTA"):
         return None
@@ -120,7 +120,11 @@ def write_genes(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
     for document in documents:
         sequence = gff3_escaped(str(document.id))
         yield gff3_region(sequence, document.length)
+        is_declared = False
         for gene in gene_models(document):
+            if gene.end > document.length and not is_declared:
+                is_declared = True
+                yield gff_line(sequence, "region", 0, document.length, 1.0, "+", ".", f"ID={sequence};Is_circular=true")
             whole = gene.start, gene.end, gene.score, "."
             of_cds = f"ID={gene.transcript_id}.cds;Parent={gene.transcript_id}{code}"
             features = [

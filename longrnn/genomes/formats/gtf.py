@@ -20,6 +20,7 @@ def write(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:
         for gene in gene_models(document):
             attributes = f'gene_id "{gene.id}"; transcript_id "{gene.transcript_id}";'
             attributes += "".join(f' tag "{tag}";' for bit, tag in OPEN_TAGS.items() if gene.partial & bit)
+            attributes += ' is_circular "true";' * (gene.end > document.length)
             for kind, start, end, score, phase in _lines(gene):
                 yield gff_line(
                     sequence, kind, start, end, score, gene.sign, phase, attributes + code * (kind == CODING)

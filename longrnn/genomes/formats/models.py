@@ -30,7 +30,7 @@ class GeneModel(NamedTuple):
     phase: int
     """The bases before its first whole codon."""
     score: float
-    """The mean of its exons' scores, by their lengths."""
+    """The probability that all of it is right."""
 
 
 def open_sides(strand: int, partial: int) -> tuple[bool, bool]:
@@ -39,20 +39,43 @@ def open_sides(strand: int, partial: int) -> tuple[bool, bool]:
     return bool(partial & left), bool(partial & right)
 
 
-def gene_models(document: Tagged) -> Iterator[GeneModel]:
-    """Give a document's genes, in the order of their left ends."""
+def gene_models(document: Tagged, *, whole: bool = True) -> Iterator[GeneModel]:
+    """Give a document's genes, in the order of their left ends.
+
+    One across the origin of a circular sequence runs on beyond the sequence's length, as in GFF3. Unless it is wanted
+    `whole`, it is a partial gene on each side.
+    """
     sequence = escape(str(document.id), "|:", errors="backslashreplace")
     for number, spans in itertools.groupby(document.found(), lambda span: span.group):
         exons = list(spans)
         id = f"{sequence}_g{number}"
-        first = exons[0]
-        sign = first.label[-1]
-        length = sum(exon.end - exon.start for exon in exons)
-        phase = exons[:: STRANDS[sign]][0].phase
-        score = sum(exon.score * (exon.end - exon.start) for exon in exons) / length
-        yield GeneModel(
-            id, f"{id}.t1", STRANDS[sign], sign, first.partial, exons, first.start, exons[-1].end, length, phase, score
-        )
+        before = [exon for exon in exons if exon.start >= exons[0].start]
+        after = exons[len(before) :]
+        if whole or not after:
+            yield _model(id, _unrolled(before, after, document.length), exons[0].partial)
+        else:
+            left, right = (OPEN_5, OPEN_3)[:: STRANDS[exons[0].label[-1]]]
+            yield _model(f"{id}a", before, right)
+            yield _model(f"{id}b", after, left)
+
+
+def _unrolled(before: list[Found], after: list[Found], length: int) -> list[Found]:
+    """Move the exons `after` the origin on by one turn, and join any that it has cut."""
+    moved = [exon._replace(start=exon.start + length, end=exon.end + length) for exon in after]
+    if not moved or before[-1].end != moved[0].start:
+        return before + moved
+    phase = (before[-1] if moved[0].label.endswith("+") else moved[0]).phase
+    return [*before[:-1], before[-1]._replace(end=moved[0].end, phase=phase), *moved[1:]]
+
+
+def _model(id: str, exons: list[Found], partial: int) -> GeneModel:
+    first = exons[0]
+    sign = first.label[-1]
+    length = sum(exon.end - exon.start for exon in exons)
+    phase = exons[:: STRANDS[sign]][0].phase
+    return GeneModel(
+        id, f"{id}.t1", STRANDS[sign], sign, partial, exons, first.start, exons[-1].end, length, phase, first.score
+    )
 
 
 def features_of(info: OutputInfo) -> dict[str, Feature]:

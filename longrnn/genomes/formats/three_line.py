@@ -17,6 +17,7 @@ from longrnn.files.input_file import File
 from longrnn.files.lines import LIMIT
 from longrnn.files.long_text import Text, blocks_of, text_of
 from longrnn.files.parts import End, Part, RawSpans
+from longrnn.genomes.circles import Circular
 from longrnn.genomes.formats import fasta
 
 Likeness = Literal["labels", "doubtful", "sequence"]
@@ -155,6 +156,8 @@ def _lines(chunks: Iterator[str], name: str) -> Iterator[_Line | End]:
 
     def pieces() -> Iterator[tuple[int | End, str]]:
         for body in fasta.bodies(chunks, name):
+            if isinstance(body, Circular):
+                continue
             yield from [(body, "")] if isinstance(body, End) else enumerate(body[1].split("\n"), body[0])
 
     for place, group in itertools.groupby(pieces(), operator.itemgetter(0)):

@@ -36,7 +36,7 @@ def _rows(documents: Iterable[Tagged]) -> Iterator[_Row]:
     numbers = itertools.count()
     for document in documents:
         genes = Spool[Gene]()
-        for model in gene_models(document):
+        for model in gene_models(document, whole=False):
             exons = [(exon.start, exon.end) for exon in model.exons]
             note = f"{model.id}, score {model.score:.3f}: "
             gene = Gene(model.strand, model.partial, exons, note, doubtful=model.score < DOUBTFUL)

@@ -40,8 +40,9 @@ LONGRNN_ANYWHERE Number larger(Number first, Number second) {
   return first > second ? first : second;
 }
 
-struct alignas(16) NumberedArc {
+struct NumberedArc {
   int32_t number, leaves, enters, score;
+  float bias;
 };
 
 // The arcs that a kind k permits are rows edges[k] to edges[k + 1] - 1: the first into each state, in the states'

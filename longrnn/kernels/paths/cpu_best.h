@@ -22,7 +22,9 @@ inline void best_forward(const Viterbi& p, float* __restrict best, int16_t* __re
   std::vector<float> memory(states + 1, float(kNever));
   float* __restrict before = memory.data();
   const float* row = p.scores;
-  const auto score_of = [&](NumberedArc arc) { return before[arc.leaves] + larger(row[arc.score], kLowest); };
+  const auto score_of = [&](NumberedArc arc) {
+    return before[arc.leaves] + (larger(row[arc.score], kLowest) + arc.bias);
+  };
   float top = *std::max_element(best, best + states);
 
   Index position = 0;

@@ -1,7 +1,8 @@
 // The logarithm of the sum over an automaton's paths on a CPU, and its gradient.
 //
 // Most states have one permitted arc into them, which costs an addition. Where arcs merge, the forward pass records
-// each one's share, and the backward pass only hands on cotangents by those shares.
+// each one's share, and the backward pass only hands on cotangents by those shares. A lane's shares follow each other
+// without gaps, so that a position which has few touches little memory.
 #pragma once
 
 #include <algorithm>
@@ -14,13 +15,23 @@ namespace longrnn {
 
 constexpr double kNegligible = -80;  // e to this power is near the smallest float
 
+// A bundle stands for `count` alike arcs, from consecutive states to consecutive states. The count is even.
 struct Arc {
   int32_t leaves, enters, score;
+  float bias;
+  int32_t count;
 };
 
-// The arcs that a kind permits: first those that are alone in entering their state, then the others, sorted by state.
+typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+
+inline Pair& pair_at(double* values) { return *reinterpret_cast<Pair*>(values); }
+
+// Where the arcs of a kind begin. Those that are alone in entering their state come first, in bundles and then singly.
+// The others are sorted by the state that they enter.
 struct Kind {
-  int32_t lone, merging, end;
+  int32_t bundled, lone, merging, end;
+
+  Index shares() const { return end - merging; }
 };
 
 struct Problem {
@@ -56,7 +67,7 @@ struct Forward {
   const float *scores, *first, *last, *entering;
   const int32_t* gold;
   float *total, *leaving;
-  float* shares;    // [lane, position, slot], of the merging arcs
+  float* shares;    // [lane, position * slot], of the merging arcs
   float* closings;  // [lane, position, state], of the paths that end before a reset
 };
 
@@ -67,6 +78,7 @@ inline void forward_lane(const Problem& p, const Forward& f, Index lane) {
   double total = 0;
   const float* const own_scores = f.scores + p.scores_at(0, lane);
   const Index stride = p.scores_at(1, 0);
+  float* shares = f.shares + lane * p.positions * p.slots;
   for (Index t = 0; t < p.positions; ++t) {
     const Index at = t * p.lanes + lane, own = lane * p.positions + t;
     const int32_t mark = p.marks[at];
@@ -84,17 +96,24 @@ inline void forward_lane(const Problem& p, const Forward& f, Index lane) {
     }
     std::fill_n(after, p.states, kNever);
     const Kind kind = p.kinds[mark >> kKindShift];
+    for (Index a = kind.bundled; a < kind.lone; ++a) {
+      const Arc arc = p.arcs[a];
+      const double score = row[arc.score] + arc.bias;
+      for (Index i = 0; i < arc.count; i += 2) {
+        pair_at(after + arc.enters + i) = pair_at(before + arc.leaves + i) + score;
+      }
+    }
     for (Index a = kind.lone; a < kind.merging; ++a) {
-      after[p.arcs[a].enters] = before[p.arcs[a].leaves] + row[p.arcs[a].score];
+      after[p.arcs[a].enters] = before[p.arcs[a].leaves] + (row[p.arcs[a].score] + p.arcs[a].bias);
     }
     for (Index a = kind.merging; a < kind.end;) {
       const Index state = p.arcs[a].enters;
-      float* shares = f.shares + own * p.slots + (a - kind.merging);
       Index count = 0;
       for (; a < kind.end && p.arcs[a].enters == state; ++a) {
-        terms[count++] = before[p.arcs[a].leaves] + row[p.arcs[a].score];
+        terms[count++] = before[p.arcs[a].leaves] + (row[p.arcs[a].score] + p.arcs[a].bias);
       }
       after[state] = merge(terms, count, shares);
+      shares += count;
     }
     if (mark & kLast) {
       for (Index s = 0; s < p.states; ++s) after[s] += widened(f.last[s]);
@@ -123,6 +142,11 @@ inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
   float* const own_d_scores = b.d_scores + p.scores_at(0, lane);
   const Index stride = p.scores_at(1, 0);
   const bool adds = lane % p.copies;
+  const float* shares = b.shares + lane * p.positions * p.slots;
+  for (Index t = 0; t < p.positions; ++t) {
+    const int32_t mark = p.marks[t * p.lanes + lane];
+    shares += mark & kLive ? p.kinds[mark >> kKindShift].shares() : 0;
+  }
   for (Index t = p.positions - 1; t >= 0; --t) {
     const Index at = t * p.lanes + lane, own = lane * p.positions + t;
     const int32_t mark = p.marks[at];
@@ -130,7 +154,16 @@ inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
     if (mark & kLive) {
       std::fill_n(before, p.states, 0.0);
       const Kind kind = p.kinds[mark >> kKindShift];
-      const float* shares = b.shares + own * p.slots;
+      shares -= kind.shares();
+      for (Index a = kind.bundled; a < kind.lone; ++a) {
+        const Arc arc = p.arcs[a];
+        Pair flows{};
+        for (Index i = 0; i < arc.count; i += 2) {
+          pair_at(before + arc.leaves + i) += pair_at(after + arc.enters + i);
+          flows += pair_at(after + arc.enters + i);
+        }
+        row[arc.score] += flows[0] + flows[1];
+      }
       const auto pass = [&](Arc arc, double flow) {
         before[arc.leaves] += flow;
         row[arc.score] += flow;
@@ -182,6 +215,9 @@ class Origins {
 
   void step(const Arc* arcs, Kind kind, const float* shares) {
     std::fill(next_.begin(), next_.end(), nullptr);
+    for (Index a = kind.bundled; a < kind.lone; ++a) {
+      std::copy_n(&rows_[arcs[a].leaves], arcs[a].count, &next_[arcs[a].enters]);
+    }
     for (Index a = kind.lone; a < kind.merging; ++a) next_[arcs[a].enters] = rows_[arcs[a].leaves];
     for (Index a = kind.merging; a < kind.end;) {
       const Index first = a, state = arcs[a].enters;
@@ -265,7 +301,9 @@ inline void link_lane(const Problem& p, const float* entering, const float* shar
       common = origins.ended(closings + t * p.states);
       break;
     }
-    origins.step(p.arcs, p.kinds[p.marks[t] >> kKindShift], shares + t * p.slots);
+    const Kind kind = p.kinds[p.marks[t] >> kKindShift];
+    origins.step(p.arcs, kind, shares);
+    shares += kind.shares();
     if (origins.needs_room()) {
       origins.make_room();
       common = origins.common();

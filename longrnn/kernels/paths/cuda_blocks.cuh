@@ -99,7 +99,7 @@ __global__ void transfer(const Blocks p) {
       const int own = edges[1] - edges[0];
       const NumberedArc arc = p.by_kind.arcs[edges[0] + (index < own ? index : 0)];
       const float score = p.scores[(first + step) * p.classes + arc.score];
-      arcs[slot] = {int16_t(arc.leaves), int16_t(arc.enters), Best ? larger(score, kLowest) : score};
+      arcs[slot] = {int16_t(arc.leaves), int16_t(arc.enters), (Best ? larger(score, kLowest) : score) + arc.bias};
       if (index == 0) positions[step] = {mark, own};
     }
     __syncthreads();

@@ -31,6 +31,7 @@ struct alignas(16) Seat {
   int32_t arcs[kArcsOfThread];  // negative for none
   int32_t other_ends[kArcsOfThread];
   int32_t classes[kArcsOfThread];
+  float biases[kArcsOfThread];
 };
 
 struct Lanes {
@@ -183,7 +184,7 @@ struct ForwardLane {
 #pragma unroll
     for (int i = 0; i < kArcsOfThread; ++i) {
       const bool allowed = permitted >> i & 1 && (step.gold < 0 || step.gold == seat.classes[i]);
-      terms[i] = allowed ? terms[i] + step.scores[i] : kNever;
+      terms[i] = allowed ? terms[i] + (step.scores[i] + seat.biases[i]) : kNever;
     }
   }
 

@@ -50,6 +50,7 @@ from longrnn.tasks.tag.results import ROWS_AT_ONCE, documents_of, spans_in
 from longrnn.tasks.tag.stream import LiveTagger, Stream
 from longrnn.tasks.windowed import ClassModel, FileJob, FileModel, Input, Results
 from longrnn.training.own_metrics import Pairs
+from longrnn.wing import Writer
 
 USUAL_LOOKAHEAD = 128
 """In steps, for the stream of a model that reads both ways."""
@@ -139,7 +140,7 @@ class Tagger(ClassModel, FileModel):
         live.write_lines(tagger.close(), objects)
 
     def _tag_files(self, job: FileJob) -> None:
-        inputs, settings, path, to, window, sequential = job
+        inputs, settings, path, to, _, _ = job
         able = output.able_writers(self._scheme.results, self._stored.encoder.spec.reads)
         writer = output.asked_writer(path, to, able)
         raw = read_inputs(inputs, settings)
@@ -150,6 +151,15 @@ class Tagger(ClassModel, FileModel):
         output.check_ids(writer, info)
         units = self._positions.of(raw)
         info = info._replace(positions=units.positions)
+        self._suited_to(units)._write(units, job, writer, info)
+
+    def _suited_to(self, raw: RawCorpus) -> "Tagger":
+        """The model that tags or scores a whole input, which a task may make for it."""
+        return self
+
+    def _write(self, units: RawCorpus, job: FileJob, writer: Writer, info: OutputInfo) -> None:
+        """Tag what has been read, and write the results."""
+        _, _, path, _, window, sequential = job
         corpus = self._encode(units)
         with contextlib.ExitStack() as stack:
             journal = None

@@ -1,0 +1,94 @@
+"""What a gene finder's network makes of the bases in its rows, which hold a step and a halo on each side."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import DTypeLike
+from jaxtyping import Array, Bool, Float, Int
+
+from longrnn.genomes.finder import automata as names
+from longrnn.genomes.finder.hexamers import LENGTH, WORDS
+from longrnn.nn.context import Context, Sizes
+from longrnn.nn.scan import Lookup, dense
+from longrnn.nn.tagger import with_features
+
+HALO = 24
+SITES = ((names.START,), (names.STOP,), names.DONORS, names.ACCEPTORS)
+"""The classes that share a site's score."""
+SITE_BIAS = -5.0
+STRETCH_SCALE = 0.1
+"""A class that repeats for hundreds of positions would otherwise outweigh every site from the first update on."""
+_AXES = 3
+"""The four bases are the corners of a tetrahedron, around the unknown one. That takes a column less than one-hot."""
+
+Ids = Int[Array, "step lane row"]
+Potential = Float[Array, "step lane position stretch"]
+
+
+def classes_of(sizes: Sizes) -> tuple[str, ...]:
+    """Name the classes that a network of these sizes scores."""
+    return next(each for each in (names.SPLICED_CLASSES, names.FRAME_CLASSES) if len(each) == sizes.classes)
+
+
+def reads_masking(sizes: Sizes) -> bool:
+    """Say whether small letters have ids of their own."""
+    return sizes.ids > 1 + len(names.BASES)
+
+
+def columns_of(sizes: Sizes) -> int:
+    """Count the numbers that `letters` gives for a base."""
+    return _AXES + reads_masking(sizes) + sizes.features
+
+
+def membership(classes: tuple[str, ...], groups: tuple[tuple[str, ...], ...]) -> np.ndarray:
+    """Give `[group, class]`, which is 1 where the group has the class."""
+    return np.array([np.isin(classes, group) for group in groups], np.float32)
+
+
+def letters(ids: Ids, context: Context, masking: bool, dropout: float, dtype: DTypeLike) -> Array:
+    """Give each base as a few numbers, with any features beside the sequence."""
+    bases = _bases(ids)[..., None]
+    signs = jnp.where((bases == 0) | (bases == jnp.arange(1, 1 + _AXES)), 0.5, -0.5)
+    columns = jnp.where(ids[..., None] > 0, signs, 0).astype(dtype)
+    if masking:
+        columns = jnp.concatenate([columns, (ids > len(names.BASES))[..., None].astype(dtype)], axis=-1)
+    return context.dropout(with_features(columns, context), dropout)
+
+
+def potentials(table: Array, ids: Ids) -> tuple[Potential, Potential]:
+    """Give the table's rows for the hexamer that ends at each position, and for its reverse complement.
+
+    The last row is for any with an unknown base.
+    """
+
+    def word_of(digits: list[Array]) -> Array:
+        return jnp.where(whole, sum(digit * len(names.BASES) ** power for power, digit in enumerate(digits)), WORDS)
+
+    places = [_shifted(ids, -back) for back in range(LENGTH)]
+    whole = jnp.stack([place > 0 for place in places]).all(0)
+    complements = [len(names.BASES) - 1 - _bases(place) for place in reversed(places)]
+    words = jnp.stack([word_of(list(map(_bases, places))), word_of(complements)], axis=2)
+    rows = dense(Lookup(table, jax.lax.collapse(words, 1))).reshape(*words.shape, -1)
+    return rows[:, :, 0], rows[:, :, 1]
+
+
+def spell(ids: Ids, words: tuple[str, ...], distance: int) -> Bool[Array, "step lane position"]:
+    """Say where one of the `words`, which have one length, begins so far to the right."""
+    places = [_shifted(ids, distance + further) for further in range(len(words[0]))]
+    found = jnp.zeros(places[0].shape, bool)
+    for word in words:
+        matches = jnp.ones_like(found)
+        for place, letter in zip(places, word, strict=True):
+            matches &= (place > 0) & (_bases(place) == names.BASES.index(letter))
+        found |= matches
+    return found
+
+
+def _shifted(ids: Ids, distance: int) -> Array:
+    """The ids that lie so far to the right of the step's own positions."""
+    return ids[..., HALO + distance : ids.shape[2] - HALO + distance]
+
+
+def _bases(ids: Array) -> Array:
+    """Each id's index in `BASES`. The remainder is taken in a form that XLA fuses."""
+    return (ids - 1) & (len(names.BASES) - 1)
