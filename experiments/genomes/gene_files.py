@@ -49,3 +49,8 @@ def _exons(genes: Iterable[Gene]) -> set[object]:
 
 def _f1(found: set[object], gold: set[object]) -> float:
     return 200 * len(found & gold) / (len(found) + len(gold))
+
+
+def files(data: Path, species: str, part: str) -> list[Path]:
+    """Give the sequence and the annotation of a part of the fly's or the worm's data."""
+    return [data / f"genes_{species}" / f"{part}.{suffix}.gz" for suffix in ("fa", "gff3")]

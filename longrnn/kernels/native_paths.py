@@ -43,7 +43,7 @@ class _Tables(NamedTuple):
     kinds: np.ndarray
     """For each kind: where its bundles begin, its other lone arcs, and those that merge, and where they end."""
     arcs: np.ndarray
-    """The `arc_fields` of each, and the number of arcs that it stands for."""
+    """The `arc_fields` of each, and its count as cpu_sums.h has it."""
     slots: int
     """The most arcs that merge at a position."""
 
@@ -104,7 +104,8 @@ def _tables(automaton: Automaton) -> _Tables:
     parts = []
     for permitted in automaton.permitted:
         arcs = fields[permitted][np.argsort(automaton.enters[permitted], kind="stable")]
-        lone = np.bincount(arcs[:, 1])[arcs[:, 1]] == 1
+        arcs[:, 4] = np.bincount(arcs[:, 1])[arcs[:, 1]]
+        lone = arcs[:, 4] == 1
         parts += [*_bundled(arcs[lone]), arcs[~lone]]
     edges = np.cumsum([0, *map(len, parts)], dtype=np.int32)
     kinds = np.lib.stride_tricks.sliding_window_view(edges, 4)[::3].copy()

@@ -200,7 +200,10 @@ def arcs_by_kind(automaton: Automaton) -> tuple[np.ndarray, np.ndarray]:
         entered, firsts = np.unique(automaton.enters[numbers], return_index=True)
         leading = np.array([(0, automaton.states, state, 0, 0) for state in range(automaton.states)])
         leading[entered] = arcs[firsts]
-        by_kind.append(np.concatenate([leading, np.delete(arcs, firsts, axis=0)]))
+        follows = (np.diff(leading, axis=0) == (1, 1, 1, 0, 0)).all(1)
+        leads_four = np.flatnonzero(follows[:-2] & follows[1:-1] & follows[2:])
+        rows = np.concatenate([leading, np.delete(arcs, firsts, axis=0)])
+        by_kind.append(np.c_[rows, np.isin(np.arange(len(rows)), leads_four)])
     return np.r_[0, list(map(len, by_kind))].cumsum(dtype=np.int32), np.concatenate(by_kind, dtype=np.int32)
 
 

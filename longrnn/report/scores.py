@@ -90,8 +90,8 @@ def _tables_of_wholes(scores: Scores) -> Iterator[Table]:
         if scores.get(key):
             rows = _rows(list(scores[key].items()), ("gold", "predicted", "right"), _SHARES)
             yield Table([title, "gold", "predicted", "right", "precision", "recall", "F1"], rows)
-    if scores.get("mistakes"):
-        yield Table(["mistake", "count"], [[kind, f"{count:,}"] for kind, count in scores["mistakes"].items()])
+    if scores.get("mistake_kinds"):
+        yield Table(["mistake", "count"], [[kind, f"{count:,}"] for kind, count in scores["mistake_kinds"].items()])
     if scores.get("by_score"):
         rows = _rows(list(scores["by_score"].items()), ("predicted", "right"), ("precision", "mean_score"))
         yield Table(["score", "predicted", "right", "precision", "mean score"], rows)

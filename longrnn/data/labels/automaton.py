@@ -35,7 +35,7 @@ class Automaton:
     classes: np.ndarray
     """Each arc's class, counted over all tracks. Several arcs may have the same."""
     permitted: np.ndarray
-    """bool `[kind, arc]`: which arcs the input allows at a position of each kind. The last kind allows them all."""
+    """bool `[kind, arc]`: which arcs the input allows at a position of each kind. The last is the `free_kind`."""
     first: np.ndarray
     last: np.ndarray
     """Each state's score for beginning a document, and for ending one."""

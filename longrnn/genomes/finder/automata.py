@@ -174,7 +174,7 @@ def spliced_automaton(stops: frozenset[str], lengths: Lengths) -> Automaton:
     arcs = {(numbers[state], numbers[step[0]], *step[1:]): own for (state, step), own in steps.items()}
     first = np.array([_first_score(state, lengths) for state in states])
     last = np.array([0 if isinstance(state, _Gap) else _OPEN_END for state in states])
-    return _automaton(arcs, len(kinds), SPLICED_CLASSES, first, last)
+    return _automaton(arcs, len(kinds), kinds.index(_SplicedKind(AMBIGUOUS, 0, 0, 0, 0)), SPLICED_CLASSES, first, last)
 
 
 def frame_automaton(frame: int, lengths: Lengths) -> Automaton:
@@ -198,7 +198,7 @@ def frame_automaton(frame: int, lengths: Lengths) -> Automaton:
         for step in steps:
             arcs.setdefault(step, []).append(number)
     first = np.array([0, *[IMPOSSIBLE] * chain.last, _OPEN_END])
-    return _automaton(arcs, len(kinds), FRAME_CLASSES, first, np.array([0, *[_OPEN_END] * (chain.last + 1)]))
+    return _automaton(arcs, len(kinds), 0, FRAME_CLASSES, first, np.array([0, *[_OPEN_END] * (chain.last + 1)]))
 
 
 def _spliced_steps(state: _State, kind: _SplicedKind, stops: frozenset[str], lengths: Lengths) -> Iterator[_Step]:
@@ -260,11 +260,17 @@ def _numbered(values: np.ndarray, *flags: np.ndarray) -> np.ndarray:
 
 
 def _automaton(
-    arcs: dict[_Arc, list[int]], kinds: int, names: tuple[str, ...], first: np.ndarray, last: np.ndarray
+    arcs: dict[_Arc, list[int]], kinds: int, unknown: int, names: tuple[str, ...], first: np.ndarray, last: np.ndarray
 ) -> Automaton:
-    """Make an automaton from the kinds that permit each arc."""
+    """Make an automaton from the kinds that permit each arc. Arcs that run side by side follow each other.
+
+    Every position has a kind, so the free one only repeats that of an `unknown` base. One with all arcs would triple
+    the memory of the sums.
+    """
+    arcs = dict(sorted(arcs.items(), key=lambda item: (item[0][1] - item[0][0], item[0][0])))
     permitted = np.zeros((kinds + 1, len(arcs)), bool)
     for arc, numbers in enumerate(arcs.values()):
-        permitted[[*numbers, kinds], arc] = True
+        permitted[numbers, arc] = True
+    permitted[-1] = permitted[unknown]
     leaves, enters, classes = np.array([(leaves, enters, names.index(name)) for leaves, enters, name, _ in arcs]).T
     return Automaton(leaves, enters, classes, permitted, first, last, np.array([bias for *_, bias in arcs]))

@@ -102,7 +102,7 @@ def scores_of(tallies: list[Json], corpus: Corpus, calibration: Calibration) -> 
         **{f"{level}_f1": each["f1"] for level, each in levels.items()},
         "levels": levels,
         "parts": {name: each for name, each in parts.items() if each["gold"] or each["predicted"]},
-        "mistakes": {kind: kinds[kind] for kind in mistakes.KINDS if kinds[kind]},
+        "mistake_kinds": {kind: kinds[kind] for kind in mistakes.KINDS if kinds[kind]},
         "by_score": _by_score(tallies, calibration),
         "labels": labels,
         "confusions": [],

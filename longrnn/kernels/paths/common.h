@@ -43,6 +43,7 @@ LONGRNN_ANYWHERE Number larger(Number first, Number second) {
 struct NumberedArc {
   int32_t number, leaves, enters, score;
   float bias;
+  int32_t leads_four;  // whether the next three are alike, and each one further in its number and both its states
 };
 
 // The arcs that a kind k permits are rows edges[k] to edges[k + 1] - 1: the first into each state, in the states'

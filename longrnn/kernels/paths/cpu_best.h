@@ -15,17 +15,29 @@ struct Viterbi {
   const int32_t* marks;  // the padding comes at the end
 };
 
-// Carry each state's `best` score through the positions. A step takes scores relative to the highest, or long sums
-// would lose precision.
+typedef float Four __attribute__((vector_size(16), aligned(4), may_alias));
+typedef int16_t FourPointers __attribute__((vector_size(8), aligned(2), may_alias));
+
+inline Four& four_at(float* values) { return *reinterpret_cast<Four*>(values); }
+
+// Write the scores relative to the highest of them, or long sums would lose precision.
+inline void below_highest(float* best, Index states, float* relative) {
+  const Index whole = states / 4 * 4;
+  Four tops = Four{} + kImpossible;
+  for (Index state = 0; state < whole; state += 4) tops = larger<Four>(four_at(best + state), tops);
+  float top = larger(larger(tops[0], tops[1]), larger(tops[2], tops[3]));
+  for (Index state = whole; state < states; ++state) top = larger(best[state], top);
+  for (Index state = 0; state < whole; state += 4) four_at(relative + state) = four_at(best + state) - top;
+  for (Index state = whole; state < states; ++state) relative[state] = best[state] - top;
+}
+
+// Carry each state's `best` score through the positions.
 inline void best_forward(const Viterbi& p, float* __restrict best, int16_t* __restrict pointers) {
   const Index states = p.states;
   std::vector<float> memory(states + 1, float(kNever));
   float* __restrict before = memory.data();
   const float* row = p.scores;
-  const auto score_of = [&](NumberedArc arc) {
-    return before[arc.leaves] + (larger(row[arc.score], kLowest) + arc.bias);
-  };
-  float top = *std::max_element(best, best + states);
+  const auto score_of = [&](const NumberedArc& arc) { return larger(row[arc.score], kLowest) + arc.bias; };
 
   Index position = 0;
   for (; position < p.positions && p.marks[position] & kLive; ++position, row += p.classes, pointers += states) {
@@ -33,23 +45,26 @@ inline void best_forward(const Viterbi& p, float* __restrict best, int16_t* __re
     const NumberedArc* own = p.by_kind.arcs + p.by_kind.edges[mark >> kKindShift];
     const NumberedArc* end_of_own = p.by_kind.arcs + p.by_kind.edges[(mark >> kKindShift) + 1];
     if (mark & kFirst) {
-      for (Index state = 0; state < states; ++state) before[state] = p.first[state];
+      std::copy_n(p.first, states, before);
     } else {
-      for (Index state = 0; state < states; ++state) before[state] = best[state] - top;
+      below_highest(best, states, before);
     }
-    top = kImpossible;
-    for (Index state = 0; state < states; ++state) {
-      const float score = score_of(own[state]);
-      best[state] = larger(score, kImpossible);
-      pointers[state] = static_cast<int16_t>(own[state].number & -(score > kImpossible));
-      top = larger(score, top);
+    for (Index state = 0; state < states;) {
+      const NumberedArc& arc = own[state];
+      if (arc.leads_four) {
+        four_at(best + state) = larger<Four>(four_at(before + arc.leaves) + score_of(arc), Four{} + kImpossible);
+        *reinterpret_cast<FourPointers*>(pointers + state) = FourPointers{0, 1, 2, 3} + int16_t(arc.number);
+        state += 4;
+      } else {
+        best[state] = larger(before[arc.leaves] + score_of(arc), kImpossible);
+        pointers[state++] = static_cast<int16_t>(arc.number);
+      }
     }
     for (const NumberedArc* arc = own + states; arc < end_of_own; ++arc) {
-      const float score = score_of(*arc);
+      const float score = before[arc->leaves] + score_of(*arc);
       const int32_t wins = -(score > best[arc->enters]);  // all bits or none, since a branch here would be a guess
       pointers[arc->enters] = static_cast<int16_t>((arc->number & wins) | (pointers[arc->enters] & ~wins));
       best[arc->enters] = larger(score, best[arc->enters]);
-      top = larger(score, top);
     }
     if (mark & kLast) {
       Index end = 0;
@@ -60,7 +75,8 @@ inline void best_forward(const Viterbi& p, float* __restrict best, int16_t* __re
     }
   }
   std::fill_n(pointers, (p.positions - position) * states, kNoArc);
-  for (Index state = 0; state < states; ++state) best[state] = larger(best[state] - top, kImpossible);
+  below_highest(best, states, before);
+  for (Index state = 0; state < states; ++state) best[state] = larger(before[state], kImpossible);
 }
 
 struct Trace {

@@ -16,6 +16,7 @@ namespace longrnn {
 constexpr double kNegligible = -80;  // e to this power is near the smallest float
 
 // A bundle stands for `count` alike arcs, from consecutive states to consecutive states. The count is even.
+// Of the arcs that merge in one state, each has their number as its count.
 struct Arc {
   int32_t leaves, enters, score;
   float bias;
@@ -47,11 +48,15 @@ struct Problem {
 // The logarithm of the sum of the exponentials, with each term's share of it.
 inline double merge(const double* values, Index count, float* shares) {
   double top = values[0];
-  for (Index i = 1; i < count; ++i) top = values[i] <= top ? top : values[i];
-  if (top == kNever) {
-    std::fill_n(shares, count, 0.0f);
-    return kNever;
+  for (Index i = 1; i < count; ++i) top = larger(top, values[i]);
+  // Mostly one term counts, or none. That is found without a branch, which would often be guessed wrong.
+  Index counting = 0;
+  for (Index i = 0; i < count; ++i) {
+    const int counts = !(values[i] <= top + kNegligible);
+    shares[i] = counts;
+    counting += counts;
   }
+  if (counting < 2) return top;
   float sum = 0;
   for (Index i = 0; i < count; ++i) {
     const double below = values[i] - top;
@@ -107,13 +112,12 @@ inline void forward_lane(const Problem& p, const Forward& f, Index lane) {
       after[p.arcs[a].enters] = before[p.arcs[a].leaves] + (row[p.arcs[a].score] + p.arcs[a].bias);
     }
     for (Index a = kind.merging; a < kind.end;) {
-      const Index state = p.arcs[a].enters;
-      Index count = 0;
-      for (; a < kind.end && p.arcs[a].enters == state; ++a) {
-        terms[count++] = before[p.arcs[a].leaves] + (row[p.arcs[a].score] + p.arcs[a].bias);
-      }
-      after[state] = merge(terms, count, shares);
+      const Arc* arcs = p.arcs + a;
+      const Index count = arcs->count;
+      for (Index i = 0; i < count; ++i) terms[i] = before[arcs[i].leaves] + (row[arcs[i].score] + arcs[i].bias);
+      after[arcs->enters] = merge(terms, count, shares);
       shares += count;
+      a += count;
     }
     if (mark & kLast) {
       for (Index s = 0; s < p.states; ++s) after[s] += widened(f.last[s]);
@@ -172,9 +176,8 @@ inline void backward_lane(const Problem& p, const Backward& b, Index lane) {
       for (Index a = kind.merging; a < kind.end;) {
         const Index first = a, state = p.arcs[a].enters;
         double sum = 0;  // of rounded shares, which would otherwise lose or gain a little at every position
-        for (; a < kind.end && p.arcs[a].enters == state; ++a) sum += shares[a - kind.merging];
-        if (sum == 0 || after[state] == 0) continue;
-        const double whole = after[state] / sum;
+        for (; a < first + p.arcs[first].count; ++a) sum += shares[a - kind.merging];
+        const double whole = after[state] / larger(0.5, sum);  // which is 0 or about 1
         for (Index i = first; i < a; ++i) pass(p.arcs[i], whole * shares[i - kind.merging]);
       }
       if (mark & (kFirst | kReset)) {
@@ -221,7 +224,7 @@ class Origins {
     for (Index a = kind.lone; a < kind.merging; ++a) next_[arcs[a].enters] = rows_[arcs[a].leaves];
     for (Index a = kind.merging; a < kind.end;) {
       const Index first = a, state = arcs[a].enters;
-      while (a < kind.end && arcs[a].enters == state) ++a;
+      a += arcs[first].count;
       next_[state] = mixed(a - first, shares + first - kind.merging, [&](Index i) { return arcs[first + i].leaves; });
     }
     rows_.swap(next_);
