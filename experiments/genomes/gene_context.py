@@ -1,49 +1,16 @@
-"""What whole-sequence context is worth to the fly's gene finder, in training and in tagging. Scores are on dev.
+"""What whole-sequence context is worth in tagging the fly's dev part, with the default model of `gene_training`."""
 
-Every model has the default network, and as many updates of about as many positions. For `--bptt full` the training
-sequence is cut between genes, into contigs of about one update.
-"""
-
-import itertools
-from collections.abc import Iterator
+import argparse
 from pathlib import Path
-from typing import Any
 
 import longrnn
-from experiments.genomes.fly import files
-from experiments.genomes.gene_files import Gene, exon_and_gene_f1, read_genes, read_sequences
-from experiments.jobs import arguments
+from experiments.genomes.gene_files import Gene, exon_and_gene_f1, files, read_genes, read_sequences
+from experiments.genomes.gene_training import BPTT, UPDATE, trained
 from experiments.measure import heading, row
 from experiments.sources import FOLDER
-from longrnn import Document, Span
 
-STEPS = 1200
-BPTT = 2700
-UPDATE = 8 * BPTT
-TRAINING: dict[str, dict[str, Any]] = {
-    "fragments": {"piece_length": BPTT, "lookahead": 0},
-    "carried": {"piece_length": 4 * BPTT, "lookahead": 8},
-    "full": {"bptt": "full", "batch_size": 1},
-}
 WINDOWS = [(BPTT, 0), (BPTT, BPTT // 2), (UPDATE, 0), (UPDATE, UPDATE // 2)]
 """A window's length, and the margin that it also reads on each side."""
-
-
-def contigs(bases: str, genes: set[Gene]) -> Iterator[Document]:
-    """Cut a sequence where no gene lies, as soon as a contig has `UPDATE` bases."""
-    origin = 0
-    while origin < len(bases):
-        cut = min(origin + UPDATE, len(bases))
-        while across := [gene.exons[-1][1] for gene in genes if gene.exons[0][0] < cut < gene.exons[-1][1]]:
-            cut = min(max(across) + 100, len(bases))
-        inside = enumerate(sorted(gene for gene in genes if origin <= gene.exons[0][0] < cut), 1)
-        spans = [
-            Span(start - origin, end - origin, f"CDS{gene.strand}", gene=number)
-            for number, gene in inside
-            for start, end in gene.exons
-        ]
-        yield Document(bases[origin:cut], spans)
-        origin = cut
 
 
 def tagged(model: longrnn.Model, name: str, bases: str, window: int, margin: int, run: Path) -> set[Gene]:
@@ -62,17 +29,13 @@ def tagged(model: longrnn.Model, name: str, bases: str, window: int, margin: int
 
 
 if __name__ == "__main__":
-    data, ways = arguments(list(TRAINING))
-    train, dev = (files(data, part) for part in ("train", "dev"))
-    ((name, bases),) = read_sequences(dev[0]).items()
-    (training_bases,) = read_sequences(train[0]).values()
-    titles = (f"{window:,} + 2 x {margin:,}" for window, margin in WINDOWS)
-    heading("Exon / gene F1 on dev", "Training", "Seed", *titles, "Stitched")
-    for way, seed in itertools.product(ways, (0, 1)):
-        source = contigs(training_bases, read_genes(train[1])) if way == "full" else train
-        run = FOLDER / f"gene-context-{way}-{seed}"
-        model = longrnn.train(
-            source, run, task="genes", steps=STEPS, valid_fraction=0, seed=seed, quiet=True, **TRAINING[way]
-        )
-        found = (tagged(model, name, bases, *shape, run) for shape in (*WINDOWS, (len(bases), 0)))
-        row(way, seed, *("{:.1f} / {:.1f}".format(*exon_and_gene_f1(genes, read_genes(dev[1]))) for genes in found))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    data = parser.parse_args().data
+    fasta, annotation = files(data, "fly", "dev")
+    ((name, bases),) = read_sequences(fasta).items()
+    model = trained(data, "fly", "defaults")
+    heading("The fly's dev part", "Window", "Margin", "Exon F1", "Gene F1")
+    for window, margin in (*WINDOWS, (len(bases), 0)):
+        genes = tagged(model, name, bases, window, margin, FOLDER / "gene-context")
+        row(f"{window:,}", f"{margin:,}", *(f"{f1:.1f}" for f1 in exon_and_gene_f1(genes, read_genes(annotation))))

@@ -25,7 +25,6 @@ ADDED_BASES = 15_000_000
 WAYS: dict[str, dict[str, Any]] = {
     "defaults": {},
     "fragments": {"piece_length": BPTT, "lookahead": 0},
-    "carried": {"piece_length": 4 * BPTT, "lookahead": 32},
     "longer": {"bptt": 4 * BPTT, "piece_length": 4 * BPTT, "lookahead": 0, "batch_size": 2},
     "full": {"bptt": "full", "batch_size": 1},
     "mingru": {"cell": "mingru"},
@@ -34,8 +33,9 @@ WAYS: dict[str, dict[str, Any]] = {
 }
 
 
-def contigs(fasta: Path, annotation: Path, length: int) -> Iterator[Document]:
+def contigs(paths: list[Path], length: int) -> Iterator[Document]:
     """Cut the sequences where no gene lies, as soon as a contig has so many bases."""
+    fasta, annotation = paths
     everywhere = read_genes(annotation)
     for name, bases in read_sequences(fasta).items():
         genes = sorted((gene for gene in everywhere if gene.sequence == name), key=lambda gene: gene.exons)
@@ -63,12 +63,12 @@ def trained(data: Path, species: str, way: str) -> longrnn.Model:
     """Train one model, or load it if that has been done."""
     source: Any = files(data, species, "train")
     if way == "full":
-        source = contigs(*source, UPDATE)
+        source = contigs(source, UPDATE)
     elif way == "both species":
         (other,) = set(SPECIES) - {species}
-        added = itertools.islice(contigs(*files(data, other, "train"), ADDED_BASES // 15), 15)
-        source = itertools.chain(contigs(*source, ADDED_BASES), added)
-    settings = {"steps": STEPS, "eval_every": STEPS, "valid_fraction": 0} | WAYS[way]
+        added = itertools.islice(contigs(files(data, other, "train"), ADDED_BASES // 15), 15)
+        source = itertools.chain(contigs(source, ADDED_BASES), added)
+    settings: dict[str, Any] = {"steps": STEPS, "eval_every": STEPS, "valid_fraction": 0} | WAYS[way]
     return longrnn.train(source, FOLDER / f"genes-{species}-{way}", task="genes", quiet=True, **settings)
 
 

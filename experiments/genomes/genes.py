@@ -1,16 +1,14 @@
-"""Genes of E. coli, from a model of other species, beside `prodigal`. S. aureus is the dev species.
+"""Genes of E. coli, from a model of other species, beside `prodigal`. S. aureus is the dev species."""
 
-`adapted` then trains a new model on the tuned one's own predictions for E. coli, as Prodigal trains on its input.
-"""
-
+import argparse
 import gzip
 import subprocess
+import time
 from pathlib import Path
 
 from experiments.genomes.gene_files import read_genes
-from experiments.jobs import arguments, train
+from experiments.jobs import by_seed, train
 from experiments.measure import command, heading, row
-from experiments.sources import FOLDER
 
 TRAIN = ("Bacillus", "Caulobacter", "Mycoplasma")
 DEV = "Staphylococcus"
@@ -23,30 +21,30 @@ def files(data: Path, *species: str) -> list[Path]:
     return [next(folder.glob(f"{name}*.{suffix}.gz")) for suffix in ("fa", "gff3") for name in species]
 
 
-def show(name: str, minutes: str, out: Path, annotation: Path) -> None:
+def counts(out: Path, annotation: Path) -> tuple[int, int, int]:
+    """Count the genes that were predicted, those that are exact, and those with the right stop codon."""
     found = read_genes(out)
     gold = read_genes(annotation)
     stops = {gene.stop_codon for gene in found} & {gene.stop_codon for gene in gold}
-    row(name, minutes, len(found), len(found & gold), len(stops), len(gold))
+    return len(found), len(found & gold), len(stops)
 
 
 if __name__ == "__main__":
-    data, ways = arguments(("prodigal", "defaults", "tuned", "adapted"))
-    fasta, gff = files(data, TEST)
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    heading("E. coli", "", "Minutes", "Predicted", "Exact", "Right stop codon", "Published")
-    for way in ways:
-        out = FOLDER / f"genes-{way}.gff3"
-        if way == "prodigal":
-            subprocess.run(
-                ["prodigal", "-q", "-f", "gff", "-o", out], input=gzip.decompress(fasta.read_bytes()), check=True
-            )
-            show("Prodigal", "", out, gff)
-        elif way == "adapted":
-            trained = train("genes", way, fasta, FOLDER / "genes-tuned.gff3")
-            command("tag", trained.run, fasta, "--out", out)
-            show(way, trained.minutes, out, gff)
-        else:
-            trained = train("genes", way, *files(data, *TRAIN), "--valid", *files(data, DEV), minutes=10)
-            command("tag", trained.run, fasta, "--out", out)
-            show(way, trained.minutes, out, gff)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    flags = parser.parse_args()
+    fasta, gff = files(flags.data, TEST)
+    inputs = (*files(flags.data, *TRAIN), "--valid", *files(flags.data, DEV))
+    runs = [train("genes", "defaults", *inputs, seed=seed, minutes=10).run for seed in flags.seeds]
+    heading("E. coli", "", "Predicted", "Exact", "Right stop codon", "Seconds to tag")
+    for name, further in (("Defaults", ()), ("Adapted", ("--adapt",))):
+        results = []
+        for run in runs:
+            seconds = command("tag", run, fasta, "--out", out := run.with_suffix(".gff3"), *further).seconds
+            results.append((*counts(out, gff), seconds))
+        row(name, *(by_seed(column, ",.0f") for column in zip(*results, strict=True)))
+    out = runs[0].with_suffix(".prodigal.gff3")
+    started = time.perf_counter()
+    subprocess.run(["prodigal", "-q", "-f", "gff", "-o", out], input=gzip.decompress(fasta.read_bytes()), check=True)
+    row("Prodigal", *counts(out, gff), f"{time.perf_counter() - started:.0f}")

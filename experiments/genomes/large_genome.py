@@ -12,8 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from experiments.genomes.fly import files
-from experiments.genomes.gene_files import read_genes, read_sequences
+from experiments.genomes.gene_files import files, read_genes, read_sequences
 from experiments.measure import command, heading, row
 
 MILLION = 1_000_000
@@ -31,7 +30,7 @@ def scratch_bytes() -> int:
 
 
 def write_genome(data: Path, lengths: list[int], fasta: Path) -> None:
-    (bases,) = read_sequences(files(data, "train")[0]).values()
+    (bases,) = read_sequences(files(data, "fly", "train")[0]).values()
     with fasta.open("w") as file:
         for number, length in enumerate(lengths):
             record = (bases * (length // len(bases) + 1))[:length]

@@ -12,19 +12,19 @@ from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.rows import Rows
 from longrnn.data.labels.tracks import Tracks
 from longrnn.genomes.finder.decoder import GeneSearch
-from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import build, choice, cuda_paths
 from longrnn.tasks.tag.span_search import SpanSearch
 from longrnn.text.tokens import Tokens
 from tests.accelerators import running_on
 from tests.cuda.h100 import H100, launches
+from tests.genomes.support import scheme_of
 
 SIZE = 1 << 20
 KERNELS = 17
 
 
 def gene_search(spliced):
-    scheme = GeneScheme(spliced, 1, ("ATG",), 15)
+    scheme = scheme_of(spliced, 15)
     return GeneSearch(len(scheme.classes), scheme.automata, scheme)
 
 

@@ -9,6 +9,9 @@ import numpy as np
 from longrnn import Document, Span
 from longrnn.genomes.codes import genetic_code, reverse_complement
 from longrnn.genomes.exons import exons_of
+from longrnn.genomes.finder.automata import Lengths
+from longrnn.genomes.finder.scheme import GeneScheme
+from longrnn.genomes.finder.transcripts import SPLICED_LENGTHS, UNSPLICED_LENGTHS
 from tests.support import write_files
 
 SMALL = {"hidden_size": 8, "embed_size": 8, "bptt": 450, "batch_size": 4, "lr": 0.03}
@@ -134,3 +137,10 @@ def is_valid(text, exons, code=1):
         and all(intron[:2] in ("GT", "GC") and intron.endswith("AG") and len(intron) > 3 for intron in introns)
         and all(end - start >= 3 for start, end in exons)
     )
+
+
+def scheme_of(spliced, tick, starts=("ATG",), code=1):
+    """A scheme whose chains have a bias of their own for each state."""
+    chains = SPLICED_LENGTHS if spliced else UNSPLICED_LENGTHS
+    biased = (chain._replace(biases=tuple(-0.1 * np.arange(len(chain.biases)))) for chain in chains)
+    return GeneScheme(spliced, code, starts, tick, Lengths(*biased), site_bonus=1.0)

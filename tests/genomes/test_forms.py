@@ -11,12 +11,22 @@ from longrnn.config import Reading
 from longrnn.data.read import read_labelled
 from longrnn.genomes.exons import exons_of
 from longrnn.genomes.finder.encoder import Bases
-from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.genomes.finder.targets import encode_labelled
-from tests.genomes.support import bed12, fasta, genbank, genes_of, genome, gff, gff_line, transcripts, without_stop
+from tests.genomes.support import (
+    bed12,
+    fasta,
+    genbank,
+    genes_of,
+    genome,
+    gff,
+    gff_line,
+    scheme_of,
+    transcripts,
+    without_stop,
+)
 from tests.support import contents, read_files, write_files
 
-SCHEME = GeneScheme(True, 1, ("ATG",), 4)
+SCHEME = scheme_of(True, 2)
 
 
 def nested_gff3(documents):

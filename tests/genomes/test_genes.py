@@ -13,18 +13,18 @@ from longrnn.data.read import read_inputs, read_labelled
 from longrnn.fitting import Job
 from longrnn.genomes.codes import reverse_complement
 from longrnn.genomes.finder import scores, strands, targets
+from longrnn.genomes.finder.calibration import Calibration
 from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.encoder import Bases
-from longrnn.genomes.finder.scheme import GeneScheme
-from longrnn.genomes.finder.transcripts import SPLICED_LENGTHS, UNSPLICED_LENGTHS, transcripts_of
+from longrnn.genomes.finder.transcripts import transcripts_of
 from longrnn.runtime.engine import Group
 from longrnn.system.column import Column
-from tests.genomes.support import SMALL, genes_of, genome, is_valid, letters, write_genome
+from tests.genomes.support import SMALL, genes_of, genome, is_valid, letters, scheme_of, write_genome
 from tests.searches import search_in_chunks
 from tests.support import weights
 
-SPLICED = GeneScheme(True, 1, ("ATG",), 2, SPLICED_LENGTHS)
-FRAMES = GeneScheme(False, 11, ("ATG", "GTG"), 4, UNSPLICED_LENGTHS)
+SPLICED = scheme_of(True, 2)
+FRAMES = scheme_of(False, 4, ("ATG", "GTG"), 11)
 
 
 def group_of(corpus, rows):
@@ -95,7 +95,9 @@ def test_strands_and_their_kinds_do_not_depend_on_the_chunks(monkeypatch):
 def test_the_gold_classes_decode_to_the_gold_genes(scheme):
     raw = raw_of(genome(20, 0, scheme.spliced), Document("ACGT", []), genome(5, 1, scheme.spliced))
     corpus, untaught = targets.encode_labelled(raw, Bases(), scheme)
-    result = scores.scores_of([scores.tally([perfect(corpus, scheme)], corpus, GeneDecoder(scheme))], corpus)
+    result = scores.scores_of(
+        [scores.tally([perfect(corpus, scheme)], corpus, GeneDecoder(scheme))], corpus, Calibration()
+    )
     assert not untaught and result["levels"]["gene"]["gold"] == 25 and result["positions"] == raw.positions
     assert [result[f"{name}_f1"] for name in scores.LEVELS] == [1, 1, 1] and result["accuracy"] == 1
 
@@ -110,7 +112,7 @@ def test_genes_in_other_frames_overlap_and_scores_count_what_is_missed():
     decoder = GeneDecoder(FRAMES)
     assert decoder.exons(perfect(both, FRAMES), both)[["start", "end"]].tolist() == [(2, 17), (13, 28)]
     tally = scores.tally([perfect(only_first, FRAMES)], both, decoder)
-    levels = scores.scores_of([tally], both)["levels"]
+    levels = scores.scores_of([tally], both, Calibration())["levels"]
     assert [[each[key] for key in ("right", "predicted", "gold")] for each in levels.values()] == [
         [15, 15, 26],
         [1, 1, 2],
@@ -171,7 +173,9 @@ def test_it_finds_whole_genes_and_eval_reads_what_tag_writes(run, finder, tmp_pa
     fasta, gff = write_genome(tmp_path, genome(20, 1, id="a"), genome(9, 2, id="b"))
     result = json.loads(cli("eval", run, fasta, gff, "--json").out)
     assert finder.task == "genes" and result["gene_f1"] > 0.8 and result["base_f1"] > 0.95
-    assert "gene" in cli("eval", run, fasta, gff).out and "<svg" in (run / "report.html").read_text()
+    for shown in (cli("eval", run, fasta, gff).out, (run / "report.html").read_text()):
+        assert "donor sites" in shown and "introns under 100" in shown and "mean score" in shown
+    assert "<svg" in shown
     for suffix in ("gff3", "gtf", "bed"):
         assert cli("tag", run, fasta, "--out", out := tmp_path / f"out.{suffix}").status == 0
         assert finder.evaluate([fasta, out])["gene_f1"] == 1

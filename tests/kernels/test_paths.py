@@ -16,9 +16,8 @@ from longrnn.data.labels.automaton import FIRST, KIND_SHIFT, Automaton
 from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.tracks import Tracks
 from longrnn.data.raw.corpus import new_offsets
-from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import build, choice, cuda_paths, ffi, native_paths
-from longrnn.kernels.path_sums import Pairwise
+from longrnn.kernels.path_sums import Pairwise, Stepwise
 from longrnn.kernels.paths_check import plain_results, self_check
 from longrnn.kernels.trellis import CERTAIN, LONGEST_RUN, PlainTrellis, arcs_by_kind, edge_scores
 from longrnn.nn.crf import Crf
@@ -27,13 +26,14 @@ from longrnn.runtime.marginals import Marginals
 from longrnn.runtime.search import Search, Track
 from longrnn.system.column import DerivedColumn
 from tests.accelerators import EMULATOR, EmulatedGpu, emulated_paths, emulating_nvcc, running_on
+from tests.genomes.support import scheme_of
 from tests.kernels.sanitizers import run_sanitized
 from tests.searches import FORMS, SMALL_AUTOMATON, marks_for, search_in_chunks, searched, trellis_named
 from tests.support import toy_documents, toy_text
 
 AUTOMATA = {
     "small": SMALL_AUTOMATON,
-    "genes": GeneScheme(True, 1, ("ATG",), 3).automata[0],
+    "genes": scheme_of(True, 3).automata[0],
     "many labels": Tracks.of(Bioes(tuple(map(str, range(70))))).automata[0],
 }
 TWO_ROADS = Automaton(
@@ -147,7 +147,8 @@ def test_without_the_cuda_kernel_the_portable_form_runs_and_says_why(monkeypatch
     monkeypatch.setattr(build, "CUDA_FLAGS", (*build.CUDA_FLAGS, "-DNOT_BUILT_YET"))
     monkeypatch.setenv("CUDACXX", "no-such-nvcc")
     with running_on(EmulatedGpu(capability=capability)), caplog.at_level(logging.WARNING):
-        assert choice.choose_path_sums("auto", Tracks.of(Bioes(tuple(map(str, range(labels))))).automata) == Pairwise()
+        form = choice.choose_path_sums("auto", Tracks.of(Bioes(tuple(map(str, range(labels))))).automata)
+    assert form == (Pairwise() if labels == 2 else Stepwise())
     assert reason in caplog.text
     assert cuda_paths.has_room_for(Tracks.of(Bioes(tuple(map(str, range(500))))).automata[0])
 

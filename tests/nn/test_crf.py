@@ -12,12 +12,12 @@ from longrnn import stitch
 from longrnn.data.labels.automaton import FIRST, KIND_SHIFT, LAST, LIVE, RESET, joined
 from longrnn.data.labels.bioes import Bioes
 from longrnn.data.labels.tracks import Tracks
-from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels import native_paths
 from longrnn.kernels.path_sums import Pairwise, Stepwise
 from longrnn.nn.crf import Crf
 from longrnn.nn.heads import Labelled
 from tests.accelerators import emulated_paths
+from tests.genomes.support import scheme_of
 from tests.networks import Small, remembering
 from tests.nn.test_context import cut
 from tests.searches import SMALL_AUTOMATON as AUTOMATON
@@ -76,8 +76,8 @@ def test_the_loss_and_its_gradient_equal_brute_force(form):
 
 
 AUTOMATA = {
-    "spliced genes": GeneScheme(True, 1, ("ATG",), 3).automata[0],
-    "a frame": GeneScheme(False, 1, ("ATG",), 3).automata[0],
+    "spliced genes": scheme_of(True, 3).automata[0],
+    "a frame": scheme_of(False, 3).automata[0],
     "a team of several warps": Tracks.of(Bioes(tuple(map(str, range(70))))).automata[0],
     "a large block": Tracks.of(Bioes(tuple(map(str, range(200))))).automata[0],
 }
@@ -103,19 +103,20 @@ def test_the_forms_agree_on_real_automata_with_cotangents_of_what_leaves(name, n
         return jax.jit(jax.value_and_grad(total, (0, 1)))(scores, entering)
 
     expected = gradient(Stepwise())
-    forms = [native_paths.load(), emulated_paths()] + [Pairwise()] * (name == "spliced genes")
+    forms = [native_paths.load(), emulated_paths()] + [Pairwise()] * (name == "a frame")
     assert max(relative_error(gradient(sums), expected) for sums in forms) < 1e-4
 
 
 @pytest.mark.parametrize("load", [native_paths.load, emulated_paths])
 def test_three_frames_in_one_call_give_what_each_gives_alone(native_kernels, load):
-    automata, rng = GeneScheme(False, 1, ("ATG",), 3).automata, np.random.default_rng(0)
+    automata, rng = scheme_of(False, 3).automata, np.random.default_rng(0)
     assert joined(automata) and not joined((automata[0], AUTOMATON))
     scores = np.float32(rng.normal(size=(30, 2, 8)))
     targets = np.full((30, 2, 4), -1, np.int32)
-    targets[..., 3] = -1 - (rng.integers(automata[0].free_kind, size=(30, 2)) << KIND_SHIFT | LIVE)
-    targets[[4, 11, 20], :, :] = [[[0, 1, 2, -1 - (automata[0].free_kind << KIND_SHIFT | LIVE)]]]
-    entering = tuple(np.float32(rng.normal(size=(3, 2, 2, 2))))
+    outside_gaps = np.flatnonzero(automata[0].permitted.sum(1) > 2)
+    targets[..., 3] = -1 - (rng.choice(outside_gaps, size=(30, 2)) << KIND_SHIFT | LIVE)
+    targets[[4, 11, 20], :, :] = [[[0, 2, 1, -1 - (automata[0].free_kind << KIND_SHIFT | LIVE)]]]
+    entering = tuple(np.float32(rng.normal(size=(3, 2, 2, automata[0].states))))
 
     def results(tracks):
         head = Crf(automata=tuple(automata[track] for track in tracks), sums=load())
@@ -126,7 +127,7 @@ def test_three_frames_in_one_call_give_what_each_gives_alone(native_kernels, loa
     (loss, (leaving,)), gradient = results([0, 1, 2])
     alone = [results([track]) for track in range(3)]
     expected = sum(each[0][0] for each in alone), sum(each[1] for each in alone)
-    assert relative_error((loss, gradient), expected) < 1e-5
+    assert loss > 0.1 and relative_error((loss, gradient), expected) < 1e-5
     np.testing.assert_allclose(leaving, [each[0][1][0][0] for each in alone], rtol=1e-5, atol=1e-6)
 
 
