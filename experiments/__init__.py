@@ -1,1 +1,1 @@
-"""The benchmarks behind docs/results.md. Run one from the repository's root, as `python -m experiments.genomes.spliced`."""
+"""The benchmarks behind docs/results.md. Run one from the root, as `python -m experiments.genomes.spliced`."""
