@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from longrnn.api import train
+import longrnn
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.data.warnings import unwarned
 from longrnn.document import Document, Span
@@ -48,7 +48,7 @@ def adapt(model: Path, options: LoadOptions, raw: RawCorpus, code: int, folder: 
             log.warning(f"The model was not adapted, since it finds {genes} genes, and that takes {_FEWEST_GENES}.")
             return latest
         with unwarned():
-            latest = train(
+            latest = longrnn.train(
                 documents,
                 folder / str(number),
                 init_from=model,
