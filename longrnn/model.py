@@ -39,7 +39,7 @@ from longrnn.wing import TaskEntry
 _COMPILER_BYTES = 120 * MIB
 STREAMING_BYTES = 48 * MIB
 _VERBS = {
-    **{word: word for word in ("tag", "generate", "translate", "classify")},
+    **{word: word for word in ("tag", "generate", "translate", "classify", "adapt")},
     "spans": "tag",
     "stream": "tag a stream",
     "words": "split words",

@@ -173,7 +173,7 @@ def test_every_name_that_a_manual_shows_resolves(manual):
     assert len(names) > 12
     for name in names:
         pkgutil.resolve_name(name)
-    kinds = ("v1-tag", "v1-lm", "v1-seq2seq", "with-corpus/regress")
+    kinds = ("v1-tag", "v1-lm", "v1-seq2seq", "v2-spliced-genes", "with-corpus/regress")
     members = {name for kind in kinds for name in dir(longrnn.load(FIXTURES / kind / "run"))}
     members |= set(dir(Classifier))
     rows = re.findall(r"^\| `Model\.([^|]*)", text, re.MULTILINE)
