@@ -1,4 +1,4 @@
-// Runs the CPU's loops over paths, for a sanitizer to watch. Prints the sum of the link's row for the state outside.
+// Runs the CPU's loops over paths, for a sanitizer to watch. Prints the largest sum of a row of the link.
 #include <cstdio>
 #include <numeric>
 
@@ -43,5 +43,9 @@ int main() {
       {size, states, classes, {edges.data(), by_kind.data()}, first.data(), last.data(), scores.data(), marks.data()},
       entering.data(), pointers.data());
   trace({size, states, states, leaves.data(), pointers.data()}, ends.data(), path.data());
-  std::printf("%g\n", std::accumulate(link.begin(), link.begin() + states, 0.0));
+  double largest = 0;  // a state that no path reaches has a row of zeros
+  for (auto row = link.begin(); row < link.end(); row += states) {
+    largest = std::max(largest, std::accumulate(row, row + states, 0.0));
+  }
+  std::printf("%g\n", largest);
 }
