@@ -53,11 +53,13 @@ def _torch_step(work: Work, net: Any, optimiser: Any, autocast: Any) -> Callable
     return step
 
 
-def torch_training(work: Work) -> Trial:
+def torch_training(work: Work, precision: str = "float32") -> Trial:
+    """With `autocast`, products are in bfloat16. With `bfloat16` the weights are too, which saves converting them."""
     import torch
 
-    net = torch_network(work)
-    step = _torch_step(work, net, torch.optim.AdamW(net.parameters(), fused=True), None)
+    net = torch_network(work).to(torch.bfloat16 if precision == "bfloat16" else torch.float32)
+    optimiser = torch.optim.AdamW(net.parameters(), fused=True)
+    step = _torch_step(work, net, optimiser, torch.bfloat16 if precision == "autocast" else None)
     return lambda: timed(lambda: [step() for _ in range(work.steps)][-1].item())() / work.steps
 
 
@@ -95,10 +97,11 @@ def torch_graphed_training(work: Work, *, autocast: bool) -> Trial:
     return lambda: timed(lambda: replay(step))() / _REPLAYS
 
 
-def keras_training(work: Work) -> Trial:
+def keras_training(work: Work, policy: str = "float32") -> Trial:
     os.environ["KERAS_BACKEND"] = "jax"
     import keras
 
+    keras.config.set_dtype_policy(policy)
     layers = [keras.Input((work.length,), dtype="int32"), keras.layers.Embedding(IDS, EMBED)]
     for _ in range(work.layers):
         rnn = (keras.layers.GRU if work.cell == "gru" else keras.layers.LSTM)(work.hidden, return_sequences=True)
@@ -110,7 +113,7 @@ def keras_training(work: Work) -> Trial:
     return lambda: timed(lambda: model.fit(ids, targets, work.lanes, shuffle=False, verbose=0))() / work.steps
 
 
-def flax_training(work: Work) -> Trial:
+def flax_training(work: Work, dtype: str = "float32") -> Trial:
     import flax.linen as nn
     import jax
     import optax
@@ -121,7 +124,7 @@ def flax_training(work: Work) -> Trial:
             values = nn.Embed(IDS, EMBED)(ids)
             for _ in range(work.layers):
                 cell = nn.GRUCell if work.cell == "gru" else nn.OptimizedLSTMCell
-                one, other = (nn.RNN(cell(work.hidden)) for _ in range(2))
+                one, other = (nn.RNN(cell(work.hidden, dtype=dtype)) for _ in range(2))
                 layer = nn.Bidirectional(one, other) if work.bidirectional else one
                 values = nn.Dropout(DROPOUT, deterministic=False)(layer(values))
             return nn.Dense(CLASSES)(values)

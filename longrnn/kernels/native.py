@@ -4,6 +4,7 @@ This side pads and packs, and cpp/ does the work.
 """
 
 import ctypes
+import dataclasses
 import enum
 import functools
 from dataclasses import dataclass
@@ -19,11 +20,11 @@ from jaxtyping import Array, Float
 from longrnn.arrays import AnyArray
 from longrnn.hardware import platforms
 from longrnn.kernels import build, ffi, native_layers
-from longrnn.kernels.backend import KernelCosts, Request, UnavailableError, Workload
+from longrnn.kernels.backend import KernelCosts, Request, Workload
 from longrnn.kernels.ffi import Arrays, Results
 from longrnn.kernels.fused import Fused
 from longrnn.kernels.native_scans import NativeScans
-from longrnn.kernels.packing import by_gate, joined_gates, pad, panels, rounded
+from longrnn.kernels.packing import by_gate, in_words, joined_gates, pad, panels, rounded
 from longrnn.kernels.portable import Backend, Portable
 from longrnn.kernels.scans import Scans
 from longrnn.kernels.types import SATURATED, Carry, Cotangents, Outputs, Saved, Steps, Weights
@@ -44,13 +45,26 @@ class Integers(enum.IntEnum):
     DOT = 3
 
 
+class Halves(enum.IntEnum):
+    """Whether an instruction set multiplies bfloat16 numbers, and gains by it, as in cpp/problem.h."""
+
+    NONE = 0
+    SLOW = 1
+    FAST = 2
+
+
 @dataclass(frozen=True)
 class Native(Fused):
     """The C++ back end on the instruction set that `remark` names, whose vectors hold `width` floats."""
 
     width: int = 0
     integers: Integers = Integers.NONE
+    halves: Halves = Halves.NONE
     name: ClassVar[str] = "native"
+
+    def in_halves(self) -> "Native":
+        """Give the same with the operands of its products rounded to bfloat16. The instruction set must have those."""
+        return dataclasses.replace(self, mixed=True, remark=f"{self.remark}, bfloat16")
 
     def costs(self, workload: Workload) -> KernelCosts:
         lanes_a_thread = _BUSY_LANES if workload.hidden <= 128 else 8
@@ -88,7 +102,7 @@ class Native(Fused):
             steps.ids.astype(jnp.int32),
             steps.resets,
             *map(self._pad, carry),
-            panels(self._padded_gates(weights.recurrent, weights).mT, self.width),
+            self._panels(self._padded_gates(weights.recurrent, weights).mT),
             self._pad(d_outputs),
             *in_place,
             gru=weights.of_gru,
@@ -106,17 +120,17 @@ class Native(Fused):
         )
 
     def product(self, left: Array, right: Array) -> Array:
-        return native_layers.linear(self.width, left, right, None)
+        return native_layers.linear(self.width, self.mixed, left, right, None)
 
     def outer(
         self, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
     ) -> Float[Array, "direction row column"]:
-        return native_layers.outer(self.width, left, right)
+        return native_layers.outer(self.width, self.mixed, left, right)
 
     def project(
         self, values: Float[Array, "position lane unit"], weights: Float[Array, "unit output"], bias: Array
     ) -> Float[Array, "position lane output"]:
-        return native_layers.linear(self.width, values, weights, bias)
+        return native_layers.linear(self.width, self.mixed, values, weights, bias)
 
     def cross_entropy(
         self, scores: Float[Array, "*batch class"], targets: AnyArray, weights: AnyArray, smoothing: float
@@ -144,7 +158,10 @@ class Native(Fused):
 
     def _packed(self, matrices: Array) -> tuple[Array, Array]:
         """The panels of a recurrence's weights, and the units of their columns, which floats do not have."""
-        return panels(matrices, self.width), jnp.zeros(0, jnp.float32)
+        return self._panels(matrices), jnp.zeros(0, jnp.float32)
+
+    def _panels(self, matrices: Array) -> Array:
+        return panels(in_words(matrices, mixed=self.mixed), self.width)
 
     def _pad(self, array: Array) -> Array:
         return pad(array, self.width)
@@ -183,10 +200,11 @@ def find(request: Request) -> Native | None:
     """The fastest C++ back end, if the devices are CPUs."""
     if not isinstance(platforms.current(), platforms.Cpu):
         return None
-    if request.mixed:
-        raise UnavailableError("the C++ has no 16-bit products")
+    fastest = load()[0]
+    if request.mixed:  # which allows rounding, and does not ask for a slower product
+        return fastest.in_halves() if fastest.halves == Halves.FAST else fastest
     rounding = [NativeIntegers.of(native) for native in load() if request.integers and native.integers > Integers.PLAIN]
-    return rounding[0] if rounding else load()[0]
+    return rounding[0] if rounding else fastest
 
 
 @functools.cache
@@ -200,6 +218,7 @@ def load() -> tuple[Native, ...]:
             remark=library.longrnn_kernel_name(index).decode(),
             width=library.longrnn_kernel_width(index),
             integers=Integers(library.longrnn_kernel_integers(index)),
+            halves=Halves(library.longrnn_kernel_halves(index)),
         )
         for index in range(library.longrnn_kernel_count())
     )

@@ -1,7 +1,7 @@
 """What the C++ does around the recurrences: linear layers, the gradients of weights, and the cross-entropy.
 
 XLA would take a dozen small operations for them, most on one thread. Each function is given the `width` of a vector,
-which names the instruction set.
+which names the instruction set. With `mixed`, the operands of a product are rounded to bfloat16.
 """
 
 import functools
@@ -27,16 +27,16 @@ def threads_each(directions: int) -> int:
     return thread_count() // directions if thread_count() % directions == 0 else thread_count()
 
 
-def linear(width: int, values: Array, weights: Array, bias: Array | None) -> Array:
+def linear(width: int, mixed: bool, values: Array, weights: Array, bias: Array | None) -> Array:
     """Give `values @ weights + bias`. It has a reverse-mode gradient only."""
     if not (values.dtype == weights.dtype == jnp.float32 and weights.ndim == 2):
         return _in_xla(values, weights, bias)
     rows = jax.lax.collapse(values, 0, values.ndim - 1)
-    return _linear(width, rows, weights, bias).reshape(*values.shape[:-1], weights.shape[1])
+    return _linear(width, mixed, rows, weights, bias).reshape(*values.shape[:-1], weights.shape[1])
 
 
 def outer(
-    width: int, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
+    width: int, mixed: bool, left: Float[Array, "depth direction row"], right: Float[Array, "depth direction column"]
 ) -> Float[Array, "direction row column"]:
     """Give each direction's `left.T @ right`. XLA's own product is a third slower when it has to transpose."""
     _, directions, rows = left.shape
@@ -45,7 +45,8 @@ def outer(
         return jnp.zeros((directions, rows, columns), jnp.float32)
     panels = -(-columns // (2 * width))
     call = ffi.call("longrnn_outer", [(directions, rows, panels * 2 * width)])
-    (product,) = call(left, right, width=np.int64(width), groups=np.int64(min(threads_each(directions), panels)))
+    groups = np.int64(min(threads_each(directions), panels))
+    (product,) = call(left, right, in_halves=mixed, width=np.int64(width), groups=groups)
     return product[..., :columns]
 
 
@@ -64,12 +65,12 @@ def _in_xla(values: Array, weights: Array, bias: Array | None) -> Array:
     return values @ weights if bias is None else values @ weights + bias
 
 
-def _product(width: int, rows: Array, weights: Array, bias: Array | None) -> Array:
+def _product(width: int, mixed: bool, rows: Array, weights: Array, bias: Array | None) -> Array:
     if len(rows) < _BUSY_ROWS or not 0 < weights.size <= _MOST_WEIGHTS or max(weights.shape) > _WIDEST:
         return _in_xla(rows, weights, bias)
     (result,) = ffi.call("longrnn_linear", [(len(rows), weights.shape[1])])(
         rows,
-        packing.panels(weights[None], width),
+        packing.panels(packing.in_words(weights[None], mixed=mixed), width),
         jnp.zeros(0, jnp.float32) if bias is None else packing.pad(bias[None], 2 * width),
         width=np.int64(width),
         groups=_groups(len(rows)),
@@ -77,17 +78,17 @@ def _product(width: int, rows: Array, weights: Array, bias: Array | None) -> Arr
     return result
 
 
-def _linear_forward(width: int, rows: Array, weights: Array, bias: Array | None) -> tuple[Array, Tree]:
-    return _product(width, rows, weights, bias), (rows, weights, bias)
+def _linear_forward(width: int, mixed: bool, rows: Array, weights: Array, bias: Array | None) -> tuple[Array, Tree]:
+    return _product(width, mixed, rows, weights, bias), (rows, weights, bias)
 
 
-def _linear_backward(width: int, residuals: Tree, d_result: Array) -> tuple[Array, Array, Array | None]:
+def _linear_backward(width: int, mixed: bool, residuals: Tree, d_result: Array) -> tuple[Array, Array, Array | None]:
     rows, weights, bias = residuals
-    d_weights = outer(width, d_result[:, None], rows[:, None])[0].T
-    return _product(width, d_result, weights.T, None), d_weights, None if bias is None else d_result.sum(0)
+    d_weights = outer(width, mixed, d_result[:, None], rows[:, None])[0].T
+    return _product(width, mixed, d_result, weights.T, None), d_weights, None if bias is None else d_result.sum(0)
 
 
-_linear = jax.custom_vjp(_product, nondiff_argnums=(0,))
+_linear = jax.custom_vjp(_product, nondiff_argnums=(0, 1))
 _linear.defvjp(_linear_forward, _linear_backward)
 
 

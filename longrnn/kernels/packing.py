@@ -1,13 +1,16 @@
-"""Arrays as the C++ reads them: padded to whole vectors, and weights in panels of floats or of whole numbers.
+"""Arrays as the C++ reads them: padded to whole vectors, and weights in panels of 32-bit words.
 
-A padded unit has zero weights, so it stays at zero.
+A word is a float, two bfloat16 numbers as a uint32, or four 8-bit integers as an int32. A padded unit has zero weights, so it stays at zero.
 """
 
 import functools
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int32, Shaped, UInt32
+
+LEAST_ROUNDED_DEPTH = 32
+"""A shallower product stays in float32: it is cheap, and its few inputs may be measurements that need their digits."""
 
 
 def pad(array: Array, multiple: int, axis: int = -1) -> Array:
@@ -27,16 +30,28 @@ def joined_gates(array: Float[Array, "*batch gate padded"], hidden: int) -> Floa
     return jax.lax.collapse(array[..., :hidden], array.ndim - 2)
 
 
-def panels(matrices: Float[Array, "direction depth column"], width: int) -> Float[Array, "direction panel depth _"]:
+def panels(matrices: Shaped[Array, "direction depth column"], width: int) -> Shaped[Array, "direction panel depth _"]:
     """Cut matrices into panels of two vectors of `width` floats."""
     padded = pad(matrices, 2 * width)
     return padded.reshape(*padded.shape[:2], padded.shape[2] // (2 * width), 2 * width).swapaxes(1, 2)
 
 
+def in_words(matrices: Float[Array, "direction depth column"], *, mixed: bool) -> Array:
+    """Give the words in which weights are multiplied: themselves or, if `mixed` and they are deep enough, halves."""
+    return halves(matrices) if mixed and matrices.shape[1] >= LEAST_ROUNDED_DEPTH else matrices
+
+
+def halves(matrices: Float[Array, "direction depth column"]) -> UInt32[Array, "direction word column"]:
+    """Round weights to bfloat16, with two rows in the bits of each word."""
+    padded = pad(matrices, 2, axis=1)
+    bits = jax.lax.bitcast_convert_type(jax.lax.reduce_precision(padded, 8, 7), jnp.uint32)
+    return bits[:, 0::2] >> 16 | bits[:, 1::2] >> 16 << 16
+
+
 def rounded(
     matrices: Float[Array, "direction depth column"], *, in_pairs: bool
-) -> tuple[Float[Array, "direction word column"], Float[Array, "direction 2 column"]]:
-    """Round weights to 8-bit integers. Gives four rows in the bits of each float, and each column's unit and sum.
+) -> tuple[Int32[Array, "direction word column"], Float[Array, "direction 2 column"]]:
+    """Round weights to 8-bit integers. Gives four rows in the bits of each word, and each column's unit and sum.
 
     With `in_pairs`, the sizes of two neighbouring rows' numbers add up to at most 128.
     """
@@ -50,4 +65,4 @@ def rounded(
     numbers = [jnp.round(row * (1 / units[:, None])).astype(jnp.int32) for row in rows]
     words = functools.reduce(jnp.bitwise_or, ((row & 0xFF) << 8 * place for place, row in enumerate(numbers)))
     sums = functools.reduce(jnp.add, numbers).sum(1).astype(jnp.float32)
-    return jax.lax.bitcast_convert_type(words, jnp.float32), jnp.stack([units, sums], axis=1)
+    return words, jnp.stack([units, sums], axis=1)

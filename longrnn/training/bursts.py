@@ -1,13 +1,15 @@
 """Updates in bursts: the host queues each without waiting, and fetches their metrics together at the end.
 
 An update that is one window is one call, with the batch, the gradient, the optimiser and the metrics in it, and all its
-arguments are on the devices already. Any other goes in stages. Every update of a run has the same programs, so its bits
-do not depend on where a burst ends.
+arguments are on the devices already. On a CPU that call loops over several updates, since XLA takes fresh pages from the
+system for each call's temporaries. Any other update goes in stages. Every update of a run has the same programs, so its
+bits do not depend on where a burst ends.
 """
 
 import functools
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -20,6 +22,7 @@ from longrnn.runtime.structure import Params
 from longrnn.stitch.gradients import Totals
 from longrnn.stitch.seam import Seam
 from longrnn.system.hashing import remix
+from longrnn.training.feed import Stretch
 from longrnn.training.gather import CUE_SHAPE, Cue, Data, materialised
 from longrnn.training.learner import Learner
 from longrnn.training.optimiser import KEPT_PROGRAMS, METRICS, SCALARS, Move, Weights
@@ -71,12 +74,12 @@ class Bursts(ABC):
         self._masked = task.network.shared((masks, devices), lambda: devices.jit(masks.masked))
 
     @abstractmethod
-    def begin(self, step: int, most: int) -> range:
-        """Prepare a burst from this step on, of `most` updates or fewer, and give its steps."""
+    def begin(self, step: int, most: int) -> list[range]:
+        """Prepare a burst from this step on, of `most` updates or fewer, and give the steps that are taken together."""
 
     @abstractmethod
-    def take(self, weights: Weights, step: int, guard: Guard) -> Weights | None:
-        """Queue the burst's next update, and give the weights in place of these, or None if `guard` abandoned it."""
+    def take(self, weights: Weights, steps: range, guard: Guard) -> Weights | None:
+        """Queue the burst's next steps, and give the weights in place of these, or None if `guard` abandoned them."""
 
     @abstractmethod
     def metrics(self) -> list[list[float]]:
@@ -109,17 +112,21 @@ class _Journal(NamedTuple):
     """How many are done."""
     rows: AnyArray
     """The optimiser's scalars, and then the cue."""
+    stops: AnyArray
+    """How many are done when the call that takes this one ends."""
     metrics: AnyArray
 
     @classmethod
-    def of(cls, rows: np.ndarray, metrics: int) -> "_Journal":
+    def of(cls, rows: np.ndarray, calls: Sequence[range], metrics: int) -> "_Journal":
         padded = np.zeros((_LONGEST_BURST, rows.shape[1]), np.int32)
         padded[: len(rows)] = rows
-        return cls(np.zeros((), np.int32), padded, np.zeros((_LONGEST_BURST, metrics), np.float32))
+        stops = np.zeros(_LONGEST_BURST, np.int32)
+        stops[: len(rows)] = [steps.stop - calls[0].start for steps in calls for _ in steps]
+        return cls(np.zeros((), np.int32), padded, stops, np.zeros((_LONGEST_BURST, metrics), np.float32))
 
 
 class Fused(Bursts):
-    """Each update is one call, which changes the weights and the carries in place."""
+    """Each update is within one call, which changes the weights and the carries in place."""
 
     steps: GatheringSteps
 
@@ -129,25 +136,27 @@ class Fused(Bursts):
         self._metrics_of_a_step = METRICS + len(self._totals[0].added)
         self._calls = list(map(self._devices.without_placing, self._programs))
 
-    def begin(self, step: int, most: int) -> range:
+    def begin(self, step: int, most: int) -> list[range]:
         """End the burst with its shard, since the journal has its cues."""
         stretch = self.steps.feed.at(step)
         steps = range(step, stretch.steps.stop)[: min(most, _LONGEST_BURST)]
         rows = np.hstack([self._updater.scalars(steps), stretch.cues[step - stretch.steps.start :][: len(steps)]])
-        self._journal = self._devices.as_argument(_Journal.of(rows, self._metrics_of_a_step))
+        firsts = [each for each in steps if each == step or not self._continues(stretch, each)]
+        calls = list(itertools.starmap(range, itertools.pairwise([*firsts, steps.stop])))
+        self._journal = self._devices.as_argument(_Journal.of(rows, calls, self._metrics_of_a_step))
         self.steps.carries = self._devices.as_argument(self.steps.carries)
         self._taken = 0
-        return steps
+        return calls
 
-    def take(self, weights: Weights, step: int, guard: Guard) -> Weights:
-        steps = self.steps
-        stretch = steps.feed.at(step)
+    def take(self, weights: Weights, steps: range, guard: Guard) -> Weights:
+        step = steps.start
+        stretch = self.steps.feed.at(step)
         index = step - stretch.steps.start
         if stretch.looks.get(step):
-            steps.look_ahead(self._with_mask(weights["params"], stretch.cues[index]), step)
+            self.steps.look_ahead(self._with_mask(weights["params"], stretch.cues[index]), step)
         update = self._calls[stretch.forms[index]]
-        weights, steps.carries, self._journal = update(weights, steps.carries, self._journal, stretch.data)
-        self._taken += 1
+        weights, self.steps.carries, self._journal = update(weights, self.steps.carries, self._journal, stretch.data)
+        self._taken += len(steps)
         return weights
 
     def metrics(self) -> list[list[float]]:
@@ -155,12 +164,18 @@ class Fused(Bursts):
 
     def lower(self) -> Iterator[jax.stages.Lowered]:
         carries, data = self.steps.argument_shapes
-        journal = _Journal.of(np.zeros((0, SCALARS + len(Cue._fields)), np.int32), self._metrics_of_a_step)
+        journal = _Journal.of(np.zeros((0, SCALARS + len(Cue._fields)), np.int32), (), self._metrics_of_a_step)
         for program in self._programs:
             yield program.lower(self._updater.shapes, carries, journal, data)
         for lowered in self.steps.lower_look_ahead():
             yield lowered
             yield from self._lower_mask()
+
+    def _continues(self, stretch: Stretch[np.ndarray], step: int) -> bool:
+        """Say whether a step is taken by the same call as the one before."""
+        index = step - stretch.steps.start
+        is_alike = stretch.forms[index] == stretch.forms[index - 1]
+        return self._devices.platform.loops_are_cheap and is_alike and not stretch.looks.get(step)
 
 
 @functools.lru_cache(KEPT_PROGRAMS)
@@ -175,10 +190,15 @@ def _fused(gradients: tuple[Gradient, ...], move: Move, masks: WeightDropout) ->
             (sums, grads), forward = gradient(masks.masked(weights["params"], cue), carries, data, cue)
             weights, metrics = move(weights, (sums, masks.masked(grads, cue)), row[:SCALARS])
             metrics = jax.lax.dynamic_update_index_in_dim(journal.metrics, metrics, journal.taken, 0)
-            journal = _Journal(journal.taken + 1, journal.rows, metrics)
+            journal = journal._replace(taken=journal.taken + 1, metrics=metrics)
             return pinned(weights), pinned(Seam(forward, carries.backward)), pinned(journal)
 
-        return move.devices.jit(update, donate_argnums=(0, 1, 2))
+        def updates(weights: Weights, carries: Seam, journal: _Journal, data: Data) -> tuple[Weights, Seam, _Journal]:
+            stop = jax.lax.dynamic_index_in_dim(journal.stops, journal.taken, keepdims=False)
+            state = (weights, carries, journal)
+            return jax.lax.fori_loop(journal.taken, stop, lambda _, state: update(*state, data), state)
+
+        return move.devices.jit(updates if move.devices.platform.loops_are_cheap else update, donate_argnums=(0, 1, 2))
 
     return list(map(program_of, gradients))
 
@@ -189,14 +209,14 @@ class Staged(Bursts):
     _zeros: Totals | None = None
     """The totals that the last update cleared, whose memory the next one takes."""
 
-    def begin(self, step: int, most: int) -> range:
+    def begin(self, step: int, most: int) -> list[range]:
         steps = range(step, step + min(most, _LONGEST_BURST))
         self._scalars = self._updater.scalars(steps)
         self._metrics: list[jax.Array] = []
-        return steps
+        return [range(each, each + 1) for each in steps]
 
-    def take(self, weights: Weights, step: int, guard: Guard) -> Weights | None:
-        if (result := guard(functools.partial(self.gradient, weights["params"], step))) is None:
+    def take(self, weights: Weights, steps: range, guard: Guard) -> Weights | None:
+        if (result := guard(functools.partial(self.gradient, weights["params"], steps.start))) is None:
             return None
         totals, self.steps.carries = result
         del result  # so that the sum over all processes frees this one's

@@ -134,16 +134,16 @@ class Loop:
         progress = self._progress
         signals = self._signals
         alone = self._cluster.count == 1
-        steps = self._bursts.begin(progress.step, self._burst_length())
+        calls = self._bursts.begin(progress.step, self._burst_length())
         guard = self._guarded
-        for step in steps:
-            if (alone and signals.number) or (weights := self._bursts.take(state.weights, step, guard)) is None:
+        for steps in calls:
+            if (alone and signals.number) or (weights := self._bursts.take(state.weights, steps, guard)) is None:
                 break
             state.weights = weights
         self._cluster.wait_for(state.weights)
         self._absorb(self._bursts.metrics())
         vote = self._cluster.agree(Vote(signals.number, self._seconds()))
-        self._steps_a_second = len(steps) / max(1e-3, vote.seconds - progress.seconds)
+        self._steps_a_second = sum(map(len, calls)) / max(1e-3, vote.seconds - progress.seconds)
         progress.seconds = vote.seconds
         return vote.signal
 

@@ -14,6 +14,7 @@ namespace {
 namespace ffi = xla::ffi;
 using In = ffi::Buffer<ffi::F32>;
 using Out = ffi::ResultBuffer<ffi::F32>;
+using Panels = ffi::AnyBuffer;
 using Ids = ffi::Buffer<ffi::S32>;
 using Flags = ffi::Buffer<ffi::PRED>;
 
@@ -70,10 +71,14 @@ float* interleaved(const In& array, Index direction, Index floats) {
   return array.element_count() ? array.typed_data() + direction * floats : nullptr;
 }
 
-// A direction's part of `panels[direction, panel, depth, 2 vectors]`, which are integers if there are `units`.
-Matrix matrix(const In& panels, const In* units, Index direction) {
+// A direction's part of `panels[direction, panel, depth, 2 vectors]`, whose type says what its words hold.
+Matrix matrix(const Panels& panels, const In* units, Index direction) {
   const auto shape = panels.dimensions();
-  return {shape[2], shape[1] * shape[3], part(panels, direction), units ? part(*units, direction) : nullptr};
+  const auto type = panels.element_type();
+  const Index depth = shape[2], columns = shape[1] * shape[3];
+  return {type == ffi::F32 ? Words::kFloats : type == ffi::U32 ? Words::kHalves : Words::kIntegers, depth, columns,
+          static_cast<const float*>(panels.untyped_data()) + direction * depth * columns,
+          units ? part(*units, direction) : nullptr};
 }
 
 // The second direction runs against the first.
@@ -87,8 +92,8 @@ std::array<Sequence, 2> sequences(bool gru, const Ids& ids, const Flags& resets,
   return both;
 }
 
-ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In table, In inputs, In input_panels,
-                    In input_units, In hidden_panels, In hidden_units, Out outputs, Out slots, Out cells, Out last_h,
+ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In table, In inputs, Panels input_panels,
+                    In input_units, Panels hidden_panels, In hidden_units, Out outputs, Out slots, Out cells, Out last_h,
                     Out last_c, Out leeway, bool gru, bool reverse, Index width, Index groups, float tolerance,
                     float saturated) {
   for (Out* buffer : {&outputs, &slots, &cells}) prefer_huge_pages(*buffer);
@@ -118,7 +123,7 @@ ffi::Future forward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In 
 }
 
 // The four unnamed arguments share their memory with the first four results.
-ffi::Future backward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In panels, In d_outputs, In, In, In, In,
+ffi::Future backward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, Panels panels, In d_outputs, In, In, In, In,
                      Out slots, Out cells, Out d_h, Out d_c, Out d_tables, bool gru, bool reverse, Index width) {
   const auto both = sequences(gru, ids, resets, h, c, d_tables->dimensions()[2], reverse);
   const Index directions = both[0].directions, H = both[0].hidden, table = both[0].table_rows * both[0].gate_floats();
@@ -133,20 +138,20 @@ ffi::Future backward(ffi::ThreadPool pool, Ids ids, Flags resets, In h, In c, In
                 });
 }
 
-ffi::Future linear(ffi::ThreadPool pool, In left, In panels, In bias, Out result, Index width, Index groups) {
+ffi::Future linear(ffi::ThreadPool pool, In left, Panels panels, In bias, Out result, Index width, Index groups) {
   prefer_huge_pages(result);
-  const Linear p{result->dimensions()[1], left.typed_data(), matrix(panels, nullptr, 0), part(bias, 0),
-                 result->typed_data()};
+  const Linear p{left.dimensions()[1],       result->dimensions()[1], left.typed_data(),
+                 matrix(panels, nullptr, 0), part(bias, 0),           result->typed_data()};
   return spread(pool, width, 1, left.dimensions()[0], groups,
                 [=](const Kernel& kernel, Index, Index, Index begin, Index end) { kernel.linear(p, begin, end); });
 }
 
-ffi::Future outer(ffi::ThreadPool pool, In left, In right, Out product, Index width, Index groups) {
+ffi::Future outer(ffi::ThreadPool pool, In left, In right, Out product, bool in_halves, Index width, Index groups) {
   const Index directions = left.dimensions()[1], rows = left.dimensions()[2], columns = right.dimensions()[2];
   const Index padded = product->dimensions()[2];
   std::array<Outer, 2> p{};
   for (Index d = 0; d < directions; ++d)
-    p[d] = {left.dimensions()[0], rows, columns, directions * rows, directions * columns, padded,
+    p[d] = {in_halves, left.dimensions()[0], rows, columns, directions * rows, directions * columns, padded,
             interleaved(left, d, rows), interleaved(right, d, columns), part(*product, d)};
   return spread(pool, width, directions, padded / (2 * width), groups,
                 [=](const Kernel& kernel, Index d, Index, Index begin, Index end) { kernel.outer(p[d], begin, end); });
@@ -196,24 +201,24 @@ auto bind_sequence() { return ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<Ids>()
 #pragma GCC visibility push(default)
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_forward, forward,
                               bind_sequence()
-                                  .Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>()
+                                  .Arg<In>().Arg<In>().Arg<Panels>().Arg<In>().Arg<Panels>().Arg<In>()
                                   .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
                                   .Attr<bool>("gru").Attr<bool>("reverse").Attr<Index>("width").Attr<Index>("groups")
                                   .Attr<float>("tolerance").Attr<float>("saturated"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_backward, backward,
                               bind_sequence()
-                                  .Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>()
+                                  .Arg<Panels>().Arg<In>().Arg<In>().Arg<In>().Arg<In>().Arg<In>()
                                   .Ret<In>().Ret<In>().Ret<In>().Ret<In>().Ret<In>()
                                   .Attr<bool>("gru").Attr<bool>("reverse").Attr<Index>("width"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_linear, linear,
-                              ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<In>().Arg<In>().Ret<In>()
+                              ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<Panels>().Arg<In>().Ret<In>()
                                   .Attr<Index>("width").Attr<Index>("groups"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_outer, outer,
                               ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<In>().Ret<In>()
-                                  .Attr<Index>("width").Attr<Index>("groups"));
+                                  .Attr<bool>("in_halves").Attr<Index>("width").Attr<Index>("groups"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(longrnn_cross_entropy, cross_entropy,
                               ffi::Ffi::Bind().Ctx<ffi::ThreadPool>().Arg<In>().Arg<Ids>().Arg<In>().Ret<In>().Ret<In>()
@@ -230,6 +235,7 @@ extern "C" int longrnn_kernel_count() { return kernels().size(); }
 extern "C" const char* longrnn_kernel_name(int index) { return kernels()[index].name; }
 extern "C" int longrnn_kernel_width(int index) { return kernels()[index].width; }
 extern "C" int longrnn_kernel_integers(int index) { return static_cast<int>(kernels()[index].integers); }
+extern "C" int longrnn_kernel_halves(int index) { return static_cast<int>(kernels()[index].halves); }
 #pragma GCC visibility pop
 
 }  // namespace longrnn

@@ -6,5 +6,5 @@
 #include "loss.inc"
 #include "scans.inc"
 
-constexpr Kernel kKernel{kName,  kWidth, Integers::kNone, forward, backward,
-                         linear, outer,  cross_entropy,   scan,    scan_backward};
+constexpr Kernel kKernel{kName,  kWidth, Integers::kNone, Halves::kNone, forward,      backward,
+                         linear, outer,  cross_entropy,   scan,          scan_backward};

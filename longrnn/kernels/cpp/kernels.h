@@ -12,6 +12,7 @@
 #include <vector>
 
 #if defined(__x86_64__)
+#include <cpuid.h>
 #include <immintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
@@ -57,11 +58,28 @@ LONGRNN_INLINE Ints with_product(Ints sum, Vec left, Vec right) {
 }  // namespace avx512::integers
 LONGRNN_END_TARGET
 
+#if __has_include(<avx512bf16intrin.h>)
+#define LONGRNN_HALVES  // for the next `kernel.inc` alone
+LONGRNN_TARGET("avx512bf16,avx512bw,avx512f,avx2,fma")
+namespace avx512::halves {
+#include "halves.inc"
+}  // namespace avx512::halves
+LONGRNN_END_TARGET
+
+inline bool has_halves() {
+  unsigned features, unused;
+  return __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) && features & bit_AVX512BF16;
+}
+#else
+inline bool has_halves() { return false; }
+#endif
+
 LONGRNN_TARGET("avx512f,avx2,fma")
 namespace avx512 {
 #include "kernel.inc"
 }  // namespace avx512
 LONGRNN_END_TARGET
+#undef LONGRNN_HALVES
 
 LONGRNN_TARGET("avx2,fma")
 namespace avx2 {
@@ -130,12 +148,15 @@ LONGRNN_INLINE Ints with_product(Ints sum, Vec left, Vec right) {
 // Fastest first.
 inline std::vector<Kernel> supported_kernels() {
   std::vector<Kernel> kernels;
-  const auto add = [&](Kernel kernel, bool has_integers, Integers integers) {
+  const auto add = [&](Kernel kernel, bool has_integers, Integers integers, Halves halves = Halves::kNone) {
     kernel.integers = has_integers ? integers : Integers::kNone;
+    kernel.halves = halves;
     kernels.push_back(kernel);
   };
 #if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512f")) add(avx512::kKernel, __builtin_cpu_supports("avx512vnni"), Integers::kDot);
+  const Halves halves = !has_halves() ? Halves::kNone : __builtin_cpu_is("amd") ? Halves::kFast : Halves::kSlow;
+  if (__builtin_cpu_supports("avx512f"))
+    add(avx512::kKernel, __builtin_cpu_supports("avx512vnni"), Integers::kDot, halves);
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) add(avx2::kKernel, true, Integers::kPairs);
 #endif
 #if defined(__aarch64__) && defined(__linux__)

@@ -11,13 +11,15 @@ namespace longrnn {
 
 using Index = std::int64_t;
 
+// What a word of an operand holds: one float, two rows' bfloat16 numbers, or four rows' 8-bit integers.
+enum class Words { kFloats, kHalves, kIntegers };
+
 // The right operand of a product, cut into panels that are two vectors wide.
 struct Matrix {
-  Index depth, columns;  // `columns` is a whole number of panels
+  Words words;
+  Index depth, columns;  // in words; `columns` is a whole number of panels
   const float* panels;   // [panel, depth, 2 vectors]
-  // Null for floats. Otherwise each word of `panels` is four rows' 8-bit integers, and this is [2, column]: the unit of
-  // a column's numbers, and their sum.
-  const float* units;
+  const float* units;    // of integers, [2, column]: the unit of a column's numbers, and their sum
 };
 
 enum class Cell { kLstm, kGru };
@@ -74,8 +76,8 @@ struct Backward : Sequence {
 
 // result = left @ weights + bias.
 struct Linear {
-  Index columns;
-  const float* left;  // [row, weights.depth]
+  Index depth, columns;
+  const float* left;  // [row, depth]
   Matrix weights;
   const float* bias;  // [weights.columns]; may be null
   float* result;      // [row, columns]
@@ -83,6 +85,7 @@ struct Linear {
 
 // product = left^T right, which is how a weight matrix gets its gradient.
 struct Outer {
+  bool in_halves;  // whether the operands are rounded to bfloat16
   Index depth, rows, columns;
   Index left_stride, right_stride, product_stride;  // the last is a whole number of panels
   const float* left;                                // [depth, rows]
@@ -126,12 +129,17 @@ struct ScanBackward : Scan {
 // must add up to at most 128, or a 16-bit sum would saturate. kPlain is slower than floats, and serves as a reference.
 enum class Integers { kNone, kPlain, kPairs, kDot };
 
+// Whether it multiplies bfloat16 numbers. AMD's processors take two for the price of one float. Intel's vector units
+// take as long as for two.
+enum class Halves { kNone, kSlow, kFast };
+
 // One instruction set's build. Each function does the part [begin, end) of its work: lanes for a recurrence, panels
 // of columns for `outer`, all lanes' vectors of units for a scan, and otherwise rows.
 struct Kernel {
   const char* name;
   int width;
   Integers integers;
+  Halves halves;
   void (*forward)(const Forward&, Index begin, Index end);
   void (*backward)(const Backward&, Index begin, Index end, float* d_table);
   void (*linear)(const Linear&, Index begin, Index end);

@@ -1,10 +1,34 @@
-// Matrix products, in floats or in 8-bit integers. A row's bits do not depend on the rows beside it.
+// Matrix products, in floats, bfloat16 numbers or 8-bit integers. A row's bits do not depend on the rows beside it.
 
 namespace floats {
 typedef Vec Sum;
 LONGRNN_INLINE Vec with_product(Vec sum, Vec left, Vec right) { return sum + left * right; }
 #include "tiles.inc"
+
+// Copies a row, in blocks of kDepth that lie `stride` apart.
+LONGRNN_INLINE void put(const float* values, Index count, float* to, Index stride) {
+  for (Index k = 0; k < count; k += kDepth, to += stride) copy(values + k, std::min(kDepth, count - k), to);
+}
+
+// Copies `from[depth, count]` as [part, kDepth, Width], with zeros beyond `count` in the last part.
+template <Index Width>
+static void pack(const float* from, Index stride, Index depth, Index count, float* to) {
+  const Index whole = count / Width * Width;
+  for (Index k = 0; k < depth; ++k, from += stride, to += Width) {
+    for (Index at = 0; at < whole; at += Width) {
+      if constexpr (Width % kWidth) __builtin_memcpy(to + at * kDepth, from + at, Width * sizeof(float));
+      else LONGRNN_UNROLLED for (Index v = 0; v < Width; v += kWidth) store(to + at * kDepth + v, load(from + at + v));
+    }
+    if (whole == count) continue;
+    LONGRNN_UNROLLED for (Index at = 0; at < Width; ++at)
+      to[whole * kDepth + at] = whole + at < count ? from[whole + at] : 0;
+  }
+}
 }  // namespace floats
+
+#ifndef LONGRNN_HALVES
+namespace halves = floats;  // never called, since the kernel says that it has none
+#endif
 
 constexpr Index kMostRows = 96;  // in a product, so that they stay in the second
 
@@ -24,8 +48,9 @@ class Operand {
       : weights_(weights), rows_(rows), words_(scratch(purpose, rows * rounded_up(weights.depth, kDepth))) {}
 
   void put(Index row, const float* values, Index count) {
-    if (weights_.units) return put_rounded(row, values, count);
-    for (Index k = 0; k < count; k += kDepth) copy(values + k, std::min(kDepth, count - k), word(row, k));
+    if (weights_.words == Words::kIntegers) return put_rounded(row, values, count);
+    if (weights_.words == Words::kHalves) return halves::put(values, count, word(row, 0), rows_ * kDepth);
+    floats::put(values, count, word(row, 0), rows_ * kDepth);
   }
 
   void put_zeros(Index row) {
@@ -35,11 +60,14 @@ class Operand {
 
   // result[row, weights.columns] = the first `rows` rows @ weights, or += if `add`.
   void times_weights(Index rows, float* result, bool add, Upcoming upcoming = {}) const {
-    if (weights_.units)
+    const bool wide = rows <= kRows / 2;
+    if (weights_.words == Words::kIntegers)
       return in_tiles<kIntegerRows, integers::multiply<kIntegerRows, 1>, integers::multiply<kIntegerRows, 2>>(
           rows, result, add, true, upcoming);
-    in_tiles<kRows, floats::multiply<kRows, 1>, floats::multiply<kRows / 2, 2>>(rows, result, add, rows <= kRows / 2,
-                                                                                upcoming);
+    if (weights_.words == Words::kHalves)
+      return in_tiles<kRows, halves::multiply<kRows, 1>, halves::multiply<kRows / 2, 2>>(rows, result, add, wide,
+                                                                                         upcoming);
+    in_tiles<kRows, floats::multiply<kRows, 1>, floats::multiply<kRows / 2, 2>>(rows, result, add, wide, upcoming);
   }
 
  private:
@@ -106,7 +134,7 @@ class Operand {
 };
 
 static void linear(const Linear& p, Index begin, Index end) {
-  const Index depth = p.weights.depth, padded = p.weights.columns;
+  const Index depth = p.depth, padded = p.weights.columns;
   Operand left(Scratch::kInputs, kMostRows, p.weights);
   float* const sums = scratch(Scratch::kSums, kMostRows * padded);
   for (Index first = begin; first < end; first += kMostRows) {
@@ -122,36 +150,23 @@ static void linear(const Linear& p, Index begin, Index end) {
   }
 }
 
-// Copies `from[depth, count]` as [part, kDepth, Width], with zeros beyond `count` in the last part.
-template <Index Width>
-static void pack(const float* from, Index stride, Index depth, Index count, float* to) {
-  const Index whole = count / Width * Width;
-  for (Index k = 0; k < depth; ++k, from += stride, to += Width) {
-    for (Index at = 0; at < whole; at += Width) {
-      if constexpr (Width % kWidth) __builtin_memcpy(to + at * kDepth, from + at, Width * sizeof(float));
-      else LONGRNN_UNROLLED for (Index v = 0; v < Width; v += kWidth) store(to + at * kDepth + v, load(from + at + v));
-    }
-    if (whole == count) continue;
-    LONGRNN_UNROLLED for (Index at = 0; at < Width; ++at)
-      to[whole * kDepth + at] = whole + at < count ? from[whole + at] : 0;
-  }
-}
-
-// Both operands are copied a block at a time, while the next block is fetched.
-static void outer(const Outer& p, Index begin, Index end) {
-  constexpr Index kBlockRows = 264 / kRows * kRows, kBlockColumns = 64;
+// Both operands are copied a block at a time, while the next block is fetched. A word holds `InWord` numbers.
+template <int InWord, auto PackLeft, auto PackRight, auto Multiply>
+static void outer_in_words(const Outer& p, Index begin, Index end) {
+  constexpr Index kBlockRows = 264 / kRows * kRows, kBlockColumns = 64, kBlockDepth = InWord * kDepth;
   const Index from = begin * kPanel, to = std::min(p.columns, end * kPanel);
   float* const factors = scratch(Scratch::kInputs, kBlockRows * kDepth);
   float* const panels = scratch(Scratch::kSums, kBlockColumns * kDepth);
   for (Index top = 0; top < p.rows; top += kBlockRows) {
     const Index rows = std::min(kBlockRows, p.rows - top);
-    for (Index start = 0; start < p.depth; start += kDepth) {
-      const Index depth = std::min(kDepth, p.depth - start), next_depth = std::min(kDepth, p.depth - start - depth);
+    for (Index start = 0; start < p.depth; start += kBlockDepth) {
+      const Index depth = std::min(kBlockDepth, p.depth - start), words = (depth + InWord - 1) / InWord;
+      const Index next_depth = std::min(kBlockDepth, p.depth - start - depth);
       const float *const left = p.left + start * p.left_stride + top, *const right = p.right + start * p.right_stride;
-      pack<kRows>(left, p.left_stride, depth, rows, factors);
+      PackLeft(left, p.left_stride, depth, rows, factors);
       for (Index column = from; column < to; column += kBlockColumns) {
         const Index columns = std::min(kBlockColumns, to - column), following = column + columns;
-        pack<kPanel>(right + column, p.right_stride, depth, columns, panels);
+        PackRight(right + column, p.right_stride, depth, columns, panels);
         Upcoming upcoming;
         if (following < to) {
           upcoming.add(right + following, std::min(kBlockColumns, to - following), p.right_stride, depth);
@@ -168,12 +183,18 @@ static void outer(const Outer& p, Index begin, Index end) {
             for (Index r = 0; r < count; ++r)
               for (Index line = 0; line < kPanel; line += 16) __builtin_prefetch(result + r * p.product_stride + line);
             upcoming.fetch_some();
-            const Tile tile{factors + first * kDepth, panels + at * kDepth, depth, 0, result, p.product_stride,
+            const Tile tile{factors + first * kDepth, panels + at * kDepth, words, 0, result, p.product_stride,
                             start > 0};
-            floats::multiply<kRows, 1, 1, kRows>(count, tile);
+            Multiply(count, tile);
           }
         }
       }
     }
   }
+}
+
+static void outer(const Outer& p, Index begin, Index end) {
+  if (p.in_halves)
+    return outer_in_words<2, halves::pack<kRows>, halves::pack<kPanel>, halves::multiply<kRows, 1, 1, kRows>>(p, begin, end);
+  outer_in_words<1, floats::pack<kRows>, floats::pack<kPanel>, floats::multiply<kRows, 1, 1, kRows>>(p, begin, end);
 }
