@@ -295,7 +295,8 @@ class Machine(Group):
     has passed its check, and otherwise portable JAX."""
     dtype: Dtype = "auto"
     """The precision of matrix products in training. mixed rounds their operands, and keeps weights, sums and carries in
-    float32; bfloat16 means the same. auto is mixed on a GPU from compute capability 8.0, and otherwise float32."""
+    float32; bfloat16 means the same. auto is mixed where that is faster: on a GPU from compute capability 8.0, and on
+    AMD's processors from Zen 4."""
     devices: int | None = number(None, 1)
     """How many of this machine's devices share the lanes. By default all."""
     coordinator: str | None = None

@@ -144,6 +144,7 @@ class Job:
     def prepare(self, raw: RawData, team: Team = ALONE, own: Base | None = None) -> Dataset:
         """Hold out the validation part, and encode the data. `own` is the encoding that the run already has."""
         self._begin_building()
+        stage("encoding the data")
         base = own
         if self._base and not own:
             is_same_task = self._base.task == self.config.data.task

@@ -37,7 +37,8 @@ def compare(work: Work, names: list[str], rounds: int) -> None:
     times = in_turn(contenders, rounds, contenders)
 
     def fastest(suffix: str) -> tuple[str, Times]:
-        name = min((name for name in times if name not in OURS and name.endswith(suffix)), key=lambda n: times[n].median)
+        rivals = [name for name in times if name not in OURS and name.endswith(suffix)]
+        name = min(rivals, key=lambda name: times[name].median)
         return name, times[name]
 
     cells = []

@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import gc
 import os
 import signal
 import sys
@@ -47,6 +48,7 @@ class _Terminated(KeyboardInterrupt):
 
 def run() -> NoReturn:
     """Run `main` as a process. A failure does not wait for abandoned work on the device, or for other processes."""
+    gc.disable()  # until `resume_collecting`
     try:
         status = main()
     except Exception:
@@ -56,6 +58,7 @@ def run() -> NoReturn:
         with contextlib.suppress(OSError):
             sys.stdout.flush()
         os._exit(status)
+    gc.freeze()  # or the interpreter would search all of JAX's objects once more as it ends
     sys.exit(status)
 
 
@@ -95,7 +98,7 @@ def _run(name: str, arguments: Sequence[str]) -> None:
     from importlib.metadata import entry_points
 
     from longrnn import registry
-    from longrnn.cli.flags import Running, parse
+    from longrnn.cli.flags import Running, parse, resume_collecting
     from longrnn.report.notes import showing_log
 
     for entry in entry_points(group="longrnn.wings"):
@@ -106,6 +109,8 @@ def _run(name: str, arguments: Sequence[str]) -> None:
                 f"The wing {entry.value} does not load: {error}. Mend or uninstall its package."
             ) from None
     command = parse(registry.load(f"longrnn.cli.{COMMANDS[name][0]}"), name, arguments)
+    if not command.loads_a_model:
+        resume_collecting()
     with showing_log(verbose=isinstance(command, Running) and command.verbose, expected=command.expected):
         command.run()
 

@@ -4,6 +4,7 @@ import abc
 import ast
 import dataclasses
 import functools
+import gc
 import inspect
 import itertools
 import textwrap
@@ -40,6 +41,8 @@ class Command(abc.ABC):
     """The flags that `--help` shows beside the required ones, if the others wait for `--help-all`."""
     expected: ClassVar[str] = ""
     """A pattern of the warnings that ask nothing of this command's user, and so wait for `--verbose`."""
+    loads_a_model: ClassVar[bool] = False
+    """Whether it begins by loading a model, after which it calls `resume_collecting` itself."""
 
     given: Mapping[type[Group], Values]
     """The settings that flags have given. They are unchecked, since a config file's may have to join them first."""
@@ -57,16 +60,24 @@ class Running(Command):
     """Also say how the work is done: the kernel, the windows, and the repair of their seams."""
 
 
+def resume_collecting() -> None:
+    """Turn on the garbage collector, which is off while a command imports, since modules leave it nothing to find."""
+    if not gc.isenabled():
+        gc.freeze()
+        gc.enable()
+
+
 def parse(kind: type[Command], name: str, arguments: Sequence[str]) -> Command:
     """Make the command of that `name` from the arguments that follow it, or exit with help or a usage error."""
     named = set(itertools.takewhile(lambda argument: argument != "--", arguments))
     own = [field for field in dataclasses.fields(kind) if field.name != "given"]
     inherited = {field.name for field in own} - inspect.get_annotations(kind).keys()
     own.sort(key=lambda field: 0 if field.default is MISSING else 2 if field.name in inherited else 1)
-    groups = {group: settings for group in kind.groups if (settings := _settings_of(group, name))}
+    shows_help = bool(named & {"-h", "--help", "--help-all"})
+    groups = {group: settings for group in kind.groups if (settings := _settings_of(group, name, shows_help))}
     description = _description(kind, name)
     sections = {group.__name__.lower(): (inspect.getdoc(group), settings) for group, settings in groups.items()}
-    if named & {"-h", "--help", "--help-all"}:
+    if shows_help:
         arguments = ["--help"]
         if kind.main_flags and "--help-all" not in named:
             own = [field for field in own if field.default is MISSING or field.name in kind.main_flags]
@@ -75,7 +86,9 @@ def parse(kind: type[Command], name: str, arguments: Sequence[str]) -> Command:
             sections = {"main": ("Most data needs none of these.", main)}
             description += f"\n\n`longrnn {name} --help-all` lists further flags."
 
-    fields = [(field.name, _flag_type(kind, field), dataclasses.field(default=field.default)) for field in own]
+    fields = [
+        (field.name, _flag_type(kind, field, shows_help), dataclasses.field(default=field.default)) for field in own
+    ]
     for title, (summary, settings) in sections.items():
         section = TypedDict(title, settings, total=False)  # type: ignore[misc]
         fields.append((title, Annotated[section, tyro.conf.arg(help=summary)], dataclasses.field()))
@@ -98,32 +111,24 @@ def _description(kind: type[Command], name: str) -> str:
     return "\n".join([inspect.getdoc(kind) or "", "", "Examples:", *lines])
 
 
-def _settings_of(group: type[Group], command: str) -> dict[str, object]:
+def _settings_of(group: type[Group], command: str, with_help: bool) -> dict[str, object]:
     """Give the type of each flag that a command has for a group of settings, with the wings'."""
     return {
-        field.name: _flag_type(kind, field)
+        field.name: _flag_type(kind, field, with_help)
         for kind in group.classes()
         for field in kind.fields()
         if command in ("train", "plan", *rules_of(field).commands)
     }
 
 
-def _flag_type(owner: type, field: dataclasses.Field[object]) -> object:
+def _flag_type(owner: type, field: dataclasses.Field[object], with_help: bool) -> object:
     """Annotate a field's type with its help, a placeholder such as `N|full`, and a plain refusal of a bad value."""
     kind = type_of(field)
     parts = list(_parts_of(kind))
     words = [part for part in parts if isinstance(part, str)] + ["True", "False"] * (bool in parts)
     has_many_words = len("|".join(words)) > _LONGEST_CHOICES
-    text = _docstrings(owner).get(field.name, "")
-    choices = rules_of(field).choices
-    meanings = choices() if choices else ()
-    if isinstance(meanings, Mapping) and all(isinstance(each, str) for each in meanings.values()):
-        text += " " + "; ".join(f"{word} {meaning}" for word, meaning in meanings.items()) + "."
-    elif has_many_words:
-        text += f" One of: {', '.join(words)}."
-    # Where the docstring tells the default, the field's own value is only what that falls back on.
-    is_told = field.default in (MISSING, None, "") or field.default is False or "by default" in text.lower()
-    about = tyro.conf.arg(help=text, help_behavior_hint="" if is_told else f"(default: {field.default})")
+    text = help_of(owner, field, words if has_many_words else ()) if with_help else ""
+    about = tyro.conf.arg(help=text, help_behavior_hint="")
     if parts == [bool]:
         return Annotated[kind, about]
 
@@ -142,6 +147,20 @@ def _flag_type(owner: type, field: dataclasses.Field[object]) -> object:
 
     metavar = placeholder + "..." * (... in parts)
     return Annotated[kind, about, dataclasses.replace(usual, metavar=metavar, choices=None, instance_from_str=convert)]
+
+
+def help_of(owner: type, field: dataclasses.Field[object], words: Sequence[str] = ()) -> str:
+    """Give a field's docstring, with its choices' meanings or else the `words` that it takes, and its default."""
+    text = _docstrings(owner).get(field.name, "")
+    choices = rules_of(field).choices
+    meanings = choices() if choices else ()
+    if isinstance(meanings, Mapping) and all(isinstance(each, str) for each in meanings.values()):
+        text += " " + "; ".join(f"{word} {meaning}" for word, meaning in meanings.items()) + "."
+    elif words:
+        text += f" One of: {', '.join(words)}."
+    # Where the docstring tells the default, the field's own value is only what that falls back on.
+    is_told = field.default in (MISSING, None, "") or field.default is False or "by default" in text.lower()
+    return text if is_told else f"{text} (default: {field.default})"
 
 
 def _parts_of(kind: object) -> Iterator[object]:

@@ -9,7 +9,7 @@ from tyro.conf import Positional
 
 import longrnn
 from longrnn import registry
-from longrnn.cli.flags import Running, Switch
+from longrnn.cli.flags import Running, Switch, resume_collecting
 from longrnn.cli.network import import_network
 from longrnn.config import Inference, Kernel, Machine, Reading
 from longrnn.errors import LongRNNError
@@ -27,6 +27,7 @@ class _Using(Running):
     """A command that loads a model."""
 
     groups = (Reading, Inference)
+    loads_a_model = True
 
     model: Positional[str]
     """A run folder, or the model folder inside one. It may be a URL such as s3://bucket/run."""
@@ -56,6 +57,7 @@ class _Using(Running):
             devices=self.devices,
             **self.given[Inference],
         )
+        resume_collecting()
         note_kernel(model.kernel)
         return model
 

@@ -192,7 +192,7 @@ class _Writer:
             elif isinstance(part, Attached):
                 part.add_to(self.raw.attachments, self.origin)
             elif isinstance(part, RawWords):
-                self.raw.words.append(self._absolute(part.edges))
+                self.raw.words.append(np.array(part, np.int64).T + self.origin)
             elif isinstance(part, RawGaps):
                 self.raw.unlabelled_ranges.append(self._absolute(part.ranges))
             elif isinstance(part, Understood):

@@ -10,6 +10,7 @@ from longrnn.files.cells import MOST_COLUMNS, too_wide
 
 Numbered = tuple[int, list[str]]
 """A row, after the number of its first line."""
+_END = "\x1e"
 
 
 @functools.cache
@@ -21,6 +22,26 @@ def _parser() -> ModuleType:
     spec.loader.exec_module(parser)
     parser.field_size_limit(2**31 - 1)
     return parser
+
+
+def even_cells(lines: list[str], width: int, delimiter: str) -> list[list[str]] | None:
+    """Parse lines without their ends into columns, if each is a row of `width` cells that is not blank.
+
+    All lines are parsed as one row, with a mark after each. A list for each row would keep Python's garbage collector
+    busy for several times as long as the parser.
+    """
+    text = f"{delimiter}{_END}{delimiter}".join([*lines, ""])[:-1]
+    if text.count(_END) != len(lines):
+        return None
+    try:
+        cells = next(_parser().reader([text], delimiter=delimiter, skipinitialspace=True))
+    except _parser().Error:
+        return None
+    if len(cells) != len(lines) * (width + 1) or set(cells[width :: width + 1]) != {_END}:
+        return None
+    columns = [cells[column :: width + 1] for column in range(width)]
+    is_filled = all(map(str.strip, columns[0])) or all(map(str.strip, map("".join, zip(*columns, strict=True))))
+    return columns if is_filled else None
 
 
 def numbered_rows(

@@ -101,8 +101,9 @@ class RawSpans(NamedTuple):
 class RawWords(NamedTuple):
     """The words of a text, where its file says what they are. The reader has checked them."""
 
-    edges: Sequence[tuple[int, int]]
-    """Each word's `[start, end)` within the document. They come in order, and do not overlap."""
+    starts: Sequence[int]
+    ends: Sequence[int]
+    """Each word is `[start, end)` within the document. They come in order, and do not overlap."""
 
 
 class RawGaps(NamedTuple):

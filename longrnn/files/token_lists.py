@@ -11,7 +11,7 @@ import operator
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from longrnn.errors import LongRNNError, quote
 from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batched
@@ -73,8 +73,8 @@ class TokenText:
     def __init__(self, place: str, *, plain: bool) -> None:
         self.place = place
         self.length = 0
-        self.words: list[tuple[int, int]] = []
-        """The start and end of each token that was added last."""
+        self.words = RawWords([], [])
+        """The tokens that were added last."""
         self.has_tags = False
         """Whether any word so far is labelled, if only with O."""
         self._plain = plain
@@ -88,8 +88,8 @@ class TokenText:
         edges = list(itertools.accumulate(map(len, pieces), initial=self.length))
         ends = edges[1:]
         self.length = edges[-1]
-        self.words = list(zip(map(operator.sub, ends, map(len, tokens)), ends, strict=True))
-        parts: list[Part] = ["".join(pieces), RawWords(self.words)]
+        self.words = RawWords(list(map(operator.sub, ends, map(len, tokens))), ends)
+        parts: list[Part] = ["".join(pieces), self.words]
         if spans := [span for column, tags in enumerate(columns) for span in self._spans(column, tags)]:
             parts.append(RawSpans(self.place, spans))
         gaps = list(self._gaps(edges, columns)) if columns and not set(columns[0]).isdisjoint(NO_TAG) else []
@@ -104,7 +104,7 @@ class TokenText:
 
     def _spans(self, column: int, tags: Sequence[str | None]) -> Iterator[_Span]:
         earlier = self._open.get(column)
-        for tag, (start, end) in zip(tags, self.words, strict=True):
+        for tag, start, end in zip(tags, *self.words, strict=True):
             if tag == OUTSIDE and not earlier:
                 continue
             prefix, label = self._parsed(tag)
@@ -125,7 +125,7 @@ class TokenText:
 
     def _gaps(self, edges: list[int], columns: Sequence[Sequence[str | None]]) -> Iterator[tuple[int, int]]:
         """The words without a tag, and the blanks between two such."""
-        for previous_end, (start, end), tags in zip(edges, self.words, zip(*columns, strict=True), strict=False):
+        for previous_end, start, end, tags in zip(edges, *self.words, zip(*columns, strict=True), strict=False):
             if all(tag in NO_TAG for tag in tags):
                 yield previous_end if previous_end == self._gap_end else start, end
                 self._gap_end = end
@@ -138,26 +138,37 @@ def parts_of_tokens(
     if tags is not None and len(tags) != len(tokens):
         raise LongRNNError(f"{place}: it has {len(tokens):,} tokens and {len(tags):,} tags. Give each token one tag.")
     text = TokenText(place, plain=plain)
-    given = enumerate(zip(tokens, itertools.repeat(None) if tags is None else tags, strict=False))
-    checked = (_checked(token, tag, place, index, plain) for index, (token, tag) in given)
-    for batch in batched(checked, lambda pair: SPAN_BYTES + len(pair[0]) + len(pair[1])):
-        words, own_tags = zip(*batch, strict=True)
+    each_tag = iter(() if tags is None else tags)
+    first = 0
+    for batch in batched(tokens, lambda token: SPAN_BYTES + (len(token) if isinstance(token, str) else 0)):
+        words = _checked_tokens(batch, place, first)
+        own_tags = _checked_tags(list(itertools.islice(each_tag, len(words))), place, first, plain)
         yield from text.add([" "] * len(words), words, () if tags is None else [own_tags])
+        first += len(words)
     yield from text.end_sentence()
 
 
-def _checked(token: object, tag: object, place: str, index: int, plain: bool) -> tuple[str, str]:
-    if not isinstance(token, str) or not token:
-        raise LongRNNError(
-            f"{place}: token {index}, counted from 0, is {quote(token)}. A token must be a string that is not "
-            "empty. Remove it, with its tag."
-        )
-    if not isinstance(tag, str | None):
-        raise LongRNNError(
-            f"{place}, token {index}: the tag is {quote(tag)}. It must be a string, such as B-PER or NOUN. If the tags "
-            "are numbers of classes, replace them with the classes' names."
-        )
-    tag = str(tag or "").strip()
-    if problem := tag_problem(tag, plain=plain):
-        raise LongRNNError(f"{place}, token {index}: {problem}")
-    return token, tag
+def _checked_tokens(tokens: list[object], place: str, first: int) -> list[str]:
+    for index, token in enumerate(tokens, first):
+        if not isinstance(token, str) or not token:
+            raise LongRNNError(
+                f"{place}: token {index}, counted from 0, is {quote(token)}. A token must be a string that is not "
+                "empty. Remove it, with its tag."
+            )
+    return cast(list[str], tokens)
+
+
+def _checked_tags(tags: list[object], place: str, first: int, plain: bool) -> list[str]:
+    """Give the tags without their outer blanks."""
+    bare: dict[object, str] = {}
+    for index, tag in enumerate(tags, first):
+        if tag is not None and not isinstance(tag, str):
+            raise LongRNNError(
+                f"{place}, token {index}: the tag is {quote(tag)}. It must be a string, such as B-PER or NOUN. If the "
+                "tags are numbers of classes, replace them with the classes' names."
+            )
+        if tag not in bare:
+            bare[tag] = str(tag or "").strip()
+            if problem := tag_problem(bare[tag], plain=plain):
+                raise LongRNNError(f"{place}, token {index}: {problem}")
+    return list(map(bare.__getitem__, tags))

@@ -49,8 +49,8 @@ def choose_backend(kernel: Kernel, dtype: Dtype, hidden: int, gates: int = 4) ->
     kernel = preferred_kernel if kernel == "auto" else kernel
     portable = portable_backend(dtype)
     if kernel == "portable":
-        return portable
-    request = Request(hidden, portable.mixed, kernel != "auto", preferred_dtype == "int8", gates)
+        return dataclasses.replace(portable, mixed=_may_round(dtype))
+    request = Request(hidden, _may_round(dtype), kernel != "auto", preferred_dtype == "int8", gates)
     results = (_find(name, request) for name in registry.KERNELS if kernel in ("auto", name))
     found = next(filter(None, results), f"the device is a {platforms.current().name}")
     if not isinstance(found, str):
@@ -65,16 +65,34 @@ def layer_backend() -> Backend:
     portable = portable_backend()
     if _preferred.get()[0] == "portable":
         return portable
-    found = _find("native", Request(hidden=1, mixed=portable.mixed)) or ""
+    found = _find("native", Request(hidden=1, mixed=_may_round("float32"))) or ""
     return dataclasses.replace(portable, remark=found) if isinstance(found, str) else found
 
 
 def portable_backend(dtype: Dtype | InferenceDtype = "float32") -> Portable:
-    """The portable back end, in the form that suits this machine's devices."""
+    """The portable back end, in the form that suits this machine's devices.
+
+    XLA's rounded products are slower on a CPU, so there it rounds only if a run has asked for this back end.
+    """
     platform = platforms.current()
-    asked = (platform.training_dtype(each) for each in (dtype, _preferred.get()[1]) if each != "int8")
     form = Portable if platform.loops_are_cheap else Accelerated
-    return form(mixed=any(each != "float32" for each in asked))
+    rounds = not isinstance(platform, platforms.Cpu) or _preferred.get()[0] == "portable"
+    return form(mixed=rounds and _may_round(dtype))
+
+
+def training_dtype(machine: Machine) -> Dtype:
+    """The precision that `--dtype` stands for in training: `auto` is `mixed` where that is known to be faster."""
+    platform = platforms.current()
+    if machine.dtype == "auto" and machine.kernel != "portable" and isinstance(platform, platforms.Cpu):
+        found = _find("native", Request(hidden=1, mixed=True))
+        return "mixed" if isinstance(found, Portable) and found.mixed else "float32"
+    return platform.training_dtype(machine.dtype)
+
+
+def _may_round(dtype: Dtype | InferenceDtype) -> bool:
+    """Whether this dtype, or that of the run, lets the operands of products be rounded."""
+    asked = (platforms.current().training_dtype(each) for each in (dtype, _preferred.get()[1]) if each != "int8")
+    return any(each != "float32" for each in asked)
 
 
 def choose_path_sums(kernel: Kernel, automata: Sequence[Automaton]) -> PathSums:

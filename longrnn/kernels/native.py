@@ -63,7 +63,7 @@ class Native(Fused):
     name: ClassVar[str] = "native"
 
     def in_halves(self) -> "Native":
-        """Give the same with the operands of its products rounded to bfloat16. The instruction set must have those."""
+        """Give the same with the operands of large products rounded to bfloat16, which the processor must have."""
         return dataclasses.replace(self, mixed=True, remark=f"{self.remark}, bfloat16")
 
     def costs(self, workload: Workload) -> KernelCosts:
@@ -86,6 +86,9 @@ class Native(Fused):
 
     def for_arrays(self, dtype: DTypeLike, positions: int) -> Backend:
         return self if dtype == jnp.float32 and positions else Portable()
+
+    def for_measurements(self) -> Backend:
+        return dataclasses.replace(self, mixed=False)
 
     def joins_directions(self, lanes: int) -> bool:
         return 2 * _groups(lanes, 1) <= thread_count()  # the second runs on threads that the first leaves idle

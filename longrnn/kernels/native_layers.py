@@ -1,7 +1,7 @@
 """What the C++ does around the recurrences: linear layers, the gradients of weights, and the cross-entropy.
 
 XLA would take a dozen small operations for them, most on one thread. Each function is given the `width` of a vector,
-which names the instruction set. With `mixed`, the operands of a product are rounded to bfloat16.
+which names the instruction set. With `mixed`, the operands of a large product are rounded to bfloat16.
 """
 
 import functools
@@ -46,7 +46,8 @@ def outer(
     panels = -(-columns // (2 * width))
     call = ffi.call("longrnn_outer", [(directions, rows, panels * 2 * width)])
     groups = np.int64(min(threads_each(directions), panels))
-    (product,) = call(left, right, in_halves=mixed, width=np.int64(width), groups=groups)
+    in_halves = mixed and packing.is_worth_rounding(rows, columns)
+    (product,) = call(left, right, in_halves=in_halves, width=np.int64(width), groups=groups)
     return product[..., :columns]
 
 

@@ -1,6 +1,7 @@
 """Arrays as the C++ reads them: padded to whole vectors, and weights in panels of 32-bit words.
 
-A word is a float, two bfloat16 numbers as a uint32, or four 8-bit integers as an int32. A padded unit has zero weights, so it stays at zero.
+A word is a float, two bfloat16 numbers as a uint32, or four 8-bit integers as an int32.
+A padded unit has zero weights, so it stays at zero.
 """
 
 import functools
@@ -9,8 +10,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int32, Shaped, UInt32
 
-LEAST_ROUNDED_DEPTH = 32
-"""A shallower product stays in float32: it is cheap, and its few inputs may be measurements that need their digits."""
+_LEAST_ROUNDED_DEPTH = 32
+"""Fewer inputs may be measurements, which need their digits."""
+_LEAST_ROUNDED_WEIGHTS = 1 << 14
+"""A smaller product gains no more than the rounding takes."""
 
 
 def pad(array: Array, multiple: int, axis: int = -1) -> Array:
@@ -36,9 +39,14 @@ def panels(matrices: Shaped[Array, "direction depth column"], width: int) -> Sha
     return padded.reshape(*padded.shape[:2], padded.shape[2] // (2 * width), 2 * width).swapaxes(1, 2)
 
 
+def is_worth_rounding(depth: int, columns: int) -> bool:
+    """Say whether the products with weights of this shape are taken in bfloat16, where that is allowed."""
+    return depth >= _LEAST_ROUNDED_DEPTH and depth * columns >= _LEAST_ROUNDED_WEIGHTS
+
+
 def in_words(matrices: Float[Array, "direction depth column"], *, mixed: bool) -> Array:
-    """Give the words in which weights are multiplied: themselves or, if `mixed` and they are deep enough, halves."""
-    return halves(matrices) if mixed and matrices.shape[1] >= LEAST_ROUNDED_DEPTH else matrices
+    """Give the words in which weights are multiplied: themselves or, if `mixed` and that is worth it, halves."""
+    return halves(matrices) if mixed and is_worth_rounding(*matrices.shape[1:]) else matrices
 
 
 def halves(matrices: Float[Array, "direction depth column"]) -> UInt32[Array, "direction word column"]:

@@ -77,6 +77,10 @@ class Portable:
         """Itself, or a portable back end if it cannot take so many positions of this dtype."""
         return self
 
+    def for_measurements(self) -> "Portable":
+        """The back end for a linear layer whose inputs need more digits than bfloat16 has."""
+        return self
+
     def joins_directions(self, lanes: int) -> bool:
         """Whether a second direction in the same call would take hardly any more time."""
         return False

@@ -100,7 +100,10 @@ def _arranged(layer: Directions, projection: Array, recurrent: Array, bias: Arra
     resets = jnp.stack(layer.resets, axis=2)
     shape = resets.shape[:2]
     if isinstance(inputs, Lookup) and len(inputs.table) <= MOST_FOLDED_ROWS:
-        folded = Weights(inputs.table @ projection + bias, projection[:, :0], recurrent)
+        side_by_side = jax.lax.collapse(projection.swapaxes(0, 1), 1)
+        rows = layer.cells[0].backend.project(inputs.table[None], side_by_side, bias.ravel())
+        table = rows.reshape(len(inputs.table), len(bias), -1).swapaxes(0, 1)
+        folded = Weights(table, projection[:, :0], recurrent)
         return folded, carry, Steps(inputs.ids, jnp.zeros((*shape, 0), bias.dtype), resets)
     return Weights(bias, projection, recurrent), carry, Steps(jnp.zeros(shape, jnp.int32), dense(inputs), resets)
 

@@ -6,6 +6,7 @@ from flax import nnx
 from jaxtyping import Array
 
 from longrnn.config import Architecture
+from longrnn.kernels.choice import layer_backend
 from longrnn.nn.cells import uniform
 from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
 from longrnn.nn.scan import Lookup, dense
@@ -13,6 +14,7 @@ from longrnn.nn.spectrogram import Spectrogram
 from longrnn.nn.tagger import input_width, run_stack, stack_of, with_features
 
 _CHANNELS = 32
+_BLOCK = 8
 _BANDS = 40
 _SPECTRUM_SCALE = 2
 """Gives the spectra of speech a deviation of about 1."""
@@ -37,18 +39,33 @@ class StepOutputs(nnx.Module):
         return of_states + hidden @ self.details[...] + self.bias[...]
 
 
-def filtered(rows: Array, kernel: Array) -> Array:
+def filtered(rows: Array, kernel: Array, bias: Array) -> Array:
     """Convolve `rows[step, lane, position, column]` with `kernel[offset, column, channel]`, without padding.
 
-    Where the kernel spans most of a row, that is one product with a banded matrix, and no patch is ever copied.
+    A block of neighbouring outputs is one product with a banded matrix, so that few values are copied. Where the kernel
+    spans most of a row, the block is the whole row, and none are.
     """
     size, columns, channels = kernel.shape
     count = rows.shape[2] - size + 1
-    if count > size:
-        return jnp.concatenate([rows[:, :, at : at + count] for at in range(size)], -1) @ kernel.reshape(-1, channels)
-    banded = jnp.stack([jnp.pad(kernel, [(at, count - 1 - at), (0, 0), (0, 0)]) for at in range(count)], axis=2)
-    products = jax.lax.collapse(rows, 2) @ banded.reshape(rows.shape[2] * columns, -1)
-    return products.reshape(*rows.shape[:2], count, channels)
+    block = count if count <= size else _BLOCK
+    if block < count:
+        blocks = -(-count // block)
+        parts = -(-(size - 1) // block) + 1
+        padded = jnp.pad(rows, [(0, 0), (0, 0), (0, (blocks + parts - 1) * block - rows.shape[2]), (0, 0)])
+        by_block = padded.reshape(*rows.shape[:2], -1, block * columns)
+        patches = jnp.concatenate([by_block[:, :, at : at + blocks] for at in range(parts)], -1)
+    else:
+        patches = jax.lax.collapse(rows, 2)
+    beyond = patches.shape[-1] // columns - size
+    banded = jnp.stack([jnp.pad(kernel, [(at, beyond - at), (0, 0), (0, 0)]) for at in range(block)], axis=2)
+    products = _precise(patches, banded.reshape(patches.shape[-1], -1), jnp.tile(bias, block))
+    return products.reshape(*rows.shape[:2], -1, channels)[:, :, :count]
+
+
+def _precise(values: Array, weights: Array, bias: Array) -> Array:
+    """A linear layer that a CPU keeps in float32 under `mixed`, since its inputs may be raw measurements."""
+    flat = values.reshape(len(values), -1, values.shape[-1])
+    return layer_backend().for_measurements().project(flat, weights, bias).reshape(*values.shape[:-1], -1)
 
 
 class StridedBody(HaloNetwork):
@@ -88,7 +105,7 @@ class StridedBody(HaloNetwork):
         return context.dropout(summary, self.input_dropout), local[:, :, None]
 
     def _convolved(self, rows: Array, context: Context) -> tuple[Array, Array]:
-        local = filtered(with_features(self._embedded(rows), context), self.filters[...]) + self.filter_bias[...]
+        local = filtered(with_features(self._embedded(rows), context), self.filters[...], self.filter_bias[...])
         active = nnx.relu(local)
         if self.stride <= _MOST_KEPT:
             return jax.lax.collapse(active, 2), local

@@ -29,12 +29,16 @@ class _Terminal(Listener):
         self._console = out
         self._show = show
         self._headed = False
+        self._stages: set[str] = set()
         self._plan: Plan | None = None
 
     def stage(self, name: str, share_done: float | None) -> None:
         """Show a stage of reading or compiling."""
         if not self._plan:  # from then on the bar is the whole run's, and not a validation's
             self._show(name, share_done)
+            if not self._console.is_terminal and name not in self._stages:  # which has no bar
+                self._stages.add(name)
+                self._console.print(f"{name[0].upper()}{name[1:]}...")
 
     def planned(self, plan: Plan, compile_seconds: float) -> None:
         self._plan = plan
@@ -94,4 +98,5 @@ def showing_progress(*, quiet: bool) -> Iterator[Listener]:
     with showing_log(), bar(out) as show:
         terminal = _Terminal(out, show)
         with watching(terminal.stage):
+            terminal.stage("reading the data", None)
             yield terminal

@@ -1,9 +1,9 @@
 """Updates in bursts: the host queues each without waiting, and fetches their metrics together at the end.
 
 An update that is one window is one call, with the batch, the gradient, the optimiser and the metrics in it, and all its
-arguments are on the devices already. On a CPU that call loops over several updates, since XLA takes fresh pages from the
-system for each call's temporaries. Any other update goes in stages. Every update of a run has the same programs, so its
-bits do not depend on where a burst ends.
+arguments are on the devices already. On a CPU that call loops over several updates, since XLA takes fresh pages from
+the system for each call's temporaries. Any other update goes in stages. Every update of a run has the same programs, so
+its bits do not depend on where a burst ends.
 """
 
 import functools

@@ -14,7 +14,7 @@ import longrnn
 from longrnn.config import Config
 from longrnn.data.dataset import Dataset
 from longrnn.errors import DoesNotFitError, LongRNNError
-from longrnn.hardware import platforms
+from longrnn.kernels.choice import training_dtype
 from longrnn.own_code import BUILT_IN_ONLY, name_of
 from longrnn.processes.cluster import Cluster
 from longrnn.runtime.behaviour import behaviour_of
@@ -197,8 +197,7 @@ class Run:
 
 def in_precision(config: Config, record: Json | None, cluster: Cluster) -> Config:
     """Give the settings with `--dtype auto` settled: as in the leader's checkpoint, or else the devices' fastest."""
-    asked = config.machine.dtype
-    dtype = record["setup"]["dtype"] if record and asked == "auto" else platforms.current().training_dtype(asked)
+    dtype = record["setup"]["dtype"] if record and config.machine.dtype == "auto" else training_dtype(config.machine)
     return dataclasses.replace(config, machine=dataclasses.replace(config.machine, dtype=cluster.leading(dtype)))
 
 

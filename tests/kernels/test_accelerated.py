@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn import LongRNNError
 from longrnn.config import Optimiser
 from longrnn.data.packing import Shape
 from longrnn.kernels.embedding import lookup_without_scatter
@@ -121,6 +120,7 @@ def test_bfloat16_learns_with_float32_carries_and_weights(tmp_path):
     assert model.evaluate(toy_documents(30, 9))["f1"] > 0.95
 
 
-def test_the_native_kernel_refuses_bfloat16():
-    with pytest.raises(LongRNNError, match=r"no 16-bit products.*kernel=.portable"):
-        make_task(dtype="bfloat16", kernel="native")
+def test_mixed_never_takes_a_cpu_to_the_slow_rounding_of_xla(native_kernels):
+    assert make_task(dtype="bfloat16", kernel="native").network.backend.name == "native"
+    assert not make_task(dtype="mixed", cell="layernorm-lstm").network.backend.mixed
+    assert make_task(dtype="mixed", kernel="portable").network.backend.mixed

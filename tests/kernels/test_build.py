@@ -43,10 +43,11 @@ def test_the_cpp_is_clean_under_the_sanitizers(native_kernels, tmp_path):
     subprocess.run([*build.cpp_compiler(), *sanitize, "-I", native.SOURCES, source], cwd=tmp_path, check=True)
     # The leak checker needs ptrace, which many containers forbid.
     output = subprocess.check_output([tmp_path / "a.out"], text=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
-    names, floats, integers = zip(*map(str.split, output.splitlines()), strict=True)
+    names, floats, halves, integers = zip(*map(str.split, output.splitlines()), strict=True)
     assert list(names) == [kernel.remark for kernel in native_kernels]
     assert [bool(float(digest)) for digest in integers] == [bool(kernel.integers) for kernel in native_kernels]
-    for digests, tolerance in ((floats, 1e-6), (integers, 1e-4)):
+    assert [bool(float(digest)) for digest in halves] == [bool(kernel.halves) for kernel in native_kernels]
+    for digests, tolerance in ((floats, 1e-6), (floats + halves, 1e-2), (integers, 1e-4)):
         found = [float(digest) for digest in digests if float(digest)]
         assert found == pytest.approx(found[:1] * len(found), rel=tolerance)
 

@@ -1,4 +1,4 @@
-"""What only the C++ does: the GRU, 8-bit integers, linear layers and the cross-entropy."""
+"""What only the C++ does: the GRU, bfloat16, 8-bit integers, linear layers and the cross-entropy."""
 
 import functools
 
@@ -9,10 +9,11 @@ import pytest
 from flax import nnx
 
 import longrnn
+from longrnn.config import Machine
 from longrnn.data.packing import Shape
-from longrnn.kernels.choice import preferring
+from longrnn.kernels.choice import preferring, training_dtype
 from longrnn.kernels.lstm import lstm
-from longrnn.kernels.native import Integers, NativeIntegers
+from longrnn.kernels.native import Halves, Integers, NativeIntegers
 from longrnn.kernels.plain_cells import plain_layer
 from longrnn.kernels.portable import Portable
 from longrnn.nn import Lookup
@@ -21,6 +22,7 @@ from longrnn.nn.scan import Directions
 from longrnn.runtime.schedule import Scheduler
 from longrnn.stitch.parallel import Cuts
 from tests.kernels.test_lstm import problem
+from tests.kernels.test_lstm import results as layer_results
 from tests.support import toy_text
 
 
@@ -56,6 +58,54 @@ def test_the_grus_kernel_equals_its_scan(native_kernels, hidden, directions, fol
     expected = results(Portable())
     for kernel in native_kernels:
         assert_close(results(kernel), expected)
+
+
+@pytest.fixture
+def in_halves(native_kernels):
+    if not native_kernels[0].halves:
+        pytest.skip("this processor has no bfloat16 products")
+    return native_kernels[0].in_halves()
+
+
+def to_bfloat16(array):
+    return np.asarray(array).astype(jnp.bfloat16).astype(np.float64)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(97, 131, 127), (301, 515, 33), (256, 32, 512)])
+def test_products_in_halves_round_their_operands_and_nothing_else(in_halves, rows, depth, columns):
+    rng = np.random.default_rng(0)
+    left, right, d_result = (
+        rng.normal(size=shape).astype(np.float32) for shape in [(rows, depth), (depth, columns), (rows, columns)]
+    )
+    result, backward = jax.vjp(in_halves.product, left, right)
+    left, right, rounded = map(to_bfloat16, (left, right, d_result))
+    assert_close([result, *backward(d_result)], [left @ right, rounded @ right.T, left.T @ rounded], 1e-5)
+
+
+def test_a_few_measurements_keep_their_digits_under_mixed(in_halves):
+    left = np.linspace(1000, 1001, 600, dtype=np.float32).reshape(100, 6)
+    right = np.ones((6, 4096), np.float32)
+    assert_close(in_halves.product(left, right), left @ right, 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(9, 13, 70, 67, 1, 2), (5, 1, 129, 0, 4, 1)])
+def test_a_window_in_halves_and_its_gradients_are_those_of_the_portable_rounding(in_halves, shape):
+    arguments = problem(*shape)
+    found, rounded, exact = (layer_results(each, False, *arguments) for each in (in_halves, Portable(True), Portable()))
+
+    def distance(other):
+        pairs = zip(jax.tree.leaves(found), jax.tree.leaves(other), strict=True)
+        return np.array([np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs if b.size])
+
+    assert (distance(rounded) < distance(exact) / 3).all()
+    assert distance(exact).max() < 0.03
+
+
+def test_auto_is_mixed_only_where_that_is_faster(native_kernels):
+    expected = "mixed" if native_kernels[0].halves == Halves.FAST else "float32"
+    assert training_dtype(Machine()) == expected
+    assert training_dtype(Machine(kernel="portable")) == "float32"
+    assert training_dtype(Machine(dtype="float32")) == "float32"
 
 
 def rounded_product(rows, weights, in_pairs):

@@ -26,13 +26,15 @@ def test_a_step_holds_its_own_documents_positions_and_zeros():
     np.testing.assert_array_equal(np.concatenate(list(view.inputs.chunks(size=3))), expected)
 
 
-@pytest.mark.parametrize("positions", [6, 14])
+@pytest.mark.parametrize("positions", [6, 14, 20, 77])
 def test_both_forms_of_the_filter_are_a_convolution(positions):
     rng = np.random.default_rng(0)
     rows, kernel = np.float32(rng.normal(size=(2, 3, positions, 4))), np.float32(rng.normal(size=(5, 4, 7)))
     expected = [np.einsum("slpc,pcf->slf", rows[:, :, at : at + 5], kernel) for at in range(positions - 4)]
     np.testing.assert_allclose(
-        filtered(jax.numpy.asarray(rows), jax.numpy.asarray(kernel)), np.stack(expected, 2), atol=1e-5
+        filtered(jax.numpy.asarray(rows), jax.numpy.asarray(kernel), jax.numpy.ones(7)),
+        np.stack(expected, 2) + 1,
+        atol=1e-5,
     )
 
 

@@ -25,13 +25,14 @@ def before_updates(patch, hook):
 
     fused, staged = Fused.take, Staged.take
 
-    def take_fused(self, weights, step, guard):
-        hook(step)
-        return fused(self, weights, step, guard)
+    def take_fused(self, weights, steps, guard):
+        hook(steps.start)
+        return fused(self, weights, steps, guard)
 
-    def take_staged(self, weights, step, guard):
-        return staged(self, weights, step, lambda work: (guard(work), hook(step))[0])
+    def take_staged(self, weights, steps, guard):
+        return staged(self, weights, steps, lambda work: (guard(work), hook(steps.start))[0])
 
+    patch(Fused, "_continues", lambda *_: False)
     patch(Fused, "take", take_fused)
     patch(Staged, "take", take_staged)
 

@@ -82,8 +82,8 @@ def test_one_call_takes_the_same_update_as_several():
     def trained(fusing):
         bursts = bursts_of(task, UpdateShape([Shape(4, 16)], False), fusing=fusing)
         weights = task.updater.initial(task.network.initial(0))
-        for step in bursts.begin(0, 7):
-            weights = bursts.take(weights, step, lambda work: work())
+        for steps in bursts.begin(0, 7):
+            weights = bursts.take(weights, steps, lambda work: work())
         return type(bursts), (weights, np.array(bursts.metrics()), bursts.steps.state())
 
     (fused, found), (staged, expected) = trained(True), trained(False)

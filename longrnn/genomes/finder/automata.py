@@ -33,6 +33,8 @@ DONORS = ("donor1", "donor2", "donor3")
 INTRONS = ("intron1", "intron2", "intron3")
 ACCEPTORS = ("acceptor1", "acceptor2", "acceptor3")
 """A donor is an intron's first base, and an acceptor the first after it. A number is the next coding base's place."""
+SITES = ((START,), (STOP,), DONORS, ACCEPTORS)
+"""The classes of each kind of site, which share its score."""
 SPLICED_CLASSES = (OUTSIDE, START, *CODING, STOP, *DONORS, *INTRONS, *ACCEPTORS)
 OUTSIDE_FRAMES = ("O1", "O2", "O3")
 """No gene lies in the frame in which this base has that place in a codon."""

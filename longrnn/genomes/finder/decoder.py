@@ -1,6 +1,7 @@
 """From a gene finder's scores to the genes of the best valid path on each track."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +10,7 @@ from longrnn.config import Kernel
 from longrnn.data.corpus import Corpus
 from longrnn.data.raw.spans import SCORED_SPAN
 from longrnn.files.parts import OPEN_3, OPEN_5
-from longrnn.genomes.finder.automata import ACCEPTORS, DONORS, START, STOP
+from longrnn.genomes.finder.automata import ACCEPTORS, SITES, START, STOP
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.kernels.trellis import CERTAIN, Marks, Scores
 from longrnn.runtime.engine import Group
@@ -18,7 +19,7 @@ from longrnn.runtime.searcher import Searcher
 from longrnn.system.column import Column
 from longrnn.tasks.tag.decoder import edges_of, source_of
 
-_SITES = (START, STOP, *DONORS, *ACCEPTORS)
+_SITES = tuple(itertools.chain(*SITES))
 _BOUNDARY = np.dtype([("position", "i8"), ("before", "i1"), ("after", "i1"), ("sum", "i8")])
 """Where an exon or a document begins or ends: the classes on both sides, and the summed weights so far."""
 

@@ -12,31 +12,22 @@ from jaxtyping import Array
 
 from longrnn.config import Architecture
 from longrnn.genomes.finder import front
-from longrnn.genomes.finder.front import HALO, SITE_BIAS, SITES, STRETCH_SCALE
+from longrnn.genomes.finder.automata import SITES
+from longrnn.genomes.finder.front import SITE_BIAS, STRETCH_SCALE, Front
 from longrnn.genomes.finder.hexamers import STRETCHES, WORDS
-from longrnn.nn.cells import uniform
-from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
-from longrnn.nn.strided import filtered
+from longrnn.nn.context import Context, Scores, Sizes, unfolded
 from longrnn.nn.tagger import run_stack, stack_of
 
 _POTENTIAL_SCALE = 0.3
 """Brings the table's entries to about the size of the other inputs of the recurrent layers."""
 
 
-class FoldedFinder(HaloNetwork):
+class FoldedFinder(Front):
     """Scores every base of a step, from a row that holds 24 more on each side."""
 
     def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
-        self.halo = HALO
-        self.stride = sizes.stride
-        self.dropout = shape.dropout
-        self.classes = front.classes_of(sizes)
-        self.reads_masking = front.reads_masking(sizes)
+        super().__init__(shape, sizes, rngs)
         hidden = shape.embed_size
-        size = 2 * HALO + 1
-        columns = front.columns_of(sizes)
-        self.filters = nnx.Param(uniform(rngs.params(), (size, columns, hidden + len(SITES)), size))
-        self.filter_bias = nnx.Param(jnp.zeros(hidden, jnp.float32))
         self.hexamers = nnx.Param(jnp.zeros((WORDS + 1, len(STRETCHES)), jnp.float32))
         self.trust = nnx.Param(jnp.ones(len(STRETCHES), jnp.float32))
         self.summary = nnx.Linear(sizes.stride * (hidden + 2 * len(STRETCHES)), shape.hidden_size, rngs=rngs)
@@ -48,9 +39,8 @@ class FoldedFinder(HaloNetwork):
 
     def __call__(self, rows: Array, context: Context) -> Scores:
         ids = rows[..., 0]
-        letters = front.letters(ids, context, self.reads_masking, self.dropout, self.filters.dtype)
-        local = filtered(letters, self.filters[..., : -len(SITES)]) + self.filter_bias[...]
-        direct = filtered(letters, self.filters[..., -len(SITES) :])
+        letters = self.letters(ids, context)
+        local, direct = self.filtered(letters)
         potential, of_other_strand = front.potentials(self.hexamers[...], ids)
         parts = (nnx.relu(local), _POTENTIAL_SCALE * potential, _POTENTIAL_SCALE * of_other_strand)
         steps = jnp.concatenate([jax.lax.collapse(each, 2) for each in parts], axis=-1)

@@ -3,18 +3,20 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
+from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from longrnn.config import Architecture
 from longrnn.genomes.finder import automata as names
+from longrnn.genomes.finder.automata import SITES
 from longrnn.genomes.finder.hexamers import LENGTH, WORDS
-from longrnn.nn.context import Context, Sizes
+from longrnn.nn.cells import uniform
+from longrnn.nn.context import Context, HaloNetwork, Sizes
 from longrnn.nn.scan import Lookup, dense
+from longrnn.nn.strided import filtered
 from longrnn.nn.tagger import with_features
 
 HALO = 24
-SITES = ((names.START,), (names.STOP,), names.DONORS, names.ACCEPTORS)
-"""The classes that share a site's score."""
 SITE_BIAS = -5.0
 STRETCH_SCALE = 0.1
 """A class that repeats for hundreds of positions would otherwise outweigh every site from the first update on."""
@@ -25,34 +27,40 @@ Ids = Int[Array, "step lane row"]
 Potential = Float[Array, "step lane position stretch"]
 
 
-def classes_of(sizes: Sizes) -> tuple[str, ...]:
-    """Name the classes that a network of these sizes scores."""
-    return next(each for each in (names.SPLICED_CLASSES, names.FRAME_CLASSES) if len(each) == sizes.classes)
+class Front(HaloNetwork):
+    """What the built-in gene finders begin with: filters over the bases around each position."""
 
+    def __init__(self, shape: Architecture, sizes: Sizes, rngs: nnx.Rngs) -> None:
+        self.halo = HALO
+        self.stride = sizes.stride
+        self.dropout = shape.dropout
+        self.classes = next(each for each in (names.SPLICED_CLASSES, names.FRAME_CLASSES) if len(each) == sizes.classes)
+        self.reads_masking = sizes.ids > 1 + len(names.BASES)
+        """Whether small letters have ids of their own."""
+        size = 2 * HALO + 1
+        columns = _AXES + self.reads_masking + sizes.features
+        self.filters = nnx.Param(uniform(rngs.params(), (size, columns, shape.embed_size + len(SITES)), size))
+        self.filter_bias = nnx.Param(jnp.zeros(shape.embed_size, jnp.float32))
 
-def reads_masking(sizes: Sizes) -> bool:
-    """Say whether small letters have ids of their own."""
-    return sizes.ids > 1 + len(names.BASES)
+    def letters(self, ids: Ids, context: Context) -> Array:
+        """Give each base as a few numbers, with any features beside the sequence."""
+        dtype = self.filters.dtype
+        bases = _bases(ids)[..., None]
+        signs = jnp.where((bases == 0) | (bases == jnp.arange(1, 1 + _AXES)), 0.5, -0.5)
+        columns = jnp.where(ids[..., None] > 0, signs, 0).astype(dtype)
+        if self.reads_masking:
+            columns = jnp.concatenate([columns, (ids > len(names.BASES))[..., None].astype(dtype)], axis=-1)
+        return context.dropout(with_features(columns, context), self.dropout)
 
-
-def columns_of(sizes: Sizes) -> int:
-    """Count the numbers that `letters` gives for a base."""
-    return _AXES + reads_masking(sizes) + sizes.features
+    def filtered(self, letters: Array) -> tuple[Array, Array]:
+        """Give each position's hidden layer before its nonlinearity, and the sites' scores that pass that by."""
+        hidden = filtered(letters, self.filters[..., : -len(SITES)], self.filter_bias[...])
+        return hidden, filtered(letters, self.filters[..., -len(SITES) :], jnp.zeros(len(SITES), hidden.dtype))
 
 
 def membership(classes: tuple[str, ...], groups: tuple[tuple[str, ...], ...]) -> np.ndarray:
     """Give `[group, class]`, which is 1 where the group has the class."""
     return np.array([np.isin(classes, group) for group in groups], np.float32)
-
-
-def letters(ids: Ids, context: Context, masking: bool, dropout: float, dtype: DTypeLike) -> Array:
-    """Give each base as a few numbers, with any features beside the sequence."""
-    bases = _bases(ids)[..., None]
-    signs = jnp.where((bases == 0) | (bases == jnp.arange(1, 1 + _AXES)), 0.5, -0.5)
-    columns = jnp.where(ids[..., None] > 0, signs, 0).astype(dtype)
-    if masking:
-        columns = jnp.concatenate([columns, (ids > len(names.BASES))[..., None].astype(dtype)], axis=-1)
-    return context.dropout(with_features(columns, context), dropout)
 
 
 def potentials(table: Array, ids: Ids) -> tuple[Potential, Potential]:

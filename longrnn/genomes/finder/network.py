@@ -16,12 +16,11 @@ from jaxtyping import Array
 from longrnn.config import Architecture
 from longrnn.genomes.finder import automata as names
 from longrnn.genomes.finder import front
+from longrnn.genomes.finder.automata import SITES
 from longrnn.genomes.finder.folded_network import FoldedFinder
-from longrnn.genomes.finder.front import HALO, SITE_BIAS, SITES, STRETCH_SCALE
+from longrnn.genomes.finder.front import HALO, SITE_BIAS, STRETCH_SCALE, Front
 from longrnn.genomes.finder.hexamers import STRETCHES, WORDS
-from longrnn.nn.cells import uniform
-from longrnn.nn.context import Context, HaloNetwork, Scores, Sizes, unfolded
-from longrnn.nn.strided import filtered
+from longrnn.nn.context import Context, Scores, Sizes, unfolded
 from longrnn.nn.tagger import run_stack, stack_of
 from longrnn.runtime.network import Network
 from longrnn.runtime.structure import Params
@@ -39,19 +38,12 @@ _START_CODONS: dict[tuple[str, ...], tuple[str, ...]] = {
 """These only tell the recurrent layers where to look. The automaton knows the genetic code."""
 
 
-class GeneFinder(HaloNetwork):
+class GeneFinder(Front):
     """Scores every base of a step, from a row that holds 24 more on each side."""
 
     def __init__(self, shape: Architecture, sizes: Sizes, *, rngs: nnx.Rngs) -> None:
-        self.halo = HALO
-        self.stride = sizes.stride
-        self.dropout = shape.dropout
-        self.classes = front.classes_of(sizes)
-        self.reads_masking = front.reads_masking(sizes)
+        super().__init__(shape, sizes, rngs)
         hidden = shape.embed_size
-        size = 2 * HALO + 1
-        self.filters = nnx.Param(uniform(rngs.params(), (size, front.columns_of(sizes), hidden + len(SITES)), size))
-        self.filter_bias = nnx.Param(jnp.zeros(hidden, jnp.float32))
         self.sites = nnx.Linear(hidden, len(SITES), rngs=rngs)
         self.counted = nnx.Param(jnp.zeros((WORDS + 1) * len(STRETCHES), jnp.float32))
         """The table as it was counted. It gets no gradient and, being flat, no weight decay."""
@@ -65,9 +57,9 @@ class GeneFinder(HaloNetwork):
     def __call__(self, rows: Array, context: Context) -> Scores:
         ids = self._mutated(rows[..., 0], context)
         dtype = self.filters.dtype
-        letters = front.letters(ids, context, self.reads_masking, self.dropout, dtype)
-        hidden = nnx.relu(filtered(letters, self.filters[..., : -len(SITES)]) + self.filter_bias[...])
-        sites = filtered(letters, self.filters[..., -len(SITES) :]) + self.sites(hidden)
+        letters = self.letters(ids, context)
+        hidden, direct = self.filtered(letters)
+        sites = direct + self.sites(nnx.relu(hidden))
         counted = jax.lax.stop_gradient(self.counted[...]).reshape(self.corrections.shape)
         potential, of_other_strand = front.potentials(counted + _CORRECTION_SCALE * self.corrections[...], ids)
         stops = front.spell(ids, _STOP_CODONS, -2)

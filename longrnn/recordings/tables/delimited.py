@@ -1,15 +1,15 @@
 """CSV and TSV: a row of numbers for each position."""
 
+import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import numerals
-from longrnn.files.batches import OBJECT_BYTES, batched
 from longrnn.files.cells import DOCUMENT, LABEL, Cells
 from longrnn.files.csv_rows import Numbered
 from longrnn.files.input_file import File
@@ -17,6 +17,7 @@ from longrnn.files.parts import Part
 from longrnn.recordings.settings import RecordingReading
 from longrnn.recordings.tables import dialect, documents
 from longrnn.recordings.tables.leaks import Doubts
+from longrnn.recordings.tables.row_blocks import RowBlock, RowBlocks, by_column
 from longrnn.recordings.tables.table import SAMPLE_ROWS, Batch, Table
 
 _SUMMARY = re.compile(r"\s*((grand |sub)?totals?|sum|mean|average)\s*:?\s*", re.IGNORECASE)
@@ -26,7 +27,7 @@ _SAMPLED_CHARACTERS = 1 << 20
 
 def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part | Doubts]:
     """Read a delimited table, whose first lines show its dialect."""
-    lines = iter(file.lines())
+    lines = file.lines()
     sample = []
     size = 0
     for line in itertools.islice(lines, SAMPLE_ROWS):
@@ -35,14 +36,14 @@ def read(file: File, reading: Reading, *, labelled: bool) -> Iterator[Part | Dou
         if size > _SAMPLED_CHARACTERS and len(sample) > 3:
             break
     delimiter = reading.delimiter or dialect.delimiter_of(sample)
-    rows = dialect.rows_of(dialect.without_bare_na(sample, lines, delimiter), delimiter, file.name)
+    blocks = dialect.without_bare_na(sample, itertools.chain([sample], lines.blocks()), delimiter)
+    body = RowBlocks(blocks, delimiter, file.name)
     head = []
-    for row in rows:
+    for row in body.rows():
         head.append(row)
         if row[0] >= len(sample) and len(head) > 1:
             break
-    later = batched(rows, lambda row: OBJECT_BYTES * len(row[1]) + len("".join(row[1])))
-    table = Delimited(file, reading, delimiter, sample, head, later)
+    table = Delimited(file, reading, delimiter, sample, head, body.rest)
     return documents.parts(table, file.stem, reading, labelled=labelled)
 
 
@@ -56,9 +57,9 @@ class Delimited(Table):
         delimiter: str,
         sample: Sequence[str],
         head: list[Numbered],
-        later: Iterable[list[Numbered]],
+        later: Callable[[int], Iterable[RowBlock]],
     ) -> None:
-        """Take the first lines as `sample`, their rows as `head`, and the `later` rows in batches."""
+        """Take the first lines as `sample`, their rows as `head`, and what gives the `later` rows, of a width."""
         own = RecordingReading.within(reading)
         known = [reading.label_column or LABEL, reading.document_column or DOCUMENT]
         known += [*(reading.feature_columns or ()), *(reading.target_columns or ()), *(own.label_columns or ())]
@@ -77,10 +78,12 @@ class Delimited(Table):
 
     def batches(self, wanted: Sequence[int]) -> Iterator[Batch]:
         """Give all rows with all their columns, and refuse a last row that sums up the others."""
+        width = len(self.names)
         tail: list[Numbered] = []
-        for numbered in filter(None, itertools.chain([self._head], self._later)):
-            yield self._batch(numbered)
-            tail = [*tail[-1:], *numbered[-2:]]
+        for block in itertools.chain([by_column(self._head, width, self.name)], self._later(width)):
+            if block.numbers:
+                yield Batch(dict(enumerate(block.columns)), functools.partial(self._place, block.numbers))
+                tail = [*tail[-1:], *block.last_rows(2)]
         number, last = tail[-1]
         earlier = [row for before, row in (*self._head, *tail) if before < number]
         for column, cell in enumerate(last[:2]):
@@ -99,16 +102,8 @@ class Delimited(Table):
             values = np.array([self._column(batch, column) for column in columns])
         return values.reshape(len(columns), -1).T
 
-    def _batch(self, numbered: list[Numbered]) -> Batch:
-        numbers, rows = zip(*numbered, strict=True)
-        if set(map(len, rows)) != {len(self.names)}:
-            number, row = next(each for each in numbered if len(each[1]) != len(self.names))
-            raise LongRNNError(
-                f"{self.name}, line {number}: {quote(row)} has {len(row)} cells, and the table has "
-                f"{len(self.names)} columns. Mend the row, or remove it if it is a note."
-            )
-        cells: dict[int, Cells] = dict(enumerate(zip(*rows, strict=True)))
-        return Batch(cells, lambda index: f"{self.name}, line {numbers[index]}")
+    def _place(self, numbers: Sequence[int], index: int) -> str:
+        return f"{self.name}, line {numbers[index]}"
 
     def _plain_numbers(self, cells: Cells) -> np.ndarray | None:
         """The values of cells, if each is empty or is a finite number as Python writes it."""

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import numerals
 from longrnn.files.cells import from_sheet
-from longrnn.files.csv_rows import Numbered, numbered_rows
+from longrnn.files.csv_rows import Numbered, even_cells, numbered_rows
 from longrnn.files.lines import LIMIT
 from longrnn.recordings.tables.table import NO_VALUE
 
@@ -26,6 +26,11 @@ def rows_of(lines: Iterable[str], delimiter: str, name: str, skipped: int = 0) -
     whole = (line.strip(ends) + "\n" for line in lines)
     advice = "Is a quotation mark left open?"
     return numbered_rows(whole, name, LIMIT, advice, skipped=skipped, delimiter=delimiter, skipinitialspace=True)
+
+
+def columns_of(lines: list[str], delimiter: str, width: int) -> list[list[str]] | None:
+    """Parse lines into the columns that `rows_of` would give, if each is a whole row of this width."""
+    return even_cells([line.strip(" ") for line in lines] if delimiter == " " else lines, width, delimiter)
 
 
 def cells_of(lines: Sequence[str], delimiter: str) -> list[list[str]]:
@@ -67,14 +72,15 @@ def looks_like_table(lines: Sequence[str], *, asked: bool) -> bool:
     return delimiter != " " and len(rows) > 3 and sum(count > 1 for count in numbers) >= 0.7 * len(rows)
 
 
-def without_bare_na(sample: list[str], rest: Iterator[str], delimiter: str) -> Iterator[str]:
-    """Give all lines. R quotes its header and all text, so in such a file a bare NA is an empty cell."""
-    lines = itertools.chain(sample, rest)
+def without_bare_na(sample: list[str], blocks: Iterator[list[str]], delimiter: str) -> Iterator[list[str]]:
+    """Give all lines in blocks. R quotes its header and all text, so in such a file a bare NA is an empty cell."""
     mark = re.escape(delimiter)
     if not any(re.fullmatch(f'"[^"]*"({mark}"[^"]*")+', line.strip()) for line in sample[:MOST_TITLE_ROWS]):
-        return lines
+        return blocks
     bare = re.compile(f'("[^"]*")|(?<![^{mark}])NA(?![^{mark}])')
-    return (bare.sub(lambda match: match[1] or '""', line) if "NA" in line else line for line in lines)
+    return (
+        [bare.sub(lambda match: match[1] or '""', line) if "NA" in line else line for line in lines] for lines in blocks
+    )
 
 
 def header_and_body(

@@ -1,16 +1,19 @@
 """A delimited table that comes through a pipe, in rows as soon as they have come."""
 
+import functools
 from collections.abc import Iterator
 
 from longrnn.config import Reading
 from longrnn.errors import LongRNNError, quote
 from longrnn.files import numerals
+from longrnn.files.csv_rows import Numbered
 from longrnn.files.input_file import File
 from longrnn.files.lines import LIMIT, unix_newlines
 from longrnn.files.parts import Clock, Rows
 from longrnn.recordings.tables import dialect, documents, times
 from longrnn.recordings.tables.columns import NO_COLUMN, choose_roles
 from longrnn.recordings.tables.delimited import Delimited
+from longrnn.recordings.tables.row_blocks import RowBlock, by_column
 from longrnn.recordings.tables.table import SAMPLE_ROWS
 
 
@@ -50,12 +53,16 @@ def _table(file: File, reading: Reading) -> Delimited | None:
         if any(numerals.is_number(cell) for row in rows for cell in row):
             head = list(dialect.rows_of(waiting, delimiter, file.name))
             later = (list(dialect.rows_of(lines, delimiter, file.name, skipped)) for skipped, lines in chunks)
-            return Delimited(file, reading, delimiter, sample, head, later)
+            return Delimited(file, reading, delimiter, sample, head, functools.partial(_blocks, later, file.name))
         if len(rows) > dialect.MOST_TITLE_ROWS or len(waiting) > SAMPLE_ROWS:
             break
     if len(dialect.cells_of(waiting, ",")) > 1:
         raise LongRNNError(f"{file.name} has no numbers in its first lines. Give a table, or name its --delimiter.")
     return None
+
+
+def _blocks(chunks: Iterator[list[Numbered]], name: str, width: int) -> Iterator[RowBlock]:
+    return (by_column(rows, width, name) for rows in chunks)
 
 
 def _lines(file: File) -> Iterator[tuple[int, list[str]]]:

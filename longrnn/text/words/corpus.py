@@ -67,47 +67,56 @@ class WordCorpus(RawCorpus):
         return rows[:, 0] > 0, rows[:, 1:].astype("<u4").view(f"<U{LETTERS}")[:, 0].tolist()
 
     def in_code_points(self, spans: np.ndarray) -> np.ndarray:
-        """Give spans of words with the offsets that they have in the text."""
+        """Give one or more spans of words with the offsets that they have in the text."""
         moved = spans.copy()
+        first = int(spans["start"].min())
+        stop = int(spans["end"].max())
+        if stop - first <= CHUNK:
+            edges = self.edges.read(first, stop)
+            moved["start"] = edges[spans["start"] - first, 0]
+            moved["end"] = edges[spans["end"] - (first + 1), 1]
+            return moved
         moved["start"] = self.edges.take(spans["start"][:, None])[:, 0, 0]
         moved["end"] = self.edges.take(spans["end"][:, None] - 1)[:, 0, 1]
         return moved
 
     def _add_words(self, known: Container[str]) -> None:
         text = self.text
-        given = itertools.chain.from_iterable(chunk.tolist() for chunk in text.words.chunks(size=_WORDS_AT_ONCE))
-        coming = next(given, None)
+        for first in range(0, text.documents, _WORDS_AT_ONCE):
+            offsets = text.offsets.read(first, first + _WORDS_AT_ONCE + 1)
+            given = _words_before(text.words, offsets, side=0)
+            if np.diff(given).all():
+                self.offsets.append(len(self.edges) + given[1:] - given[0])
+                self._add_edges(text.words.chunks(int(given[0]), int(given[-1])))
+                continue
+            for extent, own in zip(*map(itertools.pairwise, (offsets.tolist(), given.tolist())), strict=True):
+                self._add_edges(text.words.chunks(*own) if own[0] < own[1] else self._split(*extent, known))
+                self.offsets.append(len(self.edges))
+        previous_end = 0
+        for edges in self.edges.chunks(size=_WORDS_AT_ONCE):
+            self._spell(edges, previous_end)
+            previous_end = int(edges[-1, 1])
 
-        def given_before(stop: int) -> Iterator[list[int]]:
-            nonlocal coming
-            while coming and coming[0] < stop:
-                yield coming
-                coming = next(given, None)
+    def _add_edges(self, chunks: Iterator[np.ndarray]) -> None:
+        for edges in chunks:
+            self.edges.append(edges)
 
-        for origin, stop in text.document_ranges():
-            if coming and coming[0] < stop:
-                found: Iterator[object] = given_before(stop)
-                shift = 0
-            else:
-                found = words_in(text.read(origin, stop), known)
-                shift = origin
-            previous_end = None
-            while batch := list(itertools.islice(found, _WORDS_AT_ONCE)):
-                edges = np.array(batch, np.int64) + shift
-                self._spell(edges, previous_end)
-                previous_end = int(edges[-1, 1])
-            self.offsets.append(self.positions)
+    def _split(self, origin: int, stop: int, known: Container[str]) -> Iterator[np.ndarray]:
+        """Give the edges of a document's words, in chunks."""
+        numbers = itertools.chain.from_iterable(words_in(self.text.read(origin, stop), known))
+        while len(chunk := np.fromiter(itertools.islice(numbers, 2 * _WORDS_AT_ONCE), np.int64)):
+            yield chunk + origin
 
-    def _spell(self, edges: np.ndarray, previous_end: int | None) -> None:
-        """Add consecutive words of one document. Before its first, no word has ended."""
-        first = int(edges[0, 0]) if previous_end is None else previous_end
+    def _spell(self, edges: np.ndarray, previous_end: int) -> None:
+        """Add the content of the next words."""
+        first = previous_end
         last = int(edges[-1, 1])
         if last - first > CHUNK and len(edges) > 1:  # far apart, or very long
             half = len(edges) // 2
             self._spell(edges[:half], previous_end)
             self._spell(edges[half:], int(edges[half - 1, 1]))
             return
-        after_line_end = previous_end is None
+        after_line_end = False
         if edges[0, 0] - first > CHUNK:
             blanks = self.text.content.chunks(first, int(edges[0, 0]))
             after_line_end = any(ord("\n") in codes for codes in blanks)
@@ -115,21 +124,25 @@ class WordCorpus(RawCorpus):
         codes = self.text.content.read(first, last)
         starts, ends = (edges - first).T
         line_ends = np.flatnonzero(codes == ord("\n"))
-        begins_line = line_ends.searchsorted(starts) > line_ends.searchsorted(np.r_[0, ends[:-1]])
+        begins_line = line_ends.searchsorted(starts) > line_ends.searchsorted(np.append(0, ends[:-1]))
         begins_line[0] |= after_line_end
-        places = np.arange(LETTERS)
-        left_out = np.maximum(ends - starts - LETTERS, 0)[:, None] * (places >= LETTERS // 2)
-        indices = starts[:, None] + places + left_out
-        letters = np.where(indices < ends[:, None], codes.take(indices, mode="clip"), 0)
-        self.content.append(np.c_[begins_line, letters])
-        self.edges.append(edges)
+        done = len(self.content)
+        for openers in self.offsets.chunks(self.offsets.search(done), self.offsets.search(done + len(edges))):
+            begins_line[openers - done] = True
+        rows = np.empty((len(edges), 1 + LETTERS), codes.dtype)
+        rows[:, 0] = begins_line
+        windows = np.lib.stride_tricks.sliding_window_view(np.append(codes, np.zeros(LETTERS, codes.dtype)), LETTERS)
+        rows[:, 1:] = windows[starts] * (np.arange(LETTERS) < (ends - starts)[:, None])
+        is_long = ends - starts > LETTERS
+        rows[is_long, 1 + LETTERS // 2 :] = windows[ends[is_long] - LETTERS, LETTERS // 2 :]
+        self.content.append(rows)
 
     def _add_spans(self, level: Column, own: Column, for_scoring: bool) -> None:
         reach = 0
         for spans in level.chunks(size=batch_rows(SPAN_BYTES)):
             moved = spans.copy()
-            moved["start"] = self._words_before(spans["start"] + 1, side=1)
-            moved["end"] = self._words_before(spans["end"], side=0)
+            moved["start"] = _words_before(self.edges, spans["start"] + 1, side=1)
+            moved["end"] = _words_before(self.edges, spans["end"], side=0)
             kept = moved["start"] < moved["end"]
             reaches = np.maximum.accumulate(np.r_[reach, np.where(kept, moved["end"], 0)])
             kept &= moved["start"] >= reaches[:-1]
@@ -153,14 +166,15 @@ class WordCorpus(RawCorpus):
 
     def _add_gaps(self, ranges: np.ndarray) -> None:
         """Leave unlabelled the words that lie wholly within the text's unlabelled `ranges`."""
-        starts = self._words_before(ranges[:, 0], side=0)
-        ends = self._words_before(ranges[:, 1] + 1, side=1)
+        starts = _words_before(self.edges, ranges[:, 0], side=0)
+        ends = _words_before(self.edges, ranges[:, 1] + 1, side=1)
         self.unlabelled_ranges.append(np.c_[starts, ends][starts < ends])
 
-    def _words_before(self, offsets: np.ndarray, side: int) -> np.ndarray:
-        """For each of some sorted offsets, how many words start (`side` 0) or end (1) before it."""
-        first = max(0, self.edges.search(int(offsets[0])) - 1)
-        counts = np.full(len(offsets), first)
-        for edges in self.edges.chunks(first, self.edges.search(int(offsets[-1]))):
-            counts += edges[:, side].searchsorted(offsets)
-        return counts
+
+def _words_before(words: Column, offsets: np.ndarray, side: int) -> np.ndarray:
+    """For each of some sorted offsets, count the words that start (`side` 0) or end (1) before it."""
+    first = max(0, words.search(int(offsets[0])) - 1)
+    counts = np.full(len(offsets), first)
+    for edges in words.chunks(first, words.search(int(offsets[-1]))):
+        counts += edges[:, side].searchsorted(offsets)
+    return counts

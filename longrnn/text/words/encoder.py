@@ -5,9 +5,10 @@ All ids index one embedding table: an unknown id for each column, then the forms
 
 import functools
 import itertools
+import operator
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -29,6 +30,8 @@ MOST_SPELLINGS = 50_000
 
 _LAST_LETTER, _ENDING, _BEGINNING = map(COLUMNS.index, ("last1", "last3", "first3"))
 _WIDTH = len(COLUMNS)
+_AFFIXES = [*(slice(-length, None) for length in (1, 2, 3, 4)), *(slice(length) for length in (1, 2, 3))]
+_LINE_VALUES = ("goes on", "begins")
 _WORDS_AT_ONCE = 1 << 15
 _MOST_COUNTED = 1 << 19
 _LONG_RUN = re.compile(r"(.)\1\1+", re.DOTALL)
@@ -69,7 +72,7 @@ class Words(Encoder):
     @functools.cached_property
     def forms(self) -> dict[str, int]:
         """The id of each form that training saw, in small letters."""
-        return {value: id for (column, value), id in self._ids.items() if column == 0}
+        return {value: id for id, (column, value) in enumerate(self.features, _WIDTH) if column == 0}
 
     @functools.cached_property
     def spec(self) -> InputSpec:
@@ -84,13 +87,13 @@ class Words(Encoder):
     def encode(self, raw: RawCorpus, team: Team = ALONE) -> Iterator[np.ndarray]:
         """Give the corpus's ids `[word, column]`, in chunks."""
         assert isinstance(raw, WordCorpus)
-        line = _WIDTH - 1
-        line_ids = np.array([self._ids.get(feature, line) for feature in _line_features()])
+        line_ids = self._ids_of([_LINE_VALUES], _WIDTH - 1)
 
         def ids_from(start: int) -> list[np.ndarray]:
             begins_line, words = raw.spelled(start, start + _WORDS_AT_ONCE)
-            ids = {word: self._ids_of(word) for word in set(words)}
-            return [np.c_[[ids[word] for word in words], line_ids[begins_line.astype(int)]].astype(self.spec.dtype)]
+            ranks = dict(zip(dict.fromkeys(words), itertools.count()))
+            ids = self._ids_of(_values_of(ranks))[np.fromiter(map(ranks.__getitem__, words), np.intp)]
+            return [np.hstack([ids, line_ids[begins_line.astype(int)]])]
 
         return (ids for (ids,) in team.map(ids_from, range(0, raw.positions, _WORDS_AT_ONCE)))
 
@@ -127,31 +130,36 @@ class Words(Encoder):
         return cls(tuple(features), about["borrowed"])
 
     @functools.cached_property
-    def _ids(self) -> dict[Feature, int]:
-        return {feature: id for id, feature in enumerate(self.features, _WIDTH)}
+    def _ids_by_column(self) -> list[dict[str, int]]:
+        """The id of each value in each column. A form that training did not see may have borrowed one."""
+        columns: list[dict[str, int]] = [dict(self.borrowed), *({} for _ in COLUMNS[1:])]
+        for id, (column, value) in enumerate(self.features, _WIDTH):
+            columns[column][value] = id
+        return columns
 
-    def _ids_of(self, word: str) -> list[int]:
-        ids = [self._ids.get(feature, feature[0]) for feature in _features(word)]
-        ids[0] = ids[0] or self.borrowed.get(word.lower(), 0)
-        return ids
-
-
-def _features(word: str) -> Iterator[Feature]:
-    """A word's value in each column but the last."""
-    form = word.lower()
-    endings = (form[-length:] for length in (1, 2, 3, 4))
-    beginnings = (form[:length] for length in (1, 2, 3))
-    return enumerate(itertools.chain([form, _shape(word)], endings, beginnings))
-
-
-def _line_features() -> list[Feature]:
-    return [(_WIDTH - 1, value) for value in ("goes on", "begins")]
+    def _ids_of(self, values: Sequence[Iterable[str]], first_column: int = 0) -> np.ndarray:
+        """Give `[row, column]` for some columns' values. An unknown id is the number of its column."""
+        columns = (
+            np.fromiter(map(self._ids_by_column[column].get, own, itertools.repeat(column)), self.spec.dtype)
+            for column, own in enumerate(values, first_column)
+        )
+        return np.stack(list(columns), axis=1)
 
 
-def _shape(word: str) -> str:
-    """Keep the kinds of a word's characters, and two of each run: `McDonald's` gives `XxXxx'x`."""
-    kinds = ("X" if each.isupper() else "x" if each.isalpha() else "9" if each.isdigit() else each for each in word)
-    return _LONG_RUN.sub(r"\1\1", "".join(kinds))
+def _values_of(words: Collection[str]) -> list[Iterable[str]]:
+    """Give the words' values in each column but the last."""
+    forms = list(map(str.lower, words))
+    return [forms, _shapes(words), *(map(operator.itemgetter(part), forms) for part in _AFFIXES)]
+
+
+def _shapes(words: Collection[str]) -> Iterator[str]:
+    """Keep the kinds of each word's characters, and two of each run: `McDonald's` gives `XxXxx'x`."""
+    kinds = {
+        ord(each): "X" if each.isupper() else "x" if each.isalpha() else "9" if each.isdigit() else each
+        for each in set("".join(words))
+    }
+    shortened = functools.cache(functools.partial(_LONG_RUN.sub, r"\1\1"))
+    return map(shortened, map(str.translate, words, itertools.repeat(kinds)))
 
 
 def _count_features(train: WordCorpus) -> Counter[Feature]:
@@ -163,8 +171,8 @@ def _count_features(train: WordCorpus) -> Counter[Feature]:
         words.update(spelled)
         if len(words) > _MOST_COUNTED:  # only the rarest are miscounted
             words = Counter(dict(words.most_common(_MOST_COUNTED // 2)))
-    counts = Counter(dict(zip(_line_features(), (train.positions - lines, lines), strict=True)))
-    for word, count in words.items():
-        for feature in _features(word):
-            counts[feature] += count
+    counts = Counter({(_WIDTH - 1, _LINE_VALUES[0]): train.positions - lines, (_WIDTH - 1, _LINE_VALUES[1]): lines})
+    for column, values in enumerate(_values_of(words)):
+        for value, count in zip(values, words.values(), strict=True):
+            counts[column, value] += count
     return counts

@@ -132,7 +132,7 @@ class _Reader:
         parts = text.add(blanks, [token.replace(" ", rows.INNER_SPACE) for token in tokens], tags)
         if not tags:
             lines = [f"{token}\t_" for token in tokens] if is_bare(layout) else self._lines
-            self._kept += zip(lines, (start for start, _ in text.words), strict=True)
+            self._kept += zip(lines, text.words.starts, strict=True)
         self._previous = tokens[-1]
         self._number += len(tokens)
         self._lines = []

@@ -113,6 +113,8 @@ def _filled(documents: Iterable[Tagged], info: OutputInfo, shape: Shape) -> Iter
 def _with(line: str, value: str, column: int, width: int, needs_tabs: bool) -> str:
     """A line with a value in a column. Its other cells, and the blanks between them, stay."""
     line = line.rstrip(BLANKS)
+    if line.count("\t") == column == width - 1 > 0 and line[0] not in BLANKS and " " not in line:
+        return line[: line.rindex("\t") + 1] + value
     cells = rows.fields(line)
     if "\t" in line.lstrip(BLANKS) or needs_tabs or len(cells) == 1:
         cells += [""] * (width - len(cells)) + ["_"] * (column + 1 - max(width, len(cells)))

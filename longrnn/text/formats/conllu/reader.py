@@ -60,8 +60,8 @@ def _tagged_words(sentences: Iterable[Sentence], end: End, column: int) -> Itera
             blanks = ["\n", *[" "] * (len(forms) - 1)]
             yield from text.add(blanks, forms, [_tags(sentence, column)] if end.labelled else ())
         if not end.labelled:
-            words = iter(text.words)
-            lines: list[Line] = [(line, next(words)[0] if is_word else None) for line, is_word in sentence.lines]
+            starts = iter(text.words.starts)
+            lines: list[Line] = [(line, next(starts) if is_word else None) for line, is_word in sentence.lines]
             yield SourceLines(Block("conllu", [*lines, ("", None)] if forms else lines))
     yield end._replace(labelled=text.has_tags)
 
@@ -94,7 +94,7 @@ def _running_text(sentences: Iterable[Sentence], end: End, usual_gap: str) -> It
             if end.labelled:
                 raise
             spans = []  # its text can still be tagged, if without given words
-        yield RawWords([(start, stop) for start, stop, _ in spans[:-1]])
+        yield RawWords([span[0] for span in spans[:-1]], [span[1] for span in spans[:-1]])
         if end.labelled:
             yield RawSpans(sentence.place, spans)
         at += len(before) + len(text)
