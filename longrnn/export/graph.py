@@ -11,7 +11,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 OPSET = 18
-"""The first with bitwise operators, which hash n-grams, and with a scatter that keeps the maximum."""
+"""The first with bitwise operators, which hash n-grams."""
 END = np.iinfo(np.int64).max
 """The stop of a slice that runs to the end of its axis."""
 
@@ -29,6 +29,7 @@ class Value:
 
 Operand = Value | np.ndarray | np.generic | float | Sequence[int]
 """A value, or a constant. Python's integers become int64, and its floats float32."""
+Shape = Sequence[int]
 
 
 class Graph:
@@ -54,39 +55,34 @@ class Graph:
     def scan(
         self,
         step: "Callable[[Graph, Value, Value], tuple[Value, Value]]",
-        first: np.ndarray,
+        first: Operand,
         rows: Value,
-        row_shape: Sequence[int],
-        *,
-        reverse: bool = False,
-    ) -> Value:
-        """Stack the outputs of `step(body, carry, row) -> (carry, output)` for each of the `rows`, in their order.
+        shapes: tuple[Shape, Shape],
+    ) -> tuple[Value, Value]:
+        """Give the last carry and the stacked outputs of `step(body, carry, row) -> (carry, output)` over the `rows`.
 
-        A row is float32 of `row_shape`. Some runtimes cannot run a loop whose shapes they have to infer from outside.
+        The carry and a row are float32 of these `shapes`. Some runtimes cannot run a loop whose shapes they have to
+        infer from outside.
         """
         body = Graph(self._numbers)
-        carry = helper.make_tensor_value_info(
-            self._name("carry"), helper.np_dtype_to_tensor_dtype(first.dtype), first.shape
-        )
-        row = helper.make_tensor_value_info(self._name("row"), TensorProto.FLOAT, row_shape)
-        next_carry = helper.make_value_info(self._name("carry"), carry.type)
-        output = helper.make_empty_tensor_value_info(self._name("output"))
+        carry, row = (self._declared(TensorProto.FLOAT, shape) for shape in shapes)
         results = step(body, Value(carry.name), Value(row.name))
-        finished = body.finished(
-            self._name("step"), [carry, row], list(zip([next_carry, output], results, strict=True))
-        )
-        stacked = Value(self._name("Scan"))
-        node = helper.make_node(
-            "Scan",
-            [self._operand(first), rows.name],
-            [self._name("last"), stacked.name],
-            body=finished,
-            num_scan_inputs=1,
-            scan_input_directions=[int(reverse)],
-            scan_output_directions=[int(reverse)],
-        )
-        self._nodes.append(node)
-        return stacked
+        outputs = [self._declared(TensorProto.FLOAT, shapes[0]), helper.make_empty_tensor_value_info(self._name("row"))]
+        finished = body.finished(self._name("step"), [carry, row], list(zip(outputs, results, strict=True)))
+        last, stacked = self._node_with(2, "Scan", first, rows, body=finished, num_scan_inputs=1)
+        return last, stacked
+
+    def repeated(
+        self, step: "Callable[[Graph, Value], tuple[Value, Value]]", first: Value, shape: Shape, most: int
+    ) -> Value:
+        """Apply `step(body, carry) -> (goes on, carry)` up to `most` times to float32 of this shape."""
+        body = Graph(self._numbers)
+        kinds = [(TensorProto.INT64, ()), (TensorProto.BOOL, ()), (TensorProto.FLOAT, shape)]
+        inputs = [self._declared(*kind) for kind in kinds]
+        outputs = [self._declared(*kind) for kind in kinds[1:]]
+        results = step(body, Value(inputs[2].name))
+        finished = body.finished(self._name("round"), inputs, list(zip(outputs, results, strict=True)))
+        return self.Loop(np.int64(most), np.True_, first, body=finished)
 
     def length(self, rows: Value) -> Value:
         """Count the `rows`, as int64 `[1]`."""
@@ -120,9 +116,15 @@ class Graph:
         return self.Gather(table, self.Clip(queries, -1, beyond))  # -1 is the last row too
 
     def _node(self, operator: str, *operands: Operand | None, **attributes: Any) -> Value:
-        result = Value(self._name(operator))
-        self._nodes.append(helper.make_node(operator, list(map(self._operand, operands)), [result.name], **attributes))
-        return result
+        return self._node_with(1, operator, *operands, **attributes)[0]
+
+    def _node_with(self, results: int, operator: str, *operands: Operand | None, **attributes: Any) -> list[Value]:
+        names = [self._name(operator) for _ in range(results)]
+        self._nodes.append(helper.make_node(operator, list(map(self._operand, operands)), names, **attributes))
+        return list(map(Value, names))
+
+    def _declared(self, element_type: int, shape: Shape) -> onnx.ValueInfoProto:
+        return helper.make_tensor_value_info(self._name("argument"), element_type, shape)
 
     def _operand(self, operand: Operand | None) -> str:
         """The name by which a node takes an operand. That of one which is left out is empty."""

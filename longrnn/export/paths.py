@@ -1,7 +1,7 @@
 """The best path through each track's automaton, and the marginals of all paths, as loops of a graph.
 
-Both are exact. A step costs an operation for each arc, and the loops keep a few floats for each position and arc. A
-runtime spends more on starting a node than on such a step's arithmetic, so all tracks share each loop.
+Both are exact. A step costs an operation for each arc, and the loops keep a few floats for each position and arc. All
+tracks share each loop.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,9 +11,10 @@ import numpy as np
 
 from longrnn.data.labels.automaton import IMPOSSIBLE, Automaton
 from longrnn.export.graph import END, Graph, Value
+from longrnn.export.lanes import scanned
 
-_IntoStates = Callable[[Graph, Value, np.ndarray, np.ndarray], Value]
-"""Combines the scores `[track, arc]` by the states that they enter. It also gets `[track, state]` of IMPOSSIBLE."""
+_Combined = Callable[[Graph, Value], Value]
+"""Combines the scores `[state, arc, lane]` of the arcs into each state."""
 
 
 def best_classes(graph: Graph, automata: Sequence[Automaton], scores: Value, kinds: Value | None) -> Value:
@@ -69,41 +70,62 @@ def _arc_scores(graph: Graph, automata: Sequence[Automaton], scores: Value, kind
     return graph.Add(of_arcs, penalties if kinds is None else graph.Gather(penalties, kinds))
 
 
-def _before_arcs(graph: Graph, automata: Sequence[Automaton], arc_scores: Value, into_states: _IntoStates) -> Value:
+def _before_arcs(graph: Graph, automata: Sequence[Automaton], arc_scores: Value, combined: _Combined) -> Value:
     """The score `[position, track, arc]` of the paths that lead to each arc, relative to that of the best state."""
-    leaves = _by_track([each.leaves for each in automata], 0)
-    enters = _by_track([each.enters for each in automata], 0)
     first = _by_track([each.first for each in automata], IMPOSSIBLE)
+    leaves = _by_track([each.leaves for each in automata], 0) + first.shape[1] * np.arange(len(automata))[:, None]
+    tables, places = _arcs_into(automata, first.shape[1], leaves.shape[1])
 
     def step(body: Graph, states: Value, scores: Value) -> tuple[Value, Value]:
-        before = body.GatherElements(states, leaves, axis=1)
-        states = into_states(body, body.Add(before, scores), enters, np.full_like(first, IMPOSSIBLE))
-        return body.Sub(states, body.ReduceMax(states, [1])), before
+        through = body.Add(body.Gather(body.Flatten(states, axis=2), leaves), scores)
+        with_spare = body.Pad(body.Flatten(through, axis=2), [0, 0, 1, 0], IMPOSSIBLE)
+        groups = [combined(body, body.Gather(with_spare, arcs)) for arcs in tables]
+        after = body.Max(body.Gather(body.Concat(*groups, axis=0), places), IMPOSSIBLE)
+        return body.Sub(after, body.ReduceMax(after, [1])), states
 
-    return graph.scan(step, first, arc_scores, leaves.shape)
-
-
-def _best(body: Graph, scores: Value, enters: np.ndarray, unreached: np.ndarray) -> Value:
-    return body.ScatterElements(unreached, enters, scores, axis=1, reduction="max")
+    return graph.Gather(graph.Flatten(scanned(graph, step, first, arc_scores, leaves.shape)), leaves, axis=1)
 
 
-def _sum(body: Graph, scores: Value, enters: np.ndarray, unreached: np.ndarray) -> Value:
-    """Add up logarithms, relative to each state's best. A sum starts just above 0, so that none becomes infinite."""
-    tops = _best(body, scores, enters, unreached)
-    terms = body.Exp(body.Sub(scores, body.GatherElements(tops, enters, axis=1)))
-    sums = body.ScatterElements(np.full_like(unreached, 1e-30), enters, terms, axis=1, reduction="add")
-    return body.Add(tops, body.Log(sums))
+def _arcs_into(automata: Sequence[Automaton], states: int, arcs: int) -> tuple[list[np.ndarray], np.ndarray]:
+    """Give tables `[state, arc]` of the arcs into all tracks' states, and each state's row `[track, state]` in them.
+
+    The states of a table have about equally many arcs. Rows are filled up with a spare arc, which follows all others.
+    """
+    into = [
+        track * arcs + np.flatnonzero(automaton.enters == state)
+        for track, automaton in enumerate(automata)
+        for state in range(states)
+    ]
+    sizes = np.array([max(1, len(own) - 1).bit_length() for own in into])
+    groups = [[into[state] for state in np.flatnonzero(sizes == size)] for size in np.unique(sizes)]
+    tables = [_by_track([*group, np.zeros(1)], len(automata) * arcs)[:-1] for group in groups]
+    return tables, sizes.argsort(kind="stable").argsort().reshape(len(automata), states)
+
+
+def _best(body: Graph, scores: Value) -> Value:
+    return body.ReduceMax(scores, [1], keepdims=0)
+
+
+def _sum(body: Graph, scores: Value) -> Value:
+    """Add up logarithms, relative to each state's best."""
+    tops = body.ReduceMax(scores, [1])
+    sums = body.ReduceSum(body.Exp(body.Sub(scores, tops)), [1])
+    return body.Squeeze(body.Add(tops, body.Log(sums)), [1])
 
 
 def _traced(graph: Graph, automata: Sequence[Automaton], through_arcs: Value) -> Value:
     """Go back from the end, and take the best arc `[position, track, 1]` into the state that the next one leaves."""
     leaves = _by_track([each.leaves for each in automata], 0)
     enters = _by_track([each.enters for each in automata], 0)
+    origins = leaves.ravel().astype(np.float32)
+    firsts = np.arange(0, leaves.size, leaves.shape[1])[:, None, None]
 
     def step(body: Graph, penalties: Value, scores: Value) -> tuple[Value, Value]:
         arc = body.ArgMax(body.Add(scores, penalties), axis=1)
-        leads_there = body.Equal(enters, body.GatherElements(leaves, arc, axis=1))
-        return body.Where(leads_there, 0.0, IMPOSSIBLE), arc
+        distances = body.Abs(
+            body.Sub(enters[..., None].astype(np.float32), body.Gather(origins, body.Add(arc, firsts)))
+        )
+        return body.Mul(body.Min(distances, 1.0), IMPOSSIBLE), arc
 
     last = _by_track([each.last[each.enters] for each in automata], IMPOSSIBLE)
-    return graph.scan(step, last, through_arcs, leaves.shape, reverse=True)
+    return graph.reversed(scanned(graph, step, last, graph.reversed(through_arcs), leaves.shape))

@@ -1,6 +1,7 @@
 """The built-in network of a tagger whose positions are words."""
 
 import math
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -27,12 +28,17 @@ class WordTagger(nnx.Module):
         self.output = OutputLayer(self.stack.out_features, sizes.classes, 0, self.stack.backend, rngs)
 
     def __call__(self, inputs: Array, context: Context) -> Scores:
-        rows = dense(Lookup(self.embedding[...], jax.lax.collapse(inputs, 1))).reshape(*inputs.shape, -1)
-        spelling = rows[:, :, 1:].sum(2) / math.sqrt(inputs.shape[2] - 1)
-        words = context.dropout(
-            with_features(jnp.concatenate([rows[:, :, 0], spelling], -1), context), self.stack.dropout
-        )
+        form, *spellings = self._columns(inputs, training=context.training)
+        spelling = sum(spellings[1:], spellings[0]) / math.sqrt(len(spellings))
+        words = context.dropout(with_features(jnp.concatenate([form, spelling], -1), context), self.stack.dropout)
         return context.output(self._scores, run_stack(self.stack, words, context))
+
+    def _columns(self, inputs: Array, *, training: bool) -> Sequence[Array]:
+        """Give each column's rows. Separate lookups fuse with their sum, but each would have a gradient of its own."""
+        table = self.embedding[...]
+        if training:
+            return jnp.unstack(dense(Lookup(table, jax.lax.collapse(inputs, 1))).reshape(*inputs.shape, -1), axis=2)
+        return [dense(Lookup(table, ids)) for ids in jnp.unstack(inputs, axis=2)]
 
     def _scores(self, states: Array) -> Array:
         return self.output(states, None)
