@@ -65,6 +65,8 @@ class Platform(ABC):
     """The side of a matrix whose square shows the device's rate within milliseconds."""
     usual_rate: float
     """Operations a second in a large product on a usual one, for choices that must not depend on a timing."""
+    cheap_spill_bytes: int = 0
+    """Outputs up to this size go through scratch space sooner than they are computed again."""
     shard_bytes: int
     """The size of a shard of the training data, if the budget allows it."""
 
@@ -154,6 +156,7 @@ class Cpu(Platform):
     loops_are_cheap = True
     probe_size = 512
     usual_rate = 1e11
+    cheap_spill_bytes = GIB
     shard_bytes = 4 * MIB
 
     def __init__(self) -> None:

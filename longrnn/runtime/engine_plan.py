@@ -15,6 +15,7 @@ from longrnn.runtime.network import Network
 from longrnn.runtime.schedule import BLOCK, SHORTEST_WINDOW, Fits, Loads, Scheduler, rounded
 from longrnn.runtime.sharding import Devices
 from longrnn.stitch.parallel import Cuts
+from longrnn.system.files import free_scratch_bytes
 from longrnn.system.spool import MOST_IN_ONE
 from longrnn.system.units import MIB
 
@@ -181,8 +182,11 @@ class Planner:
 
     def _must_recompute(self, loads: Loads, room: int) -> bool:
         """Whether some outputs fit neither on the device nor in the host's memory, and are not to go to the disk."""
-        most = max(self._most_kept_steps(loads, room), MOST_IN_ONE / (4 * self._step_floats))
-        return self._recomputes and bool(loads.positions.max(initial=0) > most)
+        steps = int(loads.positions.max(initial=0))
+        size = 4 * self._step_floats * steps
+        if not self._recomputes or steps <= self._most_kept_steps(loads, room) or size <= MOST_IN_ONE:
+            return False
+        return size > self._devices.platform.cheap_spill_bytes or 2 * _LIVE_GROUPS * size > free_scratch_bytes()
 
     def _recomputing(self, schedule: Schedule, cuts: Cuts, copies: int) -> Schedule:
         """The schedule with outputs that are computed again, while the next group runs."""

@@ -228,10 +228,15 @@ def scratch_folder() -> Iterator[Path]:
             shutil.rmtree(folder, ignore_errors=True)
 
 
+def free_scratch_bytes() -> int:
+    """Give the free space where scratch files go."""
+    return shutil.disk_usage(scratch_root()).free
+
+
 def require_scratch(size: int) -> None:
     """Refuse work that needs `size` bytes of scratch space now, and not when the disk is full an hour later."""
     folder = scratch_root()
-    if size > (free := shutil.disk_usage(folder).free):
+    if size > (free := free_scratch_bytes()):
         raise RunError(
             f"This needs {format_size(size)} of scratch space, and {folder} has {format_size(free)} free. "
             "Set LONGRNN_SCRATCH to a folder on a larger disk."
