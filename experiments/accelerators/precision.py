@@ -1,4 +1,4 @@
-"""Does `--dtype mixed` learn what float32 does? The same runs in both, scored on dev. It is meant for a GPU."""
+"""Does `--dtype mixed` learn what float32 does? The same runs in both, scored on dev."""
 
 import argparse
 import multiprocessing

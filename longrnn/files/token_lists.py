@@ -104,6 +104,8 @@ class TokenText:
 
     def _spans(self, column: int, tags: Sequence[str | None]) -> Iterator[_Span]:
         earlier = self._open.get(column)
+        if not earlier and tags.count(OUTSIDE) == len(tags):
+            return
         for tag, start, end in zip(tags, *self.words, strict=True):
             if tag == OUTSIDE and not earlier:
                 continue

@@ -25,6 +25,8 @@ from longrnn.system.files import checksum, is_trusted, user_cache
 from longrnn.system.stages import stage
 
 CPP_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-ffp-contract=fast", "-fPIC", "-shared", "-fvisibility=hidden", "-w")
+_THRIFTY_GCC = ("--param=ggc-min-expand=20", "--param=ggc-min-heapsize=32768")
+"""With these GCC takes a third less memory, and a quarter more time. Clang ignores them."""
 CUDA_FLAGS = ("-std=c++17", "-O2", "-DNDEBUG", "-shared", "-Xcompiler=-fPIC,-fvisibility=hidden", "-w")
 _MOST_SECONDS = 600
 
@@ -33,7 +35,7 @@ log = logging.getLogger(__name__)
 
 def cpp_library(name: str, folder: Path, source: str) -> Path:
     """Give the shared library that the C++ file `source` compiles to. It may include any other file in `folder`."""
-    return _library(name, folder / source, cpp_compiler, CPP_FLAGS)
+    return _library(name, folder / source, cpp_compiler, (*CPP_FLAGS, *_THRIFTY_GCC))
 
 
 def cuda_library(name: str, folder: Path, source: str, flags: Sequence[str]) -> Path:

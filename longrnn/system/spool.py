@@ -30,6 +30,7 @@ class Spool:
 
     def __init__(self, file: IO[bytes] | None = None) -> None:
         self._file: IO[bytes] | None = None
+        self._size = 0
         self._written = 0
         self._tail = bytearray()
         """What follows the bytes in the file. Without a file, that is everything."""
@@ -37,16 +38,17 @@ class Spool:
         self._lock = threading.Lock()
         if file is not None:
             self._take_over(file)
+            self._size = self._written
 
     def __len__(self) -> int:
-        with self._lock:
-            return self._written + len(self._tail)
+        return self._size
 
     def append(self, data: bytes) -> None:
         """Add bytes at the end."""
         with self._lock:
             self._make_room(len(self._tail) + len(data))
             self._tail += data
+            self._size += len(data)
             if len(self._tail) >= _BUFFER_BYTES:
                 self._flush()
 
@@ -62,6 +64,7 @@ class Spool:
             else:
                 self._flush()
                 self._write_to_file(view, offset)
+            self._size = max(self._size, offset + len(view))
 
     def read_into(self, view: memoryview, offset: int) -> None:
         """Fill `view` with the bytes from `offset` on."""
@@ -82,6 +85,7 @@ class Spool:
             del self._tail[max(0, size - self._written) :]
             if self._file is not None and size < self._written:
                 self._written = self._file.truncate(size)
+            self._size = min(self._size, size)
 
     def _make_room(self, size: int) -> None:
         """Claim the memory for `size` bytes or, if that cannot be had, move to a file."""

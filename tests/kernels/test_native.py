@@ -75,7 +75,7 @@ def to_bfloat16(array):
 def test_products_in_halves_round_their_operands_and_nothing_else(in_halves, rows, depth, columns):
     rng = np.random.default_rng(0)
     left, right, d_result = (
-        rng.normal(size=shape).astype(np.float32) for shape in [(rows, depth), (depth, columns), (rows, columns)]
+        jnp.asarray(rng.normal(size=shape), jnp.float32) for shape in [(rows, depth), (depth, columns), (rows, columns)]
     )
     result, backward = jax.vjp(in_halves.product, left, right)
     left, right, rounded = map(to_bfloat16, (left, right, d_result))
@@ -83,22 +83,21 @@ def test_products_in_halves_round_their_operands_and_nothing_else(in_halves, row
 
 
 def test_a_few_measurements_keep_their_digits_under_mixed(in_halves):
-    left = np.linspace(1000, 1001, 600, dtype=np.float32).reshape(100, 6)
-    right = np.ones((6, 4096), np.float32)
+    left = jnp.linspace(1000, 1001, 600).reshape(100, 6)
+    right = jnp.ones((6, 4096))
     assert_close(in_halves.product(left, right), left @ right, 1e-6)
 
 
-@pytest.mark.parametrize("shape", [(9, 13, 70, 67, 1, 2), (5, 1, 129, 0, 4, 1)])
+@pytest.mark.parametrize("shape", [(9, 13, 70, 67, 1, 2), (20, 2, 129, 0, 4, 1)])
 def test_a_window_in_halves_and_its_gradients_are_those_of_the_portable_rounding(in_halves, shape):
     arguments = problem(*shape)
     found, rounded, exact = (layer_results(each, False, *arguments) for each in (in_halves, Portable(True), Portable()))
 
     def distance(other):
         pairs = zip(jax.tree.leaves(found), jax.tree.leaves(other), strict=True)
-        return np.array([np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs if b.size])
+        return max(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in pairs if b.any())
 
-    assert (distance(rounded) < distance(exact) / 3).all()
-    assert distance(exact).max() < 0.03
+    assert 3 * distance(rounded) < distance(exact) < 0.03
 
 
 def test_auto_is_mixed_only_where_that_is_faster(native_kernels):

@@ -1,5 +1,6 @@
 """What tagging takes of the host: calls of Python functions, and scratch space."""
 
+import gc
 import sys
 import threading
 import weakref
@@ -66,6 +67,12 @@ def test_a_genome_whose_scores_do_not_fit_takes_little_scratch_space_and_has_the
     monkeypatch.setattr(Spool, "append", measuring(Spool.append))
     with_useful_memory(monkeypatch, 24 * MIB)
     monkeypatch.setattr(engine_plan, "_CACHE_BYTES", 0)
+    stored.assert_same_spans(stored.load(name).tag(bases), expected, 1e-4)
+    assert max(held) > 100 * len(bases)  # which is faster where the disk has plenty of room
+
+    del held[1:]
+    gc.collect()
+    monkeypatch.setattr(engine_plan, "free_scratch_bytes", lambda: 100 * MIB)
     found = stored.load(name).tag(bases)
     stored.assert_same_spans(found, expected, 1e-4)
     assert len(found) > 10

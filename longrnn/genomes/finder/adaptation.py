@@ -45,7 +45,8 @@ def adapt(model: Path, options: LoadOptions, raw: RawCorpus, code: int, folder: 
         documents = _with_genes(load_model(latest, generous), pieces)
         genes = sum(len({span.gene for span in document.spans or ()}) for document in documents)
         if genes < _FEWEST_GENES:
-            log.warning(f"The model was not adapted, since it finds {genes} genes, and that takes {_FEWEST_GENES}.")
+            outcome = "was not adapted" if number == 1 else f"was adapted in only {number - 1} of {_ROUNDS} rounds"
+            log.warning(f"The model {outcome}, since it finds {genes} genes, and that takes {_FEWEST_GENES}.")
             return latest
         with unwarned():
             latest = longrnn.train(

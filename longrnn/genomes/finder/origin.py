@@ -8,6 +8,7 @@ import numpy as np
 
 from longrnn.data.raw.corpus import RawCorpus
 from longrnn.document import Document
+from longrnn.genomes.formats.transcripts import Exon, on_circle
 
 REACH = 100_000
 """The stretch has so many bases on each side of the origin, and its genes count for half of that."""
@@ -59,14 +60,9 @@ def _stop(gene: np.ndarray) -> int:
 def _on_circle(gene: np.ndarray, reach: int, length: int) -> np.ndarray:
     """Move a gene from the stretch to the circle, and cut any exon at the origin."""
     shift = (gene["start"][0] - reach) % length - gene["start"][0]
-    gene["start"] += shift
-    gene["end"] += shift
-    for index in np.flatnonzero((gene["start"] < length) & (length < gene["end"])):
-        gene = np.insert(gene, index, gene[index])
-        gene["end"][index] = gene["start"][index + 1] = length
-        first, second = (index + 1, index) if gene["label"][0] else (index, index + 1)
-        gene["phase"][second] = (gene["phase"][first] - (gene["end"][first] - gene["start"][first])) % 3
-    beyond = gene["start"] >= length
-    gene["start"][beyond] -= length
-    gene["end"][beyond] -= length
-    return gene
+    strand = -1 if gene["label"][0] else 1
+    exons = (Exon(start + shift, end + shift, phase) for start, end, phase in gene[["start", "end", "phase"]].tolist())
+    parts = [on_circle(exon, strand, length)[::strand] for exon in exons]
+    moved = gene.repeat(list(map(len, parts)))
+    moved[["start", "end", "phase"]] = [part[:3] for own in parts for part in own]
+    return moved

@@ -104,12 +104,14 @@ class GeneFinding(Task[RawCorpus]):
             if valid is not None or config.data.valid_fraction != 0:
                 warnings.append("Validation would hold no gene, so there is none, and the last model is kept.")
             valid = None
-        scheme = with_lengths(_scheme(_survey(data, config), base), strands_of(train, Bases()))
+        scheme = _scheme(_survey(data, config), base)
         encoder = Bases(masked_share(train) if GenomeData.within(config.data).keep_case else None)
         encoder = with_side_scales(encoder, train, config, base.encoder if base else None)
         if base and base.is_final:
             encoder = base.encoder
             scheme = base.scheme
+        else:
+            scheme = with_lengths(scheme, strands_of(train, Bases()))
         corpus, untaught = encode_labelled(train, encoder, scheme)
         if untaught:
             reasons = ", ".join(f"{number:,} {reason}" for reason, number in untaught.most_common())

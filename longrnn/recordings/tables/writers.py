@@ -1,5 +1,7 @@
 """A tagger's spans as a table, with a label and a score for each row: CSV, TSV and .npy."""
 
+import itertools
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
@@ -27,7 +29,8 @@ def write_csv(documents: Iterable[Tagged], info: OutputInfo, delimiter: str = ",
         rows = given.rows(document.id)
         for tracks in labels.blocks(document, size):
             added = [column for indices, scores in tracks for column in (cells[indices], _score_cells(scores))]
-            yield from (line([*row, *own]) for own, row in zip(zip(*added, strict=True), rows, strict=False))
+            own = zip(*added, strict=True)
+            yield from map(line, map(operator.add, itertools.islice(rows, len(added[0])), own))
 
 
 def write_tsv(documents: Iterable[Tagged], info: OutputInfo) -> Iterator[str]:

@@ -129,7 +129,9 @@ class _Reader:
         tags = [self._checked(self._cells[column :: layout.sample.width]) for column in layout.tags]
         blanks = list(map(_blank_between, [self._previous, *tokens], tokens)) if layout.joined else [" "] * len(tokens)
         blanks[0] = blanks[0] if self._previous else "\n"
-        parts = text.add(blanks, [token.replace(" ", rows.INNER_SPACE) for token in tokens], tags)
+        has_spaces = " " in "".join(tokens)
+        words = [token.replace(" ", rows.INNER_SPACE) for token in tokens] if has_spaces else tokens
+        parts = text.add(blanks, words, tags)
         if not tags:
             lines = [f"{token}\t_" for token in tokens] if is_bare(layout) else self._lines
             self._kept += zip(lines, text.words.starts, strict=True)
