@@ -6,6 +6,7 @@ compared with that of importing JAX and finding its devices.
 """
 
 import argparse
+import itertools
 import logging
 import tempfile
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ _SHORTEST_TRIAL = 0.1
 """In seconds. Shorter work is repeated."""
 _PIECE = 1000
 """The positions that a stream is fed at once."""
+_SAMPLED = 2000
 _COMMAND = "the command"
 
 Work = Callable[[], object]
@@ -76,6 +78,10 @@ def ways(subject: Subject, run: Path, model: Any, records: Records, folder: Path
     yield f"`{subject.verb}_many`", lambda: list(many(records))
     if subject.verb == "tag":
         yield "`probabilities`", partial(model.probabilities, whole)
+    if subject.exports:
+        yield "`hidden_states`", partial(model.hidden_states, whole)
+    if "long.parquet" in subject.files:
+        yield "`tag_table`", partial(model.tag_table, _frame(model, whole), intervals=True)
     if subject.streams:
         yield "a stream", partial(_streamed, model, whole)
     for number, (name, write) in enumerate(subject.files.items()):
@@ -86,6 +92,12 @@ def ways(subject: Subject, run: Path, model: Any, records: Records, folder: Path
             yield _COMMAND, partial(command, "tag", run, path, "--out", folder / "out", "--to", subject.outputs[0])
     if subject.exports:
         yield "the ONNX graph", _in_graph(model, whole, folder / "graph.onnx")
+
+
+def _frame(model: Any, rows: np.ndarray) -> Any:
+    import pandas
+
+    return pandas.DataFrame(rows, columns=model.features)
 
 
 def _streamed(model: Any, whole: Any) -> None:
@@ -130,19 +142,43 @@ def measure(name: str, subject: Subject, rounds: int, only: str, folder: Path) -
     if subject.gold and only in "`evaluate`":
         steps = int(model._network.stride.steps(model.evaluate(subject.gold)["positions"]))
         cells["`evaluate`"] = ["", "", *compare(partial(model.evaluate, subject.gold), bare(steps), rounds)]
+    if model.task == "lm" and only in "`generate`":
+        step = bare(1)
+        sampled = compare(partial(model.generate, length=_SAMPLED), lambda: _SAMPLED * step(), rounds)
+        cells["`generate`"] = ["", "", *sampled]
     for way, figures in cells.items():
         row(name, way, *figures)
 
 
-def growth(name: str, subject: Subject, folder: Path) -> None:
-    """Print the command's time and peak on the large input in each format, and on ten times that."""
+def measure_translator(name: str, subject: Subject, rounds: int, folder: Path) -> None:
+    """A search has no bare network, so the ways from a file are compared with `translate` on a list."""
     run = subject.trained(name)
-    for file, write in subject.files.items():
+    model = longrnn.load(run)
+    ((file, write),) = subject.files.items()
+    path = folder / file
+    works: dict[str, Work] = {
+        "`translate_files`": partial(model.translate_files, path, folder / "out"),
+        _COMMAND: partial(command, "translate", run, path, "--out", folder / "out"),
+    }
+    for way, work in works.items():
+        figures = []
+        for records in (subject.some(1), subject.some(subject.positions)):
+            write(path, records)
+            figures += compare(work, repeated(partial(model.translate, records)), rounds, is_command=way == _COMMAND)
+        row(name, way, *figures)
+
+
+def growth(name: str, subject: Subject, folder: Path) -> None:
+    """Print the command's time and peak on the large input in its first format, and on ten times that."""
+    run = subject.trained(name)
+    for file, write in itertools.islice(subject.files.items(), 1):
         results = []
-        for times in (1, 1, 10):  # the first only compiles
+        for times in (1, 10):
             write(folder / file, subject.some(times * subject.positions))
-            results.append(command("tag", run, folder / file, "--out", folder / "out", "--to", subject.outputs[0]))
-        row(name, file, *(f"{each.seconds:.1f}" for each in results[1:]), *(f"{each.peak:.0f}" for each in results[1:]))
+            tag = partial(command, "tag", run, folder / file, "--out", folder / "out", "--to", subject.outputs[0])
+            tag()  # which compiles
+            results.append(tag())
+        row(name, file, *(f"{each.seconds:.1f}" for each in results), *(f"{each.peak:.0f}" for each in results))
 
 
 def main() -> None:
@@ -161,7 +197,10 @@ def main() -> None:
     for name in flags.models:
         subject = SUBJECTS[name](flags.data)
         with tempfile.TemporaryDirectory() as folder:
-            if flags.growth:
+            if subject.verb == "translate":
+                if not flags.growth:
+                    measure_translator(name, subject, flags.rounds, Path(folder))
+            elif flags.growth:
                 growth(name, subject, Path(folder))
             else:
                 measure(name, subject, flags.rounds, flags.only, Path(folder))

@@ -8,7 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import edfio
 import numpy as np
+from Bio import SeqIO
+from Bio.Seq import Seq
+from Bio.SeqRecord import SeqRecord
 
 from experiments.measure import command
 from experiments.recordings.large_recording import record
@@ -62,11 +66,16 @@ def joined(records: Records) -> Any:
 def characters(data: Path) -> Subject:
     folder = data / "ud_chinese_gsd_v1.4"
     sentences = _sentences(folder / "zh-ud-test.conllu", column=1)
-    files = {"long.txt": _text, "records.jsonl": _texts}
+    files = {"long.txt": _text, "records.jsonl": _texts, "records.conllu": _conllu}
     training = [folder / "zh-ud-train.conllu"]
     gold = folder / "zh-ud-test.conllu"
     records = list(map("".join, sentences))
     return Subject(training, records, 300_000, "tag", files, ("jsonl", "conllu", "html"), gold, True, True)
+
+
+def linear(data: Path) -> Subject:
+    subject = characters(data)
+    return Subject([*subject.training, "--cell", "mingru"], subject.records, 300_000, "tag", {"long.txt": _text})
 
 
 def words(data: Path) -> Subject:
@@ -81,7 +90,7 @@ def table(data: Path) -> Subject:
     folder = data / "ecg_ludb"
     gold = folder / "test.csv.gz"
     lead = np.loadtxt(gold, np.float32, delimiter=",", skiprows=1, usecols=[1], ndmin=2)
-    files = {"long.csv": _csv, "long.parquet": _parquet, "long.npy": _npy}
+    files = {"long.csv": _csv, "long.parquet": _parquet, "long.npy": _npy, "long.edf": _edf}
     training = [folder / "train.csv.gz", "--document-column", "doc"]
     outputs = ("intervals", "csv", "npy")
     return Subject(training, _cut(lead, 500), 1_000_000, "tag", files, outputs, gold, True, True)
@@ -113,7 +122,7 @@ def genes(data: Path) -> Subject:
     with gzip.open(folder / "dev.fa.gz", "rt") as file:
         bases = "".join(line.strip() for line in file if not line.startswith(">"))
     training = [folder / "train.fa.gz", folder / "train.gff3.gz", "--task", "genes"]
-    return Subject(training, _cut(bases, 5000), 1_000_000, "tag", {"long.fa": _fasta}, ("gff3",))
+    return Subject(training, _cut(bases, 5000), 1_000_000, "tag", {"long.fa": _fasta, "long.gbk": _genbank}, ("gff3",))
 
 
 def documents(data: Path) -> Subject:
@@ -129,7 +138,18 @@ def language(data: Path) -> Subject:
     return Subject([path, "--task", "lm"], lines, 200_000, "probabilities", {})
 
 
-SUBJECTS = {each.__name__: each for each in (characters, words, table, sound, measurements, genes, documents, language)}
+def translator(data: Path) -> Subject:
+    lines = (data / "cmudict" / "cmudict.dict").read_text(encoding="utf-8").splitlines()
+    pairs = [line.partition("#")[0].strip().replace(" ", "\t", 1) for line in lines]
+    _lines(path := FOLDER / "subject-translator.tsv", pairs[::2])
+    words = [pair.partition("\t")[0] for pair in pairs[1::20]]
+    return Subject([path, "--task", "seq2seq"], words, 30_000, "translate", {"records.txt": _lines})
+
+
+SUBJECTS = {
+    each.__name__: each
+    for each in (characters, linear, words, table, sound, measurements, genes, documents, language, translator)
+}
 
 
 def _cut(whole: Any, length: int) -> Records:
@@ -159,6 +179,18 @@ def _token_lists(path: Path, records: Records) -> None:
 
 def _conll(path: Path, records: Records) -> None:
     _lines(path, ("".join(f"{token}\tO\n" for token in tokens) for tokens in records))
+
+
+def _conllu(path: Path, records: Records) -> None:
+    _lines(path, (f"# text = {text}\n1\t{text}" + "\t_" * 8 + "\n" for text in records))
+
+
+def _genbank(path: Path, records: Records) -> None:
+    SeqIO.write(SeqRecord(Seq(joined(records)), "sequence", annotations={"molecule_type": "DNA"}), path, "genbank")
+
+
+def _edf(path: Path, records: Records) -> None:
+    edfio.Edf([edfio.EdfSignal(joined(records)[:, 0].astype(float), 500, label="ii")]).write(path)
 
 
 def _fasta(path: Path, records: Records) -> None:

@@ -149,8 +149,9 @@ def survey(strands: Corpus, code: int | None, declared: Sequence[int] = ()) -> S
 
 def with_lengths(scheme: GeneScheme, strands: Corpus) -> GeneScheme:
     """Fit a scheme's chains to the lengths of the complete transcripts."""
-    genes = sorted({each.exons for each in transcripts_in(strands) if not each.partial})
-    introns = {(left[1], right[0]) for exons in genes for left, right in itertools.pairwise(exons)}
+    complete = [each for each in transcripts_in(strands) if not each.partial]
+    genes = sorted({each.exons for each in complete})
+    introns = {intron for each in complete for intron in each.introns}
     extents = np.array([(exons[0][0], exons[-1][1] - 1) for exons in genes], np.int64).reshape(-1, 2)
     gaps = np.stack([np.maximum.accumulate(extents[:-1, 1]), extents[1:, 0]], axis=1)
     documents = strands.offsets.read().searchsorted(gaps, "right")
