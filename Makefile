@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 CUDA_VENV ?= .venv-cuda
 
-.PHONY: demo test test-slow test-wings test-wheel test-optimised test-cuda lint bench
+.PHONY: demo test test-slow test-wings test-wheel test-optimised test-cuda lint reference bench
 
 demo: $(VENV)/.installed
 	$(BIN)/longrnn demo
@@ -38,6 +38,10 @@ lint: $(VENV)/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Writes docs/api.md and docs/settings.md from the code.
+reference: $(VENV)/.installed
+	$(BIN)/python -m tools.reference
 
 bench: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable '.[experiments]'

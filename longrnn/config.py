@@ -180,8 +180,8 @@ class Data(Group):
     """The share of the data that is held out for validation when there is no --valid. 0 holds out nothing. By default
     it follows the data: a tenth, or less of a large corpus."""
     split_seed: int | None = number(None, 0, 2**32 - 1)
-    """Seeds the choice of that share. Fix it to compare runs of several seeds on the same data. By default it is
-    --seed."""
+    """Seeds the choice of the data that is held out for validation, and of folds. Fix it to compare runs of several
+    seeds on the same data. By default it is --seed."""
     class_weights: Literal["none", "balanced"] = "none"
     """With balanced, each label, and the lack of one, has the same total weight in the training loss."""
 
@@ -203,7 +203,7 @@ class Architecture(Group):
     """The recurrent cell. mingru, lru and gla are linear layers in residual blocks, which take all positions at once
     and can remember very far."""
     bidirectional: bool = True
-    """Read in both directions. By default it follows the task: on, but for lm, which cannot."""
+    """Read in both directions. By default it follows the task: on, except for lm, which must not read ahead."""
     dropout: float = number(0.1, 0, 1, below=True)
     """Share of each layer's outputs that training drops, against overfitting. It also applies to the embeddings of
     n-grams. By default it follows the data."""
@@ -304,7 +304,7 @@ class Machine(Group):
     num_processes: int | None = number(None, 1)
     """How many processes train together."""
     process_id: int | None = number(None, 0)
-    """Which of them this is, from 0."""
+    """With several processes: which one this is, from 0."""
     detect_cluster: bool = False
     """Take the coordinator, the number of processes and this one's id from Slurm or from a TPU pod."""
 
@@ -332,7 +332,7 @@ class Machine(Group):
 
 @dataclass(frozen=True)
 class Inference(Group):
-    """How a trained model is run. These are no settings of a run."""
+    """How a trained model is run. `tag`, `eval` and `longrnn.load` take these settings, and training does not."""
 
     name = "inference"
 
@@ -364,8 +364,8 @@ class Optimiser(Group):
 
 @dataclass(frozen=True)
 class Stopping(Group):
-    """When to stop, score and save. Any of the first four replaces the default limits, which follow the size of the
-    data and end a run once validation stops improving."""
+    """When to stop, score and save. Any of --steps, --epochs, --minutes and --patience replaces the default limits,
+    which follow the size of the data and end a run once validation stops improving."""
 
     steps: int | None = number(None, 1)
     """Stop after this many updates."""
@@ -381,7 +381,7 @@ class Stopping(Group):
     and the data."""
     tolerance: int = number(0, 0)
     """In the scores of events and of their edges, an onset or an offset may be so many positions off. By default it
-    follows the data: 0, but for point events."""
+    follows the data: 0, except for point events."""
     eval_every: int | None = number(None, 1)
     """Steps between validations. By default it follows the size of the data."""
     save_every: int | None = number(None, 1)

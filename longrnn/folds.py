@@ -30,8 +30,9 @@ class CrossValidation:
     scores: list[Scores]
     """For each fold, what `Model.evaluate` gives."""
     mean: dict[str, float]
+    """The mean over the folds, by name, of each score that is a number in every fold."""
     std: dict[str, float]
-    """Over the folds, for each score that is a number in all. This is the deviation that `numpy.std` gives."""
+    """The standard deviation of each of those scores over the folds, as `numpy.std` gives it."""
     runs: list[str]
     """Each fold's run folder."""
     groups: list[list[str]]

@@ -93,7 +93,7 @@ class Model(ABC):
     side by side, and their seams are repaired until probabilities are right to 1e-4. `sequential=True` takes plain
     sweeps, which are slower and exact.
 
-    `reading` takes the command's flags that say how files are read, such as `encoding`.
+    In its methods, `**reading` takes the settings that say how files are read, such as `encoding`.
 
     Threads may share a model. It pickles as its path or URL and the keywords that it was loaded with, so a pool that
     spawns its workers can take it. The copy loads the files on its first use, and refuses them if they have changed.
@@ -112,7 +112,9 @@ class Model(ABC):
         self.path = path
         """The model folder. For a URL it is a local copy, which lasts as long as this object."""
         self.task = stored.task
+        """What the model has learned, as `--task` names it."""
         self.labels = list(stored.scheme.labels)
+        """The labels that it gives, such as `PER`, where `classes` has `B-PER` and `I-PER`."""
         self.features = stored.encoder.spec.feature_names
         """The names of the input's columns, if the model reads numbers and not text."""
         self.classes = list(stored.scheme.classes)
@@ -184,7 +186,7 @@ class Model(ABC):
 
     @abstractmethod
     def warm_up(self) -> None:
-        """Compile a small fixed set of programs and keep to it, so that no later length or list waits for the compiler.
+        """Compile a fixed set of programs now, so that no later call waits for the compiler, whatever its input.
 
         A `window` of your own still compiles, as does the first stream of each look-ahead when it is opened.
         """

@@ -42,7 +42,10 @@ _registered: list[Wing] = []
 
 
 def register(wing: Wing) -> None:
-    """Add a field from outside the package. Call it before training or loading a model that needs it."""
+    """Add a `Wing`, which holds your own file formats, encoders or label schemes, as examples/own_field.py does.
+
+    Call it before training or loading a model that needs the wing.
+    """
     if wing in _registered:
         return
     taken = {*formats()} & {each.name for each in wing.formats}

@@ -70,9 +70,7 @@ def resume_collecting() -> None:
 def parse(kind: type[Command], name: str, arguments: Sequence[str]) -> Command:
     """Make the command of that `name` from the arguments that follow it, or exit with help or a usage error."""
     named = set(itertools.takewhile(lambda argument: argument != "--", arguments))
-    own = [field for field in dataclasses.fields(kind) if field.name != "given"]
-    inherited = {field.name for field in own} - inspect.get_annotations(kind).keys()
-    own.sort(key=lambda field: 0 if field.default is MISSING else 2 if field.name in inherited else 1)
+    own = own_fields(kind)
     shows_help = bool(named & {"-h", "--help", "--help-all"})
     groups = {group: settings for group in kind.groups if (settings := _settings_of(group, name, shows_help))}
     description = _description(kind, name)
@@ -105,26 +103,42 @@ def parse(kind: type[Command], name: str, arguments: Sequence[str]) -> Command:
     return kind(given=given, **values)
 
 
+def own_fields(kind: type[Command]) -> list[dataclasses.Field[object]]:
+    """List a command's flags that are in no group of settings: the required ones first, and the inherited ones last."""
+    own = [field for field in dataclasses.fields(kind) if field.name != "given"]
+    inherited = {field.name for field in own} - inspect.get_annotations(kind).keys()
+    return sorted(own, key=lambda field: 0 if field.default is MISSING else 2 if field.name in inherited else 1)
+
+
+def group_fields(group: type[Group], command: str) -> list[tuple[type, dataclasses.Field[object]]]:
+    """List the settings of a group that a command has flags for, with the wings', each after the class that has it."""
+    return [
+        (kind, field)
+        for kind in group.classes()
+        for field in kind.fields()
+        if command in ("train", "plan", *rules_of(field).commands)
+    ]
+
+
+def examples_of(kind: type[Command], name: str) -> dict[str, str]:
+    """Give a command line for each purpose of a command, with those that the wings add."""
+    return {**kind.examples, **registry.merged(lambda wing: wing.examples.get(name, {}))}
+
+
 def _description(kind: type[Command], name: str) -> str:
-    examples = {**kind.examples, **registry.merged(lambda wing: wing.examples.get(name, {}))}
-    lines = (f"  # {purpose}\n  {line}" for purpose, line in examples.items())
+    lines = (f"  # {purpose}\n  {line}" for purpose, line in examples_of(kind, name).items())
     return "\n".join([inspect.getdoc(kind) or "", "", "Examples:", *lines])
 
 
 def _settings_of(group: type[Group], command: str, with_help: bool) -> dict[str, object]:
     """Give the type of each flag that a command has for a group of settings, with the wings'."""
-    return {
-        field.name: _flag_type(kind, field, with_help)
-        for kind in group.classes()
-        for field in kind.fields()
-        if command in ("train", "plan", *rules_of(field).commands)
-    }
+    return {field.name: _flag_type(kind, field, with_help) for kind, field in group_fields(group, command)}
 
 
 def _flag_type(owner: type, field: dataclasses.Field[object], with_help: bool) -> object:
     """Annotate a field's type with its help, a placeholder such as `N|full`, and a plain refusal of a bad value."""
     kind = type_of(field)
-    parts = list(_parts_of(kind))
+    parts = list(parts_of(kind))
     words = [part for part in parts if isinstance(part, str)] + ["True", "False"] * (bool in parts)
     has_many_words = len("|".join(words)) > _LONGEST_CHOICES
     text = help_of(owner, field, words if has_many_words else ()) if with_help else ""
@@ -151,7 +165,7 @@ def _flag_type(owner: type, field: dataclasses.Field[object], with_help: bool) -
 
 def help_of(owner: type, field: dataclasses.Field[object], words: Sequence[str] = ()) -> str:
     """Give a field's docstring, with its choices' meanings or else the `words` that it takes, and its default."""
-    text = _docstrings(owner).get(field.name, "")
+    text = docstrings_of(owner).get(field.name, "")
     choices = rules_of(field).choices
     meanings = choices() if choices else ()
     if isinstance(meanings, Mapping) and all(isinstance(each, str) for each in meanings.values()):
@@ -163,25 +177,25 @@ def help_of(owner: type, field: dataclasses.Field[object], words: Sequence[str] 
     return text if is_told else f"{text} (default: {field.default})"
 
 
-def _parts_of(kind: object) -> Iterator[object]:
+def parts_of(kind: object) -> Iterator[object]:
     """Yield the plain types and the literal words within a type, and `...` if it has any number of them."""
     origin = typing.get_origin(kind)
     arguments = typing.get_args(kind)
     if origin is Annotated:
-        yield from _parts_of(arguments[0])
+        yield from parts_of(arguments[0])
     elif origin in (typing.Union, types.UnionType, Literal, tuple):
-        yield from itertools.chain.from_iterable(map(_parts_of, arguments))
+        yield from itertools.chain.from_iterable(map(parts_of, arguments))
     elif origin is list:
-        yield from (*_parts_of(arguments[0]), ...)
+        yield from (*parts_of(arguments[0]), ...)
     else:
         yield kind
 
 
 @functools.cache
-def _docstrings(kind: type) -> dict[str, str]:
+def docstrings_of(kind: type) -> dict[str, str]:
     """Read the docstrings of a dataclass's fields from its source, with those that it inherits."""
     bases = filter(dataclasses.is_dataclass, kind.__bases__)
-    found = {name: text for base in bases for name, text in _docstrings(base).items()}
+    found = {name: text for base in bases for name, text in docstrings_of(base).items()}
     try:
         (definition,) = ast.parse(textwrap.dedent(inspect.getsource(kind))).body
     except (OSError, TypeError):  # it was typed into a notebook or a shell

@@ -80,7 +80,7 @@ class Lanes:
         self.feature_count: int = dataset.encoder.spec.feature_count
         """The width of the inputs, if they are numbers and not ids."""
         self.classes: list[str] = dataset.scheme.classes
-        """The name of each target."""
+        """The name of each class, by its number in `Window.targets`."""
         self.steps_per_epoch: int = self._order.steps_per_epoch
         """Approximate with `batch_tokens`, or for a very large corpus. `epoch` is exact."""
 

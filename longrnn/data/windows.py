@@ -44,9 +44,9 @@ class Window(NamedTuple, Generic[ArrayT]):
     inputs: ArrayT
     """int32 ids `[position, lane, n-gram length]`, or float32 features `[position, lane, feature]`, normalised."""
     starts: ArrayT
-    """bool: where a document or piece begins: reset the forward carry."""
+    """bool: true where a document or a piece of one begins, and so the forward carry is reset."""
     ends: ArrayT
-    """bool: where one ends: reset the backward carry."""
+    """bool: true where a document or a piece of one ends, and so the backward carry is reset."""
     targets: ArrayT = ABSENT
     """int32 classes or, for regression, float32 `[position, lane, target]`."""
     weights: ArrayT = ABSENT

@@ -30,11 +30,11 @@ class Sizes(NamedTuple):
     """What the data decides about a network. Its inputs are ids or, if `ids` is 0, features."""
 
     ids: int
-    """The rows that an embedding needs, n-grams included."""
+    """The rows that an embedding needs, n-grams included. It is 0 if the inputs are numbers."""
     features: int
     """The width of the inputs, if they are numbers. For a text, that of `Context.features`, or 0."""
     classes: int
-    """The scores that it must give at each position."""
+    """How many scores the network must give at each position."""
     stride: int = 1
     """The positions in a recurrent step."""
     spellings: int = 0
@@ -105,7 +105,7 @@ class Context:
 
     @property
     def training(self) -> bool:
-        """Whether dropout is on."""
+        """Whether the network is being trained, and so whether dropout is on."""
         return self._window.noise is not None
 
     def run(self, layer: Any, inputs: Tree, *, reverse: bool = False) -> Array:
@@ -114,8 +114,8 @@ class Context:
         With `reverse`, a `Layer` reads from right to left. Each call has its own carries, so a layer may run more
         than once.
 
-        With a stride, a `Stack` reads the mean of each step, and its outputs stand for all the step's positions. For
-        another front, give it `[step, lane, feature]`, as `fold` makes them, and `unfold` what it gives.
+        With a stride, a `Stack` reads the mean of each step, and its outputs stand for all the step's positions. To
+        read a step in another way, give it `[step, lane, feature]`, as `fold` makes them, and `unfold` its outputs.
         """
         name = type(layer).__name__
         runner = Directed(layer, reverse=reverse) if isinstance(layer, Layer) else layer
@@ -144,8 +144,9 @@ class Context:
     def pool(self, values: Array, how: str, *, scores: Array | None = None) -> Array:
         """Give the `mean`, `max`, `attention` or `first` of `[position, lane, feature]`, in the document so far.
 
-        So a document's last position has that of all of it. Attention is a mean that is weighted by the softmax of
-        `scores` over the positions. They are `[position, lane]`, or one for each feature, and by default the values.
+        The result at a document's last position thus covers the whole document. Attention is a mean that is weighted by
+        the softmax of `scores` over the positions. `scores` are `[position, lane]` or have the shape of `values`. By
+        default they are `values`.
         """
         if not isinstance(how, str) or how not in POOLS:
             raise LongRNNError(f"context.pool got {quote(how)}. It takes {' or '.join(map(repr, POOLS))}.")

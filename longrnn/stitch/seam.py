@@ -20,7 +20,9 @@ class Seam(NamedTuple):
     """
 
     forward: Carries
+    """The carry of each layer that reads from left to right."""
     backward: Carries
+    """The carry of each layer that reads from right to left."""
 
     @property
     def lane_axis(self) -> int:

@@ -11,16 +11,19 @@ class Plan:
     """How a run will use the machine, and what its data holds. `dataclasses.asdict` gives `longrnn plan --json`."""
 
     fits: bool
+    """Whether the run fits in the memory that it may use."""
     peak_bytes: int
     """The most memory that the run will hold: the accelerator's or, on a CPU, the whole process's."""
     memory_bytes: int
     """The most memory that the run may hold."""
     breakdown: dict[str, int]
-    """Where `peak_bytes` go."""
+    """The bytes of each part of `peak_bytes`."""
     window: int
+    """The most positions of a lane that are on the device at once."""
     lanes: int
-    """The largest shape on the device at once."""
+    """The most lanes that are on the device at once."""
     remat: bool
+    """Whether activations are recomputed in the backward pass, to save memory."""
     kernel: str
     """native, cuda or portable."""
     device: str
@@ -28,18 +31,23 @@ class Plan:
     settings: dict[str, Any]
     """All the settings, with the defaults that suit the data. Your own code is described, as in `own (lion)`."""
     parameters: int
+    """The number of weights."""
     seconds_per_step: float
     """A rough estimate, from the operation count and this machine's matrix-product rate."""
     steps_per_epoch: int
+    """The updates in one pass over the training data."""
     most_steps: int | None
-    """None when only --minutes or --patience ends the run."""
+    """The step at which the run ends at the latest, or None if only --minutes or --patience ends it."""
     documents: int
+    """The labelled training documents as given, before any are held out."""
     positions: int
+    """The positions in those documents."""
     spans: int
-    """These three count the labelled training data as given, before any of it is held out."""
+    """The spans in those documents."""
     data: dict[str, dict[str, Any]]
     """Counts, lengths and labels of the parts `train` and `valid`."""
     warnings: list[str]
+    """What looks wrong in the data or the settings, but does not stop the run."""
     advice: str | None
     """If it does not fit: why, and settings that would."""
     features: list[str] | None = None

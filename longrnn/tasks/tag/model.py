@@ -80,7 +80,7 @@ class Tagger(ClassModel, FileModel):
     def tag(self, text: Input, *, window: int | None = None, sequential: bool = False) -> list[Span]:
         """Find the spans of the most probable legal labelling, in order. A sentence comes after its tokens.
 
-        Spans that make up a larger whole come one whole after another, and each has that whole's number.
+        A gene finder gives its exons gene by gene, and each has its gene's number as `gene`.
         """
         return list(itertools.chain.from_iterable(self._span_lists(text, window, sequential)))
 
@@ -119,7 +119,7 @@ class Tagger(ClassModel, FileModel):
         self._searcher().warm_up(self._classifier.warm_search_bytes or 0)
 
     def words(self, text: Input) -> list[tuple[int, int]]:
-        """For a tagger of words, give the start and end of each. They are the rows of its probabilities and states."""
+        """For a tagger of words, give each word's start and end. Probabilities and states have a row for each word."""
         if (edges := self._units_of([as_document(text)]).extents_in_source()) is None:
             raise LongRNNError(f"The model in {self.path} was trained without --unit word, so it has no words.")
         return [(start, end) for start, end in edges.read().tolist()]

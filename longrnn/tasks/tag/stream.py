@@ -59,7 +59,7 @@ class Stream:
 
     def __init__(self, tagger: LiveTagger, lookahead: int) -> None:
         self.lookahead = lookahead
-        """How many later positions each one waits for. It is 0 for a model that reads only forwards."""
+        """How many later positions must come before a position is decided. 0 if the model reads only forwards."""
         self._tagger: LiveTagger | None = tagger
         self._is_closed = False
         self._rest: list[Span] = []

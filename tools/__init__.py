@@ -1,0 +1,1 @@
+"""Programs for those who change longrnn. They are not installed."""
