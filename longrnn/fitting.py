@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from longrnn import registry
 from longrnn.config import Config
 from longrnn.data.dataset import Base, Dataset
+from longrnn.data.encoders.base import Encoder
 from longrnn.data.warnings import TRAINING, VALIDATION, about
 from longrnn.document import Document
 from longrnn.errors import LongRNNError, Stopped, Unlabelled
@@ -165,8 +166,17 @@ class Job:
             builder.join()
         stage("tracing the network")
         learner = registry.load(self.config.task.learner)
-        config = in_precision(self.config, record, cluster)
+        config = in_precision(self._within_ngrams_of(dataset.encoder), record, cluster)
         return Run(learner, config, dataset, self._base, cluster, self._peak_before, self.excerpt)
+
+    def _within_ngrams_of(self, encoder: object) -> Config:
+        """Give the settings with no more n-grams than the encoder makes. A wing's own may make none."""
+        model = self.config.model
+        if not (isinstance(encoder, Encoder) and encoder.spec.width < model.ngrams):
+            return self.config
+        if "ngrams" in self.given:
+            raise LongRNNError(f"--ngrams is {model.ngrams}, but the encoder of this data makes none. Drop it.")
+        return dataclasses.replace(self.config, model=dataclasses.replace(model, ngrams=encoder.spec.width))
 
     def _begin_building(self) -> None:
         """Beside an NVIDIA card, load JAX early, and have the kernels built while other work goes on."""

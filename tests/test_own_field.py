@@ -45,6 +45,15 @@ def test_the_examples_format_encoder_and_scheme_train_and_tag(melodies, tmp_path
         longrnn.load(tmp_path / "run")
 
 
+def test_an_encoder_without_ngrams_trains_with_the_defaults(melodies, tmp_path):
+    train = write_tunes(tmp_path / "train.melody", 20, key=40)
+    for steps in (1, 2):
+        model = longrnn.train(train, tmp_path / "run", steps=steps, hidden_size=8, quiet=True)
+    assert model.history[-1]["step"] == 2 and model.evaluate(train)["documents"] == 20
+    with pytest.raises(longrnn.LongRNNError, match="ngrams is 2, but the encoder"):
+        longrnn.plan(train, ngrams=2)
+
+
 def test_a_name_that_is_taken_is_refused():
     with pytest.raises(longrnn.LongRNNError, match="already a format, a scheme or a task named 'jsonl'"):
         longrnn.register(Wing(formats=(FileFormat("jsonl"),)))
