@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 from longrnn.document import Content, Document
@@ -78,8 +78,9 @@ def _measured(content: object) -> tuple[type, int, int]:
     """An item's form, its positions, and its characters or numbers. Whether it is sound is left to the reader."""
     if isinstance(content, str):
         return str, len(content), len(content)
-    if is_tokens(content) and isinstance(content, Iterable):
-        length = sum(len(token) + 1 for token in content if isinstance(token, str))
+    if is_tokens(content) and isinstance(content, Collection):
+        tokens = content if _are_strings(content) else [token for token in content if isinstance(token, str)]
+        length = sum(map(len, tokens)) + len(tokens)
         return list, length, length
     shape = getattr(content, "shape", None)
     if shape is None and isinstance(content, Sequence) and content:
@@ -89,8 +90,14 @@ def _measured(content: object) -> tuple[type, int, int]:
     return object, shape[0], shape[0] * (shape[1] if len(shape) > 1 else 1)
 
 
+def _are_strings(items: Iterable[object]) -> bool:
+    return set(map(type, items)) == {str}
+
+
 def _snapshot(content: Any) -> Any:
     """A copy, since a generator may fill the same list or array again before its batch is read."""
+    if isinstance(content, list | tuple) and _are_strings(content):
+        return list(content)
     if isinstance(content, list | tuple):
         return [each if isinstance(each, str | float | int) else _snapshot(each) for each in content]
     if hasattr(content, "clone"):  # a shallow copy of PyTorch's tensor would share its memory

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import TypeVar, cast
 
 from longrnn.errors import LongRNNError, quote
-from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batched
+from longrnn.files.batches import OBJECT_BYTES, SPAN_BYTES, batch_rows, batched
 from longrnn.files.parts import Opening, Part, RawGaps, RawSpans, RawWords
 from longrnn.wing import FileFormat
 
@@ -142,12 +142,18 @@ def parts_of_tokens(
     text = TokenText(place, plain=plain)
     each_tag = iter(() if tags is None else tags)
     first = 0
-    for batch in batched(tokens, lambda token: SPAN_BYTES + (len(token) if isinstance(token, str) else 0)):
+    is_short = isinstance(tokens, list) and 0 < len(tokens) <= batch_rows(SPAN_BYTES)
+    for batch in [list(tokens)] if is_short else batched(tokens, _token_bytes):
         words = _checked_tokens(batch, place, first)
-        own_tags = _checked_tags(list(itertools.islice(each_tag, len(words))), place, first, plain)
-        yield from text.add([" "] * len(words), words, () if tags is None else [own_tags])
+        own_tags = list(itertools.islice(each_tag, len(words)))
+        columns = [_checked_tags(own_tags, place, first, plain)] if own_tags else []
+        yield from text.add([" "] * len(words), words, columns)
         first += len(words)
     yield from text.end_sentence()
+
+
+def _token_bytes(token: object) -> int:
+    return SPAN_BYTES + (len(token) if isinstance(token, str) else 0)
 
 
 def _checked_tokens(tokens: list[object], place: str, first: int) -> list[str]:

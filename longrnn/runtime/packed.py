@@ -63,7 +63,7 @@ class Packer:
         """The positions of the longest document that it takes."""
         columns = network.window_shapes(Shape(1, 1), training=False).inputs.shape[2]
         self._position_bytes = 4 * width + 8 * columns // network.stride.length + _INDEX_BYTES
-        busy = max(_LEAST_POSITIONS, 8 * lanes * _USUAL_WINDOW)
+        busy = network.stride.length * max(_LEAST_POSITIONS, 8 * lanes * _USUAL_WINDOW)
         self.most_positions = min(busy, useful // 8 // self._position_bytes)
         """The positions of the largest corpus that it takes."""
 

@@ -42,8 +42,9 @@ if TYPE_CHECKING:
 _UNPLANNED_BYTES = STREAMING_BYTES // 2
 """Work of this size whose programs have run before needs no look at the memory, which would take longer than it."""
 
-
 _ROWS_AT_ONCE = 4096
+_CHARACTERS_OF_A_WORD = 3
+"""Batches are measured in characters. With this, one whose every character is a word can still be packed."""
 
 Input = Content | Document
 """One document, as a caller may give it."""
@@ -155,7 +156,8 @@ class WindowedModel(Model):
     ) -> Results[T]:
         """Give each text's result. `start(items)` reads some of one kind, and runs them as its results are taken."""
         packer = engine.packer
-        for batch in lists.batches(texts, packer.longest, packer.most_positions // 3):
+        scale = _CHARACTERS_OF_A_WORD if self._stored.encoder.spec.unit == "word" else 1
+        for batch in lists.batches(texts, packer.longest, scale * packer.most_positions // 3):
             yield from _results_of(batch, start)
 
     def _run_packed(self, engine: Engine, corpus: Corpus, window: int | None) -> list[Group] | None:
