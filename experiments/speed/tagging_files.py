@@ -1,4 +1,4 @@
-"""`longrnn tag` from file to file: one line, and one document of 10 and of 100 million characters.
+"""`longrnn tag` from file to file: one document of 10 and of 100 million characters.
 
 The largest takes about 12 GB of scratch disk.
 """
@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import longrnn
-from experiments.measure import Times, Trial, command, heading, in_turn, python, row, timed
+from experiments.measure import Trial, command, heading, in_turn, row, timed
 from experiments.sources import model, one_document
 from experiments.speed import ours
 
@@ -21,11 +21,6 @@ def file_to_file(run: Path, path: Path) -> Trial:
 
 def main(folder: Path) -> None:
     run, path, out = model("1x64"), folder / "in.txt", folder / "out.jsonl"
-    path.write_text('print("Hello")\n')
-    command("tag", run, path)
-    pairs = [(command("tag", run, path).seconds, python("-c", "import jax").seconds) for _ in range(7)]
-    line, jax = map(Times, zip(*pairs, strict=True))
-
     text, results = one_document(MILLION, "train").content, {}
     for millions in (100, 10):
         with path.open("w", encoding="utf-8") as file:
@@ -34,7 +29,6 @@ def main(folder: Path) -> None:
     times = in_turn({"all": partial(file_to_file, run, path), "model": partial(ours.tagging, run, 10 * MILLION)}, 3)
 
     heading("longrnn tag, 1 x 64", "Input", "Seconds", "Peak MiB", "Ratio")
-    row("One line, second call", line.show(), "", f"{line.over(jax).show()} of `import jax`")
     for millions, result in sorted(results.items()):
         ratio = f"{result.seconds / results[10].seconds:.1f} of 10 M"
         row(f"{millions} M characters", f"{result.seconds:.0f}", f"{result.peak:.0f}", ratio)
