@@ -4,7 +4,7 @@ import csv
 import gzip
 import itertools
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from experiments.sources import FOLDER
 _TRAINING_MINUTES = 0.2
 
 Records = Sequence[Any]
-Writer = Callable[[Path, Records], object]
+Writer = Callable[[Path, Records], None]
 
 
 class Subject(NamedTuple):
@@ -35,7 +35,7 @@ class Subject(NamedTuple):
     """Of the large input."""
     verb: str
     """The method that takes one document."""
-    files: dict[str, Writer]
+    files: Mapping[str, Writer]
     """What writes records as a file, by its name."""
     outputs: Sequence[str] = ("jsonl",)
     """The formats that the first of those is tagged to. The others are tagged to the first."""

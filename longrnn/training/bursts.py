@@ -195,8 +195,8 @@ def _fused(gradients: tuple[Gradient, ...], move: Move, masks: WeightDropout) ->
 
         def updates(weights: Weights, carries: Seam, journal: _Journal, data: Data) -> tuple[Weights, Seam, _Journal]:
             stop = jax.lax.dynamic_index_in_dim(journal.stops, journal.taken, keepdims=False)
-            state = (weights, carries, journal)
-            return jax.lax.fori_loop(journal.taken, stop, lambda _, state: update(*state, data), state)
+            on_data = functools.partial(update, data=data)
+            return jax.lax.fori_loop(journal.taken, stop, lambda _, state: on_data(*state), (weights, carries, journal))
 
         return move.devices.jit(updates if move.devices.platform.loops_are_cheap else update, donate_argnums=(0, 1, 2))
 

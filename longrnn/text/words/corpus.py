@@ -89,8 +89,9 @@ class WordCorpus(RawCorpus):
                 self.offsets.append(len(self.edges) + given[1:] - given[0])
                 self._add_edges(text.words.chunks(int(given[0]), int(given[-1])))
                 continue
-            for extent, own in zip(*map(itertools.pairwise, (offsets.tolist(), given.tolist())), strict=True):
-                self._add_edges(text.words.chunks(*own) if own[0] < own[1] else self._split(*extent, known))
+            extents = itertools.pairwise(offsets.tolist())
+            for (origin, stop), (begin, end) in zip(extents, itertools.pairwise(given.tolist()), strict=True):
+                self._add_edges(text.words.chunks(begin, end) if begin < end else self._split(origin, stop, known))
                 self.offsets.append(len(self.edges))
         previous_end = 0
         for edges in self.edges.chunks(size=_WORDS_AT_ONCE):
