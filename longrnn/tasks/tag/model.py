@@ -80,7 +80,7 @@ class Tagger(ClassModel, FileModel):
     def tag(self, text: Input, *, window: int | None = None, sequential: bool = False) -> list[Span]:
         """Find the spans of the most probable legal labelling, in order. A sentence comes after its tokens.
 
-        A gene finder gives its exons gene by gene, and each has its gene's number as `gene`.
+        Spans that make up a larger whole come one whole after another, and each has that whole's number.
         """
         return list(itertools.chain.from_iterable(self._span_lists(text, window, sequential)))
 
