@@ -30,6 +30,8 @@ class Value:
 Operand = Value | np.ndarray | np.generic | float | Sequence[int]
 """A value, or a constant. Python's integers become int64, and its floats float32."""
 Shape = Sequence[int]
+Step = Callable[["Graph", Value, Value], tuple[Value, Value]]
+"""`step(body, carry, row)` gives the next carry and an output."""
 
 
 class Graph:
@@ -52,14 +54,8 @@ class Graph:
         declarations = [declared for declared, _ in outputs]
         return helper.make_graph([*self._nodes, *naming], name, inputs, declarations, self._constants)
 
-    def scan(
-        self,
-        step: "Callable[[Graph, Value, Value], tuple[Value, Value]]",
-        first: Operand,
-        rows: Value,
-        shapes: tuple[Shape, Shape],
-    ) -> tuple[Value, Value]:
-        """Give the last carry and the stacked outputs of `step(body, carry, row) -> (carry, output)` over the `rows`.
+    def scan(self, step: Step, first: Operand, rows: Value, shapes: tuple[Shape, Shape]) -> tuple[Value, Value]:
+        """Give the last carry and the stacked outputs of a step over the `rows`.
 
         The carry and a row are float32 of these `shapes`. Some runtimes cannot run a loop whose shapes they have to
         infer from outside.

@@ -6,11 +6,9 @@ of that one, and then found again until it no longer changes. Every round settle
 is that of one pass, up to rounding. A decoder soon forgets how it began, so one round is usually all that it takes.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
-from longrnn.export.graph import END, Graph, Shape, Value
+from longrnn.export.graph import END, Graph, Shape, Step, Value
 
 LANES = 64
 _GUESSING_ROWS = 128
@@ -18,12 +16,12 @@ _ROUNDING = 4e-6
 _LOWEST = -1e9
 """Carries below this count as the same."""
 
-Step = Callable[[Graph, Value, Value], tuple[Value, Value]]
-"""`step(body, carry, row)` gives the next carry and an output. All four are `[track, any, lane]`."""
-
 
 def scanned(graph: Graph, step: Step, first: np.ndarray, rows: Value, row_shape: Shape) -> Value:
-    """Stack the outputs `[position, track, any]` of a step for each of the `rows`, from the carry `first`."""
+    """Stack the outputs `[position, track, any]` of a step for each of the `rows`, from the carry `first`.
+
+    The step's carries, rows and outputs are all `[track, any, lane]`.
+    """
     length = graph.length(rows)
     padded = graph.padded(rows, 0, graph.Mod(graph.Neg(length), LANES))
     by_lane = graph.Transpose(graph.Reshape(padded, [LANES, -1, *row_shape]), perm=[1, 2, 3, 0])

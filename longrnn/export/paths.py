@@ -122,9 +122,8 @@ def _traced(graph: Graph, automata: Sequence[Automaton], through_arcs: Value) ->
 
     def step(body: Graph, penalties: Value, scores: Value) -> tuple[Value, Value]:
         arc = body.ArgMax(body.Add(scores, penalties), axis=1)
-        distances = body.Abs(
-            body.Sub(enters[..., None].astype(np.float32), body.Gather(origins, body.Add(arc, firsts)))
-        )
+        origin = body.Gather(origins, body.Add(arc, firsts))
+        distances = body.Abs(body.Sub(enters[..., None].astype(np.float32), origin))
         return body.Mul(body.Min(distances, 1.0), IMPOSSIBLE), arc
 
     last = _by_track([each.last[each.enters] for each in automata], IMPOSSIBLE)

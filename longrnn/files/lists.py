@@ -96,9 +96,9 @@ def _are_strings(items: Iterable[object]) -> bool:
 
 def _snapshot(content: Any) -> Any:
     """A copy, since a generator may fill the same list or array again before its batch is read."""
-    if isinstance(content, list | tuple) and _are_strings(content):
-        return list(content)
     if isinstance(content, list | tuple):
+        if _are_strings(content):
+            return list(content)
         return [each if isinstance(each, str | float | int) else _snapshot(each) for each in content]
     if hasattr(content, "clone"):  # a shallow copy of PyTorch's tensor would share its memory
         return content.clone()

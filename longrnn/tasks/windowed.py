@@ -43,8 +43,6 @@ _UNPLANNED_BYTES = STREAMING_BYTES // 2
 """Work of this size whose programs have run before needs no look at the memory, which would take longer than it."""
 
 _ROWS_AT_ONCE = 4096
-_CHARACTERS_OF_A_WORD = 3
-"""Batches are measured in characters. With this, one whose every character is a word can still be packed."""
 
 Input = Content | Document
 """One document, as a caller may give it."""
@@ -156,8 +154,9 @@ class WindowedModel(Model):
     ) -> Results[T]:
         """Give each text's result. `start(items)` reads some of one kind, and runs them as its results are taken."""
         packer = engine.packer
-        scale = _CHARACTERS_OF_A_WORD if self._stored.encoder.spec.unit == "word" else 1
-        for batch in lists.batches(texts, packer.longest, scale * packer.most_positions // 3):
+        # Texts are measured in characters, of which a word has several.
+        size = packer.most_positions if self._stored.encoder.spec.unit == "word" else packer.most_positions // 3
+        for batch in lists.batches(texts, packer.longest, size):
             yield from _results_of(batch, start)
 
     def _run_packed(self, engine: Engine, corpus: Corpus, window: int | None) -> list[Group] | None:

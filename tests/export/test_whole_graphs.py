@@ -41,7 +41,9 @@ def assert_same_results(folder, name, tmp_path):
     assert [(each.domain, each.version) for each in graph.model.opset_import] == [("", 18)]
     assert all(graph.about[key] == getattr(model, key) for key in ("classes", "labels", "features"))
     for body in (each.g for node in graph.model.graph.node for each in node.attribute if each.name == "body"):
-        assert all(value.type.tensor_type.HasField("shape") for value in body.input)  # as ONNX Runtime 1.20 needs
+        tensors = [value.type.tensor_type for value in body.input]
+        assert all(each.HasField("shape") for each in tensors)  # or ONNX Runtime 1.20 may not run it
+        assert all(each.shape.dim for each in tensors if each.elem_type == onnx.TensorProto.FLOAT)
     tracks = 1 + graph.about["levels"][-1]["track"]
     content = (rows_for if model.features else text_for)(name)
     for length in LENGTHS:
