@@ -22,11 +22,14 @@ class Share(NamedTuple):
     """Their numbers in the whole corpus."""
 
     @classmethod
-    def of(cls, corpus: Corpus, index: int, count: int) -> Self | None:
-        """Copy the share of process `index` among `count`, or give None if no position is left for it."""
+    def of(cls, corpus: Corpus, index: int, count: int, together: int = 1) -> Self | None:
+        """Copy the share of process `index` among `count`, or give None if no position is left for it.
+
+        Every so many documents stay `together`.
+        """
         if count == 1:
             return cls(corpus, [range(corpus.documents)])
-        documents = divide(corpus.target_offsets or corpus.offsets, count)[index]
+        documents = divide(corpus.target_offsets or corpus.offsets, count, together)[index]
         own = _selected(corpus, documents)
         return cls(own, documents) if own.targets else None
 
@@ -39,12 +42,13 @@ class Share(NamedTuple):
         raise IndexError(document)
 
 
-def divide(offsets: Column, count: int) -> list[list[range]]:
+def divide(offsets: Column, count: int, together: int = 1) -> list[list[range]]:
     """Divide documents among processes: each run of short ones, or long one, longest first, to whichever has least."""
     documents = len(offsets) - 1
     marks = np.linspace(0, _offset(offsets, documents), count * _FINENESS, endpoint=False, dtype=np.int64)
     # A document with a mark in it is a run by itself.
-    cuts = {0, documents} | {offsets.search(mark + 1) - before for mark in marks.tolist() for before in (0, 1)}
+    firsts = {(offsets.search(mark + 1) - 1) // together * together for mark in marks.tolist()}
+    cuts = {0, documents} | firsts | {first + together for first in firsts}
     runs = itertools.starmap(range, itertools.pairwise(sorted(cuts)))
     sizes = {run: _offset(offsets, run.stop) - _offset(offsets, run.start) for run in runs}
     shares: list[list[range]] = [[] for _ in range(count)]

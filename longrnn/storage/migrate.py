@@ -59,7 +59,8 @@ def description(stored: Json) -> Json:
     if stored.get("scheme") == "gene models" and "lengths" not in stored:
         any_length = [[], [0.0]]
         intron = [[1, 1], [0.0]] if stored["spliced"] else any_length  # which passes two ticks
-        stored = stored | {"lengths": [intron, any_length, any_length], "site_bonus": 1.0, "front": "folded"}
+        decoding = {"site_bonus": 1.0, "drops_shadows": False}
+        stored = stored | decoding | {"lengths": [intron, any_length, any_length], "front": "folded"}
     return {"fold": "none"} | stored
 
 

@@ -28,6 +28,8 @@ class Learner(ABC):
     lanes: Epochs
     growth: float | None = None
     """What its models store as `Stored.growth`."""
+    documents_together = 1
+    """Every so many documents are validated by one process."""
 
     def __init__(self, config: Config, data: Dataset[Any, Any], place: Place) -> None:
         self.config = config
@@ -44,7 +46,11 @@ class Learner(ABC):
     def share(self) -> Share | None:
         """This process's part of the validation data, if it has one."""
         cluster = self.place.cluster
-        return Share.of(self.data.valid, cluster.index, cluster.count) if self.data.valid else None
+        return (
+            Share.of(self.data.valid, cluster.index, cluster.count, self.documents_together)
+            if self.data.valid
+            else None
+        )
 
     @property
     def positions_of_a_target(self) -> float:

@@ -83,7 +83,7 @@ class GeneDecoder:
     """Finds the genes of a corpus of strands."""
 
     def __init__(self, scheme: GeneScheme, kernel: Kernel = "auto") -> None:
-        self._scheme = scheme
+        self.scheme = scheme
         self._search = GeneSearch(len(scheme.classes), scheme.automata, scheme)
         self.searcher = Searcher(self._search, kernel)
 
@@ -99,10 +99,10 @@ class GeneDecoder:
         edges = edges_of(group)
         if not edges[-1]:
             return np.empty(0, SCORED_SPAN), 0.0
-        boundaries = [_Boundaries(self._scheme, edges) for _ in self._search.tracks]
+        boundaries = [_Boundaries(self.scheme, edges) for _ in self._search.tracks]
         loss = 0.0
         for start, stop, found in self.searcher.found(
-            source_of(group, corpus, self._scheme.automata[0].free_kind, gold)
+            source_of(group, corpus, self.scheme.automata[0].free_kind, gold)
         ):
             for own, path in zip(boundaries, found.paths, strict=True):
                 own.add(start, path.fetched_runs())
@@ -119,7 +119,7 @@ class GeneDecoder:
 
     def _exons(self, boundaries: np.ndarray, sites: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """One track's exons. A scrap at a document's end that has no whole codon is left out."""
-        scheme = self._scheme
+        scheme = self.scheme
         index = np.flatnonzero(scheme.places[boundaries["after"][:-1]] >= 0)
         left = boundaries[index]
         right = boundaries[index + 1]

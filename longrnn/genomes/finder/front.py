@@ -4,12 +4,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
+from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int
 
 from longrnn.config import Architecture
 from longrnn.genomes.finder import automata as names
 from longrnn.genomes.finder.automata import SITES
-from longrnn.genomes.finder.hexamers import LENGTH, WORDS
+from longrnn.genomes.finder.hexamers import LENGTH
 from longrnn.nn.cells import uniform
 from longrnn.nn.context import Context, HaloNetwork, Sizes
 from longrnn.nn.scan import Lookup, dense
@@ -68,16 +69,25 @@ def potentials(table: Array, ids: Ids) -> tuple[Potential, Potential]:
 
     The last row is for any with an unknown base.
     """
-
-    def word_of(digits: list[Array]) -> Array:
-        return jnp.where(whole, sum(digit * len(names.BASES) ** power for power, digit in enumerate(digits)), WORDS)
-
     places = [_shifted(ids, -back) for back in range(LENGTH)]
-    whole = jnp.stack([place > 0 for place in places]).all(0)
-    complements = [len(names.BASES) - 1 - _bases(place) for place in reversed(places)]
-    words = jnp.stack([word_of(list(map(_bases, places))), word_of(complements)], axis=2)
+    complements = _numbered([len(names.BASES) - 1 - _bases(place) for place in places], _are_known(places))
+    words = jnp.stack([words_from(ids, LENGTH, 1 - LENGTH), complements], axis=2)
     rows = dense(Lookup(table, jax.lax.collapse(words, 1))).reshape(*words.shape, -1)
     return rows[:, :, 0], rows[:, :, 1]
+
+
+def one_hot(ids: Ids, dtype: DTypeLike) -> Float[Array, "step lane row base"]:
+    """Give a column for each of the four bases. An unknown base has zeros."""
+    return ((ids[..., None] > 0) & (_bases(ids)[..., None] == jnp.arange(len(names.BASES)))).astype(dtype)
+
+
+def words_from(ids: Ids, length: int, distance: int, more: int = 0) -> Int[Array, "step lane word"]:
+    """Number the words that begin so far to the right of each position, and so many `more` after the last.
+
+    A word's last base is its lowest digit. Any with an unknown base has the number after the highest.
+    """
+    places = [_shifted(ids, distance + further, more) for further in range(length)]
+    return _numbered(list(map(_bases, places)), _are_known(places))
 
 
 def spell(ids: Ids, words: tuple[str, ...], distance: int) -> Bool[Array, "step lane position"]:
@@ -92,9 +102,18 @@ def spell(ids: Ids, words: tuple[str, ...], distance: int) -> Bool[Array, "step 
     return found
 
 
-def _shifted(ids: Ids, distance: int) -> Array:
-    """The ids that lie so far to the right of the step's own positions."""
-    return ids[..., HALO + distance : ids.shape[2] - HALO + distance]
+def _shifted(ids: Ids, distance: int, more: int = 0) -> Array:
+    """The ids that lie so far to the right of the step's own positions, and so many `more` after those."""
+    return ids[..., HALO + distance : ids.shape[2] - HALO + distance + more]
+
+
+def _are_known(places: list[Array]) -> Array:
+    return jnp.stack([place > 0 for place in places]).all(0)
+
+
+def _numbered(digits: list[Array], are_known: Array) -> Array:
+    number = sum(digit * len(names.BASES) ** power for power, digit in enumerate(reversed(digits)))
+    return jnp.where(are_known, number, len(names.BASES) ** len(digits))
 
 
 def _bases(ids: Array) -> Array:

@@ -25,7 +25,8 @@ from longrnn.files.parts import FoundBatch, Tagged
 from longrnn.files.sources import Sources
 from longrnn.genomes.circles import circular_starts
 from longrnn.genomes.features import Genes
-from longrnn.genomes.finder import adaptation, origin, scores, targets
+from longrnn.genomes.finder import origin, scores, shadows, targets
+from longrnn.genomes.finder.adaptation import Adaptation
 from longrnn.genomes.finder.calibration import Calibration
 from longrnn.genomes.finder.decoder import GeneDecoder, in_order_of_genes
 from longrnn.genomes.finder.encoder import Bases, letter_counts, masked_share
@@ -96,7 +97,7 @@ class GeneFinder(Tagger):
         options = self._options._replace(inference=self._options.inference.replace(adapt=False))
         with contextlib.ExitStack() as stack:
             folder = stack.enter_context(scratch_folder())
-            adapted = load_model(adaptation.adapt(self.path, options, raw, self._genes.genetic_code, folder), options)
+            adapted = load_model(Adaptation(self.path, options, self._stored, self._params).run(raw, folder), options)
             weakref.finalize(adapted, stack.pop_all().close)
         return cast(GeneFinder, adapted)
 
@@ -182,7 +183,7 @@ class GeneFinder(Tagger):
     def _tagged(self, raw: RawCorpus, ids: Iterable[object], groups: Decoded) -> Iterator[Tagged]:
         around_origins = self._around_origins(raw)
         start = 0
-        for (forward, reverse, exons), id in zip(_sequences_with_exons(groups), ids, strict=True):
+        for (forward, reverse, exons), id in zip(_sequences_with_exons(groups, self._genes), ids, strict=True):
             length = len(forward)
             if length and start in around_origins:
                 exons = origin.with_origin(exons, around_origins.pop(start), length)
@@ -202,17 +203,19 @@ class GeneFinder(Tagger):
         stretches = read_inputs((origin.stretch_around(raw, *each) for each in circles.items()), self._usual_reading)
         corpus = targets.encode(stretches, self._bases, self._genes)
         with contextlib.closing(self._found(corpus, None, False)) as groups:
-            return {start: exons for start, (*_, exons) in zip(circles, _sequences_with_exons(groups), strict=True)}
+            found = _sequences_with_exons(groups, self._genes)
+            return {start: exons for start, (*_, exons) in zip(circles, found, strict=True)}
 
 
-def _sequences_with_exons(groups: Decoded) -> Iterator[tuple[Column, Column, np.ndarray]]:
+def _sequences_with_exons(groups: Decoded, scheme: GeneScheme) -> Iterator[tuple[Column, Column, np.ndarray]]:
     """The outputs of each sequence's two strands, and the exons of both as they lie on the sequence."""
     strands = _strands_with_exons(groups)
     for (forward, plus), (reverse, minus) in zip(strands, strands, strict=True):
         minus["start"], minus["end"] = len(forward) - minus["end"], len(forward) - minus["start"]
         minus["label"] = 1
         minus["group"] += plus["group"].max(initial=0)
-        yield forward, reverse, in_order_of_genes(np.concatenate([plus, minus]))
+        exons = np.concatenate([plus, minus])
+        yield forward, reverse, in_order_of_genes(shadows.without_shadows(exons) if scheme.drops_shadows else exons)
 
 
 def _strands_with_exons(groups: Decoded) -> Iterator[tuple[Column, np.ndarray]]:

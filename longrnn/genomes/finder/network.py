@@ -20,10 +20,10 @@ from longrnn.genomes.finder.automata import SITES
 from longrnn.genomes.finder.folded_network import FoldedFinder
 from longrnn.genomes.finder.front import HALO, SITE_BIAS, STRETCH_SCALE, Front
 from longrnn.genomes.finder.hexamers import STRETCHES, WORDS
+from longrnn.genomes.finder.starts import StartSignals
 from longrnn.nn.context import Context, Scores, Sizes, unfolded
 from longrnn.nn.tagger import run_stack, stack_of
 from longrnn.runtime.network import Network
-from longrnn.runtime.structure import Params
 
 _CORRECTION_SCALE = 0.03
 """Slows the learning of the table, whose rows each see few examples."""
@@ -49,6 +49,7 @@ class GeneFinder(Front):
         """The table as it was counted. It gets no gradient and, being flat, no weight decay."""
         self.corrections = nnx.Param(jnp.zeros((WORDS + 1, len(STRETCHES)), jnp.float32))
         self.trust = nnx.Param(jnp.ones(len(STRETCHES), jnp.float32))
+        self.starts = StartSignals() if self.classes == names.FRAME_CLASSES else None
         self.beside = sizes.features + self.reads_masking
         self.stack = stack_of(shape, _pooling(self.stride).shape[1] + self.beside, rngs)
         regions = len(_of_regions(self.classes))
@@ -60,6 +61,8 @@ class GeneFinder(Front):
         letters = self.letters(ids, context)
         hidden, direct = self.filtered(letters)
         sites = direct + self.sites(nnx.relu(hidden))
+        if self.starts:
+            sites += self.starts(ids)[..., None] * np.eye(len(SITES), dtype=dtype)[SITES.index((names.START,))]
         counted = jax.lax.stop_gradient(self.counted[...]).reshape(self.corrections.shape)
         potential, of_other_strand = front.potentials(counted + _CORRECTION_SCALE * self.corrections[...], ids)
         stops = front.spell(ids, _STOP_CODONS, -2)
@@ -121,13 +124,6 @@ def _spreading(classes: tuple[str, ...], stride: int) -> np.ndarray:
     """The matrix that adds the scores of a step's region, sites and potential to those of its positions' classes."""
     of_positions = (np.kron(np.eye(stride), front.membership(classes, groups)) for groups in (SITES, STRETCHES))
     return np.concatenate([np.tile(_of_regions(classes), stride), *of_positions])
-
-
-def with_hexamers(params: Params, log_odds: np.ndarray, weight: float = 1.0) -> Params:
-    """Give the built-in network's weights with a table that has moved towards these log odds, by `weight` up to 1."""
-    counted = (1 - weight) * np.asarray(params["counted"]) + weight * np.pad(log_odds, [(0, 1), (0, 0)]).ravel()
-    corrections = (1 - weight) * np.asarray(params["corrections"])
-    return params | {"counted": jnp.asarray(counted, jnp.float32), "corrections": jnp.asarray(corrections)}
 
 
 class _Pooled(Network):

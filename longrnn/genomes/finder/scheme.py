@@ -37,6 +37,8 @@ class GeneScheme:
     site_bonus: float = 0.0
     """Added to every site's score in decoding. A gene's probability is spread over its variants, so without it the best
     path has too few genes."""
+    drops_shadows: bool = False
+    """Whether a predicted gene is dropped if it lies mostly within a better one."""
     front: Literal["pooled", "folded"] = "pooled"
     """Which built-in network its weights are for. Only models of earlier releases have the folded one."""
 

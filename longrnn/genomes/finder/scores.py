@@ -12,10 +12,12 @@ import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.data.labels.scheme import UNLABELLED
-from longrnn.genomes.finder import mistakes
+from longrnn.data.raw.spans import SCORED_SPAN
+from longrnn.genomes.finder import mistakes, shadows
 from longrnn.genomes.finder.calibration import Calibration
 from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.scheme import GeneScheme
+from longrnn.genomes.finder.strands import on_forward_strands
 from longrnn.genomes.finder.transcripts import Transcript, transcripts_in, transcripts_of
 from longrnn.runtime.engine import Group
 from longrnn.system.files import Json
@@ -38,9 +40,7 @@ def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, origina
     verdicts: list[tuple[float, bool]] = []
     loci: list[Json] = []
     first = 0
-    for group in groups:
-        edges = list(itertools.accumulate(group.lengths.tolist(), initial=group.start))
-        exons, loss = decoder.exons_and_loss(group, corpus, targets.between(edges[0], edges[-1]))
+    for edges, exons, loss in _decoded(groups, corpus, decoder):
         sums[0] += loss
         for rows in targets.chunks(edges[0], edges[-1]):
             sums[1:] += (np.count_nonzero((rows >= 0).any(1)), np.count_nonzero(rows[:, 0] != UNLABELLED))
@@ -59,9 +59,32 @@ def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, origina
             structures = {each.exons for each in strand.gold}
             verdicts += [(least[each.gene], each.exons in structures) for each in strand.predicted]
             loci = worst_loci([*loci, *itertools.islice(strand.loci(number, *edges[document : document + 2]), _LOCI)])
-        first += len(group.lengths)
+        first += len(edges) - 1
     arrays = {"counts": counts.tolist(), "sums": sums.tolist(), "parts": parts.tolist()}
     return arrays | {"mistakes": dict(kinds), "verdicts": verdicts, "loci": loci}
+
+
+def _decoded(
+    groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder
+) -> Iterator[tuple[list[int], np.ndarray, float]]:
+    """The edges of some documents, their exons and their loss. Both strands of a sequence come together."""
+    assert corpus.targets is not None
+    edges: list[int] = []
+    exons = np.empty(0, SCORED_SPAN)
+    loss = 0.0
+    for group in groups:
+        edges[-1:] = itertools.accumulate(group.lengths.tolist(), initial=group.start)
+        own, own_loss = decoder.exons_and_loss(group, corpus, corpus.targets.between(group.start, edges[-1]))
+        own["group"] += exons["group"].max(initial=0)
+        exons = np.concatenate([exons, own])
+        loss += own_loss
+        if len(edges) % 2:
+            if decoder.scheme.drops_shadows:
+                exons = shadows.without_shadows(exons, on_forward_strands(np.array(edges), shadows.edges_of(exons)))
+            yield edges, exons, loss
+            edges = []
+            exons = exons[:0]
+            loss = 0.0
 
 
 def calibration_of(tallies: list[Json]) -> Calibration:

@@ -69,6 +69,12 @@ def on_both_strands(raw: RawCorpus, ranges: np.ndarray) -> np.ndarray:
     return np.concatenate([ranges + starts, starts + 2 * stops - ranges[:, ::-1]])
 
 
+def on_forward_strands(edges: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    """Move `ranges[range, 2]` to the same bases of the forward strands. The strands meet at these `edges`."""
+    documents = edges.searchsorted(ranges[:, :1], "right") - 1
+    return np.where(documents % 2, 2 * edges[documents] - ranges[:, ::-1], ranges)
+
+
 def _ids(raw: RawCorpus, encoder: Bases, start: int, stop: int) -> np.ndarray:
     edges = raw.offsets.read(raw.offsets.search(start // 2 + 1) - 1, raw.offsets.search(-(-stop // 2)) + 1)
     pieces = []

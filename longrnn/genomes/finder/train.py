@@ -4,9 +4,10 @@ import functools
 
 from longrnn.data.shares import Share
 from longrnn.genomes.finder import scores
+from longrnn.genomes.finder.counts import Counts
 from longrnn.genomes.finder.decoder import GeneDecoder
-from longrnn.genomes.finder.hexamers import Table, counted_table
-from longrnn.genomes.finder.network import NETWORKS, with_hexamers
+from longrnn.genomes.finder.network import NETWORKS
+from longrnn.genomes.finder.scheme import STRANDS
 from longrnn.nn.crf import crf_of
 from longrnn.nn.heads import Head
 from longrnn.runtime.network import Network
@@ -20,23 +21,21 @@ class GeneLearner(WindowedLearner):
     """Validation decodes whole genes and scores them."""
 
     gives = "outputs"
+    documents_together = len(STRANDS)
 
     def initial_params(self) -> Params:
-        """Give random weights, but for the built-in network's table, which is counted."""
+        """Give random weights, but for the built-in network's tables, which are counted."""
         params = super().initial_params()
-        return with_hexamers(params, self._hexamers.log_odds) if self._counts_hexamers else params
+        return self._counts.put_into(params) if self._counts else params
 
     def inherited_params(self, params: Params) -> Params:
-        """Move the earlier model's table towards the one of this data, as far as there are genes to count."""
-        return with_hexamers(params, *self._hexamers) if self._counts_hexamers else params
-
-    @property
-    def _counts_hexamers(self) -> bool:
-        return not self.config.own.network and self.data.scheme.front == "pooled"
+        """Move the earlier model's tables towards those of this data, as far as there are genes to count."""
+        return self._counts.mixed_into(params) if self._counts else params
 
     @functools.cached_property
-    def _hexamers(self) -> Table:
-        return counted_table(self.data.train, self.data.scheme)
+    def _counts(self) -> Counts | None:
+        has_tables = not self.config.own.network and self.data.scheme.front == "pooled"
+        return Counts.of(self.data.train, self.data.scheme) if has_tables else None
 
     def _network_class(self) -> type[Network]:
         return NETWORKS[self.data.scheme.front]

@@ -10,10 +10,12 @@ import numpy as np
 
 from longrnn.data.corpus import Corpus
 from longrnn.genomes.codes import genetic_code, genetic_codes
+from longrnn.genomes.finder import shadows
 from longrnn.genomes.finder.automata import BASES, SHORTEST_EXON, Lengths
 from longrnn.genomes.finder.encoder import PLAIN_BASES
 from longrnn.genomes.finder.lengths import Chain
 from longrnn.genomes.finder.scheme import GeneScheme
+from longrnn.genomes.finder.strands import on_forward_strands
 from longrnn.system.column import Column
 
 _LETTERS = np.frombuffer((BASES + "N").encode(), np.uint8)
@@ -142,7 +144,7 @@ def survey(strands: Corpus, code: int | None, declared: Sequence[int] = ()) -> S
     firsts = Counter(spelling.first for spelling in spellings)
     starts = sorted(codon for codon in known[best].starts if firsts[codon] > _RARE * len(sample))
     lengths, bonus = (SPLICED_LENGTHS, _SPLICED_BONUS) if spliced else (UNSPLICED_LENGTHS, _UNSPLICED_BONUS)
-    scheme = GeneScheme(spliced, best, tuple(starts or ["ATG"]), tick, lengths, bonus)
+    scheme = GeneScheme(spliced, best, tuple(starts or ["ATG"]), tick, lengths, bonus, _has_few_shadows(strands))
     valid = sum(fault(*pair, scheme) is None for pair in sample)
     return Survey(scheme, valid / max(1, len(sample)))
 
@@ -159,6 +161,12 @@ def with_lengths(scheme: GeneScheme, strands: Corpus) -> GeneScheme:
     stretches = (np.array(sorted(introns)), gaps, extents)
     chains = (chain.fitted(own, scheme.tick) for chain, own in zip(scheme.lengths, stretches, strict=True))
     return dataclasses.replace(scheme, lengths=Lengths(*chains))
+
+
+def _has_few_shadows(strands: Corpus) -> bool:
+    assert strands.annotations is not None
+    exons = strands.annotations.read()
+    return shadows.are_rare(exons, on_forward_strands(strands.offsets.read(), shadows.edges_of(exons)))
 
 
 def _shortest(ranges: Sequence[tuple[int, int]]) -> float:
