@@ -13,6 +13,8 @@ from experiments.measure import command, heading, row
 TRAIN = ("Bacillus", "Caulobacter", "Mycoplasma")
 DEV = "Staphylococcus"
 TEST = "Escherichia"
+MINUTES = 3
+"""Dev has stopped improving by then."""
 
 
 def files(data: Path, *species: str) -> list[Path]:
@@ -36,7 +38,7 @@ if __name__ == "__main__":
     flags = parser.parse_args()
     fasta, gff = files(flags.data, TEST)
     inputs = (*files(flags.data, *TRAIN), "--valid", *files(flags.data, DEV))
-    runs = [train("genes", "defaults", *inputs, seed=seed, minutes=10).run for seed in flags.seeds]
+    runs = [train("genes", "defaults", *inputs, seed=seed, minutes=MINUTES).run for seed in flags.seeds]
     heading("E. coli", "", "Predicted", "Exact", "Right stop codon", "Seconds to tag")
     for name, further in (("Defaults", ()), ("Adapted", ("--adapt",))):
         results = []

@@ -45,12 +45,10 @@ class Learner(ABC):
     @functools.cached_property
     def share(self) -> Share | None:
         """This process's part of the validation data, if it has one."""
+        if not self.data.valid:
+            return None
         cluster = self.place.cluster
-        return (
-            Share.of(self.data.valid, cluster.index, cluster.count, self.documents_together)
-            if self.data.valid
-            else None
-        )
+        return Share.of(self.data.valid, cluster.index, cluster.count, self.documents_together)
 
     @property
     def positions_of_a_target(self) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import longrnn
-from longrnn import Document, LongRNNError, Span
+from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs
 from longrnn.genomes.finder import adaptation
@@ -22,7 +22,7 @@ def other_species(monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_one_command_finds_more_of_a_new_species_genes(run, finder, other_species, cli, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(adaptation, "_ROUNDS", 2)
+    monkeypatch.setattr(adaptation, "_ROUNDS_OF_TRAINING", 2)
     monkeypatch.setitem(adaptation._TRAINING, "steps", 20)
     fasta, _ = other_species
     adapted = finder.adapt(fasta, tmp_path / "adapted")
@@ -49,11 +49,6 @@ def test_a_large_genome_is_sampled_evenly(monkeypatch):
     monkeypatch.setattr(adaptation, "_LONGEST_PIECE", 10)
     raw = read_inputs([Document(letter * 50) for letter in "ACGT"], Reading())
     assert list(adaptation._pieces(raw)) == [letter * 10 for letter in "ACGT"]
-
-
-def test_a_shadow_is_dropped_and_a_neighbour_that_overlaps_a_little_is_not():
-    gene, shadow, neighbour = Span(0, 90, "CDS+", 0.9, 1), Span(0, 99, "CDS-", 0.5, 2), Span(86, 146, "CDS+", 0.4, 3)
-    assert adaptation._without_shadows([gene, shadow, neighbour], 200) == [gene, neighbour]
 
 
 def test_a_run_from_another_model_moves_its_table_as_far_as_there_are_genes(run, other_species, tmp_path):

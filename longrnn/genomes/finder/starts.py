@@ -1,4 +1,4 @@
-"""The signals before the start codons of genes without introns, such as a ribosome's binding site.
+"""The signals around the start codons of genes without introns, such as a ribosome's binding site.
 
 They are counted, like the hexamers. A few thousand genes are enough for that, so a new species gets its own, where
 gradients on the model's own predictions would mostly confirm those of the species that it knows.
@@ -20,7 +20,8 @@ from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.nn.strided import filtered
 
 _UPSTREAM = 20
-"""So many bases before a start codon are read, and then its first."""
+_OFFSETS = np.arange(-_UPSTREAM, front.HALO + 1)
+"""Of the bases that are read, from a start codon's first."""
 _WORD = 4
 _WORDS = len(BASES) ** _WORD
 _PLACES = 14
@@ -31,8 +32,8 @@ _FIRST_SHARE = 0.7
 _MOST_SHARE = 0.95
 """Of the genes that have the motif."""
 _ROUNDS = 10
-TRUST = (0.3, 1.3, 1.1)
-"""What the log odds of the bases before, of the codon and of the motif are worth, if counted in the same genome."""
+TRUST = (0.25, 1.3, 1.1)
+"""What the log odds of the bases around, of the codon and of the motif are worth, if counted in the same genome."""
 
 
 class StartTables(NamedTuple):
@@ -47,10 +48,10 @@ class StartTables(NamedTuple):
 
 
 class StartSignals(nnx.Module):
-    """Scores each position as a start, by its codon, the bases before it, and a motif at some distance."""
+    """Scores each position as a start, by its codon, the bases around it, and a motif at some distance."""
 
     def __init__(self) -> None:
-        self.bases = nnx.Param(jnp.zeros((_UPSTREAM + 1) * len(BASES), jnp.float32))
+        self.bases = nnx.Param(jnp.zeros(len(_OFFSETS) * len(BASES), jnp.float32))
         self.words = nnx.Param(jnp.ones(_WORDS, jnp.float32))
         self.places = nnx.Param(jnp.zeros(_PLACES, jnp.float32))
         """These three are `StartTables`. They get no gradient and, being flat, no weight decay."""
@@ -58,10 +59,11 @@ class StartSignals(nnx.Module):
 
     def __call__(self, ids: front.Ids) -> Float[Array, "step lane position"]:
         bases, words, places = jax.lax.stop_gradient((self.bases[...], self.words[...], self.places[...]))
-        of_upstream, of_codon, of_motif = self.trust[...]
-        trust = jnp.where(np.arange(_UPSTREAM + 1) < _UPSTREAM, of_upstream, of_codon)
+        of_bases, of_codon, of_motif = self.trust[...]
+        # Nearly all start codons differ only in their first base.
+        trust = of_codon * (_OFFSETS == 0) + of_bases * ~np.isin(_OFFSETS, range(3))
         kernel = trust[:, None] * bases.reshape(-1, len(BASES))
-        letters = front.one_hot(ids[..., front.HALO - _UPSTREAM : -front.HALO], kernel.dtype)
+        letters = front.one_hot(ids[..., front.HALO - _UPSTREAM :], kernel.dtype)
         numbers = front.words_from(ids, _WORD, -_UPSTREAM, _PLACES - 1)
         odds = jnp.append(words, 1)[numbers]
         motif = 1 - places.sum() + _summed(odds[..., None], places[:, None])
@@ -73,7 +75,7 @@ def _summed(rows: Array, kernel: Array) -> Array:
 
 
 def counted_starts(corpus: Corpus, scheme: GeneScheme) -> StartTables:
-    """Count the signals before the start codons in a corpus of strands."""
+    """Count the signals around the start codons in a corpus of strands."""
     contexts, anywhere = _contexts_and_words(corpus, scheme)
     composition = anywhere.reshape(-1, len(BASES)).sum(0)
     counts = (contexts[..., None] == np.arange(len(BASES))).sum(0) + _PRIOR_COUNT * composition
@@ -82,14 +84,14 @@ def counted_starts(corpus: Corpus, scheme: GeneScheme) -> StartTables:
 
 
 def _contexts_and_words(corpus: Corpus, scheme: GeneScheme) -> tuple[np.ndarray, np.ndarray]:
-    """The bases `[gene, place]` up to each start codon's first, and the frequency of each word anywhere."""
+    """The bases `[gene, place]` around each start codon, and the frequency of each word anywhere."""
     assert corpus.targets is not None
     contexts = []
     counts = np.ones(_WORDS)
     for ids, targets in zip(corpus.inputs.chunks(), corpus.targets.chunks(), strict=True):
         bases = PLAIN_BASES.take(ids[:, 0])
-        starts = np.nonzero(targets[_UPSTREAM:] == scheme.classes.index(START))[0]
-        own = bases[starts[:, None] + np.arange(_UPSTREAM + 1)]
+        starts = np.nonzero(targets[_UPSTREAM : -front.HALO] == scheme.classes.index(START))[0]
+        own = bases[starts[:, None] + np.arange(len(_OFFSETS))]
         contexts.append(own[(own != AMBIGUOUS).all(1)])
         counts += np.bincount(_numbers(bases[bases != AMBIGUOUS]), minlength=_WORDS)
     return np.concatenate(contexts), counts / counts.sum()

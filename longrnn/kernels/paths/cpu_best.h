@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <vector>
 
 #include "common.h"
@@ -20,22 +21,14 @@ typedef int16_t FourPointers __attribute__((vector_size(8), aligned(2), may_alia
 
 inline Four& four_at(float* values) { return *reinterpret_cast<Four*>(values); }
 
-// Write the scores relative to the highest of them, or long sums would lose precision.
-inline void below_highest(float* best, Index states, float* relative) {
-  const Index whole = states / 4 * 4;
-  Four tops = Four{} + kImpossible;
-  for (Index state = 0; state < whole; state += 4) tops = larger<Four>(four_at(best + state), tops);
-  float top = larger(larger(tops[0], tops[1]), larger(tops[2], tops[3]));
-  for (Index state = whole; state < states; ++state) top = larger(best[state], top);
-  for (Index state = 0; state < whole; state += 4) four_at(relative + state) = four_at(best + state) - top;
-  for (Index state = whole; state < states; ++state) relative[state] = best[state] - top;
-}
-
-// Carry each state's `best` score through the positions.
-inline void best_forward(const Viterbi& p, float* __restrict best, int16_t* __restrict pointers) {
+// Carry each state's `best` score through the positions. Each step reads them relative to the highest, or long sums would
+// lose precision.
+inline void best_forward(const Viterbi& p, float* best, int16_t* __restrict pointers) {
   const Index states = p.states;
-  std::vector<float> memory(states + 1, float(kNever));
-  float* __restrict before = memory.data();
+  std::vector<float> memory(2 * (states + 1), float(kNever));
+  float *before = memory.data(), *after = before + states + 1;
+  std::copy_n(best, states, before);
+  float top = std::accumulate(before, before + states, kImpossible, larger<float>);
   const float* row = p.scores;
   const auto score_of = [&](const NumberedArc& arc) { return larger(row[arc.score], kLowest) + arc.bias; };
 
@@ -46,37 +39,44 @@ inline void best_forward(const Viterbi& p, float* __restrict best, int16_t* __re
     const NumberedArc* end_of_own = p.by_kind.arcs + p.by_kind.edges[(mark >> kKindShift) + 1];
     if (mark & kFirst) {
       std::copy_n(p.first, states, before);
-    } else {
-      below_highest(best, states, before);
+      top = 0;
     }
+    Four tops = Four{} + kImpossible;
+    float highest = kImpossible;
     for (Index state = 0; state < states;) {
       const NumberedArc& arc = own[state];
       if (arc.leads_four) {
-        four_at(best + state) = larger<Four>(four_at(before + arc.leaves) + score_of(arc), Four{} + kImpossible);
+        const Four scores = larger<Four>(four_at(before + arc.leaves) - top + score_of(arc), Four{} + kImpossible);
+        four_at(after + state) = scores;
+        tops = larger<Four>(scores, tops);
         *reinterpret_cast<FourPointers*>(pointers + state) = FourPointers{0, 1, 2, 3} + int16_t(arc.number);
         state += 4;
       } else {
-        best[state] = larger(before[arc.leaves] + score_of(arc), kImpossible);
+        const float score = larger(before[arc.leaves] - top + score_of(arc), kImpossible);
+        after[state] = score;
+        highest = larger(score, highest);
         pointers[state++] = static_cast<int16_t>(arc.number);
       }
     }
     for (const NumberedArc* arc = own + states; arc < end_of_own; ++arc) {
-      const float score = before[arc->leaves] + score_of(*arc);
-      const int32_t wins = -(score > best[arc->enters]);  // all bits or none, since a branch here would be a guess
+      const float score = before[arc->leaves] - top + score_of(*arc);
+      const int32_t wins = -(score > after[arc->enters]);  // all bits or none, since a branch here would be a guess
       pointers[arc->enters] = static_cast<int16_t>((arc->number & wins) | (pointers[arc->enters] & ~wins));
-      best[arc->enters] = larger(score, best[arc->enters]);
+      after[arc->enters] = larger(score, after[arc->enters]);
+      highest = larger(score, highest);
     }
     if (mark & kLast) {
       Index end = 0;
       for (Index state = 1; state < states; ++state) {
-        end = best[state] + p.last[state] > best[end] + p.last[end] ? state : end;
+        end = after[state] + p.last[state] > after[end] + p.last[end] ? state : end;
       }
       std::fill_n(pointers, states, int16_t(pointers[end]));
     }
+    top = larger(larger(larger(tops[0], tops[1]), larger(tops[2], tops[3])), highest);
+    std::swap(before, after);
   }
   std::fill_n(pointers, (p.positions - position) * states, kNoArc);
-  below_highest(best, states, before);
-  for (Index state = 0; state < states; ++state) best[state] = larger(before[state], kImpossible);
+  for (Index state = 0; state < states; ++state) best[state] = larger(before[state] - top, kImpossible);
 }
 
 struct Trace {
