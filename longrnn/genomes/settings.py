@@ -58,7 +58,7 @@ class GeneFinderUse(WingSettings):
     genetic_code: int | None = setting(None, bounds=Bounds(1), tasks=("genes",), commands=("eval", "tag"))
     """For a gene finder: NCBI's number of the input's code, if that differs from training's."""
     adapt: bool = setting(False, tasks=("genes",), commands=("eval", "tag"))
-    """For a gene finder and a new species: first train a copy of the model on its own predictions for the input."""
+    """For a gene finder and a new species: first let a copy of the model learn from its predictions for the input."""
     circular: bool = setting(False, tasks=("genes",), commands=("tag",))
     """For a gene finder: take every sequence to be circular, and not only those whose files say so."""
     site_bonus: float | None = setting(None, bounds=Bounds(-10, 10), tasks=("genes",), commands=("eval", "tag"))

@@ -76,7 +76,7 @@ class GeneFinder(Tagger):
         self.classes = [name + strand for strand in STRANDS for name in self._genes.classes]
 
     def adapt(self, inputs: Data, out: StrPath | None = None, **reading: object) -> "GeneFinder":
-        """Give a copy that has been trained on its own predictions for some sequences of another species.
+        """Give a copy that has learned from its own predictions for some sequences of another species.
 
         Any annotation is ignored. With `out`, which must not exist yet, the copy is stored as a model folder.
         """

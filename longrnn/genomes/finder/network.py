@@ -1,8 +1,9 @@
 """The built-in gene finder's network, which scores the classes of one strand.
 
 Three parts add up. A table of hexamers gives each base's coding potential directly. A hidden layer over the bases
-around a position scores it as a site. The recurrent layers read both, summed over each step, and add what the region
-is like. No weight belongs to one place in a step, so what is learned at one place holds at all.
+around a position scores it as a site, with counted signals for the starts of genes without introns. The recurrent
+layers read both, summed over each step, and add what the region is like. No weight belongs to one place in a step, so
+what is learned at one place holds at all.
 """
 
 import functools
@@ -61,7 +62,7 @@ class GeneFinder(Front):
         letters = self.letters(ids, context)
         hidden, direct = self.filtered(letters)
         sites = direct + self.sites(nnx.relu(hidden))
-        if self.starts:
+        if self.starts is not None:
             sites += self.starts(ids)[..., None] * np.eye(len(SITES), dtype=dtype)[SITES.index((names.START,))]
         counted = jax.lax.stop_gradient(self.counted[...]).reshape(self.corrections.shape)
         potential, of_other_strand = front.potentials(counted + _CORRECTION_SCALE * self.corrections[...], ids)
