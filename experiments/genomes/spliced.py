@@ -65,7 +65,7 @@ def compare(data: Path, species: str, part: str, runs: list[Path]) -> None:
     taggings = (
         functools.partial(command, "tag", run, fasta, "--out", out) for run, out in zip(runs, ours, strict=True)
     )
-    contenders = {"Defaults": (ours, list(map(cpu_seconds, taggings))), "Augustus": ([of_peer], [peer_seconds])}
+    contenders = {"longrnn": (ours, list(map(cpu_seconds, taggings))), "Augustus": ([of_peer], [peer_seconds])}
     heading(f"The {species}'s {part} part", "", "Exon F1", "Gene F1", "CPU seconds to tag", "Inner stops")
     for name, (outs, seconds) in contenders.items():
         exons, genes = zip(*(exon_and_gene_f1(read_genes(out), gold) for out in outs), strict=True)
@@ -81,11 +81,11 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--species", nargs="+", default=list(MODELS))
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--minutes", type=float, default=10)
+    parser.add_argument("--way", choices=("defaults", "hour"), default="defaults", help="the first has 10 minutes")
     parser.add_argument("--parts", nargs="*", default=["dev", "test"], help="to score; none only trains")
     flags = parser.parse_args()
     for species in flags.species:
         inputs = (*files(flags.data, species, "train"), "--valid", *files(flags.data, species, "dev"))
-        runs = [train(species, "defaults", *inputs, seed=seed, minutes=flags.minutes).run for seed in flags.seeds]
+        runs = [train(species, flags.way, *inputs, seed=seed, minutes=10).run for seed in flags.seeds]
         for part in flags.parts:
             compare(flags.data, species, part, runs)

@@ -12,7 +12,7 @@ from longrnn.data.labels.scheme import LACKING
 from longrnn.data.read import read_inputs, read_labelled
 from longrnn.fitting import Job
 from longrnn.genomes.codes import reverse_complement
-from longrnn.genomes.finder import scores, strands, targets
+from longrnn.genomes.finder import scores, strands, targets, task
 from longrnn.genomes.finder.calibration import Calibration
 from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.encoder import Bases
@@ -167,6 +167,12 @@ def test_the_data_chooses_the_task_the_introns_and_the_code(tmp_path, caplog):
     shifted = Document("A" + original.content, original.spans, id="chr")
     assert settled(write_genome(tmp_path, shifted))[0].config.data.task == "tag"
     assert "of the transcripts are valid genes" in caplog.text
+
+
+def test_many_exons_get_a_larger_network(tmp_path, monkeypatch):
+    monkeypatch.setattr(task, "_MANY_EXONS", 40)
+    jobs = [settled(write_genome(tmp_path, genome(genes)))[0] for genes in (10, 40)]
+    assert [(job.config.model.layers, job.config.model.hidden_size) for job in jobs] == [(1, 48), (2, 64)]
 
 
 def test_it_finds_whole_genes_and_eval_reads_what_tag_writes(run, finder, tmp_path, cli):

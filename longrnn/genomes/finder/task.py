@@ -38,7 +38,8 @@ _LEAST_VALID = 0.5
 """With a smaller share of valid transcripts, the features are learned as plain spans."""
 _BPTT = 2700
 _MANY_EXONS = 30_000
-"""With more, the network is slow to overfit, and noise only holds it back."""
+_FOR_MANY_EXONS = {"layers": 2, "hidden_size": 64, "embed_size": 48, "dropout": 0.05, "lr": 0.006}
+"""The small network is then slow to overfit, and this one passes it within minutes."""
 
 _surveys = weakref.WeakKeyDictionary[RawCorpus, dict[int | None, Survey]]()
 
@@ -49,14 +50,14 @@ class GeneFinding(Task[RawCorpus]):
     """Whole protein-coding genes on both strands of DNA."""
 
     def defaults(self, config: Config, given: Values, data: RawCorpus | None) -> Values:
-        """Choose a small network with a stride of three codons, and the genetic code that fits the data."""
+        """Choose a network with a stride of three codons, and the size and the genetic code that fit the data."""
         shape = {"crf": True, "stride": 9, "hidden_size": 48, "embed_size": 32, "dropout": 0.1}
         settings = shape | {"batch_size": 8, "metric": "exon_f1"}
         if not given.get("batch_tokens"):
             settings["bptt"] = _BPTT
         if data is not None and len(exons_of(data)):
             if len(exons_of(data)) > _MANY_EXONS:
-                settings["dropout"] = 0.05
+                settings |= _FOR_MANY_EXONS
             settings["genetic_code"] = _survey(data, config).scheme.genetic_code
         return settings
 
