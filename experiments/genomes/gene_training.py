@@ -22,6 +22,8 @@ STEPS = 2500
 BPTT = 2700
 UPDATE = 8 * BPTT
 ADDED_BASES = 15_000_000
+SMALL_NETWORK = {"layers": 1, "hidden_size": 48, "embed_size": 32, "lr": 0.01}
+"""The fly's defaults, from which the worm starts too."""
 WAYS: dict[str, dict[str, Any]] = {
     "defaults": {},
     "fragments": {"piece_length": BPTT, "lookahead": 0},
@@ -68,7 +70,7 @@ def trained(data: Path, species: str, way: str) -> longrnn.Model:
         (other,) = set(SPECIES) - {species}
         added = itertools.islice(contigs(files(data, other, "train"), ADDED_BASES // 15), 15)
         source = itertools.chain(contigs(source, ADDED_BASES), added)
-    settings: dict[str, Any] = {"steps": STEPS, "eval_every": STEPS, "valid_fraction": 0} | WAYS[way]
+    settings: dict[str, Any] = {"steps": STEPS, "eval_every": STEPS, "valid_fraction": 0} | SMALL_NETWORK | WAYS[way]
     return longrnn.train(source, FOLDER / f"genes-{species}-{way}", task="genes", quiet=True, **settings)
 
 
