@@ -41,6 +41,15 @@ def counted_table(corpus: Corpus, scheme: GeneScheme) -> Table:
     return Table(logs[:, :-1] - logs[:, -1:], coding / (coding + _BASES_OF_EQUAL_WEIGHT))
 
 
+def word_numbers(bases: np.ndarray, length: int) -> np.ndarray:
+    """Number the words that begin at each base along the last axis. A word's last base is its lowest digit."""
+    count = max(0, bases.shape[-1] - length + 1)
+    numbers = np.zeros((*bases.shape[:-1], count), np.int32)
+    for first in range(length):
+        numbers = numbers * len(BASES) + bases[..., first : first + count]
+    return numbers
+
+
 def _counts(corpus: Corpus, scheme: GeneScheme) -> np.ndarray:
     """Each hexamer's count in each stretch, and then in none."""
     assert corpus.targets is not None
@@ -51,12 +60,10 @@ def _counts(corpus: Corpus, scheme: GeneScheme) -> np.ndarray:
     for ids, targets in zip(corpus.inputs.chunks(), corpus.targets.chunks(), strict=True):
         bases = PLAIN_BASES.take(ids[:, 0])
         targets = targets[LENGTH - 1 :]
-        words = np.zeros(len(targets), np.int32)
+        words = word_numbers(bases, LENGTH)
         usable = targets[:, 0] >= 0
         for first in range(LENGTH):
-            own = bases[first : first + len(targets)]
-            words = words * len(BASES) + own
-            usable &= own != AMBIGUOUS
+            usable &= bases[first : first + len(targets)] != AMBIGUOUS
         cells = words * (len(STRETCHES) + 1) + np.minimum.reduce([columns.take(track) for track in targets.T])
         counts += np.bincount(cells[usable], minlength=len(counts))
     return counts

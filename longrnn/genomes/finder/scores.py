@@ -17,7 +17,7 @@ from longrnn.genomes.finder import mistakes, shadows
 from longrnn.genomes.finder.calibration import Calibration
 from longrnn.genomes.finder.decoder import GeneDecoder
 from longrnn.genomes.finder.scheme import GeneScheme
-from longrnn.genomes.finder.strands import on_forward_strands
+from longrnn.genomes.finder.strands import on_forward_strands, ranges_of
 from longrnn.genomes.finder.transcripts import Transcript, transcripts_in, transcripts_of
 from longrnn.runtime.engine import Group
 from longrnn.system.files import Json
@@ -80,7 +80,7 @@ def _decoded(
         loss += own_loss
         if len(edges) % 2:
             if decoder.scheme.drops_shadows:
-                exons = shadows.without_shadows(exons, on_forward_strands(np.array(edges), shadows.edges_of(exons)))
+                exons = shadows.without_shadows(exons, on_forward_strands(np.array(edges), ranges_of(exons)))
             yield edges, exons, loss
             edges = []
             exons = exons[:0]

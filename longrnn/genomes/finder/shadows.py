@@ -7,6 +7,7 @@ search knows nothing of the others, so shadows are dropped afterwards.
 import numpy as np
 
 from longrnn.genomes.finder.calibration import Calibration
+from longrnn.genomes.finder.strands import ranges_of
 
 _MOST_COVERED = 0.3
 _MOST_IN_TRAINING = 0.02
@@ -15,7 +16,7 @@ _MOST_IN_TRAINING = 0.02
 
 def without_shadows(exons: np.ndarray, edges: np.ndarray | None = None) -> np.ndarray:
     """Drop the shadows from exons as the decoder gives them. Any `edges[exon, 2]` say where they lie on a sequence."""
-    edges = edges_of(exons) if edges is None else edges
+    edges = ranges_of(exons) if edges is None else edges
     return exons[~_are_shadows(edges, exons["group"], Calibration()(exons["score"]))]
 
 
@@ -26,11 +27,6 @@ def are_rare(annotated: np.ndarray, edges: np.ndarray) -> bool:
     genes = annotated["gene"][of_first_isoform]
     shadows = np.unique(genes[_are_shadows(edges[of_first_isoform], genes, np.ones(len(genes)))])
     return len(shadows) <= _MOST_IN_TRAINING * len(firsts)
-
-
-def edges_of(exons: np.ndarray) -> np.ndarray:
-    """Give each exon's start and end."""
-    return np.stack([exons["start"], exons["end"]], axis=1)
 
 
 def _are_shadows(edges: np.ndarray, numbers: np.ndarray, scores: np.ndarray) -> np.ndarray:

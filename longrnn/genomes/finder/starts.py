@@ -16,6 +16,7 @@ from longrnn.data.corpus import Corpus
 from longrnn.genomes.finder import front
 from longrnn.genomes.finder.automata import AMBIGUOUS, BASES, START
 from longrnn.genomes.finder.encoder import PLAIN_BASES
+from longrnn.genomes.finder.hexamers import word_numbers
 from longrnn.genomes.finder.scheme import GeneScheme
 from longrnn.nn.strided import filtered
 
@@ -80,7 +81,7 @@ def counted_starts(corpus: Corpus, scheme: GeneScheme) -> StartTables:
     composition = anywhere.reshape(-1, len(BASES)).sum(0)
     counts = (contexts[..., None] == np.arange(len(BASES))).sum(0) + _PRIOR_COUNT * composition
     bases = np.log(counts / counts.sum(1, keepdims=True) / composition)
-    return StartTables(bases.ravel(), *_motif(_numbers(contexts)[:, :_PLACES], anywhere))
+    return StartTables(bases.ravel(), *_motif(word_numbers(contexts, _WORD)[:, :_PLACES], anywhere))
 
 
 def _contexts_and_words(corpus: Corpus, scheme: GeneScheme) -> tuple[np.ndarray, np.ndarray]:
@@ -93,17 +94,8 @@ def _contexts_and_words(corpus: Corpus, scheme: GeneScheme) -> tuple[np.ndarray,
         starts = np.nonzero(targets[_UPSTREAM : -front.HALO] == scheme.classes.index(START))[0]
         own = bases[starts[:, None] + np.arange(len(_OFFSETS))]
         contexts.append(own[(own != AMBIGUOUS).all(1)])
-        counts += np.bincount(_numbers(bases[bases != AMBIGUOUS]), minlength=_WORDS)
+        counts += np.bincount(word_numbers(bases[bases != AMBIGUOUS], _WORD), minlength=_WORDS)
     return np.concatenate(contexts), counts / counts.sum()
-
-
-def _numbers(bases: np.ndarray) -> np.ndarray:
-    """The number of the word that begins at each base along the last axis."""
-    count = max(0, bases.shape[-1] - _WORD + 1)
-    numbers = np.zeros((*bases.shape[:-1], count), np.int32)
-    for first in range(_WORD):
-        numbers = numbers * len(BASES) + bases[..., first : first + count]
-    return numbers
 
 
 def _motif(words: np.ndarray, anywhere: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -60,6 +60,11 @@ def depths_of(offsets: Column, start: int, stop: int) -> np.ndarray:
     return np.arange(start, stop) - edges[:-1].repeat(np.diff(edges.clip(start, stop)))
 
 
+def ranges_of(exons: np.ndarray) -> np.ndarray:
+    """Give each exon's start and end, as `[exon, 2]`."""
+    return np.stack([exons["start"], exons["end"]], axis=1)
+
+
 def on_both_strands(raw: RawCorpus, ranges: np.ndarray) -> np.ndarray:
     """Give ranges `[range, 2]` of the raw corpus as they lie on the forward strands, and then on the reverse ones."""
     edges = raw.offsets.read()
@@ -92,7 +97,7 @@ def _exons(raw: RawCorpus) -> Column:
     exons = Column(EXON)
     if not len(rows := exons_of(raw).read()):
         return exons
-    forward, reverse = np.split(on_both_strands(raw, np.stack([rows["start"], rows["end"]], axis=1)), 2)
+    forward, reverse = np.split(on_both_strands(raw, ranges_of(rows)), 2)
     strand = 2 * raw.offsets.read().searchsorted(rows["start"], "right") + (rows["strand"] < 0)
     rows["start"], rows["end"] = np.where(rows["strand"][:, None] > 0, forward, reverse).T
     exons.append(rows[np.argsort(strand, kind="stable")])

@@ -15,7 +15,7 @@ from longrnn.genomes.finder.automata import BASES, SHORTEST_EXON, Lengths
 from longrnn.genomes.finder.encoder import PLAIN_BASES
 from longrnn.genomes.finder.lengths import Chain
 from longrnn.genomes.finder.scheme import GeneScheme
-from longrnn.genomes.finder.strands import on_forward_strands
+from longrnn.genomes.finder.strands import on_forward_strands, ranges_of
 from longrnn.system.column import Column
 
 _LETTERS = np.frombuffer((BASES + "N").encode(), np.uint8)
@@ -166,7 +166,7 @@ def with_lengths(scheme: GeneScheme, strands: Corpus) -> GeneScheme:
 def _has_few_shadows(strands: Corpus) -> bool:
     assert strands.annotations is not None
     exons = strands.annotations.read()
-    return shadows.are_rare(exons, on_forward_strands(strands.offsets.read(), shadows.edges_of(exons)))
+    return shadows.are_rare(exons, on_forward_strands(strands.offsets.read(), ranges_of(exons)))
 
 
 def _shortest(ranges: Sequence[tuple[int, int]]) -> float:
