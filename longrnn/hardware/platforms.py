@@ -57,6 +57,8 @@ class Platform(ABC):
     """What makes float32 products keep all their bits, if they do not by themselves."""
     compiles_side_by_side: bool = False
     """Whether several programs may be compiled at once, since the host's memory is not what `--memory` bounds."""
+    queues_for_several_devices: bool = True
+    """Whether a program on several devices may be started before the last one has ended."""
     reserve_bytes: int = 0
     """What its runtime may take on a device beyond the programs' buffers."""
     useful_inference_bytes: int
@@ -154,6 +156,9 @@ class Cpu(Platform):
 
     name = "CPU"
     loops_are_cheap = True
+    # XLA may have only one thread for each device. Behind 32 queued programs, a launch holds one while it waits. A
+    # device then has no thread with which to join a collective, and the queue never moves again.
+    queues_for_several_devices = False
     probe_size = 512
     usual_rate = 1e11
     cheap_spill_bytes = GIB

@@ -89,7 +89,7 @@ class Processes(Cluster):
         return jax.tree.map(lambda own: np.concatenate(self._all(own)), state)
 
     def add_up(self, totals: T) -> T:
-        """Give the sum of all processes' totals, in one exchange that is not waited for."""
+        """Give the sum of all processes' totals, in one exchange that may still be under way."""
         row = self._pack(totals)
         with _losing_a_process():
             shards = [shard.data for shard in row.addressable_shards]

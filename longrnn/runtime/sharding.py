@@ -117,7 +117,10 @@ class Devices:
 
         if self.count == 1:
             return self.platform.jit(fn, **options)
-        return _Placing(self.platform.jit(unbundling, **options), self, bundling)
+        program = self.platform.jit(unbundling, **options)
+        if not self.platform.queues_for_several_devices:
+            program = _Synchronous(program)
+        return _Placing(program, self, bundling)
 
     def without_placing(self, program: Program) -> Program:
         """Give a program of `jit` for arguments that are in place already, which saves the host checking each."""
@@ -143,6 +146,19 @@ def _put(sharding: NamedSharding, array: AnyArray | jax.ShapeDtypeStruct) -> Any
     if isinstance(array, jax.ShapeDtypeStruct):
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding)
     return array if getattr(array, "sharding", None) == sharding else jax.device_put(array, sharding)
+
+
+class _Synchronous:
+    """Returns only when the program has ended on all devices."""
+
+    def __init__(self, jitted: Program) -> None:
+        self._jitted = jitted
+
+    def __call__(self, *arguments: Tree) -> Tree:
+        return jax.block_until_ready(self._jitted(*arguments))
+
+    def lower(self, *arguments: Tree) -> Lowered:
+        return self._jitted.lower(*arguments)
 
 
 class _Placing:

@@ -137,6 +137,26 @@ def test_any_number_of_devices_gives_the_same_weights_and_tags(alone, model, tra
         np.testing.assert_allclose(probabilities, model.probabilities(toy_text(40_000)), atol=1e-4)
 
 
+MANY_CALLS = """
+import jax.numpy as jnp
+import numpy as np
+from longrnn.runtime.sharding import Devices
+from longrnn.stitch.seam import Seam
+devices = Devices()
+placing = devices.jit(lambda seam: devices.pinned(Seam((seam.forward[0] + jnp.mean(seam.forward[0] > 0),), ())))
+seam = Seam((np.ones((4, 1024), np.float32),), ())
+for program in (placing, devices.without_placing(placing)):
+    for _ in range(1000):
+        seam = program(seam)
+print(*np.unique(seam.forward[0]))
+"""
+
+
+def test_many_programs_in_a_row_end_on_cpu_devices_that_have_no_thread_to_spare():
+    result = run_python("-c", MANY_CALLS, env=with_devices(4) | {"PJRT_NPROC": "4"})
+    assert (result.returncode, result.stdout) == (0, "2001.0\n"), result.stderr
+
+
 def free_address():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
