@@ -71,21 +71,31 @@ def test_they_are_dropped_only_if_the_training_genes_seldom_lie_within_each_othe
     assert survey(strands_of(raw, Bases()), None).scheme.drops_shadows == drops
 
 
-@pytest.mark.parametrize(("drops", "predicted"), [(False, 4), (True, 2)])
-@pytest.mark.parametrize("cuts", [(0, 4), (0, 1, 3, 4)])
-def test_scoring_drops_them_however_the_strands_are_grouped(drops, predicted, cuts):
-    scheme = dataclasses.replace(FRAMES, drops_shadows=drops)
-    corpus, _ = targets.encode_labelled(raw_of(NESTED, NESTED), Bases(), scheme)
+def groups_of(corpus, scheme, cuts):
+    """The perfect scores of a corpus, in groups that begin at these strands."""
     whole = perfect(corpus, scheme)
     edges = corpus.offsets.read()
     parts = [
         (first, stop, whole.outputs.between(edges[first], edges[stop])) for first, stop in itertools.pairwise(cuts)
     ]
-    groups = [Group(int(edges[first]), whole.lengths[first:stop], rows, None, rows) for first, stop, rows in parts]
-    genes = scores.scores_of([scores.tally(groups, corpus, GeneDecoder(scheme))], corpus, Calibration())["levels"][
-        "gene"
-    ]
+    return [Group(int(edges[first]), whole.lengths[first:stop], rows, None, rows) for first, stop, rows in parts]
+
+
+@pytest.mark.parametrize(("drops", "predicted"), [(False, 4), (True, 2)])
+@pytest.mark.parametrize("cuts", [(0, 4), (0, 1, 3, 4)])
+def test_scoring_drops_them_however_the_strands_are_grouped(drops, predicted, cuts):
+    scheme = dataclasses.replace(FRAMES, drops_shadows=drops)
+    corpus, _ = targets.encode_labelled(raw_of(NESTED, NESTED), Bases(), scheme)
+    tally = scores.tally(groups_of(corpus, scheme, cuts), corpus, GeneDecoder(scheme))
+    genes = scores.scores_of([tally], corpus, Calibration())["levels"]["gene"]
     assert (genes["predicted"], genes["right"], genes["gold"]) == (predicted, predicted, 4)
+
+
+def test_scoring_holds_back_only_a_strand_that_lacks_its_partner():
+    corpus, _ = targets.encode_labelled(raw_of(*[NESTED] * 3), Bases(), FRAMES)
+    decoded = scores._decoded(groups_of(corpus, FRAMES, (0, 1, 3, 5, 6)), corpus, GeneDecoder(FRAMES))
+    found = [(edges, len(exons)) for edges, exons, _ in decoded]
+    assert found == [([0, 40, 80], 2), ([80, 120, 160], 2), ([160, 200, 240], 2)]
 
 
 def test_processes_get_both_strands_of_a_sequence():

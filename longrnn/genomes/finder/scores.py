@@ -67,7 +67,10 @@ def tally(groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder, origina
 def _decoded(
     groups: Iterable[Group], corpus: Corpus, decoder: GeneDecoder
 ) -> Iterator[tuple[list[int], np.ndarray, float]]:
-    """The edges of some documents, their exons and their loss. Both strands of a sequence come together."""
+    """The edges of some documents, their exons, and the loss of those that have been decoded since the last ones.
+
+    Both strands of a sequence come together, so a forward strand that ends a group waits for the next.
+    """
     assert corpus.targets is not None
     edges: list[int] = []
     exons = np.empty(0, SCORED_SPAN)
@@ -78,12 +81,12 @@ def _decoded(
         own["group"] += exons["group"].max(initial=0)
         exons = np.concatenate([exons, own])
         loss += own_loss
-        if len(edges) % 2:
+        if paired := (len(edges) - 1) // 2 * 2:
+            ready, exons = np.split(exons, [np.count_nonzero(exons["start"] < edges[paired])])
             if decoder.scheme.drops_shadows:
-                exons = shadows.without_shadows(exons, on_forward_strands(np.array(edges), ranges_of(exons)))
-            yield edges, exons, loss
-            edges = []
-            exons = exons[:0]
+                ready = shadows.without_shadows(ready, on_forward_strands(np.array(edges), ranges_of(ready)))
+            yield edges[: paired + 1], ready, loss
+            del edges[:paired]
             loss = 0.0
 
 
