@@ -175,6 +175,15 @@ def test_many_exons_get_a_larger_network(tmp_path, monkeypatch):
     assert [(job.config.model.layers, job.config.model.hidden_size) for job in jobs] == [(1, 48), (2, 64)]
 
 
+@pytest.mark.parametrize(
+    ("spliced", "given", "time_scale", "lr"),
+    [(True, {}, 2700, 0.004), (True, {"forget_bias": 3}, None, 0.004), (False, {}, None, 0.01)],
+)
+def test_introns_get_a_long_memory_unless_a_forget_bias_is_given(tmp_path, spliced, given, time_scale, lr):
+    config = settled(write_genome(tmp_path, genome(20, 0, spliced)), **given)[0].config
+    assert (config.model.time_scale, config.optimiser.lr) == (time_scale, lr)
+
+
 def test_it_finds_whole_genes_and_eval_reads_what_tag_writes(run, finder, tmp_path, cli):
     fasta, gff = write_genome(tmp_path, genome(20, 1, id="a"), genome(9, 2, id="b"))
     result = json.loads(cli("eval", run, fasta, gff, "--json").out)

@@ -37,6 +37,8 @@ from longrnn.tasks.tag.task import require_plain_loss
 _LEAST_VALID = 0.5
 """With a smaller share of valid transcripts, the features are learned as plain spans."""
 _BPTT = 2700
+_FOR_INTRONS = {"time_scale": _BPTT, "lr": 0.004}
+"""Some units start out remembering as far as the gradient reaches, which they would be slow to learn."""
 _MANY_EXONS = 30_000
 _FOR_MANY_EXONS = {"layers": 2, "hidden_size": 64, "embed_size": 48, "dropout": 0.05, "lr": 0.006}
 """The small network is then slow to overfit, and this one passes it within minutes."""
@@ -56,9 +58,14 @@ class GeneFinding(Task[RawCorpus]):
         if not given.get("batch_tokens"):
             settings["bptt"] = _BPTT
         if data is not None and len(exons_of(data)):
+            scheme = _survey(data, config).scheme
+            settings["genetic_code"] = scheme.genetic_code
             if len(exons_of(data)) > _MANY_EXONS:
                 settings |= _FOR_MANY_EXONS
-            settings["genetic_code"] = _survey(data, config).scheme.genetic_code
+            if scheme.spliced:
+                settings |= _FOR_INTRONS
+        if "forget_bias" in given:
+            settings.pop("time_scale", None)
         return settings
 
     def check(self, config: Config) -> None:
