@@ -22,10 +22,11 @@ STEPS = 2500
 BPTT = 2700
 UPDATE = 8 * BPTT
 ADDED_BASES = 15_000_000
-SMALL_NETWORK = {"layers": 1, "hidden_size": 48, "embed_size": 32, "lr": 0.01}
+SMALL_NETWORK = {"layers": 1, "hidden_size": 48, "embed_size": 32, "dropout": 0.1}
 """The fly's defaults, from which the worm starts too."""
 WAYS: dict[str, dict[str, Any]] = {
     "defaults": {},
+    "short memory": {"forget_bias": 1.0},
     "fragments": {"piece_length": BPTT, "lookahead": 0},
     "longer": {"bptt": 4 * BPTT, "piece_length": 4 * BPTT, "lookahead": 0, "batch_size": 2},
     "full": {"bptt": "full", "batch_size": 1},

@@ -176,12 +176,28 @@ def test_many_exons_get_a_larger_network(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("spliced", "given", "time_scale", "lr"),
-    [(True, {}, 2700, 0.004), (True, {"forget_bias": 3}, None, 0.004), (False, {}, None, 0.01)],
+    ("genes", "given", "time_scale"),
+    [
+        ([60], {}, 2700),
+        ([60, 2, 2, 2], {}, 2700),
+        ([60], {"bptt": "full"}, 2700),
+        ([60], {"batch_tokens": 90_000}, 2700),
+        ([3] * 10, {}, None),
+        ([60], {"bptt": 900}, None),
+        ([60], {"piece_length": 2700}, None),
+        ([60], {"lookahead": 0}, None),
+        ([60], {"forget_bias": 3}, None),
+    ],
 )
-def test_introns_get_a_long_memory_unless_a_forget_bias_is_given(tmp_path, spliced, given, time_scale, lr):
-    config = settled(write_genome(tmp_path, genome(20, 0, spliced)), **given)[0].config
-    assert (config.model.time_scale, config.optimiser.lr) == (time_scale, lr)
+def test_introns_get_a_long_memory_only_if_training_runs_through_long_stretches(tmp_path, genes, given, time_scale):
+    sequences = [genome(count, seed, id=f"s{seed}") for seed, count in enumerate(genes)]
+    config = settled(write_genome(tmp_path, *sequences), **given)[0].config
+    assert (config.model.time_scale, config.optimiser.lr) == (time_scale, 0.004)
+
+
+def test_genes_without_introns_get_a_short_memory(tmp_path):
+    config = settled(write_genome(tmp_path, genome(60, 0, False)))[0].config
+    assert (config.model.time_scale, config.optimiser.lr) == (None, 0.01)
 
 
 def test_it_finds_whole_genes_and_eval_reads_what_tag_writes(run, finder, tmp_path, cli):

@@ -6,11 +6,11 @@ import weakref
 
 import numpy as np
 
-from longrnn.config import Config, unused_settings
+from longrnn.config import Batches, Config, unused_settings
 from longrnn.data.dataset import Base, Dataset
 from longrnn.data.encoders import with_side_scales
 from longrnn.data.holdout import split
-from longrnn.data.raw.corpus import RawCorpus
+from longrnn.data.raw.corpus import RawCorpus, extents
 from longrnn.data.raw.excerpt import excerpt_of
 from longrnn.data.read import read_labelled
 from longrnn.data.summary import compare, count
@@ -37,8 +37,8 @@ from longrnn.tasks.tag.task import require_plain_loss
 _LEAST_VALID = 0.5
 """With a smaller share of valid transcripts, the features are learned as plain spans."""
 _BPTT = 2700
-_FOR_INTRONS = {"time_scale": _BPTT, "lr": 0.004}
-"""Some units start out remembering as far as the gradient reaches, which they would be slow to learn."""
+_LR_FOR_INTRONS = 0.004
+_LONG_STRETCH = 4 * _BPTT
 _MANY_EXONS = 30_000
 _FOR_MANY_EXONS = {"layers": 2, "hidden_size": 64, "embed_size": 48, "dropout": 0.05, "lr": 0.006}
 """The small network is then slow to overfit, and this one passes it within minutes."""
@@ -63,9 +63,10 @@ class GeneFinding(Task[RawCorpus]):
             if len(exons_of(data)) > _MANY_EXONS:
                 settings |= _FOR_MANY_EXONS
             if scheme.spliced:
-                settings |= _FOR_INTRONS
-        if "forget_bias" in given:
-            settings.pop("time_scale", None)
+                settings["lr"] = _LR_FOR_INTRONS
+                batches = Config.of(settings | dict(given)).batches
+                if "forget_bias" not in given and _trains_on_long_stretches(data, batches):
+                    settings["time_scale"] = _BPTT
         return settings
 
     def check(self, config: Config) -> None:
@@ -133,6 +134,21 @@ class GeneFinding(Task[RawCorpus]):
             held, _ = encode_labelled(valid, encoder, scheme)
             warnings += compare(train, valid) if raw.valid else ()
         return Dataset(encoder, np.zeros(0), scheme, corpus, held, counts, warnings)
+
+
+def _trains_on_long_stretches(data: RawCorpus, batches: Batches) -> bool:
+    """Say whether training carries both directions' states far through most of the bases.
+
+    Only then may units start out with long memories. Otherwise they could drift, in a chromosome, to states that
+    training has never reached.
+    """
+    if isinstance(batches.bptt, int):
+        assert batches.piece_length
+        carried = batches.piece_length if batches.lookahead else min(batches.bptt, batches.piece_length)
+        if carried < _LONG_STRETCH:
+            return False
+    in_long_sequences = sum(int(lengths[lengths >= _LONG_STRETCH].sum()) for _, lengths in extents(data.offsets))
+    return 2 * in_long_sequences >= data.positions
 
 
 def claims(clues: Clues) -> bool:
