@@ -212,8 +212,7 @@ class Architecture(Group):
     task and the data."""
     time_scale: int | None = number(None, 2, 1 << 40)
     """Start the gates with time scales spread from 2 to so many positions, in place of one --forget-bias. By default it
-    follows the task and the data: a long document's length, if the gradient flows through all of it, and 2,700 for
-    genes with introns in long sequences."""
+    follows the task and the data. It is a long document's length, say, if the gradient flows through all of it."""
     weight_dropout: float = number(0.0, 0, 1, below=True)
     """Share of the recurrent weights dropped in each update. By default it follows the data."""
     label_smoothing: float = number(0.0, 0, 1, below=True)
