@@ -41,7 +41,7 @@ _LR_FOR_INTRONS = 0.004
 _LONG_STRETCH = 4 * _BPTT
 _MANY_EXONS = 30_000
 _FOR_MANY_EXONS = {"layers": 2, "hidden_size": 64, "embed_size": 48, "dropout": 0.05, "lr": 0.006}
-"""The small network is then slow to overfit, and this one passes it within minutes."""
+"""This larger network is then slow to overfit, and catches up with the small one within minutes."""
 
 _surveys = weakref.WeakKeyDictionary[RawCorpus, dict[int | None, Survey]]()
 
