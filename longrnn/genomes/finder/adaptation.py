@@ -1,8 +1,7 @@
 """Adapting a gene finder to a genome that has no annotation, from its own predictions there.
 
-Each round makes a new copy of the first model from the genes found so far. They are found with a generous bonus, since
-a gene that is missed would count as no gene. The built-in network for genes without introns only has its tables
-counted again, which is faster than training it and as good. Any other is trained on.
+Each round makes a new copy of the first model from the genes found so far. The built-in network for genes without
+introns only has its tables counted again, which is faster than training it and as good. Any other is trained on.
 """
 
 import dataclasses
@@ -31,7 +30,10 @@ from longrnn.system.stages import stage
 _ROUNDS_OF_COUNTING = 3
 _ROUNDS_OF_TRAINING = 4
 _TRAINING: dict[str, Any] = {"steps": 100, "lr": 0.003, "dropout": 0.1}
-_BONUS = 1.5
+_UNSPLICED_BONUS = 1.5
+"""Generous, since a gene that is missed would count as no gene."""
+_SPLICED_BONUS = 0.5
+"""Every splice site gets it too. With a generous one, false exons would multiply from round to round."""
 _MOST_BASES = 12_000_000
 """A bacterium's whole genome, and more than the updates of a round read."""
 _LONGEST_PIECE = 1_000_000
@@ -58,7 +60,8 @@ class Adaptation:
         only_counts = scheme.front == "pooled" and not (scheme.spliced or self.stored.network)
         learn, rounds = (self._counted, _ROUNDS_OF_COUNTING) if only_counts else (self._trained, _ROUNDS_OF_TRAINING)
         pieces = list(_pieces(raw))
-        inference = self.options.inference.replace(site_bonus=_BONUS, adapt=False, circular=False)
+        bonus = _SPLICED_BONUS if scheme.spliced else _UNSPLICED_BONUS
+        inference = self.options.inference.replace(site_bonus=bonus, adapt=False, circular=False)
         latest = self.path
         for number in range(1, rounds + 1):
             stage(f"adapting, round {number} of {rounds}")
