@@ -8,6 +8,8 @@ from longrnn import Document, LongRNNError
 from longrnn.config import Reading
 from longrnn.data.read import read_inputs
 from longrnn.genomes.finder import adaptation
+from longrnn.genomes.settings import GeneFinderUse
+from longrnn.model import load_model
 from tests.genomes import support
 from tests.genomes.support import genome, write_genome
 from tests.support import weights
@@ -29,6 +31,19 @@ def test_one_command_finds_more_of_a_new_species_genes(run, finder, other_specie
     assert adapted.evaluate(other_species)["gene_f1"] > finder.evaluate(other_species)["gene_f1"] + 0.05
     assert cli("tag", run, fasta, "--adapt").out == cli("tag", tmp_path / "adapted", fasta).out
     assert not caplog.text
+
+
+def test_with_introns_only_the_first_round_is_generous(finder, other_species, monkeypatch):
+    bonuses = []
+
+    def noting_bonus(path, options):
+        bonuses.append(GeneFinderUse.within(options.inference).site_bonus)
+        return load_model(path, options)
+
+    monkeypatch.setattr(adaptation, "load_model", noting_bonus)
+    monkeypatch.setattr(adaptation.Adaptation, "_trained", lambda self, *_: self.path)
+    finder.adapt(other_species[0])
+    assert bonuses == [1.5, 0.5, 0.5, 0.5]
 
 
 def test_too_little_sequence_leaves_the_model_as_it_is_and_says_so(run, finder, tmp_path, caplog):

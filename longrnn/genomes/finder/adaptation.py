@@ -30,10 +30,10 @@ from longrnn.system.stages import stage
 _ROUNDS_OF_COUNTING = 3
 _ROUNDS_OF_TRAINING = 4
 _TRAINING: dict[str, Any] = {"steps": 100, "lr": 0.003, "dropout": 0.1}
-_UNSPLICED_BONUS = 1.5
+_BONUS = 1.5
 """Generous, since a gene that is missed would count as no gene."""
-_SPLICED_BONUS = 0.5
-"""Every splice site gets it too. With a generous one, false exons would multiply from round to round."""
+_LATER_SPLICED_BONUS = 0.5
+"""For genes with introns after the first round. Splice sites get a bonus too, so false exons would multiply."""
 _MOST_BASES = 12_000_000
 """A bacterium's whole genome, and more than the updates of a round read."""
 _LONGEST_PIECE = 1_000_000
@@ -60,11 +60,11 @@ class Adaptation:
         only_counts = scheme.front == "pooled" and not (scheme.spliced or self.stored.network)
         learn, rounds = (self._counted, _ROUNDS_OF_COUNTING) if only_counts else (self._trained, _ROUNDS_OF_TRAINING)
         pieces = list(_pieces(raw))
-        bonus = _SPLICED_BONUS if scheme.spliced else _UNSPLICED_BONUS
-        inference = self.options.inference.replace(site_bonus=bonus, adapt=False, circular=False)
         latest = self.path
         for number in range(1, rounds + 1):
             stage(f"adapting, round {number} of {rounds}")
+            bonus = _LATER_SPLICED_BONUS if scheme.spliced and number > 1 else _BONUS
+            inference = self.options.inference.replace(site_bonus=bonus, adapt=False, circular=False)
             model = load_model(latest, self.options._replace(inference=inference))
             documents = list(map(Document, pieces, model.tag_many(pieces)))
             del model
